@@ -3,6 +3,7 @@
 //! Four traits join the parts: a [`Model`] answers, a [`Host`] runs tools, a [`Recorder`] makes
 //! events durable and an [`Observer`] watches. Whatever crosses them can be serialised.
 
+mod approval;
 mod authority;
 mod event;
 mod fault;
@@ -14,6 +15,7 @@ mod secret;
 pub mod text;
 mod usage;
 
+pub use approval::{Action, Approval, Approver, Verdict};
 pub use async_trait::async_trait;
 pub use authority::{Grant, Grants, Place};
 pub use event::{
