@@ -1,1 +1,4 @@
 //! The terminal UI and the line UI.
+
+pub mod editor;
+pub mod fuzzy;
