@@ -57,7 +57,7 @@ impl Driver for Native {
         let blueprint =
             blocking(move || Blueprint::for_post(&config, &chain, &own_place, &authority, post)).await??;
         let (log, (mut history, total)) = match resume.map(SessionId::new) {
-            None => (self.store.create_session(place).await?, Default::default()),
+            None => (self.store.create_task_session(place).await?, Default::default()),
             Some(id) => {
                 let fold = |(history, total): &mut (History, Total), event| {
                     total.add(&event);

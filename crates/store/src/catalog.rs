@@ -1,26 +1,35 @@
-//! Finding and describing stored sessions.
+//! Finding, describing and naming stored sessions.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Serialize, Serializer};
-use tenon_types::{Code, Digest, Event, Fault, Intent, Place, SessionId, text};
+use tenon_types::{Code, Event, Fault, Intent, Place, SessionId, text};
 
-use crate::Store;
+use crate::cursor::{self, Listing, PAGE_SIZE};
 use crate::error::Error;
 use crate::lock::Ownership;
-use crate::log::keys;
+use crate::rows::keys;
+use crate::{IMPORTED, Page, Store};
 
-const COLUMNS: &str = "number, id, root, cwd, created_at, updated_at, turns, model, preview";
+const TITLE_CHARACTERS: usize = 200;
+/// A longer event holds a piped file or a paste, not something to type again.
+const RECALL_BYTES: i64 = 64 << 10;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionInfo {
     pub id: SessionId,
+    pub title: Option<String>,
+    /// How often it has been renamed.
+    pub metadata_revision: u32,
     #[serde(flatten)]
     pub place: Place,
     pub status: SessionStatus,
+    pub archived: bool,
+    pub forked_from: Option<SessionId>,
     #[serde(serialize_with = "rfc3339")]
     pub created_at: Timestamp,
     /// When a turn last started or ended.
@@ -47,84 +56,185 @@ pub enum SessionStatus {
 pub struct ListQuery {
     /// Only the sessions of this root.
     pub root: Option<PathBuf>,
+    pub include_archived: bool,
     pub limit: u8,
     pub cursor: Option<String>,
 }
 
+impl Default for ListQuery {
+    fn default() -> Self {
+        Self { root: None, include_archived: false, limit: PAGE_SIZE, cursor: None }
+    }
+}
+
+/// A project that has sessions.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    pub next_cursor: Option<String>,
+pub struct Root {
+    pub root: PathBuf,
+    pub sessions: u32,
+    /// How many of them are archived.
+    pub archived: u32,
+    #[serde(serialize_with = "rfc3339")]
+    pub updated_at: Timestamp,
 }
 
 impl Store {
-    pub async fn session(&self, id: &SessionId) -> Result<SessionInfo, Fault> {
-        let id = id.clone();
-        self.read(move |db, dir| {
-            let mut query = db.prepare(&format!("SELECT {COLUMNS} FROM sessions WHERE id = ?1"))?;
-            let mut rows = query.query([id.as_str()])?;
-            describe(db, dir, rows.next()?.ok_or_else(|| Error::no_session(&id))?)
+    /// The id that a user means by a whole one, or by a start that only one has.
+    pub async fn resolve(&self, given: &SessionId) -> Result<SessionId, Fault> {
+        let given = given.clone();
+        self.read(move |db, _| {
+            let mut query =
+                db.prepare("SELECT id FROM sessions WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 4")?;
+            let ids = query.query_map([given.as_str()], |row| row.get(0))?;
+            match ids.collect::<Result<Vec<String>, _>>()?.as_slice() {
+                _ if given.as_str().is_empty() => Err(Error::no_session(&given)),
+                [] => Err(Error::no_session(&given)),
+                [only] => Ok(SessionId::new(only)),
+                several => {
+                    let message =
+                        format!("Several ids start with {given}, among them {}", several.join(", "));
+                    Err(Fault::new(Code::new("session_ambiguous"), message)
+                        .hint("Give more of the id.")
+                        .into())
+                }
+            }
         })
         .await
+    }
+
+    pub async fn session(&self, id: &SessionId) -> Result<SessionInfo, Fault> {
+        let id = id.clone();
+        self.read(move |db, dir| find(db, dir, &id)).await
     }
 
     /// Sessions, the most recently used first.
     pub async fn list_sessions(&self, query: ListQuery) -> Result<Page<SessionInfo>, Fault> {
+        let ListQuery { root, include_archived, limit, cursor } = query;
         self.read(move |db, dir| {
-            let root = query.root.as_deref().map(Path::to_string_lossy);
-            let binding = Digest::of(format!("sessions {root:?}"));
-            let binding = text::head(binding.as_str(), 8);
-            let start = query.cursor.as_deref().map(|cursor| position(db, cursor, binding)).transpose()?;
-            let (time, number) = start.unwrap_or((i64::MAX, i64::MAX));
-            let mut select = db.prepare(&format!(
-                "SELECT {COLUMNS} FROM sessions WHERE (updated_at, number) < (?1, ?2) AND (?3 IS NULL OR root = ?3) \
-                 ORDER BY updated_at DESC, number DESC"
-            ))?;
-            let mut rows = select.query(params![time, number, root])?;
-            let (mut items, mut last) = (Vec::new(), None);
-            while let Some(row) = rows.next()? {
-                if items.len() == usize::from(query.limit) {
-                    return Ok(Page { items, next_cursor: last });
-                }
-                items.push(describe(db, dir, row)?);
-                last = Some(format!("{binding}.{}.{}", row.get::<_, i64>("updated_at")?, row.get::<_, i64>("number")?));
+            let root = root.as_deref().map(Path::to_string_lossy);
+            let listing = Listing::of(&format!("sessions {root:?} {include_archived}"));
+            let start = listing.position(cursor.as_deref())?;
+            if let Some(start) = start
+                && !db
+                    .prepare("SELECT 1 FROM sessions WHERE updated_at = ?1 AND number = ?2")?
+                    .exists(start)?
+            {
+                return Err(cursor::stale());
             }
-            Ok(Page { items, next_cursor: None })
+            let (time, number) = start.unwrap_or((i64::MAX, i64::MAX));
+            let mut select = db.prepare(
+                "SELECT * FROM sessions WHERE (updated_at, number) < (?1, ?2) AND (?3 IS NULL OR root = ?3) \
+                 AND (?4 OR NOT archived) ORDER BY updated_at DESC, number DESC",
+            )?;
+            let item =
+                |row: &Row<'_>| Ok(((row.get("updated_at")?, row.get("number")?), describe(db, dir, row)?));
+            listing.page(limit, select.query_and_then(params![time, number, root, include_archived], item)?)
+        })
+        .await
+    }
+
+    /// The most recently used first.
+    pub async fn roots(&self) -> Result<Vec<Root>, Fault> {
+        self.read(|db, _| {
+            let mut select = db.prepare(
+                "SELECT root, count(*), sum(archived), max(updated_at) FROM sessions GROUP BY root ORDER BY 4 DESC",
+            )?;
+            let root = |row: &Row<'_>| {
+                let (root, updated_at) = (row.get::<_, String>(0)?.into(), time(row.get(3)?)?);
+                Ok(Root { root, sessions: row.get(1)?, archived: row.get(2)?, updated_at })
+            };
+            select.query_and_then([], root)?.collect()
+        })
+        .await
+    }
+
+    /// Sets or clears the title, also while a process owns the session. It is kept on one line.
+    pub async fn rename(
+        &self,
+        id: &SessionId,
+        title: Option<String>,
+        expected_revision: Option<u32>,
+    ) -> Result<SessionInfo, Fault> {
+        let title = title.map(|title| text::line(&text::plain(&title), usize::MAX));
+        if title.as_ref().is_some_and(|title| !(1..=TITLE_CHARACTERS).contains(&title.chars().count())) {
+            let message = format!("A title has 1 to {TITLE_CHARACTERS} characters");
+            return Err(Fault::new(Code::INVALID_INPUT, message).hint("Give another, or clear it."));
+        }
+        let (id, dir) = (id.clone(), self.dir.clone());
+        self.write(move |db| {
+            let revision = find(db, &dir, &id)?.metadata_revision;
+            if let Some(expected) = expected_revision.filter(|&expected| expected != revision) {
+                let message = format!("The metadata revision of session {id} is {revision}, not {expected}");
+                let fault = Fault::new(Code::new("metadata_conflict"), message);
+                return Err(fault.hint("Look at its present title, then try again.").into());
+            }
+            db.execute(
+                "UPDATE sessions SET title = ?2, metadata_revision = metadata_revision + 1 WHERE id = ?1",
+                params![id.as_str(), title],
+            )?;
+            find(db, &dir, &id)
+        })
+        .await
+    }
+
+    /// What the user typed in a root, newest first and each text once. Tasks' sessions, imported turns
+    /// and archived sessions are left out.
+    pub async fn recent_prompts(&self, root: &Path, limit: usize) -> Result<Vec<String>, Fault> {
+        let root = root.to_string_lossy().into_owned();
+        self.read(move |db, _| {
+            let mut select = db.prepare(
+                r#"SELECT at, key, body FROM sessions CROSS JOIN events INDEXED BY prompts
+                   ON key BETWEEN number << 32 AND (number << 32) | 0xffffffff
+                   WHERE root = ?1 AND NOT for_task AND NOT archived AND octet_length(body) <= ?2
+                   AND (body GLOB '{"type":"turn_started"*' OR body GLOB '{"type":"steered"*')
+                   ORDER BY updated_at DESC, number DESC, key DESC"#,
+            )?;
+            let mut rows = select.query(params![root, RECALL_BYTES])?;
+            let (mut found, mut seen) = (Vec::new(), HashSet::new());
+            // The same few prompts may have been given thousands of times.
+            for _ in 0..limit.saturating_add(2000) {
+                let Some(row) = rows.next()?.filter(|_| seen.len() < limit) else { break };
+                let prompt = match serde_json::from_str(&row.get::<_, String>(2)?) {
+                    Ok(Event::TurnStarted { prompt, setup, .. }) if setup.model != IMPORTED => prompt,
+                    Ok(Event::Steered(steer)) if steer.id != IMPORTED => steer.text,
+                    _ => continue,
+                };
+                if !prompt.trim().is_empty() {
+                    seen.insert(prompt.clone());
+                    found.push((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?, prompt));
+                }
+            }
+            found.sort_unstable();
+            Ok(found
+                .into_iter()
+                .rev()
+                .map(|(.., prompt)| prompt)
+                .filter(|prompt| seen.remove(prompt))
+                .collect())
         })
         .await
     }
 }
 
-/// The time and number of the session after which a cursor goes on.
-fn position(db: &Connection, cursor: &str, binding: &str) -> Result<(i64, i64), Error> {
-    let refuse = |code, message| {
-        Error::Refused(Fault::new(Code::new(code), message).hint("List again without --cursor."))
-    };
-    let parsed = cursor.strip_prefix(binding).and_then(|rest| {
-        let (time, number) = rest.strip_prefix('.')?.split_once('.')?;
-        Some((time.parse().ok()?, number.parse().ok()?))
-    });
-    let (time, number) =
-        parsed.ok_or_else(|| refuse("invalid_cursor", "The cursor is not from this listing"))?;
-    let unmoved =
-        db.query_row("SELECT 1 FROM sessions WHERE updated_at = ?1 AND number = ?2", [time, number], |_| {
-            Ok(())
-        });
-    unmoved.optional()?.ok_or_else(|| refuse("cursor_stale", "The list has changed at the cursor"))?;
-    Ok((time, number))
+pub(crate) fn find(db: &Connection, dir: &Path, id: &SessionId) -> Result<SessionInfo, Error> {
+    let mut query = db.prepare_cached("SELECT * FROM sessions WHERE id = ?1")?;
+    let mut rows = query.query([id.as_str()])?;
+    describe(db, dir, rows.next()?.ok_or_else(|| Error::no_session(id))?)
 }
 
-fn describe(db: &Connection, dir: &Path, row: &Row<'_>) -> Result<SessionInfo, Error> {
-    let time = |column| {
-        Timestamp::from_microsecond(row.get(column)?).map_err(|error| Error::Damaged(error.to_string()))
-    };
+/// `row` is a whole one of `sessions`.
+pub(crate) fn describe(db: &Connection, dir: &Path, row: &Row<'_>) -> Result<SessionInfo, Error> {
     Ok(SessionInfo {
         id: SessionId::new(row.get::<_, String>("id")?),
+        title: row.get("title")?,
+        metadata_revision: row.get("metadata_revision")?,
         place: Place { root: row.get::<_, String>("root")?.into(), cwd: row.get::<_, String>("cwd")?.into() },
         status: status(db, dir, row.get("number")?)?,
-        created_at: time("created_at")?,
-        updated_at: time("updated_at")?,
+        archived: row.get("archived")?,
+        forked_from: row.get::<_, Option<String>>("forked_from")?.map(SessionId::new),
+        created_at: time(row.get("created_at")?)?,
+        updated_at: time(row.get("updated_at")?)?,
         turns: row.get("turns")?,
         model: row.get("model")?,
         preview: row.get("preview")?,
@@ -145,6 +255,10 @@ fn status(db: &Connection, dir: &Path, number: i64) -> Result<SessionStatus, Err
     })
 }
 
-fn rfc3339<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn time(microseconds: i64) -> Result<Timestamp, Error> {
+    Timestamp::from_microsecond(microseconds).map_err(|error| Error::Damaged(error.to_string()))
+}
+
+pub(crate) fn rfc3339<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&format_args!("{time:.3}"))
 }

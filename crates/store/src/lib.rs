@@ -4,22 +4,37 @@
 //! their own, so a long one holds up no session.
 
 mod catalog;
+mod cursor;
 mod error;
+mod fork;
 mod lock;
 mod log;
 mod open;
+mod rows;
+mod search;
+mod shelve;
+mod timeline;
+mod watch;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use catalog::{ListQuery, Page, SessionInfo, SessionStatus};
+pub use catalog::{ListQuery, Root, SessionInfo, SessionStatus};
+pub use cursor::Page;
 pub use error::{Error, SESSION_BUSY, SESSION_NOT_FOUND};
-pub use log::{Receipt, SessionLog};
+pub use log::{Entry, Receipt, SessionLog};
 use rusqlite::Connection;
+pub use search::{Hit, SearchQuery};
+pub use shelve::Sweep;
 use tenon_types::Fault;
+pub use timeline::{Moment, Turn};
+pub use watch::{News, Watcher};
 
 use crate::writer::Writer;
+
+/// Stands for the model of an imported turn, and for the sender of its further input.
+const IMPORTED: &str = "imported";
 
 /// A handle on the store. The database closes when the last clone is dropped.
 #[derive(Clone)]
@@ -70,8 +85,15 @@ impl Store {
         &self,
         query: impl FnOnce(&Connection, &Path) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Fault> {
+        self.blocking(move |dir| query(&*open::reader(dir)?.transaction()?, dir)).await
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Path) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Fault> {
         let dir = Arc::clone(&self.dir);
-        let read = tokio::task::spawn_blocking(move || query(&*open::reader(&dir)?.transaction()?, &dir));
-        read.await.unwrap_or(Err(Error::Stopped)).map_err(|error| error.into_fault(&self.dir))
+        let done = tokio::task::spawn_blocking(move || work(&dir));
+        done.await.unwrap_or(Err(Error::Stopped)).map_err(|error| error.into_fault(&self.dir))
     }
 }

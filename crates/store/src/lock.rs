@@ -36,6 +36,14 @@ impl Ownership {
         }
     }
 
+    /// The numbers of the sessions that have an owner.
+    pub fn taken(dir: &Path) -> impl Iterator<Item = i64> {
+        let files = fs::read_dir(dir.join("locks")).into_iter().flatten().flatten();
+        files
+            .filter_map(|file| file.file_name().to_str()?.parse().ok())
+            .filter(|&number| Self::is_taken(dir, number))
+    }
+
     pub fn is_taken(dir: &Path, number: i64) -> bool {
         let file = File::open(dir.join("locks").join(number.to_string()));
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))

@@ -1,19 +1,20 @@
 //! A session's event log: creating it, owning it, appending to it and reading it back.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
-use tenon_types::{Digest, Event, Fault, Place, Recorder, SessionId, TurnId, async_trait, text};
+use tenon_types::{Code, Digest, Event, Fault, Place, Recorder, SessionId, TurnId, async_trait, text};
 use tokio::sync::Mutex;
 
 use crate::error::Error;
 use crate::lock::Ownership;
-use crate::{SESSION_BUSY, Store};
+use crate::rows::{self, GO_ON, Row, keys};
+use crate::{SESSION_BUSY, Store, catalog};
 
-pub(crate) const INSERT_EVENT: &str = "INSERT INTO events (key, at, digest, body) VALUES (?1, ?2, ?3, ?4)";
 const PREVIEW_BYTES: usize = 120;
 
 /// Proof of how far a session is stored.
@@ -41,25 +42,47 @@ impl Receipt {
     }
 }
 
+/// An event, with its place in the log and the time of its commit.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub revision: u32,
+    pub at: Timestamp,
+    pub event: Event,
+}
+
 /// A session as one snapshot of the database has it.
 pub(crate) struct Stored {
     pub number: i64,
     pub place: Place,
     pub receipt: Receipt,
+    pub archived: bool,
 }
 
 impl Stored {
+    pub fn create(db: &Connection, id: SessionId, place: Place, at: Timestamp) -> Result<Self, Error> {
+        db.execute(
+            "INSERT INTO sessions (id, root, cwd, created_at, updated_at) VALUES (?1, ?2, ?3, ?4, ?4)",
+            params![id.as_str(), place.root.to_str(), place.cwd.to_str(), at.as_microsecond()],
+        )?;
+        Ok(Self {
+            number: db.last_insert_rowid(),
+            receipt: Receipt::first(id, &place),
+            place,
+            archived: false,
+        })
+    }
+
     pub fn find(db: &Connection, id: &SessionId) -> Result<Self, Error> {
         let session = db.query_row(
-            "SELECT number, root, cwd, turn_id FROM sessions WHERE id = ?1",
+            "SELECT number, root, cwd, turn_id, archived FROM sessions WHERE id = ?1",
             [id.as_str()],
             |row| {
                 let place =
                     Place { root: row.get::<_, String>(1)?.into(), cwd: row.get::<_, String>(2)?.into() };
-                Ok((row.get(0)?, place, row.get::<_, Option<String>>(3)?))
+                Ok((row.get(0)?, place, row.get::<_, Option<String>>(3)?, row.get(4)?))
             },
         );
-        let (number, place, turn_id) = session.optional()?.ok_or_else(|| Error::no_session(id))?;
+        let (number, place, turn_id, archived) = session.optional()?.ok_or_else(|| Error::no_session(id))?;
         let mut receipt = Receipt { turn_id: turn_id.map(TurnId::new), ..Receipt::first(id.clone(), &place) };
         let last =
             "SELECT key - ?1, digest FROM events WHERE key BETWEEN ?1 AND ?2 ORDER BY key DESC LIMIT 1";
@@ -68,33 +91,26 @@ impl Stored {
         {
             (receipt.revision, receipt.digest) = (revision, Digest::new(digest));
         }
-        Ok(Self { number, place, receipt })
+        Ok(Self { number, place, receipt, archived })
     }
 
     /// Visits the events in order, one in memory at a time, and checks the chain on the way.
-    pub fn replay(&self, db: &Connection, mut visit: impl FnMut(Event)) -> Result<(), Error> {
+    pub fn replay(&self, db: &Connection, mut visit: impl FnMut(Entry)) -> Result<(), Error> {
         let id = &self.receipt.session_id;
         let mut chain = Receipt::first(id.clone(), &self.place);
-        let mut query =
-            db.prepare("SELECT at, digest, body FROM events WHERE key BETWEEN ?1 AND ?2 ORDER BY key")?;
-        let mut rows = query.query(keys(self.number))?;
-        while let Some(row) = rows.next()? {
-            let body: String = row.get(2)?;
-            chain.extend(row.get(0)?, &body);
+        rows::read(db, self.number, 0, |Row { revision, at, digest, body }| {
+            chain.extend(at, body);
             let damaged =
                 |how: &str| Error::Damaged(format!("event {} of session {id} {how}", chain.revision));
-            if chain.digest.as_str() != row.get::<_, String>(1)? {
+            if (chain.revision, chain.digest.as_str()) != (revision, digest) {
                 return Err(damaged("is not as it was recorded"));
             }
-            visit(serde_json::from_str(&body).map_err(|error| damaged(&format!("cannot be read: {error}")))?);
-        }
-        Ok(())
+            let event =
+                serde_json::from_str(body).map_err(|error| damaged(&format!("cannot be read: {error}")))?;
+            visit(Entry { revision, at: catalog::time(at)?, event });
+            GO_ON
+        })
     }
-}
-
-/// The range of a session's keys in `events`.
-pub(crate) fn keys(number: i64) -> [i64; 2] {
-    [number << 32, (number << 32) | i64::from(u32::MAX)]
 }
 
 /// A session that this process owns for as long as the value lives.
@@ -104,28 +120,38 @@ pub struct SessionLog {
     number: i64,
     place: Place,
     confirmed: Mutex<Receipt>,
+    has_written: AtomicBool,
     _ownership: Ownership,
 }
 
 impl Store {
     pub async fn create_session(&self, place: Place) -> Result<SessionLog, Fault> {
+        self.create(place, |_, _| Ok(())).await
+    }
+
+    /// A session whose prompts come from a task, and not from the user.
+    pub async fn create_task_session(&self, place: Place) -> Result<SessionLog, Fault> {
+        self.create(place, |db, number| {
+            db.execute("UPDATE sessions SET for_task = 1 WHERE number = ?1", [number]).map(drop)
+        })
+        .await
+    }
+
+    async fn create(
+        &self,
+        place: Place,
+        mark: fn(&Connection, i64) -> rusqlite::Result<()>,
+    ) -> Result<SessionLog, Fault> {
         let dir = self.dir.clone();
         let created = self.write(move |db| {
-            let id = SessionId::random();
-            db.execute(
-                "INSERT INTO sessions (id, root, cwd, created_at, updated_at) VALUES (?1, ?2, ?3, ?4, ?4)",
-                params![
-                    id.as_str(),
-                    place.root.to_str(),
-                    place.cwd.to_str(),
-                    Timestamp::now().as_microsecond()
-                ],
-            )?;
-            let number = db.last_insert_rowid();
-            let ownership = own(&dir, number, &id)?;
-            Ok((Stored { number, receipt: Receipt::first(id, &place), place }, ownership))
+            let stored = Stored::create(db, SessionId::random(), place, Timestamp::now())?;
+            mark(db, stored.number)?;
+            let ownership = own(&dir, stored.number, &stored.receipt.session_id)?;
+            Ok((stored, ownership))
         });
-        Ok(self.session_log(created.await?))
+        let log = self.session_log(created.await?);
+        self.index_if_due(log.number);
+        Ok(log)
     }
 
     /// Takes a stored session, unless another process has it.
@@ -134,10 +160,17 @@ impl Store {
         let ownership = self.read(move |db, dir| own(dir, Stored::find(db, &first)?.number, &first)).await?;
         // The last owner may have written more before it let go.
         let stored = self.read(move |db, _| Stored::find(db, &second)).await?;
+        if stored.archived {
+            return Err(Fault::new(Code::new("session_archived"), format!("Session {id} is archived"))
+                .hint(format!("Bring it back with `tenon sessions restore {id}`.")));
+        }
         Ok(self.session_log((stored, ownership)))
     }
 
-    fn session_log(&self, (Stored { number, place, receipt }, ownership): (Stored, Ownership)) -> SessionLog {
+    fn session_log(
+        &self,
+        (Stored { number, place, receipt, .. }, ownership): (Stored, Ownership),
+    ) -> SessionLog {
         let id = receipt.session_id.clone();
         SessionLog {
             store: self.clone(),
@@ -145,6 +178,7 @@ impl Store {
             number,
             place,
             confirmed: Mutex::new(receipt),
+            has_written: AtomicBool::new(false),
             _ownership: ownership,
         }
     }
@@ -155,17 +189,26 @@ impl Store {
         id: &SessionId,
         mut apply: impl FnMut(&mut S, Event) + Send + 'static,
     ) -> Result<(S, Receipt), Fault> {
+        self.fold_entries(id, move |state, entry| apply(state, entry.event)).await
+    }
+
+    /// [`Store::fold`], with each event's revision and time.
+    pub async fn fold_entries<S: Default + Send + 'static>(
+        &self,
+        id: &SessionId,
+        mut apply: impl FnMut(&mut S, Entry) + Send + 'static,
+    ) -> Result<(S, Receipt), Fault> {
         let id = id.clone();
         self.read(move |db, _| {
             let (stored, mut state) = (Stored::find(db, &id)?, S::default());
-            stored.replay(db, |event| apply(&mut state, event))?;
+            stored.replay(db, |entry| apply(&mut state, entry))?;
             Ok((state, stored.receipt))
         })
         .await
     }
 }
 
-fn own(dir: &Path, number: i64, id: &SessionId) -> Result<Ownership, Error> {
+pub(crate) fn own(dir: &Path, number: i64, id: &SessionId) -> Result<Ownership, Error> {
     Ownership::take(dir, number)?.ok_or_else(|| {
         let fault = Fault::new(SESSION_BUSY, format!("Session {id} is in use by another Tenon process"));
         Error::Refused(fault.hint("Wait for it to finish, or start a new session."))
@@ -204,48 +247,72 @@ struct TurnRow {
     preview: String,
 }
 
-#[async_trait]
-impl Recorder for SessionLog {
-    async fn record(&self, events: &[Event]) -> Result<(), Fault> {
-        let bodies = events.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>();
-        let turn_rows = events.iter().filter_map(|event| match event {
-            Event::TurnStarted { turn_id, prompt, setup } => Some(TurnRow {
+/// Events that are ready to be written, with one time.
+pub(crate) struct Batch {
+    at: i64,
+    bodies: Vec<String>,
+    turns: Vec<TurnRow>,
+    /// Whether it counts as a use of the session even if it starts no turn.
+    is_use: bool,
+}
+
+impl Batch {
+    pub fn of(events: &[Event], at: Timestamp) -> Result<Self, Error> {
+        let bodies = events.iter().map(serde_json::to_string).collect::<Result<_, _>>();
+        let turns = events.iter().filter_map(|event| match event {
+            Event::TurnStarted { turn_id, prompt, setup, .. } => Some(TurnRow {
                 turn_id: turn_id.clone(),
                 model: setup.model.clone(),
-                preview: text::line(prompt, PREVIEW_BYTES),
+                preview: text::line(&text::plain(text::head(prompt, 64 * PREVIEW_BYTES)), PREVIEW_BYTES),
             }),
             _ => None,
         });
-        let turn_rows: Vec<_> = turn_rows.collect();
-        let ends_turn = events.iter().any(|event| matches!(event, Event::TurnFinished(_)));
+        Ok(Self {
+            at: at.as_microsecond(),
+            bodies: bodies.map_err(|error| Error::Io(error.to_string()))?,
+            turns: turns.collect(),
+            is_use: events.iter().any(|event| matches!(event, Event::TurnFinished(_))),
+        })
+    }
+
+    pub fn append(self, db: &Connection, number: i64, receipt: &mut Receipt) -> Result<(), Error> {
+        let at = self.at;
+        for body in &self.bodies {
+            receipt.extend(at, body);
+            Row { revision: receipt.revision, at, digest: receipt.digest.as_str(), body }
+                .insert(db, number)?;
+        }
+        if self.is_use && self.turns.is_empty() {
+            db.prepare_cached("UPDATE sessions SET updated_at = ?2 WHERE number = ?1")?
+                .execute([number, at])?;
+        }
+        for TurnRow { turn_id, model, preview } in self.turns {
+            let mut update = db.prepare_cached(
+                "UPDATE sessions SET updated_at = ?2, turns = turns + 1, turn_id = ?3, model = ?4, \
+                 preview = coalesce(preview, nullif(?5, '')) WHERE number = ?1",
+            )?;
+            update.execute(params![number, at, turn_id.as_str(), model, preview])?;
+            receipt.turn_id = Some(turn_id);
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Recorder for SessionLog {
+    async fn record(&self, events: &[Event]) -> Result<(), Fault> {
         let mut confirmed = self.confirmed.lock().await;
         let (number, mut receipt) = (self.number, confirmed.clone());
+        let (batch, is_first) =
+            (Batch::of(events, Timestamp::now()), !self.has_written.load(Ordering::Relaxed));
         let written = self.store.write(move |db| {
-            let at = Timestamp::now().as_microsecond();
-            let mut insert = db.prepare_cached(INSERT_EVENT)?;
-            for body in bodies.map_err(|error| Error::Io(error.to_string()))? {
-                receipt.extend(at, &body);
-                insert.execute(params![
-                    keys(number)[0] + i64::from(receipt.revision),
-                    at,
-                    receipt.digest.as_str(),
-                    body
-                ])?;
-            }
-            for TurnRow { turn_id, model, preview } in turn_rows {
-                db.execute(
-                    "UPDATE sessions SET updated_at = ?2, turns = turns + 1, turn_id = ?3, model = ?4, \
-                     preview = coalesce(preview, ?5) WHERE number = ?1",
-                    params![number, at, turn_id.as_str(), model, preview],
-                )?;
-                receipt.turn_id = Some(turn_id);
-            }
-            if ends_turn {
-                db.execute("UPDATE sessions SET updated_at = ?2 WHERE number = ?1", [number, at])?;
-            }
-            Ok(receipt)
+            let mut batch = batch?;
+            // The search index learns from this that the session has more.
+            batch.is_use |= is_first;
+            batch.append(db, number, &mut receipt).map(|()| receipt)
         });
         *confirmed = written.await?;
+        self.has_written.store(true, Ordering::Relaxed);
         Ok(())
     }
 }

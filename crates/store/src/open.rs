@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use tenon_types::{Code, Fault};
 
 use crate::Store;
 use crate::error::Error;
@@ -18,6 +19,8 @@ pub(crate) const MIGRATIONS: &[&str] = &[concat!(include_str!("sessions.sql"), i
 /// "Tenn", which tells the file from another program's.
 const APPLICATION_ID: i32 = 0x5465_6e6e;
 const LOG: &str = "tenon.db-wal";
+/// A database up to this size is rewritten to shrink it. A larger one would lock out other writers too long.
+const REWRITE_BYTES: i64 = 64 << 20;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The connection that writes.
@@ -45,7 +48,8 @@ pub(crate) fn writer(dir: &Path, migrations: &[&str]) -> Result<Database, Error>
     if version > migrations.len() {
         return Err(Error::Newer { version });
     }
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+    connection
+        .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
     if version < migrations.len() {
         in_use.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Error::InUse,
@@ -59,7 +63,7 @@ pub(crate) fn writer(dir: &Path, migrations: &[&str]) -> Result<Database, Error>
     connection.execute_batch(
         "PRAGMA wal_autocheckpoint = 100; PRAGMA journal_size_limit = 1048576; PRAGMA cache_size = 64",
     )?;
-    connection.prepare_cached(crate::log::INSERT_EVENT)?;
+    connection.prepare_cached(crate::rows::INSERT_EVENT)?;
     Ok(Database { connection, _in_use: in_use })
 }
 
@@ -76,6 +80,25 @@ fn pass_gate(dir: &Path, patience: Duration) -> Result<File, Error> {
 
 pub(crate) fn reader(dir: &Path) -> Result<Connection, Error> {
     connect(dir, OpenFlags::SQLITE_OPEN_READ_ONLY)
+}
+
+/// Reads another home's store, and neither creates nor migrates anything there.
+pub(crate) fn visitor(dir: &Path) -> Result<Connection, Error> {
+    let refuse = |code, problem: &str, hint: &str| {
+        Err(Fault::new(Code::new(code), format!("{} {problem}", dir.display())).hint(hint).into())
+    };
+    if !Store::file(dir).is_file() {
+        return refuse("store_not_found", "has no store", "Name a folder that holds a tenon.db.");
+    }
+    // Without a log no process has it open, and SQLite would create one.
+    let connection = if dir.join(LOG).exists() { reader(dir)? } else { without_log(dir)? };
+    match version(&connection)? {
+        version if version > MIGRATIONS.len() => Err(Error::Newer { version }),
+        version if version < MIGRATIONS.len() => {
+            refuse("store_too_old", "has a store of an older format", "Use it once as the only --state-dir.")
+        }
+        _ => Ok(connection),
+    }
 }
 
 /// Moves the write-ahead log into the database and blanks it, unless another process is busy with it.
@@ -97,6 +120,24 @@ pub(crate) fn checkpoint(dir: &Path) -> Result<(), Error> {
     Ok(())
 }
 
+/// Gives free pages back to the file system, and empties the write-ahead log.
+pub(crate) fn shrink(dir: &Path) -> Result<(), Error> {
+    let connection = connect(dir, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY",
+    )?;
+    let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+    if (pragma("page_count")? - pragma("freelist_count")?) * pragma("page_size")? <= REWRITE_BYTES {
+        connection.execute_batch("VACUUM")?;
+    }
+    // In short transactions, between which other processes can commit. It gives a row for each page.
+    let mut release = connection.prepare("PRAGMA incremental_vacuum(1000)")?;
+    while release.query_map([], |_| Ok(()))?.try_fold(false, |_, page| page.map(|()| true))? {}
+    // Writers wait while this waits for readers.
+    connection.busy_timeout(Duration::from_secs(3))?;
+    Ok(connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+}
+
 fn log_length(dir: &Path) -> u64 {
     fs::metadata(dir.join(LOG)).map_or(0, |log| log.len())
 }
@@ -109,15 +150,18 @@ fn connect(dir: &Path, mode: OpenFlags) -> Result<Connection, Error> {
     Ok(connection)
 }
 
-/// Looks at the file itself, since the write-ahead log may hold a sound copy of a first page that is not.
-fn check_header(dir: &Path) -> Result<(), Error> {
+/// Reads the database's own file alone, and takes no lock.
+fn without_log(dir: &Path) -> rusqlite::Result<Connection> {
     let file = Store::file(dir);
     let escaped: String =
         file.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-    match Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?
-        .execute_batch("PRAGMA user_version")
-    {
+    Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)
+}
+
+/// Looks at the file itself, since the write-ahead log may hold a sound copy of a first page that is not.
+fn check_header(dir: &Path) -> Result<(), Error> {
+    match without_log(dir)?.execute_batch("PRAGMA user_version") {
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => Err(error.into()),
         // It takes no lock, so any other error may come from another process's checkpoint.
         _ => Ok(()),

@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use crate::error::Error;
-use crate::open;
+use crate::{open, watch};
 
 /// Runs in a transaction, unless none could begin. It says whether it succeeded, and how to answer its
 /// caller once the commit is decided.
@@ -30,6 +30,7 @@ impl Writer {
                     while let Ok(first) = queue.recv() {
                         commit_group(
                             &database.connection,
+                            &dir,
                             std::iter::once(first).chain(queue.try_iter()).collect(),
                         );
                     }
@@ -58,7 +59,7 @@ impl Writer {
 }
 
 /// One job's failure undoes only that job, unless SQLite ends the whole transaction over it.
-fn commit_group(connection: &Connection, jobs: Vec<Job>) {
+fn commit_group(connection: &Connection, dir: &Path, jobs: Vec<Job>) {
     let run = |sql| -> Result<(), Error> { Ok(connection.prepare_cached(sql)?.execute([]).map(drop)?) };
     let mut transaction = run("BEGIN IMMEDIATE");
     let mut answers = Vec::with_capacity(jobs.len());
@@ -75,6 +76,8 @@ fn commit_group(connection: &Connection, jobs: Vec<Job>) {
     if !connection.is_autocommit() {
         let _ = run("ROLLBACK");
     }
+    // Before the answers, after which the process may end.
+    watch::wake_watchers(dir);
     answers.into_iter().for_each(|answer| answer(commit.clone()));
 }
 

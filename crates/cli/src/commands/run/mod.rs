@@ -205,13 +205,18 @@ impl Job {
                     History::default(),
                 ));
             }
-            Session::Stored(id) => (store.await?, id.clone()),
+            Session::Stored(id) => {
+                let store = store.await?;
+                let id = store.resolve(id).await?;
+                (store, id)
+            }
             Session::Newest => {
                 let (root, store) = (config.place().map_err(Failure::misuse)?.root, store.await?);
                 let none =
                     Fault::new(SESSION_NOT_FOUND, format!("There is no session in {}", root.display()));
-                let page =
-                    store.list_sessions(ListQuery { root: Some(root), limit: 1, cursor: None }).await?;
+                let page = store
+                    .list_sessions(ListQuery { root: Some(root), limit: 1, ..ListQuery::default() })
+                    .await?;
                 (store, page.items.into_iter().next().ok_or(none.hint("Leave out --continue."))?.id)
             }
         };

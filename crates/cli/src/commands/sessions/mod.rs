@@ -66,7 +66,10 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
             // The project may be gone, and its sessions still stored.
             let root =
                 root.map(|root| root.canonicalize().or_else(|_| std::path::absolute(root))).transpose()?;
-            format.print(&store.list_sessions(ListQuery { root, limit, cursor }).await?, describe_page)?;
+            format.print(
+                &store.list_sessions(ListQuery { root, limit, cursor, ..ListQuery::default() }).await?,
+                describe_page,
+            )?;
         }
         Verb::Show(Id { id }) => {
             let ((usage, last_turn), receipt) = store.fold(&id, tally).await?;

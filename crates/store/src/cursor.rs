@@ -1,0 +1,61 @@
+//! Pages of a listing, and the cursors between them.
+
+use serde::Serialize;
+use tenon_types::{Code, Digest, Fault, text};
+
+use crate::error::Error;
+
+pub(crate) const PAGE_SIZE: u8 = 20;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next_cursor: Option<String>,
+}
+
+/// The time and the number of the item after which a listing goes on.
+pub(crate) type Position = (i64, i64);
+
+/// Binds cursors to one query.
+pub(crate) struct Listing(String);
+
+impl Listing {
+    pub fn of(query: &str) -> Self {
+        Self(text::head(Digest::of(query).as_str(), 8).into())
+    }
+
+    pub fn position(&self, cursor: Option<&str>) -> Result<Option<Position>, Error> {
+        let parse = |cursor: &str| {
+            let (time, number) = cursor.trim().strip_prefix(&self.0)?.strip_prefix('.')?.split_once('.')?;
+            Some((time.parse().ok()?, number.parse().ok()?))
+        };
+        let invalid = || refuse("invalid_cursor", "The cursor is not from this listing");
+        cursor.map(|cursor| parse(cursor).ok_or_else(invalid)).transpose()
+    }
+
+    /// Takes one item more than the page holds, to learn whether another page follows.
+    pub fn page<T>(
+        &self,
+        limit: u8,
+        items: impl Iterator<Item = Result<(Position, T), Error>>,
+    ) -> Result<Page<T>, Error> {
+        let limit = usize::from(limit);
+        let mut found = items.take(limit + 1).collect::<Result<Vec<_>, _>>()?;
+        let has_more = found.len() > limit;
+        found.truncate(limit);
+        let last = found.last().filter(|_| has_more);
+        Ok(Page {
+            next_cursor: last.map(|((time, number), _)| format!("{}.{time}.{number}", self.0)),
+            items: found.into_iter().map(|(_, item)| item).collect(),
+        })
+    }
+}
+
+pub(crate) fn stale() -> Error {
+    refuse("cursor_stale", "The list has changed at the cursor")
+}
+
+fn refuse(code: &'static str, message: &str) -> Error {
+    Fault::new(Code::new(code), message).hint("Start again without --cursor.").into()
+}

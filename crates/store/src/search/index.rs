@@ -1,0 +1,244 @@
+//! The search index: files beside the store, each for a run of sessions, that can always be made again.
+//!
+//! Writing them holds up no session's commit, and wiping a session's text rewrites only one.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, OpenFlags, params};
+
+use super::words;
+use crate::error::Error;
+use crate::lock::Ownership;
+use crate::open::{self, private_file, private_folder};
+use crate::rows::{self, ENOUGH, GO_ON, key, keys};
+
+const SESSIONS_PER_SHARD: i64 = 1024;
+/// A passage ends after the event that brings it to this size.
+const PASSAGE_BYTES: usize = 16 << 10;
+/// A process that ends while it indexes loses no more work than this.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(super) fn shard_of(number: i64) -> i64 {
+    number / SESSIONS_PER_SHARD
+}
+
+fn file(dir: &Path, shard: i64) -> PathBuf {
+    dir.join("search").join(format!("{shard}.db"))
+}
+
+pub(super) struct Progress {
+    revision: u32,
+    digest: String,
+    settled_at: Option<i64>,
+}
+
+impl Progress {
+    pub fn is_current(&self, updated_at: i64) -> bool {
+        self.settled_at == Some(updated_at)
+    }
+
+    /// The last revision that is indexed: none, if the store is no longer the one that was indexed.
+    pub fn revision(&self, db: &Connection, number: i64) -> Result<u32, Error> {
+        let mut is_same = false;
+        rows::read(db, number, self.revision, |row| {
+            is_same = row.digest == self.digest;
+            ENOUGH
+        })?;
+        Ok(if is_same { self.revision } else { 0 })
+    }
+}
+
+fn progress(index: &Connection) -> Result<HashMap<i64, Progress>, Error> {
+    let mut query = index.prepare("SELECT number, revision, digest, settled_at FROM progress")?;
+    let rows = query.query_map([], |row| {
+        Ok((row.get(0)?, Progress { revision: row.get(1)?, digest: row.get(2)?, settled_at: row.get(3)? }))
+    })?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+/// What one shard knows about a query.
+#[derive(Default)]
+pub(super) struct Answer {
+    pub progress: HashMap<i64, Progress>,
+    /// For each session that matches, the revision at which its first matching passage starts.
+    pub matches: HashMap<i64, u32>,
+}
+
+/// Only reads. After an error, the shard's sessions are to be searched without it.
+pub(super) fn ask(dir: &Path, shard: i64, query: &str) -> Result<Answer, Error> {
+    let mut index = Connection::open_with_flags(file(dir, shard), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let index = index.transaction()?;
+    let (table, phrase) = match query.chars().take(3).collect::<Vec<_>>()[..] {
+        [only] => ("short_terms", words::short_term(only, None)),
+        [first, second] => ("short_terms", words::short_term(first, Some(second))),
+        _ => ("passages", query.replace('"', "\"\"")),
+    };
+    let mut select = index.prepare(&format!("SELECT rowid FROM {table} WHERE {table} MATCH ?1"))?;
+    let mut matches = HashMap::new();
+    for key in select.query_map([format!("\"{phrase}\"")], |row| row.get::<_, i64>(0))? {
+        let key = key?;
+        matches.entry(key >> 32).or_insert(key as u32);
+    }
+    Ok(Answer { progress: progress(&index)?, matches })
+}
+
+/// Indexes what is new, until a deadline if there is one. With a deadline it leaves the work to another
+/// process that is already at it.
+pub(super) fn update(dir: &Path, deadline: Option<Instant>) -> Result<(), Error> {
+    let lock = lock_file(dir)?;
+    match deadline {
+        Some(_) if lock.try_lock().is_err() => return Ok(()),
+        Some(_) => {}
+        None => lock.lock()?,
+    }
+    let db = open::reader(dir)?;
+    let last = db.query_row("SELECT coalesce(max(number), 0) FROM sessions", [], |row| row.get(0))?;
+    (0..=shard_of(last)).rev().try_for_each(|shard| update_shard(&db, dir, shard, deadline))
+}
+
+/// Wipes what the index has of sessions that have been deleted.
+pub(crate) fn forget(dir: &Path, numbers: &[i64]) -> Result<(), Error> {
+    let lock = lock_file(dir)?;
+    lock.lock()?;
+    let db = open::reader(dir)?;
+    let shards: BTreeSet<_> = numbers.iter().copied().map(shard_of).collect();
+    shards.into_iter().try_for_each(|shard| update_shard(&db, dir, shard, Some(Instant::now())))
+}
+
+fn lock_file(dir: &Path) -> Result<fs::File, Error> {
+    private_folder(&dir.join("search"))?;
+    Ok(private_file().open(dir.join("search/lock"))?)
+}
+
+fn update_shard(db: &Connection, dir: &Path, shard: i64, deadline: Option<Instant>) -> Result<(), Error> {
+    let mut query =
+        db.prepare_cached("SELECT number, updated_at FROM sessions WHERE number BETWEEN ?1 AND ?2")?;
+    let range = [shard * SESSIONS_PER_SHARD, (shard + 1) * SESSIONS_PER_SHARD - 1];
+    let sessions =
+        query.query_map(range, |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<Vec<_>, _>>()?;
+    let file = file(dir, shard);
+    if sessions.is_empty() {
+        return remove(&file);
+    }
+    match write(db, dir, &file, &sessions, deadline) {
+        Err(Error::Damaged(_)) => remove(&file).and_then(|()| write(db, dir, &file, &sessions, deadline)),
+        done => done,
+    }
+}
+
+fn remove(file: &Path) -> Result<(), Error> {
+    [file.with_extension("db-journal"), file.into()].iter().try_for_each(|file| match fs::remove_file(file) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(()),
+    })
+}
+
+/// `sessions` are the shard's, each with its `updated_at`.
+fn write(
+    db: &Connection,
+    dir: &Path,
+    file: &Path,
+    sessions: &[(i64, i64)],
+    deadline: Option<Instant>,
+) -> Result<(), Error> {
+    if !file.exists() {
+        private_file().open(file)?;
+    }
+    let index = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    if index.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))? == 0 {
+        index.execute_batch(concat!(
+            "PRAGMA auto_vacuum = FULL; BEGIN;",
+            include_str!("index.sql"),
+            "COMMIT"
+        ))?;
+    }
+    // Without spills, readers wait only for the commit itself.
+    index.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA cache_spill = OFF; PRAGMA secure_delete = ON; BEGIN",
+    )?;
+    let mut known = progress(&index)?;
+    let behind: Vec<_> = sessions
+        .iter()
+        .map(|&(number, updated_at)| (number, updated_at, known.remove(&number)))
+        .filter(|(_, updated_at, progress)| {
+            !progress.as_ref().is_some_and(|known| known.is_current(*updated_at))
+        })
+        .collect();
+    if !known.is_empty() {
+        known.keys().try_for_each(|&number| drop_session(&index, number))?;
+        // Until they are merged, the segments still hold a deleted passage's terms.
+        index.execute_batch(
+            "INSERT INTO passages (passages) VALUES ('optimize'); \
+             INSERT INTO short_terms (short_terms) VALUES ('optimize'); \
+             COMMIT; PRAGMA temp_store = MEMORY; VACUUM; BEGIN",
+        )?;
+    }
+    let mut committed = Instant::now();
+    for (number, updated_at, progress) in behind {
+        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            break;
+        }
+        // An owner that comes after this look changes `updated_at` with its first commit.
+        let settled_at = (!Ownership::is_taken(dir, number)).then_some(updated_at);
+        add_session(&db.unchecked_transaction()?, &index, number, progress, settled_at)?;
+        if committed.elapsed() > COMMIT_INTERVAL {
+            index.execute_batch("COMMIT; BEGIN")?;
+            committed = Instant::now();
+        }
+    }
+    Ok(index.execute_batch("COMMIT")?)
+}
+
+fn drop_session(index: &Connection, number: i64) -> Result<(), Error> {
+    for table in ["passages", "short_terms"] {
+        let sql = format!(
+            "DELETE FROM {table} WHERE rowid IN (SELECT id FROM {table}_docsize WHERE id BETWEEN ?1 AND ?2)"
+        );
+        index.prepare_cached(&sql)?.execute(keys(number))?;
+    }
+    Ok(index.execute("DELETE FROM progress WHERE number = ?1", [number]).map(drop)?)
+}
+
+fn add_session(
+    db: &rusqlite::Transaction<'_>,
+    index: &Connection,
+    number: i64,
+    progress: Option<Progress>,
+    settled_at: Option<i64>,
+) -> Result<(), Error> {
+    let (mut revision, mut digest) = (0, String::new());
+    if let Some(progress) = progress {
+        (revision, digest) = (progress.revision(db, number).unwrap_or(0), progress.digest);
+        if revision == 0 {
+            drop_session(index, number)?;
+        }
+    }
+    let add = |start: u32, passage: String| -> Result<(), Error> {
+        let rowid = key(number, start);
+        let mut insert = index.prepare_cached("INSERT INTO short_terms (rowid, text) VALUES (?1, ?2)")?;
+        insert.execute(params![rowid, words::short_terms(&passage)])?;
+        let mut insert = index.prepare_cached("INSERT INTO passages (rowid, text) VALUES (?1, ?2)")?;
+        Ok(insert.execute(params![rowid, passage]).map(drop)?)
+    };
+    let (mut start, mut passage, mut written) = (revision + 1, String::new(), Ok(()));
+    let read = rows::read(db, number, start, |row| {
+        (revision, digest) = (row.revision, row.digest.into());
+        // No query has a line break, so none matches across two texts.
+        passage.extend(words::of(row.body).iter().map(|words| words::fold(words) + "\n"));
+        if passage.len() >= PASSAGE_BYTES {
+            written = add(std::mem::replace(&mut start, row.revision + 1), std::mem::take(&mut passage));
+        }
+        if written.is_ok() { GO_ON } else { ENOUGH }
+    });
+    written?;
+    super::despite_damage(read)?;
+    if !passage.is_empty() {
+        add(start, passage)?;
+    }
+    let mut note = index.prepare_cached("REPLACE INTO progress VALUES (?1, ?2, ?3, ?4)")?;
+    Ok(note.execute(params![number, revision, digest, settled_at]).map(drop)?)
+}

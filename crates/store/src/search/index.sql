@@ -1,0 +1,18 @@
+-- Neither table keeps the text. A passage's rowid is the key of its first event.
+CREATE VIRTUAL TABLE passages USING fts5 (
+    text, content = '', contentless_delete = 1, tokenize = 'trigram case_sensitive 1'
+);
+CREATE VIRTUAL TABLE short_terms USING fts5 (
+    text, content = '', contentless_delete = 1, tokenize = 'ascii', detail = none
+);
+
+-- How far each session is indexed.
+CREATE TABLE progress (
+    number     INTEGER PRIMARY KEY,
+    revision   INTEGER NOT NULL,
+    digest     TEXT NOT NULL,
+    -- The session's `updated_at`, if it had no owner: while that stands, nothing has been added.
+    settled_at INTEGER
+) STRICT;
+
+PRAGMA user_version = 1;

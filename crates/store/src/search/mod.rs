@@ -1,0 +1,212 @@
+//! Substring search over sessions. The index answers for what it has, and the rest is read from the log,
+//! so the answer is always current.
+
+mod index;
+mod words;
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, params};
+use serde::Serialize;
+use tenon_types::{Code, Fault};
+
+pub(crate) use self::index::forget;
+use crate::cursor::{self, Listing, PAGE_SIZE, Position};
+use crate::error::Error;
+use crate::rows::{self, ENOUGH, GO_ON};
+use crate::{Page, SessionInfo, Store, catalog, open};
+
+const QUERY_CHARACTERS: usize = 500;
+/// A search that had to read more than this from the log brings the index up to date.
+const BACKLOG_BYTES: usize = 1 << 20;
+/// So does the process that creates every so-manyth session. A batch costs less than its sessions one by one.
+const BACKLOG_SESSIONS: i64 = 16;
+/// That process first gets its turn under way.
+const HEAD_START: Duration = Duration::from_millis(250);
+/// The most that either spends on it at a time.
+const CATCH_UP: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct SearchQuery {
+    /// Only ever text. Letter case and the kind and amount of white space do not matter.
+    pub text: String,
+    pub root: Option<PathBuf>,
+    pub include_archived: bool,
+    /// The folders of further stores, which are only read.
+    pub other_stores: Vec<PathBuf>,
+    pub limit: u8,
+    pub cursor: Option<String>,
+}
+
+impl Default for SearchQuery {
+    fn default() -> Self {
+        let (text, other_stores) = Default::default();
+        Self { text, root: None, include_archived: false, other_stores, limit: PAGE_SIZE, cursor: None }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hit {
+    #[serde(flatten)]
+    pub session: SessionInfo,
+    /// The first match with its surroundings: one line, without control sequences.
+    pub snippet: String,
+    /// Of the event that has it. `None` for a match in the title.
+    pub revision: Option<u32>,
+    pub state_dir: PathBuf,
+}
+
+impl Store {
+    /// One hit for each session that has the text, the most recently used first.
+    pub async fn search(&self, mut query: SearchQuery) -> Result<Page<Hit>, Fault> {
+        query.text = words::fold(&words::tidy(&query.text));
+        if !(1..=QUERY_CHARACTERS).contains(&query.text.chars().count()) {
+            let message = format!("A query has 1 to {QUERY_CHARACTERS} characters");
+            return Err(Fault::new(Code::INVALID_INPUT, message).hint("Give a word or a phrase to look for."));
+        }
+        self.blocking(move |dir| {
+            let mut sources = vec![Source::new(dir.into(), open::reader(dir)?)?];
+            let mut seen = vec![dir.canonicalize()?];
+            for other in &query.other_stores {
+                let source = open::visitor(other).and_then(|db| Source::new(other.clone(), db));
+                let (source, real) =
+                    (source.map_err(|error| error.into_fault(other))?, other.canonicalize()?);
+                if !seen.contains(&real) {
+                    seen.push(real);
+                    sources.push(source);
+                }
+            }
+            let page = search(&mut sources, &query)?;
+            if sources.into_iter().next().is_some_and(|own| own.unindexed_bytes > BACKLOG_BYTES) {
+                // The answer is right without it.
+                let _ = index::update(dir, Some(Instant::now() + CATCH_UP));
+            }
+            Ok(page)
+        })
+        .await
+    }
+
+    /// Indexes all that is stored. This only makes searches quicker.
+    pub async fn index(&self) -> Result<(), Fault> {
+        self.blocking(|dir| index::update(dir, None)).await
+    }
+
+    /// Called with the number of a new session. Nothing waits for the work, and a process may end in it.
+    pub(crate) fn index_if_due(&self, number: i64) {
+        if number % BACKLOG_SESSIONS == 0 {
+            let dir = Arc::clone(&self.dir);
+            tokio::spawn(async move {
+                tokio::time::sleep(HEAD_START).await;
+                tokio::task::spawn_blocking(move || index::update(&dir, Some(Instant::now() + CATCH_UP)));
+            });
+        }
+    }
+}
+
+struct Candidate {
+    position: Position,
+    title: Option<String>,
+    source: usize,
+}
+
+fn search(sources: &mut [Source], query: &SearchQuery) -> Result<Page<Hit>, Error> {
+    let SearchQuery { text, root, include_archived, other_stores, .. } = query;
+    let listing = Listing::of(&format!("search {text:?} {root:?} {include_archived} {other_stores:?}"));
+    let start = listing.position(query.cursor.as_deref())?;
+    let mut candidates = Vec::new();
+    for (source, Source { db, .. }) in sources.iter().enumerate() {
+        let mut select = db.prepare(
+            "SELECT updated_at, number, title FROM sessions WHERE (?1 IS NULL OR root = ?1) AND (?2 OR NOT archived)",
+        )?;
+        let root = root.as_deref().map(Path::to_string_lossy);
+        for candidate in select.query_map(params![root, include_archived], |row| {
+            Ok(Candidate { position: (row.get(0)?, row.get(1)?), title: row.get(2)?, source })
+        })? {
+            candidates.push(candidate?);
+        }
+    }
+    // Stores that began as copies of each other have sessions in common.
+    candidates.sort_by_key(|candidate| Reverse(candidate.position));
+    candidates.dedup_by_key(|candidate| candidate.position);
+    let mut candidates = candidates.into_iter();
+    if start.is_some_and(|start| !candidates.any(|candidate| candidate.position == start)) {
+        return Err(cursor::stale());
+    }
+    let hits = candidates.filter_map(|candidate| {
+        let source = &mut sources[candidate.source];
+        let hit = source.hit(&candidate, text).map_err(|error| error.into_fault(&source.dir).into());
+        Some(hit.transpose()?.map(|hit| (candidate.position, hit)))
+    });
+    listing.page(query.limit, hits)
+}
+
+/// One snapshot of a store, with the shards of its index that have been needed so far.
+struct Source {
+    dir: PathBuf,
+    db: Connection,
+    answers: HashMap<i64, index::Answer>,
+    unindexed_bytes: usize,
+}
+
+impl Source {
+    fn new(dir: PathBuf, db: Connection) -> Result<Self, Error> {
+        db.execute_batch("BEGIN")?;
+        Ok(Self { dir, db, answers: HashMap::new(), unindexed_bytes: 0 })
+    }
+
+    fn hit(&mut self, candidate: &Candidate, query: &str) -> Result<Option<Hit>, Error> {
+        let mut found =
+            candidate.title.as_ref().and_then(|title| Some((words::snippet(title, query)?, None)));
+        if found.is_none() {
+            found = self.first_match(candidate.position, query)?;
+        }
+        let Some((snippet, revision)) = found else { return Ok(None) };
+        let mut select = self.db.prepare_cached("SELECT * FROM sessions WHERE number = ?1")?;
+        let session =
+            select.query_and_then([candidate.position.1], |row| catalog::describe(&self.db, &self.dir, row));
+        let session = session?.next().transpose()?;
+        Ok(session.map(|session| Hit { session, snippet, revision, state_dir: self.dir.clone() }))
+    }
+
+    fn first_match(
+        &mut self,
+        (updated_at, number): Position,
+        query: &str,
+    ) -> Result<Option<(String, Option<u32>)>, Error> {
+        let shard = index::shard_of(number);
+        let answer = self
+            .answers
+            .entry(shard)
+            .or_insert_with(|| index::ask(&self.dir, shard, query).unwrap_or_default());
+        let (from, is_indexed) = match (answer.progress.get(&number), answer.matches.get(&number)) {
+            (Some(progress), None) if progress.is_current(updated_at) => return Ok(None),
+            (Some(progress), Some(&start)) if progress.is_current(updated_at) => (start, true),
+            (Some(progress), start) => {
+                let next = progress.revision(&self.db, number).unwrap_or(0) + 1;
+                start.filter(|&&start| start < next).map_or((next, false), |&start| (start, true))
+            }
+            (None, _) => (1, false),
+        };
+        let mut found = None;
+        despite_damage(rows::read(&self.db, number, from, |row| {
+            self.unindexed_bytes += if is_indexed { 0 } else { row.body.len() };
+            let snippet = words::of(row.body).iter().find_map(|words| words::snippet(words, query));
+            found = snippet.map(|snippet| (snippet, Some(row.revision)));
+            if found.is_some() { ENOUGH } else { GO_ON }
+        }))?;
+        Ok(found)
+    }
+}
+
+/// A damaged session is searched as far as it can be read, and hides no other.
+fn despite_damage(read: Result<(), Error>) -> Result<(), Error> {
+    match read {
+        Err(Error::Damaged(_)) => Ok(()),
+        other => other,
+    }
+}

@@ -1,0 +1,96 @@
+//! What is searched of an event, and in what form.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use tenon_types::{Event, text};
+
+/// Of a tool's output, and of each argument of a call, this much of the start and of the end is searched.
+const END_BYTES: usize = 1024;
+const CONTEXT_BYTES: (usize, usize) = (40, 100);
+
+/// The searched texts of a stored event, without control sequences and each on one line.
+pub(super) fn of(body: &str) -> Vec<String> {
+    let mut texts = Vec::new();
+    match serde_json::from_str(body) {
+        Ok(Event::TurnStarted { prompt, .. }) => texts.push(tidy(&prompt)),
+        Ok(Event::Steered(steer)) => texts.push(tidy(&steer.text)),
+        Ok(Event::ModelReplied(reply)) => {
+            texts.push(tidy(&reply.text));
+            reply
+                .calls
+                .iter()
+                .flat_map(|call| call.input.values())
+                .for_each(|value| leaves(value, &mut texts));
+        }
+        Ok(Event::CallFinished { result, .. }) => {
+            result.error.iter().for_each(|fault| ends(&fault.message, &mut texts));
+            ends(&result.text, &mut texts);
+        }
+        Ok(Event::TurnFinished(result)) => {
+            result.error.iter().for_each(|fault| ends(&fault.message, &mut texts))
+        }
+        // Guidance and notices are the same in every session. One damaged event hides no other.
+        _ => {}
+    }
+    texts.retain(|words| !words.is_empty());
+    texts
+}
+
+fn leaves(value: &Value, texts: &mut Vec<String>) {
+    match value {
+        Value::String(words) => ends(words, texts),
+        Value::Array(items) => items.iter().for_each(|item| leaves(item, texts)),
+        Value::Object(fields) => fields.values().for_each(|field| leaves(field, texts)),
+        _ => {}
+    }
+}
+
+fn ends(words: &str, texts: &mut Vec<String>) {
+    match words.len() > 2 * END_BYTES {
+        true => texts.extend([text::head(words, END_BYTES), text::tail(words, END_BYTES)].map(tidy)),
+        false => texts.push(tidy(words)),
+    }
+}
+
+pub(super) fn tidy(words: &str) -> String {
+    text::line(&text::plain(words), usize::MAX)
+}
+
+/// In one letter case, character for character.
+pub(super) fn fold(words: &str) -> String {
+    if words.is_ascii() {
+        return words.to_ascii_lowercase();
+    }
+    let fold = |character: char| match character {
+        'ς' => 'σ',
+        // SQLite reads these two as this one.
+        '\u{fffe}' | '\u{ffff}' => '\u{fffd}',
+        _ => character.to_lowercase().next().unwrap_or(character),
+    };
+    words.chars().map(fold).collect()
+}
+
+/// The surroundings of the first match of a folded query.
+pub(super) fn snippet(words: &str, query: &str) -> Option<String> {
+    let folded = fold(words);
+    let characters = folded[..folded.find(query)?].chars().count();
+    let (before, rest) = words.split_at(words.char_indices().nth(characters)?.0);
+    let kept = text::tail(before, CONTEXT_BYTES.0);
+    let cut = if kept.len() < before.len() { "…" } else { "" };
+    Some(format!("{cut}{kept}{}", text::line(rest, query.len() + CONTEXT_BYTES.1)))
+}
+
+/// One ASCII word for each character and each pair of characters in a text. Trigrams cannot find these.
+pub(super) fn short_terms(folded: &str) -> String {
+    let mut pairs: Vec<_> = folded.chars().zip(folded.chars().skip(1)).collect();
+    pairs.sort_unstable_by_key(|&(first, second)| (u64::from(first) << 32) | u64::from(second));
+    pairs.dedup();
+    let singles: BTreeSet<_> = pairs.iter().map(|pair| pair.0).chain(folded.chars().next_back()).collect();
+    let singles = singles.into_iter().map(|single| short_term(single, None));
+    singles.chain(pairs.into_iter().map(|(first, second)| short_term(first, Some(second)))).collect()
+}
+
+pub(super) fn short_term(first: char, second: Option<char>) -> String {
+    format!("{:x}x{:x} ", u32::from(first), second.map_or(0, u32::from))
+}

@@ -1,0 +1,119 @@
+//! Putting sessions away: archiving, restoring and deleting them, and giving the space back.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+use tenon_types::{Fault, SessionId};
+
+use crate::error::Error;
+use crate::lock::Ownership;
+use crate::log::{Stored, own};
+use crate::rows::{self, GO_ON, key, keys};
+use crate::{SessionInfo, Store, catalog, open, search};
+
+/// Sessions are changed one to a transaction, so that none holds up a running turn for long.
+/// [`Sweep::finish`] then frees the space, once for them all.
+pub struct Sweep {
+    store: Store,
+    deleted: Vec<i64>,
+}
+
+impl Store {
+    pub fn sweep(&self) -> Sweep {
+        Sweep { store: self.clone(), deleted: Vec::new() }
+    }
+
+    /// The sessions that have not been used since a time, archived ones too, the oldest first.
+    pub async fn unused_since(
+        &self,
+        time: Timestamp,
+        root: Option<PathBuf>,
+    ) -> Result<Vec<SessionInfo>, Fault> {
+        self.read(move |db, dir| {
+            let mut select = db.prepare(
+                "SELECT * FROM sessions WHERE updated_at < ?1 AND (?2 IS NULL OR root = ?2) ORDER BY updated_at",
+            )?;
+            let root = root.as_ref().map(|root| root.to_string_lossy());
+            select.query_and_then(params![time.as_microsecond(), root], |row| catalog::describe(db, dir, row))?.collect()
+        })
+        .await
+    }
+}
+
+impl Sweep {
+    /// Compresses every event but the last, from which the receipt and the status are read.
+    pub async fn archive(&mut self, session: &SessionInfo) -> Result<(), Fault> {
+        let (_ownership, id) = (self.hold(session).await?, session.id.clone());
+        let packed = self.store.read(move |db, _| {
+            let Stored { number, receipt, .. } = Stored::find(db, &id)?;
+            Ok((number, receipt.revision, rows::pack(db, number, receipt.revision)?))
+        });
+        let (number, last, blocks) = packed.await?;
+        self.store
+            .write(move |db| {
+                for (key, lines) in blocks {
+                    db.execute("REPLACE INTO archives VALUES (?1, ?2)", params![key, lines])?;
+                }
+                db.execute(
+                    "DELETE FROM events WHERE key >= ?1 AND key < ?2",
+                    [key(number, 0), key(number, last)],
+                )?;
+                Ok(db.execute("UPDATE sessions SET archived = 1 WHERE number = ?1", [number]).map(drop)?)
+            })
+            .await
+    }
+
+    pub async fn restore(&mut self, session: &SessionInfo) -> Result<(), Fault> {
+        let (_ownership, id) = (self.hold(session).await?, session.id.clone());
+        self.store
+            .write(move |db| {
+                let Stored { number, receipt, archived, .. } = Stored::find(db, &id)?;
+                rows::read(db, number, 0, |row| match archived && row.revision < receipt.revision {
+                    true => row.insert(db, number).and(GO_ON),
+                    false => rows::ENOUGH,
+                })?;
+                db.execute("DELETE FROM archives WHERE key BETWEEN ?1 AND ?2", keys(number))?;
+                Ok(db.execute("UPDATE sessions SET archived = 0 WHERE number = ?1", [number]).map(drop)?)
+            })
+            .await
+    }
+
+    pub async fn delete(&mut self, session: &SessionInfo) -> Result<(), Fault> {
+        let (_ownership, id) = (self.hold(session).await?, session.id.clone());
+        self.deleted.push(self.store.write(move |db| remove(db, &id)).await?);
+        Ok(())
+    }
+
+    /// Keeps every other process from a session, unless one has used it since it was chosen.
+    async fn hold(&self, session: &SessionInfo) -> Result<Ownership, Fault> {
+        let id = session.id.clone();
+        let ownership = self.store.read(move |db, dir| own(dir, Stored::find(db, &id)?.number, &id)).await?;
+        match self.store.session(&session.id).await?.updated_at == session.updated_at {
+            true => Ok(ownership),
+            false => {
+                Err(Fault::new(crate::SESSION_BUSY, format!("Session {} has just been used", session.id)))
+            }
+        }
+    }
+
+    /// Wipes deleted sessions from the index, and shrinks the database and its write-ahead log.
+    pub async fn finish(self) -> Result<(), Fault> {
+        self.store
+            .blocking(move |dir| {
+                let forgotten =
+                    if self.deleted.is_empty() { Ok(()) } else { search::forget(dir, &self.deleted) };
+                open::shrink(dir).and(forgotten)
+            })
+            .await
+    }
+}
+
+/// Gives the number that the session had.
+pub(crate) fn remove(db: &Connection, id: &SessionId) -> Result<i64, Error> {
+    let number = Stored::find(db, id)?.number;
+    db.execute("DELETE FROM events WHERE key BETWEEN ?1 AND ?2", keys(number))?;
+    db.execute("DELETE FROM archives WHERE key BETWEEN ?1 AND ?2", keys(number))?;
+    db.execute("DELETE FROM sessions WHERE number = ?1", [number])?;
+    Ok(number)
+}

@@ -1,0 +1,161 @@
+//! Following the events that any process commits.
+//!
+//! A watcher keeps a named pipe in the store's folder, and each commit puts a byte into every pipe there.
+//! A change of the database's files would be no sign to go by: it comes before the commit can be read.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, params};
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::io::Errno;
+use tenon_types::{Event, Fault, SessionId};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+
+use crate::error::Error;
+use crate::lock::Ownership;
+use crate::open::private_folder;
+use crate::rows::{self, GO_ON, keys};
+use crate::timeline::Narrator;
+use crate::{Entry, Moment, Store, catalog};
+
+const FOLDER: &str = "watchers";
+
+/// Called after each commit. With no watcher it costs one system call.
+pub(crate) fn wake_watchers(dir: &Path) {
+    for pipe in fs::read_dir(dir.join(FOLDER)).into_iter().flatten().flatten() {
+        match rustix::fs::open(
+            pipe.path(),
+            OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+            Mode::empty(),
+        ) {
+            // A pipe that is full has woken its watcher already.
+            Ok(pipe) => drop(File::from(pipe).write(&[0])),
+            Err(Errno::NXIO) => drop(Pipe(pipe.path())),
+            Err(_) => {}
+        }
+    }
+}
+
+/// Removed when it is dropped.
+struct Pipe(PathBuf);
+
+impl Drop for Pipe {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+/// A new event.
+pub struct News {
+    pub session: SessionId,
+    pub moment: Moment,
+    pub event: Event,
+}
+
+pub struct Watcher {
+    store: Store,
+    bell: pipe::Receiver,
+    following: Following,
+    /// Without a writer, the pipe would read as ended.
+    _pipe: (pipe::Sender, Pipe),
+}
+
+#[derive(Default)]
+struct Following {
+    only: Option<SessionId>,
+    since: i64,
+    /// By number: the id and the last revision that is not new.
+    sessions: BTreeMap<i64, (SessionId, u32, Narrator)>,
+}
+
+impl Store {
+    /// Follows one session or all, from now on.
+    pub async fn watch(&self, only: Option<SessionId>) -> Result<Watcher, Fault> {
+        let since = Timestamp::now().as_microsecond();
+        let mut following = Following { only, since, sessions: BTreeMap::new() };
+        let (bell, pipe) = self.blocking(listen).await?;
+        let following = self
+            .read(move |db, dir| {
+                // A session in mid-turn shows nothing in its row until the turn ends.
+                Ownership::taken(dir).try_for_each(|number| following.add(db, number)).map(|()| following)
+            })
+            .await?;
+        Ok(Watcher { store: self.clone(), bell, following, _pipe: pipe })
+    }
+}
+
+fn listen(dir: &Path) -> Result<(pipe::Receiver, (pipe::Sender, Pipe)), Error> {
+    let name = SessionId::random();
+    private_folder(&dir.join(FOLDER))?;
+    // It gets its place once it has a reader, or a commit would remove it as one left behind.
+    let (new, pipe) =
+        (Pipe(dir.join(format!("{FOLDER}.{name}"))), Pipe(dir.join(FOLDER).join(name.as_str())));
+    rustix::fs::mkfifoat(CWD, &new.0, Mode::RUSR | Mode::WUSR).map_err(std::io::Error::from)?;
+    let options = pipe::OpenOptions::new();
+    let (receiver, sender) = (options.open_receiver(&new.0)?, options.open_sender(&new.0)?);
+    fs::rename(&new.0, &pipe.0)?;
+    Ok((receiver, (sender, pipe)))
+}
+
+impl Watcher {
+    /// Waits until there are new events. After an error or a cancellation, the watcher is spent.
+    pub async fn next(&mut self) -> Result<Vec<News>, Fault> {
+        loop {
+            let mut following = std::mem::take(&mut self.following);
+            let news;
+            (news, self.following) =
+                self.store.read(move |db, _| Ok((following.news(db)?, following))).await?;
+            if !news.is_empty() {
+                return Ok(news);
+            }
+            let rung = self.bell.read(&mut [0; 4096]).await;
+            rung.map_err(|error| Error::from(error).into_fault(&self.store.dir))?;
+        }
+    }
+}
+
+impl Following {
+    fn add(&mut self, db: &Connection, number: i64) -> Result<(), Error> {
+        if self.sessions.contains_key(&number) {
+            return Ok(());
+        }
+        let [first, last] = keys(number);
+        let found = db.query_row(
+            "SELECT id, (SELECT key - ?2 FROM events WHERE key BETWEEN ?2 AND ?3 AND at < ?4 ORDER BY key DESC) \
+             FROM sessions WHERE number = ?1 AND (?5 IS NULL OR id = ?5)",
+            params![number, first, last, self.since, self.only.as_ref().map(SessionId::as_str)],
+            |row| Ok((SessionId::new(row.get::<_, String>(0)?), row.get::<_, Option<u32>>(1)?)),
+        );
+        let found =
+            found.optional()?.map(|(id, seen)| (number, (id, seen.unwrap_or(0), Narrator::default())));
+        self.sessions.extend(found);
+        Ok(())
+    }
+
+    fn news(&mut self, db: &Connection) -> Result<Vec<News>, Error> {
+        let mut used = db.prepare("SELECT number FROM sessions WHERE updated_at >= ?1")?;
+        for number in used.query_map([self.since], |row| row.get(0))? {
+            self.add(db, number?)?;
+        }
+        let mut news = Vec::new();
+        for (&number, (session, seen, narrator)) in &mut self.sessions {
+            rows::read(db, number, *seen + 1, |row| {
+                let event = serde_json::from_str(row.body)?;
+                let entry = Entry { revision: row.revision, at: catalog::time(row.at)?, event };
+                *seen = row.revision;
+                news.push(News {
+                    session: session.clone(),
+                    moment: narrator.moment(&entry),
+                    event: entry.event,
+                });
+                GO_ON
+            })?;
+        }
+        Ok(news)
+    }
+}
