@@ -2,3 +2,5 @@
 
 pub mod editor;
 pub mod fuzzy;
+
+pub mod look;

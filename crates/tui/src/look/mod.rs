@@ -1,0 +1,18 @@
+//! How text looks: pure functions from text to styled lines, with no terminal.
+
+mod diff;
+mod inline;
+mod markdown;
+mod para;
+mod signs;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+pub mod theme;
+
+pub use diff::{Diff, diff};
+pub use markdown::Markdown;
+pub use para::Para;
+pub use signs::{exact, lines};
+pub use syntax::Syntaxes;

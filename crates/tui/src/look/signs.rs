@@ -1,0 +1,77 @@
+//! Foreign text as lines, with signs for the characters that a terminal would act on or not show.
+
+use ratatui::style::Style;
+use tenon_types::text::{is_control, plain};
+use unicode_width::UnicodeWidthChar;
+
+use super::Para;
+use super::para::columns;
+use super::theme::{DIM, WARN};
+
+/// The lines of `text` as a terminal would leave them, without escape sequences.
+pub fn lines(style: Style, text: &str) -> Vec<Para> {
+    let line = |line: &str| {
+        // A progress bar goes back to the start of its line for each new state.
+        let state = line.rsplit('\r').map(plain).find(|state| !state.is_empty()).unwrap_or_default();
+        let (mut para, mut column) = (Para::blank(), 0);
+        for (index, piece) in state.split('\t').enumerate() {
+            let gap = if index == 0 { 0 } else { 8 - column % 8 };
+            para = para.then(style, " ".repeat(gap)).then(style, piece);
+            column += gap + columns(piece);
+        }
+        para
+    };
+    text.lines().map(line).collect()
+}
+
+/// The lines of `text` with nothing removed and nothing invisible, for what a user is asked to approve.
+pub fn exact(style: Style, text: &str) -> Vec<Para> {
+    text.split_terminator('\n').map(|line| exact_line([(style, line)], line)).collect()
+}
+
+/// `line`, which `pieces` make up, with a sign for all that could not be seen.
+pub(super) fn exact_line<'a>(pieces: impl IntoIterator<Item = (Style, &'a str)>, line: &str) -> Para {
+    let trailing = line.trim_end_matches([' ', '\t', '\r']).len();
+    let (mut para, mut at, mut has_base) = (Para::blank().verbatim(), 0, false);
+    for (style, piece) in pieces {
+        for character in piece.chars() {
+            let hidden = is_invisible(character) || (!has_base && character.width() == Some(0));
+            match character {
+                '\t' => para.push(DIM, "→   "),
+                ' ' if at >= trailing => para.push(WARN, "·"),
+                _ if hidden => para.push(WARN, &sign(character)),
+                _ => para.push(style, character.encode_utf8(&mut [0; 4])),
+            }
+            (at, has_base) = (at + character.len_utf8(), !hidden && character != ' ');
+        }
+    }
+    para
+}
+
+pub(super) fn push_safe(safe: &mut String, text: &str) {
+    for character in text.chars() {
+        match character {
+            '\t' => safe.push_str("    "),
+            '\n' | '\u{2028}' | '\u{2029}' => safe.push_str(&sign(character)),
+            _ if is_control(character) => safe.push_str(&sign(character)),
+            _ => safe.push(character),
+        }
+    }
+}
+
+fn sign(character: char) -> String {
+    match (u32::from(character), char::from_u32(0x2400 + u32::from(character))) {
+        (..0x20, Some(picture)) => picture.into(),
+        (code, _) => format!("⟨U+{code:04X}⟩"),
+    }
+}
+
+/// Controls, spaces other than the usual one, Unicode's default ignorable code points, and blank Braille.
+fn is_invisible(character: char) -> bool {
+    character.is_control()
+        || (character.is_whitespace() && character != ' ')
+        || matches!(u32::from(character),
+            0xad | 0x34f | 0x61c | 0x115f..=0x1160 | 0x17b4..=0x17b5 | 0x180b..=0x180f | 0x200b..=0x200f
+            | 0x202a..=0x202e | 0x2060..=0x206f | 0x2800 | 0x3164 | 0xfe00..=0xfe0f | 0xfeff | 0xffa0
+            | 0xfff0..=0xfffc | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff)
+}
