@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tenon_engine::{Budget, Settings};
+use tenon_engine::Settings;
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{CommandSettings, HostSettings, LocalHost, Scope, ToolName};
 use tenon_types::{Code, Fault, Grant, Grants, Place, Secrets};
 
-use crate::config::{Chain, Config, Credential, MAX_STEPS, folder, invalid};
+use crate::config::{Chain, Config, Credential, folder, invalid};
 use crate::{dotenv, prompt};
 
 /// What the user allows in this invocation. It never comes from a file, the environment or a session.
@@ -53,6 +53,8 @@ pub struct Blueprint {
     pub(crate) scope: Arc<Scope>,
     pub(crate) host: Arc<LocalHost>,
     pub(crate) settings: Settings,
+    /// Where the keys are that commands do not get.
+    pub(crate) key_places: Vec<Credential>,
 }
 
 impl Blueprint {
@@ -98,17 +100,13 @@ impl Blueprint {
             system: prompt::system(fields, role.as_deref(), &scope, confined, &checks),
             model: chain.primary.name.clone(),
             grants: authority.grants.clone(),
-            budget: Budget {
-                steps: fields.max_steps.map_or(MAX_STEPS, u32::from),
-                tokens: fields.max_tokens.map(u64::from),
-                cost: fields.max_cost,
-            },
+            budget: config.budget(),
             window: chain.window,
             output_reserve_bytes: fields.output_reserve_bytes,
             checks,
             on_tool_failure: chain.on_tool_failure,
         };
-        Ok(Self { scope, host: host.into(), settings })
+        Ok(Self { scope, host: host.into(), settings, key_places: config.credentials() })
     }
 }
 
@@ -166,7 +164,7 @@ impl Config {
         // Tenon's own variables can hold headers and addresses with keys in them.
         let own = self.environment.texts().map(|(name, _)| name).filter(|name| name.starts_with("TENON_"));
         let commands = CommandSettings {
-            helper: tenon_sandbox::default_helper(),
+            helper: self.helper.clone(),
             confined: authority.confinement == Confinement::Sandbox,
             env: self.environment.variables.clone(),
             key_variables: variables.chain(own.map(String::from)).collect(),

@@ -17,4 +17,5 @@ pub use assembly::{Authority, Blueprint, Confinement, Post};
 pub use config::{Chain, Config, Environment, PlainHttp};
 pub use discovery::{Found, discover};
 pub use local_server::{LocalServer, Pruning, ServerStatus, StartFailure};
-pub use session::{Agent, Binding};
+pub use session::{Agent, Binding, Prompt};
+pub use tenon_host::SkillSummary;

@@ -1,13 +1,20 @@
 //! Carries progress to an observer away from the turn, so that it can neither slow nor fail it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tenon_types::{Observer, Progress};
+use tenon_types::{CallId, Observer, Progress, text};
 use tokio::sync::{mpsc, oneshot};
+
+/// The most of a command's output that waits for a slow observer.
+const WAITING_OUTPUT: usize = 16 * 1024;
+
+/// Output in the queue, which grows until it is taken for delivery.
+type Waiting = Mutex<Option<String>>;
 
 enum Item {
     Progress(Box<Progress>),
+    Output(CallId, Arc<Waiting>),
     /// Dropped once all before it has been observed.
     Mark(#[expect(dead_code, reason = "its drop is the signal")] oneshot::Sender<()>),
 }
@@ -15,21 +22,28 @@ enum Item {
 pub(crate) struct Relay {
     items: mpsc::UnboundedSender<Item>,
     observer: Arc<dyn Observer>,
+    /// The last item, if that is output.
+    last: Mutex<Option<Arc<Waiting>>>,
 }
 
 impl Relay {
     /// It takes a thread only while there is something to deliver.
     pub fn start(observer: Arc<dyn Observer>) -> Arc<Self> {
         let (items, mut queue) = mpsc::unbounded_channel();
-        let relay = Arc::new(Self { items, observer: Arc::clone(&observer) });
+        let relay = Arc::new(Self { items, observer: Arc::clone(&observer), last: Mutex::default() });
         tokio::spawn(async move {
             let mut batch = Vec::new();
             while queue.recv_many(&mut batch, 1024).await > 0 {
                 let (observer, batch) = (Arc::clone(&observer), std::mem::take(&mut batch));
                 let deliver = move |item| {
-                    if let Item::Progress(progress) = item {
-                        let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(*progress)));
-                    }
+                    let progress = match item {
+                        Item::Progress(progress) => *progress,
+                        Item::Output(call_id, text) => {
+                            Progress::Output { call_id, text: lock(&text).take().unwrap_or_default() }
+                        }
+                        Item::Mark(_) => return,
+                    };
+                    let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(progress)));
                 };
                 let _ = tokio::task::spawn_blocking(move || batch.into_iter().for_each(deliver)).await;
             }
@@ -47,8 +61,59 @@ impl Relay {
 
 impl Observer for Relay {
     fn observe(&self, progress: Progress) {
-        if self.observer.wants(&progress) {
-            let _ = self.items.send(Item::Progress(progress.into()));
+        if !self.wants(&progress) {
+            return;
         }
+        let mut last = lock(&self.last);
+        let Progress::Output { call_id, text: more } = progress else {
+            *last = None;
+            return drop(self.items.send(Item::Progress(progress.into())));
+        };
+        if let Some(waiting) = &*last
+            && let Some(waiting) = &mut *lock(waiting)
+        {
+            waiting.push_str(&more);
+            *waiting = text::tail(waiting, WAITING_OUTPUT).into();
+            return;
+        }
+        let waiting = last.insert(Arc::new(Mutex::new(Some(more))));
+        let _ = self.items.send(Item::Output(call_id, Arc::clone(waiting)));
+    }
+
+    fn wants(&self, progress: &Progress) -> bool {
+        self.observer.wants(progress)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Seen(Mutex<Vec<Progress>>);
+
+    impl Observer for Seen {
+        fn observe(&self, progress: Progress) {
+            lock(&self.0).push(progress);
+        }
+    }
+
+    #[tokio::test]
+    async fn output_that_waits_is_joined_and_keeps_its_end() {
+        let (seen, call_id) = (Arc::new(Seen(Mutex::default())), CallId::random());
+        let relay = Relay::start(seen.clone());
+        let output = |text: &str| Progress::Output { call_id: call_id.clone(), text: text.into() };
+        (0..100).for_each(|_| relay.observe(output(&"y".repeat(5000))));
+        [output("end"), Progress::Warning("between".into()), output("a")]
+            .into_iter()
+            .for_each(|it| relay.observe(it));
+        relay.flush().await;
+        relay.observe(output("b"));
+        relay.flush().await;
+        let joined = output(&("y".repeat(WAITING_OUTPUT - 3) + "end"));
+        assert_eq!(*lock(&seen.0), [joined, Progress::Warning("between".into()), output("a"), output("b")]);
     }
 }

@@ -1,15 +1,23 @@
 //! A live session.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tenon_engine::{Engine, History, Outcome, Parts, Steering};
-use tenon_host::{Level, LocalHost, Scope};
-use tenon_types::{CancellationToken, Fault, Grants, Host, Model, Observer, Recorder, TurnId};
+use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Steering};
+use tenon_host::scope::resolved;
+use tenon_host::{Level, LocalHost, Scope, SkillSummary};
+use tenon_types::{
+    CancellationToken, Fault, Grants, Host, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
+};
 
 use crate::Blueprint;
+use crate::config::{Chain, Config, Credential, Link, invalid};
 use crate::relay::Relay;
+
+/// Files that one prompt can attach.
+const MOST_FILES: usize = 50;
 
 /// One agent in one place. Dropping it ends every process that its commands started.
 pub struct Agent {
@@ -17,6 +25,18 @@ pub struct Agent {
     scope: Arc<Scope>,
     host: Arc<LocalHost>,
     relay: Option<Arc<Relay>>,
+    key_places: Vec<Credential>,
+}
+
+/// A prompt with what comes with it.
+#[derive(Clone, Debug, Default)]
+pub struct Prompt {
+    /// As the user typed it.
+    pub text: String,
+    /// Files and folders to attach, from `cwd`.
+    pub files: Vec<PathBuf>,
+    /// The name of a skill to load.
+    pub skill: Option<String>,
 }
 
 /// Where an agent works, and with what authority.
@@ -35,7 +55,7 @@ pub struct Binding {
 impl Agent {
     /// `history` is the fold of the events that the recorder already holds.
     pub fn start(
-        Blueprint { scope, host, settings }: Blueprint,
+        Blueprint { scope, host, settings, key_places }: Blueprint,
         model: Box<dyn Model>,
         recorder: Arc<dyn Recorder>,
         observer: Option<Arc<dyn Observer>>,
@@ -45,7 +65,7 @@ impl Agent {
         let observer = relay.clone().map(|relay| relay as Arc<dyn Observer>);
         let parts =
             Parts { model, host: host.clone(), recorder, observer, secrets: Arc::clone(&scope.secrets) };
-        Self { engine: Engine::new(parts, settings, history), scope, host, relay }
+        Self { engine: Engine::new(parts, settings, history), scope, host, relay, key_places }
     }
 
     /// See [`Engine::turn`].
@@ -61,6 +81,74 @@ impl Agent {
         cancel: &CancellationToken,
     ) -> Result<Outcome, Fault> {
         self.engine.submit(id, prompt, cancel).await
+    }
+
+    /// [`Agent::turn`] with attachments. One that cannot be made gives a warning, and the turn goes on.
+    pub async fn ask(&mut self, prompt: Prompt, cancel: &CancellationToken) -> Result<Outcome, Fault> {
+        let (mut attachments, mut seen) = (Vec::new(), HashSet::new());
+        if let Some(skill) = &prompt.skill {
+            attachments.push(self.host.attach_skill(skill).await);
+        }
+        let mut files = prompt.files.iter().filter(|file| seen.insert(*file));
+        for file in files.by_ref().take(MOST_FILES) {
+            attachments.push(self.host.attach_file(file, cancel).await);
+        }
+        if files.next().is_some() {
+            attachments.push(Err(format!("Attached only the first {MOST_FILES} files")));
+        }
+        self.engine.submit_with(TurnId::random(), &prompt.text, attachments, cancel).await
+    }
+
+    /// See [`Engine::compact`].
+    pub async fn compact(&mut self, focus: Option<&str>, cancel: &CancellationToken) -> Result<bool, Fault> {
+        self.engine.compact(focus, cancel).await
+    }
+
+    /// From the next turn on, this chain answers, within this configuration's budget.
+    ///
+    /// It is refused only for a key that the session's commands can already read, which no chain of
+    /// [`Config::with_model`] has.
+    pub fn set_model(&mut self, config: &Config, chain: &Chain) -> Result<(), Fault> {
+        if let Some(link) = chain.links().find(|link| !self.keeps_from_commands(link)) {
+            let place = link.credential.reference();
+            return Err(invalid(format!("This session's commands could read the key in {place}"))
+                .hint("Start a new session to use it."));
+        }
+        self.scope.secrets.learn(&config.secrets(Some(chain)));
+        self.engine.set_model(chain.model(&config.providers()), |settings| {
+            settings.model.clone_from(&chain.primary.name);
+            (settings.budget, settings.on_tool_failure) = (config.budget(), chain.on_tool_failure);
+            (settings.window, settings.output_reserve_bytes) =
+                (chain.window, config.fields.output_reserve_bytes);
+        });
+        Ok(())
+    }
+
+    fn keeps_from_commands(&self, link: &Link) -> bool {
+        match &link.credential {
+            Credential::Anonymous => true,
+            Credential::Variable(name) => {
+                self.key_places.contains(&link.credential) || Secrets::is_secret_name(name)
+            }
+            Credential::File(path) => {
+                self.scope.private.iter().any(|private| resolved(path.clone()).starts_with(private))
+            }
+        }
+    }
+
+    /// What the next request would hold.
+    pub fn context(&self) -> ContextReport {
+        self.engine.context()
+    }
+
+    /// The tools that the model is offered.
+    pub fn tools(&self) -> Vec<ToolSpec> {
+        self.host.tools().to_vec()
+    }
+
+    /// The skills as they are when the future is awaited, which may be during a turn.
+    pub fn skills(&self) -> impl Future<Output = Vec<SkillSummary>> + Send + use<> {
+        self.host.skills()
     }
 
     pub fn steering(&self) -> Steering {

@@ -1,10 +1,11 @@
 //! The one tool path: validate, decide, record, run, record.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
-use tenon_types::{Call, Code, Event, Fault, Host, Intent, Progress, Slot, Stop, ToolResult};
+use futures_util::future::{join_all, select};
+use tenon_types::{Call, CallId, Code, Event, Fault, Host, Intent, Progress, Slot, Stop, ToolResult};
 
 use crate::repetition::Verdict;
 use crate::turn::{Engine, Halt, Turn, ms_since};
@@ -14,6 +15,8 @@ use crate::{OnToolFailure, injection};
 const WAVE: usize = 8;
 /// Calls of one reply that are run.
 const MOST_CALLS: usize = 128;
+/// Between two pieces of a command's live output.
+const OUTPUT_PAUSE: Duration = Duration::from_millis(33);
 
 impl Engine {
     /// Gives every call a result, in call order, however the turn ends.
@@ -73,7 +76,23 @@ impl Engine {
             self.log.note(Event::CallStarted { call_id: call.id.clone(), intent: intent.clone() });
         }
         self.log.commit().await?;
-        Ok(self.host.run(call, &intent, turn.cancel).await)
+        Ok(self.showing_output(&call.id, self.host.run(call, &intent, turn.cancel)).await)
+    }
+
+    /// Passes on what a call prints while it runs, if the observer wants that.
+    async fn showing_output(&self, id: &CallId, run: impl Future<Output = ToolResult>) -> ToolResult {
+        let output = |text| Progress::Output { call_id: id.clone(), text };
+        if !self.log.audience.wants(&output(String::new())) {
+            return run.await;
+        }
+        let show = async {
+            loop {
+                let text = self.host.output().await;
+                self.log.audience.tell(|| output(text));
+                tokio::time::sleep(OUTPUT_PAUSE).await;
+            }
+        };
+        select(pin!(show), pin!(run)).await.factor_first().0
     }
 
     async fn run_reads(&mut self, turn: &Turn<'_>, calls: &[Call]) -> Vec<ToolResult> {

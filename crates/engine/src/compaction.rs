@@ -7,7 +7,8 @@ use std::time::Instant;
 
 use serde_json::Value;
 use tenon_types::{
-    Compaction, Event, Message, ModelProgress, ModelRequest, Origin, Stop, ToolUse, Usage, Window, text,
+    CancellationToken, Code, Compaction, Event, Fault, Message, ModelProgress, ModelRequest, Origin,
+    Progress, Stop, ToolUse, Usage, Window, text,
 };
 
 use crate::context::{self, DEFAULT_WINDOW};
@@ -79,6 +80,42 @@ impl Capacity {
 }
 
 impl Engine {
+    /// Between turns, replaces all steps but the last with a summary that dwells on `focus`. `false` if
+    /// there are none. Cancelled, it gives the error `cancelled`.
+    pub async fn compact(&mut self, focus: Option<&str>, cancel: &CancellationToken) -> Result<bool, Fault> {
+        self.log.healthy()?;
+        self.settle().await?;
+        let (mut turn, history) = (Turn::new(cancel), &self.log.history);
+        let (recent, usable) = (history.recent_steps(0), self.capacity.usable_bytes(history));
+        if !history.has_steps_before(recent) {
+            return Ok(false);
+        }
+        let length = summary_length(usable.saturating_sub(history.required_bytes()));
+        if history.used_bytes() > usable {
+            self.drop_output(&mut turn, recent, STUB);
+        }
+        self.capacity.pause = 0;
+        let focus = focus.map(|focus| self.secrets.mask(focus).into_owned());
+        let summary = self.ask_for_summary(&mut turn, recent, length, focus.as_deref()).await;
+        let done = summary.map(|(text, usage)| self.summarise(&mut turn, recent, text, usage, length));
+        self.log.commit().await?;
+        done.map(|()| true).map_err(|_| Fault::new(Code::new("cancelled"), "The compaction was cancelled"))
+    }
+
+    pub(crate) fn show_context(&self) {
+        let history = &self.log.history;
+        self.log.audience.tell(|| Progress::Context {
+            used_bytes: history.used_bytes(),
+            window_bytes: self.capacity.window_bytes(history),
+        });
+    }
+
+    fn note_compaction(&mut self, turn: &mut Turn<'_>, compaction: Compaction) {
+        turn.seen.compactions += 1;
+        self.log.note(Event::Compacted(compaction));
+        self.show_context();
+    }
+
     /// Compacts if the next request would be near the limit.
     pub(crate) async fn make_room(&mut self, turn: &mut Turn<'_>) -> Result<(), Halt> {
         if self.capacity.window.is_none()
@@ -102,7 +139,7 @@ impl Engine {
         let advisable = self.capacity.advisable_bytes(history, self.model.output_tokens());
         let room = usable.min(advisable.max(required + ALWAYS_FITS)) - required;
         if history.size.steps > room - room / 10 {
-            self.compact(turn, room).await?;
+            self.fit(turn, room).await?;
         }
         Ok(())
     }
@@ -120,8 +157,7 @@ impl Engine {
         if exceeds(self.log.history.size.images, 1)
             && let Some(last) = self.log.history.messages().iter().rposition(is_too_old)
         {
-            turn.seen.compactions += 1;
-            self.log.note(Event::Compacted(Compaction::DropImages { before: last + 1 }));
+            self.note_compaction(turn, Compaction::DropImages { before: last + 1 });
         }
     }
 
@@ -132,27 +168,27 @@ impl Engine {
         self.capacity.stated = stated.or(self.capacity.stated);
         let room = self.capacity.usable_bytes(history).saturating_sub(history.required_bytes());
         let before = turn.seen.compactions;
-        self.compact(turn, room.min(history.size.steps - history.size.steps / 3)).await?;
+        self.fit(turn, room.min(history.size.steps - history.size.steps / 3)).await?;
         Ok(turn.seen.compactions > before)
     }
 
     /// Brings the steps down to about half of `room`, so that compactions, which cost the prompt cache,
     /// are rare.
-    async fn compact(&mut self, turn: &mut Turn<'_>, room: usize) -> Result<(), Halt> {
+    async fn fit(&mut self, turn: &mut Turn<'_>, room: usize) -> Result<(), Halt> {
         let recent = self.log.history.recent_steps(room / 4);
         self.drop_output(turn, recent, STUB);
         if self.log.history.size.steps <= room / 2 {
             return Ok(());
         }
-        let length = (room / 5).clamp(SHORTEST_SUMMARY, LONGEST_SUMMARY);
+        let length = summary_length(room);
         if self.log.history.has_steps_before(recent) {
-            let (text, usage) = self.ask_for_summary(turn, recent, length).await?;
+            let (text, usage) = self.ask_for_summary(turn, recent, length, None).await?;
             self.summarise(turn, recent, text, usage, length);
         }
         // What is left is the last step, which can be too large by itself.
         if self.log.history.size.steps > room - room / 10 {
             let messages = self.log.history.messages();
-            let results = messages.iter().filter(|message| matches!(message, Message::Result { .. })).count();
+            let results = messages.iter().filter_map(output_bytes).count();
             self.drop_output(turn, messages.len(), (room / 2 / results.max(1)).max(STUB));
         }
         let end = self.log.history.messages().len();
@@ -163,10 +199,9 @@ impl Engine {
     }
 
     fn drop_output(&mut self, turn: &mut Turn<'_>, before: usize, keep: usize) {
-        let shrinks = |message: &Message| matches!(message, Message::Result { result, .. } if result.text.len() > keep || !result.images.is_empty());
+        let shrinks = |message: &Message| output_bytes(message) > Some(keep) || !message.images().is_empty();
         if self.log.history.messages()[..before].iter().any(shrinks) {
-            turn.seen.compactions += 1;
-            self.log.note(Event::Compacted(Compaction::DropOutput { before, keep }));
+            self.note_compaction(turn, Compaction::DropOutput { before, keep });
         }
     }
 
@@ -176,6 +211,7 @@ impl Engine {
         turn: &mut Turn<'_>,
         before: usize,
         length: usize,
+        focus: Option<&str>,
     ) -> Result<(Option<String>, Usage), Halt> {
         let history = &self.log.history;
         let (older, newer) = history.messages().split_at(before);
@@ -189,7 +225,10 @@ impl Engine {
         self.capacity.pause = STEPS_BETWEEN_SUMMARIES;
         self.log.commit().await?;
         let started = Instant::now();
-        let text = format!("{INSTRUCTION} Use at most {} words.", length / 10);
+        let mut text = format!("{INSTRUCTION} Use at most {} words.", length / 10);
+        if let Some(focus) = focus.filter(|focus| !focus.trim().is_empty()) {
+            text += &format!(" The user wants it to dwell on this: {focus}");
+        }
         messages.push(Message::User { origin: Origin::Notice, text });
         // This request extends no other, and no other extends it.
         let epoch = self.log.history.epoch + 1;
@@ -224,12 +263,11 @@ impl Engine {
             history.files.keys().filter(|path| !history.changed_files.contains(*path)).collect();
         let text = format!(
             "{SUMMARY_HEAD}{body}{SUMMARY_END}{}{}{}",
-            name_current_request(history.messages()),
+            name_current_request(history),
             list_files("Files changed", history.changed_files.iter(), length),
             list_files("Files read", read.into_iter(), length / 2),
         );
-        turn.seen.compactions += 1;
-        self.log.note(Event::Compacted(Compaction::Summary { before, text, usage }));
+        self.note_compaction(turn, Compaction::Summary { before, text, usage });
     }
 }
 
@@ -239,7 +277,7 @@ const SUMMARY_END: &str = "\n</summary>";
 
 impl History {
     /// Where the newest steps that fit in `bytes` start, or the last step if that is larger. No result is
-    /// parted from its call.
+    /// parted from its call, and attachments that follow each other count as one step.
     fn recent_steps(&self, bytes: usize) -> usize {
         let (mut start, mut total) = (None, 0);
         for (at, message) in self.messages().iter().enumerate().rev() {
@@ -247,7 +285,9 @@ impl History {
             if total > bytes && start.is_some() {
                 break;
             }
-            if matches!(message, Message::Assistant(_)) {
+            let is_attached = |message| matches!(message, Some(&Message::Attachment(_)));
+            let starts_attachments = is_attached(Some(message)) && !is_attached(self.messages()[..at].last());
+            if starts_attachments || matches!(message, Message::Assistant(_)) {
                 start = Some(at);
             }
         }
@@ -260,13 +300,30 @@ impl History {
     }
 }
 
+fn summary_length(room: usize) -> usize {
+    (room / 5).clamp(SHORTEST_SUMMARY, LONGEST_SUMMARY)
+}
+
+/// The length of a text that compaction may cut.
+fn output_bytes(message: &Message) -> Option<usize> {
+    match message {
+        Message::Result { result, .. } => Some(result.text.len()),
+        Message::Attachment(attachment) => Some(attachment.text.len()),
+        Message::User { .. } | Message::Assistant(_) => None,
+    }
+}
+
 fn is_summary(message: &Message) -> bool {
     matches!(message, Message::User { origin: Origin::Summary, .. })
 }
 
 /// Without the replies between them, several requests would all look open.
-fn name_current_request(messages: &[Message]) -> String {
-    let mut prompts = messages.iter().rev().filter_map(|message| match message {
+fn name_current_request(history: &History) -> String {
+    if history.turn.is_none() {
+        return "\nThe turns of the requests above have ended: do not do again what was done for them."
+            .into();
+    }
+    let mut prompts = history.messages().iter().rev().filter_map(|message| match message {
         Message::User { origin: Origin::Prompt, text } => Some(text),
         _ => None,
     });
@@ -293,6 +350,7 @@ fn list_steps(messages: &[Message]) -> String {
                 writeln!(list, "The user asked: {}", text::line(text, 80))
             }
             Message::User { .. } => Ok(()),
+            Message::Attachment(attachment) => writeln!(list, "{}", text::line(&attachment.text, 200)),
             Message::Assistant(reply) => {
                 if !reply.text.trim().is_empty() {
                     let _ = writeln!(list, "You said: {}", text::line(&reply.text, 300));

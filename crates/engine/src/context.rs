@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value;
-use tenon_types::{Code, Fault, Message, Object, Origin, Setup, ToolSpec, Window, text};
+use tenon_types::{Attachment, Code, Fault, Message, Object, Origin, Setup, ToolSpec, Window, text};
 
 use crate::History;
 
@@ -23,14 +23,15 @@ const IMAGE: usize = 1600 * BYTES_PER_TOKEN;
 
 pub(crate) fn size(message: &Message) -> usize {
     FRAMING
+        + message.images().len() * IMAGE
         + match message {
-            Message::User { text, .. } => text.len(),
+            Message::User { text, .. } | Message::Attachment(Attachment { text, .. }) => text.len(),
             Message::Assistant(reply) => {
                 let calls =
                     reply.calls.iter().map(|call| FRAMING + call.name.len() + object_size(&call.input));
                 reply.text.len() + calls.sum::<usize>() + reply.native.as_ref().map_or(0, |n| n.json.len())
             }
-            Message::Result { result, .. } => result.for_model().len() + result.images.len() * IMAGE,
+            Message::Result { result, .. } => result.for_model().len(),
         }
 }
 
@@ -102,19 +103,24 @@ impl History {
 
     /// The next request, as it would be with the last turn's prompt and tools.
     pub fn report(&self) -> ContextReport {
-        let window = self.setup.as_ref().map_or(DEFAULT_WINDOW, |setup| setup.window);
+        self.report_with(self.setup.as_ref())
+    }
+
+    pub(crate) fn report_with(&self, setup: Option<&Setup>) -> ContextReport {
+        let (window, parts) = (setup.map_or(DEFAULT_WINDOW, |setup| setup.window), self.parts(setup));
+        let used_bytes = parts.iter().map(|part| part.bytes).sum();
         ContextReport {
             window,
             window_bytes: self.window_bytes(window),
-            used_bytes: self.used_bytes(),
-            estimated_tokens: (self.used_bytes() as f64 / self.bytes_per_token()) as usize,
-            parts: self.parts(),
+            used_bytes,
+            estimated_tokens: (used_bytes as f64 / self.bytes_per_token()) as usize,
+            parts,
         }
     }
 
-    fn parts(&self) -> Vec<Part> {
+    fn parts(&self, setup: Option<&Setup>) -> Vec<Part> {
         let mut sizes = BTreeMap::<(String, bool), usize>::new();
-        if let Some(Setup { system_bytes, tool_bytes, .. }) = self.setup {
+        if let Some(&Setup { system_bytes, tool_bytes, .. }) = setup {
             sizes.insert(("system prompt".into(), true), system_bytes);
             sizes.insert(("tool definitions".into(), true), tool_bytes);
         }
@@ -126,6 +132,7 @@ impl History {
                 Message::User { origin: Origin::Material(source), .. } => source.clone(),
                 Message::User { origin: Origin::Notice, .. } => "notices".into(),
                 Message::User { origin: Origin::Summary, .. } => "summary of earlier steps".into(),
+                Message::Attachment(attachment) => attachment.source.clone(),
                 Message::Assistant(_) => "replies and calls".into(),
                 Message::Result { tool, .. } => format!("{} results", text::line(tool, 40)),
             };
@@ -139,7 +146,7 @@ impl History {
 
     /// The error for a request that compaction cannot make fit.
     pub(crate) fn does_not_fit(&self, cause: &str) -> Fault {
-        let largest = self.parts().into_iter().filter(|part| part.required).take(4);
+        let largest = self.parts(self.setup.as_ref()).into_iter().filter(|part| part.required).take(4);
         let largest: Vec<_> = largest.map(|part| format!("{} ({} bytes)", part.name, part.bytes)).collect();
         Fault::new(CONTEXT_EXCEEDED, format!("{cause}. The largest parts are: {}", largest.join(", "))).hint(
             "Shorten them, start a new session, or use a larger context window and set contextTokens to it.",

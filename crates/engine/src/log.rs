@@ -25,6 +25,10 @@ pub(crate) struct Log {
 pub(crate) struct Audience(pub Option<Arc<dyn Observer>>);
 
 impl Audience {
+    pub fn wants(&self, progress: &Progress) -> bool {
+        self.0.as_ref().is_some_and(|observer| observer.wants(progress))
+    }
+
     pub fn tell(&self, progress: impl FnOnce() -> Progress) {
         if let Some(observer) = &self.0 {
             observer.observe(progress());

@@ -92,6 +92,7 @@ impl Engine {
         let tokens = self.charge(turn, &reply);
         logged.estimated_tokens = reply.usage.uncached_tokens().is_none().then_some(tokens);
         self.log.note(Event::ModelReplied(logged));
+        self.show_context();
         reply
     }
 

@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tenon_types::{
-    CancellationToken, Code, Event, Fault, Grant, Host, Material, Model, Observer, Progress, Recorder,
-    Secrets, Setup, Status, Stop, TurnId, TurnResult, text,
+    Attachment, CancellationToken, Code, Event, Fault, Grant, Host, Material, Model, Observer, Progress,
+    Recorder, Secrets, Setup, Status, Stop, TurnId, TurnResult, text,
 };
 
 use crate::compaction::Capacity;
 use crate::log::{Audience, Log};
 use crate::repetition::Repetition;
 use crate::settings::Spent;
-use crate::{History, Settings, Steering, context, injection};
+use crate::{ContextReport, History, Settings, Steering, context, injection};
 
 /// How often failed checks go back to the model, and how often it may go on with a reply that was cut.
 const CHANCES: u32 = 3;
@@ -64,7 +64,7 @@ pub struct Observations {
     pub suspected_injections: u32,
     /// Grants whose lack made a call fail.
     pub missing_grants: BTreeSet<Grant>,
-    /// Guidance and skills that were left out, and why.
+    /// Guidance, skills and attachments that were left out, and why.
     pub warnings: Vec<String>,
 }
 
@@ -91,7 +91,12 @@ impl From<Fault> for Halt {
     }
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
+    pub fn new(cancel: &'a CancellationToken) -> Self {
+        let (text, spent, repetition, seen) = Default::default();
+        Self { cancel, text, spent, repetition, seen, retry_after: None }
+    }
+
     pub fn go_on(&self) -> Result<(), Halt> {
         if self.cancel.is_cancelled() { Err(Halt::Cancelled) } else { Ok(()) }
     }
@@ -137,6 +142,17 @@ impl Engine {
         prompt: &str,
         cancel: &CancellationToken,
     ) -> Result<Outcome, Fault> {
+        self.submit_with(id, prompt, Vec::new(), cancel).await
+    }
+
+    /// [`Engine::submit`] with attachments, and a warning in place of each that could not be made.
+    pub async fn submit_with(
+        &mut self,
+        id: TurnId,
+        prompt: &str,
+        attachments: Vec<Result<Attachment, String>>,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome, Fault> {
         let started = Instant::now();
         self.log.healthy()?;
         let earlier = self.log.history.latest.as_ref().filter(|(latest, _)| *latest == id);
@@ -150,30 +166,32 @@ impl Engine {
         let goes_on = earlier.is_some();
         self.settle().await?;
         self.steering.open();
-        let mut turn = Turn {
-            cancel,
-            text: String::new(),
-            spent: Spent::default(),
-            repetition: Repetition::default(),
-            seen: Observations::default(),
-            retry_after: None,
-        };
+        let mut turn = Turn::new(cancel);
         let materials = self.add_materials(&mut turn).await;
         self.begin(id, if goes_on { "" } else { prompt });
         if goes_on {
             self.notify("Your turn was interrupted, and its background jobs may have ended. Go on from where you were.");
+        } else {
+            attachments.into_iter().for_each(|attachment| self.attach(&mut turn, attachment));
         }
         let end = match materials {
             Ok(()) => self.steps(&mut turn).await,
             Err(fault) => Err(fault.into()),
         };
         self.steering.close();
-        let result = self.finish(turn.text, end).await;
-        Ok(Outcome {
-            result,
-            observations: Observations { duration_ms: ms_since(started), ..turn.seen },
-            retry_after: turn.retry_after,
-        })
+        Ok(self.finish(turn, end, started).await)
+    }
+
+    /// What the next request would hold.
+    pub fn context(&self) -> ContextReport {
+        self.log.history.report_with(Some(&self.setup()))
+    }
+
+    /// From the next turn on, this model answers, with the settings as `change` leaves them.
+    pub fn set_model(&mut self, model: Box<dyn Model>, change: impl FnOnce(&mut Settings)) {
+        change(&mut self.settings);
+        (self.model, self.capacity) = (model, Capacity::new(&self.settings));
+        self.log.history.counted = None;
     }
 
     async fn steps(&mut self, turn: &mut Turn<'_>) -> Result<(), Halt> {
@@ -219,15 +237,19 @@ impl Engine {
         }
     }
 
-    fn begin(&mut self, turn_id: TurnId, prompt: &str) {
+    fn setup(&self) -> Setup {
         let Settings { system, model, grants, .. } = &self.settings;
-        let setup = Setup {
+        Setup {
             model: model.clone(),
             grants: grants.clone(),
             window: self.capacity.window(),
             system_bytes: system.len(),
             tool_bytes: context::tools_size(self.host.tools()),
-        };
+        }
+    }
+
+    fn begin(&mut self, turn_id: TurnId, prompt: &str) {
+        let setup = self.setup();
         if self.log.history.setup.as_ref().is_some_and(|last| last.grants != setup.grants) {
             let flags: Vec<_> = setup.grants.iter().map(|grant| grant.flag()).collect();
             let flags = if flags.is_empty() { "none: you can only read".into() } else { flags.join(" ") };
@@ -240,12 +262,24 @@ impl Engine {
         self.log.note(Event::Notice { text: format!("[Tenon] {text}") });
     }
 
+    fn warn(&self, turn: &mut Turn<'_>, warning: String) {
+        self.log.audience.tell(|| Progress::Warning(warning.clone()));
+        turn.seen.warnings.push(warning);
+    }
+
+    fn attach(&mut self, turn: &mut Turn<'_>, attachment: Result<Attachment, String>) {
+        match attachment {
+            Ok(mut attachment) => {
+                turn.seen.suspected_injections += u32::from(injection::mark(&mut attachment.text));
+                self.log.note(Event::Attached(attachment));
+            }
+            Err(warning) => self.warn(turn, warning),
+        }
+    }
+
     async fn add_materials(&mut self, turn: &mut Turn<'_>) -> Result<(), Fault> {
         let materials = self.log.during(self.host.materials()).await?;
-        for warning in materials.warnings {
-            self.log.audience.tell(|| Progress::Warning(warning.clone()));
-            turn.seen.warnings.push(warning);
-        }
+        materials.warnings.into_iter().for_each(|warning| self.warn(turn, warning));
         for Material { source, mut text } in materials.changed {
             let suspect = injection::mark(&mut text);
             if self.log.history.material(&source).is_none_or(|(_, current)| current != text) {
@@ -279,7 +313,7 @@ impl Engine {
         Ok((!failed.is_empty()).then_some(FailedChecks(failed)))
     }
 
-    async fn finish(&mut self, text: String, end: Result<(), Halt>) -> TurnResult {
+    async fn finish(&mut self, turn: Turn<'_>, end: Result<(), Halt>, started: Instant) -> Outcome {
         let (status, error) = match end {
             Ok(()) => (Status::Completed, None),
             Err(Halt::Cancelled) => (Status::Cancelled, None),
@@ -288,7 +322,12 @@ impl Engine {
         };
         let changed_files = self.log.during(self.host.finish_turn()).await;
         let (steps, usage) = self.log.history.turn.as_ref().map(|t| (t.steps, t.usage)).unwrap_or_default();
-        self.log.finish(TurnResult { status, text, steps, changed_files, usage, error }).await
+        let result = TurnResult { status, text: turn.text, steps, changed_files, usage, error };
+        Outcome {
+            result: self.log.finish(result).await,
+            observations: Observations { duration_ms: ms_since(started), ..turn.seen },
+            retry_after: turn.retry_after,
+        }
     }
 }
 

@@ -11,8 +11,9 @@ pub mod tool;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use commands::{CommandSettings, Level, Reviewed};
-pub use files::{has_secret_name, is_env_file};
+pub use files::{has_secret_name, is_env_file, project_files};
 pub use local::{CatalogEntry, HostSettings, LocalHost, ToolName};
+pub use project::SkillSummary;
 pub use scope::Scope;
 
 /// No critical section in this crate leaves its value half changed.

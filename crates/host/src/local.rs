@@ -1,5 +1,7 @@
 //! The host on this machine: one catalog, one permission check, and one way out for every result.
 
+mod user;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -233,6 +235,10 @@ impl Host for LocalHost {
         }
 
         self.release(result)
+    }
+
+    async fn output(&self) -> String {
+        self.commands.live.next().await
     }
 
     async fn check(&self, command: &str, cancel: &CancellationToken) -> ToolResult {

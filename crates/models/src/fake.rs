@@ -9,8 +9,9 @@ const HELP: &str = "Fake model only supports deterministic prompts: 'read <path>
 
 pub(crate) fn reply(request: &ModelRequest<'_>) -> Reply {
     // Project text may follow the prompt or result that is to be answered.
-    let is_material =
-        |message: &&Message| matches!(message, Message::User { origin: Origin::Material(_), .. });
+    let is_material = |message: &&Message| {
+        matches!(message, Message::User { origin: Origin::Material(_), .. } | Message::Attachment(_))
+    };
     let outcome = match request.messages.iter().rfind(|message| !is_material(message)) {
         Some(Message::User { text, .. }) if request.tool_use == ToolUse::Auto => {
             call(text.trim(), request.tools)

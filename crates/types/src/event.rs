@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Fault, Grants, Intent, Material, Reply, ToolResult, TurnId, Usage};
+use crate::{Attachment, Call, CallId, Fault, Grants, Intent, Material, Reply, ToolResult, TurnId, Usage};
 
 /// One entry of a session's log. The history that a model sees is a function of these alone.
 ///
@@ -19,6 +19,10 @@ pub enum Event {
         setup: Setup,
     },
     Material(Material),
+    /// Comes with the turn's prompt.
+    Attached(Attachment),
+    /// The turn is this one `Bash` call of the user's own, and asks no model. Its prompt is `!` and the command.
+    UserCalled(Call),
     Steered(Steer),
     /// A word from Tenon to the model.
     Notice {
@@ -79,9 +83,9 @@ pub enum Window {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "stage", rename_all = "snake_case")]
 pub enum Compaction {
-    /// The tool results before this position lose their images, and their text beyond `keep` bytes.
+    /// The results and attachments before this position lose their images, and their text beyond `keep` bytes.
     DropOutput { before: usize, keep: usize },
-    /// The tool results before this position lose their images.
+    /// The results and attachments before this position lose their images.
     DropImages { before: usize },
     /// The steps before this position give way to a summary. Prompts and materials stay.
     Summary { before: usize, text: String, usage: Usage },
@@ -130,6 +134,17 @@ pub enum Progress {
     Scheduled(Vec<Slot>),
     /// A call of the last reply is taken up.
     CallBegan(CallId),
+    /// More of what a running command prints, about 30 times a second at most. It is for showing a tail:
+    /// parts of long output are missing, as may the last lines be, which the call's result has.
+    Output {
+        call_id: CallId,
+        text: String,
+    },
+    /// How full the window is, after a reply or a compaction.
+    Context {
+        used_bytes: usize,
+        window_bytes: usize,
+    },
     /// The text since the last request is void, and the request is made again.
     Retry {
         attempt: u32,
@@ -143,6 +158,13 @@ pub enum Progress {
     },
     /// Something was left out, and the turn goes on.
     Warning(String),
+}
+
+impl Progress {
+    /// Whether it only serves a display that redraws.
+    pub fn is_fleeting(&self) -> bool {
+        matches!(self, Self::Output { .. } | Self::Context { .. })
+    }
 }
 
 /// A call's place in the schedule. The calls of one wave run at once.

@@ -25,6 +25,12 @@ pub trait Host: Send + Sync {
     /// really happened. The future is always awaited to its end.
     async fn run(&self, call: &Call, intent: &Intent, cancel: &CancellationToken) -> ToolResult;
 
+    /// Waits until the running command has printed more, and gives that, masked and cut. A host keeps no
+    /// such output until it is first asked. The future may be dropped.
+    async fn output(&self) -> String {
+        std::future::pending().await
+    }
+
     /// Runs one of the user's checks, which has passed if the result has no error.
     async fn check(&self, command: &str, cancel: &CancellationToken) -> ToolResult;
 
@@ -94,6 +100,21 @@ pub struct Material {
     pub source: String,
     /// Ready for the model.
     pub text: String,
+}
+
+/// A file, a folder's listing, a skill or a command's output that the user puts before the model. It is
+/// user-level and grants nothing, and compaction treats it like a tool result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attachment {
+    /// Names it for people.
+    pub source: String,
+    /// Ready for the model, and never blank.
+    pub text: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<FileState>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -22,7 +22,9 @@ pub use event::{
     Compaction, Event, Observer, Progress, Recorder, Setup, Slot, Status, Steer, TurnResult, Window,
 };
 pub use fault::{Code, Fault};
-pub use host::{FileIntent, FileState, Host, Image, Intent, Material, Materials, ToolResult, ToolSpec};
+pub use host::{
+    Attachment, FileIntent, FileState, Host, Image, Intent, Material, Materials, ToolResult, ToolSpec,
+};
 pub use id::{CallId, CommitId, Digest, SessionId, TurnId};
 pub use message::{Call, Message, Native, Origin, Reply, Stop};
 pub use model::{Category, Model, ModelError, ModelProgress, ModelRequest, ToolUse};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, Object, ToolResult, Usage};
+use crate::{Attachment, CallId, Image, Object, ToolResult, Usage};
 
 /// One entry of the history. Every call of a reply is followed by its result, in call order, before
 /// any other message.
@@ -14,6 +14,7 @@ pub enum Message {
         origin: Origin,
         text: String,
     },
+    Attachment(Attachment),
     /// Has text or calls, or both.
     Assistant(Reply),
     Result {
@@ -21,6 +22,16 @@ pub enum Message {
         tool: String,
         result: ToolResult,
     },
+}
+
+impl Message {
+    pub fn images(&self) -> &[Image] {
+        match self {
+            Self::Attachment(Attachment { images, .. })
+            | Self::Result { result: ToolResult { images, .. }, .. } => images,
+            Self::User { .. } | Self::Assistant(_) => &[],
+        }
+    }
 }
 
 /// Who wrote a user-level message. Providers are not told; compaction decides by it what to keep.

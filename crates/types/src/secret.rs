@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
@@ -35,9 +36,12 @@ impl fmt::Debug for Secret {
 pub struct Secrets {
     /// Longest first, so that a secret which holds another is masked whole.
     known: Vec<Known>,
+    /// Replaces this set once more has been learnt, so that reading takes no lock.
+    newer: OnceLock<Box<Self>>,
+    tall: OnceLock<Option<Box<Self>>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Known {
     value: Secret,
     mask: String,
@@ -71,6 +75,10 @@ impl Secrets {
     }
 
     fn add(&mut self, value: String, mask: String, is_provider_key: bool) {
+        if let Some(newer) = self.newer.get_mut() {
+            return newer.add(value, mask, is_provider_key);
+        }
+        self.tall.take();
         match self.known.iter_mut().find(|known| known.value.0 == value) {
             Some(known) => known.is_provider_key |= is_provider_key,
             None => {
@@ -78,6 +86,27 @@ impl Secrets {
                 self.known.insert(at, Known { value: Secret(value), mask, is_provider_key });
             }
         }
+    }
+
+    /// Adds secrets for everyone who shares this value.
+    pub fn learn(&self, more: &Self) {
+        let (mut all, latest) = (Self::default(), self.latest());
+        for Known { value, mask, is_provider_key } in latest.known.iter().chain(more.known()) {
+            all.add(value.0.clone(), mask.clone(), *is_provider_key);
+        }
+        if all.known != latest.known
+            && let Err(all) = latest.newer.set(all.into())
+        {
+            self.learn(&all);
+        }
+    }
+
+    fn latest(&self) -> &Self {
+        self.newer.get().map_or(self, |newer| newer.latest())
+    }
+
+    fn known(&self) -> &[Known] {
+        &self.latest().known
     }
 
     /// Whether a variable or header is named like a secret.
@@ -145,17 +174,17 @@ impl Secrets {
     /// how many bytes it took.
     fn mask_into(&self, masked: &mut String, text: &str, until: usize) -> usize {
         let find = |known: &Known, from: usize| text[from..].find(&known.value.0).map(|at| from + at);
-        let mut next: Vec<_> = self.known.iter().map(|known| find(known, 0)).collect();
+        let mut next: Vec<_> = self.known().iter().map(|known| find(known, 0)).collect();
         let mut done = 0;
         while let Some((at, index)) =
             next.iter().zip(0..).filter_map(|(at, index)| Some(((*at)?, index))).min()
             && at < until
         {
-            let known: &Known = &self.known[index];
+            let known: &Known = &self.known()[index];
             masked.push_str(&text[done..at]);
             masked.push_str(&known.mask);
             done = at + known.value.0.len();
-            for (at, known) in next.iter_mut().zip(&self.known) {
+            for (at, known) in next.iter_mut().zip(self.known()) {
                 if at.is_some_and(|at| at < done) {
                     *at = find(known, done);
                 }
@@ -166,24 +195,29 @@ impl Secrets {
     }
 
     pub fn holds_secret(&self, text: &str) -> bool {
-        self.known.iter().any(|known| text.contains(&known.value.0))
+        self.known().iter().any(|known| text.contains(&known.value.0))
     }
 
     pub fn holds_provider_key(&self, text: &str) -> bool {
-        self.known.iter().any(|known| known.is_provider_key && text.contains(&known.value.0))
+        self.known().iter().any(|known| known.is_provider_key && text.contains(&known.value.0))
     }
 
     /// The masks of the known secrets that stand in `text`.
     pub fn masks_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> {
-        self.known.iter().map(|known| known.mask.as_str()).filter(move |mask| text.contains(mask))
+        self.known().iter().map(|known| known.mask.as_str()).filter(move |mask| text.contains(mask))
     }
 
     /// For text that is shown by line number: the same secrets, in either line ending, with masks that
     /// fill as many lines as they hide. `None` if no secret has a line break.
-    pub fn keeping_lines(&self) -> Option<Self> {
-        self.known.iter().find(|known| known.value.0.contains('\n'))?;
+    pub fn keeping_lines(&self) -> Option<&Self> {
+        let latest = self.latest();
+        latest.tall.get_or_init(|| latest.with_tall_masks().map(Box::new)).as_deref()
+    }
+
+    fn with_tall_masks(&self) -> Option<Self> {
+        self.known().iter().find(|known| known.value.0.contains('\n'))?;
         let mut kept = Self::default();
-        for Known { value: Secret(value), mask, is_provider_key } in &self.known {
+        for Known { value: Secret(value), mask, is_provider_key } in self.known() {
             let mask = mask.clone() + &"\n".repeat(value.matches('\n').count());
             let unix = value.replace("\r\n", "\n");
             for value in [value.clone(), unix.replace('\n', "\r\n"), unix] {
@@ -197,7 +231,7 @@ impl Secrets {
     pub fn hidden_in(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         let (mut hidden, mut base) = (Vec::new(), 0);
         for chunk in bytes.utf8_chunks() {
-            for known in &self.known {
+            for known in self.known() {
                 // The `:` and `@` around a password in a URL stay visible.
                 let rim = usize::from(known.mask.starts_with(':'));
                 let found = chunk.valid().match_indices(&known.value.0);
@@ -212,7 +246,7 @@ impl Secrets {
     /// The length of the longest secret. Whoever cuts text before masking keeps this much more, and
     /// drops it afterwards, so that no part of a secret is left at the cut.
     pub fn longest(&self) -> usize {
-        self.known.first().map_or(0, |known| known.value.0.len())
+        self.known().first().map_or(0, |known| known.value.0.len())
     }
 }
 
@@ -252,7 +286,7 @@ impl StreamMask {
         let held = self.held.as_str();
         let may_grow = |rest: &str| {
             secrets
-                .known
+                .known()
                 .iter()
                 .any(|known| known.value.0.len() > rest.len() && known.value.0.starts_with(rest))
         };
@@ -310,6 +344,18 @@ mod tests {
         secrets.add_variable("PEM_KEY", "first line\nsecond line");
         let masked = secrets.keeping_lines().unwrap().mask("a first line\r\nsecond line b").into_owned();
         assert_eq!(masked, "a [masked:PEM_KEY]\n b");
+    }
+
+    #[test]
+    fn what_is_learnt_later_is_masked_in_every_form() {
+        let (mut secrets, mut more) = (secrets(), Secrets::default());
+        secrets.add_variable("PEM_KEY", "first line\nsecond line");
+        assert_eq!(secrets.keeping_lines().unwrap().mask("new-key-0123"), "new-key-0123");
+        more.add_provider_key("NEW", &Secret::new("new-key-0123"));
+        secrets.learn(&more);
+        for secrets in [&secrets, secrets.keeping_lines().unwrap()] {
+            assert_eq!(secrets.mask("new-key-0123 sk-0123456789"), "[masked:NEW] [masked:KEY]");
+        }
     }
 
     #[test]

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tenon_engine::OnToolFailure;
+use tenon_engine::{Budget, OnToolFailure};
 use tenon_models::{Adapter, Endpoint, ModelOptions, Preset, Providers, is_loopback};
-use tenon_types::{Code, Fault, Model, Secret, Secrets, Window, text};
+use tenon_types::{Code, Fault, Model, Object, Secret, Secrets, Window, text};
 use url::Url;
 
 use super::fields::ModelFields;
-use super::{Config, MODEL_TIMEOUT_MS, file, invalid};
+use super::{Config, MAX_STEPS, MODEL_TIMEOUT_MS, PROVIDER_FIELDS, Source, file, invalid, provider};
 
 pub const NO_MODEL: Code = Code::new("no_model");
 pub const MISSING_KEY: Code = Code::new("missing_key");
@@ -105,7 +105,38 @@ impl Chain {
 impl Config {
     /// What all sessions of the process share.
     pub fn providers(&self) -> Providers {
-        Providers::new(self.fields.rate_limit.unwrap_or_default())
+        self.providers.get_or_init(|| Providers::new(self.fields.rate_limit.unwrap_or_default())).clone()
+    }
+
+    /// This configuration with another model. `PROVIDER/NAME` picks a preset, which gets no other endpoint's
+    /// key or headers. Any other name stays on the present endpoint.
+    pub fn with_model(&self, name: &str) -> Result<Self, Fault> {
+        let (mut config, mut name) = (self.clone(), name.trim().to_owned());
+        if name.is_empty() {
+            return Err(invalid("The model's name is empty").hint("Write it as PROVIDER/NAME."));
+        }
+        let present = self.chosen_preset();
+        match provider(&name).filter(|preset| self.presets().contains_key(preset)) {
+            Some(preset) if Some(&preset) == present.as_ref() => {}
+            Some(_) => config
+                .values
+                .retain(|field, _| field != "adapter" && !PROVIDER_FIELDS.contains(&field.as_str())),
+            None => {
+                name = present
+                    .filter(|_| name != "fake")
+                    .map_or(name.clone(), |preset| format!("{preset}/{name}"))
+            }
+        }
+        config.overlay(Object::from_iter([("model".into(), name.into())]), Source::Flag, &self.home)?;
+        Ok(config)
+    }
+
+    pub(crate) fn budget(&self) -> Budget {
+        Budget {
+            steps: self.fields.max_steps.map_or(MAX_STEPS, u32::from),
+            tokens: self.fields.max_tokens.map(u64::from),
+            cost: self.fields.max_cost,
+        }
     }
 
     /// The built-in presets and the user's, which may replace them.

@@ -14,6 +14,7 @@ mod validate;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 pub use endpoints::{Chain, Credential, Link, MISSING_KEY, NO_MODEL, PlainHttp};
 pub use fields::{Fields, PROVIDER_FIELDS};
@@ -24,6 +25,7 @@ pub use report::Report;
 pub use roles::{Access, Role, RoleFields};
 use serde::Serialize;
 use serde_json::Value;
+use tenon_models::Providers;
 use tenon_types::{Code, Fault, Object};
 use validate::{Kind, Problem};
 
@@ -122,17 +124,22 @@ impl Flag {
 }
 
 /// Checked values, with absolute paths.
+#[derive(Clone)]
 pub struct Config {
     pub fields: Fields,
     pub environment: Environment,
     /// It need not exist.
     pub file: PathBuf,
     pub home: PathBuf,
+    /// The executable that sets sandboxes up, by `tenon_sandbox::run_if_helper`. The default is this one.
+    pub helper: PathBuf,
     /// Further folders that are as private as `home`.
     pub(crate) hidden: Vec<PathBuf>,
     values: BTreeMap<String, (Value, Source)>,
     /// Each `credentialRef` that a stronger source replaced. Its key is still a secret.
     shadowed_keys: Vec<String>,
+    /// Made on first use, and shared with every copy.
+    providers: Arc<OnceLock<Providers>>,
 }
 
 impl Config {
@@ -163,8 +170,18 @@ impl Config {
             (from_flags.collect::<Result<_, Fault>>()?, Source::Flag, here),
         ];
         let home = environment.tenon_home()?;
-        let (fields, hidden, values, shadowed_keys) = Default::default();
-        let mut config = Self { fields, environment, file: path, home, hidden, values, shadowed_keys };
+        let (fields, hidden, values, shadowed_keys, providers) = Default::default();
+        let mut config = Self {
+            fields,
+            environment,
+            file: path,
+            home,
+            helper: tenon_sandbox::default_helper(),
+            hidden,
+            values,
+            shadowed_keys,
+            providers,
+        };
         for (values, source, base) in layers {
             config.overlay(values, source, &base)?;
         }

@@ -111,7 +111,7 @@ impl Config {
         Ok(Some((configured, self.link(fields, http)?.endpoint)))
     }
 
-    fn chosen_preset(&self) -> Option<String> {
+    pub(super) fn chosen_preset(&self) -> Option<String> {
         let (provider, _) = self.fields.model.as_ref()?.split_once('/')?;
         self.fields.adapter.is_none().then(|| provider.trim().to_lowercase())
     }

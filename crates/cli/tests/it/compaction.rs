@@ -3,7 +3,7 @@
 use serde_json::json;
 use tenon_testkit::{Answer, Api, Request, ScriptedModel};
 
-use crate::world::{ALL, World, bash, call, holds, lacks, read};
+use crate::world::{ALL, PIXEL, World, bash, call, holds, lacks, read};
 
 /// A model that takes `steps` steps, and answers requests for a summary in the given way.
 fn worker(steps: usize, step: fn(usize) -> Answer, summary: Answer) -> ScriptedModel {
@@ -152,7 +152,6 @@ fn the_window_of_a_local_server_is_asked_for() {
 
 #[test]
 fn only_the_newest_images_are_sent() {
-    const PIXEL: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89\0\0\0\nIDATx\x9cc\0\x01\0\0\x05\0\x01\r\n-\xb4\0\0\0\0IEND\xaeB`\x82";
     for api in Api::ALL {
         let mut world = World::new();
         world.api = api;

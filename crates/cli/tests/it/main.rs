@@ -10,6 +10,7 @@ mod durability;
 mod eval;
 mod faults;
 mod guidance;
+mod live;
 mod network;
 mod provider;
 mod run;

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tenon_testkit::{Answer, Api, Request, ScriptedModel};
 
 pub const KEY: &str = "sk-test-0123456789abcdefghij";
+pub const PIXEL: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89\0\0\0\nIDATx\x9cc\0\x01\0\0\x05\0\x01\r\n-\xb4\0\0\0\0IEND\xaeB`\x82";
 pub const ALL: &[&str] = &["--allow-write", "--allow-command"];
 
 pub struct World {

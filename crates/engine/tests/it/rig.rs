@@ -165,7 +165,9 @@ pub fn assert_valid(messages: &[Message]) {
     for message in messages {
         match message {
             Message::Result { call_id, .. } => assert_eq!(waiting.pop_front(), Some(call_id)),
-            Message::User { text, .. } => assert!(waiting.is_empty() && !text.trim().is_empty()),
+            Message::User { text, .. } | Message::Attachment(Attachment { text, .. }) => {
+                assert!(waiting.is_empty() && !text.trim().is_empty())
+            }
             Message::Assistant(reply) => {
                 assert!(waiting.is_empty() && (!reply.calls.is_empty() || !reply.text.trim().is_empty()));
                 assert!(reply.calls.iter().all(|call| !call.id.as_str().is_empty() && ids.insert(&call.id)));

@@ -55,6 +55,14 @@ impl Capture {
         let stderr = stderr.fit(limit - stdout.size().min(limit / 2));
         Output { stdout: stdout.fit(limit - stderr.len()), stderr }
     }
+
+    /// Both streams as one text, in which a progress bar's new state starts a line of its own.
+    pub fn take_for_display(&mut self, limit: usize) -> String {
+        let is_redrawn = |ends: &Ends| ends.redraws > 1 && ends.line == 0 && !ends.end.is_empty();
+        let start = if is_redrawn(&self.stdout) || is_redrawn(&self.stderr) { "\n" } else { "" };
+        let Output { stdout, stderr } = self.take(limit, false);
+        [start, &stdout, &stderr].concat()
+    }
 }
 
 /// One stream, without its middle.

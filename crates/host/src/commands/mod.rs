@@ -6,6 +6,7 @@ mod denied;
 mod environment;
 mod hints;
 mod jobs;
+mod live;
 mod outcome;
 mod reviewed;
 
@@ -58,6 +59,7 @@ pub struct Commands {
     /// Held while the sandbox starts or closes.
     changing: tokio::sync::Mutex<()>,
     jobs: jobs::Jobs,
+    pub(crate) live: live::Live,
 }
 
 /// A command that may run.
@@ -85,7 +87,7 @@ impl Commands {
     pub fn new(scope: Arc<Scope>, mut settings: CommandSettings) -> Result<Arc<Self>, Fault> {
         let reviewed = settings.reviewed.take().map(reviewed::Pinned::new).transpose()?.map(Arc::new);
         let (sandbox, changing, jobs) = Default::default();
-        Ok(Arc::new(Self { scope, settings, reviewed, sandbox, changing, jobs }))
+        Ok(Arc::new(Self { scope, settings, reviewed, sandbox, changing, jobs, live: live::Live::default() }))
     }
 
     /// `Bash` and `Job`, or `Command`.
@@ -179,10 +181,15 @@ impl Commands {
         let mut capture = Capture::new(self.scope.secrets.clone());
         let ending = match sandbox.spawn(&launch.request).await {
             Ok(running) => {
-                Ending::of(running, launch.timeout, cancel, |stream, bytes| capture.push(stream, bytes)).await
+                let output = |stream, bytes: &[u8]| {
+                    capture.push(stream, bytes);
+                    self.live.push(&self.scope.secrets, stream, bytes);
+                };
+                Ending::of(running, launch.timeout, cancel, output).await
             }
             Err(error) => Ending::Broken(error),
         };
+        self.live.clear();
         let output = capture.take(launch.output_limit, true);
         Outcome { launch: &launch, ending: Some(&ending), output }
             .into_result(&self.scope, Some(&sandbox))

@@ -12,6 +12,7 @@ mod guard;
 mod ignores;
 mod image;
 mod list;
+mod mention;
 mod nearest;
 pub(crate) mod place;
 mod read;
@@ -30,6 +31,7 @@ use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState,
 
 pub(crate) use self::guard::{Access, MEMORY};
 pub use self::guard::{has_secret_name, is_env_file};
+pub use self::mention::project_files;
 pub(crate) use self::survey::Stamp;
 use crate::lock;
 use crate::scope::Scope;
@@ -52,8 +54,6 @@ const WRITE_FAILED: Code = Code::new("write_failed");
 pub struct Files {
     scope: Arc<Scope>,
     denied: Gitignore,
-    /// The scope's secrets with masks that keep line numbers, if any has several lines.
-    tall_secrets: Option<Secrets>,
     /// Each file as the session last read or wrote it.
     seen: Mutex<HashMap<PathBuf, Digest>>,
     ignores: ignores::Cache,
@@ -63,7 +63,6 @@ impl Files {
     pub fn new(scope: Arc<Scope>) -> Result<Arc<Self>, Fault> {
         Ok(Arc::new(Self {
             denied: guard::denied_globs(&scope.denied_paths)?,
-            tall_secrets: scope.secrets.keeping_lines(),
             seen: Mutex::default(),
             ignores: ignores::Cache::default(),
             scope,
@@ -86,7 +85,7 @@ impl Files {
     }
 
     fn secrets(&self) -> &Secrets {
-        self.tall_secrets.as_ref().unwrap_or(&self.scope.secrets)
+        self.scope.secrets.keeping_lines().unwrap_or(&self.scope.secrets)
     }
 
     /// A path as the model reads it: from `cwd` where it lies in `root`, and on one line.

@@ -83,7 +83,7 @@ impl Files {
         let mut page = Page::default();
         if form.is_utf8() {
             // Masking starts early enough to see a secret that reaches into the page from above.
-            let margin = self.tall_secrets.as_ref().map_or(0, |secrets| secrets.longest() as u64);
+            let margin = self.scope.secrets.keeping_lines().map_or(0, |secrets| secrets.longest() as u64);
             page.last = skip_lines(&mut body, (first - 1).saturating_sub(margin))?;
         }
         let mut text = Masked::new(body, form, self.secrets());

@@ -87,7 +87,9 @@ impl<'a> Scanner<'a> {
         };
         // Masking is slow, so it is left for the files that need it, which are then searched as masked. A
         // line alone does not show whether it is part of a secret of several.
-        if found.saw_secret || self.files.tall_secrets.is_some() && !found.scan.lines.is_empty() {
+        if found.saw_secret
+            || self.files.scope.secrets.keeping_lines().is_some() && !found.scan.lines.is_empty()
+        {
             let (form, body) = Form::of(start);
             file.seek(SeekFrom::Start((length - body.len()) as u64))?;
             let body = BufReader::with_capacity(CHUNK, Cancellable(file, self.cancel));

@@ -71,24 +71,21 @@ impl Project {
             (Action::Inspect, path) => {
                 self.inspect(path.as_deref().filter(|path| !path.is_empty()).unwrap_or("."))
             }
-            (Action::LoadSkill, _) => {
-                let skill = self.skill(input.name)?;
-                let content = self.read(&skill.file, skill.owner)?.unwrap_or_default();
-                let body = skills::split(&content).map_or(content.as_str(), |(_, body)| body);
-                Ok(format!(
-                    "The skill {}, from {:?}:\n\n{}{}",
-                    skill.name,
-                    skill.file,
-                    self.page_of(body, page)?,
-                    other_files(&skill)
-                ))
-            }
+            (Action::LoadSkill, _) => self.load_skill(input.name, page),
             (Action::Reference, Some(path)) => {
                 self.page_of(&self.reference(&self.skill(input.name)?, &path)?, page)
             }
             (Action::Reference, None) => Err(Fault::new(Code::INVALID_INPUT, "`path` is missing")
                 .hint("Name a file in the skill's folder.")),
         }
+    }
+
+    pub(crate) fn load_skill(&self, name: Option<String>, page: usize) -> Result<String, Fault> {
+        let skill = self.skill(name)?;
+        let content = self.read(&skill.file, skill.owner)?.unwrap_or_default();
+        let body = skills::split(&content).map_or(content.as_str(), |(_, body)| body);
+        let (body, files) = (self.page_of(body, page)?, other_files(&skill));
+        Ok(format!("The skill {}, from {:?}:\n\n{body}{files}", skill.name, skill.file))
     }
 
     fn inspect(&self, path: &str) -> Result<String, Fault> {

@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tenon_types::{Code, Digest, Fault, Material, Materials};
 
 use self::skills::Skill;
+pub use self::skills::SkillSummary;
 use crate::files::{Access, Files, Stamp};
 use crate::lock;
 use crate::scope::Scope;

@@ -26,6 +26,13 @@ pub(super) struct Skill {
     pub owner: Owner,
 }
 
+/// What a user chooses a skill by.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SkillSummary {
+    pub name: String,
+    pub description: String,
+}
+
 /// Other fields, such as `allowed-tools`, have no effect.
 #[derive(Deserialize)]
 struct FrontMatter {
@@ -40,6 +47,11 @@ pub(super) fn is_skill_file(path: &Path) -> bool {
 }
 
 impl Project {
+    pub(crate) fn skill_summaries(&self) -> Vec<SkillSummary> {
+        let skills = self.find_skills(&mut Reading::default()).into_iter();
+        skills.map(|Skill { name, description, .. }| SkillSummary { name, description }).collect()
+    }
+
     /// By name. Of two with one name, the one nearer to `cwd` counts, and the user's own comes last.
     pub(super) fn find_skills(&self, reading: &mut Reading) -> Vec<Skill> {
         let nearest_first = self.folders_to_cwd().into_iter().rev();

@@ -1,7 +1,7 @@
 //! Requests in OpenAI's Chat Completions API, as its many other servers also take them.
 
 use serde_json::{Value, json};
-use tenon_types::{ModelRequest, Object};
+use tenon_types::{Image, ModelRequest, Object};
 
 use super::chat_reply::ChatReply;
 use super::parts::{Piece, arguments, with_extra};
@@ -81,7 +81,8 @@ fn input(target: &Target<'_>, inputs: Vec<Input<'_>>) -> Vec<Value> {
     let (mut items, mut pictures, mut texts) = (Vec::new(), Vec::new(), Vec::new());
     for input in inputs {
         match input {
-            Input::Text(text) => texts.push(text),
+            Input::Text(text) => texts.push((text, &[][..])),
+            Input::Pictures(text, images) => texts.push((text, images)),
             Input::Result { id, text, images, .. } => {
                 let id = names::chat_id(id);
                 items.push(json!({"role": "tool", "tool_call_id": id, "content": text}));
@@ -89,7 +90,7 @@ fn input(target: &Target<'_>, inputs: Vec<Input<'_>>) -> Vec<Value> {
                 for image in images {
                     pictures
                         .push(json!({"type": "text", "text": format!("An image from the result of {id}:")}));
-                    pictures.push(json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
+                    pictures.push(picture(image));
                 }
             }
         }
@@ -98,9 +99,22 @@ fn input(target: &Target<'_>, inputs: Vec<Input<'_>>) -> Vec<Value> {
         items.push(json!({"role": "user", "content": pictures}));
     }
     if target.quirks.roles_alternate && texts.len() > 1 {
-        items.push(json!({"role": "user", "content": texts.join("\n\n")}));
+        let (texts, images): (Vec<_>, Vec<_>) = texts.into_iter().unzip();
+        items.push(user(&texts.join("\n\n"), &images.concat()));
     } else {
-        items.extend(texts.iter().map(|text| json!({"role": "user", "content": text})));
+        items.extend(texts.into_iter().map(|(text, images)| user(text, images)));
     }
     items
+}
+
+fn user(text: &str, images: &[Image]) -> Value {
+    let content = match images {
+        [] => Value::from(text),
+        _ => [json!({"type": "text", "text": text})].into_iter().chain(images.iter().map(picture)).collect(),
+    };
+    json!({"role": "user", "content": content})
+}
+
+fn picture(image: &Image) -> Value {
+    json!({"type": "image_url", "image_url": {"url": data_url(image)}})
 }

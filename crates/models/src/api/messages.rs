@@ -1,7 +1,7 @@
 //! Anthropic's Messages API.
 
 use serde_json::{Value, json};
-use tenon_types::{Message, ModelRequest, Object, Stop, ToolUse, Usage};
+use tenon_types::{Image, Message, ModelRequest, Object, Stop, ToolUse, Usage};
 
 use super::parts::{Draft, Part, Piece, RawCall};
 use super::{Beat, Decoder, Dialect, Input, Target, Turn, list, names, present, text, tools};
@@ -52,7 +52,7 @@ impl Dialect for Messages {
     fn items(&self, target: &Target<'_>, turn: Turn<'_>, is_recent: bool) -> Vec<Value> {
         let (role, mut blocks): (_, Vec<_>) = match turn {
             Turn::Reply(pieces) => ("assistant", pieces.into_iter().map(reply_block).collect()),
-            Turn::Input(inputs) => ("user", inputs.into_iter().map(input_block).collect()),
+            Turn::Input(inputs) => ("user", inputs.into_iter().flat_map(input_blocks).collect()),
         };
         let Some(last) = blocks.last_mut() else { return Vec::new() };
         if is_recent && role == "user" {
@@ -106,28 +106,29 @@ fn reply_block(piece: Piece<'_>) -> Value {
     }
 }
 
-fn input_block(input: Input<'_>) -> Value {
+fn input_blocks(input: Input<'_>) -> Vec<Value> {
     match input {
-        Input::Text(text) => text_block(text),
+        Input::Text(text) => vec![text_block(text)],
+        Input::Pictures(text, images) => with_images(text, images),
         Input::Result { id, text, images, failed } => {
             // A result that is marked as an error may hold only text.
             let is_error = (failed && images.is_empty()).then_some(true);
-            let content = if images.is_empty() {
-                Value::from(text)
-            } else {
-                let images = images.iter().map(|image| {
-                    let source =
-                        json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
-                    json!({"type": "image", "source": source})
-                });
-                [text_block(&text)].into_iter().chain(images).collect()
-            };
+            let content =
+                if images.is_empty() { Value::from(text) } else { with_images(&text, images).into() };
             let id = names::plain_id(id);
-            present(
+            vec![present(
                 json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error}),
-            )
+            )]
         }
     }
+}
+
+fn with_images(text: &str, images: &[Image]) -> Vec<Value> {
+    let images = images.iter().map(|image| {
+        let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+        json!({"type": "image", "source": source})
+    });
+    [text_block(text)].into_iter().chain(images).collect()
 }
 
 #[derive(Default)]

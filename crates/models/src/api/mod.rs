@@ -8,13 +8,15 @@ mod parts;
 mod responses;
 
 use serde_json::{Value, json};
-use tenon_types::{CallId, Image, Message, ModelRequest, ToolResult, ToolSpec, ToolUse, Usage};
+use tenon_types::{Attachment, CallId, Image, Message, ModelRequest, ToolResult, ToolSpec, ToolUse, Usage};
 
 use self::parts::Piece;
 pub(crate) use self::parts::{Draft, last_restart, own_native};
 use crate::quirks::{Omissions, Quirks};
 use crate::reader::OnText;
 use crate::{Adapter, Endpoint};
+
+const REFUSED_ATTACHMENT: &str = "[The user attached an image, which is left out: the provider refused it.]";
 
 /// How one API writes a request and reads a reply.
 pub(crate) trait Dialect: Sync {
@@ -99,7 +101,14 @@ pub(crate) enum Turn<'a> {
 
 pub(crate) enum Input<'a> {
     Text(&'a str),
-    Result { id: &'a CallId, text: String, images: &'a [Image], failed: bool },
+    /// A text of the user's, with at least one image.
+    Pictures(&'a str, &'a [Image]),
+    Result {
+        id: &'a CallId,
+        text: String,
+        images: &'a [Image],
+        failed: bool,
+    },
 }
 
 impl<'a> Turn<'a> {
@@ -112,6 +121,11 @@ impl<'a> Turn<'a> {
         }
         let inputs = messages.iter().zip(position..).filter_map(|(message, position)| match message {
             Message::User { text, .. } => Some(Input::Text(text)),
+            Message::Attachment(Attachment { text, images, .. }) => Some(match images.is_empty() {
+                true => Input::Text(text),
+                false if position < target.omissions.images_before => Input::Text(REFUSED_ATTACHMENT),
+                false => Input::Pictures(text, images),
+            }),
             Message::Result { call_id, result, .. } => {
                 Some(Input::result(call_id, result, position >= target.omissions.images_before))
             }

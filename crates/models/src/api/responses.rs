@@ -1,7 +1,7 @@
 //! OpenAI's Responses API, used without state on the server.
 
 use serde_json::{Value, json};
-use tenon_types::{Digest, ModelRequest, Object, Stop, Usage};
+use tenon_types::{Digest, Image, ModelRequest, Object, Stop, Usage};
 
 use super::parts::{Draft, Part, Piece, RawCall, arguments, with_extra};
 use super::{
@@ -67,17 +67,19 @@ fn output_item(piece: Piece<'_>) -> Value {
 fn input_item(input: Input<'_>) -> Value {
     match input {
         Input::Text(text) => json!({"role": "user", "content": text}),
+        Input::Pictures(text, images) => json!({"role": "user", "content": content(text, images)}),
         Input::Result { id, text, images, .. } => {
-            let output = if images.is_empty() {
-                Value::from(text)
-            } else {
-                let images =
-                    images.iter().map(|image| json!({"type": "input_image", "image_url": data_url(image)}));
-                [json!({"type": "input_text", "text": text})].into_iter().chain(images).collect()
-            };
-            json!({"type": "function_call_output", "call_id": names::plain_id(id), "output": output})
+            json!({"type": "function_call_output", "call_id": names::plain_id(id), "output": content(&text, images)})
         }
     }
+}
+
+fn content(text: &str, images: &[Image]) -> Value {
+    if images.is_empty() {
+        return text.into();
+    }
+    let images = images.iter().map(|image| json!({"type": "input_image", "image_url": data_url(image)}));
+    [json!({"type": "input_text", "text": text})].into_iter().chain(images).collect()
 }
 
 /// A reply is built from whole items, and deltas only show its progress: llama.cpp does not say which

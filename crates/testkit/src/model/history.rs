@@ -233,6 +233,10 @@ impl Reader<'_> {
         for (index, block) in blocks.iter().enumerate() {
             match (role, text(&block["type"])) {
                 ("user", "text") => self.user(&block["text"], ["", ""]),
+                ("user", "image") => {
+                    self.close_calls();
+                    self.only_fields(block, "type source cache_control");
+                }
                 ("user", "tool_result") => {
                     let image_type = if block["is_error"] == true { "" } else { "image" };
                     self.result(&block["tool_use_id"], &block["content"], ["text", image_type]);

@@ -54,6 +54,10 @@ impl Observer for EventLines {
             let _ = out::json(&event).map_err(|error| self.1.set(error));
         }
     }
+
+    fn wants(&self, progress: &Progress) -> bool {
+        !progress.is_fleeting()
+    }
 }
 
 /// The model's words on stdout, and a line for each step on stderr.
@@ -91,6 +95,10 @@ impl Observer for StepLines {
                 steps.show(other);
             }
         }
+    }
+
+    fn wants(&self, progress: &Progress) -> bool {
+        !progress.is_fleeting()
     }
 }
 
