@@ -116,6 +116,12 @@ impl Narrator {
                 ("turn_started", None, line(prompt))
             }
             Event::Material(material) => ("material", None, line(&material.source)),
+            Event::Attached(attachment) => ("attached", None, line(&attachment.source)),
+            Event::UserCalled(call) => {
+                let name = text::line(&format!("{} {}", call.name, call.subject()), 80);
+                self.calls.insert(call.id.clone(), (name.clone(), at));
+                ("user_called", None, name)
+            }
             Event::Steered(steer) => ("steered", None, line(&steer.text)),
             Event::Notice { text } => ("notice", None, line(text)),
             Event::ModelRequested { step } => {
