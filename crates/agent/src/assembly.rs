@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tenon_engine::Settings;
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
-use tenon_host::{CommandSettings, HostSettings, LocalHost, Scope, ToolName};
-use tenon_types::{Code, Fault, Grant, Grants, Place, Secrets};
+use tenon_host::{CommandSettings, Gate, HostSettings, LocalHost, Scope, ToolName};
+use tenon_types::{Approver, Code, Fault, Grant, Grants, Place, Secrets};
 
 use crate::config::{Chain, Config, Credential, folder, invalid};
 use crate::{dotenv, prompt};
@@ -19,6 +19,12 @@ pub struct Authority {
     /// Further folders that are treated like the root.
     pub extra_dirs: Vec<PathBuf>,
     pub confinement: Confinement,
+}
+
+impl AsRef<Grants> for Authority {
+    fn as_ref(&self) -> &Grants {
+        &self.grants
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,7 +64,7 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
-    /// `checks` are commands that must pass before a turn counts as completed. The running executable
+    /// `checks` are commands that must pass before a turn counts as completed. [`Config::helper`]
     /// must call [`tenon_sandbox::run_if_helper`] first in its `main`.
     pub fn new(
         config: &Config,
@@ -67,7 +73,22 @@ impl Blueprint {
         authority: &Authority,
         checks: Vec<String>,
     ) -> Result<Self, Fault> {
-        Self::assemble(config, chain, place, authority, checks, None)
+        Self::assemble(config, chain, place, authority, checks, None, None)
+    }
+
+    /// A session that offers every tool, and asks the user for what a call lacks.
+    pub fn interactive(
+        config: &Config,
+        chain: &Chain,
+        place: &Place,
+        authority: &Authority,
+        approver: Arc<dyn Approver>,
+    ) -> Result<Self, Fault> {
+        let cannot_confine = authority.confinement.require_possible().is_err();
+        let confinement = if cannot_confine { Confinement::None } else { authority.confinement };
+        let gate = Gate::new(approver, &authority.grants, cannot_confine);
+        let authority = Authority { confinement, ..authority.clone() };
+        Self::assemble(config, chain, place, &authority, Vec::new(), None, Some(gate))
     }
 
     /// A session that has a place in a team.
@@ -78,7 +99,7 @@ impl Blueprint {
         authority: &Authority,
         post: Post,
     ) -> Result<Self, Fault> {
-        Self::assemble(config, chain, place, authority, Vec::new(), Some(post))
+        Self::assemble(config, chain, place, authority, Vec::new(), Some(post), None)
     }
 
     fn assemble(
@@ -88,13 +109,14 @@ impl Blueprint {
         authority: &Authority,
         checks: Vec<String>,
         post: Option<Post>,
+        gate: Option<Gate>,
     ) -> Result<Self, Fault> {
         let confined = authority.confinement == Confinement::Sandbox;
         if authority.grants.contains(&Grant::Command) || !checks.is_empty() {
             authority.confinement.require_possible()?;
         }
         let (role, tools) = post.map(|post| (post.prompt, post.tools)).unzip();
-        let (scope, host) = config.host_with(Some(chain), place, authority, tools)?;
+        let (scope, host) = config.build_host(Some(chain), place, authority, tools, gate)?;
         let fields = &config.fields;
         let settings = Settings {
             system: prompt::system(fields, role.as_deref(), &scope, confined, &checks),
@@ -129,6 +151,17 @@ impl Config {
         authority: &Authority,
         post_tools: Option<Vec<Arc<dyn Tool>>>,
     ) -> Result<(Arc<Scope>, LocalHost), Fault> {
+        self.build_host(chain, place, authority, post_tools, None)
+    }
+
+    fn build_host(
+        &self,
+        chain: Option<&Chain>,
+        place: &Place,
+        authority: &Authority,
+        post_tools: Option<Vec<Arc<dyn Tool>>>,
+        gate: Option<Gate>,
+    ) -> Result<(Arc<Scope>, LocalHost), Fault> {
         let fields = &self.fields;
         if fields.command.is_none()
             && fields
@@ -153,6 +186,7 @@ impl Config {
             backup_dir: resolved(self.state_dir().into()).join("backups"),
             extra_dirs,
             grants: authority.grants.clone(),
+            gate: gate.map(Arc::new),
             denied_paths: denied.clone(),
             denied_commands: denied,
             secrets: secrets.into(),

@@ -18,4 +18,4 @@ pub use config::{Chain, Config, Environment, PlainHttp};
 pub use discovery::{Found, discover};
 pub use local_server::{LocalServer, Pruning, ServerStatus, StartFailure};
 pub use session::{Agent, Binding, Prompt};
-pub use tenon_host::SkillSummary;
+pub use tenon_host::{Mode, Permissions, SkillSummary};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Steering};
 use tenon_host::scope::resolved;
-use tenon_host::{Level, LocalHost, Scope, SkillSummary};
+use tenon_host::{Level, LocalHost, Permissions, Scope, SkillSummary};
 use tenon_types::{
     CancellationToken, Fault, Grants, Host, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
 };
@@ -155,6 +155,10 @@ impl Agent {
         self.engine.steering()
     }
 
+    pub fn permissions(&self) -> Permissions {
+        self.host.permissions()
+    }
+
     /// Whether a process that its commands started may still be running.
     pub fn has_processes(&self) -> bool {
         self.host.has_processes()
@@ -167,7 +171,7 @@ impl Agent {
             cwd: self.scope.cwd.clone(),
             extra_dirs: self.scope.extra_dirs.clone(),
             tools: self.host.tools().iter().map(|tool| tool.name.clone()).collect(),
-            grants: self.scope.grants.clone(),
+            grants: self.permissions().grants(),
             sandbox: self.host.sandbox_level().await.unwrap_or(Level::Off),
         }
     }

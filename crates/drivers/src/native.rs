@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tenon_agent::{Agent, Blueprint, Chain, Confinement, Post};
 use tenon_engine::{History, OnToolFailure, Outcome, unknown_outcome};
-use tenon_host::tool::{Tool, blocking};
+use tenon_host::tool::{Proposal, Tool, blocking};
 use tenon_models::Providers;
 use tenon_store::{SessionLog, Store};
 use tenon_types::{
@@ -292,8 +292,8 @@ impl Tool for Lent {
         self.spec.clone()
     }
 
-    async fn prepare(&self, _: &Object) -> Result<Intent, ToolResult> {
-        Ok(if self.spec.read_only { Intent::Read } else { Intent::Opaque })
+    async fn prepare(&self, _: &Object) -> Result<Proposal, ToolResult> {
+        Ok(Proposal::from(if self.spec.read_only { Intent::Read } else { Intent::Opaque }))
     }
 
     async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {

@@ -67,10 +67,11 @@ impl Engine {
 
     async fn run_effect(&mut self, turn: &Turn<'_>, call: &Call) -> Result<ToolResult, Fault> {
         self.log.audience.tell(|| Progress::CallBegan(call.id.clone()));
-        let intent = match self.log.during(prepare(&*self.host, call)).await {
-            Ok(_) if turn.cancel.is_cancelled() => return Ok(cancelled().into()),
-            Ok(intent) => intent,
-            Err(refusal) => return Ok(refusal),
+        let prepared = turn.cancel.run_until_cancelled(prepare(&*self.host, call));
+        let intent = match self.log.during(prepared).await {
+            Some(Err(refusal)) => return Ok(refusal),
+            Some(Ok(intent)) if !turn.cancel.is_cancelled() => intent,
+            _ => return Ok(cancelled().into()),
         };
         if intent != Intent::Read {
             self.log.note(Event::CallStarted { call_id: call.id.clone(), intent: intent.clone() });

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tenon_types::{
-    Attachment, CancellationToken, Code, Event, Fault, Grant, Host, Material, Model, Observer, Progress,
-    Recorder, Secrets, Setup, Status, Stop, TurnId, TurnResult, text,
+    Attachment, CancellationToken, Code, Event, Fault, Grant, Host, Material, Model, Observer, Permitted,
+    Progress, Recorder, Secrets, Setup, Status, Stop, TurnId, TurnResult, text,
 };
 
 use crate::compaction::Capacity;
@@ -38,6 +38,8 @@ pub struct Engine {
     pub(crate) capacity: Capacity,
     pub(crate) log: Log,
     steering: Steering,
+    /// What the host last said of the grants, if it has words of its own for them.
+    permitted: Option<Permitted>,
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +119,7 @@ impl Engine {
             capacity: Capacity::new(&settings),
             settings,
             steering: Steering::default(),
+            permitted: None,
             log: Log::new(history, parts.recorder, Audience(parts.observer)),
         }
     }
@@ -250,7 +253,9 @@ impl Engine {
 
     fn begin(&mut self, turn_id: TurnId, prompt: &str) {
         let setup = self.setup();
-        if self.log.history.setup.as_ref().is_some_and(|last| last.grants != setup.grants) {
+        if self.permitted.is_none()
+            && self.log.history.setup.as_ref().is_some_and(|last| last.grants != setup.grants)
+        {
             let flags: Vec<_> = setup.grants.iter().map(|grant| grant.flag()).collect();
             let flags = if flags.is_empty() { "none: you can only read".into() } else { flags.join(" ") };
             self.notify(&format!("The user changed your permissions. The grants are now {flags}."));
@@ -280,6 +285,13 @@ impl Engine {
     async fn add_materials(&mut self, turn: &mut Turn<'_>) -> Result<(), Fault> {
         let materials = self.log.during(self.host.materials()).await?;
         materials.warnings.into_iter().for_each(|warning| self.warn(turn, warning));
+        if let Some(permitted) = materials.permitted.filter(|now| self.permitted.as_ref() != Some(now)) {
+            let text = format!("[Tenon] {}", permitted.text);
+            self.settings.grants = self.permitted.insert(permitted).grants.clone();
+            if self.log.history.material(Permitted::SOURCE).is_none_or(|(_, current)| current != text) {
+                self.log.note(Event::Material(Material { source: Permitted::SOURCE.into(), text }));
+            }
+        }
         for Material { source, mut text } in materials.changed {
             let suspect = injection::mark(&mut text);
             if self.log.history.material(&source).is_none_or(|(_, current)| current != text) {

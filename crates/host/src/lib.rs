@@ -4,6 +4,7 @@ mod changes;
 pub mod commands;
 pub mod files;
 mod local;
+mod permission;
 mod project;
 pub mod scope;
 pub mod tool;
@@ -13,6 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use commands::{CommandSettings, Level, Reviewed};
 pub use files::{has_secret_name, is_env_file, project_files};
 pub use local::{CatalogEntry, HostSettings, LocalHost, ToolName};
+pub use permission::{Gate, Mode, Permissions};
 pub use project::SkillSummary;
 pub use scope::Scope;
 

@@ -3,22 +3,24 @@
 mod user;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_types::{
-    Call, CancellationToken, Code, Fault, FileIntent, FileState, Grant, Host, Intent, Materials, ToolResult,
-    ToolSpec, async_trait, text,
+    Call, CallId, CancellationToken, Code, Fault, FileIntent, FileState, Grant, Host, Intent, Materials,
+    Permitted, ToolResult, ToolSpec, async_trait, text,
 };
 
 use crate::changes::Changes;
 use crate::commands::{CommandSettings, Commands, Level};
-use crate::files::Files;
+use crate::files::{FILE_CHANGED, Files};
+use crate::lock;
+use crate::permission::{Permissions, Permit};
 use crate::project::Project;
 use crate::scope::Scope;
-use crate::tool::Tool;
+use crate::tool::{Proposal, Tool};
 
 /// The most that a model gets of an error's own words.
 const MESSAGE_LIMIT: usize = 8 * 1024;
@@ -85,6 +87,8 @@ pub struct LocalHost {
     commands_write: bool,
     catalog: Vec<CatalogEntry>,
     offered: Vec<ToolSpec>,
+    /// For the effect that was prepared last. Effects take turns.
+    permit: Mutex<Option<(CallId, Permit)>>,
 }
 
 impl LocalHost {
@@ -94,16 +98,15 @@ impl LocalHost {
             settings.tools.as_ref().is_none_or(|names| names.iter().any(|name| name.covers(tool)))
         };
         let files = Files::new(Arc::clone(&scope))?;
-        let commands_write = settings.watches_commands
-            && (scope.grants.contains(&Grant::Write) || !settings.commands.confined);
+        let commands_write =
+            settings.watches_commands && (scope.can_get(Grant::Write) || !settings.commands.confined);
         let commands = Commands::new(Arc::clone(&scope), settings.commands)?;
         let project = Project::new(&scope, &files, settings.home, is_chosen);
         let tools = [files.tools(), commands.tools(), project.tools()].into_iter().flatten();
         let entry = |tool: Arc<dyn Tool>| CatalogEntry { spec: tool.spec(), needs: tool.needs(), tool };
         let chosen = tools.map(entry).filter(|entry| is_chosen(&entry.spec.name));
         let catalog: Vec<_> = chosen.chain(settings.further_tools.into_iter().map(entry)).collect();
-        let granted =
-            catalog.iter().filter(|entry| entry.needs.is_none_or(|grant| scope.grants.contains(&grant)));
+        let granted = catalog.iter().filter(|entry| entry.needs.is_none_or(|grant| scope.can_get(grant)));
         let offered = granted.map(|entry| entry.spec.clone()).collect();
         Ok(Self {
             changes: Changes::new(Arc::clone(&files)),
@@ -114,6 +117,7 @@ impl LocalHost {
             project,
             catalog,
             offered,
+            permit: Mutex::default(),
         })
     }
 
@@ -125,6 +129,10 @@ impl LocalHost {
     /// The level at which commands run, or would run.
     pub async fn sandbox_level(&self) -> Result<Level, Fault> {
         self.commands.level().await
+    }
+
+    pub fn permissions(&self) -> Permissions {
+        Permissions { scope: Arc::clone(&self.scope), commands: Arc::downgrade(&self.commands) }
     }
 
     pub fn has_processes(&self) -> bool {
@@ -144,7 +152,7 @@ impl LocalHost {
                 Fault::new(Code::UNKNOWN_TOOL, format!("There is no tool {:?}", text::line(&call.name, 80)));
             return Err(Box::new(fault.hint(format!("The tools are: {}.", names.join(", "))).into()));
         };
-        if let Some(grant) = entry.needs.filter(|grant| !self.scope.grants.contains(grant)) {
+        if let Some(grant) = entry.needs.filter(|grant| !self.scope.can_get(*grant)) {
             return Err(Box::new(crate::tool::lacks(grant, &call.name)));
         }
         if call
@@ -159,6 +167,52 @@ impl LocalHost {
             return Err(Box::new(fault.hint("Leave the key out.").into()));
         }
         Ok(&*entry.tool)
+    }
+
+    /// Validates a call, and works out all that it needs.
+    async fn propose(&self, tool: &dyn Tool, call: &Call) -> Result<Proposal, ToolResult> {
+        let mut proposal = tool.prepare(&call.input).await?;
+        match &proposal.intent {
+            Intent::Read => {}
+            Intent::File(file) if !self.can_record(&file.path) => {
+                let message =
+                    "The file's real name is not UTF-8 or holds a secret, so its change cannot be recorded";
+                return Err(Fault::new(Code::INVALID_INPUT, message)
+                    .hint("Change it with a command.")
+                    .into());
+            }
+            Intent::File(_) | Intent::Opaque => proposal.needs.extend(tool.needs()),
+        }
+        Ok(proposal)
+    }
+
+    async fn allow(&self, call: &Call) -> Result<Intent, ToolResult> {
+        let tool = self.admit(call).map_err(|refusal| *refusal)?;
+        let paths = ["path", "cwd"].into_iter().filter_map(|name| call.input.get(name)?.as_str());
+        paths.filter(|_| call.name != "ProjectContext").for_each(|path| self.project.touch(path));
+        let proposal = self.propose(tool, call).await?;
+        let permit = self.scope.decide(call, &proposal).await?;
+        if permit.was_asked && self.propose(tool, call).await? != proposal {
+            let message = "Not run: its file or folder changed while the user was being asked";
+            return Err(Fault::new(FILE_CHANGED, message).hint("Look again, then repeat the call.").into());
+        }
+        if proposal.intent != Intent::Read {
+            *lock(&self.permit) = Some((call.id.clone(), permit));
+        }
+        Ok(proposal.intent)
+    }
+
+    async fn carry_out(&self, call: &Call, intent: &Intent, cancel: &CancellationToken) -> ToolResult {
+        let run = match self.admit(call) {
+            Ok(tool) => tool.run(&call.input, intent, cancel),
+            Err(refusal) => return self.release(*refusal),
+        };
+        let result = if *intent == Intent::Opaque { self.watching(cancel, run).await } else { run.await };
+        if let (Intent::File(file), None) = (intent, &result.error) {
+            self.changes.add(file.path.clone());
+        }
+
+        self.release(result)
     }
 
     fn holds_key(&self, value: &Value) -> bool {
@@ -211,30 +265,16 @@ impl Host for LocalHost {
     }
 
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult> {
-        let tool = self.admit(call).map_err(|refusal| self.release(*refusal))?;
-        let paths = ["path", "cwd"].into_iter().filter_map(|name| call.input.get(name)?.as_str());
-        paths.filter(|_| call.name != "ProjectContext").for_each(|path| self.project.touch(path));
-        match tool.prepare(&call.input).await {
-            Ok(Intent::File(file)) if !self.can_record(&file.path) => {
-                let message =
-                    "The file's real name is not UTF-8 or holds a secret, so its change cannot be recorded";
-                Err(Fault::new(Code::INVALID_INPUT, message).hint("Change it with a command.").into())
-            }
-            prepared => prepared.map_err(|refusal| self.release(refusal)),
-        }
+        self.allow(call).await.map_err(|refusal| self.release(refusal))
     }
 
     async fn run(&self, call: &Call, intent: &Intent, cancel: &CancellationToken) -> ToolResult {
-        let run = match self.admit(call) {
-            Ok(tool) => tool.run(&call.input, intent, cancel),
-            Err(refusal) => return self.release(*refusal),
+        let Some(gate) = self.scope.gate.as_ref().filter(|_| *intent != Intent::Read) else {
+            return self.carry_out(call, intent, cancel).await;
         };
-        let result = if *intent == Intent::Opaque { self.watching(cancel, run).await } else { run.await };
-        if let (Intent::File(file), None) = (intent, &result.error) {
-            self.changes.add(file.path.clone());
-        }
-
-        self.release(result)
+        let permit = lock(&self.permit).take().filter(|(id, _)| *id == call.id).map(|(_, permit)| permit);
+        let stop = cancel.child_token();
+        gate.under(permit, cancel, &stop, self.carry_out(call, intent, &stop)).await
     }
 
     async fn output(&self) -> String {
@@ -251,11 +291,17 @@ impl Host for LocalHost {
 
     fn remember(&self, files: &[FileState], sources: &[&str]) {
         files.iter().for_each(|file| self.files.remember(file));
-        self.project.remember(sources);
+        // In a session that is not interactive, the project retracts them like any source that is gone.
+        let is_project = |source: &&str| self.scope.gate.is_none() || *source != Permitted::SOURCE;
+        self.project.remember(&sources.iter().copied().filter(is_project).collect::<Vec<_>>());
     }
 
     async fn materials(&self) -> Result<Materials, Fault> {
-        self.project.materials().await
+        let materials = self.project.materials().await?;
+        Ok(Materials {
+            permitted: self.scope.gate.as_ref().map(|gate| gate.permitted(&self.scope.grants)),
+            ..materials
+        })
     }
 
     async fn finish_turn(&self) -> Vec<PathBuf> {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use tenon_types::{Grants, Secrets};
 
+use crate::Gate;
+
 /// Fixed for the life of a host. Every path in it is absolute, with links resolved.
 #[derive(Clone, Debug)]
 pub struct Scope {
@@ -18,7 +20,10 @@ pub struct Scope {
     pub private: Vec<PathBuf>,
     /// A private folder for the old content of files that are written in place. Made on first use.
     pub backup_dir: PathBuf,
+    /// Those of the flags. In an interactive session, its mode says which grants are in force.
     pub grants: Grants,
+    /// Makes the session interactive.
+    pub gate: Option<Arc<Gate>>,
     /// Globs of paths that file tools always refuse. They read like lines of a `.gitignore` in `root`.
     pub denied_paths: Vec<String>,
     /// Starts of commands that are always refused.

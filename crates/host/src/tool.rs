@@ -1,24 +1,42 @@
 //! What every tool is to the host.
 
 use serde::de::DeserializeOwned;
-use tenon_types::{CancellationToken, Code, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait};
+use tenon_types::{
+    Action, CancellationToken, Code, Fault, Grant, Grants, Intent, Object, ToolResult, ToolSpec, async_trait,
+};
 
-/// One tool. The host checks its grant before `prepare`, refuses provider keys in its input, and masks
-/// and caps whatever it returns. A tool that cuts text itself masks it first.
+/// A valid call, which the host has yet to allow.
+#[derive(Debug, PartialEq)]
+pub struct Proposal {
+    pub intent: Intent,
+    /// The grants that this call needs beyond [`Tool::needs`].
+    pub needs: Grants,
+    /// What a user who is asked sees, unmasked. Without it they see the call itself.
+    pub action: Option<Action>,
+}
+
+impl From<Intent> for Proposal {
+    fn from(intent: Intent) -> Self {
+        Self { intent, needs: Grants::new(), action: None }
+    }
+}
+
+/// One tool. The host decides on its calls between `prepare` and `run`, refuses provider keys in its
+/// input, and masks and caps whatever it returns. A tool that cuts text itself masks it first.
 ///
 /// Neither method blocks the runtime.
 #[async_trait]
 pub trait Tool: Send + Sync {
     fn spec(&self) -> ToolSpec;
 
-    /// The grant without which the tool is not offered.
+    /// The grant that its effects need. Where nobody can be asked for it, the tool is not offered.
     fn needs(&self) -> Option<Grant> {
         None
     }
 
-    /// Validates and decides a call, and changes nothing. A read-only tool leaves that to `run`.
-    async fn prepare(&self, _input: &Object) -> Result<Intent, ToolResult> {
-        Ok(Intent::Read)
+    /// Validates a call, and changes nothing. A read-only tool leaves that to `run`.
+    async fn prepare(&self, _input: &Object) -> Result<Proposal, ToolResult> {
+        Ok(Intent::Read.into())
     }
 
     /// Carries out the call. It does nothing beyond `intent`, even if the world has changed since.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, CancellationToken, Digest, Fault, Grant, Object};
+use crate::{Call, CancellationToken, Digest, Fault, Grant, Grants, Object};
 
 /// Runs tools and decides what is allowed.
 ///
@@ -18,7 +18,8 @@ pub trait Host: Send + Sync {
     /// The tools offered to the model.
     fn tools(&self) -> &[ToolSpec];
 
-    /// Validates and decides a call, to any tool or none, and changes nothing.
+    /// Validates and decides a call, to any tool or none, and changes nothing. It may wait for the user,
+    /// so the future is dropped if the turn is cancelled.
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult>;
 
     /// Carries out a prepared call. On cancellation it stops what it started, and still returns what
@@ -122,6 +123,21 @@ pub struct Materials {
     pub changed: Vec<Material>,
     /// For the user: what was left out, and why.
     pub warnings: Vec<String>,
+    /// From a host whose grants can change while the session is live.
+    pub permitted: Option<Permitted>,
+}
+
+/// What a session may do now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Permitted {
+    pub grants: Grants,
+    /// For the model.
+    pub text: String,
+}
+
+impl Permitted {
+    /// The text is kept as the material of this source, so that it outlasts a compaction.
+    pub const SOURCE: &str = "permissions";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

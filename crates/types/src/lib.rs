@@ -23,7 +23,8 @@ pub use event::{
 };
 pub use fault::{Code, Fault};
 pub use host::{
-    Attachment, FileIntent, FileState, Host, Image, Intent, Material, Materials, ToolResult, ToolSpec,
+    Attachment, FileIntent, FileState, Host, Image, Intent, Material, Materials, Permitted, ToolResult,
+    ToolSpec,
 };
 pub use id::{CallId, CommitId, Digest, SessionId, TurnId};
 pub use message::{Call, Message, Native, Origin, Reply, Stop};

@@ -150,7 +150,7 @@ impl Host for Rig {
 
     async fn materials(&self) -> Result<Materials, Fault> {
         let rules = Material { source: "rules".into(), text: "the rules".into() };
-        Ok(Materials { changed: vec![rules], warnings: Vec::new() })
+        Ok(Materials { changed: vec![rules], ..Materials::default() })
     }
 
     async fn finish_turn(&self) -> Vec<PathBuf> {

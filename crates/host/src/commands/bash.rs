@@ -12,7 +12,7 @@ use tenon_types::{
 
 use super::{Commands, DEFAULT_TIMEOUT, LONGEST_TIMEOUT, Launch, denied, timeout};
 use crate::scope::Scope;
-use crate::tool::{Tool, blocking, parse};
+use crate::tool::{Proposal, Tool, blocking, parse};
 
 /// Linux takes no argument over 128 KiB.
 const LONGEST_COMMAND: usize = 128_000;
@@ -34,7 +34,8 @@ struct Input {
 
 impl Bash {
     async fn decide(&self, input: &Object) -> Result<Launch, Fault> {
-        let Input { command, cwd, timeout_ms, background, .. } = parse(input)?;
+        let (input, grants) = self.0.take_grants(input)?;
+        let Input { command, cwd, timeout_ms, background, .. } = parse(&input)?;
         let scope = self.0.scope.clone();
         check_command(&scope, &command)?;
         let timeout = timeout(timeout_ms, if background { LONGEST_TIMEOUT } else { DEFAULT_TIMEOUT })?;
@@ -42,7 +43,7 @@ impl Bash {
             Some(cwd) => blocking(move || folder(&scope, &cwd)).await??,
             None => scope.cwd.clone(),
         };
-        let mut launch = Launch::bash(&command, cwd, timeout);
+        let mut launch = Launch { grants, ..Launch::bash(&command, cwd, timeout) };
         launch.request.whole_tree = background;
         Ok(launch)
     }
@@ -88,7 +89,7 @@ fn folder(scope: &Scope, given: &str) -> Result<PathBuf, Fault> {
 #[async_trait]
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
+        self.0.offering_grants(ToolSpec {
             name: "Bash".into(),
             description: "Run a command with bash -c; returns its output and exit code. Each call is a new shell \
                 (cd and variables do not carry over) with no stdin or terminal, so use non-interactive flags. \
@@ -106,23 +107,20 @@ impl Tool for Bash {
                 "required": ["command"],
             }),
             read_only: false,
-        }
+        })
     }
 
     fn needs(&self) -> Option<Grant> {
         Some(Grant::Command)
     }
 
-    async fn prepare(&self, input: &Object) -> Result<Intent, ToolResult> {
-        self.decide(input).await?;
-        Ok(Intent::Opaque)
+    async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
+        Ok(self.0.propose(self.decide(input).await?))
     }
 
     async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
         match self.decide(input).await {
-            Ok(launch) if launch.request.whole_tree && !cancel.is_cancelled() => {
-                self.0.start_job(launch).await
-            }
+            Ok(launch) if launch.request.whole_tree => self.0.start_job(launch, cancel).await,
             Ok(launch) => self.0.run(launch, cancel).await,
             Err(fault) => fault.into(),
         }

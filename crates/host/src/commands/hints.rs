@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use rustix::fs::Access as Mode;
 use tenon_sandbox::{Access, Exit, Level, Sandbox};
-use tenon_types::{Grant, text};
+use tenon_types::{Grant, Grants, text};
 
+use super::Launch;
 use super::capture::Output;
 use crate::scope::{Scope, resolved};
 use crate::tool::blocking;
@@ -69,6 +70,7 @@ pub struct Hint {
 /// What the sandbox was like.
 struct Facts<'a> {
     scope: &'a Scope,
+    grants: &'a Grants,
     cwd: &'a Path,
     level: Level,
     unix_sockets: bool,
@@ -81,7 +83,7 @@ struct Facts<'a> {
 pub async fn explain(
     scope: &Arc<Scope>,
     sandbox: Option<&Sandbox>,
-    cwd: &Path,
+    launch: &Launch,
     output: &Output,
     exit: Option<Exit>,
 ) -> Option<Hint> {
@@ -93,11 +95,13 @@ pub async fn explain(
         return None;
     }
     let (scope, report, cwd, busy) =
-        (scope.clone(), sandbox.report().clone(), cwd.to_owned(), sandbox.is_busy());
+        (scope.clone(), sandbox.report().clone(), launch.request.cwd.clone(), sandbox.is_busy());
+    let grants = launch.grants.clone();
     let explain = move || {
         let (level, unix_sockets, access) =
             (report.level, report.unix_sockets, &|path: &Path| report.access(path));
-        Facts { scope: &scope, cwd: &cwd, level, unix_sockets, busy, exit, access }.explain(&lines)
+        Facts { scope: &scope, grants: &grants, cwd: &cwd, level, unix_sockets, busy, exit, access }
+            .explain(&lines)
     };
     blocking(explain).await.ok()?
 }
@@ -150,17 +154,33 @@ impl Facts<'_> {
         hints.min_by_key(|hint| hint.grant.is_none())
     }
 
+    fn needs(&self, grant: Grant, cause: &str) -> Option<Hint> {
+        Some(Hint { text: format!("{cause}. {}", self.way_to(grant)), grant: Some(grant) })
+    }
+
+    fn way_to(&self, grant: Grant) -> String {
+        if self.scope.gate.is_none() {
+            return format!("The user must pass {} to allow this.", grant.flag());
+        }
+        let mut asked = self.grants - &self.scope.for_commands();
+        asked.insert(grant);
+        format!(
+            "To ask the user for this, call again with \"grants\": {}, leaving out any part that already ran.",
+            serde_json::json!(asked)
+        )
+    }
+
     fn explain_line(&self, sign: Sign, line: &str) -> Option<Hint> {
-        let offline = !self.scope.grants.contains(&Grant::Network);
+        let offline = !self.grants.contains(&Grant::Network);
         match sign {
             Sign::NoNetwork | Sign::NoListener if offline && self.level == Level::Basic => {
-                needs(Grant::Network, "commands have no network, not even localhost")
+                self.needs(Grant::Network, "commands have no network, not even localhost")
             }
-            Sign::NoNetwork if offline => needs(Grant::Network, "commands have no network"),
-            Sign::NoListener if offline && !self.busy => note(
-                "localhost is private to this session. A server outside it can be reached only if the user passes \
-                 --allow-network.",
-            ),
+            Sign::NoNetwork if offline => self.needs(Grant::Network, "commands have no network"),
+            Sign::NoListener if offline && !self.busy => note(format!(
+                "localhost is private to this session. A server outside it takes the network. {}",
+                self.way_to(Grant::Network)
+            )),
             Sign::NoSockets if !self.unix_sockets => {
                 note("on this kernel commands cannot open Unix sockets. Only --no-sandbox allows them.")
             }
@@ -173,7 +193,7 @@ impl Facts<'_> {
 
     fn explain_path(&self, sign: Sign, path: &Path) -> Option<Hint> {
         let (access, shown) = ((self.access)(path), text::line(&path.to_string_lossy(), 200));
-        let granted = |grant| self.scope.grants.contains(&grant);
+        let granted = |grant| self.grants.contains(&grant);
         let in_project = self.scope.folders().any(|folder| path.starts_with(folder));
         let in_git = path.components().any(|part| part.as_os_str() == ".git");
         let is_settings =
@@ -211,8 +231,8 @@ impl Facts<'_> {
             Access::Read if in_git && (granted(Grant::Git) || is_settings) => {
                 note("Git's hooks and configuration are read-only. Use `git -c name=value …` for a setting.")
             }
-            Access::Read if in_git => needs(Grant::Git, ".git is read-only"),
-            Access::Read if in_project => needs(Grant::Write, "the project is read-only"),
+            Access::Read if in_git => self.needs(Grant::Git, ".git is read-only"),
+            Access::Read if in_project => self.needs(Grant::Write, "the project is read-only"),
             Access::Hidden | Access::List if exists && sign != Sign::ReadOnly => note(format!(
                 "{shown} is hidden from commands. The user can list it in the setting sandbox.read, or pass --add-dir \
                  to have it treated like the project."
@@ -224,13 +244,6 @@ impl Facts<'_> {
             _ => None,
         }
     }
-}
-
-fn needs(grant: Grant, cause: &str) -> Option<Hint> {
-    Some(Hint {
-        text: format!("{cause}. The user must pass {} to allow this.", grant.flag()),
-        grant: Some(grant),
-    })
 }
 
 fn note(text: impl Into<String>) -> Option<Hint> {
@@ -253,8 +266,16 @@ mod tests {
         let scope = super::super::test_scope(&top.path().join("app"));
         let access = &|path: &Path| if path.starts_with(&scope.root) { Access::Read } else { Access::Hidden };
         let exit = Some(Exit::Code(exit));
-        let facts =
-            Facts { scope: &scope, cwd: &scope.cwd, level, unix_sockets: true, busy: false, exit, access };
+        let facts = Facts {
+            scope: &scope,
+            grants: &scope.grants,
+            cwd: &scope.cwd,
+            level,
+            unix_sockets: true,
+            busy: false,
+            exit,
+            access,
+        };
         facts.explain(&suspicious_lines(&stderr.replace("$T", top.path().to_str().unwrap()), ""))
     }
 

@@ -77,20 +77,24 @@ impl Jobs {
 }
 
 impl Commands {
-    pub(super) async fn start_job(&self, launch: Launch) -> ToolResult {
-        let started = async {
-            if self.jobs.running().len() >= MOST_RUNNING {
-                let message = format!("{MOST_RUNNING} jobs are running, which is the limit");
-                return Err(Fault::new(Code::INVALID_INPUT, message).hint("Stop one with Job first."));
-            }
-            let sandbox = self.sandbox().await?;
-            let running = sandbox.spawn(&launch.request).await.map_err(super::unavailable)?;
-            Ok((Arc::downgrade(&sandbox), running))
-        };
-        let (sandbox, running) = match started.await {
+    pub(super) async fn start_job(&self, mut launch: Launch, cancel: &CancellationToken) -> ToolResult {
+        if self.jobs.running().len() >= MOST_RUNNING {
+            let message = format!("{MOST_RUNNING} jobs are running, which is the limit");
+            let fault = Fault::new(Code::INVALID_INPUT, message).hint("Stop one with Job first.");
+            return outcome::not_started(&launch, fault);
+        }
+        let started = match self.sandbox(&mut launch).await {
+            Ok(started) if cancel.is_cancelled() => return started.abandon(super::cancelled()).await.into(),
             Ok(started) => started,
             Err(fault) => return outcome::not_started(&launch, fault),
         };
+        let running = match started.sandbox.spawn(&launch.request).await {
+            Ok(running) => running,
+            Err(error) => {
+                return outcome::not_started(&launch, started.abandon(super::unavailable(error)).await);
+            }
+        };
+        let (sandbox, is_apart) = (Arc::downgrade(&started.sandbox), started.own().is_some());
         let capture = Mutex::new(Capture::new(self.scope.secrets.clone()));
         let (stop, ending, ended) = Default::default();
         let job = Arc::new(Job { launch, sandbox, capture, stop, ending, ended });
@@ -104,7 +108,9 @@ impl Commands {
         tokio::spawn(async move {
             let _ended = job.ended.drop_guard_ref();
             let keep = |stream, bytes: &[u8]| lock(&job.capture).push(stream, bytes);
-            let _ = job.ending.set(Ending::of(running, job.launch.timeout, &job.stop, keep).await);
+            let ending = Ending::of(running, job.launch.timeout, &job.stop, keep).await;
+            let own = job.sandbox.upgrade().filter(|_| is_apart);
+            let _ = job.ending.set(ending.closing(own.as_deref()).await);
         });
         result
     }

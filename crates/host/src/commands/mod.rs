@@ -9,6 +9,7 @@ mod jobs;
 mod live;
 mod outcome;
 mod reviewed;
+mod sandboxes;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -17,14 +18,14 @@ use std::time::Duration;
 
 pub use reviewed::{Effect, Reviewed, ReviewedSpec};
 pub use tenon_sandbox::Level;
-use tenon_sandbox::{Policy, Request, Sandbox};
-use tenon_types::{CancellationToken, Code, Fault, Grant, ToolResult, text};
+use tenon_sandbox::Request;
+use tenon_types::{Action, CancellationToken, Code, Fault, Grants, Intent, ToolResult, text};
 
 use self::capture::Capture;
 use self::outcome::{Ending, Outcome};
 use crate::lock;
 use crate::scope::Scope;
-use crate::tool::{Tool, blocking};
+use crate::tool::{Proposal, Tool};
 
 const SANDBOX_UNAVAILABLE: Code = Code::new("sandbox_unavailable");
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -55,8 +56,10 @@ pub struct Commands {
     scope: Arc<Scope>,
     settings: CommandSettings,
     reviewed: Option<Arc<reviewed::Pinned>>,
-    sandbox: Mutex<Option<Arc<Sandbox>>>,
-    /// Held while the sandbox starts or closes.
+    sandboxes: Mutex<Vec<sandboxes::Started>>,
+    /// Git files that were restored when processes were ended, of which the user has yet to learn.
+    restored: Mutex<Vec<PathBuf>>,
+    /// Held while a sandbox starts or closes.
     changing: tokio::sync::Mutex<()>,
     jobs: jobs::Jobs,
     pub(crate) live: live::Live,
@@ -71,6 +74,8 @@ struct Launch {
     /// What to do if that was too short.
     timeout_hint: &'static str,
     output_limit: usize,
+    /// Those that it asks for. Once it has a sandbox, all that it has.
+    grants: Grants,
 }
 
 impl Launch {
@@ -78,7 +83,14 @@ impl Launch {
         let arguments = vec!["-c".into(), "--".into(), command.into()];
         let request = Request { program: "bash".into(), arguments, cwd, grace: GRACE, ..Request::default() };
         let timeout_hint = "Raise timeout_ms, or set background if it is meant to keep running.";
-        Self { shown: command.into(), request, timeout, timeout_hint, output_limit: text::RESULT_LIMIT }
+        Self {
+            shown: command.into(),
+            request,
+            timeout,
+            timeout_hint,
+            output_limit: text::RESULT_LIMIT,
+            grants: Grants::new(),
+        }
     }
 }
 
@@ -86,8 +98,17 @@ impl Commands {
     /// Starts nothing. It validates the reviewed specs and notes which files they name.
     pub fn new(scope: Arc<Scope>, mut settings: CommandSettings) -> Result<Arc<Self>, Fault> {
         let reviewed = settings.reviewed.take().map(reviewed::Pinned::new).transpose()?.map(Arc::new);
-        let (sandbox, changing, jobs) = Default::default();
-        Ok(Arc::new(Self { scope, settings, reviewed, sandbox, changing, jobs, live: live::Live::default() }))
+        let (sandboxes, restored, changing, jobs) = Default::default();
+        Ok(Arc::new(Self {
+            scope,
+            settings,
+            reviewed,
+            sandboxes,
+            restored,
+            changing,
+            jobs,
+            live: live::Live::default(),
+        }))
     }
 
     /// `Bash` and `Job`, or `Command`.
@@ -106,77 +127,20 @@ impl Commands {
         self.run(Launch { timeout_hint: "Find out what makes the check hang.", ..launch }, cancel).await
     }
 
-    /// The level of the running sandbox, or else the one that it would get.
-    pub async fn level(&self) -> Result<Level, Fault> {
-        let known = lock(&self.sandbox).as_ref().map(|sandbox| sandbox.report().level);
-        match known {
-            Some(level) => Ok(level),
-            None if !self.settings.confined => Ok(Level::Off),
-            None => Ok(tenon_sandbox::probe(&self.settings.helper).await.map_err(unavailable)?.level),
-        }
-    }
-
-    /// Whether a command, a background job or a process that one left behind may be running.
-    pub fn is_busy(&self) -> bool {
-        lock(&self.sandbox).as_ref().is_some_and(|sandbox| sandbox.is_busy())
-    }
-
-    /// Ends the jobs and the sandbox, and waits for that. If Git's hooks or configuration then had to
-    /// be restored, it gives a notice for the user.
-    pub async fn close(&self) -> Option<String> {
-        let _changing = self.changing.lock().await;
-        let mut restored = self.jobs.stop_all().await;
-        let sandbox = lock(&self.sandbox).clone()?;
-        restored.extend(sandbox.close().await);
-        outcome::restored_note(&restored)
-    }
-
-    /// The running sandbox, or a new one.
-    async fn sandbox(&self) -> Result<Arc<Sandbox>, Fault> {
-        let _changing = self.changing.lock().await;
-        let last = lock(&self.sandbox).clone();
-        match last {
-            Some(sandbox) if sandbox.is_alive() => return Ok(sandbox),
-            Some(dead) => drop(dead.close().await),
-            None => {}
-        }
-        let (policy, env) =
-            (self.policy().await?, environment::for_commands(&self.settings, &self.scope.secrets));
-        let sandbox =
-            Arc::new(Sandbox::start(&self.settings.helper, &policy, env).await.map_err(unavailable)?);
-        *lock(&self.sandbox) = Some(sandbox.clone());
-        Ok(sandbox)
-    }
-
-    async fn policy(&self) -> Result<Policy, Fault> {
-        let scope = self.scope.clone();
-        let granted = |grant| self.scope.grants.contains(&grant);
-        let executables = self.reviewed.iter().flat_map(|pinned| pinned.executables());
-        Ok(Policy {
-            unconfined: !self.settings.confined,
-            folders: scope.folders().cloned().collect(),
-            write: granted(Grant::Write),
-            git: granted(Grant::Git),
-            network: granted(Grant::Network),
-            read: self.settings.read.iter().cloned().chain(executables).collect(),
-            private: scope.private.clone(),
-            denied: if self.settings.confined && !scope.denied_paths.is_empty() {
-                blocking(move || denied::paths(&scope)).await?
-            } else {
-                Vec::new()
-            },
-            newest_landlock: None,
-        })
+    fn propose(&self, Launch { shown, request, grants, .. }: Launch) -> Proposal {
+        let action = Action::Command { command: shown, cwd: request.cwd, confined: self.settings.confined };
+        Proposal { intent: Intent::Opaque, needs: grants, action: Some(action) }
     }
 
     /// Runs a command to its end.
-    async fn run(&self, launch: Launch, cancel: &CancellationToken) -> ToolResult {
-        let sandbox = match self.sandbox().await {
-            Ok(sandbox) => sandbox,
+    async fn run(&self, mut launch: Launch, cancel: &CancellationToken) -> ToolResult {
+        let started = match self.sandbox(&mut launch).await {
+            Ok(started) => started,
             Err(fault) => return outcome::not_started(&launch, fault),
         };
+        let sandbox = &started.sandbox;
         if cancel.is_cancelled() {
-            return Fault::new(Code::TOOL_CANCELLED, "Cancelled before the command started").into();
+            return started.abandon(cancelled()).await.into();
         }
         let mut capture = Capture::new(self.scope.secrets.clone());
         let ending = match sandbox.spawn(&launch.request).await {
@@ -190,11 +154,16 @@ impl Commands {
             Err(error) => Ending::Broken(error),
         };
         self.live.clear();
+        let ending = ending.closing(started.own()).await;
         let output = capture.take(launch.output_limit, true);
         Outcome { launch: &launch, ending: Some(&ending), output }
-            .into_result(&self.scope, Some(&sandbox))
+            .into_result(&self.scope, Some(sandbox))
             .await
     }
+}
+
+fn cancelled() -> Fault {
+    Fault::new(Code::TOOL_CANCELLED, "Cancelled before the command started")
 }
 
 fn unavailable(error: tenon_sandbox::Error) -> Fault {
@@ -223,7 +192,8 @@ fn test_scope(root: &std::path::Path) -> Scope {
         root,
         extra_dirs: Vec::new(),
         private: Vec::new(),
-        grants: [Grant::Command].into(),
+        grants: [tenon_types::Grant::Command].into(),
+        gate: None,
         denied_paths: Vec::new(),
         denied_commands: vec!["git push".into()],
         secrets: Arc::new(secrets),

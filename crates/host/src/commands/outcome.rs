@@ -36,6 +36,17 @@ impl Ending {
         }
     }
 
+    /// Ends the sandbox that the command had to itself, with whatever it left behind.
+    pub async fn closing(mut self, own: Option<&Sandbox>) -> Self {
+        if let Some(sandbox) = own {
+            let restored = sandbox.close().await;
+            if let Self::Ran { finished, .. } = &mut self {
+                finished.restored.extend(restored);
+            }
+        }
+        self
+    }
+
     pub fn exit(&self) -> Option<Exit> {
         match self {
             Self::Ran { finished, .. } => Some(finished.exit),
@@ -87,8 +98,7 @@ impl Outcome<'_> {
         if let (Some(Ending::Broken(Error::Spawn(_))), Some(fault)) = (ending, &error) {
             return not_started(launch, fault.clone());
         }
-        let hint =
-            hints::explain(scope, sandbox, &launch.request.cwd, &output, ending.and_then(Ending::exit)).await;
+        let hint = hints::explain(scope, sandbox, launch, &output, ending.and_then(Ending::exit)).await;
         let missing_grant = hint.as_ref().and_then(|hint| hint.grant);
         let mut text = output.text();
         for note in hint

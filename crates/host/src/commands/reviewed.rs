@@ -15,7 +15,7 @@ use tenon_types::{
 };
 
 use super::{Commands, DEFAULT_TIMEOUT, GRACE, LONGEST_TIMEOUT, Launch, denied};
-use crate::tool::{Tool, blocking, parse};
+use crate::tool::{Proposal, Tool, blocking, parse};
 
 const INVALID_CONFIGURATION: Code = Code::new("invalid_configuration");
 const VARIABLES: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
@@ -150,7 +150,8 @@ struct Input {
 
 impl Command {
     async fn decide(&self, input: &Object) -> Result<Launch, ToolResult> {
-        let Input { executable, argv } = parse(input)?;
+        let (input, mut grants) = self.commands.take_grants(input)?;
+        let Input { executable, argv } = parse(&input)?;
         let (scope, settings) = (&self.commands.scope, &self.pinned.settings);
         let refusal = |message: &str, hint: &str| Fault::new(Code::PERMISSION_DENIED, message).hint(hint);
         let mut specs = settings.specs.iter().zip(&self.pinned.files);
@@ -161,10 +162,11 @@ impl Command {
                     "Copy executable and argv from the tool's description.",
                 )
             })?;
-        if spec.effect == Effect::Write && !scope.grants.contains(&Grant::Write) {
+        if spec.effect == Effect::Write && !scope.can_get(Grant::Write) {
             let fault = refusal("That command changes files", "The user must pass --allow-write.");
             return Err(ToolResult { missing_grant: Some(Grant::Write), ..fault.into() });
         }
+        grants.extend((spec.effect == Effect::Write).then_some(Grant::Write));
         let shown =
             std::iter::once(&executable).chain(&argv).map(|word| quote(word)).collect::<Vec<_>>().join(" ");
         denied::check_command(&scope.denied_commands, &shown)?;
@@ -184,6 +186,7 @@ impl Command {
         Ok(Launch {
             shown,
             request,
+            grants,
             timeout: settings.timeout_ms.map_or(DEFAULT_TIMEOUT, Duration::from_millis),
             timeout_hint: "Only the user can raise command.timeoutMs.",
             output_limit: settings.max_output_bytes.map_or(text::RESULT_LIMIT, |bytes| bytes as usize),
@@ -200,7 +203,7 @@ fn quote(word: &str) -> String {
 impl Tool for Command {
     fn spec(&self) -> ToolSpec {
         let specs: Vec<_> = self.pinned.settings.specs.iter().map(|spec| json!(spec).to_string()).collect();
-        ToolSpec {
+        self.commands.offering_grants(ToolSpec {
             name: "Command".into(),
             description: format!(
                 "Run a command that the user has reviewed; returns its output and exit code. There is no shell. \
@@ -213,15 +216,15 @@ impl Tool for Command {
                 "required": ["executable", "argv"],
             }),
             read_only: false,
-        }
+        })
     }
 
     fn needs(&self) -> Option<Grant> {
         Some(Grant::Command)
     }
 
-    async fn prepare(&self, input: &Object) -> Result<Intent, ToolResult> {
-        self.decide(input).await.map(|_| Intent::Opaque)
+    async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
+        self.decide(input).await.map(|launch| self.commands.propose(launch))
     }
 
     async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
@@ -278,7 +281,7 @@ mod tests {
         let prepare = async |argv: &[&str]| {
             tool.prepare(json!({"executable": script, "argv": argv}).as_object().unwrap()).await
         };
-        assert_eq!(prepare(&["a b"]).await, Ok(Intent::Opaque));
+        assert_eq!(prepare(&["a b"]).await.unwrap().intent, Intent::Opaque);
         for argv in [&["a", "b"][..], &["a b", "more"], &[]] {
             assert_eq!(prepare(argv).await.unwrap_err().error.unwrap().code, Code::PERMISSION_DENIED);
         }

@@ -9,7 +9,7 @@ use tenon_types::{CancellationToken, Fault, Grant, Intent, Object, ToolResult, T
 use self::Kind::{Flag, Number, Required, Text};
 use super::change::{Plan, Refusal};
 use super::{Files, go_on, invalid};
-use crate::tool::{Tool, blocking, parse};
+use crate::tool::{Proposal, Tool, blocking, parse};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -171,11 +171,11 @@ impl<I: Input> Tool for FileTool<I> {
         matches!(self.work, Work::Change(_)).then_some(Grant::Write)
     }
 
-    async fn prepare(&self, input: &Object) -> Result<Intent, ToolResult> {
-        let Work::Change(plan) = self.work else { return Ok(Intent::Read) };
+    async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
+        let Work::Change(plan) = self.work else { return Ok(Intent::Read.into()) };
         let (files, input) = (self.files.clone(), self.input(input)?);
-        let plan = blocking(move || plan(&files, &input)).await?;
-        plan.map(|plan| Intent::File(plan.intent)).map_err(|refusal| *refusal.0)
+        let proposal = blocking(move || plan(&files, &input).map(|plan| files.propose(plan))).await?;
+        proposal.map_err(|refusal| *refusal.0)
     }
 
     async fn run(&self, input: &Object, intent: &Intent, cancel: &CancellationToken) -> ToolResult {

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 use serde::Deserialize;
 use serde_json::json;
-use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState, Grant, Intent, ToolResult};
+use tenon_types::{
+    Action, CancellationToken, Code, Digest, Fault, FileIntent, FileState, Grant, Intent, ToolResult,
+};
 
 use super::commit::{changed_meanwhile, check_writable};
 use super::encoding::Form;
@@ -16,12 +18,21 @@ use super::view::{count, line_breaks};
 use super::{
     Access, DECODE_ERROR, FILE_CHANGED, FILE_LIMIT, Files, WRITE_FAILED, go_on, guard, invalid, lock,
 };
+use crate::tool::Proposal;
 
 const FILE_EXISTS: Code = Code::new("file_exists");
+
+/// The file of a change.
+pub(super) struct Target {
+    pub path: PathBuf,
+    is_memory: bool,
+}
 
 /// A change that has not been made yet.
 pub(super) struct Plan {
     pub intent: FileIntent,
+    is_memory: bool,
+    old: Option<Vec<u8>>,
     pub content: Vec<u8>,
     /// What the model is told once it is made.
     pub report: ToolResult,
@@ -36,9 +47,15 @@ pub(super) struct Input {
 }
 
 impl Plan {
-    pub fn new(path: PathBuf, old: Option<&[u8]>, content: Vec<u8>, report: ToolResult) -> Self {
-        let intent = FileIntent { path, before: old.map(Digest::of), after: Some(Digest::of(&content)) };
-        Self { intent, content, report }
+    pub fn new(
+        Target { path, is_memory }: Target,
+        old: Option<Vec<u8>>,
+        content: Vec<u8>,
+        report: ToolResult,
+    ) -> Self {
+        let intent =
+            FileIntent { path, before: old.as_ref().map(Digest::of), after: Some(Digest::of(&content)) };
+        Self { intent, is_memory, old, content, report }
     }
 }
 
@@ -53,7 +70,8 @@ impl<T: Into<ToolResult>> From<T> for Refusal {
 
 impl Files {
     pub(super) fn plan_write(&self, input: &Input) -> Result<Plan, Refusal> {
-        let path = self.target(&input.path, Access::Write)?;
+        let target = self.target(&input.path, Access::Write)?;
+        let path = target.path.clone();
         let shown = self.show(&path);
         let failed = |error| self.explain(&path, &error, WRITE_FAILED);
         let old = match self.place(&path).and_then(|place| place.file()) {
@@ -88,21 +106,37 @@ impl Files {
             ToolResult::ok(format!("{verb} {shown} ({}).", count(text.lines().count(), "line", "lines")));
         let bytes = input.content.len();
         let output = json!({"path": path.to_string_lossy(), "bytes": bytes, "overwritten": input.overwrite});
-        Ok(Plan::new(path, old.as_deref(), content, report.with_output(output)))
+        Ok(Plan::new(target, old, content, report.with_output(output)))
     }
 
     /// Resolves the path of a change, which must not be the project's memory without that grant.
-    pub(super) fn target(&self, given: &str, access: Access) -> Result<PathBuf, Refusal> {
+    pub(super) fn target(&self, given: &str, access: Access) -> Result<Target, Refusal> {
         let route = self.route(Path::new(given), access)?;
         if given.ends_with('/') {
             return Err(invalid(format!("{given} names a folder")).hint("Name a file.").into());
         }
-        if !self.scope.grants.contains(&Grant::MemoryWrite) && self.is_memory(&route) {
+        let is_memory = self.is_memory(&route);
+        if is_memory && !self.scope.can_get(Grant::MemoryWrite) {
             let fault = Fault::new(Code::PERMISSION_DENIED, format!("{given} is the project's memory"))
                 .hint(format!("Changing it needs {}.", Grant::MemoryWrite.flag()));
             return Err(ToolResult { missing_grant: Some(Grant::MemoryWrite), ..fault.into() }.into());
         }
-        Ok(route.path)
+        Ok(Target { path: route.path, is_memory })
+    }
+
+    pub(super) fn propose(&self, Plan { intent, is_memory, old, content, .. }: Plan) -> Proposal {
+        Proposal {
+            action: self.describe(&intent.path, old.as_deref(), Some(&content)),
+            needs: is_memory.then_some(Grant::MemoryWrite).into_iter().collect(),
+            intent: Intent::File(intent),
+        }
+    }
+
+    /// A change as text, if there is someone to show it to.
+    pub(crate) fn describe(&self, path: &Path, old: Option<&[u8]>, new: Option<&[u8]>) -> Option<Action> {
+        self.scope.gate.as_ref()?;
+        let text = |bytes: &[u8]| encoding_rs::UTF_8.decode(bytes).0.into_owned();
+        Some(Action::Change { path: path.into(), before: old.map(text), after: new.map(text) })
     }
 
     pub(super) fn check_changeable(&self, path: &Path) -> io::Result<()> {

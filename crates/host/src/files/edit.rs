@@ -41,7 +41,8 @@ impl Files {
         if input.find == input.replace {
             return Err(invalid("`find` and `replace` are the same, so nothing would change").into());
         }
-        let path = self.target(&input.path, Access::Edit)?;
+        let target = self.target(&input.path, Access::Edit)?;
+        let path = target.path.clone();
         let shown = self.show(&path);
         let failed = |error| self.explain(&path, &error, EDIT_FAILED);
         self.check_changeable(&path).map_err(failed)?;
@@ -77,12 +78,8 @@ impl Files {
         let which = if matches.len() > 1 { ". The first" } else { "" };
         let report = format!("Edited {shown}, {replacements}{which}:\n{}", self.excerpt(&new, first));
         let output = json!({"path": path.to_string_lossy(), "applied": true, "replacements": matches.len()});
-        Ok(Plan::new(
-            path,
-            Some(&old),
-            content,
-            ToolResult::ok(report.trim_end_matches('\n')).with_output(output),
-        ))
+        let report = ToolResult::ok(report.trim_end_matches('\n')).with_output(output);
+        Ok(Plan::new(target, Some(old), content, report))
     }
 
     fn masked(&self, text: &[u8]) -> String {

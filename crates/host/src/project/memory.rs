@@ -13,7 +13,7 @@ use tenon_types::{
 use super::{FILE_LIMIT, Project, Reading, decode, or_warn};
 use crate::files::{Access, FILE_CHANGED, FILE_TOO_LARGE, MEMORY};
 use crate::lock;
-use crate::tool::{Tool, blocking, lacks, parse};
+use crate::tool::{Proposal, Tool, blocking, lacks, parse};
 
 pub(super) const NAME: &str = "ProjectMemory";
 /// What the model may write. It fits one result, and every request carries it.
@@ -46,7 +46,7 @@ enum Action {
 #[async_trait]
 impl Tool for ProjectMemory {
     fn spec(&self) -> ToolSpec {
-        let may_write = self.0.scope.grants.contains(&Grant::MemoryWrite);
+        let may_write = self.0.scope.can_get(Grant::MemoryWrite);
         let (description, properties) = match may_write {
             true => (
                 "The project's notes for later sessions. Keep only lasting facts that the code does not show. \
@@ -66,14 +66,14 @@ impl Tool for ProjectMemory {
         ToolSpec { name: NAME.into(), description: description.into(), input_schema, read_only: !may_write }
     }
 
-    async fn prepare(&self, input: &Object) -> Result<Intent, ToolResult> {
+    async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
         let (project, input) = (Arc::clone(&self.0), parse::<Input>(input)?);
         match input.action {
-            Action::Read => Ok(Intent::Read),
-            _ if !project.scope.grants.contains(&Grant::MemoryWrite) => {
+            Action::Read => Ok(Intent::Read.into()),
+            _ if !project.scope.can_get(Grant::MemoryWrite) => {
                 Err(lacks(Grant::MemoryWrite, "Changing the memory"))
             }
-            _ => Ok(Intent::File(blocking(move || project.plan_memory(&input)).await??)),
+            _ => Ok(blocking(move || project.plan_memory(&input)).await??),
         }
     }
 
@@ -121,7 +121,7 @@ impl Project {
     }
 
     /// Without a hash, the memory must be as the model was last given it.
-    fn plan_memory(&self, input: &Input) -> Result<FileIntent, Fault> {
+    fn plan_memory(&self, input: &Input) -> Result<Proposal, Fault> {
         let (path, old) = self.memory_file(Access::Edit)?;
         let before = old.as_ref().map(Digest::of);
         let given = input.expected_sha256.as_deref().map(str::trim).filter(|hash| !hash.is_empty());
@@ -142,7 +142,7 @@ impl Project {
             }
             (Action::Replace, Some(content)) => {
                 self.files.check_new_text(content, old.as_deref().unwrap_or_default(), content.as_bytes())?;
-                Some(Digest::of(content))
+                Some(content.as_bytes())
             }
             (Action::Replace, None) => {
                 return Err(
@@ -154,7 +154,11 @@ impl Project {
             }
             _ => None,
         };
-        Ok(FileIntent { path, before, after })
+        Ok(Proposal {
+            action: self.files.describe(&path, old.as_deref(), after),
+            intent: Intent::File(FileIntent { path, before, after: after.map(Digest::of) }),
+            needs: [Grant::MemoryWrite].into(),
+        })
     }
 
     fn change_memory(&self, input: &Input, intent: &FileIntent) -> Result<ToolResult, Fault> {

@@ -189,7 +189,7 @@ impl Project {
         warnings.retain(|warning| warned.insert(warning.clone()));
         let texts = changed.iter_mut().flat_map(|Material { source, text }| [source, text]);
         texts.chain(&mut warnings).for_each(|text| self.scope.secrets.mask_in_place(text));
-        Ok(Materials { changed, warnings })
+        Ok(Materials { changed, warnings, permitted: None })
     }
 
     fn repository(&self) -> &Repository {

@@ -42,6 +42,7 @@ impl Project {
             private: Vec::new(),
             backup_dir: top.join("state/backups"),
             grants: [Grant::Write].into(),
+            gate: None,
             denied_paths: Vec::new(),
             denied_commands: Vec::new(),
             secrets: Arc::default(),
@@ -92,7 +93,7 @@ impl Project {
 
     fn prepare(&self, name: &str, input: &Value) -> FileIntent {
         match self.runtime.block_on(self.tool(name).prepare(input.as_object().unwrap())) {
-            Ok(Intent::File(intent)) => intent,
+            Ok(tenon_host::tool::Proposal { intent: Intent::File(intent), .. }) => intent,
             other => panic!("{other:?}"),
         }
     }
@@ -106,7 +107,7 @@ impl Project {
         let (tool, input) = (self.tool(name), input.as_object().unwrap());
         let result = self.runtime.block_on(async {
             match tool.prepare(input).await {
-                Ok(intent) => tool.run(input, &intent, &self.cancel).await,
+                Ok(proposal) => tool.run(input, &proposal.intent, &self.cancel).await,
                 Err(refusal) => refusal,
             }
         });

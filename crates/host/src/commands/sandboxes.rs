@@ -1,0 +1,164 @@
+//! A session's sandboxes: the one that its commands share, and one for each that got more than they do.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::json;
+use tenon_sandbox::{Level, Policy, Sandbox};
+use tenon_types::{Fault, Grant, Grants, Object, ToolSpec};
+
+use super::{Commands, Launch, denied, environment, outcome, unavailable};
+use crate::lock;
+use crate::tool::{blocking, parse};
+
+/// The argument by which a command asks for more.
+const GRANTS: &str = "grants";
+
+#[derive(Clone)]
+pub(super) struct Started {
+    pub sandbox: Arc<Sandbox>,
+    /// The grants with which commands share it. `None` if it ends with its one command.
+    pub shared: Option<Grants>,
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    #[serde(default)]
+    grants: Vec<Wider>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Wider {
+    Write,
+    Git,
+    Network,
+}
+
+impl Commands {
+    /// Where someone can be asked, a command's tool takes `grants`.
+    pub(super) fn offering_grants(&self, mut spec: ToolSpec) -> ToolSpec {
+        if self.scope.gate.is_some() && self.settings.confined {
+            spec.input_schema["properties"][GRANTS] = json!({
+                "type": "array",
+                "items": {"type": "string", "enum": ["write", "git", "network"]},
+                "description": "Asks the user for what the sandbox would block. The command then runs apart \
+                    from the others: it does not share their $TMPDIR or servers, and leaves no process behind",
+            });
+        }
+        spec
+    }
+
+    /// The other arguments, and the grants that a call asks for.
+    pub(super) fn take_grants<'a>(&self, input: &'a Object) -> Result<(Cow<'a, Object>, Grants), Fault> {
+        if self.scope.gate.is_none() {
+            return Ok((Cow::Borrowed(input), Grants::new()));
+        }
+        let asked = parse::<Asked>(input)?.grants.into_iter().filter(|_| self.settings.confined);
+        let grants = asked.map(|grant| match grant {
+            Wider::Write => Grant::Write,
+            Wider::Git => Grant::Git,
+            Wider::Network => Grant::Network,
+        });
+        let mut rest = input.clone();
+        rest.remove(GRANTS);
+        Ok((Cow::Owned(rest), grants.collect()))
+    }
+
+    /// The level of the running sandbox, or else the one that it would get.
+    pub async fn level(&self) -> Result<Level, Fault> {
+        let known = lock(&self.sandboxes).last().map(|started| started.sandbox.report().level);
+        match known {
+            Some(level) => Ok(level),
+            None if !self.settings.confined => Ok(Level::Off),
+            None => Ok(tenon_sandbox::probe(&self.settings.helper).await.map_err(unavailable)?.level),
+        }
+    }
+
+    /// Whether a command, a background job or a process that one left behind may be running.
+    pub fn is_busy(&self) -> bool {
+        lock(&self.sandboxes).iter().any(|started| started.sandbox.is_busy())
+    }
+
+    /// Ends the jobs and the sandboxes, and waits for that. The next command gets a new sandbox.
+    pub(crate) async fn end_processes(&self) {
+        let _changing = self.changing.lock().await;
+        let mut restored = self.jobs.stop_all().await;
+        let all = lock(&self.sandboxes).clone();
+        for Started { sandbox, .. } in all {
+            restored.extend(sandbox.close().await);
+        }
+        lock(&self.restored).extend(restored);
+    }
+
+    /// Ends every process. If Git's hooks or configuration had to be restored after processes were
+    /// ended, it gives a notice for the user.
+    pub async fn close(&self) -> Option<String> {
+        self.end_processes().await;
+        let restored: Vec<PathBuf> = std::mem::take(&mut lock(&self.restored));
+        outcome::restored_note(&restored)
+    }
+
+    /// The sandbox for a command, whose grants it completes with those that all commands have.
+    pub(super) async fn sandbox(&self, launch: &mut Launch) -> Result<Started, Fault> {
+        let _changing = self.changing.lock().await;
+        let common = self.scope.for_commands();
+        launch.grants.extend(&common);
+        let shared = (launch.grants == common || !self.settings.confined).then_some(common);
+        let known = lock(&self.sandboxes).clone();
+        for started in known {
+            if !started.sandbox.is_alive() {
+                let restored = started.sandbox.close().await;
+                lock(&self.restored).extend(restored);
+            } else if shared.is_some() && started.shared == shared {
+                return Ok(started);
+            }
+        }
+        let policy = self.policy(&launch.grants).await?;
+        let env = environment::for_commands(&self.settings, &self.scope.secrets);
+        let sandbox = Sandbox::start(&self.settings.helper, &policy, env).await.map_err(unavailable)?;
+        let started = Started { sandbox: Arc::new(sandbox), shared };
+        let mut all = lock(&self.sandboxes);
+        // The result of a job that has ended is still explained by its sandbox.
+        all.retain(|old| old.sandbox.is_alive() || Arc::weak_count(&old.sandbox) > 0);
+        all.push(started.clone());
+        Ok(started)
+    }
+
+    async fn policy(&self, grants: &Grants) -> Result<Policy, Fault> {
+        let scope = self.scope.clone();
+        let executables = self.reviewed.iter().flat_map(|pinned| pinned.executables());
+        Ok(Policy {
+            unconfined: !self.settings.confined,
+            folders: scope.folders().cloned().collect(),
+            write: grants.contains(&Grant::Write),
+            git: grants.contains(&Grant::Git),
+            network: grants.contains(&Grant::Network),
+            read: self.settings.read.iter().cloned().chain(executables).collect(),
+            private: scope.private.clone(),
+            denied: if self.settings.confined && !scope.denied_paths.is_empty() {
+                blocking(move || denied::paths(&scope)).await?
+            } else {
+                Vec::new()
+            },
+            newest_landlock: None,
+        })
+    }
+}
+
+impl Started {
+    /// The sandbox, if it ends with its command.
+    pub fn own(&self) -> Option<&Sandbox> {
+        self.shared.is_none().then_some(&self.sandbox)
+    }
+
+    /// For a command that did not start after all.
+    pub async fn abandon(&self, why: Fault) -> Fault {
+        if let Some(sandbox) = self.own() {
+            sandbox.close().await;
+        }
+        why
+    }
+}
