@@ -55,6 +55,16 @@ impl Store {
         dir.join("tenon.db")
     }
 
+    /// Whether the store in a folder has ever had a task. It creates nothing.
+    pub async fn has_tasks(dir: &Path) -> Result<bool, Fault> {
+        let owned = dir.to_owned();
+        let read = tokio::task::spawn_blocking(move || {
+            Ok(Self::file(&owned).exists()
+                && open::reader(&owned)?.prepare("SELECT 1 FROM tasks")?.exists([])?)
+        });
+        read.await.unwrap_or(Err(Error::Stopped)).map_err(|error| error.into_fault(dir))
+    }
+
     /// Copies recent commits from the write-ahead log into the database's own file, as far as other
     /// processes allow, so that the file is whole by itself and the log blank.
     /// They are durable either way.

@@ -105,6 +105,16 @@ pub struct Question {
     pub options: Vec<String>,
 }
 
+impl Question {
+    /// The option that a typed number stands for, or else what was typed. Among options that are numbers
+    /// themselves, the one that is typed is meant.
+    pub fn meant<'a>(&'a self, typed: &'a str) -> &'a str {
+        let same = self.options.iter().find(|option| *option == typed);
+        let numbered = || self.options.get(typed.parse::<usize>().ok()?.checked_sub(1)?);
+        same.or_else(numbered).map_or(typed, String::as_str)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum QuestionState {

@@ -49,11 +49,8 @@ impl Prompt {
             let length = self.keyboard.read(&mut line).await.ok().filter(|&length| length > 0)?;
             self.is_typing = false;
             let typed = String::from_utf8_lossy(&line[..length]).trim().to_owned();
-            // Among options that are numbers themselves, the one that is typed is meant.
-            let chosen = options.iter().find(|option| **option == typed);
-            let chosen = chosen.or_else(|| options.get(typed.parse::<usize>().ok()?.checked_sub(1)?));
             if !typed.is_empty() {
-                return Some(chosen.cloned().unwrap_or(typed));
+                return Some(self.question.meant(&typed).into());
             }
         }
     }
