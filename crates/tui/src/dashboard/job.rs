@@ -1,0 +1,32 @@
+//! Reading in the background.
+
+use std::task::{Context, Poll};
+
+use tokio::task::JoinSet;
+
+/// At most one read. Starting another, or dropping this, ends it, so a stale answer never arrives.
+pub struct Job<T>(JoinSet<T>);
+
+impl<T> Default for Job<T> {
+    fn default() -> Self {
+        Self(JoinSet::new())
+    }
+}
+
+impl<T: Send + 'static> Job<T> {
+    pub fn start(read: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(JoinSet::from_iter([read]))
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// Gives the answer once.
+    pub fn poll(&mut self, context: &mut Context<'_>) -> Option<T> {
+        match self.0.poll_join_next(context) {
+            Poll::Ready(Some(done)) => done.ok(),
+            Poll::Ready(None) | Poll::Pending => None,
+        }
+    }
+}
