@@ -99,6 +99,12 @@ impl Agent {
         self.engine.submit_with(TurnId::random(), &prompt.text, attachments, cancel).await
     }
 
+    /// Runs a command that the user typed, as a turn of its own: see [`Engine::call`]. Nobody is asked. The
+    /// model reads the command and its output in later turns.
+    pub async fn shell(&mut self, command: &str, cancel: &CancellationToken) -> Result<Outcome, Fault> {
+        self.engine.call(&format!("!{command}"), self.host.typed_command(command), cancel).await
+    }
+
     /// See [`Engine::compact`].
     pub async fn compact(&mut self, focus: Option<&str>, cancel: &CancellationToken) -> Result<bool, Fault> {
         self.engine.compact(focus, cancel).await

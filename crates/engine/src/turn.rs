@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tenon_types::{
-    Attachment, CancellationToken, Code, Event, Fault, Grant, Host, Material, Model, Observer, Permitted,
-    Progress, Recorder, Secrets, Setup, Status, Stop, TurnId, TurnResult, text,
+    Attachment, Call, CancellationToken, Code, Event, Fault, Grant, Host, Material, Model, Observer,
+    Permitted, Progress, Recorder, Secrets, Setup, Status, Stop, TurnId, TurnResult, text,
 };
 
 use crate::compaction::Capacity;
@@ -78,6 +78,11 @@ pub(crate) struct Turn<'a> {
     pub repetition: Repetition,
     pub seen: Observations,
     pub retry_after: Option<Duration>,
+}
+
+enum Job {
+    Ask(Vec<Result<Attachment, String>>),
+    Call(Call),
 }
 
 /// Why a turn ends before the model has finished.
@@ -156,6 +161,27 @@ impl Engine {
         attachments: Vec<Result<Attachment, String>>,
         cancel: &CancellationToken,
     ) -> Result<Outcome, Fault> {
+        self.run(id, prompt, Job::Ask(attachments), cancel).await
+    }
+
+    /// A turn that is one call of the user's own, and asks no model. It is completed once the call has a
+    /// result, even a failed one.
+    pub async fn call(
+        &mut self,
+        prompt: &str,
+        call: Call,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome, Fault> {
+        self.run(TurnId::random(), prompt, Job::Call(call), cancel).await
+    }
+
+    async fn run(
+        &mut self,
+        id: TurnId,
+        prompt: &str,
+        job: Job,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome, Fault> {
         let started = Instant::now();
         self.log.healthy()?;
         let earlier = self.log.history.latest.as_ref().filter(|(latest, _)| *latest == id);
@@ -168,21 +194,40 @@ impl Engine {
         }
         let goes_on = earlier.is_some();
         self.settle().await?;
-        self.steering.open();
         let mut turn = Turn::new(cancel);
-        let materials = self.add_materials(&mut turn).await;
-        self.begin(id, if goes_on { "" } else { prompt });
-        if goes_on {
-            self.notify("Your turn was interrupted, and its background jobs may have ended. Go on from where you were.");
-        } else {
-            attachments.into_iter().for_each(|attachment| self.attach(&mut turn, attachment));
-        }
-        let end = match materials {
-            Ok(()) => self.steps(&mut turn).await,
-            Err(fault) => Err(fault.into()),
+        let end = match job {
+            Job::Call(call) => {
+                self.begin(id, prompt);
+                self.run_own_call(&mut turn, call).await
+            }
+            Job::Ask(attachments) => {
+                self.steering.open();
+                let materials = self.add_materials(&mut turn).await;
+                self.tell_of_grants();
+                self.begin(id, if goes_on { "" } else { prompt });
+                if goes_on {
+                    self.notify("Your turn was interrupted, and its background jobs may have ended. Go on from where you were.");
+                } else {
+                    attachments.into_iter().for_each(|attachment| self.attach(&mut turn, attachment));
+                }
+                match materials {
+                    Ok(()) => self.steps(&mut turn).await,
+                    Err(fault) => Err(fault.into()),
+                }
+            }
         };
         self.steering.close();
         Ok(self.finish(turn, end, started).await)
+    }
+
+    async fn run_own_call(&mut self, turn: &mut Turn<'_>, call: Call) -> Result<(), Halt> {
+        let mut logged = call.clone();
+        self.secrets.mask_object(&mut logged.input);
+        self.log.note(Event::UserCalled(logged));
+        let end = self.run_calls(turn, &[call], Stop::Complete).await;
+        self.show_context();
+        // A failure to record shows when the turn is closed.
+        if matches!(end, Err(Halt::Failed(_))) { Ok(()) } else { end }
     }
 
     /// What the next request would hold.
@@ -251,15 +296,18 @@ impl Engine {
         }
     }
 
-    fn begin(&mut self, turn_id: TurnId, prompt: &str) {
-        let setup = self.setup();
+    fn tell_of_grants(&mut self) {
         if self.permitted.is_none()
-            && self.log.history.setup.as_ref().is_some_and(|last| last.grants != setup.grants)
+            && self.log.history.setup.as_ref().is_some_and(|last| last.grants != self.settings.grants)
         {
-            let flags: Vec<_> = setup.grants.iter().map(|grant| grant.flag()).collect();
+            let flags: Vec<_> = self.settings.grants.iter().map(|grant| grant.flag()).collect();
             let flags = if flags.is_empty() { "none: you can only read".into() } else { flags.join(" ") };
             self.notify(&format!("The user changed your permissions. The grants are now {flags}."));
         }
+    }
+
+    fn begin(&mut self, turn_id: TurnId, prompt: &str) {
+        let setup = self.setup();
         self.log.note(Event::TurnStarted { turn_id, prompt: self.secrets.mask(prompt).into_owned(), setup });
     }
 

@@ -89,6 +89,9 @@ pub struct LocalHost {
     offered: Vec<ToolSpec>,
     /// For the effect that was prepared last. Effects take turns.
     permit: Mutex<Option<(CallId, Permit)>>,
+    /// The call of this turn that the user typed, and the tool for it.
+    typed: Mutex<Option<CallId>>,
+    shell: Arc<dyn Tool>,
 }
 
 impl LocalHost {
@@ -111,6 +114,8 @@ impl LocalHost {
         Ok(Self {
             changes: Changes::new(Arc::clone(&files)),
             commands_write,
+            typed: Mutex::default(),
+            shell: commands.for_user(),
             scope,
             files,
             commands,
@@ -146,6 +151,9 @@ impl LocalHost {
 
     /// The tool of a call that may go to it.
     fn admit(&self, call: &Call) -> Result<&dyn Tool, Box<ToolResult>> {
+        if self.is_typed(call) {
+            return Ok(&*self.shell);
+        }
         let Some(entry) = self.catalog.iter().find(|entry| entry.spec.name == call.name) else {
             let names: Vec<_> = self.offered.iter().map(|tool| tool.name.as_str()).collect();
             let fault =
@@ -191,7 +199,8 @@ impl LocalHost {
         let paths = ["path", "cwd"].into_iter().filter_map(|name| call.input.get(name)?.as_str());
         paths.filter(|_| call.name != "ProjectContext").for_each(|path| self.project.touch(path));
         let proposal = self.propose(tool, call).await?;
-        let permit = self.scope.decide(call, &proposal).await?;
+        let permit =
+            if self.is_typed(call) { self.scope.vouch() } else { self.scope.decide(call, &proposal).await? };
         if permit.was_asked && self.propose(tool, call).await? != proposal {
             let message = "Not run: its file or folder changed while the user was being asked";
             return Err(Fault::new(FILE_CHANGED, message).hint("Look again, then repeat the call.").into());
@@ -306,6 +315,7 @@ impl Host for LocalHost {
 
     async fn finish_turn(&self) -> Vec<PathBuf> {
         self.project.finish_turn();
+        *lock(&self.typed) = None;
         let changed = self.changes.finish_turn().await;
         changed
             .iter()

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use serde_json::json;
 use tenon_agent::{Agent, Authority, Blueprint, Config, Environment, PlainHttp, Prompt};
 use tenon_engine::History;
+use tenon_host::Mode;
 use tenon_store::{SessionLog, Store};
 use tenon_testkit::{Answer, Api, ScriptedModel};
-use tenon_types::{CancellationToken, Compaction, Event, Grant, Observer, Progress, Status};
+use tenon_types::{
+    Approval, Approver, CancellationToken, Compaction, Event, Grant, Observer, Progress, Status, Verdict,
+    async_trait,
+};
 use tokio::sync::mpsc;
 
 use crate::world::{KEY, PIXEL, World, bash, holds, lacks, read};
@@ -17,6 +21,15 @@ struct Watcher(mpsc::UnboundedSender<Progress>);
 impl Observer for Watcher {
     fn observe(&self, progress: Progress) {
         let _ = self.0.send(progress);
+    }
+}
+
+struct Absent;
+
+#[async_trait]
+impl Approver for Absent {
+    async fn approve(&self, approval: Approval) -> Verdict {
+        panic!("nothing should be asked: {approval:?}")
     }
 }
 
@@ -46,7 +59,8 @@ impl Session {
         let config = config(world);
         let chain = config.chain(PlainHttp::Loopback).unwrap();
         let authority = Authority { grants: grants.iter().copied().collect(), ..Authority::default() };
-        let blueprint = Blueprint::new(&config, &chain, log.place(), &authority, Vec::new()).unwrap();
+        let blueprint =
+            Blueprint::interactive(&config, &chain, log.place(), &authority, Arc::new(Absent)).unwrap();
         let history = log.store().fold(log.id(), History::apply).await.unwrap().0;
         let (watcher, seen) = mpsc::unbounded_channel();
         let watcher = Some(Arc::new(Watcher(watcher)) as Arc<dyn Observer>);
@@ -235,4 +249,47 @@ async fn another_model_gets_its_own_key_and_window_and_the_jobs_stay() {
     let exposed = self::config(&world);
     let refusal = session.agent.set_model(&exposed, &exposed.chain(PlainHttp::Loopback).unwrap());
     holds(&refusal.unwrap_err(), &["could read the key"]);
+}
+
+#[tokio::test]
+async fn a_typed_command_asks_nobody_and_reaches_the_model_as_user_text() {
+    for (api, grants) in Api::ALL.into_iter().zip([&[][..], &[Grant::Command], &[Grant::Write]]) {
+        let mut world = World::new();
+        (world.api, world.fields) = (api, json!({"tools": ["read"]}));
+        let model = world.serve(ScriptedModel::play(Vec::new()));
+        let (mut session, cancel) = (Session::new(&world, grants).await, CancellationToken::new());
+        let outcome = session.agent.shell("echo made | tee a; exit 3", &cancel).await.unwrap();
+        assert_eq!(
+            (outcome.result.status, outcome.result.changed_files),
+            (Status::Completed, vec![world.project.join("a")])
+        );
+        let kinds: Vec<_> = session.events().await.iter().map(|event| json!(event)["type"].clone()).collect();
+        assert_eq!(kinds, ["turn_started", "user_called", "call_started", "call_finished", "turn_finished"]);
+
+        session.agent.permissions().set_mode(Mode::ReadOnly).await;
+        session.agent.shell("cat a; touch b", &cancel).await.unwrap();
+        assert!(!world.has("b") && model.requests().is_empty());
+        Session::on(&world, session.log, grants).await.ask("And now?", &[], None).await;
+        let request = model.wait_for(1);
+        holds(
+            &request.user_texts.join("\n"),
+            &["$ echo made | tee a; exit 3\nError: Exit code 3\nmade", "$ cat a; touch b"],
+        );
+        lacks(&request.raw, &["!echo", "\"assistant\"", "changed your permissions"]);
+    }
+}
+
+#[tokio::test]
+async fn a_typed_command_that_never_ended_blocks_the_resume() {
+    let world = World::new();
+    let _model = world.serve(ScriptedModel::play(Vec::new()));
+    let (Session { mut agent, log, mut seen }, cancel) =
+        (Session::new(&world, &[]).await, CancellationToken::new());
+    tokio::select! {
+        _ = agent.shell("echo started; sleep 600", &cancel) => panic!("it ended"),
+        () = async { while !matches!(seen.recv().await.unwrap(), Progress::Output { .. }) {} } => {}
+    }
+    drop(agent);
+    let refusal = Session::on(&world, log, &[]).await.agent.shell("true", &cancel).await.unwrap_err();
+    holds(&refusal, &["sleep 600", "effects are unknown"]);
 }

@@ -127,6 +127,29 @@ impl Tool for Bash {
     }
 }
 
+/// `Bash` for a command that the user typed. They watch it, so it has no time limit to speak of.
+pub struct Typed(pub Bash);
+
+#[async_trait]
+impl Tool for Typed {
+    fn spec(&self) -> ToolSpec {
+        self.0.spec()
+    }
+
+    async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
+        self.0.prepare(input).await
+    }
+
+    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
+        let Self(bash @ Bash(commands)) = self;
+        let grants = commands.scope.for_typed_commands();
+        match bash.decide(input).await {
+            Ok(launch) => commands.run(Launch { timeout: LONGEST_TIMEOUT, grants, ..launch }, cancel).await,
+            Err(fault) => fault.into(),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::{test_scope, test_settings};

@@ -121,6 +121,11 @@ impl Commands {
         }
     }
 
+    /// The tool for the commands that the user types, whichever tools the model has.
+    pub(crate) fn for_user(self: &Arc<Self>) -> Arc<dyn Tool> {
+        Arc::new(bash::Typed(bash::Bash(self.clone())))
+    }
+
     /// Runs one of the user's checks, which needs no grant.
     pub async fn check(&self, command: &str, cancel: &CancellationToken) -> ToolResult {
         let launch = Launch::bash(command, self.scope.cwd.clone(), CHECK_TIMEOUT);

@@ -3,13 +3,24 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tenon_types::{Attachment, CancellationToken, Fault, ToolResult, text};
+use tenon_types::{Attachment, Call, CancellationToken, Fault, Object, ToolResult, text};
 
 use super::LocalHost;
-use crate::SkillSummary;
 use crate::tool::blocking;
+use crate::{SkillSummary, lock};
 
 impl LocalHost {
+    /// The call for a command that the user typed, which is allowed until the turn ends.
+    pub fn typed_command(&self, command: &str) -> Call {
+        let call = Call::new("Bash", Object::from_iter([("command".into(), command.into())]));
+        *lock(&self.typed) = Some(call.id.clone());
+        call
+    }
+
+    pub(super) fn is_typed(&self, call: &Call) -> bool {
+        lock(&self.typed).as_ref() == Some(&call.id)
+    }
+
     /// A file or a folder's listing, by the rules of the file tools. The error is a warning for the user.
     pub async fn attach_file(&self, path: &Path, cancel: &CancellationToken) -> Result<Attachment, String> {
         let (files, wanted, cancel) = (Arc::clone(&self.files), path.to_owned(), cancel.clone());

@@ -157,6 +157,17 @@ impl Scope {
         self.gate.as_ref().map_or_else(|| self.grants.clone(), |gate| gate.mode().for_commands(&self.grants))
     }
 
+    /// What a command that the user typed gets beyond that.
+    pub(crate) fn for_typed_commands(&self) -> Grants {
+        self.gate.iter().filter(|gate| gate.mode() != Mode::ReadOnly).map(|_| Grant::Write).collect()
+    }
+
+    /// The leave for what the user typed, which is also withdrawn when the mode narrows.
+    pub(crate) fn vouch(&self) -> Permit {
+        let revoked = self.gate.as_ref().map(|gate| lock(&gate.state).narrowed.clone());
+        Permit { was_asked: false, revoked: revoked.unwrap_or_default() }
+    }
+
     pub(crate) async fn decide(&self, call: &Call, proposal: &Proposal) -> Result<Permit, ToolResult> {
         match &self.gate {
             Some(gate) if proposal.intent != Intent::Read => Ok(gate.decide(self, call, proposal).await?),
