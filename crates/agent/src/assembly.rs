@@ -7,7 +7,7 @@ use tenon_engine::Settings;
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{CommandSettings, Gate, HostSettings, LocalHost, Scope, ToolName};
-use tenon_types::{Approver, Code, Fault, Grant, Grants, Place, Secrets};
+use tenon_types::{Approver, Code, Fault, Grant, Grants, Place, Secrets, SessionId};
 
 use crate::config::{Chain, Config, Credential, folder, invalid};
 use crate::{dotenv, prompt};
@@ -61,6 +61,7 @@ pub struct Blueprint {
     pub(crate) settings: Settings,
     /// Where the keys are that commands do not get.
     pub(crate) key_places: Vec<Credential>,
+    state_dir: PathBuf,
 }
 
 impl Blueprint {
@@ -102,6 +103,13 @@ impl Blueprint {
         Self::assemble(config, chain, place, authority, Vec::new(), Some(post), None)
     }
 
+    /// Keeps checkpoints of the session's turns, so that they can be undone.
+    #[must_use]
+    pub fn checkpointed(self, session: &SessionId) -> Self {
+        self.host.checkpoints().keep_for(&self.state_dir, session);
+        self
+    }
+
     fn assemble(
         config: &Config,
         chain: &Chain,
@@ -128,7 +136,13 @@ impl Blueprint {
             checks,
             on_tool_failure: chain.on_tool_failure,
         };
-        Ok(Self { scope, host: host.into(), settings, key_places: config.credentials() })
+        Ok(Self {
+            scope,
+            host: host.into(),
+            settings,
+            key_places: config.credentials(),
+            state_dir: config.state_dir().into(),
+        })
     }
 }
 
@@ -215,6 +229,18 @@ impl Config {
         Ok((Arc::clone(&scope), LocalHost::new(scope, settings)?))
     }
 
+    /// The secrets that a session in this place would mask, for showing its files without one.
+    pub fn secrets_in(&self, place: &Place) -> Secrets {
+        let mut secrets = self.secrets(None);
+        for credential in self.credentials() {
+            if let (Credential::File(_), Ok(Some(key))) = (&credential, self.key(&credential)) {
+                secrets.add_provider_key("KEY_FILE", &key);
+            }
+        }
+        dotenv::learn(&mut secrets, [&place.root, &place.cwd].into_iter());
+        secrets
+    }
+
     /// The provider keys, and the secrets of the environment.
     pub(crate) fn secrets(&self, chain: Option<&Chain>) -> Secrets {
         let mut secrets = Secrets::default();
@@ -239,6 +265,7 @@ impl Config {
             "tenon.lock",
             "locks",
             "backups",
+            tenon_host::checkpoints::FOLDER,
             "local-server",
             "controller.lock",
             "controller.sock",

@@ -55,7 +55,7 @@ pub struct Binding {
 impl Agent {
     /// `history` is the fold of the events that the recorder already holds.
     pub fn start(
-        Blueprint { scope, host, settings, key_places }: Blueprint,
+        Blueprint { scope, host, settings, key_places, .. }: Blueprint,
         model: Box<dyn Model>,
         recorder: Arc<dyn Recorder>,
         observer: Option<Arc<dyn Observer>>,
@@ -63,6 +63,7 @@ impl Agent {
     ) -> Self {
         let relay = observer.map(Relay::start);
         let observer = relay.clone().map(|relay| relay as Arc<dyn Observer>);
+        observer.iter().for_each(|observer| host.checkpoints().report_to(observer.clone()));
         let parts =
             Parts { model, host: host.clone(), recorder, observer, secrets: Arc::clone(&scope.secrets) };
         Self { engine: Engine::new(parts, settings, history), scope, host, relay, key_places }

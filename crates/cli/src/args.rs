@@ -5,7 +5,7 @@ use clap::{Parser, Subcommand};
 use serde_json::json;
 use tenon_types::text;
 
-use crate::commands::{config, demo, doctor, eval, provider, run, sessions, setup, team, tools};
+use crate::commands::{config, demo, doctor, eval, provider, run, sessions, setup, team, tools, undo};
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
 
@@ -45,6 +45,8 @@ pub enum Command {
     Tools(tools::Args),
     /// List, inspect and recover stored sessions
     Sessions(sessions::Args),
+    /// Revert what the last turn did to files, also by its commands
+    Undo(undo::Args),
     /// Run a folder of cases on one or more models, and tabulate the results
     Eval(eval::Args),
     /// List and test providers; run a local server and manage its models

@@ -194,6 +194,7 @@ impl Engine {
         }
         let goes_on = earlier.is_some();
         self.settle().await?;
+        self.host.begin_turn(&id);
         let mut turn = Turn::new(cancel);
         let end = match job {
             Job::Call(call) => {

@@ -1,6 +1,6 @@
 //! Tenon's built-in tools and their permission checks. [`LocalHost`] puts them behind the `Host` trait.
 
-mod changes;
+pub mod checkpoints;
 pub mod commands;
 pub mod files;
 mod local;

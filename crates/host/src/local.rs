@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_types::{
     Call, CallId, CancellationToken, Code, Fault, FileIntent, FileState, Grant, Host, Intent, Materials,
-    Permitted, ToolResult, ToolSpec, async_trait, text,
+    Permitted, ToolResult, ToolSpec, TurnId, async_trait, text,
 };
 
-use crate::changes::Changes;
+use crate::checkpoints::{self, Tracker};
 use crate::commands::{CommandSettings, Commands, Level};
 use crate::files::{FILE_CHANGED, Files};
 use crate::lock;
@@ -83,7 +83,7 @@ pub struct LocalHost {
     files: Arc<Files>,
     commands: Arc<Commands>,
     project: Arc<Project>,
-    changes: Changes,
+    changes: Tracker,
     commands_write: bool,
     catalog: Vec<CatalogEntry>,
     offered: Vec<ToolSpec>,
@@ -112,7 +112,7 @@ impl LocalHost {
         let granted = catalog.iter().filter(|entry| entry.needs.is_none_or(|grant| scope.can_get(grant)));
         let offered = granted.map(|entry| entry.spec.clone()).collect();
         Ok(Self {
-            changes: Changes::new(Arc::clone(&files)),
+            changes: Tracker::new(Arc::clone(&scope)),
             commands_write,
             typed: Mutex::default(),
             shell: commands.for_user(),
@@ -138,6 +138,10 @@ impl LocalHost {
 
     pub fn permissions(&self) -> Permissions {
         Permissions { scope: Arc::clone(&self.scope), commands: Arc::downgrade(&self.commands) }
+    }
+
+    pub fn checkpoints(&self) -> &Tracker {
+        &self.changes
     }
 
     pub fn has_processes(&self) -> bool {
@@ -216,12 +220,11 @@ impl LocalHost {
             Ok(tool) => tool.run(&call.input, intent, cancel),
             Err(refusal) => return self.release(*refusal),
         };
-        let result = if *intent == Intent::Opaque { self.watching(cancel, run).await } else { run.await };
-        if let (Intent::File(file), None) = (intent, &result.error) {
-            self.changes.add(file.path.clone());
-        }
-
-        self.release(result)
+        self.release(match intent {
+            Intent::Read => run.await,
+            Intent::File(file) => self.changes.file(&file.path, cancel, run).await,
+            Intent::Opaque => self.watching(cancel, run).await,
+        })
     }
 
     fn holds_key(&self, value: &Value) -> bool {
@@ -261,7 +264,7 @@ impl LocalHost {
         command: impl Future<Output = ToolResult>,
     ) -> ToolResult {
         match self.commands_write {
-            true => self.changes.during(cancel, command, || self.commands.is_busy()).await,
+            true => self.changes.command(cancel, command, || self.commands.is_busy()).await,
             false => command.await,
         }
     }
@@ -301,12 +304,19 @@ impl Host for LocalHost {
     fn remember(&self, files: &[FileState], sources: &[&str]) {
         files.iter().for_each(|file| self.files.remember(file));
         // In a session that is not interactive, the project retracts them like any source that is gone.
-        let is_project = |source: &&str| self.scope.gate.is_none() || *source != Permitted::SOURCE;
+        let is_project = |source: &&str| {
+            *source != checkpoints::SOURCE && (self.scope.gate.is_none() || *source != Permitted::SOURCE)
+        };
         self.project.remember(&sources.iter().copied().filter(is_project).collect::<Vec<_>>());
     }
 
+    fn begin_turn(&self, id: &TurnId) {
+        self.changes.begin_turn(id);
+    }
+
     async fn materials(&self) -> Result<Materials, Fault> {
-        let materials = self.project.materials().await?;
+        let mut materials = self.project.materials().await?;
+        materials.changed.extend(self.changes.before_step(|| self.commands.is_busy()).await);
         Ok(Materials {
             permitted: self.scope.gate.as_ref().map(|gate| gate.permitted(&self.scope.grants)),
             ..materials

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, CancellationToken, Digest, Fault, Grant, Grants, Object};
+use crate::{Call, CancellationToken, Digest, Fault, Grant, Grants, Object, TurnId};
 
 /// Runs tools and decides what is allowed.
 ///
@@ -40,6 +40,9 @@ pub trait Host: Send + Sync {
 
     /// Tells the host, on a resume, how the session last saw files, and whose materials it holds.
     fn remember(&self, files: &[FileState], sources: &[&str]);
+
+    /// Names the turn whose calls follow.
+    fn begin_turn(&self, _id: &TurnId) {}
 
     /// Project text that is new or has changed since the last call. Asked before every step.
     async fn materials(&self) -> Result<Materials, Fault>;

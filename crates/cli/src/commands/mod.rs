@@ -10,6 +10,7 @@ pub mod sessions;
 pub mod setup;
 pub mod team;
 pub mod tools;
+pub mod undo;
 
 use clap::CommandFactory;
 
@@ -28,6 +29,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Doctor(args) => doctor::execute(args, format).await,
         Command::Tools(args) => tools::execute(args, format),
         Command::Sessions(args) => sessions::execute(args, format).await,
+        Command::Undo(args) => undo::execute(args, format).await,
         Command::Eval(args) => eval::execute(args, format).await,
         Command::Provider(args) => provider::execute(args, format).await,
         Command::Completions { shell } => {

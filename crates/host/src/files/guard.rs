@@ -116,7 +116,7 @@ impl Files {
 }
 
 /// Where `folder` keeps its repository. `.git` may be a link to it, or a file that names it.
-fn git_dir(folder: &Path) -> Option<PathBuf> {
+pub(crate) fn git_dir(folder: &Path) -> Option<PathBuf> {
     let path = Route::follow(folder, Path::new(".git"))?.path;
     let file = path.is_file().then(|| Place::open(folder, &path).ok()?.load(PATH_LIMIT).ok()).flatten();
     match file.as_deref().and_then(|text| text.strip_prefix(b"gitdir:")) {
@@ -134,7 +134,7 @@ fn lies_in(path: &Path, outer: &Path) -> bool {
     })
 }
 
-pub(super) fn is_git(name: &OsStr) -> bool {
+pub(crate) fn is_git(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
 }
 
@@ -162,7 +162,7 @@ pub fn has_secret_name(path: &Path) -> bool {
 }
 
 /// Whether a file that starts with these bytes is a private key, alone or after its certificates.
-pub(super) fn is_private_key(bytes: &[u8]) -> bool {
+pub(crate) fn is_private_key(bytes: &[u8]) -> bool {
     let (form, body) = Form::of(&bytes[..bytes.len().min(16 << 10)]);
     let start = form.as_utf8(body);
     let start = start.trim_ascii_start();

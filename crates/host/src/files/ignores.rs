@@ -18,7 +18,7 @@ const CACHED: usize = 64;
 
 /// Compiling rules costs more than searching a small project, so they are kept, by their text.
 #[derive(Default)]
-pub(super) struct Cache {
+pub(crate) struct Cache {
     compiled: Mutex<HashMap<Vec<u8>, Arc<Gitignore>>>,
     /// The user's own excludes, from Git's settings.
     global: OnceLock<Vec<u8>>,
@@ -26,7 +26,7 @@ pub(super) struct Cache {
 
 /// The rules of a folder and of those above it, outermost first, each with the length of its folder's path.
 #[derive(Clone, Default)]
-pub(super) struct Rules(Vec<(usize, Arc<Gitignore>)>);
+pub(crate) struct Rules(Vec<(usize, Arc<Gitignore>)>);
 
 impl Rules {
     pub fn ignore(&self, path: &Path, is_dir: bool) -> bool {

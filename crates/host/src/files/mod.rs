@@ -9,7 +9,7 @@ mod commit;
 mod edit;
 mod encoding;
 mod guard;
-mod ignores;
+pub(crate) mod ignores;
 mod image;
 mod list;
 mod mention;
@@ -18,7 +18,6 @@ pub(crate) mod place;
 mod read;
 mod scan;
 mod search;
-mod survey;
 mod view;
 mod walk;
 
@@ -29,10 +28,9 @@ use std::sync::{Arc, Mutex};
 use ignore::gitignore::Gitignore;
 use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState, Secrets, ToolResult, text};
 
-pub(crate) use self::guard::{Access, MEMORY};
+pub(crate) use self::guard::{Access, MEMORY, git_dir, is_git, is_private_key};
 pub use self::guard::{has_secret_name, is_env_file};
 pub use self::mention::project_files;
-pub(crate) use self::survey::Stamp;
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Tool, blocking};

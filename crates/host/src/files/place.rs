@@ -14,7 +14,7 @@ use super::{FILE_CHANGED, FILE_NOT_FOUND, FILE_TOO_LARGE, Files, NON_TEXT_FILE, 
 
 const LINK_LIMIT: usize = 40;
 /// Opening never waits, even if a FIFO has just taken a file's place.
-pub(super) const SAFELY: OFlags =
+pub(crate) const SAFELY: OFlags =
     OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
 /// Where a path leads.
@@ -58,8 +58,8 @@ impl Route {
 
 /// A name in an open folder.
 pub(crate) struct Place {
-    pub(super) dir: OwnedFd,
-    pub(super) name: OsString,
+    pub dir: OwnedFd,
+    pub name: OsString,
 }
 
 impl Place {
@@ -111,18 +111,18 @@ impl Place {
     }
 }
 
-pub(super) fn open_dir(parent: impl AsFd, name: impl AsRef<Path>) -> io::Result<OwnedFd> {
+pub(crate) fn open_dir(parent: impl AsFd, name: impl AsRef<Path>) -> io::Result<OwnedFd> {
     Ok(fs::openat(parent, name.as_ref(), OFlags::RDONLY | OFlags::DIRECTORY | SAFELY, Mode::empty())?)
 }
 
 /// Opens what was just seen to be a regular file, if it still is one.
-pub(super) fn open_file(dir: impl AsFd, name: &OsStr, how: OFlags) -> io::Result<(File, Metadata)> {
+pub(crate) fn open_file(dir: impl AsFd, name: &OsStr, how: OFlags) -> io::Result<(File, Metadata)> {
     let file = File::from(fs::openat(dir, name, how | SAFELY, Mode::empty())?);
     let metadata = file.metadata()?;
     if metadata.is_file() { Ok((file, metadata)) } else { Err(ErrorKind::NotSeekable.into()) }
 }
 
-pub(super) fn read_whole(file: &File, metadata: &Metadata, limit: usize) -> io::Result<Vec<u8>> {
+pub(crate) fn read_whole(file: &File, metadata: &Metadata, limit: usize) -> io::Result<Vec<u8>> {
     if metadata.len() > limit as u64 {
         return Err(ErrorKind::FileTooLarge.into());
     }
@@ -131,7 +131,7 @@ pub(super) fn read_whole(file: &File, metadata: &Metadata, limit: usize) -> io::
     if bytes.len() > limit { Err(ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
 }
 
-pub(super) fn sync_dir(dir: impl AsFd) -> io::Result<()> {
+pub(crate) fn sync_dir(dir: impl AsFd) -> io::Result<()> {
     match fs::fsync(dir) {
         // Some file systems cannot sync a folder.
         Ok(()) | Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),

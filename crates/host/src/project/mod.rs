@@ -10,6 +10,7 @@ mod skills;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -17,7 +18,7 @@ use tenon_types::{Code, Digest, Fault, Material, Materials};
 
 use self::skills::Skill;
 pub use self::skills::SkillSummary;
-use crate::files::{Access, Files, Stamp};
+use crate::files::{Access, Files};
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Tool, blocking};
@@ -63,6 +64,17 @@ struct Watched<T> {
     value: T,
     /// Empty while the value has yet to be made.
     stamps: Vec<(PathBuf, Option<Stamp>)>,
+}
+
+/// Differs once a file or folder has been written or replaced.
+#[derive(PartialEq)]
+struct Stamp(u64, u64, [i64; 4]);
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let it = path.metadata().ok()?;
+        Some(Self(it.ino(), it.len(), [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]))
+    }
 }
 
 /// What a loader notes beside its value.

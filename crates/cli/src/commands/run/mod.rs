@@ -172,6 +172,7 @@ impl Job {
                 Arc::new(EventLines(Mutex::new(events), unwritten.clone()))
             }
         };
+        let blueprint = blueprint.checkpointed(log.id());
         let mut agent = Agent::start(blueprint, model, log.clone(), Some(observer), history);
         let outcome = agent.turn(&self.prompt, &signals.cancel).await.map_err(|fault| {
             match fault.code == Code::UNKNOWN_EFFECTS {

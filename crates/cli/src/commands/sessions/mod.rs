@@ -1,5 +1,7 @@
 //! `tenon sessions`.
 
+pub mod diff;
+
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -39,6 +41,8 @@ enum Verb {
     Show(Id),
     /// Show what fills a session's context window
     Context(Id),
+    /// Show what a turn changed in files
+    Diff(diff::Args),
     /// After a crash in a command, record its outcome as unknown, so that the session can go on
     Recover {
         #[command(flatten)]
@@ -60,7 +64,8 @@ pub fn parse_id(text: &str) -> Result<SessionId, std::convert::Infallible> {
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
-    let store = Store::open(args.config.load()?.state_dir()).await?;
+    let config = args.config.load()?;
+    let store = Store::open(config.state_dir()).await?;
     match args.verb {
         Verb::List { root, limit, cursor } => {
             // The project may be gone, and its sessions still stored.
@@ -81,6 +86,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         Verb::Context(Id { id }) => {
             format.print(&store.fold(&id, History::apply).await?.0.report(), describe_context)?
         }
+        Verb::Diff(args) => diff::execute(args, &config, &store, format).await?,
         Verb::Recover { session: Id { id }, consent } => recover(&store, &id, consent, format).await?,
     }
     Ok(Exit::Success)

@@ -1,0 +1,137 @@
+//! `tenon sessions diff`.
+
+use std::convert::Infallible;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+use similar::TextDiff;
+use tenon_agent::Config;
+use tenon_host::checkpoints::{self, ChangeKind, FileChange, Texts};
+use tenon_host::tool::blocking;
+use tenon_store::Store;
+use tenon_types::{Code, Event, Fault, Secrets, SessionId, TurnId, text};
+
+use crate::exit::Failure;
+use crate::out::Format;
+
+/// After this, the rest of a file's diff is right but not the shortest.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The session's id
+    #[arg(value_parser = super::parse_id)]
+    id: SessionId,
+    /// The turn, counted from 1, or its id [default: the last that changed a file]
+    #[arg(long, value_name = "N")]
+    turn: Option<Turn>,
+}
+
+/// A turn as the user names it.
+#[derive(Clone)]
+pub struct Turn(String);
+
+/// A session's turns in order, each with the start of its prompt.
+type Turns = Vec<(TurnId, String)>;
+
+impl FromStr for Turn {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(text.trim().into()))
+    }
+}
+
+impl Turn {
+    pub async fn all(store: &Store, session: &SessionId) -> Result<Turns, Fault> {
+        let add = |turns: &mut Turns, event| {
+            if let Event::TurnStarted { turn_id, prompt, .. } = event {
+                turns.push((turn_id, text::line(&prompt, 60)));
+            }
+        };
+        Ok(store.fold(session, add).await?.0)
+    }
+
+    pub fn among(&self, turns: &Turns) -> Result<TurnId, Fault> {
+        let by_id = turns.iter().find(|(id, _)| id.as_str().eq_ignore_ascii_case(&self.0));
+        let by_number = || turns.get(self.0.parse::<usize>().ok()?.checked_sub(1)?);
+        by_id.or_else(by_number).map(|(id, _)| id.clone()).ok_or_else(|| {
+            Fault::new(Code::new("turn_not_found"), format!("There is no turn {}", text::line(&self.0, 40)))
+                .hint(format!("Give a number from 1 to {}, or a turn's id.", turns.len()))
+        })
+    }
+
+    pub fn describe(id: &TurnId, turns: &Turns, session: &SessionId) -> String {
+        match turns.iter().zip(1..).find(|((other, _), _)| other == id) {
+            Some(((_, prompt), number)) => format!("turn {number} of session {session}: {prompt}"),
+            None => format!("turn {id} of session {session}"),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Item {
+    path: String,
+    kind: ChangeKind,
+    /// Before and after, in octal, if they differ.
+    modes: Option<[String; 2]>,
+    /// Unified, without the lines that name the file.
+    diff: Option<String>,
+    /// Why there is no diff.
+    hidden: Option<&'static str>,
+}
+
+pub async fn execute(args: Args, config: &Config, store: &Store, format: Format) -> Result<(), Failure> {
+    let (id, turns) = (&args.id, Turn::all(store, &args.id).await?);
+    let wanted = args.turn.map(|turn| turn.among(&turns)).transpose()?;
+    let secrets = config.secrets_in(&store.session(id).await?.place);
+    let (state, session) = (config.state_dir().to_owned(), id.clone());
+    let (turn, items) = blocking(move || {
+        let changes = checkpoints::changes(&state, &session, wanted.as_ref())?;
+        let items: Result<Vec<_>, _> = changes.iter().map(|change| Item::new(change, &secrets)).collect();
+        Ok::<_, Fault>((changes.first().map(|change| change.turn.clone()).or(wanted), items?))
+    })
+    .await??;
+    let report = json!({"sessionId": id, "turnId": turn, "items": items, "nextCursor": null});
+    Ok(format.print(&report, |_| match turn.as_ref().map(|turn| Turn::describe(turn, &turns, id)) {
+        None => format!("No turn of session {id} has a recorded change."),
+        Some(turn) if items.is_empty() => format!("There is no recorded change in {turn}"),
+        Some(turn) => format!("Changes in {turn}\n{}", items.iter().map(Item::describe).collect::<String>()),
+    })?)
+}
+
+impl Item {
+    fn new(change: &FileChange, secrets: &Secrets) -> Result<Self, Fault> {
+        let (diff, hidden) = match change.texts(secrets)? {
+            Texts::Hidden(why) => (None, Some(why)),
+            Texts::Shown { before, after } => {
+                let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&before, &after);
+                (Some(diff.unified_diff().to_string()), None)
+            }
+        };
+        let path = secrets.mask(&checkpoints::show(&change.path)).into_owned();
+        let modes = change.modes().map(|(old, new)| [old, new].map(|mode| format!("{mode:o}")));
+        Ok(Self { path, kind: change.kind, modes, diff, hidden })
+    }
+
+    fn describe(&self) -> String {
+        let name = |side: &str, missing| match self.kind == missing {
+            true => "/dev/null".into(),
+            false => format!("{side}/{}", self.path.trim_start_matches('/')),
+        };
+        let mut words =
+            format!("\n--- {}\n+++ {}\n", name("a", ChangeKind::Added), name("b", ChangeKind::Deleted));
+        words.extend(self.modes.iter().map(|[old, new]| format!("Mode {old} became {new}.\n")));
+        words.extend(self.hidden.map(|why| format!("Not shown: {why}.\n")));
+        // Control characters are spelled out. Dropping a sequence would hide a part of the change.
+        for character in self.diff.iter().flat_map(|diff| diff.chars()) {
+            match text::is_control(character) {
+                true => words.extend(character.escape_default()),
+                false => words.push(character),
+            }
+        }
+        words
+    }
+}

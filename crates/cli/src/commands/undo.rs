@@ -1,0 +1,91 @@
+//! `tenon undo`.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use tenon_host::checkpoints::{self, Direction, Report};
+use tenon_host::tool::blocking;
+use tenon_store::Store;
+use tenon_types::SessionId;
+
+use super::Consent;
+use super::sessions::diff::Turn;
+use crate::exit::{Exit, Failure};
+use crate::flags::StoreFlags;
+use crate::out::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The session [default: the one of this root with the latest turn to undo]
+    #[arg(long, value_name = "ID", value_parser = super::sessions::parse_id)]
+    session: Option<SessionId>,
+    /// The project to find that session in [default: here]
+    #[arg(long, value_name = "DIR", conflicts_with = "session")]
+    root: Option<PathBuf>,
+    /// The session's turn, counted from 1, or its id [default: the last that is not undone]
+    #[arg(long, value_name = "N", requires = "session")]
+    turn: Option<Turn>,
+    /// Reverse the latest undo instead
+    #[arg(long)]
+    redo: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    config: StoreFlags,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    applied: bool,
+    #[serde(flatten)]
+    report: Report,
+}
+
+pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
+    let config = args.config.load()?;
+    let (state, store) = (config.state_dir().to_owned(), Store::open(config.state_dir()).await?);
+    let (direction, verb, done, reverse) = match args.redo {
+        false => (Direction::Undo, "Undo", "Undid", " --redo"),
+        true => (Direction::Redo, "Redo", "Redid", ""),
+    };
+    let id = match args.session {
+        Some(id) => id,
+        None => {
+            let root = match args.root {
+                Some(root) => tenon_host::scope::resolved(std::path::absolute(root)?),
+                None => config.place().map_err(Failure::misuse)?.root,
+            };
+            let none = direction.nothing_to_do(&checkpoints::show(&root));
+            let state = state.clone();
+            blocking(move || checkpoints::newest(&state, &root, direction))
+                .await??
+                .ok_or(none.hint("For another project, pass --root or --session."))?
+        }
+    };
+    // No turn can start while this is held.
+    let _log = store.own_session(&id).await?;
+    let turns = Turn::all(&store, &id).await?;
+    let (session, turn) = (id.clone(), args.turn.map(|turn| turn.among(&turns)).transpose()?);
+    let plan = if args.redo { checkpoints::plan_redo } else { checkpoints::plan_undo };
+    let plan = blocking(move || plan(&state, &session, turn.as_ref())).await??;
+
+    let what = Turn::describe(&plan.turn, &turns, &id);
+    if format == Format::Text {
+        let lines: String = plan.lines().iter().map(|line| format!("  {line}\n")).collect();
+        out::data(&format!("{verb} {what}\n{lines}"))?;
+    }
+    let applied = args.consent.given(format, &format!("{verb} this turn ({})", plan.summary())).await?;
+    let planned = plan.collisions.len();
+    let report = if applied { blocking(move || plan.apply()).await?? } else { Report::clone(&plan) };
+    format.print(&Outcome { applied, report }, |Outcome { report, .. }| {
+        let late: String = report.collisions[planned..].iter().map(|kept| format!("  {kept}\n")).collect();
+        match applied {
+            true => format!(
+                "{late}{done} it: {}. To go back: tenon undo{reverse} --session {id}",
+                report.summary()
+            ),
+            false => "This was a dry run, and changed nothing.".into(),
+        }
+    })?;
+    Ok(Exit::Success)
+}

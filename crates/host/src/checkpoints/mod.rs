@@ -1,0 +1,197 @@
+//! Checkpoints: what each turn did to the files, and undoing it.
+//!
+//! Before a turn's first effect, the root is copied into a store that its sessions share (`tree`, `store`).
+//! From then on each change is noted with its cause (`recording`, `journal`), so a finished turn is a list
+//! of paths with their states before and after. An undo takes those back where nobody else has been since
+//! (`plan`, `apply`).
+//!
+//! The functions here block, and need no live host. `state_dir` is the folder of the sessions' database.
+
+mod apply;
+mod area;
+mod crash;
+mod diff;
+mod journal;
+mod listing;
+mod merge;
+mod node;
+mod notice;
+mod plan;
+mod recording;
+mod report;
+mod slot;
+mod store;
+mod tracked;
+mod tracker;
+mod tree;
+mod walk;
+mod watch;
+
+use std::fs::OpenOptions;
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use rusqlite::params;
+use tenon_types::{CancellationToken, Code, Fault, SessionId, TurnId, text};
+
+pub use self::diff::{ChangeKind, FileChange, Texts, changes};
+use self::journal::State;
+pub(crate) use self::notice::SOURCE;
+pub use self::plan::{Direction, Plan, plan_redo, plan_undo};
+pub use self::report::{Action, Collision, Report, Step};
+use self::slot::Slot;
+use self::store::Store;
+pub use self::tracker::Tracker;
+
+/// The folder in the state's that holds all checkpoints.
+pub const FOLDER: &str = "checkpoints";
+pub const NOTHING_TO_UNDO: Code = Code::new("nothing_to_undo");
+pub const NOTHING_TO_REDO: Code = Code::new("nothing_to_redo");
+
+/// The session of a root that has the latest turn to undo, or the latest undo to reverse.
+pub fn newest(state_dir: &Path, root: &Path, direction: Direction) -> Result<Option<SessionId>, Fault> {
+    let find = || {
+        let Some(store) = Slot::store_of(state_dir, root)? else { return Ok(None) };
+        settle(state_dir, &store)?;
+        Ok(direction.choose(store.turns("true", [])?).map(|turn| turn.session))
+    };
+    find().map_err(|error: Error| error.into_fault(state_dir))
+}
+
+/// Deletes a session's checkpoints, and frees what only they used.
+pub fn forget(state_dir: &Path, session: &SessionId) -> Result<(), Fault> {
+    let slot = Slot::new(state_dir, session);
+    let delete = || {
+        if let Some(store) = slot.store()? {
+            let transaction = store.write(&CancellationToken::new())?;
+            let turns = store.db.execute("DELETE FROM turns WHERE session = ?", [session.as_str()])?;
+            // The newest snapshot is a cache for the next turn, which is kept while the root has turns.
+            let cache = store.db.execute("DELETE FROM folders WHERE NOT EXISTS (SELECT * FROM turns)", [])?;
+            if turns + cache > 0 {
+                store.sweep()?;
+            }
+            transaction.commit()?;
+            store.db.execute_batch("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")?;
+        }
+        Ok(slot.remove()?)
+    };
+    delete().map_err(|error: Error| error.into_fault(state_dir))
+}
+
+/// Gives a fork the checkpoints of the `turns` that it took from its source.
+pub fn inherit(state_dir: &Path, from: &SessionId, to: &SessionId, turns: &[TurnId]) -> Result<(), Fault> {
+    let copy = || {
+        let Some(store) = settled(state_dir, from)? else { return Ok(()) };
+        let mut kept = store.turns_of(from)?;
+        kept.retain(|turn| turn.state != State::Running && turns.contains(&turn.id));
+        let Some(newest) = kept.first() else { return Ok(()) };
+        Slot::new(state_dir, to).bind(&newest.area.root)?;
+        let transaction = store.write(&CancellationToken::new())?;
+        for turn in kept.iter().rev() {
+            let copied = store.db.execute(
+                "INSERT INTO turns (session, id, area, state, uncovered, blind, acted)
+                 SELECT ?, id, area, state, uncovered, blind, acted FROM turns WHERE number = ?",
+                params![to.as_str(), turn.number],
+            )?;
+            if copied > 0 {
+                store.db.execute(
+                    "INSERT INTO changes SELECT ?, path, cause, before, after FROM changes
+                     WHERE turn = ? ORDER BY rowid",
+                    [store.db.last_insert_rowid(), turn.number],
+                )?;
+            }
+        }
+        transaction.commit()?;
+        store.make_durable()
+    };
+    copy().map_err(|error| error.into_fault(state_dir))
+}
+
+/// A path for people: as it is, or quoted and escaped if it is not plain text on one line.
+pub fn show(path: &Path) -> String {
+    match path.to_str() {
+        Some(name) if !name.contains(|letter: char| letter.is_control() || text::is_control(letter)) => {
+            name.into()
+        }
+        _ => format!("{path:?}"),
+    }
+}
+
+/// The store of a session, once the turns in which Tenon died are closed.
+fn settled(state_dir: &Path, session: &SessionId) -> Result<Option<Store>, Error> {
+    let store = Slot::new(state_dir, session).store()?;
+    store.iter().try_for_each(|store| settle(state_dir, store))?;
+    Ok(store)
+}
+
+fn settle(state_dir: &Path, store: &Store) -> Result<(), Error> {
+    if !store.turns("state = 'running'", [])?.is_empty() {
+        let transaction = store.write(&CancellationToken::new())?;
+        crash::settle(state_dir, store, None)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}
+
+fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).create(true).truncate(false).mode(0o600);
+    options
+}
+
+fn busy(session: &SessionId) -> Error {
+    let fault =
+        Fault::new(Code::new("session_busy"), format!("Session {session} is in the middle of a turn"));
+    Error::Refused(fault.hint("Wait for its end, or stop it."))
+}
+
+#[derive(Debug)]
+enum Error {
+    Io(io::Error),
+    Sql(rusqlite::Error),
+    Damaged(&'static str),
+    /// The tree is over this limit.
+    TooLarge(&'static str),
+    Cancelled,
+    Refused(Fault),
+}
+
+impl Error {
+    fn into_fault(self, state_dir: &Path) -> Fault {
+        let cause = match self {
+            Self::Refused(fault) => return fault,
+            Self::Cancelled => return Fault::new(Code::TOOL_CANCELLED, "the user cancelled the turn"),
+            Self::Io(error) => error.to_string(),
+            Self::Sql(error) => error.to_string(),
+            Self::Damaged(how) => how.into(),
+            Self::TooLarge(limit) => format!("the root has over {limit}"),
+        };
+        Fault::new(
+            Code::new("checkpoint_failed"),
+            format!("The checkpoints for undo cannot be used: {cause}"),
+        )
+        .hint(format!(
+            "Check the disk. If they are damaged, delete {}; only the undo of earlier turns is lost.",
+            state_dir.join(FOLDER).display()
+        ))
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<rustix::io::Errno> for Error {
+    fn from(error: rustix::io::Errno) -> Self {
+        Self::Io(error.into())
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sql(error)
+    }
+}

@@ -1,0 +1,38 @@
+//! Telling the model what the user has undone. It comes from the store alone, so it does not matter which
+//! process did the undo.
+
+use tenon_types::Material;
+
+use super::journal::{Cause, State};
+use super::recording::Owner;
+use super::slot::Slot;
+use super::{Error, show};
+
+pub(crate) const SOURCE: &str = "the user's undo";
+const MOST_TURNS: usize = 10;
+const MOST_PATHS: usize = 30;
+
+/// Its text changes with each undo or redo, and only then is it given again.
+pub(super) fn material(Owner { state_dir, session }: &Owner) -> Result<Option<Material>, Error> {
+    let Some(store) = Slot::new(state_dir, session).store()? else { return Ok(None) };
+    let turns = store.turns("session = ? AND acted IS NOT NULL ORDER BY acted", [session.as_str()])?;
+    let mut text = String::from(
+        "[Tenon] Before the request that follows, the user undid or redid what some of your earlier turns \
+         did to files. Read these again before you rely on them, and repeat no change unless you are asked \
+         to. Latest last:",
+    );
+    for turn in &turns[turns.len().saturating_sub(MOST_TURNS)..] {
+        let (cause, what) = match turn.state {
+            State::Undone => (Cause::Undo, "Reverted"),
+            State::Undoing | State::Redoing => (Cause::Undo, "Partly reverted"),
+            State::Done | State::Running => (Cause::Redo, "Reverted, then brought back"),
+        };
+        let edits = store.edits(turn.number, &[cause])?;
+        let mut names: Vec<_> =
+            edits.keys().take(MOST_PATHS).map(|path| show(turn.area.relative(path))).collect();
+        names.extend((edits.len() > MOST_PATHS).then(|| format!("{} more", edits.len() - MOST_PATHS)));
+        let names = if names.is_empty() { "no file".into() } else { names.join(", ") };
+        text += &format!("\n- {what} (no. {}): {names}", turn.acted.unwrap_or_default());
+    }
+    Ok((!turns.is_empty()).then(|| Material { source: SOURCE.into(), text }))
+}

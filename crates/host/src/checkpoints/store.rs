@@ -1,0 +1,192 @@
+//! The database of one root, which all its sessions share: contents, and the listings of its snapshots.
+//!
+//! It is apart from the sessions' own, whose commits must not wait behind a copy of a whole project.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, ToSql, Transaction, TransactionBehavior, params};
+use tenon_types::CancellationToken;
+
+use super::listing::{self, Listing};
+use super::node::{Found, Hash, Node, hash};
+use super::{Error, private_file};
+
+const VERSION: i64 = 1;
+const PART: usize = 1 << 20;
+/// The pages by which the file may grow, beyond half its size, before it is swept: 16 MiB.
+const SLACK: i64 = 2048;
+/// The turns of a root that can be undone.
+const MOST_TURNS: i64 = 1000;
+
+pub(super) struct Store {
+    pub db: Connection,
+    path: PathBuf,
+}
+
+impl Store {
+    pub fn open(path: PathBuf) -> Result<Self, Error> {
+        // One process sets a database up at a time.
+        let gate = File::open(path.parent().unwrap_or(&path))?;
+        gate.lock()?;
+        // Closing a descriptor of a file that is there would drop this process's locks on it.
+        if !path.exists() {
+            private_file().open(&path)?;
+        }
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let db = Connection::open_with_flags(&path, flags)?;
+        match db.pragma_query_value(None, "user_version", |row| row.get(0))? {
+            VERSION => {}
+            0 => db.execute_batch(&format!(
+                "PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL;
+                 BEGIN; {} PRAGMA user_version = {VERSION}; COMMIT",
+                include_str!("schema.sql")
+            ))?,
+            _ => return Err(Error::Damaged("a newer Tenon wrote them")),
+        }
+        db.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 1048576;
+             PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST",
+        )?;
+        gate.unlock()?;
+        Ok(Self { db, path })
+    }
+
+    /// Waits for another process that is writing, however long its copy takes.
+    pub fn write(&self, cancel: &CancellationToken) -> Result<Transaction<'_>, Error> {
+        self.db.busy_timeout(Duration::from_millis(100))?;
+        let begun = loop {
+            match Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate) {
+                _ if cancel.is_cancelled() => break Err(Error::Cancelled),
+                Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {}
+                begun => break begun.map_err(Error::from),
+            }
+        };
+        self.db.busy_timeout(Duration::from_secs(5))?;
+        begun
+    }
+
+    /// A commit survives the death of the process; after this, it survives a power cut too.
+    pub fn make_durable(&self) -> Result<(), Error> {
+        Ok(File::open(self.path.with_extension("db-wal"))?.sync_data()?)
+    }
+
+    /// Stores what was found, if it has any content, and gives its node.
+    pub fn keep(&self, found: &Found) -> Result<Node, Error> {
+        if let Some(hash) = found.node.content() {
+            let mut insert = self.db.prepare_cached("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)")?;
+            for (part, bytes) in (0..).zip(found.bytes.chunks(PART)) {
+                if insert.execute(params![hash, part, bytes])? == 0 {
+                    break;
+                }
+            }
+        }
+        Ok(found.node)
+    }
+
+    /// The bytes, checked against their hash.
+    pub fn content(&self, wanted: Hash) -> Result<Vec<u8>, Error> {
+        let mut select = self.db.prepare_cached("SELECT bytes FROM contents WHERE hash = ? ORDER BY part")?;
+        let (mut parts, mut bytes) = (select.query([wanted])?, Vec::new());
+        while let Some(part) = parts.next()? {
+            bytes.extend(blob(part, 0)?);
+        }
+        if hash(&bytes) == wanted {
+            Ok(bytes)
+        } else {
+            Err(Error::Damaged("the copy of a file is not whole"))
+        }
+    }
+
+    /// The snapshot as a turn saw it.
+    pub fn folders(&self, turn: i64) -> Result<HashMap<PathBuf, Listing>, Error> {
+        let mut select = self.db.prepare(
+            "SELECT path, listing FROM folders WHERE since <= ?1 AND (until IS NULL OR until > ?1)",
+        )?;
+        select.query_and_then([turn], |row| Ok((path(row, 0)?, listing(row, 1)?)))?.collect()
+    }
+
+    /// Makes `folders` the snapshot of a turn, by storing those that have `changed`.
+    pub fn save_folders(
+        &self,
+        turn: i64,
+        folders: &HashMap<PathBuf, Listing>,
+        changed: &[PathBuf],
+    ) -> Result<(), Error> {
+        let mut close = self.db.prepare("UPDATE folders SET until = ? WHERE path = ? AND until IS NULL")?;
+        let mut insert = self.db.prepare("INSERT INTO folders VALUES (?, ?, NULL, ?)")?;
+        for path in changed {
+            close.execute(params![turn, path.as_os_str().as_bytes()])?;
+            if let Some(listing) = folders.get(path) {
+                insert.execute(params![path.as_os_str().as_bytes(), turn, listing::encode(listing)])?;
+            }
+        }
+        let unused =
+            "DELETE FROM folders WHERE until <= (SELECT min(number) FROM turns WHERE state = 'running')";
+        self.db.execute(unused, [])?;
+        Ok(())
+    }
+
+    /// Sweeps if the file has grown enough to pay for it.
+    pub fn tidy(&self) -> Result<(), Error> {
+        let due = "SELECT page_count > pages * 3 / 2 + ? FROM pragma_page_count, swept";
+        if self.db.query_one(due, [SLACK], |row| row.get(0))? { self.sweep() } else { Ok(()) }
+    }
+
+    /// Deletes the oldest turns, and the contents that nothing refers to. It needs a transaction.
+    pub fn sweep(&self) -> Result<(), Error> {
+        self.db.execute(
+            "DELETE FROM turns WHERE state != 'running'
+             AND number <= (SELECT number FROM turns ORDER BY number DESC LIMIT 1 OFFSET ?)",
+            [MOST_TURNS],
+        )?;
+        let mut used = HashSet::new();
+        let mut select = self.db.prepare("SELECT listing FROM folders")?;
+        for listing in select.query_and_then([], |row| listing(row, 0))? {
+            used.extend(listing?.iter().filter_map(|entry| entry.node.content()));
+        }
+        let mut select = self.db.prepare("SELECT before FROM changes UNION ALL SELECT after FROM changes")?;
+        for node in select.query_map([], |row| row.get::<_, Node>(0))? {
+            used.extend(node?.content());
+        }
+        let mut select = self.db.prepare("SELECT hash FROM contents WHERE part = 0")?;
+        let stored = select.query_map([], |row| row.get(0))?.collect::<Result<Vec<Hash>, _>>()?;
+        let mut delete = self.db.prepare("DELETE FROM contents WHERE hash = ?")?;
+        for hash in stored.iter().filter(|hash| !used.contains(*hash)) {
+            delete.execute([hash])?;
+        }
+        let note = "UPDATE swept SET pages = (SELECT page_count - freelist_count
+                    FROM pragma_page_count, pragma_freelist_count)";
+        self.db.execute(note, [])?;
+        Ok(())
+    }
+}
+
+pub(super) fn blob<'a>(row: &'a Row, column: usize) -> rusqlite::Result<&'a [u8]> {
+    Ok(row.get_ref(column)?.as_blob()?)
+}
+
+pub(super) fn path(row: &Row, column: usize) -> rusqlite::Result<PathBuf> {
+    Ok(Path::new(OsStr::from_bytes(blob(row, column)?)).into())
+}
+
+fn listing(row: &Row, column: usize) -> Result<Listing, Error> {
+    listing::decode(blob(row, column)?).ok_or(Error::Damaged("a folder's listing is not whole"))
+}
+
+impl ToSql for Node {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(self.encode().to_vec().into())
+    }
+}
+
+impl FromSql for Node {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Self::decode(FromSql::column_result(value)?).ok_or(FromSqlError::InvalidType)
+    }
+}
