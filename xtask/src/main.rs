@@ -17,6 +17,7 @@ type Task = (&'static str, &'static str, fn(&[String]) -> Result);
 
 const TASKS: &[Task] = &[
     ("bench", "Measure start-up, steps, memory and teams: [--team] [BINARY]", bench::run),
+    ("search", "Measure listing and searching 10,000 sessions: [BINARY [SESSIONS]]", bench::sessions::run),
     ("interop", "Test against real llama.cpp and Ollama servers", interop::run),
 ];
 

@@ -43,7 +43,7 @@ pub enum Command {
     Doctor(doctor::Args),
     /// Show the tools that a model can get
     Tools(tools::Args),
-    /// List, inspect and recover stored sessions
+    /// List, search, read, branch, export and clean up stored sessions
     Sessions(sessions::Args),
     /// Revert what the last turn did to files, also by its commands
     Undo(undo::Args),

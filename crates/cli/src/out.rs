@@ -26,15 +26,24 @@ impl Format {
 
 /// Writes to stdout. A reader that has left is no error.
 pub fn data(words: &str) -> io::Result<()> {
+    data_if_read(words).map(drop)
+}
+
+/// [`data`], which says whether the reader is still there.
+pub fn data_if_read(words: &str) -> io::Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text::plain(words).as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written,
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true),
     }
 }
 
-/// One line of JSON. What a terminal might act on is escaped, so it reads back unchanged.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
+    data(&json_line(value)?)
+}
+
+/// One line of JSON. What a terminal might act on is escaped, so it reads back unchanged.
+pub fn json_line(value: &impl Serialize) -> io::Result<String> {
     let mut line = String::new();
     for character in serde_json::to_string(value)?.chars().chain(['\n']) {
         match text::is_control(character) {
@@ -42,7 +51,7 @@ pub fn json(value: &impl Serialize) -> io::Result<()> {
             false => line.push(character),
         }
     }
-    data(&line)
+    Ok(line)
 }
 
 #[derive(Clone, Copy)]

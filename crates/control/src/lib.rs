@@ -24,6 +24,7 @@ mod workspace;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use server::{Controller, Lifetime};
+pub use storage::sessions_in_use;
 
 type Result<T = ()> = std::result::Result<T, tenon_types::Fault>;
 

@@ -15,8 +15,8 @@ use crate::rows::keys;
 use crate::{IMPORTED, Page, Store};
 
 const TITLE_CHARACTERS: usize = 200;
-/// A longer event holds a piped file or a paste, not something to type again.
-const RECALL_BYTES: i64 = 64 << 10;
+/// A longer prompt holds a piped file or a paste, not something to type again.
+const RECALL_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -156,11 +156,7 @@ impl Store {
         title: Option<String>,
         expected_revision: Option<u32>,
     ) -> Result<SessionInfo, Fault> {
-        let title = title.map(|title| text::line(&text::plain(&title), usize::MAX));
-        if title.as_ref().is_some_and(|title| !(1..=TITLE_CHARACTERS).contains(&title.chars().count())) {
-            let message = format!("A title has 1 to {TITLE_CHARACTERS} characters");
-            return Err(Fault::new(Code::INVALID_INPUT, message).hint("Give another, or clear it."));
-        }
+        let title = title.as_deref().map(tidy_title).transpose()?;
         let (id, dir) = (id.clone(), self.dir.clone());
         self.write(move |db| {
             let revision = find(db, &dir, &id)?.metadata_revision;
@@ -184,37 +180,38 @@ impl Store {
         let root = root.to_string_lossy().into_owned();
         self.read(move |db, _| {
             let mut select = db.prepare(
-                r#"SELECT at, key, body FROM sessions CROSS JOIN events INDEXED BY prompts
-                   ON key BETWEEN number << 32 AND (number << 32) | 0xffffffff
-                   WHERE root = ?1 AND NOT for_task AND NOT archived AND octet_length(body) <= ?2
-                   AND (body GLOB '{"type":"turn_started"*' OR body GLOB '{"type":"steered"*')
-                   ORDER BY updated_at DESC, number DESC, key DESC"#,
+                r#"SELECT body FROM events INDEXED BY prompts CROSS JOIN sessions ON number = key >> 32
+                   WHERE (body GLOB '{"type":"turn_started"*' OR body GLOB '{"type":"steered"*')
+                   AND root = ?1 AND NOT for_task AND NOT archived ORDER BY at DESC, key DESC"#,
             )?;
-            let mut rows = select.query(params![root, RECALL_BYTES])?;
             let (mut found, mut seen) = (Vec::new(), HashSet::new());
             // The same few prompts may have been given thousands of times.
-            for _ in 0..limit.saturating_add(2000) {
-                let Some(row) = rows.next()?.filter(|_| seen.len() < limit) else { break };
-                let prompt = match serde_json::from_str(&row.get::<_, String>(2)?) {
+            for body in
+                select.query_map([root], |row| row.get::<_, String>(0))?.take(limit.saturating_add(2000))
+            {
+                let prompt = match serde_json::from_str(&body?) {
+                    _ if found.len() == limit => break,
                     Ok(Event::TurnStarted { prompt, setup, .. }) if setup.model != IMPORTED => prompt,
                     Ok(Event::Steered(steer)) if steer.id != IMPORTED => steer.text,
                     _ => continue,
                 };
-                if !prompt.trim().is_empty() {
-                    seen.insert(prompt.clone());
-                    found.push((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?, prompt));
+                if (1..=RECALL_BYTES).contains(&prompt.trim().len()) && seen.insert(prompt.clone()) {
+                    found.push(prompt);
                 }
             }
-            found.sort_unstable();
-            Ok(found
-                .into_iter()
-                .rev()
-                .map(|(.., prompt)| prompt)
-                .filter(|prompt| seen.remove(prompt))
-                .collect())
+            Ok(found)
         })
         .await
     }
+}
+
+pub(crate) fn tidy_title(title: &str) -> Result<String, Fault> {
+    let title = text::line(&text::plain(title), usize::MAX);
+    if (1..=TITLE_CHARACTERS).contains(&title.chars().count()) {
+        return Ok(title);
+    }
+    let message = format!("A title has 1 to {TITLE_CHARACTERS} characters");
+    Err(Fault::new(Code::INVALID_INPUT, message).hint("Give another, or clear it."))
 }
 
 pub(crate) fn find(db: &Connection, dir: &Path, id: &SessionId) -> Result<SessionInfo, Error> {

@@ -14,6 +14,7 @@ mod rows;
 mod search;
 mod shelve;
 mod timeline;
+mod transcript;
 mod watch;
 mod writer;
 
@@ -29,6 +30,7 @@ pub use search::{Hit, SearchQuery};
 pub use shelve::Sweep;
 use tenon_types::Fault;
 pub use timeline::{Moment, Turn};
+pub use transcript::{Damage, Imported, Line, Novelty, Said, Transcript, Transcripts};
 pub use watch::{News, Watcher};
 
 use crate::writer::Writer;

@@ -50,17 +50,16 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Visits a session's rows in order from a revision on, archived or not.
-pub(crate) fn read(
+/// Visits a session's archived rows in order, from a revision on.
+pub(crate) fn unpack(
     db: &Connection,
     number: i64,
     from: u32,
     mut visit: impl FnMut(Row<'_>) -> Flow,
-) -> Result<(), Error> {
-    let range = [key(number, from), key(number, u32::MAX)];
+) -> Flow {
     let mut query =
         db.prepare_cached("SELECT lines FROM archives WHERE key BETWEEN ?1 AND ?2 ORDER BY key")?;
-    let mut blocks = query.query(range)?;
+    let mut blocks = query.query([key(number, from), key(number, u32::MAX)])?;
     while let Some(block) = blocks.next()? {
         let damaged = || Error::Damaged("an archived session cannot be unpacked".into());
         let (packed, mut lines) = (block.get::<_, Vec<u8>>(0)?, String::new());
@@ -68,14 +67,27 @@ pub(crate) fn read(
         for line in lines.lines() {
             let row = Row::parse(line).ok_or_else(damaged)?;
             if row.revision >= from && visit(row)?.is_break() {
-                return Ok(());
+                return ENOUGH;
             }
         }
+    }
+    GO_ON
+}
+
+/// Visits a session's rows in order from a revision on, archived or not.
+pub(crate) fn read(
+    db: &Connection,
+    number: i64,
+    from: u32,
+    mut visit: impl FnMut(Row<'_>) -> Flow,
+) -> Result<(), Error> {
+    if unpack(db, number, from, &mut visit)?.is_break() {
+        return Ok(());
     }
     let mut query = db.prepare_cached(
         "SELECT key & 0xffffffff, at, digest, body FROM events WHERE key BETWEEN ?1 AND ?2 ORDER BY key",
     )?;
-    let mut rows = query.query(range)?;
+    let mut rows = query.query([key(number, from), key(number, u32::MAX)])?;
     while let Some(row) = rows.next()? {
         let (digest, body) = (row.get::<_, String>(2)?, row.get::<_, String>(3)?);
         if visit(Row { revision: row.get(0)?, at: row.get(1)?, digest: &digest, body: &body })?.is_break() {

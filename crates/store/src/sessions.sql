@@ -32,7 +32,7 @@ CREATE TABLE events (
     body   TEXT NOT NULL
 ) STRICT;
 
-CREATE INDEX prompts ON events (key)
+CREATE INDEX prompts ON events (at)
 WHERE body GLOB '{"type":"turn_started"*' OR body GLOB '{"type":"steered"*';
 
 -- Runs of an archived session's events, gzipped, under the key of the last one in each.

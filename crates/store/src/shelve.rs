@@ -68,19 +68,23 @@ impl Sweep {
         let (_ownership, id) = (self.hold(session).await?, session.id.clone());
         self.store
             .write(move |db| {
-                let Stored { number, receipt, archived, .. } = Stored::find(db, &id)?;
-                rows::read(db, number, 0, |row| match archived && row.revision < receipt.revision {
-                    true => row.insert(db, number).and(GO_ON),
-                    false => rows::ENOUGH,
-                })?;
+                let number = Stored::find(db, &id)?.number;
+                let _ = rows::unpack(db, number, 0, |row| row.insert(db, number).and(GO_ON))?;
                 db.execute("DELETE FROM archives WHERE key BETWEEN ?1 AND ?2", keys(number))?;
                 Ok(db.execute("UPDATE sessions SET archived = 0 WHERE number = ?1", [number]).map(drop)?)
             })
             .await
     }
 
-    pub async fn delete(&mut self, session: &SessionInfo) -> Result<(), Fault> {
+    /// `first` removes what the session has outside the store. If that fails the session stays, so that
+    /// the user can try again.
+    pub async fn delete(
+        &mut self,
+        session: &SessionInfo,
+        first: impl Future<Output = Result<(), Fault>>,
+    ) -> Result<(), Fault> {
         let (_ownership, id) = (self.hold(session).await?, session.id.clone());
+        first.await?;
         self.deleted.push(self.store.write(move |db| remove(db, &id)).await?);
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! What Tenon itself costs, with the sandbox and the synced log on, against a model that takes no time.
 
 mod server;
+pub mod sessions;
 mod team;
 
 use std::fs;

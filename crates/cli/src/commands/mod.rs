@@ -54,6 +54,11 @@ pub struct Consent {
 }
 
 impl Consent {
+    /// Whether [`Consent::given`] will put the question to a person.
+    pub fn will_ask(self, format: Format) -> bool {
+        !self.dry_run && !self.yes && out::can_ask(format)
+    }
+
     /// Whether to go ahead. No answer is a refusal.
     pub async fn given(self, format: Format, plan: &str) -> Result<bool, Failure> {
         if self.dry_run || self.yes {

@@ -49,7 +49,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         true => (Direction::Redo, "Redo", "Redid", ""),
     };
     let id = match args.session {
-        Some(id) => id,
+        Some(id) => store.resolve(&id).await?,
         None => {
             let root = match args.root {
                 Some(root) => tenon_host::scope::resolved(std::path::absolute(root)?),

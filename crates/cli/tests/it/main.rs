@@ -14,6 +14,7 @@ mod live;
 mod network;
 mod provider;
 mod run;
+mod sessions;
 mod tasks;
 mod team_demo;
 mod team_views;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use tenon_types::{Event, text};
 
-/// Of a tool's output, and of each argument of a call, this much of the start and of the end is searched.
+/// Of a tool's output, an attachment and each argument of a call, this much of the start and of the end is searched.
 const END_BYTES: usize = 1024;
 const CONTEXT_BYTES: (usize, usize) = (40, 100);
 
@@ -15,6 +15,9 @@ pub(super) fn of(body: &str) -> Vec<String> {
     match serde_json::from_str(body) {
         Ok(Event::TurnStarted { prompt, .. }) => texts.push(tidy(&prompt)),
         Ok(Event::Steered(steer)) => texts.push(tidy(&steer.text)),
+        Ok(Event::Attached(attachment)) => {
+            [attachment.source, attachment.text].iter().for_each(|it| ends(it, &mut texts))
+        }
         Ok(Event::ModelReplied(reply)) => {
             texts.push(tidy(&reply.text));
             reply

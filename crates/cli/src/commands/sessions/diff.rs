@@ -84,7 +84,8 @@ struct Item {
 }
 
 pub async fn execute(args: Args, config: &Config, store: &Store, format: Format) -> Result<(), Failure> {
-    let (id, turns) = (&args.id, Turn::all(store, &args.id).await?);
+    let id = &store.resolve(&args.id).await?;
+    let turns = Turn::all(store, id).await?;
     let wanted = args.turn.map(|turn| turn.among(&turns)).transpose()?;
     let secrets = config.secrets_in(&store.session(id).await?.place);
     let (state, session) = (config.state_dir().to_owned(), id.clone());

@@ -1,48 +1,90 @@
 //! `tenon sessions`.
 
+mod catalog;
+mod conversation;
 pub mod diff;
+mod inspect;
+mod shelve;
+mod transfer;
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-use serde_json::{Value, json};
-use tenon_engine::{ContextReport, History, unknown_outcome};
-use tenon_store::{ListQuery, Page, Receipt, SessionInfo, SessionStatus, Store};
-use tenon_types::{Compaction, Event, Recorder, SessionId, TurnResult, Usage, Window, text};
+use clap::{ArgAction, ArgMatches};
+use tenon_engine::History;
+use tenon_store::Store;
+use tenon_types::SessionId;
 
+use self::shelve::Action;
 use super::Consent;
 use crate::exit::{Exit, Failure};
 use crate::flags::StoreFlags;
-use crate::out::{self, Format};
+use crate::out::Format;
 
 #[derive(clap::Args)]
+#[command(after_help = "An ID may be shortened to a start that only one session has.")]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,
     #[command(flatten)]
     config: StoreFlags,
+    #[command(flatten)]
+    other_stores: OtherStores,
 }
 
 #[derive(clap::Subcommand)]
 enum Verb {
     /// List sessions, the most recently used first
-    List {
-        /// Only those of this project
-        #[arg(long, value_name = "DIR")]
-        root: Option<PathBuf>,
-        /// How many, from 1 to 100
-        #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=100))]
-        limit: u8,
-        /// Go on where an earlier page ended
-        #[arg(long)]
-        cursor: Option<String>,
+    List(Selection),
+    /// Find the sessions that hold a text; each further --state-dir is searched too
+    Search {
+        /// Any part of a text, in any letter case; put `--` before one that starts with a dash
+        #[arg(required = true)]
+        query: Vec<String>,
+        #[command(flatten)]
+        selection: Selection,
     },
+    /// List the projects that have sessions
+    Roots,
     /// Show a session's place, status, usage and receipt
     Show(Id),
+    /// List a session's turns
+    History {
+        #[command(flatten)]
+        session: Id,
+        #[command(flatten)]
+        paging: Paging,
+    },
+    /// Print a session's conversation
+    Replay {
+        #[command(flatten)]
+        session: Id,
+        /// With the whole of each call and its result
+        #[arg(long)]
+        full: bool,
+    },
+    /// Print one line for each event, with durations
+    Timeline(Id),
+    /// Follow the new events of one session, or of all
+    Watch {
+        #[arg(value_parser = parse_id)]
+        id: Option<SessionId>,
+    },
     /// Show what fills a session's context window
     Context(Id),
     /// Show what a turn changed in files
     Diff(diff::Args),
+    /// Check a session's hash chain
+    Verify(Id),
+    /// Give a session a title, or take it away
+    Rename(catalog::Rename),
+    /// Branch a conversation into a new session
+    Fork {
+        #[command(flatten)]
+        session: Id,
+        /// The last turn to keep, by its number or id [default: the last that finished]
+        #[arg(long, value_name = "TURN")]
+        at: Option<String>,
+    },
     /// After a crash in a command, record its outcome as unknown, so that the session can go on
     Recover {
         #[command(flatten)]
@@ -50,6 +92,18 @@ enum Verb {
         #[command(flatten)]
         consent: Consent,
     },
+    /// Write a conversation as Markdown or JSON Lines
+    Export(transfer::Export),
+    /// Store transcripts in JSON Lines as sessions
+    Import(transfer::Import),
+    /// Compress sessions, and leave them out of lists
+    Archive(shelve::Named),
+    /// Bring archived sessions back
+    Restore(shelve::Named),
+    /// Delete sessions for good, with their checkpoints
+    Delete(shelve::Named),
+    /// Archive or delete the sessions that have not been used for a time
+    Cleanup(shelve::Cleanup),
 }
 
 #[derive(clap::Args)]
@@ -59,141 +113,105 @@ struct Id {
     id: SessionId,
 }
 
+#[derive(clap::Args)]
+struct Paging {
+    /// How many, from 1 to 100
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=100))]
+    limit: u8,
+    /// Go on where an earlier page ended
+    #[arg(long)]
+    cursor: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Selection {
+    /// Only the sessions of this project
+    #[arg(long, value_name = "DIR", value_parser = parse_root)]
+    root: Option<PathBuf>,
+    /// Archived sessions too
+    #[arg(long)]
+    include_archived: bool,
+    #[command(flatten)]
+    paging: Paging,
+}
+
+/// Every `--state-dir` after the first.
+struct OtherStores(Vec<PathBuf>);
+
+impl clap::Args for OtherStores {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.mut_arg("state-dir", |flag| flag.action(ArgAction::Append))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for OtherStores {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = matches.get_many::<String>("state-dir").into_iter().flatten();
+        Ok(Self(given.skip(1).map(|dir| parse_root(dir)).collect::<Result<_, _>>()?))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|stores| *self = stores)
+    }
+}
+
 pub fn parse_id(text: &str) -> Result<SessionId, std::convert::Infallible> {
     Ok(SessionId::new(text.trim().to_lowercase()))
 }
 
-pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
-    let config = args.config.load()?;
-    let store = Store::open(config.state_dir()).await?;
-    match args.verb {
-        Verb::List { root, limit, cursor } => {
-            // The project may be gone, and its sessions still stored.
-            let root =
-                root.map(|root| root.canonicalize().or_else(|_| std::path::absolute(root))).transpose()?;
-            format.print(
-                &store.list_sessions(ListQuery { root, limit, cursor, ..ListQuery::default() }).await?,
-                describe_page,
-            )?;
+/// The project may be gone, and its sessions still stored.
+fn parse_root(text: &str) -> std::io::Result<PathBuf> {
+    std::fs::canonicalize(text).or_else(|_| Ok(std::path::absolute(text)?.components().collect()))
+}
+
+pub async fn execute(
+    Args { verb, config: flags, other_stores }: Args,
+    format: Format,
+) -> Result<Exit, Failure> {
+    if !other_stores.0.is_empty() && !matches!(verb, Verb::Search { .. }) {
+        return Err(Failure::usage("Only `search` takes several --state-dir", "Give one."));
+    }
+    let config = flags.load()?;
+    let (state_dir, store) = (config.state_dir(), &Store::open(config.state_dir()).await?);
+    let find = async |session: Id| store.resolve(&session.id).await;
+    match verb {
+        Verb::List(selection) => catalog::list(store, selection, format).await?,
+        Verb::Search { query, selection } => {
+            catalog::search(store, query.join(" "), selection, other_stores.0, format).await?
         }
-        Verb::Show(Id { id }) => {
-            let ((usage, last_turn), receipt) = store.fold(&id, tally).await?;
-            format.print(
-                &Details { session: store.session(&id).await?, usage, last_turn, receipt },
-                describe_details,
-            )?;
+        Verb::Roots => catalog::roots(store, format).await?,
+        Verb::Rename(rename) => rename.execute(store, format).await?,
+        Verb::Fork { session, at } => {
+            catalog::fork(store, state_dir, &find(session).await?, at, format).await?
         }
-        Verb::Context(Id { id }) => {
-            format.print(&store.fold(&id, History::apply).await?.0.report(), describe_context)?
+        Verb::Show(session) => inspect::show(store, &find(session).await?, format).await?,
+        Verb::History { session, paging } => {
+            inspect::history(store, &find(session).await?, paging, format).await?
         }
-        Verb::Diff(args) => diff::execute(args, &config, &store, format).await?,
-        Verb::Recover { session: Id { id }, consent } => recover(&store, &id, consent, format).await?,
+        Verb::Timeline(session) => inspect::timeline(store, &find(session).await?, format).await?,
+        Verb::Watch { id } => return inspect::watch(store, id, format).await,
+        Verb::Context(session) => {
+            let (history, _) = store.fold(&find(session).await?, History::apply).await?;
+            format.print(&history.report(), inspect::describe_context)?
+        }
+        Verb::Diff(args) => diff::execute(args, &config, store, format).await?,
+        Verb::Verify(session) => inspect::verify(store, &find(session).await?, format).await?,
+        Verb::Recover { session, consent } => {
+            inspect::recover(store, &find(session).await?, consent, format).await?
+        }
+        Verb::Replay { session, full } => {
+            conversation::replay(store, &find(session).await?, full, format).await?
+        }
+        Verb::Export(export) => export.execute(store, format).await?,
+        Verb::Import(import) => import.execute(store, flags, format).await?,
+        Verb::Archive(named) => named.execute(Action::Archive, store, state_dir, format).await?,
+        Verb::Restore(named) => named.execute(Action::Restore, store, state_dir, format).await?,
+        Verb::Delete(named) => named.execute(Action::Delete, store, state_dir, format).await?,
+        Verb::Cleanup(cleanup) => cleanup.execute(store, state_dir, format).await?,
     }
     Ok(Exit::Success)
-}
-
-async fn recover(store: &Store, id: &SessionId, consent: Consent, format: Format) -> Result<(), Failure> {
-    let log = store.own_session(id).await?;
-    let (history, _) = store.fold(id, History::apply).await?;
-    let mut recovered = false;
-    let mut told = format!("Session {id} is sound, so there is nothing to recover.");
-    if let Some(call) = history.call_in_doubt() {
-        let outcome = format!(
-            "the outcome of {} {} as unknown",
-            call.name,
-            text::line(&Value::from(call.input.clone()).to_string(), 300)
-        );
-        recovered = consent.given(format, &format!("Record {outcome}")).await?;
-        told = format!("Would record {outcome}.");
-        if recovered {
-            log.record(&[unknown_outcome(call)]).await?;
-            store.checkpoint().await;
-            told = format!("Recorded {outcome}. Go on with: tenon run --session {id} \"…\"");
-        }
-    }
-    let report = json!({"id": id, "recovered": recovered, "call": history.call_in_doubt(), "receipt": log.receipt().await?});
-    Ok(format.print(&report, |_| told)?)
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Details {
-    #[serde(flatten)]
-    session: SessionInfo,
-    usage: Usage,
-    /// `None` while it has not finished.
-    last_turn: Option<TurnResult>,
-    receipt: Receipt,
-}
-
-fn tally((total, last_turn): &mut (Usage, Option<TurnResult>), event: Event) {
-    match event {
-        Event::ModelReplied(reply) => *total += reply.usage,
-        Event::Compacted(Compaction::Summary { usage, .. }) => *total += usage,
-        Event::TurnStarted { .. } => *last_turn = None,
-        Event::TurnFinished(result) => *last_turn = Some(result),
-        _ => {}
-    }
-}
-
-fn describe_page(page: &Page<SessionInfo>) -> String {
-    if page.items.is_empty() {
-        return "There are no sessions.".into();
-    }
-    let rows = page.items.iter().map(|session| {
-        let prompt = text::line(session.preview.as_deref().unwrap_or_default(), 60);
-        [
-            session.id.to_string(),
-            out::name(&session.status),
-            out::age(session.updated_at),
-            session.place.root.display().to_string(),
-            prompt,
-        ]
-    });
-    let more = page.next_cursor.as_ref().map(|cursor| format!("\nFor more, add --cursor {cursor}"));
-    out::table([["ID", "STATUS", "USED", "ROOT", "PROMPT"].map(String::from)].into_iter().chain(rows))
-        + &more.unwrap_or_default()
-}
-
-fn describe_details(Details { session, usage, last_turn, receipt }: &Details) -> String {
-    let id = &session.id;
-    let last = last_turn.as_ref().map(|turn| match &turn.error {
-        Some(fault) => format!("{}: {}", out::name(&turn.status), fault.message),
-        None => format!("{}: {}", out::name(&turn.status), text::line(&turn.text, 200)),
-    });
-    let next = match session.status {
-        SessionStatus::Ready => format!("tenon run --session {id} \"…\""),
-        SessionStatus::Running => "wait for the process that has it".into(),
-        SessionStatus::NeedsRecovery => format!("tenon sessions recover {id}"),
-    };
-    let rows = [
-        ("Session", id.to_string()),
-        ("Status", out::name(&session.status)),
-        ("Root", session.place.root.display().to_string()),
-        ("Cwd", session.place.cwd.display().to_string()),
-        ("Prompt", session.preview.clone().unwrap_or_default()),
-        ("Model", session.model.clone().unwrap_or_default()),
-        ("Turns", format!("{}, the last {}", session.turns, out::age(session.updated_at))),
-        ("Last turn", last.unwrap_or_else(|| "not finished".into())),
-        ("Usage", out::usage(usage)),
-        ("Receipt", format!("revision {}, digest {}", receipt.revision, receipt.digest)),
-        ("Next", next),
-    ];
-    out::table(rows.map(|(label, value)| [label.into(), value]))
-}
-
-fn describe_context(report: &ContextReport) -> String {
-    let window = match report.window {
-        Window::Tokens(tokens) => out::count(tokens, "token"),
-        Window::Bytes(bytes) => out::count(bytes, "byte"),
-    };
-    let share = |bytes: usize| format!("{:5.1}%", 100.0 * bytes as f64 / report.window_bytes.max(1) as f64);
-    let rows = report.parts.iter().map(|part| {
-        let kept = if part.required { "always" } else { "until compacted" };
-        [part.name.clone(), format!("{:>9}", out::number(part.bytes as u64)), share(part.bytes), kept.into()]
-    });
-    let table =
-        out::table([["PART", "    BYTES", "WINDOW", "KEPT"].map(String::from)].into_iter().chain(rows));
-    let tokens = out::count(report.estimated_tokens as u64, "token");
-    format!("{table}\nAbout {tokens}: {} of a window of {window}.", share(report.used_bytes).trim())
 }

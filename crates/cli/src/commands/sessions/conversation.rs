@@ -1,0 +1,110 @@
+//! A conversation for people to read: in a terminal, or as Markdown.
+
+use std::fmt::Write as _;
+
+use tenon_store::{Page, Said, SessionInfo, Store, Transcript};
+use tenon_types::{Call, SessionId, text};
+
+use crate::exit::Failure;
+use crate::out::{self, Format};
+
+const OUTPUT_BYTES: usize = 1200;
+
+pub async fn replay(store: &Store, id: &SessionId, full: bool, format: Format) -> Result<(), Failure> {
+    let transcript = store.transcript(id).await?;
+    Ok(match format {
+        Format::Json => out::json(&Page { items: transcript.records().collect(), next_cursor: None }),
+        Format::Text if transcript.lines.is_empty() => out::data("The session has no turns.\n"),
+        Format::Text => out::data(terminal(&transcript, full).trim_start()),
+    }?)
+}
+
+/// Only Tenon's own words start at the margin, so that no stored text can pass for them.
+fn terminal(transcript: &Transcript, full: bool) -> String {
+    let block = |margin: &str, words: &str| -> String {
+        text::plain(words).trim_end().lines().map(|line| format!("{margin}{line}\n")).collect()
+    };
+    let limit = if full { usize::MAX } else { OUTPUT_BYTES };
+    let output = |words: &str| block("  │ ", &text::clip(words, limit, "--full shows it all."));
+    let describe = |said: &Said| match said {
+        Said::User(words) => format!("\nYou\n{}", block("  ", words)),
+        Said::Assistant(words) => format!("\nAgent\n{}", block("  ", words)),
+        Said::Notice(words) => format!("\nNotice\n{}", output(words)),
+        Said::Attached(it) => format!("\nAttached {}\n{}", out::one_line(&it.source), output(&it.text)),
+        Said::Call(call) | Said::UserCall(call) => {
+            let arguments = if full { block("  ", &arguments(call)) } else { String::new() };
+            format!("\n› {}\n{arguments}", heading(call))
+        }
+        Said::Result { result, .. } => output(&result.for_model()),
+        Said::Stopped(why) => format!("\nStopped\n{}", block("  ", why)),
+    };
+    in_reading_order(transcript).into_iter().map(describe).collect()
+}
+
+/// With each result right after its call. Results come in the order of their calls.
+fn in_reading_order(transcript: &Transcript) -> Vec<&Said> {
+    let (mut ordered, mut waiting) = (Vec::new(), std::collections::VecDeque::new());
+    for said in transcript.lines.iter().map(|line| &line.said) {
+        match said {
+            Said::Call(_) | Said::UserCall(_) => waiting.push_back(said),
+            Said::Result { .. } => ordered.extend(waiting.pop_front().into_iter().chain([said])),
+            _ => ordered.extend(waiting.drain(..).chain([said])),
+        }
+    }
+    ordered.extend(waiting);
+    ordered
+}
+
+fn heading(call: &Call) -> String {
+    text::line(&text::plain(&format!("{} {}", call.name, call.subject())), 200)
+}
+
+fn arguments(call: &Call) -> String {
+    serde_json::to_string_pretty(&call.input).unwrap_or_default()
+}
+
+pub fn markdown(session: &SessionInfo, transcript: &Transcript) -> String {
+    let title = session.title.as_deref().or(session.preview.as_deref()).unwrap_or("An empty session");
+    let (id, root, started) = (&session.id, session.place.root.to_string_lossy(), session.created_at);
+    let mut page =
+        format!("# {title}\n\nSession `{id}` in {}, from {started:.0}.\n", code(&out::one_line(&root)));
+    let mut speaker = "";
+    for said in in_reading_order(transcript) {
+        let (who, words) = match said {
+            Said::User(words) => ("User", words.trim_end().into()),
+            Said::Attached(it) => {
+                ("User", format!("Attached {}\n\n{}", code(&out::one_line(&it.source)), fenced("", &it.text)))
+            }
+            Said::UserCall(call) => ("User", format!("**Ran** {}", code(&heading(call)))),
+            Said::Assistant(words) => ("Agent", words.trim_end().into()),
+            Said::Call(call) => (
+                "Agent",
+                format!("**Called** {}\n\n{}", code(&heading(call)), fenced("json", &arguments(call))),
+            ),
+            Said::Result { result, .. } => (speaker, fenced("", &result.for_model())),
+            Said::Notice(words) => ("Tenon", fenced("", words)),
+            Said::Stopped(why) => ("Tenon", format!("**Stopped**\n\n{}", fenced("", why))),
+        };
+        if std::mem::replace(&mut speaker, who) != who {
+            let _ = writeln!(page, "\n## {who}");
+        }
+        let _ = writeln!(page, "\n{}", text::plain(&words));
+    }
+    page
+}
+
+/// More backticks than the text has in a row, and at least `least`.
+fn backticks(words: &str, least: usize) -> String {
+    "`".repeat(words.split(|character| character != '`').map(|run| run.len() + 1).fold(least, usize::max))
+}
+
+fn code(words: &str) -> String {
+    let (ticks, pad) = (backticks(words, 1), if words.contains('`') { " " } else { "" });
+    format!("{ticks}{pad}{words}{pad}{ticks}")
+}
+
+fn fenced(language: &str, words: &str) -> String {
+    let words = text::plain(words);
+    let fence = backticks(&words, 3);
+    format!("{fence}{language}\n{}\n{fence}", words.trim_end())
+}
