@@ -34,6 +34,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 pub use client::{Finished, Running, Sandbox, Stream};
+pub use helper::process::close_inherited;
 pub use message::{Exit, Request};
 pub use platform::spawn_reading;
 pub use policy::{Access, Level, Policy, Report};

@@ -42,14 +42,24 @@ pub fn detach() -> io::Result<()> {
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2] {
         handle(signal, ignore);
     }
-    let names = std::fs::read_dir("/dev/fd")?.flatten().map(|entry| entry.file_name());
-    let inherited: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
-    for descriptor in inherited.into_iter().filter(|&descriptor| descriptor > 2) {
-        // SAFETY: nothing in this process owns a descriptor yet.
-        unsafe { libc::close(descriptor) };
-    }
+    close_inherited()?;
     std::env::set_current_dir("/")?;
     platform::adopt_orphans()
+}
+
+/// Closes the descriptors, but for the standard three, that whoever started this process left open.
+pub fn close_inherited() -> io::Result<()> {
+    let names = std::fs::read_dir("/dev/fd")?.flatten().map(|entry| entry.file_name());
+    let open: Vec<i32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: all that Tenon opens has `FD_CLOEXEC`, so nothing here owns a descriptor without it.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
+    Ok(())
 }
 
 fn handle(signal: libc::c_int, handler: extern "C" fn(libc::c_int)) {

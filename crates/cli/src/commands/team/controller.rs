@@ -63,6 +63,8 @@ pub async fn execute(Args { verb, config }: Args, format: Format) -> Result<Exit
             let state_dir = environment.current_dir.join(config.fields.first().map_or("", |flag| &flag.text));
             // This fails only in a group's leader, which the client's child is not.
             let _ = rustix::process::setsid();
+            // Whoever reads a pipe that the calling shell has open would wait for this process too.
+            let _ = tenon_sandbox::close_inherited();
             std::env::set_current_dir("/")?;
             serve(&state_dir, environment, Lifetime::UntilIdle, Format::Json).await?;
         }

@@ -162,3 +162,12 @@ fn many_commands_start_one_controller_which_goes_when_idle() {
     assert_eq!(team.tenon(&["controller", "run"]).exits(1).error()["code"], "controller_running");
     wait_until("it has gone", || !home.join("controller.sock").exists());
 }
+
+#[test]
+fn a_controller_keeps_no_descriptor_of_the_shell_that_started_it() {
+    let team = Team::new();
+    // Reading the shell's output to its end would take until the Controller has gone.
+    let script = format!("'{}' task list 7>&1 8>&2 >/dev/null", env!("CARGO_BIN_EXE_tenon"));
+    assert!(team.program("sh").args(["-c", &script]).output().unwrap().status.success());
+    assert_eq!(team.ok(&["controller", "status"])["running"], true);
+}
