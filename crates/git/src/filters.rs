@@ -9,6 +9,7 @@ use crate::disk::{self, split};
 use crate::error::Result;
 use crate::files::{Entry, Files};
 use crate::held::Held;
+use crate::index::DRAFT;
 use crate::run::{fields, joined, lossy};
 use crate::walk::Found;
 
@@ -65,19 +66,19 @@ impl Held<'_> {
         }))
     }
 
-    /// Puts the index back to `base` for each such file with new content, and gives their paths.
+    /// Puts the draft index back to `base` for each such file with new content, and gives their paths.
     pub fn unstage_filtered(&self, base: &str, found: &Found) -> Result<Vec<String>> {
         let record = |name| disk::read(&self.repo.dir.join(name)).map(Option::unwrap_or_default);
         let outer = [record("info/attributes")?, record("info/global-attributes")?];
         if !found.has_filters && !outer.iter().any(|attributes| names_filter(attributes)) {
             return Ok(Vec::new());
         }
-        let (before, mut new) = (self.git().tree_files(base)?, self.git_on("index").index_files()?);
+        let (before, mut new) = (self.git().tree_files(base)?, self.git_on(DRAFT).index_files()?);
         new.retain(|path, entry| entry.is_plain() && before.get(path).is_none_or(|old| old.id != entry.id));
         // A stored file may be moved or copied.
         let ids: BTreeSet<_> = new.values().map(|entry| &entry.id).collect();
         let twins = before.iter().filter(|(_, entry)| ids.contains(&entry.id));
-        let git = self.git_on("index").run("check-attr -z --stdin filter");
+        let git = self.git_on(DRAFT).run("check-attr -z --stdin filter");
         let answers = git.input(joined(new.keys().chain(twins.clone().map(|(path, _)| path)))).bytes()?;
         let (answers, filters) = (answers.split(|&byte| byte == 0).collect::<Vec<_>>(), record(FILTERS)?);
         let named = answers.chunks_exact(3).filter(|answer| fields(&filters).any(|name| name == answer[2]));
@@ -89,12 +90,10 @@ impl Held<'_> {
             .filter(|(path, entry)| named.contains(&path[..]) && !stored.contains(&entry.id))
             .collect();
         if !filtered.is_empty() {
-            self.git_on("index").set_entries(filtered.iter().map(
-                |&(path, entry)| match before.get(path) {
-                    Some(old) => (path, old.mode, &*old.id),
-                    None => (path, 0, &*entry.id),
-                },
-            ))?;
+            self.git_on(DRAFT).set_entries(filtered.iter().map(|&(path, entry)| match before.get(path) {
+                Some(old) => (path, old.mode, &*old.id),
+                None => (path, 0, &*entry.id),
+            }))?;
         }
         Ok(filtered.into_iter().map(|(path, _)| lossy(path)).collect())
     }

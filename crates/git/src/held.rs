@@ -11,6 +11,7 @@ use tenon_types::{Digest, Fault, text};
 use crate::disk::{self, Folder};
 use crate::error::{At, Result, code, is_id, reference};
 use crate::files::{Files, Paths};
+use crate::index::DRAFT;
 use crate::run::{Git, fields, joined, lossy};
 use crate::walk::{Found, walk};
 use crate::{Repo, Worktree};
@@ -65,7 +66,7 @@ impl<'a> Held<'a> {
         let (branch, lock) = (reference("heads", branch)?, repo.lock(name)?);
         let admin = repo.dir.canonicalize().at(&repo.dir)?.join("worktrees").join(name);
         // Every Git that worked here has ended, or it would hold the lock.
-        for stale in ["index.lock", "files.lock", "scratch"] {
+        for stale in ["index.lock", "draft.lock", "files.lock", "scratch"] {
             disk::erase(&admin.join(stale))?;
         }
         let state = admin.join(STATE);
@@ -80,7 +81,8 @@ impl<'a> Held<'a> {
 
     /// For an index of the worktree's files. Only after a walk, which clears away what Git would wait on.
     pub fn git_on(&self, index: &str) -> Git<'_> {
-        self.git().work_tree(self.path).index(&self.admin.join(index))
+        let git = self.git().work_tree(self.path).index(&self.admin.join(index)).among_live_files();
+        if index == DRAFT { git.config("core.fsync=committed") } else { git }
     }
 
     /// For the index and the files of the private folder.
@@ -137,9 +139,7 @@ impl<'a> Held<'a> {
     }
 
     pub fn head(&self) -> Result<String> {
-        // Nothing packs these refs, unless a person does.
-        let loose = lossy(fs::read(self.repo.dir.join(&self.branch)).unwrap_or_default().trim_ascii());
-        if is_id(&loose) {
+        if let Some(loose) = self.repo.loose_ref(&self.branch) {
             return Ok(loose);
         }
         self.git().resolve(&self.branch)?.ok_or_else(|| self.mismatch("has lost its branch"))

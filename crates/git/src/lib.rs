@@ -14,6 +14,7 @@ mod files;
 mod filters;
 mod held;
 mod import;
+mod index;
 mod merge;
 mod moves;
 mod repo;

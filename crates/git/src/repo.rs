@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use tenon_types::{CommitId, Digest, text};
 use tokio::sync::Semaphore;
 
 use crate::disk::{self, split};
-use crate::error::{At, Result, failed, id, reference};
+use crate::error::{At, Result, failed, id, is_id, reference};
 use crate::filters::{FILTERS, storing_filters};
 use crate::run::{FALLBACK_IDENTITY, Git, blocking, fields, lossy};
 use crate::{Checkout, Worktree};
@@ -193,10 +194,24 @@ impl Repo {
     /// Sets a ref that `lock` covers, so that a lock file of Git's on it can only be left from a kill.
     /// An empty `old` means that it must be new.
     pub(crate) fn set_ref(&self, lock: &File, name: &str, new: &str, old: Option<&str>) -> Result<()> {
-        disk::erase(&self.dir.join(format!("{name}.lock")))?;
-        self.git().holding(lock).run("update-ref").args([name, new]).args(old).done()?;
+        let (path, draft) = (self.dir.join(name), self.dir.join(format!("{name}.lock")));
+        disk::erase(&draft)?;
+        // Moving a loose ref takes no process. These are Git's own steps: lock, compare, sync, rename.
+        let mut file = old.and_then(|_| File::create_new(&draft).ok());
+        if let Some(file) = file.take_if(|_| self.loose_ref(name).as_deref() == old) {
+            (&file).write_all(format!("{new}\n").as_bytes()).and_then(|()| file.sync_all()).at(&draft)?;
+            fs::rename(&draft, &path).at(&path)?;
+        } else {
+            file.map_or(Ok(()), |_| disk::erase(&draft))?;
+            self.git().holding(lock).run("update-ref").args([name, new]).args(old).done()?;
+        }
         // Git syncs the file, but not the rename that puts it in place.
-        self.dir.join(name).parent().filter(|folder| folder.exists()).map_or(Ok(()), disk::sync)
+        path.parent().filter(|folder| folder.exists()).map_or(Ok(()), disk::sync)
+    }
+
+    /// A ref that has a file of its own. Nothing packs these refs, unless a person does.
+    pub(crate) fn loose_ref(&self, name: &str) -> Option<String> {
+        Some(lossy(fs::read(self.dir.join(name)).ok()?.trim_ascii())).filter(|text| is_id(text))
     }
 
     fn create(&self, from: &Checkout) -> Result<()> {

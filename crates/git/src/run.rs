@@ -6,8 +6,10 @@ use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Access, access};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tenon_types::{Fault, text};
@@ -15,7 +17,9 @@ use tenon_types::{Fault, text};
 use crate::error::{At, Result, code, failed};
 
 /// How long Git may say nothing before it is ended.
-const SILENCE: Timespec = Timespec { tv_sec: 30 * 60, tv_nsec: 0 };
+const SILENCE: Duration = Duration::from_secs(30 * 60);
+/// How often a silent Git is looked at.
+const LOOK: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 
 /// For every command. Git syncs refs from 2.36 on; before that it knows only `fsyncObjectFiles`.
 const ALWAYS: [&str; 5] = [
@@ -36,6 +40,18 @@ pub(crate) async fn blocking<T: Send + 'static>(
         .map_err(|error| failed(format!("Git's work ended early: {error}")))?
 }
 
+/// Git, with no variable but `PATH`. Given a bare name, the standard library would fork this whole process
+/// to search for it.
+fn program() -> Command {
+    let search = std::env::var_os("PATH");
+    let mut files = search.iter().flat_map(std::env::split_paths).map(|folder| folder.join("git"));
+    let found =
+        files.find(|file| file.is_absolute() && file.is_file() && access(file, Access::EXEC_OK).is_ok());
+    let mut command = Command::new(found.unwrap_or_else(|| "git".into()));
+    command.env_clear().envs(search.iter().map(|path| ("PATH", path)));
+    command
+}
+
 /// One command.
 pub(crate) struct Git<'a> {
     command: Command,
@@ -44,6 +60,7 @@ pub(crate) struct Git<'a> {
     lock: Option<&'a File>,
     limit: usize,
     readable: Option<[PathBuf; 2]>,
+    may_sleep: bool,
 }
 
 pub(crate) struct Output {
@@ -65,14 +82,14 @@ impl<'a> Git<'a> {
             lock: None,
             limit: usize::MAX,
             readable: None,
+            may_sleep: true,
         };
         ALWAYS.into_iter().fold(git, Self::config)
     }
 
     /// With no configuration but that of `git_dir`.
     pub fn own(git_dir: &Path) -> Self {
-        let mut command = Command::new("git");
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        let mut command = program();
         command.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")]);
         command.envs([("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_DEFAULT_REF_FORMAT", "files")]);
         command.current_dir("/").arg("--git-dir").arg(git_dir);
@@ -88,9 +105,8 @@ impl<'a> Git<'a> {
             let name = name.as_ref().to_string_lossy();
             name.strip_prefix("GIT_").is_none_or(|rest| KEPT.iter().any(|kept| rest.starts_with(kept)))
         });
-        let mut command = Command::new("git");
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs(kept);
-        command.arg("-C").arg(dir);
+        let mut command = program();
+        command.envs(kept).arg("-C").arg(dir);
         Self::new(command)
     }
 
@@ -150,6 +166,12 @@ impl<'a> Git<'a> {
         Self { readable: Some([work_tree.into(), git_dir.into()]), ..self }
     }
 
+    /// A live command can also put a pipe where Git is about to open a file. A Git that only reads and
+    /// writes files has nothing else to sleep on, so it is ended once it does.
+    pub fn among_live_files(self) -> Self {
+        Self { may_sleep: false, ..self }
+    }
+
     pub fn output(mut self) -> Result<Output> {
         let mut errors = self.streams().at(std::env::temp_dir())?;
         let child = match &self.readable {
@@ -163,7 +185,7 @@ impl<'a> Git<'a> {
         let mut output =
             Output { name: self.name, code: None, bytes: Vec::new(), total: 0, errors: String::new() };
         output
-            .collect(&mut child, &mut errors, self.limit)
+            .collect(&mut child, &mut errors, self.limit, self.may_sleep)
             .map_err(|error| failed(format!("git {} was ended: {error}", output.name)))?;
         Ok(output)
     }
@@ -222,8 +244,15 @@ impl<'a> Git<'a> {
 }
 
 impl Output {
-    fn collect(&mut self, child: &mut Child, errors: &mut File, limit: usize) -> io::Result<()> {
-        let read = child.stdout.take().map_or(Ok(()), |pipe| self.read(pipe, limit));
+    fn collect(
+        &mut self,
+        child: &mut Child,
+        errors: &mut File,
+        limit: usize,
+        may_sleep: bool,
+    ) -> io::Result<()> {
+        let watched = (!may_sleep).then(|| child.id());
+        let read = child.stdout.take().map_or(Ok(()), |pipe| self.read(pipe, limit, watched));
         if read.is_err() {
             let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
         }
@@ -236,11 +265,17 @@ impl Output {
         read
     }
 
-    fn read(&mut self, mut pipe: ChildStdout, limit: usize) -> io::Result<()> {
+    fn read(&mut self, mut pipe: ChildStdout, limit: usize, watched: Option<u32>) -> io::Result<()> {
         let mut buffer = [0; 16 * 1024];
         loop {
-            if retry_on_intr(|| poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&SILENCE)))? == 0 {
-                return Err(io::ErrorKind::TimedOut.into());
+            let (since, mut seen) = (Instant::now(), None);
+            while retry_on_intr(|| poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&LOOK)))? == 0 {
+                let before = std::mem::replace(&mut seen, watched.and_then(asleep));
+                if seen.is_some() && seen == before {
+                    return Err(io::Error::other("it waited on a pipe that has taken a file's place"));
+                } else if since.elapsed() > SILENCE {
+                    return Err(io::ErrorKind::TimedOut.into());
+                }
             }
             let count = pipe.read(&mut buffer)?;
             if count == 0 {
@@ -266,6 +301,13 @@ impl Output {
     pub fn text(&self) -> String {
         lossy(self.bytes.trim_ascii_end())
     }
+}
+
+/// The counters of a process that sleeps, and not for a disk or a child. Only Linux tells.
+fn asleep(pid: u32) -> Option<String> {
+    let read = |name: &str| std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/{name}")).ok();
+    let is_alone = read("children").is_none_or(|children| children.is_empty());
+    read("status").filter(|status| is_alone && status.contains("\nState:\tS")).and(read("stat"))
 }
 
 /// The fields of an output that ends each with a NUL.

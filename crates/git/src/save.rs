@@ -11,6 +11,7 @@ use crate::error::{At, Result, code, is_id, listed};
 use crate::files::{Files, Paths, differing};
 use crate::held::{Held, Other, State};
 use crate::import::Content;
+use crate::index::DRAFT;
 use crate::run::{joined, lossy};
 use crate::walk::Found;
 
@@ -42,11 +43,11 @@ impl Held<'_> {
     pub fn save(&mut self, message: &str) -> Result<Saved> {
         let head = self.ready()?;
         disk::erase(&self.admin.join(BEFORE_ASIDE))?;
-        let tracked = self.git_on("index").index_files()?;
+        let tracked = self.draft_index(head.len() / 2)?;
         let found = self.walk(&tracked)?;
-        let mut left_out = self.stage("index", &tracked, &found)?;
+        let mut left_out = self.stage(DRAFT, &tracked, &found)?;
         left_out.extend(self.unstage_filtered(self.shown(&head), &found)?);
-        let tree = self.git_on("index").run("write-tree").text()?;
+        let tree = self.git_on(DRAFT).run("write-tree").text()?;
         let state = Some(&self.state).filter(|state| state.head == head).cloned().unwrap_or_default();
         let mut parents = vec![head.as_str()];
         if let Some(Other::Merge(other)) = &state.other {
@@ -54,9 +55,11 @@ impl Held<'_> {
         }
         let conflicted = self.with_markers(&state.conflicts)?;
         let is_new = parents.len() > 1 || self.tree_id(&head)? != tree;
-        let mut commit = head.clone();
+        let commit = self.adopt_draft(|| match is_new {
+            true => self.git().commit(&tree, &parents, message),
+            false => Ok(head.clone()),
+        })?;
         if is_new {
-            commit = self.git().commit(&tree, &parents, message)?;
             self.keep_tree_id(&commit, &tree)?;
             self.repo.set_ref(&self.lock, &self.branch, &commit, Some(&head))?;
         }

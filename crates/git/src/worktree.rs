@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 
 use tenon_types::CommitId;
 
-use crate::error::{Result, id, reference};
+use crate::error::{Result, code, id, reference};
 use crate::held::Held;
 use crate::{Checkout, Merged, Repo, Saved};
+
+/// A live command can remove a file, or put a pipe in its place, between the walk and Git's read.
+const SAVE_TRIES: u32 = 3;
 
 /// A worktree on its own branch. Agents can write every file in it, `.git` included. Operations on one
 /// worktree take turns, also across processes.
@@ -50,8 +53,15 @@ impl Worktree {
 
     /// Commits everything, if anything changed, and concludes a merge in progress.
     pub async fn save(&self, message: &str) -> Result<Saved> {
-        let message = message.to_owned();
-        self.hold(move |held| held.save(&message)).await
+        let mut tries_left = SAVE_TRIES;
+        loop {
+            let message = message.to_owned();
+            tries_left -= 1;
+            match self.hold(move |held| held.save(&message)).await {
+                Err(fault) if fault.code == code::GIT_FAILED && tries_left > 0 => {}
+                saved => return saved,
+            }
+        }
     }
 
     /// Makes branch, index and files exactly the commit, and repairs the `.git` link. Unsaved work is

@@ -157,3 +157,47 @@ async fn lock_files_from_a_kill_stop_nothing() {
     assert!(worktree.save("Work").await.unwrap().is_new);
     assert_eq!(project.repo.import(&project.checkout, false, "task-1").await.unwrap(), project.base);
 }
+
+#[tokio::test]
+async fn a_save_starts_three_processes() {
+    if act().await {
+        return;
+    }
+    let project = Project::new().await;
+    let worktree = project.worktree("work").await;
+    write(worktree.path(), "src/b", "changed\n");
+    disturbed(&project, &worktree, ("save", &project.base), 0, "true");
+    assert_eq!(read(&project.own, "count").len(), 3);
+    assert_eq!(git(worktree.path(), "show HEAD:src/b"), "changed");
+    assert_eq!(git(worktree.path(), "status --porcelain"), "");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_pipe_that_appears_during_a_save_does_not_stop_it() {
+    if act().await {
+        return;
+    }
+    let project = Project::new().await;
+    for (name, pipe) in [("opened", ".gitattributes"), ("swapped", "a")] {
+        let worktree = project.worktree(name).await;
+        write(worktree.path(), "c", "c\n");
+        let swap = format!("rm -f '{0}' && mkfifo '{0}'", worktree.path().join(pipe).display());
+        assert!(disturbed(&project, &worktree, ("save", &project.base), 1, &swap));
+        assert_eq!(git(worktree.path(), "show HEAD:c"), "c");
+    }
+}
+
+#[tokio::test]
+async fn a_branch_that_is_moved_during_a_save_is_not_overwritten() {
+    if act().await {
+        return;
+    }
+    let project = Project::new().await;
+    let (_, theirs) = project.work("theirs", &[("c", "c\n")]).await;
+    let worktree = project.worktree("work").await;
+    write(worktree.path(), "a", "ours\n");
+    let step = format!("echo {theirs} > '{}/refs/heads/task-1/work'", project.own.display());
+    assert!(disturbed(&project, &worktree, ("save", &project.base), 3, &step));
+    assert_eq!(git(worktree.path(), "rev-parse HEAD^"), theirs.as_str());
+}

@@ -200,3 +200,24 @@ async fn line_endings_that_predate_their_attribute_are_no_change() {
     clean(main.merge(&edit, "Merge").await.unwrap());
     assert_eq!(read(main.path(), "run.bat"), "two\r\n");
 }
+
+#[tokio::test]
+async fn a_save_takes_the_index_and_the_refs_in_any_form_that_git_leaves() {
+    let project = Project::new().await;
+    let commands = ["status", "add -N new", "update-index --index-version 4", "pack-refs --all"];
+    for (number, command) in commands.into_iter().enumerate() {
+        let (worktree, _) = project.work(&format!("work-{number}"), &[("1234567", ""), ("12", "")]).await;
+        write(worktree.path(), "new", "new\n");
+        git(worktree.path(), command);
+        // Only the index says that these two are tracked.
+        write(worktree.path(), ".gitignore", "a\n");
+        write(worktree.path(), "a", "changed\n");
+        std::fs::remove_file(worktree.path().join("src/b")).unwrap();
+        let saved = worktree.save("Work").await.unwrap();
+        assert_eq!(
+            project.changed(&saved.commit).await,
+            [".gitignore", "12", "1234567", "a", "new", "src/b"]
+        );
+        assert_eq!(git(worktree.path(), "status --porcelain"), "");
+    }
+}

@@ -12,8 +12,10 @@ use super::toolchains::SYSTEM;
 /// program needs to run. It is not confined otherwise, nor at all where commands cannot be.
 pub fn spawn_reading(command: &mut Command, folders: &[PathBuf]) -> io::Result<Child> {
     let search = std::env::var_os("PATH").unwrap_or_default();
+    // The program may be a wrapper around another of its name.
+    let name = Path::new(command.get_program()).file_name().unwrap_or_default();
     let programs: Vec<_> = std::env::split_paths(&search)
-        .map(|folder| folder.join(command.get_program()))
+        .map(|folder| folder.join(name))
         .filter(|program| program.is_file())
         .filter_map(|program| program.canonicalize().ok())
         .collect();
