@@ -1,9 +1,10 @@
 //! Asking the Leader's question on the terminal, in a way that can be given up at any moment.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::termios::{QueueSelector, tcflush};
+use rustix::termios::{LocalModes, OptionalActions, QueueSelector, tcflush, tcgetattr, tcsetattr};
 use tenon_tasks::Question;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
@@ -11,11 +12,15 @@ use tokio::net::unix::pipe::Receiver;
 use super::screen::{Size, wrap};
 use crate::out::{self, Style};
 
+/// Input that follows a line's end this closely was pasted with it.
+const PASTE_GAP: Duration = Duration::from_millis(50);
+
 pub struct Prompt {
     pub question: Question,
     keyboard: Receiver,
     /// The cursor is still on the line that is being typed.
     is_typing: bool,
+    typed: Vec<u8>,
 }
 
 impl Prompt {
@@ -34,31 +39,58 @@ impl Prompt {
         for (option, number) in question.options.iter().zip(1..) {
             out::note(&[(Style::Bold, &format!("{number:>3}  ")), (Style::Plain, option)]);
         }
-        Ok(Self { question: question.clone(), keyboard, is_typing: false })
+        Ok(Self { question: question.clone(), keyboard, is_typing: false, typed: Vec::new() })
     }
 
     /// `None` is the end of input. Nothing is lost if the future is dropped.
     pub async fn answer(&mut self) -> Option<String> {
-        let (options, mut line) = (&self.question.options, [0; 4096]);
         loop {
             if !std::mem::replace(&mut self.is_typing, true) {
+                let options = &self.question.options;
                 let label =
                     if options.is_empty() { "Answer: " } else { "Answer (a number, or your own words): " };
                 let _ = io::stderr().write_all(label.as_bytes());
             }
-            let length = self.keyboard.read(&mut line).await.ok().filter(|&length| length > 0)?;
+            self.read_lines().await?;
             self.is_typing = false;
-            let typed = String::from_utf8_lossy(&line[..length]).trim().to_owned();
+            let typed = String::from_utf8_lossy(&std::mem::take(&mut self.typed)).trim().to_owned();
             if !typed.is_empty() {
                 return Some(self.question.meant(&typed).into());
             }
         }
     }
+
+    /// Reads up to a line's end that nothing follows.
+    async fn read_lines(&mut self) -> Option<()> {
+        let mut line = [0; 4096];
+        loop {
+            let patience = if self.typed.ends_with(b"\n") { PASTE_GAP } else { Duration::MAX };
+            let length = match tokio::time::timeout(patience, self.keyboard.read(&mut line)).await {
+                Ok(read) => read.ok().filter(|&length| length > 0)?,
+                Err(_) => match self.read_unended(&mut line) {
+                    Ok(length @ 1..) => length,
+                    _ => return Some(()),
+                },
+            };
+            self.typed.extend(&line[..length]);
+        }
+    }
+
+    /// A paste's last line may have no end yet, and a terminal gives that only outside its line mode.
+    fn read_unended(&self, line: &mut [u8]) -> rustix::io::Result<usize> {
+        let modes = tcgetattr(&self.keyboard)?;
+        let mut raw = modes.clone();
+        raw.local_modes -= LocalModes::ICANON;
+        tcsetattr(&self.keyboard, OptionalActions::Now, &raw)?;
+        let read = rustix::io::read(&self.keyboard, line);
+        let _ = tcsetattr(&self.keyboard, OptionalActions::Now, &modes);
+        read
+    }
 }
 
 impl Drop for Prompt {
     fn drop(&mut self) {
-        // Half an answer, or the rest of a pasted one, must not reach the shell.
+        // Half an answer must not reach the shell.
         let _ = tcflush(&self.keyboard, QueueSelector::IFlush);
         out::note(&[]);
     }

@@ -120,3 +120,18 @@ fn a_first_start_confirms_the_proposals_and_finds_a_model() {
         &["go mod download", "with the network", "Saved the model", "(completed, unverified)"],
     );
 }
+
+#[test]
+fn a_pasted_answer_keeps_all_its_lines() {
+    for (pasted, typed) in [("one\r\rtwo\rthree\r", ""), ("one\r\rtwo\rthr", "ee\r")] {
+        let team = Team::new(asking);
+        let mut terminal = Terminal::run(&team, &START, 80, 60);
+        terminal.press_at("Answer (a number", pasted);
+        // A person presses Enter well after the paste.
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        terminal.press_at("", typed);
+        terminal.exits(0);
+        let questions = team.ok(&["task", "question", "list", "task-1"]);
+        assert_eq!(questions["items"][0]["answer"], "one\n\ntwo\nthree");
+    }
+}
