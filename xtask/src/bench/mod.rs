@@ -166,9 +166,14 @@ fn cpu_of(id: u32) -> Option<Duration> {
 }
 
 fn median(times: &[Duration]) -> String {
+    format!("{:.2} ms", milliseconds(times))
+}
+
+/// The median.
+fn milliseconds(times: &[Duration]) -> f64 {
     let mut times = times.to_vec();
     times.sort();
-    format!("{:.2} ms", times[times.len() / 2].as_secs_f64() * 1000.0)
+    times[times.len() / 2].as_secs_f64() * 1000.0
 }
 
 fn mebibytes(samples: &[u64]) -> String {

@@ -1,16 +1,17 @@
 //! What the Controller costs: waking the Leader, a crowd of Workers, and a full store.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tenon_git::{Checkout, Repo};
 use tenon_testkit::{Answer, Api, Request, ScriptedModel};
 
-use super::{LAUNCHES, mebibytes, median, memory_of, row, tree, write_sources};
+use super::{LAUNCHES, mebibytes, median, memory_of, milliseconds, row, tree, write_sources};
 use crate::Result;
 
 const WAKES: usize = 21;
@@ -19,13 +20,20 @@ const STORED: [u32; 2] = [10, 10_000];
 
 pub fn run(binary: &Path, folder: &Path) -> Result {
     let home = |name: &str| Home::new(binary, folder.join(name));
-    let waker = home("wake")?;
-    row("From a Worker's last reply to the Leader's next request", median(&wakes(&waker)?));
-    row("Tenon's Git commit, by itself and unoptimised", median(&commits(&waker)?));
-    row("`git add` and `git commit` of the same change", median(&plain_commits(&waker)?));
-    waker.git("config core.fsync all")?;
-    row("The same, synced as Tenon's commits are", median(&plain_commits(&waker)?));
-    drop(waker);
+    for (name, kind) in [("wake", ""), ("setup", ", with a setup command")] {
+        let waker = home(name)?;
+        if !kind.is_empty() {
+            waker.tenon("project update app --setup true")?;
+        }
+        let [wake, commit] = wakes(&waker)?.map(|times| milliseconds(&times));
+        let label = "From a Worker's last reply to the Leader's next request, with Tenon's commit";
+        row(&format!("{label}{kind}"), format!("{wake:.2} ms"));
+        row(
+            &format!("`git add` and `git commit` of that change, synced alike{kind}"),
+            format!("{commit:.2} ms"),
+        );
+        row(&format!("What a wake adds to a Git commit{kind}"), format!("{:+.2} ms", wake - commit));
+    }
 
     let label = format!("{CROWD} Workers in sandboxed commands at once: peak memory of all processes");
     let Crowd { peak, own, processes } = crowd(&home("crowd")?)?;
@@ -59,39 +67,16 @@ struct Home {
 impl Home {
     fn new(binary: &Path, folder: PathBuf) -> Result<Self> {
         let home = Self { binary: binary.into(), folder };
-        write_sources(&home.project())?;
+        write_sources(&home.folder.join("project"))?;
         ["init --quiet", "add --all", "commit --quiet --message Start"]
             .into_iter()
-            .try_for_each(|it| home.git(it))?;
+            .try_for_each(|it| git(&home.folder, it))?;
         home.tenon("project add . --name app --check true")?;
         Ok(home)
     }
 
-    fn project(&self) -> PathBuf {
-        self.folder.join("project")
-    }
-
-    fn output(&self, program: &Path, words: &str) -> Result<Vec<u8>> {
-        let mut command = Command::new(program);
-        command.args(words.split(' ')).current_dir(self.project()).stdin(Stdio::null());
-        let output = command.env_clear().env("HOME", &self.folder).env("PATH", "/usr/bin:/bin").output()?;
-        match output.status.success() {
-            true => Ok(output.stdout),
-            false => Err(format!(
-                "`{words}` failed: {}",
-                String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
-            )
-            .into()),
-        }
-    }
-
-    fn git(&self, words: &str) -> Result {
-        self.output(Path::new("git"), &format!("-c user.name=Bench -c user.email=bench@localhost {words}"))
-            .map(drop)
-    }
-
     fn tenon(&self, words: &str) -> Result<Value> {
-        Ok(serde_json::from_slice(&self.output(&self.binary, &format!("--json {words}"))?)?)
+        Ok(serde_json::from_slice(&output(&self.folder, &self.binary, &format!("--json {words}"))?)?)
     }
 
     fn serve(&self, policy: impl FnMut(&Request) -> Answer + Send + 'static) -> Result<ScriptedModel> {
@@ -125,6 +110,24 @@ impl Drop for Home {
     }
 }
 
+/// Runs a program in the project of a [`Home`]'s folder.
+fn output(folder: &Path, program: &Path, words: &str) -> Result<Vec<u8>> {
+    let mut command = Command::new(program);
+    command.args(words.split(' ')).current_dir(folder.join("project")).stdin(Stdio::null());
+    let output = command.env_clear().env("HOME", folder).env("PATH", "/usr/bin:/bin").output()?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let said = [output.stdout, output.stderr].concat();
+    Err(format!("`{words}` failed: {}", String::from_utf8_lossy(&said)).into())
+}
+
+/// Git syncs all that it writes, as it does for Tenon.
+fn git(folder: &Path, words: &str) -> Result {
+    let settings = "-c user.name=Bench -c user.email=bench@localhost -c core.fsync=all";
+    output(folder, Path::new("git"), &format!("{settings} {words}")).map(drop)
+}
+
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
     let started = Instant::now();
     work().map(|_| started.elapsed())
@@ -134,15 +137,20 @@ fn is_leader(request: &Request) -> bool {
     request.tool_names.iter().any(|name| name == "work_dispatch")
 }
 
-/// A Leader has one item after the other done. Each Worker's command outlasts the Leader's turn.
-fn wakes(home: &Home) -> Result<Vec<Duration>> {
-    let mut round = 0;
+/// A Leader has one item after the other done. Each Worker's command outlasts the Leader's turn. After
+/// each wake, while the Leader waits for its model, plain Git commits the same change in the user's
+/// checkout. Gives the times of both.
+fn wakes(home: &Home) -> Result<[Vec<Duration>; 2]> {
+    let (folder, (timings, commits), mut round) = (home.folder.clone(), mpsc::channel(), 0);
     let model = home.serve(move |request| {
         let is_new_turn = request.history().last().is_some_and(|message| message["role"] == "user");
         if !is_new_turn {
             return Answer::text("Done.");
         } else if !is_leader(request) {
             return Answer::call("Bash", json!({"command": format!("echo {round} >> src/0.txt; sleep 0.3")}));
+        }
+        if round > 0 {
+            let _ = timings.send(plain_commit(&folder, round).map_err(|error| error.to_string()));
         }
         let item = |number| json!({"id": format!("task-1/work-{number}")});
         let accept = (round > 0).then(|| ("work_accept", item(round)));
@@ -163,38 +171,17 @@ fn wakes(home: &Home) -> Result<Vec<Duration>> {
         .filter(|pair| !is_leader(&pair[0]) && !pair[0].tool_results.is_empty() && is_leader(&pair[1]));
     let gaps: Vec<_> = pairs.filter_map(|pair| Some(pair[1].received_at - pair[0].answered_at?)).collect();
     if gaps.len() == WAKES {
-        Ok(gaps)
+        Ok([gaps, commits.try_iter().collect::<std::result::Result<_, _>>()?])
     } else {
         Err(format!("{} of {WAKES} Workers woke the Leader", gaps.len()).into())
     }
 }
 
-/// The call with which the Controller saves a Worker's files, made here on the same change.
-fn commits(home: &Home) -> Result<Vec<Duration>> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let checkout = Checkout::find(&home.project()).await?;
-        let repo = Repo::open(&home.folder.join("own.git"), &checkout).await?;
-        let (base, mut times) = (repo.import(&checkout, false, "base").await?, Vec::new());
-        for round in 0..WAKES {
-            let path = home.folder.join(format!("work-{round}"));
-            let worktree = repo.worktree(&path, &format!("work-{round}"));
-            worktree.ensure(&base).await?;
-            fs::write(path.join("src/0.txt"), round.to_string())?;
-            let started = Instant::now();
-            worktree.save("Item").await?;
-            times.push(started.elapsed());
-        }
-        Ok(times)
-    })
-}
-
-fn plain_commits(home: &Home) -> Result<Vec<Duration>> {
-    let commit = |_| {
-        // Content that Git has seen before would cost it nothing to store.
-        fs::write(home.project().join("src/0.txt"), format!("{:?}", Instant::now()))?;
-        timed(|| home.git("add --all").and_then(|()| home.git("commit --quiet --message Item")))
-    };
-    (0..WAKES).map(commit).collect()
+fn plain_commit(folder: &Path, round: usize) -> Result<Duration> {
+    writeln!(fs::File::options().append(true).open(folder.join("project/src/0.txt"))?, "{round}")?;
+    // The Controller is to be idle, as Git is during a wake.
+    std::thread::sleep(Duration::from_millis(100));
+    timed(|| git(folder, "add --all").and_then(|()| git(folder, "commit --quiet --message Item")))
 }
 
 /// Memory is in kibibytes.
