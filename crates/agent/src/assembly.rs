@@ -110,6 +110,11 @@ impl Blueprint {
         self
     }
 
+    /// The host that the session will have.
+    pub fn host(&self) -> Arc<LocalHost> {
+        Arc::clone(&self.host)
+    }
+
     fn assemble(
         config: &Config,
         chain: &Chain,

@@ -1,7 +1,7 @@
 //! Seating an agent: its role's configuration, its scope, its token and its operations as tools.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,12 +12,13 @@ use tenon_drivers::{Conversation, Launch, Listener, Observation, Toolbox, TurnEn
 use tenon_host::tool::blocking;
 use tenon_ops::{Effect, Spec};
 use tenon_tasks::{
-    Agent, Board, Delivery, Ending, Recipient, RecordId, RoleSessionId, Seat, Spend, TaskState, refuse,
+    Agent, Board, Delivery, Ending, Message, Recipient, RecordId, RoleSessionId, Seat, Spend, TaskId,
+    TaskState, refuse,
 };
 use tenon_types::{CancellationToken, Fault, Object, Place, ToolResult, ToolSpec, TurnId, async_trait};
 
 use crate::caller::{Caller, role_of};
-use crate::desk::{Desk, LiveTurn};
+use crate::desk::{Desk, LiveTurn, Storing};
 use crate::hub::Hub;
 use crate::{Result, lock, prompts, status, workspace};
 
@@ -25,6 +26,9 @@ use crate::{Result, lock, prompts, status, workspace};
 const LONGEST_PARKING: Duration = Duration::from_secs(31 * 24 * 60 * 60);
 /// Of a change's answer, an agent needs no more than these.
 const ESSENTIALS: &[&str] = &["id", "status", "stage", "runs", "run", "verdict", "contextRef"];
+
+const JOBS_ENDED: &str = "\n\nTenon ended your background jobs, because the project's setup command had to \
+    run again. Start those that you still need.";
 
 /// A role as the configuration now has it.
 pub(crate) struct Cast {
@@ -126,6 +130,9 @@ impl Desk {
         };
         let conversation = self.hub.driver.launch(launch).await?;
         self.record(|board| board.bind_session(session, conversation.native_id())).await?;
+        if record.seat == Seat::Leader {
+            lock(&self.live).processes = Some(Arc::downgrade(&conversation.processes()));
+        }
         Ok(Seated {
             session,
             scope: (cast.agent, is_planning),
@@ -133,6 +140,21 @@ impl Desk {
             conversation,
             _token: token,
         })
+    }
+
+    /// Ends the processes that the Leader has left running in its workspace.
+    pub async fn end_leader_jobs(&self) {
+        let processes = lock(&self.live).processes.as_ref().and_then(std::sync::Weak::upgrade);
+        if let Some(processes) = processes
+            && processes.end().await
+        {
+            lock(&self.live).has_lost_jobs = true;
+        }
+    }
+
+    /// Tells the Leader of that, once.
+    pub fn word_on_jobs(&self) -> &'static str {
+        if std::mem::take(&mut lock(&self.live).has_lost_jobs) { JOBS_ENDED } else { "" }
     }
 
     pub async fn dismiss_leader(&self) {
@@ -150,7 +172,8 @@ impl Seated {
         self.conversation.close().await;
     }
 
-    /// Runs one turn: its final message, an ending without one, or `None` if it was interrupted.
+    /// Runs one turn: its final message, an ending without one, or `None` if it was interrupted. What
+    /// its last reply cost is stored while the caller saves the workspace.
     pub async fn turn(
         &mut self,
         desk: &Arc<Desk>,
@@ -158,7 +181,7 @@ impl Seated {
         text: &str,
         accept: Acceptance,
         cancel: &CancellationToken,
-    ) -> Result<Option<std::result::Result<String, Ending>>> {
+    ) -> Result<(Option<std::result::Result<String, Ending>>, Storing)> {
         let seat = self.seat;
         desk.update_live(|live| {
             live.turns.insert(
@@ -173,19 +196,20 @@ impl Seated {
             seat,
             accept,
             interrupt: interrupt.clone(),
+            storing: Mutex::default(),
         });
-        let end = self.conversation.submit(id, text, listener, &interrupt).await;
+        let end = self.conversation.submit(id, text, listener.clone(), &interrupt).await;
         desk.update_live(|live| live.turns.remove(&seat));
         let recipient = if let Seat::Worker(item) = seat {
             Some(Recipient::Item(item))
         } else {
             (seat == Seat::Leader).then_some(Recipient::Leader)
         };
-        desk.record(|board| {
-            board.drop_steering(|message| Some(message.to) == recipient, Delivery::Undelivered)
-        })
-        .await?;
-        Ok(match end {
+        let is_late = |message: &Message| message.is_steering() && Some(message.to) == recipient;
+        if desk.board().messages.iter().any(is_late) {
+            desk.record(|board| board.drop_steering(is_late, Delivery::Undelivered)).await?;
+        }
+        let end = match end {
             TurnEnd::Interrupted => None,
             TurnEnd::Finished(output) => Some(Ok(output)),
             TurnEnd::Failed { fault, retry_after } => {
@@ -196,7 +220,8 @@ impl Seated {
                     None => Ending::Failed { failure: fault, output: None },
                 }))
             }
-        })
+        };
+        Ok((end, listener.take_storing()))
     }
 }
 
@@ -207,24 +232,41 @@ struct Ear {
     seat: Seat,
     accept: Acceptance,
     interrupt: CancellationToken,
+    /// The last observations, if the agent was not held for them.
+    storing: Mutex<Storing>,
+}
+
+impl Ear {
+    fn take_storing(&self) -> Storing {
+        std::mem::take(&mut lock(&self.storing))
+    }
 }
 
 #[async_trait]
 impl Listener for Ear {
     async fn observe(&self, observations: Vec<Observation>) -> Result {
+        self.take_storing().done().await?;
+        // No effect and no spending hangs on these, and the agent's own log would give them again.
+        let may_go_on =
+            observations == [Observation::Accepted] || observations.last() == Some(&Observation::Ended);
         let note = |board: &mut Board, observation: Observation| match observation {
             Observation::Accepted => (self.accept)(board),
             Observation::Steered(id) => board.mark_delivered(&Vec::from_iter(id.parse())),
             Observation::Spent { usage, tokens } => board.charge(self.session, Spend { usage, tokens }),
+            Observation::Ended => Ok(()),
             Observation::Busy(activity) => {
                 self.desk
                     .update_live(|live| live.turns.get_mut(&self.seat).map(|turn| turn.activity = activity));
                 Ok(())
             }
         };
-        self.desk
-            .record(|board| observations.into_iter().try_for_each(|observation| note(board, observation)))
-            .await?;
+        let notes = |board: &mut Board| observations.into_iter().try_for_each(|it| note(board, it));
+        if may_go_on {
+            let storing = self.desk.start_recording(notes).await?;
+            *lock(&self.storing) = storing;
+        } else {
+            self.desk.record(notes).await?;
+        }
         // The scheduler would stop it too, but only after the next request had gone out.
         let board = self.desk.board();
         if board.require_seated(self.session).is_err() || board.is_over_budget() {
@@ -238,6 +280,8 @@ impl Listener for Ear {
 struct Operations {
     hub: Arc<Hub>,
     token: String,
+    /// The task of a Leader, whose merges can end its jobs.
+    leads: Option<TaskId>,
     /// Each with the arguments that the agent's place implies.
     tools: Vec<(&'static Spec, ToolSpec, Object)>,
 }
@@ -251,7 +295,8 @@ impl Operations {
                 |name| if name == "task" { session.task().to_string() } else { seat.actor().to_string() };
             (spec, tool, implied.into_iter().map(|name| (name.into(), value(name).into())).collect())
         });
-        Self { hub: Arc::clone(hub), token, tools: tools.collect() }
+        let leads = (seat == Seat::Leader).then(|| session.task());
+        Self { hub: Arc::clone(hub), token, leads, tools: tools.collect() }
     }
 
     async fn answer(&self, name: &str, given: &Object, cancel: &CancellationToken) -> Result<String> {
@@ -293,7 +338,7 @@ impl Toolbox for Operations {
     }
 
     async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult {
-        match self.answer(name, input, cancel).await {
+        let mut result = match self.answer(name, input, cancel).await {
             Ok(text) => ToolResult::ok(text),
             // The code is part of what an agent is told to expect, and a long log must not be cut as a message is.
             Err(Fault { code, message, hint }) => {
@@ -303,6 +348,9 @@ impl Toolbox for Operations {
                     ..Fault { message: format!("{}: {first}", code.as_str()), code, hint }.into()
                 }
             }
-        }
+        };
+        let desk = self.leads.and_then(|task| lock(&self.hub.desks).get(&task).cloned());
+        result.text += desk.map_or("", |desk| desk.word_on_jobs());
+        result
     }
 }

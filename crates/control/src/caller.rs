@@ -9,7 +9,7 @@ use tenon_agent::{Config, Environment};
 use tenon_ops::protocol::{Call, Surroundings};
 use tenon_ops::{Effect, Role};
 use tenon_tasks::{Actor, Board, Gate, LINE_LIMIT, Launch, RecordId, RoleSessionId, Seat, TaskId, refuse};
-use tenon_types::{CancellationToken, Digest, Object};
+use tenon_types::{CancellationToken, Digest, Fault, Object};
 
 use crate::desk::{Desk, load_config};
 use crate::hub::Hub;
@@ -39,6 +39,12 @@ pub(crate) struct Caller {
     pub cancel: CancellationToken,
     who: Who,
     request: Option<Request>,
+}
+
+/// A stored change, with what its caller is told if the step after it succeeds, and if that is not known.
+pub(crate) struct Unsettled<T> {
+    pub answer: T,
+    pub doubt: Option<Fault>,
 }
 
 enum Who {
@@ -83,7 +89,7 @@ impl Caller {
         let answer = async {
             let _alone = turn.lock().await;
             match hub.storage.answer(id.clone()).await? {
-                Some((earlier, answer)) if earlier == *fingerprint => Ok(answer),
+                Some((earlier, answer)) if earlier == *fingerprint => answer,
                 Some(_) => refuse(
                     "request_id_conflict",
                     format!("The request id {id:?} was used for another change"),
@@ -215,7 +221,11 @@ impl Caller {
     }
 
     pub fn receipt(&self, answer: &impl Serialize) -> Option<Receipt> {
-        Some(Receipt(self.request.clone()?, serde_json::to_value(answer).ok()?))
+        Some(Receipt(self.request.clone()?, Ok(serde_json::to_value(answer).ok()?)))
+    }
+
+    fn refusal(&self, fault: &Fault) -> Option<Receipt> {
+        Some(Receipt(self.request.clone()?, Err(fault.clone())))
     }
 
     /// A change on the way to the answer.
@@ -249,5 +259,36 @@ impl Caller {
             Ok((gate, receipt))
         });
         change.await?.into_result()
+    }
+
+    /// The same for a change whose answer hangs on a further step, if the transitions give a doubt: the
+    /// error that is the stored answer until [`Self::settle`] replaces it.
+    pub async fn commence<T: Serialize>(
+        &self,
+        desk: &Desk,
+        transitions: impl FnOnce(&mut Board) -> Result<Unsettled<T>>,
+    ) -> Result<Unsettled<T>> {
+        let change = desk.change_with_receipt(self.actor, |board| {
+            self.require_seat(board)?;
+            let begun = transitions(board)?;
+            let receipt =
+                begun.doubt.as_ref().map_or_else(|| self.receipt(&begun.answer), |doubt| self.refusal(doubt));
+            Ok((begun, receipt))
+        });
+        change.await
+    }
+
+    /// Stores how that step ended, with the transitions that follow from it, and gives the answer.
+    pub async fn settle<T: Serialize>(
+        &self,
+        desk: &Desk,
+        Unsettled { answer, doubt }: Unsettled<T>,
+        outcome: Result,
+        transitions: impl FnOnce(&mut Board) -> Result,
+    ) -> Result<T> {
+        let Some(doubt) = doubt else { return Ok(answer) };
+        let receipt = outcome.as_ref().map_or_else(|fault| self.refusal(fault), |()| self.receipt(&answer));
+        let stored = desk.change_with_receipt(Actor::Tenon, |board| Ok((transitions(board)?, receipt))).await;
+        stored.map_err(|_| doubt).and(outcome).map(|()| answer)
     }
 }

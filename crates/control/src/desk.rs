@@ -1,16 +1,17 @@
 //! One task in memory: its board, its locks and what is running for it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use jiff::Timestamp;
 use tenon_agent::config::Flag;
 use tenon_agent::{Config, Environment};
-use tenon_drivers::Steering;
+use tenon_drivers::{Processes, Steering};
 use tenon_host::tool::blocking;
-use tenon_tasks::{Actor, Board, IntegrationId, Launch, Seat, TaskId};
+use tenon_tasks::{Actor, Board, Change, IntegrationId, Launch, Seat, TaskId, refuse};
 use tenon_types::CancellationToken;
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 
 use crate::agents::Seated;
 use crate::hub::Hub;
@@ -27,7 +28,7 @@ pub(crate) struct Desk {
     pub hub: Arc<Hub>,
     /// The board as it is stored, and a number that grows with every change to it or to `live`.
     snapshot: watch::Sender<(Arc<Board>, u64)>,
-    writing: tokio::sync::Mutex<()>,
+    writing: Arc<tokio::sync::Mutex<()>>,
     /// The queue for the integration workspace. It is taken before `main`.
     pub merging: tokio::sync::Mutex<()>,
     /// Held while the task's branch, or the main workspace's index and files, move.
@@ -42,6 +43,10 @@ pub(crate) struct Live {
     pub jobs: HashMap<Slot, Job>,
     /// The seats that are in a turn.
     pub turns: HashMap<Seat, LiveTurn>,
+    /// Those of the Leader's conversation, the only one that is open while its workspace is set up.
+    pub processes: Option<Weak<dyn Processes>>,
+    /// A setup has ended some of them, and the Leader has not been told.
+    pub has_lost_jobs: bool,
     pub integration: Option<(IntegrationId, CancellationToken)>,
     /// Slots whose job failed in a way that could not be recorded. They rest until the user acts.
     pub resting: Vec<Slot>,
@@ -55,12 +60,32 @@ pub(crate) struct LiveTurn {
     pub activity: String,
 }
 
+/// A change that is on its way to the disk.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Storing(Option<JoinHandle<Result>>);
+
+impl Storing {
+    pub async fn done(self) -> Result {
+        let Some(task) = self.0 else { return Ok(()) };
+        task.await.unwrap_or_else(|error| refuse("internal_error", error.to_string(), "Please report this."))
+    }
+}
+
 impl Desk {
     pub fn new(hub: &Arc<Hub>, board: Board) -> Arc<Self> {
-        let (jobs, turns, integration, resting, environment) = Default::default();
+        let (jobs, turns, processes, has_lost_jobs, integration, resting, environment) = Default::default();
         let (writing, merging, main, leader) = Default::default();
-        let live =
-            Mutex::new(Live { jobs, turns, integration, resting, max_parallel: MAX_PARALLEL, environment });
+        let live = Mutex::new(Live {
+            jobs,
+            turns,
+            processes,
+            has_lost_jobs,
+            integration,
+            resting,
+            max_parallel: MAX_PARALLEL,
+            environment,
+        });
         // A revision from an earlier Controller must not pass for one of this.
         let (id, revision) = (board.task().id, Timestamp::now().as_microsecond().unsigned_abs());
         let snapshot = watch::Sender::new((Arc::new(board), revision));
@@ -111,13 +136,33 @@ impl Desk {
     ) -> Result<T> {
         let _in_order = self.writing.lock().await;
         let (change, (value, receipt)) = self.board().change(by, Timestamp::now(), transitions)?;
+        self.store(change, receipt).await.map(|()| value)
+    }
+
+    /// The same as [`Self::record`], but the caller need not wait for the disk. Every later change does.
+    pub async fn start_recording(
+        self: &Arc<Self>,
+        transitions: impl FnOnce(&mut Board) -> Result,
+    ) -> Result<Storing> {
+        let in_order = Arc::clone(&self.writing).lock_owned().await;
+        let (desk, (change, ())) =
+            (Arc::clone(self), self.board().change(Actor::Tenon, Timestamp::now(), transitions)?);
+        Ok(Storing(change.is_real.then(|| {
+            tokio::spawn(async move {
+                let _in_order = in_order;
+                desk.store(change, None).await
+            })
+        })))
+    }
+
+    async fn store(&self, change: Change, receipt: Option<Receipt>) -> Result {
         if change.is_real || receipt.is_some() {
             let board = Arc::new(change.board.clone());
             self.hub.storage.commit(change, receipt).await?;
             self.snapshot.send_modify(|(stored, revision)| (*stored, *revision) = (board, *revision + 1));
             self.hub.signal.notify_one();
         }
-        Ok(value)
+        Ok(())
     }
 
     /// The configuration as it is now, with the task's flags.

@@ -26,8 +26,8 @@ pub(crate) struct Request {
     pub fingerprint: Digest,
 }
 
-/// Stored in the transaction of the change that it answers.
-pub(crate) struct Receipt(pub Request, pub Value);
+/// Stored in the transaction of the change that it answers. It replaces one from an earlier step.
+pub(crate) struct Receipt(pub Request, pub Result<Value>);
 
 pub(crate) struct TaskQuery {
     /// `None` is all but archived.
@@ -158,7 +158,7 @@ impl Storage {
     }
 
     /// The fingerprint and the answer of an earlier request.
-    pub async fn answer(&self, id: String) -> Result<Option<(Digest, Value)>> {
+    pub async fn answer(&self, id: String) -> Result<Option<(Digest, Result<Value>)>> {
         self.0
             .read(move |db, _| {
                 let row =
@@ -188,8 +188,9 @@ impl Storage {
 
 fn put_receipt(db: &Connection, receipt: Option<Receipt>) -> std::result::Result<(), Error> {
     if let Some(Receipt(Request { id, fingerprint }, answer)) = receipt {
-        let values = params![id, Timestamp::now().as_second(), fingerprint.as_str(), answer.to_string()];
-        db.prepare_cached("INSERT INTO requests VALUES (?1, ?2, ?3, ?4)")?.execute(values)?;
+        let answer = serde_json::to_string(&answer)?;
+        let values = params![id, Timestamp::now().as_second(), fingerprint.as_str(), answer];
+        db.prepare_cached("REPLACE INTO requests VALUES (?1, ?2, ?3, ?4)")?.execute(values)?;
     }
     Ok(())
 }

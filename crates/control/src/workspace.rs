@@ -98,7 +98,7 @@ impl Desk {
         Ok(())
     }
 
-    /// Says for which recipe and manifests a worktree was last made ready.
+    /// Says for which recipe, manifests and commit a worktree was last made ready.
     fn marker(&self, workspace: Workspace, project: &Binding) -> PathBuf {
         self.folder().join(workspace.name()).join(format!(".ready-{}", project.name))
     }
@@ -119,20 +119,29 @@ impl Desk {
                 continue;
             }
             let (worktree, marker) = (self.worktree(workspace, &project), self.marker(workspace, &project));
+            let (path, here) = (marker.clone(), Digest::of(format!("{recipe:?} {commit}")));
+            let done = blocking(move || std::fs::read_to_string(path).unwrap_or_default()).await?;
+            if done.contains(here.as_str()) {
+                continue;
+            }
             let manifests = self.hub.repo(&project).fingerprint(&commit, suggest::MANIFESTS).await?;
             let wanted = [
                 Digest::of(format!("{:?}", recipe.copy)),
                 Digest::of(format!("{:?} {manifests}", recipe.setup)),
+                here,
             ]
             .map(|it| it.to_string());
-            let path = marker.clone();
-            let done = blocking(move || std::fs::read_to_string(path).unwrap_or_default()).await?;
             if !done.contains(&wanted[0]) && !recipe.copy.is_empty() {
                 worktree
                     .copy_from(&Checkout::find(&self.hub.project_of(&project)?.path).await?, &recipe.copy)
                     .await?;
             }
             if let Some(setup) = recipe.setup.filter(|_| !done.contains(&wanted[1])) {
+                // What they wrote meanwhile would count as the setup's, and never be committed. Any other
+                // agent's processes have ended with its turn.
+                if workspace == Workspace::Main {
+                    self.end_leader_jobs().await;
+                }
                 let grants = TaskGrants { network: true, ..self.board().task().plan.grants };
                 let commands = [setup];
                 let results = worktree
@@ -159,10 +168,8 @@ impl Desk {
                     )));
                 }
             }
-            if done != wanted.concat() {
-                // Without it the setup only runs once more.
-                blocking(move || drop(std::fs::write(marker, wanted.concat()))).await?;
-            }
+            // Without it the setup only runs once more.
+            blocking(move || drop(std::fs::write(marker, wanted.concat()))).await?;
         }
         Ok(())
     }

@@ -51,6 +51,9 @@ pub trait Conversation: Send + Sync {
     /// `None` if the agent cannot be steered.
     fn steering(&self) -> Option<Steering>;
 
+    /// A handle that also works during a turn.
+    fn processes(&self) -> Arc<dyn Processes>;
+
     /// Runs one turn. It may be repeated with the same id, also after a crash: the agent then gets the
     /// text no second time, and either goes on or gives its earlier result.
     async fn submit(
@@ -63,6 +66,13 @@ pub trait Conversation: Send + Sync {
 
     /// Returns once no process of the agent can change a file.
     async fn close(self: Box<Self>);
+}
+
+/// What an agent's commands have left running.
+#[async_trait]
+pub trait Processes: Send + Sync {
+    /// Returns once none can change a file, and says whether there were any. The agent can start others.
+    async fn end(&self) -> bool;
 }
 
 /// Offers input to the live turn. `false` if there is none; [`Observation::Steered`] confirms it.
@@ -85,6 +95,8 @@ pub enum Observation {
     Spent { usage: Usage, tokens: u64 },
     /// What it is doing, in a line.
     Busy(String),
+    /// The turn is over, so the agent does nothing more.
+    Ended,
 }
 
 #[derive(Clone, Debug)]

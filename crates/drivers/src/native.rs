@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tenon_agent::{Agent, Blueprint, Chain, Confinement, Post};
 use tenon_engine::{History, OnToolFailure, Outcome, unknown_outcome};
+use tenon_host::LocalHost;
 use tenon_host::tool::{Proposal, Tool, blocking};
 use tenon_models::Providers;
 use tenon_store::{SessionLog, Store};
@@ -13,7 +14,7 @@ use tenon_types::{
     SessionId, Status, ToolResult, ToolSpec, TurnId, Usage, async_trait, text,
 };
 
-use crate::{Conversation, Driver, Launch, Listener, Observation, Steering, Toolbox, TurnEnd};
+use crate::{Conversation, Driver, Launch, Listener, Observation, Processes, Steering, Toolbox, TurnEnd};
 
 /// The most of a transcript that is given, and of each result in it.
 const TRANSCRIPT_LIMIT: usize = 4 << 20;
@@ -84,6 +85,7 @@ impl Driver for Native {
         let id = log.id().to_string();
         let reporter = Arc::new(Reporter { log, state: Mutex::new(Watch { total, ..Watch::default() }) });
         Ok(Box::new(Session {
+            host: blueprint.host(),
             agent: Agent::start(blueprint, model, reporter.clone(), None, history),
             id,
             reporter,
@@ -141,6 +143,7 @@ fn describe(words: &mut String, event: Event) {
 
 struct Session {
     agent: Agent,
+    host: Arc<LocalHost>,
     id: String,
     reporter: Arc<Reporter>,
 }
@@ -154,6 +157,10 @@ impl Conversation for Session {
     fn steering(&self) -> Option<Steering> {
         let steering = self.agent.steering();
         Some(Arc::new(move |steer| steering.offer(steer)))
+    }
+
+    fn processes(&self) -> Arc<dyn Processes> {
+        self.host.clone()
     }
 
     async fn submit(
@@ -188,9 +195,18 @@ impl Conversation for Session {
 
     async fn close(self: Box<Self>) {
         // An idle sandbox ends by itself once it is dropped, and nobody need wait for that.
-        if self.agent.has_processes() {
-            self.agent.close().await;
+        self.host.end().await;
+    }
+}
+
+#[async_trait]
+impl Processes for LocalHost {
+    async fn end(&self) -> bool {
+        let has_any = self.has_processes();
+        if has_any {
+            self.close().await;
         }
+        has_any
     }
 }
 
@@ -257,6 +273,7 @@ impl Recorder for Reporter {
                 observations.extend(total.add(event).then(|| total.observation()));
                 observations.extend(match event {
                     Event::TurnStarted { .. } => Some(Observation::Accepted),
+                    Event::TurnFinished(_) => Some(Observation::Ended),
                     Event::Steered(steer) => Some(Observation::Steered(steer.id.clone())),
                     Event::ModelReplied(reply) => {
                         let line =

@@ -25,6 +25,13 @@ pub struct Message {
     pub body: Body,
 }
 
+impl Message {
+    /// Whether it is on its way into a live turn.
+    pub fn is_steering(&self) -> bool {
+        self.mode == Mode::Steer && self.status == Delivery::Submitted
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Body {
@@ -254,10 +261,7 @@ impl Board {
         chosen: impl Fn(&Message) -> bool,
         status: Delivery,
     ) -> Result<(), Fault> {
-        let open = self
-            .messages
-            .iter()
-            .filter(|it| it.mode == Mode::Steer && it.status == Delivery::Submitted && chosen(it));
+        let open = self.messages.iter().filter(|it| it.is_steering() && chosen(it));
         let ids: Vec<_> = open.map(|message| message.id).collect();
         let words = if status == Delivery::Unknown {
             "Whether it was delivered is unknown"

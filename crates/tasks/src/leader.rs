@@ -100,6 +100,16 @@ impl Board {
         Ok(session)
     }
 
+    /// Takes a pending wake up in the Leader's present session, so that what causes a wake and its start
+    /// can be one transaction.
+    pub fn start_pending_wake(&mut self) -> Result<(), Fault> {
+        let wake = self.wants_leader().filter(|wake| wake.state == WakeState::Pending).map(|wake| wake.id);
+        match wake.zip(self.session_of(Seat::Leader).map(|session| session.agent.clone())) {
+            Some((id, agent)) => self.start_wake(id, &agent).map(drop),
+            None => Ok(()),
+        }
+    }
+
     /// The agent has recorded the wake's text.
     pub fn accept_wake(&mut self, id: WakeId, by: RoleSessionId) -> Result<(), Fault> {
         if matches!(self.wakes.get(id)?.state, WakeState::Running { session, accepted: false, .. } if session == by)

@@ -1,8 +1,8 @@
 use tenon_ops::*;
 use tenon_tasks::*;
-use tenon_types::Steer;
+use tenon_types::{Code, Fault, Steer};
 
-use crate::caller::Caller;
+use crate::caller::{Caller, Unsettled};
 use crate::citation::{EXCERPT_LIMIT, cited};
 use crate::{Result, lock, prompts};
 
@@ -24,30 +24,35 @@ impl TalkOperations for Caller {
             to.unwrap_or(if self.actor == Actor::Leader { Recipient::User } else { Recipient::Leader }),
         );
         // It is stored first, and then handed over at most once.
-        let message = self
-            .conclude(&desk, |board| {
-                board.send(to, &text, mode).and_then(|id| board.messages.get(id).map(cited))
-            })
-            .await?;
-        if mode == Mode::Steer {
-            let (id, seat) = (
-                message.record.id,
-                if let Recipient::Item(item) = to { Seat::Worker(item) } else { Seat::Leader },
-            );
-            let steering = lock(&desk.live).turns.get(&seat).and_then(|turn| turn.steering.clone());
-            if !steering.is_some_and(|offer| {
-                offer(Steer { id: id.to_string(), text: format!("From the {}: {text}", self.actor) })
-            }) {
-                desk.record(|board| board.drop_steering(|message| message.id == id, Delivery::Undelivered))
-                    .await?;
-                return refuse(
-                    "no_live_turn",
-                    format!("The turn of {to} ended before {id} reached it"),
-                    "Queue the message instead.",
-                );
-            }
+        let sent = self.commence(&desk, |board| {
+            let id = board.send(to, &text, mode)?;
+            let doubt = (mode == Mode::Steer).then(|| {
+                Fault::new(
+                    Code::new("delivery_unknown"),
+                    format!("It is not known whether {id} reached {to}"),
+                )
+                .hint(format!("It is not sent again. `tenon task message show {id}` may tell."))
+            });
+            Ok(Unsettled { answer: cited(board.messages.get(id)?), doubt })
+        });
+        let sent = sent.await?;
+        if mode != Mode::Steer {
+            return Ok(sent.answer);
         }
-        Ok(message)
+        let id = sent.answer.record.id;
+        let seat = if let Recipient::Item(item) = to { Seat::Worker(item) } else { Seat::Leader };
+        let steering = lock(&desk.live).turns.get(&seat).and_then(|turn| turn.steering.clone());
+        let steer = Steer { id: id.to_string(), text: format!("From the {}: {text}", self.actor) };
+        if steering.is_some_and(|offer| offer(steer)) {
+            return self.settle(&desk, sent, Ok(()), |_| Ok(())).await;
+        }
+        let late = refuse(
+            "no_live_turn",
+            format!("The turn of {to} ended before {id} reached it"),
+            "Queue the message instead.",
+        );
+        self.settle(&desk, sent, late, |board| board.drop_steering(|it| it.id == id, Delivery::Undelivered))
+            .await
     }
 
     async fn message_list(&self, input: MessageList) -> Result<Page<Cited<Message>>> {

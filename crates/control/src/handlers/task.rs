@@ -6,10 +6,10 @@ use tenon_agent::config::Flag;
 use tenon_git::{Checkout, Repo};
 use tenon_ops::*;
 use tenon_tasks::*;
-use tenon_types::{TurnId, text};
+use tenon_types::{Code, Fault, TurnId, text};
 
 use crate::agents::Cast;
-use crate::caller::Caller;
+use crate::caller::{Caller, Unsettled};
 use crate::desk::{Desk, LAUNCH_FIELDS};
 use crate::storage::TaskQuery;
 use crate::{Result, lock, prompts, workspace};
@@ -42,27 +42,40 @@ fn within<T: PartialOrd + std::fmt::Display + From<u8>>(limit: T, most: T) -> Re
 }
 
 /// Makes a task active. With no Leader to make it, the user needs the main workspace at once.
-fn begin(board: &mut Board, transition: fn(&mut Board) -> Result) -> Result {
+fn begin(
+    desk: &Desk,
+    board: &mut Board,
+    transition: fn(&mut Board) -> Result,
+) -> Result<Unsettled<TaskView>> {
     transition(board)?;
-    if board.task().plan.lead == Lead::Manual {
+    let doubt = (board.task().plan.lead == Lead::Manual).then(|| {
         board.claim(Workspace::Main);
-    }
-    Ok(())
+        without_workspace(desk, "Tenon stopped while it made it")
+    });
+    Ok(Unsettled { answer: desk.task_view(board), doubt })
 }
 
-async fn open_for_user(desk: &Desk) -> Result {
-    if desk.board().task().plan.lead == Lead::Agent {
-        return Ok(());
-    }
-    let _alone = desk.main.lock().await;
-    let board = desk.board();
-    match board.task().state {
-        TaskState::Active => desk.open(Workspace::Main, &board.task().heads()).await,
-        _ => Ok(()),
-    }
+fn without_workspace(desk: &Desk, cause: &str) -> Fault {
+    let message = format!("{} is active, but its main workspace is not ready: {cause}", desk.id);
+    Fault::new(Code::new("workspace_missing"), message).hint("The task's next dispatch or submit makes it.")
 }
 
 impl Caller {
+    /// The step after [`begin`].
+    async fn open_for_user(&self, desk: &Desk, begun: Unsettled<TaskView>) -> Result<TaskView> {
+        if begun.doubt.is_none() {
+            return Ok(begun.answer);
+        }
+        let _alone = desk.main.lock().await;
+        let board = desk.board();
+        let opened = match board.task().state {
+            TaskState::Active => desk.open(Workspace::Main, &board.task().heads()).await,
+            _ => Ok(()),
+        };
+        let opened = opened.map_err(|fault| without_workspace(desk, &fault.message));
+        self.settle(desk, begun, opened, |_| Ok(())).await
+    }
+
     /// A plan without its projects, checked as far as that is possible before any work.
     async fn plan(&self, options: &TaskOptions, edit: &TaskEdit, delivers: bool) -> Result<TaskPlan> {
         let mut launch = Launch { allow_http: options.allow_http, ..self.launch() };
@@ -137,22 +150,24 @@ impl Caller {
         let unseen = self.hub.loading.lock().await;
         let desk = Desk::new(&self.hub, Board::draft(TaskId(*last + 1), plan, Timestamp::now()));
         lock(&desk.live).environment = Some(self.environment());
-        let view = self.conclude(&desk, |board| {
+        let begun = self.commence(&desk, |board| {
             board.announce();
-            activate.then(|| begin(board, Board::activate)).transpose()?;
-            Ok(desk.task_view(board))
+            match activate {
+                true => begin(&desk, board, Board::activate),
+                false => Ok(Unsettled { answer: desk.task_view(board), doubt: None }),
+            }
         });
-        let view = view.await?;
+        let begun = begun.await?;
         *last += 1;
         self.hub.admit(Arc::clone(&desk)).await;
         drop((last, unseen));
-        open_for_user(&desk).await.map(|()| view)
+        self.open_for_user(&desk, begun).await
     }
 
     /// Makes a stored task active.
     async fn set_going(&self, desk: Arc<Desk>, transition: fn(&mut Board) -> Result) -> Result<TaskView> {
-        let view = self.step(Arc::clone(&desk), |board| begin(board, transition)).await?;
-        open_for_user(&desk).await.map(|()| view)
+        let begun = self.commence(&desk, |board| begin(&desk, board, transition)).await?;
+        self.open_for_user(&desk, begun).await
     }
 
     /// One transition, answered with the task.

@@ -29,20 +29,21 @@ pub(super) async fn lead(desk: &Arc<Desk>, wake: WakeId, cancel: &CancellationTo
     } else {
         desk.ready_for_turn(Workspace::Main, &heads, cancel).await?
     };
-    let text = prompts::wake(desk, wake).await? + &remark;
+    let text = prompts::wake(desk, wake).await? + &remark + desk.word_on_jobs();
     let mut leader = match open.take() {
         Some(leader) => leader,
         None => seat(desk, session, cast).await?,
     };
     let accept = Box::new(move |board: &mut tenon_tasks::Board| board.accept_wake(wake, session));
-    let end = leader.turn(desk, TurnId::new(wake.to_string()), &text, accept, cancel).await?;
+    let (end, spending) = leader.turn(desk, TurnId::new(wake.to_string()), &text, accept, cancel).await?;
     // After a failure it starts afresh, with the configuration as the user has mended it.
     match end {
         Some(Err(_)) => leader.close().await,
         _ => *open = Some(leader),
     }
     drop(open);
-    let saved = desk.save_main().await?;
+    let saved = desk.save_main().await;
+    let saved = spending.done().await.and(saved)?;
     let ending = match end {
         None => return Ok(()),
         Some(Ok(output)) => Ending::Reported { output, commits: saved.commits, remarks: saved.remarks },

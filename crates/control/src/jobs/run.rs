@@ -35,7 +35,10 @@ pub(super) async fn take_turn(
         ReviewRule::Always => desk.agent("reviewer").await.ok(),
         _ => None,
     };
-    desk.record(|board| board.end_turn(id, number, ending, reviewer.as_ref())).await
+    desk.record(|board| {
+        board.end_turn(id, number, ending, reviewer.as_ref()).and_then(|()| board.start_pending_wake())
+    })
+    .await
 }
 
 /// `None` if the turn was interrupted.
@@ -75,17 +78,14 @@ async fn work(desk: &Arc<Desk>, run: &Run, cast: Cast, cancel: &CancellationToke
     let text = prompts::turn(desk, run).await? + &remark;
     let end = seated.turn(desk, TurnId::new(format!("{id}#{number}")), &text, accept, cancel).await;
     seated.close().await;
-    let Some(assignment) = assignment else {
-        return Ok(end?.map(|end| {
-            end.map_or_else(
-                |ending| ending,
-                |output| Ending::Reported { output, commits: starts, remarks: Vec::new() },
-            )
-        }));
-    };
     // However the turn ended, its work is saved.
-    let saved = save(desk, assignment, run.id).await;
-    Ok(end?.map(|end| match (end, saved) {
+    let saved = match assignment {
+        Some(assignment) => save(desk, assignment, run.id).await,
+        None => Ok((starts, Vec::new())),
+    };
+    let (end, spending) = end?;
+    spending.done().await?;
+    Ok(end.map(|end| match (end, saved) {
         (Ok(output), Ok((commits, remarks))) => Ending::Reported { output, commits, remarks },
         (Ok(output), Err(failure)) => Ending::Failed { failure, output: Some(output) },
         (Err(ending), _) => ending,

@@ -105,3 +105,37 @@ fn a_long_retry_after_parks_the_run_until_that_time() {
     let requests = model.requests();
     assert!(requests.len() == 4 && (requests[2].received_at - requests[1].received_at).as_secs() >= 2);
 }
+
+/// Sends steering under a request id, and again to the next Controller. Gives the answer, which is the same.
+fn steer_twice(team: &Team, to: &str, exit: i32) -> serde_json::Value {
+    let steer = ["task", "message", "send", TASK, "now-words", "--steer", "--to", to, "--request-id", "mine"];
+    let answer = team.tenon(&steer).exits(exit).json();
+    team.kill_controller();
+    assert_eq!(team.tenon(&steer).exits(exit).json(), answer);
+    answer
+}
+
+#[test]
+fn steering_that_was_taken_or_came_too_late_is_answered_the_same_when_it_is_repeated() {
+    let (team, _model, item) = busy();
+    assert_eq!(steer_twice(&team, &item, 0)["status"], "submitted");
+
+    // A parked Leader's turn is open in the records, but nothing takes input.
+    let team = Team::new();
+    let _model = team.serve(super::led_by(vec![Answer::error(429, "later").header("retry-after", "18000")]));
+    team.task(&["start", "The goal.", "--detach"]);
+    wait_until("it is parked", || team.log().contains("is parked"));
+    assert_eq!(steer_twice(&team, "leader", 1)["error"]["code"], "no_live_turn");
+    assert_eq!(team.task(&["message", "show", "task-1/message-2"])["status"], "undelivered");
+    team.refused(&["message", "show", "task-1/message-3"], "not_found");
+}
+
+#[test]
+fn steering_whose_outcome_was_never_stored_is_answered_as_unknown() {
+    let (team, _model, item) = busy();
+    let store = rusqlite::Connection::open(team.state.join("tenon.db")).unwrap();
+    let no_second_write = "CREATE TRIGGER crash BEFORE INSERT ON requests \
+        WHEN NEW.id IN (SELECT id FROM requests) BEGIN SELECT RAISE(ABORT, 'crashed'); END";
+    store.execute_batch(no_second_write).unwrap();
+    assert_eq!(steer_twice(&team, &item, 1)["error"]["code"], "delivery_unknown");
+}

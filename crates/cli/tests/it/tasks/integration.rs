@@ -324,3 +324,19 @@ fn a_merge_whose_files_are_gone_cannot_be_continued() {
         team.refused(&go_on, "integration_not_stuck");
     }
 }
+
+#[test]
+fn work_that_was_done_in_the_main_workspace_is_not_reverted_by_guesswork() {
+    let (team, _model) = Team::manual(&[]);
+    let item = team.item("mine", &[]);
+    for name in ["of-the-item", "unrelated"] {
+        team.write(team.workspace("main").join(name), "");
+    }
+    for verb in ["submit", "accept", "withdraw"] {
+        team.task(&["work", verb, &item]);
+    }
+    team.refused(&["work", "retire", &item, "--revert"], "cannot_revert");
+    std::fs::remove_file(team.workspace("main").join("of-the-item")).unwrap();
+    team.task(&["work", "retire", &item, "--keep"]);
+    assert_eq!(team.delivered(), ["README.md", "unrelated"]);
+}

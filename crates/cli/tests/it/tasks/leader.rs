@@ -133,7 +133,8 @@ fn a_question_holds_the_task_until_its_answer_wakes_the_leader() {
         ("question_ask", json!({"text": "Which colour?", "option": ["red"]})),
         ("task_complete", json!({"id": TASK})),
     ]);
-    let model = team.serve(led_by(vec![ask, Answer::text("Asked."), call("task_complete", json!({}))]));
+    let wait = bash("until rm gate; do sleep 0.01; done");
+    let model = team.serve(led_by(vec![ask, Answer::text("Asked."), wait, call("task_complete", json!({}))]));
     team.task(&["start", "The goal.", "--detach"]);
     team.wait_for_task("it needs the user", |task| task["needsUser"] == true);
     holds(&team.show(), &["Which colour?", "question answer task-1/question-1"]);
@@ -141,6 +142,7 @@ fn a_question_holds_the_task_until_its_answer_wakes_the_leader() {
 
     team.task(&["question", "answer", "task-1/question-1", "green"]);
     team.refused(&["question", "answer", "task-1/question-1", "blue"], "question_answered");
+    team.write(team.workspace("main").join("gate"), "");
     team.task(&["follow", TASK]);
     holds(input(&model.requests()[2]), &["Which colour?", "green"]);
 }

@@ -1,10 +1,10 @@
 //! Workspaces: what gets into them, and that nothing is lost from them.
 
 use serde_json::json;
-use tenon_testkit::ScriptedModel;
+use tenon_testkit::{Answer, ScriptedModel};
 
-use super::{TASK, Team, text, worker};
-use crate::world::{holds, lacks, wait_until};
+use super::{Role, TASK, Team, input, led_by, requests_of, text, worker};
+use crate::world::{bash, call, holds, lacks, wait_until};
 
 fn served() -> (Team, ScriptedModel) {
     let team = Team::new();
@@ -235,4 +235,102 @@ fn a_branch_of_that_name_with_other_work_is_not_overwritten() {
         (team.branch_files().len(), team.git("ls-tree --name-only other")),
         (2, "README.md\none\n".into())
     );
+}
+
+/// Once there is a manifest, it fails if a job holds the lock, and otherwise leaves a file.
+const SETUP: &str = "test ! -f package.json || { flock -n README.md true && touch installed; }";
+
+/// Starts a job that holds the lock, and waits until it does.
+fn start_job() -> Answer {
+    let job = json!({"command": "flock README.md sh -c 'touch early; sleep 600'", "background": true});
+    Answer::calls([("Bash", job), ("Bash", json!({"command": "until test -f early; do sleep 0.01; done"}))])
+}
+
+#[test]
+fn a_setup_before_the_leaders_turn_first_ends_its_jobs_and_only_then() {
+    let team = Team::new();
+    let model = team.serve(led_by(vec![
+        start_job(),
+        call("question_ask", json!({"text": "Go on?"})),
+        Answer::text("Asked."),
+        bash("flock -n README.md true || echo {} > package.json"),
+        Answer::text("Written."),
+        bash("cp installed late"),
+        call("task_complete", json!({})),
+    ]));
+    team.task(&["start", "The goal.", "--detach", "--review", "leader", "--setup", SETUP]);
+    wait_until("the first turn has ended", || team.log().contains("Asked."));
+    team.task(&["question", "answer", "task-1/question-1", "Yes"]);
+    team.task(&["follow", TASK]);
+    let requests = requests_of(&model, Role::Leader);
+    lacks(input(&requests[3]), &["background jobs"]);
+    holds(input(&requests[5]), &["ended your background jobs"]);
+    assert_eq!(team.branch_files(), ["README.md", "early", "late", "package.json"]);
+}
+
+#[test]
+fn a_setup_after_the_leaders_merge_first_ends_its_jobs() {
+    let team = Team::new();
+    let (item, objective) = (json!({"id": "task-1/work-1"}), "«echo {} > package.json»");
+    let model = team.serve(led_by(vec![
+        call("work_create", json!({"title": "An item", "objective": objective})),
+        call("work_dispatch", item.clone()),
+        Answer::text("Waiting."),
+        start_job(),
+        call("work_accept", item),
+        bash("cp installed late"),
+        call("task_complete", json!({})),
+    ]));
+    team.task(&["start", "The goal.", "--review", "leader", "--setup", SETUP]);
+    let requests = requests_of(&model, Role::Leader);
+    holds(requests[5].tool_results.last().unwrap(), &["accepted", "ended your background jobs"]);
+    assert_eq!(requests[6].raw.matches("ended your background jobs").count(), 1);
+    assert_eq!(team.branch_files(), ["README.md", "early", "late", "package.json"]);
+}
+
+#[test]
+fn a_workers_jobs_end_with_its_turn_and_so_before_any_setup() {
+    let (team, model) = Team::manual(&["--setup", SETUP]);
+    let job = "flock README.md sh -c 'touch early; sleep 600' >/dev/null 2>&1 & \
+        until test -f early; do sleep 0.01; done";
+    let item = team.worked(job);
+    team.write(team.workspace("main").join("package.json"), "{}");
+    team.task(&["work", "reject", &item, "--reason", "«cp installed late»"]);
+    team.wait("task-1/run-2");
+    lacks(&model.requests().pop().unwrap().raw, &["The setup command"]);
+    team.task(&["work", "accept", &item]);
+    assert_eq!(team.delivered(), ["README.md", "early", "late", "package.json"]);
+}
+
+#[test]
+fn a_wake_asks_git_nothing_while_the_head_is_the_one_that_was_made_ready() {
+    let mut team = Team::new();
+    let (bin, path) = (team.home.join("bin"), std::env::var("PATH").unwrap());
+    let (calls, shim) = (team.home.join("calls"), bin.join("git"));
+    let script = format!("#!/bin/sh\necho \"$*\" >> '{}'\nPATH='{path}' exec git \"$@\"\n", calls.display());
+    std::fs::set_permissions(team.write(&shim, script), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+        .unwrap();
+    team.env.insert("PATH".into(), format!("{}:{path}", bin.display()));
+    let ask = call("question_ask", json!({"text": "Go on?"}));
+    let model = team.serve(led_by(vec![ask, Answer::text("Asked."), Answer::silence()]));
+    team.task(&["start", "The goal.", "--detach", "--setup", "true"]);
+    wait_until("the first turn has ended", || team.log().contains("Asked."));
+    let before = team.read(&calls);
+    holds(&before, &["ls-tree"]);
+    team.task(&["question", "answer", "task-1/question-1", "Yes"]);
+    wait_until("the Leader is woken", || model.requests().len() == 3);
+    assert_eq!(team.read(&calls), before);
+}
+
+#[test]
+fn a_start_whose_workspace_cannot_be_made_is_answered_the_same_when_it_is_repeated() {
+    let (team, _model) = served();
+    team.ok(&["project", "list"]);
+    let obstacle = team.write(team.workspace("main"), "");
+    let start = ["start", "The goal.", "--manual", "--detach", "--review", "leader", "--request-id", "mine"];
+    let answer = team.refused(&start, "workspace_missing");
+    std::fs::remove_file(obstacle).unwrap();
+    assert_eq!(team.refused(&start, "workspace_missing"), answer);
+    team.worked("true");
+    assert!(team.workspace("main").join("README.md").exists());
 }
