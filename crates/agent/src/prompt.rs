@@ -56,7 +56,8 @@ pub(crate) fn system(
                 None => (ROLE, "say what is blocked and which flag allows it"),
             };
             let method = METHOD.replace("{way_out}", way_out);
-            format!("{}\n\n{}\n\n{method}", role.unwrap_or(own_role), situation(scope, confined, checks))
+            let situation = situation(scope, confined, checks, role.is_some());
+            format!("{}\n\n{situation}\n\n{method}", role.unwrap_or(own_role))
         }
     };
     let prompt = match &fields.instructions {
@@ -67,7 +68,7 @@ pub(crate) fn system(
 }
 
 /// Paths are quoted, since a repository can choose its folders' names.
-fn situation(scope: &Scope, confined: bool, checks: &[String]) -> String {
+fn situation(scope: &Scope, confined: bool, checks: &[String], in_team: bool) -> String {
     let has = |grant| scope.grants.contains(&grant);
     let mut lines = vec![format!("Project root: {:?}", scope.root)];
     if scope.cwd != scope.root {
@@ -86,6 +87,7 @@ fn situation(scope: &Scope, confined: bool, checks: &[String]) -> String {
     }
     lines.push(match has(Grant::Write) {
         true => "You may read and change files there.".into(),
+        false if in_team => "You may read files there, but not change them.".into(),
         false => "You may read files there, but not change them (that needs --allow-write).".into(),
     });
     lines.push(match (has(Grant::Command), confined) {
@@ -94,7 +96,11 @@ fn situation(scope: &Scope, confined: bool, checks: &[String]) -> String {
         (true, true) => format!(
             "Commands run in a sandbox, {}, and {}.",
             if has(Grant::Network) { "with the network" } else { "without the network (--allow-network)" },
-            if has(Grant::Git) { "may commit" } else { "cannot write to .git (--allow-git)" },
+            match has(Grant::Git) {
+                true => "may commit",
+                false if in_team => "cannot write to .git: Tenon makes the commits",
+                false => "cannot write to .git (--allow-git)",
+            },
         ),
     });
     if !checks.is_empty() {

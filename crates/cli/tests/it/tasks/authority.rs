@@ -5,7 +5,7 @@ use tenon_testkit::limits::Machine;
 use tenon_testkit::{Answer, ScriptedModel};
 
 use super::{Role, TASK, Team, has_called, input, led_by, requests_of, role, worker};
-use crate::world::{KEY, bash, call, holds, lacks};
+use crate::world::{KEY, bash, call, holds, lacks, wait_until};
 
 #[test]
 fn a_workers_commands_reach_only_its_own_workspace() {
@@ -165,7 +165,7 @@ fn a_new_session_starts_from_the_records_and_the_old_one_can_do_no_more() {
         call("question_ask", json!({"text": "more?"})),
     ]));
     team.task(&["start", "The goal.", "--detach"]);
-    crate::world::wait_until("the Leader is busy", || team.workspace("main").join("waiting").exists());
+    wait_until("the Leader is busy", || team.workspace("main").join("waiting").exists());
     assert_eq!(
         team.task(&["role", "session", "new", TASK, "--reason", "it is stuck"])["id"],
         "task-1/session-2"
@@ -182,4 +182,17 @@ fn a_key_in_a_brief_is_not_stored() {
     team.task(&["update", TASK, "--brief", &format!("Use {KEY}")]);
     team.worked(&format!("true {KEY}"));
     lacks(&(team.stored() + &model.requests()[0].raw), &[KEY]);
+}
+
+#[test]
+fn a_role_is_told_of_no_flag_that_tasks_lack() {
+    let team = Team::new();
+    let model = team.serve(led_by(vec![Answer::silence()]));
+    team.ok(&["project", "add", ".", "--name", "app"]);
+    team.task(&["create", "--project", "app", "--title", "Plan"]);
+    team.task(&["message", "send", TASK, "Plan it."]);
+    wait_until("the Leader is asked", || !model.requests().is_empty());
+    let system = &model.requests()[0].system;
+    holds(system, &["not change them", "Tenon makes the commits"]);
+    lacks(system, &["--allow-git", "--allow-write"]);
 }
