@@ -8,7 +8,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 use super::theme::{BAD, BOLD, CODE, DIM, GOOD, PLAIN, WARN};
 
 /// Longer lines, and lines after so many or nested deeper, stay plain: the grammars backtrack.
-const LONGEST_LINE: usize = 400;
+const LONGEST_LINE: usize = 240;
 const MOST_LINES: usize = 1000;
 const DEEPEST: usize = 100;
 
