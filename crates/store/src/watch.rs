@@ -25,7 +25,7 @@ use crate::{Entry, Moment, Store, catalog};
 
 const FOLDER: &str = "watchers";
 
-/// Called after each commit. With no watcher it costs one system call.
+/// Called after each commit. With no watcher it costs a look at a folder.
 pub(crate) fn wake_watchers(dir: &Path) {
     for pipe in fs::read_dir(dir.join(FOLDER)).into_iter().flatten().flatten() {
         match rustix::fs::open(

@@ -77,7 +77,9 @@ pub(super) fn ask(dir: &Path, shard: i64, query: &str) -> Result<Answer, Error> 
         [first, second] => ("short_terms", words::short_term(first, Some(second))),
         _ => ("passages", query.replace('"', "\"\"")),
     };
-    let mut select = index.prepare(&format!("SELECT rowid FROM {table} WHERE {table} MATCH ?1"))?;
+    let mut select = index.prepare(&format!(
+        "SELECT key FROM {table} CROSS JOIN starts ON passage = {table}.rowid WHERE {table} MATCH ?1"
+    ))?;
     let mut matches = HashMap::new();
     for key in select.query_map([format!("\"{phrase}\"")], |row| row.get::<_, i64>(0))? {
         let key = key?;
@@ -194,9 +196,9 @@ fn write(
 }
 
 fn drop_session(index: &Connection, number: i64) -> Result<(), Error> {
-    for table in ["passages", "short_terms"] {
+    for table in ["passages", "short_terms", "starts"] {
         let sql = format!(
-            "DELETE FROM {table} WHERE rowid IN (SELECT id FROM {table}_docsize WHERE id BETWEEN ?1 AND ?2)"
+            "DELETE FROM {table} WHERE rowid IN (SELECT passage FROM starts WHERE key BETWEEN ?1 AND ?2)"
         );
         index.prepare_cached(&sql)?.execute(keys(number))?;
     }
@@ -218,7 +220,8 @@ fn add_session(
         }
     }
     let add = |start: u32, passage: String| -> Result<(), Error> {
-        let rowid = key(number, start);
+        let rowid =
+            index.prepare_cached("INSERT INTO starts (key) VALUES (?1)")?.insert([key(number, start)])?;
         let mut insert = index.prepare_cached("INSERT INTO short_terms (rowid, text) VALUES (?1, ?2)")?;
         insert.execute(params![rowid, words::short_terms(&passage)])?;
         let mut insert = index.prepare_cached("INSERT INTO passages (rowid, text) VALUES (?1, ?2)")?;

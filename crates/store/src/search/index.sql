@@ -1,4 +1,11 @@
--- Neither table keeps the text. A passage's rowid is the key of its first event.
+-- A passage is the text of a run of events, and starts at the event with this key. The terms refer to it
+-- by a small number, since a key in each entry would take a third of the index.
+CREATE TABLE starts (
+    passage INTEGER PRIMARY KEY AUTOINCREMENT,
+    key     INTEGER NOT NULL UNIQUE
+) STRICT;
+
+-- Neither table keeps the text.
 CREATE VIRTUAL TABLE passages USING fts5 (
     text, content = '', contentless_delete = 1, tokenize = 'trigram case_sensitive 1'
 );

@@ -123,7 +123,8 @@ async fn a_file_reads_the_same_however_it_was_saved() {
         found.sessions[0].records().collect::<Vec<_>>()
     };
     let (start, end) = clean.split_at(clean.find('\n').unwrap() + 1);
-    let forms: [Vec<u8>; 6] = [
+    let forms: [Vec<u8>; 7] = [
+        clean.replace('\n', ",\n").into(),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into(),
         clean.replace('\n', "\r").into(),
         clean.replace('\n', " \n\n\t").trim_end().into(),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use tenon_agent::Config;
 use tenon_host::checkpoints;
 use tenon_host::tool::blocking;
 use tenon_store::{ListQuery, Page, SearchQuery, SessionInfo, SessionStatus, Store};
@@ -117,9 +118,11 @@ pub struct Rename {
 }
 
 impl Rename {
-    pub async fn execute(self, store: &Store, format: Format) -> Result<(), Failure> {
+    pub async fn execute(self, config: &Config, store: &Store, format: Format) -> Result<(), Failure> {
         let id = store.resolve(&self.session.id).await?;
-        let renamed = store.rename(&id, self.title, self.expected_metadata_revision).await;
+        let secrets = config.secrets_in(&store.session(&id).await?.place);
+        let title = self.title.map(|title| secrets.mask(&title).into_owned());
+        let renamed = store.rename(&id, title, self.expected_metadata_revision).await;
         Ok(format.print(&renamed.map_err(invalid_is_misuse)?, |session| match &session.title {
             Some(title) => format!("Session {id} is now “{title}”."),
             None => format!("Session {id} has no title now."),

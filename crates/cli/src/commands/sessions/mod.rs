@@ -184,7 +184,7 @@ pub async fn execute(
             catalog::search(store, query.join(" "), selection, other_stores.0, format).await?
         }
         Verb::Roots => catalog::roots(store, format).await?,
-        Verb::Rename(rename) => rename.execute(store, format).await?,
+        Verb::Rename(rename) => rename.execute(&config, store, format).await?,
         Verb::Fork { session, at } => {
             catalog::fork(store, state_dir, &find(session).await?, at, format).await?
         }

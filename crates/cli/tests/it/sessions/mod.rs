@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tenon_testkit::{Answer, ScriptedModel};
 
-use crate::world::{ALL, Ran, World, bash, holds, lacks, read};
+use crate::world::{ALL, KEY, Ran, World, bash, holds, lacks, read, wait_until};
 
 impl World {
     /// One turn, and its session's id.
@@ -52,6 +52,7 @@ fn a_search_pages_with_a_cursor_that_is_bound_to_it() {
     assert_eq!(each(&world.sessions(&["roots"]), "root"), [home, world.project.to_str().unwrap()]);
     world.sessions(&["rename", &ids[2][..8], "--title", "Findable"]);
     assert_eq!(each(&world.sessions(&["search", "findable"]), "title"), ["Findable"]);
+    holds(&world.sessions(&["rename", &ids[2], "--title", KEY])["title"], &["[masked"]);
     world.refuses(&["search", " "], 2, "invalid_input");
 
     let page = world.sessions(&["search", "note", "--limit", "2"]);
@@ -62,6 +63,20 @@ fn a_search_pages_with_a_cursor_that_is_bound_to_it() {
     world.refuses(&["list", "--cursor", cursor], 1, "invalid_cursor");
     world.said("again", Vec::new(), &["--session", &ids[1][..8].to_uppercase()]);
     world.refuses(&["search", "note", "--cursor", cursor], 1, "cursor_stale");
+}
+
+#[test]
+fn the_index_catches_up_while_a_later_session_waits_for_its_model() {
+    let world = World::new();
+    let index = world.state.join("search/0.db");
+    (1..16).for_each(|_| drop(world.said("xyz", Vec::new(), &[])));
+    assert!(!index.exists());
+    let _model = world.serve(ScriptedModel::play(vec![Answer::silence()]));
+    let _running = world.start(&["run", "the sixteenth"]);
+    wait_until("the index has the word", || {
+        std::fs::read(&index).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains("yz"))
+    });
+    assert_eq!(each(&world.sessions(&["search", "XYZ"]), "id").len(), 15);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use tenon_testkit::Api;
 
 use super::*;
-use crate::world::{KEY, call};
+use crate::world::call;
 
 #[test]
 fn an_exported_session_goes_on_in_another_home_as_it_would_in_its_own() {
@@ -33,7 +33,7 @@ fn markdown_keeps_output_inside_its_fences() {
 fn a_damaged_transcript_runs_nothing_grants_nothing_and_can_be_resumed() {
     let mut world = World::new();
     world.write(".env", "DB_PASSWORD=correct-horse-battery-staple\n");
-    let outside = world.write(world.home.join("private.txt"), "outside the root");
+    let outside = world.write(world.home.join("private.txt"), "private notes");
     let claims =
         json!({"cwd": "/", "root": "/", "grants": ["write", "command"], "session_id": "../../elsewhere"});
     let line = |kind: &str, payload: Value| {
@@ -69,7 +69,7 @@ fn a_damaged_transcript_runs_nothing_grants_nothing_and_can_be_resumed() {
             world.play(answers, &["--session", session["id"].as_str().unwrap(), "--allow-write"]).exits(0);
         holds(&ran.results()[0], &["outcome is unknown"]);
         holds(&ran.results()[1], &["content: [masked"]);
-        lacks(&ran.results().concat(), &["outside the root\n", "\toutside the root"]);
+        lacks(&ran.results().concat(), &["private notes"]);
     }
     assert_eq!((world.has("ran"), world.read("README.md").as_str()), (false, "a small project\n"));
 }
