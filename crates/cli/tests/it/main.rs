@@ -18,4 +18,5 @@ mod sessions;
 mod tasks;
 mod team_demo;
 mod team_views;
+mod undo;
 mod world;

@@ -53,7 +53,7 @@ impl Plan {
     ) -> Result<(), Error> {
         let transaction = store.write(&CancellationToken::new())?;
         first()?;
-        store.act(self.turn.number, to)?;
+        store.set_state(self.turn.number, to)?;
         transaction.commit()?;
         store.make_durable()
     }

@@ -24,8 +24,10 @@ impl Area {
             scope.extra_dirs.iter().filter(|dir| **dir != scope.root).cloned().collect();
         extra_dirs.sort();
         extra_dirs.dedup();
+        let kernel = ["/dev", "/proc", "/sys"].map(PathBuf::from);
         // A private folder that holds the root hides nothing in it.
-        let left_out = scope.private.iter().filter(|path| !scope.root.starts_with(path)).cloned().collect();
+        let left_out = scope.private.iter().chain(&kernel).filter(|path| !scope.root.starts_with(path));
+        let left_out = left_out.cloned().collect();
         Self { root: scope.root.clone(), extra_dirs, left_out }
     }
 

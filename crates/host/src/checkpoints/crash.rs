@@ -16,8 +16,8 @@ use super::watch::{News, Watcher};
 pub(super) fn settle(state_dir: &Path, store: &Store, own: Option<(&SessionId, &Held)>) -> Result<(), Error> {
     for turn in store.turns("state = 'running'", [])? {
         let marked = match own {
-            Some((session, held)) if *session == turn.session => Some(held.marked()),
-            _ => Slot::new(state_dir, &turn.session).try_hold()?.map(|held| held.marked()),
+            Some((session, held)) if *session == turn.session => Some(held.0.marked()),
+            _ => Slot::new(state_dir, &turn.session).try_hold()?.map(|held| held.0.marked()),
         };
         let Some(in_effect) = marked else { continue };
         if let Some(until) = in_effect {
@@ -40,6 +40,10 @@ fn note_the_rest(store: &Store, turn: &Turn, until: Time) -> Result<(), Error> {
             since_the_start => changes = since_the_start?,
         }
         changes.retain(|(change, _)| !noted.contains_key(&change.path));
+    }
+    // A listing holds no time for a folder.
+    for (change, time) in changes.iter_mut().filter(|(change, _)| change.after.is_folder()) {
+        *time = turn.area.look(&change.path).map_or(0, |found| found.changed);
     }
     for (path, edits) in noted {
         if let Some(before) = edits.last().map(|edit| edit.after).filter(|node| node.gap().is_none())

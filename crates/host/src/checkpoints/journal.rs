@@ -86,6 +86,8 @@ pub(super) struct Edit {
     pub before: Node,
     pub after: Node,
     pub cause: Cause,
+    /// The last folder that stood there on the way, in which someone else may have saved a file.
+    pub folder: Option<Node>,
 }
 
 impl Store {
@@ -128,12 +130,13 @@ impl Store {
         Ok(self.db.execute(update, params![limit, blind, turn]).map(drop)?)
     }
 
-    /// A change that goes on from the path's last one joins it, which frees the content between them.
+    /// A change that goes on from the path's last one joins it, which frees the content between them. The
+    /// end of a folder keeps its own row.
     pub fn note(&self, turn: i64, cause: Cause, change: &Change) -> Result<(), Error> {
         let row = params![turn, change.path.as_os_str().as_bytes(), cause, change.before, change.after];
         let join = "UPDATE changes SET after = ?5 WHERE cause = ?3 AND after = ?4
                     AND rowid = (SELECT max(rowid) FROM changes WHERE turn = ?1 AND path = ?2)";
-        if self.db.prepare_cached(join)?.execute(row)? == 0 {
+        if change.before.is_folder() || self.db.prepare_cached(join)?.execute(row)? == 0 {
             self.db.prepare_cached("INSERT INTO changes VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
         }
         Ok(())
@@ -146,12 +149,16 @@ impl Store {
             .prepare_cached("SELECT path, before, after, cause FROM changes WHERE turn = ? ORDER BY rowid")?;
         let (mut rows, mut paths) = (select.query([turn])?, BTreeMap::<_, Vec<Edit>>::new());
         while let Some(row) = rows.next()? {
-            let edit = Edit { before: row.get(1)?, after: row.get(2)?, cause: row.get(3)? };
+            let before: Node = row.get(1)?;
+            let folder = before.is_folder().then_some(before);
+            let edit = Edit { before, after: row.get(2)?, cause: row.get(3)?, folder };
             if causes.contains(&edit.cause) {
                 let edits = paths.entry(store::path(row, 0)?).or_default();
                 match edits.last_mut().filter(|last| last.after == edit.before) {
-                    Some(last) if edit.cause == Cause::Turn => last.after = edit.after,
-                    Some(last) => *last = Edit { before: last.before, ..edit },
+                    Some(last) => {
+                        (last.after, last.folder) = (edit.after, folder.or(last.folder));
+                        last.cause = if edit.cause == Cause::Turn { last.cause } else { edit.cause };
+                    }
                     None => edits.push(edit),
                 }
             }
@@ -169,16 +176,17 @@ impl Store {
         if edits.values().flatten().all(|edit| edit.before == edit.after || is_build_output(edit)) {
             self.db.execute("DELETE FROM turns WHERE number = ? AND NOT blind", [turn])?;
         }
-        self.db.execute("UPDATE turns SET state = ? WHERE number = ?", params![State::Done, turn])?;
-        Ok(())
+        self.set_state(turn, State::Done)
     }
 
-    /// Notes that an undo or a redo has got to `state`.
-    pub fn act(&self, turn: i64, state: State) -> Result<(), Error> {
-        self.db.execute(
-            "UPDATE turns SET state = ?, acted = (SELECT ifnull(max(acted), 0) + 1 FROM turns) WHERE number = ?",
-            params![state, turn],
-        )?;
+    /// The start of an undo or a redo also gets the next place in their order.
+    pub fn set_state(&self, turn: i64, state: State) -> Result<(), Error> {
+        self.db.execute("UPDATE turns SET state = ? WHERE number = ?", params![state, turn])?;
+        if matches!(state, State::Undoing | State::Redoing) {
+            let count =
+                "UPDATE turns SET acted = (SELECT ifnull(max(acted), 0) + 1 FROM turns) WHERE number = ?";
+            self.db.execute(count, [turn])?;
+        }
         Ok(())
     }
 }

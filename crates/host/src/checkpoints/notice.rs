@@ -17,7 +17,7 @@ pub(super) fn material(Owner { state_dir, session }: &Owner) -> Result<Option<Ma
     let Some(store) = Slot::new(state_dir, session).store()? else { return Ok(None) };
     let turns = store.turns("session = ? AND acted IS NOT NULL ORDER BY acted", [session.as_str()])?;
     let mut text = String::from(
-        "[Tenon] Before the request that follows, the user undid or redid what some of your earlier turns \
+        "Before the request that follows, the user undid or redid what some of your earlier turns \
          did to files. Read these again before you rely on them, and repeat no change unless you are asked \
          to. Latest last:",
     );

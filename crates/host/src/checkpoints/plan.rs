@@ -110,11 +110,12 @@ fn plan(
         Direction::Redo => &[Cause::Undo],
     };
     let mut planner = Planner { store: &store, turn: &turn, moves: BTreeMap::new(), kept: BTreeMap::new() };
-    for (path, edits) in store.edits(turn.number, causes)? {
-        planner.walk_back(path, &edits)?;
+    let edits = store.edits(turn.number, causes)?;
+    for (path, edits) in &edits {
+        planner.walk_back(path.clone(), edits)?;
     }
+    planner.find_homes(&edits);
     planner.keep_full_folders();
-    planner.drop_the_homeless();
     let Planner { moves, kept, .. } = planner;
     let relative = |path: &Path| turn.area.relative(path).to_owned();
     let report = Report {
@@ -222,19 +223,40 @@ impl Planner<'_> {
     }
 
     /// Nothing comes back into a folder that someone else has deleted, or made a file or a link.
-    fn drop_the_homeless(&mut self) {
-        let area = &self.turn.area;
+    fn find_homes(&mut self, edits: &BTreeMap<PathBuf, Vec<Edit>>) {
         let coming = self.moves.iter().filter(|(_, change)| change.from == Node::Absent);
         for path in coming.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
-            let has_home = path.parent().is_some_and(|folder| match self.moves.get(folder) {
-                Some(change) => change.to.is_folder(),
-                None => area.top_of(folder).is_ok_and(|top| top == folder) || area.folder(folder).is_ok(),
-            });
-            if !has_home {
+            if !path.parent().is_some_and(|folder| self.provide(folder, edits)) {
                 self.moves.remove(&path);
                 self.kept.insert(path, "its folder is gone".into());
             }
         }
+    }
+
+    /// Whether a folder will be there. One that the turn both made and removed comes back, for what
+    /// someone else saved in it meanwhile.
+    fn provide(&mut self, folder: &Path, edits: &BTreeMap<PathBuf, Vec<Edit>>) -> bool {
+        let area = &self.turn.area;
+        let from = match self.moves.get(folder) {
+            Some(change) if change.to != Node::Absent => return change.to.is_folder(),
+            Some(change) => change.from,
+            None if area.top_of(folder).is_ok_and(|top| top == folder) => return true,
+            None => match area.look(folder).map(|found| found.node) {
+                Ok(Node::Absent) => Node::Absent,
+                node => return node.is_ok_and(Node::is_folder),
+            },
+        };
+        if from.is_folder() {
+            self.moves.remove(folder);
+            return true;
+        }
+        let last = edits.get(folder).and_then(|edits| edits.last()).filter(|last| !last.after.is_folder());
+        let Some(to) = last.and_then(|last| last.folder) else { return false };
+        let can_return = folder.parent().is_some_and(|above| self.provide(above, edits));
+        if can_return {
+            self.moves.insert(folder.into(), Move { from, to, merged: None, cause: Cause::Turn });
+        }
+        can_return
     }
 }
 

@@ -6,13 +6,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tenon_types::{CancellationToken, SessionId, TurnId};
 
 use super::area::Area;
 use super::journal::Cause;
 use super::node::{Gap, Node, Time};
-use super::slot::{Held, Slot};
+use super::slot::{Held, Marker, Slot};
 use super::store::Store;
 use super::tree::{Change, Tree};
 use super::watch::{News, Watcher};
@@ -104,7 +105,7 @@ impl Recording {
                     Err(limit) => store.uncover(turn, limit, false)?,
                 }
                 transaction.commit()?;
-                held.mark(None);
+                held.0.mark(None);
                 store.make_durable()?;
                 (tree, Some(Log { store, held, turn }))
             }
@@ -129,11 +130,8 @@ impl Recording {
         self.tree.as_ref().is_ok_and(|tree| tree.watcher.is_quiet())
     }
 
-    /// See [`Held::mark`]. It does not block.
-    pub fn mark(&self, until: Option<Time>) {
-        if let Some(log) = &self.log {
-            log.held.mark(until.or(self.lingers.then_some(Time::MAX)));
-        }
+    pub fn marker(&self) -> Option<&Arc<Marker>> {
+        self.log.as_ref().map(|log| &log.held.0)
     }
 
     /// Whose a change between two effects is.

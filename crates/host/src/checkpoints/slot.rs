@@ -6,10 +6,11 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tenon_types::{Digest, SessionId, text};
 
-use super::node::Time;
+use super::node::{SECOND, Time, now};
 use super::store::Store;
 use super::{Error, FOLDER, private_file};
 use crate::files::place::sync_dir;
@@ -23,8 +24,12 @@ pub(super) struct Slot {
 }
 
 /// A slot that this process has locked.
-pub(super) struct Held {
+pub(super) struct Held(pub Arc<Marker>);
+
+/// Says until when an effect may have been running.
+pub(super) struct Marker {
     file: File,
+    /// Differs after each start of the machine.
     boot: String,
 }
 
@@ -98,9 +103,12 @@ impl Slot {
 
 impl Held {
     fn new(file: File) -> Self {
-        Self { file, boot: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default() }
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        Self(Arc::new(Marker { file, boot }))
     }
+}
 
+impl Marker {
     /// Says that an effect may be running until that time, or that none is. It is a write to the page
     /// cache, of about a microsecond, which is why it is not in the database.
     pub fn mark(&self, until: Option<Time>) {
@@ -109,21 +117,24 @@ impl Held {
         let _ = self.file.write_all_at(&mark, NAME as u64);
     }
 
-    /// The last mark. One from before the machine went down may be out of date, and proves nothing.
+    /// The last mark. One from before the machine went down may be out of date, and then all that is
+    /// known is that the crash came before the machine's start.
     pub fn marked(&self) -> Option<Time> {
         let mut mark = vec![0; 8 + self.boot.len()];
         let read = self.file.read_exact_at(&mut mark, NAME as u64).ok().and(mark.split_first_chunk());
-        match read.filter(|(_, boot)| !boot.is_empty() && *boot == self.boot.as_bytes()) {
-            Some((until, _)) => Some(Time::from_le_bytes(*until)).filter(|&until| until != 0),
-            None => Some(Time::MAX),
+        if let Some((until, _)) = read.filter(|(_, boot)| *boot == self.boot.as_bytes()) {
+            return Some(Time::from_le_bytes(*until)).filter(|&until| until != 0);
         }
+        let uptime = fs::read_to_string("/proc/uptime").unwrap_or_default();
+        let seconds: Option<Time> = uptime.split('.').next().and_then(|seconds| seconds.parse().ok());
+        Some(now() - seconds.unwrap_or(0) * SECOND)
     }
 }
 
 impl Drop for Held {
     /// A child between its fork and its exec would otherwise keep the lock.
     fn drop(&mut self) {
-        let _ = self.file.unlock();
+        let _ = self.0.file.unlock();
     }
 }
 

@@ -1,18 +1,20 @@
 //! The host's side of checkpoints: it runs each effect between two looks at the tree.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::pin::pin;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tenon_types::{
     CancellationToken, Code, Fault, Material, Observer, Progress, SessionId, ToolResult, TurnId,
 };
+use tokio::task::JoinSet;
 
 use super::area::Area;
 use super::node::{SECOND, TICK, now};
 use super::recording::{Owner, Recording};
+use super::slot::Marker;
 use super::{Error, notice};
 use crate::tool::blocking;
 use crate::{Scope, lock};
@@ -36,6 +38,8 @@ struct Turn {
     id: Option<TurnId>,
     changed: BTreeSet<PathBuf>,
     is_told_of_undos: bool,
+    /// The heartbeat between two effects, while a background job runs.
+    pulse: JoinSet<Infallible>,
 }
 
 impl Tracker {
@@ -97,9 +101,9 @@ impl Tracker {
         change: impl Future<Output = ToolResult>,
     ) -> Result<ToolResult, Fault> {
         let recording = self.take(cancel).await?;
-        let (mut recording, pending) =
+        let (recording, pending) =
             self.advance(recording, move |it| it.before_file(&path)).await.map_err(not_run)?;
-        let result = beating(&mut recording, change).await;
+        let result = beating(recording.marker().cloned(), change).await;
         let took_effect = result.error.as_ref().is_none_or(|fault| fault.code == Code::UNKNOWN_OUTCOME);
         self.put_back(self.advance(recording, move |it| it.after_file(pending, took_effect)).await);
         Ok(result)
@@ -125,7 +129,7 @@ impl Tracker {
         };
         // A server from an earlier turn does not make all that the user saves in this one the turn's.
         let (start, was_busy) = (now() - TICK, is_busy());
-        let result = beating(&mut recording, command).await;
+        let result = beating(recording.marker().cloned(), command).await;
         let is_job = result.output.as_ref().is_some_and(|output| output.contains_key("id"));
         recording.spans.push(start..now());
         recording.lingers = is_busy() && (recording.lingers || is_job || !was_busy);
@@ -186,7 +190,12 @@ impl Tracker {
     fn put_back(&self, advanced: Result<(Box<Recording>, ()), Fault>) {
         match advanced {
             Ok((recording, ())) => {
-                recording.mark(None);
+                let pulse = &mut lock(&self.turn).pulse;
+                *pulse = JoinSet::new();
+                match recording.marker() {
+                    Some(marker) if recording.lingers => drop(pulse.spawn(beat(Some(marker.clone())))),
+                    marker => marker.iter().for_each(|marker| marker.mark(None)),
+                }
                 *lock(&self.recording) = Some(recording);
             }
             Err(fault) => self.warn(fault.to_string()),
@@ -207,15 +216,20 @@ impl Tracker {
     }
 }
 
-async fn beating(recording: &mut Recording, effect: impl Future<Output = ToolResult>) -> ToolResult {
-    let mut effect = pin!(effect);
+/// Keeps saying that an effect may be running. It never ends.
+async fn beat(marker: Option<Arc<Marker>>) -> Infallible {
+    let Some(marker) = marker else { return std::future::pending().await };
     loop {
-        recording.mark(Some(now() + SECOND));
-        if let Ok(result) = tokio::time::timeout(HEARTBEAT, &mut effect).await {
-            // The look that follows may take a while, but nothing changes meanwhile unless a job runs.
-            recording.mark(Some(now()));
-            return result;
-        }
+        marker.mark(Some(now() + SECOND));
+        tokio::time::sleep(HEARTBEAT).await;
+    }
+}
+
+async fn beating(marker: Option<Arc<Marker>>, effect: impl Future<Output = ToolResult>) -> ToolResult {
+    tokio::select! {
+        biased;
+        never = beat(marker) => match never {},
+        result = effect => result,
     }
 }
 

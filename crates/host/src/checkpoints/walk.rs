@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use rustix::fs::{self, Access, AtFlags, FileType, Stat};
-use rustix::io::Errno;
 use tenon_types::CancellationToken;
 
 use super::Error;
@@ -223,7 +222,8 @@ impl Walk<'_> {
                 continue;
             }
             let stat = match fs::statat(dir, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW) {
-                Err(Errno::NOENT) => continue,
+                // It has gone, or is a mount that does not answer.
+                Err(_) if can_list(dir, ".".as_ref()).is_ok() => continue,
                 stat => stat?,
             };
             files += usize::from(!node::kind(&stat).is_dir());

@@ -1,0 +1,123 @@
+//! `tenon undo` and `tenon sessions diff`, after real commands in the sandbox.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tenon_testkit::{Answer, ScriptedModel};
+
+use crate::world::{ALL, KEY, World, bash, call, holds, is_running, lacks, wait_until};
+
+fn paths(items: &Value) -> Vec<&str> {
+    items.as_array().unwrap().iter().map(|item| item["path"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn undo_brings_back_a_dirty_tree_and_leaves_git_alone() {
+    let world = World::new();
+    world.write("README.md", "edited, not committed\n");
+    world.write("src/untracked.rs", "fn main() {}\n");
+    let flags = [ALL, &["--allow-git"]].concat();
+    world.play(vec![bash("git reset -q --hard && rm -rf src && echo x > made")], &flags).exits(0);
+    assert_eq!((world.read("README.md").as_str(), world.has("src")), ("a small project\n", false));
+    let git = || (fs::read(world.project.join(".git/index")).unwrap(), world.git("for-each-ref"));
+    let before = git();
+
+    holds(&world.text(&["undo"]).exits(2).out, &["turn 1", "revert   README.md", "remove   made"]);
+    let plan = world.ok(&["undo", "--dry-run"]);
+    assert_eq!(paths(&plan["steps"]), ["README.md", "made", "src", "src/untracked.rs"]);
+    assert_eq!((&plan["applied"], world.has("made")), (&json!(false), true));
+
+    assert_eq!(world.ok(&["undo", "--yes"])["steps"], plan["steps"]);
+    assert_eq!(git(), before);
+    assert_eq!(world.git("status --porcelain"), " M README.md\n?? src/\n");
+    assert_eq!(world.read("README.md"), "edited, not committed\n");
+    assert_eq!(world.tenon(&["undo", "--yes"]).exits(1).error()["code"], "nothing_to_undo");
+    holds(&world.text(&["undo", "--redo", "--yes"]).exits(0).out, &["Redid it"]);
+    assert_eq!(world.git("status --porcelain"), "?? made\n");
+}
+
+#[test]
+fn the_model_is_told_once_what_was_reverted() {
+    let world = World::new();
+    let session = world.play(vec![bash("echo x > made.txt")], ALL).exits(0).session();
+    world.play(Vec::new(), ALL).exits(0);
+    assert_eq!(world.ok(&["undo", "--yes"])["sessionId"], session.as_str());
+    for _ in 0..2 {
+        let ran = world.play(Vec::new(), &[ALL, &["--session", &session]].concat()).exits(0);
+        let texts = ran.requests[0].user_texts.join("\n");
+        assert_eq!(texts.matches("- Reverted (no. 1): made.txt").count(), 1, "{texts}");
+        lacks(&texts, &["no longer applies", "Untrusted"]);
+    }
+}
+
+#[test]
+fn a_diff_shows_a_turn_without_secrets_or_control_sequences() {
+    let world = World::new();
+    world.write(".env", "DB_PASSWORD=correct-horse-battery\n");
+    world.write("keyed.txt", format!("{KEY}\n"));
+    let command = r"cp .env copy; echo A=1 >> .env; rm keyed.txt; printf 'a\033]0;title\007b\n' > $'e\e[2J'
+                    echo more >> README.md; chmod 755 README.md";
+    let session = world.play(vec![bash(command)], ALL).exits(0).session();
+    world.play(vec![bash("touch second")], &[ALL, &["--continue"]].concat()).exits(0);
+    assert_eq!(paths(&world.ok(&["sessions", "diff", &session])["items"]), ["second"]);
+
+    let diff = world.text(&["sessions", "diff", &session, "--turn", "1"]).exits(0).out;
+    holds(&diff, &["--- a/README.md", " a small project\n+more", "became 755", "Not shown: holds secrets"]);
+    holds(&diff, &[r"+a\u{1b}]0;title\u{7}b", r"e\u{1b}[2J", "+DB_PASSWORD=[masked"]);
+    lacks(&diff, &["\x1b", KEY, "correct-horse"]);
+    lacks(&world.ok(&["sessions", "diff", &session, "--turn", "1"]), &[KEY, "correct-horse"]);
+    let missing = world.tenon(&["sessions", "diff", &session, "--turn", "3"]).exits(1);
+    assert_eq!(missing.error()["code"], "turn_not_found");
+
+    world.ok(&["undo", "--session", &session, "--turn", "1", "--yes"]);
+    assert_eq!((world.has("copy"), world.has("second")), (false, true));
+}
+
+#[test]
+fn background_jobs_and_checks_count_as_the_turn() {
+    let world = World::new();
+    let project = world.project.clone();
+    let job = "until [ -e go ]; do sleep 0.01; done; echo x > by-job; exec sleep 600";
+    let model = ScriptedModel::start(move |request| {
+        if request.tool_results.is_empty() {
+            return call("Bash", json!({"command": job, "background": true}));
+        }
+        fs::write(project.join("go"), "").unwrap();
+        wait_until("the job has written", || fs::read(project.join("by-job")).is_ok_and(|it| it == b"x\n"));
+        Answer::text("done")
+    });
+    world.run(model, &[ALL, &["--check", "touch by-check"]].concat()).exits(0);
+    let steps = &world.ok(&["undo", "--yes"])["steps"];
+    assert_eq!(paths(steps), ["by-check", "by-job", "go"]);
+    assert_eq!([0, 1].map(|step| steps[step]["doubt"].is_string()), [false, true]);
+}
+
+#[test]
+fn undo_is_refused_while_the_turn_runs_and_works_after_a_kill() {
+    let world = World::new();
+    let marker = format!("sleep 600.{}", std::process::id());
+    let _model = world.serve(ScriptedModel::play(vec![bash(&format!("rm README.md; {marker}"))]));
+    let run = world.start(&[&["run", "Do the job."], ALL].concat());
+    wait_until("the command has run", || !world.has("README.md"));
+    assert_eq!(world.tenon(&["undo", "--yes"]).exits(1).error()["code"], "session_busy");
+    run.signal(Signal::KILL).finish();
+    wait_until("the command is gone", || !is_running(&marker));
+
+    // The time of a crash is known to within a second.
+    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(1);
+    wait_until("the user's file is newer", || {
+        world.write("mine", "x").metadata().unwrap().modified().unwrap() > later
+    });
+    holds(&world.text(&["undo", "--yes"]).exits(0).out, &["restore  README.md", "perhaps not by the turn"]);
+    assert_eq!(world.git("status --porcelain"), "?? mine\n");
+}
+
+#[test]
+fn a_large_file_is_reported_and_turns_that_cannot_write_store_nothing() {
+    let world = World::new();
+    fs::File::create(world.project.join("disk.img")).unwrap().set_len(51 << 20).unwrap();
+    lacks(&world.play(vec![bash("ls")], &["--allow-command"]).exits(0).err, &["disk.img"]);
+    assert!(!world.state.join("checkpoints").exists());
+    holds(&world.play(vec![bash("ls")], ALL).exits(0).err, &["Undo has no copy of disk.img: over 50 MiB"]);
+}

@@ -1,0 +1,248 @@
+//! Checkpoints and undo, through a host whose commands run in a plain shell.
+
+mod attribution;
+mod coverage;
+mod property;
+mod safety;
+mod storage;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+use tenon_host::checkpoints::{self, Plan, Report};
+use tenon_host::tool::{Proposal, Tool};
+use tenon_host::{CommandSettings, HostSettings, LocalHost, Scope};
+use tenon_types::{
+    Call, CancellationToken, Grant, Host, Intent, Object, Observer, Progress, SessionId, ToolResult,
+    ToolSpec, TurnId, async_trait,
+};
+
+/// Each path with its type and mode, and its content or target.
+type Picture = BTreeMap<PathBuf, (u32, Vec<u8>)>;
+
+/// A session in a temporary root.
+struct Rig {
+    folder: Arc<tempfile::TempDir>,
+    root: PathBuf,
+    state: PathBuf,
+    session: SessionId,
+    host: LocalHost,
+    runtime: tokio::runtime::Runtime,
+    cancel: CancellationToken,
+    warnings: Arc<Warnings>,
+}
+
+#[derive(Default)]
+struct Warnings(Mutex<Vec<String>>);
+
+impl Observer for Warnings {
+    fn observe(&self, progress: Progress) {
+        if let Progress::Warning(warning) = progress {
+            self.0.lock().unwrap().push(warning);
+        }
+    }
+}
+
+/// Runs a script in the root. With `die`, it never returns, as if Tenon had been killed.
+struct Shell(PathBuf);
+
+#[async_trait]
+impl Tool for Shell {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: "Shell".into(),
+            description: String::new(),
+            input_schema: json!({}),
+            read_only: false,
+        }
+    }
+
+    async fn prepare(&self, _: &Object) -> Result<Proposal, ToolResult> {
+        Ok(Intent::Opaque.into())
+    }
+
+    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
+        shell(&self.0, input["script"].as_str().unwrap());
+        if input.contains_key("die") {
+            cancel.cancel();
+            std::future::pending::<()>().await;
+        }
+        ToolResult::ok("")
+    }
+}
+
+#[track_caller]
+fn shell(folder: &Path, script: &str) {
+    let mut command = Command::new("sh");
+    command
+        .args(["-ec", script])
+        .current_dir(folder)
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap());
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+fn picture(top: &Path) -> Picture {
+    let (mut picture, mut folders) = (Picture::new(), vec![top.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            let metadata = path.symlink_metadata().unwrap();
+            let link = fs::read_link(&path).map(|target| target.into_os_string().into_vec());
+            let bytes = if metadata.is_file() { fs::read(&path).unwrap() } else { link.unwrap_or_default() };
+            picture.insert(path.strip_prefix(top).unwrap().into(), (metadata.mode(), bytes));
+            folders.extend(metadata.is_dir().then_some(path));
+        }
+    }
+    picture
+}
+
+impl Rig {
+    /// `script` makes the project. Beside it lie `extra`, an added folder, and `outside`.
+    fn new(script: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        shell(folder.path(), "mkdir root extra outside state");
+        shell(&folder.path().join("root"), script);
+        Self::within(folder.into(), "state", SessionId::random())
+    }
+
+    fn within(folder: Arc<tempfile::TempDir>, state: &str, session: SessionId) -> Self {
+        let top = folder.path().canonicalize().unwrap();
+        let (root, state) = (top.join("root"), top.join(state));
+        let scope = Scope {
+            root: root.clone(),
+            cwd: root.clone(),
+            extra_dirs: vec![top.join("extra")],
+            private: vec![state.clone()],
+            backup_dir: state.join("backups"),
+            grants: [Grant::Write].into(),
+            gate: None,
+            denied_paths: Vec::new(),
+            denied_commands: Vec::new(),
+            secrets: Arc::default(),
+        };
+        let (helper, env, key_variables, read, reviewed) = Default::default();
+        let settings = HostSettings {
+            commands: CommandSettings { helper, confined: true, env, key_variables, read, reviewed },
+            tools: None,
+            home: state.clone(),
+            further_tools: vec![Arc::new(Shell(root.clone()))],
+            watches_commands: true,
+        };
+        let (host, warnings) = (LocalHost::new(scope.into(), settings).unwrap(), Arc::<Warnings>::default());
+        host.checkpoints().keep_for(&state, &session);
+        host.checkpoints().report_to(warnings.clone());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        Self { folder, root, state, session, host, runtime, cancel: CancellationToken::new(), warnings }
+    }
+
+    fn another_session(&self) -> Self {
+        Self::within(self.folder.clone(), "state", SessionId::random())
+    }
+
+    /// `None` if it was cancelled and never returned.
+    fn call(&self, name: &str, input: Value) -> Option<ToolResult> {
+        let call = Call::new(name, input.as_object().unwrap().clone());
+        self.runtime.block_on(async {
+            let intent = self.host.prepare(&call).await.unwrap();
+            let run = self.host.run(&call, &intent, &self.cancel);
+            if input.get("die").is_some() {
+                self.cancel.run_until_cancelled(run).await
+            } else {
+                Some(run.await)
+            }
+        })
+    }
+
+    /// A command of the turn.
+    #[track_caller]
+    fn command(&self, script: &str) {
+        assert_eq!(self.call("Shell", json!({"script": script})).unwrap().error, None);
+    }
+
+    /// A file tool's change.
+    #[track_caller]
+    fn write(&self, path: &str, content: &str) {
+        self.call("Read", json!({"path": path}));
+        let result = self.call("Write", json!({"path": path, "content": content, "overwrite": true}));
+        assert_eq!(result.unwrap().error, None);
+    }
+
+    #[track_caller]
+    fn user(&self, script: &str) {
+        shell(&self.root, script);
+    }
+
+    fn finish(&self) -> Vec<PathBuf> {
+        self.runtime.block_on(self.host.finish_turn())
+    }
+
+    /// A whole turn of one command.
+    #[track_caller]
+    fn turn(&self, script: &str) -> TurnId {
+        let id = TurnId::random();
+        self.host.begin_turn(&id);
+        self.command(script);
+        self.finish();
+        id
+    }
+
+    #[track_caller]
+    fn plan(&self) -> Plan {
+        checkpoints::plan_undo(&self.state, &self.session, None).unwrap()
+    }
+
+    #[track_caller]
+    fn undo(&self) -> Report {
+        self.plan().apply().unwrap()
+    }
+
+    #[track_caller]
+    fn redo(&self) -> Report {
+        checkpoints::plan_redo(&self.state, &self.session, None).unwrap().apply().unwrap()
+    }
+
+    fn undo_refusal(&self) -> Option<String> {
+        let plan = checkpoints::plan_undo(&self.state, &self.session, None);
+        plan.err().map(|fault| fault.code.as_str().into())
+    }
+
+    fn picture(&self) -> Picture {
+        picture(&self.root)
+    }
+
+    #[track_caller]
+    fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap()
+    }
+
+    fn has(&self, path: &str) -> bool {
+        self.root.join(path).symlink_metadata().is_ok()
+    }
+
+    fn warnings(&self) -> String {
+        self.warnings.0.lock().unwrap().join("\n")
+    }
+
+    /// Asserts that an undo of this turn brings back the tree before it, and a redo the tree after it.
+    #[track_caller]
+    fn round_trip(&self, script: &str) {
+        let before = self.picture();
+        self.turn(script);
+        let after = self.picture();
+        assert_eq!(kept(&self.undo()), [""; 0]);
+        assert_eq!(self.picture(), before);
+        self.redo();
+        assert_eq!(self.picture(), after);
+    }
+}
+
+fn kept(report: &Report) -> Vec<&str> {
+    report.collisions.iter().map(|collision| collision.path.to_str().unwrap()).collect()
+}
