@@ -130,17 +130,9 @@ impl Blueprint {
         }
         let (role, tools) = post.map(|post| (post.prompt, post.tools)).unzip();
         let (scope, host) = config.build_host(Some(chain), place, authority, tools, gate)?;
-        let fields = &config.fields;
-        let settings = Settings {
-            system: prompt::system(fields, role.as_deref(), &scope, confined, &checks),
-            model: chain.primary.name.clone(),
-            grants: authority.grants.clone(),
-            budget: config.budget(),
-            window: chain.window,
-            output_reserve_bytes: fields.output_reserve_bytes,
-            checks,
-            on_tool_failure: chain.on_tool_failure,
-        };
+        let system = prompt::system(&config.fields, role.as_deref(), &scope, confined, &checks);
+        let settings =
+            Settings { grants: authority.grants.clone(), checks, ..config.settings(chain, system) };
         Ok(Self {
             scope,
             host: host.into(),

@@ -60,11 +60,21 @@ pub(crate) fn system(
             format!("{}\n\n{situation}\n\n{method}", role.unwrap_or(own_role))
         }
     };
-    let prompt = match &fields.instructions {
+    scope.secrets.mask(&with_instructions(prompt, fields)).into_owned()
+}
+
+/// For a session whose host is another program, which alone knows what is allowed.
+pub(crate) fn for_host(fields: &Fields, cwd: &str) -> String {
+    let method = METHOD.replace("{way_out}", "say what is blocked");
+    let own = || format!("{ROLE}\n\nWorking folder, where relative paths start: {cwd:?}\n\n{method}");
+    with_instructions(fields.system_prompt.clone().unwrap_or_else(own), fields)
+}
+
+fn with_instructions(prompt: String, fields: &Fields) -> String {
+    match &fields.instructions {
         Some(instructions) => format!("{prompt}\n\n{instructions}"),
         None => prompt,
-    };
-    scope.secrets.mask(&prompt).into_owned()
+    }
 }
 
 /// Paths are quoted, since a repository can choose its folders' names.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Steering};
+use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Settings, Steering};
 use tenon_host::scope::resolved;
 use tenon_host::{Level, LocalHost, Permissions, Scope, SkillSummary};
 use tenon_types::{
@@ -123,10 +123,8 @@ impl Agent {
         }
         self.scope.secrets.learn(&config.secrets(Some(chain)));
         self.engine.set_model(chain.model(&config.providers()), |settings| {
-            settings.model.clone_from(&chain.primary.name);
-            (settings.budget, settings.on_tool_failure) = (config.budget(), chain.on_tool_failure);
-            (settings.window, settings.output_reserve_bytes) =
-                (chain.window, config.fields.output_reserve_bytes);
+            let Settings { system, grants, checks, .. } = settings.clone();
+            *settings = Settings { grants, checks, ..config.settings(chain, system) };
         });
         Ok(())
     }

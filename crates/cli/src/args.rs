@@ -51,6 +51,8 @@ pub enum Command {
     Eval(eval::Args),
     /// List and test providers; run a local server and manage its models
     Provider(provider::Args),
+    /// Serve the host/engine protocol on standard input and output
+    Engine(crate::commands::engine::Args),
     /// See, run or stop the process that carries tasks out
     Controller(team::controller::Args),
     /// Print a shell's completion script

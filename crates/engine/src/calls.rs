@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, select};
-use tenon_types::{Call, CallId, Code, Event, Fault, Host, Intent, Progress, Slot, Stop, ToolResult};
+use tenon_types::{
+    Call, CallId, CancellationToken, Code, Event, Fault, Host, Intent, Progress, Slot, Stop, ToolResult,
+};
 
 use crate::repetition::Verdict;
 use crate::turn::{Engine, Halt, Turn, ms_since};
 use crate::{OnToolFailure, injection};
 
-/// Read-only calls that run at once.
-const WAVE: usize = 8;
 /// Calls of one reply that are run.
 const MOST_CALLS: usize = 128;
 /// Between two pieces of a command's live output.
@@ -29,11 +29,28 @@ impl Engine {
         if calls.is_empty() {
             return Ok(());
         }
+        let turn_cancel = turn.cancel;
+        let cancel = &self.model.withdrawal().unwrap_or_else(|| turn_cancel.clone());
+        let pass_on = async {
+            turn_cancel.cancelled().await;
+            cancel.cancel();
+            std::future::pending().await
+        };
+        select(pin!(pass_on), pin!(self.run_waves(turn, calls, stop, cancel))).await.factor_first().0
+    }
+
+    async fn run_waves(
+        &mut self,
+        turn: &mut Turn<'_>,
+        calls: &[Call],
+        stop: Stop,
+        cancel: &CancellationToken,
+    ) -> Result<(), Halt> {
         let started = Instant::now();
         let host = Arc::clone(&self.host);
-        let reads = |call: &Call| host.tools().iter().any(|tool| tool.read_only && tool.name == call.name);
+        let reads = |call: &Call| host.only_reads(call);
         let runs = calls.chunk_by(|a, b| reads(a) && reads(b));
-        let waves: Vec<_> = runs.flat_map(|run| run.chunks(WAVE)).collect();
+        let waves: Vec<_> = runs.flat_map(|run| run.chunks(host.widest_wave())).collect();
         self.log.audience.tell(|| {
             let slots = waves.iter().enumerate().flat_map(|(wave, calls)| {
                 calls.iter().map(move |call| Slot { wave, wave_size: calls.len(), read_only: reads(call) })
@@ -43,9 +60,10 @@ impl Engine {
         let (mut done, mut failure) = (0, None);
         for wave in waves {
             let results = match (obstacle(turn, stop, done), wave) {
+                _ if cancel.is_cancelled() => vec![ToolResult::from(cancelled()); wave.len()],
                 (Some(fault), _) => vec![ToolResult::from(fault); wave.len()],
-                (None, [call]) if !reads(call) => vec![self.run_effect(turn, call).await?],
-                (None, _) => self.run_reads(turn, wave).await,
+                (None, [call]) if !reads(call) => vec![self.run_effect(call, cancel).await?],
+                (None, _) => self.run_reads(wave, cancel).await,
             };
             for (call, mut result) in wave.iter().zip(results) {
                 done += 1;
@@ -65,19 +83,19 @@ impl Engine {
         failure.or_else(|| turn.repetition.stuck()).map_or(Ok(()), |fault| Err(fault.into()))
     }
 
-    async fn run_effect(&mut self, turn: &Turn<'_>, call: &Call) -> Result<ToolResult, Fault> {
+    async fn run_effect(&mut self, call: &Call, cancel: &CancellationToken) -> Result<ToolResult, Fault> {
         self.log.audience.tell(|| Progress::CallBegan(call.id.clone()));
-        let prepared = turn.cancel.run_until_cancelled(prepare(&*self.host, call));
+        let prepared = cancel.run_until_cancelled(prepare(&*self.host, call));
         let intent = match self.log.during(prepared).await {
             Some(Err(refusal)) => return Ok(refusal),
-            Some(Ok(intent)) if !turn.cancel.is_cancelled() => intent,
+            Some(Ok(intent)) if !cancel.is_cancelled() => intent,
             _ => return Ok(cancelled().into()),
         };
         if intent != Intent::Read {
             self.log.note(Event::CallStarted { call_id: call.id.clone(), intent: intent.clone() });
         }
         self.log.commit().await?;
-        Ok(self.showing_output(&call.id, self.host.run(call, &intent, turn.cancel)).await)
+        Ok(self.showing_output(&call.id, self.host.run(call, &intent, cancel)).await)
     }
 
     /// Passes on what a call prints while it runs, if the observer wants that.
@@ -96,17 +114,23 @@ impl Engine {
         select(pin!(show), pin!(run)).await.factor_first().0
     }
 
-    async fn run_reads(&mut self, turn: &Turn<'_>, calls: &[Call]) -> Vec<ToolResult> {
+    async fn run_reads(&mut self, calls: &[Call], cancel: &CancellationToken) -> Vec<ToolResult> {
         calls.iter().for_each(|call| self.log.audience.tell(|| Progress::CallBegan(call.id.clone())));
         let host = &*self.host;
-        let reads = calls.iter().map(|call| async move {
-            match prepare(host, call).await {
-                Ok(Intent::Read) => host.run(call, &Intent::Read, turn.cancel).await,
-                Ok(_) => Fault::new(Code::TOOL_EXCEPTION, "A read-only tool asked to have an effect").into(),
+        let reads = async {
+            let prepared = join_all(calls.iter().map(|call| prepare(host, call))).await;
+            let ready = calls.iter().zip(&prepared).filter(|(_, intent)| matches!(intent, Ok(Intent::Read)));
+            let ready: Vec<_> = ready.map(|(call, _)| call).collect();
+            let mut results = host.run_wave(&ready, cancel).await.into_iter();
+            let broken = |how| Fault::new(Code::TOOL_EXCEPTION, how).into();
+            let results = prepared.into_iter().map(|intent| match intent {
+                Ok(Intent::Read) => results.next().unwrap_or_else(|| broken("The host gave no result")),
+                Ok(_) => broken("A read-only tool asked to have an effect"),
                 Err(refusal) => refusal,
-            }
-        });
-        self.log.during(join_all(reads)).await
+            });
+            results.collect()
+        };
+        self.log.during(reads).await
     }
 }
 
@@ -126,7 +150,6 @@ fn obstacle(turn: &Turn<'_>, stop: Stop, position: usize) -> Option<Fault> {
     let not_run =
         |why: &str, hint: &str| Some(Fault::new(Code::INVALID_INPUT, format!("Not run: {why}")).hint(hint));
     match stop {
-        _ if turn.cancel.is_cancelled() => Some(cancelled()),
         Stop::Length => not_run(
             "the reply reached the output limit, so its calls may be incomplete",
             "Send smaller calls, such as a large file in several parts.",

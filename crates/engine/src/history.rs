@@ -278,6 +278,15 @@ impl History {
     }
 }
 
+/// A history from elsewhere, which must keep the rules of [`Message`].
+impl FromIterator<Message> for History {
+    fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
+        let mut history = Self::default();
+        messages.into_iter().for_each(|message| history.push(message));
+        history
+    }
+}
+
 fn is_prompt(message: &Message) -> bool {
     matches!(message, Message::User { origin: Origin::Prompt, .. })
 }

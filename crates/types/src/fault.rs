@@ -35,6 +35,12 @@ impl Code {
     }
 }
 
+impl From<String> for Code {
+    fn from(name: String) -> Self {
+        Self(name.into())
+    }
+}
+
 /// What went wrong, and what to do next.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {

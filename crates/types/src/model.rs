@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Fault, Message, Reply, ToolSpec};
+use crate::{CancellationToken, Code, Fault, Message, Reply, ToolSpec};
 
 /// A model as one session sees it.
 #[async_trait]
@@ -19,6 +19,12 @@ pub trait Model: Send + Sync {
         request: ModelRequest<'_>,
         progress: &mut (dyn for<'p> FnMut(ModelProgress<'p>) + Send),
     ) -> Result<Reply, ModelError>;
+
+    /// For a model that can take back the calls of its last reply: the token by which it does so. They are
+    /// then cancelled, and the turn goes on. It is also cancelled if the turn is while they run.
+    fn withdrawal(&self) -> Option<CancellationToken> {
+        None
+    }
 
     /// The size of the window, if the server tells it.
     async fn context_tokens(&mut self) -> Option<u64> {
@@ -62,6 +68,8 @@ pub enum ModelProgress<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelError {
     pub category: Category,
+    /// Names the failure in place of its category.
+    pub code: Option<Code>,
     /// One line, which keeps the provider's own words.
     pub message: String,
     /// The remedy, where one is known.
@@ -74,7 +82,14 @@ pub struct ModelError {
 
 impl ModelError {
     pub fn new(category: Category, message: impl Into<String>) -> Self {
-        Self { category, message: message.into(), hint: None, retry_after: None, context_tokens: None }
+        Self {
+            category,
+            code: None,
+            message: message.into(),
+            hint: None,
+            retry_after: None,
+            context_tokens: None,
+        }
     }
 }
 
@@ -110,6 +125,6 @@ impl From<ModelError> for Fault {
             Category::Cancelled => "cancelled",
             Category::Unknown => "unknown",
         });
-        Self { code, message: error.message, hint: error.hint }
+        Self { code: error.code.unwrap_or(code), message: error.message, hint: error.hint }
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::{HashSet, VecDeque};
 
 use serde_json::{Value, json};
-use tenon_types::{
-    Call, CallId, Code, Event, Fault, Object, Progress, SessionId, Slot, Status, ToolResult, TurnId,
-    TurnResult,
-};
+use tenon_types::{Call, CallId, Code, Event, Object, Progress, SessionId, Slot, Status, TurnId, TurnResult};
+
+use crate::results::{error, to_wire};
+use crate::transcript::{call_to_wire, tool_name};
 
 /// Turns the progress of one session into events, and numbers them.
 #[derive(Debug)]
@@ -16,6 +16,7 @@ pub struct Events {
     sequence: u64,
     /// The replies of this turn that had calls.
     rounds: u64,
+    round_size: usize,
     calls: Vec<Call>,
     /// The calls that await their result, each with its place in its batch.
     waiting: VecDeque<(String, Object)>,
@@ -30,6 +31,7 @@ impl Events {
             turn: None,
             sequence: 0,
             rounds: 0,
+            round_size: 0,
             calls: Vec::new(),
             waiting: VecDeque::new(),
             begun: HashSet::new(),
@@ -68,12 +70,26 @@ impl Events {
                 }
                 payload.insert("tool_call_id".into(), json!(call_id));
                 payload.insert("tool_name".into(), name.into());
-                payload.insert("result".into(), self::result(result));
+                payload.insert("result".into(), to_wire(&result));
                 vec![("tool_result_received", payload.into())]
             }
             Progress::Event(Event::TurnFinished(result)) => finish(result),
             _ => Vec::new(),
         };
+        self.number(events)
+    }
+
+    /// Ends the turn with an error in the protocol's shape.
+    pub fn fail(&mut self, error: &Value) -> Vec<Value> {
+        self.number(failure(error))
+    }
+
+    /// Whether some calls of a reply have their results, and others not yet.
+    pub fn is_in_results(&self) -> bool {
+        (1..self.round_size).contains(&self.waiting.len())
+    }
+
+    fn number(&mut self, events: Vec<(&'static str, Value)>) -> Vec<Value> {
         let number = |(kind, payload)| {
             self.sequence += 1;
             json!({"event_type": kind, "session_id": self.session, "turn_id": self.turn, "sequence": self.sequence, "payload": payload})
@@ -84,7 +100,7 @@ impl Events {
     fn request(&mut self, slots: &[Slot]) -> Vec<(&'static str, Value)> {
         let batch_id =
             format!("{}:tool_batch:{}", self.turn.as_ref().map_or("", TurnId::as_str), self.rounds);
-        self.rounds += 1;
+        (self.rounds, self.round_size) = (self.rounds + 1, slots.len());
         let effects = slots.iter().filter(|slot| !slot.read_only).count();
         let calls = std::mem::take(&mut self.calls).into_iter().zip(slots).enumerate();
         let requests = calls.map(|(index, (call, slot))| {
@@ -100,44 +116,27 @@ impl Events {
                 "dependency_count": if slot.read_only { effects } else { slots.len() - 1 },
             });
             let batch = batch.as_object().filter(|_| slots.len() > 1).cloned().unwrap_or_default();
-            // A name on the wire is never blank.
-            let name = if call.name.trim().is_empty() { "unnamed".into() } else { call.name };
             let mut payload = batch.clone();
             payload.insert("execution_mode".into(), mode.into());
-            payload.insert(
-                "tool_call".into(),
-                json!({"tool_call_id": call.id, "tool_name": name, "input": call.input}),
-            );
-            self.waiting.push_back((name, batch));
+            payload.insert("tool_call".into(), call_to_wire(&call));
+            self.waiting.push_back((tool_name(&call.name).into(), batch));
             ("tool_call_requested", payload.into())
         });
         requests.collect()
     }
 }
 
-fn error(fault: &Fault) -> Value {
-    json!({"code": fault.code, "message": fault.to_string()})
-}
-
-fn result(result: ToolResult) -> Value {
-    let text = (!result.text.is_empty()).then(|| Object::from_iter([("text".into(), result.text.into())]));
-    let mut wire = json!({"ok": result.error.is_none()});
-    if let Some(fault) = &result.error {
-        wire["error"] = error(fault);
-    }
-    if let Some(output) = result.output.or(text) {
-        wire["output"] = output.into();
-    }
-    wire
+fn failure(error: &Value) -> Vec<(&'static str, Value)> {
+    vec![
+        ("god_code_error", json!({"error": error})),
+        ("turn_finished", json!({"status": "error", "error": error})),
+    ]
 }
 
 fn finish(result: TurnResult) -> Vec<(&'static str, Value)> {
     match (result.status, result.error.as_ref().map(error)) {
         (Status::Cancelled, _) => vec![("turn_finished", json!({"status": "cancelled"}))],
-        (_, Some(error)) => vec![
-            ("god_code_error", json!({"error": error})),
-            ("turn_finished", json!({"status": "error", "error": error})),
-        ],
+        (_, Some(error)) => failure(&error),
         (_, None) => {
             let message = json!({"role": "assistant", "content": result.text});
             vec![

@@ -3,6 +3,7 @@
 mod server;
 pub mod sessions;
 mod team;
+mod wire;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,6 +35,7 @@ pub fn run(arguments: &[String]) -> Result {
     println!("| Measure | Result |\n|---|--:|");
     if only_team.is_empty() {
         agent(&binary, folder.path())?;
+        wire::run(&binary, folder.path())?;
     }
     team::run(&binary, folder.path())
 }
@@ -104,16 +106,22 @@ impl Bench {
     }
 
     fn run(&self, script: Script, steps: usize) -> Result<Run> {
+        self.run_with(script, steps, &[])
+    }
+
+    /// The model is given by variables, so that an engine in another process finds it too.
+    fn run_with(&self, script: Script, steps: usize, flags: &[&str]) -> Result<Run> {
         let server = Server::bind()?;
-        let flags = "run go --json --allow-write --allow-command --adapter chat-completions --model bench \
-                     --max-steps 10000 --context-tokens 128000 --endpoint";
         let mut command = Command::new(&self.binary);
-        command
-            .args(flags.split(' '))
-            .arg(server.endpoint()?)
-            .current_dir(&self.project)
-            .stdout(Stdio::null());
-        command.env_clear().env("HOME", &self.home).env("PATH", "/usr/bin:/bin");
+        command.args("run go --json --allow-write --allow-command".split(' ')).args(flags);
+        command.current_dir(&self.project).stdout(Stdio::null());
+        command.env_clear().env("HOME", &self.home).env("PATH", "/usr/bin:/bin").envs([
+            ("TENON_ADAPTER", "chat-completions"),
+            ("TENON_MODEL", "bench"),
+            ("TENON_MAX_STEPS", "10000"),
+            ("TENON_CONTEXT_TOKENS", "128000"),
+            ("TENON_ENDPOINT", &server.endpoint()?),
+        ]);
         let started = Instant::now();
         let mut child = command.spawn()?;
         let (id, mut memory, mut cpu) = (child.id(), Vec::new(), Duration::ZERO);

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tenon_engine::{Budget, OnToolFailure};
+use tenon_engine::{Budget, OnToolFailure, Settings};
 use tenon_models::{Adapter, Endpoint, ModelOptions, Preset, Providers, is_loopback};
-use tenon_types::{Code, Fault, Model, Object, Secret, Secrets, Window, text};
+use tenon_types::{Code, Fault, Grants, Model, Object, Secret, Secrets, Window, text};
 use url::Url;
 
 use super::fields::ModelFields;
@@ -76,6 +76,26 @@ impl Credential {
 }
 
 impl Chain {
+    /// The model that needs no server.
+    pub fn fake() -> Self {
+        Self {
+            primary: Link {
+                endpoint: Endpoint::fake(),
+                name: "fake".into(),
+                credential: Credential::Anonymous,
+                preset: None,
+            },
+            fallbacks: Vec::new(),
+            window: None,
+            options: ModelOptions::default(),
+            on_tool_failure: OnToolFailure::EndTurn,
+        }
+    }
+
+    pub fn is_fake(&self) -> bool {
+        self.primary.endpoint.adapter == Adapter::Fake
+    }
+
     pub fn links(&self) -> impl Iterator<Item = &Link> {
         std::iter::once(&self.primary).chain(&self.fallbacks)
     }
@@ -131,7 +151,30 @@ impl Config {
         Ok(config)
     }
 
-    pub(crate) fn budget(&self) -> Budget {
+    pub fn model_timeout(&self) -> Duration {
+        Duration::from_millis(self.fields.model_timeout_ms.map_or(MODEL_TIMEOUT_MS, u64::from))
+    }
+
+    /// The settings of an engine whose tools another program runs, in `cwd`.
+    pub fn settings_for_host(&self, chain: &Chain, cwd: &str) -> Settings {
+        self.settings(chain, crate::prompt::for_host(&self.fields, cwd))
+    }
+
+    /// With no grants and no checks.
+    pub(crate) fn settings(&self, chain: &Chain, system: String) -> Settings {
+        Settings {
+            system,
+            model: chain.primary.name.clone(),
+            grants: Grants::new(),
+            budget: self.budget(),
+            window: chain.window,
+            output_reserve_bytes: self.fields.output_reserve_bytes,
+            checks: Vec::new(),
+            on_tool_failure: chain.on_tool_failure,
+        }
+    }
+
+    fn budget(&self) -> Budget {
         Budget {
             steps: self.fields.max_steps.map_or(MAX_STEPS, u32::from),
             tokens: self.fields.max_tokens.map(u64::from),
@@ -183,7 +226,7 @@ impl Config {
                 .or(tokens.map(Window::Tokens)),
             options: ModelOptions {
                 retry: fields.retry.unwrap_or_default(),
-                timeout: Duration::from_millis(fields.model_timeout_ms.map_or(MODEL_TIMEOUT_MS, u64::from)),
+                timeout: self.model_timeout(),
                 stall_timeout: fields.stall_timeout_ms.map(|ms| Duration::from_millis(ms.get())),
             },
             on_tool_failure: match primary.endpoint.adapter {
@@ -210,12 +253,7 @@ impl Config {
     pub(super) fn link(&self, fields: ModelFields, http: PlainHttp) -> Result<Link, Fault> {
         let name = fields.model.as_deref().map(str::trim).unwrap_or_default().to_owned();
         if fields.adapter == Some(Adapter::Fake) || (fields.adapter.is_none() && name == "fake") {
-            return Ok(Link {
-                endpoint: Endpoint::fake(),
-                name: "fake".into(),
-                credential: Credential::Anonymous,
-                preset: None,
-            });
+            return Ok(Chain::fake().primary);
         }
         if name.is_empty() {
             return Err(Fault::new(NO_MODEL, "No model is configured").hint(

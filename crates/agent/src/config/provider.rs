@@ -14,7 +14,7 @@ use tenon_sandbox::{Launch, Service};
 use tenon_types::{Digest, Fault, Secrets, text};
 use url::Url;
 
-use super::{Config, Credential, MODEL_TIMEOUT_MS, PlainHttp, Source, file, invalid};
+use super::{Config, Credential, PlainHttp, Source, file, invalid};
 use crate::LocalServer;
 
 const OLLAMA: &str = "ollama";
@@ -163,9 +163,7 @@ impl Config {
             api: LocalApi::new(self.providers(), url),
             service: Service::new(folder),
             start_timeout: Duration::from_millis(fields.start_timeout_ms.map_or(START_TIMEOUT_MS, u64::from)),
-            pull_patience: Duration::from_millis(
-                self.fields.model_timeout_ms.map_or(MODEL_TIMEOUT_MS, u64::from),
-            ),
+            pull_patience: self.model_timeout(),
             named_models: self.named_models()?,
             secrets,
         })

@@ -3,6 +3,7 @@
 pub mod config;
 pub mod demo;
 pub mod doctor;
+pub mod engine;
 pub mod eval;
 pub mod provider;
 pub mod run;
@@ -30,6 +31,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Tools(args) => tools::execute(args, format),
         Command::Sessions(args) => sessions::execute(args, format).await,
         Command::Undo(args) => undo::execute(args, format).await,
+        Command::Engine(args) => engine::execute(args).await,
         Command::Eval(args) => eval::execute(args, format).await,
         Command::Provider(args) => provider::execute(args, format).await,
         Command::Completions { shell } => {

@@ -61,6 +61,7 @@ impl Session {
         let authority = Authority { grants: grants.iter().copied().collect(), ..Authority::default() };
         let blueprint =
             Blueprint::interactive(&config, &chain, log.place(), &authority, Arc::new(Absent)).unwrap();
+        let blueprint = blueprint.checkpointed(log.id());
         let history = log.store().fold(log.id(), History::apply).await.unwrap().0;
         let (watcher, seen) = mpsc::unbounded_channel();
         let watcher = Some(Arc::new(Watcher(watcher)) as Arc<dyn Observer>);
@@ -292,4 +293,17 @@ async fn a_typed_command_that_never_ended_blocks_the_resume() {
     drop(agent);
     let refusal = Session::on(&world, log, &[]).await.agent.shell("true", &cancel).await.unwrap_err();
     holds(&refusal, &["sleep 600", "effects are unknown"]);
+}
+
+#[tokio::test]
+async fn a_typed_command_can_be_undone() {
+    let world = World::new();
+    let _model = world.serve(ScriptedModel::play(Vec::new()));
+    let mut session = Session::new(&world, &[]).await;
+    session.agent.shell("rm README.md", &CancellationToken::new()).await.unwrap();
+    assert!(!world.has("README.md"));
+    session.agent.close().await;
+    drop(session);
+    world.ok(&["undo", "--yes"]);
+    assert_eq!(world.read("README.md"), "a small project\n");
 }

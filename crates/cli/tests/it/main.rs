@@ -19,4 +19,5 @@ mod tasks;
 mod team_demo;
 mod team_views;
 mod undo;
+mod wire;
 mod world;

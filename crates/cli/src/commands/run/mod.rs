@@ -1,5 +1,6 @@
 //! `tenon run`: one turn, with nobody to ask.
 
+mod engine;
 mod progress;
 mod report;
 
@@ -10,7 +11,7 @@ use tenon_agent::config::NO_MODEL;
 use tenon_agent::{Agent, Authority, Blueprint, Chain, Config};
 use tenon_engine::History;
 use tenon_store::{ListQuery, SESSION_NOT_FOUND, SessionLog, Store};
-use tenon_types::{Code, Fault, Model, Observer, SessionId};
+use tenon_types::{Code, Fault, Model, Observer, Place, SessionId};
 
 pub use self::progress::Troubles;
 use self::progress::{EventLines, StepLines, Unwritten};
@@ -42,6 +43,9 @@ pub struct Args {
     /// Print the protocol's events as JSON lines, instead of the answer
     #[arg(long)]
     events: bool,
+    /// Be the host of another engine, which this command starts
+    #[arg(long, value_name = "COMMAND")]
+    engine: Option<String>,
     #[command(flatten)]
     grants: GrantFlags,
     #[command(flatten)]
@@ -91,6 +95,10 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     }
     let mut config = args.config.load()?;
     let mut chain = config.chain(args.config.http);
+    if args.engine.is_some() {
+        // The engine has its own model, so none need be usable here.
+        chain = chain.or_else(|_| Ok(Chain::fake()));
+    }
     if chain.as_ref().is_err_and(|fault| fault.code == NO_MODEL)
         // Setup offers only presets, and would replace a server that the user has named.
         && config.fields.adapter.is_none()
@@ -115,8 +123,15 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         config,
         view,
     };
-    let (signals, model) = (Signals::watch()?, job.chain.model(&job.config.providers()));
-    job.run(model, &signals).await?.print(view, &signals)
+    let signals = Signals::watch()?;
+    let report = match &args.engine {
+        Some(command) => job.run_in_engine(command, &signals).await,
+        None => {
+            let model = job.chain.model(&job.config.providers());
+            job.run(model, &signals).await
+        }
+    };
+    report?.print(view, &signals)
 }
 
 impl From<Format> for View {
@@ -153,22 +168,35 @@ fn no_prompt() -> Failure {
     Failure::usage("There is no prompt", "Say what to do: tenon run \"explain this project\"")
 }
 
+async fn before_the_turn<T>(work: impl Future<Output = T>, signals: &Signals) -> Result<T, Failure> {
+    signals.cancel.run_until_cancelled(work).await.ok_or_else(|| Failure {
+        fault: Fault::new(Code::new("cancelled"), "Cancelled before the turn began"),
+        exit: signals.exit(),
+    })
+}
+
 impl Job {
     /// An error means that the turn did not begin.
     pub async fn run(self, model: Box<dyn Model>, signals: &Signals) -> Result<Report, Failure> {
-        let opened = signals.cancel.run_until_cancelled(self.open()).await;
-        let (blueprint, log, history) = opened.ok_or_else(|| Failure {
-            fault: Fault::new(Code::new("cancelled"), "Cancelled before the turn began"),
-            exit: signals.exit(),
-        })??;
+        let adapter = out::name(&self.chain.primary.endpoint.adapter);
+        self.run_with(|_| model, &adapter, signals).await
+    }
+
+    async fn run_with(
+        self,
+        model: impl FnOnce(&Place) -> Box<dyn Model>,
+        adapter: &str,
+        signals: &Signals,
+    ) -> Result<Report, Failure> {
+        let (blueprint, log, history) = before_the_turn(self.open(), signals).await??;
+        let model = model(log.place());
         let (log, unwritten) = (Arc::new(log), Unwritten::default());
         let observer: Arc<dyn Observer> = match self.view {
             View::Steps => Arc::new(StepLines::new(unwritten.clone())),
             View::Troubles => Arc::new(Troubles),
             View::Events => {
                 let events = tenon_wire::Events::new(log.id().clone());
-                let adapter = out::name(&self.chain.primary.endpoint.adapter);
-                out::json(&events.session_started(&log.place().cwd.to_string_lossy(), &adapter))?;
+                out::json(&events.session_started(&log.place().cwd.to_string_lossy(), adapter))?;
                 Arc::new(EventLines(Mutex::new(events), unwritten.clone()))
             }
         };

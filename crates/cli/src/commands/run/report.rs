@@ -17,7 +17,7 @@ const MOST_FILES: usize = 20;
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    configuration: Object,
+    pub(super) configuration: Object,
     binding: Binding,
     project_authority: ProjectAuthority,
     pub result: TurnResult,

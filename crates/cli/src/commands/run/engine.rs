@@ -1,0 +1,46 @@
+//! `tenon run --engine`: the same turn, with another engine in the model's place.
+
+use serde_json::json;
+use tenon_agent::config::{PROVIDER_FIELDS, PlainHttp};
+use tenon_engine::OnToolFailure;
+use tenon_types::Window;
+use tenon_wire::RemoteEngine;
+
+use super::{Job, Report, before_the_turn};
+use crate::exit::Failure;
+use crate::out;
+use crate::signals::Signals;
+
+/// The engine minds its own window, so nothing is compacted here.
+const BOUNDLESS: Window = Window::Bytes(1 << 30);
+
+impl Job {
+    pub(super) async fn run_in_engine(mut self, command: &str, signals: &Signals) -> Result<Report, Failure> {
+        if command.trim().is_empty() {
+            return Err(Failure::usage("--engine is empty", "Give it a command, such as \"tenon engine\"."));
+        }
+        let secrets = self.config.all_secrets();
+        let configured = self.config.chain(PlainHttp::Anywhere).map(|chain| chain.primary.endpoint.adapter);
+        let preferred = self.config.fields.adapter.or(configured.ok()).map(|adapter| out::name(&adapter));
+        let started = before_the_turn(RemoteEngine::start(command, preferred.as_deref()), signals).await?;
+        let engine = started.map_err(|mut fault| {
+            secrets.mask_in_place(&mut fault.message);
+            fault
+        })?;
+        if engine.adapter() == "fake" && preferred.as_deref() != Some("fake") {
+            out::warning("The engine offers no model but `fake`.");
+        }
+        let (name, adapter) = (secrets.mask(&engine.name), secrets.mask(engine.adapter()));
+        self.chain.primary.name = format!("the engine {name}");
+        (self.chain.window, self.chain.on_tool_failure) = (Some(BOUNDLESS), OnToolFailure::TellModel);
+        let patience = self.config.model_timeout();
+        let report = self.run_with(|place| engine.model(&place.cwd, patience), &adapter, signals).await;
+        engine.close().await;
+        let mut report = report?;
+        report
+            .configuration
+            .retain(|field, _| field != "model" && !PROVIDER_FIELDS.contains(&field.as_str()));
+        report.configuration.extend([("engine".into(), json!(name)), ("adapter".into(), json!(adapter))]);
+        Ok(report)
+    }
+}

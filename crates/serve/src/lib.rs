@@ -1,0 +1,3 @@
+//! Tenon as a server on standard input and output.
+
+pub mod engine;
