@@ -4,6 +4,7 @@
 
 mod bench;
 mod interop;
+mod picture;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -19,6 +20,7 @@ const TASKS: &[Task] = &[
     ("bench", "Measure start-up, steps, memory and teams: [--team] [BINARY]", bench::run),
     ("search", "Measure listing and searching 10,000 sessions: [BINARY [SESSIONS]]", bench::sessions::run),
     ("interop", "Test against real llama.cpp and Ollama servers", interop::run),
+    ("picture", "Draw the terminal UI for the README", picture::run),
 ];
 
 fn main() -> ExitCode {

@@ -92,6 +92,11 @@ impl Blueprint {
         Self::assemble(config, chain, place, &authority, Vec::new(), None, Some(gate))
     }
 
+    /// Those that the model will be offered.
+    pub fn tools(&self) -> Vec<tenon_types::ToolSpec> {
+        tenon_types::Host::tools(&*self.host).to_vec()
+    }
+
     /// A session that has a place in a team.
     pub fn for_post(
         config: &Config,

@@ -185,9 +185,14 @@ impl Agent {
     /// for the user if there is one.
     pub async fn close(&self) -> Option<String> {
         let notice = self.host.close().await;
+        self.observed().await;
+        notice
+    }
+
+    /// Waits until the observer has had everything so far.
+    pub async fn observed(&self) {
         if let Some(relay) = &self.relay {
             relay.flush().await;
         }
-        notice
     }
 }

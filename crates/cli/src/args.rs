@@ -5,12 +5,13 @@ use clap::{Parser, Subcommand};
 use serde_json::json;
 use tenon_types::text;
 
-use crate::commands::{config, demo, doctor, eval, provider, run, sessions, setup, team, tools, undo};
+use crate::commands::{chat, config, demo, doctor, eval, provider, run, sessions, setup, team, tools, undo};
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
 
 const EXAMPLES: &str = "\
 Examples:
+  tenon
   tenon demo
   tenon run \"explain src/main.rs\"
   tenon run \"fix the failing test\" --allow-write --allow-command --check \"cargo test\"
@@ -29,6 +30,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Work with the agent in this terminal; `tenon` alone does the same
+    Chat(chat::Args),
+    /// The same in plain lines, for screen readers, dumb terminals and pipes
+    Repl(chat::Args),
     /// Give the agent a job, and wait for its answer
     Run(run::Args),
     #[command(flatten)]
@@ -60,6 +65,18 @@ pub enum Command {
 }
 
 impl Cli {
+    /// With no command before its flags, it is `chat`.
+    pub fn of_process() -> Result<Self, clap::Error> {
+        let mut words: Vec<_> = std::env::args_os().collect();
+        let first = words.iter().skip(1).find(|word| *word != "--json").map(|word| word.to_string_lossy());
+        if first.is_none_or(|word| {
+            word.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&&*word)
+        }) {
+            words.insert(words.len().min(1), "chat".into());
+        }
+        Self::try_parse_from(words)
+    }
+
     pub fn format(&self) -> Format {
         if self.json { Format::Json } else { Format::Text }
     }

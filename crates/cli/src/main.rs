@@ -9,15 +9,13 @@ mod signals;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::args::Cli;
 use crate::exit::{Exit, Failure};
 use crate::out::Format;
 
 fn main() -> ExitCode {
     tenon_sandbox::run_if_helper();
-    let (format, done) = match Cli::try_parse() {
+    let (format, done) = match Cli::of_process() {
         Ok(cli) => (cli.format(), execute(cli)),
         Err(error) => args::explain(&error),
     };

@@ -9,5 +9,8 @@ pub mod limits;
     reason = "it runs in tests, and fails them"
 )]
 mod model;
+#[expect(clippy::expect_used, reason = "it runs in tests, and fails them")]
+mod terminal;
 
 pub use model::{Answer, Api, Request, ScriptedModel};
+pub use terminal::Terminal;

@@ -77,3 +77,14 @@ pub fn fact(label: &str, value: impl AsRef<str>) -> Para {
     Para::new(PLAIN, value.as_ref())
         .indent(Span::styled(format!("  {label:10} "), DIM), " ".repeat(13).into())
 }
+
+/// The subject of a question, whose first line is its heading.
+pub fn headed(mut lines: Vec<Para>) -> Vec<Para> {
+    let heading = marked(Span::styled("◆ ", WARN), lines.drain(..lines.len().min(1)));
+    heading.into_iter().chain(lines).collect()
+}
+
+/// The bar keeps a foreign line from passing for Tenon's own.
+pub fn barred(line: Para) -> Para {
+    line.indent(Span::styled("  │ ", DIM), Span::styled("  │ ", DIM))
+}

@@ -12,6 +12,9 @@ use crate::{CallId, Grants, Object};
 pub trait Approver: Send + Sync {
     /// A session asks one thing at a time. The future is dropped if the turn is cancelled.
     async fn approve(&self, approval: Approval) -> Verdict;
+
+    /// Tells of a file's change that needs no approval, before it is made.
+    async fn inform(&self, _call_id: &CallId, _action: Action) {}
 }
 
 /// Secrets are masked in it. Control characters are as they will be used, so whoever shows it must make

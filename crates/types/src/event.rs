@@ -52,6 +52,18 @@ pub enum Event {
     TurnFinished(TurnResult),
 }
 
+impl Event {
+    /// What the model request that it records has used.
+    pub fn usage(&self) -> Option<Usage> {
+        match self {
+            Self::ModelReplied(Reply { usage, .. }) | Self::Compacted(Compaction::Summary { usage, .. }) => {
+                Some(*usage)
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Input that joins a running turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Steer {

@@ -4,6 +4,7 @@ mod server;
 pub mod sessions;
 mod team;
 mod wire;
+mod terminal;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -37,6 +38,7 @@ pub fn run(arguments: &[String]) -> Result {
         agent(&binary, folder.path())?;
         wire::run(&binary, folder.path())?;
     }
+    terminal::run(&binary, folder.path())?;
     team::run(&binary, folder.path())
 }
 

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod chat;
 pub mod config;
 pub mod demo;
 pub mod doctor;
@@ -21,6 +22,8 @@ use crate::out::{self, Format};
 
 pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> {
     match command {
+        Command::Chat(args) => chat::execute(args, chat::Ui::Terminal, format).await,
+        Command::Repl(args) => chat::execute(args, chat::Ui::Lines, format).await,
         Command::Run(args) => run::execute(args, format).await,
         Command::Team(invocation) => team::execute(invocation, format).await,
         Command::Controller(args) => team::controller::execute(args, format).await,

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tenon_agent::config::file::{self, Edit};
 use tenon_agent::config::{NO_MODEL, PROVIDER_FIELDS};
-use tenon_agent::{Config, Environment, Found, discover};
+use tenon_agent::{Chain, Config, Environment, Found, discover};
 use tenon_types::Fault;
 
 use crate::exit::{Exit, Failure};
@@ -90,6 +90,23 @@ fn choose(
         file::save(path, &text)?;
     }
     Ok(model)
+}
+
+/// The configuration and its models. If it names none and there is someone to ask, setup comes first.
+pub async fn configured(flags: &ConfigFlags, can_ask: bool) -> Result<(Config, Chain), Failure> {
+    let mut config = flags.load()?;
+    let mut chain = config.chain(flags.http);
+    if chain.as_ref().is_err_and(|fault| fault.code == NO_MODEL)
+        // Setup offers only presets, and would replace a server that the user has named.
+        && config.fields.adapter.is_none()
+        && config.fields.endpoint.is_none()
+        && can_ask
+    {
+        interactively(&config, flags).await?;
+        config = flags.load()?;
+        chain = config.chain(flags.http);
+    }
+    Ok((config, chain.map_err(Failure::misuse)?))
 }
 
 /// Lists the models within reach, asks for one and saves it.

@@ -2,7 +2,9 @@
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
+mod approvals;
 mod authority;
+mod chat;
 mod commands;
 mod compaction;
 mod configuration;

@@ -170,7 +170,13 @@ impl Scope {
 
     pub(crate) async fn decide(&self, call: &Call, proposal: &Proposal) -> Result<Permit, ToolResult> {
         match &self.gate {
-            Some(gate) if proposal.intent != Intent::Read => Ok(gate.decide(self, call, proposal).await?),
+            Some(gate) if proposal.intent != Intent::Read => {
+                let permit = gate.decide(self, call, proposal).await?;
+                if let (Some(change @ Action::Change { .. }), false) = (&proposal.action, permit.was_asked) {
+                    gate.approver.inform(&call.id, masked(change.clone(), &self.secrets)).await;
+                }
+                Ok(permit)
+            }
             _ => match proposal.needs.difference(&self.grants).next() {
                 Some(grant) => Err(lacks(*grant, &call.name)),
                 None => Ok(Permit::default()),

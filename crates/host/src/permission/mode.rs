@@ -37,7 +37,8 @@ impl Mode {
         }
     }
 
-    pub(super) fn grants(self, flags: &Grants) -> Grants {
+    /// Those for which nothing is asked.
+    pub fn grants(self, flags: &Grants) -> Grants {
         match self {
             Self::ReadOnly => Grants::new(),
             Self::Ask if Self::of(flags) == Self::Ask => flags.clone(),

@@ -11,7 +11,7 @@ mod table;
 mod tests;
 pub mod theme;
 
-pub use diff::{Diff, diff};
+pub use diff::diff;
 pub use markdown::Markdown;
 pub use para::Para;
 pub use signs::{exact, lines};

@@ -15,7 +15,7 @@ use tenon_types::{
     Call, Grant, Message, Model, ModelError, ModelProgress, ModelRequest, Reply, Status, async_trait,
 };
 
-use crate::commands::run::{Job, Report, Session, View};
+use crate::commands::run::{Job, Report, View};
 use crate::commands::team::follow;
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format, Style};
@@ -25,7 +25,7 @@ const PROMPT: &str = "fix the failing test";
 const CHECK: &str = "sh test.sh";
 const INVITATION: &str = "
 Now try it in your own project, with a real model:
-  tenon setup
+  tenon                   a conversation; it asks before it changes anything
   tenon run \"…\"           one agent, in this folder
   tenon task start \"…\"    a team, on a branch of its own
 ";
@@ -81,7 +81,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         authority,
         prompt: PROMPT.into(),
         checks: vec![CHECK.into()],
-        session: Session::New,
+        session: None,
         view,
     };
     let run = job.run(Box::new(Script), &signals).await?;

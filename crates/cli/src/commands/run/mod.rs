@@ -3,19 +3,20 @@
 mod engine;
 mod progress;
 mod report;
+mod resume;
 
 use std::io::Read;
 use std::sync::{Arc, Mutex};
 
-use tenon_agent::config::NO_MODEL;
 use tenon_agent::{Agent, Authority, Blueprint, Chain, Config};
 use tenon_engine::History;
-use tenon_store::{ListQuery, SESSION_NOT_FOUND, SessionLog, Store};
-use tenon_types::{Code, Fault, Model, Observer, Place, SessionId};
+use tenon_store::{SessionLog, Store};
+use tenon_types::{Code, Fault, Model, Observer, Place};
 
 pub use self::progress::Troubles;
 use self::progress::{EventLines, StepLines, Unwritten};
 pub use self::report::Report;
+pub use self::resume::{Resume, Stored};
 use crate::commands::setup;
 use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, GrantFlags};
@@ -34,12 +35,8 @@ pub struct Args {
     /// A command that must pass before the job counts as done (repeatable)
     #[arg(long, value_name = "CMD")]
     check: Vec<String>,
-    /// Go on with a stored session, in its own folder
-    #[arg(long, value_name = "ID", value_parser = super::sessions::parse_id)]
-    session: Option<SessionId>,
-    /// Go on with the newest session of this root
-    #[arg(long = "continue", short = 'c', conflicts_with = "session")]
-    newest: bool,
+    #[command(flatten)]
+    resume: Resume,
     /// Print the protocol's events as JSON lines, instead of the answer
     #[arg(long)]
     events: bool,
@@ -59,15 +56,9 @@ pub struct Job {
     pub authority: Authority,
     pub prompt: String,
     pub checks: Vec<String>,
-    pub session: Session,
+    /// `None` for a new one.
+    pub session: Option<Stored>,
     pub view: View,
-}
-
-pub enum Session {
-    New,
-    Stored(SessionId),
-    /// The newest of the root.
-    Newest,
 }
 
 /// What is shown while the turn runs.
@@ -93,33 +84,21 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     if args.prompt.is_empty() && args.input.is_none() {
         return Err(no_prompt());
     }
-    let mut config = args.config.load()?;
-    let mut chain = config.chain(args.config.http);
-    if args.engine.is_some() {
-        // The engine has its own model, so none need be usable here.
-        chain = chain.or_else(|_| Ok(Chain::fake()));
-    }
-    if chain.as_ref().is_err_and(|fault| fault.code == NO_MODEL)
-        // Setup offers only presets, and would replace a server that the user has named.
-        && config.fields.adapter.is_none()
-        && config.fields.endpoint.is_none()
-        && view == View::Steps
-        && out::can_ask(format)
-    {
-        setup::interactively(&config, &args.config).await?;
-        config = args.config.load()?;
-        chain = config.chain(args.config.http);
-    }
+    let (config, chain) = match args.engine {
+        None => setup::configured(&args.config, view == View::Steps && out::can_ask(format)).await?,
+        Some(_) => {
+            let config = args.config.load()?;
+            // The engine has its own model, so none need be usable here.
+            let chain = config.chain(args.config.http).unwrap_or_else(|_| Chain::fake());
+            (config, chain)
+        }
+    };
     let job = Job {
-        chain: chain.map_err(Failure::misuse)?,
+        chain,
         prompt: prompt(&args)?,
         authority: args.grants.authority(),
         checks: args.check,
-        session: match args.session {
-            Some(id) => Session::Stored(id),
-            None if args.newest => Session::Newest,
-            None => Session::New,
-        },
+        session: args.resume.session(),
         config,
         view,
     };
@@ -224,31 +203,13 @@ impl Job {
         let plan =
             |place| Blueprint::new(config, chain, place, authority, checks.clone()).map_err(Failure::misuse);
         let store = Store::open(config.state_dir());
-        let (store, id) = match &self.session {
-            Session::New => {
-                let place = config.place().map_err(Failure::misuse)?;
-                let blueprint = plan(&place)?;
-                return Ok((
-                    blueprint,
-                    store.await?.create_session(place.clone()).await?,
-                    History::default(),
-                ));
-            }
-            Session::Stored(id) => {
-                let store = store.await?;
-                let id = store.resolve(id).await?;
-                (store, id)
-            }
-            Session::Newest => {
-                let (root, store) = (config.place().map_err(Failure::misuse)?.root, store.await?);
-                let none =
-                    Fault::new(SESSION_NOT_FOUND, format!("There is no session in {}", root.display()));
-                let page = store
-                    .list_sessions(ListQuery { root: Some(root), limit: 1, ..ListQuery::default() })
-                    .await?;
-                (store, page.items.into_iter().next().ok_or(none.hint("Leave out --continue."))?.id)
-            }
+        let Some(stored) = &self.session else {
+            let place = config.place().map_err(Failure::misuse)?;
+            let blueprint = plan(&place)?;
+            return Ok((blueprint, store.await?.create_session(place.clone()).await?, History::default()));
         };
+        let store = store.await?;
+        let id = stored.find(&store, config).await?;
         let log = store.own_session(&id).await?;
         config.confirm_place(log.place()).map_err(Failure::misuse)?;
         Ok((plan(log.place())?, log, store.fold(&id, History::apply).await?.0))

@@ -1,0 +1,72 @@
+//! `tenon` and `tenon repl`: a conversation with a person.
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use tenon_store::Store;
+use tenon_tui::{Ending, Launch};
+
+use super::run::Resume;
+use super::{setup, team};
+use crate::exit::{Exit, Failure};
+use crate::flags::{ConfigFlags, GrantFlags};
+use crate::out::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    resume: Resume,
+    #[command(flatten)]
+    grants: GrantFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ui {
+    Terminal,
+    Lines,
+}
+
+pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure> {
+    if format == Format::Json {
+        return Err(Failure::usage(
+            "A command is missing: a conversation has no JSON form",
+            "Use `tenon run --json`.",
+        ));
+    }
+    if ui == Ui::Terminal && !(std::io::stdin().is_terminal() && std::io::stdout().is_terminal()) {
+        let hint = "For one job use `tenon run`, for a conversation in plain lines `tenon repl`; `tenon --help` lists all.";
+        return Err(Failure::usage("The terminal UI needs a terminal", hint));
+    }
+    let (config, chain) = setup::configured(&args.config, out::can_ask(format)).await?;
+    let mut stored = None;
+    if let Some(session) = args.resume.session() {
+        let store = Store::open(config.state_dir()).await?;
+        let found = store.session(&session.find(&store, &config).await?).await?;
+        config.confirm_place(&found.place).map_err(Failure::misuse)?;
+        stored = Some(found);
+    }
+    let file = args.config.file.as_ref().map(|_| config.file.clone());
+    let launch = Launch {
+        place: stored
+            .as_ref()
+            .map_or_else(|| config.place(), |it| Ok(it.place.clone()))
+            .map_err(Failure::misuse)?,
+        tasks: Arc::new(team::client_in(config.environment.clone(), config.state_dir(), file)?),
+        authority: args.grants.authority(),
+        http: args.config.http,
+        stored,
+        chain,
+        config,
+    };
+    let ending = match ui {
+        Ui::Terminal if !out::is_dumb() => tenon_tui::terminal(launch).await?,
+        Ui::Terminal | Ui::Lines => tenon_tui::lines(launch).await?,
+    };
+    Ok(match ending {
+        Ending::Left => Exit::Success,
+        Ending::Interrupted => Exit::Interrupted,
+        Ending::Terminated => Exit::Terminated,
+    })
+}

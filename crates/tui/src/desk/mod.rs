@@ -1,0 +1,326 @@
+//! The live sessions, and what the user's input does to them. Both UIs are views on it.
+//!
+//! Each session has a worker on a thread that they all share, so neither a slow terminal nor a busy
+//! session holds up the other. The desk only sends jobs and applies news, and never waits.
+
+mod commands;
+mod live;
+mod narrator;
+mod news;
+mod queries;
+mod question;
+mod undo;
+mod worker;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use jiff::Timestamp;
+use tenon_agent::{Authority, Chain, Config, Mode, PlainHttp};
+use tenon_store::{SessionInfo, Store};
+use tenon_types::{Fault, Grants, Place, SessionId};
+use tokio::runtime::Handle;
+use tokio::sync::{OnceCell, mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+
+pub use self::commands::{When, Wish, mode_name};
+pub use self::live::Live;
+use self::news::{News, Wire};
+pub use self::question::{Answer, NO, Question};
+use self::worker::{Job, Worker};
+use crate::look::theme::{BOLD, DIM};
+use crate::look::{Para, Syntaxes};
+use crate::words;
+
+/// What the user started Tenon with.
+pub struct Launch {
+    pub config: Config,
+    pub chain: Chain,
+    pub http: PlainHttp,
+    pub authority: Authority,
+    /// That of new sessions.
+    pub place: Place,
+    /// The session to go on with.
+    pub stored: Option<SessionInfo>,
+    pub tasks: Arc<tenon_ops::Client>,
+}
+
+/// What all sessions have in common.
+pub struct Shared {
+    pub launch: Launch,
+    syntaxes: Syntaxes,
+    debug: Arc<AtomicBool>,
+    store: OnceCell<Store>,
+}
+
+impl Shared {
+    pub async fn store(&self) -> Result<&Store, Fault> {
+        self.store.get_or_try_init(|| Store::open(self.launch.config.state_dir())).await
+    }
+}
+
+/// Why a user who is away should come back.
+pub enum Call {
+    Question,
+    Finished,
+}
+
+pub struct Desk {
+    pub shared: Arc<Shared>,
+    current: Live,
+    others: Vec<Live>,
+    opened: usize,
+    pub call: Option<Call>,
+    news: mpsc::UnboundedReceiver<(usize, News)>,
+    runtime: Handle,
+    workers: JoinSet<()>,
+    /// The workers' thread ends with it.
+    _alive: oneshot::Sender<()>,
+}
+
+impl Desk {
+    pub fn new(mut launch: Launch) -> io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (handle, (alive, dropped)) = (runtime.handle().clone(), oneshot::channel());
+        std::thread::Builder::new().name("sessions".into()).stack_size(8 << 20).spawn(move || {
+            let _ = runtime.block_on(dropped);
+            runtime.shutdown_background();
+        })?;
+        let stored = launch.stored.take();
+        let (syntaxes, debug, store) = Default::default();
+        let shared = Arc::new(Shared { launch, syntaxes, debug, store });
+        let ((desk, news), mut workers) = (mpsc::unbounded_channel(), JoinSet::new());
+        let current = start(&shared, Wire { key: 1, desk }, stored, &mut workers, &handle);
+        Ok(Self {
+            shared,
+            current,
+            others: Vec::new(),
+            opened: 1,
+            call: None,
+            news,
+            runtime: handle,
+            workers,
+            _alive: alive,
+        })
+    }
+
+    pub fn current(&self) -> &Live {
+        &self.current
+    }
+
+    pub fn current_mut(&mut self) -> &mut Live {
+        &mut self.current
+    }
+
+    /// Those of the current session, for which nothing is asked.
+    pub fn grants(&self) -> Grants {
+        self.current.mode.borrow().grants(&self.shared.launch.authority.grants)
+    }
+
+    pub fn others(&self) -> &[Live] {
+        &self.others
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Live> {
+        std::iter::once(&self.current).chain(&self.others)
+    }
+
+    pub fn find(&mut self, key: usize) -> Option<&mut Live> {
+        std::iter::once(&mut self.current).chain(&mut self.others).find(|live| live.key() == key)
+    }
+
+    /// Goes to a stored session, or to a new one.
+    pub fn open(&mut self, stored: Option<SessionInfo>) {
+        let id = stored.as_ref().map(|stored| &stored.id);
+        let known = self.all().find(|live| live.id.is_some() && live.id.as_ref() == id).map(Live::key);
+        let key = known.unwrap_or_else(|| {
+            self.opened += 1;
+            let wire = Wire { key: self.opened, ..self.current.wire.clone() };
+            self.others.push(start(&self.shared, wire, stored, &mut self.workers, &self.runtime));
+            self.opened
+        });
+        self.switch(key);
+    }
+
+    pub fn switch(&mut self, key: usize) {
+        if let Some(other) = self.others.iter_mut().find(|live| live.key() == key) {
+            std::mem::swap(&mut self.current, other);
+            let name = Para::new(BOLD, self.current.name()).then(DIM, format!(" · session {key}"));
+            let sign = ratatui::text::Span::styled("── ", DIM);
+            self.current.unseen.splice(..0, [Para::blank(), name.indent(sign, "   ".into())]);
+            self.current.unread = 0;
+        }
+    }
+
+    /// Cancels its turn, and ends its processes. It stays in the store.
+    pub fn close(&mut self, key: usize) {
+        if self.current.key() == key {
+            match self.others.iter().max_by_key(|live| live.used_at) {
+                Some(next) => self.switch(next.key()),
+                None => self.open(None),
+            }
+        }
+        self.others.retain_mut(|live| {
+            live.key() != key || {
+                live.cancel();
+                false
+            }
+        });
+    }
+
+    /// Waits for news, and applies all that there is. It is cancel-safe.
+    pub async fn changed(&mut self) {
+        let mut batch = Vec::new();
+        self.news.recv_many(&mut batch, 4096).await;
+        batch.into_iter().for_each(|(key, news)| self.apply(key, news));
+    }
+
+    fn apply(&mut self, key: usize, news: News) {
+        let is_current = self.current.key() == key;
+        let Some(live) = self.find(key) else { return };
+        let seen = live.unseen.len();
+        let mut call = None;
+        match news {
+            News::Opened { id, steering, permissions } => {
+                (live.steering, live.permissions) = (Some(steering), Some(permissions));
+                if let (None, Some(title)) = (live.id.replace(id), live.title.clone()) {
+                    return self.rename(key, title);
+                }
+            }
+            News::Told { finished, now, doing } => {
+                live.unseen.extend(finished);
+                if let Some(busy) = &mut live.busy {
+                    (busy.now, busy.doing) = (now, doing);
+                }
+            }
+            News::Spent(usage) => {
+                live.usage += usage;
+                live.unread += usize::from(!is_current && live.steering.is_some());
+            }
+            News::Context(percent) => live.context_percent = Some(percent),
+            News::Steered(id) => live.steers.retain(|steer| steer.id != id),
+            News::Model(model) => live.model = model,
+            News::Title(title) => live.title = title,
+            News::Question(question)
+                if live.busy.as_ref().is_some_and(|busy| !busy.cancel.is_cancelled()) =>
+            {
+                live.questions += 1;
+                (live.question, call) = (Some(question), Some(Call::Question));
+            }
+            News::Question(_) => {}
+            News::Said(lines) => live.say(lines),
+            News::Go(stored) => return self.open(Some(*stored)),
+            News::Rewound { fork, prompt } => return self.rewind(key, *fork, prompt),
+            News::JobEnded(ended) => {
+                live.ended(ended);
+                call = live.busy.is_none().then_some(Call::Finished);
+            }
+            News::QueryEnded(answer) => {
+                live.queries -= 1;
+                match answer {
+                    Ok(lines) if lines.is_empty() => {}
+                    Ok(lines) => live.say(lines),
+                    Err(fault) => live.say(words::failure(&fault)),
+                }
+            }
+        }
+        if !is_current && live.unseen.len() > seen {
+            live.unread = live.unread.max(1);
+            live.trim_unseen();
+        }
+        self.call = call.or(self.call.take());
+    }
+
+    fn rewind(&mut self, key: usize, fork: SessionInfo, prompt: String) {
+        let Some(old) = self.find(key) else { return };
+        let (unseen, mode, queue) =
+            (std::mem::take(&mut old.unseen), *old.mode.borrow(), std::mem::take(&mut old.queue));
+        let model = old.model.clone();
+        self.open(Some(fork));
+        self.close(key);
+        let live = &mut self.current;
+        live.unseen.splice(..0, unseen);
+        live.mode.send_replace(mode);
+        live.returned = std::iter::once(prompt).chain(queue.into_iter().map(|order| order.line)).collect();
+        if model != live.model {
+            live.order(Job::Model(model), String::new());
+        }
+    }
+
+    /// Cancels all sessions, and waits until they are saved and their processes gone. It gives the last
+    /// lines to show.
+    pub async fn leave(mut self) -> Vec<Para> {
+        for live in std::iter::once(&mut self.current).chain(&mut self.others) {
+            live.cancel();
+        }
+        while self.all().any(|live| live.busy.is_some()) {
+            self.changed().await;
+        }
+        let mut lines = std::mem::take(&mut self.current.unseen);
+        let unsent = self.all().flat_map(|live| &live.returned);
+        lines.extend(
+            unsent.map(|line| words::note(format!("Not sent: {}", tenon_types::text::line(line, 500)))),
+        );
+        let ids: Vec<SessionId> = self.all().filter_map(|live| live.id.clone()).collect();
+        let Self { current, others, mut workers, mut news, shared, .. } = self;
+        drop((current, others));
+        while workers.join_next().await.is_some() {}
+        while let Ok((_, news)) = news.try_recv() {
+            if let News::Said(said) = news {
+                lines.extend(said);
+            }
+        }
+        if let Some(store) = shared.store.get().filter(|_| !ids.is_empty()) {
+            store.checkpoint().await;
+            lines.push(Para::blank());
+            lines.extend(ids.iter().map(|id| words::note(format!("Go on with: tenon --session {id}"))));
+        }
+        lines
+    }
+}
+
+fn start(
+    shared: &Arc<Shared>,
+    wire: Wire,
+    stored: Option<SessionInfo>,
+    workers: &mut JoinSet<()>,
+    runtime: &Handle,
+) -> Live {
+    let Launch { authority, chain, place, .. } = &shared.launch;
+    let place = stored.as_ref().map_or(place, |stored| &stored.place).clone();
+    let (id, title, preview) = stored.map_or((None, None, None), |it| (Some(it.id), it.title, it.preview));
+    let ((jobs, orders), mode) = (mpsc::unbounded_channel(), watch::Sender::new(Mode::initial(authority)));
+    let worker = Worker::new(Arc::clone(shared), wire.clone(), place.clone(), id.clone(), mode.subscribe());
+    workers.spawn_on(worker.work(orders), runtime);
+    let mut live = Live {
+        wire,
+        id,
+        place,
+        title,
+        preview,
+        pinned: false,
+        used_at: Timestamp::now(),
+        model: chain.primary.name.clone(),
+        mode,
+        permissions: None,
+        usage: Default::default(),
+        context_percent: None,
+        busy: None,
+        failed: false,
+        steers: Vec::new(),
+        queue: Default::default(),
+        queries: 0,
+        question: None,
+        questions: 0,
+        unseen: Vec::new(),
+        unread: 0,
+        returned: Vec::new(),
+        steering: None,
+        jobs,
+    };
+    if live.id.is_some() {
+        live.order(Job::Resume, String::new());
+    }
+    live
+}

@@ -1,0 +1,296 @@
+//! The commands that need only the store, and so are answered while a turn runs.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tenon_engine::History;
+use tenon_host::checkpoints::{self, ChangeKind, Texts};
+use tenon_store::{ListQuery, SearchQuery, SessionInfo};
+use tenon_types::{Code, Event, Fault, Place, SessionId, TurnId, text};
+
+use super::news::{News, Wire};
+use super::{Desk, Launch, Shared};
+use crate::look::theme::{ACCENT, BOLD, DIM, PLAIN};
+use crate::look::{self, Para};
+use crate::story::{Detail, Story};
+use crate::words::{amount, count, fact, note};
+
+const LISTED: u8 = 15;
+const MOST_DIFF_LINES: usize = 5000;
+
+impl Desk {
+    fn query<F>(&mut self, key: usize, query: impl FnOnce(Arc<Shared>, Wire) -> F)
+    where
+        F: Future<Output = Result<Vec<Para>, Fault>> + Send + 'static,
+    {
+        let (shared, runtime) = (Arc::clone(&self.shared), self.runtime.clone());
+        if let Some(live) = self.find(key) {
+            live.queries += 1;
+            let (wire, answer) = (live.wire.clone(), query(shared, live.wire.clone()));
+            runtime.spawn(async move { wire.send(News::QueryEnded(answer.await)) });
+        }
+    }
+
+    /// A query on the current session, which must have begun.
+    fn query_stored<F>(&mut self, query: impl FnOnce(Arc<Shared>, Wire, SessionId) -> F) -> Result<(), Fault>
+    where
+        F: Future<Output = Result<Vec<Para>, Fault>> + Send + 'static,
+    {
+        let id = self.current.id.clone().ok_or_else(no_turn)?;
+        self.query(self.current.key(), |shared, wire| query(shared, wire, id));
+        Ok(())
+    }
+
+    pub fn go_to(&mut self, id: String) {
+        self.query(self.current.key(), |shared, wire| async move {
+            let store = shared.store().await?;
+            wire.send(News::Go(
+                store.session(&store.resolve(&SessionId::new(id.to_lowercase())).await?).await?.into(),
+            ));
+            Ok(Vec::new())
+        });
+    }
+
+    pub fn rename(&mut self, key: usize, title: String) {
+        let id = self.find(key).and_then(|live| live.id.clone());
+        let title = Some(text::line(&text::plain(&title), 200)).filter(|title| !title.is_empty());
+        self.query(key, |shared, wire| async move {
+            if let Some(id) = id {
+                shared.store().await?.rename(&id, title.clone(), None).await?;
+            }
+            let told = fact("Title", title.as_deref().unwrap_or("none"));
+            wire.send(News::Title(title));
+            Ok(vec![told])
+        });
+    }
+
+    /// The live ones, and the stored ones of this root or with this text.
+    pub fn list_sessions(&mut self, text: String) {
+        let mut live: Vec<_> = self.all().filter(|_| text.is_empty()).collect();
+        live.sort_by_key(|live| live.key());
+        let line = |live: &super::Live| {
+            let state = match (&live.question, &live.busy) {
+                _ if live.key() == self.current.key() => "current".into(),
+                (Some(_), _) => "asks".into(),
+                (None, Some(_)) => "working".into(),
+                (None, None) => format!("{} unread", live.unread),
+            };
+            Para::new(ACCENT, format!("  {}  ", live.key()))
+                .then(PLAIN, live.name())
+                .then(DIM, format!(" · {state}"))
+        };
+        let mut lines: Vec<_> = live.into_iter().map(line).collect();
+        let root = Some(self.current.place.root.clone());
+        self.query(self.current.key(), |shared, _| async move {
+            let store = shared.store().await?;
+            if text.is_empty() {
+                let page =
+                    store.list_sessions(ListQuery { root, limit: LISTED, ..Default::default() }).await?;
+                lines.extend(page.items.iter().map(stored_line));
+            } else {
+                for hit in
+                    store.search(SearchQuery { text, limit: LISTED, ..Default::default() }).await?.items
+                {
+                    lines.extend([
+                        stored_line(&hit.session),
+                        note(format!("    {}", text::line(&hit.snippet, 200))),
+                    ]);
+                }
+            }
+            lines.push(note(if lines.is_empty() {
+                "No session has that text."
+            } else {
+                "/use goes to one."
+            }));
+            Ok(lines)
+        });
+    }
+
+    pub fn list_tasks(&mut self) {
+        self.query(self.current.key(), |shared, _| async move {
+            crate::dashboard::tasks_summary(&shared.launch.tasks).await
+        });
+    }
+
+    pub(super) fn list_models(&mut self) {
+        let current = fact("Model", &self.current.model);
+        self.query(self.current.key(), |shared, _| async move {
+            let others = shared.models().await.map_or_else(|fault| fault.message, |models| models.join(", "));
+            Ok(vec![
+                current,
+                fact("Offered", text::line(&others, 4000)),
+                note("/model NAME changes it for this session."),
+            ])
+        });
+    }
+
+    pub(super) fn fork(&mut self, turns: Option<u32>) -> Result<(), Fault> {
+        self.query_stored(|shared, wire, id| async move {
+            let fork = shared.fork(&id, turns).await?;
+            wire.send(News::Said(vec![note(format!("Forked as {}. The files are shared.", fork.id))]));
+            wire.send(News::Go(fork.into()));
+            Ok(Vec::new())
+        })
+    }
+
+    pub(super) fn history(&mut self, turns: u32) -> Result<(), Fault> {
+        let story = Story::new(self.current.place.cwd.clone(), self.shared.syntaxes.clone(), Detail::Whole);
+        self.query_stored(|shared, _, id| async move {
+            let keep = move |last: &mut LastTurns, event| last.add(&event, turns as usize);
+            let (last, _) = shared.store().await?.fold(&id, keep).await?;
+            blocking(move || Ok(last.retell(story))).await
+        })
+    }
+
+    pub(super) fn diff(&mut self) -> Result<(), Fault> {
+        let place = self.current.place.clone();
+        self.query_stored(|shared, _, id| blocking(move || shared.diff(&id, &place)))
+    }
+
+    pub(super) fn info(&mut self) -> Result<(), Fault> {
+        self.query_stored(|shared, _, id| async move {
+            let store = shared.store().await?;
+            let (session, ((), receipt)) = (store.session(&id).await?, store.fold(&id, |(), _| {}).await?);
+            Ok(vec![
+                fact("Session", id.as_str()),
+                fact("Title", session.title.as_deref().unwrap_or("none")),
+                fact("Root", session.place.root.to_string_lossy()),
+                fact("Cwd", session.place.cwd.to_string_lossy()),
+                fact("Created", format!("{:.0}", session.created_at)),
+                fact("Turns", session.turns.to_string()),
+                fact("Receipt", format!("revision {}, digest {}", receipt.revision, receipt.digest)),
+            ])
+        })
+    }
+
+    pub(super) fn context(&mut self) -> Result<(), Fault> {
+        self.query_stored(|shared, _, id| async move {
+            let report = shared.store().await?.fold(&id, History::apply).await?.0.report();
+            let share = |bytes: usize| 100.0 * bytes as f64 / report.window_bytes.max(1) as f64;
+            let tokens = amount(report.estimated_tokens as u64);
+            let mut lines = vec![Para::new(
+                BOLD,
+                format!("About {tokens} tokens: {:.0}% of the window", share(report.used_bytes)),
+            )];
+            lines.extend(report.parts.iter().take(12).map(|part| {
+                let kept = if part.required { " · always kept" } else { "" };
+                Para::new(ACCENT, format!("{:6.1}%  ", share(part.bytes)))
+                    .then(PLAIN, &part.name)
+                    .then(DIM, kept)
+                    .verbatim()
+            }));
+            Ok(lines)
+        })
+    }
+}
+
+impl Shared {
+    pub async fn recent_prompts(&self, limit: usize) -> Vec<String> {
+        let Ok(store) = self.store().await else { return Vec::new() };
+        store.recent_prompts(&self.launch.place.root, limit).await.unwrap_or_default()
+    }
+
+    /// Their names and descriptions.
+    pub async fn skills(&self, place: Place) -> Result<Vec<(String, String)>, Fault> {
+        let Launch { config, chain, authority, .. } = &self.launch;
+        let skills = config.host(Some(chain), &place, authority)?.1.skills().await;
+        Ok(skills.into_iter().map(|skill| (skill.name, skill.description)).collect())
+    }
+
+    /// Those of the configured provider, as `/model` takes them.
+    pub async fn models(&self) -> Result<Vec<String>, Fault> {
+        let Some((provider, endpoint)) = self.launch.config.catalog(None, self.launch.http)? else {
+            return Ok(Vec::new());
+        };
+        let provider = provider.map(|provider| provider + "/").unwrap_or_default();
+        let models = self.launch.config.providers().list_models(&endpoint).await?;
+        Ok(models.into_iter().map(|model| format!("{provider}{}", model.id)).collect())
+    }
+
+    pub(super) async fn fork(&self, id: &SessionId, turns: Option<u32>) -> Result<SessionInfo, Fault> {
+        let fork = self.store().await?.fork(id, turns).await?;
+        let (turns, _) = self.store().await?.fold(&fork.id, note_turn).await?;
+        let turns: Vec<_> = turns.into_iter().map(|(id, _)| id).collect();
+        let (state, from, to) = (self.launch.config.state_dir().to_owned(), id.clone(), fork.id.clone());
+        blocking(move || checkpoints::inherit(&state, &from, &to, &turns)).await.map(|_| fork)
+    }
+
+    fn diff(&self, id: &SessionId, place: &Place) -> Result<Vec<Para>, Fault> {
+        let Launch { config, chain, authority, .. } = &self.launch;
+        let (scope, mut lines) = (config.host(Some(chain), place, authority)?.0, Vec::new());
+        for change in checkpoints::changes(config.state_dir(), id, None)? {
+            if lines.len() > MOST_DIFF_LINES {
+                lines.truncate(MOST_DIFF_LINES);
+                lines.push(note(format!("… `tenon sessions diff {id}` shows all")));
+                break;
+            }
+            let (about, body) = match change.texts(&scope.secrets)? {
+                Texts::Hidden(why) => (why.into(), Vec::new()),
+                Texts::Shown { before, after } => {
+                    let side = |text, absent| Some(text).filter(|_| change.kind != absent);
+                    let (before, after) =
+                        (side(before.as_str(), ChangeKind::Added), side(&after, ChangeKind::Deleted));
+                    let diff = look::diff(&self.syntaxes, &change.path, before, after);
+                    (format!("+{} −{}", diff.added, diff.removed), diff.lines)
+                }
+            };
+            let mode =
+                change.modes().map(|(old, new)| format!(" · mode {old:o} to {new:o}")).unwrap_or_default();
+            let name = scope.secrets.mask(&checkpoints::show(&change.path)).into_owned();
+            lines.extend([Para::blank(), Para::new(BOLD, name).then(DIM, format!(" · {about}{mode}"))]);
+            lines.extend(body.into_iter().map(|line| line.indent("  ".into(), "  ".into())));
+        }
+        Ok(if lines.is_empty() {
+            vec![note("This session has changed no file.")]
+        } else {
+            lines.split_off(1)
+        })
+    }
+}
+
+/// The events of a session's last turns.
+#[derive(Default)]
+pub struct LastTurns {
+    turns: VecDeque<Vec<Event>>,
+    earlier: usize,
+}
+
+impl LastTurns {
+    pub fn add(&mut self, event: &Event, most: usize) {
+        if matches!(event, Event::TurnStarted { .. }) {
+            self.turns.push_back(Vec::new());
+            self.earlier += usize::from(self.turns.len() > most && self.turns.pop_front().is_some());
+        }
+        self.turns.back_mut().into_iter().for_each(|turn| turn.push(event.clone()));
+    }
+
+    pub fn retell(self, story: Story) -> Vec<Para> {
+        let all = self.earlier + self.turns.len();
+        let earlier = (self.earlier > 0)
+            .then(|| note(format!("… {} (/history {all})", count(self.earlier, "earlier turn"))));
+        earlier.into_iter().chain(story.retell(self.turns.into_iter().flatten())).collect()
+    }
+}
+
+/// Collects each turn's id and prompt.
+pub fn note_turn(turns: &mut Vec<(TurnId, String)>, event: Event) {
+    if let Event::TurnStarted { turn_id, prompt, .. } = event {
+        turns.push((turn_id, prompt));
+    }
+}
+
+fn stored_line(session: &SessionInfo) -> Para {
+    let name = session.title.as_deref().or(session.preview.as_deref()).unwrap_or_default();
+    let turns = format!(" · {}", count(session.turns as usize, "turn"));
+    Para::new(ACCENT, format!("  {}  ", session.id)).then(PLAIN, text::line(name, 80)).then(DIM, turns)
+}
+
+pub fn no_turn() -> Fault {
+    Fault::new(Code::INVALID_INPUT, "This session has no turn yet").hint("Send a message first.")
+}
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    tenon_host::tool::blocking(work).await?
+}

@@ -1,0 +1,282 @@
+//! Owns one session's agent and log, and does its jobs one after another.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use tenon_agent::{Agent, Blueprint, Chain, Config, Mode, Prompt};
+use tenon_engine::{History, Outcome, unknown_outcome};
+use tenon_store::SessionLog;
+use tenon_types::{CancellationToken, Code, Event, Fault, Place, Recorder, SessionId, Status, Usage, text};
+use tokio::sync::{mpsc, watch};
+
+use super::Shared;
+use super::narrator::Narrator;
+use super::news::{Ended, News, Wire};
+use super::queries::{LastTurns, blocking};
+use super::question::NO;
+use super::undo::Part;
+use crate::command::{self, COMMANDS};
+use crate::look::theme::{ACCENT, DIM, PLAIN};
+use crate::look::{self, Para};
+use crate::story::{Detail, Story};
+use crate::words::{self, fact, note};
+
+/// The turns that are shown again when a stored session opens.
+const RETOLD_TURNS: usize = 3;
+const MOST_MENTIONS: usize = 1000;
+
+pub enum Job {
+    Resume,
+    Ask(String),
+    /// A whole line, `/name text`.
+    Skill(String),
+    Shell(String),
+    Compact(Option<String>),
+    Model(String),
+    Tools,
+    Undo(Option<Part>),
+    Redo,
+}
+
+impl Job {
+    pub fn doing(&self) -> &'static str {
+        match self {
+            Self::Ask(_) | Self::Skill(_) => "Thinking",
+            Self::Shell(_) => "Running",
+            Self::Compact(_) => "Compacting",
+            Self::Resume | Self::Model(_) | Self::Tools | Self::Undo(_) | Self::Redo => "Working",
+        }
+    }
+}
+
+pub struct Worker {
+    pub shared: Arc<Shared>,
+    pub wire: Wire,
+    pub place: Place,
+    /// `None` until the first job that needs a stored session.
+    pub id: Option<SessionId>,
+    mode: watch::Receiver<Mode>,
+    config: Config,
+    chain: Chain,
+    agent: Option<Agent>,
+}
+
+impl Worker {
+    pub fn new(
+        shared: Arc<Shared>,
+        wire: Wire,
+        place: Place,
+        id: Option<SessionId>,
+        mode: watch::Receiver<Mode>,
+    ) -> Self {
+        let (config, chain) = (shared.launch.config.clone(), shared.launch.chain.clone());
+        Self { shared, wire, place, id, mode, config, chain, agent: None }
+    }
+
+    /// Until the desk drops the session.
+    pub async fn work(mut self, mut jobs: mpsc::UnboundedReceiver<(Job, CancellationToken)>) {
+        while let Some((job, cancel)) = jobs.recv().await {
+            let ended = self.run(job, &cancel).await.unwrap_or_else(Ended::Refused);
+            if let Some(agent) = &self.agent {
+                agent.observed().await;
+            }
+            self.wire.send(News::JobEnded(ended));
+        }
+        if let Some(agent) = &self.agent {
+            agent.close().await.into_iter().for_each(|notice| self.say(words::warning(&notice)));
+        }
+    }
+
+    pub fn say(&self, lines: Vec<Para>) {
+        self.wire.send(News::Said(lines));
+    }
+
+    async fn run(&mut self, job: Job, cancel: &CancellationToken) -> Result<Ended, Fault> {
+        match job {
+            Job::Resume => drop(self.agent().await?),
+            Job::Ask(text) => return self.ask(text, None, cancel).await,
+            Job::Skill(line) => {
+                let skill = self.skill(command::split(&line).0).await?;
+                return self.ask(line, Some(skill), cancel).await;
+            }
+            Job::Shell(command) => {
+                let outcome = self.agent().await?.shell(&command, cancel).await?;
+                return Ok(self.ended(outcome).await);
+            }
+            Job::Compact(focus) => {
+                if self.id.is_none() || !self.agent().await?.compact(focus.as_deref(), cancel).await? {
+                    self.say(vec![note("There is nothing to compact yet.")]);
+                }
+            }
+            Job::Model(name) => self.set_model(&name)?,
+            Job::Tools => self.list_tools()?,
+            Job::Undo(part) => self.undo(part).await?,
+            Job::Redo => self.redo().await?,
+        }
+        Ok(Ended::Well)
+    }
+
+    async fn ask(
+        &mut self,
+        text: String,
+        skill: Option<String>,
+        cancel: &CancellationToken,
+    ) -> Result<Ended, Fault> {
+        let (cwd, named): (_, Vec<PathBuf>) =
+            (self.place.cwd.clone(), command::mentions(&text).take(MOST_MENTIONS).map(Into::into).collect());
+        let files =
+            blocking(move || Ok(named.into_iter().filter(|path| cwd.join(path).exists()).collect())).await?;
+        let outcome = self.agent().await?.ask(Prompt { text, files, skill }, cancel).await?;
+        Ok(self.ended(outcome).await)
+    }
+
+    async fn ended(&self, outcome: Outcome) -> Ended {
+        if let Some(agent) = self.agent.as_ref().filter(|_| self.shared.debug.load(Ordering::Relaxed)) {
+            agent.observed().await;
+            self.say(vec![note(serde_json::to_string(&outcome.observations).unwrap_or_default())]);
+        }
+        match outcome.result.status {
+            Status::Completed => Ended::Well,
+            status => Ended::Early { failed: status != Status::Cancelled },
+        }
+    }
+
+    async fn skill(&self, name: &str) -> Result<String, Fault> {
+        let skills = self.shared.skills(self.place.clone()).await?;
+        if let Some((name, _)) = skills.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+            return Ok(name.clone());
+        }
+        let known =
+            COMMANDS.iter().map(|command| command.name).chain(skills.iter().map(|(name, _)| name.as_str()));
+        let name = text::head(name, 60);
+        let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(known, name)).unwrap_or_default();
+        let hint = format!("The nearest is /{nearest}. To send it as a message, put a space before it.");
+        Err(Fault::new(Code::INVALID_INPUT, format!("There is no command or skill /{name}")).hint(hint))
+    }
+
+    fn set_model(&mut self, name: &str) -> Result<(), Fault> {
+        let config = self.config.with_model(name)?;
+        let chain = config.chain(self.shared.launch.http)?;
+        self.agent.as_mut().map_or(Ok(()), |agent| agent.set_model(&config, &chain))?;
+        self.say(vec![fact("Model", &chain.primary.name)]);
+        self.wire.send(News::Model(chain.primary.name.clone()));
+        (self.config, self.chain) = (config, chain);
+        Ok(())
+    }
+
+    fn list_tools(&self) -> Result<(), Fault> {
+        let tools = match &self.agent {
+            Some(agent) => agent.tools(),
+            None => self.blueprint()?.0.tools(),
+        };
+        let line = |tool: &tenon_types::ToolSpec| {
+            let about = tool.description.split(". ").next().unwrap_or_default();
+            Para::new(ACCENT, format!("  {:15} ", tool.name)).then(DIM, text::line(about, 60))
+        };
+        self.say(tools.iter().map(line).collect());
+        Ok(())
+    }
+
+    fn blueprint(&self) -> Result<(Blueprint, Arc<Narrator>), Fault> {
+        let Shared { launch, syntaxes, debug, .. } = &*self.shared;
+        let narrator = Arc::new(Narrator::new(
+            self.wire.clone(),
+            self.place.cwd.clone(),
+            syntaxes.clone(),
+            debug.clone(),
+        ));
+        let blueprint = Blueprint::interactive(
+            &self.config,
+            &self.chain,
+            &self.place,
+            &launch.authority,
+            narrator.clone(),
+        );
+        Ok((blueprint?, narrator))
+    }
+
+    /// The agent, in the mode that the user has chosen by now.
+    pub async fn agent(&mut self) -> Result<&mut Agent, Fault> {
+        let agent = match self.agent.take() {
+            Some(agent) => agent,
+            None => self.open().await?,
+        };
+        let (agent, mode) = (self.agent.insert(agent), *self.mode.borrow());
+        agent.permissions().set_mode(mode).await;
+        Ok(agent)
+    }
+
+    /// A new session is stored only once nothing else can be refused.
+    async fn open(&mut self) -> Result<Agent, Fault> {
+        let ((blueprint, narrator), store) = (self.blueprint()?, self.shared.store().await?);
+        let (log, history) = match &self.id {
+            None => (store.create_session(self.place.clone()).await?, History::default()),
+            Some(id) => {
+                let log = store.own_session(id).await?;
+                let history = self.retell(&log).await?;
+                (log, history)
+            }
+        };
+        let (id, model) = (self.id.insert(log.id().clone()), self.chain.model(&self.config.providers()));
+        let agent = Agent::start(blueprint.checkpointed(id), model, Arc::new(log), Some(narrator), history);
+        let (permissions, mut mode) = (agent.permissions(), self.mode.clone());
+        self.wire.send(News::Opened {
+            id: id.clone(),
+            steering: agent.steering(),
+            permissions: permissions.clone(),
+        });
+        tokio::spawn(async move {
+            while mode.changed().await.is_ok() {
+                let (permissions, mode) = (permissions.clone(), mode.clone());
+                // Ending a wider mode's processes takes time, which a later change must not wait for.
+                tokio::spawn(async move {
+                    let now = *mode.borrow();
+                    permissions.set_mode(now).await
+                });
+            }
+        });
+        Ok(agent)
+    }
+
+    /// Shows how a stored session ended, and has the user settle a command in doubt.
+    async fn retell(&self, log: &SessionLog) -> Result<History, Fault> {
+        let read = |(history, last, usage): &mut (History, LastTurns, Usage), event: Event| {
+            *usage += event.usage().unwrap_or_default();
+            last.add(&event, RETOLD_TURNS);
+            history.apply(event);
+        };
+        let ((mut history, last, usage), _) = log.store().fold(log.id(), read).await?;
+        let story = Story::new(self.place.cwd.clone(), self.shared.syntaxes.clone(), Detail::Folded);
+        let mut lines = blocking(move || Ok(last.retell(story))).await?;
+        if self.place.root != self.shared.launch.place.root {
+            lines.extend(
+                [Para::blank()]
+                    .into_iter()
+                    .chain(words::warning(&format!("This session works in {}", self.place.root.display()))),
+            );
+        }
+        self.say(lines);
+        if let Some(call) = history.call_in_doubt() {
+            let mut subject = words::warning(&format!(
+                "Tenon stopped during this {} call, which it never runs again:",
+                call.name
+            ));
+            subject.extend(look::exact(PLAIN, &call.subject()).into_iter().map(words::barred));
+            let options = [('y', "Record it, tell the model, and go on"), (NO, "Leave the session as it is")];
+            let refusal =
+                Fault::new(Code::UNKNOWN_EFFECTS, "The session cannot go on before that is recorded");
+            let answer = self.wire.ask(subject, "Record its outcome as unknown?", &options).await;
+            answer.ok_or(
+                refusal.hint("Look at what the call did, then send a message. /new starts another session."),
+            )?;
+            let event = unknown_outcome(call);
+            log.record(std::slice::from_ref(&event)).await?;
+            history.apply(event);
+        }
+        let report = history.report();
+        self.wire.send(News::Context(100 * report.used_bytes / report.window_bytes.max(1)));
+        self.wire.send(News::Spent(usage));
+        Ok(history)
+    }
+}

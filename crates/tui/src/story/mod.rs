@@ -1,0 +1,275 @@
+//! A session's progress as lines to read: those that are finished, and the few that still change.
+
+mod calls;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use ratatui::text::Span;
+use tenon_types::{Action, CallId, Compaction, Event, Fault, Progress, Status, TurnResult, text};
+
+use self::calls::Step;
+use crate::look::theme::{ACCENT, BOLD, DIM, GOOD, PLAIN};
+use crate::look::{self, Markdown, Para, Syntaxes};
+use crate::words::{self, count, marked, note};
+
+/// How much of a long text is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Folded,
+    Whole,
+}
+
+impl Detail {
+    /// Keeps the first and the last few lines.
+    pub fn fold(self, mut lines: Vec<Para>, first: usize, last: usize) -> Vec<Para> {
+        if self == Self::Folded && lines.len() > first + last + 1 {
+            let hidden = first..lines.len() - last;
+            let sign = note(format!("… {} more lines (/history)", hidden.len()));
+            lines.splice(hidden, [sign]);
+        }
+        lines
+    }
+
+    /// Shortens each long line.
+    fn narrow(self, words: &str, bytes: usize) -> String {
+        let most = if self == Self::Folded { bytes } else { usize::MAX };
+        let line = |line: &str| match line.len() > most {
+            true => format!("{}…\n", text::head(line, most)),
+            false => format!("{line}\n"),
+        };
+        words.trim_end().lines().map(line).collect()
+    }
+}
+
+pub struct Story {
+    cwd: PathBuf,
+    detail: Detail,
+    syntaxes: Syntaxes,
+    markdown: Markdown,
+    reply: Reply,
+    /// The calls of the last reply that have not finished.
+    steps: Vec<Step>,
+    actions: HashMap<CallId, Action>,
+    check: Option<String>,
+    /// The last thing told was a call of one line, which the next such follows without a gap.
+    in_list: bool,
+    /// When the turn began, unless it is told from the log.
+    began: Option<Instant>,
+    finished: Vec<Para>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reply {
+    Awaited,
+    /// Some of its text has come.
+    Begun,
+    /// Some of its lines are finished.
+    Shown,
+}
+
+impl Story {
+    pub fn new(cwd: PathBuf, syntaxes: Syntaxes, detail: Detail) -> Self {
+        Self {
+            cwd,
+            detail,
+            markdown: Markdown::new(syntaxes.clone()),
+            syntaxes,
+            reply: Reply::Awaited,
+            steps: Vec::new(),
+            actions: HashMap::new(),
+            check: None,
+            in_list: false,
+            began: None,
+            finished: Vec::new(),
+        }
+    }
+
+    /// Stored events, from first to last.
+    pub fn retell(mut self, events: impl IntoIterator<Item = Event>) -> Vec<Para> {
+        events.into_iter().for_each(|event| self.event(event));
+        self.finished
+    }
+
+    /// Gives the lines that are finished by it.
+    pub fn tell(&mut self, progress: Progress) -> Vec<Para> {
+        match progress {
+            Progress::Event(event) => {
+                if matches!(event, Event::TurnStarted { .. }) {
+                    self.began = Some(Instant::now());
+                }
+                self.event(event);
+            }
+            Progress::Text(piece) => self.text(&piece),
+            Progress::CallBegan(id) => self.step(&id).into_iter().for_each(Step::begin),
+            Progress::Output { call_id, text } => {
+                self.step(&call_id).into_iter().for_each(|step| step.print(&text))
+            }
+            Progress::Retry { attempt, delay_ms, error } => {
+                self.void(&format!("Retry {attempt} in {:.1} s", delay_ms as f64 / 1000.0), &error)
+            }
+            Progress::Fallback { model, error } => self.void(&format!("Falling back to {model}"), &error),
+            Progress::Warning(warning) => self.block(words::warning(&warning)),
+            Progress::Scheduled(_) | Progress::Context { .. } => {}
+        }
+        std::mem::take(&mut self.finished)
+    }
+
+    /// The user has been shown exactly what the call will do.
+    pub fn asked(&mut self, id: &CallId, action: &Action) {
+        self.in_list = false;
+        self.step(id).into_iter().for_each(Step::asked);
+        self.foresee(id.clone(), action.clone());
+    }
+
+    /// What a call will do, which may be learnt before the call itself is told.
+    pub fn foresee(&mut self, id: CallId, action: Action) {
+        self.actions.insert(id, action);
+    }
+
+    /// What is under way.
+    pub fn now(&self) -> Vec<Para> {
+        let mut lines = self.markdown.pending();
+        let is_text = !lines.is_empty();
+        lines.extend(self.steps.iter().flat_map(Step::under_way));
+        lines.extend(self.check.iter().map(|check| calls::running("Check", check)));
+        let follows = if is_text { self.reply == Reply::Shown } else { self.in_list };
+        if !follows && !lines.is_empty() {
+            lines.insert(0, Para::blank());
+        }
+        lines
+    }
+
+    pub fn doing(&self) -> &'static str {
+        match self.reply {
+            _ if !self.steps.is_empty() || self.check.is_some() => "Running",
+            Reply::Awaited => "Thinking",
+            Reply::Begun | Reply::Shown => "Writing",
+        }
+    }
+
+    fn event(&mut self, event: Event) {
+        match event {
+            Event::TurnStarted { prompt, .. } => self.said(&prompt),
+            Event::Attached(attachment) => {
+                self.finished.push(note(format!("  ↳ attached {}", attachment.source)))
+            }
+            Event::UserCalled(call) => self.steps = vec![Step::new(call)],
+            Event::Steered(steer) => self.said(&steer.text),
+            Event::ModelReplied(reply) => {
+                if self.reply == Reply::Awaited {
+                    self.text(&reply.text);
+                }
+                self.end_text();
+                self.steps = reply.calls.into_iter().map(Step::new).collect();
+            }
+            Event::CallFinished { call_id, result } => {
+                if let Some(at) = self.steps.iter().position(|step| *step.id() == call_id) {
+                    let lines = self.steps.remove(at).finished(
+                        &result,
+                        self.actions.remove(&call_id),
+                        &self.cwd,
+                        &self.syntaxes,
+                        self.detail,
+                    );
+                    self.item(lines);
+                }
+            }
+            Event::CheckStarted { command } => self.check = Some(command),
+            Event::CheckFinished { command, error } => {
+                self.check = None;
+                let outcome = error.as_ref().map_or("", |fault| &fault.message);
+                self.item(calls::heading(error.is_none(), "Check", &command, outcome));
+            }
+            Event::Compacted(compaction) => self.block(vec![note(match compaction {
+                Compaction::Summary { .. } => "Compacted: earlier steps are now a summary.",
+                Compaction::DropOutput { .. } | Compaction::DropImages { .. } => {
+                    "Compacted: old tool output was dropped."
+                }
+            })]),
+            Event::TurnFinished(result) => self.end(&result),
+            // The time that the user took to approve it is not the call's.
+            Event::CallStarted { call_id, .. } => self.step(&call_id).into_iter().for_each(Step::begin),
+            Event::Material(_) | Event::Notice { .. } | Event::ModelRequested { .. } => {}
+        }
+    }
+
+    fn step(&mut self, id: &CallId) -> Option<&mut Step> {
+        self.steps.iter_mut().find(|step| step.id() == id)
+    }
+
+    fn said(&mut self, words: &str) {
+        let lines = self.detail.fold(look::lines(BOLD, &self.detail.narrow(words, 1000)), 8, 3);
+        self.block(marked(Span::styled("› ", ACCENT), lines));
+    }
+
+    fn text(&mut self, piece: &str) {
+        if self.reply == Reply::Awaited && !piece.is_empty() {
+            self.reply = Reply::Begun;
+        }
+        let lines = self.markdown.push(piece);
+        self.reply_lines(lines);
+    }
+
+    fn end_text(&mut self) {
+        let lines = self.markdown.finish();
+        self.reply_lines(lines);
+        self.reply = Reply::Awaited;
+    }
+
+    fn reply_lines(&mut self, lines: Vec<Para>) {
+        if self.reply == Reply::Shown {
+            self.finished.extend(lines);
+        } else if !lines.is_empty() {
+            self.block(lines);
+            self.reply = Reply::Shown;
+        }
+    }
+
+    fn void(&mut self, what: &str, error: &Fault) {
+        let void = if self.reply == Reply::Shown { " The reply above is void." } else { "" };
+        self.markdown.finish();
+        self.reply = Reply::Awaited;
+        self.block(words::warning(&format!("{what}: {}.{void}", error.message.trim_end_matches('.'))));
+    }
+
+    fn end(&mut self, result: &TurnResult) {
+        self.end_text();
+        (self.steps, self.check) = (Vec::new(), None);
+        match (&result.error, result.status) {
+            (Some(fault), Status::BudgetExhausted) => {
+                self.block(words::warning(&format!("{}. Send a message to go on.", fault.message)))
+            }
+            (Some(fault), _) => self.block(words::failure(fault)),
+            (None, Status::Cancelled) => self.block(words::warning("Cancelled.")),
+            (None, _) => {}
+        }
+        if let Some(began) = self.began.take().filter(|_| !result.changed_files.is_empty()) {
+            let changed = match &result.changed_files[..] {
+                [only] => words::path(only, &self.cwd),
+                several => count(several.len(), "file"),
+            };
+            let time = words::duration(began.elapsed());
+            let line = Para::new(PLAIN, format!("Changed {changed}"))
+                .then(DIM, format!(" · {time} · /diff · /undo"));
+            self.block(marked(Span::styled("● ", GOOD), [line]));
+        }
+    }
+
+    fn item(&mut self, lines: Vec<Para>) {
+        let is_short = lines.len() == 1;
+        if self.in_list {
+            self.finished.extend(lines)
+        } else {
+            self.block(lines)
+        }
+        self.in_list = is_short;
+    }
+
+    fn block(&mut self, lines: Vec<Para>) {
+        self.finished.push(Para::blank());
+        self.finished.extend(lines);
+        self.in_list = false;
+    }
+}

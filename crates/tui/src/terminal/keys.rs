@@ -1,0 +1,201 @@
+//! Where each key goes: to the dashboard, a dialog, the prompt, or the session.
+
+use std::io;
+
+use crossterm::event::{Event, KeyCode, KeyEvent};
+use rustix::process::{Signal, kill_current_process_group};
+
+use super::composer::Wanted;
+use super::dialog::Effect;
+use super::tty::{Input, is_control};
+use super::view::{self, Aside};
+use super::{App, live_rows, outside};
+use crate::command;
+use crate::dashboard::{Choice, Dashboard, Pane};
+use crate::desk::{When, Wish};
+use crate::look::Para;
+use crate::signals::Ending;
+use crate::words;
+
+const OTHERS_WORK: &str = "Other sessions are working. Ctrl-C again stops them and leaves.";
+
+impl App {
+    pub(super) async fn input(&mut self, input: Input) -> io::Result<()> {
+        match &input.event {
+            Event::Resize(..) => self.screen.resized(),
+            Event::FocusGained => self.has_focus = Some(true),
+            Event::FocusLost => self.has_focus = Some(false),
+            &Event::Key(key) if is_control(key, 'z') => {
+                self.screen.give_back();
+                kill_current_process_group(Signal::TSTP)?;
+                self.screen.take_back()?;
+            }
+            event if self.dashboard.is_some() => self.dashboard_input(event.clone()),
+            Event::Paste(pasted) => self.paste(pasted, input.read_at),
+            &Event::Key(key) => {
+                let asked = self.dialog.as_mut().zip(self.desk.current().question.as_ref());
+                let keys = match asked.filter(|_| self.presented == Some(self.desk.current().question_id())) {
+                    None => vec![key],
+                    Some((dialog, question)) => {
+                        match dialog.key(key, input.read_at, question, !self.composer.draft.is_empty()) {
+                            Effect::Pass => return self.session_key(key, None).await,
+                            effect => self.dialog_effect(effect),
+                        }
+                    }
+                };
+                for key in keys {
+                    self.typed_at = Some(input.read_at);
+                    self.prompt_key(key).await?;
+                }
+            }
+            Event::Mouse(_) => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn time_passed(&mut self) {
+        let live = self.desk.current();
+        let asked = self.dialog.as_mut().zip(live.question.as_ref());
+        if let Some((dialog, question)) = asked.filter(|_| self.presented == Some(live.question_id())) {
+            let effect = dialog.time_passed(question);
+            self.dialog_effect(effect);
+        }
+    }
+
+    /// Gives the keys that turn out to be the prompt's.
+    fn dialog_effect(&mut self, effect: Effect) -> Vec<KeyEvent> {
+        match effect {
+            Effect::Nothing | Effect::Pass => {}
+            Effect::Answer(answer) => {
+                self.dialog = None;
+                self.desk.current_mut().answer(answer);
+            }
+            Effect::Typing(keys) => {
+                self.dialog = None;
+                return keys;
+            }
+        }
+        Vec::new()
+    }
+
+    fn paste(&mut self, pasted: &str, at: std::time::Instant) {
+        if let Some(note) = self.dialog.as_mut().and_then(|dialog| dialog.note.as_mut()) {
+            return note.insert(
+                &tenon_types::text::head(pasted, 16 << 10).replace("\r\n", "\n").replace('\r', "\n"),
+            );
+        }
+        (self.dialog, self.typed_at) = (None, Some(at));
+        let refusal =
+            "The paste was refused: a message has at most 8 MiB. Save it, and attach the file with @.";
+        self.aside = (!self.composer.draft.paste(pasted)).then(|| Aside::Remark(refusal.into()));
+        self.composer.refresh(&self.desk);
+    }
+
+    async fn prompt_key(&mut self, key: KeyEvent) -> io::Result<()> {
+        let aside = self.aside.take();
+        let is_blank = self.composer.draft.is_empty() && self.composer.menu.is_none();
+        match key.code {
+            KeyCode::Char('?') | KeyCode::Esc if matches!(aside, Some(Aside::Keys)) => {}
+            KeyCode::Char('?') if is_blank => self.aside = Some(Aside::Keys),
+            _ if is_control(key, 'd') && is_blank && self.desk.current().busy.is_none() => self.leave(aside),
+            _ => match self.composer.key(key, self.screen.width().saturating_sub(view::MARGIN), &self.desk) {
+                Wanted::Nothing => {}
+                Wanted::Send(when) => self.send(when).await,
+                Wanted::Pass => self.session_key(key, aside).await?,
+            },
+        }
+        Ok(())
+    }
+
+    async fn session_key(&mut self, key: KeyEvent, aside: Option<Aside>) -> io::Result<()> {
+        let live = self.desk.current_mut();
+        match key.code {
+            KeyCode::Esc => drop(live.cancel()),
+            KeyCode::BackTab => live.mode.send_modify(|mode| *mode = mode.next()),
+            _ if is_control(key, 'c') => match live.cancel() {
+                true => {}
+                false if self.composer.draft.is_empty() => self.leave(aside),
+                false => drop(self.composer.draft.take()),
+            },
+            _ if is_control(key, 'o') => self.open_dashboard(Pane::Live).await,
+            _ if is_control(key, 'g') => self.edit_outside().await?,
+            _ if is_control(key, 'l') => self.screen.resized(),
+            _ => {}
+        }
+        self.composer.refresh(&self.desk);
+        Ok(())
+    }
+
+    fn leave(&mut self, aside: Option<Aside>) {
+        let is_warned = matches!(aside, Some(Aside::Remark(remark)) if remark == OTHERS_WORK);
+        match self.desk.others().iter().any(|live| live.busy.is_some()) && !is_warned {
+            true => self.aside = Some(Aside::Remark(OTHERS_WORK.into())),
+            false => self.ending = Some(Ending::Left),
+        }
+    }
+
+    async fn send(&mut self, when: When) {
+        let (meaning, line) = self.composer.draft.take();
+        self.typed_at = None;
+        self.composer.refresh(&self.desk);
+        match self.desk.submit(meaning, line, when) {
+            None => {}
+            Some(Wish::Quit) => self.ending = Some(Ending::Left),
+            Some(Wish::Help) => {
+                self.desk.current_mut().say(view::keys().chain([Para::blank()]).chain(command::help()))
+            }
+            Some(Wish::Sessions) => self.open_dashboard(Pane::Stored).await,
+            Some(Wish::Tasks) => self.open_dashboard(Pane::Tasks).await,
+        }
+    }
+
+    async fn edit_outside(&mut self) -> io::Result<()> {
+        self.screen.give_back();
+        let draft = self.composer.draft.text();
+        let mut edit = std::pin::pin!(outside::edit(&draft, &self.desk.shared.launch.config.environment));
+        let edited = loop {
+            tokio::select! {
+                biased;
+                // Ctrl-C is the editor's.
+                ending = self.signals.next() => if ending == Ending::Terminated {
+                    self.ending = Some(ending);
+                    return Ok(());
+                },
+                edited = &mut edit => break edited,
+            }
+        };
+        match edited {
+            Ok(text) => self.composer.draft.set(&text),
+            Err(error) => self.aside = Some(Aside::Remark(format!("The draft is unchanged: {error}"))),
+        }
+        self.dialog = None;
+        self.screen.take_back()
+    }
+
+    async fn open_dashboard(&mut self, pane: Pane) {
+        let (tasks, root) = (self.desk.shared.launch.tasks.clone(), self.desk.current().place.root.clone());
+        match self.desk.shared.store().await.cloned() {
+            Ok(store) => {
+                (self.dashboard, self.dialog) = (Some(Dashboard::new(store, tasks, root, pane)), None)
+            }
+            Err(fault) => self.desk.current_mut().say(words::failure(&fault)),
+        }
+    }
+
+    fn dashboard_input(&mut self, event: Event) {
+        let rows = live_rows(&self.desk);
+        let Some(choice) = self.dashboard.as_mut().and_then(|dashboard| dashboard.input(event, &rows)) else {
+            return;
+        };
+        match choice {
+            Choice::Close(key) => return self.desk.close(key),
+            Choice::Pin(key) => return self.desk.find(key).into_iter().for_each(|live| live.pinned ^= true),
+            Choice::Rename(key, title) => return self.desk.rename(key, title),
+            Choice::Leave => {}
+            Choice::Switch(key) => self.desk.switch(key),
+            Choice::New => self.desk.open(None),
+            Choice::Open(id) => self.desk.go_to(id.to_string()),
+        }
+        self.dashboard = None;
+    }
+}

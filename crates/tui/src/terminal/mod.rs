@@ -1,0 +1,218 @@
+//! The terminal UI's loop: wait for a key, for news or for a deadline, then draw. Idle, it has no deadline.
+
+mod composer;
+mod dialog;
+mod draft;
+mod inline;
+mod keys;
+mod menu;
+mod outside;
+mod screen;
+mod tty;
+mod view;
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use tenon_types::text;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use self::composer::Composer;
+use self::dialog::Dialog;
+use self::inline::Region;
+use self::screen::Screen;
+use self::tty::Input;
+use self::view::{Aside, View};
+use crate::dashboard::{Dashboard, LiveRow, LiveState};
+use crate::desk::{Call, Desk, Launch, Live};
+use crate::signals::{Ending, Signals};
+use crate::words::note;
+
+/// News is drawn at most this often. A key is drawn at once.
+const FRAME: Duration = Duration::from_millis(16);
+
+struct App {
+    desk: Desk,
+    screen: Screen,
+    signals: Signals,
+    composer: Composer,
+    dialog: Option<Dialog>,
+    /// The session and the number of the question whose subject ends the finished lines.
+    presented: Option<(usize, usize)>,
+    dashboard: Option<Dashboard>,
+    aside: Option<Aside>,
+    /// When the draft last got a key, unless it has been sent since.
+    typed_at: Option<Instant>,
+    /// `None` if the terminal does not say.
+    has_focus: Option<bool>,
+    ending: Option<Ending>,
+}
+
+/// Runs the terminal UI until the user leaves. Standard input and output must be a terminal.
+pub async fn terminal(launch: Launch) -> io::Result<Ending> {
+    tty::restore_on_panic();
+    let signals = Signals::watch()?;
+    let screen = Screen::take(launch.config.environment.get("NO_COLOR").is_none())?;
+    let mut app = App {
+        desk: Desk::new(launch)?,
+        screen,
+        signals,
+        composer: Composer::default(),
+        dialog: None,
+        presented: None,
+        dashboard: None,
+        aside: None,
+        typed_at: None,
+        has_focus: None,
+        ending: None,
+    };
+    let ended = app.run().await;
+    let App { desk, mut screen, mut signals, .. } = app;
+    screen.give_back();
+    let last = signals.allow(desk.leave()).await.unwrap_or_default();
+    let _ = screen.draw(&last, Region::default()).and_then(|()| tty::write("\x1b[?25h"));
+    ended
+}
+
+impl App {
+    async fn run(&mut self) -> io::Result<Ending> {
+        self.draw()?;
+        let mut inputs = tty::inputs()?;
+        self.composer.load_history(self.desk.shared.clone());
+        let (mut drawn_at, mut is_stale) = (Instant::now(), false);
+        loop {
+            let deadline = self.deadline(drawn_at, is_stale);
+            let timer = or_never(deadline.map(|deadline| tokio::time::sleep_until(deadline.into())));
+            tokio::select! {
+                biased;
+                ending = self.signals.next() => return Ok(ending),
+                input = inputs.recv() => self.take_inputs(input, &mut inputs).await?,
+                () = timer => self.time_passed(),
+                () = self.composer.loaded() => self.composer.refresh(&self.desk),
+                () = or_never(self.dashboard.as_mut().map(Dashboard::changed)) => {}
+                () = self.desk.changed() => if drawn_at.elapsed() < FRAME {
+                    is_stale = true;
+                    continue;
+                },
+            }
+            if let Some(ending) = self.ending {
+                return Ok(ending);
+            }
+            self.draw()?;
+            (drawn_at, is_stale) = (Instant::now(), false);
+        }
+    }
+
+    async fn take_inputs(
+        &mut self,
+        first: Option<Input>,
+        more: &mut UnboundedReceiver<Input>,
+    ) -> io::Result<()> {
+        self.ending = first.is_none().then_some(Ending::Left);
+        for input in first.into_iter().chain(std::iter::from_fn(|| more.try_recv().ok())) {
+            if self.ending.is_none() {
+                self.input(input).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn deadline(&self, drawn_at: Instant, is_stale: bool) -> Option<Instant> {
+        let spins = self.desk.current().busy.is_some() && self.dialog.is_none() && self.dashboard.is_none();
+        let deadlines = [
+            is_stale.then(|| drawn_at + FRAME),
+            spins.then(|| drawn_at + Duration::from_millis(view::SPIN_MS)),
+            self.dialog.as_ref().and_then(Dialog::deadline),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    fn draw(&mut self) -> io::Result<()> {
+        self.call_user()?;
+        if let Some(dashboard) = &mut self.dashboard {
+            let rows = live_rows(&self.desk);
+            return self.screen.draw_second(|frame| dashboard.draw(frame, &rows));
+        }
+        self.take_returned();
+        let mut finished = std::mem::take(&mut self.desk.current_mut().unseen);
+        let live = self.desk.current();
+        let is_typing = self.typed_at.is_some_and(|at| at.elapsed() < dialog::PAUSE);
+        let asked = live.question.as_ref().map(|_| live.question_id());
+        if self.presented != asked || !finished.is_empty() {
+            (self.presented, self.dialog) = (None, None);
+        }
+        if let Some(question) = live.question.as_ref().filter(|_| !is_typing) {
+            if std::mem::replace(&mut self.presented, asked).is_none() {
+                finished.extend(question.introduction());
+            }
+            self.dialog.get_or_insert_with(Dialog::new);
+        }
+        let view = View {
+            desk: &self.desk,
+            composer: &self.composer,
+            dialog: self.dialog.as_ref().zip(live.question.as_ref()),
+            aside: self.aside.as_ref(),
+            width: self.screen.width(),
+            height: self.screen.height(),
+        };
+        let drawn_at = Instant::now();
+        self.screen.draw(&finished, view.region())?;
+        if let Some(dialog) = &mut self.dialog {
+            dialog.shown_at.get_or_insert(drawn_at);
+        }
+        Ok(())
+    }
+
+    /// What was never acted on goes back to the prompt if that is free. Up has the rest.
+    fn take_returned(&mut self) {
+        for line in std::mem::take(&mut self.desk.current_mut().returned) {
+            match self.composer.draft.is_empty() {
+                true => self.composer.draft.set(&line),
+                false => self
+                    .desk
+                    .current_mut()
+                    .say([note(format!("Not sent (Up has it): {}", text::line(&line, 200)))]),
+            }
+        }
+    }
+
+    /// The bell, and the desktop notification that some terminals show. A terminal that reports no focus
+    /// rings only for a question.
+    fn call_user(&mut self) -> io::Result<()> {
+        match (self.desk.call.take(), self.has_focus) {
+            (Some(Call::Question), None) => tty::write("\x07"),
+            (Some(Call::Question), Some(false)) => tty::write("\x1b]9;Tenon has a question\x1b\\\x07"),
+            (Some(Call::Finished), Some(false)) => tty::write("\x1b]9;Tenon has finished\x1b\\\x07"),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn or_never(wait: Option<impl Future<Output = ()>>) {
+    match wait {
+        Some(wait) => wait.await,
+        None => std::future::pending().await,
+    }
+}
+
+fn live_rows(desk: &Desk) -> Vec<LiveRow> {
+    let row = |live: &Live| LiveRow {
+        key: live.key(),
+        id: live.id.clone(),
+        title: live.name().into(),
+        state: match (&live.question, &live.busy) {
+            (Some(_), _) => LiveState::Asking,
+            (None, Some(_)) => LiveState::Working,
+            (None, None) if live.failed => LiveState::Failed,
+            (None, None) => LiveState::Idle,
+        },
+        unread: live.unread,
+        pinned: live.pinned,
+        current: live.key() == desk.current().key(),
+        model: live.model.clone(),
+        used_at: live.used_at,
+    };
+    let mut rows: Vec<_> = desk.all().map(row).collect();
+    rows.sort_by_key(|row| row.key);
+    rows
+}
