@@ -17,8 +17,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Task = (&'static str, &'static str, fn(&[String]) -> Result);
 
 const TASKS: &[Task] = &[
-    ("bench", "Measure start-up, steps, memory and teams: [--team] [BINARY]", bench::run),
-    ("search", "Measure listing and searching 10,000 sessions: [BINARY [SESSIONS]]", bench::sessions::run),
+    ("bench", "Measure what Tenon costs: [GROUP…]", bench::run),
     ("interop", "Test against real llama.cpp and Ollama servers", interop::run),
     ("picture", "Draw the terminal UI for the README", picture::run),
 ];

@@ -1,10 +1,11 @@
 //! What Tenon itself costs, with the sandbox and the synced log on, against a model that takes no time.
 
+mod checkpoints;
 mod server;
-pub mod sessions;
+mod sessions;
 mod team;
-mod wire;
 mod terminal;
+mod wire;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -27,19 +28,34 @@ const READ: Script = |step| ("Read", json!({"path": format!("src/{}.txt", step %
 const SEARCH: Script =
     |step| ("Search", json!({"path": "src", "pattern": format!("needle-{}-", step % FILES)}));
 
-/// Takes the path of a binary, or else builds the release one. `--team` leaves the single agent out.
+/// A name, and what prints the group's rows, given the binary and a folder to work in.
+type Group = (&'static str, fn(&Path, &Path) -> Result);
+
+const GROUPS: &[Group] = &[
+    ("agent", agent),
+    ("wire", wire::run),
+    ("terminal", terminal::run),
+    ("sessions", sessions::run),
+    ("checkpoints", checkpoints::run),
+    ("team", team::run),
+];
+
+/// Takes the groups to measure, or else all. `$TENON_BIN` names a binary, or else the release one is built.
 pub fn run(arguments: &[String]) -> Result {
-    let (only_team, paths): (Vec<_>, Vec<_>) = arguments.iter().partition(|argument| *argument == "--team");
-    let binary = paths.first().map_or_else(|| build_tenon("release"), |path| Ok(fs::canonicalize(path)?))?;
-    // Not the temporary folder, which may be in memory and hide the cost of syncing.
-    let folder = tempfile::tempdir_in(workspace().join("target"))?;
-    println!("| Measure | Result |\n|---|--:|");
-    if only_team.is_empty() {
-        agent(&binary, folder.path())?;
-        wire::run(&binary, folder.path())?;
+    let names: Vec<_> = GROUPS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = arguments.iter().find(|argument| !names.contains(&argument.as_str())) {
+        return Err(format!("there is no group `{unknown}`; the groups are {}", names.join(", ")).into());
     }
-    terminal::run(&binary, folder.path())?;
-    team::run(&binary, folder.path())
+    let binary = std::env::var_os("TENON_BIN");
+    let binary = binary.map_or_else(|| build_tenon("release"), |path| Ok(fs::canonicalize(path)?))?;
+    println!("| Measure | Result |\n|---|--:|");
+    for (name, measure) in GROUPS {
+        if arguments.is_empty() || arguments.iter().any(|argument| argument == name) {
+            // Not the temporary folder, which may be in memory and hide the cost of syncing.
+            measure(&binary, tempfile::tempdir_in(workspace().join("target"))?.path())?;
+        }
+    }
+    Ok(())
 }
 
 fn row(label: &str, value: String) {
@@ -88,6 +104,8 @@ struct Run {
     launch: Duration,
     gaps: Vec<Duration>,
     summaries: usize,
+    /// From the last reply to the exit.
+    end: Duration,
     /// Kibibytes, at every fiftieth step.
     memory: Vec<u64>,
     cpu: Duration,
@@ -134,12 +152,13 @@ impl Bench {
             }
             (step < steps).then(|| script(step))
         });
+        let answered = Instant::now();
         if !child.wait()?.success() {
             return Err("tenon failed".into());
         }
-        let timing = timing?;
+        let (timing, end) = (timing?, answered.elapsed());
         let launch = timing.first_request - started;
-        Ok(Run { launch, gaps: timing.gaps, summaries: timing.summaries, memory, cpu })
+        Ok(Run { launch, gaps: timing.gaps, summaries: timing.summaries, end, memory, cpu })
     }
 }
 

@@ -8,21 +8,14 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::{LAUNCHES, mebibytes, median, row};
-use crate::{Result, build_tenon, workspace};
+use crate::{Result, workspace};
 
 const SESSIONS: usize = 10_000;
 const ROOTS: usize = 20;
 const TURNS: usize = 2;
 const CALLS: usize = 4;
 
-/// Takes the path of a binary, or else builds the release one, and another number of sessions.
-pub fn run(arguments: &[String]) -> Result {
-    let binary =
-        &arguments.first().map_or_else(|| build_tenon("release"), |path| Ok(fs::canonicalize(path)?))?;
-    let sessions = arguments.get(1).map_or(Ok(SESSIONS), |count| count.parse())?;
-    let folder = tempfile::tempdir_in(workspace().join("target"))?;
-    let home = folder.path();
-    println!("| Measure | Result |\n|---|--:|");
+pub fn run(binary: &Path, home: &Path) -> Result {
     let tenon = |arguments: &[&str]| -> Result<Value> {
         let mut command = Command::new(binary);
         command.args(["sessions", "--json"]).args(arguments).current_dir(home).env_clear().env("HOME", home);
@@ -35,7 +28,7 @@ pub fn run(arguments: &[String]) -> Result {
         let name = format!("project-{root}");
         fs::create_dir_all(home.join(&name))?;
         let file: String =
-            (root..sessions).step_by(ROOTS).map(|number| corpus.session(number, sessions)).collect();
+            (root..SESSIONS).step_by(ROOTS).map(|number| corpus.session(number)).collect();
         fs::write(home.join("import.jsonl"), file)?;
         tenon(&["import", "import.jsonl", "--root", &name])?;
     }
@@ -44,7 +37,7 @@ pub fn run(arguments: &[String]) -> Result {
         Ok(mebibytes(&[sizes.map(|file| file.len() / 1024).sum()]))
     };
     row(
-        &format!("{sessions} sessions: the store, its index"),
+        &format!("{SESSIONS} sessions: the store, its index"),
         format!("{}, {}", size("tenon.db")?, size("search")?),
     );
 
@@ -106,13 +99,13 @@ impl Corpus {
     }
 
     /// A transcript, of which one in 200 has Chinese in it. The roots take turns through the year.
-    fn session(&mut self, number: usize, of: usize) -> String {
+    fn session(&mut self, number: usize) -> String {
         let Self { prose, code, random } = self;
         let mut piece = |text: &str, most: usize| {
             let start = random.usize(..text.len() - most);
             text[start..start + random.usize(most / 20..most)].to_owned()
         };
-        let hour = number * 12 * 28 * 24 / of;
+        let hour = number * 12 * 28 * 24 / SESSIONS;
         let timestamp =
             format!("2025-{:02}-{:02}T{:02}:00:00Z", hour / 24 / 28 + 1, hour / 24 % 28 + 1, hour % 24);
         let mut lines = String::new();
