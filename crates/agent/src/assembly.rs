@@ -203,6 +203,7 @@ impl Config {
             extra_dirs,
             grants: authority.grants.clone(),
             gate: gate.map(Arc::new),
+            in_team: post_tools.is_some(),
             denied_paths: denied.clone(),
             denied_commands: denied,
             secrets: secrets.into(),

@@ -56,7 +56,7 @@ pub(crate) fn system(
                 None => (ROLE, "say what is blocked and which flag allows it"),
             };
             let method = METHOD.replace("{way_out}", way_out);
-            let situation = situation(scope, confined, checks, role.is_some());
+            let situation = situation(scope, confined, checks);
             format!("{}\n\n{situation}\n\n{method}", role.unwrap_or(own_role))
         }
     };
@@ -78,7 +78,7 @@ fn with_instructions(prompt: String, fields: &Fields) -> String {
 }
 
 /// Paths are quoted, since a repository can choose its folders' names.
-fn situation(scope: &Scope, confined: bool, checks: &[String], in_team: bool) -> String {
+fn situation(scope: &Scope, confined: bool, checks: &[String]) -> String {
     let has = |grant| scope.grants.contains(&grant);
     let mut lines = vec![format!("Project root: {:?}", scope.root)];
     if scope.cwd != scope.root {
@@ -97,7 +97,7 @@ fn situation(scope: &Scope, confined: bool, checks: &[String], in_team: bool) ->
     }
     lines.push(match has(Grant::Write) {
         true => "You may read and change files there.".into(),
-        false if in_team => "You may read files there, but not change them.".into(),
+        false if scope.in_team => "You may read files there, but not change them.".into(),
         false => "You may read files there, but not change them (that needs --allow-write).".into(),
     });
     lines.push(match (has(Grant::Command), confined) {
@@ -108,7 +108,7 @@ fn situation(scope: &Scope, confined: bool, checks: &[String], in_team: bool) ->
             if has(Grant::Network) { "with the network" } else { "without the network (--allow-network)" },
             match has(Grant::Git) {
                 true => "may commit",
-                false if in_team => "cannot write to .git: Tenon makes the commits",
+                false if scope.in_team => "cannot write to .git: Tenon makes the commits",
                 false => "cannot write to .git (--allow-git)",
             },
         ),

@@ -24,6 +24,8 @@ pub struct Scope {
     pub grants: Grants,
     /// Makes the session interactive.
     pub gate: Option<Arc<Gate>>,
+    /// It is a role's in a team, where no flag grants writing or Git.
+    pub in_team: bool,
     /// Globs of paths that file tools always refuse. They read like lines of a `.gitignore` in `root`.
     pub denied_paths: Vec<String>,
     /// Starts of commands that are always refused.

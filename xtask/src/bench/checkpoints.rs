@@ -19,7 +19,10 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
     let (home, project) = (folder.join("home-large"), folder.join("project-large"));
     let text = "some ordinary source text, forty wide.\n".repeat(50);
     for file in 0..FILES {
-        write(project.join(format!("src/{}/{}/{file}.txt", file / 1000, file / 10 % 100)), format!("{text}{file}"))?;
+        write(
+            project.join(format!("src/{}/{}/{file}.txt", file / 1000, file / 10 % 100)),
+            format!("{text}{file}"),
+        )?;
     }
     write(project.join(".gitignore"), "target\n".into())?;
     write(project.join("target/output"), String::new())?;
@@ -54,6 +57,9 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
     let files = fs::read_dir(home.join(".tenon/checkpoints"))?;
     let stored: u64 = files.flatten().flat_map(|file| file.metadata()).map(|file| file.len()).sum();
     let whole = FILES * text.len();
-    row("50,000 files: the checkpoints' size, the project's", format!("{} MiB, {} MiB", stored >> 20, whole >> 20));
+    row(
+        "50,000 files: the checkpoints' size, the project's",
+        format!("{} MiB, {} MiB", stored >> 20, whole >> 20),
+    );
     Ok(())
 }

@@ -27,8 +27,7 @@ pub fn run(binary: &Path, home: &Path) -> Result {
     for root in 0..ROOTS {
         let name = format!("project-{root}");
         fs::create_dir_all(home.join(&name))?;
-        let file: String =
-            (root..SESSIONS).step_by(ROOTS).map(|number| corpus.session(number)).collect();
+        let file: String = (root..SESSIONS).step_by(ROOTS).map(|number| corpus.session(number)).collect();
         fs::write(home.join("import.jsonl"), file)?;
         tenon(&["import", "import.jsonl", "--root", &name])?;
     }

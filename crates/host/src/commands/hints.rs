@@ -159,8 +159,13 @@ impl Facts<'_> {
     }
 
     fn way_to(&self, grant: Grant) -> String {
-        if self.scope.gate.is_none() {
-            return format!("The user must pass {} to allow this.", grant.flag());
+        match grant {
+            Grant::Git if self.scope.in_team => return "Tenon commits the work in this folder.".into(),
+            Grant::Write if self.scope.in_team => return "Your role changes no files.".into(),
+            _ if self.scope.gate.is_none() => {
+                return format!("The user must pass {} to allow this.", grant.flag());
+            }
+            _ => {}
         }
         let mut asked = self.grants - &self.scope.for_commands();
         asked.insert(grant);

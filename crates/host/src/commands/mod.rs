@@ -199,6 +199,7 @@ fn test_scope(root: &std::path::Path) -> Scope {
         private: Vec::new(),
         grants: [tenon_types::Grant::Command].into(),
         gate: None,
+        in_team: false,
         denied_paths: Vec::new(),
         denied_commands: vec!["git push".into()],
         secrets: Arc::new(secrets),

@@ -142,8 +142,8 @@ impl Desk {
             fact("Grants", or_none(words::grants(&self.grants()))),
             fact("Usage", or_none(words::spend(&live.usage).join(", "))),
         ];
-        lines
-            .extend(live.permissions.iter().flat_map(|it| it.remembered()).map(|rule| fact("Allowed", rule)));
+        let rules = live.permissions.iter().flat_map(|it| it.remembered());
+        lines.extend(rules.map(|rule| fact("Allowed", crate::look::spelled_out(&rule))));
         lines.extend(live.context_percent.map(|used| fact("Context", format!("{used}% used"))));
         lines.push(fact("Sessions", format!("{} live", self.others.len() + 1)));
         self.current.say(lines);

@@ -148,7 +148,9 @@ impl Desk {
             std::mem::swap(&mut self.current, other);
             let name = Para::new(BOLD, self.current.name()).then(DIM, format!(" · session {key}"));
             let sign = ratatui::text::Span::styled("── ", DIM);
-            self.current.unseen.splice(..0, [Para::blank(), name.indent(sign, "   ".into())]);
+            let last_words = std::mem::take(&mut other.unseen);
+            let heading = [Para::blank(), name.indent(sign, "   ".into())];
+            self.current.unseen.splice(..0, last_words.into_iter().chain(heading));
             self.current.unread = 0;
         }
     }
@@ -234,9 +236,8 @@ impl Desk {
 
     fn rewind(&mut self, key: usize, fork: SessionInfo, prompt: String) {
         let Some(old) = self.find(key) else { return };
-        let (unseen, mode, queue) =
-            (std::mem::take(&mut old.unseen), *old.mode.borrow(), std::mem::take(&mut old.queue));
-        let model = old.model.clone();
+        let (mode, queue, model) = (*old.mode.borrow(), std::mem::take(&mut old.queue), old.model.clone());
+        let unseen = std::mem::take(&mut old.unseen);
         self.open(Some(fork));
         self.close(key);
         let live = &mut self.current;

@@ -100,8 +100,8 @@ impl Question {
         };
         let subject =
             words::headed(std::iter::once(heading).chain(body.into_iter().map(words::barred)).collect());
-        let always =
-            approval.such_calls.as_ref().map(|calls| ('a', format!("Allow {calls} in this session")));
+        let such_calls = approval.such_calls.as_deref().map(look::spelled_out);
+        let always = such_calls.map(|calls| ('a', format!("Allow {calls} in this session")));
         let options = [Some(('y', "Allow once".into())), always, Some((NO, "Deny, and say why".into()))];
         Self { subject, title, options: options.into_iter().flatten().collect(), takes_note: true, reply }
     }

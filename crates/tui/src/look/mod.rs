@@ -14,5 +14,5 @@ pub mod theme;
 pub use diff::diff;
 pub use markdown::Markdown;
 pub use para::Para;
-pub use signs::{exact, lines};
+pub use signs::{exact, lines, spelled_out};
 pub use syntax::Syntaxes;

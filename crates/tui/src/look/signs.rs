@@ -29,6 +29,12 @@ pub fn exact(style: Style, text: &str) -> Vec<Para> {
     text.split_terminator('\n').map(|line| exact_line([(style, line)], line)).collect()
 }
 
+/// One line with a sign for each character that could not be seen.
+pub fn spelled_out(line: &str) -> String {
+    let spell = |character| if is_invisible(character) { sign(character) } else { character.into() };
+    line.chars().map(spell).collect()
+}
+
 /// `line`, which `pieces` make up, with a sign for all that could not be seen.
 pub(super) fn exact_line<'a>(pieces: impl IntoIterator<Item = (Style, &'a str)>, line: &str) -> Para {
     let trailing = line.trim_end_matches([' ', '\t', '\r']).len();

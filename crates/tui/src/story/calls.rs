@@ -140,7 +140,8 @@ fn title(name: &str, subject: &str) -> Para {
 }
 
 fn short(subject: &str) -> String {
-    text::line(&text::head(subject, 4 * LINE_BYTES).replace('\n', " ⏎ "), LINE_BYTES)
+    let line = text::head(subject, 4 * LINE_BYTES).replace('\n', " ⏎ ").replace('\t', " ");
+    text::line(&look::spelled_out(&line), LINE_BYTES)
 }
 
 fn output(printed: &str, detail: Detail) -> Vec<Para> {

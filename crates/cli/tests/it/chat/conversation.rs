@@ -25,6 +25,24 @@ fn a_turn_reads_as_one_calm_page() {
 
 const STORY: &str = "\
 › improve it
+
+✓ Read README.md
+✓ Edit README.md · +1 −1
+    1 - a small project
+    1 + a fine project
+
+✗ $ echo out; exit 3 · Exit code 3
+    out
+
+It is fine now:
+
+• one
+• two
+
+─── rust
+fn main() {}
+───
+
 ";
 
 #[test]

@@ -65,7 +65,7 @@ fn a_first_start_confirms_the_proposals_and_finds_a_model() {
 fn a_pasted_answer_keeps_all_its_lines() {
     for (pasted, typed) in [("one\r\rtwo\rthree\r", ""), ("one\r\rtwo\rthr", "ee\r")] {
         let team = Team::new(asking);
-        let mut terminal = Terminal::run(&team, &START, 80, 60);
+        let mut terminal = Terminal::run(&team.command(&START), 80, 60);
         terminal.press_at("Answer (a number", pasted);
         // A person presses Enter well after the paste.
         std::thread::sleep(std::time::Duration::from_millis(200));

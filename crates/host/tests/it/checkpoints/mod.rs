@@ -123,6 +123,7 @@ impl Rig {
             backup_dir: state.join("backups"),
             grants: [Grant::Write].into(),
             gate: None,
+            in_team: false,
             denied_paths: Vec::new(),
             denied_commands: Vec::new(),
             secrets: Arc::default(),

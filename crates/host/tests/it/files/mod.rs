@@ -43,6 +43,7 @@ impl Project {
             backup_dir: top.join("state/backups"),
             grants: [Grant::Write].into(),
             gate: None,
+            in_team: false,
             denied_paths: Vec::new(),
             denied_commands: Vec::new(),
             secrets: Arc::default(),
