@@ -161,7 +161,9 @@ impl Planner<'_> {
         for edit in edits.iter().rev().filter(|edit| edit.before != edit.after) {
             let now = state.node;
             // A file and a folder cannot swap places at once, so a kill can leave neither.
-            let is_half_done = self.turn.is_cut_short() && edit.before.is_folder() != edit.after.is_folder();
+            // An undo has a later edit of the path only if it was finished from there.
+            let was_cut_short = self.turn.is_cut_short() || edit.cause == Cause::Undo && now != change.from;
+            let is_half_done = was_cut_short && edit.before.is_folder() != edit.after.is_folder();
             let reason = match (edit.before.gap(), edit.after.gap()) {
                 _ if now == edit.before => continue,
                 (Some(why), _) => format!("there is no copy to bring back: {}", why.words()),

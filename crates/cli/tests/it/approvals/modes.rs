@@ -58,6 +58,7 @@ fn narrowing_ends_every_process_and_widening_none() {
         let all = markers.clone();
         let started = move || wait_until("all run", || all.iter().all(|marker| is_running(marker)));
         tokio::task::spawn_blocking(started).await.unwrap();
+        let _keeps_the_turn_open = seat.log.slow_disk.lock().await;
         seat.permissions.set_mode(Mode::Ask).await;
         assert!(!markers.iter().any(|marker| is_running(marker)));
     });
