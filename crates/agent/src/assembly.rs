@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tenon_engine::Settings;
+use tenon_host::audit::{Audit, AuditSettings};
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{CommandSettings, Gate, HostSettings, LocalHost, Scope, ToolName};
@@ -108,10 +109,11 @@ impl Blueprint {
         Self::assemble(config, chain, place, authority, Vec::new(), Some(post), None)
     }
 
-    /// Keeps checkpoints of the session's turns, so that they can be undone.
+    /// Keeps checkpoints of the session's turns, so that they can be undone, and names it in the audit log.
     #[must_use]
     pub fn checkpointed(self, session: &SessionId) -> Self {
         self.host.checkpoints().keep_for(&self.state_dir, session);
+        self.host.audit().name(session);
         self
     }
 
@@ -195,6 +197,8 @@ impl Config {
         let below = (place.cwd != place.root).then_some(&place.cwd);
         dotenv::learn(&mut secrets, std::iter::once(&place.root).chain(below).chain(&extra_dirs));
         let denied = fields.permissions.clone().unwrap_or_default().deny;
+        let secrets = Arc::new(secrets);
+        let audit = fields.audit.as_ref().map(|settings| Audit::new(settings, &secrets)).unwrap_or_default();
         let scope = Arc::new(Scope {
             root: place.root.clone(),
             cwd: place.cwd.clone(),
@@ -202,11 +206,11 @@ impl Config {
             backup_dir: resolved(self.state_dir().into()).join("backups"),
             extra_dirs,
             grants: authority.grants.clone(),
-            gate: gate.map(Arc::new),
             in_team: post_tools.is_some(),
+            gate: gate.map(|gate| Arc::new(gate.audited(&audit))),
             denied_paths: denied.clone(),
             denied_commands: denied,
-            secrets: secrets.into(),
+            secrets,
         });
         let variables = self.credentials().into_iter().filter_map(|credential| match credential {
             Credential::Variable(name) => Some(name),
@@ -229,7 +233,7 @@ impl Config {
             watches_commands: post_tools.is_none(),
             further_tools: post_tools.unwrap_or_default(),
         };
-        Ok((Arc::clone(&scope), LocalHost::new(scope, settings)?))
+        Ok((Arc::clone(&scope), LocalHost::new(scope, settings)?.audited(audit)))
     }
 
     /// The secrets that a session in this place would mask, for showing its files without one.
@@ -259,7 +263,7 @@ impl Config {
         secrets
     }
 
-    /// Tenon's state, configuration and key files. A folder that is the root cannot be hidden whole.
+    /// Tenon's state, configuration, key files and audit log. A folder that is the root cannot be hidden whole.
     fn private_paths(&self, place: &Place) -> Vec<PathBuf> {
         const STATE: &[&str] = &[
             "tenon.db",
@@ -285,7 +289,9 @@ impl Config {
             Credential::File(path) => Some(path),
             Credential::Variable(_) | Credential::Anonymous => None,
         });
-        let mut paths: Vec<_> = state.chain(keys.chain([self.file.clone()]).map(resolved)).collect();
+        let files =
+            keys.chain([self.file.clone()]).chain(self.fields.audit.iter().flat_map(AuditSettings::files));
+        let mut paths: Vec<_> = state.chain(files.map(resolved)).collect();
         paths.sort();
         paths.dedup_by(|inner, outer| {
             inner.starts_with(&*outer) && !(place.root.starts_with(outer) && inner.starts_with(&place.root))

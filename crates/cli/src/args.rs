@@ -52,6 +52,8 @@ pub enum Command {
     Sessions(sessions::Args),
     /// Revert what the last turn did to files, also by its commands
     Undo(undo::Args),
+    /// Check and read the log of tool calls
+    Audit(crate::commands::audit::Args),
     /// Run a folder of cases on one or more models, and tabulate the results
     Eval(eval::Args),
     /// List and test providers; run a local server and manage its models

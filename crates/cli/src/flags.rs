@@ -50,6 +50,7 @@ const RARE: &[Field] = &[
     ("localServer", "local-server", "JSON", "The server that `tenon provider start` starts"),
     ("command", "command", "JSON", "Reviewed commands, which replace Bash"),
     ("permissions", "permissions", "JSON", "What is always refused"),
+    ("audit", "audit", "JSON", "The log of tool calls"),
     ("agents", "agents", "JSON", "The agents that a team's roles can name"),
     ("roles", "roles", "JSON", "A team's roles"),
     ("maxParallel", "max-parallel", "N", "Workers that run at once [default: 8]"),

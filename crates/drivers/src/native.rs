@@ -83,6 +83,7 @@ impl Driver for Native {
             history.apply(unknown);
         }
         let id = log.id().to_string();
+        blueprint.host().audit().name(log.id());
         let reporter = Arc::new(Reporter { log, state: Mutex::new(Watch { total, ..Watch::default() }) });
         Ok(Box::new(Session {
             host: blueprint.host(),

@@ -1,5 +1,6 @@
 //! Tenon's built-in tools and their permission checks. [`LocalHost`] puts them behind the `Host` trait.
 
+pub mod audit;
 pub mod checkpoints;
 pub mod commands;
 pub mod files;

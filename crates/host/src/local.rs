@@ -13,6 +13,7 @@ use tenon_types::{
     Permitted, ToolResult, ToolSpec, TurnId, async_trait, text,
 };
 
+use crate::audit::Audit;
 use crate::checkpoints::{self, Tracker};
 use crate::commands::{CommandSettings, Commands, Level};
 use crate::files::{FILE_CHANGED, Files};
@@ -92,6 +93,7 @@ pub struct LocalHost {
     /// The call of this turn that the user typed, and the tool for it.
     typed: Mutex<Option<CallId>>,
     shell: Arc<dyn Tool>,
+    audit: Audit,
 }
 
 impl LocalHost {
@@ -115,6 +117,7 @@ impl LocalHost {
             changes: Tracker::new(Arc::clone(&scope)),
             commands_write,
             typed: Mutex::default(),
+            audit: Audit::default(),
             shell: commands.for_user(),
             scope,
             files,
@@ -142,6 +145,16 @@ impl LocalHost {
 
     pub fn checkpoints(&self) -> &Tracker {
         &self.changes
+    }
+
+    /// Logs its calls. An interactive session's [`crate::Gate`] must log to the same.
+    #[must_use]
+    pub fn audited(self, audit: Audit) -> Self {
+        Self { audit, ..self }
+    }
+
+    pub fn audit(&self) -> &Audit {
+        &self.audit
     }
 
     pub fn has_processes(&self) -> bool {
@@ -277,16 +290,18 @@ impl Host for LocalHost {
     }
 
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult> {
-        self.allow(call).await.map_err(|refusal| self.release(refusal))
+        let decide = async { self.allow(call).await.map_err(|refusal| self.release(refusal)) };
+        self.audit.deciding(call, self.is_typed(call), decide).await
     }
 
     async fn run(&self, call: &Call, intent: &Intent, cancel: &CancellationToken) -> ToolResult {
         let Some(gate) = self.scope.gate.as_ref().filter(|_| *intent != Intent::Read) else {
-            return self.carry_out(call, intent, cancel).await;
+            return self.audit.finished(call, self.carry_out(call, intent, cancel).await).await;
         };
         let permit = lock(&self.permit).take().filter(|(id, _)| *id == call.id).map(|(_, permit)| permit);
         let stop = cancel.child_token();
-        gate.under(permit, cancel, &stop, self.carry_out(call, intent, &stop)).await
+        let result = gate.under(permit, cancel, &stop, self.carry_out(call, intent, &stop)).await;
+        self.audit.finished(call, result).await
     }
 
     async fn output(&self) -> String {
@@ -312,10 +327,12 @@ impl Host for LocalHost {
 
     fn begin_turn(&self, id: &TurnId) {
         self.changes.begin_turn(id);
+        self.audit.begin_turn(id);
     }
 
     async fn materials(&self) -> Result<Materials, Fault> {
         let mut materials = self.project.materials().await?;
+        materials.warnings.extend(self.audit.warnings());
         materials.changed.extend(self.changes.before_step(|| self.commands.is_busy()).await);
         Ok(Materials {
             permitted: self.scope.gate.as_ref().map(|gate| gate.permitted(&self.scope.grants)),
@@ -326,6 +343,7 @@ impl Host for LocalHost {
     async fn finish_turn(&self) -> Vec<PathBuf> {
         self.project.finish_turn();
         *lock(&self.typed) = None;
+        self.audit.finish_turn().await;
         let changed = self.changes.finish_turn().await;
         changed
             .iter()

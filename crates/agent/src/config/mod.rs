@@ -272,6 +272,7 @@ fn absolute_paths(values: &mut Object, resolve: &dyn Fn(&str) -> PathBuf) {
     for (field, value) in values {
         let members: Vec<&mut Value> = match (field.as_str(), value) {
             ("read" | "fallbacks", Value::Array(items)) => items.iter_mut().collect(),
+            ("audit", Value::Object(section)) => section.get_mut("file").into_iter().collect(),
             ("providers", Value::Object(presets)) => presets.values_mut().collect(),
             ("root" | "cwd" | "stateDir" | "credentialRef" | "sandbox", value) => vec![value],
             _ => continue,

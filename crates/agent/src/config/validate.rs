@@ -78,6 +78,10 @@ pub(super) fn check(values: &mut Object) -> Result<Fields, Problem> {
         |field: &str, cause: &str| Err(Problem { path: vec![field.into()], kind: Kind::Wrong(cause.into()) });
     match fields {
         _ if let Some(field) = empty => wrong(field, "it is empty"),
+        _ if values.get("audit").is_some_and(|audit| audit["file"] == "") => Err(Problem {
+            path: vec!["audit".into(), "file".into()],
+            kind: Kind::Wrong("it is empty".into()),
+        }),
         Fields { schema_version: Some(0 | 2..), .. } => wrong("schemaVersion", "this Tenon reads version 1"),
         Fields { max_cost: Some(..=0.0), .. } => wrong("maxCost", "it must be above 0"),
         Fields { temperature: Some(..0.0), .. } => wrong("temperature", "it cannot be negative"),
@@ -136,6 +140,9 @@ fn classify(message: &str) -> Kind {
 }
 
 pub(super) fn lower_case_names(values: &mut Object) {
+    if let Some(Value::String(name)) = values.get_mut("audit").and_then(|audit| audit.get_mut("durability")) {
+        *name = name.trim().to_lowercase();
+    }
     for (field, value) in values {
         let members: Vec<&mut Value> = match value {
             Value::Array(items) => items.iter_mut().collect(),

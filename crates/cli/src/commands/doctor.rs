@@ -58,6 +58,9 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         findings.push(Finding::new("model", model(config, args.config.http), Health::Failed));
         findings.push(Finding::new("store", store(config).await, Health::Failed));
         findings.push(guidance(host).await);
+        let audit = config.fields.audit.as_ref().and_then(|audit| audit.file.as_deref());
+        let audit = audit.map(|file| super::audit::describe(&tenon_host::audit::health(file)));
+        findings.extend(audit.map(|state| Finding::new("audit", state, Health::Failed)));
     }
     findings.push(Finding::new("git", git().await, Health::Warning));
     findings.push(sandbox(loaded.as_ref().ok().map(|(_, host)| host)).await);

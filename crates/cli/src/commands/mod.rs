@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod audit;
 pub mod chat;
 pub mod config;
 pub mod demo;
@@ -33,6 +34,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Doctor(args) => doctor::execute(args, format).await,
         Command::Tools(args) => tools::execute(args, format),
         Command::Sessions(args) => sessions::execute(args, format).await,
+        Command::Audit(args) => audit::execute(args, format),
         Command::Undo(args) => undo::execute(args, format).await,
         Command::Engine(args) => engine::execute(args).await,
         Command::Eval(args) => eval::execute(args, format).await,

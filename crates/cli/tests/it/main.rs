@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
 mod approvals;
+mod audit;
 mod authority;
 mod chat;
 mod commands;

@@ -14,6 +14,7 @@ use tenon_types::{
 
 pub use self::mode::Mode;
 use self::rules::Rules;
+use crate::audit::Audit;
 use crate::commands::Commands;
 use crate::lock;
 use crate::scope::Scope;
@@ -49,6 +50,12 @@ impl Gate {
         let state =
             State { mode: Mode::of(flags), rules: Rules::default(), narrowed: CancellationToken::new() };
         Self { approver, asks_each_command, state: state.into(), running: tokio::sync::Mutex::default() }
+    }
+
+    /// Logs its questions and their answers.
+    #[must_use]
+    pub fn audited(self, audit: &Audit) -> Self {
+        Self { approver: audit.watching(self.approver), ..self }
     }
 
     fn mode(&self) -> Mode {

@@ -1,0 +1,235 @@
+//! The audit log: what each call asked for, what was decided, and how it ended.
+//!
+//! It only watches. A line that cannot be written becomes a warning, and changes no decision or result.
+
+mod entry;
+mod file;
+mod read;
+mod settings;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use tenon_types::{
+    Action, Approval, Approver, Call, CallId, Code, Fault, Grants, Intent, Object, Secrets, SessionId,
+    ToolResult, TurnId, Verdict, async_trait,
+};
+
+use self::entry::{Answer, Context, Decision, Entry, Event};
+pub use self::read::{Health, Tail, health, tail};
+pub use self::settings::{AuditSettings, Durability, KeyEnding};
+use self::writer::Writer;
+use crate::lock;
+
+fn unusable(path: &Path, cause: &dyn Display) -> Fault {
+    Fault::new(Code::new("audit_failed"), format!("The audit log {} cannot be used: {cause}", path.display()))
+        .hint("Mend that, or set another `audit.file`.")
+}
+
+/// One session's hand on the log. The default writes nothing.
+#[derive(Clone, Default)]
+pub struct Audit(Option<Arc<Trail>>);
+
+struct Trail {
+    settings: AuditSettings,
+    secrets: Arc<Secrets>,
+    writer: Arc<Writer>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    context: Context,
+    open: BTreeMap<CallId, Open>,
+    /// This turn's failures, each once, and how many of them the user has been told.
+    failures: Vec<String>,
+    told: usize,
+}
+
+/// A call that has no `tool_finished` yet.
+struct Open {
+    tool: String,
+    stage: Stage,
+    since: Instant,
+    warnings: Vec<Value>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Requested,
+    Asked,
+    Decided,
+}
+
+impl Audit {
+    /// Opens nothing.
+    pub fn new(settings: &AuditSettings, secrets: &Arc<Secrets>) -> Self {
+        Self(settings.file.clone().map(|path| {
+            Arc::new(Trail {
+                writer: Writer::new(path, settings),
+                settings: settings.clone(),
+                secrets: Arc::clone(secrets),
+                state: Mutex::default(),
+            })
+        }))
+    }
+
+    /// Names the session in the lines that follow.
+    pub fn name(&self, session: &SessionId) {
+        self.0.iter().for_each(|trail| lock(&trail.state).context.session_id = Some(session.clone()));
+    }
+
+    pub(crate) fn begin_turn(&self, id: &TurnId) {
+        if let Some(trail) = &self.0 {
+            let mut state = lock(&trail.state);
+            (state.context.turn_id, state.failures, state.told) = (Some(id.clone()), Vec::new(), 0);
+        }
+    }
+
+    /// The same user, with their answers logged.
+    pub(crate) fn watching(&self, user: Arc<dyn Approver>) -> Arc<dyn Approver> {
+        match &self.0 {
+            Some(trail) => Arc::new(Watched { trail: Arc::clone(trail), user }),
+            None => user,
+        }
+    }
+
+    /// Logs a call and the decision on it, and its end if that is a refusal.
+    pub(crate) async fn deciding(
+        &self,
+        call: &Call,
+        is_typed: bool,
+        decide: impl Future<Output = Result<Intent, ToolResult>>,
+    ) -> Result<Intent, ToolResult> {
+        let Some(trail) = &self.0 else { return decide.await };
+        let open = Open {
+            tool: call.name.clone(),
+            stage: Stage::Requested,
+            since: Instant::now(),
+            warnings: vec![],
+        };
+        lock(&trail.state).open.insert(call.id.clone(), open);
+        let by = if is_typed { "user" } else { "model" };
+        trail.log(&call.id, Event::ToolRequested { by, input: &call.input }).await;
+        match decide.await {
+            Ok(intent) => {
+                if trail.advance(&call.id, Stage::Decided).await == Stage::Requested {
+                    trail.log(&call.id, Event::ToolDecision(Decision::Allow)).await;
+                }
+                Ok(intent)
+            }
+            Err(refusal) => Err(trail.finish(&call.id, refusal).await),
+        }
+    }
+
+    pub(crate) async fn finished(&self, call: &Call, result: ToolResult) -> ToolResult {
+        match &self.0 {
+            Some(trail) => trail.finish(&call.id, result).await,
+            None => result,
+        }
+    }
+
+    /// Closes the calls that the turn gave up before they ran.
+    pub(crate) async fn finish_turn(&self) {
+        let Some(trail) = &self.0 else { return };
+        let open: Vec<_> = lock(&trail.state).open.keys().cloned().collect();
+        for id in open {
+            trail.finish(&id, Fault::new(Code::TOOL_CANCELLED, "Not run: the turn ended first").into()).await;
+        }
+    }
+
+    /// The failures of which the user has yet to learn in this turn.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let Some(trail) = &self.0 else { return Vec::new() };
+        let State { failures, told, .. } = &mut *lock(&trail.state);
+        failures[std::mem::replace(told, failures.len())..].to_vec()
+    }
+}
+
+impl Trail {
+    async fn log(&self, call_id: &CallId, event: Event<'_>) {
+        let (context, tool) = {
+            let state = lock(&self.state);
+            (state.context.clone(), state.open.get(call_id).map(|open| open.tool.clone()).unwrap_or_default())
+        };
+        let (kind, line) = Entry { context, call_id, tool: &tool, event }.line(&self.settings, &self.secrets);
+        let Err(fault) = self.writer.write(line).await else { return };
+        let (message, mut state) = (self.secrets.mask(&fault.to_string()).into_owned(), lock(&self.state));
+        if let Some(open) = state.open.get_mut(call_id) {
+            open.warnings.push(json!({"event_type": kind, "code": fault.code, "message": message}));
+        }
+        if !state.failures.contains(&message) {
+            state.failures.push(message);
+        }
+    }
+
+    /// Gives the stage that the call was in.
+    fn enter(&self, id: &CallId, stage: Stage) -> Stage {
+        let mut state = lock(&self.state);
+        state.open.get_mut(id).map_or(Stage::Decided, |open| std::mem::replace(&mut open.stage, stage))
+    }
+
+    /// The same, for a call whose question can no longer be answered.
+    async fn advance(&self, id: &CallId, stage: Stage) -> Stage {
+        let earlier = self.enter(id, stage);
+        if earlier == Stage::Asked {
+            self.log(id, Event::ToolApproval(Answer::Withdrawn)).await;
+        }
+        earlier
+    }
+
+    async fn finish(&self, id: &CallId, mut result: ToolResult) -> ToolResult {
+        let error = result.error.as_ref();
+        if self.advance(id, Stage::Decided).await == Stage::Requested {
+            if let Some(grant) = result.missing_grant {
+                self.log(id, Event::ToolDecision(Decision::Ask { grants: &Grants::from([grant]) })).await;
+                self.log(id, Event::ToolApproval(Answer::Deny { by: "nobody_to_ask", note: None })).await;
+            } else {
+                self.log(id, Event::ToolDecision(Decision::Deny { reason: error })).await;
+            }
+        }
+        let duration_ms = lock(&self.state).open.get(id).map_or(0, |open| open.since.elapsed().as_millis());
+        let output = result.output.as_ref();
+        self.log(id, Event::ToolFinished { ok: error.is_none(), duration_ms, error, output }).await;
+        let warnings = lock(&self.state).open.remove(id).map(|open| open.warnings).unwrap_or_default();
+        if !warnings.is_empty() {
+            // Programs take the text of a result that has no fields as its one field.
+            let text = (!result.text.is_empty()).then(|| ("text".into(), result.text.clone().into()));
+            let output = result.output.get_or_insert_with(|| Object::from_iter(text));
+            output.insert("audit_warnings".into(), warnings.into());
+        }
+        result
+    }
+}
+
+struct Watched {
+    trail: Arc<Trail>,
+    user: Arc<dyn Approver>,
+}
+
+#[async_trait]
+impl Approver for Watched {
+    async fn approve(&self, approval: Approval) -> Verdict {
+        let (id, such_calls) = (approval.call_id.clone(), approval.such_calls.clone());
+        self.trail.advance(&id, Stage::Asked).await;
+        self.trail.log(&id, Event::ToolDecision(Decision::Ask { grants: &approval.grants })).await;
+        let verdict = self.user.approve(approval).await;
+        let answer = match (&verdict, &such_calls) {
+            (Verdict::Deny { note }, _) => Answer::Deny { by: "user", note: note.as_deref() },
+            (Verdict::Session, Some(covers)) => Answer::AllowSession { covers },
+            (Verdict::Once | Verdict::Session, _) => Answer::AllowOnce,
+        };
+        self.trail.enter(&id, Stage::Decided);
+        self.trail.log(&id, Event::ToolApproval(answer)).await;
+        verdict
+    }
+
+    async fn inform(&self, call_id: &CallId, action: Action) {
+        self.user.inform(call_id, action).await;
+    }
+}
