@@ -18,7 +18,7 @@ type Task = (&'static str, &'static str, fn(&[String]) -> Result);
 
 const TASKS: &[Task] = &[
     ("bench", "Measure what Tenon costs: [GROUP…]", bench::run),
-    ("interop", "Test against real llama.cpp and Ollama servers", interop::run),
+    ("interop", "Test against real servers and clients: [GROUP…]", interop::run),
     ("picture", "Draw the terminal UI for the README", picture::run),
 ];
 

@@ -20,6 +20,8 @@ pub struct Authority {
     /// Further folders that are treated like the root.
     pub extra_dirs: Vec<PathBuf>,
     pub confinement: Confinement,
+    /// Globs of the names of extension tools whose calls need no approval.
+    pub tools: Vec<String>,
 }
 
 impl AsRef<Grants> for Authority {
@@ -226,14 +228,20 @@ impl Config {
             read: fields.sandbox.clone().unwrap_or_default().read,
             reviewed: fields.command.clone(),
         };
+        let is_alone = post_tools.is_none();
         let settings = HostSettings {
             commands,
             tools: fields.tools.clone(),
             home: self.home.clone(),
-            watches_commands: post_tools.is_none(),
+            watches_commands: is_alone,
+            allowed_tools: authority.tools.clone(),
             further_tools: post_tools.unwrap_or_default(),
         };
-        Ok((Arc::clone(&scope), LocalHost::new(scope, settings)?.audited(audit)))
+        let host = LocalHost::new(Arc::clone(&scope), settings)?.audited(audit);
+        if is_alone && self.has_extensions {
+            self.extend(&host, &scope)?;
+        }
+        Ok((scope, host))
     }
 
     /// The secrets that a session in this place would mask, for showing its files without one.

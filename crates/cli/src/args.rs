@@ -5,7 +5,9 @@ use clap::{Parser, Subcommand};
 use serde_json::json;
 use tenon_types::text;
 
-use crate::commands::{chat, config, demo, doctor, eval, provider, run, sessions, setup, team, tools, undo};
+use crate::commands::{
+    chat, config, demo, doctor, eval, mcp, provider, run, sessions, setup, team, tools, undo,
+};
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
 
@@ -48,6 +50,8 @@ pub enum Command {
     Doctor(doctor::Args),
     /// Show the tools that a model can get
     Tools(tools::Args),
+    /// Add, inspect and use MCP servers
+    Mcp(mcp::Args),
     /// List, search, read, branch, export and clean up stored sessions
     Sessions(sessions::Args),
     /// Revert what the last turn did to files, also by its commands

@@ -51,6 +51,7 @@ const RARE: &[Field] = &[
     ("command", "command", "JSON", "Reviewed commands, which replace Bash"),
     ("permissions", "permissions", "JSON", "What is always refused"),
     ("audit", "audit", "JSON", "The log of tool calls"),
+    ("mcpServers", "mcp-servers", "JSON", "MCP servers, by name"),
     ("agents", "agents", "JSON", "The agents that a team's roles can name"),
     ("roles", "roles", "JSON", "A team's roles"),
     ("maxParallel", "max-parallel", "N", "Workers that run at once [default: 8]"),
@@ -136,6 +137,9 @@ pub struct GrantFlags {
     /// Allow changes to the project's memory, .agents/MEMORY.md
     #[arg(long, global = true)]
     allow_memory_write: bool,
+    /// Allow calls to the extension tools that match, such as 'mcp__NAME__*' (repeatable)
+    #[arg(long, global = true, value_name = "GLOB")]
+    allow_tool: Vec<String>,
     /// Treat a further folder like the root (repeatable)
     #[arg(long, global = true, value_name = "DIR")]
     add_dir: Vec<PathBuf>,
@@ -155,6 +159,7 @@ impl GrantFlags {
         ];
         Authority {
             grants: grants.into_iter().filter_map(|(grant, given)| given.then_some(grant)).collect(),
+            tools: self.allow_tool.clone(),
             extra_dirs: self.add_dir.clone(),
             confinement: if self.no_sandbox { Confinement::None } else { Confinement::Sandbox },
         }

@@ -34,7 +34,7 @@ pub(crate) fn authority(grants: TaskGrants, may_write: bool, extra_dirs: Vec<Pat
     let given =
         [Some(Grant::Command), may_write.then_some(Grant::Write), grants.network.then_some(Grant::Network)];
     let confinement = if grants.no_sandbox { Confinement::None } else { Confinement::Sandbox };
-    Authority { grants: given.into_iter().flatten().collect(), extra_dirs, confinement }
+    Authority { grants: given.into_iter().flatten().collect(), extra_dirs, confinement, tools: Vec::new() }
 }
 
 pub(crate) fn cancelled<T>() -> Result<T> {

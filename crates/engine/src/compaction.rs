@@ -233,7 +233,7 @@ impl Engine {
         // This request extends no other, and no other extends it.
         let epoch = self.log.history.epoch + 1;
         self.log.history.epoch += 2;
-        let (system, tools) = (&self.settings.system, self.host.tools());
+        let (system, tools) = (&self.settings.system, &*self.tools);
         let request = ModelRequest { system, tools, tool_use: ToolUse::Never, messages: &messages, epoch };
         let mut stream = Stream::new(&self.secrets, &self.log.audience, &mut turn.seen);
         let mut progress = |progress: ModelProgress<'_>| match progress {

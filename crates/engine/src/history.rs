@@ -19,7 +19,7 @@ const DETACHED: &str = "It did not fit the context window.";
 #[derive(Debug, Default)]
 pub struct History {
     messages: Vec<Message>,
-    /// Grows whenever `messages` change other than by appending.
+    /// Grows whenever `messages` change other than by appending, or the tools change.
     pub(crate) epoch: u64,
     pub(crate) size: Size,
     call_ids: HashSet<CallId>,

@@ -49,7 +49,7 @@ impl Engine {
         let started = Instant::now();
         let request = ModelRequest {
             system: &self.settings.system,
-            tools: self.host.tools(),
+            tools: &self.tools,
             tool_use: ToolUse::Auto,
             messages: self.log.history.messages(),
             epoch: self.log.history.epoch,

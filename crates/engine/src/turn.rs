@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use tenon_types::{
     Attachment, Call, CancellationToken, Code, Event, Fault, Grant, Host, Material, Model, Observer,
-    Permitted, Progress, Recorder, Secrets, Setup, Status, Stop, TurnId, TurnResult, text,
+    Permitted, Progress, Recorder, Secrets, Setup, Status, Stop, ToolSpec, TurnId, TurnResult, text,
 };
 
 use crate::compaction::Capacity;
@@ -33,6 +33,8 @@ pub struct Parts {
 pub struct Engine {
     pub(crate) model: Box<dyn Model>,
     pub(crate) host: Arc<dyn Host>,
+    /// Those of the requests in this epoch.
+    pub(crate) tools: Arc<[ToolSpec]>,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) settings: Settings,
     pub(crate) capacity: Capacity,
@@ -119,6 +121,7 @@ impl Engine {
         parts.host.remember(&history.files(), &history.sources());
         Self {
             model: parts.model,
+            tools: parts.host.tools(),
             host: parts.host,
             secrets: parts.secrets,
             capacity: Capacity::new(&settings),
@@ -203,7 +206,10 @@ impl Engine {
             }
             Job::Ask(attachments) => {
                 self.steering.open();
-                let materials = self.add_materials(&mut turn).await;
+                let materials = match cancel.run_until_cancelled(self.host.ready()).await {
+                    Some(Err(fault)) => Err(fault),
+                    Some(Ok(())) | None => self.add_materials(&mut turn).await,
+                };
                 self.tell_of_grants();
                 self.begin(id, if goes_on { "" } else { prompt });
                 if goes_on {
@@ -293,7 +299,7 @@ impl Engine {
             grants: grants.clone(),
             window: self.capacity.window(),
             system_bytes: system.len(),
-            tool_bytes: context::tools_size(self.host.tools()),
+            tool_bytes: context::tools_size(&self.host.tools()),
         }
     }
 
@@ -331,8 +337,21 @@ impl Engine {
         }
     }
 
+    /// Requests with other tools extend none of the earlier ones.
+    fn follow_tools(&mut self) {
+        let tools = self.host.tools();
+        if !Arc::ptr_eq(&tools, &self.tools) {
+            self.log.history.epoch += 1;
+            if let Some(setup) = &mut self.log.history.setup {
+                setup.tool_bytes = context::tools_size(&tools);
+            }
+            self.tools = tools;
+        }
+    }
+
     async fn add_materials(&mut self, turn: &mut Turn<'_>) -> Result<(), Fault> {
         let materials = self.log.during(self.host.materials()).await?;
+        self.follow_tools();
         materials.warnings.into_iter().for_each(|warning| self.warn(turn, warning));
         if let Some(permitted) = materials.permitted.filter(|now| self.permitted.as_ref() != Some(now)) {
             let text = format!("[Tenon] {}", permitted.text);

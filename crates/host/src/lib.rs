@@ -1,6 +1,7 @@
 //! Tenon's built-in tools and their permission checks. [`LocalHost`] puts them behind the `Host` trait.
 
 pub mod audit;
+mod catalog;
 pub mod checkpoints;
 pub mod commands;
 pub mod files;
@@ -12,9 +13,10 @@ pub mod tool;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use catalog::{CatalogEntry, Supply, ToolSource};
 pub use commands::{CommandSettings, Level, Reviewed};
 pub use files::{has_secret_name, is_env_file, project_files};
-pub use local::{CatalogEntry, HostSettings, LocalHost, ToolName};
+pub use local::{HostSettings, LocalHost, ToolName};
 pub use permission::{Gate, Mode, Permissions};
 pub use project::SkillSummary;
 pub use scope::Scope;

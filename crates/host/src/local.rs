@@ -14,6 +14,7 @@ use tenon_types::{
 };
 
 use crate::audit::Audit;
+use crate::catalog::{Catalog, CatalogEntry, ToolSource};
 use crate::checkpoints::{self, Tracker};
 use crate::commands::{CommandSettings, Commands, Level};
 use crate::files::{FILE_CHANGED, Files};
@@ -68,15 +69,10 @@ pub struct HostSettings {
     pub home: PathBuf,
     /// They join the catalog, whatever `tools` says.
     pub further_tools: Vec<Arc<dyn Tool>>,
+    /// Globs of the names of tools whose calls need no approval.
+    pub allowed_tools: Vec<String>,
     /// Whether to find out which files commands changed, which takes two walks of the tree in a turn.
     pub watches_commands: bool,
-}
-
-pub struct CatalogEntry {
-    pub spec: ToolSpec,
-    /// The grant without which it is not offered.
-    pub needs: Option<Grant>,
-    tool: Arc<dyn Tool>,
 }
 
 pub struct LocalHost {
@@ -86,8 +82,7 @@ pub struct LocalHost {
     project: Arc<Project>,
     changes: Tracker,
     commands_write: bool,
-    catalog: Vec<CatalogEntry>,
-    offered: Vec<ToolSpec>,
+    catalog: Arc<Catalog>,
     /// For the effect that was prepared last. Effects take turns.
     permit: Mutex<Option<(CallId, Permit)>>,
     /// The call of this turn that the user typed, and the tool for it.
@@ -103,16 +98,14 @@ impl LocalHost {
             settings.tools.as_ref().is_none_or(|names| names.iter().any(|name| name.covers(tool)))
         };
         let files = Files::new(Arc::clone(&scope))?;
-        let commands_write =
-            settings.watches_commands && (scope.can_get(Grant::Write) || !settings.commands.confined);
+        let is_confined = settings.commands.confined && settings.allowed_tools.is_empty();
+        let commands_write = settings.watches_commands && (scope.can_get(Grant::Write) || !is_confined);
         let commands = Commands::new(Arc::clone(&scope), settings.commands)?;
         let project = Project::new(&scope, &files, settings.home, is_chosen);
         let tools = [files.tools(), commands.tools(), project.tools()].into_iter().flatten();
-        let entry = |tool: Arc<dyn Tool>| CatalogEntry { spec: tool.spec(), needs: tool.needs(), tool };
-        let chosen = tools.map(entry).filter(|entry| is_chosen(&entry.spec.name));
-        let catalog: Vec<_> = chosen.chain(settings.further_tools.into_iter().map(entry)).collect();
-        let granted = catalog.iter().filter(|entry| entry.needs.is_none_or(|grant| scope.can_get(grant)));
-        let offered = granted.map(|entry| entry.spec.clone()).collect();
+        let chosen = tools.map(CatalogEntry::of).filter(|entry| is_chosen(&entry.spec.name));
+        let built_in = chosen.chain(settings.further_tools.into_iter().map(CatalogEntry::of)).collect();
+        let catalog = Catalog::new(Arc::clone(&scope), built_in, &settings.allowed_tools)?.into();
         Ok(Self {
             changes: Tracker::new(Arc::clone(&scope)),
             commands_write,
@@ -124,14 +117,32 @@ impl LocalHost {
             commands,
             project,
             catalog,
-            offered,
             permit: Mutex::default(),
         })
     }
 
-    /// The tools that the configuration chooses, granted or not.
-    pub fn catalog(&self) -> &[CatalogEntry] {
-        &self.catalog
+    /// Joins an extension to the catalog. It is first asked when a turn begins.
+    pub fn add_source(&self, source: Arc<dyn ToolSource>) {
+        self.catalog.add(source);
+    }
+
+    /// Starts the extensions, and waits until all have brought their tools or failed. It gives their
+    /// warnings, and is for a host that runs no turn.
+    pub async fn load_extensions(&self) -> Vec<String> {
+        let failure = self.ready().await.err().map(|fault| fault.to_string());
+        self.catalog.started(None).await;
+        self.catalog.news().warnings.into_iter().chain(failure).collect()
+    }
+
+    /// The tools that the configuration chooses and that extensions have brought, granted or not.
+    pub fn catalog(&self) -> Vec<Arc<CatalogEntry>> {
+        self.catalog.refresh();
+        self.catalog.entries()
+    }
+
+    /// Whether a call to the tool can be allowed, at once or by asking.
+    pub fn is_usable(&self, entry: &CatalogEntry) -> bool {
+        self.catalog.is_usable(entry)
     }
 
     /// The level at which commands run, or would run.
@@ -161,24 +172,31 @@ impl LocalHost {
         self.commands.is_busy()
     }
 
-    /// Ends every process that commands started. It gives a notice for the user if there is one.
+    /// Ends every process that commands and extensions started. It gives a notice for the user if there is one.
     pub async fn close(&self) -> Option<String> {
+        for source in self.catalog.sources() {
+            source.close().await;
+        }
         self.commands.close().await
     }
 
     /// The tool of a call that may go to it.
-    fn admit(&self, call: &Call) -> Result<&dyn Tool, Box<ToolResult>> {
+    fn admit(&self, call: &Call) -> Result<Arc<CatalogEntry>, Box<ToolResult>> {
         if self.is_typed(call) {
-            return Ok(&*self.shell);
+            return Ok(CatalogEntry::of(Arc::clone(&self.shell)).into());
         }
-        let Some(entry) = self.catalog.iter().find(|entry| entry.spec.name == call.name) else {
-            let names: Vec<_> = self.offered.iter().map(|tool| tool.name.as_str()).collect();
+        let Some(entry) = self.catalog.find(&call.name) else {
+            let offered = self.tools();
+            let names: Vec<_> = offered.iter().map(|tool| tool.name.as_str()).collect();
             let fault =
                 Fault::new(Code::UNKNOWN_TOOL, format!("There is no tool {:?}", text::line(&call.name, 80)));
             return Err(Box::new(fault.hint(format!("The tools are: {}.", names.join(", "))).into()));
         };
         if let Some(grant) = entry.needs.filter(|grant| !self.scope.can_get(*grant)) {
             return Err(Box::new(crate::tool::lacks(grant, &call.name)));
+        }
+        if !self.catalog.is_usable(&entry) {
+            return Err(Box::new(self.catalog.unapproved(&call.name)));
         }
         if call
             .input
@@ -191,7 +209,7 @@ impl LocalHost {
             );
             return Err(Box::new(fault.hint("Leave the key out.").into()));
         }
-        Ok(&*entry.tool)
+        Ok(entry)
     }
 
     /// Validates a call, and works out all that it needs.
@@ -212,12 +230,18 @@ impl LocalHost {
     }
 
     async fn allow(&self, call: &Call) -> Result<Intent, ToolResult> {
-        let tool = self.admit(call).map_err(|refusal| *refusal)?;
+        if !self.catalog.is_built_in(&call.name) {
+            self.catalog.started(Some(&call.name)).await;
+        }
+        let entry = self.admit(call).map_err(|refusal| *refusal)?;
+        let tool = &*entry.tool;
         let paths = ["path", "cwd"].into_iter().filter_map(|name| call.input.get(name)?.as_str());
         paths.filter(|_| call.name != "ProjectContext").for_each(|path| self.project.touch(path));
         let proposal = self.propose(tool, call).await?;
-        let permit =
-            if self.is_typed(call) { self.scope.vouch() } else { self.scope.decide(call, &proposal).await? };
+        let permit = match self.is_typed(call) {
+            true => self.scope.vouch(),
+            false => self.scope.decide(call, &proposal, self.catalog.must_ask(&entry)).await?,
+        };
         if permit.was_asked && self.propose(tool, call).await? != proposal {
             let message = "Not run: its file or folder changed while the user was being asked";
             return Err(Fault::new(FILE_CHANGED, message).hint("Look again, then repeat the call.").into());
@@ -229,10 +253,11 @@ impl LocalHost {
     }
 
     async fn carry_out(&self, call: &Call, intent: &Intent, cancel: &CancellationToken) -> ToolResult {
-        let run = match self.admit(call) {
-            Ok(tool) => tool.run(&call.input, intent, cancel),
+        let entry = match self.admit(call) {
+            Ok(entry) => entry,
             Err(refusal) => return self.release(*refusal),
         };
+        let run = entry.tool.run(&call.input, intent, cancel);
         self.release(match intent {
             Intent::Read => run.await,
             Intent::File(file) => self.changes.file(&file.path, cancel, run).await,
@@ -285,8 +310,8 @@ impl LocalHost {
 
 #[async_trait]
 impl Host for LocalHost {
-    fn tools(&self) -> &[ToolSpec] {
-        &self.offered
+    fn tools(&self) -> Arc<[ToolSpec]> {
+        self.catalog.offered()
     }
 
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult> {
@@ -322,7 +347,8 @@ impl Host for LocalHost {
         let is_project = |source: &&str| {
             *source != checkpoints::SOURCE && (self.scope.gate.is_none() || *source != Permitted::SOURCE)
         };
-        self.project.remember(&sources.iter().copied().filter(is_project).collect::<Vec<_>>());
+        self.project
+            .remember(&self.catalog.remember(sources).into_iter().filter(is_project).collect::<Vec<_>>());
     }
 
     fn begin_turn(&self, id: &TurnId) {
@@ -330,9 +356,20 @@ impl Host for LocalHost {
         self.audit.begin_turn(id);
     }
 
+    async fn ready(&self) -> Result<(), Fault> {
+        for source in self.catalog.sources() {
+            source.ready().await.map_err(|mut fault| {
+                self.scope.secrets.mask_in_place(&mut fault.message);
+                fault
+            })?;
+        }
+        Ok(())
+    }
+
     async fn materials(&self) -> Result<Materials, Fault> {
-        let mut materials = self.project.materials().await?;
-        materials.warnings.extend(self.audit.warnings());
+        let (mut materials, news) = (self.project.materials().await?, self.catalog.news());
+        materials.changed.extend(news.changed);
+        materials.warnings.extend(news.warnings.into_iter().chain(self.audit.warnings()));
         materials.changed.extend(self.changes.before_step(|| self.commands.is_busy()).await);
         Ok(Materials {
             permitted: self.scope.gate.as_ref().map(|gate| gate.permitted(&self.scope.grants)),

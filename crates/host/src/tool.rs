@@ -34,6 +34,11 @@ pub trait Tool: Send + Sync {
         None
     }
 
+    /// Whether no grant covers its effects, so that a call needs the user's approval or `--allow-tool`.
+    fn needs_approval(&self) -> bool {
+        false
+    }
+
     /// Validates a call, and changes nothing. A read-only tool leaves that to `run`.
     async fn prepare(&self, _input: &Object) -> Result<Proposal, ToolResult> {
         Ok(Intent::Read.into())

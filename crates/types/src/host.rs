@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -16,8 +17,9 @@ use crate::{Call, CancellationToken, Digest, Fault, Grant, Grants, Object, TurnI
 /// [`ToolResult`] that tells the model how to correct it. Results are masked and capped.
 #[async_trait]
 pub trait Host: Send + Sync {
-    /// The tools offered to the model.
-    fn tools(&self) -> &[ToolSpec];
+    /// The tools offered to the model. They may change while a session lives; until they do, it is the
+    /// same allocation.
+    fn tools(&self) -> Arc<[ToolSpec]>;
 
     /// Whether the call can have no effect, so that it may run beside others of its kind.
     fn only_reads(&self, call: &Call) -> bool {
@@ -59,6 +61,11 @@ pub trait Host: Send + Sync {
 
     /// Names the turn whose calls follow.
     fn begin_turn(&self, _id: &TurnId) {}
+
+    /// Waits for what a turn cannot begin without. The future is dropped if the turn is cancelled.
+    async fn ready(&self) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Project text that is new or has changed since the last call. Asked before every step.
     async fn materials(&self) -> Result<Materials, Fault>;

@@ -1,5 +1,6 @@
-//! Fetching the servers and the model, once.
+//! Fetching the peers and the model, once.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -12,22 +13,47 @@ const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const PACKAGES: [(&str, &str); 3] =
     [("llama", "llama.cpp=*=cpu*"), ("ollama", "ollama=*=cpu*"), ("hub", "huggingface_hub")];
 
-pub fn all(cache: &Path) -> Result {
-    for (name, package) in PACKAGES {
-        once(&cache.join(name), package, |folder| {
-            require("micromamba", "micromamba")?;
-            let mut command = Command::new("micromamba");
-            command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
-            command.arg("--prefix").arg(folder).arg(package);
-            Ok(command)
-        })?;
-    }
+pub fn models(cache: &Path) -> Result {
+    PACKAGES.iter().try_for_each(|(name, package)| conda(&cache.join(name), package))?;
     once(&cache.join("model"), MODEL, |folder| {
         let mut command = Command::new(cache.join("hub/bin/hf"));
         command.args(["download", MODEL, "--include", "*.json", "--include", "*.safetensors"]);
         command.arg("--local-dir").arg(folder);
         Ok(command)
     })
+}
+
+fn conda(folder: &Path, package: &str) -> Result {
+    once(folder, package, |folder| {
+        require("micromamba", "micromamba")?;
+        let mut command = Command::new("micromamba");
+        command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+        command.arg("--prefix").arg(folder).arg(package);
+        Ok(command)
+    })
+}
+
+/// Installs npm packages, each as `NAME@VERSION`, so that their programs are in `NAME/node_modules/.bin`
+/// of the cache. They get a Node of their own, which is first on the rig's `PATH`.
+#[allow(dead_code)]
+pub fn npm(cache: &Path, name: &str, packages: &[&str]) -> Result {
+    conda(&cache.join("node"), "nodejs=22")?;
+    once(&cache.join(name), &packages.join(" "), |folder| {
+        let mut command = Command::new(cache.join("node/bin/npm"));
+        command.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"]);
+        command.arg(folder).args(packages).env("PATH", path(cache));
+        Ok(command)
+    })
+}
+
+/// `PATH`, with the installed programs first.
+pub fn path(cache: &Path) -> OsString {
+    let mut path = OsString::new();
+    for folder in ["node/bin", "ollama/bin"] {
+        path.extend([cache.join(folder).into(), OsString::from(":")]);
+    }
+    path.extend(std::env::var_os("PATH"));
+    path
 }
 
 pub fn require(program: &str, package: &str) -> Result {

@@ -74,8 +74,7 @@ impl Rig {
 
     /// The standard output and standard error of a program, which must end with one of the exit codes.
     pub fn program(&self, program: &Path, arguments: &[&str], codes: &[i32]) -> Result<(String, String)> {
-        let mut path = self.cache.join("ollama/bin").into_os_string();
-        path.extend([":".into(), std::env::var_os("PATH").unwrap_or_default()]);
+        let path = super::install::path(&self.cache);
         let output = Command::new(program)
             .args(arguments)
             .current_dir(self.path("project"))

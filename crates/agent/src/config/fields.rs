@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tenon_extensions::mcp::ServerFields;
 use tenon_host::audit::AuditSettings;
 use tenon_host::{Reviewed, ToolName};
 use tenon_models::{Adapter, Effort, Preset, Prices, RateLimit, RetryPolicy};
@@ -92,6 +93,8 @@ with_model_fields! {
         pub sandbox: Option<Sandbox>,
         /// The log of tool calls and of the decisions on them.
         pub audit: Option<AuditSettings>,
+        /// MCP servers, by name.
+        pub mcp_servers: Option<BTreeMap<String, ServerFields>>,
         /// Model calls per turn.
         pub max_steps: Option<NonZeroU32>,
         /// Tokens per turn, without cache reads.

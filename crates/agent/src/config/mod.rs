@@ -25,6 +25,7 @@ pub use report::Report;
 pub use roles::{Access, Role, RoleFields};
 use serde::Serialize;
 use serde_json::Value;
+use tenon_extensions::mcp::ServerFields;
 use tenon_models::Providers;
 use tenon_types::{Code, Fault, Object};
 use validate::{Kind, Problem};
@@ -135,6 +136,11 @@ pub struct Config {
     pub helper: PathBuf,
     /// Further folders that are as private as `home`.
     pub(crate) hidden: Vec<PathBuf>,
+    /// Whether its sessions get MCP servers and plugins. A team's roles never do.
+    pub has_extensions: bool,
+    /// MCP servers that a caller adds. They replace configured ones of the same name, and their values are
+    /// taken as they are, without `${VAR}`.
+    pub further_servers: BTreeMap<String, ServerFields>,
     values: BTreeMap<String, (Value, Source)>,
     /// Each `credentialRef` that a stronger source replaced. Its key is still a secret.
     shadowed_keys: Vec<String>,
@@ -178,6 +184,8 @@ impl Config {
             home,
             helper: tenon_sandbox::default_helper(),
             hidden,
+            has_extensions: true,
+            further_servers: BTreeMap::new(),
             values,
             shadowed_keys,
             providers,

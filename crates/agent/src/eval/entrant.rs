@@ -29,6 +29,7 @@ impl Entrant {
     fn new(mut config: Config, http: PlainHttp) -> Result<Self, Fault> {
         // Another model's answer would be counted as this one's.
         config.fields.fallbacks = None;
+        config.has_extensions = false;
         // A home of its own has none of the user's guidance and skills.
         let home = config.state_dir().join("evals");
         config.hidden.extend([config.state_dir().into(), config.home.clone()]);

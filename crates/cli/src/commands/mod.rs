@@ -7,6 +7,7 @@ pub mod demo;
 pub mod doctor;
 pub mod engine;
 pub mod eval;
+pub mod mcp;
 pub mod provider;
 pub mod run;
 pub mod sessions;
@@ -32,7 +33,8 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Setup(args) => setup::execute(args, format).await,
         Command::Config(args) => config::execute(args, format),
         Command::Doctor(args) => doctor::execute(args, format).await,
-        Command::Tools(args) => tools::execute(args, format),
+        Command::Tools(args) => tools::execute(args, format).await,
+        Command::Mcp(args) => mcp::execute(args, format).await,
         Command::Sessions(args) => sessions::execute(args, format).await,
         Command::Audit(args) => audit::execute(args, format),
         Command::Undo(args) => undo::execute(args, format).await,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tenon_host::CatalogEntry;
-use tenon_types::{Code, Fault, Grant, Host};
+use tenon_types::{Code, Fault, Grant, text};
 
 use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, GrantFlags};
@@ -26,31 +26,37 @@ enum Verb {
     Inspect { name: String },
 }
 
-pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
+pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let config = args.config.load()?;
     let host = config.place().and_then(|place| config.host(None, &place, &args.grants.authority()));
     let (_, host) = host.map_err(Failure::misuse)?;
+    host.load_extensions().await.iter().for_each(|warning| out::warning(warning));
+    let catalog = host.catalog();
+    host.close().await;
+    let flag = |entry: &CatalogEntry| {
+        entry.needs.map(Grant::flag).or(entry.needs_approval.then_some("--allow-tool"))
+    };
     let describe = |entry: &CatalogEntry| {
         let mut tool = json!(entry.spec);
-        tool["needs"] = json!(entry.needs.map(Grant::flag));
-        tool["offered"] = host.tools().contains(&entry.spec).into();
+        tool["needs"] = json!(flag(entry));
+        tool["offered"] = host.is_usable(entry).into();
         tool
     };
-    let needs = |entry: &CatalogEntry| entry.needs.map_or("no grant", Grant::flag).to_owned();
+    let needs = |entry: &CatalogEntry| flag(entry).unwrap_or("no grant").to_owned();
     match args.verb {
         Verb::List => {
-            let items: Vec<Value> = host.catalog().iter().map(describe).collect();
+            let items: Vec<Value> = catalog.iter().map(|entry| describe(entry)).collect();
             format.print(&json!({"items": items, "nextCursor": null}), |_| {
-                let rows = host.catalog().iter().map(|entry| {
+                let rows = catalog.iter().map(|entry| {
                     let gist =
                         entry.spec.description.split(". ").next().unwrap_or_default().trim_end_matches('.');
-                    [entry.spec.name.clone(), needs(entry), gist.into()]
+                    [entry.spec.name.clone(), needs(entry), text::line(gist, 120)]
                 });
                 out::table([["TOOL", "NEEDS", "DOES"].map(String::from)].into_iter().chain(rows))
             })?;
         }
         Verb::Inspect { name } => {
-            let entry = host.catalog().iter().find(|entry| entry.spec.name.eq_ignore_ascii_case(&name));
+            let entry = catalog.iter().find(|entry| entry.spec.name.eq_ignore_ascii_case(&name));
             let entry = entry.ok_or_else(|| {
                 Fault::new(Code::UNKNOWN_TOOL, format!("There is no tool {name}"))
                     .hint("`tenon tools list` names them.")

@@ -22,7 +22,7 @@ pub struct World {
 #[derive(Clone)]
 pub struct Rig {
     pub world: Arc<Mutex<World>>,
-    tools: Vec<ToolSpec>,
+    tools: Arc<[ToolSpec]>,
 }
 
 /// A call to `Look`, which reads, or `Run`, which has an effect. Its result has `size` bytes.
@@ -47,7 +47,7 @@ impl Rig {
             input_schema: json!({}),
             read_only,
         };
-        Self { world: Arc::new(Mutex::new(world)), tools: vec![tool("Look", true), tool("Run", false)] }
+        Self { world: Arc::new(Mutex::new(world)), tools: [tool("Look", true), tool("Run", false)].into() }
     }
 
     pub fn events(&self) -> Vec<Event> {
@@ -116,8 +116,8 @@ impl Recorder for Rig {
 
 #[async_trait]
 impl Host for Rig {
-    fn tools(&self) -> &[ToolSpec] {
-        &self.tools
+    fn tools(&self) -> Arc<[ToolSpec]> {
+        Arc::clone(&self.tools)
     }
 
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult> {

@@ -62,7 +62,13 @@ impl Gate {
         lock(&self.state).mode
     }
 
-    async fn decide(&self, scope: &Scope, call: &Call, proposal: &Proposal) -> Result<Permit, Fault> {
+    async fn decide(
+        &self,
+        scope: &Scope,
+        call: &Call,
+        proposal: &Proposal,
+        must_ask: bool,
+    ) -> Result<Permit, Fault> {
         let of_call = Action::Call { tool: call.name.clone(), input: Default::default() };
         let action = proposal.action.as_ref().unwrap_or(&of_call);
         let is_command = matches!(action, Action::Command { .. });
@@ -77,7 +83,7 @@ impl Gate {
                 let given = if is_command { state.mode.for_commands(&scope.grants) } else { Grants::new() };
                 let lacking = &(&proposal.needs | &given) - &state.mode.grants(&scope.grants);
                 let permit = Permit { was_asked: false, revoked: state.narrowed.clone() };
-                if lacking.is_empty() && !asks_anyway {
+                if lacking.is_empty() && !asks_anyway && !must_ask {
                     return Ok(permit);
                 }
                 let wanted = if asks_anyway { None } else { state.rules.missing(action, &lacking) };
@@ -175,10 +181,16 @@ impl Scope {
         Permit { was_asked: false, revoked: revoked.unwrap_or_default() }
     }
 
-    pub(crate) async fn decide(&self, call: &Call, proposal: &Proposal) -> Result<Permit, ToolResult> {
+    /// With `must_ask`, no grant or mode covers the call.
+    pub(crate) async fn decide(
+        &self,
+        call: &Call,
+        proposal: &Proposal,
+        must_ask: bool,
+    ) -> Result<Permit, ToolResult> {
         match &self.gate {
             Some(gate) if proposal.intent != Intent::Read => {
-                let permit = gate.decide(self, call, proposal).await?;
+                let permit = gate.decide(self, call, proposal, must_ask).await?;
                 if let (Some(change @ Action::Change { .. }), false) = (&proposal.action, permit.was_asked) {
                     gate.approver.inform(&call.id, masked(change.clone(), &self.secrets)).await;
                 }

@@ -122,6 +122,8 @@ fn prefix(words: &[String]) -> Option<String> {
 #[derive(Clone, PartialEq)]
 enum Subject {
     FileChanges,
+    /// Any call to the tool of this name.
+    Tool(String),
     /// Simple commands that start with these words.
     Prefix(String),
     /// A simple command, or a whole line that cannot be taken apart.
@@ -152,6 +154,7 @@ impl Subject {
     fn words(&self) -> String {
         match self {
             Self::FileChanges => "file changes".into(),
+            Self::Tool(name) => format!("every call to {name}"),
             Self::Prefix(prefix) => format!("`{prefix} …`"),
             Self::Exact { command, .. } => format!("exactly `{}`", text::line(command, 120)),
         }
@@ -168,7 +171,8 @@ impl Rules {
         let subjects = match action {
             Action::Change { .. } if !lacking.contains(&Grant::MemoryWrite) => vec![Subject::FileChanges],
             Action::Command { command, cwd, .. } => Subject::of_command(command, cwd),
-            Action::Change { .. } | Action::Call { .. } => return None,
+            Action::Call { tool, .. } => vec![Subject::Tool(tool.clone())],
+            Action::Change { .. } => return None,
         };
         let mut missing = Self::default();
         for subject in subjects {

@@ -91,8 +91,8 @@ impl RemoteHost {
 
 #[async_trait]
 impl Host for RemoteHost {
-    fn tools(&self) -> &[ToolSpec] {
-        &self.tools
+    fn tools(&self) -> Arc<[ToolSpec]> {
+        Arc::clone(&self.tools)
     }
 
     fn only_reads(&self, call: &Call) -> bool {

@@ -72,8 +72,8 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     }
     let authority = Authority {
         grants: [Grant::Write, Grant::Command].into(),
-        extra_dirs: Vec::new(),
         confinement: if args.no_sandbox { Confinement::None } else { Confinement::Sandbox },
+        ..Authority::default()
     };
     let job = Job {
         config,

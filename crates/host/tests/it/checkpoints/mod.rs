@@ -133,6 +133,7 @@ impl Rig {
             commands: CommandSettings { helper, confined: true, env, key_variables, read, reviewed },
             tools: None,
             home: state.clone(),
+            allowed_tools: Vec::new(),
             further_tools: vec![Arc::new(Shell(root.clone()))],
             watches_commands: true,
         };
