@@ -256,7 +256,9 @@ impl Worker {
                     .chain(words::warning(&format!("This session works in {}", self.place.root.display()))),
             );
         }
-        self.say(lines);
+        if !lines.is_empty() {
+            self.say(lines);
+        }
         if let Some(call) = history.call_in_doubt() {
             let mut subject = words::warning(&format!(
                 "Tenon stopped during this {} call, which it never runs again:",

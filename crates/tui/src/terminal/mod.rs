@@ -76,6 +76,8 @@ pub async fn terminal(launch: Launch) -> io::Result<Ending> {
 
 impl App {
     async fn run(&mut self) -> io::Result<Ending> {
+        let greeting = view::greeting(&self.desk);
+        self.desk.current_mut().unseen.push(greeting);
         self.draw()?;
         let mut inputs = tty::inputs()?;
         self.composer.load_history(self.desk.shared.clone());

@@ -24,7 +24,7 @@ pub const MARGIN: u16 = 2;
 const KEYS: [(&str, &str); 12] = [
     ("Enter", "Send; while busy, steer the turn"),
     ("Tab", "While busy, queue for the next turn"),
-    ("Shift-Enter Ctrl-J", "New line"),
+    ("Ctrl-J", "New line; Shift-Enter too"),
     ("Esc Ctrl-C", "Stop the turn; Ctrl-C when idle leaves"),
     ("Shift-Tab", "Grants: read-only, ask, write and run"),
     ("Up Ctrl-R", "Earlier messages; search them"),
@@ -38,6 +38,16 @@ const KEYS: [(&str, &str); 12] = [
 
 pub fn keys() -> impl Iterator<Item = Para> {
     KEYS.iter().map(|(key, about)| entry(key, about))
+}
+
+/// The first line, which says where the agent works.
+pub fn greeting(desk: &Desk) -> Para {
+    let (root, home) = (&desk.current().place.root, desk.shared.launch.config.environment.get("HOME"));
+    let root = match home.and_then(|home| root.strip_prefix(home).ok()) {
+        Some(below) if below != "" => format!("~/{}", below.display()),
+        _ => root.display().to_string(),
+    };
+    Para::new(BOLD, "Tenon").then(DIM, format!(" {} · {root}", env!("CARGO_PKG_VERSION")))
 }
 
 pub struct View<'a> {
