@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tenon_engine::Settings;
 use tenon_host::audit::{Audit, AuditSettings};
+use tenon_host::checkpoints::{FileChange, Veil};
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{CommandSettings, Gate, HostSettings, LocalHost, Scope, ToolName};
@@ -254,6 +255,12 @@ impl Config {
         }
         dotenv::learn(&mut secrets, [&place.root, &place.cwd].into_iter());
         secrets
+    }
+
+    /// What a diff of these changes must hide. It blocks.
+    pub fn veil(&self, place: &Place, changes: &[FileChange]) -> Result<Veil, Fault> {
+        let denied = self.fields.permissions.clone().unwrap_or_default().deny;
+        Veil::new(self.secrets_in(place), &denied, changes, dotenv::learn_from)
     }
 
     /// The provider keys, and the secrets of the environment.

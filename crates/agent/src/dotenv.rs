@@ -43,15 +43,16 @@ fn read(secrets: &mut Secrets, path: &Path) {
     if path.is_file()
         && File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes)).is_ok()
     {
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
-        assignments(&text).for_each(|(name, value)| {
-            // Line by line, since tools number lines and change their endings.
-            value
-                .lines()
-                .flat_map(|line| line.split("\\n"))
-                .for_each(|part| secrets.add_variable(name, part));
-        });
+        learn_from(secrets, &bytes);
     }
+}
+
+pub(crate) fn learn_from(secrets: &mut Secrets, file: &[u8]) {
+    let text = encoding_rs::UTF_8.decode(&file[..file.len().min(LARGEST_FILE as usize)]).0;
+    assignments(&text).for_each(|(name, value)| {
+        // Line by line, since tools number lines and change their endings.
+        value.lines().flat_map(|line| line.split("\\n")).for_each(|part| secrets.add_variable(name, part));
+    });
 }
 
 /// Every `NAME=value`, also in a comment, where old keys are often kept.

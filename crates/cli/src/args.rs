@@ -71,12 +71,13 @@ pub enum Command {
 }
 
 impl Cli {
-    /// With no command before its flags, it is `chat`.
+    /// With no command before its flags, or with several words as one in its place, it is `chat`.
     pub fn of_process() -> Result<Self, clap::Error> {
         let mut words: Vec<_> = std::env::args_os().collect();
         let first = words.iter().skip(1).find(|word| *word != "--json").map(|word| word.to_string_lossy());
         if first.is_none_or(|word| {
             word.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&&*word)
+                || word.trim().contains(char::is_whitespace)
         }) {
             words.insert(words.len().min(1), "chat".into());
         }

@@ -118,7 +118,7 @@ impl Narrator {
             Event::Material(material) => ("material", None, line(&material.source)),
             Event::Attached(attachment) => ("attached", None, line(&attachment.source)),
             Event::UserCalled(call) => {
-                let name = text::line(&format!("{} {}", call.name, call.subject()), 80);
+                let name = text::escaped(&text::line(&format!("{} {}", call.name, call.subject()), 80));
                 self.calls.insert(call.id.clone(), (name.clone(), at));
                 ("user_called", None, name)
             }
@@ -130,7 +130,10 @@ impl Narrator {
             }
             Event::ModelReplied(reply) => {
                 let named = reply.calls.iter().map(|call| {
-                    (call.id.clone(), (text::line(&format!("{} {}", call.name, call.subject()), 80), at))
+                    (
+                        call.id.clone(),
+                        (text::escaped(&text::line(&format!("{} {}", call.name, call.subject()), 80)), at),
+                    )
                 });
                 self.calls = named.collect();
                 let tools: Vec<_> = reply.calls.iter().map(|call| call.name.as_str()).collect();

@@ -45,7 +45,7 @@ pub const COMMANDS: &[Command] = &[
     command(Verb::Help, "help", "", "Show the keys and commands"),
     command(Verb::Undo, "undo", "[PART]", "Undo the last turn: files, conversation or both"),
     command(Verb::Redo, "redo", "", "Bring back the files that were last undone"),
-    command(Verb::Diff, "diff", "", "Show what the last turn changed"),
+    command(Verb::Diff, "diff", "", "Show the last changes to files"),
     command(Verb::New, "new", "", "Start another session beside this one"),
     command(Verb::Sessions, "sessions", "[TEXT]", "List or search sessions"),
     command(Verb::Use, "use", "SESSION", "Go to a session, by its number or id"),

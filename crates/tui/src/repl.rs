@@ -61,14 +61,18 @@ impl Repl {
             if self.has_left {
                 return Ok(Ending::Left);
             }
-            if !is_open {
-                // A script that ends in /quit has asked for all before it to be done.
-                if !self.waiting.iter().any(|line| verb(line) == Some(Verb::Quit))
-                    && self.desk.current().queries == 0
-                {
-                    return Ok(Ending::Left);
+            // A script that ends in /quit has asked for all before it to be done, and has no more to say.
+            let will_quit = self.waiting.iter().any(|line| verb(line) == Some(Verb::Quit));
+            let live = self.desk.current_mut();
+            if !is_open && !will_quit && live.queries == 0 {
+                if live.busy.is_some() && !self.is_terminal {
+                    live.say([note("The input has ended. To wait for the turn, end it with /quit.")]);
                 }
-                self.desk.current_mut().answer(Answer { key: NO, note: None });
+                return Ok(Ending::Left);
+            }
+            if (will_quit || !is_open) && live.question.is_some() {
+                live.say([note("No line follows the question, so the answer is no. --allow-write and --allow-command grant ahead.")]);
+                live.answer(Answer { key: NO, note: None });
             }
             tokio::select! {
                 ending = signals.next() => {

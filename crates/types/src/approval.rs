@@ -45,6 +45,7 @@ pub enum Action {
         command: String,
         cwd: PathBuf,
         confined: bool,
+        background: bool,
     },
     /// A call of any other tool.
     Call {

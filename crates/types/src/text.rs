@@ -59,6 +59,14 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     if text.contains(is_control) { Plain::default().push(text).into() } else { text.into() }
 }
 
+/// `text` with its control characters spelled out, where dropping a sequence would hide a part of it.
+pub fn escaped(text: &str) -> String {
+    let spell = |character: char| {
+        if is_control(character) { character.escape_default().to_string() } else { character.into() }
+    };
+    text.chars().map(spell).collect()
+}
+
 /// Whether a terminal may act on the character, or reorder what it shows.
 pub fn is_control(character: char) -> bool {
     match character {

@@ -14,6 +14,8 @@ use crate::out::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The first message
+    prompt: Option<String>,
     #[command(flatten)]
     resume: Resume,
     #[command(flatten)]
@@ -56,6 +58,7 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
         tasks: Arc::new(team::client_in(config.environment.clone(), config.state_dir(), file)?),
         authority: args.grants.authority(),
         http: args.config.http,
+        prompt: args.prompt.filter(|prompt| !prompt.trim().is_empty()),
         stored,
         chain,
         config,

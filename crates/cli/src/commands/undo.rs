@@ -56,10 +56,16 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
                 None => config.place().map_err(Failure::misuse)?.root,
             };
             let none = direction.nothing_to_do(&checkpoints::show(&root));
+            let is_near =
+                |other: &PathBuf| *other != root && (other.starts_with(&root) || root.starts_with(other));
+            let hint = match store.roots().await?.into_iter().map(|it| it.root).find(is_near) {
+                Some(near) => {
+                    format!("There are sessions in {}: pass that as --root.", checkpoints::show(&near))
+                }
+                None => "For another project, pass --root or --session.".into(),
+            };
             let state = state.clone();
-            blocking(move || checkpoints::newest(&state, &root, direction))
-                .await??
-                .ok_or(none.hint("For another project, pass --root or --session."))?
+            blocking(move || checkpoints::newest(&state, &root, direction)).await??.ok_or(none.hint(hint))?
         }
     };
     // No turn can start while this is held.
@@ -79,9 +85,19 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let report = if applied { blocking(move || plan.apply()).await?? } else { Report::clone(&plan) };
     format.print(&Outcome { applied, report }, |Outcome { report, .. }| {
         let late: String = report.collisions[planned..].iter().map(|kept| format!("  {kept}\n")).collect();
+        let retry = match (report.collisions.is_empty(), args.redo) {
+            (true, _) => String::new(),
+            (false, redo) => {
+                let redo = if redo { " --redo" } else { "" };
+                format!(
+                    "\nTo try the kept files again: tenon undo{redo} --session {id} --turn {}",
+                    report.turn
+                )
+            }
+        };
         match applied {
             true => format!(
-                "{late}{done} it: {}. To go back: tenon undo{reverse} --session {id}",
+                "{late}{done} it: {}. To go back: tenon undo{reverse} --session {id}{retry}",
                 report.summary()
             ),
             false => "This was a dry run, and changed nothing.".into(),

@@ -56,7 +56,7 @@ fn a_diff_shows_a_turn_without_secrets_or_control_sequences() {
     let world = World::new();
     world.write(".env", "DB_PASSWORD=correct-horse-battery\n");
     world.write("keyed.txt", format!("{KEY}\n"));
-    let command = r"cp .env copy; echo A=1 >> .env; rm keyed.txt; printf 'a\033]0;title\007b\n' > $'e\e[2J'
+    let command = r"(cat .env; echo) > copy; echo A=1 >> .env; rm keyed.txt; printf 'a\033]0;title\007b\n' > $'e\e[2J'
                     echo more >> README.md; chmod 755 README.md";
     let session = world.play(vec![bash(command)], ALL).exits(0).session();
     world.play(vec![bash("touch second")], &[ALL, &["--continue"]].concat()).exits(0);
@@ -120,4 +120,21 @@ fn a_large_file_is_reported_and_turns_that_cannot_write_store_nothing() {
     lacks(&world.play(vec![bash("ls")], &["--allow-command"]).exits(0).err, &["disk.img"]);
     assert!(!world.state.join("checkpoints").exists());
     holds(&world.play(vec![bash("ls")], ALL).exits(0).err, &["Undo has no copy of disk.img: over 50 MiB"]);
+}
+
+#[test]
+fn a_diff_hides_secrets_that_the_turn_removed_and_names_what_it_cannot_show() {
+    let world = World::new();
+    world.write(".env", "DB_PASSWORD=correct-horse-battery\nPLAIN=kept-close\n");
+    world.write("app.py", "password = 'correct-horse-battery'\n");
+    world.write("latin.txt", b"caf\xe9\n");
+    world.write(".gitignore", "data\n");
+    world.write("data/x", "x");
+    let command =
+        r"mv .env old; rm -r app.py data; printf 'caf\350\n' > latin.txt; echo classified > plans.txt";
+    let session = world.play(vec![bash(command)], ALL).exits(0).session();
+    world.configure(&json!({"permissions": {"deny": ["plans.txt"]}}));
+    let shown = world.text(&["sessions", "diff", &session]).exits(0).out;
+    holds(&shown, &["[masked:DB_PASSWORD]", "not UTF-8", "--- a/data", "permissions.deny"]);
+    lacks(&shown, &["correct-horse", "kept-close", "+classified"]);
 }

@@ -31,7 +31,7 @@ pub(super) fn settle(state_dir: &Path, store: &Store, own: Option<(&SessionId, &
 /// Notes what differs from the turn's last record, unless it is newer than the crash. A deletion leaves
 /// no time behind, so it always counts.
 fn note_the_rest(store: &Store, turn: &Turn, until: Time) -> Result<(), Error> {
-    let noted = store.edits(turn.number, &[Cause::Turn, Cause::Job, Cause::Other])?;
+    let noted = store.edits(turn.number, &[Cause::Turn, Cause::Job, Cause::Stray, Cause::Other])?;
     let mut changes = Vec::new();
     if turn.uncovered.is_none() {
         let mut tree = Tree::new(turn.area.clone(), store.folders(turn.number)?, Watcher::default());

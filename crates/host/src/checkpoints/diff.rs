@@ -1,16 +1,18 @@
 //! What a turn changed, for people to read.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use ignore::gitignore::Gitignore;
 use serde::Serialize;
 use tenon_types::{Fault, Secrets, SessionId, TurnId};
 
 use super::journal::Cause;
-use super::node::Node;
+use super::node::{Hash, Node};
 use super::store::Store;
 use super::{Error, settled};
-use crate::files::{has_secret_name, is_private_key};
+use crate::files::{denied_globs, has_secret_name, is_env_file, is_private_key};
 use crate::lock;
 
 /// The largest file whose text is given.
@@ -34,6 +36,45 @@ pub enum ChangeKind {
     Added,
     Modified,
     Deleted,
+}
+
+/// What a diff does not show.
+#[derive(Default)]
+pub struct Veil {
+    pub secrets: Secrets,
+    denied: Option<Gitignore>,
+    /// The contents of files with secret names, under whatever name they appear.
+    contents: HashSet<Hash>,
+}
+
+impl Veil {
+    /// `denied` are the globs of `permissions.deny`. `learn` gets each side of the `.env` files among the
+    /// changes, whose secrets may be nowhere else by now.
+    pub fn new(
+        mut secrets: Secrets,
+        denied: &[String],
+        changes: &[FileChange],
+        learn: impl Fn(&mut Secrets, &[u8]),
+    ) -> Result<Self, Fault> {
+        let mut contents = HashSet::new();
+        for change in changes.iter().filter(|change| has_secret_name(&change.path)) {
+            for node in [change.before, change.after] {
+                let bytes = change.bytes(node)?;
+                contents.extend(node.content().filter(|_| !bytes.is_empty()));
+                if change.path.file_name().is_some_and(|name| is_env_file(&name.to_string_lossy())) {
+                    learn(&mut secrets, &bytes);
+                }
+            }
+        }
+        Ok(Self { secrets, denied: Some(denied_globs(denied)?), contents })
+    }
+
+    fn denies(&self, path: &Path) -> bool {
+        let steps = path.ancestors().filter(|step| step.file_name().is_some()).enumerate();
+        steps
+            .into_iter()
+            .any(|(up, step)| self.denied.iter().any(|denied| denied.matched(step, up > 0).is_ignore()))
+    }
 }
 
 /// The two sides of a change.
@@ -62,6 +103,7 @@ pub fn changes(
                 let kind = match (before.is_file(), after.is_file()) {
                     (false, true) if before.gap().is_none() => ChangeKind::Added,
                     (true, false) if after.gap().is_none() => ChangeKind::Deleted,
+                    (false, false) if before.gap().is_some() && after == Node::Absent => ChangeKind::Deleted,
                     (old, new) if (old || new) && before != after => ChangeKind::Modified,
                     _ => return None,
                 };
@@ -87,18 +129,26 @@ impl FileChange {
         }
     }
 
-    /// Reads both sides, with `secrets` masked. A `.env` file or a private key is never shown.
-    pub fn texts(&self, secrets: &Secrets) -> Result<Texts, Fault> {
+    fn bytes(&self, node: Node) -> Result<Vec<u8>, Fault> {
         let (state_dir, store) = &*self.source;
+        let bytes = node.content().map(|hash| lock(store).content(hash)).transpose();
+        Ok(bytes.map_err(|error| error.into_fault(state_dir))?.unwrap_or_default())
+    }
+
+    /// Reads both sides, with secrets masked. A `.env` file or a private key is never shown.
+    pub fn texts(&self, veil @ Veil { secrets, .. }: &Veil) -> Result<Texts, Fault> {
         let mut sides = [String::new(), String::new()];
         for (node, side) in [self.before, self.after].into_iter().zip(&mut sides) {
             if let Some(why) = node.gap() {
                 return Ok(Texts::Hidden(why.words()));
             }
-            let bytes = node.content().map(|hash| lock(store).content(hash)).transpose();
-            let bytes = bytes.map_err(|error| error.into_fault(state_dir))?.unwrap_or_default();
+            let bytes = self.bytes(node)?;
             let hidden = match () {
                 () if has_secret_name(&self.path) || is_private_key(&bytes) => Some("holds secrets"),
+                () if node.content().is_some_and(|hash| veil.contents.contains(&hash)) => {
+                    Some("holds secrets")
+                }
+                () if veil.denies(&self.path) => Some("listed in permissions.deny"),
                 () if bytes.contains(&0) => Some("binary"),
                 () => (bytes.len() > TEXT_LIMIT).then_some("over 2 MiB"),
             };
@@ -112,6 +162,9 @@ impl FileChange {
             };
         }
         let [before, after] = sides;
+        if before == after && !before.is_empty() && self.before.content() != self.after.content() {
+            return Ok(Texts::Hidden("only secrets, or bytes that are not UTF-8, differ"));
+        }
         Ok(Texts::Shown { before, after })
     }
 }

@@ -56,6 +56,8 @@ stored_enum!(
         Job = "job",
         /// Anything that may have happened during the effect in which Tenon died.
         Crash = "crash",
+        /// A command moved the file here from a place that no snapshot covers.
+        Stray = "stray",
         /// Anything between two effects. These rows last only as long as the turn.
         Other = "other",
         Undo = "undo",
@@ -64,7 +66,7 @@ stored_enum!(
 );
 
 impl Cause {
-    pub const OF_THE_TURN: &[Self] = &[Self::Turn, Self::Job, Self::Crash];
+    pub const OF_THE_TURN: &[Self] = &[Self::Turn, Self::Job, Self::Crash, Self::Stray];
 }
 
 pub(super) struct Turn {
@@ -111,9 +113,10 @@ impl Store {
         Ok(turns.collect::<Result<_, _>>()?)
     }
 
-    /// Newest first.
+    /// Its own and those that it has inherited, newest first.
     pub fn turns_of(&self, session: &SessionId) -> Result<Vec<Turn>, Error> {
-        self.turns("session = ? ORDER BY number DESC", [session.as_str()])
+        let condition = "session = ?1 OR number IN (SELECT turn FROM heirs WHERE session = ?1)";
+        self.turns(&format!("{condition} ORDER BY number DESC"), [session.as_str()])
     }
 
     pub fn begin_turn(&self, session: &SessionId, id: &TurnId, area: &Area) -> Result<i64, Error> {
@@ -157,7 +160,11 @@ impl Store {
                 match edits.last_mut().filter(|last| last.after == edit.before) {
                     Some(last) => {
                         (last.after, last.folder) = (edit.after, folder.or(last.folder));
-                        last.cause = if edit.cause == Cause::Turn { last.cause } else { edit.cause };
+                        last.cause = if edit.cause == Cause::Turn || last.cause == Cause::Stray {
+                            last.cause
+                        } else {
+                            edit.cause
+                        };
                     }
                     None => edits.push(edit),
                 }

@@ -20,7 +20,7 @@ pub(super) struct Entry {
 /// While it stays the same, so does a file. A folder's holds only its inode.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Stamp {
-    inode: i64,
+    pub inode: i64,
     /// Negative for a stamp that proves nothing.
     size: i64,
     written: Time,

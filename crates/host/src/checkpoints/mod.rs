@@ -21,6 +21,7 @@ mod recording;
 mod report;
 mod slot;
 mod store;
+mod strays;
 mod tracked;
 mod tracker;
 mod tree;
@@ -35,7 +36,7 @@ use std::path::Path;
 use rusqlite::params;
 use tenon_types::{CancellationToken, Code, Fault, SessionId, TurnId, text};
 
-pub use self::diff::{ChangeKind, FileChange, Texts, changes};
+pub use self::diff::{ChangeKind, FileChange, Texts, Veil, changes};
 use self::journal::State;
 pub(crate) use self::notice::SOURCE;
 pub use self::plan::{Direction, Plan, plan_redo, plan_undo};
@@ -65,7 +66,14 @@ pub fn forget(state_dir: &Path, session: &SessionId) -> Result<(), Fault> {
     let delete = || {
         if let Some(store) = slot.store()? {
             let transaction = store.write(&CancellationToken::new())?;
-            let turns = store.db.execute("DELETE FROM turns WHERE session = ?", [session.as_str()])?;
+            let run = |sql| store.db.execute(sql, [session.as_str()]);
+            run("DELETE FROM heirs WHERE session = ?")?;
+            run("UPDATE turns SET session = (SELECT min(session) FROM heirs WHERE turn = number)
+                 WHERE session = ? AND number IN (SELECT turn FROM heirs)")?;
+            // A turn that is running, or has crashed, needs its whole snapshot.
+            run("DELETE FROM folders WHERE since IN (SELECT number FROM turns WHERE session = ?)
+                 AND NOT EXISTS (SELECT * FROM turns WHERE state = 'running')")?;
+            let turns = run("DELETE FROM turns WHERE session = ?")?;
             // The newest snapshot is a cache for the next turn, which is kept while the root has turns.
             let cache = store.db.execute("DELETE FROM folders WHERE NOT EXISTS (SELECT * FROM turns)", [])?;
             if turns + cache > 0 {
@@ -79,7 +87,7 @@ pub fn forget(state_dir: &Path, session: &SessionId) -> Result<(), Fault> {
     delete().map_err(|error: Error| error.into_fault(state_dir))
 }
 
-/// Gives a fork the checkpoints of the `turns` that it took from its source.
+/// Lets a fork share the checkpoints of the `turns` that it took from its source.
 pub fn inherit(state_dir: &Path, from: &SessionId, to: &SessionId, turns: &[TurnId]) -> Result<(), Fault> {
     let copy = || {
         let Some(store) = settled(state_dir, from)? else { return Ok(()) };
@@ -88,19 +96,9 @@ pub fn inherit(state_dir: &Path, from: &SessionId, to: &SessionId, turns: &[Turn
         let Some(newest) = kept.first() else { return Ok(()) };
         Slot::new(state_dir, to).bind(&newest.area.root)?;
         let transaction = store.write(&CancellationToken::new())?;
-        for turn in kept.iter().rev() {
-            let copied = store.db.execute(
-                "INSERT INTO turns (session, id, area, state, uncovered, blind, acted)
-                 SELECT ?, id, area, state, uncovered, blind, acted FROM turns WHERE number = ?",
-                params![to.as_str(), turn.number],
-            )?;
-            if copied > 0 {
-                store.db.execute(
-                    "INSERT INTO changes SELECT ?, path, cause, before, after FROM changes
-                     WHERE turn = ? ORDER BY rowid",
-                    [store.db.last_insert_rowid(), turn.number],
-                )?;
-            }
+        for turn in &kept {
+            let share = "INSERT OR IGNORE INTO heirs SELECT ?, number FROM turns WHERE number = ?";
+            store.db.execute(share, params![to.as_str(), turn.number])?;
         }
         transaction.commit()?;
         store.make_durable()

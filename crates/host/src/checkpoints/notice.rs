@@ -15,7 +15,9 @@ const MOST_PATHS: usize = 30;
 /// Its text changes with each undo or redo, and only then is it given again.
 pub(super) fn material(Owner { state_dir, session }: &Owner) -> Result<Option<Material>, Error> {
     let Some(store) = Slot::new(state_dir, session).store()? else { return Ok(None) };
-    let turns = store.turns("session = ? AND acted IS NOT NULL ORDER BY acted", [session.as_str()])?;
+    let mut turns = store.turns_of(session)?;
+    turns.retain(|turn| turn.acted.is_some());
+    turns.sort_by_key(|turn| turn.acted);
     let mut text = String::from(
         "Before the request that follows, the user undid or redid what some of your earlier turns \
          did to files. Read these again before you rely on them, and repeat no change unless you are asked \

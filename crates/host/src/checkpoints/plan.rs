@@ -48,6 +48,7 @@ impl std::ops::Deref for Plan {
 }
 
 /// Plans to revert a turn. The default is the last one that is not undone, so repeated undos walk back.
+/// One that is named is planned again even so, for the files that collided.
 /// Without such a turn, the fault's code is [`NOTHING_TO_UNDO`].
 pub fn plan_undo(state_dir: &Path, session: &SessionId, turn: Option<&TurnId>) -> Result<Plan, Fault> {
     plan(state_dir, session, turn, Direction::Undo).map_err(|error| error.into_fault(state_dir))
@@ -103,8 +104,13 @@ fn plan(
     if turns.iter().any(|turn| turn.state == State::Running) {
         return Err(busy(session));
     }
-    let turns = turns.into_iter().filter(|turn| id.is_none_or(|id| turn.id == *id));
-    let turn = direction.choose(turns).ok_or_else(nothing)?;
+    let turn = match id {
+        None => direction.choose(turns),
+        Some(id) => turns
+            .into_iter()
+            .find(|turn| turn.id == *id && (direction == Direction::Undo || turn.acted.is_some())),
+    };
+    let turn = turn.ok_or_else(nothing)?;
     let causes = match direction {
         Direction::Undo => Cause::OF_THE_TURN,
         Direction::Redo => &[Cause::Undo],
@@ -166,7 +172,13 @@ impl Planner<'_> {
             let is_half_done = was_cut_short && edit.before.is_folder() != edit.after.is_folder();
             let reason = match (edit.before.gap(), edit.after.gap()) {
                 _ if now == edit.before => continue,
+                (Some(why), _) if now == Node::Absent => {
+                    format!("it is gone, and there is no copy: {}", why.words())
+                }
                 (Some(why), _) => format!("there is no copy to bring back: {}", why.words()),
+                _ if edit.cause == Cause::Stray && now != Node::Absent && edit.after != Node::Absent => {
+                    "it was moved here from a place that undo does not cover".into()
+                }
                 (_, Some(why)) if now != Node::Absent => format!("it cannot be saved first: {}", why.words()),
                 (_, gap) if now == edit.after || now == Node::Absent && (gap.is_some() || is_half_done) => {
                     state = Found { node: edit.before, ..Found::ABSENT };

@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use tenon_types::{CancellationToken, SessionId, TurnId};
 
 use super::area::Area;
 use super::journal::Cause;
-use super::node::{Gap, Node, Time};
+use super::node::{Gap, Node, TICK, Time};
 use super::slot::{Held, Marker, Slot};
 use super::store::Store;
 use super::tree::{Change, Tree};
@@ -33,6 +34,8 @@ pub(super) struct Recording {
     log: Option<Log>,
     /// The first and the last state of what the turn changed.
     changed: BTreeMap<PathBuf, (Node, Node)>,
+    /// No file that it makes has an earlier time.
+    began: SystemTime,
     /// When its commands ran.
     pub spans: Vec<Range<Time>>,
     /// Whether processes that the turn started may still be running.
@@ -111,7 +114,9 @@ impl Recording {
             }
         };
         let (changed, spans, warnings) = Default::default();
-        let mut recording = Self { area: area.clone(), tree, log, changed, spans, lingers: false, warnings };
+        let began = SystemTime::now() - Duration::from_nanos(2 * TICK.unsigned_abs());
+        let mut recording =
+            Self { area: area.clone(), tree, log, changed, began, spans, lingers: false, warnings };
         recording.warn_if_uncovered();
         Ok(recording)
     }
@@ -249,7 +254,8 @@ impl Recording {
         }
         let store = self.log.as_ref().map(|log| &log.store);
         let transaction = store.map(|store| store.write(&CancellationToken::new())).transpose()?;
-        let changes = match tree.update(&news, store) {
+        let (changes, strays) = (tree.update(&news, store), tree.strays.take(self.began));
+        let changes = match changes {
             Err(Error::TooLarge(limit)) => {
                 self.log.iter().try_for_each(|log| log.store.uncover(log.turn, limit, true))?;
                 self.tree = Err(limit);
@@ -262,6 +268,8 @@ impl Recording {
                 .iter()
                 .all(|node| matches!(node.gap(), Some(Gap::Ignored | Gap::Git)));
             let Some(cause) = cause(&change.path, *time).filter(|_| !is_noise) else { continue };
+            let cause =
+                if cause != Cause::Other && strays.contains(&change.path) { Cause::Stray } else { cause };
             self.log.iter().try_for_each(|log| log.store.note(log.turn, cause, change))?;
             if cause != Cause::Other {
                 self.changed.entry(change.path.clone()).or_insert((change.before, change.after)).1 =

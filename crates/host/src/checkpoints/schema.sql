@@ -21,6 +21,10 @@ CREATE TABLE turns (
 );
 CREATE INDEX turns_by_session ON turns (session);
 
+-- The forks that share a turn with its session.
+CREATE TABLE heirs (session TEXT NOT NULL, turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE, UNIQUE (session, turn));
+CREATE INDEX heirs_by_turn ON heirs (turn);
+
 -- A path's rows are in the order of their row ids.
 CREATE TABLE changes (
     turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,

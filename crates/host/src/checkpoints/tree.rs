@@ -10,6 +10,7 @@ use super::area::Area;
 use super::listing::{self, Entry, Listing};
 use super::node::{Found, Gap, Node, Time, is_gone};
 use super::store::Store;
+use super::strays::Strays;
 use super::walk::{Pass, Visit, Walk};
 use super::watch::{News, Watcher};
 use crate::files::ignores::Cache;
@@ -18,6 +19,7 @@ pub(super) struct Tree {
     area: Area,
     pub folders: HashMap<PathBuf, Listing>,
     pub watcher: Watcher,
+    pub strays: Strays,
     ignores: Cache,
 }
 
@@ -31,7 +33,7 @@ pub(super) struct Change {
 
 impl Tree {
     pub fn new(area: Area, folders: HashMap<PathBuf, Listing>, watcher: Watcher) -> Self {
-        Self { area, folders, watcher, ignores: Cache::default() }
+        Self { area, folders, watcher, strays: Strays::default(), ignores: Cache::default() }
     }
 
     /// Takes a new snapshot, for which the old one is only a cache. It gives the folders whose listings
@@ -86,7 +88,7 @@ impl Tree {
         store: Option<&Store>,
         cancel: &CancellationToken,
     ) -> Result<Vec<Visit>, Error> {
-        let Self { area, folders: known, watcher, ignores } = self;
+        let Self { area, folders: known, watcher, ignores, .. } = self;
         let mut visits = Walk { area, known, pass, only, ignores, watcher, cancel }.run()?;
         for (path, listing) in &mut visits {
             if let (Some(listing), Some(store)) = (listing, store) {
@@ -131,6 +133,7 @@ impl Tree {
         let gone = old.iter().filter(|entry| listing::find(new, &entry.name).is_none());
         for (old, new, name) in kept.chain(gone.map(|entry| (Some(entry), None, &entry.name))) {
             let [before, after] = [old, new].map(|entry| entry.map_or(Node::Absent, |entry| entry.node));
+            self.strays.note(|| folder.join(name), old, new);
             if before != after {
                 let path = folder.join(name);
                 if before.is_folder() && !after.is_folder() {

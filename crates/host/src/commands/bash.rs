@@ -144,7 +144,11 @@ impl Tool for Typed {
         let Self(bash @ Bash(commands)) = self;
         let grants = commands.scope.for_typed_commands();
         match bash.decide(input).await {
-            Ok(launch) => commands.run(Launch { timeout: LONGEST_TIMEOUT, grants, ..launch }, cancel).await,
+            Ok(launch) => {
+                commands
+                    .run(Launch { timeout: LONGEST_TIMEOUT, grants, is_typed: true, ..launch }, cancel)
+                    .await
+            }
             Err(fault) => fault.into(),
         }
     }

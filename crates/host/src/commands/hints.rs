@@ -76,6 +76,7 @@ struct Facts<'a> {
     unix_sockets: bool,
     /// Something else was running in it, which may be the server that did not answer.
     busy: bool,
+    is_typed: bool,
     exit: Option<Exit>,
     access: &'a dyn Fn(&Path) -> Access,
 }
@@ -96,11 +97,11 @@ pub async fn explain(
     }
     let (scope, report, cwd, busy) =
         (scope.clone(), sandbox.report().clone(), launch.request.cwd.clone(), sandbox.is_busy());
-    let grants = launch.grants.clone();
+    let (grants, is_typed) = (launch.grants.clone(), launch.is_typed);
     let explain = move || {
         let (level, unix_sockets, access) =
             (report.level, report.unix_sockets, &|path: &Path| report.access(path));
-        Facts { scope: &scope, grants: &grants, cwd: &cwd, level, unix_sockets, busy, exit, access }
+        Facts { scope: &scope, grants: &grants, cwd: &cwd, level, unix_sockets, busy, is_typed, exit, access }
             .explain(&lines)
     };
     blocking(explain).await.ok()?
@@ -162,7 +163,8 @@ impl Facts<'_> {
         match grant {
             Grant::Git if self.scope.in_team => return "Tenon commits the work in this folder.".into(),
             Grant::Write if self.scope.in_team => return "Your role changes no files.".into(),
-            _ if self.scope.gate.is_none() => {
+            Grant::Write if self.is_typed => return "The session's mode is read-only.".into(),
+            _ if self.scope.gate.is_none() || self.is_typed => {
                 return format!("The user must pass {} to allow this.", grant.flag());
             }
             _ => {}
@@ -278,6 +280,7 @@ mod tests {
             level,
             unix_sockets: true,
             busy: false,
+            is_typed: false,
             exit,
             access,
         };

@@ -76,6 +76,8 @@ struct Launch {
     output_limit: usize,
     /// Those that it asks for. Once it has a sandbox, all that it has.
     grants: Grants,
+    /// The user typed it, so nobody is asked for what it lacks.
+    is_typed: bool,
 }
 
 impl Launch {
@@ -90,6 +92,7 @@ impl Launch {
             timeout_hint,
             output_limit: text::RESULT_LIMIT,
             grants: Grants::new(),
+            is_typed: false,
         }
     }
 }
@@ -133,7 +136,8 @@ impl Commands {
     }
 
     fn propose(&self, Launch { shown, request, grants, .. }: Launch) -> Proposal {
-        let action = Action::Command { command: shown, cwd: request.cwd, confined: self.settings.confined };
+        let (confined, background) = (self.settings.confined, request.whole_tree);
+        let action = Action::Command { command: shown, cwd: request.cwd, confined, background };
         Proposal { intent: Intent::Opaque, needs: grants, action: Some(action) }
     }
 

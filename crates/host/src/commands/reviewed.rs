@@ -187,6 +187,7 @@ impl Command {
             shown,
             request,
             grants,
+            is_typed: false,
             timeout: settings.timeout_ms.map_or(DEFAULT_TIMEOUT, Duration::from_millis),
             timeout_hint: "Only the user can raise command.timeoutMs.",
             output_limit: settings.max_output_bytes.map_or(text::RESULT_LIMIT, |bytes| bytes as usize),

@@ -24,7 +24,7 @@ pub(crate) enum Access {
     Edit,
 }
 
-pub(super) fn denied_globs(globs: &[String]) -> Result<Gitignore, Fault> {
+pub(crate) fn denied_globs(globs: &[String]) -> Result<Gitignore, Fault> {
     let bad = |error: ignore::Error| {
         Fault::new(Code::new("invalid_configuration"), format!("permissions.deny has a bad path: {error}"))
             .hint("Write it like a line of a .gitignore.")

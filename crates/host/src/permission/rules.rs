@@ -62,33 +62,55 @@ const SUBCOMMANDS: &[(&str, &[&str])] = &[
 
 /// Programs of which the same holds with any arguments.
 const PROGRAMS: &[&str] = &[
-    "basename", "black", "cat", "cd", "cmp", "ctest", "cut", "df", "diff", "dirname", "du", "echo", "eslint",
-    "file", "find", "gofmt", "grep", "head", "jest", "jq", "ls", "mkdir", "mypy", "nl", "prettier", "ps",
-    "pwd", "pytest", "realpath", "rg", "rspec", "ruff", "rustfmt", "sleep", "sort", "stat", "tail", "touch",
-    "tr", "true", "tsc", "vitest", "wc", "which",
+    "basename", "black", "cat", "cd", "cmp", "cut", "df", "diff", "dirname", "du", "echo", "eslint", "file",
+    "find", "gofmt", "grep", "head", "jest", "jq", "ls", "mkdir", "mypy", "nl", "prettier", "ps", "pwd",
+    "pytest", "realpath", "rg", "rspec", "ruff", "rustfmt", "sleep", "sort", "stat", "tail", "touch", "tr",
+    "true", "tsc", "vitest", "wc", "which",
 ];
 
 /// The starts of the options by which one of those does run a program or overwrite a file.
 const ESCAPES: &[(&str, &[&str])] = &[
     ("find", &["-delete", "-exec", "-fls", "-fprint", "-ok"]),
-    ("git", &["--output", "--upload-pack"]),
+    ("git", &["--amend", "--output", "--upload-pack"]),
+    ("pytest uv poetry", &["--basetemp"]),
+    ("eslint", &["-o", "--output-file"]),
     ("cargo", &["--config", "-Z"]),
     ("npm pnpm yarn bun", &["--node-options", "--script-shell", "--config", "--eval", "--preload"]),
-    ("go", &["-exec", "--exec", "-toolexec", "--toolexec", "-vettool", "--vettool", "-ldflags", "--ldflags"]),
+    (
+        "go",
+        &[
+            "-o",
+            "-exec",
+            "--exec",
+            "-toolexec",
+            "--toolexec",
+            "-vettool",
+            "--vettool",
+            "-ldflags",
+            "--ldflags",
+        ],
+    ),
     ("rg", &["--hostname-bin", "--pre"]),
     ("sort", &["--compress-program", "--output"]),
 ];
 
 /// Build tools take further goals, variables and whole recipes as arguments, and `sort` hides `-o` among
-/// other letters.
-fn escapes(program: &str, arguments: &[String]) -> bool {
+/// other letters. A package that is named runs its own code, and a refspec can overwrite a branch.
+fn escapes(program: &str, arguments: &[String], hides_options: bool) -> bool {
+    let has = |subcommands: &[&str], is_meant: fn(&String) -> bool| {
+        arguments
+            .split_first()
+            .is_some_and(|(first, rest)| subcommands.contains(&&**first) && rest.iter().any(is_meant))
+    };
     let is_option = |argument: &String, option: &&str| {
         let name = argument.split('=').next().unwrap_or_default();
         // A long option may be abbreviated.
         name.starts_with(option) || name.len() > 2 && name.starts_with("--") && option.starts_with(name)
     };
     let mut options = listed(ESCAPES, program);
-    options.any(|option| arguments.iter().any(|argument| is_option(argument, option)))
+    options.any(|option| hides_options || arguments.iter().any(|argument| is_option(argument, option)))
+        || program != "git" && has(&["add", "install"], |_| true)
+        || program == "git" && has(&["fetch"], |word| word.contains(':'))
         || listed(SUBCOMMANDS, program).eq(&["*"]) && arguments.len() > 1
         || program == "sort"
             && arguments
@@ -102,8 +124,9 @@ fn listed<'a>(table: &'a [(&str, &[&'a str])], program: &'a str) -> impl Iterato
 }
 
 /// The words that say what kind of command it is, if that kind is known to be what it seems.
-fn prefix(words: &[String]) -> Option<String> {
-    let (program, arguments) = words.split_first().filter(|(program, rest)| !escapes(program, rest))?;
+fn prefix(Part { words, hides_options, .. }: &Part) -> Option<String> {
+    let (program, arguments) =
+        words.split_first().filter(|(program, rest)| !escapes(program, rest, *hides_options))?;
     let is_name = |word: &str| {
         word.starts_with(char::is_alphanumeric)
             && word.chars().all(|c| c.is_alphanumeric() || ":._-".contains(c))
@@ -138,7 +161,7 @@ impl Subject {
     fn of_command(line: &str, cwd: &Path) -> Vec<Self> {
         let exact = |command: &str| Self::Exact { command: command.into(), cwd: cwd.into() };
         let parts = shell::parts(line).unwrap_or_default();
-        let of_part = |part: &Part| prefix(&part.words).map_or_else(|| exact(&part.text), Self::Prefix);
+        let of_part = |part: &Part| prefix(part).map_or_else(|| exact(&part.text), Self::Prefix);
         let subjects: Vec<_> = parts.iter().map(of_part).collect();
         // After a change of folder, the same words mean something else.
         let moves =
@@ -157,6 +180,25 @@ impl Subject {
             Self::Tool(name) => format!("every call to {name}"),
             Self::Prefix(prefix) => format!("`{prefix} …`"),
             Self::Exact { command, .. } => format!("exactly `{}`", text::line(command, 120)),
+        }
+    }
+
+    /// Writing goes without saying for a file, and where a command is asked at all.
+    fn with(&self, grants: &Grants) -> String {
+        let names = grants.iter().filter_map(|grant| match grant {
+            Grant::Network => Some("the network"),
+            Grant::Git => Some("writes to .git"),
+            Grant::Write
+                if matches!(self, Self::Prefix(_) | Self::Exact { .. })
+                    && !grants.contains(&Grant::Command) =>
+            {
+                Some("writes in the project")
+            }
+            Grant::Write | Grant::Command | Grant::MemoryWrite => None,
+        });
+        match names.collect::<Vec<_>>().join(" and ") {
+            names if names.is_empty() => names,
+            names => format!(" with {names}"),
         }
     }
 }
@@ -197,26 +239,14 @@ impl Rules {
     }
 
     pub fn words(&self) -> Vec<String> {
-        self.0.iter().map(|(subject, grants)| subject.words() + &with(grants)).collect()
+        self.0.iter().map(|(subject, grants)| subject.words() + &subject.with(grants)).collect()
     }
 
     /// The rules from [`Rules::missing`], which have the same grants, as one phrase.
     pub fn offer(&self) -> String {
         let subjects: Vec<_> = self.0.iter().map(|(subject, _)| subject.words()).collect();
-        subjects.join(" and ") + &self.0.first().map(|(_, grants)| with(grants)).unwrap_or_default()
-    }
-}
-
-/// Writing goes without saying where a command is asked at all.
-fn with(grants: &Grants) -> String {
-    let names = grants.iter().filter_map(|grant| match grant {
-        Grant::Network => Some("the network"),
-        Grant::Git => Some("writes to .git"),
-        Grant::Write | Grant::Command | Grant::MemoryWrite => None,
-    });
-    match names.collect::<Vec<_>>().join(" and ") {
-        names if names.is_empty() => names,
-        names => format!(" with {names}"),
+        subjects.join(" and ")
+            + &self.0.first().map(|(subject, grants)| subject.with(grants)).unwrap_or_default()
     }
 }
 
@@ -225,7 +255,8 @@ mod tests {
     use super::*;
 
     fn missing(rules: &Rules, line: &str, cwd: &str) -> Rules {
-        let action = Action::Command { command: line.into(), cwd: cwd.into(), confined: true };
+        let action =
+            Action::Command { command: line.into(), cwd: cwd.into(), confined: true, background: false };
         rules.missing(&action, &[Grant::Command].into()).unwrap()
     }
 
@@ -266,6 +297,10 @@ mod tests {
             "git reset --hard",
             "git -c core.pager=x log",
             "npm run",
+            "npm install left-pad",
+            "pip install -e .",
+            "git commit --amend",
+            "pytest --basetemp=src",
             "make",
             "A=1 cargo test",
             "echo $(date) > file",
@@ -283,7 +318,7 @@ mod tests {
         let rules =
             approving(&["git log", "grep a", "find .", "cd a", "rm x", "make test", "sort", "git fetch"]);
         for line in [
-            "git log --format='%h $(x)' HEAD~2 -- *.rs",
+            "git log --format='%h $(x)' HEAD~2 -- src/*.rs '*.md'",
             "'git' \"log\" | grep -E \"a\\|b\" >/dev/null 2>&1 || rm x",
             "git log;\n\ngit log --oneline\n",
             "cd b && git log --grep=größe",
@@ -318,6 +353,10 @@ mod tests {
             "git log 'open",
             "find . -exec touch x +",
             "find . -delete",
+            "find . -delet?",
+            "find . '-'del*",
+            "git log *",
+            "git fetch . +a:b",
             "cd b && rm x",
             "make test clean",
             "sort -ro x y",

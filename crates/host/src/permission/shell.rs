@@ -27,6 +27,8 @@ pub(super) struct Part {
     pub text: String,
     /// Without their quotes. There is at least one.
     pub words: Vec<String>,
+    /// One of them is a pattern that the name of a file could turn into an option.
+    pub hides_options: bool,
 }
 
 /// The simple commands of a line that joins them with `&&`, `||`, `|`, `;` and line breaks only.
@@ -46,7 +48,14 @@ pub(super) fn parts(line: &str) -> Option<Vec<Part>> {
                 pending.extend(children(node).into_iter().rev());
                 continue;
             }
-            "command" => parts.push(Part { text: text.into(), words: words(node, line)? }),
+            "command" => {
+                let words = words(node, line)?;
+                let hides_options = children(node)
+                    .into_iter()
+                    .zip(&words)
+                    .any(|(node, word)| word.starts_with(['-', '*', '?', '[']) && is_pattern(node, line));
+                parts.push(Part { text: text.into(), words, hides_options });
+            }
             "file_redirect" if REDIRECTIONS.contains(&text) => {}
             "&&" | "||" | "|" | ";" => {}
             _ => return None,
@@ -90,6 +99,13 @@ fn literal(node: Node, line: &str) -> Option<String> {
             .filter(|inside| !inside.contains(['$', '`']) && !inside.ends_with('\\'))
             .map(Into::into),
         _ => None,
+    }
+}
+
+fn is_pattern(node: Node, line: &str) -> bool {
+    match node.kind() {
+        "word" => line.get(node.byte_range()).is_some_and(|text| text.contains(['*', '?', '['])),
+        _ => children(node).into_iter().any(|piece| is_pattern(piece, line)),
     }
 }
 

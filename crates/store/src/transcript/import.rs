@@ -34,15 +34,21 @@ pub enum Novelty {
     Unchanged,
 }
 
-/// How often each piece of a conversation is in it, without ids, times and what was filled in for a gap.
+/// The pieces of a conversation, without ids, times and what was filled in for a gap.
 #[derive(Default)]
-struct Content(BTreeMap<Digest, usize>);
+struct Content {
+    talk: Vec<Digest>,
+    /// How often each is there. Parallel calls finish in any order.
+    results: BTreeMap<Digest, usize>,
+}
 
 impl Content {
     fn of(lines: &[Line]) -> Self {
-        let mut content = Self::default();
-        let mut add =
-            |piece: serde_json::Value| *content.0.entry(Digest::of(piece.to_string())).or_default() += 1;
+        let Self { mut talk, mut results } = Self::default();
+        let mut add = |mut piece: serde_json::Value| {
+            piece.sort_all_objects();
+            talk.push(Digest::of(piece.to_string()));
+        };
         for line in lines {
             match &line.said {
                 Said::User(words) if words == NO_PROMPT => {}
@@ -59,15 +65,19 @@ impl Content {
                 Said::Call(call) | Said::UserCall(call) => add(json!(["call", call.name, call.input])),
                 Said::Result { result, .. }
                     if result.error.as_ref().is_some_and(|it| it.message == NO_RESULT) => {}
-                Said::Result { result, .. } => add(json!(["result", result.for_model()])),
+                Said::Result { result, .. } => {
+                    *results.entry(Digest::of(&*result.for_model())).or_default() += 1
+                }
                 Said::Stopped(_) => {}
             }
         }
-        content
+        Self { talk, results }
     }
 
     fn covers(&self, other: &Self) -> bool {
-        other.0.iter().all(|(piece, count)| self.0.get(piece) >= Some(count))
+        let mut own = self.talk.iter();
+        other.talk.iter().all(|piece| own.any(|own| own == piece))
+            && other.results.iter().all(|(piece, count)| self.results.get(piece) >= Some(count))
     }
 }
 
@@ -134,6 +144,9 @@ fn choose(
     let derive = |from: &str| SessionId::new(text::head(Digest::of(from).as_str(), ID_LENGTH));
     let is_ours =
         source.len() == ID_LENGTH && source.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    // A file that names no source is known by its start.
+    let start: String = content.talk.iter().take(2).map(Digest::as_str).collect();
+    let source = if source.is_empty() { &start } else { source };
     let mut id = if is_ours { SessionId::new(source) } else { derive(source) };
     while let Some(stored) = find(db, &id)? {
         let (mut scribe, mut is_untouched) = (Scribe::default(), stored.receipt.revision > 0);

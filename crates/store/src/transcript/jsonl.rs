@@ -6,6 +6,7 @@ use std::io::{self, BufRead, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use jiff::Timestamp;
+use jiff::tz::Offset;
 use serde::Serialize;
 use serde_json::{Deserializer, Value, json};
 use tenon_types::{Attachment, Call, CallId, Code, Fault, Image, Object, Secrets, ToolResult, TurnId, text};
@@ -125,6 +126,15 @@ impl Transcripts {
             }
         }
         let mut found = reader.found;
+        for Transcript { lines, .. } in &mut found.sessions {
+            // Lines before the first time get that time.
+            let (now, first) =
+                (Timestamp::now(), lines.iter().map(|line| line.at).find(|at| *at != Timestamp::MAX));
+            for Line { at, .. } in lines {
+                *at =
+                    first.filter(|_| *at == Timestamp::MAX).unwrap_or(*at).clamp(Timestamp::UNIX_EPOCH, now);
+            }
+        }
         if let Some(cause) = end {
             found.damaged_lines += 1;
             found.damaged.push(Damage { line, problem: format!("{cause}, so the rest is not read") });
@@ -153,7 +163,11 @@ impl Reader<'_> {
         let mut outcome = Ok(());
         for record in Deserializer::from_str(line).into_iter::<Object>() {
             let mut record = record.map_err(|error| match error.is_eof() {
+                true if line.trim() == "{" => "a record must be on one line, as `jq -c` writes it",
                 true => "it is cut short",
+                false if error.to_string().contains(" escape") => {
+                    "it has a broken escape, such as half of an emoji"
+                }
                 false => "it is not a JSON object",
             })?;
             self.secrets.mask_object(&mut record);
@@ -178,21 +192,25 @@ impl Reader<'_> {
         self.last = Some(index);
         let Transcript { title, lines, .. } = &mut sessions[index];
         *title = title.take().or(record["title"].as_str().map(String::from));
-        let at = field("timestamp").and_then(|at| at.parse().ok()).or(lines.last().map(|last| last.at));
+        let at = field("timestamp").and_then(time).or(lines.last().map(|last| last.at));
         let turn = TurnId::new(field("turn_id").unwrap_or_default());
-        lines.push(Line {
-            turn,
-            at: at.unwrap_or(Timestamp::MAX).clamp(Timestamp::UNIX_EPOCH, Timestamp::now()),
-            said,
-        });
+        lines.push(Line { turn, at: at.unwrap_or(Timestamp::MAX), said });
         Ok(())
     }
 }
 
+/// One without a zone is taken as UTC.
+fn time(text: &str) -> Option<Timestamp> {
+    text.parse().or_else(|_| Offset::UTC.to_timestamp(text.parse()?)).ok()
+}
+
 fn said(kind: &str, payload: &Value) -> Result<Said, String> {
     let lacks = |what| format!("its payload has no `{what}`");
-    let content =
-        || payload["message"]["content"].as_str().map(String::from).ok_or_else(|| lacks("message.content"));
+    let content = || match &payload["message"]["content"] {
+        Value::String(words) => Ok(words.clone()),
+        Value::Null => Err(lacks("message.content")),
+        _ => Err("its `message.content` is not a string".into()),
+    };
     let words = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     Ok(match (kind, payload["origin"].as_str()) {
         ("user", Some("notice")) => Said::Notice(content()?),
@@ -240,11 +258,16 @@ fn prose(output: &Value) -> String {
         Value::String(words) => words.clone(),
         Value::Object(fields) if fields.len() == 1 && output["text"].is_string() => prose(&output["text"]),
         Value::Object(fields) => {
-            let lines: Vec<_> =
+            let mut lines: Vec<_> =
                 fields.iter().map(|(name, value)| format!("{name}: {}", prose(value))).collect();
+            lines.sort();
             lines.join("\n")
         }
-        other => other.to_string(),
+        other => {
+            let mut sorted = other.clone();
+            sorted.sort_all_objects();
+            sorted.to_string()
+        }
     }
 }
 

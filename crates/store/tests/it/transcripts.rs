@@ -179,3 +179,22 @@ fn damage_costs_only_its_own_lines() {
     let (kept, named) = outcome(&bomb);
     assert!(kept == 1 && named[0].1.contains("over 256 MiB"), "{named:?}");
 }
+
+#[tokio::test]
+async fn the_same_words_in_another_order_are_another_conversation_and_times_need_no_zone() {
+    let home = Home::new().await;
+    let file = |words: [&str; 4]| -> String {
+        let record = |(kind, words)| {
+            let time = (kind == "assistant").then_some("2025-01-05T10:00:00.5");
+            let payload = serde_json::json!({"message": {"content": words}});
+            format!(
+                "{}\n",
+                serde_json::json!({"session_id": "s", "type": kind, "timestamp": time, "payload": payload})
+            )
+        };
+        ["user", "assistant"].into_iter().cycle().zip(words).map(record).collect()
+    };
+    let first = import(&home, file(["keep it?", "yes", "drop it?", "no"])).await;
+    assert_eq!(first.session.created_at.to_string(), "2025-01-05T10:00:00.5Z");
+    assert_eq!(import(&home, file(["keep it?", "no", "drop it?", "yes"])).await.outcome, Novelty::Created);
+}

@@ -91,6 +91,8 @@ impl Desk {
             Verb::New => self.open(None),
             Verb::Use => match argument.parse().ok().filter(|&key| self.find(key).is_some()) {
                 Some(key) => self.switch(key),
+                // A short number is a live session's, and not the start of an id.
+                None if argument.len() < 4 && argument.parse::<usize>().is_ok() => return Err(wrong()),
                 None => self.go_to(argument.into()),
             },
             Verb::Rename => self.rename(self.current.key(), argument.into()),

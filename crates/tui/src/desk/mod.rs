@@ -43,6 +43,8 @@ pub struct Launch {
     pub place: Place,
     /// The session to go on with.
     pub stored: Option<SessionInfo>,
+    /// The first message.
+    pub prompt: Option<String>,
     pub tasks: Arc<tenon_ops::Client>,
 }
 
@@ -87,11 +89,13 @@ impl Desk {
             let _ = runtime.block_on(dropped);
             runtime.shutdown_background();
         })?;
-        let stored = launch.stored.take();
+        let (stored, prompt, mode) =
+            (launch.stored.take(), launch.prompt.take(), Mode::initial(&launch.authority));
         let (syntaxes, debug, store) = Default::default();
         let shared = Arc::new(Shared { launch, syntaxes, debug, store });
         let ((desk, news), mut workers) = (mpsc::unbounded_channel(), JoinSet::new());
-        let current = start(&shared, Wire { key: 1, desk }, stored, &mut workers, &handle);
+        let mut current = start(&shared, Wire { key: 1, desk }, stored, mode, &mut workers, &handle);
+        prompt.into_iter().for_each(|prompt| current.order(Job::Ask(prompt.clone()), prompt));
         Ok(Self {
             shared,
             current,
@@ -137,7 +141,9 @@ impl Desk {
         let key = known.unwrap_or_else(|| {
             self.opened += 1;
             let wire = Wire { key: self.opened, ..self.current.wire.clone() };
-            self.others.push(start(&self.shared, wire, stored, &mut self.workers, &self.runtime));
+            // What the user has narrowed stays narrow.
+            let mode = Mode::initial(&self.shared.launch.authority).min(*self.current.mode.borrow());
+            self.others.push(start(&self.shared, wire, stored, mode, &mut self.workers, &self.runtime));
             self.opened
         });
         self.switch(key);
@@ -285,13 +291,14 @@ fn start(
     shared: &Arc<Shared>,
     wire: Wire,
     stored: Option<SessionInfo>,
+    mode: Mode,
     workers: &mut JoinSet<()>,
     runtime: &Handle,
 ) -> Live {
-    let Launch { authority, chain, place, .. } = &shared.launch;
+    let Launch { chain, place, .. } = &shared.launch;
     let place = stored.as_ref().map_or(place, |stored| &stored.place).clone();
     let (id, title, preview) = stored.map_or((None, None, None), |it| (Some(it.id), it.title, it.preview));
-    let ((jobs, orders), mode) = (mpsc::unbounded_channel(), watch::Sender::new(Mode::initial(authority)));
+    let ((jobs, orders), mode) = (mpsc::unbounded_channel(), watch::Sender::new(mode));
     let worker = Worker::new(Arc::clone(shared), wire.clone(), place.clone(), id.clone(), mode.subscribe());
     workers.spawn_on(worker.work(orders), runtime);
     let mut live = Live {

@@ -78,10 +78,15 @@ impl Approver for Narrator {
             story.lock().unwrap_or_else(PoisonError::into_inner).asked(&approval.call_id, &approval.action);
             Question::of_approval(&approval, &cwd, &syntaxes, reply)
         };
-        if let Ok(question) = tokio::task::spawn_blocking(word).await {
-            self.wire.send(News::Question(question));
+        let Ok(question) = tokio::task::spawn_blocking(word).await else {
+            return Verdict::Deny { note: None };
+        };
+        self.wire.send(News::Question(question));
+        match answer.await {
+            Ok(answer) => verdict(answer),
+            // The desk drops a question only when it cancels the turn, which is no denial.
+            Err(_) => std::future::pending().await,
         }
-        verdict(answer.await.ok())
     }
 
     async fn inform(&self, call_id: &CallId, action: Action) {

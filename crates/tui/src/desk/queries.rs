@@ -44,9 +44,9 @@ impl Desk {
     pub fn go_to(&mut self, id: String) {
         self.query(self.current.key(), |shared, wire| async move {
             let store = shared.store().await?;
-            wire.send(News::Go(
-                store.session(&store.resolve(&SessionId::new(id.to_lowercase())).await?).await?.into(),
-            ));
+            let session = store.session(&store.resolve(&SessionId::new(id.to_lowercase())).await?).await?;
+            shared.launch.config.confirm_place(&session.place)?;
+            wire.send(News::Go(session.into()));
             Ok(Vec::new())
         });
     }
@@ -216,15 +216,15 @@ impl Shared {
     }
 
     fn diff(&self, id: &SessionId, place: &Place) -> Result<Vec<Para>, Fault> {
-        let Launch { config, chain, authority, .. } = &self.launch;
-        let (scope, mut lines) = (config.host(Some(chain), place, authority)?.0, Vec::new());
-        for change in checkpoints::changes(config.state_dir(), id, None)? {
+        let changes = checkpoints::changes(self.launch.config.state_dir(), id, None)?;
+        let (veil, mut lines) = (self.launch.config.veil(place, &changes)?, Vec::new());
+        for change in changes {
             if lines.len() > MOST_DIFF_LINES {
                 lines.truncate(MOST_DIFF_LINES);
                 lines.push(note(format!("… `tenon sessions diff {id}` shows all")));
                 break;
             }
-            let (about, body) = match change.texts(&scope.secrets)? {
+            let (about, body) = match change.texts(&veil)? {
                 Texts::Hidden(why) => (why.into(), Vec::new()),
                 Texts::Shown { before, after } => {
                     let side = |text, absent| Some(text).filter(|_| change.kind != absent);
@@ -236,14 +236,14 @@ impl Shared {
             };
             let mode =
                 change.modes().map(|(old, new)| format!(" · mode {old:o} to {new:o}")).unwrap_or_default();
-            let name = scope.secrets.mask(&checkpoints::show(&change.path)).into_owned();
+            let name = veil.secrets.mask(&checkpoints::show(&change.path)).into_owned();
             lines.extend([Para::blank(), Para::new(BOLD, name).then(DIM, format!(" · {about}{mode}"))]);
             lines.extend(body.into_iter().map(|line| line.indent("  ".into(), "  ".into())));
         }
         Ok(if lines.is_empty() {
             vec![note("This session has changed no file.")]
         } else {
-            lines.split_off(1)
+            std::iter::once(note("The last turn that changed files:")).chain(lines).collect()
         })
     }
 }

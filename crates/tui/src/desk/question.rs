@@ -69,13 +69,20 @@ impl Question {
                     Para::new(BOLD, &what).then(DIM, format!(" · +{} −{}", diff.added, diff.removed));
                 (heading, diff.lines, format!("{what}?"))
             }
-            Action::Command { command, cwd: folder, confined } => {
+            Action::Command { command, cwd: folder, confined, background } => {
                 let place = match words::path(folder, cwd).as_str() {
                     "" => String::new(),
                     folder => format!(" in {}", quoted(folder)),
                 };
-                let reach = [(Grant::Network, ", with the network"), (Grant::Git, ", writing to .git")];
-                let reach = reach.iter().filter(|(grant, _)| approval.grants.contains(grant));
+                // Where commands are asked at all, writing goes without saying.
+                let lacks = |grant| approval.grants.contains(&grant);
+                let reach = [
+                    (lacks(Grant::Write) && !lacks(Grant::Command), ", writing in the project"),
+                    (lacks(Grant::Network), ", with the network"),
+                    (lacks(Grant::Git), ", writing to .git"),
+                ];
+                let reach = reach.iter().filter(|(is_asked, _)| *is_asked);
+                let when = if *background { " in the background" } else { "" };
                 let how = match confined {
                     true => reach.map(|(_, words)| *words).collect(),
                     false => ", with no sandbox".to_owned(),
@@ -90,7 +97,7 @@ impl Question {
                 (
                     Para::new(BOLD, format!("Command{place}")),
                     exact(command),
-                    format!("Run this command{size}{how}?"),
+                    format!("Run this command{size}{when}{how}?"),
                 )
             }
             Action::Call { tool, input } => {
@@ -115,10 +122,10 @@ fn quoted(name: &str) -> String {
     }
 }
 
-pub fn verdict(answer: Option<Answer>) -> Verdict {
-    match answer {
-        Some(Answer { key: 'y', .. }) => Verdict::Once,
-        Some(Answer { key: 'a', .. }) => Verdict::Session,
-        refusal => Verdict::Deny { note: refusal.and_then(|answer| answer.note) },
+pub fn verdict(answer: Answer) -> Verdict {
+    match answer.key {
+        'y' => Verdict::Once,
+        'a' => Verdict::Session,
+        _ => Verdict::Deny { note: answer.note },
     }
 }

@@ -1,7 +1,7 @@
 //! Answering a question by key, so that no key that was meant for the prompt answers it.
 //!
-//! The dialog waits for a pause in typing, and ignores what was read before it was drawn. While typing
-//! could still be going on, a key counts only if no other follows it at once.
+//! The dialog waits until the draft is empty and typing has paused, and ignores what was read before it was
+//! drawn. A letter counts only if no other follows it at once, since it may start a word.
 
 use std::time::{Duration, Instant};
 
@@ -14,8 +14,6 @@ use crate::editor::Editor;
 pub const PAUSE: Duration = Duration::from_millis(700);
 /// Within this time the next letter of a word comes.
 const HOLD: Duration = Duration::from_millis(350);
-/// After this long, the user has seen the dialog.
-const NOTICED: Duration = Duration::from_secs(1);
 
 pub struct Dialog {
     /// `None` until it has been drawn.
@@ -35,14 +33,14 @@ pub enum Effect {
 }
 
 impl Dialog {
-    pub fn new() -> Self {
-        Self { shown_at: None, held: None, note: None }
+    pub fn new(note: Option<Editor>) -> Self {
+        Self { shown_at: None, held: None, note }
     }
 
-    pub fn key(&mut self, key: KeyEvent, read_at: Instant, question: &Question, has_draft: bool) -> Effect {
-        let Some(shown_at) = self.shown_at.filter(|&shown_at| shown_at <= read_at) else {
+    pub fn key(&mut self, key: KeyEvent, read_at: Instant, question: &Question) -> Effect {
+        if self.note.is_none() && self.shown_at.is_none_or(|shown_at| read_at < shown_at) {
             return Effect::Typing(vec![key]);
-        };
+        }
         if let Some(note) = &mut self.note {
             match key.code {
                 KeyCode::Enter => {
@@ -56,18 +54,14 @@ impl Dialog {
             return Effect::Nothing;
         }
         match (letter(key), self.held.take()) {
-            (None, Some((held, _))) if key.code == KeyCode::Enter && !has_draft => {
-                self.choose(held, question)
+            (None, held) if key.code == KeyCode::Enter => {
+                let key = held.and_then(|(held, _)| letter(held));
+                key.map_or(Effect::Nothing, |key| Effect::Answer(Answer { key, note: None }))
             }
-            (None, None) if key.code == KeyCode::Enter && !has_draft => Effect::Nothing,
-            (None, _) if key.code == KeyCode::Esc || key.modifiers.contains(KeyModifiers::CONTROL) => {
-                Effect::Pass
-            }
+            (None, _) if matches!(key.code, KeyCode::Esc | KeyCode::BackTab) => Effect::Pass,
+            (None, _) if key.modifiers.contains(KeyModifiers::CONTROL) => Effect::Pass,
             (_, Some((held, _))) => Effect::Typing(vec![held, key]),
             (Some(letter), None) if question.offers(letter) => {
-                if !has_draft && (letter == NO || read_at >= shown_at + NOTICED) {
-                    return self.choose(key, question);
-                }
                 self.held = Some((key, read_at + HOLD));
                 Effect::Nothing
             }
@@ -111,24 +105,19 @@ mod tests {
         let question =
             Question { subject: Vec::new(), title: String::new(), options, takes_note: true, reply };
         let start = Instant::now();
-        let answers = |keys: &[(char, u64)], has_draft| {
-            let mut dialog = Dialog { shown_at: Some(start + Duration::from_millis(100)), ..Dialog::new() };
+        let answers = |keys: &[(char, u64)]| {
+            let mut dialog =
+                Dialog { shown_at: Some(start + Duration::from_millis(100)), ..Dialog::new(None) };
             let mut press = |&(letter, ms): &(char, u64)| {
-                dialog.key(
-                    KeyCode::Char(letter).into(),
-                    start + Duration::from_millis(ms),
-                    &question,
-                    has_draft,
-                )
+                dialog.key(KeyCode::Char(letter).into(), start + Duration::from_millis(ms), &question)
             };
             keys.iter().map(&mut press).any(|effect| matches!(effect, Effect::Answer(_)))
                 || dialog.deadline().is_some()
         };
-        assert!(
-            answers(&[('y', 150)], false) && answers(&[('Y', 5000)], false) && answers(&[('a', 5000)], true)
-        );
-        assert!(!answers(&[('y', 99)], false));
-        assert!(!answers(&[('a', 150), ('l', 250)], false));
-        assert!(!answers(&[('a', 5000), ('n', 5100)], true));
+        assert!(answers(&[('y', 150)]) && answers(&[('Y', 5000)]));
+        assert!(!answers(&[('y', 99)]));
+        assert!(!answers(&[('a', 150), ('l', 250)]));
+        assert!(!answers(&[('a', 5000), ('c', 5100)]));
+        assert!(!answers(&[('n', 5000), ('o', 5100)]));
     }
 }

@@ -45,6 +45,14 @@ impl Draft {
         if fits {
             // Terminals send each line end of a paste as a carriage return.
             let shown = self.fold(&pasted.replace("\r\n", "\n").replace('\r', "\n"));
+            // Only one line, which is not a Markdown image, can be meant as a command.
+            let is_prose = shown.trim_end().contains('\n') || shown.starts_with("![");
+            if is_prose
+                && self.editor.before_cursor().is_empty()
+                && !matches!(command::meaning(&shown), Meaning::Prompt)
+            {
+                self.editor.insert(" ");
+            }
             self.editor.insert(&shown);
         }
         fits
@@ -116,6 +124,17 @@ impl Draft {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn pasted_prose_is_no_command() {
+        for (pasted, is_prompt) in
+            [("!note\rrm a", true), ("![a](b.png)", true), ("/quit\rnow", true), ("!ls\r", false)]
+        {
+            let mut draft = Draft::default();
+            assert!(draft.paste(pasted));
+            assert_eq!(matches!(draft.take().0, Meaning::Prompt), is_prompt, "{pasted}");
+        }
+    }
 
     #[test]
     fn a_folded_paste_is_sent_whole_and_is_never_a_command() {

@@ -1,6 +1,7 @@
 //! Where each key goes: to the dashboard, a dialog, the prompt, or the session.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{Event, KeyCode, KeyEvent};
 use rustix::process::{Signal, kill_current_process_group};
@@ -19,6 +20,10 @@ use crate::words;
 
 const OTHERS_WORK: &str = "Other sessions are working. Ctrl-C again stops them and leaves.";
 
+const AGAIN: &str = "Ctrl-C again leaves.";
+/// For the second press of a Ctrl-C or a Shift-Tab that is pressed twice.
+const TWICE: Duration = Duration::from_millis(1500);
+
 impl App {
     pub(super) async fn input(&mut self, input: Input) -> io::Result<()> {
         match &input.event {
@@ -36,12 +41,10 @@ impl App {
                 let asked = self.dialog.as_mut().zip(self.desk.current().question.as_ref());
                 let keys = match asked.filter(|_| self.presented == Some(self.desk.current().question_id())) {
                     None => vec![key],
-                    Some((dialog, question)) => {
-                        match dialog.key(key, input.read_at, question, !self.composer.draft.is_empty()) {
-                            Effect::Pass => return self.session_key(key, None).await,
-                            effect => self.dialog_effect(effect),
-                        }
-                    }
+                    Some((dialog, question)) => match dialog.key(key, input.read_at, question) {
+                        Effect::Pass => return self.session_key(key, None).await,
+                        effect => self.dialog_effect(effect),
+                    },
                 };
                 for key in keys {
                     self.typed_at = Some(input.read_at);
@@ -54,11 +57,29 @@ impl App {
     }
 
     pub(super) fn time_passed(&mut self) {
+        if self.widening.is_some_and(|(_, at)| at <= Instant::now()) {
+            self.settle_mode();
+        }
         let live = self.desk.current();
         let asked = self.dialog.as_mut().zip(live.question.as_ref());
         if let Some((dialog, question)) = asked.filter(|_| self.presented == Some(live.question_id())) {
             let effect = dialog.time_passed(question);
             self.dialog_effect(effect);
+        }
+    }
+
+    /// The way from `ask` to `read-only` leads through the widest mode, in which nothing may run meanwhile.
+    fn cycle_mode(&mut self) {
+        let (next, mode) = (self.shown_mode().next(), &self.desk.current().mode);
+        self.widening = (next > *mode.borrow()).then(|| (next, Instant::now() + TWICE));
+        if self.widening.is_none() {
+            mode.send_replace(next);
+        }
+    }
+
+    fn settle_mode(&mut self) {
+        if let Some((mode, _)) = self.widening.take() {
+            self.desk.current().mode.send_replace(mode);
         }
     }
 
@@ -78,7 +99,7 @@ impl App {
         Vec::new()
     }
 
-    fn paste(&mut self, pasted: &str, at: std::time::Instant) {
+    fn paste(&mut self, pasted: &str, at: Instant) {
         if let Some(note) = self.dialog.as_mut().and_then(|dialog| dialog.note.as_mut()) {
             return note.insert(
                 &tenon_types::text::head(pasted, 16 << 10).replace("\r\n", "\n").replace('\r', "\n"),
@@ -111,9 +132,9 @@ impl App {
         let live = self.desk.current_mut();
         match key.code {
             KeyCode::Esc => drop(live.cancel()),
-            KeyCode::BackTab => live.mode.send_modify(|mode| *mode = mode.next()),
+            KeyCode::BackTab => self.cycle_mode(),
             _ if is_control(key, 'c') => match live.cancel() {
-                true => {}
+                true => self.stopped_at = Some(Instant::now()),
                 false if self.composer.draft.is_empty() => self.leave(aside),
                 false => drop(self.composer.draft.take()),
             },
@@ -127,16 +148,20 @@ impl App {
     }
 
     fn leave(&mut self, aside: Option<Aside>) {
-        let is_warned = matches!(aside, Some(Aside::Remark(remark)) if remark == OTHERS_WORK);
-        match self.desk.others().iter().any(|live| live.busy.is_some()) && !is_warned {
-            true => self.aside = Some(Aside::Remark(OTHERS_WORK.into())),
-            false => self.ending = Some(Ending::Left),
+        let warning = match self.desk.others().iter().any(|live| live.busy.is_some()) {
+            true => Some(OTHERS_WORK),
+            false => self.stopped_at.take().filter(|at| at.elapsed() < TWICE).map(|_| AGAIN),
+        };
+        match warning.filter(|warning| !matches!(&aside, Some(Aside::Remark(shown)) if shown == warning)) {
+            Some(warning) => self.aside = Some(Aside::Remark(warning.into())),
+            None => self.ending = Some(Ending::Left),
         }
     }
 
     async fn send(&mut self, when: When) {
         let (meaning, line) = self.composer.draft.take();
-        self.typed_at = None;
+        (self.typed_at, self.stopped_at) = (None, None);
+        self.settle_mode();
         self.composer.refresh(&self.desk);
         match self.desk.submit(meaning, line, when) {
             None => {}
@@ -150,6 +175,7 @@ impl App {
     }
 
     async fn edit_outside(&mut self) -> io::Result<()> {
+        self.close_dialog();
         self.screen.give_back();
         let draft = self.composer.draft.text();
         let mut edit = std::pin::pin!(outside::edit(&draft, &self.desk.shared.launch.config.environment));
@@ -168,7 +194,6 @@ impl App {
             Ok(text) => self.composer.draft.set(&text),
             Err(error) => self.aside = Some(Aside::Remark(format!("The draft is unchanged: {error}"))),
         }
-        self.dialog = None;
         self.screen.take_back()
     }
 
@@ -176,7 +201,9 @@ impl App {
         let (tasks, root) = (self.desk.shared.launch.tasks.clone(), self.desk.current().place.root.clone());
         match self.desk.shared.store().await.cloned() {
             Ok(store) => {
-                (self.dashboard, self.dialog) = (Some(Dashboard::new(store, tasks, root, pane)), None)
+                self.close_dialog();
+                self.settle_mode();
+                self.dashboard = Some(Dashboard::new(store, tasks, root, pane));
             }
             Err(fault) => self.desk.current_mut().say(words::failure(&fault)),
         }

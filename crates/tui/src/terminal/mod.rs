@@ -14,6 +14,7 @@ mod view;
 use std::io;
 use std::time::{Duration, Instant};
 
+use tenon_agent::Mode;
 use tenon_types::text;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -25,6 +26,8 @@ use self::tty::Input;
 use self::view::{Aside, View};
 use crate::dashboard::{Dashboard, LiveRow, LiveState};
 use crate::desk::{Call, Desk, Launch, Live};
+use crate::editor::Editor;
+use crate::look::Para;
 use crate::signals::{Ending, Signals};
 use crate::words::note;
 
@@ -39,6 +42,12 @@ struct App {
     dialog: Option<Dialog>,
     /// The session and the number of the question whose subject ends the finished lines.
     presented: Option<(usize, usize)>,
+    /// The words of a refusal whose dialog is out of sight, with its question.
+    note: Option<((usize, usize), Editor)>,
+    /// A wider mode that Shift-Tab has reached and may yet pass, with the time when it takes effect.
+    widening: Option<(Mode, Instant)>,
+    /// When Ctrl-C last stopped a turn.
+    stopped_at: Option<Instant>,
     dashboard: Option<Dashboard>,
     aside: Option<Aside>,
     /// When the draft last got a key, unless it has been sent since.
@@ -60,6 +69,9 @@ pub async fn terminal(launch: Launch) -> io::Result<Ending> {
         composer: Composer::default(),
         dialog: None,
         presented: None,
+        note: None,
+        widening: None,
+        stopped_at: None,
         dashboard: None,
         aside: None,
         typed_at: None,
@@ -67,7 +79,8 @@ pub async fn terminal(launch: Launch) -> io::Result<Ending> {
         ending: None,
     };
     let ended = app.run().await;
-    let App { desk, mut screen, mut signals, .. } = app;
+    let App { mut desk, mut screen, mut signals, composer, .. } = app;
+    desk.current_mut().returned.extend(Some(composer.draft.text()).filter(|draft| !draft.trim().is_empty()));
     screen.give_back();
     let last = signals.allow(desk.leave()).await.unwrap_or_default();
     let _ = screen.draw(&last, Region::default()).and_then(|()| tty::write("\x1b[?25h"));
@@ -125,6 +138,7 @@ impl App {
             is_stale.then(|| drawn_at + FRAME),
             spins.then(|| drawn_at + Duration::from_millis(view::SPIN_MS)),
             self.dialog.as_ref().and_then(Dialog::deadline),
+            self.widening.map(|(_, at)| at),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -137,23 +151,14 @@ impl App {
         }
         self.take_returned();
         let mut finished = std::mem::take(&mut self.desk.current_mut().unseen);
+        self.present_question(&mut finished);
         let live = self.desk.current();
-        let is_typing = self.typed_at.is_some_and(|at| at.elapsed() < dialog::PAUSE);
-        let asked = live.question.as_ref().map(|_| live.question_id());
-        if self.presented != asked || !finished.is_empty() {
-            (self.presented, self.dialog) = (None, None);
-        }
-        if let Some(question) = live.question.as_ref().filter(|_| !is_typing) {
-            if std::mem::replace(&mut self.presented, asked).is_none() {
-                finished.extend(question.introduction());
-            }
-            self.dialog.get_or_insert_with(Dialog::new);
-        }
         let view = View {
             desk: &self.desk,
             composer: &self.composer,
             dialog: self.dialog.as_ref().zip(live.question.as_ref()),
             aside: self.aside.as_ref(),
+            mode: self.shown_mode(),
             width: self.screen.width(),
             height: self.screen.height(),
         };
@@ -163,6 +168,37 @@ impl App {
             dialog.shown_at.get_or_insert(drawn_at);
         }
         Ok(())
+    }
+
+    /// Makes the subject of an open question the last of the finished lines, and opens its dialog.
+    fn present_question(&mut self, finished: &mut Vec<Para>) {
+        let live = self.desk.current();
+        let asked = live.question.as_ref().map(|_| live.question_id());
+        if self.presented != asked || !finished.is_empty() {
+            self.close_dialog();
+            self.presented = None;
+        }
+        if let Some((_, note)) = self.note.take_if(|(question, _)| Some(*question) != asked) {
+            self.composer.draft.history.insert(0, note.text().into());
+        }
+        let has_paused = self.typed_at.is_none_or(|at| at.elapsed() >= dialog::PAUSE);
+        if let Some(question) = self.desk.current().question.as_ref().filter(|_| has_paused) {
+            if std::mem::replace(&mut self.presented, asked).is_none() {
+                finished.extend(question.introduction());
+            }
+            if self.dialog.is_none() && self.composer.draft.is_empty() {
+                self.dialog = Some(Dialog::new(self.note.take().map(|(_, note)| note)));
+            }
+        }
+    }
+
+    fn close_dialog(&mut self) {
+        let note = self.dialog.take().and_then(|dialog| dialog.note).filter(|note| !note.text().is_empty());
+        self.note = self.presented.zip(note).or(self.note.take());
+    }
+
+    fn shown_mode(&self) -> Mode {
+        self.widening.map_or_else(|| *self.desk.current().mode.borrow(), |(mode, _)| mode)
     }
 
     /// What was never acted on goes back to the prompt if that is free. Up has the rest.

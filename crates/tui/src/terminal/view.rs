@@ -56,6 +56,7 @@ pub struct View<'a> {
     pub dialog: Option<(&'a Dialog, &'a Question)>,
     /// In place of the status line, until the next key.
     pub aside: Option<&'a Aside>,
+    pub mode: Mode,
     pub width: u16,
     pub height: usize,
 }
@@ -81,6 +82,7 @@ impl View<'_> {
 
     fn asking(&self, dialog: &Dialog, question: &Question) -> Region {
         let mut region = Region { rows: vec![Line::default()], cursor: Cursor::Hidden };
+        region.rows.extend(self.waiting(self.desk.current()));
         region.rows.extend(question.title_line().rows(self.width));
         let hint = match &dialog.note {
             Some(editor) => {
@@ -92,8 +94,19 @@ impl View<'_> {
                 "Esc stops the turn"
             }
         };
-        region.rows.extend(question.takes_note.then(|| note(format!("  {hint}")).row(self.width)));
+        let hint = note(format!("  {hint} · mode: {}", mode_name(self.mode)));
+        region.rows.extend(question.takes_note.then(|| hint.row(self.width)));
         region
+    }
+
+    /// The last messages that the model does not have yet.
+    fn waiting(&self, live: &Live) -> Vec<Line<'static>> {
+        let steers = live.steers.iter().map(|steer| ("steering", &steer.text));
+        let waiting: Vec<_> = steers.chain(live.queue.iter().map(|order| ("queued", &order.line))).collect();
+        let line = |(kind, line): &(&str, &String)| {
+            note(format!("  ↳ {kind}: {}", text::line(line, 300))).row(self.width)
+        };
+        waiting.iter().rev().take(3).rev().map(line).collect()
     }
 
     fn conversation(&self) -> Region {
@@ -102,13 +115,7 @@ impl View<'_> {
         let mut above = Vec::new();
         if let Some(busy) = &live.busy {
             above.extend([Line::default(), self.activity(live, busy.doing(), busy.since)]);
-            let steers = live.steers.iter().map(|steer| ("steering", &steer.text));
-            let waiting: Vec<_> =
-                steers.chain(live.queue.iter().map(|order| ("queued", &order.line))).collect();
-            let line = |(kind, line): &(&str, &String)| {
-                note(format!("  ↳ {kind}: {}", text::line(line, 300))).row(self.width)
-            };
-            above.extend(waiting.iter().rev().take(3).rev().map(line));
+            above.extend(self.waiting(live));
         }
         let mut prompt = Region { rows: vec![Line::default()], cursor: Cursor::Hidden };
         let sign = match &live.busy {
@@ -164,7 +171,8 @@ impl View<'_> {
         let time = since.elapsed();
         let sign = SPINNER[(time.as_millis() / u128::from(SPIN_MS)) as usize % SPINNER.len()];
         let line = match live.question {
-            Some(_) => Para::new(WARN, "? A question waits until you pause"),
+            Some(_) if self.composer.draft.is_empty() => Para::new(WARN, "? A question waits"),
+            Some(_) => Para::new(WARN, "? To answer, first send, queue or clear the draft"),
             None => Para::new(ACCENT, format!("{sign} {doing}"))
                 .then(DIM, format!(" · {} · Esc stops", words::duration(time))),
         };
@@ -186,7 +194,7 @@ impl View<'_> {
 
     /// The parts that matter least give way first.
     fn status(&self, live: &Live) -> Line<'static> {
-        let mode = *live.mode.borrow();
+        let mode = self.mode;
         let style = match mode {
             Mode::ReadOnly => GOOD,
             Mode::Ask => PLAIN,
@@ -194,7 +202,11 @@ impl View<'_> {
         };
         let is_named =
             |grant: &Grant| mode == Mode::Sandbox && matches!(grant, Grant::Write | Grant::Command);
-        let further = self.desk.grants().into_iter().filter(|grant| !is_named(grant)).collect();
+        let further = mode
+            .grants(&self.desk.shared.launch.authority.grants)
+            .into_iter()
+            .filter(|grant| !is_named(grant))
+            .collect();
         let grants = match words::grants(&further).as_str() {
             "" => mode_name(mode).into(),
             further => format!("{} + {further}", mode_name(mode)),

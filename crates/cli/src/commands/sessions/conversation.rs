@@ -56,7 +56,7 @@ fn in_reading_order(transcript: &Transcript) -> Vec<&Said> {
 }
 
 fn heading(call: &Call) -> String {
-    text::line(&text::plain(&format!("{} {}", call.name, call.subject())), 200)
+    text::escaped(&text::line(&format!("{} {}", call.name, call.subject()), 200))
 }
 
 fn arguments(call: &Call) -> String {
@@ -71,12 +71,12 @@ pub fn markdown(session: &SessionInfo, transcript: &Transcript) -> String {
     let mut speaker = "";
     for said in in_reading_order(transcript) {
         let (who, words) = match said {
-            Said::User(words) => ("User", words.trim_end().into()),
+            Said::User(words) => ("User", closed(words)),
             Said::Attached(it) => {
                 ("User", format!("Attached {}\n\n{}", code(&out::one_line(&it.source)), fenced("", &it.text)))
             }
             Said::UserCall(call) => ("User", format!("**Ran** {}", code(&heading(call)))),
-            Said::Assistant(words) => ("Agent", words.trim_end().into()),
+            Said::Assistant(words) => ("Agent", closed(words)),
             Said::Call(call) => (
                 "Agent",
                 format!("**Called** {}\n\n{}", code(&heading(call)), fenced("json", &arguments(call))),
@@ -91,6 +91,20 @@ pub fn markdown(session: &SessionInfo, transcript: &Transcript) -> String {
         let _ = writeln!(page, "\n{}", text::plain(&words));
     }
     page
+}
+
+/// A code fence that is left open would take in the rest of the page.
+fn closed(words: &str) -> String {
+    let mut open: Option<&str> = None;
+    for line in words.lines() {
+        let Some(sign) = line.chars().next().filter(|sign| "`~".contains(*sign)) else { continue };
+        let (fence, rest) = line.split_at(line.len() - line.trim_start_matches(sign).len());
+        open = match open {
+            None => Some(fence).filter(|fence| fence.len() >= 3 && !rest.contains('`')),
+            Some(start) => Some(start).filter(|start| !(fence.starts_with(start) && rest.trim().is_empty())),
+        };
+    }
+    format!("{}{}", words.trim_end(), open.map(|fence| format!("\n{fence}")).unwrap_or_default())
 }
 
 /// More backticks than the text has in a row, and at least `least`.

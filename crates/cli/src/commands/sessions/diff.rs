@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::json;
 use similar::TextDiff;
 use tenon_agent::Config;
-use tenon_host::checkpoints::{self, ChangeKind, FileChange, Texts};
+use tenon_host::checkpoints::{self, ChangeKind, FileChange, Texts, Veil};
 use tenon_host::tool::blocking;
 use tenon_store::Store;
-use tenon_types::{Code, Event, Fault, Secrets, SessionId, TurnId, text};
+use tenon_types::{Code, Event, Fault, SessionId, TurnId, text};
 
 use crate::exit::Failure;
 use crate::out::Format;
@@ -87,11 +87,11 @@ pub async fn execute(args: Args, config: &Config, store: &Store, format: Format)
     let id = &store.resolve(&args.id).await?;
     let turns = Turn::all(store, id).await?;
     let wanted = args.turn.map(|turn| turn.among(&turns)).transpose()?;
-    let secrets = config.secrets_in(&store.session(id).await?.place);
-    let (state, session) = (config.state_dir().to_owned(), id.clone());
+    let (place, config, session) = (store.session(id).await?.place, config.clone(), id.clone());
     let (turn, items) = blocking(move || {
-        let changes = checkpoints::changes(&state, &session, wanted.as_ref())?;
-        let items: Result<Vec<_>, _> = changes.iter().map(|change| Item::new(change, &secrets)).collect();
+        let changes = checkpoints::changes(config.state_dir(), &session, wanted.as_ref())?;
+        let veil = config.veil(&place, &changes)?;
+        let items: Result<Vec<_>, _> = changes.iter().map(|change| Item::new(change, &veil)).collect();
         Ok::<_, Fault>((changes.first().map(|change| change.turn.clone()).or(wanted), items?))
     })
     .await??;
@@ -104,15 +104,15 @@ pub async fn execute(args: Args, config: &Config, store: &Store, format: Format)
 }
 
 impl Item {
-    fn new(change: &FileChange, secrets: &Secrets) -> Result<Self, Fault> {
-        let (diff, hidden) = match change.texts(secrets)? {
+    fn new(change: &FileChange, veil: &Veil) -> Result<Self, Fault> {
+        let (diff, hidden) = match change.texts(veil)? {
             Texts::Hidden(why) => (None, Some(why)),
             Texts::Shown { before, after } => {
                 let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&before, &after);
                 (Some(diff.unified_diff().to_string()), None)
             }
         };
-        let path = secrets.mask(&checkpoints::show(&change.path)).into_owned();
+        let path = veil.secrets.mask(&checkpoints::show(&change.path)).into_owned();
         let modes = change.modes().map(|(old, new)| [old, new].map(|mode| format!("{mode:o}")));
         Ok(Self { path, kind: change.kind, modes, diff, hidden })
     }
@@ -126,13 +126,6 @@ impl Item {
             format!("\n--- {}\n+++ {}\n", name("a", ChangeKind::Added), name("b", ChangeKind::Deleted));
         words.extend(self.modes.iter().map(|[old, new]| format!("Mode {old} became {new}.\n")));
         words.extend(self.hidden.map(|why| format!("Not shown: {why}.\n")));
-        // Control characters are spelled out. Dropping a sequence would hide a part of the change.
-        for character in self.diff.iter().flat_map(|diff| diff.chars()) {
-            match text::is_control(character) {
-                true => words.extend(character.escape_default()),
-                false => words.push(character),
-            }
-        }
-        words
+        words + &text::escaped(self.diff.as_deref().unwrap_or_default())
     }
 }

@@ -14,7 +14,12 @@ fn a_remembered_prefix_covers_a_compound_command_only_with_every_part() {
     let world = World::new();
     let mut session = Session::new(&world, &[]);
     let (approval, result) = session.asked(bash("git log -1"), Verdict::Session);
-    let shown = Action::Command { command: "git log -1".into(), cwd: world.project.clone(), confined: true };
+    let shown = Action::Command {
+        command: "git log -1".into(),
+        cwd: world.project.clone(),
+        confined: true,
+        background: false,
+    };
     assert_eq!((approval.action, approval.grants), (shown, grants(&[Grant::Write, Grant::Command])));
     holds(&result, &["start"]);
     holds(&session.unasked(bash("git log --oneline")), &["start"]);
@@ -130,7 +135,7 @@ fn a_reviewed_command_is_asked_for_what_it_lacks() {
     let run = |line| call("Command", json!({"executable": "/bin/sh", "argv": ["-c", line]}));
     let mut session = Session::new(&world, &[Grant::Command]);
     let (approval, _) = session.asked(run("echo > b"), Verdict::Session);
-    assert_eq!(approval.such_calls.unwrap(), "exactly `/bin/sh -c 'echo > b'`");
+    assert_eq!(approval.such_calls.unwrap(), "exactly `/bin/sh -c 'echo > b'` with writes in the project");
     lacks(&session.unasked(run("echo > b")), &["Error"]);
     session.unasked(run("echo > a"));
     holds(&session.unasked(run("echo > c")), &["not a reviewed command"]);

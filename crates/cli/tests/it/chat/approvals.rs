@@ -51,9 +51,12 @@ fn keys_that_were_typed_before_the_dialog_never_answer_it() {
     chat.press_at("Thinking", "yay");
     chat.shows("› yay");
     drop(release);
-    chat.press_at(ASKS, ESC);
-    holds(&chat.shows("› yay"), &["Create a"]);
-    chat.shows("Cancelled.");
+    holds(&chat.shows("◆ Create a"), &["clear the draft", "› yay"]);
+    chat.press("y");
+    chat.press_at("› yayy", "\r");
+    chat.press_at("steering: yayy\n? Create a?", "actually");
+    chat.press_at("› actually", ESC);
+    lacks(&chat.shows("Cancelled."), &["denied"]);
     assert!(!chat.world.has("a"));
 }
 
@@ -79,4 +82,39 @@ fn shift_tab_cycles_the_grants() {
     chat.say("two", "✗ Write b");
     assert!(chat.world.has("a") && !chat.world.has("b"));
     lacks(&chat.written(), &[ASKS]);
+}
+
+#[test]
+fn a_mode_that_is_only_passed_through_never_holds_and_a_fork_stays_narrow() {
+    let (release, held) = std::sync::mpsc::channel::<()>();
+    let model = ScriptedModel::start(move |_| {
+        let _ = held.recv();
+        write("a")
+    });
+    let chat = Chat::start(World::new(), model, &[]);
+    chat.press("go\r");
+    chat.press_at("Thinking", SHIFT_TAB);
+    chat.shows("  write and run · ");
+    drop(release);
+    chat.shows(ASKS);
+    assert!(!chat.world.has("a"));
+
+    let chat = Chat::new(Vec::new(), &["--allow-write", "--allow-command"]);
+    chat.say("hello", "Heard hello");
+    chat.press(SHIFT_TAB);
+    holds(&chat.say("/fork", "session 2"), &["  read-only · "]);
+}
+
+#[test]
+fn a_question_names_all_that_it_grants_and_keeps_a_half_written_refusal() {
+    let job = call("Bash", json!({"command": "rm README.md", "background": true, "grants": ["write"]}));
+    let chat = Chat::new(vec![job], &["--allow-command"]);
+    chat.press("go\r");
+    holds(&chat.shows(ASKS), &["in the background, writing in the project?", "with writes in the project"]);
+    chat.press("n");
+    chat.press_at("instead?", "keep it\x0f");
+    chat.press_at("Live sessions", "\x0f");
+    chat.press_at("› keep it", "\r");
+    chat.settles("Heard");
+    holds(&chat.last_request().tool_results[0], &["Their note: keep it"]);
 }

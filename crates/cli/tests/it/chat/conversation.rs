@@ -143,3 +143,8 @@ fn each_reporting_command_answers() {
     chat.press_at(READY, "?");
     chat.shows("Edit the draft in $EDITOR");
 }
+
+#[test]
+fn a_first_message_can_be_an_argument() {
+    Chat::new(Vec::new(), &["fix the bug"]).settles("Heard fix the bug");
+}

@@ -30,7 +30,7 @@ fn a_question_is_answered_only_by_a_line_that_follows_it() {
     let mut running = world.start(&["repl"]);
     let (mut input, output) = (running.child().stdin.take().unwrap(), running.child().stdout.take().unwrap());
     let mut lines = BufReader::new(output).lines().map(Result::unwrap);
-    input.write_all(b"write\ny\n/quit\n").unwrap();
+    input.write_all(b"write\ny\n").unwrap();
     for (awaited, answer) in
         [("Create a?", "a few words\n"), ("Answer with", "Yes\n"), ("Create b?", "n not that one\n")]
     {
@@ -38,7 +38,8 @@ fn a_question_is_answered_only_by_a_line_that_follows_it() {
         input.write_all(answer.as_bytes()).unwrap();
     }
     assert!(lines.any(|line| line.contains("Create c?")));
-    drop(input);
+    input.write_all(b"/quit\n").unwrap();
+    assert!(lines.any(|line| line.contains("the answer is no")));
     running.finish().exits(0);
     assert!(world.has("a") && !world.has("b") && !world.has("c"));
     holds(&model.requests()[2].tool_results[1], &["not that one"]);

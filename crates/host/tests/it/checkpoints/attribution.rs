@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use tenon_host::checkpoints::{self, ChangeKind, Texts};
-use tenon_types::{Host, Secrets};
+use tenon_types::Host;
 
 use super::{Rig, kept};
 
@@ -96,8 +96,9 @@ fn a_turns_changes_are_listed_with_their_texts() {
     rig.turn("echo x > passing; rm passing");
     let list = |turn| {
         let changes = checkpoints::changes(&rig.state, &rig.session, turn).unwrap().into_iter();
-        let texts = changes
-            .map(|it| (it.path.display().to_string(), it.kind, it.texts(&Secrets::default()).unwrap()));
+        let texts = changes.map(|it| {
+            (it.path.display().to_string(), it.kind, it.texts(&checkpoints::Veil::default()).unwrap())
+        });
         texts.collect::<Vec<_>>()
     };
     let shown = |before: &str, after: &str| Texts::Shown { before: before.into(), after: after.into() };

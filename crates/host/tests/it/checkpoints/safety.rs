@@ -91,3 +91,45 @@ fn a_damaged_copy_is_never_written_back() {
     assert_eq!(rig.plan().apply().unwrap_err().code.as_str(), "checkpoint_failed");
     assert_eq!((rig.read("a").as_str(), rig.has("b")), ("new\n", false));
 }
+
+#[test]
+fn the_only_copy_of_what_was_moved_out_of_an_ignored_folder_stays() {
+    let rig = Rig::new(
+        "mkdir -p app/data; echo /app/data > .gitignore; echo 1 > app/data/x; echo 2 > app/data/y; echo a > app/a",
+    );
+    // File times are coarse, and these must be from before the turn.
+    while rig
+        .root
+        .join("app/a")
+        .metadata()
+        .unwrap()
+        .modified()
+        .unwrap()
+        .elapsed()
+        .unwrap_or_default()
+        .as_millis()
+        < 40
+    {
+        std::thread::yield_now();
+    }
+    rig.command("mv app/data/y y; mv app web; echo more >> web/a");
+    rig.turn("mv y z");
+    assert_eq!(super::kept(&rig.undo()), ["app/data", "web", "web/data", "web/data/x", "z"]);
+    assert_eq!(
+        (rig.read("app/a") + &rig.read("web/data/x") + &rig.read("z"), rig.has("web/a")),
+        ("a\n1\n2\n".into(), false)
+    );
+}
+
+#[test]
+fn a_named_turn_is_tried_again_once_its_collision_is_resolved() {
+    let rig = Rig::new("echo one > f");
+    let turn = rig.turn("echo two > f");
+    rig.user("echo mine > f");
+    assert_eq!(super::kept(&rig.undo()), ["f"]);
+    rig.user("echo two > f");
+    tenon_host::checkpoints::plan_undo(&rig.state, &rig.session, Some(&turn)).unwrap().apply().unwrap();
+    assert_eq!(rig.read("f"), "one\n");
+    rig.redo();
+    assert_eq!(rig.read("f"), "two\n");
+}

@@ -96,3 +96,28 @@ fn sessions_share_the_store_at_the_same_time() {
     sessions.iter().for_each(|session| assert_eq!(session.undo().summary(), "1 reverted"));
     assert_eq!(rig.picture(), before);
 }
+
+#[test]
+fn a_turn_that_a_fork_shares_is_undone_once() {
+    let source = Rig::new("echo 1 > f");
+    let (fork, turn) = (source.another_session(), source.turn("echo 2 > f"));
+    checkpoints::inherit(&source.state, &source.session, &fork.session, &[turn]).unwrap();
+    fork.undo();
+    assert_eq!(source.undo_refusal().unwrap(), "nothing_to_undo");
+    source.redo();
+    assert_eq!(source.read("f"), "2\n");
+}
+
+#[test]
+fn forgetting_the_latest_session_leaves_nothing_of_its_snapshot() {
+    let first = Rig::new("");
+    let second = first.another_session();
+    first.turn("touch a");
+    first.user("echo hunter2 > private");
+    second.turn("rm private");
+    checkpoints::forget(&second.state, &second.session).unwrap();
+    assert!(
+        picture(&first.state).values().all(|(_, bytes)| memchr::memmem::find(bytes, b"hunter2").is_none())
+    );
+    first.round_trip("rm a; touch b");
+}
