@@ -10,10 +10,8 @@ use tenon_testkit::{Answer, Api, ScriptedModel, Terminal};
 use super::{cpu_of, median, row, write};
 use crate::Result;
 
-const LAUNCHES: usize = 15;
+const LAUNCHES: usize = 31;
 const READY: &str = "Ask anything";
-/// Each is a prompt and a reply.
-const TURNS: usize = 5000;
 const REPLY: &str = "A line of **prose**, with `code` in it.\n\n```rust\nfn add(a: u32) -> u32 {\n    a + 1 // one\n}\n```\n\n";
 
 /// `$CODEX` names the program to compare with.
@@ -22,6 +20,10 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
     write(project.join("README.md"), "A project.\n".into())?;
     let model = ScriptedModel::start(|request| match request.user_texts.last().map(String::as_str) {
         Some("stream") => stream(),
+        Some(prompt) if request.history().last().is_some_and(|message| message["role"] == "user") => {
+            let calls = if prompt == "m0" { 8 } else { 98 };
+            Answer::calls((0..calls).map(|call| ("Search", json!({"pattern": format!("{prompt}-{call}")}))))
+        }
         other => Answer::text(format!("Heard {}.", other.unwrap_or_default())),
     });
     let program = |program: &Path| {
@@ -47,25 +49,27 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
     let codex = std::env::var_os("CODEX").map(|path| program(&PathBuf::from(path)));
     write(home.join(".codex/config.toml"), codex_configuration(&model, &project))?;
 
-    let (mut own, mut theirs) = (Vec::new(), Vec::new());
+    let [mut own, mut theirs, mut floor] = [const { Vec::new() }; 3];
     for _ in 0..LAUNCHES {
         own.push(first_frame(&tenon));
+        floor.push(first_frame(program("/bin/echo".as_ref()).arg("text")));
         theirs.extend(codex.as_ref().map(first_frame));
     }
     row("Terminal UI: launch to the first frame", median(&own));
+    row("The same for `echo`, which is the cost of any launch", median(&floor));
     if codex.is_some() {
         row("The same for Codex, in turns with it", median(&theirs));
     }
 
     let terminal = Terminal::run(&tenon, 100, 40);
     terminal.shows(READY);
-    talk(&terminal, 0..5);
+    talk(&terminal, 0..1);
     row("Key to echo while a reply streams, after 10 messages: median, worst", echoes(&terminal));
     let cpu = || cpu_of(terminal.id()).unwrap_or_default();
     let before = cpu();
     std::thread::sleep(Duration::from_secs(5));
     row("CPU in 5 idle seconds", format!("{} ms", (cpu() - before).as_millis()));
-    talk(&terminal, 5..TURNS);
+    talk(&terminal, 1..101);
     row("The same after 10,000 messages: key to echo", echoes(&terminal));
     Ok(())
 }
@@ -76,6 +80,7 @@ fn first_frame(command: &Command) -> Duration {
     terminal.wait_for("there is a frame", |screen| !screen.contents().trim().is_empty()) - terminal.started_at
 }
 
+/// A turn is a prompt, calls and a reply: 10 messages in the first, and 100 in any other.
 fn talk(terminal: &Terminal, turns: std::ops::Range<usize>) {
     for turn in turns {
         terminal.press(&format!("m{turn}\r"));
