@@ -135,4 +135,17 @@ mod tests {
     fn the_arguments_are_consistent() {
         <super::Cli as clap::CommandFactory>::command().debug_assert();
     }
+
+    /// The doc comment of a flattened struct would replace it.
+    #[test]
+    fn a_command_keeps_its_description_once_it_is_built() {
+        let abouts = |tenon: &clap::Command| -> Vec<_> {
+            let commands = tenon.get_subcommands().filter(|command| command.get_name() != "help");
+            commands.map(|command| command.get_about().map(ToString::to_string)).collect()
+        };
+        let mut tenon = <super::Cli as clap::CommandFactory>::command();
+        let before = abouts(&tenon);
+        tenon.build();
+        assert_eq!(abouts(&tenon), before);
+    }
 }

@@ -51,7 +51,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
     }
 }
 
-/// The flags of a command that changes what cannot simply be changed back.
+// The flags of a command that changes what cannot simply be changed back.
 #[derive(clap::Args, Clone, Copy)]
 pub struct Consent {
     /// Do it without asking
