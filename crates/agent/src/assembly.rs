@@ -291,6 +291,8 @@ impl Config {
             "local-server",
             "controller.lock",
             "controller.sock",
+            "doors",
+            "plugins",
             "repos",
             "work",
             "config.json",

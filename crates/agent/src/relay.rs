@@ -3,11 +3,14 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tenon_types::{CallId, Observer, Progress, text};
+use tenon_types::{CallId, Code, Fault, Observer, Progress, text};
 use tokio::sync::{mpsc, oneshot};
 
 /// The most of a command's output that waits for a slow observer.
 const WAITING_OUTPUT: usize = 16 * 1024;
+
+/// Of the observer's failures, between two results.
+const MOST_FAILURES: usize = 16;
 
 /// Output in the queue, which grows until it is taken for delivery.
 type Waiting = Mutex<Option<String>>;
@@ -24,17 +27,21 @@ pub(crate) struct Relay {
     observer: Arc<dyn Observer>,
     /// The last item, if that is output.
     last: Mutex<Option<Arc<Waiting>>>,
+    failures: Arc<Mutex<Vec<Fault>>>,
 }
 
 impl Relay {
     /// It takes a thread only while there is something to deliver.
     pub fn start(observer: Arc<dyn Observer>) -> Arc<Self> {
         let (items, mut queue) = mpsc::unbounded_channel();
-        let relay = Arc::new(Self { items, observer: Arc::clone(&observer), last: Mutex::default() });
+        let (last, failures): (_, Arc<Mutex<Vec<Fault>>>) = Default::default();
+        let relay =
+            Arc::new(Self { items, observer: Arc::clone(&observer), last, failures: failures.clone() });
         tokio::spawn(async move {
             let mut batch = Vec::new();
             while queue.recv_many(&mut batch, 1024).await > 0 {
                 let (observer, batch) = (Arc::clone(&observer), std::mem::take(&mut batch));
+                let failures = Arc::clone(&failures);
                 let deliver = move |item| {
                     let progress = match item {
                         Item::Progress(progress) => *progress,
@@ -43,12 +50,17 @@ impl Relay {
                         }
                         Item::Mark(_) => return,
                     };
-                    let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(progress)));
+                    caught(&failures, || observer.observe(progress));
                 };
                 let _ = tokio::task::spawn_blocking(move || batch.into_iter().for_each(deliver)).await;
             }
         });
         relay
+    }
+
+    /// Those since the last call.
+    pub fn take_failures(&self) -> Vec<Fault> {
+        std::mem::take(&mut lock(&self.failures))
     }
 
     /// Waits until the observer has had everything so far.
@@ -60,29 +72,50 @@ impl Relay {
 }
 
 impl Observer for Relay {
-    fn observe(&self, progress: Progress) {
+    fn observe(&self, progress: Progress) -> Result<(), Fault> {
         if !self.wants(&progress) {
-            return;
+            return Ok(());
         }
         let mut last = lock(&self.last);
         let Progress::Output { call_id, text: more } = progress else {
             *last = None;
-            return drop(self.items.send(Item::Progress(progress.into())));
+            let _ = self.items.send(Item::Progress(progress.into()));
+            return Ok(());
         };
         if let Some(waiting) = &*last
             && let Some(waiting) = &mut *lock(waiting)
         {
             waiting.push_str(&more);
             *waiting = text::tail(waiting, WAITING_OUTPUT).into();
-            return;
+            return Ok(());
         }
         let waiting = last.insert(Arc::new(Mutex::new(Some(more))));
         let _ = self.items.send(Item::Output(call_id, Arc::clone(waiting)));
+        Ok(())
     }
 
     fn wants(&self, progress: &Progress) -> bool {
-        self.observer.wants(progress)
+        caught(&self.failures, || Ok(self.observer.wants(progress))).unwrap_or(true)
     }
+}
+
+/// Runs the observer's own code, and notes how it fails.
+fn caught<T>(failures: &Mutex<Vec<Fault>>, work: impl FnOnce() -> Result<T, Fault>) -> Option<T> {
+    let failure = match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => return Some(value),
+        Ok(Err(fault)) => fault,
+        Err(panic) => Fault::new(Code::new("observer_panicked"), panic_message(&*panic)),
+    };
+    let mut failures = lock(failures);
+    if failures.len() < MOST_FAILURES && !failures.contains(&failure) {
+        failures.push(failure);
+    }
+    None
+}
+
+pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
+    let owned = panic.downcast_ref::<String>().map(String::as_str);
+    owned.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked")
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -96,8 +129,9 @@ mod tests {
     struct Seen(Mutex<Vec<Progress>>);
 
     impl Observer for Seen {
-        fn observe(&self, progress: Progress) {
+        fn observe(&self, progress: Progress) -> Result<(), Fault> {
             lock(&self.0).push(progress);
+            Ok(())
         }
     }
 
@@ -106,12 +140,12 @@ mod tests {
         let (seen, call_id) = (Arc::new(Seen(Mutex::default())), CallId::random());
         let relay = Relay::start(seen.clone());
         let output = |text: &str| Progress::Output { call_id: call_id.clone(), text: text.into() };
-        (0..100).for_each(|_| relay.observe(output(&"y".repeat(5000))));
+        (0..100).for_each(|_| relay.observe(output(&"y".repeat(5000))).unwrap());
         [output("end"), Progress::Warning("between".into()), output("a")]
             .into_iter()
-            .for_each(|it| relay.observe(it));
+            .for_each(|it| relay.observe(it).unwrap());
         relay.flush().await;
-        relay.observe(output("b"));
+        relay.observe(output("b")).unwrap();
         relay.flush().await;
         let joined = output(&("y".repeat(WAITING_OUTPUT - 3) + "end"));
         assert_eq!(*lock(&seen.0), [joined, Progress::Warning("between".into()), output("a"), output("b")]);

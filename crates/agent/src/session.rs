@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Settings, Steering};
 use tenon_host::scope::resolved;
-use tenon_host::{Level, LocalHost, Permissions, Scope, SkillSummary};
+use tenon_host::{Enclosure, Level, LocalHost, Permissions, Scope, SkillSummary};
 use tenon_types::{
-    CancellationToken, Fault, Grants, Host, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
+    Call, CancellationToken, Fault, Grants, Host, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
 };
 
 use crate::Blueprint;
@@ -26,6 +27,8 @@ pub struct Agent {
     host: Arc<LocalHost>,
     relay: Option<Arc<Relay>>,
     key_places: Vec<Credential>,
+    /// How long a turn's result waits for the observer.
+    patience: Option<Duration>,
 }
 
 /// A prompt with what comes with it.
@@ -35,6 +38,8 @@ pub struct Prompt {
     pub text: String,
     /// Files and folders to attach, from `cwd`.
     pub files: Vec<PathBuf>,
+    /// Content that comes with it, each with a name.
+    pub enclosed: Vec<(String, Enclosure)>,
     /// The name of a skill to load.
     pub skill: Option<String>,
 }
@@ -66,12 +71,26 @@ impl Agent {
         observer.iter().for_each(|observer| host.checkpoints().report_to(observer.clone()));
         let parts =
             Parts { model, host: host.clone(), recorder, observer, secrets: Arc::clone(&scope.secrets) };
-        Self { engine: Engine::new(parts, settings, history), scope, host, relay, key_places }
+        Self { engine: Engine::new(parts, settings, history), scope, host, relay, key_places, patience: None }
+    }
+
+    pub(crate) fn waiting_for_observer(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
+    }
+
+    /// Adds the observer's failures. Those that come later are listed by the next turn.
+    async fn observing(&self, outcome: Result<Outcome, Fault>) -> Result<Outcome, Fault> {
+        let mut outcome = outcome?;
+        if let Some(patience) = self.patience {
+            let _ = tokio::time::timeout(patience, self.observed()).await;
+        }
+        outcome.observations.observer_failures.extend(self.relay.iter().flat_map(|it| it.take_failures()));
+        Ok(outcome)
     }
 
     /// See [`Engine::turn`].
     pub async fn turn(&mut self, prompt: &str, cancel: &CancellationToken) -> Result<Outcome, Fault> {
-        self.engine.turn(prompt, cancel).await
+        self.submit(TurnId::random(), prompt, cancel).await
     }
 
     /// See [`Engine::submit`].
@@ -81,7 +100,8 @@ impl Agent {
         prompt: &str,
         cancel: &CancellationToken,
     ) -> Result<Outcome, Fault> {
-        self.engine.submit(id, prompt, cancel).await
+        let outcome = self.engine.submit(id, prompt, cancel).await;
+        self.observing(outcome).await
     }
 
     /// [`Agent::turn`] with attachments. One that cannot be made gives a warning, and the turn goes on.
@@ -94,16 +114,23 @@ impl Agent {
         for file in files.by_ref().take(MOST_FILES) {
             attachments.push(self.host.attach_file(file, cancel).await);
         }
-        if files.next().is_some() {
+        let mut enclosed = prompt.enclosed.into_iter();
+        for (name, enclosure) in enclosed.by_ref().take(MOST_FILES) {
+            attachments.push(self.host.attach_enclosure(&name, enclosure));
+        }
+        if files.next().is_some() || enclosed.next().is_some() {
             attachments.push(Err(format!("Attached only the first {MOST_FILES} files")));
         }
-        self.engine.submit_with(TurnId::random(), &prompt.text, attachments, cancel).await
+        let outcome = self.engine.submit_with(TurnId::random(), &prompt.text, attachments, cancel).await;
+        self.observing(outcome).await
     }
 
     /// Runs a command that the user typed, as a turn of its own: see [`Engine::call`]. Nobody is asked. The
     /// model reads the command and its output in later turns.
     pub async fn shell(&mut self, command: &str, cancel: &CancellationToken) -> Result<Outcome, Fault> {
-        self.engine.call(&format!("!{command}"), self.host.typed_command(command), cancel).await
+        let outcome =
+            self.engine.call(&format!("!{command}"), self.host.typed_command(command), cancel).await;
+        self.observing(outcome).await
     }
 
     /// See [`Engine::compact`].
@@ -139,6 +166,16 @@ impl Agent {
                 self.scope.private.iter().any(|private| resolved(path.clone()).starts_with(private))
             }
         }
+    }
+
+    /// The call that a crash cut short, which must be settled before the next turn.
+    pub fn call_in_doubt(&self) -> Option<&Call> {
+        self.engine.call_in_doubt()
+    }
+
+    /// See [`Engine::accept_unknown_outcome`].
+    pub async fn accept_unknown_outcome(&mut self) -> Result<(), Fault> {
+        self.engine.accept_unknown_outcome().await
     }
 
     /// What the next request would hold.

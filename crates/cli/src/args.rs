@@ -64,6 +64,10 @@ pub enum Command {
     Eval(eval::Args),
     /// List and test providers; run a local server and manage its models
     Provider(provider::Args),
+    /// Check, install and manage plugins
+    Plugins(crate::commands::plugins::Args),
+    /// Serve the Agent Client Protocol to an editor such as Zed
+    Acp(crate::commands::acp::Args),
     /// Serve the host/engine protocol on standard input and output
     Engine(crate::commands::engine::Args),
     /// See, run or stop the process that carries tasks out

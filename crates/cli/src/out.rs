@@ -109,6 +109,13 @@ pub fn warning(words: &str) {
     note(&[(Style::Warning, "warning: "), (Style::Plain, words)]);
 }
 
+/// Tells someone who has started a server by hand why nothing happens.
+pub fn note_for_a_person(client: &str) {
+    if io::stdin().is_terminal() {
+        notes(&format!("This command is for {client} to start. It waits on standard input; Ctrl-D ends it."));
+    }
+}
+
 /// Whether there is a person to ask.
 pub fn can_ask(format: Format) -> bool {
     format == Format::Text && io::stdin().is_terminal() && io::stderr().is_terminal()

@@ -46,6 +46,11 @@ impl Signals {
         Ok(signals)
     }
 
+    /// The exit code of a server that has ended in order.
+    pub fn ending(&self) -> Exit {
+        self.received.get().copied().unwrap_or(Exit::Success)
+    }
+
     /// The exit code of work that was cancelled.
     pub fn exit(&self) -> Exit {
         self.received.get().copied().unwrap_or(Exit::Interrupted)

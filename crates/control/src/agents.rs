@@ -8,17 +8,20 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tenon_agent::config::{Access, Role};
 use tenon_agent::{Chain, Config, PlainHttp};
-use tenon_drivers::{Conversation, Launch, Listener, Observation, Toolbox, TurnEnd};
+use tenon_drivers::{Conversation, Launch, LentTools, Listener, Observation, Toolbox, TurnEnd};
 use tenon_host::tool::blocking;
-use tenon_ops::{Effect, Spec};
+use tenon_ops::{Effect, Offer, Spec, TOKEN_VARIABLE, answer_for_agent};
 use tenon_tasks::{
     Agent, Board, Delivery, Ending, Message, Recipient, RecordId, RoleSessionId, Seat, Spend, TaskId,
     TaskState, refuse,
 };
-use tenon_types::{CancellationToken, Fault, Object, Place, ToolResult, ToolSpec, TurnId, async_trait};
+use tenon_types::{
+    CancellationToken, Code, Digest, Fault, Object, Place, Secret, ToolResult, ToolSpec, TurnId, async_trait,
+};
 
 use crate::caller::{Caller, role_of};
 use crate::desk::{Desk, LiveTurn, Storing};
+use crate::door::Porter;
 use crate::hub::Hub;
 use crate::{Result, lock, prompts, status, workspace};
 
@@ -48,11 +51,13 @@ pub(crate) struct Seated {
     _token: Token,
 }
 
-struct Token(Arc<Hub>, String);
+/// Dropping it revokes the secret, and cancels what serves it.
+struct Token(Arc<Hub>, String, CancellationToken);
 
 impl Drop for Token {
     fn drop(&mut self) {
         lock(&self.0.tokens).remove(&self.1);
+        self.2.cancel();
     }
 }
 
@@ -111,7 +116,7 @@ impl Desk {
             tenon_tasks::TaskGrants { network: task.plan.grants.network && !is_planning, ..task.plan.grants };
         let (root, secret) = (folders.remove(0), format!("{}{}", TurnId::random(), TurnId::random()));
         lock(&self.hub.tokens).insert(secret.clone(), session);
-        let token = Token(Arc::clone(&self.hub), secret.clone());
+        let token = Token(Arc::clone(&self.hub), secret, CancellationToken::new());
         let launch = Launch {
             prompt: prompts::role(record.seat, &cast.role.fields),
             config: cast.config,
@@ -119,8 +124,7 @@ impl Desk {
             place: Place { cwd: root.clone(), root },
             authority: workspace::authority(grants, may_write, folders),
             tools: Arc::new(Operations::new(
-                &self.hub,
-                secret,
+                &token,
                 session,
                 record.seat,
                 self.board().task().plan.projects.len(),
@@ -280,6 +284,8 @@ impl Listener for Ear {
 struct Operations {
     hub: Arc<Hub>,
     token: String,
+    revoked: CancellationToken,
+    task: TaskId,
     /// The task of a Leader, whose merges can end its jobs.
     leads: Option<TaskId>,
     /// Each with the arguments that the agent's place implies.
@@ -287,7 +293,7 @@ struct Operations {
 }
 
 impl Operations {
-    fn new(hub: &Arc<Hub>, token: String, session: RoleSessionId, seat: Seat, projects: usize) -> Self {
+    fn new(Token(hub, token, revoked): &Token, session: RoleSessionId, seat: Seat, projects: usize) -> Self {
         let role = role_of(seat);
         let tools = tenon_ops::specs().filter(|spec| spec.roles.contains(&role)).map(|spec| {
             let (tool, implied) = spec.tool(role, projects);
@@ -296,10 +302,11 @@ impl Operations {
             (spec, tool, implied.into_iter().map(|name| (name.into(), value(name).into())).collect())
         });
         let leads = (seat == Seat::Leader).then(|| session.task());
-        Self { hub: Arc::clone(hub), token, leads, tools: tools.collect() }
+        let (token, revoked) = (token.clone(), revoked.clone());
+        Self { hub: Arc::clone(hub), token, revoked, task: session.task(), leads, tools: tools.collect() }
     }
 
-    async fn answer(&self, name: &str, given: &Object, cancel: &CancellationToken) -> Result<String> {
+    async fn answer(&self, name: &str, given: &Object, cancel: &CancellationToken) -> Result<Value> {
         let Some((spec, tool, implied)) = self.tools.iter().find(|(_, tool, _)| tool.name == name) else {
             return refuse(
                 "out_of_scope",
@@ -323,11 +330,7 @@ impl Operations {
             };
             fields.retain(|field, value| ESSENTIALS.contains(&field.as_str()) && is_plain(value));
         }
-        let document = output
-            .as_object()
-            .filter(|fields| fields.len() == 1)
-            .and_then(|fields| fields.get("text")?.as_str());
-        Ok(document.map_or_else(|| output.to_string(), String::from))
+        Ok(output)
     }
 }
 
@@ -338,19 +341,29 @@ impl Toolbox for Operations {
     }
 
     async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult {
-        let mut result = match self.answer(name, input, cancel).await {
-            Ok(text) => ToolResult::ok(text),
-            // The code is part of what an agent is told to expect, and a long log must not be cut as a message is.
-            Err(Fault { code, message, hint }) => {
-                let (first, rest) = message.split_once('\n').unwrap_or((&message, ""));
-                ToolResult {
-                    text: rest.into(),
-                    ..Fault { message: format!("{}: {first}", code.as_str()), code, hint }.into()
-                }
-            }
-        };
+        let mut result =
+            answer_for_agent(self.answer(name, input, cancel).await.as_ref().map_err(Fault::clone));
         let desk = self.leads.and_then(|task| lock(&self.hub.desks).get(&task).cloned());
         result.text += desk.map_or("", |desk| desk.word_on_jobs());
         result
+    }
+
+    async fn lend(self: Arc<Self>) -> Result<LentTools> {
+        let config = self.hub.desk(self.task).await?.config().await?;
+        let offers =
+            self.tools.iter().map(|(spec, tool, _)| Offer { tool: tool.clone(), effect: spec.effect });
+        let porter = Porter {
+            offers: offers.collect(),
+            digest: Digest::of(&self.token),
+            secrets: blocking(move || config.all_secrets()).await?,
+            closed: self.revoked.clone(),
+            tools: self.clone(),
+        };
+        let socket = porter.open(&self.hub.state_dir).map_err(|error| {
+            Fault::new(Code::new("io_error"), format!("The role's socket cannot be made: {error}"))
+                .hint("Check the state folder's permissions and free space.")
+        })?;
+        let arguments = ["mcp", "serve", "--socket", &socket.to_string_lossy()].map(String::from).into();
+        Ok(LentTools { arguments, variable: (TOKEN_VARIABLE, Secret::new(&self.token)), socket })
     }
 }

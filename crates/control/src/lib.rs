@@ -9,6 +9,7 @@ mod caller;
 mod checks;
 mod citation;
 mod desk;
+mod door;
 mod handlers;
 mod hub;
 mod integrate;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenon_agent::Environment;
-use tenon_drivers::{ModelSource, Native};
+use tenon_drivers::{Driver, ModelSource, Native};
 use tenon_ops::protocol::{self, Answer, Connection, Greeting, REQUEST_LIMIT, Request, SOCKET, VERSION};
 use tenon_ops::{CONTROLLER_RUNNING, CONTROLLER_STOPPED, Effect};
 use tenon_store::Store;
@@ -48,6 +48,15 @@ impl Controller {
         environment: Environment,
         models: Option<ModelSource>,
     ) -> Result<Self> {
+        Self::with_driver(state_dir, environment, |store| Arc::new(Native::new(store, models))).await
+    }
+
+    /// The same, with every role's agent behind this driver.
+    pub async fn with_driver(
+        state_dir: &Path,
+        environment: Environment,
+        driver: impl FnOnce(Store) -> Arc<dyn Driver>,
+    ) -> Result<Self> {
         let store = Store::open(state_dir).await?;
         let failed = |error: io::Error| {
             Fault::new(
@@ -80,7 +89,7 @@ impl Controller {
         let (signal, stopping, desks, loading, tokens, requests, repos) = Default::default();
         let hub = Arc::new(Hub {
             state_dir: state_dir.canonicalize().map_err(failed)?,
-            driver: Arc::new(Native::new(store, models)),
+            driver: driver(store),
             projects: std::sync::Mutex::new(projects.collect()),
             registry: storage.last_task().await?.into(),
             environment,
@@ -139,6 +148,7 @@ impl Controller {
 fn listen(state_dir: &Path) -> io::Result<UnixListener> {
     // The lock is held, so a socket that is there is a dead Controller's.
     let _ = fs::remove_file(state_dir.join(SOCKET));
+    crate::door::clear(state_dir);
     let (address, _folder) = protocol::address(state_dir)?;
     let listener = UnixListener::bind(&address)?;
     fs::set_permissions(&address, Permissions::from_mode(0o600))?;

@@ -2,13 +2,14 @@
 
 mod native;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use native::{ModelSource, Native};
 use tenon_agent::{Authority, Chain, Config};
 use tenon_types::{
-    CancellationToken, Fault, Object, Place, Steer, ToolResult, ToolSpec, TurnId, Usage, async_trait,
+    CancellationToken, Fault, Object, Place, Secret, Steer, ToolResult, ToolSpec, TurnId, Usage, async_trait,
 };
 
 /// One kind of agent.
@@ -41,6 +42,17 @@ pub trait Toolbox: Send + Sync {
     fn specs(&self) -> Vec<ToolSpec>;
 
     async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult;
+
+    /// Serves the same tools to an agent in another process, for as long as its conversation is open.
+    async fn lend(self: Arc<Self>) -> Result<LentTools, Fault>;
+}
+
+/// An MCP server on stdio that an agent starts: `tenon` with these arguments and this variable.
+pub struct LentTools {
+    pub arguments: Vec<String>,
+    pub variable: (&'static str, Secret),
+    /// All that it must reach. It is alone in its folder.
+    pub socket: PathBuf,
 }
 
 #[async_trait]

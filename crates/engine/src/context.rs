@@ -153,3 +153,13 @@ impl History {
         )
     }
 }
+
+impl ContextReport {
+    /// Estimated, where the window is given in bytes.
+    pub fn window_tokens(&self) -> u64 {
+        match self.window {
+            Window::Tokens(tokens) => tokens,
+            Window::Bytes(bytes) => bytes / BYTES_PER_TOKEN as u64,
+        }
+    }
+}

@@ -31,7 +31,7 @@ impl Audience {
 
     pub fn tell(&self, progress: impl FnOnce() -> Progress) {
         if let Some(observer) = &self.0 {
-            observer.observe(progress());
+            let _ = observer.observe(progress());
         }
     }
 }

@@ -26,6 +26,18 @@ pub fn unknown_outcome(call: &Call) -> Event {
 }
 
 impl Engine {
+    pub fn call_in_doubt(&self) -> Option<&Call> {
+        self.log.history.call_in_doubt()
+    }
+
+    /// Records that the outcome of the call in doubt stays unknown, which the model is then told.
+    pub async fn accept_unknown_outcome(&mut self) -> Result<(), Fault> {
+        if let Some(event) = self.call_in_doubt().map(unknown_outcome) {
+            self.log.note(event);
+        }
+        self.log.commit().await
+    }
+
     /// Gives each open call its result, and runs none. The events are saved with the next turn's first.
     pub(crate) async fn settle(&mut self) -> Result<(), Fault> {
         if let Some(call) = self.log.history.call_in_doubt() {

@@ -70,6 +70,9 @@ pub struct Observations {
     pub missing_grants: BTreeSet<Grant>,
     /// Guidance, skills and attachments that were left out, and why.
     pub warnings: Vec<String>,
+    /// The observer's errors and panics, each once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub observer_failures: Vec<Fault>,
 }
 
 /// The state of the running turn that its events do not hold.

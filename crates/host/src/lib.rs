@@ -16,7 +16,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use catalog::{CatalogEntry, Supply, ToolSource};
 pub use commands::{CommandSettings, Level, Reviewed};
 pub use files::{has_secret_name, is_env_file, project_files};
-pub use local::{HostSettings, LocalHost, ToolName};
+pub use local::{Enclosure, HostSettings, LocalHost, ToolName};
 pub use permission::{Gate, Mode, Permissions};
 pub use project::SkillSummary;
 pub use scope::Scope;

@@ -13,10 +13,11 @@ use tenon_types::{
     Permitted, ToolResult, ToolSpec, TurnId, async_trait, text,
 };
 
+pub use self::user::Enclosure;
 use crate::audit::Audit;
 use crate::catalog::{Catalog, CatalogEntry, ToolSource};
 use crate::checkpoints::{self, Tracker};
-use crate::commands::{CommandSettings, Commands, Level};
+use crate::commands::{CommandSettings, Commands, Level, Programs};
 use crate::files::{FILE_CHANGED, Files};
 use crate::lock;
 use crate::permission::{Permissions, Permit};
@@ -164,6 +165,16 @@ impl LocalHost {
         Self { audit, ..self }
     }
 
+    /// For an extension that runs programs of its own.
+    pub fn programs(&self) -> Programs {
+        Programs(Arc::clone(&self.commands))
+    }
+
+    /// Keeps the project's guidance, skills and memory from a session that has no work there.
+    pub fn ignore_project(&self) {
+        self.project.ignore();
+    }
+
     pub fn audit(&self) -> &Audit {
         &self.audit
     }
@@ -196,6 +207,7 @@ impl LocalHost {
             return Err(Box::new(crate::tool::lacks(grant, &call.name)));
         }
         if !self.catalog.is_usable(&entry) {
+            self.audit.lacks_approval(call);
             return Err(Box::new(self.catalog.unapproved(&call.name)));
         }
         if call

@@ -11,9 +11,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
-use crate::protocol::{
-    self, Answer, Call, Connection, Greeting, REQUEST_LIMIT, Request, Surroundings, VERSION,
-};
+use crate::protocol::{self, Answer, Call, Connection, Greeting, Request, Surroundings, VERSION};
 use crate::{ControllerStatus, Effect, Operation};
 
 /// The error of a Controller that finds another in its place.
@@ -49,9 +47,7 @@ impl Client {
         let input = input.as_object().cloned().unwrap_or_default();
         let request =
             Request::Call(Call { path: path.into(), input, request_id, caller: self.caller.clone() }.into());
-        if serde_json::to_vec(&request).is_ok_and(|line| line.len() as u64 >= REQUEST_LIMIT) {
-            return Err(Fault::new(Code::INVALID_INPUT, "The request is over 8 MiB").hint("Shorten it."));
-        }
+        protocol::require_short(&request)?;
         let mut restarts = 0;
         loop {
             let mut connection = self.connect_or_start().await?;

@@ -7,9 +7,11 @@ mod client;
 pub mod protocol;
 mod spec;
 mod table;
+mod toolkit;
 mod views;
 
 pub use client::{CONTROLLER_RUNNING, CONTROLLER_STOPPED, Client};
 pub use spec::{Effect, Operation, Role, Spec};
 pub use table::*;
+pub use toolkit::*;
 pub use views::*;

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tenon_types::{Fault, Object};
+use tenon_types::{Code, Fault, Object};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
@@ -83,10 +83,23 @@ impl Connection {
     }
 }
 
-/// The socket's address, which holds for as long as the file is open. An address has room for only about
-/// a hundred bytes, so a longer path is reached through its open folder.
+pub(crate) fn require_short(request: &impl Serialize) -> Result<(), Fault> {
+    match serde_json::to_vec(request).is_ok_and(|line| line.len() as u64 >= REQUEST_LIMIT) {
+        true => Err(Fault::new(Code::INVALID_INPUT, "The request is over 8 MiB").hint("Shorten it.")),
+        false => Ok(()),
+    }
+}
+
+/// That of the Controller's own socket.
 pub fn address(state_dir: &Path) -> io::Result<(PathBuf, File)> {
-    let (path, folder) = (state_dir.join(SOCKET), File::open(state_dir)?);
-    let short = format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd());
-    Ok((if path.as_os_str().len() < 100 { path } else { short.into() }, folder))
+    address_of(&state_dir.join(SOCKET))
+}
+
+/// A socket's address, which holds for as long as the file is open. An address has room for only about
+/// a hundred bytes, so a longer path is reached through its open folder.
+pub fn address_of(socket: &Path) -> io::Result<(PathBuf, File)> {
+    let folder = File::open(socket.parent().unwrap_or(socket))?;
+    let short = Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd()))
+        .join(socket.file_name().unwrap_or_default());
+    Ok((if socket.as_os_str().len() < 100 { socket.into() } else { short }, folder))
 }

@@ -22,7 +22,8 @@ pub enum Role {
     Reviewer,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Effect {
     Read,
     Change,
@@ -89,6 +90,17 @@ impl Spec {
             .filter(|&name| name == "task" || role == Role::Reviewer && self.effect != Effect::Read);
         let implied: Vec<_> = candidates.filter(|name| full["properties"].get(name).is_some()).collect();
         let is_offered = |name: &str| !implied.contains(&name) && (name != "project" || projects > 1);
+        let description = format!("{}. {}", self.about, self.advice).trim_end().into();
+        (self.tool_with(&full, description, is_offered), implied)
+    }
+
+    /// The operation as a tool with some of the arguments in its `full` schema.
+    pub(crate) fn tool_with(
+        &self,
+        full: &Value,
+        description: String,
+        is_offered: impl Fn(&str) -> bool,
+    ) -> ToolSpec {
         let properties =
             full["properties"].as_object().into_iter().flatten().filter(|(name, _)| is_offered(name));
         let mut schema = serde_json::json!({"type": "object"});
@@ -98,20 +110,16 @@ impl Spec {
             .as_array()
             .into_iter()
             .flatten()
-            .filter(|name| name.as_str().is_some_and(is_offered));
+            .filter(|name| name.as_str().is_some_and(&is_offered));
         if let required @ [_, ..] = &*required.cloned().collect::<Vec<_>>() {
             schema["required"] = required.into();
         }
-        let description = format!("{}. {}", self.about, self.advice).trim_end().into();
-        (
-            ToolSpec {
-                name: self.tool_name(),
-                description,
-                input_schema: schema,
-                read_only: self.effect == Effect::Read,
-            },
-            implied,
-        )
+        ToolSpec {
+            name: self.tool_name(),
+            description,
+            input_schema: schema,
+            read_only: self.effect == Effect::Read,
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use rustix::net::{RecvFlags, Shutdown};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
@@ -114,13 +114,28 @@ impl Sandbox {
 
     /// Starts a command. Any number can run at once.
     pub async fn spawn(&self, request: &Request) -> Result<Running, Error> {
+        self.spawn_with(request, None).await
+    }
+
+    /// [`Sandbox::spawn`] with these bytes as the whole standard input, which it need not read.
+    pub async fn spawn_fed(&self, request: &Request, input: Vec<u8>) -> Result<Running, Error> {
+        let pipe =
+            io::pipe().and_then(|(reader, writer)| Ok((reader, pipe::Sender::from_owned_fd(writer.into())?)));
+        let (stdin, mut writer) = pipe.map_err(|error| Error::Spawn(error.to_string()))?;
+        tokio::spawn(async move { writer.write_all(&input).await });
+        self.spawn_with(request, Some(stdin.into())).await
+    }
+
+    async fn spawn_with(&self, request: &Request, stdin: Option<OwnedFd>) -> Result<Running, Error> {
         let busy = Busy::new(&self.0);
         let started = async {
             self.0.guard().await?;
             let keeper = self.0.keeper().await?;
             let ((stdout, their_stdout), (stderr, their_stderr)) = (output_pipe()?, output_pipe()?);
             let message = ToKeeper::Run(request.clone());
-            send_async(&keeper.socket, &message, &[their_stdout.as_fd(), their_stderr.as_fd()]).await?;
+            let pipes: Vec<_> =
+                [&their_stdout, &their_stderr].into_iter().chain(&stdin).map(AsFd::as_fd).collect();
+            send_async(&keeper.socket, &message, &pipes).await?;
             io::Result::Ok(Running { busy, keeper, stdout, stderr, grace: request.grace })
         };
         started.await.map_err(|error| Error::Spawn(error.to_string()))

@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 
 const HEADER: usize = size_of::<u32>();
-const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(2));
+const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
 
-/// One command. It gets no standard input and no terminal.
+/// One command. It gets no terminal, and no standard input unless it is fed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     /// A path, or a name to find in the sandbox's `PATH`.
@@ -52,7 +52,7 @@ pub enum ToSupervisor {
 
 #[derive(Serialize, Deserialize)]
 pub enum ToKeeper {
-    /// Standard output and standard error are attached.
+    /// Standard output and standard error are attached, and standard input if it has any.
     Run(Request),
     Stop,
 }

@@ -1,3 +1,5 @@
 //! Tenon as a server on standard input and output.
 
+pub mod acp;
 pub mod engine;
+pub mod mcp;

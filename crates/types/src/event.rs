@@ -189,8 +189,9 @@ pub struct Slot {
 
 /// Watches a session.
 pub trait Observer: Send + Sync {
-    /// Receives everything in order. An agent calls it away from the turn, so it may block.
-    fn observe(&self, progress: Progress);
+    /// Receives everything in order. An agent calls it away from the turn, so it may block. An error
+    /// stops nothing: the agent lists it in the turn's observations, and goes on delivering.
+    fn observe(&self, progress: Progress) -> Result<(), Fault>;
 
     /// Spares the delivery of what is of no interest. It is asked in the turn, so it must not block.
     fn wants(&self, _progress: &Progress) -> bool {

@@ -76,6 +76,16 @@ pub fn is_control(character: char) -> bool {
     }
 }
 
+/// Controls, spaces other than the usual one, Unicode's default ignorable code points, and blank Braille.
+pub fn is_invisible(character: char) -> bool {
+    character.is_control()
+        || (character.is_whitespace() && character != ' ')
+        || matches!(u32::from(character),
+            0xad | 0x34f | 0x61c | 0x115f..=0x1160 | 0x17b4..=0x17b5 | 0x180b..=0x180f | 0x200b..=0x200f
+            | 0x202a..=0x202e | 0x2060..=0x206f | 0x2800 | 0x3164 | 0xfe00..=0xfe0f | 0xfeff | 0xffa0
+            | 0xfff0..=0xfffc | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff)
+}
+
 /// [`plain`] for text that comes in pieces. A sequence that is left open ends with its line.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Plain(Inside);

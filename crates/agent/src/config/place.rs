@@ -21,6 +21,13 @@ impl Config {
         }
     }
 
+    /// Where a session works that a client asks for in this folder. A `root` counts only if it holds that.
+    pub fn place_at(&self, cwd: &Path) -> Result<Place, Fault> {
+        let cwd = folder("cwd", cwd)?;
+        let root = self.fields.root.as_deref().map(|root| folder("root", root)).transpose()?;
+        Ok(Place { root: root.filter(|root| cwd.starts_with(root)).unwrap_or_else(|| cwd.clone()), cwd })
+    }
+
     /// Makes sure that a session can go on in its stored place, and that this invocation asks for no other.
     pub fn confirm_place(&self, stored: &Place) -> Result<(), Fault> {
         let parts = [("root", &stored.root, &self.fields.root), ("cwd", &stored.cwd, &self.fields.cwd)];

@@ -61,6 +61,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         let audit = config.fields.audit.as_ref().and_then(|audit| audit.file.as_deref());
         let audit = audit.map(|file| super::audit::describe(&tenon_host::audit::health(file)));
         findings.extend(audit.map(|state| Finding::new("audit", state, Health::Failed)));
+        findings.extend(plugins(config));
     }
     findings.push(Finding::new("git", git().await, Health::Warning));
     findings.push(sandbox(loaded.as_ref().ok().map(|(_, host)| host)).await);
@@ -97,6 +98,20 @@ async fn guidance(host: &LocalHost) -> Finding {
         (true, false) => Ok(sources.join(", ")),
     };
     Finding::new("guidance", outcome, Health::Warning)
+}
+
+/// Only if there are any.
+fn plugins(config: &Config) -> Option<Finding> {
+    let registry = tenon_agent::plugins::Registry::in_home(&config.home);
+    let outcome = registry.list().and_then(|all| {
+        let enabled = all.iter().filter(|plugin| plugin.enabled);
+        let check = |plugin: &tenon_agent::plugins::Installed| {
+            let checked = plugin.manifest.check(&registry.folder_of(plugin));
+            checked.map(|()| plugin.manifest.id.clone()).map_err(|fault| fault.hint("Install it again."))
+        };
+        Ok(enabled.map(check).collect::<Result<Vec<_>, _>>()?.join(", "))
+    });
+    (outcome.as_deref() != Ok("")).then(|| Finding::new("plugins", outcome, Health::Warning))
 }
 
 async fn git() -> Result<String, Fault> {

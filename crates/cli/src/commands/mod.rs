@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod acp;
 pub mod audit;
 pub mod chat;
 pub mod config;
@@ -8,6 +9,7 @@ pub mod doctor;
 pub mod engine;
 pub mod eval;
 pub mod mcp;
+pub mod plugins;
 pub mod provider;
 pub mod run;
 pub mod sessions;
@@ -38,6 +40,8 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Sessions(args) => sessions::execute(args, format).await,
         Command::Audit(args) => audit::execute(args, format),
         Command::Undo(args) => undo::execute(args, format).await,
+        Command::Plugins(args) => plugins::execute(args, format).await,
+        Command::Acp(args) => acp::execute(args).await,
         Command::Engine(args) => engine::execute(args).await,
         Command::Eval(args) => eval::execute(args, format).await,
         Command::Provider(args) => provider::execute(args, format).await,

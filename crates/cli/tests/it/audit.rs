@@ -8,6 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tenon_testkit::{Answer, ScriptedModel};
 
+use crate::tasks::{Team, worker};
 use crate::world::{ALL, KEY, World, bash, call, holds, lacks, read, wait_until};
 
 /// A world that keeps a log, with these further settings.
@@ -208,4 +209,21 @@ fn eight_processes_write_whole_lines_through_rotations_though_one_is_killed() {
     let tail = world.ok(&["audit", "tail", "-n", "10000"]);
     let tail: Vec<_> = tail["items"].as_array().unwrap().iter().map(|entry| entry["event"].clone()).collect();
     assert_eq!(tail, [events(&rotated), events(&file)].concat());
+}
+
+#[test]
+fn a_conversation_and_a_team_s_roles_are_logged_too() {
+    let (world, file) = audited(json!({}));
+    let _model = world.serve(ScriptedModel::play(vec![]));
+    world.start(&["repl"]).feed("!true\n/quit\n").finish().exits(0);
+    assert_eq!(story(&file), ["Bash tool_requested user", "Bash tool_decision allow", "Bash tool_finished"]);
+
+    let mut team = Team::new();
+    team.fields = json!({"audit": {"file": file}});
+    let _model = team.serve(ScriptedModel::start(worker));
+    team.begin(&[]);
+    team.worked("touch made");
+    let all = events(&file);
+    assert_eq!((all.len(), &all[3]["input"]["command"]), (6, &json!("touch made")));
+    team.ok(&["sessions", "show", all[3]["session_id"].as_str().unwrap()]);
 }

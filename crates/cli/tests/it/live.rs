@@ -9,8 +9,8 @@ use tenon_host::Mode;
 use tenon_store::{SessionLog, Store};
 use tenon_testkit::{Answer, Api, ScriptedModel};
 use tenon_types::{
-    Approval, Approver, CancellationToken, Compaction, Event, Grant, Observer, Progress, Status, Verdict,
-    async_trait,
+    Approval, Approver, CancellationToken, Compaction, Event, Fault, Grant, Observer, Progress, Status,
+    Verdict, async_trait,
 };
 use tokio::sync::mpsc;
 
@@ -19,8 +19,9 @@ use crate::world::{KEY, PIXEL, World, bash, holds, lacks, read};
 struct Watcher(mpsc::UnboundedSender<Progress>);
 
 impl Observer for Watcher {
-    fn observe(&self, progress: Progress) {
+    fn observe(&self, progress: Progress) -> Result<(), Fault> {
         let _ = self.0.send(progress);
+        Ok(())
     }
 }
 
@@ -71,7 +72,7 @@ impl Session {
 
     async fn ask(&mut self, text: &str, files: &[&str], skill: Option<&str>) -> Vec<String> {
         let files = files.iter().map(Into::into).collect();
-        let prompt = Prompt { text: text.into(), files, skill: skill.map(Into::into) };
+        let prompt = Prompt { text: text.into(), files, skill: skill.map(Into::into), ..Prompt::default() };
         let outcome = self.agent.ask(prompt, &CancellationToken::new()).await.unwrap();
         assert_eq!((outcome.result.status, outcome.result.error), (Status::Completed, None));
         outcome.observations.warnings

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
+mod acp;
 mod approvals;
 mod audit;
 mod authority;
@@ -13,9 +14,12 @@ mod durability;
 mod eval;
 mod faults;
 mod guidance;
+mod library;
 mod live;
 mod network;
+mod plugins;
 mod provider;
+mod rpc;
 mod run;
 mod sessions;
 mod tasks;

@@ -62,6 +62,8 @@ struct Open {
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Requested,
+    /// It needs an approval, and nobody can be asked.
+    Unapproved,
     Asked,
     Decided,
 }
@@ -86,8 +88,9 @@ impl Audit {
 
     pub(crate) fn begin_turn(&self, id: &TurnId) {
         if let Some(trail) = &self.0 {
-            let mut state = lock(&trail.state);
-            (state.context.turn_id, state.failures, state.told) = (Some(id.clone()), Vec::new(), 0);
+            let State { context, failures, told, .. } = &mut *lock(&trail.state);
+            context.turn_id = Some(id.clone());
+            failures.drain(..std::mem::take(told));
         }
     }
 
@@ -125,6 +128,11 @@ impl Audit {
             }
             Err(refusal) => Err(trail.finish(&call.id, refusal).await),
         }
+    }
+
+    /// Notes that a call is refused because nobody can be asked.
+    pub(crate) fn lacks_approval(&self, call: &Call) {
+        self.0.as_ref().map(|trail| trail.enter(&call.id, Stage::Unapproved));
     }
 
     pub(crate) async fn finished(&self, call: &Call, result: ToolResult) -> ToolResult {
@@ -185,13 +193,15 @@ impl Trail {
 
     async fn finish(&self, id: &CallId, mut result: ToolResult) -> ToolResult {
         let error = result.error.as_ref();
-        if self.advance(id, Stage::Decided).await == Stage::Requested {
-            if let Some(grant) = result.missing_grant {
-                self.log(id, Event::ToolDecision(Decision::Ask { grants: &Grants::from([grant]) })).await;
-                self.log(id, Event::ToolApproval(Answer::Deny { by: "nobody_to_ask", note: None })).await;
-            } else {
-                self.log(id, Event::ToolDecision(Decision::Deny { reason: error })).await;
+        match (self.advance(id, Stage::Decided).await, result.missing_grant) {
+            (Stage::Requested, None) => {
+                self.log(id, Event::ToolDecision(Decision::Deny { reason: error })).await
             }
+            (Stage::Requested | Stage::Unapproved, grant) => {
+                self.log(id, Event::ToolDecision(Decision::Ask { grants: &Grants::from_iter(grant) })).await;
+                self.log(id, Event::ToolApproval(Answer::Deny { by: "nobody_to_ask", note: None })).await;
+            }
+            (Stage::Asked | Stage::Decided, _) => {}
         }
         let duration_ms = lock(&self.state).open.get(id).map_or(0, |open| open.since.elapsed().as_millis());
         let output = result.output.as_ref();

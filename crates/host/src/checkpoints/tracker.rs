@@ -211,7 +211,7 @@ impl Tracker {
         if let Some(observer) = self.observer.get()
             && lock(&self.warned).insert(warning.clone())
         {
-            observer.observe(Progress::Warning(warning));
+            let _ = observer.observe(Progress::Warning(warning));
         }
     }
 }

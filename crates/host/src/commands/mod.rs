@@ -4,6 +4,7 @@ mod bash;
 mod capture;
 mod denied;
 mod environment;
+mod exchange;
 mod hints;
 mod jobs;
 mod live;
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use exchange::{End, Exchange, Exchanged, Programs};
 pub use reviewed::{Effect, Reviewed, ReviewedSpec};
 pub use tenon_sandbox::Level;
 use tenon_sandbox::Request;

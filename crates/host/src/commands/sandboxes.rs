@@ -127,7 +127,7 @@ impl Commands {
         Ok(started)
     }
 
-    async fn policy(&self, grants: &Grants) -> Result<Policy, Fault> {
+    pub(super) async fn policy(&self, grants: &Grants) -> Result<Policy, Fault> {
         let scope = self.scope.clone();
         let executables = self.reviewed.iter().flat_map(|pinned| pinned.executables());
         Ok(Policy {

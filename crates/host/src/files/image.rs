@@ -2,7 +2,7 @@
 //! structure are checked first. The pixels themselves are not decoded.
 
 use base64::Engine as _;
-use tenon_types::{Fault, Image};
+use tenon_types::{Fault, Image, ToolResult};
 
 use super::{DECODE_ERROR, FILE_TOO_LARGE};
 
@@ -54,6 +54,15 @@ impl Kind {
         let text = format!("{shown}: {media_type}, {width}x{height} pixels");
         Ok((Image { media_type: media_type.to_owned(), base64 }, text))
     }
+}
+
+/// An image that comes in base64.
+pub(crate) fn encoded_image(base64: &str, shown: &str) -> Result<ToolResult, Fault> {
+    let bytes = base64::engine::general_purpose::STANDARD.decode(base64.trim()).unwrap_or_default();
+    let kind =
+        Kind::of(&bytes).ok_or_else(|| Fault::new(DECODE_ERROR, "It is no PNG, JPEG or WebP image"))?;
+    let (image, text) = kind.attach(&bytes, bytes.len() as u64, shown)?;
+    Ok(ToolResult { images: vec![image], ..ToolResult::ok(text) })
 }
 
 fn big_endian(bytes: &[u8], at: usize, length: usize) -> Option<usize> {

@@ -12,6 +12,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tenon_types::{Code, Digest, Fault, Material, Materials};
@@ -32,6 +33,7 @@ pub(crate) struct Project {
     home: PathBuf,
     has_skills: bool,
     has_memory: bool,
+    is_ignored: AtomicBool,
     repository: OnceLock<Repository>,
     /// Paths that calls have named since the last step.
     touched: Mutex<Vec<String>>,
@@ -129,6 +131,7 @@ impl Project {
             home,
             has_skills: is_chosen(context_tool::NAME),
             has_memory: is_chosen(memory::NAME),
+            is_ignored: false.into(),
             repository: OnceLock::new(),
             touched: Mutex::default(),
             bare_folders: Mutex::default(),
@@ -148,6 +151,10 @@ impl Project {
         lock(&self.touched).push(path.into());
     }
 
+    pub fn ignore(&self) {
+        self.is_ignored.store(true, Ordering::Relaxed);
+    }
+
     pub fn remember(&self, sources: &[&str]) {
         lock(&self.state).told.extend(sources.iter().map(|&source| (source.into(), None)));
         let folders = sources.iter().filter(|source| guidance::is_guidance(Path::new(source)));
@@ -160,6 +167,9 @@ impl Project {
     }
 
     pub async fn materials(self: &Arc<Self>) -> Result<Materials, Fault> {
+        if self.is_ignored.load(Ordering::Relaxed) {
+            return Ok(Materials::default());
+        }
         let project = Arc::clone(self);
         blocking(move || project.changes()).await?
     }

@@ -4,7 +4,7 @@ use std::io::{self, PipeReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -131,13 +131,14 @@ impl Keeper {
     }
 }
 
-fn spawn(request: &Request, pipes: Vec<OwnedFd>) -> io::Result<Option<Pid>> {
+fn spawn(request: &Request, mut pipes: Vec<OwnedFd>) -> io::Result<Option<Pid>> {
+    let stdin = pipes.split_off(pipes.len().min(2)).pop().map_or_else(Stdio::null, Stdio::from);
     let [stdout, stderr] =
         <[OwnedFd; 2]>::try_from(pipes).map_err(|_| io::Error::other("too many open files"))?;
     std::env::set_current_dir(&request.cwd).context(request.cwd.display())?;
     let mut command = Command::new(&request.program);
     command.args(&request.arguments).process_group(0);
-    command.stdin(std::process::Stdio::null()).stdout(stdout).stderr(stderr);
+    command.stdin(stdin).stdout(stdout).stderr(stderr);
     if let Some(env) = &request.env {
         command.env_clear().envs(env.iter().map(|(name, value)| (name, value)));
     }

@@ -184,8 +184,8 @@ impl Turn {
     }
 }
 
-impl Observer for Narrator {
-    fn observe(&self, progress: Progress) {
+impl Narrator {
+    fn narrate(&self, progress: Progress) {
         let state = &mut *self.state();
         match &progress {
             Progress::Text(piece) if state.turn.streams => {
@@ -220,6 +220,13 @@ impl Observer for Narrator {
         if !events.is_in_results() {
             std::mem::take(&mut turn.round).iter().for_each(|event| self.send(turn, event));
         }
+    }
+}
+
+impl Observer for Narrator {
+    fn observe(&self, progress: Progress) -> Result<(), Fault> {
+        self.narrate(progress);
+        Ok(())
     }
 
     fn wants(&self, progress: &Progress) -> bool {

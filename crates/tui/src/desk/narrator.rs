@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use tenon_types::{
-    Action, Approval, Approver, CallId, Event, Observer, Progress, Verdict, async_trait, text,
+    Action, Approval, Approver, CallId, Event, Fault, Observer, Progress, Verdict, async_trait, text,
 };
 use tokio::sync::{oneshot, watch};
 
@@ -36,7 +36,7 @@ impl Narrator {
 }
 
 impl Observer for Narrator {
-    fn observe(&self, progress: Progress) {
+    fn observe(&self, progress: Progress) -> Result<(), Fault> {
         let mut began = None;
         match &progress {
             Progress::CallBegan(id) => began = Some(id.clone()),
@@ -64,6 +64,7 @@ impl Observer for Narrator {
         finished.extend(trace);
         self.wire.send(News::Told { finished, now: story.now(), doing: story.doing() });
         self.begun.send_if_modified(|begun| began.is_some_and(|id| begun.insert(id)));
+        Ok(())
     }
 }
 

@@ -127,7 +127,8 @@ impl Worker {
             (self.place.cwd.clone(), command::mentions(&text).take(MOST_MENTIONS).map(Into::into).collect());
         let files =
             blocking(move || Ok(named.into_iter().filter(|path| cwd.join(path).exists()).collect())).await?;
-        let outcome = self.agent().await?.ask(Prompt { text, files, skill }, cancel).await?;
+        let outcome =
+            self.agent().await?.ask(Prompt { text, files, skill, ..Prompt::default() }, cancel).await?;
         Ok(self.ended(outcome).await)
     }
 

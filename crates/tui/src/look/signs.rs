@@ -1,7 +1,7 @@
 //! Foreign text as lines, with signs for the characters that a terminal would act on or not show.
 
 use ratatui::style::Style;
-use tenon_types::text::{is_control, plain};
+use tenon_types::text::{is_control, is_invisible, plain};
 use unicode_width::UnicodeWidthChar;
 
 use super::Para;
@@ -70,14 +70,4 @@ fn sign(character: char) -> String {
         (..0x20, Some(picture)) => picture.into(),
         (code, _) => format!("⟨U+{code:04X}⟩"),
     }
-}
-
-/// Controls, spaces other than the usual one, Unicode's default ignorable code points, and blank Braille.
-fn is_invisible(character: char) -> bool {
-    character.is_control()
-        || (character.is_whitespace() && character != ' ')
-        || matches!(u32::from(character),
-            0xad | 0x34f | 0x61c | 0x115f..=0x1160 | 0x17b4..=0x17b5 | 0x180b..=0x180f | 0x200b..=0x200f
-            | 0x202a..=0x202e | 0x2060..=0x206f | 0x2800 | 0x3164 | 0xfe00..=0xfe0f | 0xfeff | 0xffa0
-            | 0xfff0..=0xfffc | 0x1bca0..=0x1bca3 | 0x1d173..=0x1d17a | 0xe0000..=0xe0fff)
 }

@@ -1,5 +1,7 @@
 //! `tenon mcp`.
 
+mod serve;
+
 use serde_json::json;
 
 use crate::exit::{Exit, Failure};
@@ -18,10 +20,13 @@ pub struct Args {
 enum Verb {
     /// List the servers, without starting any
     List,
+    /// Serve the operations on tasks to another agent, on standard input and output
+    Serve(serve::Args),
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     match args.verb {
+        Verb::Serve(own) => serve::execute(own, &args.config).await,
         Verb::List => {
             let names: Vec<_> =
                 args.config.load()?.fields.mcp_servers.unwrap_or_default().into_keys().collect();

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tenon_types::text::{self, Plain};
-use tenon_types::{Call, CallId, Compaction, Event, Observer, Progress};
+use tenon_types::{Call, CallId, Compaction, Event, Fault, Observer, Progress};
 
 use crate::out::{self, Style};
 
@@ -17,7 +17,7 @@ pub type Unwritten = Arc<OnceLock<io::Error>>;
 pub struct Troubles;
 
 impl Observer for Troubles {
-    fn observe(&self, progress: Progress) {
+    fn observe(&self, progress: Progress) -> Result<(), Fault> {
         match progress {
             Progress::Retry { attempt, delay_ms, error } => {
                 let seconds = delay_ms as f64 / 1000.0;
@@ -35,6 +35,7 @@ impl Observer for Troubles {
             Progress::Warning(words) => out::warning(&words),
             _ => {}
         }
+        Ok(())
     }
 
     fn wants(&self, progress: &Progress) -> bool {
@@ -46,13 +47,14 @@ impl Observer for Troubles {
 pub struct EventLines(pub Mutex<tenon_wire::Events>, pub Unwritten);
 
 impl Observer for EventLines {
-    fn observe(&self, progress: Progress) {
+    fn observe(&self, progress: Progress) -> Result<(), Fault> {
         if Troubles.wants(&progress) {
             return Troubles.observe(progress);
         }
         for event in self.0.lock().unwrap_or_else(PoisonError::into_inner).translate(progress) {
             let _ = out::json(&event).map_err(|error| self.1.set(error));
         }
+        Ok(())
     }
 
     fn wants(&self, progress: &Progress) -> bool {
@@ -80,7 +82,7 @@ struct Steps {
 }
 
 impl Observer for StepLines {
-    fn observe(&self, progress: Progress) {
+    fn observe(&self, progress: Progress) -> Result<(), Fault> {
         let mut steps = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match progress {
             Progress::Text(piece) => {
@@ -95,6 +97,7 @@ impl Observer for StepLines {
                 steps.show(other);
             }
         }
+        Ok(())
     }
 
     fn wants(&self, progress: &Progress) -> bool {
@@ -147,7 +150,7 @@ impl Steps {
                 step("Compact", "summarised earlier steps")
             }
             Progress::Event(Event::Compacted(_)) => step("Compact", "dropped old tool output"),
-            other => Troubles.observe(other),
+            other => drop(Troubles.observe(other)),
         }
     }
 }

@@ -37,8 +37,15 @@ impl Stored {
         }
         let root = config.place().map_err(Failure::misuse)?.root;
         let none = Fault::new(SESSION_NOT_FOUND, format!("There is no session in {}", root.display()));
-        let page =
-            store.list_sessions(ListQuery { root: Some(root), limit: 1, ..ListQuery::default() }).await?;
-        Ok(page.items.into_iter().next().ok_or(none.hint("Leave out --continue."))?.id)
+        let mut query = ListQuery { root: Some(root), limit: 1, ..ListQuery::default() };
+        loop {
+            let page = store.list_sessions(query.clone()).await?;
+            // An editor opens sessions that never get a turn.
+            if let Some(found) = page.items.into_iter().find(|session| session.turns > 0) {
+                return Ok(found.id);
+            }
+            query.cursor = Some(page.next_cursor.ok_or_else(|| none.clone().hint("Leave out --continue."))?);
+            query.limit = 100;
+        }
     }
 }

@@ -77,7 +77,7 @@ async fn next_step(client: &Client, record: &Value) -> Option<String> {
     Some(text::task::next(&view))
 }
 
-fn client(config: &Config, flags: &StoreFlags) -> Result<Client, Failure> {
+pub fn client(config: &Config, flags: &StoreFlags) -> Result<Client, Failure> {
     let environment = Environment::of_process().map_err(Failure::misuse)?;
     client_in(environment, config.state_dir(), flags.file.as_ref().map(|_| config.file.clone()))
 }

@@ -4,6 +4,7 @@ mod authority;
 mod input;
 mod integration;
 mod leader;
+mod mcp;
 mod records;
 mod recovery;
 mod workspaces;

@@ -19,7 +19,7 @@ use tenon_host::checkpoints::{self, Plan, Report};
 use tenon_host::tool::{Proposal, Tool};
 use tenon_host::{CommandSettings, HostSettings, LocalHost, Scope};
 use tenon_types::{
-    Call, CancellationToken, Grant, Host, Intent, Object, Observer, Progress, SessionId, ToolResult,
+    Call, CancellationToken, Fault, Grant, Host, Intent, Object, Observer, Progress, SessionId, ToolResult,
     ToolSpec, TurnId, async_trait,
 };
 
@@ -42,10 +42,11 @@ struct Rig {
 struct Warnings(Mutex<Vec<String>>);
 
 impl Observer for Warnings {
-    fn observe(&self, progress: Progress) {
+    fn observe(&self, progress: Progress) -> Result<(), Fault> {
         if let Progress::Warning(warning) = progress {
             self.0.lock().unwrap().push(warning);
         }
+        Ok(())
     }
 }
 

@@ -1,0 +1,27 @@
+//! `tenon acp`: the agent in an editor.
+
+use tenon_serve::acp::{self, Launch};
+
+use crate::exit::{Exit, Failure};
+use crate::flags::{ConfigFlags, GrantFlags};
+use crate::signals::Signals;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    grants: GrantFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
+}
+
+pub async fn execute(Args { grants, config }: Args) -> Result<Exit, Failure> {
+    let signals = Signals::watch()?;
+    crate::out::note_for_a_person("an editor that speaks the Agent Client Protocol");
+    let launch = Launch {
+        http: config.http,
+        authority: grants.authority(),
+        config: Box::new(move || config.load().map_err(|failure| failure.fault)),
+    };
+    acp::serve(launch, tokio::io::stdin(), tokio::io::stdout(), &signals.cancel).await?;
+    Ok(signals.ending())
+}

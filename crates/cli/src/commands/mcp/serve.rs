@@ -1,0 +1,44 @@
+//! `tenon mcp serve`: the operations on tasks, for another agent.
+
+use std::path::PathBuf;
+
+use tenon_ops::{Door, Leave, TOKEN_VARIABLE, Toolkit, UserTools};
+use tenon_types::Secret;
+
+use crate::commands::team;
+use crate::exit::{Exit, Failure};
+use crate::flags::StoreFlags;
+use crate::signals::Signals;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Serve one role session on this socket, with the token in $TENON_ROLE_TOKEN
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["allow_network", "no_sandbox"])]
+    socket: Option<PathBuf>,
+    /// Let the client give tasks the network, and setup commands, which have it
+    #[arg(long)]
+    allow_network: bool,
+    /// Let the client have tasks run unconfined
+    #[arg(long)]
+    no_sandbox: bool,
+}
+
+pub async fn execute(args: Args, flags: &StoreFlags) -> Result<Exit, Failure> {
+    let token = std::env::var_os(TOKEN_VARIABLE).map(|token| Secret::new(token.to_string_lossy()));
+    let toolkit: Box<dyn Toolkit> = match (args.socket, token) {
+        (Some(socket), Some(token)) => Box::new(Door { socket: std::path::absolute(socket)?, token }),
+        (None, None) => Box::new(UserTools {
+            client: team::client(&flags.load()?, flags)?,
+            leave: Leave { network: args.allow_network, no_sandbox: args.no_sandbox },
+        }),
+        // Half of a role's settings must never make it the user.
+        _ => {
+            let message = format!("A role needs both --socket and {TOKEN_VARIABLE}");
+            return Err(Failure::usage(message, "Give both, or neither to serve as the user."));
+        }
+    };
+    let signals = Signals::watch()?;
+    crate::out::note_for_a_person("an MCP client");
+    tenon_serve::mcp::serve(toolkit, tokio::io::stdin(), tokio::io::stdout(), &signals.cancel).await?;
+    Ok(signals.ending())
+}

@@ -1,0 +1,50 @@
+//! The operations as tools of an agent that runs in another process.
+
+mod role;
+mod user;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tenon_types::{Fault, Object, ToolResult, ToolSpec, async_trait};
+
+pub use self::role::{Door, DoorRequest, Knock, TOKEN_VARIABLE};
+pub use self::user::{Leave, UserTools};
+use crate::Effect;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    pub tool: ToolSpec,
+    pub effect: Effect,
+}
+
+/// The operations that one caller may use.
+#[async_trait]
+pub trait Toolkit: Send + Sync {
+    /// What an agent should know of them as a whole.
+    fn instructions(&self) -> &'static str;
+
+    /// They never change.
+    async fn offers(&self) -> Result<Vec<Offer>, Fault>;
+
+    /// If the future is dropped, a change is still made whole or not at all.
+    async fn call(&self, name: &str, input: Object) -> ToolResult;
+}
+
+/// An operation's answer as an agent reads it.
+pub fn answer_for_agent(answer: Result<&Value, Fault>) -> ToolResult {
+    match answer {
+        Ok(output) => {
+            let fields = output.as_object().filter(|fields| fields.len() == 1);
+            let document = fields.and_then(|fields| fields.get("text")?.as_str());
+            ToolResult::ok(document.map_or_else(|| output.to_string(), String::from))
+        }
+        // The code is part of what an agent is told to expect, and a long log must not be cut as a message is.
+        Err(Fault { code, message, hint }) => {
+            let (first, rest) = message.split_once('\n').unwrap_or((&message, ""));
+            ToolResult {
+                text: rest.into(),
+                ..Fault { message: format!("{}: {first}", code.as_str()), code, hint }.into()
+            }
+        }
+    }
+}

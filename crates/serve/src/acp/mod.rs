@@ -1,0 +1,217 @@
+//! Tenon as an agent of the Agent Client Protocol, version 1.
+//!
+//! The connection's one handler never waits: it starts a task for each request, in the order of arrival.
+
+mod calls;
+mod client;
+mod commands;
+mod lines;
+mod modes;
+mod narrator;
+mod prompt;
+mod session;
+mod sessions;
+
+use std::sync::Arc;
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::schema::{
+    AGENT_METHOD_NAMES, AgentCapabilities, CancelNotification, CloseSessionRequest, Implementation,
+    InitializeRequest, InitializeResponse, LoadSessionRequest, McpCapabilities, NewSessionRequest,
+    PromptCapabilities, PromptRequest, PromptResponse, ResumeSessionRequest,
+    SessionAdditionalDirectoriesCapabilities, SessionCapabilities, SessionCloseCapabilities,
+    SessionListCapabilities, SessionResumeCapabilities, SetSessionModeRequest,
+};
+use agent_client_protocol::v1::{ConnectionTo, Dispatch, Responder};
+use agent_client_protocol::{Agent, Error, Handled, UntypedMessage};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tenon_agent::{Authority, Config, PlainHttp};
+use tenon_store::SESSION_NOT_FOUND;
+use tenon_types::{CancellationToken, Code, Fault, text};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use self::client::Client;
+use self::sessions::{Opening, Past, Sessions};
+
+/// What the user gave when they set the agent up.
+pub struct Launch {
+    /// Asked for each session, so that a mistake in it is shown in the editor, and can be mended meanwhile.
+    pub config: Box<dyn Fn() -> Result<Config, Fault> + Send + Sync>,
+    pub http: PlainHttp,
+    pub authority: Authority,
+}
+
+/// Serves until the input ends or `stop` is cancelled. Running turns are then cancelled and saved.
+pub async fn serve(
+    launch: Launch,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+    stop: &CancellationToken,
+) -> Result<(), Fault> {
+    let sessions = Arc::new(Sessions::new(launch));
+    let own = Arc::clone(&sessions);
+    let handle = async move |message: Dispatch, connection: ConnectionTo<agent_client_protocol::Client>| {
+        match message {
+            Dispatch::Request(request, responder) => start(&own, Client::new(connection), request, responder),
+            Dispatch::Notification(note) if note.method() == AGENT_METHOD_NAMES.session_cancel => {
+                let named = parse(note.into_parts().1).ok();
+                named
+                    .and_then(|it: CancelNotification| own.find(&it.session_id).ok())
+                    .inspect(|it| it.cancel());
+            }
+            message => return Ok(Handled::No { message, retry: false }),
+        }
+        Ok(Handled::Yes)
+    };
+    let ended = Agent
+        .v1()
+        .on_receive_dispatch(handle, agent_client_protocol::on_receive_dispatch!())
+        .connect_with(lines::transport(input, output), async |connection| {
+            stop.run_until_cancelled(connection.incoming_closed()).await;
+            sessions.close_all().await;
+            Ok(())
+        })
+        .await;
+    sessions.close_all().await;
+    ended.map_err(|error| Fault::new(Code::new("io_error"), format!("The connection failed: {error}")))
+}
+
+type Work = BoxFuture<'static, Result<Value, Error>>;
+
+fn start(sessions: &Arc<Sessions>, client: Client, request: UntypedMessage, responder: Responder) {
+    let (method, params) = request.into_parts();
+    let (withdrawn, mut cancel) = (responder.cancellation(), CancellationToken::new());
+    let work = route(Arc::clone(sessions), client, &method, params, &mut cancel);
+    let (sessions, busy) = (Arc::clone(sessions), sessions.busy());
+    tokio::spawn(async move {
+        let watch = async {
+            withdrawn.cancelled().await;
+            cancel.cancel();
+            std::future::pending().await
+        };
+        let result = tokio::select! {
+            never = watch => never,
+            result = async { work?.await } => result,
+        };
+        let created = result.as_ref().ok().and_then(|it| it["sessionId"].as_str()).map(String::from);
+        let _ = responder.respond_with_result(result);
+        drop(busy);
+        // A client knows a new session only once it has the answer.
+        if let Some(session) = created.and_then(|id| sessions.find(&id.into()).ok()) {
+            session.offer_commands().await;
+        }
+    });
+}
+
+/// Work that can be cancelled leaves its token in `cancel`.
+fn route(
+    sessions: Arc<Sessions>,
+    client: Client,
+    method: &str,
+    params: Value,
+    cancel: &mut CancellationToken,
+) -> Result<Work, Error> {
+    let names = AGENT_METHOD_NAMES;
+    let open = |opening| {
+        let sessions = Arc::clone(&sessions);
+        async move { sessions.open(client, opening).await.map_err(error) }.boxed()
+    };
+    Ok(match method {
+        _ if method == names.initialize => {
+            sessions.greeted(&parse::<InitializeRequest>(params)?.client_capabilities);
+            async { Ok(json!(greeting())) }.boxed()
+        }
+        _ if method == names.session_new => {
+            let NewSessionRequest { cwd, additional_directories: dirs, mcp_servers: servers, .. } =
+                parse(params)?;
+            open(Opening { cwd, dirs, servers, stored: None })
+        }
+        _ if method == names.session_load => {
+            let LoadSessionRequest {
+                session_id,
+                cwd,
+                additional_directories: dirs,
+                mcp_servers: servers,
+                ..
+            } = parse(params)?;
+            open(Opening { cwd, dirs, servers, stored: Some((session_id, Past::Retold)) })
+        }
+        _ if method == names.session_resume => {
+            let ResumeSessionRequest {
+                session_id,
+                cwd,
+                additional_directories: dirs,
+                mcp_servers: servers,
+                ..
+            } = parse(params)?;
+            open(Opening { cwd, dirs, servers, stored: Some((session_id, Past::Untold)) })
+        }
+        _ if method == names.session_list => {
+            let request = parse(params)?;
+            async move { Ok(json!(sessions.list(request).await.map_err(error)?)) }.boxed()
+        }
+        _ if method == names.session_close => {
+            let session =
+                sessions.remove(&parse::<CloseSessionRequest>(params)?.session_id).map_err(error)?;
+            async move { session.close().await }.map(|()| Ok(json!({}))).boxed()
+        }
+        _ if method == names.session_set_mode => {
+            let SetSessionModeRequest { session_id, mode_id, .. } = parse(params)?;
+            let (session, mode) =
+                (sessions.find(&session_id).map_err(error)?, modes::named(&mode_id).map_err(error)?);
+            async move { session.permissions.set_mode(mode).await }.map(|()| Ok(json!({}))).boxed()
+        }
+        _ if method == names.session_prompt => {
+            let PromptRequest { session_id, prompt, .. } = parse(params)?;
+            let (session, prompt) =
+                (sessions.find(&session_id).map_err(error)?, prompt::read(prompt).map_err(error)?);
+            // Taken now, so that a cancellation that follows at once finds it.
+            *cancel = session.token();
+            let cancel = cancel.clone();
+            async move { Ok(json!(PromptResponse::new(session.prompt(prompt, &cancel).await.map_err(error)?))) }.boxed()
+        }
+        _ => return Err(Error::method_not_found().data(text::line(method, 100))),
+    })
+}
+
+fn greeting() -> InitializeResponse {
+    let sessions = SessionCapabilities::new()
+        .list(SessionListCapabilities::new())
+        .resume(SessionResumeCapabilities::new())
+        .close(SessionCloseCapabilities::new())
+        .additional_directories(SessionAdditionalDirectoriesCapabilities::new());
+    let capabilities = AgentCapabilities::new()
+        .load_session(true)
+        .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
+        .mcp_capabilities(McpCapabilities::new().http(true).sse(true))
+        .session_capabilities(sessions);
+    InitializeResponse::new(ProtocolVersion::V1)
+        .agent_capabilities(capabilities)
+        .agent_info(Implementation::new("tenon", env!("CARGO_PKG_VERSION")).title("Tenon"))
+}
+
+fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Error> {
+    serde_json::from_value(params).map_err(|cause| {
+        error(Fault::new(
+            Code::INVALID_INPUT,
+            format!("Invalid params: {}", text::line(&cause.to_string(), 300)),
+        ))
+    })
+}
+
+/// Editors show the message, so it holds the remedy too.
+fn error(fault: Fault) -> Error {
+    let code = match &fault.code {
+        code if *code == Code::INVALID_INPUT => Error::invalid_params().code,
+        code if *code == SESSION_NOT_FOUND => (-32002).into(),
+        _ => Error::internal_error().code,
+    };
+    Error::new(code, text::plain(&fault.to_string())).data(json!({"code": fault.code}))
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

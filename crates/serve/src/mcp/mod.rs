@@ -1,0 +1,89 @@
+//! The table of operations as an MCP server.
+
+use std::sync::Arc;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+};
+use rmcp::service::{RequestContext, ServerInitializeError, serve_server_with_ct};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use tenon_ops::{Effect, Offer, Toolkit};
+use tenon_types::{CancellationToken, Code, Fault, ToolResult, text};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// Serves until the input ends or `stop` is cancelled.
+pub async fn serve(
+    toolkit: Box<dyn Toolkit>,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+    stop: &CancellationToken,
+) -> Result<(), Fault> {
+    let failed = |cause: &dyn std::fmt::Display| {
+        Fault::new(
+            Code::new("io_error"),
+            format!("The connection failed: {}", text::line(&cause.to_string(), 300)),
+        )
+        .hint("This command is for an MCP client to start.")
+    };
+    let tools = toolkit.offers().await?.into_iter().map(tool).collect();
+    match serve_server_with_ct(Server { toolkit, tools }, (input, output), stop.child_token()).await {
+        Ok(running) => running.waiting().await.map(drop).map_err(|error| failed(&error)),
+        Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
+        Err(error) => Err(failed(&error)),
+    }
+}
+
+struct Server {
+    toolkit: Box<dyn Toolkit>,
+    tools: Vec<Tool>,
+}
+
+fn tool(Offer { tool, effect }: Offer) -> Tool {
+    let schema = Arc::new(tool.input_schema.as_object().cloned().unwrap_or_default());
+    let hints =
+        ToolAnnotations::new().read_only(effect == Effect::Read).destructive(effect == Effect::Destroy);
+    Tool::new(tool.name, tool.description, schema).with_annotations(hints)
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("tenon", env!("CARGO_PKG_VERSION")))
+            .with_instructions(self.toolkit.instructions())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.tools.clone()))
+    }
+
+    async fn call_tool(
+        &self,
+        CallToolRequestParams { name, arguments, .. }: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if self.tools.iter().all(|tool| tool.name != name) {
+            return Err(ErrorData::invalid_params(
+                format!("There is no tool {:?}", text::line(&name, 80)),
+                None,
+            ));
+        }
+        let call =
+            context.ct.run_until_cancelled(self.toolkit.call(&name, arguments.unwrap_or_default())).await;
+        let cancelled =
+            || Fault::new(Code::TOOL_CANCELLED, "No longer waited for; a change may still be made").into();
+        let result: ToolResult = call.unwrap_or_else(cancelled);
+        let content = vec![ContentBlock::text(result.for_model())];
+        let mut answer = if result.error.is_some() {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
+        };
+        answer.structured_content = result.output.map(Into::into);
+        Ok(answer.into())
+    }
+}
