@@ -296,6 +296,7 @@ impl Config {
             "repos",
             "work",
             "config.json",
+            crate::config::mcp::FOLDER,
         ];
         let folders = [self.state_dir().into(), self.home.clone()].into_iter().chain(self.hidden.clone());
         let state = folders.map(resolved).flat_map(|folder| match place.root == folder {

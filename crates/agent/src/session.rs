@@ -188,6 +188,10 @@ impl Agent {
         self.host.tools().to_vec()
     }
 
+    pub fn host(&self) -> Arc<LocalHost> {
+        Arc::clone(&self.host)
+    }
+
     /// The skills as they are when the future is awaited, which may be during a turn.
     pub fn skills(&self) -> impl Future<Output = Vec<SkillSummary>> + Send + use<> {
         self.host.skills()

@@ -48,7 +48,7 @@ pub enum Command {
     Setup(setup::Args),
     /// Check, describe or edit the configuration
     Config(config::Args),
-    /// Check the configuration, the store, Git and the sandbox
+    /// Check the configuration, the store, Git, the sandbox and the extensions
     Doctor(doctor::Args),
     /// Show the tools that a model can get
     Tools(tools::Args),

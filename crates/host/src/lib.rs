@@ -13,7 +13,7 @@ pub mod tool;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use catalog::{CatalogEntry, Supply, ToolSource};
+pub use catalog::{CatalogEntry, ServerStatus, Supply, ToolSource};
 pub use commands::{CommandSettings, Level, Reviewed};
 pub use files::{has_secret_name, is_env_file, project_files};
 pub use local::{Enclosure, HostSettings, LocalHost, ToolName};

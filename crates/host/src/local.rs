@@ -1,5 +1,6 @@
 //! The host on this machine: one catalog, one permission check, and one way out for every result.
 
+mod extensions;
 mod user;
 
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ use tenon_types::{
 
 pub use self::user::Enclosure;
 use crate::audit::Audit;
-use crate::catalog::{Catalog, CatalogEntry, ToolSource};
+use crate::catalog::{Catalog, CatalogEntry};
 use crate::checkpoints::{self, Tracker};
 use crate::commands::{CommandSettings, Commands, Level, Programs};
 use crate::files::{FILE_CHANGED, Files};
@@ -122,30 +123,6 @@ impl LocalHost {
         })
     }
 
-    /// Joins an extension to the catalog. It is first asked when a turn begins.
-    pub fn add_source(&self, source: Arc<dyn ToolSource>) {
-        self.catalog.add(source);
-    }
-
-    /// Starts the extensions, and waits until all have brought their tools or failed. It gives their
-    /// warnings, and is for a host that runs no turn.
-    pub async fn load_extensions(&self) -> Vec<String> {
-        let failure = self.ready().await.err().map(|fault| fault.to_string());
-        self.catalog.started(None).await;
-        self.catalog.news().warnings.into_iter().chain(failure).collect()
-    }
-
-    /// The tools that the configuration chooses and that extensions have brought, granted or not.
-    pub fn catalog(&self) -> Vec<Arc<CatalogEntry>> {
-        self.catalog.refresh();
-        self.catalog.entries()
-    }
-
-    /// Whether a call to the tool can be allowed, at once or by asking.
-    pub fn is_usable(&self, entry: &CatalogEntry) -> bool {
-        self.catalog.is_usable(entry)
-    }
-
     /// The level at which commands run, or would run.
     pub async fn sandbox_level(&self) -> Result<Level, Fault> {
         self.commands.level().await
@@ -183,12 +160,15 @@ impl LocalHost {
         self.commands.is_busy()
     }
 
-    /// Ends every process that commands and extensions started. It gives a notice for the user if there is one.
+    /// Ends every process that commands and extensions started. It gives the notices that the user has
+    /// yet to see, one on a line.
     pub async fn close(&self) -> Option<String> {
         for source in self.catalog.sources() {
             source.close().await;
         }
-        self.commands.close().await
+        let notices: Vec<_> =
+            self.commands.close().await.into_iter().chain(self.catalog.news().warnings).collect();
+        (!notices.is_empty()).then(|| notices.join("\n"))
     }
 
     /// The tool of a call that may go to it.
@@ -369,13 +349,7 @@ impl Host for LocalHost {
     }
 
     async fn ready(&self) -> Result<(), Fault> {
-        for source in self.catalog.sources() {
-            source.ready().await.map_err(|mut fault| {
-                self.scope.secrets.mask_in_place(&mut fault.message);
-                fault
-            })?;
-        }
-        Ok(())
+        self.catalog.ready().await
     }
 
     async fn materials(&self) -> Result<Materials, Fault> {

@@ -4,9 +4,11 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, Response};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
+use tenon_types::Fault;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
@@ -28,25 +30,46 @@ pub fn is_loopback(url: &Url) -> bool {
 
 /// One client for each pair of: with CA roots or not, for loopback or not.
 #[derive(Default)]
-pub(crate) struct Clients([[OnceCell<Client>; 2]; 2]);
+pub(crate) struct Clients {
+    built: [[OnceCell<Client>; 2]; 2],
+    follows_moves: bool,
+}
+
+/// HTTP clients for what is not a model. They follow a 307 or 308 within one origin, which is how many
+/// servers add a slash to a path. Cheap to make and to clone.
+#[derive(Clone)]
+pub struct Web(Arc<Clients>);
+
+impl Default for Web {
+    fn default() -> Self {
+        Self(Clients { follows_moves: true, ..Clients::default() }.into())
+    }
+}
+
+impl Web {
+    pub async fn client(&self, url: &Url) -> Result<Client, String> {
+        self.0.get(url).await.cloned().map_err(|failure| Fault::from(failure.error).to_string())
+    }
+}
 
 impl Clients {
     pub async fn get(&self, url: &Url) -> Result<&Client, Failure> {
         let (secure, local) = (url.scheme() == "https", is_loopback(url));
+        let follows_moves = self.follows_moves;
         let build = || async move {
             // Reading the system's roots takes milliseconds.
             if secure {
-                tokio::task::spawn_blocking(move || build(true, local)).await?
+                tokio::task::spawn_blocking(move || build(true, local, follows_moves)).await?
             } else {
-                build(false, local)
+                build(false, local, follows_moves)
             }
         };
-        let client = self.0[usize::from(secure)][usize::from(local)].get_or_try_init(build).await;
+        let client = self.built[usize::from(secure)][usize::from(local)].get_or_try_init(build).await;
         client.map_err(|error| Failure::no_client(&*error))
     }
 }
 
-fn build(with_roots: bool, local: bool) -> Result<Client, AnyError> {
+fn build(with_roots: bool, local: bool, follows_moves: bool) -> Result<Client, AnyError> {
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
@@ -61,10 +84,19 @@ fn build(with_roots: bool, local: bool) -> Result<Client, AnyError> {
     let builder = Client::builder()
         .tls_backend_preconfigured(tls.with_no_client_auth())
         .user_agent(concat!("tenon/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
+        .redirect(if follows_moves { Policy::custom(follow_move) } else { Policy::none() })
+        .referer(false)
         .connect_timeout(CONNECT_TIMEOUT)
         .tcp_nodelay(true);
     Ok(if local { builder.no_proxy() } else { builder }.build()?)
+}
+
+fn follow_move(attempt: Attempt<'_>) -> Action {
+    let is_near = attempt.previous().iter().all(|earlier| earlier.origin() == attempt.url().origin());
+    match (attempt.status().as_u16(), attempt.previous().len()) {
+        (307 | 308, ..5) if is_near => attempt.follow(),
+        _ => attempt.stop(),
+    }
 }
 
 /// Reads a body until it ends, breaks or has more than `limit` bytes.

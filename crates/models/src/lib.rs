@@ -25,7 +25,7 @@ mod throttle;
 
 pub use catalog::ModelInfo;
 pub use endpoint::Endpoint;
-pub use http::is_loopback;
+pub use http::{Web, is_loopback};
 pub use local::{LocalApi, LocalModel, PullProgress, ServerState};
 pub use presets::{Preset, presets};
 pub use probe::{Check, Contract, Health, Verdict};

@@ -126,6 +126,22 @@ impl Sandbox {
         self.spawn_with(request, Some(stdin.into())).await
     }
 
+    /// Starts a command whose output the caller reads and whose input it writes, in that order.
+    /// [`Running::wait`] passes on only its standard error.
+    pub async fn spawn_piped(
+        &self,
+        request: &Request,
+    ) -> Result<(Running, pipe::Receiver, pipe::Sender), Error> {
+        let pipes = || {
+            let (theirs, input) = io::pipe()?;
+            io::Result::Ok((pipe::Sender::from_owned_fd(input.into())?, theirs, output_pipe()?.0))
+        };
+        let (input, theirs, closed) = pipes().map_err(|error| Error::Spawn(error.to_string()))?;
+        let mut running = self.spawn_with(request, Some(theirs.into())).await?;
+        let output = std::mem::replace(&mut running.stdout, closed);
+        Ok((running, output, input))
+    }
+
     async fn spawn_with(&self, request: &Request, stdin: Option<OwnedFd>) -> Result<Running, Error> {
         let busy = Busy::new(&self.0);
         let started = async {

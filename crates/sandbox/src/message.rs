@@ -18,7 +18,7 @@ use tokio::io::Interest;
 const HEADER: usize = size_of::<u32>();
 const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
 
-/// One command. It gets no terminal, and no standard input unless it is fed.
+/// One command. It gets no terminal, and no standard input unless it is fed or piped.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     /// A path, or a name to find in the sandbox's `PATH`.

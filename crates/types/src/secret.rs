@@ -55,6 +55,13 @@ impl Secrets {
         }
     }
 
+    /// Learns a credential of something other than a provider, unless it is too short or a mere word.
+    pub fn add_token(&mut self, name: &str, token: &str) {
+        if !is_word(token) {
+            self.add(token.to_owned(), mask_for(name), false);
+        }
+    }
+
     /// Learns what is secret in a variable of the environment or of a `.env` file.
     pub fn add_variable(&mut self, name: &str, value: &str) {
         // A path such as `SSH_AUTH_SOCK` or `KEY_FILE` says where a secret is, and is not one.
@@ -64,9 +71,7 @@ impl Secrets {
         }
         for password in url_passwords(value) {
             // A short password, or a word such as `postgres`, is masked only where it stands in a URL.
-            let is_word =
-                password.len() < SHORTEST_NAMED_VALUE && password.bytes().all(|b| b.is_ascii_lowercase());
-            if password.len() < SHORTEST_KEY || is_word {
+            if is_word(password) {
                 self.add(format!(":{password}@"), format!(":{}@", mask_for(name)), false);
             } else {
                 self.add(password.to_owned(), mask_for(name), false);
@@ -248,6 +253,12 @@ impl Secrets {
     pub fn longest(&self) -> usize {
         self.known().first().map_or(0, |known| known.value.0.len())
     }
+}
+
+/// Whether masking it everywhere would damage ordinary text.
+fn is_word(value: &str) -> bool {
+    value.len() < SHORTEST_KEY
+        || value.len() < SHORTEST_NAMED_VALUE && value.bytes().all(|b| b.is_ascii_lowercase())
 }
 
 fn mask_for(name: &str) -> String {

@@ -193,6 +193,17 @@ pub fn edited(path: &Path, edits: &[Edit<'_>]) -> Result<String, Fault> {
     parse(path, &text).map(|_| text)
 }
 
+/// The file's text without an MCP server, or `None` if it has no such server. Only its syntax is checked.
+pub fn without_server(path: &Path, name: &str) -> Result<Option<String>, Fault> {
+    let text = read_text(path)?.unwrap_or_default();
+    let root = CstRootNode::parse(&text, &SYNTAX).map_err(|error| syntax_error(path, &error))?;
+    let entry = root.object_value().and_then(|top| top.object_value("mcpServers")?.get(name));
+    Ok(entry.map(|entry| {
+        entry.remove();
+        root.to_string()
+    }))
+}
+
 fn to_input(value: Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,

@@ -1,10 +1,11 @@
 //! The configuration: each field from the flag, else the environment, else the file, else its default.
 //!
-//! Nothing here is read from the project, and nothing here grants anything.
+//! Nothing here is read from the project but a `.mcp.json` that the user trusts, and nothing here grants anything.
 
 mod endpoints;
 mod fields;
 pub mod file;
+pub(crate) mod mcp;
 mod place;
 mod provider;
 mod report;
@@ -19,6 +20,7 @@ use std::sync::{Arc, OnceLock};
 pub use endpoints::{Chain, Credential, Link, MISSING_KEY, NO_MODEL, PlainHttp};
 pub use fields::{Fields, PROVIDER_FIELDS};
 pub(crate) use fields::{MAX_STEPS, MODEL_TIMEOUT_MS};
+pub use mcp::ProjectServers;
 pub(crate) use place::folder;
 pub use provider::{KeyStatus, LocalServerFields, PresetStatus};
 pub use report::Report;

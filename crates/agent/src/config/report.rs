@@ -12,7 +12,7 @@ use super::{Chain, Config, Credential, Source, fields};
 
 const HIDDEN: &str = "[hidden]";
 
-/// It holds no key, header value, reviewed command or argument of the local server.
+/// It holds no key, value of a header or variable, reviewed command or argument of a server.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     pub configuration: Object,
@@ -54,6 +54,11 @@ impl Config {
             shown["env"] = server.env.keys().cloned().collect();
             derive("localServer", shown, Source::File);
         }
+        if let Some((Value::Object(servers), _)) = values.get_mut("mcpServers") {
+            for args in servers.values_mut().filter_map(|server| server.get_mut("args")) {
+                *args = json!(args.as_array().map(Vec::len));
+            }
+        }
         for (field, value) in fields::defaults() {
             values.entry(field.into()).or_insert((value, Source::Default));
         }
@@ -71,9 +76,10 @@ impl Config {
 fn hide(section: &mut Object) {
     for (field, value) in section {
         match (field.as_str(), value) {
-            ("headers", Value::Object(headers)) => {
-                headers.values_mut().for_each(|value| *value = HIDDEN.into())
+            ("headers" | "env", Value::Object(values)) => {
+                values.values_mut().for_each(|value| *value = HIDDEN.into())
             }
+            ("clientSecret", secret) => *secret = HIDDEN.into(),
             ("endpoint" | "url", Value::String(url)) => {
                 if let Some((address, _)) = url.split_once('?') {
                     *url = format!("{address}?{HIDDEN}");

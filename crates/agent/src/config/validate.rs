@@ -70,6 +70,12 @@ pub(super) fn check(values: &mut Object) -> Result<Fields, Problem> {
     lower_case_names(values);
     let fields: Fields = deserialize(values)?;
     check_addresses(values)?;
+    for (name, server) in fields.mcp_servers.iter().flatten() {
+        server.check().map_err(|(field, cause)| Problem {
+            path: vec!["mcpServers".into(), name.clone(), field.into()],
+            kind: Kind::Wrong(cause.into()),
+        })?;
+    }
     // As from a shell variable that is not set. It would mean the current folder.
     let empty = ["root", "cwd", "stateDir"]
         .into_iter()
@@ -151,10 +157,10 @@ pub(super) fn lower_case_names(values: &mut Object) {
         };
         for member in members {
             match (field.as_str(), member) {
-                ("access" | "adapter" | "driver" | "effort" | "tools", Value::String(name)) => {
+                ("access" | "adapter" | "driver" | "effort" | "tools" | "type", Value::String(name)) => {
                     *name = name.trim().to_lowercase()
                 }
-                ("agents" | "fallbacks" | "providers" | "roles", Value::Object(model)) => {
+                ("agents" | "fallbacks" | "mcpServers" | "providers" | "roles", Value::Object(model)) => {
                     lower_case_names(model)
                 }
                 _ => {}

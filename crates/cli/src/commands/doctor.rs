@@ -1,7 +1,10 @@
 //! `tenon doctor`: whether each thing that a run needs is in order.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::json;
+use tenon_agent::mcp::{Definition, Server};
 use tenon_agent::{Authority, Config, PlainHttp};
 use tenon_host::{Level, LocalHost};
 use tenon_store::Store;
@@ -58,6 +61,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         findings.push(Finding::new("model", model(config, args.config.http), Health::Failed));
         findings.push(Finding::new("store", store(config).await, Health::Failed));
         findings.push(guidance(host).await);
+        findings.extend(servers(config).await);
         let audit = config.fields.audit.as_ref().and_then(|audit| audit.file.as_deref());
         let audit = audit.map(|file| super::audit::describe(&tenon_host::audit::health(file)));
         findings.extend(audit.map(|state| Finding::new("audit", state, Health::Failed)));
@@ -112,6 +116,29 @@ fn plugins(config: &Config) -> Option<Finding> {
         Ok(enabled.map(check).collect::<Result<Vec<_>, _>>()?.join(", "))
     });
     (outcome.as_deref() != Ok("")).then(|| Finding::new("plugins", outcome, Health::Warning))
+}
+
+/// It starts them all at once, and ends them.
+async fn servers(config: &Config) -> Vec<Finding> {
+    let Ok(place) = config.place() else { return Vec::new() };
+    let servers = config.servers(&place, &config.secrets_in(&place).into());
+    let enabled = servers.all().iter().filter(|server| !server.definition.fields.disabled).cloned();
+    let check = async |server: Arc<Server>| {
+        let Definition { name, fields, .. } = &server.definition;
+        let outcome = server.connect().await.map_err(Fault::from);
+        server.close().await;
+        let outcome =
+            outcome.map(|_| format!("{name} has {}", out::count(server.tools().len() as u64, "tool")));
+        Finding::new("mcp", outcome, if fields.required { Health::Failed } else { Health::Warning })
+    };
+    let mut findings = Vec::new();
+    for check in enabled.map(check).map(tokio::spawn).collect::<Vec<_>>() {
+        findings.extend(check.await);
+    }
+    let left_out =
+        |notice| Finding::new("mcp", Err(Fault::new(Code::PERMISSION_DENIED, notice)), Health::Warning);
+    findings.extend(servers.notices().iter().map(left_out));
+    findings
 }
 
 async fn git() -> Result<String, Fault> {

@@ -48,7 +48,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tenon", &mut script);
-            let script = String::from_utf8_lossy(&script);
+            let script = String::from_utf8_lossy(&script) + mcp::shell::hook(shell);
             format.print(&serde_json::json!({"script": script}), |_| script.to_string())?;
             Ok(Exit::Success)
         }

@@ -30,7 +30,11 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let config = args.config.load()?;
     let host = config.place().and_then(|place| config.host(None, &place, &args.grants.authority()));
     let (_, host) = host.map_err(Failure::misuse)?;
-    host.load_extensions().await.iter().for_each(|warning| out::warning(warning));
+    let is_built_in =
+        |name: &str| host.catalog().iter().any(|entry| entry.spec.name.eq_ignore_ascii_case(name));
+    if !matches!(&args.verb, Verb::Inspect { name } if is_built_in(name)) {
+        host.load_extensions().await.iter().for_each(|warning| out::warning(warning));
+    }
     let catalog = host.catalog();
     host.close().await;
     let flag = |entry: &CatalogEntry| {

@@ -20,12 +20,14 @@ pub struct ServerFields {
     pub args: Vec<String>,
     /// Further variables of its environment. Their values are never shown.
     pub env: BTreeMap<String, String>,
-    /// Its folder, from the root. The default is the root.
+    /// Its folder; `${TENON_ROOT}` is the project. The default is an empty one, or in `.mcp.json` the project.
     pub cwd: Option<String>,
     /// The server's address.
     pub url: Option<String>,
     /// Further HTTP headers. Their values are never shown.
     pub headers: BTreeMap<String, String>,
+    /// Allows plain HTTP to another machine.
+    pub allow_http: bool,
     /// For a server that does not register clients by itself.
     pub oauth: Option<OAuthFields>,
     /// A turn waits for it, and fails without it.
@@ -38,6 +40,32 @@ pub struct ServerFields {
     pub startup_timeout_ms: Option<NonZeroU64>,
     /// The time for one request. The default is 120,000.
     pub timeout_ms: Option<NonZeroU64>,
+}
+
+impl ServerFields {
+    /// The error is a field, and what is wrong with it.
+    pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
+        let is_flawed = |item: &ContextItem| item.resource.is_some() == item.prompt.is_some();
+        let is_illegal = |name: &String| name.is_empty() || name.contains(['=', '\0']);
+        match (&self.command, &self.url, self.kind) {
+            _ if self.context.iter().any(is_flawed) => {
+                Err(("context", "each item has a `resource` or a `prompt`"))
+            }
+            _ if self.env.keys().any(is_illegal) => Err(("env", "a variable's name is empty or holds `=`")),
+            (Some(_), Some(_), _) => Err(("url", "a server has a `command` or a `url`, not both")),
+            (None, None, _) => Err(("command", "a server needs a `command` or a `url`")),
+            (Some(command), ..) if command.trim().is_empty() => Err(("command", "it is empty")),
+            (Some(_), _, Some(Kind::Http | Kind::Sse)) => {
+                Err(("type", "a server with a `command` is `stdio`"))
+            }
+            (_, Some(_), Some(Kind::Stdio)) => Err(("type", "a server with a `url` is `http` or `sse`")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn transport(&self) -> Kind {
+        self.kind.unwrap_or(if self.command.is_some() { Kind::Stdio } else { Kind::Http })
+    }
 }
 
 impl fmt::Debug for ServerFields {

@@ -9,13 +9,15 @@ use std::sync::{Arc, Mutex};
 use globset::{Glob, GlobSet};
 use tenon_types::{Code, Fault, Grant, Materials, ToolResult, ToolSpec, text};
 
-pub use self::source::{Supply, ToolSource};
+pub use self::source::{ServerStatus, Supply, ToolSource};
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::Tool;
 
 /// With more extension tools than this, the model searches for the ones that it wants.
 const MOST_OFFERED: usize = 30;
+/// Of those, the ones used last are offered. Some providers take no more than 128 tools.
+const MOST_LOADED: usize = 64;
 /// Starts the source of an extension's material.
 const MATERIAL_MARK: &str = "extension: ";
 
@@ -49,15 +51,26 @@ struct State {
     /// Those of them that shadow no other.
     joined: Vec<Arc<CatalogEntry>>,
     starting: Vec<String>,
-    /// The tools that the model has found or called.
-    loaded: HashSet<String>,
+    /// The tools that the model has found or called, the latest last.
+    loaded: Vec<String>,
+    /// The model learns of the tools only once.
+    is_fixed: bool,
     offered: Arc<[ToolSpec]>,
     /// For the next step.
     news: Materials,
+    /// The warnings that were given, and the tools that one named.
     warned: HashSet<String>,
 }
 
 impl State {
+    /// Says whether it is new.
+    fn load(&mut self, name: &str) -> bool {
+        let is_new = self.loaded.extract_if(.., |loaded| loaded == name).count() == 0;
+        self.loaded.push(name.into());
+        self.loaded.drain(..self.loaded.len().saturating_sub(MOST_LOADED));
+        is_new
+    }
+
     fn warn(&mut self, warning: String) {
         if self.warned.insert(warning.clone()) {
             self.news.warnings.push(warning);
@@ -122,10 +135,28 @@ impl Catalog {
         }
         let state = &mut *lock(&self.state);
         let entry = Arc::clone(state.joined.iter().find(is_it)?);
-        if state.loaded.insert(name.into()) {
+        if state.load(name) {
             self.offer(state);
         }
         Some(entry)
+    }
+
+    pub fn fix(&self) {
+        lock(&self.state).is_fixed = true;
+    }
+
+    /// See [`ToolSource::ready`].
+    pub async fn ready(&self) -> Result<(), Fault> {
+        for source in self.sources() {
+            source.ready().await.map_err(|mut fault| {
+                self.scope.secrets.mask_in_place(&mut fault.message);
+                fault
+            })?;
+        }
+        if lock(&self.state).is_fixed {
+            self.started(None).await;
+        }
+        Ok(())
     }
 
     /// See [`ToolSource::started`].
@@ -140,9 +171,10 @@ impl Catalog {
     pub fn unapproved(&self, name: &str) -> ToolResult {
         lock(&self.state)
             .warn(format!("A call was blocked. To allow it, run again with --allow-tool {name}"));
-        Fault::new(Code::PERMISSION_DENIED, format!("{name} needs --allow-tool, which the user did not give"))
-            .hint("Do what you can without it, and tell the user.")
-            .into()
+        let message = format!("{name} needs --allow-tool, which the user did not give");
+        let fault = Fault::new(Code::PERMISSION_DENIED, message)
+            .hint("Do what you can without it, and tell the user.");
+        fault.into()
     }
 
     /// Hands the extensions their materials' sources, and gives the others.
@@ -205,7 +237,10 @@ impl Catalog {
         let mut warnings: Vec<_> = shadows.collect();
         // Whoever has used the flag knows it.
         let withheld = joined.iter().filter(|entry| entry.needs_approval && self.scope.gate.is_none());
-        let withheld: Vec<_> = withheld.map(|entry| entry.spec.name.as_str()).collect();
+        let withheld: Vec<_> = withheld
+            .map(|entry| entry.spec.name.as_str())
+            .filter(|name| state.warned.insert((*name).into()))
+            .collect();
         if self.allowed.is_empty() && !withheld.is_empty() {
             let names = text::line(&withheld.join(", "), 160);
             warnings
@@ -217,7 +252,7 @@ impl Catalog {
 
     fn offer(&self, state: &mut State) {
         let usable: Vec<_> = state.joined.iter().filter(|entry| self.is_usable(entry)).collect();
-        let are_many = usable.len() > MOST_OFFERED;
+        let are_many = usable.len() > MOST_OFFERED && !state.is_fixed;
         let hidden: Vec<_> = usable.iter().filter(|_| are_many).map(|entry| &*entry.spec.name).collect();
         let search = (are_many || !state.starting.is_empty()).then(|| search::spec(&hidden, &state.starting));
         let built_in = self.built_in.iter().filter(|entry| self.is_usable(entry));

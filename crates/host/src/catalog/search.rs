@@ -85,7 +85,9 @@ impl ToolSearch {
         let (usable, withheld): (Vec<_>, Vec<_>) =
             rank(&state.joined, query).into_iter().partition(|entry| self.0.is_usable(entry));
         let (best, rest) = usable.split_at(usable.len().min(MOST_FOUND));
-        state.loaded.extend(best.iter().map(|entry| entry.spec.name.clone()));
+        for entry in best {
+            state.load(&entry.spec.name);
+        }
         self.0.offer(state);
         let names = |entries: &[Arc<CatalogEntry>]| {
             let names: Vec<_> = entries.iter().map(|entry| entry.spec.name.as_str()).collect();

@@ -28,8 +28,20 @@ pub trait ToolSource: Send + Sync {
     /// starting. The future may be dropped.
     async fn started(&self, _name: Option<&str>) {}
 
+    /// The servers that it keeps, for the user.
+    fn servers(&self) -> Vec<ServerStatus> {
+        Vec::new()
+    }
+
     /// Ends what it started, and waits for that.
     async fn close(&self) {}
+}
+
+pub struct ServerStatus {
+    pub name: String,
+    /// In a word or two, such as `ready`.
+    pub state: &'static str,
+    pub detail: String,
 }
 
 #[derive(Default)]

@@ -56,9 +56,11 @@ impl Kind {
     }
 }
 
-/// An image that comes in base64.
-pub(crate) fn encoded_image(base64: &str, shown: &str) -> Result<ToolResult, Fault> {
-    let bytes = base64::engine::general_purpose::STANDARD.decode(base64.trim()).unwrap_or_default();
+/// An image that comes in base64, if a provider will take it.
+pub fn encoded_image(base64: &str, shown: &str) -> Result<ToolResult, Fault> {
+    let compact: Vec<_> =
+        base64.bytes().filter(|byte| !byte.is_ascii_whitespace() && *byte != b'=').collect();
+    let bytes = base64::engine::general_purpose::STANDARD_NO_PAD.decode(compact).unwrap_or_default();
     let kind =
         Kind::of(&bytes).ok_or_else(|| Fault::new(DECODE_ERROR, "It is no PNG, JPEG or WebP image"))?;
     let (image, text) = kind.attach(&bytes, bytes.len() as u64, shown)?;

@@ -30,7 +30,7 @@ use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState,
 
 pub(crate) use self::guard::{Access, MEMORY, denied_globs, git_dir, is_git, is_private_key};
 pub use self::guard::{has_secret_name, is_env_file};
-pub(crate) use self::image::encoded_image;
+pub use self::image::encoded_image;
 pub use self::mention::project_files;
 use crate::lock;
 use crate::scope::Scope;

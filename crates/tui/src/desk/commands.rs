@@ -102,7 +102,7 @@ impl Desk {
             Verb::Info => self.info()?,
             Verb::Context => self.context()?,
             Verb::Mode => self.set_mode(argument).ok_or_else(wrong)?,
-            Verb::Mcp => self.current.say([note("This version of Tenon has no MCP client.")]),
+            Verb::Mcp => order(Job::Servers),
             Verb::Status => self.status(),
             Verb::Debug => self.toggle_debug(),
             Verb::Cancel if self.current.cancel() => {}

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use tenon_agent::{Agent, Blueprint, Chain, Config, Mode, Prompt};
+use tenon_agent::{Agent, Blueprint, Chain, Config, LocalHost, Mode, Prompt};
 use tenon_engine::{History, Outcome, unknown_outcome};
 use tenon_store::SessionLog;
-use tenon_types::{CancellationToken, Code, Event, Fault, Place, Recorder, SessionId, Status, Usage, text};
+use tenon_types::{
+    CancellationToken, Code, Event, Fault, Host, Place, Recorder, SessionId, Status, Usage, text,
+};
 use tokio::sync::{mpsc, watch};
 
 use super::Shared;
@@ -35,6 +37,7 @@ pub enum Job {
     Compact(Option<String>),
     Model(String),
     Tools,
+    Servers,
     Undo(Option<Part>),
     Redo,
 }
@@ -45,7 +48,9 @@ impl Job {
             Self::Ask(_) | Self::Skill(_) => "Thinking",
             Self::Shell(_) => "Running",
             Self::Compact(_) => "Compacting",
-            Self::Resume | Self::Model(_) | Self::Tools | Self::Undo(_) | Self::Redo => "Working",
+            Self::Resume | Self::Model(_) | Self::Tools | Self::Servers | Self::Undo(_) | Self::Redo => {
+                "Working"
+            }
         }
     }
 }
@@ -59,6 +64,8 @@ pub struct Worker {
     mode: watch::Receiver<Mode>,
     config: Config,
     chain: Chain,
+    /// Made before the agent is, so that MCP servers start while the user types.
+    early: Option<(Blueprint, Arc<Narrator>)>,
     agent: Option<Agent>,
 }
 
@@ -71,11 +78,12 @@ impl Worker {
         mode: watch::Receiver<Mode>,
     ) -> Self {
         let (config, chain) = (shared.launch.config.clone(), shared.launch.chain.clone());
-        Self { shared, wire, place, id, mode, config, chain, agent: None }
+        Self { shared, wire, place, id, mode, config, chain, early: None, agent: None }
     }
 
     /// Until the desk drops the session.
     pub async fn work(mut self, mut jobs: mpsc::UnboundedReceiver<(Job, CancellationToken)>) {
+        self.start_servers();
         while let Some((job, cancel)) = jobs.recv().await {
             let ended = self.run(job, &cancel).await.unwrap_or_else(Ended::Refused);
             if let Some(agent) = &self.agent {
@@ -84,8 +92,34 @@ impl Worker {
             self.wire.send(News::JobEnded(ended));
         }
         if let Some(agent) = &self.agent {
-            agent.close().await.into_iter().for_each(|notice| self.say(words::warning(&notice)));
+            let notices = agent.close().await.unwrap_or_default();
+            notices.lines().for_each(|notice| self.say(words::warning(notice)));
         }
+        self.stop_servers().await;
+    }
+
+    /// A failure shows at the first turn.
+    fn start_servers(&mut self) {
+        if self.agent.is_none() && self.config.may_have_servers(&self.place) {
+            self.early = self.blueprint().ok();
+        }
+        if let Some(host) = self.early.as_ref().map(|(blueprint, _)| blueprint.host()) {
+            tokio::spawn(async move { host.ready().await });
+        }
+    }
+
+    async fn stop_servers(&mut self) {
+        if let Some((blueprint, _)) = self.early.take() {
+            blueprint.host().close().await;
+        }
+    }
+
+    fn host(&self) -> Result<Arc<LocalHost>, Fault> {
+        Ok(match (&self.agent, &self.early) {
+            (Some(agent), _) => agent.host(),
+            (None, Some((blueprint, _))) => blueprint.host(),
+            (None, None) => self.blueprint()?.0.host(),
+        })
     }
 
     pub fn say(&self, lines: Vec<Para>) {
@@ -109,7 +143,12 @@ impl Worker {
                     self.say(vec![note("There is nothing to compact yet.")]);
                 }
             }
-            Job::Model(name) => self.set_model(&name)?,
+            Job::Model(name) => {
+                self.set_model(&name)?;
+                self.stop_servers().await;
+                self.start_servers();
+            }
+            Job::Servers => self.list_servers()?,
             Job::Tools => self.list_tools()?,
             Job::Undo(part) => self.undo(part).await?,
             Job::Redo => self.redo().await?,
@@ -167,15 +206,22 @@ impl Worker {
     }
 
     fn list_tools(&self) -> Result<(), Fault> {
-        let tools = match &self.agent {
-            Some(agent) => agent.tools(),
-            None => self.blueprint()?.0.tools(),
-        };
         let line = |tool: &tenon_types::ToolSpec| {
             let about = tool.description.split(". ").next().unwrap_or_default();
             Para::new(ACCENT, format!("  {:15} ", tool.name)).then(DIM, text::line(about, 60))
         };
-        self.say(tools.iter().map(line).collect());
+        self.say(self.host()?.catalog().iter().map(|entry| line(&entry.spec)).collect());
+        Ok(())
+    }
+
+    fn list_servers(&self) -> Result<(), Fault> {
+        let mut lines = Vec::new();
+        for server in self.host()?.servers() {
+            let name = Para::new(ACCENT, format!("  {:15} ", server.name));
+            lines.push(name.then(PLAIN, format!("{:9} ", server.state)).then(DIM, server.detail));
+        }
+        lines.extend(lines.is_empty().then(|| note("There is no MCP server. `tenon mcp add` adds one.")));
+        self.say(lines);
         Ok(())
     }
 
@@ -210,7 +256,8 @@ impl Worker {
 
     /// A new session is stored only once nothing else can be refused.
     async fn open(&mut self) -> Result<Agent, Fault> {
-        let ((blueprint, narrator), store) = (self.blueprint()?, self.shared.store().await?);
+        let ((blueprint, narrator), store) =
+            (self.early.take().map_or_else(|| self.blueprint(), Ok)?, self.shared.store().await?);
         let (log, history) = match &self.id {
             None => (store.create_session(self.place.clone()).await?, History::default()),
             Some(id) => {

@@ -1,8 +1,20 @@
 //! `tenon mcp`.
 
+mod ask;
+mod entries;
+mod login;
 mod serve;
+pub mod shell;
+mod show;
+mod trust;
 
+use std::sync::Arc;
+
+use serde::Serialize;
 use serde_json::json;
+use tenon_agent::Config;
+use tenon_agent::mcp::{Server, Servers};
+use tenon_types::{Code, Fault, Place, Secrets};
 
 use crate::exit::{Exit, Failure};
 use crate::flags::StoreFlags;
@@ -18,23 +30,94 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
+    /// Add a server to your configuration
+    Add(entries::Add),
+    /// Remove a server from your configuration, with its login
+    Remove(entries::Remove),
     /// List the servers, without starting any
     List,
+    /// Use the servers in this project's .mcp.json, as it is now
+    Trust(trust::Args),
+    /// Log in to a server with OAuth
+    Login(login::Args),
+    /// Delete a server's stored login
+    Logout { server: String },
+    #[command(flatten)]
+    Ask(ask::Verb),
+    /// Print the candidates for the last of these words after `tenon mcp`, for a shell
+    #[command(hide = true)]
+    Candidates {
+        #[arg(last = true)]
+        words: Vec<String>,
+    },
     /// Serve the operations on tasks to another agent, on standard input and output
     Serve(serve::Args),
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
+    let here = || Here::new(&args.config, format);
     match args.verb {
+        Verb::Add(add) => entries::add(add, &args.config, format),
+        Verb::Remove(remove) => entries::remove(remove, &args.config, format).await,
+        Verb::List => entries::list(&here()?).await,
+        Verb::Trust(trust) => trust::execute(trust, &here()?).await,
+        Verb::Login(login) => login::execute(login, &here()?).await,
+        Verb::Logout { server } => login::logout(&server, &here()?).await,
+        Verb::Ask(verb) => ask::execute(verb, &here()?).await,
+        Verb::Candidates { words } => shell::candidates(&words, &here()?).await,
         Verb::Serve(own) => serve::execute(own, &args.config).await,
-        Verb::List => {
-            let names: Vec<_> =
-                args.config.load()?.fields.mcp_servers.unwrap_or_default().into_keys().collect();
-            let items: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
-            format.print(&json!({"items": items, "nextCursor": null}), |_| {
-                out::table(names.iter().map(|name| [name.clone()]))
-            })?;
-            Ok(Exit::Success)
-        }
     }
+}
+
+/// The servers that a session in the current place would have.
+struct Here {
+    config: Config,
+    place: Place,
+    servers: Servers,
+    secrets: Arc<Secrets>,
+    format: Format,
+}
+
+impl Here {
+    fn new(flags: &StoreFlags, format: Format) -> Result<Self, Failure> {
+        let config = flags.load()?;
+        let place = config.place().map_err(Failure::misuse)?;
+        let secrets = Arc::new(config.secrets_in(&place));
+        secrets.learn(&config.all_secrets());
+        Ok(Self { servers: config.servers(&place, &secrets), config, place, secrets, format })
+    }
+
+    fn server(&self, name: &str) -> Result<&Arc<Server>, Failure> {
+        let all = self.servers.all();
+        all.iter().find(|server| server.definition.name == name).ok_or_else(|| {
+            let names: Vec<_> = all.iter().map(|server| server.definition.name.as_str()).collect();
+            let hint = match (self.servers.notices(), &names[..]) {
+                ([notice, ..], _) => format!("{notice}."),
+                (_, []) => "`tenon mcp add` adds one.".into(),
+                (_, names) => format!("The servers are: {}.", names.join(", ")),
+            };
+            Failure::misuse(unknown_server(name).hint(hint))
+        })
+    }
+
+    /// Prints one object, or the text that `describe` makes of it, with secrets masked.
+    fn print(
+        &self,
+        value: impl Serialize,
+        describe: impl FnOnce(&serde_json::Value) -> String,
+    ) -> Result<(), Failure> {
+        let mut value = json!(value);
+        value.as_object_mut().into_iter().for_each(|object| self.secrets.mask_object(object));
+        Ok(match self.format {
+            Format::Json => out::json(&value),
+            Format::Text => match describe(&value).trim_end() {
+                "" => Ok(()),
+                words => out::data(&format!("{words}\n")),
+            },
+        }?)
+    }
+}
+
+fn unknown_server(name: &str) -> Fault {
+    Fault::new(Code::new("unknown_server"), format!("There is no MCP server {name}"))
 }

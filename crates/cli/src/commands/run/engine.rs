@@ -1,9 +1,10 @@
 //! `tenon run --engine`: the same turn, with another engine in the model's place.
 
 use serde_json::json;
+use tenon_agent::Blueprint;
 use tenon_agent::config::{PROVIDER_FIELDS, PlainHttp};
 use tenon_engine::OnToolFailure;
-use tenon_types::Window;
+use tenon_types::{Place, Window};
 use tenon_wire::RemoteEngine;
 
 use super::{Job, Report, before_the_turn};
@@ -34,7 +35,11 @@ impl Job {
         self.chain.primary.name = format!("the engine {name}");
         (self.chain.window, self.chain.on_tool_failure) = (Some(BOUNDLESS), OnToolFailure::TellModel);
         let patience = self.config.model_timeout();
-        let report = self.run_with(|place| engine.model(&place.cwd, patience), &adapter, signals).await;
+        let model = |blueprint: &Blueprint, place: &Place| {
+            blueprint.host().fix_catalog();
+            engine.model(&place.cwd, patience)
+        };
+        let report = self.run_with(model, &adapter, signals).await;
         engine.close().await;
         let mut report = report?;
         report

@@ -158,17 +158,17 @@ impl Job {
     /// An error means that the turn did not begin.
     pub async fn run(self, model: Box<dyn Model>, signals: &Signals) -> Result<Report, Failure> {
         let adapter = out::name(&self.chain.primary.endpoint.adapter);
-        self.run_with(|_| model, &adapter, signals).await
+        self.run_with(|_, _| model, &adapter, signals).await
     }
 
     async fn run_with(
         self,
-        model: impl FnOnce(&Place) -> Box<dyn Model>,
+        model: impl FnOnce(&Blueprint, &Place) -> Box<dyn Model>,
         adapter: &str,
         signals: &Signals,
     ) -> Result<Report, Failure> {
         let (blueprint, log, history) = before_the_turn(self.open(), signals).await??;
-        let model = model(log.place());
+        let model = model(&blueprint, log.place());
         let (log, unwritten) = (Arc::new(log), Unwritten::default());
         let observer: Arc<dyn Observer> = match self.view {
             View::Steps => Arc::new(StepLines::new(unwritten.clone())),
@@ -192,7 +192,7 @@ impl Job {
         })?;
         let (binding, ()) = tokio::join!(agent.binding(), log.store().checkpoint());
         let notice = agent.close().await;
-        notice.as_deref().map(out::warning);
+        notice.unwrap_or_default().lines().for_each(out::warning);
         let configuration = self.config.report(&self.chain, log.place()).configuration;
         Ok(Report::new(configuration, binding, outcome, &log, unwritten).await)
     }

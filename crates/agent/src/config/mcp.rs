@@ -1,0 +1,140 @@
+//! Which MCP servers there are: the user's, a caller's, and the project's once the user trusts them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tenon_extensions::mcp::{Definition, Origin, ServerFields, Servers, Surroundings};
+use tenon_types::{Digest, Fault, Object, Place, Secrets};
+
+use super::{Config, Credential, Source, file, invalid, validate};
+
+/// In Tenon's home: logins, trust and the servers' working folders.
+pub(crate) const FOLDER: &str = "mcp";
+const PROJECT_FILE: &str = ".mcp.json";
+const EXAMPLE: &str = r#"For example: {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}"#;
+
+/// A project's `.mcp.json`, as it was when it was read.
+pub struct ProjectServers {
+    pub path: PathBuf,
+    pub servers: BTreeMap<String, ServerFields>,
+    /// Holds the digest of the servers that the user trusts in this root.
+    record: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ProjectFile {
+    #[serde(default)]
+    mcp_servers: BTreeMap<String, Object>,
+}
+
+impl ProjectServers {
+    /// Of all that Tenon reads from the file, so that its layout and comments do not count.
+    fn digest(&self) -> Digest {
+        Digest::of(json!(self.servers).to_string())
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        file::read_text(&self.record).is_ok_and(|text| text.as_deref() == Some(self.digest().as_str()))
+    }
+
+    pub fn trust(&self) -> Result<(), Fault> {
+        file::save(&self.record, self.digest().as_str())
+    }
+}
+
+impl Config {
+    fn trust_record(&self, place: &Place) -> PathBuf {
+        let root = Digest::of(place.root.as_os_str().as_encoded_bytes());
+        self.home.join(FOLDER).join("trust").join(root.as_str())
+    }
+
+    /// Withdraws the trust in the project's servers, and says whether there was any.
+    pub fn distrust(&self, place: &Place) -> Result<bool, Fault> {
+        let record = self.trust_record(place);
+        match std::fs::remove_file(&record) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(invalid(format!("{} cannot be removed: {error}", record.display()))),
+            Ok(()) => Ok(true),
+        }
+    }
+
+    /// Other clients read the same file, so fields that only they know are passed over.
+    pub fn project_servers(&self, place: &Place) -> Result<Option<ProjectServers>, Fault> {
+        let path = place.root.join(PROJECT_FILE);
+        let Some(text) = path.is_file().then(|| file::read_text(&path)).transpose()?.flatten() else {
+            return Ok(None);
+        };
+        let (known, mut servers) = (json!(ServerFields::default()), BTreeMap::new());
+        for (name, mut entry) in file::parse_as::<ProjectFile>(&path, &text, EXAMPLE)?.mcp_servers {
+            entry.retain(|field, _| known.get(field).is_some());
+            if let Some(Value::Object(oauth)) = entry.get_mut("oauth") {
+                let known = json!(tenon_extensions::mcp::OAuthFields::default());
+                oauth.retain(|field, _| known.get(field).is_some());
+            }
+            validate::lower_case_names(&mut entry);
+            let place = format!("{}, server {name:?}", path.display());
+            servers
+                .insert(name, validate::deserialize(&entry).map_err(|it| it.in_other_file(&place, EXAMPLE))?);
+        }
+        Ok(Some(ProjectServers { path, servers, record: self.trust_record(place) }))
+    }
+
+    /// Whether a session in this place may have any server. It reads no file.
+    pub fn may_have_servers(&self, place: &Place) -> bool {
+        self.fields.mcp_servers.as_ref().is_some_and(|servers| !servers.is_empty())
+            || !self.further_servers.is_empty()
+            || place.root.join(PROJECT_FILE).is_file()
+    }
+
+    /// The servers of a session in this place, none of them started. `secrets` learn theirs.
+    pub fn servers(&self, place: &Place, secrets: &Arc<Secrets>) -> Servers {
+        let mut notices = Vec::new();
+        let project = match self.project_servers(place) {
+            Ok(Some(project)) if project.servers.is_empty() || project.is_trusted() => project.servers,
+            Ok(None) => BTreeMap::new(),
+            Ok(Some(_)) | Err(_) => {
+                notices.push(format!(
+                    "The servers in {PROJECT_FILE} are not used until you run `tenon mcp trust`"
+                ));
+                BTreeMap::new()
+            }
+        };
+        let base = match self.source("mcpServers") {
+            Some(Source::File) => self.file.parent().unwrap_or(&self.home),
+            _ => &self.environment.current_dir,
+        };
+        // Later ones replace earlier ones, so a project cannot take the name of a server of the user's.
+        let mut definitions = BTreeMap::new();
+        for (servers, origin, base) in [
+            (project, Origin::Project, &*place.root),
+            (self.fields.mcp_servers.clone().unwrap_or_default(), Origin::User, base),
+            (self.further_servers.clone(), Origin::Caller, &place.cwd),
+        ] {
+            for (name, fields) in servers {
+                definitions.insert(name.clone(), Definition { name, fields, origin, base: base.into() });
+            }
+        }
+        let keys = self.credentials();
+        let is_private = |(name, value): &(&str, &str)| {
+            name.starts_with("TENON_") && *name != "TENON_HOME"
+                || Secrets::is_secret_name(name)
+                || keys.contains(&Credential::Variable((*name).into()))
+                || secrets.holds_provider_key(value)
+        };
+        let inherited = self.environment.texts().filter(|variable| !is_private(variable));
+        let around = Surroundings {
+            root: place.root.clone(),
+            folder: self.home.join(FOLDER),
+            helper: self.helper.clone(),
+            variables: self.environment.variables.clone(),
+            inherited: inherited.map(|(name, value)| (name.into(), value.into())).collect(),
+            secrets: Arc::clone(secrets),
+            web: tenon_models::Web::default(),
+        };
+        Servers::new(definitions.into_values().collect(), around, notices)
+    }
+}

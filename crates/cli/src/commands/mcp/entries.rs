@@ -1,0 +1,208 @@
+//! `tenon mcp add`, `remove` and `list`.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tenon_agent::Environment;
+use tenon_agent::config::file::{self, Edit};
+use tenon_agent::mcp::{Definition, Origin};
+use tenon_types::Object;
+
+use super::{Here, show, unknown_server};
+use crate::commands::Consent;
+use crate::exit::{Exit, Failure};
+use crate::flags::StoreFlags;
+use crate::out::{self, Format};
+
+const EXAMPLES: &str = "\
+Examples:
+  tenon mcp add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  tenon mcp add issues https://mcp.example/mcp --header 'Authorization: Bearer ${ISSUES_TOKEN}'
+  tenon mcp add pasted --entry '{\"command\": \"uvx\", \"args\": [\"mcp-server-time\"]}'";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Add {
+    /// Its tools appear as mcp__NAME__TOOL
+    name: String,
+    /// A URL, or after `--` a command with its arguments
+    #[arg(required_unless_present = "entry", value_name = "URL | COMMAND")]
+    target: Vec<String>,
+    /// The entry as JSON, as another client's configuration has it
+    #[arg(long, value_name = "JSON", conflicts_with = "target")]
+    entry: Option<String>,
+    /// The default is stdio for a command, and for a URL whichever the server speaks
+    #[arg(long, visible_alias = "type", value_parser = ["stdio", "http", "sse"], ignore_case = true)]
+    transport: Option<String>,
+    /// A variable for the command; write a key as '${VAR}' (repeatable)
+    #[arg(long, short, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// A header for the URL; write a key as '${VAR}' (repeatable)
+    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// The command's folder; '${TENON_ROOT}' is each session's project [default: an empty one]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<String>,
+    /// Make turns wait for it, and fail without it
+    #[arg(long)]
+    required: bool,
+    /// Replace a server of that name
+    #[arg(long)]
+    replace: bool,
+    /// Only check the change
+    #[arg(long)]
+    dry_run: bool,
+    /// Accepted as by other commands; naming the server is the confirmation
+    #[arg(long, short, hide = true)]
+    yes: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Remove {
+    server: String,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Add {
+    /// No error quotes a value, which may be a key.
+    fn entry(&self, here: &Path) -> Result<Object, Failure> {
+        // The server will not run here, so what names a file here is saved with its whole path.
+        let placed =
+            |word: &str| here.join(word).components().as_path().display().to_string().replace("/./", "/");
+        let mut entry = match (&self.entry, &self.target[..]) {
+            (Some(text), _) => serde_json::from_str(text).map_err(|_| {
+                Failure::usage(
+                    "--entry is not a JSON object",
+                    r#"For example: {"command": "PROGRAM", "args": []}"#,
+                )
+            })?,
+            (_, [url]) if url.contains("://") => Object::from_iter([("url".into(), json!(url))]),
+            (_, words) => {
+                let is_local = |(at, word): (usize, &String)| match at {
+                    0 => word.contains('/') && here.join(word).is_file(),
+                    _ => {
+                        self.cwd.is_none()
+                            && word.contains(['/', '.'])
+                            && word != "."
+                            && here.join(word).exists()
+                    }
+                };
+                let mut words =
+                    words.iter().enumerate().map(|it| if is_local(it) { placed(it.1) } else { it.1.clone() });
+                Object::from_iter([("command".into(), json!(words.next())), ("args".into(), words.collect())])
+            }
+        };
+        for (field, given, mark, form) in [
+            ("env", &self.env, '=', "--env NAME=VALUE"),
+            ("headers", &self.header, ':', "--header 'NAME: VALUE'"),
+        ] {
+            for pair in given {
+                let wrong = || {
+                    Failure::usage(format!("One of the {field} has no `{mark}`"), format!("Write {form}."))
+                };
+                let (name, value) = pair.split_once(mark).ok_or_else(wrong)?;
+                if let Value::Object(values) = entry.entry(field).or_insert_with(|| json!({})) {
+                    values.insert(name.trim().into(), if mark == ':' { value.trim() } else { value }.into());
+                }
+            }
+        }
+        let cwd =
+            self.cwd.as_ref().map(|cwd| if cwd.starts_with(['$', '~']) { cwd.clone() } else { placed(cwd) });
+        entry.extend(cwd.map(|cwd| ("cwd".into(), cwd.into())));
+        entry.extend(self.transport.as_ref().map(|kind| ("type".into(), kind.to_lowercase().into())));
+        entry.extend(self.required.then(|| ("required".into(), true.into())));
+        Ok(entry)
+    }
+}
+
+pub fn add(add: Add, flags: &StoreFlags, format: Format) -> Result<Exit, Failure> {
+    let name = &add.name;
+    if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter))
+    {
+        return Err(Failure::usage(
+            format!("{name:?} cannot name a server"),
+            "Use letters, digits, - and _.",
+        ));
+    }
+    let environment = Environment::of_process().map_err(Failure::misuse)?;
+    let path = environment.config_file(flags.file.as_deref()).map_err(Failure::misuse)?;
+    let entry = add.entry(&environment.current_dir)?;
+    if !add.replace && file::without_server(&path, name).map_err(Failure::misuse)?.is_some() {
+        return Err(Failure::usage(
+            format!("There is a server {name} already"),
+            "Pass --replace, or choose another name.",
+        ));
+    }
+    let edit = Edit::Set { field: &format!("mcpServers.{name}"), text: &json!(entry).to_string() };
+    let text = file::edited(&path, &[edit]).map_err(Failure::misuse)?;
+    if !add.dry_run {
+        file::save(&path, &text)?;
+    }
+    format.print(
+        &json!({"file": path.to_string_lossy(), "name": name, "saved": !add.dry_run}),
+        |_| match add.dry_run {
+            true => format!("Would add {name} to {}", path.display()),
+            false => format!("Added {name} to {}\n`tenon mcp inspect {name}` tries it.", path.display()),
+        },
+    )?;
+    Ok(Exit::Success)
+}
+
+/// It also removes an entry that makes the file invalid.
+pub async fn remove(
+    Remove { server: name, consent }: Remove,
+    flags: &StoreFlags,
+    format: Format,
+) -> Result<Exit, Failure> {
+    let path = Environment::of_process().and_then(|here| here.config_file(flags.file.as_deref()));
+    let path = path.map_err(Failure::misuse)?;
+    let without = || {
+        let absent = unknown_server(&name).hint(format!("Only those in {} can be removed.", path.display()));
+        file::without_server(&path, &name).and_then(|text| text.ok_or(absent)).map_err(Failure::misuse)
+    };
+    without()?;
+    let is_done = consent.given(format, &format!("Remove {name} from {}", path.display())).await?;
+    if is_done {
+        let before = Here::new(flags, format);
+        file::save(&path, &without()?)?;
+        if let Ok(here) = before {
+            let server = here.server(&name)?;
+            let url = &server.definition.fields.url;
+            if here.servers.all().iter().filter(|other| other.definition.fields.url == *url).count() == 1 {
+                server.logout().await?;
+            }
+        }
+    }
+    format.print(&json!({"file": path.to_string_lossy(), "name": name, "removed": is_done}), |_| {
+        format!("{} {name} from {}", if is_done { "Removed" } else { "Would remove" }, path.display())
+    })?;
+    Ok(Exit::Success)
+}
+
+pub async fn list(here: &Here) -> Result<Exit, Failure> {
+    let mut items = Vec::new();
+    for server in here.servers.all() {
+        let Definition { name, fields, origin, .. } = &server.definition;
+        let status = match server.flaw() {
+            _ if fields.disabled => "disabled",
+            Some(_) => "invalid",
+            None => "enabled",
+        };
+        let mut item = show::entry(name, fields, *origin, status);
+        (item["problem"], item["loggedIn"]) = (json!(server.flaw()), server.has_login().await.into());
+        items.push(item);
+    }
+    match here.config.project_servers(&here.place) {
+        Ok(Some(project)) if !project.is_trusted() => {
+            items.extend(
+                project.servers.iter().map(|(name, it)| show::entry(name, it, Origin::Project, "untrusted")),
+            );
+            here.servers.notices().iter().for_each(|notice| out::warning(notice));
+        }
+        Ok(_) => {}
+        Err(fault) => out::warning(&here.secrets.mask(&fault.to_string())),
+    }
+    here.print(json!({"items": items, "nextCursor": null}), show::entries)?;
+    Ok(Exit::Success)
+}

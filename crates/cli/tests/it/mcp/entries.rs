@@ -1,0 +1,106 @@
+//! Adding, listing, removing and trusting servers.
+
+use serde_json::{Value, json};
+
+use super::stand_in::{StandIn, reader, with};
+use super::{having, use_of};
+use crate::world::{World, holds, lacks};
+
+fn statuses(world: &World) -> Vec<String> {
+    let line = |it: &Value| ["name", "origin", "status"].map(|field| it[field].as_str().unwrap()).join(" ");
+    world.ok(&["mcp", "list"])["items"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn servers_are_added_and_removed_and_comments_stay() {
+    let world = World::new();
+    let (file, script) =
+        (world.write(world.state.join("config.json"), "{\n  // mine\n}\n"), world.write("server.py", ""));
+    world.ok(&["mcp", "add", "local", "-e", "A=b=c", "--required", "--", "python3", "-u", "server.py"]);
+    world.ok(&[
+        "mcp",
+        "add",
+        "web",
+        "https://me:pw@mcp.example/x?key=hush",
+        "-H",
+        "Authorization: Bearer ${T}",
+    ]);
+    world.ok(&["mcp", "add", "pasted", "--entry", r#"{"type": "STDIO", "command": "x", "disabled": true}"#]);
+    holds(&world.read(&file), &["// mine", "b=c", script.to_str().unwrap(), "Bearer ${T}"]);
+    assert_eq!(statuses(&world), ["local user enabled", "pasted user disabled", "web user invalid"]);
+    let listed = world.text(&["mcp", "list"]).exits(0).out;
+    holds(&listed, &["https://mcp.example/x?[hidden]", "the variable T is not set"]);
+    lacks(&listed, &["b=c", "hush", "pw"]);
+
+    let before = world.read(&file);
+    for (arguments, words) in [
+        (&["add", "web", "x"][..], "--replace"),
+        (&["add", "a.b", "x"], "letters"),
+        (&["add", "n", "--transport", "sse", "x"], "`mcpServers.n.type`"),
+        (&["add", "n", "x", "--env", "hush"], "NAME=VALUE"),
+        (&["add", "n", "--entry", r#"{"comand": "x"}"#], "Did you mean `command`"),
+        (&["remove", "web"], "--yes"),
+        (&["remove", "absent", "--yes"], "no MCP server absent"),
+        (&["inspect", "absent"], "local, pasted, web"),
+    ] {
+        let ran = world.tenon(&[&["mcp"], arguments].concat()).exits(2);
+        holds(&ran.error(), &[words]);
+        lacks(&ran.out, &["hush"]);
+    }
+    world.ok(&["mcp", "remove", "web", "--dry-run"]);
+    world.ok(&["mcp", "add", "n", "x", "--dry-run"]);
+    assert_eq!(world.read(&file), before);
+    world.ok(&["mcp", "remove", "web", "--yes"]);
+    assert_eq!(statuses(&world).len(), 2);
+}
+
+#[test]
+fn a_flawed_entry_is_named_and_can_be_removed() {
+    let world = having(json!({"a.b": {"args": []}, "far": {"url": "http://mcp.example/mcp"}}));
+    holds(&world.tenon(&["mcp", "list"]).exits(2).error(), &["line 1", "mcpServers.a.b.command"]);
+    world.ok(&["mcp", "remove", "a.b", "--yes"]);
+    holds(&world.ok(&["mcp", "list"])["items"][0]["problem"], &["unencrypted", "allowHttp"]);
+}
+
+#[test]
+fn the_servers_of_a_project_run_only_as_they_were_trusted() {
+    let (server, world) = (StandIn::of(vec![reader("look")]), World::new());
+    let entry = with(server.stdio(), json!({"required": true, "autoApprove": [], "env": {"A": "${HOME}"}}));
+    let file = |entry: &Value| format!("{:#}", json!({"mcpServers": {"s": entry}}));
+    world.write(".mcp.json", file(&entry));
+    let is_used = |world: &World| {
+        let (starts, ran) = (server.got("initialize").len(), world.play(vec![use_of("look")], &[]).exits(0));
+        let is_used = server.got("initialize").len() > starts;
+        assert_eq!(
+            (ran.results() == ["look got {}"], ran.err.contains("tenon mcp trust")),
+            (is_used, !is_used)
+        );
+        is_used
+    };
+    assert_eq!(statuses(&world), ["s project untrusted"]);
+    holds(&world.tenon(&["mcp", "call", "s", "look"]).exits(2).error(), &["tenon mcp trust"]);
+    holds(&world.text(&["mcp", "trust"]).exits(2).err, &["/dev/tcp", "your variables HOME", "--yes"]);
+    world.ok(&["mcp", "trust", "--dry-run"]);
+    assert!(!is_used(&world));
+    world.ok(&["mcp", "trust", "--yes"]);
+    assert!(is_used(&world));
+
+    world.write(".mcp.json", format!("\u{feff}{}\r\n\r\n", file(&entry).replace('\n', "\r\n")));
+    assert!(is_used(&world));
+    let copy = world.write("copy/.mcp.json", file(&entry));
+    holds(
+        &world.play(vec![], &["--root", copy.parent().unwrap().to_str().unwrap()]).err,
+        &["tenon mcp trust"],
+    );
+    for changed in [file(&with(entry.clone(), json!({"env": {"A": "b"}}))), "{".into()] {
+        world.write(".mcp.json", changed);
+        assert!(!is_used(&world));
+    }
+    holds(&world.tenon(&["mcp", "trust", "--yes"]).exits(2).error(), &[".mcp.json, line 1"]);
+
+    world.write(".mcp.json", file(&entry));
+    world.configure(&json!({"mcpServers": {"s": {"command": "mine"}}}));
+    assert_eq!(statuses(&world), ["s user enabled"]);
+    world.ok(&["mcp", "trust", "--revoke"]);
+    assert!(!is_used(&world));
+}

@@ -1,0 +1,230 @@
+//! Requests to a server that has answered its handshake.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{ClientRequest, CustomRequest, ServerNotification, SubscriptionFilter};
+use rmcp::service::PeerRequestOptions;
+use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::{Value, json};
+use tenon_types::{CancellationToken, Code, Fault};
+use tokio::sync::broadcast;
+
+use super::failure::{self, Failure, INVALID_RESPONSE, LOGIN_REQUIRED, LOST, REFUSED, TIMED_OUT, Voice};
+use super::handshake::{Listener, Service};
+use super::process::Process;
+use super::{MESSAGE_LIMIT, list_of};
+
+/// Of one list.
+const MOST_PAGES: usize = 1000;
+const MOST_ITEMS: usize = 50_000;
+/// A request that reports progress may take this many times its timeout.
+const MOST_EXTENSIONS: u32 = 30;
+/// For a server that is only asked whether it lives, or told that a request is void.
+const SHORT_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Connection {
+    /// The server's `protocolVersion`, `serverInfo`, `capabilities` and `instructions`.
+    pub info: Value,
+    pub(super) listener: Listener,
+    /// Cancelled once it should take no further request.
+    pub(super) retired: CancellationToken,
+    peer: Peer<RoleClient>,
+    process: Option<Arc<Process>>,
+    timeout: Duration,
+    voice: Arc<Voice>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Tools,
+    Resources,
+    Templates,
+    Prompts,
+}
+
+impl Connection {
+    pub(super) fn new(
+        service: &Service,
+        process: Option<Arc<Process>>,
+        timeout: Duration,
+        voice: Arc<Voice>,
+    ) -> Self {
+        let (peer, listener) = (service.peer().clone(), service.service().clone());
+        Self {
+            info: json!(peer.peer_info()),
+            listener,
+            retired: CancellationToken::new(),
+            peer,
+            process,
+            timeout,
+            voice,
+        }
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        !self.retired.is_cancelled() && !self.peer.is_transport_closed()
+    }
+
+    /// Sends one request, once. Secrets are masked in an error, but not in a result.
+    pub async fn request(
+        &self,
+        method: &str,
+        params: Value,
+        cancel: &CancellationToken,
+    ) -> Result<Value, Fault> {
+        match self.exchange(method, params, self.timeout, cancel).await {
+            Ok(result) if result["resultType"] == "input_required" => Err(self
+                .voice
+                .tell(Fault::new(REFUSED, "it asks the user for input, which Tenon does not pass on"))),
+            Ok(result) => Ok(result),
+            Err(error) => Err(self.explain(error).await),
+        }
+    }
+
+    async fn exchange(
+        &self,
+        method: &str,
+        params: Value,
+        timeout: Duration,
+        cancel: &CancellationToken,
+    ) -> Result<Value, ServiceError> {
+        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
+        let options = PeerRequestOptions::with_timeout(timeout)
+            .reset_timeout_on_progress()
+            .with_max_total_timeout(timeout.saturating_mul(MOST_EXTENSIONS));
+        let cancelled = || ServiceError::Cancelled { reason: None };
+        let sent = cancel.run_until_cancelled(self.peer.send_cancellable_request(request, options)).await;
+        let handle = sent.ok_or_else(cancelled)??;
+        let id = handle.id.clone();
+        let Some(answer) = cancel.run_until_cancelled(handle.await_response()).await else {
+            if let Ok(notice) =
+                serde_json::from_value(json!({"requestId": id, "reason": "cancelled by the user"}))
+            {
+                let _ = tokio::time::timeout(SHORT_PATIENCE, self.peer.notify_cancelled(notice)).await;
+            }
+            return Err(cancelled());
+        };
+        Ok(json!(answer?))
+    }
+
+    async fn explain(&self, error: ServiceError) -> Fault {
+        let too_large =
+            || Fault::new(INVALID_RESPONSE, format!("its answer is over {} MiB", MESSAGE_LIMIT >> 20));
+        self.voice.tell(match error {
+            ServiceError::McpError(error) => {
+                Fault::new(REFUSED, format!("{} ({})", error.message, error.code.0))
+            }
+            ServiceError::Cancelled { .. } => Fault::new(Code::TOOL_CANCELLED, "the request was cancelled"),
+            ServiceError::ResponseTooLarge { .. } => too_large().hint("Ask for a smaller part."),
+            ServiceError::Timeout { timeout } => {
+                let never = CancellationToken::new();
+                let answer = self.exchange("ping", json!({}), SHORT_PATIENCE.min(timeout), &never).await;
+                if !matches!(answer, Ok(_) | Err(ServiceError::McpError(_))) {
+                    self.retired.cancel();
+                }
+                Fault::new(TIMED_OUT, format!("it did not answer in {} ms", timeout.as_millis()))
+                    .hint("If it needs longer, raise its `timeoutMs`.")
+            }
+            ServiceError::TransportSend(error) if self.process.is_none() => {
+                let Failure { fault, was_refused, .. } = Failure::of_transport(&*error.error);
+                if !was_refused {
+                    self.retired.cancel();
+                }
+                if fault.code == LOGIN_REQUIRED { fault } else { Fault { code: LOST, ..fault } }
+            }
+            ServiceError::TransportSend(_) | ServiceError::TransportClosed => {
+                self.retired.cancel();
+                let mut failure =
+                    Failure::new(failure::Phase::Connect, "the connection ended before it answered");
+                if let Some(process) = &self.process {
+                    process.end(SHORT_PATIENCE).await;
+                    failure.fault.message = process.exit().unwrap_or(failure.fault.message);
+                    failure.stderr = self.voice.mask(&process.last_words());
+                }
+                Fault { code: LOST, ..failure.into() }
+            }
+            other => Fault::new(INVALID_RESPONSE, other.to_string()),
+        })
+    }
+
+    /// All pages. A server that does not offer the kind has none of it.
+    pub async fn list(&self, listing: Listing, cancel: &CancellationToken) -> Result<Vec<Value>, Fault> {
+        let (capability, method, field) = match listing {
+            Listing::Tools => ("tools", "tools/list", "tools"),
+            Listing::Resources => ("resources", "resources/list", "resources"),
+            Listing::Templates => ("resources", "resources/templates/list", "resourceTemplates"),
+            Listing::Prompts => ("prompts", "prompts/list", "prompts"),
+        };
+        let (mut items, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
+        let wrong =
+            |cause: &str| self.voice.tell(Fault::new(INVALID_RESPONSE, format!("its {method} {cause}")));
+        if self.info["capabilities"][capability].is_null() {
+            return Ok(items);
+        }
+        loop {
+            let page = match self.exchange(method, params, self.timeout, cancel).await {
+                Ok(page) if page[field].is_array() => page,
+                Ok(_) => return Err(wrong("gives no list")),
+                Err(ServiceError::McpError(error)) if error.code.0 == -32601 => return Ok(items),
+                Err(error) => return Err(self.explain(error).await),
+            };
+            items.extend_from_slice(list_of(&page[field]));
+            let Some(cursor) = page["nextCursor"].as_str().filter(|it| !it.is_empty()) else {
+                return Ok(items);
+            };
+            if !cursors.insert(cursor.to_owned()) || cursors.len() >= MOST_PAGES || items.len() > MOST_ITEMS {
+                return Err(wrong("does not come to an end"));
+            }
+            params = json!({"cursor": cursor});
+        }
+    }
+
+    /// Gives the URI of each resource that changes from now on.
+    pub async fn subscribe(
+        &self,
+        uris: &[String],
+        cancel: &CancellationToken,
+    ) -> Result<broadcast::Receiver<String>, Fault> {
+        if self.info["capabilities"]["resources"]["subscribe"] != true {
+            return Err(self.voice.tell(Fault::new(REFUSED, "it offers no subscriptions")));
+        }
+        let updates = self.listener.updates.subscribe();
+        if !self.listen(json!({"resourceSubscriptions": uris})).await? {
+            for uri in uris {
+                self.request("resources/subscribe", json!({"uri": uri}), cancel).await?;
+            }
+        }
+        Ok(updates)
+    }
+
+    /// Asks for notifications, and says whether the server's edition is one in which that is done so.
+    pub(super) async fn listen(&self, filter: Value) -> Result<bool, Fault> {
+        if self.peer.peer_info().is_none_or(|info| info.protocol_version.has_initialize()) {
+            return Ok(false);
+        }
+        let filter: SubscriptionFilter = serde_json::from_value(filter).unwrap_or_default();
+        let asked = tokio::time::timeout(self.timeout, self.peer.listen(filter)).await;
+        let mut subscription = match asked.unwrap_or(Err(ServiceError::Timeout { timeout: self.timeout })) {
+            Ok(subscription) => subscription,
+            Err(error) => return Err(self.explain(error).await),
+        };
+        let Listener { tools_changed, updates } = self.listener.clone();
+        tokio::spawn(async move {
+            while let Ok(Some(notification)) = subscription.next().await {
+                match notification {
+                    ServerNotification::ResourceUpdatedNotification(it) => drop(updates.send(it.params.uri)),
+                    _ => tools_changed.notify_one(),
+                }
+            }
+        });
+        Ok(true)
+    }
+
+    /// Waits for its end, and says so.
+    pub async fn ended(&self) -> Fault {
+        self.retired.cancelled().await;
+        self.explain(ServiceError::TransportClosed).await
+    }
+}

@@ -1,0 +1,115 @@
+//! OAuth for servers over HTTP. Only `login` involves the user; a session uses and refreshes what it stored.
+
+mod login;
+mod store;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::transport::auth::{
+    AuthClient, AuthError, AuthorizationManager, OAuthClientConfig, OAuthHttpClient, OAuthHttpClientError,
+    OAuthHttpClientFuture, OAuthHttpRequest,
+};
+use tenon_models::{Web, is_loopback};
+use url::Url;
+
+pub use self::login::Login;
+use self::store::Store;
+use super::failure::{Failure, Phase, cause};
+use super::plan::{Remote, Surroundings};
+
+const BODY_LIMIT: usize = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) type Client = AuthClient<reqwest::Client>;
+
+/// A client that sends the stored token, if there is one and the user has set no `Authorization` header.
+pub(super) async fn client(remote: &Remote, around: &Surroundings) -> Result<Client, Failure> {
+    let http = around.web.client(&remote.url).await.map_err(|cause| Failure::new(Phase::Connect, cause))?;
+    let restored = async {
+        let (mut manager, store) = (manager(remote, around).await?, Store::of(remote, around));
+        let saved = store.read().await?.filter(|_| !remote.headers.contains_key("authorization"));
+        if let Some(saved) = saved {
+            manager.set_credential_store(store);
+            // A token for another authorization server than the present one is not used.
+            if !manager.initialize_from_store().await? {
+                return self::manager(remote, around).await;
+            }
+            let mut client = OAuthClientConfig::new(saved.credentials.client_id, remote.url.as_str());
+            client.client_secret = saved.client_secret.or_else(|| remote.oauth.client_secret.clone());
+            manager.configure_client(client)?;
+        }
+        Ok(manager)
+    };
+    let manager =
+        restored.await.map_err(|error: AuthError| Failure::new(Phase::Authorization, cause(&error)))?;
+    Ok(AuthClient::new(http, manager))
+}
+
+async fn manager(remote: &Remote, around: &Surroundings) -> Result<AuthorizationManager, AuthError> {
+    let http = Arc::new(Http { web: around.web.clone(), server: remote.url.clone() });
+    AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), http).await
+}
+
+/// Whether a server may send Tenon or the user's browser to this address.
+fn may_reach(server: &Url, url: &Url) -> bool {
+    match (url.scheme(), is_loopback(url)) {
+        ("http" | "https", true) => is_loopback(server),
+        ("https", false) => true,
+        ("http", false) => server.scheme() == "http" && server.host() == url.host(),
+        _ => false,
+    }
+}
+
+struct Http {
+    web: Web,
+    server: Url,
+}
+
+impl OAuthHttpClient for Http {
+    fn execute(&self, asked: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+        Box::pin(async move {
+            let mut request = reqwest::Request::try_from(asked.request)?;
+            if !may_reach(&self.server, request.url()) {
+                return Err("the server names an address that is unencrypted, or is on this machine".into());
+            }
+            *request.timeout_mut() = Some(asked.timeout.unwrap_or(PATIENCE));
+            let mut response = self.web.client(request.url()).await?.execute(request).await?;
+            let mut answer = http::Response::new(Vec::new());
+            (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+            // Discovery also asks the server itself, whose stream may never end.
+            let is_stream = response
+                .headers()
+                .get("content-type")
+                .is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));
+            while !is_stream && let Some(chunk) = response.chunk().await? {
+                answer.body_mut().extend_from_slice(&chunk);
+                if answer.body().len() > BODY_LIMIT {
+                    return Err(OAuthHttpClientError::from("the answer is over 1 MiB"));
+                }
+            }
+            Ok(answer)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_remote_server_can_name_only_remote_encrypted_addresses() {
+        for (server, url, is_allowed) in [
+            ("https://mcp.example", "https://login.example/a", true),
+            ("https://mcp.example", "http://login.example/a", false),
+            ("https://mcp.example", "https://localhost/a", false),
+            ("https://mcp.example", "file:///a", false),
+            ("http://localhost:1", "http://localhost:2/a", true),
+            ("http://localhost:1", "javascript:a", false),
+        ] {
+            assert_eq!(
+                super::may_reach(&server.parse().unwrap(), &url.parse().unwrap()),
+                is_allowed,
+                "{url}"
+            );
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! From a server as the user wrote it to what is started or reached.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue};
+use serde::Serialize;
+use tenon_models::{Web, is_loopback};
+use tenon_types::{Digest, Secret, Secrets, text};
+use url::Url;
+
+use super::{Kind, OAuthFields, ServerFields};
+
+const USUAL_TIMEOUT_MS: u64 = 120_000;
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub name: String,
+    pub fields: ServerFields,
+    pub origin: Origin,
+    /// Where its relative `command` and `cwd` start.
+    pub base: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// The user's configuration.
+    User,
+    /// The project's `.mcp.json`.
+    Project,
+    /// A program that drives Tenon. Its values are taken as they are.
+    Caller,
+}
+
+/// What a session's servers share.
+pub struct Surroundings {
+    pub root: PathBuf,
+    /// A private folder, for logins.
+    pub folder: PathBuf,
+    /// The executable that starts and ends processes, by `tenon_sandbox::run_if_helper`.
+    pub helper: PathBuf,
+    /// What `${VAR}` reads.
+    pub variables: Vec<(OsString, OsString)>,
+    /// What a process gets before its own `env`.
+    pub inherited: Vec<(String, String)>,
+    /// They learn the servers' secrets.
+    pub secrets: Arc<Secrets>,
+    pub web: Web,
+}
+
+pub(super) enum Plan {
+    Process(Launch),
+    Remote(Remote),
+}
+
+pub(super) struct Launch {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub cwd: PathBuf,
+}
+
+pub(super) struct Remote {
+    pub url: Url,
+    /// `None` is whichever the server speaks.
+    pub kind: Option<Kind>,
+    pub headers: HashMap<HeaderName, HeaderValue>,
+    pub oauth: OAuthFields,
+}
+
+/// Expands a definition's texts, and notes what is secret in them.
+pub(super) struct Planner<'a> {
+    definition: &'a Definition,
+    around: &'a Surroundings,
+    /// What is masked everywhere.
+    pub secrets: Secrets,
+    /// All values of headers and variables, which are masked in errors and logs.
+    pub values: Secrets,
+}
+
+impl ServerFields {
+    pub(super) fn startup_timeout(&self) -> Duration {
+        Duration::from_millis(self.startup_timeout_ms.map_or(USUAL_TIMEOUT_MS, NonZeroU64::get))
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_ms.map_or(USUAL_TIMEOUT_MS, NonZeroU64::get))
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(definition: &'a Definition, around: &'a Surroundings) -> Self {
+        Self { definition, around, secrets: Secrets::default(), values: Secrets::default() }
+    }
+
+    /// The error quotes no value.
+    pub fn plan(&mut self) -> Result<Plan, String> {
+        let fields = &self.definition.fields;
+        fields.check().map_err(|(field, cause)| format!("`{field}` is wrong: {cause}"))?;
+        match (&fields.command, &fields.url) {
+            (Some(command), _) => self.launch(command).map(Plan::Process),
+            (None, url) => self.remote(url.as_deref().unwrap_or_default()).map(Plan::Remote),
+        }
+    }
+
+    fn launch(&mut self, command: &str) -> Result<Launch, String> {
+        let Definition { name, fields, origin, base } = self.definition;
+        let own_cwd =
+            fields.cwd.as_ref().map(|cwd| Ok::<_, String>(base.join(self.path(cwd)?))).transpose()?;
+        let program = match self.path(command.trim())? {
+            name if name.components().count() == 1 => name,
+            path => own_cwd.as_ref().unwrap_or(base).join(path),
+        };
+        // In the project, `npx` and `python -m` would run what the project's files say, unconfined.
+        let is_apart = own_cwd.is_none() && *origin == Origin::User;
+        let mut arguments = Vec::<String>::new();
+        for argument in &fields.args {
+            let argument = self.expand(argument)?;
+            let flag = arguments.last().filter(|last| last.starts_with('-') && !last.contains('='));
+            let joined = argument.split_once('=').filter(|(flag, _)| flag.starts_with('-'));
+            let (flag, value) = joined.unwrap_or((flag.map_or("ARGUMENT", String::as_str), &argument));
+            self.secrets.add_variable(flag.trim_start_matches('-'), value);
+            let is_relative = matches!(argument.split('/').next(), Some("." | ".."));
+            arguments.push(match is_apart && is_relative {
+                true => {
+                    self.around.root.join(argument).components().collect::<PathBuf>().display().to_string()
+                }
+                false => argument,
+            });
+        }
+        let mut env = self.around.inherited.clone();
+        for (name, value) in &fields.env {
+            env.push((name.clone(), self.hidden(name, value)?));
+        }
+        let cwd = own_cwd.unwrap_or_else(|| match is_apart {
+            true => self.around.folder.join("folders").join(text::head(Digest::of(name).as_str(), 16)),
+            false => self.around.root.clone(),
+        });
+        Ok(Launch { program, arguments, env, cwd })
+    }
+
+    fn remote(&mut self, url: &str) -> Result<Remote, String> {
+        let fields = &self.definition.fields;
+        let url =
+            Url::parse(self.expand(url)?.trim()).map_err(|error| format!("`url` is not a URL: {error}"))?;
+        self.secrets.add_variable("URL", url.as_str());
+        url.query_pairs().for_each(|(name, value)| self.note(&name, &value));
+        match url.scheme() {
+            "http" if !is_loopback(&url) && !fields.allow_http => {
+                return Err("`url` would be reached unencrypted; use https, or set `allowHttp`".into());
+            }
+            "http" | "https" => {}
+            _ => return Err("`url` must start with https:// or http://".into()),
+        }
+        let mut headers = HashMap::new();
+        for (name, value) in &fields.headers {
+            let value = HeaderValue::from_str(self.hidden(name, value)?.trim());
+            let (Ok(header), Ok(mut value)) = (HeaderName::from_bytes(name.trim().as_bytes()), value) else {
+                return Err("a header has a line break, or another character that HTTP forbids".into());
+            };
+            value.set_sensitive(true);
+            // The transport sets these itself, and other clients' entries often have them.
+            if !["accept", "content-type"].contains(&header.as_str()) {
+                headers.insert(header, value);
+            }
+        }
+        let mut oauth = fields.oauth.clone().unwrap_or_default();
+        oauth.client_id = oauth.client_id.map(|id| self.expand(&id)).transpose()?;
+        oauth.client_secret = oauth.client_secret.map(|it| self.hidden("CLIENT_SECRET", &it)).transpose()?;
+        Ok(Remote { url, kind: fields.kind, headers, oauth })
+    }
+
+    fn path(&mut self, text: &str) -> Result<PathBuf, String> {
+        let path = PathBuf::from(self.expand(text)?);
+        Ok(match (path.strip_prefix("~"), self.variable("HOME")) {
+            (Ok(rest), Some(home)) => PathBuf::from(home).join(rest),
+            _ => path,
+        })
+    }
+
+    fn hidden(&mut self, name: &str, text: &str) -> Result<String, String> {
+        let value = self.expand(text)?;
+        self.note(name, &value);
+        Ok(value)
+    }
+
+    /// A value such as `production` or a folder is not masked in results, whose text that would damage.
+    fn note(&mut self, name: &str, value: &str) {
+        let token = value.split_whitespace().last().unwrap_or_default();
+        let is_opaque = token.len() >= 16
+            && token.contains(|letter: char| letter.is_ascii_digit())
+            && token.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-+=".contains(letter));
+        self.secrets.add_variable(name, value);
+        if is_opaque || Secrets::is_secret_name(name) && !value.starts_with('/') {
+            self.secrets.add_token(name, token);
+        }
+        [value, token].into_iter().for_each(|it| self.values.add_provider_key(name, &Secret::new(it)));
+    }
+
+    fn variable(&self, name: &str) -> Option<&'a str> {
+        if ["TENON_ROOT", "workspaceFolder"].contains(&name) {
+            return self.around.root.to_str();
+        }
+        let (_, value) = self.around.variables.iter().find(|(key, _)| key == name)?;
+        value.to_str()
+    }
+
+    fn expand(&mut self, text: &str) -> Result<String, String> {
+        let (mut expanded, mut rest) = (String::new(), text);
+        while let Some((before, after)) =
+            rest.split_once("${").filter(|_| self.definition.origin != Origin::Caller)
+            && let Some((inside, after)) = after.split_once('}')
+        {
+            let (name, default) =
+                inside.split_once(":-").map_or((inside, None), |(name, it)| (name, Some(it)));
+            let name = name.strip_prefix("env:").unwrap_or(name);
+            let set = self.variable(name).filter(|value| !value.is_empty() || default.is_none());
+            let value =
+                set.or(default).ok_or_else(|| format!("the variable {} is not set", text::line(name, 80)))?;
+            if Secrets::is_secret_name(name) {
+                self.note(name, value);
+            }
+            expanded.extend([before, value]);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+}
