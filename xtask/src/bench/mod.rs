@@ -1,6 +1,7 @@
 //! What Tenon itself costs, with the sandbox and the synced log on, against a model that takes no time.
 
 mod checkpoints;
+mod mcp;
 mod server;
 mod sessions;
 mod team;
@@ -34,6 +35,7 @@ type Group = (&'static str, fn(&Path, &Path) -> Result);
 const GROUPS: &[Group] = &[
     ("agent", agent),
     ("wire", wire::run),
+    ("mcp", mcp::run),
     ("terminal", terminal::run),
     ("sessions", sessions::run),
     ("checkpoints", checkpoints::run),

@@ -35,7 +35,6 @@ fn conda(folder: &Path, package: &str) -> Result {
 
 /// Installs npm packages, each as `NAME@VERSION`, so that their programs are in `NAME/node_modules/.bin`
 /// of the cache. They get a Node of their own, which is first on the rig's `PATH`.
-#[allow(dead_code)]
 pub fn npm(cache: &Path, name: &str, packages: &[&str]) -> Result {
     conda(&cache.join("node"), "nodejs=22")?;
     once(&cache.join(name), &packages.join(" "), |folder| {

@@ -5,6 +5,7 @@
 
 mod install;
 mod llama;
+mod mcp;
 mod ollama;
 mod rig;
 
@@ -19,7 +20,7 @@ const INSIDE: &str = "--inside-namespaces";
 /// A name, what fills the cache while there is a network, and the scenarios.
 type Group = (&'static str, fn(&Path) -> Result, fn(&mut Rig));
 
-const GROUPS: &[Group] = &[("models", install::models, models)];
+const GROUPS: &[Group] = &[("models", install::models, models), ("mcp", mcp::install, mcp::scenarios)];
 
 /// Takes the groups to run, or else all.
 pub fn run(arguments: &[String]) -> Result {
@@ -29,6 +30,9 @@ pub fn run(arguments: &[String]) -> Result {
             let mut rig = Rig::new(tenon.into(), cache)?;
             chosen(names)?.iter().for_each(|(.., scenarios)| scenarios(&mut rig));
             std::process::exit(i32::from(!rig.finish()))
+        }
+        [flag, tenon, url] if flag == mcp::conformance::CLIENT => {
+            mcp::conformance::client(&Rig::new(tenon.into(), cache)?, url)
         }
         names => enter(&cache, names),
     }

@@ -15,7 +15,7 @@ use crate::Result;
 const ENDINGS: &[i32] = &[0, 3];
 
 pub struct Rig {
-    tenon: PathBuf,
+    pub tenon: PathBuf,
     pub cache: PathBuf,
     home: TempDir,
     passed: u32,
@@ -129,7 +129,7 @@ impl Rig {
     }
 
     /// The running programs that are Tenon or from the installation.
-    fn servers(&self) -> Result<Vec<PathBuf>> {
+    pub fn servers(&self) -> Result<Vec<PathBuf>> {
         let programs =
             fs::read_dir("/proc")?.filter_map(|entry| fs::read_link(entry.ok()?.path().join("exe")).ok());
         let (cache, tenon) = (self.cache.canonicalize()?, self.tenon.canonicalize()?);
