@@ -136,7 +136,14 @@ fn plain(property: &Value) -> Value {
         };
         Some((key.clone(), value))
     });
-    kept.collect::<Object>().into()
+    let mut kept: Object = kept.collect();
+    // An optional value is first among its alternatives, and an enum with comments a list of constants.
+    let given = property["anyOf"].get(0).unwrap_or(property);
+    if let Some(choices) = given["oneOf"].as_array() {
+        kept.insert("type".into(), "string".into());
+        kept.insert("enum".into(), choices.iter().map(|choice| choice["const"].clone()).collect());
+    }
+    kept.into()
 }
 
 /// Defines a group of operations, and the trait that has a method for each.

@@ -52,6 +52,13 @@ fn a_client_leads_a_task_as_the_user() {
     let rpc = &mut connect(&mut team.command(&["mcp", "serve"]));
     let tools = tools(rpc);
     assert_eq!(tools.len(), tenon_ops::specs().count());
+    let mut arguments =
+        tools.values().flat_map(|tool| tool["inputSchema"]["properties"].as_object().unwrap());
+    assert_eq!(arguments.find(|(_, schema)| !schema["type"].is_string()), None);
+    assert_eq!(
+        tools["task_start"]["inputSchema"]["properties"]["review"]["enum"],
+        json!(["final", "always", "leader"])
+    );
     assert_eq!(tools["task_show"]["annotations"]["readOnlyHint"], true);
     assert_eq!(tools["project_remove"]["annotations"]["destructiveHint"], true);
     assert_eq!(team.ok(&["controller", "status"])["running"], false);
