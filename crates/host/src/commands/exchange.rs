@@ -12,6 +12,7 @@ use super::capture::Capture;
 use super::outcome::Ending;
 use super::{Commands, GRACE, environment};
 use crate::lock;
+use crate::scope::resolved;
 use crate::tool::blocking;
 
 const STDERR_LIMIT: usize = 4096;
@@ -98,9 +99,10 @@ impl Programs {
         output: impl FnMut(Stream, &[u8]),
     ) -> Result<Ending, String> {
         let (Commands { scope, settings, restored, .. }, this) = (&*self.0, self.clone());
-        let program = blocking(move || this.find(program)).await.map_err(|fault| fault.message)??;
+        let (program, libraries) =
+            blocking(move || this.find(program)).await.map_err(|fault| fault.message)??;
         let mut policy = self.0.policy(grants).await.map_err(|fault| fault.message)?;
-        policy.read.extend([folder.clone(), program.clone()]);
+        policy.read.extend([folder.clone(), program.clone()].into_iter().chain(libraries));
         let env = environment::for_commands(settings, &scope.secrets);
         let sandbox =
             Sandbox::start(&settings.helper, &policy, env).await.map_err(|error| error.to_string())?;
@@ -122,10 +124,11 @@ impl Programs {
         Ok(ending)
     }
 
-    /// Never one in the project, which an agent could have put there.
-    fn find(&self, program: PathBuf) -> Result<PathBuf, String> {
+    /// The program, and the `lib` folder of its installation. Never one in the project, which an agent could
+    /// have put there.
+    fn find(&self, program: PathBuf) -> Result<(PathBuf, Option<PathBuf>), String> {
         if program.is_absolute() {
-            return Ok(program);
+            return Ok((program, None));
         }
         let Commands { scope, settings, .. } = &*self.0;
         let search = settings.env.iter().filter(|(name, _)| name == "PATH");
@@ -135,11 +138,11 @@ impl Programs {
             file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
         };
         let mut found = folders.map(|folder| folder.join(&program)).filter(is_program);
-        let is_outside = |file: &PathBuf| {
-            scope.folders().all(|folder| !crate::scope::resolved(file.clone()).starts_with(folder))
-        };
-        found
-            .find(is_outside)
-            .ok_or_else(|| format!("`{}` is not on PATH, outside the project", program.display()))
+        let is_outside =
+            |file: &PathBuf| scope.folders().all(|folder| !resolved(file.clone()).starts_with(folder));
+        let missing = || format!("`{}` is not on PATH, outside the project", program.display());
+        let program = found.find(is_outside).ok_or_else(missing)?;
+        let libraries = resolved(program.clone()).ancestors().nth(2).map(|top| top.join("lib"));
+        Ok((program, libraries.filter(|folder| folder.is_dir())))
     }
 }
