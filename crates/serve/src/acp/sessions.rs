@@ -15,7 +15,7 @@ use tenon_engine::History;
 use tenon_host::tool::blocking;
 use tenon_models::Providers;
 use tenon_store::{ListQuery, SESSION_BUSY, SESSION_NOT_FOUND, Store};
-use tenon_types::{CancellationToken, Code, Fault, Place, SessionId, text};
+use tenon_types::{CancellationToken, Code, Fault, Host, Place, SessionId, text};
 use tokio::sync::{OnceCell, watch};
 
 use super::client::Client;
@@ -170,6 +170,9 @@ impl Sessions {
             Some(narrator.clone()),
             history,
         );
+        // MCP servers start while the user types. A failure shows at the first turn.
+        let host = agent.host();
+        tokio::spawn(async move { host.ready().await });
         let session =
             Session::new(agent, narrator, log.id().clone(), config.state_dir().into(), &self.closing);
         let mut answer = json!({"modes": modes::state(session.permissions.mode())});

@@ -3,6 +3,7 @@ use serde_json::json;
 use tenon_testkit::{Answer, ScriptedModel};
 
 use super::Editor;
+use crate::tasks::Team;
 use crate::world::{ALL, World, bash, call, holds, is_running, read, wait_until};
 
 #[test]
@@ -136,4 +137,30 @@ fn bad_input_gets_an_error_and_ends_nothing() {
     }
     editor.turn("still there?", &[]);
     assert_eq!(editor.text("agent_message_chunk"), "done");
+}
+
+#[test]
+fn the_client_s_mcp_servers_join_that_session_alone_and_end_with_it() {
+    let team = Team::new();
+    let add = call("mcp__tasks__project_add", json!({"path": team.project, "name": "app"}));
+    let list = || call("mcp__tasks__project_list", json!({}));
+    let model = team.serve(ScriptedModel::play(vec![add, list(), Answer::text("added"), list()]));
+    let marker = team.write(team.home.join("its own.json"), "{}");
+    let server = json!({
+        "name": "tasks", "command": env!("CARGO_BIN_EXE_tenon"), "args": ["mcp", "serve", "--config", marker],
+        "env": [{"name": "TENON_HOME", "value": team.state}],
+    });
+    let broken = json!({"name": "My server", "command": "/absent", "args": [], "env": []});
+    let mut editor = Editor::start(&team, ALL);
+    editor.create(json!({"cwd": team.project, "mcpServers": [server, broken]}));
+    wait_until("it has started", || is_running(marker.to_str().unwrap()));
+    holds(&editor.turn("go", &["allow_once"])[0], &["mcp__tasks__project_add", "app"]);
+    holds(&model.wait_for(3).tool_results[1], &["app", "nextCursor"]);
+    holds(&editor.text("agent_thought_chunk"), &["My server"]);
+    editor.rpc.ok("session/close", json!({"sessionId": editor.session}));
+    assert!(!is_running(marker.to_str().unwrap()));
+
+    editor.create(json!({"cwd": team.project, "mcpServers": []}));
+    editor.turn("go", &[]);
+    holds(&model.wait_for(5).tool_results[0], &["There is no tool"]);
 }
