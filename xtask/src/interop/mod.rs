@@ -8,6 +8,7 @@ mod llama;
 mod mcp;
 mod ollama;
 mod rig;
+mod serve;
 
 use std::path::Path;
 use std::process::Command;
@@ -20,7 +21,11 @@ const INSIDE: &str = "--inside-namespaces";
 /// A name, what fills the cache while there is a network, and the scenarios.
 type Group = (&'static str, fn(&Path) -> Result, fn(&mut Rig));
 
-const GROUPS: &[Group] = &[("models", install::models, models), ("mcp", mcp::install, mcp::scenarios)];
+const GROUPS: &[Group] = &[
+    ("models", install::models, models),
+    ("mcp", mcp::install, mcp::scenarios),
+    ("serve", serve::install, serve::scenarios),
+];
 
 /// Takes the groups to run, or else all.
 pub fn run(arguments: &[String]) -> Result {
