@@ -49,9 +49,9 @@ impl Writer {
             let Self { max_bytes, durability, .. } = *this;
             let path = this.path.clone();
             let append = move || file::append(&path, line.as_bytes(), max_bytes, durability);
-            let written = tokio::task::spawn_blocking(append).await;
+            let written = tokio::task::spawn_blocking(append).await.map_err(io::Error::from).flatten();
             this.is_stalled.store(false, Ordering::Relaxed);
-            io::Result::Ok(written??)
+            written
         });
         if !self.is_stalled.load(Ordering::Relaxed) {
             match tokio::time::timeout(PATIENCE, writing).await {
