@@ -38,10 +38,11 @@ impl Kind {
         if size > BYTE_LIMIT {
             return Err(too_large(format!("{size} bytes, and the limit is {BYTE_LIMIT}")));
         }
-        let (media_type, sides) = match self {
-            Self::Png => ("image/png", png(bytes)),
-            Self::Jpeg => ("image/jpeg", jpeg(bytes)),
-            Self::Webp => ("image/webp", webp(bytes)),
+        let mut sound = Vec::new();
+        let (media_type, sides, bytes) = match self {
+            Self::Png => ("image/png", png(bytes, &mut sound), &sound[..]),
+            Self::Jpeg => ("image/jpeg", jpeg(bytes), bytes),
+            Self::Webp => ("image/webp", webp(bytes), bytes),
         };
         let (width, height) = sides.filter(|&(width, height)| width > 0 && height > 0).ok_or_else(|| {
             Fault::new(DECODE_ERROR, format!("The image {shown} is damaged, incomplete or animated"))
@@ -75,14 +76,18 @@ fn little_endian(bytes: &[u8], at: usize, length: usize) -> Option<usize> {
     Some(bytes.get(at..at + length)?.iter().rfold(0, |number, &byte| number << 8 | usize::from(byte)))
 }
 
-/// Chunks of length, type, data and checksum, from `IHDR` by way of `IDAT` to `IEND`.
-fn png(bytes: &[u8]) -> Option<(usize, usize)> {
+/// Chunks of length, type, data and checksum, from `IHDR` by way of `IDAT` to `IEND`. They are copied to
+/// `sound`, but for a damaged one that the picture does not need: viewers skip it, and some decoders fail.
+fn png(bytes: &[u8], sound: &mut Vec<u8>) -> Option<(usize, usize)> {
     let mut rest = bytes.strip_prefix(PNG_MAGIC)?;
     let header = rest.strip_prefix(b"\0\0\0\x0dIHDR")?;
     let mut has_pixels = false;
+    sound.extend(PNG_MAGIC);
     loop {
         let (chunk, after) = rest.get(4..)?.split_at_checked(big_endian(rest, 0, 4)?.checked_add(4)?)?;
-        if big_endian(after, 0, 4)? != crc32fast::hash(chunk) as usize {
+        if big_endian(after, 0, 4)? == crc32fast::hash(chunk) as usize {
+            sound.extend(rest.get(..chunk.len() + 8)?);
+        } else if !chunk.first()?.is_ascii_lowercase() {
             return None;
         }
         has_pixels |= chunk.starts_with(b"IDAT");

@@ -95,11 +95,11 @@ impl Guard {
         body: &str,
     ) -> Option<String> {
         let challenge = |status, more: &str| {
-            let metadata = server.url("/.well-known/oauth-protected-resource");
+            let metadata = server.url("/named-only-here");
             response(status, &format!("WWW-Authenticate: Bearer {more}resource_metadata=\"{metadata}\""), "")
         };
         Some(match path {
-            "/.well-known/oauth-protected-resource" => document(json!({
+            "/named-only-here" => document(json!({
                 "resource": server.url(""), "authorization_servers": [server.url("")], "scopes_supported": ["read"],
             })),
             "/.well-known/oauth-authorization-server" => document(json!({

@@ -14,7 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use url::Url;
 
 use super::store::{Saved, Store};
-use super::{manager, may_reach};
+use super::{discover, manager, may_reach};
 use crate::mcp::failure::{LOGIN_FAILED, Voice, cause};
 use crate::mcp::plan::{Plan, Remote};
 use crate::mcp::{Phase, Server};
@@ -33,6 +33,7 @@ pub struct Login {
     manager: AuthorizationManager,
     granted: InMemoryCredentialStore,
     client_secret: Option<String>,
+    challenge: Option<String>,
     store: Store,
     voice: Arc<Voice>,
 }
@@ -76,7 +77,7 @@ impl Server {
             failed(&self.voice, format!("port {port} cannot be opened: {error}"))
                 .hint("Change `oauth.callbackPort`.")
         })?;
-        self.authorize(remote, listener, challenge.as_deref(), scopes).await.map_err(|error| {
+        self.authorize(remote, listener, challenge, scopes).await.map_err(|error| {
             let fault = failed(&self.voice, cause(&error));
             match error {
                 AuthError::RegistrationFailed(_) => {
@@ -91,7 +92,7 @@ impl Server {
         &self,
         remote: &Remote,
         listener: TcpListener,
-        challenge: Option<&str>,
+        challenge: Option<String>,
         further_scopes: &[String],
     ) -> Result<Login, AuthError> {
         let address = listener.local_addr().map_err(|error| AuthError::InternalError(error.to_string()))?;
@@ -99,12 +100,14 @@ impl Server {
         let (mut manager, store) = (manager(remote, &self.around).await?, Store::of(remote, &self.around));
         let granted = InMemoryCredentialStore::new();
         manager.set_credential_store(granted.clone());
-        manager.set_metadata(manager.resolve_metadata_from_challenge(challenge).await?.metadata);
+        let earlier = store.read().await?;
+        let challenge = challenge.or_else(|| earlier.as_ref()?.challenge.clone());
+        discover(&mut manager, remote, &self.around, challenge.as_deref()).await?;
         let mut scopes = match remote.oauth.scopes.clone() {
             scopes if scopes.is_empty() => manager.select_initial_scopes(&[]).await,
             scopes => scopes,
         };
-        let earlier = store.read().await?.filter(|_| !further_scopes.is_empty());
+        let earlier = earlier.filter(|_| !further_scopes.is_empty());
         for scope in earlier.iter().flat_map(|saved| &saved.credentials.granted_scopes).chain(further_scopes)
         {
             if !scopes.contains(scope) {
@@ -131,6 +134,7 @@ impl Server {
             manager,
             granted,
             client_secret,
+            challenge,
             store,
             voice: Arc::clone(&self.voice),
         })
@@ -190,7 +194,7 @@ impl Login {
             self.manager.exchange_code_for_token_with_issuer(&code, &state, issuer.as_deref()).await?;
             let credentials = self.granted.load().await?.ok_or(AuthError::AuthorizationRequired)?;
             let (saved, _turn) = (
-                Saved { credentials, client_secret: self.client_secret },
+                Saved { credentials, client_secret: self.client_secret, challenge: self.challenge },
                 self.store.acquire_refresh_guard().await?,
             );
             self.store.write(&saved).await.map(|()| saved.credentials.granted_scopes)

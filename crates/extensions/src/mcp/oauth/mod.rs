@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::transport::auth::{
-    AuthClient, AuthError, AuthorizationManager, OAuthClientConfig, OAuthHttpClient, OAuthHttpClientError,
-    OAuthHttpClientFuture, OAuthHttpRequest,
+    AuthClient, AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig, OAuthHttpClient,
+    OAuthHttpClientError, OAuthHttpClientFuture, OAuthHttpRequest,
 };
 use tenon_models::{Web, is_loopback};
 use url::Url;
@@ -31,6 +31,7 @@ pub(super) async fn client(remote: &Remote, around: &Surroundings) -> Result<Cli
         let saved = store.read().await?.filter(|_| !remote.headers.contains_key("authorization"));
         if let Some(saved) = saved {
             manager.set_credential_store(store);
+            discover(&mut manager, remote, around, saved.challenge.as_deref()).await?;
             // A token for another authorization server than the present one is not used.
             if !manager.initialize_from_store().await? {
                 return self::manager(remote, around).await;
@@ -47,8 +48,36 @@ pub(super) async fn client(remote: &Remote, around: &Surroundings) -> Result<Cli
 }
 
 async fn manager(remote: &Remote, around: &Surroundings) -> Result<AuthorizationManager, AuthError> {
-    let http = Arc::new(Http { web: around.web.clone(), server: remote.url.clone() });
+    let http = Arc::new(Http::of(remote, around));
     AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), http).await
+}
+
+/// Finds the authorization server. Some servers say where it is only in their `challenge`.
+async fn discover(
+    manager: &mut AuthorizationManager,
+    remote: &Remote,
+    around: &Surroundings,
+    challenge: Option<&str>,
+) -> Result<(), AuthError> {
+    let is_own = |issuer: &str| Url::parse(issuer).is_ok_and(|url| url.origin() == remote.url.origin());
+    let metadata = match manager.resolve_metadata_from_challenge(challenge).await {
+        // By the edition of March 2025, the metadata is at the server's root even if the issuer has a path.
+        Err(AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer })
+            if is_own(&expected_issuer) && is_own(&received_issuer) =>
+        {
+            let url = remote.url.join("/.well-known/oauth-authorization-server")?;
+            let answer =
+                Http::of(remote, around).send(reqwest::Request::new(reqwest::Method::GET, url)).await;
+            let found =
+                answer.ok().and_then(|it| serde_json::from_slice::<AuthorizationMetadata>(it.body()).ok());
+            found
+                .filter(|metadata| metadata.issuer.as_ref() == Some(&received_issuer))
+                .ok_or(AuthError::AuthorizationServerMismatch { expected_issuer, received_issuer })?
+        }
+        found => found?.metadata,
+    };
+    manager.set_metadata(metadata);
+    Ok(())
 }
 
 /// Whether a server may send Tenon or the user's browser to this address.
@@ -66,30 +95,38 @@ struct Http {
     server: Url,
 }
 
+impl Http {
+    fn of(remote: &Remote, around: &Surroundings) -> Self {
+        Self { web: around.web.clone(), server: remote.url.clone() }
+    }
+
+    async fn send(
+        &self,
+        mut request: reqwest::Request,
+    ) -> Result<http::Response<Vec<u8>>, OAuthHttpClientError> {
+        if !may_reach(&self.server, request.url()) {
+            return Err("the server names an address that is unencrypted, or is on this machine".into());
+        }
+        *request.timeout_mut() = Some(PATIENCE);
+        let mut response = self.web.client(request.url()).await?.execute(request).await?;
+        let mut answer = http::Response::new(Vec::new());
+        (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+        // Discovery also asks the server itself, whose stream may never end.
+        let kind = answer.headers().get("content-type");
+        let is_stream = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        while !is_stream && let Some(chunk) = response.chunk().await? {
+            answer.body_mut().extend_from_slice(&chunk);
+            if answer.body().len() > BODY_LIMIT {
+                return Err("the answer is over 1 MiB".into());
+            }
+        }
+        Ok(answer)
+    }
+}
+
 impl OAuthHttpClient for Http {
     fn execute(&self, asked: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
-        Box::pin(async move {
-            let mut request = reqwest::Request::try_from(asked.request)?;
-            if !may_reach(&self.server, request.url()) {
-                return Err("the server names an address that is unencrypted, or is on this machine".into());
-            }
-            *request.timeout_mut() = Some(asked.timeout.unwrap_or(PATIENCE));
-            let mut response = self.web.client(request.url()).await?.execute(request).await?;
-            let mut answer = http::Response::new(Vec::new());
-            (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
-            // Discovery also asks the server itself, whose stream may never end.
-            let is_stream = response
-                .headers()
-                .get("content-type")
-                .is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));
-            while !is_stream && let Some(chunk) = response.chunk().await? {
-                answer.body_mut().extend_from_slice(&chunk);
-                if answer.body().len() > BODY_LIMIT {
-                    return Err(OAuthHttpClientError::from("the answer is over 1 MiB"));
-                }
-            }
-            Ok(answer)
-        })
+        Box::pin(async { self.send(asked.request.try_into()?).await })
     }
 }
 

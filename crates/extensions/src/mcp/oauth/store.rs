@@ -26,6 +26,8 @@ pub(super) struct Saved {
     pub credentials: StoredCredentials,
     /// Of a client that Tenon registered.
     pub client_secret: Option<String>,
+    /// The `WWW-Authenticate` header that led to the authorization server.
+    pub challenge: Option<String>,
 }
 
 impl Store {

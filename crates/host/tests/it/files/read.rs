@@ -130,6 +130,13 @@ fn images_go_by_content_and_a_cut_one_is_refused() {
 }
 
 #[test]
+fn a_damaged_chunk_that_the_picture_does_not_need_is_left_out() {
+    let (project, png) = (Project::new(), STANDARD.decode(IMAGES[0].1).unwrap());
+    project.put("a.png", [&png[..33], b"\0\0\0\x01iCCPx\0\0\0\0", &png[33..]].concat());
+    assert_eq!(project.read("a.png").images[0].base64, IMAGES[0].1);
+}
+
+#[test]
 fn corrupt_and_oversized_images_are_refused() {
     let project = Project::new();
     let mut png = STANDARD.decode(IMAGES[0].1).unwrap();
