@@ -20,7 +20,7 @@ pub(super) const TIMED_OUT: Code = Code::new("mcp_timeout");
 pub(super) const LOST: Code = Code::new("mcp_connection_lost");
 pub(super) const INVALID_RESPONSE: Code = Code::new("mcp_invalid_response");
 
-const STDERR: &str = "Its stderr ends with:";
+const STDERR: &str = "Its stderr says:";
 
 /// The steps of a start, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -90,8 +90,11 @@ impl Failure {
 
 impl From<Failure> for Fault {
     fn from(Failure { mut fault, stderr, .. }: Failure) -> Self {
-        if !stderr.is_empty() && !fault.message.contains(STDERR) {
-            fault.message += &format!(". {STDERR} {}", text::line(text::tail(&stderr, 300), 300));
+        // A stack trace often follows the cause.
+        let is_cause = |line: &&str| line.to_lowercase().contains("error") && !line.trim().starts_with("at ");
+        let telling = stderr.lines().rfind(is_cause).or(stderr.lines().next_back());
+        if let Some(line) = telling.filter(|_| !fault.message.contains(STDERR)) {
+            fault.message += &format!(". {STDERR} {}", text::line(line, 300));
         }
         fault
     }

@@ -20,7 +20,7 @@ pub struct ServerFields {
     pub args: Vec<String>,
     /// Further variables of its environment. Their values are never shown.
     pub env: BTreeMap<String, String>,
-    /// Its folder; `${TENON_ROOT}` is the project. The default is an empty one, or in `.mcp.json` the project.
+    /// Its folder; `${TENON_ROOT}` is the project. The default is one of its own, or in `.mcp.json` the project.
     pub cwd: Option<String>,
     /// The server's address.
     pub url: Option<String>,

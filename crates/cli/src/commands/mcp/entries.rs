@@ -40,7 +40,7 @@ pub struct Add {
     /// A header for the URL; write a key as '${VAR}' (repeatable)
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
-    /// The command's folder; '${TENON_ROOT}' is each session's project [default: an empty one]
+    /// The command's folder; '${TENON_ROOT}' is each session's project [default: one of its own]
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
     /// Make turns wait for it, and fail without it

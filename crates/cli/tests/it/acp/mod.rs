@@ -1,5 +1,6 @@
 //! `tenon acp`, as an editor uses it.
 
+mod servers;
 mod sessions;
 mod turns;
 

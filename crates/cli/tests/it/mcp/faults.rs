@@ -170,7 +170,7 @@ fn a_failed_start_names_its_phase() {
     };
     let ((_port, closed), plain, marker) = (closed_endpoint(), StandIn::of(vec![]), marker());
     let endless = || Reply::Result(json!({"tools": [], "nextCursor": "again"}));
-    let crash = json!(["-c", "echo \"cannot open $DB\" >&2; exit 7"]);
+    let crash = json!(["-c", "echo \"Error: cannot open $DB\" >&2; echo '  at main' >&2; exit 7"]);
     for (entry, phase, words) in [
         (json!({"command": "${NOT_SET}"}), "configuration", "the variable NOT_SET is not set"),
         (json!({"url": "ftp://localhost"}), "configuration", "https://"),

@@ -6,7 +6,7 @@ mod faults;
 mod login;
 mod over_http;
 mod permissions;
-mod stand_in;
+pub mod stand_in;
 mod verbs;
 
 use serde_json::{Value, json};
