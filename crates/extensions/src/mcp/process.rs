@@ -2,20 +2,23 @@
 //! nothing that it starts outlives it or Tenon.
 
 use std::fs::DirBuilder;
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tenon_sandbox::{Error, Exit, Policy, Request, Sandbox};
 use tenon_types::CancellationToken;
+use tenon_types::text::LogTail;
+use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
 
 use super::lock;
 use super::plan::{Launch, Surroundings};
 
-/// How much of the end of its stderr is kept.
-const LOG_TAIL: usize = 4096;
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -24,7 +27,7 @@ pub(super) struct Process {
     stop: CancellationToken,
     /// Set once it and all that it started have gone.
     end: watch::Receiver<Option<Result<Exit, Error>>>,
-    log: Arc<Mutex<Vec<u8>>>,
+    log: Arc<Mutex<LogTail>>,
 }
 
 impl Process {
@@ -32,7 +35,7 @@ impl Process {
     pub async fn start(
         launch: &Launch,
         around: &Surroundings,
-    ) -> Result<(Self, pipe::Receiver, pipe::Sender), Error> {
+    ) -> Result<(Self, Output, pipe::Sender), Error> {
         if launch.cwd.starts_with(&around.folder) {
             let cwd = launch.cwd.clone();
             // A failure shows when the folder is entered.
@@ -54,17 +57,12 @@ impl Process {
         let process = Self { stop: CancellationToken::new(), end, log: Arc::default() };
         let (stop, log) = (process.stop.clone(), Arc::clone(&process.log));
         tokio::spawn(async move {
-            let keep_tail = |_, piece: &[u8]| {
-                let mut log = lock(&log);
-                log.extend(&piece[piece.len().saturating_sub(LOG_TAIL)..]);
-                let excess = log.len().saturating_sub(LOG_TAIL);
-                log.drain(..excess);
-            };
+            let keep_tail = |_, piece: &[u8]| lock(&log).push(piece);
             let finished = running.wait(stop.cancelled(), keep_tail).await;
             sandbox.close().await;
             ended.send_replace(Some(finished.map(|finished| finished.exit)));
         });
-        Ok((process, output, input))
+        Ok((process, Output { pipe: output, has_read: false }, input))
     }
 
     /// Gives it some time to exit by itself, and then ends it.
@@ -92,11 +90,31 @@ impl Process {
         }
     }
 
-    /// The last whole lines of its stderr, so that no secret is cut before it is masked.
+    /// The end of its stderr.
     pub fn last_words(&self) -> String {
-        let log = lock(&self.log);
-        let start = log.iter().position(|&byte| byte == b'\n').unwrap_or(log.len());
-        String::from_utf8_lossy(&log[if log.len() < LOG_TAIL { 0 } else { start }..]).trim().into()
+        lock(&self.log).lines()
+    }
+}
+
+/// A process's output. It gives way after each read, so that a flood of lines cannot hold up the session.
+pub(super) struct Output {
+    pipe: pipe::Receiver,
+    has_read: bool,
+}
+
+impl AsyncRead for Output {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if std::mem::take(&mut self.has_read) {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let read = Pin::new(&mut self.pipe).poll_read(cx, buffer);
+        self.has_read = read.is_ready();
+        read
     }
 }
 

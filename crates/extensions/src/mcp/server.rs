@@ -221,7 +221,10 @@ impl Server {
             if let Some(obstacle) = process.obstacle() {
                 failure = Failure::new(Phase::Spawn, format!("it cannot be started: {obstacle}"));
                 failure.fault.hint = Some("Check its `command` and `cwd`.".into());
-            } else if let Some(exit) = process.exit().filter(|_| !failure.was_refused && !failure.is_worded) {
+            } else if let Some(exit) = process
+                .exit()
+                .filter(|_| !failure.was_refused && !failure.is_worded && failure.fault.hint.is_none())
+            {
                 failure.fault.message += &format!(": {exit}");
             }
         }

@@ -7,13 +7,11 @@ use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tenon_types::CancellationToken;
+use tenon_types::text::LogTail;
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, Command};
 
 use super::lock;
-
-/// How much of the end of its log is kept, for errors.
-const LOG_TAIL: usize = 2048;
 
 /// Dropping it kills the process and its group.
 pub struct Process {
@@ -22,7 +20,7 @@ pub struct Process {
     pub ended: CancellationToken,
     /// Cancelled at the end of its log.
     pub silent: CancellationToken,
-    log: Arc<Mutex<Vec<u8>>>,
+    log: Arc<Mutex<LogTail>>,
 }
 
 impl Process {
@@ -59,11 +57,9 @@ impl Process {
         }
     }
 
-    /// The last whole lines of its log, so that no secret is cut before it is masked.
+    /// The end of its log.
     pub fn last_words(&self) -> String {
-        let log = lock(&self.log);
-        let start = log.iter().position(|&byte| byte == b'\n').unwrap_or(log.len());
-        String::from_utf8_lossy(&log[if log.len() < LOG_TAIL { 0 } else { start }..]).trim().into()
+        lock(&self.log).lines()
     }
 }
 
@@ -73,12 +69,9 @@ impl Drop for Process {
     }
 }
 
-async fn keep_tail(mut errors: ChildStderr, log: &Mutex<Vec<u8>>) {
+async fn keep_tail(mut errors: ChildStderr, log: &Mutex<LogTail>) {
     let mut piece = vec![0; 16 * 1024];
     while let Ok(length @ 1..) = errors.read(&mut piece).await {
-        let mut log = lock(log);
-        log.extend(&piece[..length]);
-        let excess = log.len().saturating_sub(LOG_TAIL);
-        log.drain(..excess);
+        lock(log).push(&piece[..length]);
     }
 }

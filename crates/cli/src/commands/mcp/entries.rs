@@ -59,9 +59,9 @@ pub struct Add {
 
 #[derive(clap::Args)]
 pub struct Remove {
-    server: String,
+    pub server: String,
     #[command(flatten)]
-    consent: Consent,
+    pub consent: Consent,
 }
 
 impl Add {

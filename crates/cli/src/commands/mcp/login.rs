@@ -9,6 +9,7 @@ use tenon_types::{Code, Fault};
 
 use super::Here;
 use super::ask::cancelled;
+use super::entries::Remove;
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Style};
 use crate::signals::Signals;
@@ -72,11 +73,18 @@ async fn wait_for_user(login: Login, args: &Args, here: &Here) -> Result<Vec<Str
     login.finish(&answer).await
 }
 
-pub async fn logout(name: &str, here: &Here) -> Result<Exit, Failure> {
-    let was_stored = here.server(name)?.logout().await?;
-    here.print(json!({"name": name, "loggedIn": false, "removed": was_stored}), |_| match was_stored {
-        true => format!("Deleted the login to {name}"),
-        false => format!("There is no login to {name}"),
+pub async fn logout(Remove { server: name, consent }: Remove, here: &Here) -> Result<Exit, Failure> {
+    let server = here.server(&name)?;
+    let is_stored = server.has_login().await;
+    let is_done = is_stored && consent.given(here.format, &format!("Delete the login to {name}")).await?;
+    if is_done {
+        server.logout().await?;
+    }
+    here.print(json!({"name": name, "loggedIn": is_stored && !is_done, "removed": is_done}), |_| {
+        match is_stored {
+            true => format!("{} the login to {name}", if is_done { "Deleted" } else { "Would delete" }),
+            false => format!("There is no login to {name}"),
+        }
     })?;
     Ok(Exit::Success)
 }

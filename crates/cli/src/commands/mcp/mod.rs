@@ -41,7 +41,7 @@ enum Verb {
     /// Log in to a server with OAuth
     Login(login::Args),
     /// Delete a server's stored login
-    Logout { server: String },
+    Logout(entries::Remove),
     #[command(flatten)]
     Ask(ask::Verb),
     /// Print the candidates for the last of these words after `tenon mcp`, for a shell
@@ -62,7 +62,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         Verb::List => entries::list(&here()?).await,
         Verb::Trust(trust) => trust::execute(trust, &here()?).await,
         Verb::Login(login) => login::execute(login, &here()?).await,
-        Verb::Logout { server } => login::logout(&server, &here()?).await,
+        Verb::Logout(removal) => login::logout(removal, &here()?).await,
         Verb::Ask(verb) => ask::execute(verb, &here()?).await,
         Verb::Candidates { words } => shell::candidates(&words, &here()?).await,
         Verb::Serve(own) => serve::execute(own, &args.config).await,

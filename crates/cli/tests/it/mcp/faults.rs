@@ -190,6 +190,7 @@ fn a_failed_start_names_its_phase() {
             "initialize",
             "startupTimeoutMs",
         ),
+        (json!({"command": "yes", "args": ["y"], "startupTimeoutMs": 100}), "initialize", "in 100 ms\""),
         (json!({"url": format!("{closed}?key=hush-hush")}), "connect", "refused"),
         (json!({"url": plain.url("/nowhere")}), "initialize", "404"),
         (json!({"type": "sse", "url": plain.url("/astray")}), "initialize", "another origin"),

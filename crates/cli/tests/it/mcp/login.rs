@@ -68,7 +68,7 @@ fn a_login_is_stored_privately_refreshed_and_masked() {
         assert_eq!(refresh["resource"], first["resource"]);
         lacks(&world.stored(), &["-token-"]);
 
-        assert_eq!(world.ok(&["mcp", "logout", "s"])["removed"], true);
+        assert_eq!(world.ok(&["mcp", "logout", "s", "--yes"])["removed"], true);
         assert_eq!(world.tenon(&["mcp", "inspect", "s"]).exits(1).json()["phase"], "authorization");
     }
 }
