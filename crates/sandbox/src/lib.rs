@@ -16,6 +16,7 @@
 #![allow(unsafe_code, reason = "forking and confining processes takes raw system calls")]
 
 mod client;
+mod companion;
 mod helper;
 mod message;
 #[cfg_attr(
@@ -34,6 +35,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 pub use client::{Finished, Running, Sandbox, Stream};
+pub use companion::Companion;
 pub use helper::process::close_inherited;
 pub use message::{Exit, Request};
 pub use platform::spawn_reading;

@@ -54,25 +54,6 @@ pub fn splice(start: &str, end: &str, total: u64, limit: usize, advice: &str) ->
     format!("{start}{}{end}", note(cut))
 }
 
-/// The end of a program's log, which is kept for errors.
-#[derive(Default)]
-pub struct LogTail(Vec<u8>);
-
-impl LogTail {
-    const LIMIT: usize = 4096;
-
-    pub fn push(&mut self, piece: &[u8]) {
-        self.0.extend(&piece[piece.len().saturating_sub(Self::LIMIT)..]);
-        self.0.drain(..self.0.len().saturating_sub(Self::LIMIT));
-    }
-
-    /// Only whole lines, so that no secret is cut before it is masked.
-    pub fn lines(&self) -> String {
-        let start = self.0.iter().position(|&byte| byte == b'\n').unwrap_or(self.0.len());
-        String::from_utf8_lossy(&self.0[if self.0.len() < Self::LIMIT { 0 } else { start }..]).trim().into()
-    }
-}
-
 /// `text` without escape sequences, and without control characters but line feeds and tabs.
 pub fn plain(text: &str) -> Cow<'_, str> {
     if text.contains(is_control) { Plain::default().push(text).into() } else { text.into() }

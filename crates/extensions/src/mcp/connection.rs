@@ -8,12 +8,12 @@ use rmcp::model::{ClientRequest, CustomRequest, ServerNotification, Subscription
 use rmcp::service::PeerRequestOptions;
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
+use tenon_sandbox::Companion;
 use tenon_types::{CancellationToken, Code, Fault};
 use tokio::sync::broadcast;
 
 use super::failure::{self, Failure, INVALID_RESPONSE, LOGIN_REQUIRED, LOST, REFUSED, TIMED_OUT, Voice};
 use super::handshake::{Listener, Service};
-use super::process::Process;
 use super::{MESSAGE_LIMIT, list_of};
 
 /// Of one list.
@@ -31,7 +31,7 @@ pub struct Connection {
     /// Cancelled once it should take no further request.
     pub(super) retired: CancellationToken,
     peer: Peer<RoleClient>,
-    process: Option<Arc<Process>>,
+    process: Option<Arc<Companion>>,
     timeout: Duration,
     voice: Arc<Voice>,
 }
@@ -47,7 +47,7 @@ pub enum Listing {
 impl Connection {
     pub(super) fn new(
         service: &Service,
-        process: Option<Arc<Process>>,
+        process: Option<Arc<Companion>>,
         timeout: Duration,
         voice: Arc<Voice>,
     ) -> Self {

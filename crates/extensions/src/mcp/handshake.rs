@@ -15,11 +15,11 @@ use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
 use rmcp::{ClientHandler, RoleClient};
+use tenon_sandbox::Companion;
 use tokio::sync::{Notify, broadcast};
 
 use super::failure::{Failure, Phase};
 use super::plan::{Plan, Surroundings};
-use super::process::Process;
 use super::sse::Sse;
 use super::{Kind, MESSAGE_LIMIT, lock, oauth};
 
@@ -68,7 +68,7 @@ enum Way {
 pub(super) async fn open(
     plan: &Plan,
     around: &Surroundings,
-    slot: &Mutex<Option<Arc<Process>>>,
+    slot: &Mutex<Option<Arc<Companion>>>,
 ) -> Result<Service, Failure> {
     let (first, others): (_, &[Way]) = match plan {
         Plan::Remote(remote) if remote.kind == Some(Kind::Sse) => (Way::Sse, &[]),
@@ -92,7 +92,7 @@ async fn attempt(
     way: Way,
     plan: &Plan,
     around: &Surroundings,
-    slot: &Mutex<Option<Arc<Process>>>,
+    slot: &Mutex<Option<Arc<Companion>>>,
 ) -> Result<Service, Failure> {
     let remote = match plan {
         Plan::Remote(remote) => remote,
@@ -101,7 +101,7 @@ async fn attempt(
             if let Some(process) = earlier {
                 process.end(Duration::ZERO).await;
             }
-            let started = Process::start(launch, around).await;
+            let started = super::process::start(launch, around).await;
             let (process, output, input) =
                 started.map_err(|error| Failure::new(Phase::Spawn, error.to_string()))?;
             *lock(slot) = Some(process.into());

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tenon_sandbox::Companion;
 use tenon_types::{CancellationToken, Fault};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -13,7 +14,6 @@ use super::context::{self, Fetched};
 use super::failure::{Failure, LOGIN_REQUIRED, Phase, UNAVAILABLE, Voice};
 use super::handshake::{self, Service};
 use super::plan::{Definition, Plan, Planner, Surroundings};
-use super::process::Process;
 use super::{lock, names};
 
 /// For a server to exit once its input is closed, or to take the end of its HTTP session.
@@ -31,7 +31,7 @@ pub struct Server {
     pub(super) news: Mutex<News>,
     /// As it last listed them.
     pub(super) tools: Mutex<Arc<[Value]>>,
-    process: Mutex<Option<Arc<Process>>>,
+    process: Mutex<Option<Arc<Companion>>>,
     /// Held from a start until all that it started has ended.
     life: tokio::sync::Mutex<()>,
     /// Wakes a start that is being put off.

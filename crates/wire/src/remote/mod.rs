@@ -1,21 +1,22 @@
 //! Tenon as the host of another engine: its process, the handshake and the orderly end.
 
 mod model;
-mod process;
 mod turns;
 
+use std::ffi::OsString;
+use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tenon_sandbox::{Companion, Request};
 use tenon_types::{Code, Fault, Model, SessionId, text};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use self::model::RemoteModel;
-use self::process::Process;
 use self::turns::{Turn, Turns};
 use crate::shapes::{CancelStatus, Initialized, TurnCancelled, parse};
 use crate::{Limits, Peer, Refusal, SendError, VERSION};
@@ -38,7 +39,7 @@ pub struct RemoteEngine {
 
 struct Link {
     peer: Peer,
-    process: Arc<Process>,
+    process: Arc<Companion>,
     adapter: String,
     turns: Arc<Mutex<Turns>>,
     changed: Arc<Notify>,
@@ -46,19 +47,27 @@ struct Link {
 
 impl Drop for RemoteEngine {
     fn drop(&mut self) {
-        self.link.process.kill();
+        self.link.process.stop();
     }
 }
 
 impl RemoteEngine {
     /// Runs `command` by `bash -c`, and greets it. Of its model adapters it takes the `preferred` one, else
     /// the first real one, else `fake`.
-    pub async fn start(command: &str, preferred: Option<&str>) -> Result<Self, Fault> {
-        let unstarted =
-            |error| Fault::new(ENGINE_FAILED, format!("The engine could not be started: {error}"));
-        let (process, output, input) = Process::start(command).map_err(unstarted)?;
+    pub async fn start(
+        command: &str,
+        preferred: Option<&str>,
+        helper: &Path,
+        cwd: &Path,
+        env: Vec<(OsString, OsString)>,
+    ) -> Result<Self, Fault> {
+        let arguments = ["-c", "--", command].map(String::from).into();
+        let request = Request { program: "bash".into(), arguments, cwd: cwd.into(), ..Request::default() };
+        let (process, output, input) = Companion::start(helper, &request, env).await.map_err(unstarted)?;
         let (process, changed) = (Arc::new(process), Arc::new(Notify::new()));
-        let (peer, mut inbox) = Peer::start(output, input, Limits::HOST).map_err(unstarted)?;
+        let [output, input] = [output.into_blocking_fd(), input.into_blocking_fd()]
+            .map(|end| end.map(File::from).map_err(unstarted));
+        let (peer, mut inbox) = Peer::start(output?, input?, Limits::HOST).map_err(unstarted)?;
         let turns = Arc::new(Mutex::new(Turns::new(SessionId::random().to_string(), Arc::clone(&changed))));
         let (listener, watched) = (Arc::clone(&turns), Arc::downgrade(&process));
         tokio::spawn(async move {
@@ -104,9 +113,7 @@ impl RemoteEngine {
         let Link { peer, process, .. } = &*self.link;
         let _ = timeout(GRACE, self.cancel_turn()).await;
         let _ = timeout(SHUTDOWN_PATIENCE, peer.request("shutdown", &json!({}))).await;
-        let _ = timeout(GRACE, async { tokio::join!(peer.close(), process.ended.cancelled()) }).await;
-        process.kill();
-        let _ = timeout(GRACE, process.ended.cancelled()).await;
+        let _ = tokio::join!(timeout(GRACE, peer.close()), process.end(GRACE));
     }
 
     async fn cancel_turn(&self) {
@@ -150,10 +157,14 @@ async fn ask<T: DeserializeOwned>(peer: &Peer, method: &str, params: &Value) -> 
     parse(&result).map_err(|_: Refusal| SendError::Malformed)
 }
 
+fn unstarted(error: impl std::fmt::Display) -> Fault {
+    Fault::new(ENGINE_FAILED, format!("The engine could not be started: {error}"))
+}
+
 /// The error for something that the engine did not do, with the end of its log.
-async fn failed(what: &str, error: &SendError, process: &Process) -> Fault {
+async fn failed(what: &str, error: &SendError, process: &Companion) -> Fault {
     if *error == SendError::Closed {
-        let _ = timeout(GRACE, process.silent.cancelled()).await;
+        process.end(GRACE).await;
     }
     let log = Some(process.last_words()).filter(|log| !log.is_empty());
     let log = log.map_or_else(String::new, |log| format!(". Its log ends with: {log}"));

@@ -23,7 +23,15 @@ impl Job {
         let secrets = self.config.all_secrets();
         let configured = self.config.chain(PlainHttp::Anywhere).map(|chain| chain.primary.endpoint.adapter);
         let preferred = self.config.fields.adapter.or(configured.ok()).map(|adapter| out::name(&adapter));
-        let started = before_the_turn(RemoteEngine::start(command, preferred.as_deref()), signals).await?;
+        let (helper, around) = (&self.config.helper, &self.config.environment);
+        let start = RemoteEngine::start(
+            command,
+            preferred.as_deref(),
+            helper,
+            &around.current_dir,
+            around.variables.clone(),
+        );
+        let started = before_the_turn(start, signals).await?;
         let engine = started.map_err(|mut fault| {
             secrets.mask_in_place(&mut fault.message);
             fault

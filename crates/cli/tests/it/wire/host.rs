@@ -234,12 +234,17 @@ fn an_engine_that_is_missing_dies_or_hangs_fails_the_run_and_leaves_no_process()
     drop(line);
     holds(&process.finish().exits(1).error(), &["the connection is closed"]);
 
-    let (world, marker) = (World::new(), format!("600.{}", std::process::id()));
-    let engine = format!("sleep {marker} & touch started; wait");
-    let process = world.start(&["run", "Go", "--engine", &engine]);
-    wait_until("the engine runs", || world.has("started"));
-    process.signal(Signal::TERM).finish().exits(143);
-    wait_until("its processes are gone", || !is_running(&marker));
+    for signal in [Signal::TERM, Signal::KILL] {
+        let (world, marker) = (World::new(), format!("600.{}", fastrand::u32(..)));
+        let engine = format!("setsid sleep {marker} & touch started; wait");
+        let process = world.start(&["run", "Go", "--engine", &engine]);
+        wait_until("the engine runs", || world.has("started"));
+        let ran = process.signal(signal).finish();
+        if signal == Signal::TERM {
+            ran.exits(143);
+        }
+        wait_until("its processes are gone", || !is_running(&marker));
+    }
 
     let world = World::new();
     let mut host = Host::running(&world, &["--model-timeout-ms", "2000"]);
