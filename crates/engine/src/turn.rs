@@ -266,7 +266,7 @@ impl Engine {
                 turn.text.clear();
             }
             turn.text.push_str(&reply.text);
-            let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty();
+            let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty() && !self.model.is_engine();
             self.run_calls(turn, &reply.calls, reply.stop).await?;
             cuts = if reply.stop == Stop::Length { cuts + 1 } else { 0 };
             match reply.stop {

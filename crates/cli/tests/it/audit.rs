@@ -141,7 +141,15 @@ fn a_lock_that_is_never_released_holds_up_no_turn() {
 #[test]
 fn a_torn_line_is_removed_and_other_text_kept() {
     let (world, file) = audited(json!({}));
-    for (before, kept) in [("{\"recorded_at\":\"20", ""), ("x\n{\"rec", "x\n"), ("notes", "notes\n")] {
+    world.write(&file, "notes");
+    world.play(vec![read("README.md")], &[]).exits(0);
+    holds(&world.tenon(&["audit", "inspect"]).exits(1).out, &["other than an audit log"]);
+    assert_eq!(world.read(&file), "notes");
+    let start = "{\"recorded_at\":\"20";
+    let damaged = [("", ""), ("\nx\n{\"rec", "\nx\n"), ("\nnotes", "\nnotes\n")];
+    for (rest, kept) in damaged {
+        let (before, kept) =
+            (format!("{start}{rest}"), if kept.is_empty() { kept } else { &format!("{start}{kept}") });
         fs::set_permissions(world.write(&file, before), PermissionsExt::from_mode(0o644)).unwrap();
         assert_eq!(world.ok(&["audit", "tail"])["items"], json!([]));
         world.play(vec![read("README.md")], &[]).exits(0);

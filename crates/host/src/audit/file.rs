@@ -31,6 +31,16 @@ pub(super) fn admit(found: &Metadata) -> io::Result<()> {
     }))
 }
 
+/// Rotation would destroy a file that is no log.
+pub(super) fn require_log(file: &File) -> io::Result<()> {
+    let mut start = [0; LINE_START.len()];
+    let length = file.read_at(&mut start, 0)?;
+    match LINE_START.starts_with(&start[..length]) {
+        true => Ok(()),
+        false => Err(io::Error::other("it holds something other than an audit log")),
+    }
+}
+
 /// Opens no device, and waits for no pipe.
 pub(super) fn open(path: &Path, flags: OFlags) -> io::Result<File> {
     path.symlink_metadata().iter().try_for_each(admit)?;
@@ -57,6 +67,7 @@ pub(super) fn append(path: &Path, line: &[u8], max_bytes: u64, durability: Durab
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => continue,
         }
+        require_log(&file)?;
         if held.mode() & 0o7777 != 0o600 {
             file.set_permissions(Permissions::from_mode(0o600))?;
         }

@@ -46,6 +46,7 @@ pub fn health(path: &Path) -> Health {
         };
         file::admit(&found)?;
         can_use(path, Access::READ_OK | Access::WRITE_OK)?;
+        file::require_log(&file::open(path, OFlags::RDONLY)?)?;
         let rotated = file::rotated(path).symlink_metadata().ok();
         if rotated.as_ref().is_some_and(|it| it.is_dir()) {
             return Err(io::Error::other("it cannot be rotated, because a folder has its name with .1"));

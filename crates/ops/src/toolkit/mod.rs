@@ -43,7 +43,8 @@ pub fn answer_for_agent(answer: Result<&Value, Fault>) -> ToolResult {
             let (first, rest) = message.split_once('\n').unwrap_or((&message, ""));
             ToolResult {
                 text: rest.into(),
-                ..Fault { message: format!("{}: {first}", code.as_str()), code, hint }.into()
+                ..Fault { message: format!("{}: {}", code.as_str(), first.trim_end_matches(':')), code, hint }
+                    .into()
             }
         }
     }

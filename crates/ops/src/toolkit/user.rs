@@ -1,10 +1,14 @@
 //! Every operation, for an agent that acts as the user.
 
 use serde_json::{Value, json};
+use tenon_tasks::{Task, TaskGrants};
 use tenon_types::{Code, Fault, Grant, Object, ToolResult, async_trait, text};
 
 use super::{Offer, Toolkit, answer_for_agent};
-use crate::{Client, Effect, Spec};
+use crate::{
+    Client, Effect, Operation, ProjectUpdate, Spec, TaskCancel, TaskCreate, TaskPause, TaskShow, TaskStart,
+    TaskView,
+};
 
 const REQUEST_ID: &str = "request_id";
 const YES: &str = "yes";
@@ -29,9 +33,24 @@ impl Leave {
                     "Only the user chooses that, in the configuration or on the command line.".into(),
                 );
             }
+            // The first hands ignored files to commands. The second runs hooks, which a task can have written.
+            "copy" | "merge" => return Some("Only the user gives that, on the command line.".into()),
             _ => return None,
         };
         Some(format!("The user can allow it by starting `tenon mcp serve` with {flag}."))
+    }
+
+    /// Whoever directs a task has its grants.
+    fn admit(self, task: &Task) -> Result<(), Fault> {
+        let TaskGrants { network, no_sandbox } = task.plan.grants;
+        let mut grants = [(network, "allow_network"), (no_sandbox, "no_sandbox")].into_iter();
+        let Some(remedy) = grants.find_map(|(is_given, name)| self.withholds(name).filter(|_| is_given))
+        else {
+            return Ok(());
+        };
+        let message =
+            format!("{} has wider grants than you, so you may only read, pause or cancel it", task.id);
+        Err(Fault::new(Code::PERMISSION_DENIED, message).hint(remedy))
     }
 }
 
@@ -52,6 +71,28 @@ impl UserTools {
             properties[YES] = json!({"type": "boolean", "description": "The user has confirmed it"});
         }
         Offer { tool, effect: spec.effect }
+    }
+
+    /// A task's grants never change, so they cannot between this and the call.
+    async fn check_reach(&self, spec: &Spec, schema: &Value, input: &Object) -> Result<(), Fault> {
+        match spec.path {
+            _ if spec.effect == Effect::Read => Ok(()),
+            // Its checks would run in the user's own tasks, and its setup and copies in another repository.
+            ProjectUpdate::PATH => self.leave.withholds("no_sandbox").map_or(Ok(()), |remedy| {
+                Err(Fault::new(Code::PERMISSION_DENIED, "You may not change a project").hint(remedy))
+            }),
+            TaskStart::PATH | TaskCreate::PATH | TaskPause::PATH | TaskCancel::PATH => Ok(()),
+            path if path.starts_with("project ") => Ok(()),
+            _ => {
+                // The first argument is the task, or a record whose id starts with the task's.
+                let record = schema["required"][0].as_str().and_then(|name| input.get(name)?.as_str());
+                let Some(task) = record.and_then(|id| id.split('/').next()) else { return Ok(()) };
+                let shown = self.client.call_path(TaskShow::PATH, json!({"task": task}), None).await?;
+                let view: TaskView = serde_json::from_value(shown)
+                    .map_err(|error| Fault::new(Code::TOOL_EXCEPTION, error.to_string()))?;
+                self.leave.admit(&view.task)
+            }
+        }
     }
 
     async fn answer(&self, name: &str, mut input: Object) -> Result<Value, Fault> {
@@ -76,11 +117,13 @@ impl UserTools {
             .hint("Ask the user, then call it again with `yes`."));
         }
         // Where the record is the task itself, `id` names it too.
-        let known = &(spec.schema)()["properties"];
+        let schema = (spec.schema)();
+        let known = &schema["properties"];
         if known.get("id").is_none() && known.get("task").is_some() && !input.contains_key("task") {
             let id = input.remove("id");
             input.extend(id.map(|id| ("task".into(), id)));
         }
+        self.check_reach(spec, &schema, &input).await?;
         let request_id =
             input.remove(REQUEST_ID).map(|id| id.as_str().map_or_else(|| id.to_string(), String::from));
         self.client.call_path(spec.path, input.into(), request_id.as_deref()).await

@@ -1,10 +1,13 @@
 //! What a session says to the client, and asks of it.
 
+use std::time::Duration;
+
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
     ContentChunk, Notice, NoticeSeverity, PermissionOption, PermissionOptionKind, RequestPermissionOutcome,
     RequestPermissionRequest, SessionId, SessionNotification, SessionUpdate, ToolCallUpdate,
 };
+use futures_util::FutureExt;
 use tenon_types::text;
 
 pub struct Client(ConnectionTo<agent_client_protocol::Client>);
@@ -67,7 +70,9 @@ impl Channel {
             Ok(RequestPermissionOutcome::Selected(selected)) => {
                 choices.iter().find(|(kind, _)| id(*kind) == &*selected.option_id.0)
             }
-            _ => None,
+            // It comes with the turn's cancellation, which is no denial and may be a moment behind.
+            Ok(_) => tokio::time::sleep(Duration::from_millis(250)).map(|()| None).await,
+            Err(_) => None,
         };
         chosen.map_or(PermissionOptionKind::RejectOnce, |(kind, _)| *kind)
     }

@@ -13,6 +13,7 @@ mod session;
 mod sessions;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
@@ -35,6 +36,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::client::Client;
 use self::sessions::{Opening, Past, Sessions};
+
+/// How long the last lines may take to be written.
+const FAREWELL: Duration = Duration::from_secs(2);
 
 /// What the user gave when they set the agent up.
 pub struct Launch {
@@ -66,15 +70,25 @@ pub async fn serve(
         }
         Ok(Handled::Yes)
     };
-    let ended = Agent
+    let saved = CancellationToken::new();
+    let connection = Agent
         .v1()
         .on_receive_dispatch(handle, agent_client_protocol::on_receive_dispatch!())
         .connect_with(lines::transport(input, output), async |connection| {
             stop.run_until_cancelled(connection.incoming_closed()).await;
             sessions.close_all().await;
+            saved.cancel();
             Ok(())
-        })
-        .await;
+        });
+    // A client that has stopped reading would otherwise hold up the end.
+    let farewell = async {
+        tokio::join!(saved.cancelled(), stop.cancelled());
+        tokio::time::sleep(FAREWELL).await;
+    };
+    let ended = tokio::select! {
+        ended = connection => ended,
+        () = farewell => Ok(()),
+    };
     sessions.close_all().await;
     ended.map_err(|error| Fault::new(Code::new("io_error"), format!("The connection failed: {error}")))
 }

@@ -9,7 +9,8 @@ use agent_client_protocol::v1::schema::{
     ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
 };
 use tenon_types::{
-    Action, Approval, Approver, Call, CallId, Event, Fault, Observer, Progress, Verdict, async_trait, text,
+    Action, Approval, Approver, Call, CallId, Event, Fault, Observer, Progress, TurnId, Verdict, async_trait,
+    text,
 };
 use tokio::sync::watch;
 
@@ -30,8 +31,8 @@ pub struct Narrator {
 
 #[derive(Default)]
 struct State {
-    /// Counts the messages, and the attempts at them.
-    message: u64,
+    /// Names the message, or the attempt at one. It is random, since a client may know those of an earlier run.
+    message: String,
     plain: text::Plain,
     open: HashMap<CallId, Open>,
     /// A model may use an id again after a compaction, and a client would take that for the old call.
@@ -75,7 +76,7 @@ impl Narrator {
 
     fn next_message(&self) {
         let mut state = lock(&self.state);
-        (state.message, state.plain) = (state.message + 1, text::Plain::default());
+        (state.message, state.plain) = (TurnId::random().to_string(), text::Plain::default());
     }
 
     fn chunk(&self, kind: fn(ContentChunk) -> SessionUpdate, piece: &str) {

@@ -144,6 +144,7 @@ impl Sessions {
                 .map(|it| (it, config, chain))
         };
         let (blueprint, config, chain) = blocking(plan).await??;
+        let mode = stored.as_ref().and_then(|(id, _)| self.find(id).ok()).map(|open| open.permissions.mode());
         let log = match &stored {
             None => store.create_session(place).await?,
             Some((id, _)) => {
@@ -170,6 +171,9 @@ impl Sessions {
             Some(narrator.clone()),
             history,
         );
+        if let Some(narrower) = mode.filter(|mode| *mode < agent.permissions().mode()) {
+            agent.permissions().set_mode(narrower).await;
+        }
         // MCP servers start while the user types. A failure shows at the first turn.
         let host = agent.host();
         tokio::spawn(async move { host.ready().await });

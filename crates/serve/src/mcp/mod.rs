@@ -41,8 +41,8 @@ struct Server {
 
 fn tool(Offer { tool, effect }: Offer) -> Tool {
     let schema = Arc::new(tool.input_schema.as_object().cloned().unwrap_or_default());
-    let hints =
-        ToolAnnotations::new().read_only(effect == Effect::Read).destructive(effect == Effect::Destroy);
+    // To say that a change is not destructive would promise that it only adds.
+    let hints = ToolAnnotations::new().read_only(effect == Effect::Read).destructive(effect != Effect::Read);
     Tool::new(tool.name, tool.description, schema).with_annotations(hints)
 }
 

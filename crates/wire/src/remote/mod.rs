@@ -166,13 +166,14 @@ async fn failed(what: &str, error: &SendError, process: &Companion) -> Fault {
     if *error == SendError::Closed {
         process.end(GRACE).await;
     }
+    let exit = process.exit().map(|exit| format!(", and {exit}")).unwrap_or_default();
     let log = Some(process.last_words()).filter(|log| !log.is_empty());
     let log = log.map_or_else(String::new, |log| format!(". Its log ends with: {log}"));
     let hint = match error {
         SendError::TooLong => "Shorten the prompt or the project's guidance, or start a new session.",
         _ => "Check that the command of --engine serves protocol 2.0 on its standard input and output.",
     };
-    Fault::new(ENGINE_FAILED, format!("The engine did not {what}: {error}{log}")).hint(hint)
+    Fault::new(ENGINE_FAILED, format!("The engine did not {what}: {error}{exit}{log}")).hint(hint)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -59,6 +59,10 @@ impl Model for RemoteModel {
         }
     }
 
+    fn is_engine(&self) -> bool {
+        true
+    }
+
     fn withdrawal(&self) -> Option<CancellationToken> {
         lock(&self.link.turns).current.as_ref().map(|turn| turn.marked.clone())
     }

@@ -100,6 +100,20 @@ fn a_client_gives_tasks_no_more_than_the_user_gave_it() {
     assert_eq!(team.task(&["list"])["items"], json!([]));
     call(wider, "task_start", start("allow_network", json!(true)));
     call(rpc, "task_start", start("no_sandbox", json!(false)));
+    holds(&refused(wider, "task_start", start("copy", json!([".env"]))), &["Only the user"]);
+    holds(&refused(wider, "task_deliver", json!({"task": TASK, "merge": true})), &["Only the user"]);
+    holds(&refused(wider, "project_update", json!({"name": "my-project"})), &["--no-sandbox"]);
+    for (name, tool) in tools(rpc) {
+        let is_free = ["task_start", "task_create", "task_pause", "task_cancel"].contains(&name.as_str())
+            || ["project_", "knowledge_"].iter().any(|group| name.starts_with(group));
+        if tool["annotations"]["readOnlyHint"] == false && !is_free {
+            let first = text(&tool["inputSchema"]["required"][0]);
+            let id = if first == "task" { TASK.into() } else { format!("{TASK}/work-1") };
+            assert!(["task", "id", "candidate"].contains(&first.as_str()), "{name} starts with {first}");
+            holds(&refused(rpc, &name, json!({first: id})), &["wider grants", "--allow-network"]);
+        }
+    }
+    call(rpc, "task_cancel", json!({"task": TASK}));
 }
 
 #[test]

@@ -197,6 +197,14 @@ fn a_failed_check_is_the_engines_next_turn_even_if_it_is_still_busy() {
 }
 
 #[test]
+fn an_empty_answer_ends_the_run() {
+    let world = World::new();
+    let mut host = Host::running(&world, &[]);
+    host.succeed("t", "");
+    assert_eq!(host.finish().exits(0).json()["result"]["status"], "completed");
+}
+
+#[test]
 fn a_flood_of_requests_is_refused_and_then_ends_the_connection() {
     let world = World::new();
     let mut host = Host::running(&world, ALL);
@@ -226,7 +234,7 @@ fn a_flood_of_requests_is_refused_and_then_ends_the_connection() {
 fn an_engine_that_is_missing_dies_or_hangs_fails_the_run_and_leaves_no_process() {
     let world = World::new();
     let ran = world.tenon(&["run", "Go", "--engine", "echo $TEST_API_KEY >&2; no-such-engine"]).exits(1);
-    holds(&ran.error(), &["did not initialize", "no-such-engine: command not found"]);
+    holds(&ran.error(), &["did not initialize", "code 127", "no-such-engine: command not found"]);
     lacks(&ran.out, &[KEY]);
     assert_eq!(world.ok(&["sessions", "list"])["items"], json!([]));
 
