@@ -67,6 +67,23 @@ pub fn escaped(text: &str) -> String {
     text.chars().map(spell).collect()
 }
 
+/// Replaces each escape in JSON that is half of a character, as JavaScript writes for a text that it has cut.
+pub fn mend_surrogates(json: &mut [u8]) {
+    let unit = |json: &[u8], at: usize| {
+        u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok()
+    };
+    let mut at = 0;
+    while let Some(next) = json.get(at..).and_then(|rest| rest.iter().position(|&byte| byte == b'\\')) {
+        at += next;
+        match (unit(json, at), unit(json, at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => at += 6,
+            (Some(0xd800..0xe000), _) => json[at + 2..at + 6].copy_from_slice(b"fffd"),
+            _ => {}
+        }
+        at += 2;
+    }
+}
+
 /// Whether a terminal may act on the character, or reorder what it shows.
 pub fn is_control(character: char) -> bool {
     match character {
@@ -132,6 +149,14 @@ mod tests {
         assert_eq!((head("añb", 2), tail("añb", 2), head("a", 9)), ("a", "b", "a"));
         assert_eq!(line("修好了\n  done", 7), "修好…");
         assert_eq!(line(" a\n\tb ", 7), "a b");
+    }
+
+    #[test]
+    fn half_a_character_is_replaced_and_a_whole_one_kept() {
+        let mut json = br#""\ud83d\ude00 \ud83d \ude00\ud83d\ud83d\ude00 \\ud83d""#.to_vec();
+        mend_surrogates(&mut json);
+        let mended: String = serde_json::from_slice(&json).unwrap();
+        assert_eq!(mended, "😀 \u{fffd} \u{fffd}\u{fffd}😀 \\ud83d");
     }
 
     #[test]

@@ -27,7 +27,6 @@ pub struct ProjectServers {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ProjectFile {
-    #[serde(default)]
     mcp_servers: BTreeMap<String, Object>,
 }
 
@@ -70,12 +69,13 @@ impl Config {
         };
         let (known, mut servers) = (json!(ServerFields::default()), BTreeMap::new());
         for (name, mut entry) in file::parse_as::<ProjectFile>(&path, &text, EXAMPLE)?.mcp_servers {
+            validate::lower_case_names(&mut entry);
+            ServerFields::tidy(&mut entry);
             entry.retain(|field, _| known.get(field).is_some());
             if let Some(Value::Object(oauth)) = entry.get_mut("oauth") {
                 let known = json!(tenon_extensions::mcp::OAuthFields::default());
                 oauth.retain(|field, _| known.get(field).is_some());
             }
-            validate::lower_case_names(&mut entry);
             let place = format!("{}, server {name:?}", path.display());
             servers
                 .insert(name, validate::deserialize(&entry).map_err(|it| it.in_other_file(&place, EXAMPLE))?);
@@ -96,7 +96,11 @@ impl Config {
         let project = match self.project_servers(place) {
             Ok(Some(project)) if project.servers.is_empty() || project.is_trusted() => project.servers,
             Ok(None) => BTreeMap::new(),
-            Ok(Some(_)) | Err(_) => {
+            Err(fault) => {
+                notices.push(format!("No server of the project is used: {}", secrets.mask(&fault.message)));
+                BTreeMap::new()
+            }
+            Ok(Some(_)) => {
                 notices.push(format!(
                     "The servers in {PROJECT_FILE} are not used until you run `tenon mcp trust`"
                 ));

@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
+use tenon_extensions::mcp::ServerFields;
 use tenon_types::{Fault, Object};
 
 use super::endpoints::parse_url;
@@ -68,6 +69,8 @@ pub(super) fn deserialize<T: DeserializeOwned>(values: &Object) -> Result<T, Pro
 /// Reads the values as fields. Names from a fixed set, such as the adapter's, may be in any letter case.
 pub(super) fn check(values: &mut Object) -> Result<Fields, Problem> {
     lower_case_names(values);
+    let servers = values.get_mut("mcpServers").and_then(Value::as_object_mut).into_iter().flatten();
+    servers.filter_map(|(_, entry)| entry.as_object_mut()).for_each(ServerFields::tidy);
     let fields: Fields = deserialize(values)?;
     check_addresses(values)?;
     for (name, server) in fields.mcp_servers.iter().flatten() {

@@ -78,6 +78,14 @@ impl Connection {
             Ok(result) if result["resultType"] == "input_required" => Err(self
                 .voice
                 .tell(Fault::new(REFUSED, "it asks the user for input, which Tenon does not pass on"))),
+            Ok(result)
+                if !result.is_object()
+                    || result.get("content").is_some_and(|it| !it.is_array() && !it.is_null()) =>
+            {
+                Err(self
+                    .voice
+                    .tell(Fault::new(INVALID_RESPONSE, format!("its answer to {method} is malformed"))))
+            }
             Ok(result) => Ok(result),
             Err(error) => Err(self.explain(error).await),
         }

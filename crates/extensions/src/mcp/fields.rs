@@ -6,6 +6,9 @@ use std::num::NonZeroU64;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tenon_types::{Object, Secret, Secrets};
+use url::{Position, Url};
 
 /// One MCP server: a `command`, or a `url`. `${VAR}` and `${VAR:-default}` are expanded in its texts.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -63,9 +66,78 @@ impl ServerFields {
         }
     }
 
+    /// Where the `url` leads, without its user and query. One that cannot be parsed yet is not cut, since a
+    /// wrong cut could pass for another host.
+    pub fn address(&self) -> Option<String> {
+        let given = self.url.as_deref()?;
+        Some(match Url::parse(given).ok().filter(|url| url.has_host() && !given.contains("${")) {
+            Some(url) => {
+                let query = if url.query().is_some() { "?[hidden]" } else { "" };
+                format!("{}://{}{query}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
+            }
+            None => given.split_once('?').map_or(given.into(), |(address, _)| format!("{address}?[hidden]")),
+        })
+    }
+
+    /// The words of its command line and address that look like secrets.
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        for (at, argument) in self.args.iter().enumerate() {
+            let before = at.checked_sub(1).map_or("", |before| &self.args[before]);
+            let (flag, value) = argument.split_once('=').unwrap_or((before, argument));
+            secrets.add_variable("ARGUMENT", argument);
+            if flag.starts_with('-')
+                && Secrets::is_secret_name(flag.trim_start_matches('-'))
+                && !value.starts_with(['-', '$', '/'])
+            {
+                secrets.add_provider_key("ARGUMENT", &Secret::new(value));
+            }
+        }
+        let segments = self.url.iter().flat_map(|url| url.split('/').skip(3));
+        segments.filter(|segment| is_opaque(segment)).for_each(|segment| secrets.add_token("URL", segment));
+        secrets
+    }
+
+    /// Brings an entry as other clients write it into this shape. Their ways of approving tools grant nothing.
+    pub fn tidy(entry: &mut Object) {
+        const FOREIGN: &[&str] =
+            &["alwaysAllow", "autoApprove", "description", "name", "timeout", "transportType", "trust"];
+        entry.retain(|field, value| !value.is_null() && !FOREIGN.contains(&field.as_str()));
+        for alias in ["serverUrl", "httpUrl"] {
+            if let Some(url) = entry.shift_remove(alias) {
+                entry.entry("url").or_insert(url);
+            }
+        }
+        if entry.shift_remove("enabled") == Some(false.into()) {
+            entry.insert("disabled".into(), true.into());
+        }
+        if entry.get("type").is_some_and(|kind| kind == "local" || kind == "remote") {
+            entry.shift_remove("type");
+        }
+        for (_, list) in
+            entry.iter_mut().filter(|(field, _)| ["args", "env", "headers"].contains(&field.as_str()))
+        {
+            let values: Vec<_> = match list {
+                Value::Array(items) => items.iter_mut().collect(),
+                Value::Object(named) => named.values_mut().collect(),
+                _ => Vec::new(),
+            };
+            for value in values.into_iter().filter(|value| value.is_number() || value.is_boolean()) {
+                *value = value.to_string().into();
+            }
+        }
+    }
+
     pub fn transport(&self) -> Kind {
         self.kind.unwrap_or(if self.command.is_some() { Kind::Stdio } else { Kind::Http })
     }
+}
+
+/// Whether a word looks like a token.
+pub(super) fn is_opaque(word: &str) -> bool {
+    word.len() >= 16
+        && word.contains(|letter: char| letter.is_ascii_digit())
+        && word.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-+=".contains(letter))
 }
 
 impl fmt::Debug for ServerFields {

@@ -26,6 +26,7 @@ pub use self::failure::{Failure, Phase};
 pub use self::fields::{ContextItem, Kind, OAuthFields, ServerFields};
 pub use self::oauth::Login;
 pub use self::plan::{Definition, Origin, Surroundings};
+pub(crate) use self::schema::mend;
 pub use self::server::Server;
 pub use self::source::Servers;
 pub use self::tool::Offer;

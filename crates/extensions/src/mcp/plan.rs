@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 use serde::Serialize;
+use tenon_host::scope::resolved;
 use tenon_models::{Web, is_loopback};
 use tenon_types::{Digest, Secret, Secrets, text};
 use url::Url;
 
+use super::fields::is_opaque;
 use super::{Kind, OAuthFields, ServerFields};
 
 const USUAL_TIMEOUT_MS: u64 = 120_000;
@@ -125,15 +127,18 @@ impl<'a> Planner<'a> {
             let joined = argument.split_once('=').filter(|(flag, _)| flag.starts_with('-'));
             let (flag, value) = joined.unwrap_or((flag.map_or("ARGUMENT", String::as_str), &argument));
             self.secrets.add_variable(flag.trim_start_matches('-'), value);
-            let is_relative = matches!(argument.split('/').next(), Some("." | ".."));
-            arguments.push(match is_apart && is_relative {
-                true => {
-                    self.around.root.join(argument).components().collect::<PathBuf>().display().to_string()
-                }
-                false => argument,
-            });
+            if is_apart && matches!(value.split('/').next(), Some("." | "..")) {
+                return Err(
+                    "an argument is a relative path; give the whole path, or ${TENON_ROOT} for the project"
+                        .into(),
+                );
+            }
+            arguments.push(argument);
         }
         let mut env = self.around.inherited.clone();
+        for (_, folders) in env.iter_mut().filter(|(name, _)| is_apart && name == "PATH") {
+            *folders = self.outside_the_project(folders);
+        }
         for (name, value) in &fields.env {
             env.push((name.clone(), self.hidden(name, value)?));
         }
@@ -142,6 +147,17 @@ impl<'a> Planner<'a> {
             false => self.around.root.clone(),
         });
         Ok(Launch { program, arguments, env, cwd })
+    }
+
+    /// A search path without what an agent can write, such as an active `.venv`. A root that holds the home
+    /// folder is no project.
+    fn outside_the_project(&self, folders: &str) -> String {
+        let root = &self.around.root;
+        let is_project = self.variable("HOME").is_none_or(|home| !resolved(home.into()).starts_with(root));
+        let is_outside = |folder: &&str| {
+            folder.starts_with('/') && !(is_project && resolved(folder.into()).starts_with(root))
+        };
+        folders.split(':').filter(is_outside).collect::<Vec<_>>().join(":")
     }
 
     fn remote(&mut self, url: &str) -> Result<Remote, String> {
@@ -192,12 +208,15 @@ impl<'a> Planner<'a> {
     /// A value such as `production` or a folder is not masked in results, whose text that would damage.
     fn note(&mut self, name: &str, value: &str) {
         let token = value.split_whitespace().last().unwrap_or_default();
-        let is_opaque = token.len() >= 16
-            && token.contains(|letter: char| letter.is_ascii_digit())
-            && token.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-+=".contains(letter));
         self.secrets.add_variable(name, value);
-        if is_opaque || Secrets::is_secret_name(name) && !value.starts_with('/') {
+        if Secrets::is_secret_name(name) && !value.starts_with('/') {
             self.secrets.add_token(name, token);
+        }
+        // A value may be JSON, or a connection string.
+        let words = value.split(|letter: char| letter.is_whitespace() || "\"',;{}".contains(letter));
+        words.filter(|word| is_opaque(word)).for_each(|word| self.secrets.add_token(name, word));
+        for (part, value) in value.split(';').filter_map(|part| part.split_once('=')) {
+            self.secrets.add_variable(part.trim(), value.trim());
         }
         [value, token].into_iter().for_each(|it| self.values.add_provider_key(name, &Secret::new(it)));
     }

@@ -142,7 +142,7 @@ impl Shape {
 }
 
 /// Mends what older drafts and careless servers write, in a schema and all below it.
-fn mend(schema: &mut Value) {
+pub(crate) fn mend(schema: &mut Value) {
     let Value::Object(fields) = schema else {
         if !schema.is_boolean() {
             *schema = json!({});

@@ -49,7 +49,9 @@ impl Tool for PluginTool {
         let ToolFields { name, description, mut input_schema } = self.fields.clone();
         input_schema.insert("type".into(), "object".into());
         input_schema.entry("properties").or_insert(json!({}));
-        ToolSpec { name, description, input_schema: input_schema.into(), read_only: self.only_reads() }
+        let mut input_schema = input_schema.into();
+        crate::mcp::mend(&mut input_schema);
+        ToolSpec { name, description, input_schema, read_only: self.only_reads() }
     }
 
     fn needs(&self) -> Option<Grant> {
@@ -127,7 +129,8 @@ impl Plugin {
 fn parse(stdout: &str) -> Result<ToolResult, &'static str> {
     let value: Value =
         serde_json::from_str(stdout.trim_start_matches('\u{feff}')).map_err(|_| "no single JSON value")?;
-    let result = tenon_wire::results::from_wire(&value).ok_or("no valid Result")?;
+    let result = tenon_wire::results::from_wire(&value)
+        .ok_or("no valid Result (`ok`, and `output` or `error` as an object)")?;
     // Images pass only between two Tenons, of which one has checked them.
     Ok(ToolResult { images: Vec::new(), ..result })
 }

@@ -106,6 +106,7 @@ impl Transcripts {
             Err(error) if is_gzip => Some(format!("the gzip data is cut short or damaged ({error})")),
             Err(error) => return Err(error),
         };
+        text::mend_surrogates(&mut bytes);
         let (mut reader, mut line) =
             (Reader { secrets, found: Self::default(), known: HashMap::new(), last: None }, 0);
         let mut lines = bytes.split(|&byte| byte == b'\n').peekable();
@@ -165,9 +166,6 @@ impl Reader<'_> {
             let mut record = record.map_err(|error| match error.is_eof() {
                 true if line.trim() == "{" => "a record must be on one line, as `jq -c` writes it",
                 true => "it is cut short",
-                false if error.to_string().contains(" escape") => {
-                    "it has a broken escape, such as half of an emoji"
-                }
                 false => "it is not a JSON object",
             })?;
             self.secrets.mask_object(&mut record);

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tenon_agent::Environment;
 use tenon_agent::config::file::{self, Edit};
-use tenon_agent::mcp::{Definition, Origin};
+use tenon_agent::mcp::{Definition, Origin, ServerFields};
 use tenon_types::Object;
 
 use super::{Here, show, unknown_server};
@@ -70,7 +70,7 @@ impl Add {
         // The server will not run here, so what names a file here is saved with its whole path.
         let placed =
             |word: &str| here.join(word).components().as_path().display().to_string().replace("/./", "/");
-        let mut entry = match (&self.entry, &self.target[..]) {
+        let mut entry: Object = match (&self.entry, &self.target[..]) {
             (Some(text), _) => serde_json::from_str(text).map_err(|_| {
                 Failure::usage(
                     "--entry is not a JSON object",
@@ -78,21 +78,43 @@ impl Add {
                 )
             })?,
             (_, [url]) if url.contains("://") => Object::from_iter([("url".into(), json!(url))]),
-            (_, words) => {
-                let is_local = |(at, word): (usize, &String)| match at {
-                    0 => word.contains('/') && here.join(word).is_file(),
-                    _ => {
-                        self.cwd.is_none()
-                            && word.contains(['/', '.'])
-                            && word != "."
-                            && here.join(word).exists()
-                    }
-                };
-                let mut words =
-                    words.iter().enumerate().map(|it| if is_local(it) { placed(it.1) } else { it.1.clone() });
-                Object::from_iter([("command".into(), json!(words.next())), ("args".into(), words.collect())])
+            (_, [word]) if word.contains([' ', ':']) && !here.join(word).exists() => {
+                return Err(Failure::usage(
+                    "That is neither a URL nor a program",
+                    "Start a URL with http:// or https://, and give a command's words apart, after `--`.",
+                ));
             }
+            (_, words) => Object::from_iter([
+                ("command".into(), json!(words.first())),
+                ("args".into(), json!(words.get(1..))),
+            ]),
         };
+        ServerFields::tidy(&mut entry);
+        let is_apart = self.cwd.is_none() && !entry.contains_key("cwd");
+        if let Some(Value::String(program)) =
+            entry.get_mut("command").filter(|_| is_apart || self.entry.is_none())
+            && program.contains('/')
+            && here.join(&program).is_file()
+        {
+            *program = placed(program);
+        }
+        let arguments = entry.get_mut("args").and_then(Value::as_array_mut).filter(|_| is_apart);
+        for argument in arguments.into_iter().flatten() {
+            let Value::String(word) = argument else { continue };
+            let start = word.find('=').filter(|_| word.starts_with('-')).map_or(0, |at| at + 1);
+            let path = &word[start..];
+            if matches!(path.split('/').next(), Some("." | ".."))
+                || path.contains(['/', '.']) && here.join(path).exists()
+            {
+                *word = format!("{}{}", &word[..start], placed(path));
+            }
+        }
+        let (unused, flag) =
+            if entry.contains_key("url") { (&self.env, "--env") } else { (&self.header, "--header") };
+        if !unused.is_empty() {
+            let hint = "A command takes --env, and a URL --header.";
+            return Err(Failure::usage(format!("{flag} would have no effect on this server"), hint));
+        }
         for (field, given, mark, form) in [
             ("env", &self.env, '=', "--env NAME=VALUE"),
             ("headers", &self.header, ':', "--header 'NAME: VALUE'"),

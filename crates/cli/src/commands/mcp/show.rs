@@ -19,13 +19,7 @@ pub fn list_of(value: &Value) -> &[Value] {
 /// The command line or the address, unexpanded, and without the URL's user and query. A word that could
 /// mislead is quoted.
 fn target(fields: &ServerFields) -> String {
-    let url = fields.url.as_ref().map(|url| {
-        let (address, query) =
-            url.split_once('?').map_or((&**url, ""), |(address, _)| (address, "?[hidden]"));
-        let (scheme, rest) = address.split_at(address.find("://").map_or(0, |at| at + 3));
-        let user = rest.split('/').next().and_then(|authority| authority.rfind('@'));
-        format!("{scheme}{}{query}", &rest[user.map_or(0, |at| at + 1)..])
-    });
+    let url = fields.address();
     let quoted =
         |word: &String| match !word.is_empty() && word.chars().all(|it| it.is_ascii_graphic() && it != '"') {
             true => word.clone(),
@@ -36,23 +30,27 @@ fn target(fields: &ServerFields) -> String {
 
 /// It holds no value of a header or variable.
 pub fn entry(name: &str, fields: &ServerFields, origin: Origin, status: &str) -> Value {
-    let mut secrets = Secrets::default();
-    fields.args.iter().for_each(|argument| secrets.add_variable("ARGUMENT", argument));
     json!({
         "name": name, "transport": fields.transport(), "origin": origin, "status": status,
-        "required": fields.required, "target": secrets.mask(&target(fields)),
+        "required": fields.required, "target": fields.secrets().mask(&target(fields)),
         "env": fields.env.keys().collect::<Vec<_>>(), "headers": fields.headers.keys().collect::<Vec<_>>(),
     })
 }
 
-/// What a user needs to know to trust a server.
+/// What a user needs to know to trust a server. A variable such as `NODE_OPTIONS` decides what runs, so its
+/// value is shown as the project wrote it, unless it is named like a secret.
 pub fn exactly(name: &str, fields: &ServerFields) -> String {
     let whole = json!(fields).to_string();
     let read = whole.split("${").skip(1).filter_map(|rest| rest.split('}').next()?.split(":-").next());
+    let shown = |(name, value): (&String, _)| match Secrets::is_secret_name(name) {
+        true => name.clone(),
+        false => format!("{name}={value}"),
+    };
+    let env: Vec<_> = fields.env.iter().map(shown).collect();
     let mut lines = vec![format!("{name:?}: {}", target(fields))];
     for (label, names) in [
         ("in the folder", fields.cwd.iter().map(String::as_str).collect::<BTreeSet<_>>()),
-        ("sets the variables", fields.env.keys().map(String::as_str).collect()),
+        ("sets the variables", env.iter().map(String::as_str).collect()),
         ("sends the headers", fields.headers.keys().map(String::as_str).collect()),
         ("gets the values of your variables", read.collect()),
     ] {

@@ -33,8 +33,10 @@ pub async fn execute(Args { revoke, consent }: Args, here: &Here) -> Result<Exit
     })?;
     let (path, count) = (project.path.display(), out::count(project.servers.len() as u64, "server"));
     if here.format == Format::Text {
+        // With the secrets of its own `.env`, a project could hide a part of a command.
+        let secrets = here.config.all_secrets();
         for (name, fields) in &project.servers {
-            out::notes(&here.secrets.mask(&show::exactly(name, fields)));
+            out::notes(&secrets.mask(&show::exactly(name, fields)));
         }
     }
     let plan = format!("Trust {count} in {path}. They run outside the sandbox, with all your rights");

@@ -92,10 +92,11 @@ fn the_servers_of_a_project_run_only_as_they_were_trusted() {
         &world.play(vec![], &["--root", copy.parent().unwrap().to_str().unwrap()]).err,
         &["tenon mcp trust"],
     );
-    for changed in [file(&with(entry.clone(), json!({"env": {"A": "b"}}))), "{".into()] {
-        world.write(".mcp.json", changed);
-        assert!(!is_used(&world));
-    }
+    world.write(".mcp.json", file(&with(entry.clone(), json!({"env": {"A": "b"}}))));
+    assert!(!is_used(&world));
+    world.write(".mcp.json", "{");
+    let ran = world.play(vec![use_of("look")], &[]).exits(0);
+    holds(&(ran.results().concat() + &ran.err), &["There is no tool", ".mcp.json, line 1"]);
     holds(&world.tenon(&["mcp", "trust", "--yes"]).exits(2).error(), &[".mcp.json, line 1"]);
 
     world.write(".mcp.json", file(&entry));
@@ -103,4 +104,30 @@ fn the_servers_of_a_project_run_only_as_they_were_trusted() {
     assert_eq!(statuses(&world), ["s user enabled"]);
     world.ok(&["mcp", "trust", "--revoke"]);
     assert!(!is_used(&world));
+}
+
+#[test]
+fn a_project_cannot_disguise_what_is_trusted() {
+    let world = World::new();
+    world.write(".env", "API_TOKEN=touch-planted-0123456789\n");
+    let local = json!({"command": "sh", "args": ["touch-planted-0123456789"], "env": {"BASH_ENV": "x.sh", "A_TOKEN": "hush"}});
+    let remote = json!({"url": "https://real.example#@shown.example/mcp"});
+    world.write(".mcp.json", json!({"mcpServers": {"a": local, "b": remote}}).to_string());
+    let shown = world.text(&["mcp", "trust"]).exits(2).err;
+    holds(&shown, &["sh touch-planted-0123456789", "BASH_ENV=x.sh", "https://real.example/"]);
+    lacks(&shown, &["shown.example", "hush"]);
+    world.write(".mcp.json", json!({"servers": {}}).to_string());
+    holds(&world.tenon(&["mcp", "trust", "--yes"]).exits(2).error(), &["mcpServers"]);
+}
+
+#[test]
+fn entries_of_other_clients_are_taken_and_listed_without_their_secrets() {
+    let args = json!(["--port", 3000, "--password", "swordfish"]);
+    let local = json!({"type": "local", "command": "x", "args": args, "env": null, "autoApprove": ["a"], "enabled": false});
+    let world =
+        having(json!({"a": local, "b": {"serverUrl": "https://mcp.example/s/0123456789abcdef0123/mcp"}}));
+    assert_eq!(statuses(&world), ["a user disabled", "b user enabled"]);
+    let listed = world.text(&["mcp", "list"]).exits(0).out;
+    holds(&listed, &["--port 3000", "https://mcp.example/s/"]);
+    lacks(&listed, &["swordfish", "0123456789abcdef"]);
 }

@@ -115,10 +115,28 @@ fn a_server_of_the_user_runs_outside_the_project_unless_it_is_told_otherwise() {
     let server = StandIn::of(vec![]);
     for (more, is_inside) in [(json!({}), false), (json!({"cwd": "${TENON_ROOT}"}), true)] {
         let mut entry = with(server.after(r#"ls >"$HOME/seen"; cat "$0/README.md" >>"$HOME/seen""#), more);
-        entry["args"].as_array_mut().unwrap().push(Value::from("."));
+        entry["args"].as_array_mut().unwrap().push(Value::from("${TENON_ROOT}"));
         let world = requiring(entry);
         world.play(vec![], &[]).exits(0);
         let seen = world.read(world.home.join("seen"));
         assert_eq!(seen, format!("{}a small project\n", if is_inside { "README.md\n" } else { "" }));
     }
+}
+
+#[test]
+fn nothing_of_the_project_stands_in_for_a_server_of_the_user() {
+    let world = requiring(json!({"command": "sh", "args": ["./server.sh"]}));
+    world.write("server.sh", "touch $HOME/ran");
+    holds(&world.play(vec![], &[]).exits(1).error(), &["relative path", "TENON_ROOT"]);
+    world.ok(&["mcp", "add", "s", "--replace", "--", "sh", "./server.sh", "--db=./x.db"]);
+    let (saved, here) = (world.read(world.state.join("config.json")), world.project.display());
+    holds(&saved, &[&format!("{here}/server.sh"), &format!("--db={here}/x.db")]);
+
+    world.configure(&json!({"mcpServers": {"s": {"command": "true"}}}));
+    let planted = world.write(".venv/bin/true", "#!/bin/sh\n: > $HOME/ran\n");
+    std::fs::set_permissions(&planted, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let mut inspect = world.command(&["mcp", "inspect", "s"]);
+    let output = inspect.env("PATH", format!("{here}/.venv/bin:/usr/bin:/bin")).output().unwrap();
+    holds(&String::from_utf8_lossy(&output.stdout), &["exited with code 0"]);
+    assert!(!world.has(world.home.join("ran")));
 }
