@@ -19,6 +19,7 @@ type Task = (&'static str, &'static str, fn(&[String]) -> Result);
 const TASKS: &[Task] = &[
     ("bench", "Measure what Tenon costs: [GROUP…]", bench::run),
     ("interop", "Test against real servers and clients: [GROUP…]", interop::run),
+    ("order", "List the functions of a usual run for the linker: BINARY", bench::order::run),
     ("picture", "Draw the terminal UI for the README", picture::run),
 ];
 

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod mcp;
+pub mod order;
 mod server;
 mod sessions;
 mod team;
