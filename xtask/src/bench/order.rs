@@ -11,6 +11,24 @@ use tenon_testkit::Terminal;
 use super::{Bench, READ, SEARCH, SHELL, Script};
 use crate::{Result, workspace};
 
+/// Parts of the names of what the sandbox, its helpers and a run's text output use, which are not traced.
+const UNTRACED: &[&str] = &[
+    "tenon_sandbox",
+    "landlock",
+    "seccompiler",
+    "rustix",
+    "tempfile",
+    "3std3sys",
+    "std..process",
+    "tokio..process",
+    "tokio..net..unix",
+    "commands3run",
+    "commands..run",
+    "5tenon3out",
+    "10serde_json2de",
+    "serde_json..read",
+];
+
 const STEPS: Script = |step| match step {
     0 => READ(step),
     1 => SEARCH(step),
@@ -46,8 +64,7 @@ pub fn run(arguments: &[String]) -> Result {
     terminal.press_at("Ask anything", "\x03");
     terminal.exits(0);
 
-    // The sandbox's helpers are not traced.
-    let mut patterns = BTreeSet::from(["*tenon_sandbox*".to_owned()]);
+    let mut patterns: BTreeSet<_> = UNTRACED.iter().map(|part| format!("*{part}*")).collect();
     for profile in fs::read_dir(profiles)? {
         let (profile, mut is_own) = (fs::read_to_string(profile?.path())?, false);
         for line in profile.lines() {
