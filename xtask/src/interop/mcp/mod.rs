@@ -160,7 +160,8 @@ fn subscription(rig: &Rig) -> Result<String> {
 
 fn filesystem(rig: &Rig) -> Result<String> {
     let prefix = rig.cache.join("mcp");
-    let arguments = json!(["exec", "--offline", "--prefix", prefix, "--", "mcp-server-filesystem", "."]);
+    let arguments =
+        json!(["exec", "--offline", "--prefix", prefix, "--", "mcp-server-filesystem", "${TENON_ROOT}"]);
     let (entry, file) = (json!({"command": "npm", "args": arguments}), rig.path("project/note.txt"));
     let calls = [
         ("mcp__s__write_file", json!({"path": file, "content": "written by the server"})),
