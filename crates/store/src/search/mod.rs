@@ -173,30 +173,16 @@ impl Source {
         Ok(session.map(|session| Hit { session, snippet, revision, state_dir: self.dir.clone() }))
     }
 
-    /// Asks a shard, and on the other cores the older ones that are likely to be needed next.
-    fn ask_from(&mut self, shard: i64, query: &str) {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(4);
-        let older: Vec<_> =
-            (0..shard).rev().filter(|it| !self.answers.contains_key(it)).take(cores - 1).collect();
-        let ask = |shard| (shard, index::ask(&self.dir, shard, query).unwrap_or_default());
-        let answers: Vec<_> = std::thread::scope(|scope| {
-            let start = |shard| std::thread::Builder::new().spawn_scoped(scope, move || ask(shard));
-            let threads: Vec<_> = older.into_iter().flat_map(start).collect();
-            [ask(shard)].into_iter().chain(threads.into_iter().flat_map(|thread| thread.join())).collect()
-        });
-        self.answers.extend(answers);
-    }
-
     fn first_match(
         &mut self,
         (updated_at, number): Position,
         query: &str,
     ) -> Result<Option<(String, Option<u32>)>, Error> {
         let shard = index::shard_of(number);
-        if !self.answers.contains_key(&shard) {
-            self.ask_from(shard, query);
-        }
-        let answer = self.answers.entry(shard).or_default();
+        let answer = self
+            .answers
+            .entry(shard)
+            .or_insert_with(|| index::ask(&self.dir, shard, query).unwrap_or_default());
         let (from, is_indexed) = match (answer.progress.get(&number), answer.matches.get(&number)) {
             (Some(progress), None) if progress.is_current(updated_at) => return Ok(None),
             (Some(progress), Some(&start)) if progress.is_current(updated_at) => (start, true),
