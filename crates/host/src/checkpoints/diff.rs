@@ -8,11 +8,12 @@ use ignore::gitignore::Gitignore;
 use serde::Serialize;
 use tenon_types::{Fault, Secrets, SessionId, TurnId};
 
+use super::area::Area;
 use super::journal::Cause;
 use super::node::{Hash, Node};
 use super::store::Store;
 use super::{Error, settled};
-use crate::files::{denied_globs, has_secret_name, is_env_file, is_private_key};
+use crate::files::{denied_globs, has_secret_name, is_denied, is_env_file, is_private_key};
 use crate::lock;
 
 /// The largest file whose text is given.
@@ -25,6 +26,7 @@ pub struct FileChange {
     /// Relative to the root; absolute in an added folder. It may hold any byte: see [`super::show`].
     pub path: PathBuf,
     pub kind: ChangeKind,
+    area: Arc<Area>,
     before: Node,
     after: Node,
     source: Arc<(PathBuf, Mutex<Store>)>,
@@ -69,11 +71,8 @@ impl Veil {
         Ok(Self { secrets, denied: Some(denied_globs(denied)?), contents })
     }
 
-    fn denies(&self, path: &Path) -> bool {
-        let steps = path.ancestors().filter(|step| step.file_name().is_some()).enumerate();
-        steps
-            .into_iter()
-            .any(|(up, step)| self.denied.iter().any(|denied| denied.matched(step, up > 0).is_ignore()))
+    fn denies(&self, FileChange { area, path, .. }: &FileChange) -> bool {
+        self.denied.iter().any(|denied| is_denied(denied, area.tops(), &area.root.join(path), false))
     }
 }
 
@@ -98,6 +97,7 @@ pub fn changes(
         let source = Arc::new((state_dir.into(), Mutex::new(store)));
         for turn in turns.iter().filter(|stored| turn.is_none_or(|id| stored.id == *id)) {
             let edits = lock(&source.1).edits(turn.number, Cause::OF_THE_TURN)?;
+            let area = Arc::new(turn.area.clone());
             let changes = edits.iter().filter_map(|(path, edits)| {
                 let (before, after) = (edits.first()?.before, edits.last()?.after);
                 let kind = match (before.is_file(), after.is_file()) {
@@ -108,7 +108,15 @@ pub fn changes(
                     _ => return None,
                 };
                 let (path, source) = (turn.area.relative(path).into(), source.clone());
-                Some(FileChange { turn: turn.id.clone(), path, kind, before, after, source })
+                Some(FileChange {
+                    turn: turn.id.clone(),
+                    path,
+                    kind,
+                    area: area.clone(),
+                    before,
+                    after,
+                    source,
+                })
             });
             let changes: Vec<_> = changes.collect();
             if !changes.is_empty() {
@@ -148,7 +156,7 @@ impl FileChange {
                 () if node.content().is_some_and(|hash| veil.contents.contains(&hash)) => {
                     Some("holds secrets")
                 }
-                () if veil.denies(&self.path) => Some("listed in permissions.deny"),
+                () if veil.denies(self) => Some("listed in permissions.deny"),
                 () if bytes.contains(&0) => Some("binary"),
                 () => (bytes.len() > TEXT_LIMIT).then_some("over 2 MiB"),
             };

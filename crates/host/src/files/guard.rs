@@ -39,6 +39,21 @@ pub(crate) fn denied_globs(globs: &[String]) -> Result<Gitignore, Fault> {
     builder.build().map_err(bad)
 }
 
+/// Whether the globs match the path, or a folder above it, within one of the project's folders.
+pub(crate) fn is_denied<'a>(
+    denied: &Gitignore,
+    mut folders: impl Iterator<Item = &'a PathBuf>,
+    path: &Path,
+    is_dir: bool,
+) -> bool {
+    let is_denied_in = |folder: &PathBuf| {
+        let Ok(inner) = path.strip_prefix(folder) else { return false };
+        let steps = inner.ancestors().filter(|step| !step.as_os_str().is_empty());
+        steps.enumerate().any(|(up, step)| denied.matched(step, is_dir || up > 0).is_ignore())
+    };
+    !denied.is_empty() && folders.any(is_denied_in)
+}
+
 impl Files {
     /// Makes a path absolute with its links resolved, if `access` is allowed there and under every other
     /// name that it has on the way. The file need not exist. Grants are the caller's to check.
@@ -84,17 +99,12 @@ impl Files {
 
     /// Whether the path, or a folder above it, is private or denied.
     pub(super) fn is_hidden(&self, path: &Path, is_dir: bool) -> bool {
-        let is_denied = |folder: &PathBuf| {
-            let Ok(inner) = path.strip_prefix(folder) else { return false };
-            let steps = inner.ancestors().filter(|step| !step.as_os_str().is_empty());
-            steps.enumerate().any(|(up, step)| self.denied.matched(step, is_dir || up > 0).is_ignore())
-        };
         // A private folder that holds the root, as Tenon's state holds its workspaces, hides nothing in it.
         self.scope
             .private
             .iter()
             .any(|private| lies_in(path, private) && !self.scope.root.starts_with(private))
-            || !self.denied.is_empty() && self.scope.folders().any(is_denied)
+            || is_denied(&self.denied, self.scope.folders(), path, is_dir)
     }
 
     fn is_in_git(&self, route: &Route) -> bool {

@@ -28,7 +28,7 @@ use std::sync::{Arc, Mutex};
 use ignore::gitignore::Gitignore;
 use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState, Secrets, ToolResult, text};
 
-pub(crate) use self::guard::{Access, MEMORY, denied_globs, git_dir, is_git, is_private_key};
+pub(crate) use self::guard::{Access, MEMORY, denied_globs, git_dir, is_denied, is_git, is_private_key};
 pub use self::guard::{has_secret_name, is_env_file};
 pub use self::image::encoded_image;
 pub use self::mention::project_files;

@@ -151,3 +151,14 @@ fn after_a_crash_between_commands_all_that_follows_is_the_users() {
     rig.user("rm b; echo mine > c");
     assert_eq!(rig.undo().lines(), ["revert   a"]);
 }
+
+#[test]
+fn a_denied_path_is_hidden_in_the_root_and_in_an_added_folder() {
+    let rig = Rig::new("mkdir private ../extra/private");
+    rig.turn("echo x | tee private/a ../extra/private/a > open");
+    let changes = checkpoints::changes(&rig.state, &rig.session, None).unwrap();
+    let veil =
+        checkpoints::Veil::new(Default::default(), &["private/**".into()], &changes, |_, _| {}).unwrap();
+    let hidden = changes.iter().map(|it| matches!(it.texts(&veil).unwrap(), Texts::Hidden(_)));
+    assert_eq!(hidden.collect::<Vec<_>>(), [true, false, true]);
+}
