@@ -1,9 +1,8 @@
 //! What the protocol adds to a step: `run --engine "tenon engine"` against a plain run.
 
 use std::path::Path;
-use std::time::Duration;
 
-use super::{Bench, READ, SHELL, median, row};
+use super::{Bench, READ, SHELL, median, milliseconds, row};
 use crate::Result;
 
 const ROUNDS: usize = 5;
@@ -19,15 +18,11 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
             plain.extend(bench.run(script, STEPS)?.gaps);
             wired.extend(bench.run_with(script, STEPS, &["--engine", &engine])?.gaps);
         }
-        let added = middle(&mut wired).saturating_sub(middle(&mut plain));
+        let added = (milliseconds(&wired) - milliseconds(&plain)).max(0.0);
         row(
             &format!("Gap between {name} steps: in process, over the wire, added"),
-            [&plain[..], &wired, &[added]].map(median).join(", "),
+            format!("{}, {}, {added:.2} ms", median(&plain), median(&wired)),
         );
     }
     Ok(())
-}
-
-fn middle(times: &mut [Duration]) -> Duration {
-    *times.select_nth_unstable(times.len() / 2).1
 }
