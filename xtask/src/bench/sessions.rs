@@ -40,7 +40,7 @@ pub fn run(binary: &Path, home: &Path) -> Result {
         format!("{}, {}", size("tenon.db")?, size("search")?),
     );
 
-    let measures: [(&str, &[&str]); 9] = [
+    let measures: [(&str, &[&str]); 11] = [
         ("List", &["list"]),
         ("List one root", &["list", "--root", "project-0"]),
         ("Search for a very common word", &["search", "the"]),
@@ -48,6 +48,8 @@ pub fn run(binary: &Path, home: &Path) -> Result {
         ("Search for a word in one session", &["search", "ticket-7."]),
         ("Search for an absent word", &["search", "zeppelin"]),
         ("Search for an absent phrase of common words", &["search", "the session the result"]),
+        ("The same, of eight words", &["search", "the result of the session is in the"]),
+        ("Search for a rare phrase of common words", &["search", "in the the"]),
         ("Search for two Chinese characters", &["search", "账号"]),
         ("Search for one character", &["search", "e"]),
     ];

@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::io::ErrorKind;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -64,28 +65,40 @@ fn progress(index: &Connection) -> Result<HashMap<i64, Progress>, Error> {
 #[derive(Default)]
 pub(super) struct Answer {
     pub progress: HashMap<i64, Progress>,
-    /// For each session that matches, the revision at which its first matching passage starts.
-    pub matches: HashMap<i64, u32>,
+    /// For each session, the revisions of the passages that may match, in order.
+    pub passages: HashMap<i64, Vec<RangeInclusive<u32>>>,
 }
 
 /// Only reads. After an error, the shard's sessions are to be searched without it.
 pub(super) fn ask(dir: &Path, shard: i64, query: &str) -> Result<Answer, Error> {
     let mut index = Connection::open_with_flags(file(dir, shard), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let index = index.transaction()?;
-    let (table, phrase) = match query.chars().take(3).collect::<Vec<_>>()[..] {
-        [only] => ("short_terms", words::short_term(only, None)),
-        [first, second] => ("short_terms", words::short_term(first, Some(second))),
-        _ => ("passages", query.replace('"', "\"\"")),
+    let find = |table: &str, terms: &str, limit: i64| -> Result<Vec<(i64, u32)>, Error> {
+        let mut select = index.prepare(&format!(
+            "SELECT key, last FROM {table} CROSS JOIN starts ON passage = {table}.rowid \
+             WHERE {table} MATCH ?1 LIMIT ?2"
+        ))?;
+        let found = select.query_map(params![terms, limit], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(found.collect::<Result<_, _>>()?)
     };
-    let mut select = index.prepare(&format!(
-        "SELECT key FROM {table} CROSS JOIN starts ON passage = {table}.rowid WHERE {table} MATCH ?1"
-    ))?;
-    let mut matches = HashMap::new();
-    for key in select.query_map([format!("\"{phrase}\"")], |row| row.get::<_, i64>(0))? {
-        let key = key?;
-        matches.entry(key >> 32).or_insert(key as u32);
+    let found = match query.chars().take(3).collect::<Vec<_>>()[..] {
+        [only] => find("terms", &words::short_term(only, None), -1)?,
+        [first, second] => find("terms", &words::short_term(first, Some(second)), -1)?,
+        _ => {
+            // Nearly every passage has all the trigrams of common words, so only their positions tell.
+            // Comparing those of two trigrams costs about as much as reading one passage from the log.
+            let (seams, few) = (words::seams(query), query.chars().count() as i64 / 2);
+            match (!seams.is_empty()).then(|| find("terms", &seams, few + 1)).transpose()? {
+                Some(found) if found.len() as i64 <= few => found,
+                _ => find("passages", &format!("\"{}\"", query.replace('"', "\"\"")), -1)?,
+            }
+        }
+    };
+    let mut passages = HashMap::<_, Vec<_>>::new();
+    for (key, last) in found {
+        passages.entry(key >> 32).or_default().push(key as u32..=last);
     }
-    Ok(Answer { progress: progress(&index)?, matches })
+    Ok(Answer { progress: progress(&index)?, passages })
 }
 
 /// Indexes what is new, until a deadline if there is one. With a deadline it leaves the work to another
@@ -175,7 +188,7 @@ fn write(
         // Until they are merged, the segments still hold a deleted passage's terms.
         index.execute_batch(
             "INSERT INTO passages (passages) VALUES ('optimize'); \
-             INSERT INTO short_terms (short_terms) VALUES ('optimize'); \
+             INSERT INTO terms (terms) VALUES ('optimize'); \
              COMMIT; PRAGMA temp_store = MEMORY; VACUUM; BEGIN",
         )?;
     }
@@ -196,7 +209,7 @@ fn write(
 }
 
 fn drop_session(index: &Connection, number: i64) -> Result<(), Error> {
-    for table in ["passages", "short_terms", "starts"] {
+    for table in ["passages", "terms", "starts"] {
         let sql = format!(
             "DELETE FROM {table} WHERE rowid IN (SELECT passage FROM starts WHERE key BETWEEN ?1 AND ?2)"
         );
@@ -219,11 +232,11 @@ fn add_session(
             drop_session(index, number)?;
         }
     }
-    let add = |start: u32, passage: String| -> Result<(), Error> {
-        let rowid =
-            index.prepare_cached("INSERT INTO starts (key) VALUES (?1)")?.insert([key(number, start)])?;
-        let mut insert = index.prepare_cached("INSERT INTO short_terms (rowid, text) VALUES (?1, ?2)")?;
-        insert.execute(params![rowid, words::short_terms(&passage)])?;
+    let add = |start: u32, last: u32, passage: String| -> Result<(), Error> {
+        let mut insert = index.prepare_cached("INSERT INTO starts (key, last) VALUES (?1, ?2)")?;
+        let rowid = insert.insert(params![key(number, start), last])?;
+        let mut insert = index.prepare_cached("INSERT INTO terms (rowid, text) VALUES (?1, ?2)")?;
+        insert.execute(params![rowid, words::short_terms(&passage) + &words::seams(&passage)])?;
         let mut insert = index.prepare_cached("INSERT INTO passages (rowid, text) VALUES (?1, ?2)")?;
         Ok(insert.execute(params![rowid, passage]).map(drop)?)
     };
@@ -233,14 +246,15 @@ fn add_session(
         // No query has a line break, so none matches across two texts.
         passage.extend(words::of(row.body).iter().map(|words| words::fold(words) + "\n"));
         if passage.len() >= PASSAGE_BYTES {
-            written = add(std::mem::replace(&mut start, row.revision + 1), std::mem::take(&mut passage));
+            written =
+                add(std::mem::replace(&mut start, revision + 1), revision, std::mem::take(&mut passage));
         }
         if written.is_ok() { GO_ON } else { ENOUGH }
     });
     written?;
     super::despite_damage(read)?;
     if !passage.is_empty() {
-        add(start, passage)?;
+        add(start, revision, passage)?;
     }
     let mut note = index.prepare_cached("REPLACE INTO progress VALUES (?1, ?2, ?3, ?4)")?;
     Ok(note.execute(params![number, revision, digest, settled_at]).map(drop)?)

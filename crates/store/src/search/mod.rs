@@ -183,22 +183,25 @@ impl Source {
             .answers
             .entry(shard)
             .or_insert_with(|| index::ask(&self.dir, shard, query).unwrap_or_default());
-        let (from, is_indexed) = match (answer.progress.get(&number), answer.matches.get(&number)) {
-            (Some(progress), None) if progress.is_current(updated_at) => return Ok(None),
-            (Some(progress), Some(&start)) if progress.is_current(updated_at) => (start, true),
-            (Some(progress), start) => {
-                let next = progress.revision(&self.db, number).unwrap_or(0) + 1;
-                start.filter(|&&start| start < next).map_or((next, false), |&start| (start, true))
-            }
-            (None, _) => (1, false),
+        let indexed = match answer.progress.get(&number) {
+            Some(progress) if progress.is_current(updated_at) => u32::MAX,
+            Some(progress) => progress.revision(&self.db, number).unwrap_or(0),
+            None => 0,
         };
+        let passages = answer.passages.get(&number).into_iter().flatten();
+        let passages = passages.filter(|passage| *passage.start() <= indexed).cloned();
         let mut found = None;
-        despite_damage(rows::read(&self.db, number, from, |row| {
-            self.unindexed_bytes += if is_indexed { 0 } else { row.body.len() };
-            let snippet = words::of(row.body).iter().find_map(|words| words::snippet(words, query));
-            found = snippet.map(|snippet| (snippet, Some(row.revision)));
-            if found.is_some() { ENOUGH } else { GO_ON }
-        }))?;
+        for revisions in passages.chain(indexed.checked_add(1).map(|next| next..=u32::MAX)) {
+            despite_damage(rows::read(&self.db, number, *revisions.start(), |row| {
+                self.unindexed_bytes += if row.revision > indexed { row.body.len() } else { 0 };
+                let snippet = words::of(row.body).iter().find_map(|words| words::snippet(words, query));
+                found = snippet.map(|snippet| (snippet, Some(row.revision)));
+                if found.is_some() || row.revision >= *revisions.end() { ENOUGH } else { GO_ON }
+            }))?;
+            if found.is_some() {
+                break;
+            }
+        }
         Ok(found)
     }
 }

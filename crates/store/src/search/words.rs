@@ -1,6 +1,7 @@
 //! What is searched of an event, and in what form.
 
 use std::collections::BTreeSet;
+use std::fmt::Write;
 
 use serde_json::Value;
 use tenon_types::{Event, text};
@@ -8,6 +9,12 @@ use tenon_types::{Event, text};
 /// Of a tool's output, an attachment and each argument of a call, this much of the start and of the end is searched.
 const END_BYTES: usize = 1024;
 const CONTEXT_BYTES: (usize, usize) = (40, 100);
+/// A seam is this many characters before the start of a word, and `SEAM_AFTER` from there on. The short
+/// one also serves a query that starts with a short word.
+const SEAM_BEFORE: [usize; 2] = [3, 6];
+const SEAM_AFTER: usize = 3;
+/// More would make the index larger, and fewer would have more passages read in vain.
+const SEAM_BITS: u32 = 18;
 
 /// The searched texts of a stored event, without control sequences and each on one line.
 pub(super) fn of(body: &str) -> Vec<String> {
@@ -96,4 +103,21 @@ pub(super) fn short_terms(folded: &str) -> String {
 
 pub(super) fn short_term(first: char, second: Option<char>) -> String {
     format!("{:x}x{:x} ", u32::from(first), second.map_or(0, u32::from))
+}
+
+/// One ASCII word for each seam in a text. A text has all the seams of any part of it.
+pub(super) fn seams(folded: &str) -> String {
+    let characters: Vec<_> = folded.chars().collect();
+    let starts = (1..characters.len())
+        .filter(|&at| characters[at].is_alphanumeric() && !characters[at - 1].is_alphanumeric());
+    let mut terms = String::new();
+    for (at, before) in starts.flat_map(|at| SEAM_BEFORE.map(|before| (at, before))) {
+        if let Some(seam) = at.checked_sub(before).and_then(|from| characters.get(from..at + SEAM_AFTER)) {
+            let hash = seam.iter().fold(0, |hash: u64, &character| {
+                (hash ^ u64::from(character)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            });
+            let _ = write!(terms, "{:x} ", hash >> (u64::BITS - SEAM_BITS));
+        }
+    }
+    terms
 }

@@ -42,6 +42,34 @@ async fn search_agrees_with_a_plain_scan_before_and_after_indexing() {
 }
 
 #[tokio::test]
+async fn phrases_of_common_words_are_found_in_any_passage_and_only_where_they_are() {
+    let (home, mut random) = (Home::new().await, fastrand::Rng::with_seed(11));
+    let common = ["the ", "session ", "a ", "of ", "result.", "итог ", "self::"];
+    let mut words = |count| (0..count).map(|_| common[random.usize(..common.len())]).collect::<String>();
+    let mut sessions = Vec::new();
+    for _ in 0..12 {
+        let texts = [words(30), words(30), words(30)];
+        let log = home.open("/project", &[]).await;
+        for text in &texts {
+            // Each ends a passage.
+            log.record(&[replied(text, &[]), replied(&"-".repeat(16 << 10), &[])]).await.unwrap();
+        }
+        sessions.insert(0, (log.id().clone(), texts));
+    }
+    home.store.index().await.unwrap();
+    for round in 0..120 {
+        let query: String = words(2 + round % 4).chars().skip(round % 3).collect();
+        let holders =
+            sessions.iter().filter(|(_, texts)| texts.iter().any(|text| text.contains(query.trim())));
+        assert_eq!(
+            home.found(&query).await,
+            holders.map(|(id, _)| id.clone()).collect::<Vec<_>>(),
+            "{query:?}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn an_indexed_session_is_not_read_unless_it_matches() {
     let home = Home::new().await;
     let id = home.session("导出账号 Straße", "").await;
