@@ -68,12 +68,13 @@ impl Recording {
         }
         let mut recording = recording?;
         if let (Ok(tree), Some(_)) = (&recording.tree, owner) {
-            warnings.extend([Gap::Large, Gap::Unreadable].into_iter().filter_map(|why| {
+            warnings.extend([Gap::Large, Gap::Ignored, Gap::Unreadable].into_iter().filter_map(|why| {
                 let paths = tree.unsaved(why);
                 let names: Vec<_> = paths.iter().take(3).map(|path| show(area.relative(path))).collect();
                 let more = (paths.len() > 3).then(|| format!(" and {} more", paths.len() - 3));
                 let (names, more) = (names.join(", "), more.unwrap_or_default());
-                (!paths.is_empty()).then(|| format!("Undo has no copy of {names}{more}: {}.", why.words()))
+                let why = if why == Gap::Ignored { "ignored and over 1 MiB" } else { why.words() };
+                (!paths.is_empty()).then(|| format!("Undo has no copy of {names}{more}: {why}."))
             }));
             recording.warnings = warnings;
         }

@@ -160,11 +160,13 @@ impl Tree {
         }
     }
 
-    /// What there is no copy of for this reason, sorted.
+    /// What there is no copy of for this reason, sorted. Nobody expects one of an ignored folder.
     pub fn unsaved(&self, why: Gap) -> Vec<PathBuf> {
         let mut paths = Vec::new();
         for (folder, listing) in &self.folders {
-            let entries = listing.iter().filter(|entry| entry.node.gap() == Some(why));
+            let entries = listing.iter().filter(|entry| {
+                entry.node.gap() == Some(why) && entry.node != Node::Unsaved { why: Gap::Ignored, mark: None }
+            });
             paths.extend(entries.map(|entry| folder.join(&entry.name)));
         }
         paths.sort();

@@ -123,6 +123,16 @@ fn a_large_file_is_named_before_the_first_effect_and_is_never_removed() {
 }
 
 #[test]
+fn an_ignored_file_without_a_copy_is_named_and_an_ignored_folder_is_not() {
+    let rig = Rig::new(
+        r"printf '*.db\nbuild\n' > .gitignore; mkdir build; truncate -s 51M huge.db build/huge
+          truncate -s 2M dev.db; truncate -s 1M small.db",
+    );
+    rig.write("a", "b");
+    assert_eq!(rig.warnings(), "Undo has no copy of dev.db, huge.db: ignored and over 1 MiB.");
+}
+
+#[test]
 fn in_a_root_of_too_many_files_the_user_is_told_and_file_tools_are_still_covered() {
     let rig = Rig::new("echo a > a; echo b > b; mkdir many");
     // Links are much quicker to make than files, but one file can have only so many.
