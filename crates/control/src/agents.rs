@@ -12,8 +12,7 @@ use tenon_drivers::{Conversation, Launch, LentTools, Listener, Observation, Tool
 use tenon_host::tool::blocking;
 use tenon_ops::{Effect, Offer, Spec, TOKEN_VARIABLE, answer_for_agent};
 use tenon_tasks::{
-    Agent, Board, Delivery, Ending, Message, Recipient, RecordId, RoleSessionId, Seat, Spend, TaskId,
-    TaskState, refuse,
+    Agent, Board, Delivery, Ending, Message, RecordId, RoleSessionId, Seat, Spend, TaskId, TaskState, refuse,
 };
 use tenon_types::{
     CancellationToken, Code, Digest, Fault, Object, Place, Secret, ToolResult, ToolSpec, TurnId, async_trait,
@@ -117,6 +116,7 @@ impl Desk {
         let (root, secret) = (folders.remove(0), format!("{}{}", TurnId::random(), TurnId::random()));
         lock(&self.hub.tokens).insert(secret.clone(), session);
         let token = Token(Arc::clone(&self.hub), secret, CancellationToken::new());
+        let roles = cast.config.role_names();
         let launch = Launch {
             prompt: prompts::role(record.seat, &cast.role.fields),
             config: cast.config,
@@ -128,6 +128,7 @@ impl Desk {
                 session,
                 record.seat,
                 self.board().task().plan.projects.len(),
+                &roles,
             )),
             resume: record.native_id.clone(),
             is_doubt_known: record.is_doubt_known,
@@ -204,12 +205,7 @@ impl Seated {
         });
         let end = self.conversation.submit(id, text, listener.clone(), &interrupt).await;
         desk.update_live(|live| live.turns.remove(&seat));
-        let recipient = if let Seat::Worker(item) = seat {
-            Some(Recipient::Item(item))
-        } else {
-            (seat == Seat::Leader).then_some(Recipient::Leader)
-        };
-        let is_late = |message: &Message| message.is_steering() && Some(message.to) == recipient;
+        let is_late = |message: &Message| message.is_steering() && Some(message.to) == seat.recipient();
         if desk.board().messages.iter().any(is_late) {
             desk.record(|board| board.drop_steering(is_late, Delivery::Undelivered)).await?;
         }
@@ -293,10 +289,16 @@ struct Operations {
 }
 
 impl Operations {
-    fn new(Token(hub, token, revoked): &Token, session: RoleSessionId, seat: Seat, projects: usize) -> Self {
+    fn new(
+        Token(hub, token, revoked): &Token,
+        session: RoleSessionId,
+        seat: Seat,
+        projects: usize,
+        roles: &[String],
+    ) -> Self {
         let role = role_of(seat);
         let tools = tenon_ops::specs().filter(|spec| spec.roles.contains(&role)).map(|spec| {
-            let (tool, implied) = spec.tool(role, projects);
+            let (tool, implied) = spec.tool(role, projects, roles);
             let value =
                 |name| if name == "task" { session.task().to_string() } else { seat.actor().to_string() };
             (spec, tool, implied.into_iter().map(|name| (name.into(), value(name).into())).collect())

@@ -55,7 +55,7 @@ enum Who {
 pub(crate) fn role_of(seat: Seat) -> Role {
     match seat {
         Seat::Leader => Role::Leader,
-        Seat::Worker(_) => Role::Worker,
+        Seat::Worker(_) | Seat::Lane(_) => Role::Worker,
         Seat::Reviewer(_) => Role::Reviewer,
     }
 }

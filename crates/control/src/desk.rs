@@ -8,7 +8,7 @@ use tenon_agent::config::Flag;
 use tenon_agent::{Config, Environment};
 use tenon_drivers::{Processes, Steering};
 use tenon_host::tool::blocking;
-use tenon_tasks::{Actor, Board, Change, IntegrationId, Launch, Seat, TaskId, refuse};
+use tenon_tasks::{Actor, Board, Change, IntegrationId, Launch, RunId, Seat, TaskId, refuse};
 use tenon_types::CancellationToken;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -48,6 +48,8 @@ pub(crate) struct Live {
     /// A setup has ended some of them, and the Leader has not been told.
     pub has_lost_jobs: bool,
     pub integration: Option<(IntegrationId, CancellationToken)>,
+    /// The lanes whose changes are being checked.
+    pub weighing: Vec<RunId>,
     /// Slots whose job failed in a way that could not be recorded. They rest until the user acts.
     pub resting: Vec<Slot>,
     pub max_parallel: usize,
@@ -82,6 +84,7 @@ impl Desk {
             processes,
             has_lost_jobs,
             integration,
+            weighing: Vec::new(),
             resting,
             max_parallel: MAX_PARALLEL,
             environment,

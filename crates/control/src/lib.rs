@@ -14,6 +14,7 @@ mod handlers;
 mod hub;
 mod integrate;
 mod jobs;
+mod lanes;
 mod prompts;
 mod schedule;
 mod server;

@@ -23,7 +23,13 @@ pub(crate) enum Slot {
 pub(crate) enum Want {
     Baseline,
     Lead(WakeId),
-    Run { run: RunId, turn: u32, is_work: bool },
+    Run {
+        run: RunId,
+        turn: u32,
+        is_work: bool,
+    },
+    /// Record what an ended lane has made.
+    Weigh(RunId),
     Tidy(Workspace),
     Deliver,
 }
@@ -126,6 +132,10 @@ impl Scheduler {
             })
         {
             wants.push((Slot::Workspace(Workspace::Main), Want::Lead(wake.id)));
+        }
+        // Before a retry or the cleanup gets the workspace.
+        for run in board.wants_weighing() {
+            wants.push((Slot::Workspace(run.duty.seat().workspace()), Want::Weigh(run.id)));
         }
         for run in board.active_runs().filter(|_| board.task().state == TaskState::Active) {
             if is_due(if let RunState::Parked { until } = run.state { Some(until) } else { None }) {

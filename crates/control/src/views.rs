@@ -11,20 +11,28 @@ use crate::{Result, lock, status};
 /// Where an item stands, in a few words.
 pub(crate) fn stage(board: &Board, item: &Item) -> String {
     let ItemState::Open { candidate, when_ready } = &item.state else { return status(&item.state) };
-    let last_run = board.runs.iter().rfind(|run| run.item() == Some(item.id));
+    let last_run = board.runs.iter().rfind(|run| run.duty.seat() == Seat::Worker(item.id));
+    let lanes = board.unsynthesized(item.id).filter(|_| candidate.is_none()).map(|group| board.lanes(group));
     let merge = board
         .integrations
         .iter()
         .rfind(|it| candidate.is_some_and(|candidate| it.purpose == Purpose::Merge { candidate }));
-    let review = board
-        .reviews
-        .iter()
-        .rfind(|it| candidate.is_some_and(|candidate| it.subject == Subject::Candidate { candidate }));
+    let subject = candidate.map(|candidate| Subject::Candidate { candidate });
+    let review = board.reviews.iter().rfind(|it| Some(it.subject) == subject && !board.part_of(it).is_lane());
     let waits = board.open_dependencies(item).first().map(|first| format!("after {first}"));
     match (last_run.map(|run| &run.state), merge.map(|merge| &merge.state)) {
         _ if when_ready.is_some() => format!("starts {}", waits.unwrap_or_default()),
-        _ if last_run.is_some_and(Run::is_active) && board.task().state != TaskState::Active => {
+        _ if board.task().state != TaskState::Active
+            && board.active_runs().any(|run| run.item() == Some(item.id)) =>
+        {
             "paused".into()
+        }
+        _ if let Some(lanes) = lanes => match lanes.iter().filter(|run| !run.is_active()).count() {
+            ended if ended == lanes.len() => "awaits a synthesis".into(),
+            ended => format!("lanes: {ended} of {} ended", lanes.len()),
+        },
+        (Some(RunState::Running), _) if last_run.is_some_and(|run| run.part != Part::Whole) => {
+            "synthesizing".into()
         }
         (Some(RunState::Running), _) => "working".into(),
         (Some(state @ (RunState::Queued | RunState::Parked { .. })), _) => status(state),
@@ -32,7 +40,11 @@ pub(crate) fn stage(board: &Board, item: &Item) -> String {
         (_, Some(IntegrationState::Conflicted { .. })) => "conflicts".into(),
         (_, Some(IntegrationState::Failed { .. })) => "fails the checks".into(),
         (_, Some(IntegrationState::Committed { .. })) => "merged, not accepted".into(),
-        _ if review.is_some_and(Review::is_active) => "in review".into(),
+        _ if review.is_some_and(Review::is_active)
+            || subject.is_some_and(|subject| board.lanes_awaiting_synthesis(subject).is_some()) =>
+        {
+            "in review".into()
+        }
         _ if review.is_some_and(|review| review.verdict == Some(Verdict::RequestChanges)) => {
             "changes requested".into()
         }
@@ -82,7 +94,12 @@ pub(crate) fn item_line(board: &Board, item: &Item) -> ItemLine {
 
 pub(crate) fn review(board: &Board, id: ReviewId) -> Result<ReviewView> {
     let review = board.reviews.get(id)?.clone();
-    Ok(ReviewView { findings: board.runs.get(review.run)?.output().map(String::from), review })
+    let run = board.runs.get(review.run)?;
+    let runs = match run.part {
+        Part::Lane { group, .. } => board.lanes(group).iter().map(|lane| lane.id).collect(),
+        _ => vec![run.id],
+    };
+    Ok(ReviewView { findings: run.output().map(String::from), part: run.part.clone(), runs, review })
 }
 
 impl Desk {
@@ -143,7 +160,10 @@ impl Desk {
 
     pub fn run_line(&self, run: &Run) -> RunLine {
         let detail = match &run.state {
-            RunState::Running => self.activity(run.duty.seat()),
+            RunState::Running => self.activity(run.duty.seat()).or_else(|| {
+                let is_weighed = run.lane().is_some() && lock(&self.live).weighing.contains(&run.id);
+                is_weighed.then(|| "running the checks".into())
+            }),
             RunState::Parked { until } => Some(format!("until {until:.0}")),
             RunState::Failed { failure, .. } => Some(tenon_types::text::line(&failure.message, 200)),
             RunState::Queued | RunState::Completed { .. } => None,
@@ -153,6 +173,8 @@ impl Desk {
             id,
             status: status(&run.state),
             duty,
+            part: run.part.clone(),
+            agent: run.agent.name.clone(),
             model: run.agent.model.clone(),
             detail,
             started_at,

@@ -7,7 +7,8 @@ use tenon_git::code::WORKSPACE_MISMATCH;
 use tenon_git::{Checkout, Saved, Worktree};
 use tenon_host::tool::blocking;
 use tenon_tasks::{
-    Binding, Board, Commits, Conflicts, EventKind, ProjectName, TaskGrants, Workspace, refuse,
+    Assignment, Binding, Board, Commits, Conflicts, EventKind, ProjectName, Run, TaskGrants, Workspace,
+    refuse,
 };
 use tenon_types::{CancellationToken, Code, CommitId, Digest, Fault, Grant, Host, Place, ToolResult, text};
 
@@ -53,7 +54,7 @@ impl Desk {
 
     /// The worktrees of a workspace, if it exists.
     pub fn paths(&self, board: &Board, workspace: Workspace) -> Vec<PathBuf> {
-        let item = if let Workspace::Item(item) = workspace { board.items.get(item).ok() } else { None };
+        let item = workspace.item().and_then(|item| board.items.get(item).ok());
         let projects = board
             .task()
             .plan
@@ -253,6 +254,13 @@ impl Desk {
             saving.commits.insert(project.name, commit);
         }
         Ok(saving)
+    }
+
+    /// Commits the workspace of a Worker's Run.
+    pub async fn save_work(&self, run: &Run, assignment: &Assignment) -> Result<Saving> {
+        let seat = run.duty.seat();
+        let message = format!("{}\n\nMade by {} for {}.", assignment.title, run.id, seat.actor());
+        self.save(seat.workspace(), &assignment.bases, &message).await
     }
 
     /// Puts a worktree at a commit, after any unsaved work has gone to a ref, which it gives.

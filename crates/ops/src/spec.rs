@@ -82,16 +82,28 @@ impl Spec {
         words[words.len().saturating_sub(2)..].join("_")
     }
 
-    /// The operation as a role gets it, and the arguments that its caller's place implies.
-    pub fn tool(&self, role: Role, projects: usize) -> (ToolSpec, Vec<&'static str>) {
+    /// The operation as a role gets it, and the arguments that its caller's place implies. It can choose
+    /// among `roles` if the configuration has more than the built-in ones.
+    pub fn tool(&self, role: Role, projects: usize, roles: &[String]) -> (ToolSpec, Vec<&'static str>) {
         let full = (self.schema)();
         let candidates = ["task", "id"]
             .into_iter()
             .filter(|&name| name == "task" || role == Role::Reviewer && self.effect != Effect::Read);
         let implied: Vec<_> = candidates.filter(|name| full["properties"].get(name).is_some()).collect();
-        let is_offered = |name: &str| !implied.contains(&name) && (name != "project" || projects > 1);
+        let has_choice = roles.iter().any(|name| !["leader", "worker", "reviewer"].contains(&name.as_str()));
+        let is_offered = |name: &str| match name {
+            "project" => projects > 1,
+            "role" | "lane_role" => has_choice,
+            _ => !implied.contains(&name),
+        };
         let description = format!("{}. {}", self.about, self.advice).trim_end().into();
-        (self.tool_with(&full, description, is_offered), implied)
+        let mut tool = self.tool_with(&full, description, is_offered);
+        for place in ["/properties/role", "/properties/lane_role/items"] {
+            if let Some(choice) = tool.input_schema.pointer_mut(place) {
+                choice["enum"] = roles.iter().filter(|name| *name != "leader").cloned().collect();
+            }
+        }
+        (tool, implied)
     }
 
     /// The operation as a tool with some of the arguments in its `full` schema.
@@ -149,7 +161,7 @@ fn plain(property: &Value) -> Value {
 /// Defines a group of operations, and the trait that has a method for each.
 ///
 /// An input's fields come in three sets: `(positional)`, `{required flags}` and `[optional flags]`. A
-/// field named `task` is implied for agents.
+/// field named `task` is implied for agents. They are told a field's doc comment, but not its `help`.
 macro_rules! operations {
     ($group:ident; $(
         #[doc = $about:literal]

@@ -125,6 +125,9 @@ views! {
         pub status: String,
         #[serde(flatten)]
         pub duty: Duty,
+        pub part: Part,
+        /// Its name under `agents`.
+        pub agent: String,
         pub model: String,
         /// The call that its agent is making, or why it failed.
         pub detail: Option<String>,
@@ -141,11 +144,47 @@ views! {
         pub workspace: Vec<PathBuf>,
     }
 
+    /// The lanes of an item or a review, side by side.
+    pub struct LanesView {
+        /// The item or review.
+        pub id: String,
+        /// The oldest first. Those that were started together have the same `part.group`.
+        pub lanes: Vec<LaneView>,
+        /// Each has its sources in `part`.
+        pub syntheses: Vec<RunLine>,
+    }
+
+    /// A lane, by its latest Run. `task diff --run` gives its changes.
+    pub struct LaneView {
+        #[serde(flatten)]
+        pub run: RunLine,
+        /// The lane's or its review's id, by which messages and sessions name it.
+        pub name: Actor,
+        /// Its name under `roles`.
+        pub configured_role: String,
+        /// Its Runs that failed before this one.
+        pub earlier_runs: Vec<RunId>,
+        /// A lane of work has it once it has ended.
+        pub made: Option<Yield>,
+        /// `None` if the checks have not run, or there are none.
+        pub passed: Option<bool>,
+        pub checks: Vec<CheckResult>,
+        /// A review's, which is only advice.
+        pub verdict: Option<Verdict>,
+        /// Of all its Runs.
+        pub spend: Spend,
+        pub report: Option<String>,
+        pub workspace: Vec<PathBuf>,
+    }
+
     pub struct ReviewView {
         #[serde(flatten)]
         pub review: Review,
         /// The Reviewer's final message.
         pub findings: Option<String>,
+        pub part: Part,
+        /// Its own, or for a lane the latest of each lane of its group.
+        pub runs: Vec<RunId>,
     }
 
     pub struct IntegrationView {
@@ -182,5 +221,12 @@ views! {
 impl<T> FromIterator<T> for Page<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         Self { items: items.into_iter().collect(), next_cursor: None }
+    }
+}
+
+impl RunLine {
+    /// What tells it from a lane beside it: an outside agent's name, or the model of Tenon's own.
+    pub fn player(&self) -> &str {
+        if self.agent == "native" { &self.model } else { &self.agent }
     }
 }

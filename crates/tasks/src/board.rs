@@ -26,7 +26,19 @@ pub enum Actor {
     Tenon,
     Leader,
     Worker(ItemId),
+    /// The Worker of one of an item's lanes.
+    Lane(LaneId),
     Reviewer(ReviewId),
+}
+
+impl Actor {
+    /// The item that a Worker is on.
+    pub fn item(self) -> Option<ItemId> {
+        match self {
+            Self::Worker(item) | Self::Lane(LaneId { item, .. }) => Some(item),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Actor {
@@ -36,6 +48,7 @@ impl fmt::Display for Actor {
             Self::Tenon => f.write_str("tenon"),
             Self::Leader => f.write_str("leader"),
             Self::Worker(item) => item.fmt(f),
+            Self::Lane(lane) => lane.fmt(f),
             Self::Reviewer(review) => review.fmt(f),
         }
     }
@@ -50,6 +63,7 @@ impl FromStr for Actor {
             "tenon" => Ok(Self::Tenon),
             "leader" => Ok(Self::Leader),
             id => (id.parse().map(Self::Worker).or_else(|_| id.parse().map(Self::Reviewer)))
+                .or_else(|_| id.parse().map(Self::Lane))
                 .map_err(|_| "a role is leader, or an id such as task-1/work-2 or task-1/review-1".into()),
         }
     }

@@ -9,8 +9,8 @@ use tenon_types::Fault;
 
 use crate::id::*;
 use crate::{
-    Actor, Board, EventKind, LINE_LIMIT, Lead, Pause, RunState, TEXT_LIMIT, TaskState, WakeState, all_given,
-    given, refuse,
+    Actor, Board, EventKind, LINE_LIMIT, Lead, Pause, RunState, Seat, TEXT_LIMIT, TaskState, WakeState,
+    all_given, given, names, refuse,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +52,18 @@ pub enum Recipient {
     Leader,
     /// The item's Worker.
     Item(ItemId),
+    Lane(LaneId),
+}
+
+impl Recipient {
+    pub fn seat(self) -> Option<Seat> {
+        match self {
+            Self::User => None,
+            Self::Leader => Some(Seat::Leader),
+            Self::Item(item) => Some(Seat::Worker(item)),
+            Self::Lane(lane) => Some(Seat::Lane(lane)),
+        }
+    }
 }
 
 impl fmt::Display for Recipient {
@@ -60,6 +72,7 @@ impl fmt::Display for Recipient {
             Self::User => Actor::User,
             Self::Leader => Actor::Leader,
             Self::Item(item) => Actor::Worker(item),
+            Self::Lane(lane) => Actor::Lane(lane),
         }
         .fmt(f)
     }
@@ -73,7 +86,8 @@ impl FromStr for Recipient {
             Ok(Actor::User) => Ok(Self::User),
             Ok(Actor::Leader) => Ok(Self::Leader),
             Ok(Actor::Worker(item)) => Ok(Self::Item(item)),
-            _ => Err("a recipient is leader, user, or an item such as task-1/work-2".into()),
+            Ok(Actor::Lane(lane)) => Ok(Self::Lane(lane)),
+            _ => Err("a recipient is leader, user, an item such as task-1/work-2, or a lane of one".into()),
         }
     }
 }
@@ -134,11 +148,11 @@ impl Board {
         self.task.require_open()?;
         let body = Body::Text { text: given("message", text, TEXT_LIMIT)? };
         match (self.by, to, mode) {
-            (Actor::User, Recipient::Leader | Recipient::Item(_), _)
-            | (Actor::Leader, Recipient::Item(_), _)
+            (Actor::User, Recipient::Leader | Recipient::Item(_) | Recipient::Lane(_), _)
+            | (Actor::Leader, Recipient::Item(_) | Recipient::Lane(_), _)
             | (Actor::Leader, Recipient::User, Mode::Queue)
-            | (Actor::Worker(_), Recipient::Leader, Mode::Queue) => {}
-            (Actor::Worker(_), ..) => {
+            | (Actor::Worker(_) | Actor::Lane(_), Recipient::Leader, Mode::Queue) => {}
+            (Actor::Worker(_) | Actor::Lane(_), ..) => {
                 return refuse(
                     "out_of_scope",
                     "A Worker can only queue a message for the Leader",
@@ -153,10 +167,18 @@ impl Board {
                 );
             }
         }
-        let run = if let Recipient::Item(item) = to {
-            self.open_item(item).map(|_| self.active_run_of(item))?
-        } else {
-            None
+        let run = match to {
+            Recipient::Item(item) => {
+                let own = self.open_item(item).map(|_| self.active_run_of(item))?;
+                let lanes = names(self.active_lanes(item).filter_map(crate::Run::lane));
+                if own.is_none() && !lanes.is_empty() {
+                    let hint = format!("Send it to each that should know: {lanes}.");
+                    return refuse("lanes_active", format!("{item} has a Worker in each lane"), hint);
+                }
+                own
+            }
+            Recipient::Lane(lane) => Some(self.reader_in(lane)?),
+            Recipient::User | Recipient::Leader => None,
         };
         let run = run.filter(|run| run.state == RunState::Running && run.turn.accepted).map(|run| run.id);
         let leads = self

@@ -130,6 +130,32 @@ record_ids! {
     WakeId "wake",
 }
 
+/// One of an item's lanes: `task-1/work-2/lane-3`. A later dispatch counts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LaneId {
+    pub item: ItemId,
+    pub number: u32,
+}
+
+impl fmt::Display for LaneId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/lane-{}", self.item, self.number)
+    }
+}
+
+impl FromStr for LaneId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = text.rsplit_once('/').and_then(|(item, rest)| {
+            Some(Self { item: item.parse().ok()?, number: numbered(rest, "lane")? })
+        });
+        parsed.ok_or_else(|| "this id looks like task-1/work-2/lane-3".into())
+    }
+}
+
+as_text!(LaneId);
+
 /// A project's piece of knowledge: `app/knowledge-2`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KnowledgeId(pub ProjectName, pub u32);

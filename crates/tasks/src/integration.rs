@@ -138,7 +138,9 @@ impl Board {
         let place = match self.running_integration() {
             _ if self.baseline().is_none() => "on the base commit".into(),
             Some(integration) => format!("with {}", integration.item),
-            None => "on the task's head".to_owned(),
+            None if commits == self.task.heads() => "on the task's head".to_owned(),
+            // They are a lane's, whose own event tells of them.
+            None => return self.checks.add(|id| Checks { id, commits, key, results }),
         };
         let failed = names(
             results.iter().filter(|result| !result.passed).map(|result| format!("`{}`", result.command)),

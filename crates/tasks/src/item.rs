@@ -7,8 +7,8 @@ use tenon_types::{Fault, text};
 
 use crate::id::*;
 use crate::{
-    Agent, Board, Commits, Conflicts, Duty, EventKind, Gate, IntegrationState, LINE_LIMIT, LIST_LIMIT, Pause,
-    ProjectName, Purpose, ReviewRule, RunState, Seat, Subject, TEXT_LIMIT, all_given, given, names, refuse,
+    Agent, Board, Commits, Conflicts, Duty, EventKind, Gate, IntegrationState, LINE_LIMIT, LIST_LIMIT, Part,
+    Pause, ProjectName, Purpose, ReviewRule, RunState, Subject, TEXT_LIMIT, all_given, given, names, refuse,
 };
 
 const CRITERION_LIMIT: usize = 4096;
@@ -74,7 +74,8 @@ pub struct ItemEdit {
 /// What the dispatcher adds to an item.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dispatch {
-    pub agent: Agent,
+    /// Several make lanes.
+    pub agents: Vec<Agent>,
     pub input: Option<String>,
     pub context: Vec<Excerpt>,
 }
@@ -227,7 +228,7 @@ impl Board {
         }
     }
 
-    /// An open item that no Worker has, and that is not being merged.
+    /// An open item that its own Worker does not have, and that is not being merged. Lanes may be at work.
     pub fn idle_item(&self, id: ItemId) -> Result<&Item, Fault> {
         let item = self.open_item(id)?;
         if let Some(run) = self.active_run_of(id) {
@@ -254,7 +255,7 @@ impl Board {
         item.after.iter().filter(|id| !is_met(id)).copied().collect()
     }
 
-    fn require_ready(&self, item: &Item, hint: &str) -> Result<(), Fault> {
+    pub(crate) fn require_ready(&self, item: &Item, hint: &str) -> Result<(), Fault> {
         match names(self.open_dependencies(item)) {
             open if open.is_empty() => Ok(()),
             open => {
@@ -270,26 +271,44 @@ impl Board {
         id: ItemId,
         dispatch: Dispatch,
         when_ready: bool,
-    ) -> Result<Gate<Option<RunId>>, Fault> {
+    ) -> Result<Gate<Vec<RunId>>, Fault> {
+        self.task.require_active()?;
+        self.require_no_lanes(id)?;
+        self.dispatch_beside_lanes(id, dispatch, when_ready)
+    }
+
+    fn dispatch_beside_lanes(
+        &mut self,
+        id: ItemId,
+        dispatch: Dispatch,
+        when_ready: bool,
+    ) -> Result<Gate<Vec<RunId>>, Fault> {
         self.task.require_active()?;
         let item = self.idle_item(id)?;
+        if dispatch.agents.len() != 1 {
+            crate::require_lane_count(dispatch.agents.len())?;
+        }
         dispatch.input.as_deref().map(|input| given("input", input, TEXT_LIMIT)).transpose()?;
         let readiness = self.require_ready(item, "Accept those first, or dispatch it when ready.");
         if !when_ready {
             readiness.clone()?;
         }
-        if let Gate::Held(fault) = self.spend_attempt(id)? {
+        if let Gate::Held(fault) = self.spend_attempt(id, &Part::Whole)? {
             return Ok(Gate::Held(fault));
         } else if readiness.is_ok() {
-            return self.assign(id, dispatch).map(|run| Gate::Open(Some(run)));
+            return self.assign(id, dispatch).map(Gate::Open);
         }
         self.items.get_mut(id)?.state =
             ItemState::Open { candidate: None, when_ready: Some(dispatch.into()) };
         self.log(EventKind::Item, id, "Starts once its dependencies are accepted");
-        Ok(Gate::Open(None))
+        Ok(Gate::Open(Vec::new()))
     }
 
-    fn assign(&mut self, id: ItemId, Dispatch { agent, input, context }: Dispatch) -> Result<RunId, Fault> {
+    fn assign(
+        &mut self,
+        id: ItemId,
+        Dispatch { agents, input, context }: Dispatch,
+    ) -> Result<Vec<RunId>, Fault> {
         let Item { title, objective, accept, projects, revision, .. } = self.items.get(id)?.clone();
         let bases = self.task.heads().into_iter().filter(|(name, _)| projects.contains(name)).collect();
         let item = id;
@@ -305,7 +324,12 @@ impl Board {
             context,
         })?;
         self.items.get_mut(item)?.state = FRESH;
-        self.add_run(Duty::Work { item, assignment }, &agent)
+        match &agents[..] {
+            [agent] => {
+                Ok(vec![self.add_run(Duty::Work { item, assignment, lane: None }, Part::Whole, agent)?])
+            }
+            lanes => self.start_lanes(item, assignment, lanes),
+        }
     }
 
     fn start_ready_items(&mut self) -> Result<(), Fault> {
@@ -328,17 +352,22 @@ impl Board {
         Ok(())
     }
 
-    pub fn attempts(&self, item: ItemId) -> u32 {
-        self.runs.iter().filter(|run| run.item() == Some(item)).count() as u32
+    fn parts_of(&self, item: ItemId) -> impl Iterator<Item = &Part> {
+        self.runs.iter().filter(move |run| run.item() == Some(item)).map(|run| &run.part)
     }
 
-    pub(crate) fn has_attempts_left(&self, item: ItemId) -> bool {
-        self.attempts(item) < self.task.plan.budget.max_attempts
+    pub fn attempts(&self, item: ItemId) -> u32 {
+        crate::lane::attempts(self.parts_of(item))
+    }
+
+    /// Whether one more Run of this kind stays within the budget.
+    pub(crate) fn has_attempts_left(&self, item: ItemId, next: &Part) -> bool {
+        crate::lane::attempts(self.parts_of(item).chain([next])) <= self.task.plan.budget.max_attempts
     }
 
     /// Pauses the task if the item has no attempt left.
-    fn spend_attempt(&mut self, item: ItemId) -> Result<Gate<()>, Fault> {
-        if self.has_attempts_left(item) {
+    pub(crate) fn spend_attempt(&mut self, item: ItemId, next: &Part) -> Result<Gate<()>, Fault> {
+        if self.has_attempts_left(item, next) {
             return Ok(Gate::Open(()));
         }
         let (message, hint) = self.explain_pause(&Pause::Attempts { item });
@@ -357,20 +386,31 @@ impl Board {
                 "Only a failed Run is retried. For more work, dispatch its item.",
             );
         }
-        let duty = run.duty;
+        let (duty, part) = (run.duty, run.part.clone());
+        let again = self.runs.iter().rfind(|other| part.is_lane() && other.part == part && other.id != id);
+        if let Some(later) = again.filter(|other| other.id > id) {
+            let message = format!("{id} has been retried as {}", later.id);
+            return refuse("run_retried", message, "Retry that one if it fails.");
+        }
         match duty {
             Duty::Review { review } => {
-                let review = self.request_review(self.reviews.get(review)?.subject, agent)?;
+                let review = match part {
+                    Part::Whole => self.request_review(self.reviews.get(review)?.subject, agent)?,
+                    part => self.add_to_group(id, part, agent)?,
+                };
                 Ok(Gate::Open(self.reviews.get(review)?.run))
             }
-            Duty::Work { item, .. } => {
-                self.require_ready(self.idle_item(item)?, "Accept those first.")?;
-                if let Gate::Held(fault) = self.spend_attempt(item)? {
+            Duty::Work { item, lane, .. } => {
+                let record = if lane.is_some() { self.open_item(item) } else { self.idle_item(item) };
+                self.require_ready(record?, "Accept those first.")?;
+                if let Gate::Held(fault) = self.spend_attempt(item, &part)? {
                     return Ok(Gate::Held(fault));
                 }
-                self.vacate(Seat::Worker(item), "its Run was retried")?;
-                self.items.get_mut(item)?.state = FRESH;
-                self.add_run(duty, agent).map(Gate::Open)
+                self.vacate(duty.seat(), "its Run was retried")?;
+                if lane.is_none() {
+                    self.items.get_mut(item)?.state = FRESH;
+                }
+                self.add_run(duty, part, agent).map(Gate::Open)
             }
         }
     }
@@ -379,6 +419,7 @@ impl Board {
     pub fn submit(&mut self, id: ItemId, summary: &str) -> Result<CandidateId, Fault> {
         self.task.require_started()?;
         self.idle_item(id)?;
+        self.require_no_lanes(id)?;
         let candidate = self.add_candidate(
             id,
             &given("summary", summary, TEXT_LIMIT)?,
@@ -468,6 +509,7 @@ impl Board {
         }
         self.items.get_mut(item)?.state = ItemState::Accepted { candidate: id };
         self.log(EventKind::Item, item, format!("Accepted, with {id}"));
+        self.cancel_lanes(|run| run.item() == Some(item), "Its item was accepted without it")?;
         self.start_ready_items()?;
         self.tell_leader_of_user(&format!("The user accepted {item}."))
     }
@@ -478,7 +520,7 @@ impl Board {
         id: ItemId,
         reason: &str,
         feedback: impl FnOnce(&Agent) -> Result<Dispatch, Fault>,
-    ) -> Result<Gate<Option<RunId>>, Fault> {
+    ) -> Result<Gate<Vec<RunId>>, Fault> {
         self.idle_item(id)?;
         let (candidate, source) =
             self.chosen_candidate(id, None).map(|candidate| (candidate.id, candidate.source))?;
@@ -486,13 +528,13 @@ impl Board {
         let Source::Run { run } = source else {
             self.items.get_mut(id)?.state = FRESH;
             self.log(EventKind::Item, id, &words);
-            return self.tell_leader_of_user(&words).map(|()| Gate::Open(None));
+            return self.tell_leader_of_user(&words).map(|()| Gate::Open(Vec::new()));
         };
-        if self.has_attempts_left(id) {
+        if self.has_attempts_left(id, &Part::Whole) {
             self.log(EventKind::Item, id, words);
         }
         let dispatch = feedback(&self.runs.get(run)?.agent)?;
-        self.dispatch(id, dispatch, false)
+        self.dispatch_beside_lanes(id, dispatch, false)
     }
 
     /// Opens an accepted item again. It reverts nothing and stops no Run.
@@ -536,6 +578,7 @@ impl Board {
     pub(crate) fn mark_retired(&mut self, id: ItemId) -> Result<(), Fault> {
         self.items.get_mut(id)?.state = ItemState::Retired;
         self.log(EventKind::Item, id, "Retired");
+        self.cancel_lanes(|run| run.item() == Some(id), "Its item was retired")?;
         self.tell_leader_of_user(&format!("The user retired {id}."))
     }
 }

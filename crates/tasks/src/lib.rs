@@ -8,6 +8,7 @@ mod conversation;
 mod id;
 mod integration;
 mod item;
+mod lane;
 mod leader;
 mod notes;
 mod outlook;
@@ -24,6 +25,7 @@ pub use integration::{CheckResult, Checks, Conflicts, Integration, IntegrationSt
 pub use item::{
     Assignment, Candidate, Dispatch, Excerpt, Item, ItemEdit, ItemState, Leftover, NewItem, Source,
 };
+pub use lane::{LANES, Part, Yield, require_lane_count};
 pub use leader::{Wake, WakeState};
 pub use notes::{Artifact, Decision};
 pub use outlook::{Outlook, Workspace};

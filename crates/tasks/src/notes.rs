@@ -47,7 +47,7 @@ impl Board {
         path: &str,
     ) -> Result<ArtifactId, Fault> {
         self.task.require_open()?;
-        let item = if let Actor::Worker(item) = self.by { Some(item) } else { None };
+        let item = self.by.item();
         let title = given("title", title, LINE_LIMIT)?;
         let id = self.artifacts.add(|id| Artifact { id, item, title, project, commit, path: path.into() })?;
         self.log(EventKind::Note, id, format!("Saved {path}"));

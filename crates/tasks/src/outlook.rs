@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::id::*;
-use crate::{Board, Delivered, EventKind, ItemState, Lead, Pause, RunState, TaskState, WakeState, names};
+use crate::{
+    Board, Delivered, EventKind, ItemState, Lead, Pause, RunState, Subject, TaskState, WakeState, names,
+};
 
 /// A set of worktrees, one for each project that it covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -16,11 +18,19 @@ pub enum Workspace {
     /// Where the Leader or the user resolves a merge that got stuck.
     Resolve,
     Item(ItemId),
+    Lane(LaneId),
     /// Scratch, and never merged.
     Review(ReviewId),
 }
 
 impl Workspace {
+    pub fn item(self) -> Option<ItemId> {
+        match self {
+            Self::Item(item) | Self::Lane(LaneId { item, .. }) => Some(item),
+            _ => None,
+        }
+    }
+
     /// Unique within its task, as a folder and as a branch.
     pub fn name(self) -> String {
         match self {
@@ -28,6 +38,7 @@ impl Workspace {
             Self::Integration => "integration".into(),
             Self::Resolve => "resolve".into(),
             Self::Item(item) => format!("work-{}", item.number()),
+            Self::Lane(lane) => format!("work-{}-lane-{}", lane.item.number(), lane.number),
             Self::Review(review) => format!("review-{}", review.number()),
         }
     }
@@ -70,7 +81,7 @@ impl Board {
         self.task.workspaces.iter().copied().filter(|workspace| {
             self.task.is_over()
                 || match *workspace {
-                    Workspace::Item(item) => {
+                    Workspace::Item(item) | Workspace::Lane(LaneId { item, .. }) => {
                         self.items.get(item).is_ok_and(|item| !matches!(item.state, ItemState::Open { .. }))
                     }
                     Workspace::Review(review) => {
@@ -95,6 +106,7 @@ impl Board {
             || self.wants_delivery()
             || self.wants_leader().is_some()
             || self.running_integration().is_some()
+            || self.wants_weighing().next().is_some()
             || self.spare_workspaces().next().is_some()
             || (self.task.state == TaskState::Active && self.active_runs().next().is_some())
     }
@@ -183,7 +195,7 @@ impl Board {
                 ),
                 (None, None) => self.manual_step().map_or_else(
                     || user("its completion".into(), format!("Finish with `tenon task complete {id}`.")),
-                    |(waiting_for, command)| user(waiting_for, format!("Run `tenon task work {command}`.")),
+                    |(waiting_for, command)| user(waiting_for, format!("Run `tenon task {command}`.")),
                 ),
             },
         }
@@ -207,6 +219,7 @@ impl Board {
                 .then(|| "the checks on the base commit".into()),
             leader,
             self.running_integration().map(|integration| format!("the merge of {}", integration.item)),
+            self.wants_weighing().next().map(|run| format!("the changes of {}", run.duty.seat().actor())),
             (!runs.is_empty()).then_some(runs),
         ];
         parts.into_iter().flatten().reduce(|all, next| format!("{all}; {next}"))
@@ -215,8 +228,16 @@ impl Board {
     /// The next thing that a user in the Leader's place can do about the items.
     fn manual_step(&self) -> Option<(String, String)> {
         let task = self.task.id;
-        if self.items.iter().next().is_none() && self.task.heads() == self.task.bases() {
-            return Some(("its first item".into(), format!("create {task} --title … --objective …")));
+        let current = self.items.iter().filter_map(|item| match item.state {
+            ItemState::Open { candidate, .. } => candidate.map(|candidate| Subject::Candidate { candidate }),
+            _ => None,
+        });
+        if let Some(first) = current.chain([Subject::Heads]).find_map(|it| self.lanes_awaiting_synthesis(it))
+        {
+            let command = format!("review request {task}{}", self.source_flags(first.run));
+            return Some((format!("a synthesis of the lanes of {}", first.id), command));
+        } else if self.items.iter().next().is_none() && self.task.heads() == self.task.bases() {
+            return Some(("its first item".into(), format!("work create {task} --title … --objective …")));
         }
         let mut open = self.items.iter().filter(|item| matches!(item.state, ItemState::Open { .. }));
         let item =
@@ -225,15 +246,19 @@ impl Board {
         let is_stuck = self.stuck_integration().is_some_and(|stuck| stuck.item == id);
         Some(match item.state {
             _ if !self.open_dependencies(item).is_empty() => {
-                (format!("{id}, which depends on a retired item"), format!("retire {id}"))
+                (format!("{id}, which depends on a retired item"), format!("work retire {id}"))
             }
             ItemState::Open { candidate: Some(_), .. } if is_stuck => {
-                (format!("{id}, which did not merge"), format!("reject {id} --reason …"))
+                (format!("{id}, which did not merge"), format!("work reject {id} --reason …"))
             }
             ItemState::Open { candidate: Some(_), .. } => {
-                (format!("a decision on {id}"), format!("accept {id}"))
+                (format!("a decision on {id}"), format!("work accept {id}"))
             }
-            _ => (format!("the dispatch of {id}"), format!("dispatch {id}")),
+            _ if let Some(group) = self.unsynthesized(id) => (
+                format!("a synthesis of the lanes that `tenon task work lanes {id}` compares"),
+                format!("work synthesize {id}{}", self.source_flags(group)),
+            ),
+            _ => (format!("the dispatch of {id}"), format!("work dispatch {id}")),
         })
     }
 }

@@ -8,7 +8,14 @@ use serde::{Deserialize, Serialize};
 use tenon_types::Fault;
 
 use crate::id::*;
-use crate::{Actor, Agent, Board, Commits, Duty, EventKind, Gate, RunState, TEXT_LIMIT, given, refuse};
+use crate::lane::attempts;
+use crate::{
+    Actor, Agent, Board, Commits, Duty, EventKind, Gate, Part, RunState, TEXT_LIMIT, given, names, refuse,
+    require_lane_count,
+};
+
+/// The bases, and the commits that are compared with them.
+type Range = (Commits, Commits);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -86,9 +93,16 @@ impl Review {
     }
 }
 
+fn require_ended<'a>(mut reviews: impl Iterator<Item = &'a Review>) -> Result<(), Fault> {
+    reviews.find(|review| review.is_active()).map_or(Ok(()), |review| {
+        let hint = format!("Wait for {}, or cancel it.", review.run);
+        refuse("run_active", format!("{} is reading the same commits", review.id), hint)
+    })
+}
+
 impl Board {
     /// What a review of the subject would compare now.
-    fn range(&self, subject: Subject) -> Result<(Commits, Commits), Fault> {
+    pub(crate) fn range(&self, subject: Subject) -> Result<Range, Fault> {
         match subject {
             Subject::Heads => Ok((self.task.bases(), self.task.heads())),
             Subject::Candidate { candidate } => {
@@ -97,35 +111,92 @@ impl Board {
         }
     }
 
-    /// The reviews of exactly what the subject now is, the newest first.
-    fn reviews_of(&self, subject: Subject) -> Result<Vec<&Review>, Fault> {
-        let (bases, commits) = self.range(subject)?;
-        Ok(self
-            .reviews
+    /// The reviews of exactly these commits, the newest first.
+    fn reviews_of(&self, (bases, commits): &Range) -> Vec<&Review> {
+        self.reviews
             .iter()
             .rev()
-            .filter(|review| review.commits == commits && review.bases == bases)
-            .collect())
+            .filter(|review| review.commits == *commits && review.bases == *bases)
+            .collect()
+    }
+
+    pub fn part_of(&self, review: &Review) -> &Part {
+        self.runs.get(review.run).map_or(&Part::Whole, |run| &run.part)
+    }
+
+    fn require_review_left(&self, earlier: &[&Review], next: &Part) -> Result<(), Fault> {
+        let most = self.task.plan.budget.max_attempts;
+        if attempts(earlier.iter().map(|review| self.part_of(review)).chain([next])) <= most {
+            return Ok(());
+        }
+        refuse(
+            "attempt_limit",
+            format!("These commits have had {most} reviews, which is the budget of attempts"),
+            "Change them, go on with an override and its reason, or have the user raise --max-attempts.",
+        )
     }
 
     /// Starts a review, unless one of the same commits is under way.
     pub fn request_review(&mut self, subject: Subject, reviewer: &Agent) -> Result<ReviewId, Fault> {
         self.task.require_active()?;
-        let earlier = self.reviews_of(subject)?;
-        match earlier.first().filter(|review| review.is_active()) {
-            Some(review) => Ok(review.id),
-            None if earlier.len() as u32 >= self.task.plan.budget.max_attempts => refuse(
-                "attempt_limit",
-                format!("These commits have had {} reviews, which is the budget of attempts", earlier.len()),
-                "Change them, go on with an override and its reason, or have the user raise --max-attempts.",
-            ),
-            None => self.add_review(subject, reviewer),
+        let range = self.range(subject)?;
+        let earlier = self.reviews_of(&range);
+        if let Some(review) = earlier.iter().find(|it| it.is_active() && !self.part_of(it).is_lane()) {
+            return Ok(review.id);
         }
+        self.require_review_left(&earlier, &Part::Whole)?;
+        self.add_review(subject, range, Part::Whole, reviewer)
     }
 
-    pub(crate) fn add_review(&mut self, subject: Subject, reviewer: &Agent) -> Result<ReviewId, Fault> {
-        let ((bases, commits), task) = (self.range(subject)?, self.task.id);
-        let run = RunId::new(task, self.runs.iter().count() as u32 + 1);
+    /// Starts a review in each lane, and gives the first. Their verdicts are only advice for a synthesis.
+    pub fn request_review_lanes(&mut self, subject: Subject, reviewers: &[Agent]) -> Result<ReviewId, Fault> {
+        self.task.require_active()?;
+        require_lane_count(reviewers.len())?;
+        let (range, group) = (self.range(subject)?, self.next_run());
+        let earlier = self.reviews_of(&range);
+        require_ended(earlier.iter().copied())?;
+        self.require_review_left(&earlier, &Part::Whole)?;
+        let first = ReviewId::new(self.task.id, self.reviews.iter().count() as u32 + 1);
+        for (reviewer, number) in reviewers.iter().zip(1..) {
+            self.add_review(subject, range.clone(), Part::Lane { group, number }, reviewer)?;
+        }
+        Ok(first)
+    }
+
+    /// Starts the review that weighs lanes' findings and gives the verdict.
+    pub fn synthesize_reviews(&mut self, sources: &[RunId], reviewer: &Agent) -> Result<ReviewId, Fault> {
+        self.task.require_active()?;
+        let (group, part) = self.synthesis_of("a review", sources, |run| run.review().is_some())?;
+        self.add_to_group(group, part, reviewer)
+    }
+
+    /// One more review of exactly the commits that the Run `like` read.
+    pub(crate) fn add_to_group(
+        &mut self,
+        like: RunId,
+        part: Part,
+        reviewer: &Agent,
+    ) -> Result<ReviewId, Fault> {
+        let Some(Review { subject, bases, commits, .. }) =
+            self.reviews.iter().find(|it| it.run == like).cloned()
+        else {
+            return refuse("invalid_source", format!("{like} is not a review"), "Name a Reviewer's Run.");
+        };
+        let range = (bases, commits);
+        let earlier = self.reviews_of(&range);
+        require_ended(earlier.iter().copied().filter(|it| !part.is_lane() && !self.part_of(it).is_lane()))?;
+        self.require_review_left(&earlier, &part)?;
+        self.add_review(subject, range, part, reviewer)
+    }
+
+    pub(crate) fn add_review(
+        &mut self,
+        subject: Subject,
+        (bases, commits): Range,
+        part: Part,
+        reviewer: &Agent,
+    ) -> Result<ReviewId, Fault> {
+        let (task, run) = (self.task.id, self.next_run());
         let status = ReviewState::Pending;
         let review = self.reviews.add(|id| Review {
             id,
@@ -143,8 +214,13 @@ impl Board {
         } else {
             task.to_string()
         };
-        self.log(EventKind::Review, review, format!("Requested for {what}"));
-        self.add_run(Duty::Review { review }, reviewer).map(|_| review)
+        let how = match &part {
+            Part::Whole => String::new(),
+            Part::Lane { number, .. } => format!(", in lane {number}"),
+            Part::Synthesis { sources, .. } => format!(", as the synthesis of {}", names(sources)),
+        };
+        self.log(EventKind::Review, review, format!("Requested for {what}{how}"));
+        self.add_run(Duty::Review { review }, part, reviewer).map(|_| review)
     }
 
     /// Keeps a review's state in step with its Run's.
@@ -187,6 +263,48 @@ impl Board {
         Gate::held("review_pending", format!("{review} must finish first"), &hint)
     }
 
+    /// The first of the latest lanes on the subject, if no other review has followed them and they have
+    /// something to say, now or later.
+    pub fn lanes_awaiting_synthesis(&self, subject: Subject) -> Option<&Review> {
+        let reviews = self.reviews_of(&self.range(subject).ok()?);
+        let first = reviews
+            .iter()
+            .find(|it| !self.part_of(it).is_lane() || self.part_of(it).group() == Some(it.run))?;
+        let has_word = |run: &&crate::Run| {
+            let review = run.review().and_then(|id| self.reviews.get(id).ok());
+            run.is_active() || run.output().is_some() || review.is_some_and(|it| it.verdict.is_some())
+        };
+        Some(*first).filter(|first| first.overridden.is_none() && self.lanes(first.run).iter().any(has_word))
+    }
+
+    /// The same for lanes, which are never a verdict by themselves.
+    fn pass_lanes(&mut self, first: ReviewId, overriding: Option<&str>) -> Result<Gate<()>, Fault> {
+        let group = self.reviews.get(first)?.run;
+        let synthesize = match self.by {
+            Actor::Leader => "Call review_request with their Runs as source_run".into(),
+            _ => format!("Run `tenon task review request {}{}`", self.task.id, self.source_flags(group)),
+        };
+        let lanes = self.lanes(group);
+        let overriding =
+            overriding.filter(|_| self.by == Actor::User || lanes.iter().any(|run| !run.is_cancelled()));
+        match (lanes.iter().find(|run| run.is_active()).and_then(|run| run.review()), overriding) {
+            (Some(active), _) => self.review_pending(active),
+            (None, Some(reason)) => self.override_review(first, reason),
+            (None, None) => refuse(
+                "synthesis_due",
+                format!("The lanes of {first} have ended, and only their synthesis gives a verdict"),
+                format!("{synthesize}, or go on with an override and its reason."),
+            ),
+        }
+    }
+
+    fn override_review(&mut self, id: ReviewId, reason: &str) -> Result<Gate<()>, Fault> {
+        self.reviews.get_mut(id)?.overridden = Some(given("reason", reason, TEXT_LIMIT)?);
+        self.task_mut().overrides.push(format!("{id}: {reason}"));
+        self.log(EventKind::Review, id, format!("Overridden: {reason}"));
+        Ok(Gate::Open(()))
+    }
+
     /// Lets the subject pass if it is approved, or needs no review and has none against it, or has been
     /// reviewed and is overridden. A review that is due and missing is started.
     pub(crate) fn pass_review(
@@ -196,7 +314,17 @@ impl Board {
         overriding: Option<&str>,
         reviewer: Result<Agent, Fault>,
     ) -> Result<Gate<()>, Fault> {
-        let reviews = self.reviews_of(subject)?;
+        if let Some(first) = self.lanes_awaiting_synthesis(subject) {
+            return self.pass_lanes(first.id, overriding);
+        }
+        let all = self.reviews_of(&self.range(subject)?);
+        let (lanes, reviews): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| self.part_of(it).is_lane());
+        let is_latest = |lane: &&Review| reviews.first().is_none_or(|review| review.id < lane.id);
+        if lanes.iter().any(|lane| lane.overridden.is_some() && is_latest(lane)) {
+            return Ok(Gate::Open(()));
+        }
+        // A lane's objection stands until a review that counts has given a verdict.
+        let is_due = is_due || lanes.iter().any(|lane| lane.verdict == Some(Verdict::RequestChanges));
         let Some(&latest) = reviews.first() else {
             let started = is_due.then(|| self.request_review(subject, &reviewer?)).transpose()?;
             return started.map_or(Ok(Gate::Open(())), |review| self.review_pending(review));
@@ -208,22 +336,14 @@ impl Board {
         let judged = reviews.iter().filter(counts).find_map(|review| Some((review.id, review.verdict?)));
         let id = judged.map_or(latest.id, |(id, _)| id);
         // Cancelling the review that the user asked for is no way around it.
-        let is_cancelled = |review: &&Review| {
-            let state = self.runs.get(review.run).map(|run| &run.state);
-            matches!(state, Ok(crate::RunState::Failed { failure, .. }) if failure.code.as_str() == "cancelled")
-        };
+        let is_cancelled = |review: &&Review| self.runs.get(review.run).is_ok_and(crate::Run::is_cancelled);
         let may_override = self.by == Actor::User || judged.is_some() || !reviews.iter().all(is_cancelled);
         match (judged.map(|(_, verdict)| verdict), overriding.filter(|_| may_override)) {
             _ if latest.is_active() => self.review_pending(latest.id),
             (Some(Verdict::Approve), _) => Ok(Gate::Open(())),
             (None, _) if !is_due => Ok(Gate::Open(())),
             _ if self.reviews.get(id)?.overridden.is_some() => Ok(Gate::Open(())),
-            (_, Some(reason)) => {
-                self.reviews.get_mut(id)?.overridden = Some(given("reason", reason, TEXT_LIMIT)?);
-                self.task_mut().overrides.push(format!("{id}: {reason}"));
-                self.log(EventKind::Review, id, format!("Overridden: {reason}"));
-                Ok(Gate::Open(()))
-            }
+            (_, Some(reason)) => self.override_review(id, reason),
             (Some(Verdict::RequestChanges), None) => refuse(
                 "changes_requested",
                 format!("{id} requests changes"),

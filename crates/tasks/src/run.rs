@@ -5,9 +5,13 @@ use serde::{Deserialize, Serialize};
 use tenon_types::{Code, Fault, Usage, text};
 
 use crate::id::*;
-use crate::{Agent, Board, Body, Commits, EventKind, Recipient, ReviewRule, Seat, Source, Subject, refuse};
+use crate::{
+    Agent, Assignment, Board, Body, Commits, EventKind, Part, Recipient, ReviewRule, Seat, Source, Subject,
+    Yield, refuse,
+};
 
 const OUTPUT_LIMIT: usize = 1 << 20;
+const CANCELLED: Code = Code::new("cancelled");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +21,9 @@ pub struct Run {
     pub state: RunState,
     #[serde(flatten)]
     pub duty: Duty,
+    pub part: Part,
+    /// Only a lane of work has it, once it has ended.
+    pub made: Option<Yield>,
     pub agent: Agent,
     pub session: RoleSessionId,
     pub turn: Turn,
@@ -32,7 +39,7 @@ pub struct Run {
 #[serde(tag = "role")]
 pub enum Duty {
     #[serde(rename = "worker")]
-    Work { item: ItemId, assignment: AssignmentId },
+    Work { item: ItemId, assignment: AssignmentId, lane: Option<LaneId> },
     #[serde(rename = "reviewer")]
     Review { review: ReviewId },
 }
@@ -91,6 +98,7 @@ pub enum Ending {
 impl Duty {
     pub fn seat(self) -> Seat {
         match self {
+            Self::Work { lane: Some(lane), .. } => Seat::Lane(lane),
             Self::Work { item, .. } => Seat::Worker(item),
             Self::Review { review } => Seat::Reviewer(review),
         }
@@ -104,6 +112,14 @@ impl Run {
 
     pub fn item(&self) -> Option<ItemId> {
         if let Duty::Work { item, .. } = self.duty { Some(item) } else { None }
+    }
+
+    pub fn lane(&self) -> Option<LaneId> {
+        if let Duty::Work { lane, .. } = self.duty { lane } else { None }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        matches!(&self.state, RunState::Failed { failure, .. } if failure.code == CANCELLED)
     }
 
     pub fn review(&self) -> Option<ReviewId> {
@@ -125,6 +141,10 @@ impl Run {
     }
 }
 
+pub(crate) fn cancellation(why: impl Into<String>) -> Fault {
+    Fault::new(CANCELLED, why)
+}
+
 /// Why a final message cannot be a Run's output.
 fn flaw(output: &str) -> Option<Fault> {
     let cause = match output.len() {
@@ -144,23 +164,48 @@ impl Board {
         self.runs.iter().filter(|run| run.is_active())
     }
 
+    /// That of the item's own Worker, and not of a lane.
     pub fn active_run_of(&self, item: ItemId) -> Option<&Run> {
-        self.active_runs().find(|run| run.item() == Some(item))
+        self.active_runs().find(|run| run.duty.seat() == Seat::Worker(item))
     }
 
-    pub(crate) fn add_run(&mut self, duty: Duty, agent: &Agent) -> Result<RunId, Fault> {
+    pub fn assignment_of(&self, run: &Run) -> Result<&Assignment, Fault> {
+        match run.duty {
+            Duty::Work { assignment, .. } => self.assignments.get(assignment),
+            Duty::Review { .. } => {
+                refuse("invalid_input", format!("{} is a review", run.id), "Name a Worker's Run.")
+            }
+        }
+    }
+
+    /// Whether the Run goes on from an earlier one's files. A synthesis does so only when it is retried.
+    pub fn has_earlier_work(&self, run: &Run) -> bool {
+        let is_synthesis = matches!(run.part, Part::Synthesis { .. });
+        let mut earlier = self.runs.iter().take_while(|other| other.id < run.id);
+        earlier.any(
+            |other| if is_synthesis { other.duty == run.duty } else { other.duty.seat() == run.duty.seat() },
+        )
+    }
+
+    pub(crate) fn next_run(&self) -> RunId {
+        RunId::new(self.task.id, self.runs.iter().count() as u32 + 1)
+    }
+
+    fn take_queued_for(&mut self, duty: Duty) -> Result<Vec<MessageId>, Fault> {
+        duty.seat().recipient().map_or(Ok(Vec::new()), |to| self.take_queued(to))
+    }
+
+    pub(crate) fn add_run(&mut self, duty: Duty, part: Part, agent: &Agent) -> Result<RunId, Fault> {
         let session = self.seat(duty.seat(), agent)?;
-        let messages = if let Duty::Work { item, .. } = duty {
-            self.take_queued(Recipient::Item(item))?
-        } else {
-            Vec::new()
-        };
+        let messages = self.take_queued_for(duty)?;
         let (turn, created_at) = (Turn { number: 1, briefs: true, messages, accepted: false }, self.now);
         let (state, agent, usage) = (RunState::Queued, agent.clone(), Usage::default());
         let id = self.runs.add(|id| Run {
             id,
             state,
             duty,
+            part,
+            made: None,
             agent,
             session,
             turn,
@@ -242,11 +287,7 @@ impl Board {
                 self.fail_run(id, failure, output.filter(|output| flaw(output).is_none()))
             }
             (Ending::Reported { output, commits, remarks }, _) => {
-                let queued = if let Duty::Work { item, .. } = duty {
-                    self.take_queued(Recipient::Item(item))?
-                } else {
-                    Vec::new()
-                };
+                let queued = self.take_queued_for(duty)?;
                 if !queued.is_empty() {
                     self.runs.get_mut(id)?.earlier_reports.extend(flaw(&output).is_none().then_some(output));
                     return self.next_turn(id, queued);
@@ -254,7 +295,7 @@ impl Board {
                     return self.fail_run(id, failure, None);
                 }
                 let mut candidate = None;
-                if let Duty::Work { item, assignment } = duty {
+                if let Duty::Work { item, assignment, lane: None } = duty {
                     let bases = self.assignments.get(assignment)?.bases.clone();
                     candidate =
                         Some(self.add_candidate(item, &output, Source::Run { run: id }, bases, commits)?);
@@ -264,7 +305,8 @@ impl Board {
                 let is_due = self.task.plan.review == ReviewRule::Always;
                 match candidate.zip(reviewer).filter(|_| is_due) {
                     Some((candidate, reviewer)) => {
-                        self.add_review(Subject::Candidate { candidate }, reviewer).map(drop)
+                        let subject = Subject::Candidate { candidate };
+                        self.add_review(subject, self.range(subject)?, Part::Whole, reviewer).map(drop)
                     }
                     None => Ok(()),
                 }
@@ -274,7 +316,7 @@ impl Board {
 
     pub fn cancel_run(&mut self, id: RunId) -> Result<(), Fault> {
         self.require_active_run(id)?;
-        self.fail_run(id, Fault::new(Code::new("cancelled"), format!("Cancelled by {}", self.by)), None)
+        self.fail_run(id, cancellation(format!("Cancelled by {}", self.by)), None)
     }
 
     pub(crate) fn fail_run(

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use tenon_types::{Fault, Usage};
 
 use crate::{
-    Actor, Board, EventKind, ItemId, LINE_LIMIT, Pause, ReviewId, RoleSessionId, RunState, TaskState, Turn,
-    Workspace, given, refuse,
+    Actor, Board, EventKind, ItemId, LINE_LIMIT, LaneId, Pause, Recipient, ReviewId, RoleSessionId, RunState,
+    TaskState, Turn, Workspace, given, refuse,
 };
 
 /// A place in the team.
@@ -14,6 +14,7 @@ use crate::{
 pub enum Seat {
     Leader,
     Worker(ItemId),
+    Lane(LaneId),
     Reviewer(ReviewId),
 }
 
@@ -22,7 +23,18 @@ impl Seat {
         match self {
             Self::Leader => Actor::Leader,
             Self::Worker(item) => Actor::Worker(item),
+            Self::Lane(lane) => Actor::Lane(lane),
             Self::Reviewer(review) => Actor::Reviewer(review),
+        }
+    }
+
+    /// A Reviewer takes no messages.
+    pub fn recipient(self) -> Option<Recipient> {
+        match self {
+            Self::Leader => Some(Recipient::Leader),
+            Self::Worker(item) => Some(Recipient::Item(item)),
+            Self::Lane(lane) => Some(Recipient::Lane(lane)),
+            Self::Reviewer(_) => None,
         }
     }
 
@@ -30,6 +42,7 @@ impl Seat {
         match self {
             Self::Leader => Workspace::Main,
             Self::Worker(item) => Workspace::Item(item),
+            Self::Lane(lane) => Workspace::Lane(lane),
             Self::Reviewer(review) => Workspace::Review(review),
         }
     }
@@ -71,6 +84,15 @@ pub struct Spend {
     pub usage: Usage,
     /// What counts against the budget, with an estimate where nothing was reported.
     pub tokens: u64,
+}
+
+impl Spend {
+    pub fn of<'a>(sessions: impl Iterator<Item = &'a Session>) -> Self {
+        sessions.fold(Self::default(), |mut total, session| {
+            total.usage += session.spend.usage;
+            Self { tokens: total.tokens.saturating_add(session.spend.tokens), ..total }
+        })
+    }
 }
 
 impl Board {
@@ -198,10 +220,7 @@ impl Board {
     }
 
     pub fn spend(&self) -> Spend {
-        self.sessions.iter().fold(Spend::default(), |mut total, session| {
-            total.usage += session.spend.usage;
-            Spend { tokens: total.tokens.saturating_add(session.spend.tokens), ..total }
-        })
+        Spend::of(self.sessions.iter())
     }
 
     pub fn is_over_budget(&self) -> bool {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tenon_types::{Code, CommitId, Fault};
+use tenon_types::{CommitId, Fault};
 
 use crate::{
     Actor, Agent, Board, ChecksId, EventKind, Gate, IntegrationId, ItemId, ItemState, LINE_LIMIT,
@@ -325,7 +325,9 @@ impl Board {
         }
         match self.task.state {
             TaskState::Paused { pause: Pause::Budget } if !self.is_over_budget() => self.resume()?,
-            TaskState::Paused { pause: Pause::Attempts { item } } if self.has_attempts_left(item) => {
+            TaskState::Paused { pause: Pause::Attempts { item } }
+                if self.has_attempts_left(item, &crate::Part::Whole) =>
+            {
                 self.resume()?
             }
             _ if self.is_over_budget() => self.halt(Pause::Budget),
@@ -366,7 +368,7 @@ impl Board {
     pub fn cancel(&mut self) -> Result<(), Fault> {
         self.task.require_open()?;
         for run in self.active_runs().map(|run| run.id).collect::<Vec<_>>() {
-            self.fail_run(run, Fault::new(Code::new("cancelled"), "The task was cancelled"), None)?;
+            self.fail_run(run, crate::run::cancellation("The task was cancelled"), None)?;
         }
         self.enter(TaskState::Cancelled, "Cancelled");
         self.end_wake()
@@ -412,7 +414,8 @@ impl Board {
             self.items.iter().filter(|item| matches!(item.state, ItemState::Open { .. })).map(|item| item.id),
         );
         let questions = names(self.open_questions().map(|question| question.id));
-        match self.active_runs().next() {
+        // The review's gate knows whether its lanes must still be waited for.
+        match self.active_runs().find(|run| !run.part.is_lane()) {
             _ if !open.is_empty() => {
                 refuse("items_open", format!("These items are still open: {open}"), "Accept or retire each.")
             }
@@ -464,6 +467,7 @@ impl Board {
             }
             return Ok(Gate::Held(fault));
         }
+        self.cancel_lanes(|_| true, "The task was completed without it")?;
         let results = &self.checks.get(checks)?.results;
         let verified =
             self.task.plan.projects.iter().all(|project| results.iter().any(|it| it.project == project.name));

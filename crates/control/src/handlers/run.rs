@@ -11,10 +11,13 @@ fn seat_of(role: Actor) -> Result<Seat> {
     match role {
         Actor::Leader => Ok(Seat::Leader),
         Actor::Worker(item) => Ok(Seat::Worker(item)),
+        Actor::Lane(lane) => Ok(Seat::Lane(lane)),
         Actor::Reviewer(review) => Ok(Seat::Reviewer(review)),
-        Actor::User | Actor::Tenon => {
-            refuse("invalid_input", format!("{role} is not a role"), "Name leader, an item or a review.")
-        }
+        Actor::User | Actor::Tenon => refuse(
+            "invalid_input",
+            format!("{role} is not a role"),
+            "Name leader, an item, a lane or a review.",
+        ),
     }
 }
 
@@ -56,7 +59,9 @@ impl RunOperations for Caller {
             return refuse("invalid_input", "The timeout is not a number of seconds", "Give one from 0.");
         };
         let desk = self.desk(id.task()).await?;
-        let ended = desk.wait_for(|board, _| !board.runs.get(id).is_ok_and(Run::is_active));
+        let ended = desk.wait_for(|board, _| {
+            !board.runs.get(id).is_ok_and(Run::is_active) && board.wants_weighing().all(|run| run.id != id)
+        });
         match tokio::time::timeout(patience, ended).await {
             Ok((board, _)) => desk.run_view(&board, id),
             Err(_) => {
@@ -75,7 +80,7 @@ impl RunOperations for Caller {
         let agent = desk.agent(&desk.board().runs.get(id)?.agent.role).await?;
         self.conclude_or_hold(&desk, |board| {
             board.retry(id, &agent)?.try_map(|run| match board.runs.get(run)?.duty {
-                Duty::Work { item, .. } => dispatched(board, item, Some(run)),
+                Duty::Work { item, .. } => dispatched(board, item, vec![run]),
                 Duty::Review { review } => Ok(Dispatched {
                     id: review.to_string(),
                     status: status(&board.reviews.get(review)?.status),
@@ -91,18 +96,36 @@ impl RunOperations for Caller {
         self.conclude(&desk, |board| board.cancel_run(id).and_then(|()| desk.run_view(board, id))).await
     }
 
-    async fn review_request(&self, ReviewRequest { task, candidate }: ReviewRequest) -> Result<ReviewView> {
+    async fn review_request(
+        &self,
+        ReviewRequest { task, candidate, lanes, lane_role, source_run, role }: ReviewRequest,
+    ) -> Result<ReviewView> {
         let desk = self.working_desk(task).await?;
         desk.board().task().require_active()?;
-        let (reviewer, subject) = (
-            desk.agent("reviewer").await?,
+        let (reviewers, subject) = (
+            desk.crew("reviewer", role.as_deref(), lanes, &lane_role).await?,
             candidate.map_or(Subject::Heads, |candidate| Subject::Candidate { candidate }),
         );
         desk.save_main().await?;
         self.conclude(&desk, |board| {
-            board.request_review(subject, &reviewer).and_then(|id| views::review(board, id))
+            let id = match &reviewers[..] {
+                [reviewer] if source_run.is_empty() => board.request_review(subject, reviewer)?,
+                [reviewer] => board.synthesize_reviews(&source_run, reviewer)?,
+                _ if !source_run.is_empty() => {
+                    return refuse("invalid_input", "A synthesis has no lanes of its own", "Leave them out.");
+                }
+                lanes => board.request_review_lanes(subject, lanes)?,
+            };
+            views::review(board, id)
         })
         .await
+    }
+
+    async fn review_lanes(&self, ReviewLanes { id }: ReviewLanes) -> Result<LanesView> {
+        let desk = self.desk(id.task()).await?;
+        let board = desk.board();
+        let group = board.part_of(board.reviews.get(id)?).group();
+        Ok(desk.lanes_view(&board, id.to_string(), group.as_slice()))
     }
 
     async fn review_verdict(&self, ReviewVerdict { id, verdict }: ReviewVerdict) -> Result<ReviewView> {

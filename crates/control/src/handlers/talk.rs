@@ -40,8 +40,7 @@ impl TalkOperations for Caller {
             return Ok(sent.answer);
         }
         let id = sent.answer.record.id;
-        let seat = if let Recipient::Item(item) = to { Seat::Worker(item) } else { Seat::Leader };
-        let steering = lock(&desk.live).turns.get(&seat).and_then(|turn| turn.steering.clone());
+        let steering = to.seat().and_then(|seat| lock(&desk.live).turns.get(&seat)?.steering.clone());
         let steer = Steer { id: id.to_string(), text: format!("From the {}: {text}", self.actor) };
         if steering.is_some_and(|offer| offer(steer)) {
             return self.settle(&desk, sent, Ok(()), |_| Ok(())).await;
@@ -130,8 +129,8 @@ impl TalkOperations for Caller {
                 "Those are never shared.",
             );
         }
-        let commits = match board.assignments.iter().rfind(|it| self.actor == Actor::Worker(it.item)) {
-            Some(own) => desk.save(Workspace::Item(own.item), &own.bases, &own.title).await?.commits,
+        let commits = match board.runs.iter().rfind(|run| run.duty.seat().actor() == self.actor) {
+            Some(own) => desk.save_work(own, board.assignment_of(own)?).await?.commits,
             None => desk.save_main().await?.commits,
         };
         let Some(commit) = commits.get(&project.name) else {

@@ -41,6 +41,21 @@ fn within<T: PartialOrd + std::fmt::Display + From<u8>>(limit: T, most: T) -> Re
     Ok(limit)
 }
 
+/// The bases and the commits of a lane's Run, or of one that gave a Candidate.
+fn made_by(board: &Board, id: RunId) -> Result<(Commits, Commits)> {
+    let run = board.runs.get(id)?;
+    let bases = board.assignment_of(run)?.bases.clone();
+    let candidate = board.candidates.iter().find(|candidate| candidate.source == Source::Run { run: id });
+    match run.made.as_ref().map(|made| &made.commits).or(candidate.map(|it| &it.commits)) {
+        Some(commits) => Ok((bases, commits.clone())),
+        None => refuse(
+            "no_result",
+            format!("{id} has no commits on record"),
+            "A lane has them once it has ended, and any other Run once it has completed.",
+        ),
+    }
+}
+
 /// Makes a task active. With no Leader to make it, the user needs the main workspace at once.
 fn begin(
     desk: &Desk,
@@ -305,9 +320,13 @@ impl TaskOperations for Caller {
     async fn task_diff(&self, input: TaskDiff) -> Result<Document> {
         let desk = self.desk(input.task).await?;
         let board = desk.board();
-        let (bases, commits) = match input.candidate.map(|id| board.candidates.get(id)).transpose()? {
-            Some(candidate) => (candidate.bases.clone(), candidate.commits.clone()),
-            None => (board.task().bases(), board.task().heads()),
+        let (bases, commits) = match (input.candidate, input.run) {
+            (Some(_), Some(_)) => {
+                return refuse("invalid_input", "A diff is of a Candidate or of a Run", "Choose one.");
+            }
+            (Some(id), None) => board.candidates.get(id).map(|it| (it.bases.clone(), it.commits.clone()))?,
+            (None, Some(id)) => made_by(&board, id)?,
+            (None, None) => (board.task().bases(), board.task().heads()),
         };
         let mut text = String::new();
         for (project, base) in desk.bound(&bases) {

@@ -8,12 +8,8 @@ use crate::integrate::Change;
 use crate::workspace::list_paths;
 use crate::{Result, lock, status, views};
 
-pub(super) fn dispatched(board: &Board, item: ItemId, run: Option<RunId>) -> Result<Dispatched> {
-    Ok(Dispatched {
-        id: item.to_string(),
-        status: status(&board.items.get(item)?.state),
-        runs: run.into_iter().collect(),
-    })
+pub(super) fn dispatched(board: &Board, item: ItemId, runs: Vec<RunId>) -> Result<Dispatched> {
+    Ok(Dispatched { id: item.to_string(), status: status(&board.items.get(item)?.state), runs })
 }
 
 /// What a Worker is told when its Candidate comes back: the reason, then what Tenon and a Reviewer found.
@@ -33,7 +29,9 @@ fn feedback(board: &Board, item: ItemId, reason: &str) -> Result<String> {
         _ => String::new(),
     };
     let review = board.reviews.iter().rfind(|it| {
-        it.subject == Subject::Candidate { candidate } && it.verdict == Some(Verdict::RequestChanges)
+        it.subject == Subject::Candidate { candidate }
+            && it.verdict == Some(Verdict::RequestChanges)
+            && !board.part_of(it).is_lane()
     });
     let findings = review
         .and_then(|review| board.runs.get(review.run).ok()?.output())
@@ -94,20 +92,42 @@ impl WorkOperations for Caller {
 
     async fn work_dispatch(
         &self,
-        WorkDispatch { id, role, input, context_ref, when_ready }: WorkDispatch,
+        WorkDispatch { id, role, input, context_ref, when_ready, lanes, lane_role }: WorkDispatch,
     ) -> Result<Dispatched> {
         let desk = self.working_desk(id.task()).await?;
         desk.board().task().require_active()?;
         desk.board().idle_item(id)?;
         let dispatch = Dispatch {
             context: desk.excerpts(&context_ref).await?,
-            agent: desk.agent(role.as_deref().unwrap_or("worker")).await?,
+            agents: desk.crew("worker", role.as_deref(), lanes, &lane_role).await?,
             input,
         };
         // The Worker starts from all that the Leader has written.
         desk.save_main().await?;
         self.conclude_or_hold(&desk, |board| {
             board.dispatch(id, dispatch, when_ready)?.try_map(|run| dispatched(board, id, run))
+        })
+        .await
+    }
+
+    async fn work_lanes(&self, WorkLanes { id }: WorkLanes) -> Result<LanesView> {
+        let desk = self.desk(id.task()).await?;
+        let board = desk.board();
+        board.items.get(id)?;
+        Ok(desk.lanes_view(&board, id.to_string(), &board.groups_of(id).collect::<Vec<_>>()))
+    }
+
+    async fn work_synthesize(
+        &self,
+        WorkSynthesize { id, source_run, role, input }: WorkSynthesize,
+    ) -> Result<Dispatched> {
+        let desk = self.working_desk(id.task()).await?;
+        desk.board().task().require_active()?;
+        let agent = desk.agent(role.as_deref().unwrap_or("worker")).await?;
+        self.conclude_or_hold(&desk, |board| {
+            board
+                .synthesize(id, &source_run, &agent, input.as_deref())?
+                .try_map(|run| dispatched(board, id, vec![run]))
         })
         .await
     }
@@ -158,8 +178,8 @@ impl WorkOperations for Caller {
                 .rfind(|it| it.item == id)
                 .map(|last| last.context.clone())
                 .unwrap_or_default();
-            let sent =
-                board.reject(id, &reason, |agent| Ok(Dispatch { agent: agent.clone(), input, context }))?;
+            let sent = board
+                .reject(id, &reason, |agent| Ok(Dispatch { agents: vec![agent.clone()], input, context }))?;
             sent.try_map(|run| dispatched(board, id, run))
         })
         .await

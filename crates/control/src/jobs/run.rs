@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenon_git::Merged;
-use tenon_tasks::{Assignment, Board, Commits, Duty, Ending, ReviewRule, Run, RunId, Workspace};
+use tenon_tasks::{Assignment, Board, Commits, Duty, Ending, Part, ReviewRule, Run, RunId, Workspace};
 use tenon_types::{CancellationToken, Code, Fault, TurnId};
 
 use crate::agents::Cast;
@@ -35,8 +35,17 @@ pub(super) async fn take_turn(
         ReviewRule::Always => desk.agent("reviewer").await.ok(),
         _ => None,
     };
+    // So that the Leader gets a lane's report and its checks together.
+    let made = match ending {
+        Ending::Reported { .. } | Ending::Failed { .. } if run.lane().is_some() => {
+            desk.weigh(id, cancel).await
+        }
+        _ => None,
+    };
     desk.record(|board| {
-        board.end_turn(id, number, ending, reviewer.as_ref()).and_then(|()| board.start_pending_wake())
+        board.end_turn(id, number, ending, reviewer.as_ref())?;
+        made.map_or(Ok(()), |made| board.weigh(id, made))?;
+        board.start_pending_wake()
     })
     .await
 }
@@ -61,11 +70,17 @@ async fn work(desk: &Arc<Desk>, run: &Run, cast: Cast, cancel: &CancellationToke
             )
             .collect(),
     };
+    // A source that was just cancelled may still be being saved.
+    if cancel.run_until_cancelled(desk.weighed(run.part.sources())).await.is_none() {
+        return Ok(None);
+    }
     desk.open(workspace, &starts).await?;
-    if let Some(assignment) =
-        assignment.filter(|it| run.turn.briefs && !run.turn.accepted && board.attempts(it.item) > 1)
-    {
-        catch_up(desk, assignment).await?;
+    if let Some(assignment) = assignment.filter(|_| run.turn.briefs && !run.turn.accepted) {
+        match (&run.part, board.has_earlier_work(run)) {
+            (Part::Synthesis { .. }, false) if run.turn.number == 1 => start_afresh(desk, assignment).await?,
+            (Part::Lane { .. }, _) | (_, false) => {}
+            (_, true) => catch_up(desk, assignment).await?,
+        }
     }
     let remark = if run.turn.accepted {
         String::new()
@@ -80,7 +95,7 @@ async fn work(desk: &Arc<Desk>, run: &Run, cast: Cast, cancel: &CancellationToke
     seated.close().await;
     // However the turn ended, its work is saved.
     let saved = match assignment {
-        Some(assignment) => save(desk, assignment, run.id).await,
+        Some(assignment) => save(desk, assignment, run).await,
         None => Ok((starts, Vec::new())),
     };
     let (end, spending) = end?;
@@ -90,6 +105,20 @@ async fn work(desk: &Arc<Desk>, run: &Run, cast: Cast, cancel: &CancellationToke
         (Ok(output), Err(failure)) => Ending::Failed { failure, output: Some(output) },
         (Err(ending), _) => ending,
     }))
+}
+
+/// Puts the item's workspace where its lanes started, so that their changes apply to it.
+async fn start_afresh(desk: &Desk, assignment: &Assignment) -> Result {
+    let (item, workspace) = (assignment.item, Workspace::Item(assignment.item));
+    for (project, base) in desk.bound(&assignment.bases) {
+        let (repo, branch) = (desk.hub.repo(&project), desk.branch(workspace));
+        if let Some(head) = repo.head(&branch).await?.filter(|head| *head != base) {
+            let words = format!("The earlier work on {item} is kept as {}", repo.keep(&branch, &head).await?);
+            desk.note(|board| board.log(tenon_tasks::EventKind::Workspace, item, words)).await?;
+        }
+        desk.reset(workspace, &project, &base).await?;
+    }
+    desk.record(|board| board.set_conflicts(item, Default::default())).await
 }
 
 /// Merges the head that the Assignment froze into a workspace that has been worked in.
@@ -111,15 +140,11 @@ async fn catch_up(desk: &Desk, assignment: &Assignment) -> Result {
 }
 
 /// Commits a Worker's workspace. Commits that still hold conflict markers are no result.
-async fn save(desk: &Desk, assignment: &Assignment, run: RunId) -> Result<(Commits, Vec<String>)> {
-    let item = assignment.item;
-    let saved = desk
-        .save(
-            Workspace::Item(item),
-            &assignment.bases,
-            &format!("{}\n\nMade by {run} for {item}.", assignment.title),
-        )
-        .await?;
+async fn save(desk: &Desk, assignment: &Assignment, run: &Run) -> Result<(Commits, Vec<String>)> {
+    let (item, saved) = (assignment.item, desk.save_work(run, assignment).await?);
+    if run.lane().is_some() {
+        return Ok((saved.commits, saved.remarks));
+    }
     let left = desk.unresolved(&desk.board().items.get(item)?.conflicts, &saved.commits).await?;
     desk.record(|board| board.set_conflicts(item, left.clone())).await?;
     match left.is_empty() {

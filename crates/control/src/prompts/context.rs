@@ -1,7 +1,8 @@
 //! A task's context: all that a fresh Leader needs.
 
 use tenon_tasks::{
-    Actor, Board, Body, Delivery, ItemState, QuestionState, Recipient, ReviewRule, TaskState, Workspace,
+    Actor, Board, Body, Delivery, ItemState, Part, QuestionState, Recipient, ReviewRule, Seat, TaskState,
+    Workspace,
 };
 use tenon_types::text;
 
@@ -58,10 +59,21 @@ pub(crate) fn context(desk: &Desk, board: &Board) -> Result<String> {
         })
     };
     let open = board.items.iter().filter(|item| matches!(item.state, ItemState::Open { .. }));
-    let last_runs = open.filter_map(|item| board.runs.iter().rfind(|run| run.item() == Some(item.id)));
+    let last_runs = open.filter_map(|item| {
+        let own = board.runs.iter().rfind(|run| run.duty.seat() == Seat::Worker(item.id));
+        board.unsynthesized(item.id).and_then(|group| board.runs.get(group).ok()).or(own)
+    });
     let last_review = board.reviews.iter().next_back().and_then(|review| board.runs.get(review.run).ok());
-    for run in last_runs.chain(last_review).filter(|run| !run.is_active() && !is_coming(run.id)) {
-        page.result(board, run.id, share)?;
+    for last in last_runs.chain(last_review) {
+        let runs = match last.part {
+            Part::Lane { group, .. } => {
+                board.lanes(group).into_iter().chain(board.syntheses(group).next_back()).collect()
+            }
+            _ => vec![last],
+        };
+        for run in runs.iter().filter(|run| !run.is_active() && !is_coming(run.id)) {
+            page.result(board, run.id, share / runs.len().div_ceil(2))?;
+        }
     }
     page.list(
         "Under way",
@@ -107,7 +119,9 @@ pub(crate) fn context(desk: &Desk, board: &Board) -> Result<String> {
             (Body::Text { text }, Actor::User) if !text.starts_with("You asked (") => {
                 Some(format!("By the user: {text}"))
             }
-            (Body::Text { text }, Actor::Worker(item)) => Some(format!("By the Worker of {item}: {text}")),
+            (Body::Text { text }, from) if from.item().is_some() => {
+                Some(format!("By the Worker of {from}: {text}"))
+            }
             _ => None,
         }),
     );

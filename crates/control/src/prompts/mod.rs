@@ -1,6 +1,7 @@
 //! What agents are told. It is made from the records alone, so that a fresh agent can carry on from it.
 
 mod context;
+mod lanes;
 mod review;
 
 use std::fmt::Write as _;
@@ -25,7 +26,7 @@ const REPORTS_LIMIT: usize = 100_000;
 pub(crate) fn role(seat: Seat, fields: &RoleFields) -> String {
     let own = match seat {
         Seat::Leader => include_str!("leader.md"),
-        Seat::Worker(_) => include_str!("worker.md"),
+        Seat::Worker(_) | Seat::Lane(_) => include_str!("worker.md"),
         Seat::Reviewer(_) => include_str!("reviewer.md"),
     };
     let skills = (!fields.skills.is_empty())
@@ -97,7 +98,7 @@ impl Page {
             let message = message?;
             match (&message.body, message.from) {
                 (Body::Text { text }, Actor::Tenon) => self.section("From Tenon", text),
-                (Body::Text { text }, Actor::Worker(item)) => self.section(&format!("From the Worker of {item}"), text),
+                (Body::Text { text }, from) if from.item().is_some() => self.section(&format!("From the Worker of {from}"), text),
                 (Body::Text { text }, from) => self.section(&format!("From the {from}"), text),
                 (Body::Result { run }, _) => self.result(board, *run, share)?,
                 (Body::Reminder, _) => self.section(
@@ -153,7 +154,8 @@ impl Page {
         });
         self.section(
             &format!("{id} of {} has ended", run.duty.seat().actor()),
-            &format!("{facts}{artifacts}{}", report.unwrap_or_default()),
+            format!("{facts}{}{artifacts}{}", lanes::standing(board, run), report.unwrap_or_default())
+                .trim_start(),
         );
         Ok(())
     }
@@ -164,17 +166,25 @@ pub(crate) async fn turn(desk: &Desk, run: &Run) -> Result<String> {
     let (board, mut page) = (desk.board(), Page::default());
     match run.duty {
         _ if !run.turn.briefs => {}
-        Duty::Review { review } => review::brief(&mut page, desk, board.reviews.get(review)?).await?,
-        Duty::Work { item, assignment } => {
+        Duty::Review { review } => {
+            review::brief(&mut page, desk, board.reviews.get(review)?).await?;
+            lanes::brief(&mut page, desk, run).await?;
+        }
+        Duty::Work { item, assignment, lane } => {
             let assignment = board.assignments.get(assignment)?;
             page.assignment(assignment);
             assignment
                 .context
                 .iter()
                 .for_each(|excerpt| page.section(&format!("Context: {}", excerpt.reference), &excerpt.text));
-            page.projects(desk, Workspace::Item(item), &assignment.bases);
+            page.projects(desk, run.duty.seat().workspace(), &assignment.bases);
             let conflicts = &board.items.get(item)?.conflicts;
-            if board.attempts(item) > 1 {
+            if board.has_earlier_work(run) && lane.is_some() {
+                page.section(
+                    "Your workspace",
+                    "It holds what an earlier Run, which failed, did on this Assignment.",
+                );
+            } else if board.has_earlier_work(run) {
                 let resolve = format!(
                     " That left conflict markers in {}: resolve them, keeping what both sides meant.",
                     list_paths(conflicts)
@@ -182,6 +192,7 @@ pub(crate) async fn turn(desk: &Desk, run: &Run) -> Result<String> {
                 let resolve = if conflicts.is_empty() { "" } else { &resolve };
                 page.section("Your workspace", &format!("It holds the earlier work on this item, with the task's latest accepted work merged in.{resolve}"));
             }
+            lanes::brief(&mut page, desk, run).await?;
             page.section("Further instructions", assignment.input.as_deref().unwrap_or_default());
         }
     }

@@ -67,6 +67,8 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, review: &Review) -> Resu
     let earlier = board.reviews.iter().rfind(|other| {
         other.id < review.id
             && other.verdict.is_some()
+            // No lane reads another's findings, and a synthesis gets its sources by themselves.
+            && !board.part_of(other).is_lane()
             && (other.subject == review.subject || same_item(&board, other, review))
     });
     if let Some(findings) = earlier.and_then(|earlier| board.runs.get(earlier.run).ok()?.output()) {

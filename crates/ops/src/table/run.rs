@@ -1,7 +1,7 @@
 use tenon_tasks::{Actor, CandidateId, ReviewId, RunId, Session, TaskId, Verdict};
 
 use crate::spec::operations;
-use crate::{Dispatched, Document, Page, ReviewView, RoleView, RunLine, RunView};
+use crate::{Dispatched, Document, LanesView, Page, ReviewView, RoleView, RunLine, RunView};
 
 operations! {
     RunOperations;
@@ -35,11 +35,26 @@ operations! {
     RunCancel(id: RunId) -> RunView;
 
     /// Have a Reviewer read the task's changes, or one Candidate
-    "task review request" as review_request: Change for [Leader], "The result wakes you."
+    "task review request" as review_request: Change for [Leader]
     ReviewRequest(task: TaskId) [
         /// Only this one
         candidate: Option<CandidateId>,
+        #[arg(help = "Have 2 to 8 read it separately, for a synthesis")]
+        #[arg(value_name = "N")]
+        lanes: Option<u8>,
+        /// The same, with a configured role for each lane
+        #[arg(value_name = "ROLE")]
+        lane_role: Vec<String>,
+        /// Ended lanes to synthesize
+        #[arg(num_args = 1.., value_name = "RUN", conflicts_with_all = ["candidate", "lanes", "lane_role"])]
+        source_run: Vec<RunId>,
+        /// A configured role other than reviewer
+        role: Option<String>,
     ] -> ReviewView;
+
+    /// Compare the lanes that a review is one of: agent, verdict, cost and findings
+    "task review lanes" as review_lanes: Read for []
+    ReviewLanes(id: ReviewId) -> LanesView;
 
     /// Give the review's verdict
     "task review verdict" as review_verdict: Change for [Reviewer], "Your findings belong in your final message."
@@ -60,7 +75,7 @@ operations! {
     "task role session inspect" as session_inspect: Read for []
     SessionInspect(
         task: TaskId,
-        /// leader, or the id of an item or a review
+        /// leader, or the id of an item, a lane or a review
         #[arg(default_value = "leader")]
         role: Actor,
     ) -> Session;
@@ -69,7 +84,7 @@ operations! {
     "task role session new" as session_new: Change for []
     SessionNew(
         task: TaskId,
-        /// leader, or the id of an item or a review
+        /// leader, or the id of an item, a lane or a review
         #[arg(default_value = "leader")]
         role: Actor,
     ) {

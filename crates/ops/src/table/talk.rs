@@ -15,13 +15,13 @@ operations! {
         /// The message
         text: String,
     ) [
-        /// leader (the default), user, or an item's id for its Worker
+        /// leader, user, or an item's or lane's id
         #[arg(value_name = "ROLE|ITEM")]
         to: Option<Recipient>,
-        /// Put it into the live turn, between two steps
+        /// Put it into the live turn
         #[arg(conflicts_with = "interrupt")]
         steer: bool,
-        /// End the live turn, and start the next with it
+        /// End the live turn first
         interrupt: bool,
     ] -> Cited<Message>;
 
@@ -82,7 +82,7 @@ operations! {
     "task artifact save" as artifact_save: Change for [Leader, Worker]
     ArtifactSave(
         task: TaskId,
-        /// From the project's top
+        #[arg(help = "From the project's top")]
         path: String,
     ) [
         /// What it is

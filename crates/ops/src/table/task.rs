@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tenon_tasks::{CandidateId, ProjectName, ReviewRule, TaskId};
+use tenon_tasks::{CandidateId, ProjectName, ReviewRule, RunId, TaskId};
 
 use crate::spec::operations;
 use crate::{Document, Events, Page, TaskLine, TaskView, UsageView};
@@ -164,6 +164,9 @@ operations! {
     TaskDiff(task: TaskId) [
         /// Only this one
         candidate: Option<CandidateId>,
+        #[arg(help = "Only what this Run made, such as a lane's")]
+        #[arg(conflicts_with = "candidate")]
+        run: Option<RunId>,
     ] -> Document;
 
     /// Change a task; a raised budget lets it go on
@@ -188,12 +191,12 @@ operations! {
     "task resume" as task_resume: Change for []
     TaskResume(task: TaskId) -> TaskView;
 
-    /// Finish the task, if its checks pass and its review approves
-    "task complete" as task_complete: Change for [Leader], "It commits, checks, and starts a review that is due."
+    /// Finish the task, if its checks and review pass
+    "task complete" as task_complete: Change for [Leader], "It starts one that is due."
     TaskComplete(task: TaskId) [
         /// For the user
         summary: Option<String>,
-        /// Why to go on without the Reviewer's approval
+        /// Why to go on without approval
         #[arg(value_name = "REASON")]
         r#override: Option<String>,
     ] -> TaskView;

@@ -1,12 +1,12 @@
-use tenon_tasks::{CandidateId, IntegrationId, ItemId, ProjectName, TaskId};
+use tenon_tasks::{CandidateId, IntegrationId, ItemId, ProjectName, RunId, TaskId};
 
 use crate::spec::operations;
-use crate::{Dispatched, IntegrationView, ItemLine, ItemView, Page};
+use crate::{Dispatched, IntegrationView, ItemLine, ItemView, LanesView, Page};
 
 operations! {
     WorkOperations;
 
-    /// Create a work item: a result that can be accepted by itself
+    /// Create an item that can be accepted by itself
     "task work create" as work_create: Change for [Leader]
     WorkCreate(task: TaskId) {
         /// One line
@@ -17,25 +17,48 @@ operations! {
         /// Its acceptance criteria
         #[arg(value_name = "TEXT")]
         accept: Vec<String>,
-        /// Items that must be accepted first
+        /// Items to be accepted first
         #[arg(value_name = "ITEM")]
         after: Vec<ItemId>,
         /// The projects that it may change; by default all
         project: Vec<ProjectName>,
     ] -> ItemView;
 
-    /// Start a Worker on an item, in a workspace of its own
-    "task work dispatch" as work_dispatch: Change for [Leader], "It returns at once; the result wakes you."
+    /// Start a Worker on an item
+    "task work dispatch" as work_dispatch: Change for [Leader]
     WorkDispatch(id: ItemId) [
         /// A configured role other than worker
         role: Option<String>,
         /// Further instructions
         input: Option<String>,
-        /// The contextRef of each record to hand over
+        /// contextRefs of records to hand over
         #[arg(value_name = "REF")]
         context_ref: Vec<String>,
-        /// Start once its dependencies are accepted
+        #[arg(help = "Start once its dependencies are accepted")]
         when_ready: bool,
+        /// 2 to 8 Workers try it
+        #[arg(value_name = "N")]
+        lanes: Option<u8>,
+        /// The same, with a configured role for each lane
+        #[arg(value_name = "ROLE")]
+        lane_role: Vec<String>,
+    ] -> Dispatched;
+
+    /// Compare an item's lanes: agent, changes, checks, cost and report
+    "task work lanes" as work_lanes: Read for []
+    WorkLanes(id: ItemId) -> LanesView;
+
+    /// Have an item's Candidate made from its lanes
+    "task work synthesize" as work_synthesize: Change for [Leader]
+    WorkSynthesize(id: ItemId) {
+        #[arg(help = "Ended Runs of its lanes, failed ones too, the best first")]
+        #[arg(required = true, num_args = 1.., value_name = "RUN")]
+        source_run: Vec<RunId>,
+    } [
+        /// A configured role
+        role: Option<String>,
+        /// Further instructions
+        input: Option<String>,
     ] -> Dispatched;
 
     /// List a task's items
@@ -75,13 +98,13 @@ operations! {
     WorkAccept(id: ItemId) [
         /// An earlier one
         candidate: Option<CandidateId>,
-        /// Why to go on without the Reviewer's approval
+        /// Why to go on without approval
         #[arg(value_name = "REASON")]
         r#override: Option<String>,
     ] -> ItemView;
 
     /// Send a Candidate back to its Worker, with the task's new head merged in
-    "task work reject" as work_reject: Change for [Leader], "The last conflict or failed check goes with it."
+    "task work reject" as work_reject: Change for [Leader], "Its conflict or failed check goes too."
     WorkReject(id: ItemId) {
         /// What must change
         reason: String,
@@ -111,7 +134,7 @@ operations! {
         candidate: Option<CandidateId>,
     ] -> IntegrationView;
 
-    /// Go on with a stuck merge that was mended where its error said
+    /// Go on with a stuck merge that was mended
     "task integration continue" as integration_continue: Change for [Leader], "Then accept the item."
     IntegrationContinue(id: IntegrationId) -> IntegrationView;
 

@@ -92,9 +92,11 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
     let (item, run, candidate) = (any(rng, &board.items), any(rng, &board.runs), any(rng, &board.candidates));
     let (integration, review, session) =
         (any(rng, &board.integrations), any(rng, &board.reviews), any(rng, &board.sessions));
-    let dispatch = Dispatch { agent: agent(), input: None, context: Vec::new() };
+    let lanes = vec![agent(); rng.choice([1, 1, 1, 1, 2, 3]).unwrap()];
+    let sources = [run, any(rng, &board.runs)][..rng.usize(1..3)].to_vec();
+    let dispatch = Dispatch { agents: lanes.clone(), input: None, context: Vec::new() };
     let (heads, reason) = (board.task().heads(), (rng.u8(..4) == 0).then_some("because"));
-    match rng.u8(..72) {
+    match rng.u8(..78) {
         0..3 => {
             let after = rng.bool().then_some(item).into_iter().collect();
             board
@@ -125,7 +127,7 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
         21 => board.cancel_run(run),
         22 => board.retry(run, &agent()).map(drop),
         23 => board.submit(item, "summary").map(drop),
-        24 => board.reject(item, "no", |_| Ok(dispatch)).map(drop),
+        24 => board.reject(item, "no", |_| Ok(Dispatch { agents: vec![agent()], ..dispatch })).map(drop),
         25 => board.withdraw(item),
         26..29 => board.retire(item, if rng.bool() { Leftover::Keep } else { Leftover::Unspecified }),
         29..34 => match board.clear_candidate(candidate, reason, Ok(agent()))? {
@@ -154,7 +156,12 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
         }
         58 => board
             .send(
-                rng.choice([Recipient::Leader, Recipient::Item(item)]).unwrap(),
+                rng.choice([
+                    Recipient::Leader,
+                    Recipient::Item(item),
+                    Recipient::Lane(LaneId { item, number: 1 }),
+                ])
+                .unwrap(),
                 "words",
                 rng.choice([Mode::Queue, Mode::Steer, Mode::Interrupt]).unwrap(),
             )
@@ -174,6 +181,11 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
             1 if rng.u8(..9) == 0 => board.archive(),
             _ => board.pause(),
         },
+        65..69 => {
+            board.synthesize(board.runs.get(run)?.item().unwrap_or(item), &sources, &agent(), None).map(drop)
+        }
+        69 => board.request_review_lanes(Subject::Heads, &lanes).map(drop),
+        70 => board.synthesize_reviews(&sources, &agent()).map(drop),
         _ => board.activate().or_else(|_| board.resume()).or_else(|_| board.reopen()),
     }
 }
@@ -198,7 +210,8 @@ fn check_invariants(old: &Board, new: &Board) {
             new.messages.iter().filter(|message| message.body == Body::Result { run: run.id }).count();
         let candidates =
             new.candidates.iter().filter(|candidate| candidate.source == Source::Run { run: run.id }).count();
-        let has_candidate = run.item().is_some() && matches!(run.state, RunState::Completed { .. });
+        let has_candidate =
+            run.item().is_some() && !run.part.is_lane() && matches!(run.state, RunState::Completed { .. });
         assert_eq!((results, candidates), (usize::from(!run.is_active()), usize::from(has_candidate)));
         match (old.runs.get(run.id).map(|before| &before.state), &run.state) {
             (Ok(before @ (RunState::Completed { .. } | RunState::Failed { output: Some(_), .. })), now) => {
@@ -210,9 +223,12 @@ fn check_invariants(old: &Board, new: &Board) {
     }
 
     for item in new.items.iter() {
-        let active = new.active_runs().filter(|run| run.item() == Some(item.id)).count();
+        // Only an open item is worked on, and by one Run in each workspace.
+        let active = new.active_runs().filter(|run| run.item() == Some(item.id));
+        let active: Vec<_> = active.map(|run| run.duty.seat().workspace()).collect();
+        assert_eq!(active.len(), BTreeSet::from_iter(&active).len());
         assert!(
-            active <= usize::from(matches!(item.state, ItemState::Open { .. })) && new.attempts(item.id) <= 3
+            (active.is_empty() || matches!(item.state, ItemState::Open { .. })) && new.attempts(item.id) <= 3
         );
         if let ItemState::Accepted { candidate } = item.state {
             assert!(
@@ -259,7 +275,7 @@ fn check_invariants(old: &Board, new: &Board) {
 
 #[test]
 fn random_transitions_by_random_roles_keep_the_invariants() {
-    let (mut accepted, mut completed) = (0, 0);
+    let (mut accepted, mut completed, mut synthesized) = (0, 0, 0);
     for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
         let (mut board, mut stored, mut events) = (draft(&mut rng), BTreeMap::new(), 0);
@@ -299,6 +315,8 @@ fn random_transitions_by_random_roles_keep_the_invariants() {
         accepted +=
             board.items.iter().filter(|item| matches!(item.state, ItemState::Accepted { .. })).count();
 
+        synthesized += board.runs.iter().filter(|run| !run.part.sources().is_empty()).count();
+
         // The rows alone give the same board.
         let task = serde_json::from_str(&serde_json::to_string(board.task()).unwrap()).unwrap();
         let loaded = Board::from_rows(task, stored.into_values()).unwrap();
@@ -308,7 +326,7 @@ fn random_transitions_by_random_roles_keep_the_invariants() {
         assert_eq!(print(&loaded), print(&board));
     }
     assert!(
-        accepted > 100 && completed > 100,
-        "the walk reached {accepted} acceptances and {completed} completions"
+        accepted > 100 && completed > 100 && synthesized > 50,
+        "the walk reached {accepted} acceptances, {completed} completions and {synthesized} syntheses"
     );
 }

@@ -150,7 +150,24 @@ fn rows(view: &TaskView) -> Vec<Row> {
         title: String::new(),
         doing: doing(run),
     });
-    [leader].into_iter().chain(view.items.iter().map(item)).chain(reviews).collect()
+    let lane = |run: &RunLine| match run.duty {
+        Duty::Work { lane: Some(lane), .. } => Some(Row {
+            rank: Rank::of(run),
+            name: format!(" lane-{}", lane.number),
+            stage: if Rank::of(run) == Rank::Working { "working".into() } else { run.status.clone() },
+            title: run.player().into(),
+            doing: doing(run),
+        }),
+        _ => None,
+    };
+    let items = view.items.iter().flat_map(|line| {
+        let own = view.runs.iter().filter(|run| run.duty.seat().actor().item() == Some(line.id));
+        let (mut row, lanes) = (item(line), own.filter_map(lane).collect::<Vec<_>>());
+        // Where rows are left out, an item stays above its lanes.
+        row.rank = lanes.iter().map(|lane| lane.rank).fold(row.rank, Rank::min);
+        [row].into_iter().chain(lanes)
+    });
+    [leader].into_iter().chain(items).chain(reviews).collect()
 }
 
 /// At most `most` lines, the last of which counts the rows that are left out.

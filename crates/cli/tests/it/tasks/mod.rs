@@ -3,6 +3,7 @@
 mod authority;
 mod input;
 mod integration;
+mod lanes;
 mod leader;
 mod mcp;
 mod records;

@@ -1,6 +1,7 @@
 //! The outputs of operations, for people.
 
 mod generic;
+mod lanes;
 pub mod talk;
 pub mod task;
 pub mod work;
@@ -28,6 +29,7 @@ pub fn describe(spec: &Spec, output: &Value) -> String {
         TaskUsage::PATH => view(output, task::usage),
         WorkList::PATH => view(output, work::items),
         WorkShow::PATH => view(output, work::item),
+        WorkLanes::PATH | ReviewLanes::PATH => view(output, lanes::compare),
         RunList::PATH => view(output, work::runs),
         RunShow::PATH | RunWait::PATH => view(output, work::run),
         ReviewShow::PATH => view(output, work::review),
@@ -52,6 +54,7 @@ fn change(output: &Value) -> Option<String> {
     view(output, task::changed)
         .or_else(|| view(output, task::project))
         .or_else(|| view(output, work::changed))
+        .or_else(|| view(output, lanes::requested))
         .or_else(|| view(output, work::dispatched))
         .or_else(|| Some(format!("{id} is {}\n", output["status"].as_str().unwrap_or("saved"))))
 }

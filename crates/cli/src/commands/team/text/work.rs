@@ -40,7 +40,7 @@ pub fn item_table(none: &str, items: &[ItemLine]) -> String {
             text::line(&item.title, CELL_BYTES),
         ]
     });
-    listing(none, ["ITEM", "STAGE", "RUNS", "TITLE"], rows)
+    listing(none, ["ITEM", "STAGE", "ATTEMPTS", "TITLE"], rows)
 }
 
 pub fn changed(view: &ItemView) -> String {
@@ -122,6 +122,8 @@ pub fn run(view: &RunView) -> String {
         ("Agent", format!("{}, on {}", run.agent.role, run.agent.model)),
         ("Time", time(run.started_at, run.ended_at)),
         ("Usage", out::usage(&run.usage)),
+        ("Synthesis of", joined(run.part.sources(), ", ")),
+        ("Changes", joined(run.made.iter().map(changes), "")),
         ("Candidate", joined(view.candidate, "")),
         ("Workspace", paths(&view.workspace)),
         ("Context ref", view.run.context_ref.clone()),
@@ -131,7 +133,7 @@ pub fn run(view: &RunView) -> String {
     paragraphs([headline, facts, quoted("Report", &run.reports().unwrap_or_default())])
 }
 
-pub fn review(ReviewView { review, findings }: &ReviewView) -> String {
+pub fn review(ReviewView { review, findings, part, .. }: &ReviewView) -> String {
     let subject = match review.subject {
         Subject::Candidate { candidate } => candidate.to_string(),
         Subject::Heads => "the whole task".into(),
@@ -141,6 +143,8 @@ pub fn review(ReviewView { review, findings }: &ReviewView) -> String {
         ("Overridden", review.overridden.clone().unwrap_or_default()),
         ("Commit", commits(&review.commits)),
         ("Run", review.run.to_string()),
+        ("Lane", if part.is_lane() { "its verdict is advice for a synthesis".into() } else { String::new() }),
+        ("Synthesis of", joined(part.sources(), ", ")),
     ]);
     let headline = format!("{} ({}) of {subject}", review.id, out::name(&review.status));
     paragraphs([headline, facts, quoted("Findings", findings.as_deref().unwrap_or_default())])
@@ -172,6 +176,10 @@ pub fn roles(page: &Page<RoleView>) -> String {
     listing("There are no roles.", ["ROLE", "SESSIONS", "AGENT"], rows)
 }
 
+pub fn changes(made: &tenon_tasks::Yield) -> String {
+    format!("{} +{} -{}", out::count(made.files, "file"), made.added, made.removed)
+}
+
 fn purpose(merge: &Integration) -> String {
     match merge.purpose {
         Purpose::Merge { candidate } => candidate.to_string(),
@@ -196,6 +204,6 @@ fn commits(commits: &Commits) -> String {
     joined(commits.iter().map(|(name, commit)| whose(name) + short(commit)), ", ")
 }
 
-fn time(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
+pub fn time(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
     start.map(|start| clock(end.unwrap_or_else(Timestamp::now).duration_since(start))).unwrap_or_default()
 }
