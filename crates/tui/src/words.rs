@@ -1,39 +1,18 @@
 //! Numbers, times and failures, as the UIs word them.
 
 use std::path::Path;
-use std::time::Duration;
 
 use ratatui::text::Span;
+pub use tenon_display::{amount, count, duration};
 use tenon_types::{Fault, Grant, Grants, Usage};
 
 use crate::look::theme::{BAD, DIM, PLAIN, WARN};
 use crate::look::{self, Para};
 
-/// `1 file`, `2 files`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// `950`, `12.3k`, `1.2M`.
-pub fn amount(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        1000..999_950 => format!("{:.1}k", number as f64 / 1e3),
-        _ => format!("{:.1}M", number as f64 / 1e6),
-    }
-}
-
-pub fn duration(time: Duration) -> String {
-    match time.as_secs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
-    }
-}
-
 /// What the provider reported of tokens and cost.
 pub fn spend(usage: &Usage) -> Vec<String> {
     let tokens = usage.uncached_tokens().map(|tokens| format!("{} tokens", amount(tokens)));
-    let cost = usage.cost.map(|cost| format!("cost {cost:.*}", if cost < 0.1 { 3 } else { 2 }));
+    let cost = usage.cost.map(|cost| format!("cost {}", tenon_display::cost(cost)));
     tokens.into_iter().chain(cost).collect()
 }
 

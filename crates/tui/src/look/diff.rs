@@ -8,7 +8,7 @@ use ratatui::text::Span;
 use similar::{Algorithm, DiffTag};
 
 use super::signs::exact_line;
-use super::syntax::Highlighter;
+use super::syntax::{Highlighter, styled};
 use super::theme::{BAD, DIM, GOOD, WARN};
 use super::{Para, Syntaxes};
 
@@ -77,7 +77,7 @@ impl Hunks {
     fn line(&mut self, index: usize, sign: char, style: Style, line: &str, other: Option<&str>) {
         let text = line.strip_suffix(self.ending).unwrap_or(line);
         let pieces = match (&mut self.highlighter, other) {
-            (Some(highlighter), _) if index < HIGHLIGHTED => highlighter.line(text),
+            (Some(highlighter), _) if index < HIGHLIGHTED => styled(highlighter, text),
             (Some(_), _) => vec![(Style::new(), text)],
             (None, Some(other)) => stressed(style, text, other.strip_suffix(self.ending).unwrap_or(other)),
             (None, None) => vec![(style, text)],

@@ -8,7 +8,7 @@ use ratatui::text::Span;
 use tenon_types::text::{self, Plain};
 
 use super::inline::{closing_marks, inline};
-use super::syntax::Highlighter;
+use super::syntax::{Highlighter, styled};
 use super::table::Table;
 use super::theme::{ACCENT, BOLD, CODE, DIM, GOOD, PLAIN};
 use super::{Para, Syntaxes};
@@ -289,7 +289,7 @@ impl Blocks {
         }
         let line = unindent(line, fence.indent);
         let pieces = match highlighter {
-            Some(highlighter) => highlighter.line(line),
+            Some(highlighter) => styled(highlighter, line),
             None => vec![(if fence.highlighted { PLAIN } else { CODE }, line)],
         };
         self.emit_code(
