@@ -110,6 +110,7 @@ impl Desk {
     pub fn update_live<T>(&self, update: impl FnOnce(&mut Live) -> T) -> T {
         let value = update(&mut lock(&self.live));
         self.snapshot.send_modify(|(_, revision)| *revision += 1);
+        self.hub.revision.send_modify(|revision| *revision += 1);
         value
     }
 
@@ -163,6 +164,7 @@ impl Desk {
             let board = Arc::new(change.board.clone());
             self.hub.storage.commit(change, receipt).await?;
             self.snapshot.send_modify(|(stored, revision)| (*stored, *revision) = (board, *revision + 1));
+            self.hub.revision.send_modify(|revision| *revision += 1);
             self.hub.signal.notify_one();
         }
         Ok(())

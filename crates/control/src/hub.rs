@@ -9,7 +9,7 @@ use tenon_drivers::Driver;
 use tenon_git::Repo;
 use tenon_tasks::{Binding, Delivery, Project, ProjectName, Recipe, RoleSessionId, TaskId, refuse};
 use tenon_types::CancellationToken;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use crate::desk::Desk;
 use crate::storage::Storage;
@@ -24,6 +24,8 @@ pub(crate) struct Hub {
     pub driver: Arc<dyn Driver>,
     /// Tells the scheduler that something has changed.
     pub signal: Notify,
+    /// Grows with the revision of any task.
+    pub revision: watch::Sender<u64>,
     pub stopping: CancellationToken,
     pub projects: Mutex<BTreeMap<ProjectName, Arc<Project>>>,
     /// Held while a project changes or a task is created. It holds the last task's number.

@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenon_agent::Environment;
 use tenon_drivers::{Driver, ModelSource, Native};
 use tenon_ops::protocol::{self, Answer, Connection, Greeting, REQUEST_LIMIT, Request, SOCKET, VERSION};
-use tenon_ops::{CONTROLLER_RUNNING, CONTROLLER_STOPPED, Effect};
+use tenon_ops::{CONTROLLER_RUNNING, Effect, stopped};
 use tenon_store::Store;
 use tenon_types::{CancellationToken, Code, Fault};
 use tokio::net::{UnixListener, UnixStream};
@@ -92,6 +92,8 @@ impl Controller {
             driver: driver(store),
             projects: std::sync::Mutex::new(projects.collect()),
             registry: storage.last_task().await?.into(),
+            // One from an earlier Controller must not pass for one of this.
+            revision: tokio::sync::watch::Sender::new(jiff::Timestamp::now().as_microsecond().unsigned_abs()),
             environment,
             storage,
             signal,
@@ -129,8 +131,9 @@ impl Controller {
                 () = tokio::time::sleep(LINGER), if is_idle => break,
             }
         }
-        drop(listener);
+        // In this order, since a socket that refuses is taken for a dead Controller's.
         let _ = fs::remove_file(hub.state_dir.join(SOCKET));
+        drop(listener);
         hub.stopping.cancel();
         scheduler.finish().await;
         while let Some(served) = clients.join_next().await {
@@ -177,10 +180,6 @@ async fn attend(hub: Arc<Hub>, stream: UnixStream) -> Option<Connection> {
         }
     };
     let only_reads = tenon_ops::spec(&call.path).is_ok_and(|spec| spec.effect == Effect::Read);
-    let stopped = || {
-        Fault::new(CONTROLLER_STOPPED, "The Controller was stopped")
-            .hint("The next command starts one, and the tasks go on.")
-    };
     // A change runs to its end, whether or not anyone waits for the answer.
     let answer: Answer = tokio::select! {
         answer = Caller::user(&hub, *call) => answer,

@@ -89,6 +89,7 @@ pub(crate) fn item_line(board: &Board, item: &Item) -> ItemLine {
         title: item.title.clone(),
         stage: stage(board, item),
         attempts: board.attempts(item.id),
+        after: item.after.iter().copied().collect(),
     }
 }
 

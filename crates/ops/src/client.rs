@@ -24,6 +24,12 @@ const PATIENCE: Duration = Duration::from_secs(45);
 /// How often a call is made again after the Controller died in it.
 const RESTARTS: u32 = 3;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Always,
+    AfterCrash,
+}
+
 pub struct Client {
     pub state_dir: PathBuf,
     pub caller: Surroundings,
@@ -34,13 +40,31 @@ pub struct Client {
 
 impl Client {
     pub async fn call<O: Operation>(&self, input: &O, request_id: Option<&str>) -> Result<O::Output, Fault> {
+        self.call_typed(input, request_id, Start::Always).await
+    }
+
+    /// For a view that keeps itself current. It starts a Controller only in place of one that has died.
+    pub async fn call_unless_stopped<O: Operation>(&self, input: &O) -> Result<O::Output, Fault> {
+        self.call_typed(input, None, Start::AfterCrash).await
+    }
+
+    async fn call_typed<O: Operation>(
+        &self,
+        input: &O,
+        request_id: Option<&str>,
+        start: Start,
+    ) -> Result<O::Output, Fault> {
         let input = serde_json::to_value(input).map_err(|error| unreachable(&error))?;
-        serde_json::from_value(self.call_path(O::PATH, input, request_id).await?)
+        serde_json::from_value(self.send(O::PATH, input, request_id, start).await?)
             .map_err(|error| unreachable(&error))
     }
 
     /// A change always gets a request id, so that it can be sent again if the Controller dies in it.
     pub async fn call_path(&self, path: &str, input: Value, request_id: Option<&str>) -> Answer {
+        self.send(path, input, request_id, Start::Always).await
+    }
+
+    async fn send(&self, path: &str, input: Value, request_id: Option<&str>, start: Start) -> Answer {
         let is_change = crate::spec(path)?.effect != Effect::Read;
         let request_id =
             is_change.then(|| request_id.map_or_else(|| format!("auto-{}", TurnId::random()), String::from));
@@ -50,7 +74,7 @@ impl Client {
         protocol::require_short(&request)?;
         let mut restarts = 0;
         loop {
-            let mut connection = self.connect_or_start().await?;
+            let mut connection = self.connect_or_start(start).await?;
             let sent = connection.send(&request).await;
             match async { sent.and(connection.receive(u64::MAX).await) }.await {
                 Err(error) if restarts == RESTARTS || error.kind() == ErrorKind::InvalidData => {
@@ -96,7 +120,7 @@ impl Client {
         }
     }
 
-    async fn connect_or_start(&self) -> Result<Connection, Fault> {
+    async fn connect_or_start(&self, start: Start) -> Result<Connection, Fault> {
         let started = Instant::now();
         loop {
             match self.connect().await? {
@@ -105,6 +129,10 @@ impl Client {
                     let message = format!("The running Controller is Tenon {version}, and this is {VERSION}");
                     return Err(Fault::new(Code::new("controller_outdated"), message)
                         .hint("Run `tenon controller stop`; its tasks go on with the next."));
+                }
+                // Only one that has died leaves its socket behind.
+                None if start == Start::AfterCrash && !self.state_dir.join(protocol::SOCKET).exists() => {
+                    return Err(stopped());
                 }
                 None if started.elapsed() > PATIENCE => return Err(unreachable(&"it does not listen")),
                 None => match self.start().await {
@@ -135,6 +163,11 @@ impl Client {
             serde_json::from_str(&line).map_err(|_| unreachable(&"it ended as it started"))?;
         serde_json::from_value(said["error"].take()).map_or(Ok(()), Err)
     }
+}
+
+pub fn stopped() -> Fault {
+    Fault::new(CONTROLLER_STOPPED, "The Controller was stopped")
+        .hint("The next command starts one, and the tasks go on.")
 }
 
 fn unreachable(cause: &dyn std::fmt::Display) -> Fault {

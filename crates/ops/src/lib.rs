@@ -10,7 +10,7 @@ mod table;
 mod toolkit;
 mod views;
 
-pub use client::{CONTROLLER_RUNNING, CONTROLLER_STOPPED, Client};
+pub use client::{CONTROLLER_RUNNING, CONTROLLER_STOPPED, Client, stopped};
 pub use spec::{Effect, Operation, Role, Spec};
 pub use table::*;
 pub use toolkit::*;

@@ -99,6 +99,7 @@ views! {
         /// Where it stands, in a few words.
         pub stage: String,
         pub attempts: u32,
+        pub after: Vec<ItemId>,
     }
 
     pub struct ItemView {

@@ -31,7 +31,7 @@ pub use shelve::Sweep;
 use tenon_types::Fault;
 pub use timeline::{Moment, Turn};
 pub use transcript::{Damage, Imported, Line, Novelty, Said, Transcript, Transcripts};
-pub use watch::{News, Watcher};
+pub use watch::{Bell, News, Watcher};
 
 use crate::writer::Writer;
 

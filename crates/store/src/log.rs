@@ -206,6 +206,25 @@ impl Store {
         })
         .await
     }
+
+    /// Goes on with a fold that has seen the events through a revision. The chain is not checked.
+    pub async fn fold_on<S: Send + 'static>(
+        &self,
+        id: &SessionId,
+        (mut state, seen): (S, u32),
+        apply: fn(&mut S, Entry),
+    ) -> Result<S, Fault> {
+        let id = id.clone();
+        self.read(move |db, _| {
+            rows::read(db, Stored::find(db, &id)?.number, seen.saturating_add(1), |row| {
+                let (at, event) = (catalog::time(row.at)?, serde_json::from_str(row.body)?);
+                apply(&mut state, Entry { revision: row.revision, at, event });
+                GO_ON
+            })?;
+            Ok(state)
+        })
+        .await
+    }
 }
 
 pub(crate) fn own(dir: &Path, number: i64, id: &SessionId) -> Result<Ownership, Error> {

@@ -59,8 +59,13 @@ pub struct News {
 
 pub struct Watcher {
     store: Store,
-    bell: pipe::Receiver,
+    bell: Bell,
     following: Following,
+}
+
+/// Rings after each commit of any process.
+pub struct Bell {
+    receiver: pipe::Receiver,
     /// Without a writer, the pipe would read as ended.
     _pipe: (pipe::Sender, Pipe),
 }
@@ -78,18 +83,22 @@ impl Store {
     pub async fn watch(&self, only: Option<SessionId>) -> Result<Watcher, Fault> {
         let since = Timestamp::now().as_microsecond();
         let mut following = Following { only, since, sessions: BTreeMap::new() };
-        let (bell, pipe) = self.blocking(listen).await?;
+        let bell = self.bell().await?;
         let following = self
             .read(move |db, dir| {
                 // A session in mid-turn shows nothing in its row until the turn ends.
                 Ownership::taken(dir).try_for_each(|number| following.add(db, number)).map(|()| following)
             })
             .await?;
-        Ok(Watcher { store: self.clone(), bell, following, _pipe: pipe })
+        Ok(Watcher { store: self.clone(), bell, following })
+    }
+
+    pub async fn bell(&self) -> Result<Bell, Fault> {
+        self.blocking(listen).await
     }
 }
 
-fn listen(dir: &Path) -> Result<(pipe::Receiver, (pipe::Sender, Pipe)), Error> {
+fn listen(dir: &Path) -> Result<Bell, Error> {
     let name = SessionId::random();
     private_folder(&dir.join(FOLDER))?;
     // It gets its place once it has a reader, or a commit would remove it as one left behind.
@@ -99,7 +108,14 @@ fn listen(dir: &Path) -> Result<(pipe::Receiver, (pipe::Sender, Pipe)), Error> {
     let options = pipe::OpenOptions::new();
     let (receiver, sender) = (options.open_receiver(&new.0)?, options.open_sender(&new.0)?);
     fs::rename(&new.0, &pipe.0)?;
-    Ok((receiver, (sender, pipe)))
+    Ok(Bell { receiver, _pipe: (sender, pipe) })
+}
+
+impl Bell {
+    /// Returns at once if there has been a commit since it last did. It can be cancelled.
+    pub async fn rung(&mut self) -> std::io::Result<()> {
+        self.receiver.read(&mut [0; 4096]).await.map(drop)
+    }
 }
 
 impl Watcher {
@@ -113,7 +129,7 @@ impl Watcher {
             if !news.is_empty() {
                 return Ok(news);
             }
-            let rung = self.bell.read(&mut [0; 4096]).await;
+            let rung = self.bell.rung().await;
             rung.map_err(|error| Error::from(error).into_fault(&self.store.dir))?;
         }
     }

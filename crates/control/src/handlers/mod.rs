@@ -2,6 +2,7 @@
 
 mod project;
 mod run;
+mod survey;
 mod talk;
 mod task;
 mod work;

@@ -55,7 +55,9 @@ impl TalkOperations for Caller {
     }
 
     async fn message_list(&self, input: MessageList) -> Result<Page<Cited<Message>>> {
-        Ok(self.desk(input.task).await?.board().messages.iter().map(cited).collect())
+        let board = self.desk(input.task).await?.board();
+        let earlier = input.last.map_or(0, |last| board.messages.iter().len().saturating_sub(last as usize));
+        Ok(board.messages.iter().skip(earlier).map(cited).collect())
     }
 
     async fn message_show(&self, MessageShow { id }: MessageShow) -> Result<Cited<Message>> {

@@ -2,6 +2,7 @@
 
 mod project;
 mod run;
+mod survey;
 mod talk;
 mod task;
 mod work;
@@ -11,6 +12,7 @@ use std::pin::Pin;
 pub use project::*;
 pub use run::*;
 use serde_json::Value;
+pub use survey::*;
 pub use talk::*;
 pub use task::*;
 use tenon_types::{Code, Fault, Object};
@@ -39,7 +41,7 @@ pub const GROUPS: &[(&str, &str)] = &[
 ];
 
 pub fn specs() -> impl Iterator<Item = &'static Spec> + Clone {
-    [project::SPECS, task::SPECS, work::SPECS, run::SPECS, talk::SPECS].into_iter().flatten()
+    [project::SPECS, task::SPECS, work::SPECS, run::SPECS, talk::SPECS, survey::SPECS].into_iter().flatten()
 }
 
 pub fn spec(path: &str) -> Result<&'static Spec, Fault> {
@@ -49,13 +51,19 @@ pub fn spec(path: &str) -> Result<&'static Spec, Fault> {
 /// Has the handler carry an operation out. Who may call it is the caller's to check.
 pub async fn call<H>(handler: &H, path: &str, input: &Object) -> Result<Value, Fault>
 where
-    H: ProjectOperations + TaskOperations + WorkOperations + RunOperations + TalkOperations,
+    H: ProjectOperations
+        + TaskOperations
+        + WorkOperations
+        + RunOperations
+        + TalkOperations
+        + SurveyOperations,
 {
     let answer = project::call(handler, path, input)
         .or_else(|| task::call(handler, path, input))
         .or_else(|| work::call(handler, path, input))
         .or_else(|| run::call(handler, path, input))
-        .or_else(|| talk::call(handler, path, input));
+        .or_else(|| talk::call(handler, path, input))
+        .or_else(|| survey::call(handler, path, input));
     answer.ok_or_else(|| unknown(path))?.await
 }
 

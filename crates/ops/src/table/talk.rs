@@ -27,7 +27,11 @@ operations! {
 
     /// List a task's messages
     "task message list" as message_list: Read for []
-    MessageList(task: TaskId) -> Page<Cited<Message>>;
+    MessageList(task: TaskId) [
+        /// Only so many, the latest
+        #[arg(value_name = "N")]
+        last: Option<u32>,
+    ] -> Page<Cited<Message>>;
 
     /// Show a message, and whether it was delivered
     "task message show" as message_show: Read for []
