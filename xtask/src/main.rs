@@ -20,7 +20,7 @@ const TASKS: &[Task] = &[
     ("bench", "Measure what Tenon costs: [GROUP…]", bench::run),
     ("interop", "Test against real servers and clients: [GROUP…]", interop::run),
     ("order", "List the functions of a usual run for the linker: BINARY", bench::order::run),
-    ("picture", "Draw the terminal UI for the README", picture::run),
+    ("picture", "Draw the terminal UI for the README, or photograph the web UI: [web]", picture::run),
 ];
 
 fn main() -> ExitCode {

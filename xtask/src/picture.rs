@@ -1,4 +1,4 @@
-//! The README's picture: the real binary in a pseudo-terminal, against a scripted model, drawn as SVG.
+//! The README's pictures. That of the terminal is the real binary in a pseudo-terminal, against a scripted model, drawn as SVG.
 
 use std::fmt::Write as _;
 use std::fs;
@@ -8,6 +8,7 @@ use serde_json::json;
 use tenon_testkit::{Answer, Api, ScriptedModel, Terminal};
 use vt100::{Cell, Color, Screen};
 
+use crate::interop::web::SCREENS;
 use crate::{Result, build_tenon, workspace};
 
 const SIZE: (u16, u16) = (88, 40);
@@ -25,7 +26,27 @@ discounted() {
 ";
 const TEST: &str = ". ./price.sh\ngot=$(discounted 2000 25)\n[ $got = 1500 ] || { echo \"discounted: wanted 1500, got $got\"; exit 1; }\n";
 
-pub fn run(_: &[String]) -> Result {
+pub fn run(arguments: &[String]) -> Result {
+    match arguments {
+        [] => terminal(),
+        [name] if name == "web" => web(),
+        _ => Err("the only argument is `web`".into()),
+    }
+}
+
+/// The browser's scenarios take it on their way.
+fn web() -> Result {
+    if !Command::new(std::env::current_exe()?).args(["interop", "web"]).status()?.success() {
+        return Err("the browser's scenarios failed".into());
+    }
+    let (screens, path) =
+        (workspace().join("target/interop").join(SCREENS), workspace().join("docs/web.png"));
+    fs::copy(screens.join("readme.png"), &path)?;
+    println!("Wrote {}", path.display());
+    Ok(())
+}
+
+fn terminal() -> Result {
     let (binary, home) = (build_tenon("dev")?, tempfile::tempdir()?);
     let project = home.path().canonicalize()?.join("shop");
     fs::create_dir(&project)?;

@@ -42,6 +42,8 @@ pub enum Command {
     Run(run::Args),
     #[command(flatten)]
     Team(team::Invocation),
+    /// Follow and direct tasks in a browser
+    Web(crate::commands::web::Args),
     /// Watch an agent, then a team, work on a throw-away project; needs no key or network
     Demo(demo::Args),
     /// Find keys and local servers, and save a model

@@ -9,6 +9,7 @@ mod mcp;
 mod ollama;
 mod rig;
 mod serve;
+pub mod web;
 
 use std::path::Path;
 use std::process::Command;
@@ -25,6 +26,7 @@ const GROUPS: &[Group] = &[
     ("models", install::models, models),
     ("mcp", mcp::install, mcp::scenarios),
     ("serve", serve::install, serve::scenarios),
+    ("web", web::install, web::scenarios),
 ];
 
 /// Takes the groups to run, or else all.

@@ -17,6 +17,7 @@ pub mod setup;
 pub mod team;
 pub mod tools;
 pub mod undo;
+pub mod web;
 
 use clap::CommandFactory;
 
@@ -31,6 +32,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Run(args) => run::execute(args, format).await,
         Command::Team(invocation) => team::execute(invocation, format).await,
         Command::Controller(args) => team::controller::execute(args, format).await,
+        Command::Web(args) => web::execute(args, format).await,
         Command::Demo(args) => demo::execute(args, format).await,
         Command::Setup(args) => setup::execute(args, format).await,
         Command::Config(args) => config::execute(args, format),

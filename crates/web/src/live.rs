@@ -1,0 +1,115 @@
+//! A page as a stream of server-sent events: `page` with its content whenever that differs, and `trouble`
+//! while it cannot be followed.
+//!
+//! Between changes nothing runs. One call waits in the Controller, and the store rings for sessions.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::response::sse::{Event, Sse};
+use axum::response::{IntoResponse, Response};
+use tenon_ops::{CONTROLLER_STOPPED, TaskWatch};
+use tenon_store::Bell;
+use tenon_types::text;
+use tokio::sync::mpsc;
+
+use crate::route::{Address, Route};
+use crate::show::frame;
+use crate::{App, Result, internal, pages};
+
+/// The least time between two renderings. A slow page rests for as long as it took.
+const REST: Duration = Duration::from_millis(20);
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+fn shows_tasks(address: &Address) -> bool {
+    address.route == Route::Tasks || address.route.task().is_some()
+}
+
+fn shows_sessions(address: &Address) -> bool {
+    match address.route {
+        Route::Run(_) | Route::Session(_) => true,
+        // A search of all sessions is too much work for each step of each.
+        Route::Sessions => address.query.get("q").is_none(),
+        _ => false,
+    }
+}
+
+pub fn is_live(address: &Address) -> bool {
+    shows_tasks(address) || shows_sessions(address)
+}
+
+pub fn stream(app: Arc<App>, address: Address) -> Response {
+    let (sender, mut receiver) = mpsc::channel(1);
+    tokio::spawn(async move {
+        let feed = Feed { app, address, sender };
+        tokio::select! {
+            () = feed.sender.closed() => {}
+            // The browser connects again.
+            Err(fault) = feed.run() => feed.send("trouble", &fault.to_string()).await,
+        }
+    });
+    let events = futures_util::stream::poll_fn(move |context| {
+        receiver.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>))
+    });
+    Sse::new(events).into_response()
+}
+
+struct Feed {
+    app: Arc<App>,
+    address: Address,
+    sender: mpsc::Sender<Event>,
+}
+
+impl Feed {
+    async fn send(&self, kind: &str, data: &str) {
+        let event = Event::default().event(kind).retry(REST_AFTER_FAILURE).data(text::plain(data));
+        let _ = self.sender.send(event).await;
+    }
+
+    /// A Controller that the user has stopped stays so. The next writes to the store as it starts.
+    async fn run(&self) -> Result<Infallible> {
+        let mut bell = self.app.store.bell().await?;
+        self.app.wake(&self.address.route).await?;
+        loop {
+            let Err(fault) = self.follow(&mut bell).await;
+            self.send("trouble", &fault.to_string()).await;
+            if fault.code != CONTROLLER_STOPPED {
+                tokio::time::sleep(REST_AFTER_FAILURE).await;
+            }
+            rung(&mut bell).await?;
+        }
+    }
+
+    async fn follow(&self, bell: &mut Bell) -> Result<Infallible> {
+        let Self { app, address, .. } = self;
+        let watch = async |changed_since| match shows_tasks(address) {
+            true => Ok(app.ask(TaskWatch { task: address.route.task(), changed_since }).await?.revision),
+            false if changed_since.is_none() => Ok(0),
+            false => pending::<Result<u64>>().await,
+        };
+        let (mut shown, mut revision) = (String::new(), watch(None).await?);
+        loop {
+            let began = Instant::now();
+            let content = frame::content(&pages::render(app, address).await?);
+            let rest = tokio::time::sleep(began.elapsed().max(REST));
+            if content != shown {
+                self.send("page", &content).await;
+                shown = content;
+            }
+            let changed = async {
+                tokio::select! {
+                    biased;
+                    next = watch(Some(revision)) => next,
+                    rung = rung(bell), if shows_sessions(address) => rung.map(|()| revision),
+                }
+            };
+            revision = tokio::join!(changed, rest).0?;
+        }
+    }
+}
+
+async fn rung(bell: &mut Bell) -> Result {
+    bell.rung().await.map_err(|error| internal(&error))
+}

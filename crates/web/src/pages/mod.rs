@@ -1,0 +1,53 @@
+//! The pages. Each asks for what it shows, and holds nothing.
+
+mod delivery;
+mod item;
+mod lanes;
+mod new;
+mod run;
+mod sessions;
+mod talk;
+mod task;
+mod tasks;
+
+use maud::{Markup, html};
+use tenon_types::Fault;
+
+use crate::route::{Address, Route};
+use crate::{App, Result, show};
+
+pub struct Page {
+    pub title: String,
+    pub body: Markup,
+    pub is_of_sessions: bool,
+}
+
+impl Page {
+    fn new(title: impl Into<String>, body: Markup) -> Self {
+        Self { title: title.into(), body, is_of_sessions: false }
+    }
+}
+
+pub async fn render(app: &App, address: &Address) -> Result<Page> {
+    match &address.route {
+        Route::Tasks => tasks::page(app, address).await,
+        Route::NewTask => new::page(app, address).await,
+        Route::Task(id) => task::page(app, address, *id).await,
+        Route::Delivery(id) => delivery::page(app, address, *id).await,
+        Route::Item(id) => item::page(app, address, *id).await,
+        Route::Run(id) | Route::RunDiff(id) => run::page(app, address, *id).await,
+        Route::Sessions => sessions::list(app, address).await,
+        Route::Session(id) => sessions::one(app, address, id).await,
+    }
+}
+
+pub fn failure(heading: &str, fault: &Fault) -> Page {
+    let body = html! {
+        .narrow {
+            h1 { (heading) }
+            (show::fault(fault))
+            p { a.button href="./" { "Back to the tasks" } }
+        }
+    };
+    Page::new(heading, body)
+}

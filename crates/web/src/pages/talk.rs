@@ -1,0 +1,67 @@
+//! Questions and messages.
+
+use maud::{Markup, html};
+use tenon_ops::{Cited, QuestionAnswer, TaskView};
+use tenon_tasks::{Actor, Body, Delivery, Lead, Message, Mode, Question, Recipient};
+
+use crate::show::form::{self, Form};
+use crate::show::prose::prose;
+use crate::show::{self, local, who};
+
+pub fn question(question: &Question) -> Markup {
+    let form = || Form::of::<QuestionAnswer>("id", question.id);
+    html! {
+        .question id=(question.id.to_string().replace('/', "-")) {
+            (prose(&question.text))
+            .actions {
+                @if !question.options.is_empty() {
+                    (form().with("kind", "option").around(html! {
+                        .actions { @for option in &question.options { button name="answer" value=(option) { (option) } } }
+                    }))
+                }
+                (form().around(html! {
+                    .actions {
+                        input.grow name="answer" required autocomplete="off" aria-label="Your answer"
+                            placeholder=(if question.options.is_empty() { "Your answer" } else { "Or in your own words" });
+                        button.primary { "Answer" }
+                    }
+                }))
+            }
+        }
+    }
+}
+
+pub fn conversation(view: &TaskView, messages: &[Cited<Message>]) -> Markup {
+    let leader = (view.task.plan.lead == Lead::Agent).then_some((Recipient::Leader, view.leader.is_some()));
+    let workers =
+        view.runs.iter().filter_map(|run| Some((run.duty.seat().recipient()?, run.status == "running")));
+    let recipients: Vec<_> = leader.into_iter().chain(workers).filter(|_| !view.task.is_over()).collect();
+    html! {
+        @if !messages.is_empty() || !recipients.is_empty() {
+            section #messages {
+                h2 { "Messages" }
+                .card {
+                    @if !messages.is_empty() { ol.messages { @for it in messages { (message(&it.record)) } } }
+                    @if !recipients.is_empty() { (form::message(view.task.id, &recipients)) }
+                }
+            }
+        }
+    }
+}
+
+fn message(message: &Message) -> Markup {
+    let Message { id, status, at, from, to, mode, body } = message;
+    html! {
+        li.own[*from == Actor::User] id=(local(id)) {
+            p.meta {
+                b { (who(from)) " → " (who(to)) }
+                @if let Body::Result { run } = body { a href=(run) { "the result of " (local(run)) } }
+                @if *body == Body::Reminder { span { "a reminder to go on" } }
+                @if *mode != Mode::Queue { span { (show::status(mode)) } }
+                @if *status != Delivery::Delivered && *to != Recipient::User { span.tag { (show::status(status)) } }
+                (show::time(*at))
+            }
+            @if let Body::Text { text } = body { (prose(text)) }
+        }
+    }
+}

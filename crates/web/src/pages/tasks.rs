@@ -1,0 +1,139 @@
+//! All tasks, with those that need the user first.
+
+use std::sync::Arc;
+
+use maud::{Markup, html};
+use tenon_ops::{ProjectList, TaskLine, TaskList, TaskShow, TaskView};
+use tenon_tasks::TaskState;
+use tenon_types::text;
+
+use super::{Page, talk};
+use crate::route::Address;
+use crate::show::{self, prose};
+use crate::{App, Result};
+
+const PAGE: u8 = 30;
+const STATUSES: [&str; 6] = ["active", "paused", "completed", "draft", "cancelled", "archived"];
+
+pub async fn page(app: &App, address: &Address) -> Result<Page> {
+    let field = |name| address.query.get(name).map(String::from);
+    let list = |status, limit, cursor| {
+        let (project, tag) = (address.query.parsed("project"), field("tag"));
+        app.ask(TaskList { status, project, tag, limit: Some(limit), cursor })
+    };
+    let (listed, active, paused, projects) = tokio::try_join!(
+        list(field("status"), PAGE, field("cursor")),
+        list(Some("active".into()), 100, None),
+        list(Some("paused".into()), 100, None),
+        app.ask(ProjectList {}),
+    )?;
+    let mut open = Vec::new();
+    for line in active.items.iter().chain(&paused.items) {
+        open.push(view(app, line).await?);
+    }
+    let mut rows = Vec::new();
+    for line in &listed.items {
+        rows.push(match open.iter().find(|view| view.task.id == line.id) {
+            Some(known) => Arc::clone(known),
+            None => view(app, line).await?,
+        });
+    }
+    open.retain(|view| show::needs_user(view));
+    open.sort_by_key(|view| (view.questions.is_empty(), view.task.id));
+
+    let is_filtered = ["status", "project", "tag", "cursor"].iter().any(|name| field(name).is_some());
+    let choice = |name: &str, value: &str, label: &str| {
+        let is_chosen = address.query.get(name).unwrap_or_default() == value;
+        html! { a href=(address.with(&[(name, value), ("cursor", "")])) aria-current=[is_chosen.then_some("true")] { (label) } }
+    };
+    let body = html! {
+        h1 { "Tasks" }
+        @if !open.is_empty() {
+            section #needs { h2 { "Needs you" span.count { (open.len()) } } @for view in &open { (need(view)) } }
+        }
+        @if rows.is_empty() && !is_filtered {
+            .empty.first {
+                strong { "No tasks yet" }
+                p { "Give a team of agents a goal, and get a checked branch back." }
+                a.button.primary href="new" { "Start a task" }
+                p { "Or, in a repository: " code { "tenon task start \"…\"" } " · " a href="./?status=archived" { "Archived tasks" } }
+            }
+        } @else {
+            section #list {
+                .toolbar {
+                    nav.chips aria-label="Status" { (choice("status", "", "All")) @for it in STATUSES { (choice("status", it, it)) } }
+                    @if projects.items.len() > 1 {
+                        nav.chips.verbatim aria-label="Project" {
+                            (choice("project", "", "All projects"))
+                            @for it in &projects.items { (choice("project", it.name.as_str(), it.name.as_str())) }
+                        }
+                    }
+                    @if let Some(tag) = field("tag") { a.tag href=(address.with(&[("tag", ""), ("cursor", "")])) { "#" (tag) " ×" } }
+                }
+                @if rows.is_empty() {
+                    (show::empty("No task matches", "Choose another status or project."))
+                } @else {
+                    ul.rows { @for view in &rows { (row(address, view)) } }
+                }
+                @if let Some(cursor) = &listed.next_cursor {
+                    p.more { a.button href=(address.with(&[("cursor", cursor)])) { "Older tasks" } }
+                }
+            }
+        }
+    };
+    Ok(Page::new(if open.is_empty() { "Tasks".into() } else { format!("({}) Tasks", open.len()) }, body))
+}
+
+async fn view(app: &App, line: &TaskLine) -> Result<Arc<TaskView>> {
+    let ask = async { app.ask(TaskShow { task: line.id }).await.map(Arc::new) };
+    match line.state {
+        TaskState::Draft | TaskState::Active | TaskState::Paused { .. } => ask.await,
+        _ => app.ended.get_or((line.id, line.updated_at), ask).await,
+    }
+}
+
+fn need(view: &TaskView) -> Markup {
+    let id = view.task.id;
+    html! {
+        article.card.needs id={ "needs-" (id) } {
+            header { h3 { a data-row href=(id) { (view.task.plan.title) } } span.muted { (id) } }
+            @for question in &view.questions { (talk::question(question)) }
+            @if view.questions.is_empty() { .actions { p.grow { (waiting(view)) } a.button href=(super::task::place_to_act(view)) { "Open" } } }
+        }
+    }
+}
+
+/// What it waits for, said to the user.
+pub fn waiting(view: &TaskView) -> Markup {
+    let cause = view.outlook.waiting_for.replace(&format!("{}/", view.task.id), "");
+    match (cause.strip_prefix("the user"), &view.task.state) {
+        (Some(rest), TaskState::Paused { .. }) => match rest.strip_prefix(": ") {
+            Some(why) => html! { "Paused: " (prose::inline(&text::line(why, 1000))) },
+            None => html! { "You paused it." },
+        },
+        (Some(rest), _) => html! { "Waiting for your" (rest.trim_start_matches("'s")) },
+        (None, _) => html! { "Waiting for " (prose::inline(&text::line(&cause, 1000))) },
+    }
+}
+
+fn row(address: &Address, view: &TaskView) -> Markup {
+    let (task, (accepted, all)) = (&view.task, show::progress(view));
+    html! {
+        li.task id=(task.id) {
+            .what {
+                a.name data-row href=(task.id) { (task.plan.title) }
+                p.meta {
+                    span { (task.id) }
+                    @for project in &task.plan.projects { span { (project.name) } }
+                    @for tag in task.plan.tags.iter().take(5) { a href=(address.with(&[("tag", tag), ("cursor", "")])) { "#" (tag) } }
+                    (show::time(task.updated_at))
+                }
+            }
+            .badges { (show::task_badges(view)) }
+            .progress {
+                @if all > 0 { progress max=(all) value=(accepted) aria-label="Items accepted" {} span { (accepted) "/" (all) } }
+            }
+            .spend { (show::spend(&view.spend)) }
+        }
+    }
+}

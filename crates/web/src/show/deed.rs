@@ -1,0 +1,79 @@
+//! One step of a transcript.
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+use serde_json::Value;
+use tenon_display::Syntaxes;
+use tenon_types::{Call, text};
+
+use super::prose::{clipped, markdown};
+use super::{Tone, code, fault, span, time};
+use crate::transcript::Deed;
+
+/// A longer input starts folded.
+const SHORT_INPUT: usize = 600;
+
+pub fn deed(syntaxes: &Syntaxes, index: usize, at: Timestamp, deed: &Deed) -> Markup {
+    let id = format!("step-{index}");
+    match deed {
+        Deed::Input(kind, text) => html! {
+            details.input id=(id) open[text.len() <= SHORT_INPUT] {
+                summary { b { (kind) } span.subject.folded { (text::line(&text::plain(text::head(text, 1000)), 200)) } (time(at)) }
+                (markdown(Some(syntaxes), text))
+            }
+        },
+        Deed::Reply(text) => html! { .reply id=(id) { (markdown(Some(syntaxes), text)) } },
+        Deed::Note(heading, text) if text.is_empty() => html! { p.note id=(id) { (heading) } },
+        Deed::Note(heading, text) => html! {
+            details.note id=(id) { summary { (text::line(heading, 200)) } (code::output(text)) }
+        },
+        Deed::Stopped(error) => html! { div id=(id) { (fault(error)) } },
+        Deed::Call(call, outcome) => {
+            let (tone, state) = match outcome {
+                None => (Tone::Busy, "no result yet".into()),
+                Some((result, _)) if result.error.is_some() => (Tone::Bad, "failed".into()),
+                Some((_, ended)) if ended.duration_since(at).as_secs() > 0 => (Tone::Good, span(at, *ended)),
+                Some(_) => (Tone::Good, String::new()),
+            };
+            html! {
+                details.call.(tone.class()) id=(id) {
+                    summary {
+                        b { (text::line(&call.name, 80)) }
+                        code.subject { (text::line(&subject(call), 300)) }
+                        span.state { (state) }
+                    }
+                    (arguments(syntaxes, call))
+                    @if let Some((result, _)) = outcome {
+                        @if let Some(error) = &result.error { (fault(error)) }
+                        @if !result.text.trim().is_empty() { (code::output(&result.text)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn subject(call: &Call) -> String {
+    let first = || call.input.values().find_map(Value::as_str).unwrap_or_default().into();
+    Some(call.subject()).filter(|subject| !subject.is_empty()).unwrap_or_else(first)
+}
+
+fn arguments(syntaxes: &Syntaxes, call: &Call) -> Markup {
+    let path = call.input.get("path").and_then(Value::as_str).unwrap_or_default();
+    let language = path.rsplit(['.', '/']).next().unwrap_or_default();
+    html! {
+        dl.arguments {
+            @for (name, value) in &call.input {
+                @let text = value.as_str().map_or_else(|| format!("{value:#}"), String::from);
+                @let text = clipped(&text);
+                dt { (text::line(name, 80)) }
+                @match name.as_str() {
+                    "find" => dd.removed { (code::block(syntaxes, language, &text)) },
+                    "replace" | "content" => dd.added { (code::block(syntaxes, language, &text)) },
+                    "command" => dd { (code::block(syntaxes, "sh", &text)) },
+                    _ => dd { (code::block(syntaxes, "", &text)) },
+                }
+            }
+        }
+    }
+}
