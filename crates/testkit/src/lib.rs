@@ -11,6 +11,9 @@ pub mod limits;
 mod model;
 #[expect(clippy::expect_used, reason = "it runs in tests, and fails them")]
 mod terminal;
+#[expect(clippy::expect_used, clippy::panic, reason = "it runs in tests, and fails them")]
+mod web;
 
 pub use model::{Answer, Api, Request, ScriptedModel};
 pub use terminal::Terminal;
+pub use web::{Feed, Response, Web};

@@ -7,8 +7,11 @@ const trouble = /** @type {HTMLElement} */ (document.getElementById("trouble"));
 
 /** @type {EventSource | undefined} */
 let source;
-/** The page as the server last sent it. */
-let latest = "";
+/**
+ * The page as the server last sent it. It sends a number for a part that it has sent before.
+ * @type {string[]}
+ */
+let parts = [];
 
 /** Follows the page while it can be seen: a browser has only six connections for all its tabs. */
 function connect() {
@@ -16,7 +19,9 @@ function connect() {
   if (document.hidden || !("live" in document.body.dataset)) return;
   const stream = (source = new EventSource(location.pathname + location.search));
   stream.addEventListener("page", (event) => {
-    latest = event.data;
+    /** @type {(string | number)[]} */
+    const sent = JSON.parse(event.data);
+    parts = sent.map((part) => (typeof part === "number" ? parts[part] : part));
     report("");
     redraw();
   });
@@ -24,24 +29,34 @@ function connect() {
   stream.onerror = () =>
     report(
       stream.readyState === EventSource.CLOSED
-        ? "This page's link is no longer valid. Open the one that tenon web printed last."
-        : "tenon web does not answer. This page shows what it last knew.",
+        ? "This page's link is no longer valid. Open the one that `tenon web` printed last."
+        : "`tenon web` does not answer. This page shows what it last knew.",
     );
 }
 
 /** @param {string} problem */
 function report(problem) {
-  trouble.textContent = problem;
+  say(trouble, problem);
   light.textContent = problem ? "Not live" : "Live";
   light.className = problem ? "dot bad" : "dot good";
 }
 
+/**
+ * Shows a sentence of Tenon's, in which backticks mark code.
+ * @param {HTMLElement} place
+ * @param {string} words
+ */
+function say(place, words) {
+  const code = (/** @type {string} */ textContent) => Object.assign(document.createElement("code"), { textContent });
+  place.replaceChildren(...(words ? words.split("`") : []).map((piece, at) => (at % 2 ? code(piece) : piece)));
+}
+
 function redraw() {
   const template = document.createElement("template");
-  template.innerHTML = latest;
+  template.innerHTML = parts.join("");
   const next = template.content.firstElementChild;
   if (!next) return;
-  const isAtEnd = scrollY > 0 && scrollY + innerHeight >= document.documentElement.scrollHeight - 40;
+  const isAtEnd = scrollY + innerHeight >= document.documentElement.scrollHeight - 40;
   localize(next);
   morph(page, next);
   document.title = page.dataset.title ?? "";
@@ -72,8 +87,10 @@ function morph(old, next) {
   /** @type {Set<Node>} */
   const stale = new Set();
   for (const child of [...spare.values()].flat()) {
-    if (child instanceof Element && holdsInput(child)) stale.add(child) && child.setAttribute("data-stale", "");
-    else child.remove();
+    if (child instanceof Element && holdsInput(child)) {
+      stale.add(child);
+      child.setAttribute("data-stale", "");
+    } else child.remove();
   }
   let place = old.firstChild;
   for (const { child, match } of pairs) {
@@ -130,7 +147,7 @@ function markMatches() {
     }
   }
   CSS.highlights.set("match", marks);
-  if (!latest) root.querySelectorAll("details").forEach((step) => (step.open = true));
+  if (!parts.length) root.querySelectorAll("details").forEach((step) => (step.open = true));
 }
 
 document.addEventListener("submit", async (event) => {
@@ -138,6 +155,7 @@ document.addEventListener("submit", async (event) => {
   const output = form.querySelector("output");
   if (!output) return;
   event.preventDefault();
+  if (form.closest("[data-stale]")) return say(output, "This has changed meanwhile. Clear your text to go on.");
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
   const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, String(value)]);
   output.textContent = "";
@@ -147,10 +165,10 @@ document.addEventListener("submit", async (event) => {
     /** @type {{ next?: string, error?: { message: string, hint?: string } }} */
     const { next, error } = await (await fetch(location.pathname, request)).json();
     if (next) return location.assign(new URL(next, document.baseURI));
-    if (error) output.textContent = `${error.message}\n${error.hint ?? ""}`.trim();
+    if (error) say(output, `${error.message}\n${error.hint ?? ""}`.trim());
     else form.querySelectorAll("textarea, input:not([type])").forEach((it) => Object.assign(it, { value: "" }));
   } catch {
-    output.textContent = "tenon web did not answer, so this may or may not have been done.";
+    say(output, "`tenon web` did not answer, so this may or may not have been done.");
   } finally {
     form.ariaBusy = null;
   }
@@ -174,9 +192,18 @@ document.addEventListener("keydown", (event) => {
   targets[event.key]?.focus();
 });
 
+document.addEventListener("input", (event) => {
+  if (/** @type {Element} */ (event.target).closest("[data-stale]")) redraw();
+});
+document.addEventListener("click", (event) => {
+  const isInside = /** @type {Element} */ (event.target).closest("output");
+  if (!isInside) page.querySelectorAll(".heading output").forEach((refusal) => refusal.replaceChildren());
+});
 document.getElementById("skip")?.addEventListener("click", () => page.focus());
 document.addEventListener("visibilitychange", connect);
 localize(page);
 markMatches();
-page.querySelector(".parts [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+const chosen = /** @type {HTMLElement | null} */ (page.querySelector(".parts [aria-current]"));
+chosen?.parentElement?.scrollTo(chosen.offsetLeft - 60, chosen.offsetTop - 200);
+if (page.querySelector("[data-follow]")) page.querySelector("#composer")?.scrollIntoView({ block: "end" });
 connect();

@@ -22,7 +22,7 @@ pub async fn perform(app: &App, form: &Fields) -> Result<Option<String>> {
         let cause = said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         invalid(&format!("The form is not valid: {}", tenon_types::text::line(cause, 300)))
     })?;
-    let output = app.client.call_path(spec.path, input, form.get("request_id")).await?;
+    let output = app.client.call_path(spec.path, input, None).await?;
     Ok(output["id"].as_str().filter(|_| spec.path == TaskStart::PATH).map(String::from))
 }
 

@@ -1,8 +1,9 @@
-//! A page as a stream of server-sent events: `page` with its content whenever that differs, and `trouble`
+//! A page as a stream of server-sent events: `page` whenever its content differs, and `trouble`
 //! while it cannot be followed.
 //!
 //! Between changes nothing runs. One call waits in the Controller, and the store rings for sessions.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::future::pending;
 use std::sync::Arc;
@@ -10,9 +11,10 @@ use std::time::{Duration, Instant};
 
 use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
+use serde_json::Value;
 use tenon_ops::{CONTROLLER_STOPPED, TaskWatch};
 use tenon_store::Bell;
-use tenon_types::text;
+use tenon_types::{Fault, text};
 use tokio::sync::mpsc;
 
 use crate::route::{Address, Route};
@@ -29,7 +31,7 @@ fn shows_tasks(address: &Address) -> bool {
 
 fn shows_sessions(address: &Address) -> bool {
     match address.route {
-        Route::Run(_) | Route::Session(_) => true,
+        Route::Leader(_) | Route::Run(_) | Route::Session(_) => true,
         // A search of all sessions is too much work for each step of each.
         Route::Sessions => address.query.get("q").is_none(),
         _ => false,
@@ -47,7 +49,7 @@ pub fn stream(app: Arc<App>, address: Address) -> Response {
         tokio::select! {
             () = feed.sender.closed() => {}
             // The browser connects again.
-            Err(fault) = feed.run() => feed.send("trouble", &fault.to_string()).await,
+            Err(fault) = feed.run() => feed.report(&fault).await,
         }
     });
     let events = futures_util::stream::poll_fn(move |context| {
@@ -64,8 +66,12 @@ struct Feed {
 
 impl Feed {
     async fn send(&self, kind: &str, data: &str) {
-        let event = Event::default().event(kind).retry(REST_AFTER_FAILURE).data(text::plain(data));
+        let event = Event::default().event(kind).retry(REST_AFTER_FAILURE).data(data);
         let _ = self.sender.send(event).await;
+    }
+
+    async fn report(&self, fault: &Fault) {
+        self.send("trouble", &text::line(&text::plain(&fault.to_string()), 1000)).await;
     }
 
     /// A Controller that the user has stopped stays so. The next writes to the store as it starts.
@@ -74,7 +80,7 @@ impl Feed {
         self.app.wake(&self.address.route).await?;
         loop {
             let Err(fault) = self.follow(&mut bell).await;
-            self.send("trouble", &fault.to_string()).await;
+            self.report(&fault).await;
             if fault.code != CONTROLLER_STOPPED {
                 tokio::time::sleep(REST_AFTER_FAILURE).await;
             }
@@ -95,7 +101,7 @@ impl Feed {
             let content = frame::content(&pages::render(app, address).await?);
             let rest = tokio::time::sleep(began.elapsed().max(REST));
             if content != shown {
-                self.send("page", &content).await;
+                self.send("page", &difference(&shown, &content)).await;
                 shown = content;
             }
             let changed = async {
@@ -108,6 +114,20 @@ impl Feed {
             revision = tokio::join!(changed, rest).0?;
         }
     }
+}
+
+/// A JSON array of the new page's parts. One that the old page had is given by its number there, so a step
+/// of a transcript costs what it adds, and a diff is sent once.
+fn difference(old: &str, new: &str) -> String {
+    let known: HashMap<_, _> = parts(old).zip(0_usize..).collect();
+    parts(new)
+        .map(|part| known.get(part).map_or_else(|| part.into(), |&at| Value::from(at)))
+        .collect::<Value>()
+        .to_string()
+}
+
+fn parts(page: &str) -> impl Iterator<Item = &str> {
+    page.split_inclusive("</details>").flat_map(|part| part.split_inclusive("</section>"))
 }
 
 async fn rung(bell: &mut Bell) -> Result {

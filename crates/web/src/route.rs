@@ -9,6 +9,7 @@ pub enum Route {
     Tasks,
     NewTask,
     Task(TaskId),
+    Leader(TaskId),
     Delivery(TaskId),
     Item(ItemId),
     Run(RunId),
@@ -25,6 +26,7 @@ impl Route {
             ("", "sessions") => Self::Sessions,
             ("", task) => Self::Task(task.parse().ok()?),
             ("sessions", id) => Self::Session(SessionId::new(id)),
+            (task, "leader") => Self::Leader(task.parse().ok()?),
             (task, "delivery") => Self::Delivery(task.parse().ok()?),
             (run, "diff") => Self::RunDiff(run.parse().ok()?),
             _ => path.parse().map(Self::Item).or_else(|_| path.parse().map(Self::Run)).ok()?,
@@ -33,7 +35,7 @@ impl Route {
 
     pub fn task(&self) -> Option<TaskId> {
         match *self {
-            Self::Task(task) | Self::Delivery(task) => Some(task),
+            Self::Task(task) | Self::Leader(task) | Self::Delivery(task) => Some(task),
             Self::Item(item) => Some(item.task()),
             Self::Run(run) | Self::RunDiff(run) => Some(run.task()),
             Self::Tasks | Self::NewTask | Self::Sessions | Self::Session(_) => None,

@@ -12,7 +12,9 @@ use tenon_types::{Call, Compaction, Event, Fault, SessionId, Status, ToolResult,
 use crate::route::Address;
 use crate::{App, Result, show};
 
+/// A page ends at so many steps, or after the one that brings it to this size.
 const PAGE: usize = 150;
+const PAGE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Transcript {
@@ -125,11 +127,18 @@ impl Transcript {
         let total = steps.len();
         let before = address.query.parsed("before").unwrap_or(usize::MAX);
         let end = steps.partition_point(|(index, _)| *index < before);
-        let steps = &mut steps[end.saturating_sub(PAGE)..end];
-        let earlier = steps.first().filter(|_| end > PAGE).map(|(index, _)| index.to_string());
-        for (index, step) in steps.iter_mut() {
-            step.shown.get_or_insert_with(|| show::deed::deed(syntaxes, *index, step.at, &step.deed));
+        let (mut start, mut bytes) = (end, 0);
+        while start > end.saturating_sub(PAGE) && bytes < PAGE_BYTES {
+            start -= 1;
+            let (index, step) = &mut steps[start];
+            bytes += step
+                .shown
+                .get_or_insert_with(|| show::deed::deed(syntaxes, *index, step.at, &step.deed))
+                .0
+                .len();
         }
+        let steps = &steps[start..end];
+        let earlier = steps.first().filter(|_| start > 0).map(|(index, _)| index.to_string());
         html! {
             section #transcript {
                 .toolbar {
@@ -146,7 +155,7 @@ impl Transcript {
                 @match (total, query) {
                     (0, Some(_)) => (show::empty("Nothing matches", "Prompts, replies, calls and their results are searched.")),
                     (0, None) => (show::empty("Nothing yet", "Each step appears here as it is recorded.")),
-                    _ => .steps data-find=[query] data-follow[end == total] {
+                    _ => .steps data-find=[query] data-follow[end == total && query.is_none()] {
                         @for shown in steps.iter().filter_map(|(_, step)| step.shown.as_ref()) { (shown) }
                     },
                 }

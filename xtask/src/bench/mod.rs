@@ -7,6 +7,7 @@ mod server;
 mod sessions;
 mod team;
 mod terminal;
+mod web;
 mod wire;
 
 use std::fs;
@@ -41,6 +42,7 @@ const GROUPS: &[Group] = &[
     ("sessions", sessions::run),
     ("checkpoints", checkpoints::run),
     ("team", team::run),
+    ("web", web::run),
 ];
 
 /// Takes the groups to measure, or else all. `$TENON_BIN` names a binary, or else the release one is built.

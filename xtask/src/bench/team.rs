@@ -59,13 +59,13 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
 }
 
 /// A repository, and a Tenon home whose Controller ends with it.
-struct Home {
+pub(super) struct Home {
     binary: PathBuf,
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
 }
 
 impl Home {
-    fn new(binary: &Path, folder: PathBuf) -> Result<Self> {
+    pub(super) fn new(binary: &Path, folder: PathBuf) -> Result<Self> {
         let home = Self { binary: binary.into(), folder };
         write_sources(&home.folder.join("project"))?;
         ["init --quiet", "add --all", "commit --quiet --message Start"]
@@ -75,11 +75,14 @@ impl Home {
         Ok(home)
     }
 
-    fn tenon(&self, words: &str) -> Result<Value> {
+    pub(super) fn tenon(&self, words: &str) -> Result<Value> {
         Ok(serde_json::from_slice(&output(&self.folder, &self.binary, &format!("--json {words}"))?)?)
     }
 
-    fn serve(&self, policy: impl FnMut(&Request) -> Answer + Send + 'static) -> Result<ScriptedModel> {
+    pub(super) fn serve(
+        &self,
+        policy: impl FnMut(&Request) -> Answer + Send + 'static,
+    ) -> Result<ScriptedModel> {
         let model = ScriptedModel::start(policy);
         let configuration = json!({"adapter": Api::Chat.adapter(), "endpoint": model.url(Api::Chat), "model": "bench", "maxParallel": CROWD});
         fs::write(self.folder.join(".tenon/config.json"), configuration.to_string())?;
@@ -128,7 +131,7 @@ fn git(folder: &Path, words: &str) -> Result {
     output(folder, Path::new("git"), &format!("{settings} {words}")).map(drop)
 }
 
-fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
+pub(super) fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
     let started = Instant::now();
     work().map(|_| started.elapsed())
 }

@@ -27,5 +27,6 @@ mod tasks;
 mod team_demo;
 mod team_views;
 mod undo;
+mod web;
 mod wire;
 mod world;

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use tenon_ops::*;
 use tenon_tasks::{Delivered, Lead, TaskId, TaskState};
 
-use super::{Page, task};
+use super::{Page, top};
 use crate::route::{Address, Route};
 use crate::show::form::{self, Form};
 use crate::show::prose::prose;
@@ -53,7 +53,7 @@ pub fn frame(address: &Address, view: &TaskView, content: Markup) -> Page {
     let id = view.task.id;
     let current = |route| (address.route == route).then_some("page");
     let body = html! {
-        (task::heading(address, view))
+        (top::heading(address, view))
         .split {
             nav.parts aria-label="Items" {
                 a data-row href={ (id) "/delivery" } aria-current=[current(Route::Delivery(id))] { b { "The whole change" } small { (id) } }
@@ -67,7 +67,7 @@ pub fn frame(address: &Address, view: &TaskView, content: Markup) -> Page {
             .wide { (content) }
         }
     };
-    Page::new(task::title(view), body)
+    Page::new(top::title(view), body)
 }
 
 fn outcome(view: &TaskView, is_reviewed: bool) -> Markup {

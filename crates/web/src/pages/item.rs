@@ -44,7 +44,7 @@ pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
                 @for run in &view.runs { a.dot.(Tone::of_run(&run.status).class()) href=(run.id) title=(run.status) { (local(run.id)) } }
             }
         }
-        @if standing(item).is_none() && is_open {
+        @if standing(item).is_none() && is_open && !view.runs.last().is_some_and(|run| run.part.is_lane()) {
             #idle.notice {
                 .actions {
                     p.grow {
@@ -62,7 +62,7 @@ pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
                 }
             }
         }
-        @if chosen.is_none() { (lanes) } @else { (shown) (lanes) }
+        @if standing(item).is_none() { (lanes) (shown) } @else { (shown) (lanes) }
     };
     Ok(delivery::frame(address, &task, content))
 }

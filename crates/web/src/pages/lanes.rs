@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use tenon_ops::{LaneView, TaskDiff, WorkLanes, WorkSynthesize};
-use tenon_tasks::{ItemId, RecordId};
+use tenon_tasks::{ItemId, Part, RecordId};
 
 use crate::show::form::Form;
 use crate::show::prose::prose;
@@ -29,7 +29,7 @@ pub async fn section(app: &App, id: ItemId, may_synthesize: bool) -> Result<Mark
                     (Form::of::<WorkSynthesize>("id", id).around(html! {
                         .actions {
                             @for lane in ended {
-                                label.check id={ "source-" (local(lane.run.id)) } { input type="checkbox" name="source_run" value=(lane.run.id) checked; (local(lane.name)) }
+                                label.check id={ "source-" (local(lane.run.id)) } { input type="checkbox" name="source_run" value=(lane.run.id) checked; (name(lane)) }
                             }
                             input.grow name="input" aria-label="Instructions" placeholder="What to take from which, if you like";
                             button.primary title="Have a Worker make the Candidate from these" { "Synthesize" }
@@ -39,6 +39,10 @@ pub async fn section(app: &App, id: ItemId, may_synthesize: bool) -> Result<Mark
             }
         }
     })
+}
+
+fn name(lane: &LaneView) -> String {
+    if let Part::Lane { number, .. } = lane.run.part { format!("Lane {number}") } else { local(lane.name) }
 }
 
 async fn changes(app: &App, lane: &LaneView) -> Markup {
@@ -61,7 +65,7 @@ fn card(lane: &LaneView, changes: Markup) -> Markup {
     html! {
         article.card id=(local(lane.name)) {
             header {
-                h3 { (local(lane.name)) }
+                h3 { (name(lane)) }
                 (badge(Tone::of_run(&run.status), &run.status))
                 a.end href=(run.id) { "Transcript" }
             }

@@ -3,12 +3,14 @@
 mod delivery;
 mod item;
 mod lanes;
+mod leader;
 mod new;
 mod run;
 mod sessions;
 mod talk;
 mod task;
 mod tasks;
+mod top;
 
 use maud::{Markup, html};
 use tenon_types::Fault;
@@ -33,6 +35,7 @@ pub async fn render(app: &App, address: &Address) -> Result<Page> {
         Route::Tasks => tasks::page(app, address).await,
         Route::NewTask => new::page(app, address).await,
         Route::Task(id) => task::page(app, address, *id).await,
+        Route::Leader(id) => leader::page(app, address, *id).await,
         Route::Delivery(id) => delivery::page(app, address, *id).await,
         Route::Item(id) => item::page(app, address, *id).await,
         Route::Run(id) | Route::RunDiff(id) => run::page(app, address, *id).await,

@@ -3,7 +3,6 @@
 use maud::html;
 use tenon_ops::{ProjectList, ProjectSuggest, TaskStart};
 use tenon_tasks::Recipe;
-use tenon_types::TurnId;
 
 use super::Page;
 use crate::route::{Address, link};
@@ -40,9 +39,8 @@ pub async fn page(app: &App, address: &Address) -> Result<Page> {
             @if let Ok(found) = &found {
                 @let known = found.project.as_ref().map(|project| &project.recipe).filter(|it| !it.checks.is_empty());
                 @let Recipe { checks, setup, .. } = known.unwrap_or(&found.proposed);
-                @let form = Form::of::<TaskStart>("request_id", format!("auto-{}", TurnId::random()));
                 .card {
-                    (form.with("path", found.path.display()).around(html! {
+                    (Form::of::<TaskStart>("path", found.path.display()).around(html! {
                         label { "Goal" textarea name="goal" rows="5" required autofocus placeholder="Add CSV export, with tests" {} }
                         label {
                             "Checks"

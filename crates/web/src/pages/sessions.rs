@@ -64,7 +64,9 @@ pub async fn one(app: &App, address: &Address, id: &SessionId) -> Result<Page> {
 }
 
 fn name(session: &SessionInfo) -> String {
-    let given = session.title.as_ref().or(session.preview.as_ref());
+    // A task's prompts are Markdown, whose next heading ends what names them.
+    let start = session.preview.as_deref().and_then(|it| it.trim_start_matches("# ").split(" # ").next());
+    let given = session.title.as_deref().or(start);
     given.map_or_else(|| "An empty session".into(), |words| text::line(&text::plain(words), 100))
 }
 
@@ -79,7 +81,7 @@ fn state(session: &SessionInfo) -> Markup {
 fn facts(session: &SessionInfo) -> Markup {
     html! {
         p.meta {
-            span { (session.place.root.display()) }
+            span title=(session.place.root.display()) { (session.place.root.file_name().unwrap_or_default().display()) }
             @if let Some(model) = &session.model { span { (model) } }
             span { (count(session.turns as usize, "turn")) }
             (show::time(session.updated_at))

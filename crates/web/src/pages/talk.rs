@@ -1,8 +1,8 @@
 //! Questions and messages.
 
 use maud::{Markup, html};
-use tenon_ops::{Cited, QuestionAnswer, TaskView};
-use tenon_tasks::{Actor, Body, Delivery, Lead, Message, Mode, Question, Recipient};
+use tenon_ops::{Cited, QuestionAnswer, TaskView, WakeView};
+use tenon_tasks::{Body, Delivery, Lead, Message, Mode, Question, Recipient, RecordId, WakeState};
 
 use crate::show::form::{self, Form};
 use crate::show::prose::prose;
@@ -31,7 +31,13 @@ pub fn question(question: &Question) -> Markup {
     }
 }
 
-pub fn conversation(view: &TaskView, messages: &[Cited<Message>]) -> Markup {
+/// `earlier` is the link to more of them. The reply of the latest wake ends them.
+pub fn conversation(
+    view: &TaskView,
+    messages: &[Cited<Message>],
+    earlier: &str,
+    wake: Option<&WakeView>,
+) -> Markup {
     let leader = (view.task.plan.lead == Lead::Agent).then_some((Recipient::Leader, view.leader.is_some()));
     let workers =
         view.runs.iter().filter_map(|run| Some((run.duty.seat().recipient()?, run.status == "running")));
@@ -41,7 +47,15 @@ pub fn conversation(view: &TaskView, messages: &[Cited<Message>]) -> Markup {
             section #messages {
                 h2 { "Messages" }
                 .card {
-                    @if !messages.is_empty() { ol.messages { @for it in messages { (message(&it.record)) } } }
+                    @if let Some(first) = messages.first() {
+                        @if first.record.id.number() > 1 { p.meta { a href={ (earlier) "#messages" } { "Earlier messages" } } }
+                        ol.messages {
+                            @for it in messages { (message(&it.record)) }
+                            @if let Some(WakeState::Done { reply, .. }) = wake.map(|it| &it.wake.state) {
+                                @if !reply.trim().is_empty() { li #reply { p.meta { b { "The Leader's last words" } } (prose(reply)) } }
+                            }
+                        }
+                    }
                     @if !recipients.is_empty() { (form::message(view.task.id, &recipients)) }
                 }
             }
@@ -52,7 +66,7 @@ pub fn conversation(view: &TaskView, messages: &[Cited<Message>]) -> Markup {
 fn message(message: &Message) -> Markup {
     let Message { id, status, at, from, to, mode, body } = message;
     html! {
-        li.own[*from == Actor::User] id=(local(id)) {
+        li id=(local(id)) {
             p.meta {
                 b { (who(from)) " → " (who(to)) }
                 @if let Body::Result { run } = body { a href=(run) { "the result of " (local(run)) } }

@@ -4,13 +4,12 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use tenon_display::{amount, cost};
 use tenon_ops::*;
-use tenon_tasks::{Actor, Event, Lead, Pause, QuestionState, TaskId, TaskState};
+use tenon_tasks::{Event, Lead, QuestionState, TaskId, TaskState};
 use tenon_types::text;
 
-use super::tasks::waiting;
-use super::{Page, talk};
+use super::top::waiting;
+use super::{Page, talk, top};
 use crate::route::{Address, Route};
-use crate::show::form::Form;
 use crate::show::prose::{inline, prose};
 use crate::show::{self, Tone, axis, graph, local};
 use crate::{App, Result};
@@ -32,8 +31,9 @@ pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
     let cursor = through.saturating_sub(EVENTS.into());
     let events =
         app.ask(TaskEvents { task, cursor: Some(cursor), limit: Some(EVENTS), changed_since: None }).await?;
+    let has_leader = view.task.plan.lead == Lead::Agent;
     // It has none before its first turn.
-    let leader = app.ask(SessionInspect { task, role: Actor::Leader }).await.ok().and_then(|it| it.native_id);
+    let wake = if has_leader { app.ask(WakeShow { task, number: None }).await.ok() } else { None };
     let (accepted, all) = show::progress(&view);
     let answered: Vec<_> = (questions.items.iter().rev().take(NOTES))
         .filter_map(|it| match &it.record.state {
@@ -42,11 +42,9 @@ pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
         })
         .collect();
     let body = html! {
-        (heading(address, &view))
-        @for question in &view.questions {
-            article.card.needs id={ "asks-" (local(question.id)) } { h2.eyebrow { "The Leader asks" } (talk::question(question)) }
-        }
-        (standing(&view))
+        (top::heading(address, &view))
+        (top::questions(&view))
+        (top::standing(&view))
         .columns {
             .wide {
                 section #items {
@@ -60,14 +58,11 @@ pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
                 @if !runs.items.is_empty() {
                     section #runs { h2 { "Runs" } .card { (axis::axis(&runs.items, &view.items, Timestamp::now())) } }
                 }
-                (talk::conversation(&view, &messages.items))
-                @if messages.items.first().is_some_and(|it| tenon_tasks::RecordId::number(it.record.id) > 1) {
-                    p.more { a href={ (address.with(&[("messages", &last.saturating_add(50).to_string())])) "#messages" } { "Earlier messages" } }
-                }
+                (talk::conversation(&view, &messages.items, &address.with(&[("messages", &last.saturating_add(50).to_string())]), wake.as_ref()))
             }
             aside {
                 section #brief { h2 { "Brief" } .bounded tabindex="0" { (prose(&view.task.plan.brief)) } }
-                (team(&view, leader.as_deref()))
+                (team(&view))
                 (budget(&view))
                 @if !decisions.items.is_empty() {
                     section #decisions {
@@ -92,126 +87,23 @@ pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
             }
         }
     };
-    Ok(Page::new(title(&view), body))
+    Ok(Page::new(top::title(&view), body))
 }
 
-pub fn title(view: &TaskView) -> String {
-    format!("{}{}", if show::needs_user(view) { "● " } else { "" }, view.task.plan.title)
-}
-
-/// The page on which the user can do what it waits for.
-pub fn place_to_act(view: &TaskView) -> String {
-    let awaited = view
-        .items
-        .iter()
-        .find(|item| view.outlook.waiting_for.split([' ', ',']).any(|it| it == item.id.to_string()));
-    match awaited.filter(|_| view.task.state == TaskState::Active) {
-        Some(item) => item.id.to_string(),
-        None => view.task.id.to_string(),
-    }
-}
-
-/// What a task's pages have at the top.
-pub fn heading(address: &Address, view: &TaskView) -> Markup {
-    let (task, id) = (&view.task, view.task.id);
-    let is_overview = matches!(address.route, Route::Task(_));
-    let undecided = view.items.iter().filter(|item| Tone::of_item(item) == Tone::Needs).count();
-    html! {
-        header.heading {
-            .what {
-                p.meta {
-                    a href="./" { "Tasks" }
-                    span { (id) }
-                    @for project in &task.plan.projects { span { (project.name) } }
-                    @if task.plan.lead == Lead::Manual { span { "led by you" } }
-                    @if task.plan.grants.network { span { "has the network" } }
-                    @if task.plan.grants.no_sandbox { span { "no sandbox" } }
-                }
-                .titled { h1 { (task.plan.title) } (show::task_badges(view)) }
-            }
-            .actions {
-                @match task.state {
-                    TaskState::Draft => (Form::of::<TaskActivate>("task", id).primary("Activate")),
-                    TaskState::Active => (Form::of::<TaskPause>("task", id).button("Pause")),
-                    TaskState::Paused { .. } => (Form::of::<TaskResume>("task", id).primary("Resume")),
-                    TaskState::Completed { .. } | TaskState::Cancelled => {
-                        (Form::of::<TaskReopen>("task", id).button("Reopen"))
-                        (Form::of::<TaskArchive>("task", id).confirmed(format!("Archive {id}? That is final.")).button("Archive"))
-                    },
-                    TaskState::Archived { .. } => {},
-                }
-                @if !task.is_over() {
-                    (Form::of::<TaskCancel>("task", id).confirmed(format!("Cancel {id}? Its agents stop, and its work is kept.")).button("Cancel"))
-                }
-            }
-        }
-        nav.tabs aria-label="Task" {
-            a href=(id) aria-current=[is_overview.then_some("page")] { "Overview" }
-            a href={ (id) "/delivery" } aria-current=[(!is_overview).then_some("page")] {
-                "Delivery" @if undecided > 0 { span.count title="Items that await a decision" { (undecided) } }
-            }
-        }
-    }
-}
-
-/// What it waits for, unless that is an answer, with the way on.
-fn standing(view: &TaskView) -> Markup {
-    let (id, budget) = (view.task.id, view.task.plan.budget);
-    let raise = |fields: Markup| {
-        Form::of::<TaskUpdate>("task", id)
-            .around(html! { .actions { (fields) button.primary { "Raise and go on" } } })
-    };
-    html! {
-        @match &view.task.state {
-            TaskState::Completed { summary, .. } => #summary.card.good {
-                header { h2.eyebrow { "Completed" } a.button.end href={ (id) "/delivery" } { "See the change" } }
-                (prose(summary))
-            },
-            TaskState::Paused { pause } => #paused.notice.needs[*pause != Pause::User] {
-                p { (waiting(view)) }
-                @match pause {
-                    Pause::Budget => (raise(html! {
-                        label.to { "Tokens" input name="max_tokens" type="number" min="1" value=(budget.max_tokens.saturating_mul(if view.spend.tokens < budget.max_tokens { 1 } else { 2 })); }
-                        @if let Some(most) = budget.max_cost {
-                            label.to { "Cost" input name="max_cost" type="number" min="0" step="any" value=(most * if view.spend.usage.cost < Some(most) { 1.0 } else { 2.0 }); }
-                        }
-                    })),
-                    Pause::Attempts { .. } => (raise(html! {
-                        label.to { "Attempts" input name="max_attempts" type="number" min="1" value=(budget.max_attempts.saturating_add(1)); }
-                    })),
-                    Pause::Stalled => p.muted { "Read its transcript, then give it a lead in a message below." },
-                    Pause::User | Pause::Failure { .. } => {},
-                }
-            },
-            _ if view.task.is_over() || !view.questions.is_empty() || !view.outlook.needs_user => {},
-            _ => #waiting.notice.needs {
-                .actions {
-                    p.grow { (waiting(view)) }
-                    @if place_to_act(view) != id.to_string() { a.button href=(place_to_act(view)) { "Open it" } }
-                }
-                p.muted { (inline(&view.outlook.next)) }
-            },
-        }
-        @if view.base_passes == Some(false) && !view.task.is_over() { p #red.notice { "The checks already failed on the commit that it started from." } }
-        @if view.task.plan.projects.iter().any(|it| it.left_dirty) && !view.task.is_over() {
-            p #dirty.notice { "Your checkout had uncommitted changes, which this task does not have." }
-        }
-    }
-}
-
-fn team(view: &TaskView, leader: Option<&str>) -> Markup {
+fn team(view: &TaskView) -> Markup {
     let member = |tone: Tone, link: String, name: String, doing: &str| {
         html! { li { a.dot.(tone.class()) href=(link) { (name) } span.subject.muted { (text::line(doing, 200)) } } }
     };
+    let has_leader = view.task.plan.lead == Lead::Agent && !view.task.is_over();
     let is_working = view.task.state == TaskState::Active && !view.outlook.needs_user;
     html! {
-        @if leader.is_some() || !view.runs.is_empty() || is_working {
+        @if has_leader || !view.runs.is_empty() {
             section #team {
                 h2 { "Team" }
                 ul.team.bounded {
-                    @if let Some(session) = leader {
+                    @if has_leader {
                         @let tone = if view.leader.is_some() { Tone::Busy } else { Tone::Idle };
-                        (member(tone, format!("sessions/{session}"), "Leader".into(), view.leader.as_deref().unwrap_or("idle")))
+                        (member(tone, format!("{}/leader", view.task.id), "Leader".into(), view.leader.as_deref().unwrap_or("idle")))
                     }
                     @for run in &view.runs {
                         (member(Tone::of_run(&run.status), run.id.to_string(), local(run.duty.seat().actor()), run.detail.as_deref().unwrap_or(&run.status)))

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use maud::{Markup, html};
 use tenon_ops::{ProjectList, TaskLine, TaskList, TaskShow, TaskView};
 use tenon_tasks::TaskState;
-use tenon_types::text;
 
-use super::{Page, talk};
+use super::{Page, talk, top};
 use crate::route::Address;
-use crate::show::{self, prose};
+use crate::show;
 use crate::{App, Result};
 
 const PAGE: u8 = 30;
@@ -98,21 +97,8 @@ fn need(view: &TaskView) -> Markup {
         article.card.needs id={ "needs-" (id) } {
             header { h3 { a data-row href=(id) { (view.task.plan.title) } } span.muted { (id) } }
             @for question in &view.questions { (talk::question(question)) }
-            @if view.questions.is_empty() { .actions { p.grow { (waiting(view)) } a.button href=(super::task::place_to_act(view)) { "Open" } } }
+            @if view.questions.is_empty() { .actions { p.grow { (top::waiting(view)) } a.button href=(top::place_to_act(view)) { "Open" } } }
         }
-    }
-}
-
-/// What it waits for, said to the user.
-pub fn waiting(view: &TaskView) -> Markup {
-    let cause = view.outlook.waiting_for.replace(&format!("{}/", view.task.id), "");
-    match (cause.strip_prefix("the user"), &view.task.state) {
-        (Some(rest), TaskState::Paused { .. }) => match rest.strip_prefix(": ") {
-            Some(why) => html! { "Paused: " (prose::inline(&text::line(why, 1000))) },
-            None => html! { "You paused it." },
-        },
-        (Some(rest), _) => html! { "Waiting for your" (rest.trim_start_matches("'s")) },
-        (None, _) => html! { "Waiting for " (prose::inline(&text::line(&cause, 1000))) },
     }
 }
 

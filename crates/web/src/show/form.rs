@@ -13,11 +13,12 @@ pub struct Form {
 }
 
 impl Form {
-    /// `name` is the argument that names the record.
+    /// `name` is the argument that says what it acts on.
     pub fn of<O: Operation>(name: &'static str, record: impl ToString) -> Self {
         Self { operation: O::PATH, fields: vec![(name, record.to_string())], question: None }
     }
 
+    /// A field that is no argument only tells this form from another.
     pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
         self.fields.push((name, value.to_string()));
         self

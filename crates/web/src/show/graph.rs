@@ -26,6 +26,13 @@ struct Place {
     item: usize,
 }
 
+impl Place {
+    /// Of its height.
+    fn half(self, columns: &[usize]) -> usize {
+        if columns[self.item] == self.column { HEIGHT / 2 } else { 0 }
+    }
+}
+
 struct Layout {
     /// Of each item.
     columns: Vec<usize>,
@@ -45,7 +52,7 @@ pub fn graph(all: &[ItemLine]) -> Markup {
         items.iter().map(|item| item.after.iter().filter_map(position).collect()).collect();
     let Layout { columns, middles, edges } = Layout::of(&after);
     let width = columns.iter().max().unwrap_or(&0) * ACROSS + WIDTH + 4;
-    let height = middles.values().max().unwrap_or(&0) + HEIGHT / 2 + 4;
+    let height = middles.iter().map(|(place, middle)| middle + place.half(&columns)).max().unwrap_or(0) + 4;
     let middle = |place: &Place| middles.get(place).copied().unwrap_or(0);
     html! {
         .scroll tabindex="0" role="group" aria-label="The items and their dependencies" {
@@ -131,13 +138,14 @@ impl Layout {
             wishes.sort();
             let mut free = 0;
             for (wish, place) in wishes {
-                let half = if columns[place.item] == place.column { HEIGHT / 2 } else { 0 };
+                let half = place.half(&columns);
                 let middle = wish.max(free + half);
                 middles.insert(place, middle);
                 free = middle + half + GAP;
             }
         }
-        let top = middles.values().max().map_or(0, |lowest| lowest + HEIGHT / 2 + GAP);
+        let top =
+            middles.iter().map(|(place, middle)| middle + place.half(&columns) + GAP).max().unwrap_or(0);
         let across = columns.iter().max().map_or(0, |last| last + 1).clamp(COLUMNS, 2 * COLUMNS);
         for (index, item) in alone.into_iter().enumerate() {
             columns[item] = index % across;
@@ -184,7 +192,7 @@ mod tests {
         assert_eq!(columns, [0, 1, 1, 2, 3, 1, 0, 0, 1, 2, 3]);
         assert_eq!(middles.len(), after.len() + 2);
         assert!(edges.iter().all(|(to, from)| from.iter().all(|from| from.column + 1 == to.column)));
-        let half = |place: &Place| if columns[place.item] == place.column { HEIGHT / 2 } else { 0 };
+        let half = |place: &Place| place.half(&columns);
         for (one, y) in &middles {
             let others = middles.iter().filter(|(other, _)| other.column == one.column && *other != one);
             others.for_each(|(other, z)| assert!(y.abs_diff(*z) > half(one) + half(other)));

@@ -102,7 +102,8 @@ pub fn spend(spend: &Spend) -> String {
 
 /// An id without its task.
 pub fn local(id: impl ToString) -> String {
-    id.to_string().rsplit('/').next().unwrap_or_default().into()
+    let id = id.to_string();
+    id.split_once('/').map_or(&*id, |(_, rest)| rest).into()
 }
 
 /// One of the team, or the user, by an id or a role's name.

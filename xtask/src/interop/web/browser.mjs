@@ -94,7 +94,7 @@ const scenarios = {
     tenon("task", "complete", "task-2", "--summary", "Nothing had to change.");
     const session = tenon("task", "role", "session", "inspect", "task-1").nativeId;
     const pages = {
-      tasks: "", new: "new", task: "task-1", delivery: "task-1/delivery", completed: "task-2/delivery",
+      tasks: "", new: "new", task: "task-1", leader: "task-1/leader", delivery: "task-1/delivery", completed: "task-2/delivery",
       candidate: "task-1/work-2", lanes: "task-1/work-4", run: "task-1/run-2?q=rfc", sessions: "sessions",
       session: `sessions/${session}`, missing: "task-9",
     };

@@ -1,0 +1,35 @@
+//! The Leader's live transcript.
+
+use maud::html;
+use tenon_ops::{TaskShow, TaskUsage};
+use tenon_tasks::{Lead, Recipient, Seat, TaskId};
+use tenon_types::SessionId;
+
+use super::{Page, top};
+use crate::route::Address;
+use crate::show::{self, form, local};
+use crate::{App, Result, transcript};
+
+pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
+    let (view, usage) = tokio::try_join!(app.ask(TaskShow { task }), app.ask(TaskUsage { task }))?;
+    let sessions = usage.sessions.iter().filter(|it| it.seat == Seat::Leader);
+    let mut earlier: Vec<_> = sessions.filter_map(|it| Some((it.id, it.native_id.as_ref()?))).collect();
+    let steps = match earlier.pop() {
+        Some((_, latest)) => transcript::page(app, address, &SessionId::new(latest), String::new()).await?,
+        None => show::empty("No transcript", "No Leader has had a turn."),
+    };
+    let body = html! {
+        (top::heading(address, &view))
+        .reading {
+            @if !earlier.is_empty() {
+                p.meta { "Its earlier sessions:" @for (id, session) in earlier { a href={ "sessions/" (session) } { (local(id)) } } }
+            }
+            (steps)
+            (top::questions(&view))
+            @if view.task.plan.lead == Lead::Agent && !view.task.is_over() {
+                #composer.card { (form::message(task, &[(Recipient::Leader, view.leader.is_some())])) }
+            }
+        }
+    };
+    Ok(Page::new(top::title(&view), body))
+}
