@@ -156,6 +156,8 @@ document.addEventListener("submit", async (event) => {
   if (!output) return;
   event.preventDefault();
   if (form.closest("[data-stale]")) return say(output, "This has changed meanwhile. Clear your text to go on.");
+  const path = /** @type {HTMLInputElement | null} */ (document.getElementById("path"));
+  if (path && path.value !== path.defaultValue) return say(output, "Choose the repository first, to see its checks.");
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
   const fields = [...new FormData(form, event.submitter)].map(([name, value]) => [name, String(value)]);
   output.textContent = "";
@@ -185,8 +187,10 @@ document.addEventListener("keydown", (event) => {
   /** @type {HTMLElement[]} */
   const rows = Array.from(page.querySelectorAll("[data-row], .node, .steps > details > summary"));
   const at = rows.indexOf(target);
+  /** @type {HTMLElement | null} */
+  const search = page.querySelector("[type=search]");
   /** @type {Record<string, HTMLElement | null | undefined>} */
-  const targets = { j: rows[at + 1], k: rows[at - 1], "/": page.querySelector("[type=search]") };
+  const targets = { j: rows[at + 1], k: rows[at - 1], "/": search };
   if (!targets[event.key]) return;
   event.preventDefault();
   targets[event.key]?.focus();

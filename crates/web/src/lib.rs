@@ -36,8 +36,6 @@ use crate::transcript::Transcript;
 
 type Result<T = ()> = std::result::Result<T, Fault>;
 
-const DEFAULT_PORT: u16 = 8366;
-
 pub struct Server {
     listener: TcpListener,
     port: u16,
@@ -59,16 +57,12 @@ struct App {
 }
 
 impl Server {
-    /// Listens on loopback. Without a port it takes the usual one, or else any.
-    pub async fn bind(client: Client, port: Option<u16>) -> Result<Self> {
-        let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-        let listener = match listen(port.unwrap_or(DEFAULT_PORT)).await {
-            Err(_) if port.is_none() => listen(0).await,
-            bound => bound,
-        };
+    /// Listens on loopback. Port 0 is a free one.
+    pub async fn bind(client: Client, port: u16) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let bound = listener.and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
         let (port, listener) = bound.map_err(|error| {
-            let message = format!("Port {} cannot be used: {error}", port.unwrap_or(0));
+            let message = format!("Port {port} cannot be used: {error}");
             Fault::new(Code::new("port_unavailable"), message)
                 .hint("Give another --port; 0 takes a free one.")
         })?;

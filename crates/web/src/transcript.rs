@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;
 use tenon_display::Syntaxes;
-use tenon_store::Entry;
+use tenon_store::{Entry, SESSION_NOT_FOUND};
 use tenon_types::{Call, Compaction, Event, Fault, SessionId, Status, ToolResult, text};
 
 use crate::route::Address;
@@ -47,7 +47,12 @@ pub async fn page(app: &App, address: &Address, id: &SessionId, turns: String) -
     let shared = app.transcripts.get_or(id.clone(), async { Ok(Arc::default()) }).await?;
     let transcript = shared.lock_owned().await;
     let seen = transcript.seen;
-    let mut transcript = app.store.fold_on(id, (transcript, seen), |it, entry| it.add(entry)).await?;
+    let mut transcript = match app.store.fold_on(id, (transcript, seen), |it, entry| it.add(entry)).await {
+        Err(fault) if fault.code == SESSION_NOT_FOUND => {
+            return Ok(show::empty("No transcript", "Its session is not in the store."));
+        }
+        read => read?,
+    };
     let address = address.clone();
     app.aside(move |syntaxes| transcript.render(syntaxes, &address, &turns)).await
 }

@@ -10,9 +10,10 @@ use crate::signals::Signals;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The port on 127.0.0.1; 0 takes a free one [default: 8366, if it is free]
-    #[arg(long, value_name = "N")]
-    port: Option<u16>,
+    /// The port on 127.0.0.1; 0 takes a free one
+    // Whoever held a well-known port before could have left a service worker there, which would see the token.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    port: u16,
     #[command(flatten)]
     config: StoreFlags,
 }

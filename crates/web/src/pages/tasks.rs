@@ -37,6 +37,7 @@ pub async fn page(app: &App, address: &Address) -> Result<Page> {
             None => view(app, line).await?,
         });
     }
+    open.extend(rows.iter().filter(|view| view.task.is_over()).cloned());
     open.retain(|view| show::needs_user(view));
     open.sort_by_key(|view| (view.questions.is_empty(), view.task.id));
 
@@ -95,9 +96,12 @@ fn need(view: &TaskView) -> Markup {
     let id = view.task.id;
     html! {
         article.card.needs id={ "needs-" (id) } {
-            header { h3 { a data-row href=(id) { (view.task.plan.title) } } span.muted { (id) } }
+            header {
+                h3 { a data-row href=(id) { (view.task.plan.title) } }
+                span.muted { (id) }
+                @if view.questions.is_empty() { p.grow { (top::waiting(view)) } a.button href=(top::place_to_act(view)) { "Open" } }
+            }
             @for question in &view.questions { (talk::question(question)) }
-            @if view.questions.is_empty() { .actions { p.grow { (top::waiting(view)) } a.button href=(top::place_to_act(view)) { "Open" } } }
         }
     }
 }

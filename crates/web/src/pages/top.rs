@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use tenon_ops::*;
-use tenon_tasks::{Lead, Pause, TaskState};
+use tenon_tasks::{Lead, Pause, Spend, TaskState};
 use tenon_types::text;
 
 use super::talk;
@@ -31,6 +31,7 @@ pub fn place_to_act(view: &TaskView) -> String {
         .find(|item| view.outlook.waiting_for.split([' ', ',']).any(|it| it == item.id.to_string()));
     match awaited.filter(|_| view.task.state == TaskState::Active) {
         Some(item) => item.id.to_string(),
+        None if view.task.is_over() => format!("{}/delivery", view.task.id),
         None => view.task.id.to_string(),
     }
 }
@@ -56,6 +57,7 @@ pub fn heading(address: &Address, view: &TaskView) -> Markup {
                 @match task.state {
                     TaskState::Draft => (Form::of::<TaskActivate>("task", id).primary("Activate")),
                     TaskState::Active => (Form::of::<TaskPause>("task", id).button("Pause")),
+                    TaskState::Paused { pause: Pause::Budget | Pause::Attempts { .. } } => (Form::of::<TaskResume>("task", id).button("Resume")),
                     TaskState::Paused { .. } => (Form::of::<TaskResume>("task", id).primary("Resume")),
                     TaskState::Completed { .. } | TaskState::Cancelled => {
                         (Form::of::<TaskReopen>("task", id).button("Reopen"))
@@ -81,6 +83,7 @@ pub fn heading(address: &Address, view: &TaskView) -> Markup {
 /// What it waits for, unless that is an answer, with the way on.
 pub fn standing(view: &TaskView) -> Markup {
     let (id, budget) = (view.task.id, view.task.plan.budget);
+    let Spend { tokens, usage } = view.spend;
     let raise = |fields: Markup| {
         Form::of::<TaskUpdate>("task", id)
             .around(html! { .actions { (fields) button.primary { "Raise and go on" } } })
@@ -95,9 +98,9 @@ pub fn standing(view: &TaskView) -> Markup {
                 p { (waiting(view)) }
                 @match pause {
                     Pause::Budget => (raise(html! {
-                        label.to { "Tokens" input name="max_tokens" type="number" min="1" value=(budget.max_tokens.saturating_mul(if view.spend.tokens < budget.max_tokens { 1 } else { 2 })); }
+                        label.to { "Tokens" input name="max_tokens" type="number" min="1" value=(if tokens < budget.max_tokens { budget.max_tokens } else { tokens.saturating_mul(2) }); }
                         @if let Some(most) = budget.max_cost {
-                            label.to { "Cost" input name="max_cost" type="number" min="0" step="any" value=(most * if view.spend.usage.cost < Some(most) { 1.0 } else { 2.0 }); }
+                            label.to { "Cost" input name="max_cost" type="number" min="0" step="any" value=(usage.cost.filter(|&cost| cost >= most).map_or(most, |cost| (cost * 200.0).ceil() / 100.0)); }
                         }
                     })),
                     Pause::Attempts { .. } => (raise(html! {
@@ -113,7 +116,7 @@ pub fn standing(view: &TaskView) -> Markup {
                     p.grow { (waiting(view)) }
                     @if place_to_act(view) != id.to_string() { a.button href=(place_to_act(view)) { "Open it" } }
                 }
-                p.muted { (inline(&view.outlook.next)) }
+                @if place_to_act(view) == id.to_string() { p.muted { (inline(&view.outlook.next)) } }
             },
         }
         @if view.base_passes == Some(false) && !view.task.is_over() { p #red.notice { "The checks already failed on the commit that it started from." } }

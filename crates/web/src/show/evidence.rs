@@ -39,7 +39,7 @@ pub fn merge(IntegrationView { integration, results, workspace }: &IntegrationVi
                 ul { @for path in paths.values().flatten().take(100) { li { code { (path) } } } }
             },
             IntegrationState::Failed { error, .. } if results.iter().all(|it| it.passed) => (fault(error)),
-            IntegrationState::Failed { .. } => p.muted { "It was not merged. Rejecting it sends this log to its Worker." },
+            IntegrationState::Failed { .. } => p.muted { "It was not merged, and the task's branch is unchanged." },
             IntegrationState::Aborted => p.muted { "The merge was given up." },
         }
         @for folder in workspace { p.muted { "It can be mended by hand in " code { (folder.display()) } } }

@@ -136,13 +136,17 @@ impl Layout {
                 |from: &[Place]| from.iter().filter_map(|it| middles.get(it)).sum::<usize>() / from.len();
             let mut wishes: Vec<_> = column.iter().map(|(place, from)| (mean(from), **place)).collect();
             wishes.sort();
-            let mut free = 0;
+            let (mut free, mut placed) = (0, Vec::new());
             for (wish, place) in wishes {
                 let half = place.half(&columns);
                 let middle = wish.max(free + half);
-                middles.insert(place, middle);
+                placed.push((place, middle, middle - wish));
                 free = middle + half + GAP;
             }
+            // That has only pushed them down, so all move up by the mean, as far as there is room.
+            let room = placed.first().map_or(0, |(place, middle, _)| middle - place.half(&columns));
+            let lift = room.min(placed.iter().map(|(.., push)| push).sum::<usize>() / placed.len());
+            middles.extend(placed.into_iter().map(|(place, middle, _)| (place, middle - lift)));
         }
         let top =
             middles.iter().map(|(place, middle)| middle + place.half(&columns) + GAP).max().unwrap_or(0);

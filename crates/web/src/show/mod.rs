@@ -64,6 +64,9 @@ pub fn needs_user(view: &TaskView) -> bool {
     match &view.task.state {
         TaskState::Active => !view.questions.is_empty() || view.outlook.needs_user,
         TaskState::Paused { pause } => !view.questions.is_empty() || *pause != Pause::User,
+        TaskState::Completed { delivery: None | Some(Delivered::Failed { .. }), .. } => {
+            view.outlook.needs_user
+        }
         _ => false,
     }
 }

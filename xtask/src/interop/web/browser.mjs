@@ -87,7 +87,7 @@ const scenarios = {
 
   async "shows each page at two widths"() {
     await open("task-1");
-    await page.setViewportSize({ width: 1180, height: 880 });
+    await page.setViewportSize({ width: 1180, height: 864 });
     await page.screenshot({ path: join(screens, "readme.png") });
     const other = ["task", "start", "--manual", "--review", "leader", "--tag", "upkeep"];
     for (const goal of ["Upgrade to Python 3.13", "Fix rounding in refunds"]) tenon(...other, goal);

@@ -68,9 +68,18 @@ fn a_candidate_that_fails_its_check_is_sent_back_and_the_next_is_accepted_and_de
     press(&web, &item, "task work accept", &[]);
 
     team.task(&["work", "retire", &next]);
+    team.commit(&[("mine", "mine")]);
+    team.git("branch tenon/task-1");
     press(&web, "task-1/delivery", "task complete", &[]);
-    web.follow("task-1/delivery").until("Delivered as");
-    assert_eq!(team.git("show tenon/task-1:a.rs"), "fn right() {}\n");
+    holds(&web.follow("").until("not delivered"), &["Needs you", r#"href="task-1/delivery""#]);
+    press(&web, "task-1/delivery", "task deliver", &[("branch", "other")]);
+    assert_eq!(team.git("show other:a.rs"), "fn right() {}\n");
+
+    // The Run's record outlasts its session.
+    team.task(&["archive", TASK]);
+    let session = team.task(&["usage", TASK])["sessions"][0]["nativeId"].clone();
+    team.ok(&["sessions", "delete", session.as_str().unwrap(), "--yes"]);
+    holds(&page(&web, "task-1/run-1"), &["completed", "No transcript"]);
 }
 
 #[test]
