@@ -43,6 +43,11 @@ fn a_task_is_started_answered_reviewed_and_merged_from_its_pages() {
         &delivery,
         &["<strong>made</strong>", "test -f README.md", "passed", "approves", "<code>made</code>"],
     );
+    holds(&team.text(&["task", "checks", TASK]).out, &["test -f README.md  passed"]);
+    holds(
+        &team.text(&["task", "review", "list", TASK]).out,
+        &["task-1/review-1  the whole  completed  approve"],
+    );
     holds(&page(&web, "task-1/leader?q=ECHO++made"), &["1 step found"]);
     holds(&page(&web, TASK), &["Which colour?", "Blue", "Review 1"]);
     press(&web, "task-1/delivery", "task deliver", &[]);

@@ -2,6 +2,7 @@
 
 mod generic;
 mod lanes;
+mod survey;
 pub mod talk;
 pub mod task;
 pub mod work;
@@ -38,6 +39,8 @@ pub fn describe(spec: &Spec, output: &Value) -> String {
         MessageList::PATH => view(output, talk::messages),
         MessageShow::PATH => view(output, talk::message),
         QuestionList::PATH => view(output, talk::questions),
+        TaskChecks::PATH => view(output, survey::checks),
+        ReviewList::PATH => view(output, survey::reviews),
         WakeShow::PATH => view(output, talk::wake),
         _ if spec.effect == Effect::Read => None,
         _ => change(output),
