@@ -1,37 +1,77 @@
 //! Runs an agent for Tenon's Controller. A driver knows nothing of tasks.
 
 mod native;
+mod outside;
+mod record;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use native::{ModelSource, Native};
+pub use native::ModelSource;
+use tenon_agent::config::Program;
 use tenon_agent::{Authority, Chain, Config};
+use tenon_store::Store;
 use tenon_types::{
-    CancellationToken, Fault, Object, Place, Secret, Steer, ToolResult, ToolSpec, TurnId, Usage, async_trait,
+    CancellationToken, Fault, Object, Place, Secret, SessionId, Steer, ToolResult, ToolSpec, TurnId, Usage, async_trait,
 };
 
-/// One kind of agent.
+/// Opens conversations with agents.
 #[async_trait]
 pub trait Driver: Send + Sync {
     /// Starts a conversation, or takes up the one that `launch.resume` names. It submits nothing.
-    async fn launch(&self, launch: Launch) -> Result<Box<dyn Conversation>, Fault>;
+    async fn launch(&self, player: Player, launch: Launch) -> Result<Box<dyn Conversation>, Fault>;
 
     /// What was said and done in a conversation's inputs whose ids start with `prefix`, as plain text.
     async fn transcript(&self, native_id: &str, prefix: &str) -> Result<String, Fault>;
 }
 
+/// Which agent it is.
+pub enum Player {
+    Native(Box<Chain>),
+    Outside(Box<Program>),
+}
+
+/// Drives every kind of agent, and keeps each conversation as a session in the store.
+pub struct Drivers {
+    store: Store,
+    native: native::Native,
+}
+
+impl Drivers {
+    /// `models` replaces the configured models of Tenon's own agent.
+    pub fn new(store: Store, models: Option<ModelSource>) -> Self {
+        Self { native: native::Native::new(store.clone(), models), store }
+    }
+}
+
+#[async_trait]
+impl Driver for Drivers {
+    async fn launch(&self, player: Player, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
+        match player {
+            Player::Native(chain) => self.native.launch(*chain, launch).await,
+            Player::Outside(program) => outside::launch(&self.store, *program, launch).await,
+        }
+    }
+
+    async fn transcript(&self, native_id: &str, prefix: &str) -> Result<String, Fault> {
+        let prefix = prefix.to_owned();
+        let is_wanted = move |turn: &TurnId| turn.as_str().starts_with(&prefix);
+        record::transcript(&self.store, SessionId::new(native_id), is_wanted).await
+    }
+}
+
 /// All that an agent is given. None of it changes while the conversation is open.
 pub struct Launch {
     pub config: Config,
-    pub chain: Chain,
     pub place: Place,
     pub authority: Authority,
     /// Who the agent is.
     pub prompt: String,
     pub tools: Arc<dyn Toolbox>,
     pub resume: Option<String>,
+    /// Where the conversation may keep files between launches. No agent can write to the folder above it.
+    pub own_folder: PathBuf,
     /// The caller has stored the `unknown_effects` of an earlier launch. Until then each launch gives it.
     pub is_doubt_known: bool,
 }
@@ -57,7 +97,7 @@ pub struct LentTools {
 
 #[async_trait]
 pub trait Conversation: Send + Sync {
-    /// The agent's own id for it.
+    /// The id of its session in the store.
     fn native_id(&self) -> &str;
 
     /// `None` if the agent cannot be steered.
@@ -83,8 +123,16 @@ pub trait Conversation: Send + Sync {
 /// What an agent's commands have left running.
 #[async_trait]
 pub trait Processes: Send + Sync {
-    /// Returns once none can change a file, and says whether there were any. The agent can start others.
-    async fn end(&self) -> bool;
+    /// Returns once none can change a file, unless that would end the turn too. The agent can start others.
+    async fn end(&self) -> Leftovers;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leftovers {
+    None,
+    Ended,
+    /// They cannot be told from the agent's own processes, and end with its turn.
+    Inseparable,
 }
 
 /// Offers input to the live turn. `false` if there is none; [`Observation::Steered`] confirms it.

@@ -1,6 +1,5 @@
 //! Tenon's own agent, in this process.
 
-use std::fmt::Write as _;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tenon_agent::{Agent, Blueprint, Chain, Confinement, Post};
@@ -10,20 +9,17 @@ use tenon_host::tool::{Proposal, Tool, blocking};
 use tenon_models::Providers;
 use tenon_store::{SessionLog, Store};
 use tenon_types::{
-    Call, CallId, CancellationToken, Code, Compaction, Event, Fault, Grant, Intent, Model, Object, Recorder,
-    SessionId, Status, ToolResult, ToolSpec, TurnId, Usage, async_trait, text,
+    CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Intent, Model, Object, Phase, Recorder,
+    SessionId, Status, ToolResult, ToolSpec, TurnId, async_trait,
 };
 
-use crate::{Conversation, Driver, Launch, Listener, Observation, Processes, Steering, Toolbox, TurnEnd};
-
-/// The most of a transcript that is given, and of each result in it.
-const TRANSCRIPT_LIMIT: usize = 4 << 20;
-const RESULT_LIMIT: usize = 2000;
+use crate::record::{self, Total};
+use crate::{Conversation, Launch, Leftovers, Listener, Observation, Processes, Steering, Toolbox, TurnEnd};
 
 /// Makes the model of a conversation, in place of the configured one.
 pub type ModelSource = Box<dyn Fn(&Chain) -> Box<dyn Model> + Send + Sync>;
 
-pub struct Native {
+pub(crate) struct Native {
     store: Store,
     /// One rate limit for the process: that of the first configuration.
     providers: OnceLock<Providers>,
@@ -34,12 +30,9 @@ impl Native {
     pub fn new(store: Store, models: Option<ModelSource>) -> Self {
         Self { store, providers: OnceLock::new(), models }
     }
-}
 
-#[async_trait]
-impl Driver for Native {
-    async fn launch(&self, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
-        let Launch { config, mut chain, place, authority, prompt, tools, resume, is_doubt_known } = launch;
+    pub async fn launch(&self, mut chain: Chain, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
+        let Launch { config, place, authority, prompt, tools, resume, is_doubt_known, .. } = launch;
         let model = match &self.models {
             Some(source) => {
                 // It stands in for the `fake` model too, but unlike that one can correct a call.
@@ -70,13 +63,7 @@ impl Driver for Native {
         if let Some(call) = history.call_in_doubt().cloned() {
             // What a contained command did is all in the workspace, where the agent can look.
             if !is_contained && !is_doubt_known && specs.iter().all(|spec| spec.name != call.name) {
-                let message = format!(
-                    "Tenon stopped during {} {}, which could reach the network, so its effects are unknown",
-                    call.name,
-                    text::line(&call.subject(), 200)
-                );
-                return Err(Fault::new(Code::UNKNOWN_EFFECTS, message)
-                    .hint("Find out what it did before the work goes on."));
+                return Err(record::unknown_effects(&call));
             }
             let unknown = unknown_outcome(&call);
             log.record(std::slice::from_ref(&unknown)).await?;
@@ -92,54 +79,6 @@ impl Driver for Native {
             reporter,
         }))
     }
-
-    async fn transcript(&self, native_id: &str, prefix: &str) -> Result<String, Fault> {
-        let (prefix, mut is_wanted) = (prefix.to_owned(), false);
-        let add = move |words: &mut String, event| {
-            if let Event::TurnStarted { turn_id, .. } = &event {
-                is_wanted = turn_id.as_str().starts_with(&prefix);
-            }
-            if is_wanted {
-                describe(words, event);
-            }
-            if words.len() > 2 * TRANSCRIPT_LIMIT {
-                *words = text::clip(words, TRANSCRIPT_LIMIT, "The session's log has it all.").into_owned();
-            }
-        };
-        Ok(self.store.fold(&SessionId::new(native_id), add).await?.0)
-    }
-}
-
-fn describe(words: &mut String, event: Event) {
-    let indented = |text: &str| text.trim_end().replace('\n', "\n  ");
-    let _ = match event {
-        Event::TurnStarted { prompt: text, .. }
-        | Event::Notice { text }
-        | Event::Steered(tenon_types::Steer { text, .. })
-            if !text.is_empty() =>
-        {
-            writeln!(words, "Input:\n  {}\n", indented(&text))
-        }
-        Event::ModelReplied(reply) => {
-            let said = Some(reply.text.trim())
-                .filter(|text| !text.is_empty())
-                .map(|text| format!("Agent:\n  {}\n", indented(text)));
-            let calls = reply
-                .calls
-                .iter()
-                .map(|call| format!("› {} {}", call.name, text::line(&call.subject(), 400)));
-            said.into_iter().chain(calls).try_for_each(|line| writeln!(words, "{line}"))
-        }
-        Event::CallFinished { result, .. } => writeln!(
-            words,
-            "  {}\n",
-            indented(&text::clip(&result.for_model(), RESULT_LIMIT, "It was longer."))
-        ),
-        Event::TurnFinished(result) => {
-            result.error.map_or(Ok(()), |fault| writeln!(words, "Stopped: {fault}\n"))
-        }
-        _ => Ok(()),
-    };
 }
 
 struct Session {
@@ -178,6 +117,7 @@ impl Conversation for Session {
             Err(fault) => Err(fault),
         };
         self.reporter.listen(None);
+        let in_turn = || Some(Circumstances { phase: Phase::Turn, accepted: true, payload: None }.into());
         match outcome {
             Err(fault) => TurnEnd::Failed { fault, retry_after: None },
             Ok(Outcome { result, retry_after, .. }) => match (result.status, result.error) {
@@ -187,9 +127,9 @@ impl Conversation for Session {
                 (status, Some(fault))
                     if status == Status::BudgetExhausted || fault.code == Code::new("no_progress") =>
                 {
-                    TurnEnd::Failed { fault: Fault { hint: None, ..fault }, retry_after }
+                    TurnEnd::Failed { fault: Fault { hint: None, agent: in_turn(), ..fault }, retry_after }
                 }
-                (_, Some(fault)) => TurnEnd::Failed { fault, retry_after },
+                (_, Some(fault)) => TurnEnd::Failed { fault: Fault { agent: in_turn(), ..fault }, retry_after },
             },
         }
     }
@@ -202,36 +142,12 @@ impl Conversation for Session {
 
 #[async_trait]
 impl Processes for LocalHost {
-    async fn end(&self) -> bool {
-        let has_any = self.has_processes();
-        if has_any {
-            self.close().await;
+    async fn end(&self) -> Leftovers {
+        if !self.has_processes() {
+            return Leftovers::None;
         }
-        has_any
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-struct Total {
-    usage: Usage,
-    tokens: u64,
-}
-
-impl Total {
-    /// Says whether the event cost anything.
-    fn add(&mut self, event: &Event) -> bool {
-        let (usage, estimate) = match event {
-            Event::ModelReplied(reply) => (reply.usage, reply.estimated_tokens),
-            Event::Compacted(Compaction::Summary { usage, .. }) => (*usage, None),
-            _ => return false,
-        };
-        self.usage += usage;
-        self.tokens = self.tokens.saturating_add(usage.uncached_tokens().or(estimate).unwrap_or(0));
-        true
-    }
-
-    fn observation(self) -> Observation {
-        Observation::Spent { usage: self.usage, tokens: self.tokens }
+        self.close().await;
+        Leftovers::Ended
     }
 }
 
@@ -277,9 +193,7 @@ impl Recorder for Reporter {
                     Event::TurnFinished(_) => Some(Observation::Ended),
                     Event::Steered(steer) => Some(Observation::Steered(steer.id.clone())),
                     Event::ModelReplied(reply) => {
-                        let line =
-                            |call: &Call| text::line(&format!("{} {}", call.name, call.subject()), 160);
-                        *calls = reply.calls.iter().map(|call| (call.id.clone(), line(call))).collect();
+                        *calls = reply.calls.iter().map(|call| (call.id.clone(), record::activity(call))).collect();
                         Some(activity(calls))
                     }
                     Event::CallFinished { call_id, .. } => {

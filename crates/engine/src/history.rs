@@ -126,7 +126,7 @@ impl History {
             Event::ModelReplied(reply) => self.add_reply(reply),
             Event::CallStarted { intent, .. } => self.update_turn(|turn| turn.started = Some(intent)),
             Event::CallFinished { call_id, result } => self.add_result(call_id, result),
-            Event::CheckStarted { .. } | Event::CheckFinished { .. } => {}
+            Event::CheckStarted { .. } | Event::CheckFinished { .. } | Event::Bookmark(_) => {}
             Event::Compacted(Compaction::DropOutput { before, keep }) => self.drop_output(before, keep),
             Event::Compacted(Compaction::DropImages { before }) => self.drop_output(before, usize::MAX),
             Event::Compacted(Compaction::Summary { before, text, usage }) => {
@@ -185,6 +185,10 @@ impl History {
     }
 
     fn add_reply(&mut self, reply: Reply) {
+        // Only an outside agent goes on while a call runs, and no provider takes a history like that.
+        while let Some(call) = self.turn.as_ref().and_then(|turn| turn.waiting.front()) {
+            self.add_result(call.id.clone(), ToolResult::ok("It was still running."));
+        }
         for message in self.messages.iter_mut().rev() {
             match message {
                 Message::Result { result, .. } => result.output = None,

@@ -1,6 +1,7 @@
 //! The host on this machine: one catalog, one permission check, and one way out for every result.
 
 mod extensions;
+mod guest;
 mod user;
 
 use std::path::PathBuf;

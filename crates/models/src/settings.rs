@@ -61,7 +61,7 @@ impl Prices {
         [self.input, or_input(self.cache_read), or_input(self.cache_write), self.output]
     }
 
-    pub(crate) fn cost(&self, usage: &Usage) -> Option<f64> {
+    pub fn cost(&self, usage: &Usage) -> Option<f64> {
         let counts =
             [usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens];
         let costs =

@@ -1,5 +1,5 @@
-//! A program of the user's that Tenon talks to over pipes, such as an MCP server or an engine. It runs
-//! unconfined, but below a supervisor, so that nothing that it starts outlives it or Tenon.
+//! A program of the user's that Tenon talks to over pipes, such as an MCP server, an engine or an agent.
+//! It runs below a supervisor, so that nothing that it starts outlives it or Tenon.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -22,13 +22,18 @@ pub struct Companion {
 }
 
 impl Companion {
-    /// Also gives its output and its input. `env` holds unless the request has its own.
+    /// Starts it unconfined, and also gives its output and its input. `env` holds unless the request has its own.
     pub async fn start(
         helper: &Path,
         request: &Request,
         env: Vec<(OsString, OsString)>,
     ) -> Result<(Self, pipe::Receiver, pipe::Sender), Error> {
         let sandbox = Sandbox::start(helper, &Policy { unconfined: true, ..Policy::default() }, env).await?;
+        Self::start_in(sandbox, request).await
+    }
+
+    /// The same in a sandbox, which ends with it.
+    pub async fn start_in(sandbox: Sandbox, request: &Request) -> Result<(Self, pipe::Receiver, pipe::Sender), Error> {
         let (running, output, input) = sandbox.spawn_piped(request).await?;
         let (ended, end) = watch::channel(None);
         let ((stop, mut stopped), (written, log)) = (watch::channel(false), watch::channel(Vec::new()));

@@ -39,7 +39,7 @@ pub use companion::Companion;
 pub use helper::process::close_inherited;
 pub use message::{Exit, Request};
 pub use platform::spawn_reading;
-pub use policy::{Access, Level, Policy, Report};
+pub use policy::{Access, Level, Loan, Lodging, MOVABLE, Policy, Report};
 pub use service::{Launch, Service};
 
 /// The helper's only argument.

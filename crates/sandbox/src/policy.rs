@@ -43,6 +43,8 @@ pub struct Policy {
     pub network: bool,
     /// Further readable paths.
     pub read: Vec<PathBuf>,
+    /// For a program that keeps files of its own in the home folder.
+    pub lodging: Option<Lodging>,
     /// Out of reach at any price: at level `basic`, nothing can be created beside one.
     pub private: Vec<PathBuf>,
     /// Out of reach where that has no such price: at level `full`, and in read-only folders.
@@ -50,6 +52,32 @@ pub struct Policy {
     /// Does without what Landlock gained after this version, as on an older kernel.
     pub newest_landlock: Option<u8>,
 }
+
+/// A home folder that stands in for the user's, so that nothing which a program keeps there is ever run
+/// by the user. It has links to what the sandbox shows of the real one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Lodging {
+    /// It exists, and commands cannot write to the folder above it.
+    pub home: PathBuf,
+    /// Further writable folders.
+    pub writable: Vec<PathBuf>,
+    /// The user's files and folders that can be read in it.
+    pub settings: Vec<Loan>,
+    /// The user's files that can be written too. One that is put in such a link's place is written back.
+    pub logins: Vec<Loan>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Loan {
+    /// From the top of the home folder.
+    pub place: PathBuf,
+    /// Where the user has it. It need not exist.
+    pub source: PathBuf,
+}
+
+/// The folders that variables can move out of the home folder. A [`Lodging`] has them in their usual place.
+pub const MOVABLE: [(&str, &str); 3] =
+    [(".config", "XDG_CONFIG_HOME"), (".local/share", "XDG_DATA_HOME"), (".local/state", "XDG_STATE_HOME")];
 
 /// What commands can do with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

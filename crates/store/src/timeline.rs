@@ -157,6 +157,7 @@ impl Narrator {
             Event::CheckFinished { command, error } => {
                 ("check_finished", self.wait.take(), outcome(&text::line(command, 80), error.as_ref()))
             }
+            Event::Bookmark(mark) => ("bookmark", None, line(&mark.origin)),
             Event::Compacted(Compaction::Summary { text, .. }) => ("compacted", None, line(text)),
             Event::Compacted(Compaction::DropOutput { .. }) => {
                 ("compacted", None, "old output dropped".into())

@@ -10,6 +10,8 @@ pub mod limits;
 )]
 mod model;
 #[expect(clippy::expect_used, reason = "it runs in tests, and fails them")]
+pub mod stand_in;
+#[expect(clippy::expect_used, reason = "it runs in tests, and fails them")]
 mod terminal;
 #[expect(clippy::expect_used, clippy::panic, reason = "it runs in tests, and fails them")]
 mod web;

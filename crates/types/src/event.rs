@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attachment, Call, CallId, Fault, Grants, Intent, Material, Reply, ToolResult, TurnId, Usage};
+use crate::{Attachment, Call, CallId, Fault, Grants, Intent, Material, Native, Reply, ToolResult, TurnId, Usage};
 
 /// One entry of a session's log. The history that a model sees is a function of these alone.
 ///
@@ -49,6 +49,8 @@ pub enum Event {
         error: Option<Fault>,
     },
     Compacted(Compaction),
+    /// Where an outside agent's own conversation stands, in a form that only its driver knows.
+    Bookmark(Native),
     TurnFinished(TurnResult),
 }
 

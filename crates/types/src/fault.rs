@@ -12,6 +12,8 @@ pub struct Code(Cow<'static, str>);
 
 impl Code {
     pub const CHECK_FAILED: Self = Self::new("check_failed");
+    /// Whether input reached an agent cannot be proved.
+    pub const DELIVERY_UNKNOWN: Self = Self::new("delivery_unknown");
     pub const INVALID_INPUT: Self = Self::new("invalid_input");
     pub const PERMISSION_DENIED: Self = Self::new("permission_denied");
     pub const RECORDING_FAILED: Self = Self::new("recording_failed");
@@ -48,11 +50,33 @@ pub struct Fault {
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Box<Circumstances>>,
+}
+
+/// How a team's agent failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Circumstances {
+    pub phase: Phase,
+    /// Whether it had taken the turn's input.
+    pub accepted: bool,
+    /// The failure in its own format, if it sent one.
+    pub payload: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Its program or its conversation was being opened.
+    Start,
+    /// It was being given the input.
+    Submit,
+    Turn,
 }
 
 impl Fault {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: None }
+        Self { code, message: message.into(), hint: None, agent: None }
     }
 
     #[must_use]

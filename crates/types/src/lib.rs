@@ -21,7 +21,7 @@ pub use authority::{Grant, Grants, Place};
 pub use event::{
     Compaction, Event, Observer, Progress, Recorder, Setup, Slot, Status, Steer, TurnResult, Window,
 };
-pub use fault::{Code, Fault};
+pub use fault::{Circumstances, Code, Fault, Phase};
 pub use host::{
     Attachment, FileIntent, FileState, Host, Image, Intent, Material, Materials, Permitted, ToolResult,
     ToolSpec,

@@ -130,6 +130,6 @@ impl From<ModelError> for Fault {
             Category::Cancelled => "cancelled",
             Category::Unknown => "unknown",
         });
-        Self { code: error.code.unwrap_or(code), message: error.message, hint: error.hint }
+        Self { hint: error.hint, ..Self::new(error.code.unwrap_or(code), error.message) }
     }
 }

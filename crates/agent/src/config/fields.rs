@@ -12,7 +12,8 @@ use tenon_host::audit::AuditSettings;
 use tenon_host::{Reviewed, ToolName};
 use tenon_models::{Adapter, Effort, Preset, Prices, RateLimit, RetryPolicy};
 
-use super::roles::{AgentFields, RoleFields};
+use super::agents::AgentFields;
+use super::roles::RoleFields;
 
 use super::LocalServerFields;
 
@@ -111,6 +112,8 @@ with_model_fields! {
         pub system_prompt: Option<String>,
         /// Adds to the system prompt.
         pub instructions: Option<String>,
+        /// The agent of a team's roles that name none: native, codex, claude, opencode or one of `agents`.
+        pub agent: Option<String>,
         /// The agents that a team's roles can name.
         pub agents: Option<BTreeMap<String, AgentFields>>,
         /// A team's roles: leader, worker, reviewer, and further kinds of Worker.

@@ -2,6 +2,7 @@
 //!
 //! Nothing here is read from the project but a `.mcp.json` that the user trusts, and nothing here grants anything.
 
+mod agents;
 mod endpoints;
 mod fields;
 pub mod file;
@@ -17,6 +18,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+pub use agents::{AgentFields, DriverName, NATIVE, Program, in_home};
 pub use endpoints::{Chain, Credential, Link, MISSING_KEY, NO_MODEL, PlainHttp};
 pub use fields::{Fields, PROVIDER_FIELDS};
 pub(crate) use fields::{MAX_STEPS, MODEL_TIMEOUT_MS};
@@ -24,7 +26,7 @@ pub use mcp::ProjectServers;
 pub(crate) use place::folder;
 pub use provider::{KeyStatus, LocalServerFields, PresetStatus};
 pub use report::Report;
-pub use roles::{Access, Role, RoleFields};
+pub use roles::{Access, Casting, Role, RoleFields};
 use serde::Serialize;
 use serde_json::Value;
 use tenon_extensions::mcp::ServerFields;

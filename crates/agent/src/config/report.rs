@@ -54,8 +54,9 @@ impl Config {
             shown["env"] = server.env.keys().cloned().collect();
             derive("localServer", shown, Source::File);
         }
-        if let Some((Value::Object(servers), _)) = values.get_mut("mcpServers") {
-            for args in servers.values_mut().filter_map(|server| server.get_mut("args")) {
+        for section in ["mcpServers", "agents"] {
+            let programs = values.get_mut(section).and_then(|(programs, _)| programs.as_object_mut());
+            for args in programs.into_iter().flatten().filter_map(|(_, program)| program.get_mut("args")) {
                 *args = json!(args.as_array().map(Vec::len));
             }
         }

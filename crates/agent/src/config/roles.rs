@@ -1,4 +1,4 @@
-//! The agents and roles of a team.
+//! The roles of a team.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,33 +6,16 @@ use serde_json::json;
 use tenon_models::Effort;
 use tenon_types::{Code, Fault, Object};
 
-use super::{Config, Source, invalid};
+use super::agents::{NATIVE, Program};
+use super::{Config, Source};
 
 /// The roles that exist without configuration.
 const BUILT_IN: &[&str] = &["leader", "worker", "reviewer"];
-/// The agent that exists without configuration.
-const NATIVE: &str = "native";
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AgentFields {
-    /// What runs it.
-    pub driver: DriverName,
-    /// Its model, in place of the default one.
-    pub model: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum DriverName {
-    /// Tenon's own agent.
-    Native,
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RoleFields {
-    /// One of `agents`.
+    /// One of `agents`, or native, codex, claude or opencode.
     pub agent: Option<String>,
     /// Its model, in place of the agent's.
     pub model: Option<String>,
@@ -60,6 +43,16 @@ pub struct Role {
     pub name: String,
     pub agent: String,
     pub fields: RoleFields,
+    /// `None` for Tenon's own agent.
+    pub program: Option<Program>,
+}
+
+/// What a task has chosen for a role, over the configuration.
+#[derive(Clone, Debug, Default)]
+pub struct Casting {
+    pub agent: String,
+    pub model: Option<String>,
+    pub effort: Option<String>,
 }
 
 impl Config {
@@ -72,11 +65,12 @@ impl Config {
             .collect()
     }
 
-    /// This configuration with the role's model, and the role.
-    pub fn for_role(mut self, name: &str) -> Result<(Self, Role), Fault> {
+    /// This configuration with the role's model, and the role. `for_all` holds unless the role is a further one
+    /// that names its agent, and `own` in any case.
+    pub fn for_role(mut self, name: &str, own: Option<Casting>, for_all: Option<Casting>) -> Result<(Self, Role), Fault> {
         let name = name.trim().to_lowercase();
         let configured = self.fields.roles.iter().flatten().find(|(own, _)| own.to_lowercase() == name);
-        let Some(fields) = configured
+        let Some(mut fields) = configured
             .map(|(_, role)| role.clone())
             .or_else(|| BUILT_IN.contains(&name.as_str()).then(RoleFields::default))
         else {
@@ -88,24 +82,23 @@ impl Config {
                 Fault::new(Code::new("unknown_role"), format!("There is no role {name:?}")).hint(hint)
             );
         };
-        let agent = fields.agent.as_deref().unwrap_or(NATIVE).to_lowercase();
-        let agent_model =
-            match self.fields.agents.iter().flatten().find(|(own, _)| own.to_lowercase() == agent) {
-                Some((_, agent)) => agent.model.clone(),
-                None if agent == NATIVE => None,
-                None => {
-                    return Err(invalid(format!(
-                        "The role {name} names the agent {agent:?}, which `agents` lacks"
-                    ))
-                    .hint("Add it there."));
-                }
-            };
-        let values = [
-            ("model".into(), json!(fields.model.clone().or(agent_model))),
-            ("effort".into(), json!(fields.effort)),
-        ];
-        let base = self.home.clone();
-        self.overlay(Object::from_iter(values), Source::Flag, &base)?;
-        Ok((self, Role { name, agent, fields }))
+        let usual = fields.agent.as_ref().or(self.fields.agent.as_ref()).map_or(NATIVE, |name| name.trim());
+        let for_all = for_all.filter(|_| BUILT_IN.contains(&name.as_str()) || fields.agent.is_none());
+        let chosen = own.or(for_all).unwrap_or_else(|| Casting { agent: usual.into(), ..Casting::default() });
+        let agent = chosen.agent.trim().to_lowercase();
+        // They were meant for another agent.
+        if agent != usual.to_lowercase() {
+            (fields.model, fields.effort) = (None, None);
+        }
+        let agent_fields = self.agent(&agent)?;
+        let model = chosen.model.or(fields.model.clone()).or(agent_fields.model.clone());
+        let effort = chosen.effort.or(json!(fields.effort).as_str().map(String::from));
+        let program = self.program(&agent, &agent_fields)?.map(|it| Program { model: model.clone(), effort: effort.clone(), ..it });
+        if program.is_none() {
+            let values = [("model".into(), json!(model)), ("effort".into(), json!(effort))];
+            let base = self.home.clone();
+            self.overlay(Object::from_iter(values), Source::Flag, &base)?;
+        }
+        Ok((self, Role { name, agent, fields, program }))
     }
 }

@@ -79,6 +79,12 @@ pub(super) fn check(values: &mut Object) -> Result<Fields, Problem> {
             kind: Kind::Wrong(cause.into()),
         })?;
     }
+    for (name, agent) in fields.agents.iter().flatten() {
+        agent.check().map_err(|(field, cause)| Problem {
+            path: vec!["agents".into(), name.clone(), field.into()],
+            kind: Kind::Wrong(cause.into()),
+        })?;
+    }
     // As from a shell variable that is not set. It would mean the current folder.
     let empty = ["root", "cwd", "stateDir"]
         .into_iter()

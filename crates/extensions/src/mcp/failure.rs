@@ -163,10 +163,7 @@ impl Voice {
             None if code == UNAVAILABLE => Some(format!("`tenon mcp inspect {name}` shows more.")),
             hint => hint,
         };
-        Fault {
-            code,
-            message: format!("MCP server {name}: {}", text::line(&self.mask(&message), 2000)),
-            hint,
-        }
+        let message = format!("MCP server {name}: {}", text::line(&self.mask(&message), 2000));
+        Fault { hint, ..Fault::new(code, message) }
     }
 }

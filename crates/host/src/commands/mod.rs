@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub(crate) use denied::check_command;
 pub use exchange::{End, Exchange, Exchanged, Programs};
 pub use reviewed::{Effect, Reviewed, ReviewedSpec};
 pub use tenon_sandbox::Level;

@@ -1,6 +1,7 @@
 //! A session's sandboxes: the one that its commands share, and one for each that got more than they do.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -127,6 +128,12 @@ impl Commands {
         Ok(started)
     }
 
+    /// The policy and the environment that commands get, for a program that runs commands of its own.
+    pub(crate) async fn terms(&self) -> Result<(Policy, Vec<(OsString, OsString)>), Fault> {
+        let env = environment::for_commands(&self.settings, &self.scope.secrets);
+        Ok((self.policy(&self.scope.for_commands()).await?, env))
+    }
+
     pub(super) async fn policy(&self, grants: &Grants) -> Result<Policy, Fault> {
         let scope = self.scope.clone();
         let executables = self.reviewed.iter().flat_map(|pinned| pinned.executables());
@@ -137,6 +144,7 @@ impl Commands {
             git: grants.contains(&Grant::Git),
             network: grants.contains(&Grant::Network),
             read: self.settings.read.iter().cloned().chain(executables).collect(),
+            lodging: None,
             private: scope.private.clone(),
             denied: if self.settings.confined && !scope.denied_paths.is_empty() {
                 blocking(move || denied::paths(&scope)).await?

@@ -39,13 +39,10 @@ pub fn answer_for_agent(answer: Result<&Value, Fault>) -> ToolResult {
             ToolResult::ok(document.map_or_else(|| output.to_string(), String::from))
         }
         // The code is part of what an agent is told to expect, and a long log must not be cut as a message is.
-        Err(Fault { code, message, hint }) => {
+        Err(Fault { code, message, hint, .. }) => {
             let (first, rest) = message.split_once('\n').unwrap_or((&message, ""));
-            ToolResult {
-                text: rest.into(),
-                ..Fault { message: format!("{}: {}", code.as_str(), first.trim_end_matches(':')), code, hint }
-                    .into()
-            }
+            let message = format!("{}: {}", code.as_str(), first.trim_end_matches(':'));
+            ToolResult { text: rest.into(), ..Fault { hint, ..Fault::new(code, message) }.into() }
         }
     }
 }

@@ -8,13 +8,18 @@ use super::toolchains::{
 };
 use super::view::View;
 use super::{Plan, mounts};
-use crate::{Access, Level};
+use crate::{Access, Level, MOVABLE};
 
 /// Git follows includes no deeper.
 const DEEPEST_INCLUDE: usize = 10;
 
 pub fn home() -> Option<PathBuf> {
     env::home_dir().filter(|home| home.is_absolute())
+}
+
+/// Where a variable points.
+pub fn moved(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os(name)?).next().filter(|path| path.is_absolute())
 }
 
 pub fn add(view: &mut View, plan: &Plan, home: Option<&Path>) -> io::Result<()> {
@@ -46,11 +51,8 @@ struct Home<'a> {
 impl Home<'_> {
     /// Where the variable points, or else the default.
     fn locate(&self, variable: &str, default: &str) -> Option<PathBuf> {
-        let moved =
-            |name: &str| env::split_paths(&env::var_os(name)?).next().filter(|path| path.is_absolute());
-        let bases = [(".config/", "XDG_CONFIG_HOME"), (".local/share/", "XDG_DATA_HOME")];
-        let in_base =
-            || bases.iter().find_map(|(base, name)| Some(moved(name)?.join(default.strip_prefix(base)?)));
+        let below = |base| Path::new(default).strip_prefix(base).ok();
+        let in_base = || MOVABLE.iter().find_map(|(base, name)| Some(moved(name)?.join(below(base)?)));
         let path = moved(variable).or_else(in_base).unwrap_or_else(|| self.home.join(default));
         (!self.home.starts_with(&path)).then_some(path)
     }

@@ -6,6 +6,7 @@ mod builds;
 mod filter;
 mod git;
 mod homes;
+mod lodging;
 mod mounts;
 mod namespaces;
 mod ruleset;
@@ -38,6 +39,7 @@ pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
 /// What the supervisor keeps for a confined sandbox.
 pub struct Confinement {
     guard: Option<Guard>,
+    _logins: Option<lodging::Logins>,
     _scratch: Scratch,
 }
 
@@ -67,7 +69,8 @@ pub fn confine(policy: &Policy) -> io::Result<(Launcher, Report, Confinement)> {
     })?;
     let guard = repositories.guard(policy, report.level);
     report.guards_git = guard.is_some();
-    Ok((launcher, report, Confinement { guard, _scratch: scratch }))
+    let logins = policy.lodging.as_ref().map(lodging::Logins::watch);
+    Ok((launcher, report, Confinement { guard, _logins: logins, _scratch: scratch }))
 }
 
 /// One attempt to confine a launcher.
@@ -133,6 +136,10 @@ impl Plan<'_> {
         drop_capabilities().context("dropping capabilities")?;
         // Commands share the launcher's Landlock domain, and must not trace it or its keepers.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+        // Only now, when the links that an earlier command left there lead nowhere that it could not go.
+        if let Some(lodging) = &policy.lodging {
+            lodging::move_in(&view, lodging).context("preparing the home folder")?;
+        }
         let paths = view.rules.into_iter().map(|(path, rule)| (path, rule.access)).collect();
         let unix_sockets = sockets != Sockets::Refused;
         Ok((Report { level, reason: None, unix_sockets, paths, guards_git: false }, listener))

@@ -7,7 +7,7 @@ use std::ops::Bound;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Plan, builds, homes, toolchains};
+use super::{Plan, builds, homes, lodging, toolchains};
 use crate::{Access, Level};
 
 const MOST_LINKS: usize = 40;
@@ -71,6 +71,9 @@ impl View {
             if !closed.contains(&path) && (view.access(&path) < Access::Read || view.is_replaced(&path)) {
                 view.set(&path, Access::Read);
             }
+        }
+        if let Some(lodging) = &policy.lodging {
+            lodging::add(&mut view, lodging);
         }
         view.tracked = std::mem::take(&mut view.tracked)
             .into_iter()
@@ -188,7 +191,7 @@ impl View {
     }
 
     /// The real path of something that exists. It notes the links on the way.
-    fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
+    pub fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
         let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), Vec::new());
         if !path.is_absolute() || !path.exists() {
             return None;

@@ -53,7 +53,7 @@ impl Model for RemoteModel {
         };
         match tokio::time::timeout(patience, step).await.unwrap_or_else(|_| Err(silent())) {
             Ok(reply) => Ok(reply),
-            Err(Fault { code, message, hint }) => {
+            Err(Fault { code, message, hint, .. }) => {
                 Err(ModelError { code: Some(code), hint, ..ModelError::new(Category::Runtime, message) })
             }
         }

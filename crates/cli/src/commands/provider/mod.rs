@@ -103,7 +103,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         Some(Ok(exit)) => Ok(exit),
         Some(Err(Failure { fault, exit })) if !signals.cancel.is_cancelled() => {
             let (message, hint) = (context.masked(&fault.message), fault.hint.map(|it| context.masked(&it)));
-            Err(Failure { fault: Fault { code: fault.code, message, hint }, exit })
+            Err(Failure { fault: Fault { message, hint, ..fault }, exit })
         }
         _ => Err(Failure { fault: Fault::new(Code::new("cancelled"), "Cancelled"), exit: signals.exit() }),
     }

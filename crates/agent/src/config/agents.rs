@@ -1,0 +1,193 @@
+//! The agents that a team's roles can name.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tenon_models::Prices;
+use tenon_types::{Category, Code, Fault, ModelError};
+
+use super::{Config, invalid};
+
+pub const NATIVE: &str = "native";
+const SILENCE: Duration = Duration::from_secs(30 * 60);
+
+/// The agents that exist without configuration, each with its driver and arguments. The name is the command.
+const BUILT_IN: &[(&str, DriverName, &[&str])] = &[
+    (NATIVE, DriverName::Native, &[]),
+    ("codex", DriverName::Codex, &[]),
+    ("claude", DriverName::Claude, &[]),
+    ("opencode", DriverName::Acp, &["acp"]),
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AgentFields {
+    /// What runs it.
+    pub driver: DriverName,
+    /// Its model, in place of the default one. For an outside agent, by the name that it knows.
+    pub model: Option<String>,
+    /// Its program: a path, or a name in `PATH`. For codex and claude, the default is that name.
+    pub command: Option<String>,
+    /// Arguments, before those that the driver adds.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// Variables to set for it, and so for its commands.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Variables that it gets from Tenon's environment although they are named like secrets.
+    #[serde(default)]
+    pub keys: Vec<String>,
+    /// Further files and folders that it may read, from the top of the home folder.
+    #[serde(default)]
+    pub settings: Vec<PathBuf>,
+    /// Further files that hold its login, which it may renew, from the top of the home folder.
+    #[serde(default)]
+    pub logins: Vec<PathBuf>,
+    /// What its model costs, if it does not report that itself.
+    pub prices: Option<Prices>,
+    /// How long it may be silent before it counts as hung.
+    pub timeout_ms: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DriverName {
+    /// Tenon's own agent.
+    Native,
+    /// `codex app-server`.
+    Codex,
+    /// Claude Code.
+    Claude,
+    /// Any agent that speaks the Agent Client Protocol.
+    Acp,
+}
+
+/// An outside agent, resolved.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub name: String,
+    pub fields: AgentFields,
+    /// Absolute, or a name in `PATH`.
+    pub command: PathBuf,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub silence: Duration,
+}
+
+impl AgentFields {
+    fn of(driver: DriverName) -> Self {
+        let (model, command, args, env, keys, settings, logins, prices, timeout_ms) = Default::default();
+        Self { driver, model, command, args, env, keys, settings, logins, prices, timeout_ms }
+    }
+
+    /// The field that is wrong, and why.
+    pub(super) fn check(&self) -> Result<(), (&'static str, &'static str)> {
+        let is_set = [
+            ("command", self.command.is_some()),
+            ("args", !self.args.is_empty()),
+            ("env", !self.env.is_empty()),
+            ("keys", !self.keys.is_empty()),
+            ("settings", !self.settings.is_empty()),
+            ("logins", !self.logins.is_empty()),
+            ("prices", self.prices.is_some()),
+            ("timeoutMs", self.timeout_ms.is_some()),
+        ];
+        let strays = |paths: &[PathBuf]| paths.iter().any(|path| in_home(path).is_none());
+        let is_unfit = |(name, value): (&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+        match self.driver {
+            DriverName::Native if let Some((field, _)) = is_set.iter().find(|(_, is_set)| *is_set) => {
+                Err((field, "it is for outside agents, and this one is Tenon's own"))
+            }
+            DriverName::Acp if self.command.is_none() => Err(("command", "an ACP agent needs one")),
+            _ if self.command.as_ref().is_some_and(|command| command.trim().is_empty()) => Err(("command", "it is empty")),
+            _ if self.env.iter().any(is_unfit) => Err(("env", "a name is empty or holds `=`, or an entry holds a NUL")),
+            _ if strays(&self.settings) => Err(("settings", "give paths inside the home folder, such as .agent/config.json")),
+            _ if strays(&self.logins) => Err(("logins", "give paths inside the home folder, such as .agent/auth.json")),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A path from the top of the home folder, with or without `~/`, if it stays inside.
+pub fn in_home(path: &Path) -> Option<PathBuf> {
+    let parts = path.strip_prefix("~").unwrap_or(path).components().filter(|part| *part != Component::CurDir);
+    let path: PathBuf = parts.collect();
+    (path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_)))).then_some(path)
+}
+
+impl Config {
+    /// The configured ones first.
+    pub fn agent_names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.fields.agents.iter().flatten().map(|(name, _)| name.to_lowercase()).collect();
+        for (name, ..) in BUILT_IN {
+            names.extend((!names.iter().any(|own| own == name)).then(|| (*name).into()));
+        }
+        names
+    }
+
+    /// `name` is in lower case.
+    pub(super) fn agent(&self, name: &str) -> Result<AgentFields, Fault> {
+        let own = self.fields.agents.iter().flatten().find(|(own, _)| own.to_lowercase() == name);
+        let built_in = BUILT_IN.iter().find(|(own, ..)| *own == name).map(|&(name, driver, args)| AgentFields {
+            command: Some(name.into()),
+            args: args.iter().map(|&word| word.into()).collect(),
+            ..AgentFields::of(driver)
+        });
+        own.map(|(_, fields)| fields.clone()).or(built_in).ok_or_else(|| {
+            Fault::new(Code::new("unknown_agent"), format!("There is no agent {name:?}"))
+                .hint(format!("The agents are {}; `agents` in the configuration adds more.", self.agent_names().join(", ")))
+        })
+    }
+
+    pub(super) fn program(&self, name: &str, fields: &AgentFields) -> Result<Option<Program>, Fault> {
+        let command = match (fields.driver, &fields.command) {
+            (DriverName::Native, _) => return Ok(None),
+            (_, Some(command)) => command.trim(),
+            (DriverName::Codex, None) => "codex",
+            (DriverName::Claude, None) => "claude",
+            (DriverName::Acp, None) => return Err(invalid(format!("The agent {name} has no `command`")).hint("Add it.")),
+        };
+        let base = self.file.parent().unwrap_or(&self.home);
+        Ok(Some(Program {
+            name: name.into(),
+            command: if command.contains('/') { self.environment.resolve(base, command) } else { command.into() },
+            model: fields.model.clone(),
+            effort: None,
+            silence: fields.timeout_ms.map_or(SILENCE, |limit| Duration::from_millis(limit.get())),
+            fields: fields.clone(),
+        }))
+    }
+
+    /// The outside agent of this name. `None` if it is Tenon's own.
+    pub fn outside_agent(&self, name: &str) -> Result<Option<Program>, Fault> {
+        let name = name.trim().to_lowercase();
+        self.program(&name, &self.agent(&name)?)
+    }
+
+    /// Where an agent's program is. It runs nothing, and passes over relative folders in `PATH`.
+    pub fn locate(&self, program: &Program) -> Result<PathBuf, Fault> {
+        let Program { name, command, fields, .. } = program;
+        let path = fields.env.get("PATH").map(String::as_str).or(self.environment.get("PATH")).unwrap_or_default();
+        let places: Vec<PathBuf> = match command.is_absolute() {
+            true => vec![command.clone()],
+            false => std::env::split_paths(path).filter(|folder| folder.is_absolute()).map(|folder| folder.join(command)).collect(),
+        };
+        let runs = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+        places.into_iter().find(runs).ok_or_else(|| {
+            let place = if command.is_absolute() { "is no executable file" } else { "is not in PATH" };
+            Fault::from(ModelError::new(Category::Runtime, format!("The agent {name} is not installed: {} {place}", command.display())))
+                .hint(format!("Install it, or set `agents.{name}.command` in the configuration."))
+        })
+    }
+
+    /// The outside agents that are installed, each with its program.
+    pub fn installed_agents(&self) -> Vec<(String, PathBuf)> {
+        let find = |name: String| Some((name.clone(), self.locate(&self.outside_agent(&name).ok()??).ok()?));
+        self.agent_names().into_iter().filter_map(find).collect()
+    }
+}

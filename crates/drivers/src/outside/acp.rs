@@ -1,0 +1,277 @@
+//! Any agent of the Agent Client Protocol, version 1. Messages are read field by field, so that an agent's
+//! additions and newer kinds of update do no harm.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tenon_types::{Category, Object, Usage, text};
+
+use super::dialect::{Deed, Dialect, End, News, Out, Reading, Step, Trouble, list, words};
+use super::journal::MESSAGE_LIMIT;
+use super::{Post, SERVER};
+
+const VERSION: u64 = 1;
+const AUTHENTICATION_REQUIRED: i64 = -32000;
+
+/// It has one request open at a time.
+#[derive(Clone, Copy, PartialEq)]
+enum Asked {
+    Initialize,
+    Session,
+    Setting,
+    Prompt,
+}
+
+pub(super) struct Acp {
+    post: Arc<Post>,
+    /// The one to resume, until the reply names one.
+    session: Option<String>,
+    /// The protocol has no system prompt, so a new session's first message starts with it.
+    needs_role: bool,
+    open: Option<Asked>,
+    last_id: u64,
+    /// The categories of the options that are still to be set, with their values.
+    settings: Vec<(&'static str, String)>,
+    /// The message that is coming in, and its id.
+    message: (String, Value),
+    /// All that is known of each call that has not ended.
+    calls: HashMap<String, Object>,
+    is_stopping: bool,
+}
+
+impl Acp {
+    pub fn new(post: Arc<Post>, session: Option<String>) -> Self {
+        let wanted = [("thought_level", &post.program.effort), ("model", &post.program.model)];
+        let settings = wanted.into_iter().filter_map(|(category, value)| Some((category, value.clone()?))).collect();
+        let (open, last_id, message, calls, is_stopping) = Default::default();
+        Self { post, needs_role: session.is_none(), session, open, last_id, settings, message, calls, is_stopping }
+    }
+
+    fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Out) {
+        (self.open, self.last_id) = (Some(asked), self.last_id + 1);
+        out.lines.push(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
+    }
+
+    fn open_session(&mut self, capabilities: &Value, out: &mut Out) {
+        let Post { scope, tools, tenon, .. } = &*self.post;
+        let env = json!([{"name": tools.variable.0, "value": tools.variable.1.expose()}]);
+        let server = json!({"name": SERVER, "command": tenon.to_string_lossy(), "args": tools.arguments, "env": env});
+        let mut params = json!({"cwd": scope.cwd.to_string_lossy(), "mcpServers": [server]});
+        let can = |name: &str| capabilities["sessionCapabilities"][name].is_object();
+        if can("additionalDirectories") {
+            params["additionalDirectories"] = scope.extra_dirs.iter().map(|folder| folder.to_string_lossy()).collect();
+        }
+        let method = match &self.session {
+            None => "session/new",
+            Some(_) if can("resume") => "session/resume",
+            Some(_) if capabilities["loadSession"] == true => "session/load",
+            Some(_) => return out.news.push(News::Lost),
+        };
+        self.session.iter().for_each(|session| params["sessionId"] = json!(session));
+        self.ask(Asked::Session, method, params, out);
+    }
+
+    /// Sets the next of the wanted options.
+    fn configure(&mut self, options: &Value, out: &mut Out) {
+        let Some((category, value)) = self.settings.pop() else { return out.news.push(News::Ready) };
+        match list(options).iter().find(|option| option["category"] == category) {
+            Some(option) if option["currentValue"] == value => self.configure(options, out),
+            Some(option) => {
+                let params = json!({"sessionId": self.session, "configId": option["id"], "value": value});
+                self.ask(Asked::Setting, "session/set_config_option", params, out);
+            }
+            None => {
+                let field = if category == "model" { category } else { "effort" };
+                let message = format!("It offers no choice of {field}, so leave that out or give it in `args`");
+                out.fail(Trouble::new(Category::InvalidRequest, message));
+            }
+        }
+    }
+
+    fn reply(&mut self, message: &Value, out: &mut Out) {
+        let Some(asked) = self.open.take_if(|_| message["id"] == self.last_id) else { return };
+        let (result, error) = (&message["result"], &message["error"]);
+        if !error.is_null() {
+            let category = match error["code"].as_i64() {
+                Some(AUTHENTICATION_REQUIRED) => Category::Access,
+                _ if asked == Asked::Session && self.session.is_some() => return out.news.push(News::Lost),
+                _ if asked == Asked::Setting => Category::InvalidRequest,
+                Some(-32002) => Category::Session,
+                Some(-32800) => Category::Cancelled,
+                Some(-32602..=-32600) => Category::InvalidRequest,
+                _ => Category::Unknown,
+            };
+            self.end_message(out);
+            return out.fail(Trouble::new(category, words(&error["message"])).with(error));
+        }
+        match asked {
+            Asked::Initialize if result["protocolVersion"] != VERSION => {
+                let message = format!("It speaks version {} of the protocol, and Tenon {VERSION}", result["protocolVersion"]);
+                out.fail(Trouble::new(Category::Runtime, message).with(result));
+            }
+            Asked::Initialize => self.open_session(&result["agentCapabilities"], out),
+            Asked::Session | Asked::Setting => {
+                self.session.get_or_insert_with(|| words(&result["sessionId"]).into());
+                self.configure(&result["configOptions"], out);
+            }
+            Asked::Prompt => self.finish(result, out),
+        }
+    }
+
+    fn finish(&mut self, result: &Value, out: &mut Out) {
+        let count = |name: &str| result["usage"][name].as_u64();
+        let usage = Usage {
+            input_tokens: count("inputTokens"),
+            cache_read_tokens: count("cachedReadTokens"),
+            cache_write_tokens: count("cachedWriteTokens"),
+            output_tokens: count("outputTokens"),
+            cost: None,
+        };
+        // No request is free, so zeroes stand for a figure that it does not have.
+        out.news.extend((usage.uncached_tokens() > Some(0)).then_some(News::Used(Reading::Apart(usage))));
+        let reason = words(&result["stopReason"]);
+        out.news.extend(self.session.clone().filter(|_| reason != "cancelled").map(News::Taken));
+        let last = self.end_message(out);
+        let stopped = |category| End::Failed(Trouble::new(category, format!("It stopped with the reason {reason:?}")).with(result));
+        out.news.push(News::Ended(match reason {
+            "end_turn" if self.is_stopping && last.trim().is_empty() => End::Interrupted,
+            "end_turn" => End::Finished(last),
+            "cancelled" => End::Interrupted,
+            "max_tokens" => stopped(Category::Context),
+            "refusal" => stopped(Category::InvalidRequest),
+            _ => stopped(Category::Unknown),
+        }));
+    }
+
+    fn end_message(&mut self, out: &mut Out) -> String {
+        let (words, _) = std::mem::take(&mut self.message);
+        out.news.extend((!words.is_empty()).then(|| News::Said(words.clone())));
+        words
+    }
+
+    fn update(&mut self, update: &Value, out: &mut Out) {
+        let kind = words(&update["sessionUpdate"]);
+        if kind.starts_with("agent_") || kind.starts_with("tool_call") || kind == "plan" {
+            out.news.extend(self.session.clone().map(News::Taken));
+        }
+        match kind {
+            "agent_message_chunk" => {
+                if update["messageId"] != self.message.1 {
+                    self.end_message(out);
+                    self.message.1 = update["messageId"].clone();
+                }
+                let room = MESSAGE_LIMIT.saturating_sub(self.message.0.len());
+                self.message.0 += text::head(words(&update["content"]["text"]), room);
+            }
+            "tool_call" | "tool_call_update" => {
+                let id = words(&update["toolCallId"]);
+                if kind == "tool_call" && !self.calls.contains_key(id) {
+                    self.end_message(out);
+                }
+                let call = self.merge(update);
+                // Until then its arguments may be incomplete.
+                if call["status"] != "pending" {
+                    out.news.push(News::Began(self.step(&call)));
+                }
+                if call["status"] == "completed" || call["status"] == "failed" {
+                    self.calls.insert(id.into(), Object::new());
+                    let texts = list(&call["content"]).iter().filter_map(|part| part["content"]["text"].as_str().or(part["newText"].as_str()));
+                    let output = texts.collect::<Vec<_>>().join("\n");
+                    out.news.push(News::Finished { id: id.into(), output, failed: call["status"] == "failed" });
+                }
+            }
+            "usage_update" => {
+                let total = update["cost"]["amount"].as_f64().map(|cost| Usage { cost: Some(cost), ..Usage::default() });
+                out.news.extend(total.map(|total| News::Used(Reading::Total(total))));
+            }
+            _ => {}
+        }
+    }
+
+    /// An update has only the fields that have changed.
+    fn merge(&mut self, update: &Value) -> Value {
+        let call = self.calls.entry(words(&update["toolCallId"]).into()).or_default();
+        let changed = update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        call.extend(changed.map(|(name, value)| (name.clone(), value.clone())));
+        call.clone().into()
+    }
+
+    fn step(&self, call: &Value) -> Step {
+        let (title, kind) = (words(&call["title"]), call["kind"].as_str().unwrap_or("other"));
+        let places = list(&call["locations"]).iter().chain(list(&call["content"]));
+        let paths: Vec<_> = places.filter_map(|place| place["path"].as_str()).map(PathBuf::from).collect();
+        let mut input = call["rawInput"].as_object().cloned().unwrap_or_default();
+        // The protocol does not say which server a tool is from. Agents name both in the title.
+        let operation = self.post.operations.iter().find(|name| kind == "other" && title.contains(SERVER) && title.contains(*name));
+        let (name, deed) = match kind {
+            _ if let Some(name) = operation => (name.as_str(), Deed::Operation),
+            "execute" => {
+                let given = input.get("command").unwrap_or(&Value::Null);
+                let parts: Vec<_> = list(given).iter().map(words).collect();
+                let command = given.as_str().map_or_else(|| if parts.is_empty() { title.into() } else { parts.join(" ") }, String::from);
+                input.insert("command".into(), json!(command));
+                ("Bash", Deed::Command(command))
+            }
+            _ => {
+                let subject = paths.first().map_or(("name", title.into()), |path| ("path", path.to_string_lossy()));
+                input.entry(subject.0).or_insert(subject.1.into());
+                match kind {
+                    "edit" | "delete" | "move" => (kind, Deed::Change(paths)),
+                    "read" | "search" | "think" => (kind, Deed::Read(paths)),
+                    _ => (kind, Deed::Other),
+                }
+            }
+        };
+        Step { id: words(&call["toolCallId"]).into(), name: name.into(), input: input.into(), deed }
+    }
+}
+
+impl Dialect for Acp {
+    fn open(&mut self, out: &mut Out) {
+        let client = json!({"name": "tenon", "title": "Tenon", "version": env!("CARGO_PKG_VERSION")});
+        let params = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
+        self.ask(Asked::Initialize, "initialize", params, out);
+    }
+
+    fn prompt(&mut self, text: &str, out: &mut Out) {
+        let text = if std::mem::take(&mut self.needs_role) { format!("{}\n\n{text}", self.post.prompt) } else { text.into() };
+        self.ask(Asked::Prompt, "session/prompt", json!({"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}), out);
+    }
+
+    fn interrupt(&mut self, out: &mut Out) {
+        self.is_stopping = true;
+        out.lines.push(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": self.session}}));
+    }
+
+    fn hear(&mut self, message: Value, out: &mut Out) {
+        let Some(method) = message["method"].as_str() else { return self.reply(&message, out) };
+        // Before the prompt, updates replay the history.
+        let (params, is_live) = (&message["params"], self.open == Some(Asked::Prompt));
+        match (method, message.get("id")) {
+            ("session/update", None) if is_live && params["sessionId"].as_str() == self.session.as_deref() => self.update(&params["update"], out),
+            ("session/request_permission", Some(_)) if is_live => {
+                self.end_message(out);
+                let call = self.merge(&params["toolCall"]);
+                let step = self.step(&call);
+                let deed = step.deed.clone();
+                out.news.extend(self.session.clone().map(News::Taken));
+                out.news.extend([News::Began(step), News::Asked { request: message, deed }]);
+            }
+            ("session/request_permission", Some(_)) => self.answer(&message, Some("No turn is running"), out),
+            (_, Some(id)) => out.lines.push(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "Unknown method"}})),
+            (_, None) => {}
+        }
+    }
+
+    /// Never for good, which would outlast this role's scope.
+    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Out) {
+        let kind = if refusal.is_none() { "allow_once" } else { "reject_once" };
+        let outcome = match list(&request["params"]["options"]).iter().find(|option| option["kind"] == kind) {
+            Some(option) if !self.is_stopping => json!({"outcome": "selected", "optionId": option["optionId"]}),
+            _ => json!({"outcome": "cancelled"}),
+        };
+        out.lines.push(json!({"jsonrpc": "2.0", "id": request["id"], "result": {"outcome": outcome}}));
+    }
+}

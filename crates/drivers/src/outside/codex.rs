@@ -1,0 +1,298 @@
+//! `codex app-server`: JSON-RPC without the `jsonrpc` field.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tenon_types::{Category, Steer, Usage};
+
+use super::dialect::{Deed, Dialect, End, News, Out, Reading, Step, Trouble, by_status, list, text_of, words};
+use super::{Post, SERVER};
+
+/// Checks and merges can take long, and Tenon bounds them itself.
+const TOOL_TIMEOUT_SECONDS: u32 = 24 * 60 * 60;
+/// Messages that may precede the reply to `turn/start`.
+const MOST_EARLY: usize = 10_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Asked {
+    Initialize,
+    Account,
+    Thread,
+    Turn,
+    Other,
+}
+
+pub(super) struct Codex {
+    post: Arc<Post>,
+    /// The one to resume, until the reply names one.
+    thread: Option<String>,
+    turn: Option<String>,
+    /// What has come since `turn/start`, until its reply says which turn is this one.
+    early: Option<Vec<Value>>,
+    wants_interrupt: bool,
+    requests: HashMap<u64, Asked>,
+    last_id: u64,
+    /// The paths of the changes that are under way.
+    changes: HashMap<String, Vec<PathBuf>>,
+    said: HashSet<String>,
+    last_words: String,
+    /// The totals of its subagents' threads.
+    others: HashMap<String, Usage>,
+    /// When the used-up allowance is renewed.
+    reset: Option<u64>,
+}
+
+impl Codex {
+    pub fn new(post: Arc<Post>, thread: Option<String>) -> Self {
+        let (turn, early, wants_interrupt, requests, last_id, changes, said, last_words, others, reset) = Default::default();
+        Self { post, thread, turn, early, wants_interrupt, requests, last_id, changes, said, last_words, others, reset }
+    }
+
+    fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Out) {
+        self.last_id += 1;
+        self.requests.insert(self.last_id, asked);
+        out.lines.push(json!({"id": self.last_id, "method": method, "params": params}));
+    }
+
+    fn open_thread(&mut self, out: &mut Out) {
+        let Post { program, scope, prompt, tools, tenon, .. } = &*self.post;
+        let server = json!({
+            "command": tenon.to_string_lossy(), "args": tools.arguments, "env": {tools.variable.0: tools.variable.1.expose()},
+            "enabled": true, "required": true, "default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"],
+            "tool_timeout_sec": TOOL_TIMEOUT_SECONDS,
+        });
+        let mut params = json!({
+            "cwd": scope.cwd.to_string_lossy(),
+            "model": program.model,
+            "developerInstructions": prompt,
+            // Tenon's sandbox is around it, in which its own cannot start. It still asks before each effect.
+            "sandbox": "danger-full-access",
+            "approvalPolicy": "untrusted",
+            "approvalsReviewer": "user",
+            "config": {
+                format!("mcp_servers.{SERVER}"): server,
+                "shell_environment_policy.ignore_default_excludes": false,
+                // The user's connected accounts.
+                "features.apps": false,
+            },
+        });
+        let method = match &self.thread {
+            None => "thread/start",
+            Some(thread) => {
+                (params["threadId"], params["excludeTurns"]) = (json!(thread), json!(true));
+                "thread/resume"
+            }
+        };
+        self.ask(Asked::Thread, method, params, out);
+    }
+
+    fn reply(&mut self, message: &Value, out: &mut Out) {
+        let Some(asked) = message["id"].as_u64().and_then(|id| self.requests.remove(&id)) else { return };
+        let (result, error) = (&message["result"], &message["error"]);
+        match asked {
+            Asked::Account if result["requiresOpenaiAuth"] == true && result["account"].is_null() => {
+                out.fail(Trouble::new(Category::Access, "It is not logged in").with(result));
+            }
+            Asked::Account | Asked::Other => {}
+            Asked::Thread if !error.is_null() && self.thread.is_some() => out.news.push(News::Lost),
+            _ if !error.is_null() => {
+                let category = if error["code"] == -32603 { Category::Runtime } else { Category::InvalidRequest };
+                out.fail(Trouble::new(category, words(&error["message"])).with(error));
+            }
+            Asked::Initialize => {
+                out.lines.push(json!({"method": "initialized"}));
+                self.ask(Asked::Account, "account/read", json!({}), out);
+                self.open_thread(out);
+            }
+            Asked::Thread => {
+                self.thread = Some(words(&result["thread"]["id"]).into());
+                out.news.push(News::Ready);
+            }
+            Asked::Turn => {
+                self.turn = Some(words(&result["turn"]["id"]).into());
+                self.early.take().into_iter().flatten().for_each(|early| self.hear(early, out));
+                if self.wants_interrupt {
+                    self.interrupt(out);
+                }
+            }
+        }
+    }
+
+    fn request(&mut self, message: Value, is_stale: bool, out: &mut Out) {
+        let params = &message["params"];
+        let deed = match words(&message["method"]) {
+            "item/commandExecution/requestApproval" => Deed::Command(words(&params["command"]).into()),
+            "item/fileChange/requestApproval" => Deed::Change(self.changes.get(words(&params["itemId"])).cloned().unwrap_or_default()),
+            "mcpServer/elicitation/request" if params["serverName"] == SERVER => Deed::Operation,
+            "mcpServer/elicitation/request" | "item/permissions/requestApproval" | "item/tool/requestUserInput" => Deed::Beyond,
+            _ => return out.lines.push(json!({"id": message["id"], "error": {"code": -32601, "message": "Unknown method"}})),
+        };
+        match is_stale {
+            true => self.answer(&message, Some("That turn is over"), out),
+            false => out.news.push(News::Asked { request: message, deed }),
+        }
+    }
+
+    fn usage(&mut self, params: &Value, is_own: bool, out: &mut Out) {
+        let count = |name: &str| params["tokenUsage"]["total"][name].as_u64();
+        let (read, written) = (count("cachedInputTokens"), count("cacheWriteInputTokens"));
+        let total = Usage {
+            input_tokens: count("inputTokens").map(|all| all.saturating_sub(read.unwrap_or(0)).saturating_sub(written.unwrap_or(0))),
+            cache_read_tokens: read,
+            cache_write_tokens: written,
+            output_tokens: count("outputTokens"),
+            cost: None,
+        };
+        if is_own {
+            return out.news.push(News::Used(Reading::Total(total)));
+        }
+        let before = self.others.entry(words(&params["threadId"]).into()).or_default();
+        let added = total.since(before);
+        *before += added;
+        out.news.push(News::Used(Reading::Apart(added)));
+    }
+
+    fn item(&mut self, item: &Value, is_complete: bool, is_own: bool, out: &mut Out) {
+        let id = words(&item["id"]).to_owned();
+        let (name, input, deed, output) = match words(&item["type"]) {
+            "userMessage" => return out.news.extend(item["clientId"].as_str().filter(|_| is_complete).map(|id| News::Steered(id.into()))),
+            "agentMessage" if is_complete && is_own && self.said.insert(id.clone()) => {
+                self.last_words = words(&item["text"]).into();
+                return out.news.push(News::Said(self.last_words.clone()));
+            }
+            "commandExecution" => {
+                let command = words(&item["command"]);
+                ("Bash".into(), json!({"command": command}), Deed::Command(command.into()), words(&item["aggregatedOutput"]).into())
+            }
+            "fileChange" => {
+                let changes = list(&item["changes"]);
+                let paths = changes.iter().flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
+                let paths: Vec<_> = paths.filter_map(Value::as_str).collect();
+                let deed: Vec<_> = paths.iter().map(PathBuf::from).collect();
+                self.changes.insert(id.clone(), deed.clone());
+                let diffs: Vec<_> = changes.iter().map(|change| words(&change["diff"])).collect();
+                ("apply_patch".into(), json!({"path": paths.join(" ")}), Deed::Change(deed), diffs.join("\n"))
+            }
+            "mcpToolCall" => {
+                let (server, tool) = (words(&item["server"]), words(&item["tool"]));
+                let (name, deed) = if server == SERVER { (tool.into(), Deed::Operation) } else { (format!("{server}_{tool}"), Deed::Beyond) };
+                (name, item["arguments"].clone(), deed, text_of(&item["result"]["content"]) + words(&item["error"]["message"]))
+            }
+            "webSearch" => ("web_search".into(), json!({"pattern": item["query"]}), Deed::Read(Vec::new()), String::new()),
+            _ => return,
+        };
+        out.news.push(News::Began(Step { id: id.clone(), name, input, deed }));
+        if is_complete {
+            self.changes.remove(&id);
+            let failed = item["status"].as_str().is_some_and(|status| status != "completed");
+            out.news.push(News::Finished { id, output, failed });
+        }
+    }
+
+    fn end(&mut self, turn: &Value) -> End {
+        let last = list(&turn["items"]).iter().rfind(|item| item["type"] == "agentMessage");
+        let error = &turn["error"];
+        self.turn = None;
+        match words(&turn["status"]) {
+            "completed" => End::Finished(last.map_or(std::mem::take(&mut self.last_words), |item| words(&item["text"]).into())),
+            "interrupted" => End::Interrupted,
+            status => {
+                let message = error["message"].as_str().map_or_else(|| format!("Its turn ended as {status:?}"), String::from);
+                End::Failed(Trouble::new(category(&error["codexErrorInfo"]), message).with(error).until(self.reset))
+            }
+        }
+    }
+}
+
+/// An error's kind is a name, or an object whose one field is named so.
+fn category(info: &Value) -> Category {
+    let (name, fields) = info.as_object().and_then(|kind| kind.iter().next()).map_or((words(info), info), |(name, fields)| (name, fields));
+    match name {
+        _ if let Some(status) = fields["httpStatusCode"].as_u64().filter(|status| *status >= 400) => by_status(status),
+        "contextWindowExceeded" => Category::Context,
+        "usageLimitExceeded" | "rateLimitExceeded" => Category::RateLimit,
+        "unauthorized" => Category::Access,
+        _ if name.ends_with("SpendLimitExceeded") => Category::Access,
+        "serverOverloaded" | "internalServerError" | "flexUnavailable" => Category::Availability,
+        "badRequest" | "modelNotFound" => Category::InvalidRequest,
+        _ if name.ends_with("ConnectionFailed") || name.starts_with("response") => Category::Transport,
+        "sandboxError" => Category::Runtime,
+        _ => Category::Unknown,
+    }
+}
+
+impl Dialect for Codex {
+    fn arguments(&self) -> Vec<String> {
+        let is_given = self.post.program.fields.args.iter().any(|word| word == "app-server");
+        Vec::from_iter((!is_given).then(|| "app-server".into()))
+    }
+
+    fn open(&mut self, out: &mut Out) {
+        let client = json!({"name": "tenon", "title": "Tenon", "version": env!("CARGO_PKG_VERSION")});
+        self.ask(Asked::Initialize, "initialize", json!({"clientInfo": client}), out);
+    }
+
+    fn prompt(&mut self, text: &str, out: &mut Out) {
+        self.early = Some(Vec::new());
+        let params = json!({"threadId": self.thread, "input": [{"type": "text", "text": text}], "effort": self.post.program.effort});
+        self.ask(Asked::Turn, "turn/start", params, out);
+    }
+
+    fn steer(&mut self, Steer { id, text }: &Steer, out: &mut Out) {
+        let input = json!([{"type": "text", "text": text}]);
+        let params = json!({"threadId": self.thread, "expectedTurnId": self.turn, "input": input, "clientUserMessageId": id});
+        self.ask(Asked::Other, "turn/steer", params, out);
+    }
+
+    fn interrupt(&mut self, out: &mut Out) {
+        self.wants_interrupt = self.turn.is_none();
+        if self.turn.is_some() {
+            self.ask(Asked::Other, "turn/interrupt", json!({"threadId": self.thread, "turnId": self.turn}), out);
+        }
+    }
+
+    fn hear(&mut self, message: Value, out: &mut Out) {
+        // Its own requests' ids can be the same as Tenon's.
+        let Some(method) = message["method"].as_str() else { return self.reply(&message, out) };
+        if let Some(early) = &mut self.early {
+            let is_kept = early.len() < MOST_EARLY && !method.to_lowercase().ends_with("delta");
+            return early.extend(is_kept.then_some(message));
+        }
+        let params = &message["params"];
+        let is_own = params["threadId"].as_str().is_none_or(|thread| Some(thread) == self.thread.as_deref());
+        let turn = params["turnId"].as_str().or(params["turn"]["id"].as_str());
+        let is_stale = self.turn.is_none() || is_own && turn.is_some_and(|turn| Some(turn) != self.turn.as_deref());
+        if message.get("id").is_some() {
+            return self.request(message, is_stale, out);
+        }
+        // It announces a turn before it has stored the input, which is the first item.
+        if is_own && !is_stale && (method.starts_with("item/") || method == "turn/completed" && params["turn"]["status"] == "completed") {
+            out.news.extend(self.thread.clone().map(News::Taken));
+        }
+        match method {
+            "thread/tokenUsage/updated" => self.usage(params, is_own, out),
+            "account/rateLimits/updated" => {
+                let windows = [&params["rateLimits"]["primary"], &params["rateLimits"]["secondary"]];
+                let used_up = windows.into_iter().filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
+                self.reset = used_up.filter_map(|window| window["resetsAt"].as_u64()).max();
+            }
+            _ if is_stale => {}
+            "item/started" | "item/completed" => self.item(&params["item"], method == "item/completed", is_own, out),
+            "turn/completed" if is_own => out.news.push(News::Ended(self.end(&params["turn"]))),
+            _ => {}
+        }
+    }
+
+    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Out) {
+        let verdict = if refusal.is_none() { "accept" } else { "decline" };
+        let result = match words(&request["method"]) {
+            "mcpServer/elicitation/request" => json!({"action": verdict, "content": refusal.is_none().then(|| json!({}))}),
+            "item/permissions/requestApproval" => json!({"permissions": {}}),
+            "item/tool/requestUserInput" => json!({"answers": {}}),
+            _ => json!({"decision": verdict}),
+        };
+        out.lines.push(json!({"id": request["id"], "result": result}));
+    }
+}

@@ -1,0 +1,152 @@
+//! Where the agents that Tenon knows keep their settings and logins.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tenon_agent::config::{DriverName, in_home};
+use tenon_sandbox::{Loan, Lodging, MOVABLE};
+use tenon_types::{Object, Secrets};
+
+use super::Post;
+
+/// A file of state is read up to this size.
+const FILE_LIMIT: u64 = 64 << 20;
+
+/// Paths start at the home folder.
+#[derive(Default)]
+pub(super) struct Habits {
+    /// Its folder, and the variable that moves it.
+    pub folder: Option<(&'static str, &'static str)>,
+    settings: &'static [&'static str],
+    logins: &'static [&'static str],
+    /// A JSON file of state, of which it gets only these fields: the rest is about the user's other projects.
+    excerpt: Option<(&'static str, &'static [&'static str])>,
+    /// The variables that can hold its key.
+    pub keys: &'static [&'static str],
+    pub env: &'static [(&'static str, &'static str)],
+    /// What the user runs to log in.
+    pub log_in: &'static str,
+}
+
+#[rustfmt::skip]
+pub(super) fn of(post: &Post) -> Habits {
+    match post.program.fields.driver {
+        DriverName::Codex => Habits {
+            folder: Some((".codex", "CODEX_HOME")),
+            settings: &[
+                ".agents/skills", ".codex/AGENTS.md", ".codex/AGENTS.override.md", ".codex/agents",
+                ".codex/config.toml", ".codex/packages", ".codex/rules",
+            ],
+            logins: &[".codex/auth.json"],
+            keys: &["CODEX_API_KEY", "OPENAI_API_KEY"],
+            log_in: "codex login",
+            ..Habits::default()
+        },
+        DriverName::Claude => Habits {
+            folder: Some((".claude", "CLAUDE_CONFIG_DIR")),
+            settings: &[
+                ".claude/CLAUDE.md", ".claude/agents", ".claude/commands", ".claude/hooks", ".claude/local",
+                ".claude/rules", ".claude/settings.json", ".claude/skills",
+            ],
+            logins: &[".claude/.credentials.json"],
+            excerpt: Some((".claude.json", &["customApiKeyResponses", "oauthAccount", "primaryApiKey", "userID"])),
+            keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+            // It would report while its background work is still under way.
+            env: &[("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"), ("DISABLE_AUTOUPDATER", "1")],
+            log_in: "claude auth login",
+        },
+        _ if post.program.command.ends_with("opencode") => Habits {
+            settings: &[".cache/opencode/models.json", ".config/opencode"],
+            logins: &[".local/share/opencode/auth.json"],
+            env: &[("OPENCODE_DISABLE_AUTOUPDATE", "1")],
+            log_in: "opencode auth login",
+            ..Habits::default()
+        },
+        _ => Habits::default(),
+    }
+}
+
+impl Habits {
+    /// Where a variable points for the agent.
+    fn variable(post: &Post, name: &str) -> Option<PathBuf> {
+        let value = post.program.fields.env.get(name).map(String::as_str).or(post.config.environment.get(name));
+        value.map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    /// Where the user has what is usually at this place.
+    fn source(&self, post: &Post, place: &Path) -> Option<PathBuf> {
+        let moved = |(folder, name): &(&str, &str)| Some(Self::variable(post, name)?.join(place.strip_prefix(folder).ok()?));
+        self.folder.iter().chain(&MOVABLE).find_map(moved).or_else(|| Some(Self::variable(post, "HOME")?.join(place)))
+    }
+
+    fn loans(&self, post: &Post, usual: &[&str], further: &[PathBuf]) -> Vec<Loan> {
+        let places = usual.iter().map(PathBuf::from).chain(further.iter().filter_map(|path| in_home(path)));
+        places.filter_map(|place| Some(Loan { source: self.source(post, &place)?, place })).collect()
+    }
+
+    fn excerpt(&self, post: &Post) -> Option<(&'static str, Object)> {
+        let (name, wanted) = self.excerpt?;
+        let folder = self.folder.and_then(|(_, variable)| Self::variable(post, variable)).or(Self::variable(post, "HOME"))?;
+        let mut all = read_object(&folder.join(name));
+        Some((name, wanted.iter().map(|&field| (field.into(), all.remove(field).unwrap_or_default())).collect()))
+    }
+
+    /// Makes the agent's own home folder. None of its processes may be running. It blocks.
+    pub fn lodge(&self, post: &Post) -> io::Result<Lodging> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&post.home)?;
+        if let Some((name, excerpt)) = self.excerpt(post) {
+            // The agent may have left a link there, to anywhere.
+            let path = post.home.join(name);
+            let mut state = if path.is_symlink() { Object::new() } else { read_object(&path) };
+            state.extend(excerpt);
+            state.retain(|_, value| !value.is_null());
+            let _ = fs::remove_file(&path);
+            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+            file.write_all(Value::from(state).to_string().as_bytes())?;
+        }
+        let fields = &post.program.fields;
+        Ok(Lodging {
+            home: post.home.clone(),
+            writable: post.tools.socket.parent().into_iter().map(Path::to_owned).collect(),
+            settings: self.loans(post, self.settings, &fields.settings),
+            logins: self.loans(post, self.logins, &fields.logins),
+        })
+    }
+
+    /// Those of its login and its variables, which its commands can print. It blocks.
+    pub fn secrets(&self, post: &Post) -> Secrets {
+        let (fields, mut secrets) = (&post.program.fields, Secrets::default());
+        let logins = self.loans(post, self.logins, &fields.logins).into_iter().map(|loan| read_object(&loan.source));
+        logins.chain(self.excerpt(post).map(|(_, excerpt)| excerpt)).for_each(|login| learn(&mut secrets, &login));
+        fields.env.iter().for_each(|(name, value)| secrets.add_variable(name, value));
+        for name in &fields.keys {
+            post.config.environment.get(name).inspect(|value| secrets.add_token(name, value));
+        }
+        secrets.add_token(post.tools.variable.0, post.tools.variable.1.expose());
+        secrets
+    }
+}
+
+fn learn(secrets: &mut Secrets, login: &Object) {
+    for (name, value) in login {
+        match value {
+            Value::Object(inner) => learn(secrets, inner),
+            Value::String(token) if name == "access" || name == "refresh" => secrets.add_token(name, token),
+            Value::String(value) => secrets.add_variable(name, value),
+            _ => {}
+        }
+    }
+}
+
+/// Empty unless it is a regular file that holds a JSON object.
+fn read_object(path: &Path) -> Object {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(Some(path).filter(|path| path.is_file())?).ok()?.take(FILE_LIMIT).read_to_end(&mut bytes).ok()?;
+        serde_json::from_slice(&bytes).ok()
+    };
+    read().unwrap_or_default()
+}

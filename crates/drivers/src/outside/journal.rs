@@ -1,0 +1,274 @@
+//! An outside agent's conversation as a session in the store, with the events that Tenon's own agent has.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tenon_engine::unknown_outcome;
+use tenon_store::{SessionLog, Store};
+use tenon_types::{
+    Call, CallId, Code, Event, Fault, Intent, Native, Object, Place, Recorder, Reply, SessionId, Setup, Status,
+    ToolResult, TurnId, TurnResult, Usage, Window, text,
+};
+
+use super::Post;
+use super::dialect::{Deed, Step};
+use crate::Observation;
+use crate::record::{self, Total};
+
+/// Above the limit of a Run's output, so that one which is too long is still seen to be.
+pub(super) const MESSAGE_LIMIT: usize = 2 << 20;
+const BYTES_PER_TOKEN: usize = 4;
+const ADVICE: &str = "The agent had all of it.";
+
+/// What the next process needs.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Mark {
+    /// The agent's own id for the conversation, once that holds an input.
+    pub conversation: Option<String>,
+    /// It had one, which it could not resume.
+    pub is_lost: bool,
+    /// The last total of usage that it reported.
+    pub reported: Usage,
+    /// How far the latest turn's input has come.
+    pub input: Input,
+    /// The calls of unknown outcome that it has not been told of.
+    pub untold: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Input {
+    #[default]
+    Unsent,
+    Sent,
+    Taken,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Standing {
+    Open,
+    /// It failed or was interrupted.
+    Stopped,
+    Completed(String),
+}
+
+/// Why calls have no result.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cut {
+    Unknown,
+    TurnEnded,
+}
+
+/// A fold over the events, live and on a resume alike.
+#[derive(Default)]
+struct State {
+    mark: Mark,
+    total: Total,
+    latest: Option<(TurnId, Standing)>,
+    steps: u32,
+    usage: Usage,
+    /// Those without a result, and whether each can have effects outside the workspace.
+    open: Vec<(Call, bool)>,
+}
+
+impl State {
+    fn apply(&mut self, event: &Event) {
+        self.total.add(event);
+        match event {
+            Event::Bookmark(mark) => self.mark = serde_json::from_str(&mark.json).unwrap_or_default(),
+            Event::TurnStarted { turn_id, .. } => {
+                (self.latest, self.steps, self.usage) = (Some((turn_id.clone(), Standing::Open)), 0, Usage::default());
+            }
+            Event::ModelReplied(reply) => {
+                self.steps = self.steps.saturating_add(1);
+                self.usage += reply.usage;
+                self.open.extend(reply.calls.iter().map(|call| (call.clone(), false)));
+            }
+            Event::CallStarted { call_id, .. } => {
+                self.open.iter_mut().filter(|(call, _)| call.id == *call_id).for_each(|(_, reaches_out)| *reaches_out = true);
+            }
+            Event::CallFinished { call_id, .. } => self.open.retain(|(call, _)| call.id != *call_id),
+            Event::TurnFinished(TurnResult { status, text, .. }) => {
+                let standing = if *status == Status::Completed { Standing::Completed(text.clone()) } else { Standing::Stopped };
+                self.latest = self.latest.take().map(|(id, _)| (id, standing));
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) struct Journal {
+    log: SessionLog,
+    post: Arc<Post>,
+    state: State,
+    /// Stored with the next commit, if it has changed.
+    pub mark: Mark,
+    unsaved: Vec<Event>,
+    /// What has been said and used since the last reply.
+    reply: Reply,
+    /// Bytes of the turn for which it has reported no tokens, or `None` once it has.
+    unreported: Option<usize>,
+    /// The open calls by the agent's own ids, and all such ids of this turn.
+    ids: Vec<(String, CallId)>,
+    seen: HashSet<String>,
+}
+
+impl Journal {
+    pub async fn open(store: &Store, place: Place, resume: Option<SessionId>, post: &Arc<Post>) -> Result<Self, Fault> {
+        let (log, state) = match resume {
+            None => (store.create_task_session(place).await?, State::default()),
+            Some(id) => (store.own_session(&id).await?, store.fold(&id, |state: &mut State, event| state.apply(&event)).await?.0),
+        };
+        let (unsaved, reply, unreported, ids, seen) = Default::default();
+        Ok(Self { log, post: Arc::clone(post), mark: state.mark.clone(), state, unsaved, reply, unreported, ids, seen })
+    }
+
+    pub fn id(&self) -> &SessionId {
+        self.log.id()
+    }
+
+    pub fn latest(&self) -> Option<(TurnId, Standing)> {
+        self.state.latest.clone()
+    }
+
+    pub fn call_in_doubt(&self) -> Option<&Call> {
+        self.state.open.iter().find_map(|(call, reaches_out)| reaches_out.then_some(call))
+    }
+
+    /// The conversation so far as plain text, without the turn `except`.
+    pub async fn recap(&self, except: Option<TurnId>) -> Result<String, Fault> {
+        record::transcript(self.log.store(), self.id().clone(), move |turn| Some(turn) != except.as_ref()).await
+    }
+
+    pub fn spent(&self) -> Observation {
+        let mut total = self.state.total;
+        total.add(&Event::ModelReplied(Reply { usage: self.reply.usage, ..Reply::default() }));
+        total.observation()
+    }
+
+    pub fn activity(&self) -> String {
+        self.state.open.last().map_or("thinking".into(), |(call, _)| record::activity(call))
+    }
+
+    /// Whether it waits for one of its role's operations.
+    pub fn awaits_tenon(&self) -> bool {
+        self.state.open.iter().any(|(call, _)| self.post.operations.contains(&call.name))
+    }
+
+    pub fn masked(&self, words: &str, limit: usize) -> String {
+        text::clip(&self.post.scope.secrets.mask(words), limit, ADVICE).into_owned()
+    }
+
+    pub fn note(&mut self, event: Event) {
+        self.state.apply(&event);
+        self.unsaved.push(event);
+    }
+
+    pub fn begin_turn(&mut self, turn_id: TurnId, prompt: &str) {
+        let Post { program, scope, prompt: system, .. } = &*self.post;
+        let model = program.model.as_ref().map_or(program.name.clone(), |model| format!("{}:{model}", program.name));
+        let setup = Setup { model, grants: scope.grants.clone(), window: Window::Tokens(0), system_bytes: system.len(), tool_bytes: 0 };
+        self.unreported = Some(prompt.len());
+        self.seen.clear();
+        self.note(Event::TurnStarted { turn_id, prompt: prompt.into(), setup });
+    }
+
+    pub fn say(&mut self, words: &str) {
+        if !self.reply.text.is_empty() {
+            self.end_reply(Vec::new());
+        }
+        self.reply.text = self.masked(words, MESSAGE_LIMIT);
+        self.count(words.len());
+    }
+
+    pub fn charge(&mut self, mut usage: Usage) {
+        if let Some(prices) = self.post.program.fields.prices {
+            usage.cost = prices.cost(&usage);
+        }
+        self.unreported.take_if(|_| usage.uncached_tokens().is_some_and(|tokens| tokens > 0));
+        self.reply.usage += usage;
+    }
+
+    fn count(&mut self, bytes: usize) {
+        self.unreported = self.unreported.map(|counted| counted.saturating_add(bytes));
+    }
+
+    pub fn begin_call(&mut self, Step { id, name, input, deed }: Step) {
+        if !self.seen.insert(id.clone()) {
+            return;
+        }
+        let mut input = if let Value::Object(fields) = input { fields } else { Object::new() };
+        self.post.scope.secrets.mask_object(&mut input);
+        for value in input.values_mut() {
+            let whole = value.as_str().map_or_else(|| value.to_string(), String::from);
+            self.count(whole.len());
+            if whole.len() > text::RESULT_LIMIT {
+                *value = text::clip(&whole, text::RESULT_LIMIT, ADVICE).into();
+            }
+        }
+        let call = Call::new(text::line(&self.masked(&name, MESSAGE_LIMIT), 100), input);
+        let call_id = call.id.clone();
+        self.ids.push((id, call_id.clone()));
+        self.end_reply(vec![call]);
+        if matches!(deed, Deed::Command(_) | Deed::Beyond | Deed::Other) {
+            self.note(Event::CallStarted { call_id, intent: Intent::Opaque });
+        }
+    }
+
+    pub fn finish_call(&mut self, id: &str, output: &str, failed: bool) {
+        let Some(at) = self.ids.iter().position(|(own, _)| own == id) else { return };
+        let (_, call_id) = self.ids.remove(at);
+        self.count(output.len());
+        let error = failed.then(|| Fault::new(Code::new("tool_failed"), "The call failed"));
+        let result = ToolResult { error, ..ToolResult::ok(self.masked(output, text::RESULT_LIMIT)) };
+        self.note(Event::CallFinished { call_id, result });
+    }
+
+    pub fn close_calls(&mut self, cut: Cut) {
+        self.ids.clear();
+        for (call, _) in self.state.open.clone() {
+            if cut == Cut::Unknown {
+                self.mark.untold.push(record::activity(&call));
+                self.note(unknown_outcome(&call));
+            } else {
+                let result = Fault::new(Code::TOOL_CANCELLED, "It was ended with the turn").into();
+                self.note(Event::CallFinished { call_id: call.id, result });
+            }
+        }
+    }
+
+    fn end_reply(&mut self, calls: Vec<Call>) {
+        let reply = Reply { calls, ..std::mem::take(&mut self.reply) };
+        if reply != Reply::default() {
+            self.note(Event::ModelReplied(reply));
+        }
+    }
+
+    /// `text` is the final message, masked.
+    pub fn finish_turn(&mut self, status: Status, text: String, error: Option<Fault>) {
+        let estimate = self.unreported.take().filter(|_| self.mark.input == Input::Taken);
+        self.reply.estimated_tokens = estimate.map(|bytes| bytes.div_ceil(BYTES_PER_TOKEN) as u64);
+        self.end_reply(Vec::new());
+        let State { steps, usage, .. } = self.state;
+        self.note(Event::TurnFinished(TurnResult { status, text, steps, changed_files: Vec::new(), usage, error }));
+    }
+
+    pub async fn commit(&mut self) -> Result<(), Fault> {
+        // A total must not be stored before what it added.
+        let is_charged = self.reply.usage == Usage::default();
+        let mark = Mark { reported: if is_charged { self.mark.reported } else { self.state.mark.reported }, ..self.mark.clone() };
+        if mark != self.state.mark {
+            let json = serde_json::to_string(&mark).unwrap_or_default();
+            let bookmark = Event::Bookmark(Native { origin: self.post.program.name.clone(), json });
+            self.state.apply(&bookmark);
+            // A session that has ended its turn says so in its last event.
+            let at = self.unsaved.len() - usize::from(matches!(self.unsaved.last(), Some(Event::TurnFinished(_))));
+            self.unsaved.insert(at, bookmark);
+        }
+        let events = std::mem::take(&mut self.unsaved);
+        if events.is_empty() { Ok(()) } else { self.log.record(&events).await }
+    }
+}

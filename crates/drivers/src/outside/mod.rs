@@ -1,0 +1,115 @@
+//! An agent that is another program. It lives for one turn, in Tenon's sandbox, and the next turn resumes
+//! its conversation. So nothing of it runs, spends or writes between turns.
+
+mod acp;
+mod claude;
+mod codex;
+mod dialect;
+mod habits;
+mod journal;
+mod meter;
+mod process;
+mod turn;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tenon_agent::config::{DriverName, Program};
+use tenon_agent::Config;
+use tenon_host::tool::blocking;
+use tenon_host::{LocalHost, Scope};
+use tenon_store::Store;
+use tenon_types::{CancellationToken, Fault, SessionId, Steer, TurnId, async_trait};
+use tokio::sync::mpsc;
+
+use self::journal::Journal;
+use crate::{Conversation, Launch, Leftovers, LentTools, Listener, Processes, Steering, TurnEnd, record};
+
+/// The name under which an agent knows its role's MCP server.
+const SERVER: &str = "tenon";
+
+/// What holds for all turns of a conversation.
+struct Post {
+    program: Program,
+    config: Config,
+    scope: Arc<Scope>,
+    host: Arc<LocalHost>,
+    prompt: String,
+    /// The names of the role's tools.
+    operations: Vec<String>,
+    tools: LentTools,
+    /// The program that serves them.
+    tenon: PathBuf,
+    home: PathBuf,
+}
+
+struct Session {
+    post: Arc<Post>,
+    journal: Journal,
+    live: Arc<Live>,
+}
+
+/// Takes steering while a turn runs.
+#[derive(Default)]
+struct Live(Mutex<Option<mpsc::UnboundedSender<Steer>>>);
+
+impl Live {
+    fn turn(&self) -> MutexGuard<'_, Option<mpsc::UnboundedSender<Steer>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) async fn launch(store: &Store, program: Program, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
+    let Launch { config, place, authority, prompt, tools, resume, own_folder, is_doubt_known } = launch;
+    let operations: Vec<_> = tools.specs().into_iter().map(|spec| spec.name).collect();
+    let prompt = format!("{prompt}\n\nThese tools of yours are on the MCP server `{SERVER}`: {}.", operations.join(", "));
+    let (tools, own_place) = (tools.lend().await?, place.clone());
+    let post = blocking(move || {
+        let (scope, host) = config.host_with(None, &own_place, &authority, Some(Vec::new()))?;
+        let (host, tenon) = (host.into(), process::tenon(&config));
+        Ok::<_, Fault>(Arc::new(Post { program, config, scope, host, prompt, operations, tools, tenon, home: own_folder }))
+    });
+    let post = post.await??;
+    let mut journal = Journal::open(store, place, resume.map(SessionId::new), &post).await?;
+    if let Some(call) = journal.call_in_doubt().filter(|_| !is_doubt_known) {
+        return Err(record::unknown_effects(call));
+    }
+    journal.close_calls(journal::Cut::Unknown);
+    journal.commit().await?;
+    Ok(Box::new(Session { post, journal, live: Arc::default() }))
+}
+
+#[async_trait]
+impl Conversation for Session {
+    fn native_id(&self) -> &str {
+        self.journal.id().as_str()
+    }
+
+    fn steering(&self) -> Option<Steering> {
+        let live = Arc::clone(&self.live);
+        let offer = move |steer| live.turn().as_ref().is_some_and(|turn| turn.send(steer).is_ok());
+        (self.post.program.fields.driver != DriverName::Acp).then(|| Arc::new(offer) as Steering)
+    }
+
+    fn processes(&self) -> Arc<dyn Processes> {
+        self.live.clone()
+    }
+
+    async fn submit(&mut self, id: TurnId, text: &str, listener: Arc<dyn Listener>, interrupt: &CancellationToken) -> TurnEnd {
+        let (sender, steers) = mpsc::unbounded_channel();
+        *self.live.turn() = Some(sender);
+        let turn = turn::Turn::new(&self.post, &mut self.journal, &*listener, interrupt, steers);
+        let end = turn.run(id, text).await;
+        *self.live.turn() = None;
+        end.unwrap_or_else(|fault| TurnEnd::Failed { fault, retry_after: None })
+    }
+
+    async fn close(self: Box<Self>) {}
+}
+
+#[async_trait]
+impl Processes for Live {
+    async fn end(&self) -> Leftovers {
+        if self.turn().is_some() { Leftovers::Inseparable } else { Leftovers::None }
+    }
+}

@@ -1,0 +1,149 @@
+//! An agent's process in its sandbox, and the lines of JSON to and from it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tenon_agent::Config;
+use tenon_agent::config::DriverName;
+use tenon_host::tool::blocking;
+use tenon_sandbox::{Companion, Request, Sandbox};
+use tenon_types::{Category, Fault, ModelError, text};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::sync::mpsc;
+
+use super::dialect::Trouble;
+use super::{Post, habits};
+
+const LINE_LIMIT: u64 = 64 << 20;
+/// How long it has to save its conversation after `SIGTERM`.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub(super) struct Process {
+    companion: Companion,
+    input: mpsc::UnboundedSender<Value>,
+    /// `None` stands for a line that is too long.
+    output: mpsc::Receiver<Option<Value>>,
+}
+
+/// The path by which another process can start this program.
+pub(super) fn tenon(config: &Config) -> PathBuf {
+    let path = config.helper.read_link().ok().filter(|path| path.is_absolute()).unwrap_or(config.helper.clone());
+    // After an upgrade, the new program is in the old one's place.
+    path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from)
+}
+
+/// What must be readable for a program to run: itself, and the npm packages that it came with.
+fn installation(program: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let real = program.canonicalize().ok().filter(|real| program.is_absolute() && real.is_file());
+    let packages = real.as_ref().and_then(|real| real.ancestors().filter(|above| above.ends_with("node_modules")).last());
+    [packages.map(Path::to_owned), real.as_ref().map(|_| program.into())].into_iter().flatten()
+}
+
+impl Process {
+    pub async fn start(post: &Arc<Post>, arguments: Vec<String>) -> Result<Self, Fault> {
+        let name = &post.program.name;
+        let failed = |cause: &dyn std::fmt::Display| {
+            Fault::from(ModelError::new(Category::Runtime, format!("The agent {name} cannot be started: {cause}")))
+                .hint("`tenon doctor` checks the agents and the sandbox.")
+        };
+        let ((mut policy, env), own) = (post.host.terms().await?, Arc::clone(post));
+        let prepared = blocking(move || {
+            let (habits, program) = (habits::of(&own), own.config.locate(&own.program)?);
+            own.scope.secrets.learn(&habits.secrets(&own));
+            let files = own.program.fields.args.iter().map(Path::new).chain([&*program, &*own.tenon]);
+            policy.read.extend(files.flat_map(installation));
+            policy.network = true;
+            let lodging = (!policy.unconfined).then(|| habits.lodge(&own)).transpose();
+            Ok::<_, Fault>((program, policy, lodging))
+        });
+        let (program, mut policy, lodging) = prepared.await??;
+        policy.lodging = lodging.map_err(|error| failed(&format!("{}: {error}", post.home.display())))?;
+        let env = environment(post, env, policy.lodging.is_some());
+        let sandbox = Sandbox::start(&post.config.helper, &policy, env).await.map_err(|error| failed(&error))?;
+        if !sandbox.report().unix_sockets {
+            return Err(failed(&"this system's sandbox allows no Unix sockets, so its role's tools are out of reach")
+                .hint("Allow user namespaces. Inside a container that you trust, start the task with --no-sandbox."));
+        }
+        let arguments = post.program.fields.args.iter().cloned().chain(arguments).collect();
+        let request = Request { program, arguments, cwd: post.scope.cwd.clone(), grace: GRACE, ..Request::default() };
+        let (companion, stdout, mut stdin) = Companion::start_in(sandbox, &request).await.map_err(|error| failed(&error))?;
+        let ((input, mut unwritten), (read, output)) = (mpsc::unbounded_channel::<Value>(), mpsc::channel(4));
+        tokio::spawn(async move {
+            while let Some(line) = unwritten.recv().await
+                && stdin.write_all(format!("{line}\n").as_bytes()).await.is_ok()
+            {}
+        });
+        tokio::spawn(read_lines(stdout, read));
+        Ok(Self { companion, input, output })
+    }
+
+    /// It never waits. That the agent has gone is learnt from [`Self::next`].
+    pub fn send(&self, line: Value) {
+        let _ = self.input.send(line);
+    }
+
+    /// The next message, or `None` at the end of its output. The future may be dropped.
+    pub async fn next(&mut self) -> Option<Result<Value, Trouble>> {
+        let too_long = || Trouble::new(Category::Runtime, format!("It sent a line of over {} MiB", LINE_LIMIT >> 20));
+        Some(self.output.recv().await?.ok_or_else(too_long))
+    }
+
+    /// Why its output has ended.
+    pub async fn autopsy(&self) -> Trouble {
+        self.companion.end(GRACE).await;
+        let message = match (self.companion.obstacle(), self.companion.exit()) {
+            (Some(obstacle), _) => format!("It could not be started: {obstacle}"),
+            (_, exit) => format!("It gave no result: {}", exit.as_deref().unwrap_or("it closed its output")),
+        };
+        Trouble::new(Category::Runtime, message + &self.last_words())
+    }
+
+    /// The end of its stderr, as a further sentence.
+    pub fn last_words(&self) -> String {
+        let words = self.companion.last_words();
+        if words.is_empty() { words } else { format!(". Its last words: {}", text::plain(&words)) }
+    }
+
+    /// Returns once it and all that it started have gone.
+    pub async fn end(self) {
+        drop((self.input, self.output));
+        self.companion.end(Duration::ZERO).await;
+    }
+}
+
+/// That of commands, with the agent's own keys and settings.
+fn environment(post: &Post, of_commands: Vec<(OsString, OsString)>, is_lodged: bool) -> BTreeMap<OsString, OsString> {
+    let (habits, fields) = (habits::of(post), &post.program.fields);
+    let keys = habits.keys.iter().copied().chain(fields.keys.iter().map(String::as_str));
+    let keys = keys.filter_map(|name| Some((name, post.config.environment.get(name)?)));
+    // Claude Code takes its servers on the command line, which other users can read. They inherit this.
+    let token = (fields.driver == DriverName::Claude).then(|| (post.tools.variable.0, post.tools.variable.1.expose()));
+    let own = fields.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let added = keys.chain(habits.env.iter().copied()).chain(own).chain(token);
+    let mut env: BTreeMap<_, _> = of_commands.into_iter().chain(added.map(|(name, value)| (name.into(), value.into()))).collect();
+    env.retain(|name, _| !(is_lodged && habits.folder.is_some_and(|(_, variable)| name == variable)));
+    env
+}
+
+/// Passes on the lines that are JSON objects. It reads to the end in any case, so that no write blocks.
+async fn read_lines(stdout: pipe::Receiver, lines: mpsc::Sender<Option<Value>>) {
+    let mut stdout = BufReader::new(stdout);
+    loop {
+        let mut line = Vec::new();
+        match (&mut stdout).take(LINE_LIMIT).read_until(b'\n', &mut line).await {
+            Ok(0) | Err(_) => return,
+            Ok(length) if length as u64 == LINE_LIMIT => drop(lines.send(None).await),
+            Ok(_) => {
+                text::mend_surrogates(&mut line);
+                if let Ok(message @ Value::Object(_)) = serde_json::from_str(&String::from_utf8_lossy(&line)) {
+                    let _ = lines.send(Some(message)).await;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,323 @@
+//! One turn of an outside agent: its process from start to end.
+//!
+//! Each pass of the loop stores what the agent has reported, tells the listener, and only then answers. So a
+//! call that waits for permission is on disk before it runs.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tenon_agent::config::DriverName;
+use tenon_host::tool::blocking;
+use tenon_types::{
+    CancellationToken, Category, Circumstances, Code, Event, Fault, ModelError, Object, Phase, Status, Steer, TurnId,
+    Usage, text,
+};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::dialect::{Deed, Dialect, End, News, Out, Trouble};
+use super::journal::{Cut, Input, Journal, MESSAGE_LIMIT, Standing};
+use super::meter::Meter;
+use super::process::Process;
+use super::{Post, acp, claude, codex, habits};
+use crate::{Listener, Observation, TurnEnd};
+
+/// The longest wait for its first message, and for its answer to an interrupt.
+const STARTING: Duration = Duration::from_secs(120);
+const STOPPING: Duration = Duration::from_secs(5);
+/// How often it is sent on after a refusal has made it end its turn without a word.
+const MOST_NUDGES: u32 = 5;
+const RECAP_LIMIT: usize = 200_000;
+const ERROR_LIMIT: usize = 4096;
+const PAYLOAD_LIMIT: usize = 16 * 1024;
+
+const GO_ON: &str = "[Tenon] Your turn was stopped before its end, and so were your commands. Look at the present \
+    state, repeat nothing that is done, and go on.";
+const MAYBE_REPEATED: &str = "[Tenon] This may have reached you before. If so, repeat nothing that is done.";
+
+pub(super) struct Turn<'a> {
+    post: &'a Arc<Post>,
+    journal: &'a mut Journal,
+    listener: &'a dyn Listener,
+    interrupt: &'a CancellationToken,
+    steers: mpsc::UnboundedReceiver<Steer>,
+    /// Sent, and not yet confirmed.
+    steering: Vec<Steer>,
+    observations: Vec<Observation>,
+    phase: Phase,
+    meter: Meter,
+    /// The reasons for the calls that were refused since the last prompt.
+    refusals: Vec<String>,
+    nudges: u32,
+}
+
+/// How a process's part of the turn ended.
+enum Outcome {
+    Ended(End, Cut),
+    Lost,
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(
+        post: &'a Arc<Post>,
+        journal: &'a mut Journal,
+        listener: &'a dyn Listener,
+        interrupt: &'a CancellationToken,
+        steers: mpsc::UnboundedReceiver<Steer>,
+    ) -> Self {
+        let (steering, observations, meter, refusals, nudges) = Default::default();
+        Self { post, journal, listener, interrupt, steers, steering, observations, phase: Phase::Start, meter, refusals, nudges }
+    }
+
+    /// An error is Tenon's own, such as a full disk.
+    pub async fn run(mut self, id: TurnId, text: &str) -> Result<TurnEnd, Fault> {
+        let latest = self.journal.latest();
+        let standing = latest.clone().and_then(|(last, standing)| (last == id).then_some(standing));
+        let input = if standing.is_some() { self.journal.mark.input } else { Input::Unsent };
+        // A crash may have come between a record and its report.
+        self.observations.push(self.journal.spent());
+        self.observations.extend((input == Input::Taken).then_some(Observation::Accepted));
+        match (&standing, input) {
+            (Some(Standing::Completed(output)), _) => return self.report().await.map(|()| TurnEnd::Finished(output.clone())),
+            (Some(Standing::Open), Input::Sent) => {
+                self.phase = Phase::Submit;
+                let message = format!("Tenon stopped while it gave {} its input, so whether that arrived is unknown", self.post.program.name);
+                let fault = Fault::new(Code::DELIVERY_UNKNOWN, message).hint("Look at the workspace before the work goes on.");
+                return self.fail(fault, None, None).await;
+            }
+            _ if latest.is_some_and(|(_, standing)| standing == Standing::Open) => {
+                let fault = Fault::new(Code::new("interrupted"), "Tenon stopped before the turn ended");
+                self.journal.finish_turn(Status::Failed, String::new(), Some(fault));
+            }
+            _ => {}
+        }
+        self.journal.mark.input = input;
+        let text = self.post.scope.secrets.mask(text).into_owned();
+        self.journal.begin_turn(id.clone(), if standing.is_some() { "" } else { &text });
+        loop {
+            let message = self.message(&id, &text, input).await?;
+            let (post, resume) = (Arc::clone(self.post), self.journal.mark.conversation.clone());
+            let mut dialect: Box<dyn Dialect> = match post.program.fields.driver {
+                DriverName::Codex => Box::new(codex::Codex::new(post, resume)),
+                DriverName::Claude => Box::new(claude::Claude::new(post, resume)),
+                DriverName::Acp | DriverName::Native => Box::new(acp::Acp::new(post, resume)),
+            };
+            let mut process = match Process::start(self.post, dialect.arguments()).await {
+                Ok(process) => process,
+                Err(fault) => return self.fail(fault, None, None).await,
+            };
+            let end = match self.converse(&mut process, &mut *dialect, &message).await {
+                Ok(Outcome::Ended(end, cut)) => Some(self.conclude(end, cut).await),
+                Ok(Outcome::Lost) => None,
+                Err(fault) => Some(Err(fault)),
+            };
+            process.end().await;
+            if let Some(end) = end {
+                return end;
+            }
+            let mark = &mut self.journal.mark;
+            (mark.conversation, mark.is_lost, mark.reported, mark.input) = (None, true, Usage::default(), input);
+            (self.phase, self.meter) = (Phase::Start, Meter::default());
+        }
+    }
+
+    /// What the agent is sent: the input unless it has that, and what else it must know.
+    async fn message(&mut self, id: &TurnId, text: &str, input: Input) -> Result<String, Fault> {
+        let (mark, mut parts) = (&self.journal.mark, Vec::new());
+        let is_new = mark.conversation.is_none();
+        if mark.is_lost {
+            let recap = self.journal.recap((input != Input::Taken).then(|| id.clone())).await?;
+            let recap = text::clip(&recap, RECAP_LIMIT, "Your workspace has the results.");
+            parts.push(format!("[Tenon] Your earlier conversation cannot be resumed. This is its record:\n\n{recap}[End of the record]"));
+        }
+        parts.extend(mark.untold.iter().map(|call| {
+            format!("[Tenon] This call was cut off, and may have done all, some or none of its work: {call}")
+        }));
+        parts.extend(match input {
+            Input::Taken => vec![GO_ON.into()],
+            Input::Sent if !is_new => vec![MAYBE_REPEATED.into(), text.into()],
+            Input::Sent | Input::Unsent => vec![text.into()],
+        });
+        Ok(parts.join("\n\n"))
+    }
+
+    async fn converse(&mut self, process: &mut Process, dialect: &mut dyn Dialect, message: &str) -> Result<Outcome, Fault> {
+        let (mut out, silence) = (Out::default(), self.post.program.silence);
+        let (mut since, mut patience, mut is_stopping) = (Instant::now(), silence.min(STARTING), false);
+        let cut_off = |trouble| Ok(Outcome::Ended(End::Failed(trouble), Cut::Unknown));
+        dialect.open(&mut out);
+        loop {
+            let mut news = VecDeque::new();
+            while let Some(next) = { news.extend(out.news.drain(..)); news.pop_front() } {
+                if let Some(outcome) = self.take(next, dialect, message, &mut out).await? {
+                    return Ok(outcome);
+                }
+            }
+            self.report().await?;
+            out.lines.drain(..).for_each(|line| process.send(line));
+            let is_timed = is_stopping || !self.journal.awaits_tenon();
+            tokio::select! {
+                biased;
+                () = self.interrupt.cancelled(), if !is_stopping => {
+                    if self.phase == Phase::Start {
+                        return Ok(Outcome::Ended(End::Interrupted, Cut::TurnEnded));
+                    }
+                    (since, patience, is_stopping) = (Instant::now(), STOPPING, true);
+                    dialect.interrupt(&mut out);
+                }
+                () = tokio::time::sleep(patience.saturating_sub(since.elapsed())), if is_stopping => {
+                    return Ok(Outcome::Ended(End::Interrupted, Cut::TurnEnded));
+                }
+                Some(steer) = self.steers.recv(), if self.phase == Phase::Turn && !is_stopping => {
+                    let steer = Steer { text: self.post.scope.secrets.mask(&steer.text).into(), ..steer };
+                    dialect.steer(&steer, &mut out);
+                    self.steering.push(steer);
+                }
+                heard = process.next() => match heard {
+                    Some(Ok(heard)) => {
+                        if !is_stopping {
+                            (since, patience) = (Instant::now(), silence);
+                        }
+                        dialect.hear(heard, &mut out);
+                    }
+                    _ if is_stopping => return Ok(Outcome::Ended(End::Interrupted, Cut::TurnEnded)),
+                    Some(Err(trouble)) => return cut_off(trouble),
+                    None => return cut_off(process.autopsy().await),
+                },
+                () = tokio::time::sleep(patience.saturating_sub(since.elapsed())), if is_timed && !is_stopping => {
+                    let message = format!("It hung: nothing came from it for {patience:?}{}", process.last_words());
+                    return cut_off(Trouble::new(Category::Availability, message));
+                }
+            }
+        }
+    }
+
+    async fn take(&mut self, news: News, dialect: &mut dyn Dialect, message: &str, out: &mut Out) -> Result<Option<Outcome>, Fault> {
+        match news {
+            News::Ready if self.phase == Phase::Start && !self.interrupt.is_cancelled() => {
+                self.phase = Phase::Submit;
+                match self.journal.mark.input {
+                    Input::Taken => self.journal.note(Event::Notice { text: GO_ON.into() }),
+                    _ => self.journal.mark.input = Input::Sent,
+                }
+                dialect.prompt(message, out);
+            }
+            News::Lost if self.phase != Phase::Turn && self.journal.mark.conversation.is_some() => return Ok(Some(Outcome::Lost)),
+            News::Taken(conversation) if self.phase == Phase::Submit => {
+                self.phase = Phase::Turn;
+                let mark = &mut self.journal.mark;
+                (mark.conversation, mark.is_lost, mark.input, mark.untold) = (Some(conversation), false, Input::Taken, Vec::new());
+                self.observations.push(Observation::Accepted);
+            }
+            News::Ready | News::Lost | News::Taken(_) => {}
+            News::Steered(id) => {
+                for steer in self.steering.extract_if(.., |steer| steer.id == id) {
+                    self.journal.note(Event::Steered(steer));
+                    self.observations.push(Observation::Steered(id.clone()));
+                }
+            }
+            News::Said(words) => self.journal.say(&words),
+            News::Began(step) => {
+                self.journal.begin_call(step);
+                self.observations.push(Observation::Busy(self.journal.activity()));
+            }
+            News::Finished { id, output, failed } => {
+                self.journal.finish_call(&id, &output, failed);
+                self.observations.push(Observation::Busy(self.journal.activity()));
+            }
+            News::Used(reading) => {
+                let added = self.meter.read(reading, &mut self.journal.mark.reported);
+                self.journal.charge(added);
+                self.observations.push(self.journal.spent());
+            }
+            News::Asked { request, deed } => {
+                // The listener may stop the turn, as when the budget has run out.
+                self.report().await?;
+                let refusal = self.vet(deed).await?.err();
+                dialect.answer(&request, refusal.as_deref(), out);
+                self.refusals.extend(refusal.filter(|_| self.refusals.len() < 16));
+            }
+            News::Ended(End::Finished(output))
+                if output.trim().is_empty() && !self.refusals.is_empty() && self.nudges < MOST_NUDGES && !self.interrupt.is_cancelled() =>
+            {
+                let text = format!("[Tenon] A call was refused: {}. Go on without it.", self.refusals.drain(..).collect::<Vec<_>>().join("; "));
+                self.nudges += 1;
+                dialect.prompt(&text, out);
+                self.journal.note(Event::Notice { text });
+            }
+            // An agent may end its turn in any way when it is told to stop.
+            News::Ended(End::Failed(_)) if self.interrupt.is_cancelled() => return Ok(Some(Outcome::Ended(End::Interrupted, Cut::TurnEnded))),
+            News::Ended(End::Interrupted) if !self.interrupt.is_cancelled() => {
+                let trouble = Trouble::new(Category::Cancelled, "It cancelled its turn by itself");
+                return Ok(Some(Outcome::Ended(End::Failed(trouble), Cut::TurnEnded)));
+            }
+            News::Ended(end) => return Ok(Some(Outcome::Ended(end, Cut::TurnEnded))),
+        }
+        Ok(None)
+    }
+
+    /// Answers from the role's scope. The sandbox holds the same line for what is done unasked.
+    async fn vet(&self, deed: Deed) -> Result<Result<(), String>, Fault> {
+        if self.interrupt.is_cancelled() {
+            return Ok(Err("The turn is being stopped".into()));
+        }
+        let host = Arc::clone(&self.post.host);
+        let verdict = blocking(move || match deed {
+            Deed::Command(line) => host.vet_command(&line),
+            Deed::Change(paths) => host.vet_changes(&paths),
+            Deed::Read(paths) => paths.iter().try_for_each(|path| host.vet_read(path)),
+            Deed::Beyond => Err(Fault::new(Code::PERMISSION_DENIED, "Nobody can be asked during your turn, and your role has only its own tools")),
+            Deed::Operation | Deed::Other => Ok(()),
+        });
+        Ok(verdict.await?.map_err(|fault| self.journal.masked(&fault.message, ERROR_LIMIT)))
+    }
+
+    async fn report(&mut self) -> Result<(), Fault> {
+        self.journal.commit().await?;
+        let observations = std::mem::take(&mut self.observations);
+        if observations.is_empty() { Ok(()) } else { self.listener.observe(observations).await }
+    }
+
+    async fn conclude(&mut self, end: End, cut: Cut) -> Result<TurnEnd, Fault> {
+        self.steers.close();
+        self.journal.close_calls(cut);
+        let (status, output) = match end {
+            End::Failed(Trouble { category, message, payload, retry_after }) => {
+                let words = text::line(&self.journal.masked(&message, ERROR_LIMIT), ERROR_LIMIT);
+                let fault = Fault::from(ModelError::new(category, format!("The agent {} failed: {words}", self.post.program.name)));
+                return self.fail(fault.hint(self.remedy(category)), payload, retry_after).await;
+            }
+            End::Interrupted => (Status::Cancelled, None),
+            End::Finished(output) => (Status::Completed, Some(self.journal.masked(&output, MESSAGE_LIMIT))),
+        };
+        self.journal.finish_turn(status, output.clone().unwrap_or_default(), None);
+        self.observations.extend([self.journal.spent(), Observation::Ended]);
+        self.report().await.map(|()| output.map_or(TurnEnd::Interrupted, TurnEnd::Finished))
+    }
+
+    fn remedy(&self, category: Category) -> String {
+        let name = &self.post.program.name;
+        match (category, habits::of(self.post).log_in) {
+            (Category::Access, "") => format!("Log in to it, and name its files or variables in `agents.{name}.logins` or `.keys`."),
+            (Category::Access, log_in) => format!("Run `{log_in}`, or check the account, and try again."),
+            (Category::InvalidRequest, _) => format!("Check the model and the settings of {name}."),
+            _ => "Its work is kept: try again, or give the role another agent with `tenon task update --agent`.".into(),
+        }
+    }
+
+    async fn fail(&mut self, fault: Fault, payload: Option<Value>, retry_after: Option<Duration>) -> Result<TurnEnd, Fault> {
+        let payload = payload.and_then(|payload| {
+            let mut whole = Object::from_iter([(String::new(), payload)]);
+            self.post.scope.secrets.mask_object(&mut whole);
+            let (payload, length) = whole.remove("").map(|payload| (payload.clone(), payload.to_string().len()))?;
+            Some(if length > PAYLOAD_LIMIT { self.journal.masked(&payload.to_string(), PAYLOAD_LIMIT).into() } else { payload })
+        });
+        let circumstances = Circumstances { phase: self.phase, accepted: self.journal.mark.input == Input::Taken, payload };
+        let fault = Fault { agent: Some(circumstances.into()), ..fault };
+        self.journal.finish_turn(Status::Failed, String::new(), Some(fault.clone()));
+        self.observations.extend([self.journal.spent(), Observation::Ended]);
+        self.report().await.map(|()| TurnEnd::Failed { fault, retry_after })
+    }
+}

@@ -1,0 +1,5 @@
+//! See [`tenon_testkit::stand_in`].
+
+fn main() {
+    tenon_testkit::stand_in::run();
+}
