@@ -3,6 +3,7 @@
 //! After the installation the task runs itself again in namespaces that have only loopback, and whose
 //! processes all end with it.
 
+mod agents;
 mod install;
 mod llama;
 mod mcp;
@@ -25,6 +26,7 @@ type Group = (&'static str, fn(&Path) -> Result, fn(&mut Rig));
 const GROUPS: &[Group] = &[
     ("models", install::models, models),
     ("mcp", mcp::install, mcp::scenarios),
+    ("agents", agents::install, agents::scenarios),
     ("serve", serve::install, serve::scenarios),
     ("web", web::install, web::scenarios),
 ];

@@ -185,6 +185,12 @@ impl Config {
         })
     }
 
+    /// How to do without a model, if an outside agent is installed.
+    pub fn agent_offer(&self) -> Option<String> {
+        let (name, _) = self.installed_agents().into_iter().next()?;
+        Some(format!("A task needs no model of Tenon's with the installed {name}: tenon task start GOAL --agent {name} --allow-network"))
+    }
+
     /// The outside agents that are installed, each with its program.
     pub fn installed_agents(&self) -> Vec<(String, PathBuf)> {
         let find = |name: String| Some((name.clone(), self.locate(&self.outside_agent(&name).ok()??).ok()?));

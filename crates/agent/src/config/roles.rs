@@ -65,6 +65,11 @@ impl Config {
             .collect()
     }
 
+    /// Every role, as the configuration alone has it.
+    pub fn roles(&self) -> Result<Vec<Role>, Fault> {
+        self.role_names().iter().map(|name| Ok(self.clone().for_role(name, None, None)?.1)).collect()
+    }
+
     /// This configuration with the role's model, and the role. `for_all` holds unless the role is a further one
     /// that names its agent, and `own` in any case.
     pub fn for_role(mut self, name: &str, own: Option<Casting>, for_all: Option<Casting>) -> Result<(Self, Role), Fault> {

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 use tenon_agent::config::file::{self, Edit};
-use tenon_agent::{Authority, Config, Environment};
+use tenon_agent::config::NO_MODEL;
+use tenon_agent::{Authority, Chain, Config, Environment};
 
 use crate::exit::{Exit, Failure};
 use crate::flags::ConfigFlags;
@@ -68,10 +69,20 @@ pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 
 fn check(flags: &ConfigFlags, format: Format) -> Result<(), Failure> {
     let config = flags.load()?;
-    let checked = config.chain(flags.http).and_then(|chain| {
+    let checked = config.roles().and_then(|roles| {
+        let is_for_outsiders = roles.iter().all(|role| role.program.is_some());
+        let chain = match config.chain(flags.http) {
+            Err(fault) if fault.code == NO_MODEL && is_for_outsiders => None,
+            chain => Some(chain?),
+        };
         let place = config.place()?;
-        config.host(Some(&chain), &place, &Authority::default())?;
-        Ok(config.report(&chain, &place))
+        config.host(chain.as_ref(), &place, &Authority::default())?;
+        let mut report = config.report(chain.as_ref().unwrap_or(&Chain::fake()), &place);
+        if chain.is_none() {
+            report.configuration.shift_remove("adapter");
+            report.sources.remove("adapter");
+        }
+        Ok(report)
     });
     let report = checked.map_err(Failure::misuse)?;
     let file = config.file.exists().then(|| config.file.to_string_lossy());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
+use tenon_agent::config::Role;
 use tenon_agent::mcp::{Definition, Server};
 use tenon_agent::{Authority, Config, PlainHttp};
 use tenon_host::{Level, LocalHost};
@@ -58,7 +59,11 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     });
     let mut findings = vec![Finding::new("configuration", file, Health::Failed)];
     if let Ok((config, host)) = &loaded {
-        findings.push(Finding::new("model", model(config, args.config.http), Health::Failed));
+        let roles = config.roles();
+        let needs_model = !roles.as_ref().is_ok_and(|roles| roles.iter().all(|role| role.program.is_some()));
+        let without_model = if needs_model { Health::Failed } else { Health::Warning };
+        findings.push(Finding::new("model", model(config, args.config.http), without_model));
+        findings.extend(agents(config, roles));
         findings.push(Finding::new("store", store(config).await, Health::Failed));
         findings.push(guidance(host).await);
         findings.extend(servers(config).await);
@@ -82,6 +87,23 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 fn model(config: &Config, http: PlainHttp) -> Result<String, Fault> {
     let link = config.chain(http)?.primary;
     Ok(format!("{} (key: {}); no request was made", link.name, link.credential.reference()))
+}
+
+/// Those that are installed, and those that the configuration names. None is started.
+fn agents(config: &Config, roles: Result<Vec<Role>, Fault>) -> Vec<Finding> {
+    let roles = match roles {
+        Ok(roles) => roles,
+        Err(fault) => return vec![Finding::new("agent", Err(fault), Health::Failed)],
+    };
+    let is_configured = |name: &str| config.fields.agents.iter().flatten().any(|(own, _)| own.to_lowercase() == name);
+    let look = |name: String| {
+        let found = config.locate(&config.outside_agent(&name).ok()??);
+        let has_role = roles.iter().any(|role| role.agent == name);
+        let found = Some(found).filter(|found| found.is_ok() || has_role || is_configured(&name))?;
+        let outcome = found.map(|path| format!("{name} is {}; its login was not tried", path.display()));
+        Some(Finding::new("agent", outcome, if has_role { Health::Failed } else { Health::Warning }))
+    };
+    config.agent_names().into_iter().filter_map(look).collect()
 }
 
 async fn store(config: &Config) -> Result<String, Fault> {

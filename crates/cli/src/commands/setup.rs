@@ -1,8 +1,8 @@
-//! `tenon setup`: finding a provider, and saving the choice of a model.
+//! `tenon setup`: finding providers and outside agents, and saving the choice of one.
 
 use serde_json::json;
 use tenon_agent::config::file::{self, Edit};
-use tenon_agent::config::{NO_MODEL, PROVIDER_FIELDS};
+use tenon_agent::config::{NATIVE, NO_MODEL, PROVIDER_FIELDS};
 use tenon_agent::{Chain, Config, Environment, Found, discover};
 use tenon_types::Fault;
 
@@ -15,7 +15,10 @@ const MOST_CHOICES: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only check the choice that --model gives
+    /// Save the agent that tasks run on: codex, claude, opencode, native or one of `agents`
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Only check the choice that --model or --agent gives
     #[arg(long)]
     dry_run: bool,
     /// Accepted as by other commands; naming the model is the confirmation
@@ -31,7 +34,28 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let path = here.config_file(flags.file.as_deref()).map_err(Failure::misuse)?;
     // Here alone, the file that --config names may be a new one.
     let load = |text: &str| Config::from_text(here.clone(), path.clone(), text, &[]);
-    if flags.fields.iter().any(|flag| matches!(flag.field, "model" | "adapter")) {
+    let names_model = flags.fields.iter().any(|flag| matches!(flag.field, "model" | "adapter"));
+    if let Some(agent) = &args.agent {
+        if names_model {
+            let hint = "Save them one after the other. An outside agent's model is `agents.NAME.model`.";
+            return Err(Failure::usage("--agent and --model are separate choices", hint));
+        }
+        let name = agent.trim().to_lowercase();
+        let text = file::edited(&path, &[Edit::Set { field: "agent", text: &name }]).and_then(|text| {
+            let config = load(&text)?;
+            config.outside_agent(&name)?.map(|program| config.locate(&program)).transpose().map(|_| text)
+        });
+        let text = text.map_err(Failure::misuse)?;
+        if !args.dry_run {
+            file::save(&path, &text)?;
+        }
+        let verb = if args.dry_run { "Would save" } else { "Saved" };
+        let report = json!({"file": path.to_string_lossy(), "agent": name, "saved": !args.dry_run});
+        let next = if name == NATIVE { "" } else { "\nTasks on it need --allow-network." };
+        format.print(&report, |_| format!("{verb} the agent {name} in {}{next}", path.display()))?;
+        return Ok(Exit::Success);
+    }
+    if names_model {
         let texts: Result<Vec<_>, _> = flags.fields.iter().map(|flag| flag.saved_text(&here)).collect();
         let texts = texts.map_err(Failure::misuse)?;
         let choice: Vec<_> = flags
@@ -51,15 +75,22 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         return Err(Failure::usage(message, "Add --model, or use `tenon config set`."));
     }
     let config = file::edited(&path, &[]).and_then(|text| load(&text)).map_err(Failure::misuse)?;
+    let agents = config.installed_agents();
+    let offers: String = agents
+        .iter()
+        .map(|(name, path)| format!("Found {name} at {}. To run tasks on it: tenon setup --agent {name}\n", path.display()))
+        .collect();
     if out::can_ask(format) && !args.dry_run {
+        offers.lines().for_each(|line| out::note(&[(Style::Plain, line)]));
         return interactively(&config, flags).await.map(|()| Exit::Success);
     }
     let found = discover(&config, flags.http).await;
-    format.print(&json!({"items": found, "nextCursor": null}), |_| {
+    let agents: Vec<_> = agents.iter().map(|(name, path)| json!({"name": name, "program": path.to_string_lossy()})).collect();
+    format.print(&json!({"items": found, "agents": agents, "nextCursor": null}), |_| {
         let problems =
             found.iter().filter_map(|found| Some(format!("{}: {}\n", found.provider, found.error.as_ref()?)));
         let models = models(&found).into_iter().map(|model| model + "\n");
-        match found.is_empty() {
+        offers + &match found.is_empty() {
             true => nothing_found(&config).to_string(),
             false => {
                 models.chain(problems).collect::<String>()
@@ -170,7 +201,8 @@ fn nothing_found(config: &Config) -> Fault {
     let variables: Vec<_> =
         presets.values().filter_map(|preset| preset.credential_ref.strip_prefix("env:")).collect();
     Fault::new(NO_MODEL, "Found no API key and no local server").hint(format!(
-        "Set one of {}, or start Ollama or llama.cpp. For another server: tenon setup --adapter API --endpoint URL --model NAME",
-        variables.join(", ")
+        "Set one of {}, or start Ollama or llama.cpp. For another server: tenon setup --adapter API --endpoint URL --model NAME{}",
+        variables.join(", "),
+        config.agent_offer().map(|offer| format!(". {offer}")).unwrap_or_default()
     ))
 }

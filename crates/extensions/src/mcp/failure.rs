@@ -151,7 +151,7 @@ impl Voice {
         self.values.mask(&self.secrets.mask(words)).into_owned()
     }
 
-    pub fn tell(&self, Fault { code, message, hint }: Fault) -> Fault {
+    pub fn tell(&self, Fault { code, message, hint, .. }: Fault) -> Fault {
         let name = match self.name.chars().all(names::is_plain) {
             true => self.name.clone(),
             false => format!("'{}'", self.name.replace('\'', r"'\''")),

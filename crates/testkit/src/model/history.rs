@@ -7,10 +7,18 @@ use serde_json::Value;
 use super::render::signature;
 use super::request::{Api, Request, list, text};
 
+/// Whose requests they are.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Client {
+    Tenon,
+    /// It uses parts of the APIs that are not known here. Its calls must still have their results.
+    Other,
+}
+
 /// Fills in what the body says, and gives each reason to refuse it.
-pub(super) fn read(request: &mut Request) -> Vec<String> {
+pub(super) fn read(request: &mut Request, client: Client) -> Vec<String> {
     let body = std::mem::take(&mut request.body);
-    let mut reader = Reader { request, problems: Vec::new(), ids: HashSet::new(), waiting: VecDeque::new() };
+    let mut reader = Reader { request, problems: Vec::new(), unpaired: Vec::new(), ids: HashSet::new(), waiting: VecDeque::new() };
     reader.require(!text(&body["model"]).is_empty(), "the body names no model");
     reader.tools(&body);
     match reader.request.api {
@@ -21,12 +29,13 @@ pub(super) fn read(request: &mut Request) -> Vec<String> {
     reader.close_calls();
     reader.require(!reader.request.user_texts.is_empty(), "the history has no user message");
     reader.request.body = body;
-    reader.problems
+    reader.unpaired.into_iter().chain(reader.problems.into_iter().filter(|_| client == Client::Tenon)).collect()
 }
 
 struct Reader<'a> {
     request: &'a mut Request,
     problems: Vec<String>,
+    unpaired: Vec<String>,
     ids: HashSet<String>,
     /// The calls that have no result yet.
     waiting: VecDeque<String>,
@@ -117,14 +126,13 @@ impl Reader<'_> {
 
     fn result(&mut self, id: &Value, content: &Value, types: [&str; 2]) {
         let call = self.waiting.iter().position(|call| id == call).and_then(|at| self.waiting.remove(at));
-        self.require(call.is_some(), format!("result {id} follows no such call"));
+        self.unpaired.extend(call.is_none().then(|| format!("result {id} follows no such call")));
         let text = self.content(content, types);
         self.request.tool_results.push(text);
     }
 
     fn close_calls(&mut self) {
-        self.problems
-            .extend(self.waiting.drain(..).map(|id| format!("call {id} is not followed by its result")));
+        self.unpaired.extend(self.waiting.drain(..).map(|id| format!("call {id} is not followed by its result")));
     }
 
     fn chat(&mut self, body: &Value) {

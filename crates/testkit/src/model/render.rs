@@ -145,13 +145,16 @@ impl Script<'_> {
             add(item, ("content", json!([])), "output_text", text);
         }
         for (id, name, arguments) in &self.calls {
-            let item = json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
+            let mut item = json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
+            if let Some((namespace, name)) = name.split_once('.').filter(|(namespace, _)| namespace.starts_with("mcp__")) {
+                (item["namespace"], item["name"]) = (json!(namespace), json!(name));
+            }
             add(item, ("arguments", json!("")), "function_call_arguments", arguments);
         }
         let status = self.reason(["incomplete", "completed", "completed"]);
         let details = self.reply.hit_limit.then(|| json!({"reason": "max_output_tokens"}));
-        let usage = json!({"input_tokens": self.input, "output_tokens": self.output});
-        let whole = json!({"status": status, "incomplete_details": details, "error": null, "output": output, "usage": usage});
+        let usage = json!({"input_tokens": self.input, "output_tokens": self.output, "total_tokens": self.input + self.output});
+        let whole = json!({"id": format!("resp_{}", self.serial), "status": status, "incomplete_details": details, "error": null, "output": output, "usage": usage});
         Rendered {
             closing: vec![json!({"type": format!("response.{status}"), "response": whole})],
             whole,
@@ -161,7 +164,8 @@ impl Script<'_> {
 
     fn messages(&self) -> Rendered {
         let Reply { reasoning, text, .. } = self.reply;
-        let start = json!({"role": "assistant", "content": [], "usage": {"input_tokens": self.input, "output_tokens": 1}});
+        let (id, model) = (format!("msg_{}", self.serial), &self.request.body["model"]);
+        let start = json!({"id": id, "type": "message", "model": model, "role": "assistant", "content": [], "usage": {"input_tokens": self.input, "output_tokens": 1}});
         let mut events = vec![json!({"type": "message_start", "message": start}), json!({"type": "ping"})];
         let mut content = Vec::new();
         let mut add = |block: Value, start: Value, deltas: Vec<Value>| {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::answer::{Answer, Ending};
-use super::history;
+use super::history::{self, Client};
 use super::request::{Api, Request};
 
 /// Turns a test that would hang into one that fails.
@@ -29,6 +29,7 @@ pub struct ScriptedModel {
 }
 
 struct Shared {
+    client: Client,
     policy: Mutex<Policy>,
     state: Mutex<State>,
     arrival: Condvar,
@@ -51,9 +52,18 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl ScriptedModel {
     /// Lets `policy` answer each valid model request. It is asked one request at a time.
     pub fn start(policy: impl FnMut(&Request) -> Answer + Send + 'static) -> Self {
+        Self::serve(Client::Tenon, Box::new(policy))
+    }
+
+    /// The same for another agent than Tenon's own, of whose requests it checks only that each call has its result.
+    pub fn for_peer(policy: impl FnMut(&Request) -> Answer + Send + 'static) -> Self {
+        Self::serve(Client::Other, Box::new(policy))
+    }
+
+    fn serve(client: Client, policy: Policy) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a port on loopback is free");
         let shared =
-            Shared { policy: Mutex::new(Box::new(policy)), state: Mutex::default(), arrival: Condvar::new() };
+            Shared { client, policy: Mutex::new(policy), state: Mutex::default(), arrival: Condvar::new() };
         let model = Self { address: listener.local_addr().expect("it is bound"), shared: Arc::new(shared) };
         let models = json!({"data": [{"id": "scripted", "object": "model"}], "has_more": false});
         model.route("/v1/models", vec![Answer::json(200, &models)]);
@@ -176,7 +186,7 @@ impl Shared {
 
     /// Notes a request, and gives its place among them and its answer.
     fn answer(&self, mut request: Request) -> (usize, Answer) {
-        let mut problems = history::read(&mut request);
+        let mut problems = history::read(&mut request, self.client);
         let mut state = lock(&self.state);
         let index = state.requests.len();
         state.requests.push(request.clone());

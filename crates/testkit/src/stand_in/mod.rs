@@ -27,6 +27,8 @@ use serde_json::{Value, json};
 use self::peers::Server;
 use self::voice::{Heard, Voice};
 
+const REFUSED: &str = "refused";
+
 enum Event {
     Line(Value),
     Done(Value),
@@ -136,6 +138,9 @@ impl Agent {
                 let input = serde_json::from_str(text(&call["function"]["arguments"])).unwrap_or_default();
                 let result = self.call(text(&call["id"]), text(&call["function"]["name"]), &input)?;
                 self.add(json!({"role": "tool", "tool_call_id": call["id"], "content": format!("result: {result}")}));
+                if result == REFUSED && self.voice.stops_at_a_refusal() {
+                    return Ok(String::new());
+                }
             } else if self.steers.is_empty() {
                 return Ok(words.into());
             } else {
@@ -158,7 +163,7 @@ impl Agent {
         }
         let is_allowed = self.wait()? == true;
         let output = match name {
-            _ if !is_allowed => "refused".into(),
+            _ if !is_allowed => REFUSED.into(),
             "Bash" => {
                 let mut command = Command::new("bash");
                 command.args(["-c", &format!("exec 2>&1; {}", text(&input["command"]))]).stdin(Stdio::null());

@@ -176,8 +176,14 @@ impl Voice {
         }
     }
 
+    /// As OpenCode does.
+    pub fn stops_at_a_refusal(&self) -> bool {
+        self.kind == Kind::Acp
+    }
+
     fn report_total(&mut self) {
-        if let [input @ 1.., output] = self.total {
+        let [input, output] = self.total;
+        if input > 0 {
             self.notify("thread/tokenUsage/updated", "tokenUsage", json!({"total": {"inputTokens": input, "outputTokens": output}}));
         }
     }
