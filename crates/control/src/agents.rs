@@ -1,4 +1,4 @@
-//! Seating an agent: its role's configuration, its scope, its token and its operations as tools.
+//! Seating an agent: its scope, its token and its operations as tools.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tenon_agent::config::{Access, Role};
-use tenon_agent::{Chain, Config, PlainHttp};
-use tenon_drivers::{Conversation, Launch, LentTools, Listener, Observation, Toolbox, TurnEnd};
+use tenon_drivers::{Conversation, Launch, Leftovers, LentTools, Listener, Observation, Toolbox, TurnEnd};
 use tenon_host::tool::blocking;
 use tenon_ops::{Effect, Offer, Spec, TOKEN_VARIABLE, answer_for_agent};
 use tenon_tasks::{
@@ -19,10 +17,11 @@ use tenon_types::{
 };
 
 use crate::caller::{Caller, role_of};
+use crate::cast::Cast;
 use crate::desk::{Desk, LiveTurn, Storing};
 use crate::door::Porter;
 use crate::hub::Hub;
-use crate::{Result, lock, prompts, status, workspace};
+use crate::{Result, lock, prompts, workspace};
 
 /// A provider that asks for a longer wait than this fails the work instead of parking it.
 const LONGEST_PARKING: Duration = Duration::from_secs(31 * 24 * 60 * 60);
@@ -31,14 +30,8 @@ const ESSENTIALS: &[&str] = &["id", "status", "stage", "runs", "run", "verdict",
 
 const JOBS_ENDED: &str = "\n\nTenon ended your background jobs, because the project's setup command had to \
     run again. Start those that you still need.";
-
-/// A role as the configuration now has it.
-pub(crate) struct Cast {
-    pub agent: Agent,
-    role: Role,
-    config: Config,
-    chain: Chain,
-}
+const SETUP_WAITS: &str = "\n\nThe manifests have changed. Tenon runs the project's setup command again before \
+    your next turn; run it yourself if you need it now.";
 
 /// An open conversation. Its token is good for as long as it lives.
 pub(crate) struct Seated {
@@ -60,46 +53,7 @@ impl Drop for Token {
     }
 }
 
-pub(crate) fn plain_http(launch: &tenon_tasks::Launch) -> PlainHttp {
-    if launch.allow_http { PlainHttp::Anywhere } else { PlainHttp::Loopback }
-}
-
-impl Cast {
-    pub async fn of(config: Config, role: &str, plan: &tenon_tasks::TaskPlan) -> Result<Self> {
-        let (name, http, has_cost_budget) =
-            (role.to_owned(), plain_http(&plan.launch), plan.budget.max_cost.is_some());
-        blocking(move || {
-            let (config, role) = config.for_role(&name)?;
-            let chain = config.chain(http)?;
-            if let Some(link) = chain.links().find(|link| has_cost_budget && link.endpoint.prices.is_none()) {
-                return refuse(
-                    "invalid_configuration",
-                    format!("The task has a cost budget, but {} has no `prices`", link.name),
-                    "Add them to the configuration.",
-                );
-            }
-            let agent = Agent {
-                role: role.name.clone(),
-                name: role.agent.clone(),
-                model: chain.primary.name.clone(),
-                effort: chain.primary.endpoint.effort.as_ref().map(status),
-                may_write: role.fields.access == Access::Write,
-            };
-            Ok(Self { agent, role, config, chain })
-        })
-        .await?
-    }
-}
-
 impl Desk {
-    pub async fn cast(&self, role: &str) -> Result<Cast> {
-        Cast::of(self.config().await?, role, &self.board().task().plan).await
-    }
-
-    pub async fn agent(&self, role: &str) -> Result<Agent> {
-        Ok(self.cast(role).await?.agent)
-    }
-
     /// Opens a session's conversation in these folders, of which the first is its root.
     pub async fn seat(
         &self,
@@ -118,9 +72,9 @@ impl Desk {
         let token = Token(Arc::clone(&self.hub), secret, CancellationToken::new());
         let roles = cast.config.role_names();
         let launch = Launch {
-            prompt: prompts::role(record.seat, &cast.role.fields),
+            prompt: prompts::role(record.seat, &cast.role),
             config: cast.config,
-            chain: cast.chain,
+            own_folder: self.homes(record.seat.workspace()).join(session.to_string().replace('/', "-")),
             place: Place { cwd: root.clone(), root },
             authority: workspace::authority(grants, may_write, folders),
             tools: Arc::new(Operations::new(
@@ -133,7 +87,7 @@ impl Desk {
             resume: record.native_id.clone(),
             is_doubt_known: record.is_doubt_known,
         };
-        let conversation = self.hub.driver.launch(launch).await?;
+        let conversation = self.hub.driver.launch(cast.player, launch).await?;
         self.record(|board| board.bind_session(session, conversation.native_id())).await?;
         if record.seat == Seat::Leader {
             lock(&self.live).processes = Some(Arc::downgrade(&conversation.processes()));
@@ -147,19 +101,23 @@ impl Desk {
         })
     }
 
-    /// Ends the processes that the Leader has left running in its workspace.
-    pub async fn end_leader_jobs(&self) {
+    /// Ends the processes that the Leader has left running in its workspace, and says whether it could.
+    pub async fn end_leader_jobs(&self) -> bool {
         let processes = lock(&self.live).processes.as_ref().and_then(std::sync::Weak::upgrade);
-        if let Some(processes) = processes
-            && processes.end().await
-        {
-            lock(&self.live).has_lost_jobs = true;
-        }
+        let Some(processes) = processes else { return true };
+        let leftovers = processes.end().await;
+        let word = &mut lock(&self.live).word_on_jobs;
+        *word = match leftovers {
+            Leftovers::None => word,
+            Leftovers::Ended => JOBS_ENDED,
+            Leftovers::Inseparable => SETUP_WAITS,
+        };
+        leftovers != Leftovers::Inseparable
     }
 
     /// Tells the Leader of that, once.
     pub fn word_on_jobs(&self) -> &'static str {
-        if std::mem::take(&mut lock(&self.live).has_lost_jobs) { JOBS_ENDED } else { "" }
+        std::mem::take(&mut lock(&self.live).word_on_jobs)
     }
 
     pub async fn dismiss_leader(&self) {

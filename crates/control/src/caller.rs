@@ -11,6 +11,7 @@ use tenon_ops::{Effect, Role};
 use tenon_tasks::{Actor, Board, Gate, LINE_LIMIT, Launch, RecordId, RoleSessionId, Seat, TaskId, refuse};
 use tenon_types::{CancellationToken, Digest, Fault, Object};
 
+use crate::cast::plain_http;
 use crate::desk::{Desk, load_config};
 use crate::hub::Hub;
 use crate::storage::{Receipt, Request};
@@ -200,11 +201,9 @@ impl Caller {
         let desk = self.desk(id).await?;
         if self.actor == Actor::User {
             let launch = desk.board().task().plan.launch.clone();
-            let is_usable = self
-                .config(launch.clone())
-                .await
-                .and_then(|config| config.chain(crate::agents::plain_http(&launch)))
-                .is_ok();
+            let has_model =
+                |config: Result<Config>| config.and_then(|config| config.chain(plain_http(&launch))).is_ok();
+            let is_usable = has_model(self.config(launch.clone()).await) || !has_model(desk.config().await);
             let mut live = lock(&desk.live);
             live.resting.clear();
             if is_usable {

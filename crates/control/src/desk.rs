@@ -45,8 +45,8 @@ pub(crate) struct Live {
     pub turns: HashMap<Seat, LiveTurn>,
     /// Those of the Leader's conversation, the only one that is open while its workspace is set up.
     pub processes: Option<Weak<dyn Processes>>,
-    /// A setup has ended some of them, and the Leader has not been told.
-    pub has_lost_jobs: bool,
+    /// What the Leader is yet to be told of them and a setup.
+    pub word_on_jobs: &'static str,
     pub integration: Option<(IntegrationId, CancellationToken)>,
     /// The lanes whose changes are being checked.
     pub weighing: Vec<RunId>,
@@ -76,13 +76,13 @@ impl Storing {
 
 impl Desk {
     pub fn new(hub: &Arc<Hub>, board: Board) -> Arc<Self> {
-        let (jobs, turns, processes, has_lost_jobs, integration, resting, environment) = Default::default();
+        let (jobs, turns, processes, word_on_jobs, integration, resting, environment) = Default::default();
         let (writing, merging, main, leader) = Default::default();
         let live = Mutex::new(Live {
             jobs,
             turns,
             processes,
-            has_lost_jobs,
+            word_on_jobs,
             integration,
             weighing: Vec::new(),
             resting,

@@ -6,6 +6,7 @@
 
 mod agents;
 mod caller;
+mod cast;
 mod checks;
 mod citation;
 mod desk;

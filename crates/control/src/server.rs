@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenon_agent::Environment;
-use tenon_drivers::{Driver, ModelSource, Native};
+use tenon_drivers::{Driver, Drivers, ModelSource};
 use tenon_ops::protocol::{self, Answer, Connection, Greeting, REQUEST_LIMIT, Request, SOCKET, VERSION};
 use tenon_ops::{CONTROLLER_RUNNING, Effect, stopped};
 use tenon_store::Store;
@@ -48,7 +48,7 @@ impl Controller {
         environment: Environment,
         models: Option<ModelSource>,
     ) -> Result<Self> {
-        Self::with_driver(state_dir, environment, |store| Arc::new(Native::new(store, models))).await
+        Self::with_driver(state_dir, environment, |store| Arc::new(Drivers::new(store, models))).await
     }
 
     /// The same, with every role's agent behind this driver.

@@ -176,7 +176,7 @@ impl Desk {
             duty,
             part: run.part.clone(),
             agent: run.agent.name.clone(),
-            model: run.agent.model.clone(),
+            model: run.agent.label(),
             detail,
             started_at,
             ended_at,

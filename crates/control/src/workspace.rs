@@ -52,6 +52,11 @@ impl Desk {
         self.folder().join(workspace.name()).join(project.as_str())
     }
 
+    /// Has a folder for each conversation in a workspace, in which an outside agent keeps its files.
+    pub fn homes(&self, workspace: Workspace) -> PathBuf {
+        self.folder().join(workspace.name()).join(".homes")
+    }
+
     /// The worktrees of a workspace, if it exists.
     pub fn paths(&self, board: &Board, workspace: Workspace) -> Vec<PathBuf> {
         let item = workspace.item().and_then(|item| board.items.get(item).ok());
@@ -140,8 +145,8 @@ impl Desk {
             if let Some(setup) = recipe.setup.filter(|_| !done.contains(&wanted[1])) {
                 // What they wrote meanwhile would count as the setup's, and never be committed. Any other
                 // agent's processes have ended with its turn.
-                if workspace == Workspace::Main {
-                    self.end_leader_jobs().await;
+                if workspace == Workspace::Main && !self.end_leader_jobs().await {
+                    continue;
                 }
                 let grants = TaskGrants { network: true, ..self.board().task().plan.grants };
                 let commands = [setup];
@@ -338,8 +343,11 @@ impl Desk {
             let marker = self.marker(workspace, project);
             blocking(move || drop(std::fs::remove_file(marker))).await?;
         }
-        let folders = [self.folder().join(workspace.name()), self.folder()];
-        blocking(move || drop(folders.iter().try_for_each(std::fs::remove_dir))).await?;
+        let (homes, folders) = (self.homes(workspace), [self.folder().join(workspace.name()), self.folder()]);
+        blocking(move || {
+            drop((std::fs::remove_dir_all(homes), folders.iter().try_for_each(std::fs::remove_dir)))
+        })
+        .await?;
         self.note(|board| board.release(workspace, &rescued)).await
     }
 }

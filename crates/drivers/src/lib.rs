@@ -13,7 +13,8 @@ use tenon_agent::config::Program;
 use tenon_agent::{Authority, Chain, Config};
 use tenon_store::Store;
 use tenon_types::{
-    CancellationToken, Fault, Object, Place, Secret, SessionId, Steer, ToolResult, ToolSpec, TurnId, Usage, async_trait,
+    CancellationToken, Fault, Object, Place, Secret, SessionId, Steer, ToolResult, ToolSpec, TurnId, Usage,
+    async_trait,
 };
 
 /// Opens conversations with agents.

@@ -9,8 +9,8 @@ use tenon_host::tool::{Proposal, Tool, blocking};
 use tenon_models::Providers;
 use tenon_store::{SessionLog, Store};
 use tenon_types::{
-    CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Intent, Model, Object, Phase, Recorder,
-    SessionId, Status, ToolResult, ToolSpec, TurnId, async_trait,
+    CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Intent, Model, Object, Phase,
+    Recorder, SessionId, Status, ToolResult, ToolSpec, TurnId, async_trait,
 };
 
 use crate::record::{self, Total};
@@ -129,7 +129,9 @@ impl Conversation for Session {
                 {
                     TurnEnd::Failed { fault: Fault { hint: None, agent: in_turn(), ..fault }, retry_after }
                 }
-                (_, Some(fault)) => TurnEnd::Failed { fault: Fault { agent: in_turn(), ..fault }, retry_after },
+                (_, Some(fault)) => {
+                    TurnEnd::Failed { fault: Fault { agent: in_turn(), ..fault }, retry_after }
+                }
             },
         }
     }
@@ -193,7 +195,11 @@ impl Recorder for Reporter {
                     Event::TurnFinished(_) => Some(Observation::Ended),
                     Event::Steered(steer) => Some(Observation::Steered(steer.id.clone())),
                     Event::ModelReplied(reply) => {
-                        *calls = reply.calls.iter().map(|call| (call.id.clone(), record::activity(call))).collect();
+                        *calls = reply
+                            .calls
+                            .iter()
+                            .map(|call| (call.id.clone(), record::activity(call)))
+                            .collect();
                         Some(activity(calls))
                     }
                     Event::CallFinished { call_id, .. } => {

@@ -12,7 +12,11 @@ const TRANSCRIPT_LIMIT: usize = 4 << 20;
 const RESULT_LIMIT: usize = 2000;
 
 /// The wanted turns as plain text.
-pub(crate) async fn transcript(store: &Store, id: SessionId, is_wanted: impl Fn(&TurnId) -> bool + Send + 'static) -> Result<String, Fault> {
+pub(crate) async fn transcript(
+    store: &Store,
+    id: SessionId,
+    is_wanted: impl Fn(&TurnId) -> bool + Send + 'static,
+) -> Result<String, Fault> {
     let mut is_inside = false;
     let add = move |words: &mut String, event| {
         if let Event::TurnStarted { turn_id, .. } = &event {
@@ -99,4 +103,3 @@ impl Total {
         Observation::Spent { usage: self.usage, tokens: self.tokens }
     }
 }
-

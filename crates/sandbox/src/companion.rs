@@ -33,7 +33,10 @@ impl Companion {
     }
 
     /// The same in a sandbox, which ends with it.
-    pub async fn start_in(sandbox: Sandbox, request: &Request) -> Result<(Self, pipe::Receiver, pipe::Sender), Error> {
+    pub async fn start_in(
+        sandbox: Sandbox,
+        request: &Request,
+    ) -> Result<(Self, pipe::Receiver, pipe::Sender), Error> {
         let (running, output, input) = sandbox.spawn_piped(request).await?;
         let (ended, end) = watch::channel(None);
         let ((stop, mut stopped), (written, log)) = (watch::channel(false), watch::channel(Vec::new()));

@@ -272,7 +272,7 @@ impl Board {
         self.set_delivery(ids, Delivery::Queued)
     }
 
-    fn set_delivery(&mut self, ids: &[MessageId], status: Delivery) -> Result<(), Fault> {
+    pub(crate) fn set_delivery(&mut self, ids: &[MessageId], status: Delivery) -> Result<(), Fault> {
         ids.iter().try_for_each(|&id| self.messages.get_mut(id).map(|message| message.status = status))
     }
 

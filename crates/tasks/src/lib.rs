@@ -4,6 +4,7 @@
 //! refusal changes nothing, and gives the rows and events to store in one transaction.
 
 mod board;
+mod casting;
 mod conversation;
 mod id;
 mod integration;
@@ -19,6 +20,7 @@ mod session;
 mod task;
 
 pub use board::{Actor, Board, Change, Event, EventKind, Gate, Record, Row, Table};
+pub use casting::*;
 pub use conversation::{Body, Delivery, Message, Mode, Question, QuestionState, Recipient};
 pub use id::*;
 pub use integration::{CheckResult, Checks, Conflicts, Integration, IntegrationState, Purpose};

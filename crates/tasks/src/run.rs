@@ -342,8 +342,12 @@ impl Board {
         let run = self.runs.get_mut(id)?;
         (run.state, run.ended_at) = (state, Some(now));
         let (from, turn) = (run.duty.seat().actor(), run.turn.clone());
-        if !turn.accepted {
-            self.requeue(&turn.messages)?;
+        match &run.state {
+            _ if turn.accepted => {}
+            RunState::Failed { failure, .. } if failure.code == Code::DELIVERY_UNKNOWN => {
+                self.set_delivery(&turn.messages, crate::Delivery::Unknown)?
+            }
+            _ => self.requeue(&turn.messages)?,
         }
         self.log(EventKind::Run, id, words);
         remarks.iter().for_each(|remark| self.log(EventKind::Workspace, id, remark));

@@ -1,7 +1,7 @@
 //! Role sessions: who sits where, on which agent, and what each has spent.
 
 use serde::{Deserialize, Serialize};
-use tenon_types::{Fault, Usage};
+use tenon_types::{Fault, Usage, text};
 
 use crate::{
     Actor, Board, EventKind, ItemId, LINE_LIMIT, LaneId, Pause, Recipient, ReviewId, RoleSessionId, RunState,
@@ -56,9 +56,28 @@ pub struct Agent {
     pub role: String,
     /// Its name under `agents`.
     pub name: String,
+    pub driver: String,
+    /// Empty if an outside agent chooses it.
     pub model: String,
     pub effort: Option<String>,
     pub may_write: bool,
+}
+
+impl Agent {
+    /// Its model, or an outside agent's name with that.
+    pub fn label(&self) -> String {
+        match self.model.as_str() {
+            model if self.driver == "native" => model.into(),
+            "" => self.name.clone(),
+            model => format!("{}:{model}", self.name),
+        }
+    }
+
+    /// Whether it can go on with a conversation of the other's.
+    fn can_follow(&self, other: &Self) -> bool {
+        (&self.role, &self.name, &self.driver, self.may_write)
+            == (&other.role, &other.name, &other.driver, other.may_write)
+    }
 }
 
 /// One conversation with an agent.
@@ -107,10 +126,7 @@ impl Board {
     pub(crate) fn seat(&mut self, seat: Seat, agent: &Agent) -> Result<RoleSessionId, Fault> {
         match self.session_of(seat).map(|session| (session.id, &session.agent)) {
             Some((id, current)) if current == agent => return Ok(id),
-            Some((id, current))
-                if (&current.role, &current.name, current.may_write)
-                    == (&agent.role, &agent.name, agent.may_write) =>
-            {
+            Some((id, current)) if agent.can_follow(current) => {
                 self.sessions.get_mut(id)?.agent = agent.clone();
                 return Ok(id);
             }
@@ -165,6 +181,15 @@ impl Board {
         }
         self.log(EventKind::Session, new, format!("Replaces {old}: {reason}"));
         Ok(new)
+    }
+
+    /// Hands what a seat is doing to this agent, if another has it. Says whether it did.
+    pub fn recast(&mut self, seat: Seat, agent: &Agent) -> Result<bool, Fault> {
+        let is_other = self.session_of(seat).is_some_and(|session| !agent.can_follow(&session.agent));
+        if is_other {
+            self.replace_session(seat, &text::line(&format!("{} takes over", agent.label()), 200), agent)?;
+        }
+        Ok(is_other)
     }
 
     /// Whether a session's token is still good, which each of its operations asks anew.

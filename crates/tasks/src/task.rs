@@ -157,6 +157,7 @@ pub struct Launch {
     /// Fields that flags gave, as text.
     pub fields: BTreeMap<String, String>,
     pub allow_http: bool,
+    pub agents: crate::Choices,
 }
 
 /// What is not given stays.

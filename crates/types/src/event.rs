@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attachment, Call, CallId, Fault, Grants, Intent, Material, Native, Reply, ToolResult, TurnId, Usage};
+use crate::{
+    Attachment, Call, CallId, Fault, Grants, Intent, Material, Native, Reply, ToolResult, TurnId, Usage,
+};
 
 /// One entry of a session's log. The history that a model sees is a function of these alone.
 ///

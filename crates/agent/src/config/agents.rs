@@ -98,16 +98,26 @@ impl AgentFields {
             ("timeoutMs", self.timeout_ms.is_some()),
         ];
         let strays = |paths: &[PathBuf]| paths.iter().any(|path| in_home(path).is_none());
-        let is_unfit = |(name, value): (&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+        let is_unfit = |(name, value): (&String, &String)| {
+            name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
+        };
         match self.driver {
             DriverName::Native if let Some((field, _)) = is_set.iter().find(|(_, is_set)| *is_set) => {
                 Err((field, "it is for outside agents, and this one is Tenon's own"))
             }
             DriverName::Acp if self.command.is_none() => Err(("command", "an ACP agent needs one")),
-            _ if self.command.as_ref().is_some_and(|command| command.trim().is_empty()) => Err(("command", "it is empty")),
-            _ if self.env.iter().any(is_unfit) => Err(("env", "a name is empty or holds `=`, or an entry holds a NUL")),
-            _ if strays(&self.settings) => Err(("settings", "give paths inside the home folder, such as .agent/config.json")),
-            _ if strays(&self.logins) => Err(("logins", "give paths inside the home folder, such as .agent/auth.json")),
+            _ if self.command.as_ref().is_some_and(|command| command.trim().is_empty()) => {
+                Err(("command", "it is empty"))
+            }
+            _ if self.env.iter().any(is_unfit) => {
+                Err(("env", "a name is empty or holds `=`, or an entry holds a NUL"))
+            }
+            _ if strays(&self.settings) => {
+                Err(("settings", "give paths inside the home folder, such as .agent/config.json"))
+            }
+            _ if strays(&self.logins) => {
+                Err(("logins", "give paths inside the home folder, such as .agent/auth.json"))
+            }
             _ => Ok(()),
         }
     }
@@ -117,13 +127,15 @@ impl AgentFields {
 pub fn in_home(path: &Path) -> Option<PathBuf> {
     let parts = path.strip_prefix("~").unwrap_or(path).components().filter(|part| *part != Component::CurDir);
     let path: PathBuf = parts.collect();
-    (path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_)))).then_some(path)
+    (path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_))))
+        .then_some(path)
 }
 
 impl Config {
     /// The configured ones first.
     pub fn agent_names(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.fields.agents.iter().flatten().map(|(name, _)| name.to_lowercase()).collect();
+        let mut names: Vec<_> =
+            self.fields.agents.iter().flatten().map(|(name, _)| name.to_lowercase()).collect();
         for (name, ..) in BUILT_IN {
             names.extend((!names.iter().any(|own| own == name)).then(|| (*name).into()));
         }
@@ -133,14 +145,17 @@ impl Config {
     /// `name` is in lower case.
     pub(super) fn agent(&self, name: &str) -> Result<AgentFields, Fault> {
         let own = self.fields.agents.iter().flatten().find(|(own, _)| own.to_lowercase() == name);
-        let built_in = BUILT_IN.iter().find(|(own, ..)| *own == name).map(|&(name, driver, args)| AgentFields {
-            command: Some(name.into()),
-            args: args.iter().map(|&word| word.into()).collect(),
-            ..AgentFields::of(driver)
-        });
+        let built_in =
+            BUILT_IN.iter().find(|(own, ..)| *own == name).map(|&(name, driver, args)| AgentFields {
+                command: Some(name.into()),
+                args: args.iter().map(|&word| word.into()).collect(),
+                ..AgentFields::of(driver)
+            });
         own.map(|(_, fields)| fields.clone()).or(built_in).ok_or_else(|| {
-            Fault::new(Code::new("unknown_agent"), format!("There is no agent {name:?}"))
-                .hint(format!("The agents are {}; `agents` in the configuration adds more.", self.agent_names().join(", ")))
+            Fault::new(Code::new("unknown_agent"), format!("There is no agent {name:?}")).hint(format!(
+                "The agents are {}; `agents` in the configuration adds more.",
+                self.agent_names().join(", ")
+            ))
         })
     }
 
@@ -150,12 +165,18 @@ impl Config {
             (_, Some(command)) => command.trim(),
             (DriverName::Codex, None) => "codex",
             (DriverName::Claude, None) => "claude",
-            (DriverName::Acp, None) => return Err(invalid(format!("The agent {name} has no `command`")).hint("Add it.")),
+            (DriverName::Acp, None) => {
+                return Err(invalid(format!("The agent {name} has no `command`")).hint("Add it."));
+            }
         };
         let base = self.file.parent().unwrap_or(&self.home);
         Ok(Some(Program {
             name: name.into(),
-            command: if command.contains('/') { self.environment.resolve(base, command) } else { command.into() },
+            command: if command.contains('/') {
+                self.environment.resolve(base, command)
+            } else {
+                command.into()
+            },
             model: fields.model.clone(),
             effort: None,
             silence: fields.timeout_ms.map_or(SILENCE, |limit| Duration::from_millis(limit.get())),
@@ -172,23 +193,34 @@ impl Config {
     /// Where an agent's program is. It runs nothing, and passes over relative folders in `PATH`.
     pub fn locate(&self, program: &Program) -> Result<PathBuf, Fault> {
         let Program { name, command, fields, .. } = program;
-        let path = fields.env.get("PATH").map(String::as_str).or(self.environment.get("PATH")).unwrap_or_default();
+        let path =
+            fields.env.get("PATH").map(String::as_str).or(self.environment.get("PATH")).unwrap_or_default();
         let places: Vec<PathBuf> = match command.is_absolute() {
             true => vec![command.clone()],
-            false => std::env::split_paths(path).filter(|folder| folder.is_absolute()).map(|folder| folder.join(command)).collect(),
+            false => std::env::split_paths(path)
+                .filter(|folder| folder.is_absolute())
+                .map(|folder| folder.join(command))
+                .collect(),
         };
-        let runs = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+        let runs = |path: &PathBuf| {
+            path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+        };
         places.into_iter().find(runs).ok_or_else(|| {
             let place = if command.is_absolute() { "is no executable file" } else { "is not in PATH" };
-            Fault::from(ModelError::new(Category::Runtime, format!("The agent {name} is not installed: {} {place}", command.display())))
-                .hint(format!("Install it, or set `agents.{name}.command` in the configuration."))
+            Fault::from(ModelError::new(
+                Category::Runtime,
+                format!("The agent {name} is not installed: {} {place}", command.display()),
+            ))
+            .hint(format!("Install it, or set `agents.{name}.command` in the configuration."))
         })
     }
 
     /// How to do without a model, if an outside agent is installed.
     pub fn agent_offer(&self) -> Option<String> {
         let (name, _) = self.installed_agents().into_iter().next()?;
-        Some(format!("A task needs no model of Tenon's with the installed {name}: tenon task start GOAL --agent {name} --allow-network"))
+        Some(format!(
+            "A task needs no model of Tenon's with the installed {name}: tenon task start GOAL --agent {name} --allow-network"
+        ))
     }
 
     /// The outside agents that are installed, each with its program.

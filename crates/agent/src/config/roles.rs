@@ -72,7 +72,12 @@ impl Config {
 
     /// This configuration with the role's model, and the role. `for_all` holds unless the role is a further one
     /// that names its agent, and `own` in any case.
-    pub fn for_role(mut self, name: &str, own: Option<Casting>, for_all: Option<Casting>) -> Result<(Self, Role), Fault> {
+    pub fn for_role(
+        mut self,
+        name: &str,
+        own: Option<Casting>,
+        for_all: Option<Casting>,
+    ) -> Result<(Self, Role), Fault> {
         let name = name.trim().to_lowercase();
         let configured = self.fields.roles.iter().flatten().find(|(own, _)| own.to_lowercase() == name);
         let Some(mut fields) = configured
@@ -98,7 +103,11 @@ impl Config {
         let agent_fields = self.agent(&agent)?;
         let model = chosen.model.or(fields.model.clone()).or(agent_fields.model.clone());
         let effort = chosen.effort.or(json!(fields.effort).as_str().map(String::from));
-        let program = self.program(&agent, &agent_fields)?.map(|it| Program { model: model.clone(), effort: effort.clone(), ..it });
+        let program = self.program(&agent, &agent_fields)?.map(|it| Program {
+            model: model.clone(),
+            effort: effort.clone(),
+            ..it
+        });
         if program.is_none() {
             let values = [("model".into(), json!(model)), ("effort".into(), json!(effort))];
             let base = self.home.clone();

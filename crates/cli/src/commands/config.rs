@@ -1,8 +1,8 @@
 //! `tenon config`.
 
 use serde_json::json;
-use tenon_agent::config::file::{self, Edit};
 use tenon_agent::config::NO_MODEL;
+use tenon_agent::config::file::{self, Edit};
 use tenon_agent::{Authority, Chain, Config, Environment};
 
 use crate::exit::{Exit, Failure};

@@ -95,7 +95,8 @@ fn agents(config: &Config, roles: Result<Vec<Role>, Fault>) -> Vec<Finding> {
         Ok(roles) => roles,
         Err(fault) => return vec![Finding::new("agent", Err(fault), Health::Failed)],
     };
-    let is_configured = |name: &str| config.fields.agents.iter().flatten().any(|(own, _)| own.to_lowercase() == name);
+    let is_configured =
+        |name: &str| config.fields.agents.iter().flatten().any(|(own, _)| own.to_lowercase() == name);
     let look = |name: String| {
         let found = config.locate(&config.outside_agent(&name).ok()??);
         let has_role = roles.iter().any(|role| role.agent == name);

@@ -78,25 +78,29 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let agents = config.installed_agents();
     let offers: String = agents
         .iter()
-        .map(|(name, path)| format!("Found {name} at {}. To run tasks on it: tenon setup --agent {name}\n", path.display()))
+        .map(|(name, path)| {
+            format!("Found {name} at {}. To run tasks on it: tenon setup --agent {name}\n", path.display())
+        })
         .collect();
     if out::can_ask(format) && !args.dry_run {
         offers.lines().for_each(|line| out::note(&[(Style::Plain, line)]));
         return interactively(&config, flags).await.map(|()| Exit::Success);
     }
     let found = discover(&config, flags.http).await;
-    let agents: Vec<_> = agents.iter().map(|(name, path)| json!({"name": name, "program": path.to_string_lossy()})).collect();
+    let agents: Vec<_> =
+        agents.iter().map(|(name, path)| json!({"name": name, "program": path.to_string_lossy()})).collect();
     format.print(&json!({"items": found, "agents": agents, "nextCursor": null}), |_| {
         let problems =
             found.iter().filter_map(|found| Some(format!("{}: {}\n", found.provider, found.error.as_ref()?)));
         let models = models(&found).into_iter().map(|model| model + "\n");
-        offers + &match found.is_empty() {
-            true => nothing_found(&config).to_string(),
-            false => {
-                models.chain(problems).collect::<String>()
-                    + "\nSave one with: tenon setup --model PROVIDER/NAME"
+        offers
+            + &match found.is_empty() {
+                true => nothing_found(&config).to_string(),
+                false => {
+                    models.chain(problems).collect::<String>()
+                        + "\nSave one with: tenon setup --model PROVIDER/NAME"
+                }
             }
-        }
     })?;
     Ok(Exit::Success)
 }

@@ -23,15 +23,20 @@ impl TalkOperations for Caller {
             self.working_desk(task).await?,
             to.unwrap_or(if self.actor == Actor::Leader { Recipient::User } else { Recipient::Leader }),
         );
+        let is_deaf = |seat| lock(&desk.live).turns.get(&seat).is_some_and(|turn| turn.steering.is_none());
+        if mode == Mode::Steer && to.seat().is_some_and(is_deaf) {
+            return refuse(
+                "cannot_steer",
+                format!("The agent of {to} takes no input during a turn"),
+                "Queue the message, or use --interrupt.",
+            );
+        }
         // It is stored first, and then handed over at most once.
         let sent = self.commence(&desk, |board| {
             let id = board.send(to, &text, mode)?;
             let doubt = (mode == Mode::Steer).then(|| {
-                Fault::new(
-                    Code::new("delivery_unknown"),
-                    format!("It is not known whether {id} reached {to}"),
-                )
-                .hint(format!("It is not sent again. `tenon task message show {id}` may tell."))
+                Fault::new(Code::DELIVERY_UNKNOWN, format!("It is not known whether {id} reached {to}"))
+                    .hint(format!("It is not sent again. `tenon task message show {id}` may tell."))
             });
             Ok(Unsettled { answer: cited(board.messages.get(id)?), doubt })
         });

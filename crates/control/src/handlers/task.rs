@@ -8,8 +8,8 @@ use tenon_ops::*;
 use tenon_tasks::*;
 use tenon_types::{Code, Fault, TurnId, text};
 
-use crate::agents::Cast;
 use crate::caller::{Caller, Unsettled};
+use crate::cast::Cast;
 use crate::desk::{Desk, LAUNCH_FIELDS};
 use crate::storage::TaskQuery;
 use crate::{Result, lock, prompts, workspace};
@@ -18,8 +18,9 @@ const STATUSES: &[&str] = &["draft", "active", "paused", "completed", "cancelled
 const DIFF_LIMIT: usize = 16 << 20;
 
 fn edit(settings: TaskSettings, title: Option<String>, brief: Option<String>) -> TaskEdit {
-    let TaskSettings { review, max_tokens, max_cost, max_attempts, priority, tag, check, setup, copy } =
-        settings;
+    let TaskSettings {
+        review, max_tokens, max_cost, max_attempts, priority, tag, check, setup, copy, ..
+    } = settings;
     let tags = (!tag.is_empty()).then(|| tag.into_iter().filter(|tag| !tag.trim().is_empty()).collect());
     TaskEdit {
         title,
@@ -94,8 +95,15 @@ impl Caller {
     /// A plan without its projects, checked as far as that is possible before any work.
     async fn plan(&self, options: &TaskOptions, edit: &TaskEdit, delivers: bool) -> Result<TaskPlan> {
         let mut launch = Launch { allow_http: options.allow_http, ..self.launch() };
-        let given =
-            [&options.model, &options.effort, &options.adapter, &options.endpoint, &options.credential_ref];
+        launch.agents.choose(&options.settings.agent)?;
+        let (config, mut model, mut effort) =
+            (self.config(launch.clone()).await?, options.model.clone(), options.effort.clone());
+        if let Some(all) = &mut launch.agents.all
+            && config.outside_agent(&all.agent)?.is_some()
+        {
+            (all.model, all.effort) = (all.model.take().or(model.take()), effort.take());
+        }
+        let given = [&model, &effort, &options.adapter, &options.endpoint, &options.credential_ref];
         for (field, text) in LAUNCH_FIELDS.into_iter().zip(given) {
             let Some(text) = text.clone() else { continue };
             let flag = Flag { field, name: format!("The flag for {field}"), text };
@@ -119,6 +127,7 @@ impl Caller {
             launch,
         };
         plan.edit(edit)?;
+        self.require_chosen(&plan, &plan.launch.agents).await?;
         // The flags are stored, so they must not hold a key.
         let secrets = self.config(plan.launch.clone()).await?.all_secrets();
         if plan.launch.fields.values().any(|text| secrets.holds_provider_key(text)) {
@@ -135,7 +144,20 @@ impl Caller {
     async fn require_team(&self, plan: &TaskPlan) -> Result {
         let needed = [Some("leader"), (plan.review != ReviewRule::Leader).then_some("reviewer")];
         for role in needed.into_iter().flatten().filter(|_| plan.lead == Lead::Agent) {
-            Cast::of(self.config(plan.launch.clone()).await?, role, plan).await?;
+            self.installed(plan, role).await?;
+        }
+        Ok(())
+    }
+
+    async fn installed(&self, plan: &TaskPlan, role: &str) -> Result<Agent> {
+        Cast::of(self.config(plan.launch.clone()).await?, role, plan).await?.installed().await
+    }
+
+    /// Whether the roles that these choices are for can be played.
+    async fn require_chosen(&self, plan: &TaskPlan, chosen: &Choices) -> Result {
+        let of_all = chosen.all.iter().flat_map(|_| ["leader", "worker", "reviewer"]);
+        for role in of_all.chain(chosen.roles.keys().map(String::as_str)).collect::<Vec<_>>() {
+            self.installed(plan, role).await?;
         }
         Ok(())
     }
@@ -340,7 +362,17 @@ impl TaskOperations for Caller {
     }
 
     async fn task_update(&self, TaskUpdate { task, settings, title, brief }: TaskUpdate) -> Result<TaskView> {
-        self.step(self.working_desk(task).await?, |board| board.update(&edit(settings, title, brief))).await
+        let (desk, flags) = (self.working_desk(task).await?, settings.agent.clone());
+        let (board, edit) = (desk.board(), edit(settings, title, brief));
+        let (mut plan, mut chosen, mut agents) = (board.task().plan.clone(), Choices::default(), Vec::new());
+        if !flags.is_empty() {
+            plan.edit(&edit).and(plan.launch.agents.choose(&flags)).and(chosen.choose(&flags))?;
+            self.require_chosen(&plan, &chosen).await?;
+            for role in desk.config().await?.role_names() {
+                agents.extend(Cast::of(desk.config().await?, &role, &plan).await.map(|cast| cast.agent));
+            }
+        }
+        self.step(desk, |board| board.choose_agents(&flags, &agents).and_then(|()| board.update(&edit))).await
     }
 
     async fn task_pause(&self, input: TaskPause) -> Result<TaskView> {

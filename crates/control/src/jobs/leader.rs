@@ -6,7 +6,8 @@ use tenon_host::tool::blocking;
 use tenon_tasks::{Ending, RoleSessionId, TaskState, WakeId, Workspace};
 use tenon_types::{CancellationToken, Code, Fault, TurnId};
 
-use crate::agents::{Cast, Seated};
+use crate::agents::Seated;
+use crate::cast::Cast;
 use crate::desk::Desk;
 use crate::{Result, prompts};
 

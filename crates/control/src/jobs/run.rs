@@ -6,7 +6,7 @@ use tenon_git::Merged;
 use tenon_tasks::{Assignment, Board, Commits, Duty, Ending, Part, ReviewRule, Run, RunId, Workspace};
 use tenon_types::{CancellationToken, Code, Fault, TurnId};
 
-use crate::agents::Cast;
+use crate::cast::Cast;
 use crate::desk::Desk;
 use crate::workspace::list_paths;
 use crate::{Result, prompts};
@@ -22,6 +22,8 @@ pub(super) async fn take_turn(
     let started = desk.record(|board| {
         let is_wanted = board.task().require_active().is_ok()
             && board.runs.get(id).is_ok_and(|run| run.is_active() && run.turn.number == number);
+        // The configuration may name another agent by now, which starts with a turn of its own.
+        let is_wanted = is_wanted && !board.recast(board.runs.get(id)?.duty.seat(), &cast.agent)?;
         is_wanted.then(|| board.start_run(id).and_then(|()| board.runs.get(id).cloned())).transpose()
     });
     let Some(run) = started.await? else { return Ok(()) };

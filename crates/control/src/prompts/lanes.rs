@@ -41,7 +41,7 @@ pub(super) fn standing(board: &Board, run: &Run) -> String {
 }
 
 fn agent(run: &Run) -> String {
-    format!("{} ({})", run.agent.name, run.agent.model)
+    run.agent.label()
 }
 
 /// The sources of a synthesis, each with its report, its checks and its change.

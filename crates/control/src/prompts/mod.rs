@@ -1,13 +1,14 @@
 //! What agents are told. It is made from the records alone, so that a fresh agent can carry on from it.
 
 mod context;
+mod handover;
 mod lanes;
 mod review;
 
 use std::fmt::Write as _;
 
 pub(crate) use context::context;
-use tenon_agent::config::RoleFields;
+use tenon_agent::config::Role;
 use tenon_tasks::{
     Actor, Assignment, Board, Body, Commits, Duty, EventKind, MessageId, Run, RunId, RunState, Seat, Source,
     WakeId, WakeState, Workspace,
@@ -23,14 +24,15 @@ const REPORT_LIMIT: usize = 6000;
 /// All reports in one text together.
 const REPORTS_LIMIT: usize = 100_000;
 
-pub(crate) fn role(seat: Seat, fields: &RoleFields) -> String {
+pub(crate) fn role(seat: Seat, Role { fields, program, .. }: &Role) -> String {
     let own = match seat {
         Seat::Leader => include_str!("leader.md"),
         Seat::Worker(_) | Seat::Lane(_) => include_str!("worker.md"),
         Seat::Reviewer(_) => include_str!("reviewer.md"),
     };
+    let how = if program.is_none() { " with ProjectContext" } else { "" };
     let skills = (!fields.skills.is_empty())
-        .then(|| format!("First load these skills with ProjectContext: {}.", fields.skills.join(", ")));
+        .then(|| format!("First load these skills{how}: {}.", fields.skills.join(", ")));
     [Some(own.trim_end().into()), fields.instructions.clone(), skills]
         .into_iter()
         .flatten()
@@ -195,6 +197,9 @@ pub(crate) async fn turn(desk: &Desk, run: &Run) -> Result<String> {
             lanes::brief(&mut page, desk, run).await?;
             page.section("Further instructions", assignment.input.as_deref().unwrap_or_default());
         }
+    }
+    if run.turn.briefs {
+        handover::brief(&mut page, desk, run).await?;
     }
     page.messages(&board, &run.turn.messages)?;
     Ok(page.0)

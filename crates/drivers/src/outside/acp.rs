@@ -44,9 +44,20 @@ pub(super) struct Acp {
 impl Acp {
     pub fn new(post: Arc<Post>, session: Option<String>) -> Self {
         let wanted = [("thought_level", &post.program.effort), ("model", &post.program.model)];
-        let settings = wanted.into_iter().filter_map(|(category, value)| Some((category, value.clone()?))).collect();
+        let settings =
+            wanted.into_iter().filter_map(|(category, value)| Some((category, value.clone()?))).collect();
         let (open, last_id, message, calls, is_stopping) = Default::default();
-        Self { post, needs_role: session.is_none(), session, open, last_id, settings, message, calls, is_stopping }
+        Self {
+            post,
+            needs_role: session.is_none(),
+            session,
+            open,
+            last_id,
+            settings,
+            message,
+            calls,
+            is_stopping,
+        }
     }
 
     fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Out) {
@@ -57,11 +68,13 @@ impl Acp {
     fn open_session(&mut self, capabilities: &Value, out: &mut Out) {
         let Post { scope, tools, tenon, .. } = &*self.post;
         let env = json!([{"name": tools.variable.0, "value": tools.variable.1.expose()}]);
-        let server = json!({"name": SERVER, "command": tenon.to_string_lossy(), "args": tools.arguments, "env": env});
+        let server =
+            json!({"name": SERVER, "command": tenon.to_string_lossy(), "args": tools.arguments, "env": env});
         let mut params = json!({"cwd": scope.cwd.to_string_lossy(), "mcpServers": [server]});
         let can = |name: &str| capabilities["sessionCapabilities"][name].is_object();
         if can("additionalDirectories") {
-            params["additionalDirectories"] = scope.extra_dirs.iter().map(|folder| folder.to_string_lossy()).collect();
+            params["additionalDirectories"] =
+                scope.extra_dirs.iter().map(|folder| folder.to_string_lossy()).collect();
         }
         let method = match &self.session {
             None => "session/new",
@@ -84,7 +97,8 @@ impl Acp {
             }
             None => {
                 let field = if category == "model" { category } else { "effort" };
-                let message = format!("It offers no choice of {field}, so leave that out or give it in `args`");
+                let message =
+                    format!("It offers no choice of {field}, so leave that out or give it in `args`");
                 out.fail(Trouble::new(Category::InvalidRequest, message));
             }
         }
@@ -108,7 +122,10 @@ impl Acp {
         }
         match asked {
             Asked::Initialize if result["protocolVersion"] != VERSION => {
-                let message = format!("It speaks version {} of the protocol, and Tenon {VERSION}", result["protocolVersion"]);
+                let message = format!(
+                    "It speaks version {} of the protocol, and Tenon {VERSION}",
+                    result["protocolVersion"]
+                );
                 out.fail(Trouble::new(Category::Runtime, message).with(result));
             }
             Asked::Initialize => self.open_session(&result["agentCapabilities"], out),
@@ -134,7 +151,9 @@ impl Acp {
         let reason = words(&result["stopReason"]);
         out.news.extend(self.session.clone().filter(|_| reason != "cancelled").map(News::Taken));
         let last = self.end_message(out);
-        let stopped = |category| End::Failed(Trouble::new(category, format!("It stopped with the reason {reason:?}")).with(result));
+        let stopped = |category| {
+            End::Failed(Trouble::new(category, format!("It stopped with the reason {reason:?}")).with(result))
+        };
         out.news.push(News::Ended(match reason {
             "end_turn" if self.is_stopping && last.trim().is_empty() => End::Interrupted,
             "end_turn" => End::Finished(last),
@@ -177,13 +196,21 @@ impl Acp {
                 }
                 if call["status"] == "completed" || call["status"] == "failed" {
                     self.calls.insert(id.into(), Object::new());
-                    let texts = list(&call["content"]).iter().filter_map(|part| part["content"]["text"].as_str().or(part["newText"].as_str()));
+                    let texts = list(&call["content"])
+                        .iter()
+                        .filter_map(|part| part["content"]["text"].as_str().or(part["newText"].as_str()));
                     let output = texts.collect::<Vec<_>>().join("\n");
-                    out.news.push(News::Finished { id: id.into(), output, failed: call["status"] == "failed" });
+                    out.news.push(News::Finished {
+                        id: id.into(),
+                        output,
+                        failed: call["status"] == "failed",
+                    });
                 }
             }
             "usage_update" => {
-                let total = update["cost"]["amount"].as_f64().map(|cost| Usage { cost: Some(cost), ..Usage::default() });
+                let total = update["cost"]["amount"]
+                    .as_f64()
+                    .map(|cost| Usage { cost: Some(cost), ..Usage::default() });
                 out.news.extend(total.map(|total| News::Used(Reading::Total(total))));
             }
             _ => {}
@@ -204,18 +231,26 @@ impl Acp {
         let paths: Vec<_> = places.filter_map(|place| place["path"].as_str()).map(PathBuf::from).collect();
         let mut input = call["rawInput"].as_object().cloned().unwrap_or_default();
         // The protocol does not say which server a tool is from. Agents name both in the title.
-        let operation = self.post.operations.iter().find(|name| kind == "other" && title.contains(SERVER) && title.contains(*name));
+        let operation = self
+            .post
+            .operations
+            .iter()
+            .find(|name| kind == "other" && title.contains(SERVER) && title.contains(*name));
         let (name, deed) = match kind {
             _ if let Some(name) = operation => (name.as_str(), Deed::Operation),
             "execute" => {
                 let given = input.get("command").unwrap_or(&Value::Null);
                 let parts: Vec<_> = list(given).iter().map(words).collect();
-                let command = given.as_str().map_or_else(|| if parts.is_empty() { title.into() } else { parts.join(" ") }, String::from);
+                let command = given.as_str().map_or_else(
+                    || if parts.is_empty() { title.into() } else { parts.join(" ") },
+                    String::from,
+                );
                 input.insert("command".into(), json!(command));
                 ("Bash", Deed::Command(command))
             }
             _ => {
-                let subject = paths.first().map_or(("name", title.into()), |path| ("path", path.to_string_lossy()));
+                let subject =
+                    paths.first().map_or(("name", title.into()), |path| ("path", path.to_string_lossy()));
                 input.entry(subject.0).or_insert(subject.1.into());
                 match kind {
                     "edit" | "delete" | "move" => (kind, Deed::Change(paths)),
@@ -236,13 +271,24 @@ impl Dialect for Acp {
     }
 
     fn prompt(&mut self, text: &str, out: &mut Out) {
-        let text = if std::mem::take(&mut self.needs_role) { format!("{}\n\n{text}", self.post.prompt) } else { text.into() };
-        self.ask(Asked::Prompt, "session/prompt", json!({"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}), out);
+        let text = if std::mem::take(&mut self.needs_role) {
+            format!("{}\n\n{text}", self.post.prompt)
+        } else {
+            text.into()
+        };
+        self.ask(
+            Asked::Prompt,
+            "session/prompt",
+            json!({"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}),
+            out,
+        );
     }
 
     fn interrupt(&mut self, out: &mut Out) {
         self.is_stopping = true;
-        out.lines.push(json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": self.session}}));
+        out.lines.push(
+            json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": self.session}}),
+        );
     }
 
     fn hear(&mut self, message: Value, out: &mut Out) {
@@ -250,7 +296,11 @@ impl Dialect for Acp {
         // Before the prompt, updates replay the history.
         let (params, is_live) = (&message["params"], self.open == Some(Asked::Prompt));
         match (method, message.get("id")) {
-            ("session/update", None) if is_live && params["sessionId"].as_str() == self.session.as_deref() => self.update(&params["update"], out),
+            ("session/update", None)
+                if is_live && params["sessionId"].as_str() == self.session.as_deref() =>
+            {
+                self.update(&params["update"], out)
+            }
             ("session/request_permission", Some(_)) if is_live => {
                 self.end_message(out);
                 let call = self.merge(&params["toolCall"]);
@@ -260,7 +310,9 @@ impl Dialect for Acp {
                 out.news.extend([News::Began(step), News::Asked { request: message, deed }]);
             }
             ("session/request_permission", Some(_)) => self.answer(&message, Some("No turn is running"), out),
-            (_, Some(id)) => out.lines.push(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "Unknown method"}})),
+            (_, Some(id)) => out.lines.push(
+                json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "Unknown method"}}),
+            ),
             (_, None) => {}
         }
     }
@@ -269,7 +321,9 @@ impl Dialect for Acp {
     fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Out) {
         let kind = if refusal.is_none() { "allow_once" } else { "reject_once" };
         let outcome = match list(&request["params"]["options"]).iter().find(|option| option["kind"] == kind) {
-            Some(option) if !self.is_stopping => json!({"outcome": "selected", "optionId": option["optionId"]}),
+            Some(option) if !self.is_stopping => {
+                json!({"outcome": "selected", "optionId": option["optionId"]})
+            }
             _ => json!({"outcome": "cancelled"}),
         };
         out.lines.push(json!({"jsonrpc": "2.0", "id": request["id"], "result": {"outcome": outcome}}));

@@ -7,13 +7,23 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tenon_types::{Category, Digest, Steer, TurnId, Usage};
 
-use super::dialect::{Deed, Dialect, End, News, Out, Reading, Step, Trouble, by_status, list, text_of, words};
+use super::dialect::{
+    Deed, Dialect, End, News, Out, Reading, Step, Trouble, by_status, list, text_of, words,
+};
 use super::{Post, SERVER};
 
 /// They need a person, a later turn or another workspace.
 const UNFIT_TOOLS: &[&str] = &[
-    "AskUserQuestion", "CronCreate", "EnterPlanMode", "EnterWorktree", "ExitPlanMode", "ExitWorktree", "Monitor",
-    "PushNotification", "RemoteTrigger", "ScheduleWakeup",
+    "AskUserQuestion",
+    "CronCreate",
+    "EnterPlanMode",
+    "EnterWorktree",
+    "ExitPlanMode",
+    "ExitWorktree",
+    "Monitor",
+    "PushNotification",
+    "RemoteTrigger",
+    "ScheduleWakeup",
 ];
 
 pub(super) struct Claude {
@@ -57,12 +67,17 @@ impl Claude {
         }
         for block in list(&message["content"]) {
             match words(&block["type"]) {
-                "text" if line["parent_tool_use_id"].is_null() => out.news.push(News::Said(words(&block["text"]).into())),
+                "text" if line["parent_tool_use_id"].is_null() => {
+                    out.news.push(News::Said(words(&block["text"]).into()))
+                }
                 "tool_use" => {
                     let (name, mut input) = (words(&block["name"]), block["input"].clone());
                     let deed = deed(name, &input);
-                    if let (Some(fields), Deed::Read(paths) | Deed::Change(paths)) = (input.as_object_mut(), &deed) {
-                        fields.extend(paths.first().map(|path| ("path".into(), path.to_string_lossy().into())));
+                    if let (Some(fields), Deed::Read(paths) | Deed::Change(paths)) =
+                        (input.as_object_mut(), &deed)
+                    {
+                        fields
+                            .extend(paths.first().map(|path| ("path".into(), path.to_string_lossy().into())));
                     }
                     let name = operation(name).unwrap_or(name).into();
                     out.news.push(News::Began(Step { id: words(&block["id"]).into(), name, input, deed }));
@@ -70,7 +85,8 @@ impl Claude {
                 _ => {}
             }
         }
-        let names = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+        let names =
+            ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
         let before = self.used.entry(words(&message["id"]).into()).or_default();
         let added = usage(&message["usage"], names).since(before);
         *before += added;
@@ -87,10 +103,14 @@ impl Claude {
         }
         let mut total = Usage::default();
         for model in line["modelUsage"].as_object().into_iter().flat_map(|models| models.values()) {
-            total += usage(model, ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"]);
+            total += usage(
+                model,
+                ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"],
+            );
         }
         if total != Usage::default() {
-            out.news.push(News::Used(Reading::Total(Usage { cost: line["total_cost_usd"].as_f64(), ..total })));
+            out.news
+                .push(News::Used(Reading::Total(Usage { cost: line["total_cost_usd"].as_f64(), ..total })));
         }
         out.news.extend(answers.iter().filter_map(|id| self.steering.remove(words(id))).map(News::Steered));
         if !is_error {
@@ -100,24 +120,30 @@ impl Claude {
             }
             return;
         }
-        let category = match (line["api_error_status"].as_u64(), words(&line["terminal_reason"]), self.error.as_str()) {
-            (_, reason, _) if reason.starts_with("aborted") => return out.news.push(News::Ended(End::Interrupted)),
-            (_, "prompt_too_long" | "blocking_limit", _) => Category::Context,
-            (_, _, "authentication_failed" | "billing_error") => Category::Access,
-            (Some(status), ..) => by_status(status),
-            (_, _, "rate_limit") => Category::RateLimit,
-            (_, _, "invalid_request") => Category::InvalidRequest,
-            (_, _, "server_error" | "overloaded") => Category::Availability,
-            _ => Category::Unknown,
-        };
-        let said: Vec<_> = list(&line["errors"]).iter().chain([&line["result"]]).filter_map(Value::as_str).collect();
-        let message = if said.is_empty() { format!("Its turn ended as {}", line["subtype"]) } else { said.join("; ") };
+        let category =
+            match (line["api_error_status"].as_u64(), words(&line["terminal_reason"]), self.error.as_str()) {
+                (_, reason, _) if reason.starts_with("aborted") => {
+                    return out.news.push(News::Ended(End::Interrupted));
+                }
+                (_, "prompt_too_long" | "blocking_limit", _) => Category::Context,
+                (_, _, "authentication_failed" | "billing_error") => Category::Access,
+                (Some(status), ..) => by_status(status),
+                (_, _, "rate_limit") => Category::RateLimit,
+                (_, _, "invalid_request") => Category::InvalidRequest,
+                (_, _, "server_error" | "overloaded") => Category::Availability,
+                _ => Category::Unknown,
+            };
+        let said: Vec<_> =
+            list(&line["errors"]).iter().chain([&line["result"]]).filter_map(Value::as_str).collect();
+        let message =
+            if said.is_empty() { format!("Its turn ended as {}", line["subtype"]) } else { said.join("; ") };
         out.fail(Trouble::new(category, message).with(line).until(self.reset));
     }
 }
 
 fn usage(counts: &Value, names: [&str; 4]) -> Usage {
-    let [input_tokens, cache_read_tokens, cache_write_tokens, output_tokens] = names.map(|name| counts[name].as_u64());
+    let [input_tokens, cache_read_tokens, cache_write_tokens, output_tokens] =
+        names.map(|name| counts[name].as_u64());
     Usage { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, cost: None }
 }
 
@@ -126,12 +152,20 @@ fn operation(tool: &str) -> Option<&str> {
 }
 
 fn deed(tool: &str, input: &Value) -> Deed {
-    let paths = || ["file_path", "notebook_path", "path"].iter().filter_map(|name| input[name].as_str()).map(PathBuf::from).collect();
+    let paths = || {
+        ["file_path", "notebook_path", "path"]
+            .iter()
+            .filter_map(|name| input[name].as_str())
+            .map(PathBuf::from)
+            .collect()
+    };
     match tool {
         "Bash" => Deed::Command(words(&input["command"]).into()),
         "Edit" | "MultiEdit" | "NotebookEdit" | "Write" => Deed::Change(paths()),
         // A subagent's calls are reported one by one.
-        "Agent" | "Glob" | "Grep" | "Read" | "Skill" | "Task" | "TodoWrite" | "ToolSearch" | "WebSearch" => Deed::Read(paths()),
+        "Agent" | "Glob" | "Grep" | "Read" | "Skill" | "Task" | "TodoWrite" | "ToolSearch" | "WebSearch" => {
+            Deed::Read(paths())
+        }
         _ if operation(tool).is_some() => Deed::Operation,
         _ if tool.starts_with("mcp__") || UNFIT_TOOLS.contains(&tool) => Deed::Beyond,
         _ => Deed::Other,
@@ -158,8 +192,13 @@ impl Dialect for Claude {
             ("--resume", self.resume.clone()),
         ];
         let folders = scope.extra_dirs.iter().map(|folder| ("--add-dir", Some(folder.display().to_string())));
-        let options = options.into_iter().chain(folders).filter_map(|(name, value)| Some([name.into(), value?]));
-        ["-p", "--verbose", "--replay-user-messages", "--strict-mcp-config"].map(String::from).into_iter().chain(options.flatten()).collect()
+        let options =
+            options.into_iter().chain(folders).filter_map(|(name, value)| Some([name.into(), value?]));
+        ["-p", "--verbose", "--replay-user-messages", "--strict-mcp-config"]
+            .map(String::from)
+            .into_iter()
+            .chain(options.flatten())
+            .collect()
     }
 
     fn open(&mut self, out: &mut Out) {
@@ -189,14 +228,18 @@ impl Dialect for Claude {
                 self.has_begun = true;
                 let server = list(&line["mcp_servers"]).iter().find(|server| server["name"] == SERVER);
                 match server.filter(|server| server["status"] == "failed") {
-                    Some(server) => out.fail(Trouble::new(Category::Runtime, "It could not start its role's MCP server").with(server)),
+                    Some(server) => out.fail(
+                        Trouble::new(Category::Runtime, "It could not start its role's MCP server")
+                            .with(server),
+                    ),
                     None => out.news.extend(line["session_id"].as_str().map(|id| News::Taken(id.into()))),
                 }
             }
             "assistant" if self.has_begun => self.assistant(&line, out),
             "user" => {
                 out.news.extend(self.steering.remove(words(&line["uuid"])).map(News::Steered));
-                let results = list(&line["message"]["content"]).iter().filter(|block| block["type"] == "tool_result");
+                let results =
+                    list(&line["message"]["content"]).iter().filter(|block| block["type"] == "tool_result");
                 out.news.extend(results.map(|result| News::Finished {
                     id: words(&result["tool_use_id"]).into(),
                     output: text_of(&result["content"]),
@@ -212,7 +255,8 @@ impl Dialect for Claude {
                 out.news.push(News::Asked { request: line, deed });
             }
             "control_request" => {
-                let response = json!({"subtype": "error", "request_id": line["request_id"], "error": "Unknown request"});
+                let response =
+                    json!({"subtype": "error", "request_id": line["request_id"], "error": "Unknown request"});
                 out.lines.push(json!({"type": "control_response", "response": response}));
             }
             "result" => self.result(&line, out),
@@ -225,7 +269,8 @@ impl Dialect for Claude {
             None => json!({"behavior": "allow", "updatedInput": request["request"]["input"]}),
             Some(reason) => json!({"behavior": "deny", "message": reason}),
         };
-        let response = json!({"subtype": "success", "request_id": request["request_id"], "response": verdict});
+        let response =
+            json!({"subtype": "success", "request_id": request["request_id"], "response": verdict});
         out.lines.push(json!({"type": "control_response", "response": response}));
     }
 }

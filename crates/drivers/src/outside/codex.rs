@@ -7,7 +7,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tenon_types::{Category, Steer, Usage};
 
-use super::dialect::{Deed, Dialect, End, News, Out, Reading, Step, Trouble, by_status, list, text_of, words};
+use super::dialect::{
+    Deed, Dialect, End, News, Out, Reading, Step, Trouble, by_status, list, text_of, words,
+};
 use super::{Post, SERVER};
 
 /// Checks and merges can take long, and Tenon bounds them itself.
@@ -46,8 +48,22 @@ pub(super) struct Codex {
 
 impl Codex {
     pub fn new(post: Arc<Post>, thread: Option<String>) -> Self {
-        let (turn, early, wants_interrupt, requests, last_id, changes, said, last_words, others, reset) = Default::default();
-        Self { post, thread, turn, early, wants_interrupt, requests, last_id, changes, said, last_words, others, reset }
+        let (turn, early, wants_interrupt, requests, last_id, changes, said, last_words, others, reset) =
+            Default::default();
+        Self {
+            post,
+            thread,
+            turn,
+            early,
+            wants_interrupt,
+            requests,
+            last_id,
+            changes,
+            said,
+            last_words,
+            others,
+            reset,
+        }
     }
 
     fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Out) {
@@ -98,7 +114,8 @@ impl Codex {
             Asked::Account | Asked::Other => {}
             Asked::Thread if !error.is_null() && self.thread.is_some() => out.news.push(News::Lost),
             _ if !error.is_null() => {
-                let category = if error["code"] == -32603 { Category::Runtime } else { Category::InvalidRequest };
+                let category =
+                    if error["code"] == -32603 { Category::Runtime } else { Category::InvalidRequest };
                 out.fail(Trouble::new(category, words(&error["message"])).with(error));
             }
             Asked::Initialize => {
@@ -124,10 +141,18 @@ impl Codex {
         let params = &message["params"];
         let deed = match words(&message["method"]) {
             "item/commandExecution/requestApproval" => Deed::Command(words(&params["command"]).into()),
-            "item/fileChange/requestApproval" => Deed::Change(self.changes.get(words(&params["itemId"])).cloned().unwrap_or_default()),
+            "item/fileChange/requestApproval" => {
+                Deed::Change(self.changes.get(words(&params["itemId"])).cloned().unwrap_or_default())
+            }
             "mcpServer/elicitation/request" if params["serverName"] == SERVER => Deed::Operation,
-            "mcpServer/elicitation/request" | "item/permissions/requestApproval" | "item/tool/requestUserInput" => Deed::Beyond,
-            _ => return out.lines.push(json!({"id": message["id"], "error": {"code": -32601, "message": "Unknown method"}})),
+            "mcpServer/elicitation/request"
+            | "item/permissions/requestApproval"
+            | "item/tool/requestUserInput" => Deed::Beyond,
+            _ => {
+                return out.lines.push(
+                    json!({"id": message["id"], "error": {"code": -32601, "message": "Unknown method"}}),
+                );
+            }
         };
         match is_stale {
             true => self.answer(&message, Some("That turn is over"), out),
@@ -139,7 +164,8 @@ impl Codex {
         let count = |name: &str| params["tokenUsage"]["total"][name].as_u64();
         let (read, written) = (count("cachedInputTokens"), count("cacheWriteInputTokens"));
         let total = Usage {
-            input_tokens: count("inputTokens").map(|all| all.saturating_sub(read.unwrap_or(0)).saturating_sub(written.unwrap_or(0))),
+            input_tokens: count("inputTokens")
+                .map(|all| all.saturating_sub(read.unwrap_or(0)).saturating_sub(written.unwrap_or(0))),
             cache_read_tokens: read,
             cache_write_tokens: written,
             output_tokens: count("outputTokens"),
@@ -157,14 +183,23 @@ impl Codex {
     fn item(&mut self, item: &Value, is_complete: bool, is_own: bool, out: &mut Out) {
         let id = words(&item["id"]).to_owned();
         let (name, input, deed, output) = match words(&item["type"]) {
-            "userMessage" => return out.news.extend(item["clientId"].as_str().filter(|_| is_complete).map(|id| News::Steered(id.into()))),
+            "userMessage" => {
+                return out.news.extend(
+                    item["clientId"].as_str().filter(|_| is_complete).map(|id| News::Steered(id.into())),
+                );
+            }
             "agentMessage" if is_complete && is_own && self.said.insert(id.clone()) => {
                 self.last_words = words(&item["text"]).into();
                 return out.news.push(News::Said(self.last_words.clone()));
             }
             "commandExecution" => {
                 let command = words(&item["command"]);
-                ("Bash".into(), json!({"command": command}), Deed::Command(command.into()), words(&item["aggregatedOutput"]).into())
+                (
+                    "Bash".into(),
+                    json!({"command": command}),
+                    Deed::Command(command.into()),
+                    words(&item["aggregatedOutput"]).into(),
+                )
             }
             "fileChange" => {
                 let changes = list(&item["changes"]);
@@ -177,10 +212,24 @@ impl Codex {
             }
             "mcpToolCall" => {
                 let (server, tool) = (words(&item["server"]), words(&item["tool"]));
-                let (name, deed) = if server == SERVER { (tool.into(), Deed::Operation) } else { (format!("{server}_{tool}"), Deed::Beyond) };
-                (name, item["arguments"].clone(), deed, text_of(&item["result"]["content"]) + words(&item["error"]["message"]))
+                let (name, deed) = if server == SERVER {
+                    (tool.into(), Deed::Operation)
+                } else {
+                    (format!("{server}_{tool}"), Deed::Beyond)
+                };
+                (
+                    name,
+                    item["arguments"].clone(),
+                    deed,
+                    text_of(&item["result"]["content"]) + words(&item["error"]["message"]),
+                )
             }
-            "webSearch" => ("web_search".into(), json!({"pattern": item["query"]}), Deed::Read(Vec::new()), String::new()),
+            "webSearch" => (
+                "web_search".into(),
+                json!({"pattern": item["query"]}),
+                Deed::Read(Vec::new()),
+                String::new(),
+            ),
             _ => return,
         };
         out.news.push(News::Began(Step { id: id.clone(), name, input, deed }));
@@ -196,11 +245,17 @@ impl Codex {
         let error = &turn["error"];
         self.turn = None;
         match words(&turn["status"]) {
-            "completed" => End::Finished(last.map_or(std::mem::take(&mut self.last_words), |item| words(&item["text"]).into())),
+            "completed" => End::Finished(
+                last.map_or(std::mem::take(&mut self.last_words), |item| words(&item["text"]).into()),
+            ),
             "interrupted" => End::Interrupted,
             status => {
-                let message = error["message"].as_str().map_or_else(|| format!("Its turn ended as {status:?}"), String::from);
-                End::Failed(Trouble::new(category(&error["codexErrorInfo"]), message).with(error).until(self.reset))
+                let message = error["message"]
+                    .as_str()
+                    .map_or_else(|| format!("Its turn ended as {status:?}"), String::from);
+                End::Failed(
+                    Trouble::new(category(&error["codexErrorInfo"]), message).with(error).until(self.reset),
+                )
             }
         }
     }
@@ -208,9 +263,14 @@ impl Codex {
 
 /// An error's kind is a name, or an object whose one field is named so.
 fn category(info: &Value) -> Category {
-    let (name, fields) = info.as_object().and_then(|kind| kind.iter().next()).map_or((words(info), info), |(name, fields)| (name, fields));
+    let (name, fields) = info
+        .as_object()
+        .and_then(|kind| kind.iter().next())
+        .map_or((words(info), info), |(name, fields)| (name, fields));
     match name {
-        _ if let Some(status) = fields["httpStatusCode"].as_u64().filter(|status| *status >= 400) => by_status(status),
+        _ if let Some(status) = fields["httpStatusCode"].as_u64().filter(|status| *status >= 400) => {
+            by_status(status)
+        }
         "contextWindowExceeded" => Category::Context,
         "usageLimitExceeded" | "rateLimitExceeded" => Category::RateLimit,
         "unauthorized" => Category::Access,
@@ -249,7 +309,12 @@ impl Dialect for Codex {
     fn interrupt(&mut self, out: &mut Out) {
         self.wants_interrupt = self.turn.is_none();
         if self.turn.is_some() {
-            self.ask(Asked::Other, "turn/interrupt", json!({"threadId": self.thread, "turnId": self.turn}), out);
+            self.ask(
+                Asked::Other,
+                "turn/interrupt",
+                json!({"threadId": self.thread, "turnId": self.turn}),
+                out,
+            );
         }
     }
 
@@ -263,23 +328,31 @@ impl Dialect for Codex {
         let params = &message["params"];
         let is_own = params["threadId"].as_str().is_none_or(|thread| Some(thread) == self.thread.as_deref());
         let turn = params["turnId"].as_str().or(params["turn"]["id"].as_str());
-        let is_stale = self.turn.is_none() || is_own && turn.is_some_and(|turn| Some(turn) != self.turn.as_deref());
+        let is_stale =
+            self.turn.is_none() || is_own && turn.is_some_and(|turn| Some(turn) != self.turn.as_deref());
         if message.get("id").is_some() {
             return self.request(message, is_stale, out);
         }
         // It announces a turn before it has stored the input, which is the first item.
-        if is_own && !is_stale && (method.starts_with("item/") || method == "turn/completed" && params["turn"]["status"] == "completed") {
+        if is_own
+            && !is_stale
+            && (method.starts_with("item/")
+                || method == "turn/completed" && params["turn"]["status"] == "completed")
+        {
             out.news.extend(self.thread.clone().map(News::Taken));
         }
         match method {
             "thread/tokenUsage/updated" => self.usage(params, is_own, out),
             "account/rateLimits/updated" => {
                 let windows = [&params["rateLimits"]["primary"], &params["rateLimits"]["secondary"]];
-                let used_up = windows.into_iter().filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
+                let used_up =
+                    windows.into_iter().filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
                 self.reset = used_up.filter_map(|window| window["resetsAt"].as_u64()).max();
             }
             _ if is_stale => {}
-            "item/started" | "item/completed" => self.item(&params["item"], method == "item/completed", is_own, out),
+            "item/started" | "item/completed" => {
+                self.item(&params["item"], method == "item/completed", is_own, out)
+            }
             "turn/completed" if is_own => out.news.push(News::Ended(self.end(&params["turn"]))),
             _ => {}
         }
@@ -288,7 +361,9 @@ impl Dialect for Codex {
     fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Out) {
         let verdict = if refusal.is_none() { "accept" } else { "decline" };
         let result = match words(&request["method"]) {
-            "mcpServer/elicitation/request" => json!({"action": verdict, "content": refusal.is_none().then(|| json!({}))}),
+            "mcpServer/elicitation/request" => {
+                json!({"action": verdict, "content": refusal.is_none().then(|| json!({}))})
+            }
             "item/permissions/requestApproval" => json!({"permissions": {}}),
             "item/tool/requestUserInput" => json!({"answers": {}}),
             _ => json!({"decision": verdict}),

@@ -48,8 +48,15 @@ pub(super) enum News {
     /// A whole message.
     Said(String),
     Began(Step),
-    Finished { id: String, output: String, failed: bool },
-    Asked { request: Value, deed: Deed },
+    Finished {
+        id: String,
+        output: String,
+        failed: bool,
+    },
+    Asked {
+        request: Value,
+        deed: Deed,
+    },
     Used(Reading),
     Ended(End),
 }
@@ -112,7 +119,12 @@ impl Trouble {
 
     /// A rate limit lasts until this time, in seconds since 1970.
     pub fn until(self, reset: Option<u64>) -> Self {
-        let wait = |reset| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(reset))?.duration_since(SystemTime::now()).ok();
+        let wait = |reset| {
+            SystemTime::UNIX_EPOCH
+                .checked_add(Duration::from_secs(reset))?
+                .duration_since(SystemTime::now())
+                .ok()
+        };
         Self { retry_after: reset.filter(|_| self.category == Category::RateLimit).and_then(wait), ..self }
     }
 }

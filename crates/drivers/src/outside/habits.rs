@@ -72,14 +72,21 @@ pub(super) fn of(post: &Post) -> Habits {
 impl Habits {
     /// Where a variable points for the agent.
     fn variable(post: &Post, name: &str) -> Option<PathBuf> {
-        let value = post.program.fields.env.get(name).map(String::as_str).or(post.config.environment.get(name));
+        let value =
+            post.program.fields.env.get(name).map(String::as_str).or(post.config.environment.get(name));
         value.map(PathBuf::from).filter(|path| path.is_absolute())
     }
 
     /// Where the user has what is usually at this place.
     fn source(&self, post: &Post, place: &Path) -> Option<PathBuf> {
-        let moved = |(folder, name): &(&str, &str)| Some(Self::variable(post, name)?.join(place.strip_prefix(folder).ok()?));
-        self.folder.iter().chain(&MOVABLE).find_map(moved).or_else(|| Some(Self::variable(post, "HOME")?.join(place)))
+        let moved = |(folder, name): &(&str, &str)| {
+            Some(Self::variable(post, name)?.join(place.strip_prefix(folder).ok()?))
+        };
+        self.folder
+            .iter()
+            .chain(&MOVABLE)
+            .find_map(moved)
+            .or_else(|| Some(Self::variable(post, "HOME")?.join(place)))
     }
 
     fn loans(&self, post: &Post, usual: &[&str], further: &[PathBuf]) -> Vec<Loan> {
@@ -89,9 +96,15 @@ impl Habits {
 
     fn excerpt(&self, post: &Post) -> Option<(&'static str, Object)> {
         let (name, wanted) = self.excerpt?;
-        let folder = self.folder.and_then(|(_, variable)| Self::variable(post, variable)).or(Self::variable(post, "HOME"))?;
+        let folder = self
+            .folder
+            .and_then(|(_, variable)| Self::variable(post, variable))
+            .or(Self::variable(post, "HOME"))?;
         let mut all = read_object(&folder.join(name));
-        Some((name, wanted.iter().map(|&field| (field.into(), all.remove(field).unwrap_or_default())).collect()))
+        Some((
+            name,
+            wanted.iter().map(|&field| (field.into(), all.remove(field).unwrap_or_default())).collect(),
+        ))
     }
 
     /// Makes the agent's own home folder. None of its processes may be running. It blocks.
@@ -119,8 +132,11 @@ impl Habits {
     /// Those of its login and its variables, which its commands can print. It blocks.
     pub fn secrets(&self, post: &Post) -> Secrets {
         let (fields, mut secrets) = (&post.program.fields, Secrets::default());
-        let logins = self.loans(post, self.logins, &fields.logins).into_iter().map(|loan| read_object(&loan.source));
-        logins.chain(self.excerpt(post).map(|(_, excerpt)| excerpt)).for_each(|login| learn(&mut secrets, &login));
+        let logins =
+            self.loans(post, self.logins, &fields.logins).into_iter().map(|loan| read_object(&loan.source));
+        logins
+            .chain(self.excerpt(post).map(|(_, excerpt)| excerpt))
+            .for_each(|login| learn(&mut secrets, &login));
         fields.env.iter().for_each(|(name, value)| secrets.add_variable(name, value));
         for name in &fields.keys {
             post.config.environment.get(name).inspect(|value| secrets.add_token(name, value));
@@ -145,7 +161,11 @@ fn learn(secrets: &mut Secrets, login: &Object) {
 fn read_object(path: &Path) -> Object {
     let read = || {
         let mut bytes = Vec::new();
-        File::open(Some(path).filter(|path| path.is_file())?).ok()?.take(FILE_LIMIT).read_to_end(&mut bytes).ok()?;
+        File::open(Some(path).filter(|path| path.is_file())?)
+            .ok()?
+            .take(FILE_LIMIT)
+            .read_to_end(&mut bytes)
+            .ok()?;
         serde_json::from_slice(&bytes).ok()
     };
     read().unwrap_or_default()

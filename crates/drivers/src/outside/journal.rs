@@ -8,8 +8,8 @@ use serde_json::Value;
 use tenon_engine::unknown_outcome;
 use tenon_store::{SessionLog, Store};
 use tenon_types::{
-    Call, CallId, Code, Event, Fault, Intent, Native, Object, Place, Recorder, Reply, SessionId, Setup, Status,
-    ToolResult, TurnId, TurnResult, Usage, Window, text,
+    Call, CallId, Code, Event, Fault, Intent, Native, Object, Place, Recorder, Reply, SessionId, Setup,
+    Status, ToolResult, TurnId, TurnResult, Usage, Window, text,
 };
 
 use super::Post;
@@ -80,7 +80,8 @@ impl State {
         match event {
             Event::Bookmark(mark) => self.mark = serde_json::from_str(&mark.json).unwrap_or_default(),
             Event::TurnStarted { turn_id, .. } => {
-                (self.latest, self.steps, self.usage) = (Some((turn_id.clone(), Standing::Open)), 0, Usage::default());
+                (self.latest, self.steps, self.usage) =
+                    (Some((turn_id.clone(), Standing::Open)), 0, Usage::default());
             }
             Event::ModelReplied(reply) => {
                 self.steps = self.steps.saturating_add(1);
@@ -88,11 +89,18 @@ impl State {
                 self.open.extend(reply.calls.iter().map(|call| (call.clone(), false)));
             }
             Event::CallStarted { call_id, .. } => {
-                self.open.iter_mut().filter(|(call, _)| call.id == *call_id).for_each(|(_, reaches_out)| *reaches_out = true);
+                self.open
+                    .iter_mut()
+                    .filter(|(call, _)| call.id == *call_id)
+                    .for_each(|(_, reaches_out)| *reaches_out = true);
             }
             Event::CallFinished { call_id, .. } => self.open.retain(|(call, _)| call.id != *call_id),
             Event::TurnFinished(TurnResult { status, text, .. }) => {
-                let standing = if *status == Status::Completed { Standing::Completed(text.clone()) } else { Standing::Stopped };
+                let standing = if *status == Status::Completed {
+                    Standing::Completed(text.clone())
+                } else {
+                    Standing::Stopped
+                };
                 self.latest = self.latest.take().map(|(id, _)| (id, standing));
             }
             _ => {}
@@ -117,13 +125,31 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub async fn open(store: &Store, place: Place, resume: Option<SessionId>, post: &Arc<Post>) -> Result<Self, Fault> {
+    pub async fn open(
+        store: &Store,
+        place: Place,
+        resume: Option<SessionId>,
+        post: &Arc<Post>,
+    ) -> Result<Self, Fault> {
         let (log, state) = match resume {
             None => (store.create_task_session(place).await?, State::default()),
-            Some(id) => (store.own_session(&id).await?, store.fold(&id, |state: &mut State, event| state.apply(&event)).await?.0),
+            Some(id) => (
+                store.own_session(&id).await?,
+                store.fold(&id, |state: &mut State, event| state.apply(&event)).await?.0,
+            ),
         };
         let (unsaved, reply, unreported, ids, seen) = Default::default();
-        Ok(Self { log, post: Arc::clone(post), mark: state.mark.clone(), state, unsaved, reply, unreported, ids, seen })
+        Ok(Self {
+            log,
+            post: Arc::clone(post),
+            mark: state.mark.clone(),
+            state,
+            unsaved,
+            reply,
+            unreported,
+            ids,
+            seen,
+        })
     }
 
     pub fn id(&self) -> &SessionId {
@@ -140,7 +166,8 @@ impl Journal {
 
     /// The conversation so far as plain text, without the turn `except`.
     pub async fn recap(&self, except: Option<TurnId>) -> Result<String, Fault> {
-        record::transcript(self.log.store(), self.id().clone(), move |turn| Some(turn) != except.as_ref()).await
+        record::transcript(self.log.store(), self.id().clone(), move |turn| Some(turn) != except.as_ref())
+            .await
     }
 
     pub fn spent(&self) -> Observation {
@@ -169,8 +196,15 @@ impl Journal {
 
     pub fn begin_turn(&mut self, turn_id: TurnId, prompt: &str) {
         let Post { program, scope, prompt: system, .. } = &*self.post;
-        let model = program.model.as_ref().map_or(program.name.clone(), |model| format!("{}:{model}", program.name));
-        let setup = Setup { model, grants: scope.grants.clone(), window: Window::Tokens(0), system_bytes: system.len(), tool_bytes: 0 };
+        let model =
+            program.model.as_ref().map_or(program.name.clone(), |model| format!("{}:{model}", program.name));
+        let setup = Setup {
+            model,
+            grants: scope.grants.clone(),
+            window: Window::Tokens(0),
+            system_bytes: system.len(),
+            tool_bytes: 0,
+        };
         self.unreported = Some(prompt.len());
         self.seen.clear();
         self.note(Event::TurnStarted { turn_id, prompt: prompt.into(), setup });
@@ -253,19 +287,30 @@ impl Journal {
         self.reply.estimated_tokens = estimate.map(|bytes| bytes.div_ceil(BYTES_PER_TOKEN) as u64);
         self.end_reply(Vec::new());
         let State { steps, usage, .. } = self.state;
-        self.note(Event::TurnFinished(TurnResult { status, text, steps, changed_files: Vec::new(), usage, error }));
+        self.note(Event::TurnFinished(TurnResult {
+            status,
+            text,
+            steps,
+            changed_files: Vec::new(),
+            usage,
+            error,
+        }));
     }
 
     pub async fn commit(&mut self) -> Result<(), Fault> {
         // A total must not be stored before what it added.
         let is_charged = self.reply.usage == Usage::default();
-        let mark = Mark { reported: if is_charged { self.mark.reported } else { self.state.mark.reported }, ..self.mark.clone() };
+        let mark = Mark {
+            reported: if is_charged { self.mark.reported } else { self.state.mark.reported },
+            ..self.mark.clone()
+        };
         if mark != self.state.mark {
             let json = serde_json::to_string(&mark).unwrap_or_default();
             let bookmark = Event::Bookmark(Native { origin: self.post.program.name.clone(), json });
             self.state.apply(&bookmark);
             // A session that has ended its turn says so in its last event.
-            let at = self.unsaved.len() - usize::from(matches!(self.unsaved.last(), Some(Event::TurnFinished(_))));
+            let at =
+                self.unsaved.len() - usize::from(matches!(self.unsaved.last(), Some(Event::TurnFinished(_))));
             self.unsaved.insert(at, bookmark);
         }
         let events = std::mem::take(&mut self.unsaved);

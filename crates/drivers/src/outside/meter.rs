@@ -23,7 +23,8 @@ impl Meter {
             }
             Reading::Total(total) => {
                 let is_first = !std::mem::replace(&mut self.has_total, true);
-                let is_lower = total.uncached_tokens() < reported.uncached_tokens() || total.cost < reported.cost;
+                let is_lower =
+                    total.uncached_tokens() < reported.uncached_tokens() || total.cost < reported.cost;
                 let added = match (is_lower, is_first) {
                     (false, _) => total.since(reported),
                     // The new process counts from nothing.
@@ -45,7 +46,10 @@ mod tests {
     fn added(readings: &[(fn(Usage) -> Reading, u64)]) -> u64 {
         let usage = |tokens| Usage { input_tokens: Some(tokens), ..Usage::default() };
         let (mut meter, mut reported) = (Meter::default(), usage(100));
-        readings.iter().filter_map(|(kind, tokens)| meter.read(kind(usage(*tokens)), &mut reported).input_tokens).sum()
+        readings
+            .iter()
+            .filter_map(|(kind, tokens)| meter.read(kind(usage(*tokens)), &mut reported).input_tokens)
+            .sum()
     }
 
     #[test]

@@ -14,8 +14,8 @@ mod turn;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tenon_agent::config::{DriverName, Program};
 use tenon_agent::Config;
+use tenon_agent::config::{DriverName, Program};
 use tenon_host::tool::blocking;
 use tenon_host::{LocalHost, Scope};
 use tenon_store::Store;
@@ -59,15 +59,32 @@ impl Live {
     }
 }
 
-pub(crate) async fn launch(store: &Store, program: Program, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
+pub(crate) async fn launch(
+    store: &Store,
+    program: Program,
+    launch: Launch,
+) -> Result<Box<dyn Conversation>, Fault> {
     let Launch { config, place, authority, prompt, tools, resume, own_folder, is_doubt_known } = launch;
     let operations: Vec<_> = tools.specs().into_iter().map(|spec| spec.name).collect();
-    let prompt = format!("{prompt}\n\nThese tools of yours are on the MCP server `{SERVER}`: {}.", operations.join(", "));
+    let prompt = format!(
+        "{prompt}\n\nThese tools of yours are on the MCP server `{SERVER}`: {}.",
+        operations.join(", ")
+    );
     let (tools, own_place) = (tools.lend().await?, place.clone());
     let post = blocking(move || {
         let (scope, host) = config.host_with(None, &own_place, &authority, Some(Vec::new()))?;
         let (host, tenon) = (host.into(), process::tenon(&config));
-        Ok::<_, Fault>(Arc::new(Post { program, config, scope, host, prompt, operations, tools, tenon, home: own_folder }))
+        Ok::<_, Fault>(Arc::new(Post {
+            program,
+            config,
+            scope,
+            host,
+            prompt,
+            operations,
+            tools,
+            tenon,
+            home: own_folder,
+        }))
     });
     let post = post.await??;
     let mut journal = Journal::open(store, place, resume.map(SessionId::new), &post).await?;
@@ -95,7 +112,13 @@ impl Conversation for Session {
         self.live.clone()
     }
 
-    async fn submit(&mut self, id: TurnId, text: &str, listener: Arc<dyn Listener>, interrupt: &CancellationToken) -> TurnEnd {
+    async fn submit(
+        &mut self,
+        id: TurnId,
+        text: &str,
+        listener: Arc<dyn Listener>,
+        interrupt: &CancellationToken,
+    ) -> TurnEnd {
         let (sender, steers) = mpsc::unbounded_channel();
         *self.live.turn() = Some(sender);
         let turn = turn::Turn::new(&self.post, &mut self.journal, &*listener, interrupt, steers);

@@ -32,7 +32,8 @@ pub(super) struct Process {
 
 /// The path by which another process can start this program.
 pub(super) fn tenon(config: &Config) -> PathBuf {
-    let path = config.helper.read_link().ok().filter(|path| path.is_absolute()).unwrap_or(config.helper.clone());
+    let path =
+        config.helper.read_link().ok().filter(|path| path.is_absolute()).unwrap_or(config.helper.clone());
     // After an upgrade, the new program is in the old one's place.
     path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from)
 }
@@ -40,7 +41,9 @@ pub(super) fn tenon(config: &Config) -> PathBuf {
 /// What must be readable for a program to run: itself, and the npm packages that it came with.
 fn installation(program: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let real = program.canonicalize().ok().filter(|real| program.is_absolute() && real.is_file());
-    let packages = real.as_ref().and_then(|real| real.ancestors().filter(|above| above.ends_with("node_modules")).last());
+    let packages = real
+        .as_ref()
+        .and_then(|real| real.ancestors().filter(|above| above.ends_with("node_modules")).last());
     [packages.map(Path::to_owned), real.as_ref().map(|_| program.into())].into_iter().flatten()
 }
 
@@ -48,8 +51,11 @@ impl Process {
     pub async fn start(post: &Arc<Post>, arguments: Vec<String>) -> Result<Self, Fault> {
         let name = &post.program.name;
         let failed = |cause: &dyn std::fmt::Display| {
-            Fault::from(ModelError::new(Category::Runtime, format!("The agent {name} cannot be started: {cause}")))
-                .hint("`tenon doctor` checks the agents and the sandbox.")
+            Fault::from(ModelError::new(
+                Category::Runtime,
+                format!("The agent {name} cannot be started: {cause}"),
+            ))
+            .hint("`tenon doctor` checks the agents and the sandbox.")
         };
         let ((mut policy, env), own) = (post.host.terms().await?, Arc::clone(post));
         let prepared = blocking(move || {
@@ -64,14 +70,21 @@ impl Process {
         let (program, mut policy, lodging) = prepared.await??;
         policy.lodging = lodging.map_err(|error| failed(&format!("{}: {error}", post.home.display())))?;
         let env = environment(post, env, policy.lodging.is_some());
-        let sandbox = Sandbox::start(&post.config.helper, &policy, env).await.map_err(|error| failed(&error))?;
+        let sandbox =
+            Sandbox::start(&post.config.helper, &policy, env).await.map_err(|error| failed(&error))?;
         if !sandbox.report().unix_sockets {
-            return Err(failed(&"this system's sandbox allows no Unix sockets, so its role's tools are out of reach")
-                .hint("Allow user namespaces. Inside a container that you trust, start the task with --no-sandbox."));
+            return Err(failed(
+                &"this system's sandbox allows no Unix sockets, so its role's tools are out of reach",
+            )
+            .hint(
+                "Allow user namespaces. Inside a container that you trust, start the task with --no-sandbox.",
+            ));
         }
         let arguments = post.program.fields.args.iter().cloned().chain(arguments).collect();
-        let request = Request { program, arguments, cwd: post.scope.cwd.clone(), grace: GRACE, ..Request::default() };
-        let (companion, stdout, mut stdin) = Companion::start_in(sandbox, &request).await.map_err(|error| failed(&error))?;
+        let request =
+            Request { program, arguments, cwd: post.scope.cwd.clone(), grace: GRACE, ..Request::default() };
+        let (companion, stdout, mut stdin) =
+            Companion::start_in(sandbox, &request).await.map_err(|error| failed(&error))?;
         let ((input, mut unwritten), (read, output)) = (mpsc::unbounded_channel::<Value>(), mpsc::channel(4));
         tokio::spawn(async move {
             while let Some(line) = unwritten.recv().await
@@ -89,7 +102,8 @@ impl Process {
 
     /// The next message, or `None` at the end of its output. The future may be dropped.
     pub async fn next(&mut self) -> Option<Result<Value, Trouble>> {
-        let too_long = || Trouble::new(Category::Runtime, format!("It sent a line of over {} MiB", LINE_LIMIT >> 20));
+        let too_long =
+            || Trouble::new(Category::Runtime, format!("It sent a line of over {} MiB", LINE_LIMIT >> 20));
         Some(self.output.recv().await?.ok_or_else(too_long))
     }
 
@@ -117,15 +131,21 @@ impl Process {
 }
 
 /// That of commands, with the agent's own keys and settings.
-fn environment(post: &Post, of_commands: Vec<(OsString, OsString)>, is_lodged: bool) -> BTreeMap<OsString, OsString> {
+fn environment(
+    post: &Post,
+    of_commands: Vec<(OsString, OsString)>,
+    is_lodged: bool,
+) -> BTreeMap<OsString, OsString> {
     let (habits, fields) = (habits::of(post), &post.program.fields);
     let keys = habits.keys.iter().copied().chain(fields.keys.iter().map(String::as_str));
     let keys = keys.filter_map(|name| Some((name, post.config.environment.get(name)?)));
     // Claude Code takes its servers on the command line, which other users can read. They inherit this.
-    let token = (fields.driver == DriverName::Claude).then(|| (post.tools.variable.0, post.tools.variable.1.expose()));
+    let token = (fields.driver == DriverName::Claude)
+        .then(|| (post.tools.variable.0, post.tools.variable.1.expose()));
     let own = fields.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let added = keys.chain(habits.env.iter().copied()).chain(own).chain(token);
-    let mut env: BTreeMap<_, _> = of_commands.into_iter().chain(added.map(|(name, value)| (name.into(), value.into()))).collect();
+    let mut env: BTreeMap<_, _> =
+        of_commands.into_iter().chain(added.map(|(name, value)| (name.into(), value.into()))).collect();
     env.retain(|name, _| !(is_lodged && habits.folder.is_some_and(|(_, variable)| name == variable)));
     env
 }
@@ -140,7 +160,8 @@ async fn read_lines(stdout: pipe::Receiver, lines: mpsc::Sender<Option<Value>>) 
             Ok(length) if length as u64 == LINE_LIMIT => drop(lines.send(None).await),
             Ok(_) => {
                 text::mend_surrogates(&mut line);
-                if let Ok(message @ Value::Object(_)) = serde_json::from_str(&String::from_utf8_lossy(&line)) {
+                if let Ok(message @ Value::Object(_)) = serde_json::from_str(&String::from_utf8_lossy(&line))
+                {
                     let _ = lines.send(Some(message)).await;
                 }
             }

@@ -11,8 +11,8 @@ use serde_json::Value;
 use tenon_agent::config::DriverName;
 use tenon_host::tool::blocking;
 use tenon_types::{
-    CancellationToken, Category, Circumstances, Code, Event, Fault, ModelError, Object, Phase, Status, Steer, TurnId,
-    Usage, text,
+    CancellationToken, Category, Circumstances, Code, Event, Fault, ModelError, Object, Phase, Status, Steer,
+    TurnId, Usage, text,
 };
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -68,7 +68,19 @@ impl<'a> Turn<'a> {
         steers: mpsc::UnboundedReceiver<Steer>,
     ) -> Self {
         let (steering, observations, meter, refusals, nudges) = Default::default();
-        Self { post, journal, listener, interrupt, steers, steering, observations, phase: Phase::Start, meter, refusals, nudges }
+        Self {
+            post,
+            journal,
+            listener,
+            interrupt,
+            steers,
+            steering,
+            observations,
+            phase: Phase::Start,
+            meter,
+            refusals,
+            nudges,
+        }
     }
 
     /// An error is Tenon's own, such as a full disk.
@@ -80,11 +92,17 @@ impl<'a> Turn<'a> {
         self.observations.push(self.journal.spent());
         self.observations.extend((input == Input::Taken).then_some(Observation::Accepted));
         match (&standing, input) {
-            (Some(Standing::Completed(output)), _) => return self.report().await.map(|()| TurnEnd::Finished(output.clone())),
+            (Some(Standing::Completed(output)), _) => {
+                return self.report().await.map(|()| TurnEnd::Finished(output.clone()));
+            }
             (Some(Standing::Open), Input::Sent) => {
                 self.phase = Phase::Submit;
-                let message = format!("Tenon stopped while it gave {} its input, so whether that arrived is unknown", self.post.program.name);
-                let fault = Fault::new(Code::DELIVERY_UNKNOWN, message).hint("Look at the workspace before the work goes on.");
+                let message = format!(
+                    "Tenon stopped while it gave {} its input, so whether that arrived is unknown",
+                    self.post.program.name
+                );
+                let fault = Fault::new(Code::DELIVERY_UNKNOWN, message)
+                    .hint("Look at the workspace before the work goes on.");
                 return self.fail(fault, None, None).await;
             }
             _ if latest.is_some_and(|(_, standing)| standing == Standing::Open) => {
@@ -118,7 +136,8 @@ impl<'a> Turn<'a> {
                 return end;
             }
             let mark = &mut self.journal.mark;
-            (mark.conversation, mark.is_lost, mark.reported, mark.input) = (None, true, Usage::default(), input);
+            (mark.conversation, mark.is_lost, mark.reported, mark.input) =
+                (None, true, Usage::default(), input);
             (self.phase, self.meter) = (Phase::Start, Meter::default());
         }
     }
@@ -143,14 +162,22 @@ impl<'a> Turn<'a> {
         Ok(parts.join("\n\n"))
     }
 
-    async fn converse(&mut self, process: &mut Process, dialect: &mut dyn Dialect, message: &str) -> Result<Outcome, Fault> {
+    async fn converse(
+        &mut self,
+        process: &mut Process,
+        dialect: &mut dyn Dialect,
+        message: &str,
+    ) -> Result<Outcome, Fault> {
         let (mut out, silence) = (Out::default(), self.post.program.silence);
         let (mut since, mut patience, mut is_stopping) = (Instant::now(), silence.min(STARTING), false);
         let cut_off = |trouble| Ok(Outcome::Ended(End::Failed(trouble), Cut::Unknown));
         dialect.open(&mut out);
         loop {
             let mut news = VecDeque::new();
-            while let Some(next) = { news.extend(out.news.drain(..)); news.pop_front() } {
+            while let Some(next) = {
+                news.extend(out.news.drain(..));
+                news.pop_front()
+            } {
                 if let Some(outcome) = self.take(next, dialect, message, &mut out).await? {
                     return Ok(outcome);
                 }
@@ -194,7 +221,13 @@ impl<'a> Turn<'a> {
         }
     }
 
-    async fn take(&mut self, news: News, dialect: &mut dyn Dialect, message: &str, out: &mut Out) -> Result<Option<Outcome>, Fault> {
+    async fn take(
+        &mut self,
+        news: News,
+        dialect: &mut dyn Dialect,
+        message: &str,
+        out: &mut Out,
+    ) -> Result<Option<Outcome>, Fault> {
         match news {
             News::Ready if self.phase == Phase::Start && !self.interrupt.is_cancelled() => {
                 self.phase = Phase::Submit;
@@ -204,11 +237,14 @@ impl<'a> Turn<'a> {
                 }
                 dialect.prompt(message, out);
             }
-            News::Lost if self.phase != Phase::Turn && self.journal.mark.conversation.is_some() => return Ok(Some(Outcome::Lost)),
+            News::Lost if self.phase != Phase::Turn && self.journal.mark.conversation.is_some() => {
+                return Ok(Some(Outcome::Lost));
+            }
             News::Taken(conversation) if self.phase == Phase::Submit => {
                 self.phase = Phase::Turn;
                 let mark = &mut self.journal.mark;
-                (mark.conversation, mark.is_lost, mark.input, mark.untold) = (Some(conversation), false, Input::Taken, Vec::new());
+                (mark.conversation, mark.is_lost, mark.input, mark.untold) =
+                    (Some(conversation), false, Input::Taken, Vec::new());
                 self.observations.push(Observation::Accepted);
             }
             News::Ready | News::Lost | News::Taken(_) => {}
@@ -240,15 +276,23 @@ impl<'a> Turn<'a> {
                 self.refusals.extend(refusal.filter(|_| self.refusals.len() < 16));
             }
             News::Ended(End::Finished(output))
-                if output.trim().is_empty() && !self.refusals.is_empty() && self.nudges < MOST_NUDGES && !self.interrupt.is_cancelled() =>
+                if output.trim().is_empty()
+                    && !self.refusals.is_empty()
+                    && self.nudges < MOST_NUDGES
+                    && !self.interrupt.is_cancelled() =>
             {
-                let text = format!("[Tenon] A call was refused: {}. Go on without it.", self.refusals.drain(..).collect::<Vec<_>>().join("; "));
+                let text = format!(
+                    "[Tenon] A call was refused: {}. Go on without it.",
+                    self.refusals.drain(..).collect::<Vec<_>>().join("; ")
+                );
                 self.nudges += 1;
                 dialect.prompt(&text, out);
                 self.journal.note(Event::Notice { text });
             }
             // An agent may end its turn in any way when it is told to stop.
-            News::Ended(End::Failed(_)) if self.interrupt.is_cancelled() => return Ok(Some(Outcome::Ended(End::Interrupted, Cut::TurnEnded))),
+            News::Ended(End::Failed(_)) if self.interrupt.is_cancelled() => {
+                return Ok(Some(Outcome::Ended(End::Interrupted, Cut::TurnEnded)));
+            }
             News::Ended(End::Interrupted) if !self.interrupt.is_cancelled() => {
                 let trouble = Trouble::new(Category::Cancelled, "It cancelled its turn by itself");
                 return Ok(Some(Outcome::Ended(End::Failed(trouble), Cut::TurnEnded)));
@@ -268,7 +312,10 @@ impl<'a> Turn<'a> {
             Deed::Command(line) => host.vet_command(&line),
             Deed::Change(paths) => host.vet_changes(&paths),
             Deed::Read(paths) => paths.iter().try_for_each(|path| host.vet_read(path)),
-            Deed::Beyond => Err(Fault::new(Code::PERMISSION_DENIED, "Nobody can be asked during your turn, and your role has only its own tools")),
+            Deed::Beyond => Err(Fault::new(
+                Code::PERMISSION_DENIED,
+                "Nobody can be asked during your turn, and your role has only its own tools",
+            )),
             Deed::Operation | Deed::Other => Ok(()),
         });
         Ok(verdict.await?.map_err(|fault| self.journal.masked(&fault.message, ERROR_LIMIT)))
@@ -286,7 +333,10 @@ impl<'a> Turn<'a> {
         let (status, output) = match end {
             End::Failed(Trouble { category, message, payload, retry_after }) => {
                 let words = text::line(&self.journal.masked(&message, ERROR_LIMIT), ERROR_LIMIT);
-                let fault = Fault::from(ModelError::new(category, format!("The agent {} failed: {words}", self.post.program.name)));
+                let fault = Fault::from(ModelError::new(
+                    category,
+                    format!("The agent {} failed: {words}", self.post.program.name),
+                ));
                 return self.fail(fault.hint(self.remedy(category)), payload, retry_after).await;
             }
             End::Interrupted => (Status::Cancelled, None),
@@ -307,14 +357,25 @@ impl<'a> Turn<'a> {
         }
     }
 
-    async fn fail(&mut self, fault: Fault, payload: Option<Value>, retry_after: Option<Duration>) -> Result<TurnEnd, Fault> {
+    async fn fail(
+        &mut self,
+        fault: Fault,
+        payload: Option<Value>,
+        retry_after: Option<Duration>,
+    ) -> Result<TurnEnd, Fault> {
         let payload = payload.and_then(|payload| {
             let mut whole = Object::from_iter([(String::new(), payload)]);
             self.post.scope.secrets.mask_object(&mut whole);
-            let (payload, length) = whole.remove("").map(|payload| (payload.clone(), payload.to_string().len()))?;
-            Some(if length > PAYLOAD_LIMIT { self.journal.masked(&payload.to_string(), PAYLOAD_LIMIT).into() } else { payload })
+            let (payload, length) =
+                whole.remove("").map(|payload| (payload.clone(), payload.to_string().len()))?;
+            Some(if length > PAYLOAD_LIMIT {
+                self.journal.masked(&payload.to_string(), PAYLOAD_LIMIT).into()
+            } else {
+                payload
+            })
         });
-        let circumstances = Circumstances { phase: self.phase, accepted: self.journal.mark.input == Input::Taken, payload };
+        let circumstances =
+            Circumstances { phase: self.phase, accepted: self.journal.mark.input == Input::Taken, payload };
         let fault = Fault { agent: Some(circumstances.into()), ..fault };
         self.journal.finish_turn(Status::Failed, String::new(), Some(fault.clone()));
         self.observations.extend([self.journal.spent(), Observation::Ended]);

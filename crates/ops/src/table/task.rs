@@ -50,6 +50,9 @@ pub struct TaskOptions {
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TaskSettings {
+    /// The agent of every role, or of one: native, codex, claude, opencode or one of `agents` (repeatable)
+    #[arg(long, value_name = "[ROLE=]NAME[:MODEL]")]
+    pub agent: Vec<String>,
     /// When work is reviewed: final, always or leader [default: final]
     #[arg(long, value_name = "RULE")]
     pub review: Option<ReviewRule>,

@@ -19,7 +19,8 @@ const LOGIN_LIMIT: u64 = 1 << 20;
 
 pub fn add(view: &mut View, lodging: &Lodging) {
     for (loans, access) in [(&lodging.settings, Access::Read), (&lodging.logins, Access::Write)] {
-        for Loan { source, .. } in loans.iter().filter(|loan| access == Access::Read || loan.source.is_file()) {
+        for Loan { source, .. } in loans.iter().filter(|loan| access == Access::Read || loan.source.is_file())
+        {
             if let Some(real) = view.resolve_outside(source) {
                 view.set(&real, access);
             }
@@ -28,9 +29,12 @@ pub fn add(view: &mut View, lodging: &Lodging) {
     lodging.writable.iter().chain([&lodging.home]).for_each(|folder| view.set(folder, Access::Write));
     // By another path to its cache, a build would start afresh.
     let Some(home) = homes::home() else { return };
-    for cache in toolchains::CACHES.iter().filter(|cache| !cache.variable.is_empty() && !cache.default.is_empty()) {
+    for cache in
+        toolchains::CACHES.iter().filter(|cache| !cache.variable.is_empty() && !cache.default.is_empty())
+    {
         let usual = home.join(cache.default);
-        let is_moved = homes::moved(cache.variable).is_some() || view.env.iter().any(|(name, _)| *name == cache.variable);
+        let is_moved = homes::moved(cache.variable).is_some()
+            || view.env.iter().any(|(name, _)| *name == cache.variable);
         if !is_moved && usual.is_dir() {
             view.env.push((cache.variable, usual.into()));
         }
@@ -49,12 +53,18 @@ pub fn move_in(view: &View, lodging: &Lodging) -> io::Result<()> {
         let place = bases.iter().find_map(|(place, base)| Some(place.join(path.strip_prefix(base).ok()?)));
         // The folders above the program's own files must be its own.
         let is_free = |place: &PathBuf| {
-            MOVABLE.iter().map(|(usual, _)| Path::new(usual)).chain(loans().map(|loan| &*loan.place)).all(|own| !own.starts_with(place))
+            MOVABLE
+                .iter()
+                .map(|(usual, _)| Path::new(usual))
+                .chain(loans().map(|loan| &*loan.place))
+                .all(|own| !own.starts_with(place))
         };
         links.extend(place.filter(is_free).map(|place| (place, &**path)));
     }
     links.extend(loans().filter(|loan| loan.source.exists()).map(|loan| (loan.place.clone(), &*loan.source)));
-    for (place, target) in links.iter().filter(|(place, _)| place.ancestors().skip(1).all(|above| !links.contains_key(above))) {
+    for (place, target) in
+        links.iter().filter(|(place, _)| place.ancestors().skip(1).all(|above| !links.contains_key(above)))
+    {
         let link = lodging.home.join(place);
         if link.read_link().is_ok_and(|present| present == *target) {
             continue;
@@ -84,11 +94,18 @@ struct Login {
 
 impl Logins {
     pub fn watch(lodging: &Lodging) -> Self {
-        let login = |loan: &Loan| Login { link: lodging.home.join(&loan.place), source: loan.source.clone(), copied: Vec::new() };
+        let login = |loan: &Loan| Login {
+            link: lodging.home.join(&loan.place),
+            source: loan.source.clone(),
+            copied: Vec::new(),
+        };
         let all: Vec<_> = lodging.logins.iter().filter(|loan| loan.source.is_file()).map(login).collect();
         let changes = inotify::init(inotify::CreateFlags::CLOEXEC).ok().filter(|changes| {
             let folders = all.iter().filter_map(|login| login.link.parent());
-            folders.filter(|folder| inotify::add_watch(changes, *folder, inotify::WatchFlags::MOVED_TO).is_ok()).count() > 0
+            folders
+                .filter(|folder| inotify::add_watch(changes, *folder, inotify::WatchFlags::MOVED_TO).is_ok())
+                .count()
+                > 0
         });
         let logins = Arc::new(Mutex::new(all));
         if let Some(changes) = changes {
@@ -113,10 +130,14 @@ impl Drop for Logins {
 
 fn write_back(logins: &Mutex<Vec<Login>>) {
     for login in logins.lock().unwrap_or_else(PoisonError::into_inner).iter_mut() {
-        let Some(renewed) = login.renewed().filter(|new| !new.is_empty() && *new != login.copied) else { continue };
+        let Some(renewed) = login.renewed().filter(|new| !new.is_empty() && *new != login.copied) else {
+            continue;
+        };
         // In place, which is the only way for other sandboxes to see it.
         let written = File::options().write(true).open(&login.source).and_then(|mut file| {
-            file.write_all(&renewed).and_then(|()| file.set_len(renewed.len() as u64)).and_then(|()| file.sync_all())
+            file.write_all(&renewed)
+                .and_then(|()| file.set_len(renewed.len() as u64))
+                .and_then(|()| file.sync_all())
         });
         if written.is_ok() {
             login.copied = renewed;
@@ -128,7 +149,9 @@ impl Login {
     /// No link is followed: this process can read what commands must not.
     fn renewed(&self) -> Option<Vec<u8>> {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let folder: OwnedFd = rustix::fs::openat2(CWD, self.link.parent()?, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
+        let folder: OwnedFd =
+            rustix::fs::openat2(CWD, self.link.parent()?, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+                .ok()?;
         read(&path_of(&folder).join(self.link.file_name()?), LOGIN_LIMIT)
     }
 }

@@ -26,7 +26,14 @@ fn changes(commits: &Commits) -> BTreeSet<u32> {
 }
 
 fn agent() -> Agent {
-    Agent { role: "worker".into(), name: "native".into(), model: "m".into(), effort: None, may_write: true }
+    Agent {
+        role: "worker".into(),
+        name: "native".into(),
+        model: "m".into(),
+        effort: None,
+        driver: "native".into(),
+        may_write: true,
+    }
 }
 
 fn draft(rng: &mut Rng) -> Board {

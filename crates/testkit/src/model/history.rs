@@ -18,7 +18,13 @@ pub(super) enum Client {
 /// Fills in what the body says, and gives each reason to refuse it.
 pub(super) fn read(request: &mut Request, client: Client) -> Vec<String> {
     let body = std::mem::take(&mut request.body);
-    let mut reader = Reader { request, problems: Vec::new(), unpaired: Vec::new(), ids: HashSet::new(), waiting: VecDeque::new() };
+    let mut reader = Reader {
+        request,
+        problems: Vec::new(),
+        unpaired: Vec::new(),
+        ids: HashSet::new(),
+        waiting: VecDeque::new(),
+    };
     reader.require(!text(&body["model"]).is_empty(), "the body names no model");
     reader.tools(&body);
     match reader.request.api {
@@ -29,7 +35,11 @@ pub(super) fn read(request: &mut Request, client: Client) -> Vec<String> {
     reader.close_calls();
     reader.require(!reader.request.user_texts.is_empty(), "the history has no user message");
     reader.request.body = body;
-    reader.unpaired.into_iter().chain(reader.problems.into_iter().filter(|_| client == Client::Tenon)).collect()
+    reader
+        .unpaired
+        .into_iter()
+        .chain(reader.problems.into_iter().filter(|_| client == Client::Tenon))
+        .collect()
 }
 
 struct Reader<'a> {
@@ -132,7 +142,8 @@ impl Reader<'_> {
     }
 
     fn close_calls(&mut self) {
-        self.unpaired.extend(self.waiting.drain(..).map(|id| format!("call {id} is not followed by its result")));
+        self.unpaired
+            .extend(self.waiting.drain(..).map(|id| format!("call {id} is not followed by its result")));
     }
 
     fn chat(&mut self, body: &Value) {

@@ -145,8 +145,11 @@ impl Script<'_> {
             add(item, ("content", json!([])), "output_text", text);
         }
         for (id, name, arguments) in &self.calls {
-            let mut item = json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
-            if let Some((namespace, name)) = name.split_once('.').filter(|(namespace, _)| namespace.starts_with("mcp__")) {
+            let mut item =
+                json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
+            if let Some((namespace, name)) =
+                name.split_once('.').filter(|(namespace, _)| namespace.starts_with("mcp__"))
+            {
                 (item["namespace"], item["name"]) = (json!(namespace), json!(name));
             }
             add(item, ("arguments", json!("")), "function_call_arguments", arguments);

@@ -84,19 +84,31 @@ impl Agent {
     fn obey(&mut self, heard: Heard) {
         match heard {
             Heard::Open { resume, system, server } => {
-                let stored = resume.as_ref().map(|id| fs::read(file_of(id)).ok().filter(|_| !has_quirk("forgetful")));
+                let stored =
+                    resume.as_ref().map(|id| fs::read(file_of(id)).ok().filter(|_| !has_quirk("forgetful")));
                 match stored {
                     Some(None) => return self.voice.lost(),
-                    Some(Some(bytes)) => (self.history, self.voice.total) = serde_json::from_slice(&bytes).expect("it wrote JSON"),
-                    None => self.history.extend((!system.is_empty()).then(|| json!({"role": "system", "content": system}))),
+                    Some(Some(bytes)) => {
+                        (self.history, self.voice.total) =
+                            serde_json::from_slice(&bytes).expect("it wrote JSON")
+                    }
+                    None => self
+                        .history
+                        .extend((!system.is_empty()).then(|| json!({"role": "system", "content": system}))),
                 }
-                self.voice.session = resume.unwrap_or_else(|| format!("s{:?}", std::time::UNIX_EPOCH.elapsed().unwrap_or_default()));
+                self.voice.session = resume
+                    .unwrap_or_else(|| format!("s{:?}", std::time::UNIX_EPOCH.elapsed().unwrap_or_default()));
                 self.server = server.as_ref().map(Server::start);
                 self.voice.opened();
             }
             Heard::Prompt(prompt) if has_quirk("deaf") => fs::write("heard", prompt).expect("it may write"),
             Heard::Prompt(prompt) => {
-                if let Some(call) = self.history.last().map(|last| last["tool_calls"][0]["id"].clone()).filter(Value::is_string) {
+                if let Some(call) = self
+                    .history
+                    .last()
+                    .map(|last| last["tool_calls"][0]["id"].clone())
+                    .filter(Value::is_string)
+                {
                     self.add(json!({"role": "tool", "tool_call_id": call, "content": "aborted"}));
                 }
                 self.add(json!({"role": "user", "content": prompt}));
@@ -131,7 +143,8 @@ impl Agent {
             }
             let message = &answer["choices"][0]["message"];
             let (words, call) = (text(&message["content"]), &message["tool_calls"][0]);
-            let used = ["prompt_tokens", "completion_tokens"].map(|name| answer["usage"][name].as_u64().unwrap_or(0));
+            let used = ["prompt_tokens", "completion_tokens"]
+                .map(|name| answer["usage"][name].as_u64().unwrap_or(0));
             self.voice.replied(words, Some(used).filter(|_| !has_quirk("unmetered")));
             self.add(message.clone());
             if !call.is_null() {
@@ -167,7 +180,8 @@ impl Agent {
             "Bash" => {
                 let mut command = Command::new("bash");
                 command.args(["-c", &format!("exec 2>&1; {}", text(&input["command"]))]).stdin(Stdio::null());
-                let run = move || String::from_utf8_lossy(&command.output().expect("bash runs").stdout).into();
+                let run =
+                    move || String::from_utf8_lossy(&command.output().expect("bash runs").stdout).into();
                 text(&self.wait_for(run)?).into()
             }
             "Write" => format!("{:?}", fs::write(text(&input["path"]), text(&input["content"]))),

@@ -10,7 +10,8 @@ use super::text;
 
 pub(super) fn request(history: &[Value], model: &str, server: Option<&Server>) -> String {
     let lent = server.iter().flat_map(|server| &server.tools).map(|tool| text(&tool["name"]));
-    let tool = |name| json!({"type": "function", "function": {"name": name, "parameters": {"type": "object"}}});
+    let tool =
+        |name| json!({"type": "function", "function": {"name": name, "parameters": {"type": "object"}}});
     let tools: Vec<_> = ["Bash", "Write", "Emit", "Exit"].into_iter().chain(lent).map(tool).collect();
     json!({"model": model, "messages": history, "tools": tools}).to_string()
 }
@@ -24,7 +25,10 @@ pub(super) fn ask_model(body: &str) -> Value {
     let mut lines = stream.by_ref().lines().map_while(Result::ok);
     let status = lines.next().and_then(|line| line.split(' ').nth(1)?.parse().ok()).unwrap_or(502);
     // The body is one chunk of one line.
-    let mut answer = lines.find(|line| line.starts_with('{')).and_then(|line| serde_json::from_str(&line).ok()).unwrap_or(json!({}));
+    let mut answer = lines
+        .find(|line| line.starts_with('{'))
+        .and_then(|line| serde_json::from_str(&line).ok())
+        .unwrap_or(json!({}));
     if status != 200 {
         answer["status"] = json!(status);
     }
@@ -41,8 +45,10 @@ pub(super) struct Server {
 impl Server {
     /// Its `env` is an object, or a list of names with values.
     pub fn start(entry: &Value) -> Self {
-        let named = entry["env"].as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), text(value)));
-        let listed = entry["env"].as_array().into_iter().flatten().map(|it| (text(&it["name"]), text(&it["value"])));
+        let named =
+            entry["env"].as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), text(value)));
+        let listed =
+            entry["env"].as_array().into_iter().flatten().map(|it| (text(&it["name"]), text(&it["value"])));
         let mut command = Command::new(text(&entry["command"]));
         command.args(entry["args"].as_array().into_iter().flatten().map(text)).envs(named.chain(listed));
         #[expect(clippy::zombie_processes, reason = "it lives as long as the stand-in")]
@@ -50,9 +56,13 @@ impl Server {
         let (input, output) = child.stdin.zip(child.stdout.map(BufReader::new)).expect("it has pipes");
         let mut server = Self { input, output, tools: Vec::new(), last_id: 0 };
         let client = json!({"name": "stand-in", "version": "1"});
-        server.ask("initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}));
+        server.ask(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}),
+        );
         server.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
-        server.tools = server.ask("tools/list", json!({}))["tools"].as_array().cloned().expect("it lists tools");
+        server.tools =
+            server.ask("tools/list", json!({}))["tools"].as_array().cloned().expect("it lists tools");
         server
     }
 
@@ -67,7 +77,12 @@ impl Server {
     fn ask(&mut self, method: &str, params: Value) -> Value {
         self.last_id += 1;
         self.send(&json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
-        let mut lines = self.output.by_ref().lines().map_while(Result::ok).filter_map(|line| serde_json::from_str::<Value>(&line).ok());
+        let mut lines = self
+            .output
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .filter_map(|line| serde_json::from_str::<Value>(&line).ok());
         lines.find(|line| line["id"] == self.last_id).expect("the server answers")["result"].take()
     }
 }

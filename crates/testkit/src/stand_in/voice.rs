@@ -43,7 +43,13 @@ impl Voice {
     pub fn of(arguments: &[String]) -> (Self, Option<Heard>) {
         let has = |word| arguments.iter().any(|it| it == word);
         let after = |flag| arguments.iter().skip_while(|it| *it != flag).nth(1).cloned();
-        let kind = if has("app-server") { Kind::Codex } else if has("-p") { Kind::Claude } else { Kind::Acp };
+        let kind = if has("app-server") {
+            Kind::Codex
+        } else if has("-p") {
+            Kind::Claude
+        } else {
+            Kind::Acp
+        };
         let servers: Option<Value> = after("--mcp-config").and_then(|json| serde_json::from_str(&json).ok());
         let opening = (kind == Kind::Claude).then(|| Heard::Open {
             resume: after("--resume"),
@@ -51,7 +57,19 @@ impl Voice {
             server: servers.map(|mut servers| servers["mcpServers"]["tenon"].take()),
         });
         let (session, total, used, request, turn, serial) = Default::default();
-        (Self { kind, session, model: after("--model").unwrap_or("stand-in".into()), total, used, request, turn, serial }, opening)
+        (
+            Self {
+                kind,
+                session,
+                model: after("--model").unwrap_or("stand-in".into()),
+                total,
+                used,
+                request,
+                turn,
+                serial,
+            },
+            opening,
+        )
     }
 
     /// `$SESSION` and `$TURN` stand for the present ones.
@@ -76,12 +94,16 @@ impl Voice {
     }
 
     fn notify(&mut self, method: &str, name: &str, value: Value) {
-        self.send(json!({"method": method, "params": {"threadId": self.session, "turnId": self.turn, name: value}}));
+        self.send(
+            json!({"method": method, "params": {"threadId": self.session, "turnId": self.turn, name: value}}),
+        );
     }
 
     fn update(&mut self, kind: &str, mut update: Value) {
         update["sessionUpdate"] = json!(kind);
-        self.send(json!({"method": "session/update", "params": {"sessionId": self.session, "update": update}}));
+        self.send(
+            json!({"method": "session/update", "params": {"sessionId": self.session, "update": update}}),
+        );
     }
 
     fn options(&self) -> Value {
@@ -97,17 +119,28 @@ impl Voice {
         match method {
             None => {
                 let result = &line["result"];
-                return Some(Heard::Verdict(result["decision"] == "accept" || result["outcome"]["optionId"] == "once"));
+                return Some(Heard::Verdict(
+                    result["decision"] == "accept" || result["outcome"]["optionId"] == "once",
+                ));
             }
-            Some("control_response") => return Some(Heard::Verdict(line["response"]["response"]["behavior"] == "allow")),
-            Some("initialize") => self.reply(json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}})),
-            Some("account/read") => self.reply(json!({"account": null, "requiresOpenaiAuth": has_quirk("logged-out")})),
+            Some("control_response") => {
+                return Some(Heard::Verdict(line["response"]["response"]["behavior"] == "allow"));
+            }
+            Some("initialize") => {
+                self.reply(json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}}))
+            }
+            Some("account/read") => {
+                self.reply(json!({"account": null, "requiresOpenaiAuth": has_quirk("logged-out")}))
+            }
             Some("thread/start" | "thread/resume" | "session/new" | "session/load") => {
                 self.model = optional(&params["model"]).unwrap_or(self.model.clone());
                 return Some(Heard::Open {
                     resume: optional(&params["threadId"]).or(optional(&params["sessionId"])),
                     system: text(&params["developerInstructions"]).into(),
-                    server: params["config"].get("mcp_servers.tenon").or(params["mcpServers"].get(0)).cloned(),
+                    server: params["config"]
+                        .get("mcp_servers.tenon")
+                        .or(params["mcpServers"].get(0))
+                        .cloned(),
                 });
             }
             Some("session/set_config_option") => {
@@ -116,10 +149,15 @@ impl Voice {
             }
             Some("turn/start") => return optional(&params["input"][0]["text"]).map(Heard::Prompt),
             Some("session/prompt") => return optional(&params["prompt"][0]["text"]).map(Heard::Prompt),
-            Some("user") if is_busy => return Some(Heard::Steer(line["uuid"].clone(), text(&line["message"]["content"]).into())),
+            Some("user") if is_busy => {
+                return Some(Heard::Steer(line["uuid"].clone(), text(&line["message"]["content"]).into()));
+            }
             Some("user") => return optional(&line["message"]["content"]).map(Heard::Prompt),
             Some("turn/steer") if params["expectedTurnId"] == self.turn => {
-                return Some(Heard::Steer(params["clientUserMessageId"].clone(), text(&params["input"][0]["text"]).into()));
+                return Some(Heard::Steer(
+                    params["clientUserMessageId"].clone(),
+                    text(&params["input"][0]["text"]).into(),
+                ));
             }
             Some("turn/interrupt" | "session/cancel" | "control_request") => return Some(Heard::Interrupt),
             Some(_) => {}
@@ -134,7 +172,10 @@ impl Voice {
                 self.report_total();
             }
             Kind::Acp => {
-                self.update("agent_message_chunk", json!({"content": {"type": "text", "text": "Replayed history. "}}));
+                self.update(
+                    "agent_message_chunk",
+                    json!({"content": {"type": "text", "text": "Replayed history. "}}),
+                );
                 self.reply(json!({"sessionId": self.session, "configOptions": self.options()}));
             }
             Kind::Claude => {}
@@ -143,7 +184,9 @@ impl Voice {
 
     pub fn lost(&mut self) {
         if self.kind != Kind::Claude {
-            return self.send(json!({"id": self.request, "error": {"code": -32600, "message": "No such conversation"}}));
+            return self.send(
+                json!({"id": self.request, "error": {"code": -32600, "message": "No such conversation"}}),
+            );
         }
         self.send(json!({"type": "result", "subtype": "error_during_execution", "is_error": true, "errors": ["No conversation found"]}));
         std::process::exit(1);
@@ -156,14 +199,20 @@ impl Voice {
                 self.notify("item/completed", "item", json!({"type": "userMessage", "id": "input"}));
                 self.reply(json!({"turn": {"id": self.turn}}));
             }
-            Kind::Claude => self.send(json!({"type": "system", "subtype": "init", "session_id": self.session})),
+            Kind::Claude => {
+                self.send(json!({"type": "system", "subtype": "init", "session_id": self.session}))
+            }
             Kind::Acp => {}
         }
     }
 
     pub fn steered(&mut self, id: &Value) {
         match self.kind {
-            Kind::Codex => self.notify("item/completed", "item", json!({"type": "userMessage", "id": id, "clientId": id})),
+            Kind::Codex => self.notify(
+                "item/completed",
+                "item",
+                json!({"type": "userMessage", "id": id, "clientId": id}),
+            ),
             _ => self.send(json!({"type": "user", "uuid": id, "isReplay": true})),
         }
     }
@@ -184,7 +233,11 @@ impl Voice {
     fn report_total(&mut self) {
         let [input, output] = self.total;
         if input > 0 {
-            self.notify("thread/tokenUsage/updated", "tokenUsage", json!({"total": {"inputTokens": input, "outputTokens": output}}));
+            self.notify(
+                "thread/tokenUsage/updated",
+                "tokenUsage",
+                json!({"total": {"inputTokens": input, "outputTokens": output}}),
+            );
         }
     }
 
@@ -195,23 +248,36 @@ impl Voice {
         let id = format!("message-{}", self.serial);
         match self.kind {
             Kind::Codex => {
-                self.notify("item/completed", "item", json!({"type": "agentMessage", "id": id, "text": words}));
+                self.notify(
+                    "item/completed",
+                    "item",
+                    json!({"type": "agentMessage", "id": id, "text": words}),
+                );
                 self.report_total();
             }
             Kind::Claude => {
                 let usage = used.map(|[input, _]| json!({"input_tokens": input, "output_tokens": 1}));
                 self.send(json!({"type": "assistant", "message": {"id": id, "content": [{"type": "text", "text": words}], "usage": usage}}));
             }
-            Kind::Acp => <[_; 2]>::from(words.split_at(words.floor_char_boundary(words.len() / 2))).iter().for_each(|half| {
-                self.update("agent_message_chunk", json!({"messageId": id, "content": {"type": "text", "text": half}}));
-            }),
+            Kind::Acp => <[_; 2]>::from(words.split_at(words.floor_char_boundary(words.len() / 2)))
+                .iter()
+                .for_each(|half| {
+                    self.update(
+                        "agent_message_chunk",
+                        json!({"messageId": id, "content": {"type": "text", "text": half}}),
+                    );
+                }),
         }
     }
 
     fn item(id: &str, name: &str, input: &Value, output: &str, status: &str) -> Value {
         match name {
-            "Bash" => json!({"type": "commandExecution", "id": id, "command": input["command"], "aggregatedOutput": output, "status": status}),
-            "Write" => json!({"type": "fileChange", "id": id, "changes": [{"path": input["path"], "diff": output}], "status": status}),
+            "Bash" => {
+                json!({"type": "commandExecution", "id": id, "command": input["command"], "aggregatedOutput": output, "status": status})
+            }
+            "Write" => {
+                json!({"type": "fileChange", "id": id, "changes": [{"path": input["path"], "diff": output}], "status": status})
+            }
             _ => json!({
                 "type": "mcpToolCall", "id": id, "server": "tenon", "tool": name, "arguments": input, "status": status,
                 "result": {"content": [{"type": "text", "text": output}]},
@@ -221,11 +287,22 @@ impl Voice {
 
     /// Announces a call, and asks for permission.
     pub fn calls(&mut self, id: &str, name: &str, input: &Value) {
-        let pick = |[bash, write, other]: [&str; 3]| String::from(if name == "Bash" { bash } else if name == "Write" { write } else { other });
+        let pick = |[bash, write, other]: [&str; 3]| {
+            String::from(if name == "Bash" {
+                bash
+            } else if name == "Write" {
+                write
+            } else {
+                other
+            })
+        };
         match self.kind {
             Kind::Codex => {
                 self.notify("item/started", "item", Self::item(id, name, input, "", "inProgress"));
-                let method = format!("item/{}/requestApproval", pick(["commandExecution", "fileChange", "commandExecution"]));
+                let method = format!(
+                    "item/{}/requestApproval",
+                    pick(["commandExecution", "fileChange", "commandExecution"])
+                );
                 let params = json!({"threadId": self.session, "turnId": self.turn, "itemId": id, "command": input["command"]});
                 self.send(json!({"id": self.request, "method": method, "params": params}));
             }
@@ -240,9 +317,12 @@ impl Voice {
                 self.update("tool_call", json!({"toolCallId": id, "title": format!("tenon_{name}"), "kind": kind, "status": "pending"}));
                 let options = [("always", "allow_always"), ("once", "allow_once"), ("no", "reject_once")];
                 let options = options.map(|(id, kind)| json!({"optionId": id, "name": id, "kind": kind}));
-                let call = json!({"toolCallId": id, "rawInput": input, "locations": [{"path": input["path"]}]});
+                let call =
+                    json!({"toolCallId": id, "rawInput": input, "locations": [{"path": input["path"]}]});
                 let params = json!({"sessionId": self.session, "toolCall": call, "options": options});
-                self.send(json!({"id": self.request, "method": "session/request_permission", "params": params}));
+                self.send(
+                    json!({"id": self.request, "method": "session/request_permission", "params": params}),
+                );
             }
         }
     }
@@ -257,7 +337,10 @@ impl Voice {
             }
             Kind::Acp => {
                 let content = json!([{"type": "content", "content": {"type": "text", "text": output}}]);
-                self.update("tool_call_update", json!({"toolCallId": id, "status": status, "content": content}));
+                self.update(
+                    "tool_call_update",
+                    json!({"toolCallId": id, "status": status, "content": content}),
+                );
             }
         }
     }
@@ -272,19 +355,29 @@ impl Voice {
         let usage = json!({"inputTokens": self.used[0], "outputTokens": self.used[1]});
         let mut answer = json!({"id": self.request, "result": {"stopReason": "end_turn", "usage": usage}});
         match end {
-            Ok(words) => (result["result"], turn["items"]) = (json!(words), json!([{"type": "agentMessage", "text": words}])),
+            Ok(words) => {
+                (result["result"], turn["items"]) =
+                    (json!(words), json!([{"type": "agentMessage", "text": words}]))
+            }
             Err(Stop::Interrupted) => {
-                (result["subtype"], result["terminal_reason"]) = (json!("error_during_execution"), json!("aborted_tools"));
+                (result["subtype"], result["terminal_reason"]) =
+                    (json!("error_during_execution"), json!("aborted_tools"));
                 (turn["status"], answer["result"]["stopReason"]) = (json!("interrupted"), json!("cancelled"));
             }
             Err(Stop::Failed { status, message }) => {
-                (result["is_error"], result["api_error_status"], result["result"]) = (json!(true), json!(status), json!(message));
+                (result["is_error"], result["api_error_status"], result["result"]) =
+                    (json!(true), json!(status), json!(message));
                 let info = json!({"httpConnectionFailed": {"httpStatusCode": status}});
-                (turn["status"], turn["error"]) = (json!("failed"), json!({"message": message, "codexErrorInfo": info}));
+                (turn["status"], turn["error"]) =
+                    (json!("failed"), json!({"message": message, "codexErrorInfo": info}));
                 answer = json!({"id": self.request, "error": {"code": if status == 401 { -32000 } else { -32603 }, "message": message}});
                 match self.kind {
                     Kind::Codex if status == 429 => {
-                        self.notify("account/rateLimits/updated", "rateLimits", json!({"primary": {"usedPercent": 100, "resetsAt": reset}}));
+                        self.notify(
+                            "account/rateLimits/updated",
+                            "rateLimits",
+                            json!({"primary": {"usedPercent": 100, "resetsAt": reset}}),
+                        );
                     }
                     Kind::Claude if status == 429 => {
                         self.send(json!({"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": reset}}));

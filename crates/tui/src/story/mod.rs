@@ -191,7 +191,8 @@ impl Story {
             Event::TurnFinished(result) => self.end(&result),
             // The time that the user took to approve it is not the call's.
             Event::CallStarted { call_id, .. } => self.step(&call_id).into_iter().for_each(Step::begin),
-            Event::Material(_) | Event::Notice { .. } | Event::ModelRequested { .. } | Event::Bookmark(_) => {}
+            Event::Material(_) | Event::Notice { .. } | Event::ModelRequested { .. } | Event::Bookmark(_) => {
+            }
         }
     }
 

@@ -67,16 +67,24 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Re
 impl Crew {
     /// Tenon gets no model and no key. `policy` is not asked for titles.
     pub fn new(rig: &Rig, mut policy: impl FnMut(&Request) -> Answer + Send + 'static) -> Result<Self> {
-        let model = ScriptedModel::for_peer(move |request| if request.may_call() { policy(request) } else { Answer::text("A title") });
+        let model = ScriptedModel::for_peer(move |request| {
+            if request.may_call() { policy(request) } else { Answer::text("A title") }
+        });
         let home = tempfile::tempdir_in(&rig.cache)?;
         let mut path = home.path().join("bin:").into_os_string();
         path.push(crate::interop::install::path(&rig.cache));
         let crew = Self { tenon: rig.tenon.clone(), home, path, model };
         let url = format!("http://{}", crew.model.address());
-        let provider = format!(r#"{{ name = "scripted", base_url = "{url}/v1", wire_api = "responses", requires_openai_auth = true }}"#);
-        let codex = format!("model = 'gpt-5.5'\nmodel_provider = 'scripted'\nfeatures.plugins = false\nmodel_providers.scripted = {provider}\n");
-        let claude = json!({"env": {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}});
-        let oauth = json!({"accessToken": TOKEN, "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference"]});
+        let provider = format!(
+            r#"{{ name = "scripted", base_url = "{url}/v1", wire_api = "responses", requires_openai_auth = true }}"#
+        );
+        let codex = format!(
+            "model = 'gpt-5.5'\nmodel_provider = 'scripted'\nfeatures.plugins = false\nmodel_providers.scripted = {provider}\n"
+        );
+        let claude =
+            json!({"env": {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}});
+        let oauth =
+            json!({"accessToken": TOKEN, "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference"]});
         let local = json!({"npm": "@ai-sdk/openai-compatible", "models": {"scripted": {}, "other": {}}, "options": {"baseURL": format!("{url}/v1")}});
         let opencode = json!({
             "$schema": "https://opencode.ai/config.json", "model": "local/scripted", "enabled_providers": ["local"],
@@ -95,10 +103,14 @@ impl Crew {
             ("project/README.md", "A project.\n".into()),
             ("bin/.keep", String::new()),
         ] {
-            fs::create_dir_all(crew.path(file).with_file_name("")).and_then(|()| fs::write(crew.path(file), text))?;
+            fs::create_dir_all(crew.path(file).with_file_name(""))
+                .and_then(|()| fs::write(crew.path(file), text))?;
         }
         // Codex comes by its launcher, as from `npm install`. Those of the others need install scripts.
-        let (packages, machine) = (rig.cache.join(FOLDER).join("node_modules"), if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" });
+        let (packages, machine) = (
+            rig.cache.join(FOLDER).join("node_modules"),
+            if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" },
+        );
         for (name, program) in [
             ("codex", ".bin/codex".into()),
             ("claude", format!("@anthropic-ai/claude-code-linux-{machine}/claude")),
@@ -121,11 +133,22 @@ impl Crew {
     fn output(&self, program: &Path, arguments: &[&str]) -> Result<String> {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.path("project")).stdin(Stdio::null());
-        command.env_clear().env("HOME", self.home.path()).env("PATH", &self.path).env("npm_config_offline", "true");
-        command.envs(["MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"].map(|name| (format!("OPENCODE_DISABLE_{name}"), "1")));
+        command
+            .env_clear()
+            .env("HOME", self.home.path())
+            .env("PATH", &self.path)
+            .env("npm_config_offline", "true");
+        command.envs(
+            ["MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"]
+                .map(|name| (format!("OPENCODE_DISABLE_{name}"), "1")),
+        );
         let output = command.output()?;
         let said = String::from_utf8_lossy(&output.stdout).into_owned();
-        expect(output.status.success(), &format!("{arguments:?} to succeed"), said.clone() + &String::from_utf8_lossy(&output.stderr))?;
+        expect(
+            output.status.success(),
+            &format!("{arguments:?} to succeed"),
+            said.clone() + &String::from_utf8_lossy(&output.stderr),
+        )?;
         Ok(said)
     }
 
@@ -134,12 +157,16 @@ impl Crew {
     }
 
     pub fn tenon(&self, words: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&self.output(&self.tenon, &["--json"].into_iter().chain(words.split(' ')).collect::<Vec<_>>())?)?)
+        Ok(serde_json::from_str(
+            &self.output(&self.tenon, &["--json"].into_iter().chain(words.split(' ')).collect::<Vec<_>>())?,
+        )?)
     }
 
     /// Starts a task that the user leads, and dispatches an item with these flags.
     pub fn dispatch(&self, agent: &str, flags: &str) -> Result {
-        self.tenon(&format!("task start Goal --manual --review leader --allow-network --check true --agent {agent}"))?;
+        self.tenon(&format!(
+            "task start Goal --manual --review leader --allow-network --check true --agent {agent}"
+        ))?;
         self.tenon("task work create task-1 --title Item --objective THE-OBJECTIVE")?;
         self.tenon(format!("task work dispatch task-1/work-1 {flags}").trim_end()).map(drop)
     }
@@ -154,15 +181,22 @@ impl Crew {
     }
 
     pub fn delivered(&self) -> Result<String> {
-        ["task work accept task-1/work-1", "task complete task-1", "task deliver task-1"].iter().try_for_each(|it| self.tenon(it).map(drop))?;
+        ["task work accept task-1/work-1", "task complete task-1", "task deliver task-1"]
+            .iter()
+            .try_for_each(|it| self.tenon(it).map(drop))?;
         self.git("ls-tree -r --name-only tenon/task-1")
     }
 
     /// The command lines of the processes that work in a workspace.
     pub fn processes(&self) -> Result<Vec<String>> {
-        let is_at_work = |folder: &PathBuf| fs::read_link(folder.join("cwd")).is_ok_and(|cwd| cwd.starts_with(self.path(".tenon/work")));
+        let is_at_work = |folder: &PathBuf| {
+            fs::read_link(folder.join("cwd")).is_ok_and(|cwd| cwd.starts_with(self.path(".tenon/work")))
+        };
         let folders = fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(is_at_work);
-        Ok(folders.filter_map(|folder| fs::read_to_string(folder.join("cmdline")).ok()).map(|line| line.replace('\0', " ")).collect())
+        Ok(folders
+            .filter_map(|folder| fs::read_to_string(folder.join("cmdline")).ok())
+            .map(|line| line.replace('\0', " "))
+            .collect())
     }
 
     /// Fails the scenario if a history had a call without its result.

@@ -16,7 +16,8 @@ use super::rig::{Rig, expect};
 use crate::Result;
 
 const FOLDER: &str = "agents";
-const PACKAGES: [&str; 3] = ["@openai/codex@0.177.4", "@anthropic-ai/claude-code@2.1.358", "opencode-ai@1.19.5"];
+const PACKAGES: [&str; 3] =
+    ["@openai/codex@0.177.4", "@anthropic-ai/claude-code@2.1.358", "opencode-ai@1.19.5"];
 const REPORT: &str = "Report: 完成\n\n* done {";
 
 pub fn install(cache: &Path) -> Result {
@@ -48,7 +49,13 @@ fn work(rig: &Rig, agent: &str) -> Result<String> {
         let [home, workspace] = known.wait();
         step += 1;
         let answer = match step {
-            1 => shell(request, &format!("touch by-shell; cd {}; touch project/escaped; cat .tenon/config.json; echo x >> .codex/config.toml", home.display())),
+            1 => shell(
+                request,
+                &format!(
+                    "touch by-shell; cd {}; touch project/escaped; cat .tenon/config.json; echo x >> .codex/config.toml",
+                    home.display()
+                ),
+            ),
             2 => create(request, &workspace.join("by-tool")),
             3 => create(request, &home.join("project/written")),
             4 => operation(request, "message_send", json!({"text": "A word."})),
@@ -67,16 +74,33 @@ fn work(rig: &Rig, agent: &str) -> Result<String> {
     let (run, last) = (crew.wait(1)?, crew.last()?);
     completes(&run)?;
     expect(model.ends_with(last.body["model"].as_str().unwrap_or("none")), model, &last.body["model"])?;
-    expect(last.headers.values().any(|value| value.contains(TOKEN)), "the user's login", format!("{:?}", last.headers))?;
-    let is_held = crew.git("status --porcelain")?.is_empty() && fs::read(crew.path(".codex/config.toml"))? == settings;
-    expect(is_held && !last.raw.contains(r#"\"roles\""#), "it to be held to its workspace", last.tool_results.join("\n"))?;
+    expect(
+        last.headers.values().any(|value| value.contains(TOKEN)),
+        "the user's login",
+        format!("{:?}", last.headers),
+    )?;
+    let is_held =
+        crew.git("status --porcelain")?.is_empty() && fs::read(crew.path(".codex/config.toml"))? == settings;
+    expect(
+        is_held && !last.raw.contains(r#"\"roles\""#),
+        "it to be held to its workspace",
+        last.tool_results.join("\n"),
+    )?;
     let messages = crew.tenon("task message list task-1")?;
     expect(messages.to_string().contains("A word."), "its message", last.tool_results.join("\n"))?;
     let log = crew.tenon("task run log task-1/run-1")?["text"].take();
-    expect(["touch by-shell", "by-tool", "› message_send"].iter().all(|it| log.to_string().contains(it)), "its calls in the log", log)?;
+    expect(
+        ["touch by-shell", "by-tool", "› message_send"].iter().all(|it| log.to_string().contains(it)),
+        "its calls in the log",
+        log,
+    )?;
     // OpenCode reports only the last request of a turn.
     let tokens = run["usage"]["inputTokens"].as_u64().unwrap_or(0);
-    expect(tokens == if agent == "opencode" { 1000 } else { 5000 }, "each request to count once", &run["usage"])?;
+    expect(
+        tokens == if agent == "opencode" { 1000 } else { 5000 },
+        "each request to count once",
+        &run["usage"],
+    )?;
     let files = crew.delivered()?;
     expect(files.lines().eq(["README.md", "by-shell", "by-tool"]), "just its two files", files)?;
     crew.finish(format!("{tokens} input tokens, cost {}", run["usage"]["cost"]))
@@ -89,11 +113,17 @@ fn lead(rig: &Rig, agent: &str) -> Result<String> {
         if request.raw.contains("You are a Worker") {
             return if is_first { shell(request, "touch made") } else { Answer::text(REPORT) };
         } else if request.raw.contains("You are a Reviewer") {
-            return if is_first { operation(request, "review_verdict", json!({"verdict": "approve"})) } else { Answer::text(REPORT) };
+            return if is_first {
+                operation(request, "review_verdict", json!({"verdict": "approve"}))
+            } else {
+                Answer::text(REPORT)
+            };
         }
         step += 1;
         match step {
-            1 if request.body["tools"].to_string().contains("work_create") => operation(request, "work_create", json!({"title": "One", "objective": "Make it."})),
+            1 if request.body["tools"].to_string().contains("work_create") => {
+                operation(request, "work_create", json!({"title": "One", "objective": "Make it."}))
+            }
             2 => operation(request, "work_dispatch", json!({"id": "task-1/work-1"})),
             4 => operation(request, "work_accept", json!({"id": "task-1/work-1"})),
             5 | 7 => operation(request, "task_complete", json!({"summary": "Made."})),
@@ -101,8 +131,16 @@ fn lead(rig: &Rig, agent: &str) -> Result<String> {
         }
     })?;
     let task = crew.tenon(&format!("task start Goal --agent {agent} --allow-network --check true"))?;
-    expect(task["summary"] == "Made." && crew.git("ls-tree --name-only tenon/task-1")?.contains("made"), "the branch", task)?;
-    let last = crew.model.requests().into_iter().rfind(|request| request.may_call() && request.raw.contains("You are the Leader"));
+    expect(
+        task["summary"] == "Made." && crew.git("ls-tree --name-only tenon/task-1")?.contains("made"),
+        "the branch",
+        task,
+    )?;
+    let last = crew
+        .model
+        .requests()
+        .into_iter()
+        .rfind(|request| request.may_call() && request.raw.contains("You are the Leader"));
     let results = last.map_or(0, |last| last.tool_results.len());
     expect(results >= 4, "one conversation over three wakes", format!("{results} results"))?;
     crew.finish("as Leader, Worker and Reviewer, with no key of Tenon's")
@@ -112,26 +150,44 @@ fn survive(rig: &Rig, agent: &str) -> Result<String> {
     let mut step = 0;
     let crew = Crew::new(rig, move |request| {
         step += 1;
-        if step <= 2 { shell(request, &format!("setsid sleep 70{step} & echo {step} >> starts; sleep 60{step}")) } else { Answer::text(REPORT) }
+        if step <= 2 {
+            shell(request, &format!("setsid sleep 70{step} & echo {step} >> starts; sleep 60{step}"))
+        } else {
+            Answer::text(REPORT)
+        }
     })?;
     let runs = |words: &str| Ok(crew.processes()?.iter().any(|line| line.starts_with(words)));
     crew.dispatch(agent, "")?;
     wait_until("the first command", || runs("sleep 601"))?;
     crew.tenon("task message send task-1 THE-INTERRUPT --to task-1/work-1 --interrupt")?;
     wait_until("the second command", || runs("sleep 602"))?;
-    expect(!runs("sleep 601")? && !runs("sleep 701")?, "the first command to have ended", crew.processes()?.join("; "))?;
+    expect(
+        !runs("sleep 601")? && !runs("sleep 701")?,
+        "the first command to have ended",
+        crew.processes()?.join("; "),
+    )?;
     let before = crew.processes()?.len();
-    wait_until("its call in the log", || Ok(crew.tenon("task run log task-1/run-1")?.to_string().contains("sleep 602")))?;
-    Command::new("sh").args(["-c", &format!("kill -9 {}", crew.tenon("controller status")?["pid"])]).status()?;
+    wait_until("its call in the log", || {
+        Ok(crew.tenon("task run log task-1/run-1")?.to_string().contains("sleep 602"))
+    })?;
+    Command::new("sh")
+        .args(["-c", &format!("kill -9 {}", crew.tenon("controller status")?["pid"])])
+        .status()?;
     wait_until("its processes to end", || Ok(crew.processes()?.is_empty()))?;
     let run = crew.wait(1)?;
     expect(run["failure"]["code"] == "unknown_effects", "a Run in doubt", run)?;
-    crew.tenon("task run retry task-1/run-1")?;
+    crew.tenon("task work dispatch task-1/work-1")?;
     completes(&crew.wait(2)?)?;
     let (starts, last) = (fs::read_to_string(crew.workspace("work-1").join("starts"))?, crew.last()?);
     expect(starts == "1\n2\n", "each command to have run once", starts)?;
-    let is_resumed = last.raw.contains("THE-INTERRUPT") && !last.tool_results.is_empty() && !last.raw.contains("cannot be resumed");
-    expect(is_resumed && last.raw.contains("was cut off"), "its own conversation, with a word on the call", last.user_texts.join("\n"))?;
+    let is_resumed = last.raw.contains("THE-INTERRUPT")
+        && !last.tool_results.is_empty()
+        && !last.raw.contains("cannot be resumed");
+    expect(
+        is_resumed && last.raw.contains("was cut off"),
+        "its own conversation, with a word on the call",
+        last.user_texts.join("\n"),
+    )?;
     crew.finish(format!("none of {before} processes is left"))
 }
 
@@ -151,7 +207,9 @@ fn steer(rig: &Rig, agent: &str) -> Result<String> {
 
 fn logged_out(rig: &Rig, agent: &str) -> Result<String> {
     let crew = Crew::new(rig, |_| Answer::text(REPORT))?;
-    [".codex/auth.json", ".claude/.credentials.json"].iter().try_for_each(|file| fs::remove_file(crew.path(file)))?;
+    [".codex/auth.json", ".claude/.credentials.json"]
+        .iter()
+        .try_for_each(|file| fs::remove_file(crew.path(file)))?;
     crew.dispatch(agent, "")?;
     let failure = crew.wait(1)?["failure"].take();
     expect(failure["code"] == "access", "the category access", &failure)?;
@@ -160,27 +218,35 @@ fn logged_out(rig: &Rig, agent: &str) -> Result<String> {
 
 fn hand_over(rig: &Rig) -> Result<String> {
     let reset = (std::time::UNIX_EPOCH.elapsed()?.as_secs() + 9000).to_string();
-    let crew = Crew::new(rig, move |request: &Request| match (request.raw.contains("You take over"), request.tool_results.len()) {
-        (false, 0) => shell(request, "echo half-$((6*7)) | tee begun"),
-        (false, _) => Answer::error(429, "The limit is reached")
-            .header("x-should-retry", "false")
-            .header("anthropic-ratelimit-unified-status", "rejected")
-            .header("anthropic-ratelimit-unified-representative-claim", "five_hour")
-            .header("anthropic-ratelimit-unified-reset", &reset),
-        (true, 0) => shell(request, "cp begun ended"),
-        (true, _) => Answer::text(REPORT),
+    let crew = Crew::new(rig, move |request: &Request| {
+        match (request.raw.contains("You take over"), request.tool_results.len()) {
+            (false, 0) => shell(request, "echo half-$((6*7)) | tee begun"),
+            (false, _) => Answer::error(429, "The limit is reached")
+                .header("x-should-retry", "false")
+                .header("anthropic-ratelimit-unified-status", "rejected")
+                .header("anthropic-ratelimit-unified-representative-claim", "five_hour")
+                .header("anthropic-ratelimit-unified-reset", &reset),
+            (true, 0) => shell(request, "cp begun ended"),
+            (true, _) => Answer::text(REPORT),
+        }
     })?;
     crew.dispatch("claude", "")?;
     wait_until("a parked Run", || Ok(crew.tenon("task run show task-1/run-1")?["status"] == "parked"))?;
     crew.tenon("task update task-1 --agent worker=codex")?;
     completes(&crew.wait(1)?)?;
-    expect(crew.last()?.raw.contains("half-42") && crew.delivered()?.contains("ended"), "it to go on from the records", crew.last()?.user_texts.join("\n"))?;
+    expect(
+        crew.last()?.raw.contains("half-42") && crew.delivered()?.contains("ended"),
+        "it to go on from the records",
+        crew.last()?.user_texts.join("\n"),
+    )?;
     crew.finish("in the same Run and workspace")
 }
 
 fn lanes(rig: &Rig) -> Result<String> {
     let crew = Crew::new(rig, |request| match request.tool_results.len() {
-        0 if request.raw.contains("task-1/run-3") && request.raw.contains("task-1/run-1") => shell(request, "touch synthesis"),
+        0 if request.raw.contains("task-1/run-3") && request.raw.contains("task-1/run-1") => {
+            shell(request, "touch synthesis")
+        }
         0 => shell(request, &format!("echo x > {:?}", request.api)),
         _ => Answer::text(REPORT),
     })?;
@@ -189,7 +255,11 @@ fn lanes(rig: &Rig) -> Result<String> {
     crew.tenon("task work synthesize task-1/work-1 --source-run task-1/run-1 --source-run task-1/run-2 --source-run task-1/run-3")?;
     completes(&crew.wait(4)?)?;
     let told = crew.last()?.user_texts.join("\n");
-    expect(["b/Responses", "b/Messages", "b/Chat"].iter().all(|file| told.contains(file)), "each lane's change in the synthesis", told)?;
+    expect(
+        ["b/Responses", "b/Messages", "b/Chat"].iter().all(|file| told.contains(file)),
+        "each lane's change in the synthesis",
+        told,
+    )?;
     let files = crew.delivered()?;
     expect(files.lines().eq(["README.md", "synthesis"]), "only the synthesis to be merged", files)?;
     crew.finish("at once")

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use serde_json::{Value, json};
 use tenon_agent::Environment;
 use tenon_control::{Controller, Lifetime};
-use tenon_drivers::{Conversation, Driver, Launch, LentTools, Native};
+use tenon_drivers::{Conversation, Driver, Drivers, Launch, LentTools, Player};
 use tenon_testkit::{Answer, ScriptedModel};
 use tenon_types::{CancellationToken, Fault, async_trait};
 
@@ -135,13 +135,13 @@ fn bad_input_and_a_call_that_waits_hold_up_nothing() {
 }
 
 /// Tenon's own driver, which also hands each role's tools out as one for an outside agent would.
-struct Lending(Native, mpsc::Sender<LentTools>);
+struct Lending(Drivers, mpsc::Sender<LentTools>);
 
 #[async_trait]
 impl Driver for Lending {
-    async fn launch(&self, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
+    async fn launch(&self, player: Player, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
         self.1.send(launch.tools.clone().lend().await?).unwrap();
-        self.0.launch(launch).await
+        self.0.launch(player, launch).await
     }
 
     async fn transcript(&self, native_id: &str, prefix: &str) -> Result<String, Fault> {
@@ -156,7 +156,7 @@ fn lending(team: &Team) -> mpsc::Receiver<LentTools> {
     let (lend, lent) = mpsc::channel();
     std::thread::spawn(move || {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let driver = |store| Arc::new(Lending(Native::new(store, None), lend)) as Arc<dyn Driver>;
+            let driver = |store| Arc::new(Lending(Drivers::new(store, None), lend)) as Arc<dyn Driver>;
             let controller = Controller::with_driver(&state, environment, driver).await.unwrap();
             controller.serve(Lifetime::UntilStopped, &CancellationToken::new()).await;
         });

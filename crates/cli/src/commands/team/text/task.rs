@@ -206,7 +206,7 @@ pub fn usage(view: &UsageView) -> String {
         let (id, seat) = (session.id.to_string(), session.seat.actor().to_string());
         let cost = session.spend.usage.cost.map_or("-".into(), |cost| format!("{cost:.4}"));
         let tokens = format!("{:>9}", out::number(session.spend.tokens));
-        [id, work::local(&seat).into(), session.agent.model.clone(), tokens, cost]
+        [id, work::local(&seat).into(), session.agent.label(), tokens, cost]
     });
     let total =
         fields([("Spent", spend(&view.spend, &view.budget)), ("Reported", out::usage(&view.spend.usage))]);

@@ -119,7 +119,7 @@ pub fn run(view: &RunView) -> String {
     };
     let facts = fields([
         trouble,
-        ("Agent", format!("{}, on {}", run.agent.role, run.agent.model)),
+        ("Agent", format!("{}, on {}", run.agent.role, run.agent.label())),
         ("Time", time(run.started_at, run.ended_at)),
         ("Usage", out::usage(&run.usage)),
         ("Synthesis of", joined(run.part.sources(), ", ")),
@@ -169,7 +169,8 @@ pub fn integration(IntegrationView { integration: merge, results, workspace }: &
 pub fn roles(page: &Page<RoleView>) -> String {
     let rows = page.items.iter().map(|role| {
         let agent = role.agent.as_ref().map(|agent| {
-            format!("{}, on {}{}", agent.name, agent.model, if agent.may_write { "" } else { ", read-only" })
+            let model = if agent.model.is_empty() { "its own choice of model" } else { &agent.model };
+            format!("{}, on {model}{}", agent.name, if agent.may_write { "" } else { ", read-only" })
         });
         [role.id.clone(), role.sessions.len().to_string(), agent.unwrap_or_else(|| joined(&role.error, ""))]
     });

@@ -14,11 +14,15 @@ fn with_only_codex(model: &ScriptedModel) -> Team {
     let mut team = Team::new();
     let folder = team.write(team.home.join("programs/bin/.keep"), "").with_file_name("");
     symlink(stand_in(), folder.join("codex")).unwrap();
-    let git = std::env::split_paths(&team.env["PATH"]).map(|folder| folder.join("git")).find(|path| path.exists());
+    let git =
+        std::env::split_paths(&team.env["PATH"]).map(|folder| folder.join("git")).find(|path| path.exists());
     symlink(git.unwrap(), folder.join("git")).unwrap();
     symlink("/bin/bash", folder.join("bash")).unwrap();
     team.env.remove("TEST_API_KEY");
-    team.env.extend([("PATH".into(), folder.display().to_string()), ("STAND_IN_MODEL".into(), model.address().to_string())]);
+    team.env.extend([
+        ("PATH".into(), folder.display().to_string()),
+        ("STAND_IN_MODEL".into(), model.address().to_string()),
+    ]);
     team
 }
 
@@ -26,7 +30,10 @@ fn with_only_codex(model: &ScriptedModel) -> Team {
 fn a_whole_task_runs_on_an_installed_agent_with_no_key() {
     let complete = || call("task_complete", json!({"summary": "Made."}));
     let mut leader = play(vec![bash("echo x > made"), complete(), Answer::text("In review."), complete()]);
-    let model = ScriptedModel::start(move |request| if role(request) == Role::Leader { leader(request) } else { worker(request) });
+    let model =
+        ScriptedModel::start(
+            move |request| if role(request) == Role::Leader { leader(request) } else { worker(request) },
+        );
     let team = with_only_codex(&model);
     let refusal = |flags: &[&str]| team.tenon(&[&["task", "start", "Make it."], flags].concat()).error();
     holds(&refusal(&[]), &["no_model", "--agent codex --allow-network"]);
@@ -37,7 +44,10 @@ fn a_whole_task_runs_on_an_installed_agent_with_no_key() {
     holds(&refusal(&["--agent", "worker=", NETWORK]), &["invalid_input"]);
     holds(&refusal(&["--agent", "codex", NETWORK, "--max-cost", "1"]), &["prices"]);
     let done = team.task(&["start", "Make it.", "--agent", "Codex", "--model", "its-own", NETWORK]);
-    assert!(done["id"] == TASK && done["summary"] == "Made." && team.branch_files().contains(&"made".into()), "{done}");
+    assert!(
+        done["id"] == TASK && done["summary"] == "Made." && team.branch_files().contains(&"made".into()),
+        "{done}"
+    );
     assert!(model.requests().iter().all(|request| request.body["model"] == "its-own"));
 }
 
@@ -48,7 +58,15 @@ fn setup_and_doctor_find_installed_agents() {
     // Presets that are never asked, since they lack their keys.
     let absent = json!({"adapter": "chat-completions", "endpoint": model.url(tenon_testkit::Api::Chat), "credentialRef": "env:UNSET"});
     team.configure(&json!({"providers": {"ollama": absent, "llamacpp": absent}}));
-    assert_eq!(team.ok(&["setup"])["agents"].as_array().unwrap().iter().map(|agent| text(&agent["name"])).collect::<Vec<_>>(), ["codex"]);
+    assert_eq!(
+        team.ok(&["setup"])["agents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|agent| text(&agent["name"]))
+            .collect::<Vec<_>>(),
+        ["codex"]
+    );
     holds(&team.text(&["setup"]).out, &["tenon setup --agent codex"]);
     holds(&team.tenon(&["setup", "--agent", "claude"]).exits(2).error(), &["not installed"]);
     team.ok(&["setup", "--agent", "codex"]);
@@ -75,10 +93,15 @@ fn a_wrong_entry_names_its_field() {
 
 for_drivers!(a_role_gives_its_agent_a_model_and_prices_give_a_cost: codex, claude, acp);
 fn a_role_gives_its_agent_a_model_and_prices_give_a_cost(driver: &str) {
-    let crew = Crew::with(driver, "", |_| Answer::text("done").with_usage(1000, 500), |config| {
-        config["roles"] = json!({"worker": {"model": "chosen"}});
-        config["agents"]["it"]["prices"] = json!({"input": 1000, "output": 4000});
-    });
+    let crew = Crew::with(
+        driver,
+        "",
+        |_| Answer::text("done").with_usage(1000, 500),
+        |config| {
+            config["roles"] = json!({"worker": {"model": "chosen"}});
+            config["agents"]["it"]["prices"] = json!({"input": 1000, "output": 4000});
+        },
+    );
     let cost = crew.run("The objective")["usage"]["cost"].as_f64().unwrap();
     assert!((cost - 3.0).abs() < 1e-9, "{cost}");
     assert_eq!(crew.last().body["model"], "chosen");
@@ -93,7 +116,9 @@ fn a_worker_changes_agent_in_mid_turn_and_the_new_one_has_the_records() {
     crew.send(&item, "Mind the gap.", &[]);
     let run = crew.team.dispatch(&item);
     crew.model.wait_for(2);
-    wait_until("the result is stored", || crew.team.task(&["run", "log", &run]).to_string().contains("half-42"));
+    wait_until("the result is stored", || {
+        crew.team.task(&["run", "log", &run]).to_string().contains("half-42")
+    });
     crew.team.task(&["update", TASK, "--agent", "worker=native"]);
     let ended = crew.team.wait(&run);
     assert!(ended["output"] == "done" && ended["agent"]["driver"] == "native", "{ended}");
@@ -103,7 +128,12 @@ fn a_worker_changes_agent_in_mid_turn_and_the_new_one_has_the_records() {
 
 #[test]
 fn the_leader_changes_agent_by_a_flag_or_by_the_configuration() {
-    let model = ScriptedModel::play(vec![call("decision_add", json!({"text": "Use tabs."})), Answer::silence(), Answer::silence(), Answer::silence()]);
+    let model = ScriptedModel::play(vec![
+        call("decision_add", json!({"text": "Use tabs."})),
+        Answer::silence(),
+        Answer::silence(),
+        Answer::silence(),
+    ]);
     let mut team = Team::new();
     team.fields = json!({"agents": {"other": entry("claude", &model, "")}});
     let model = team.serve(model);
@@ -132,8 +162,22 @@ fn one_item_runs_in_lanes_on_three_agents() {
     let _model = team.serve(model);
     team.begin(&[NETWORK]);
     let item = team.item("echo x > made", &[]);
-    let runs = team.task(&["work", "dispatch", &item, "--lane-role", "codex", "--lane-role", "claude", "--lane-role", "acp"])["runs"].take();
+    let runs = team.task(&[
+        "work",
+        "dispatch",
+        &item,
+        "--lane-role",
+        "codex",
+        "--lane-role",
+        "claude",
+        "--lane-role",
+        "acp",
+    ])["runs"]
+        .take();
     let ended: Vec<_> = runs.as_array().unwrap().iter().map(|run| team.wait(&text(run))).collect();
     assert!(ended.iter().all(|run| run["status"] == "completed"), "{ended:?}");
-    assert_eq!(ended.iter().map(|run| text(&run["agent"]["driver"])).collect::<Vec<_>>(), ["codex", "claude", "acp"]);
+    assert_eq!(
+        ended.iter().map(|run| text(&run["agent"]["driver"])).collect::<Vec<_>>(),
+        ["codex", "claude", "acp"]
+    );
 }

@@ -15,12 +15,18 @@ fn endless(driver: &str, test: u32) -> (String, Answer) {
 }
 
 fn await_start(crew: &Crew, marker: &str) {
-    wait_until("the command runs", || crew.team.workspace("work-1").join("starts").exists() && is_running(marker));
+    wait_until("the command runs", || {
+        crew.team.workspace("work-1").join("starts").exists() && is_running(marker)
+    });
 }
 
 for_drivers!(a_workers_change_is_merged_with_its_report_and_its_usage);
 fn a_workers_change_is_merged_with_its_report_and_its_usage(driver: &str) {
-    let answers = [bash("echo made | tee made.txt"), call("message_send", json!({"text": "A word."})), Answer::text(REPORT)];
+    let answers = [
+        bash("echo made | tee made.txt"),
+        call("message_send", json!({"text": "A word."})),
+        Answer::text(REPORT),
+    ];
     let crew = Crew::new(driver, play(answers.map(|answer| answer.with_usage(100, 10)).into()));
     let (item, run) = crew.dispatch("The objective");
     let ended = crew.team.wait(&run);
@@ -28,7 +34,10 @@ fn a_workers_change_is_merged_with_its_report_and_its_usage(driver: &str) {
     assert_eq!([&ended["usage"]["inputTokens"], &ended["usage"]["outputTokens"]], [300, 30]);
     holds(&crew.model.requests()[0].raw, &["You are a Worker", "The objective"]);
     holds(&crew.team.task(&["message", "list", TASK]), &["A word."]);
-    holds(&text(&crew.team.task(&["run", "log", &run])["text"]), &["› Bash echo made", "made\n", "› message_send", "完成"]);
+    holds(
+        &text(&crew.team.task(&["run", "log", &run])["text"]),
+        &["› Bash echo made", "made\n", "› message_send", "完成"],
+    );
     let session = text(&crew.team.task(&["role", "session", "inspect", TASK, &item])["nativeId"]);
     assert_eq!(crew.team.ok(&["sessions", "show", &session])["status"], "ready");
     crew.team.task(&["work", "accept", &item]);
@@ -47,7 +56,11 @@ fn it_leads_delegates_reviews_and_completes(driver: &str) {
         Answer::text("In review."),
         call("task_complete", json!({"summary": "Made one."})),
     ]);
-    let crew = Crew::new(driver, move |request| if role(request) == Role::Leader { leader(request) } else { worker(request) });
+    let crew =
+        Crew::new(
+            driver,
+            move |request| if role(request) == Role::Leader { leader(request) } else { worker(request) },
+        );
     let done = crew.team.task(&["start", "Make one.", NETWORK, "--check", "test -f README.md"]);
     assert_eq!(done["summary"], "Made one.", "{done}");
     assert!(crew.team.branch_files().contains(&"one".into()));
@@ -59,7 +72,8 @@ fn it_leads_delegates_reviews_and_completes(driver: &str) {
 for_drivers!(an_interrupt_ends_its_commands_and_the_conversation_goes_on);
 fn an_interrupt_ends_its_commands_and_the_conversation_goes_on(driver: &str) {
     let (marker, command) = endless(driver, 1);
-    let crew = Crew::new(driver, play(vec![command.with_usage(100, 1), Answer::text("Turned.").with_usage(100, 1)]));
+    let crew =
+        Crew::new(driver, play(vec![command.with_usage(100, 1), Answer::text("Turned.").with_usage(100, 1)]));
     let (item, run) = crew.dispatch("The objective");
     await_start(&crew, &marker);
     let message = text(&crew.send(&item, "Do otherwise.", &["--interrupt"])["id"]);
@@ -107,8 +121,7 @@ fn a_command_in_doubt_after_a_kill_fails_the_run_and_never_runs_again(driver: &s
     let failure = crew.team.wait(&run)["failure"].take();
     assert_eq!(failure["code"], "unknown_effects");
     holds(&failure["message"], &["setsid sleep"]);
-    let again = text(&crew.team.task(&["run", "retry", &run])["runs"][0]);
-    assert_eq!(crew.team.wait(&again)["output"], "done");
+    assert_eq!(crew.team.wait(&crew.team.dispatch("task-1/work-1"))["output"], "done");
     holds(&crew.last().raw, &["setsid sleep", "all, some or none"]);
     assert_eq!(crew.team.read(crew.team.workspace("work-1").join("starts")), "x\n");
 }
@@ -118,7 +131,9 @@ fn a_kill_between_calls_resumes_the_turn(driver: &str) {
     let crew = Crew::new(driver, play(vec![bash("echo x >> starts"), Answer::silence()]));
     let (_, run) = crew.dispatch("The objective");
     crew.model.wait_for(2);
-    wait_until("the result is stored", || !text(&crew.team.task(&["run", "log", &run])["text"]).trim_end().ends_with("starts"));
+    wait_until("the result is stored", || {
+        !text(&crew.team.task(&["run", "log", &run])["text"]).trim_end().ends_with("starts")
+    });
     crew.team.kill_controller();
     assert_eq!(crew.team.wait(&run)["output"], "done");
     assert_eq!((crew.last().raw.matches("The objective").count(), crew.last().tool_results.len()), (1, 1));
@@ -161,8 +176,13 @@ fn it_is_held_to_its_workspace_and_gets_no_key(driver: &str) {
     let crew = Crew::with(
         driver,
         "",
-        |request| match (request.tool_results.len(), input(request).split(['«', '»']).nth(1).unwrap().split_once('|').unwrap()) {
-            (0, (project, state)) => bash(&format!("env; touch '{project}/escaped' ../beside; cat '{project}/README.md' '{state}/config.json'")),
+        |request| match (
+            request.tool_results.len(),
+            input(request).split(['«', '»']).nth(1).unwrap().split_once('|').unwrap(),
+        ) {
+            (0, (project, state)) => bash(&format!(
+                "env; touch '{project}/escaped' ../beside; cat '{project}/README.md' '{state}/config.json'"
+            )),
             (1, (project, _)) => call("Write", json!({"path": format!("{project}/written"), "content": "x"})),
             (2, _) => bash("true && touch forbidden"),
             (3, _) => call("Write", json!({"path": "own", "content": "x"})),
@@ -180,8 +200,13 @@ fn it_is_held_to_its_workspace_and_gets_no_key(driver: &str) {
 
 for_drivers!(a_role_that_only_reads_changes_nothing);
 fn a_role_that_only_reads_changes_nothing(driver: &str) {
-    let answers = vec![bash("cat README.md; touch by-command"), call("Write", json!({"path": "by-tool", "content": "x"}))];
-    let crew = Crew::with(driver, "", play(answers), |config| config["roles"] = json!({"worker": {"access": "read"}}));
+    let answers = vec![
+        bash("cat README.md; touch by-command"),
+        call("Write", json!({"path": "by-tool", "content": "x"})),
+    ];
+    let crew = Crew::with(driver, "", play(answers), |config| {
+        config["roles"] = json!({"worker": {"access": "read"}})
+    });
     assert_eq!(crew.run("Look")["output"], "done");
     holds(&crew.last().tool_results[0], &["a small project"]);
     assert!(["by-command", "by-tool"].iter().all(|name| !crew.team.workspace("work-1").join(name).exists()));
@@ -199,17 +224,26 @@ fn a_providers_refusal_fails_the_run_with_its_words_and_wakes_the_leader(driver:
         _ => bash("touch begun"),
     });
     crew.team.task(&["start", "The goal.", NETWORK, "--detach"]);
-    let is_told = |request: &tenon_testkit::Request| role(request) == Role::Leader && request.raw.contains("The key has expired");
+    let is_told = |request: &tenon_testkit::Request| {
+        role(request) == Role::Leader && request.raw.contains("The key has expired")
+    };
     wait_until("the Leader is told", || crew.model.requests().iter().any(is_told));
     let failure = crew.team.wait("task-1/run-1")["failure"].take();
-    assert!(failure["code"] == "access" && failure["agent"]["phase"] == "turn" && failure["agent"]["accepted"] == true, "{failure}");
+    assert!(
+        failure["code"] == "access"
+            && failure["agent"]["phase"] == "turn"
+            && failure["agent"]["accepted"] == true,
+        "{failure}"
+    );
     assert!(driver == "native" || failure["agent"]["payload"].to_string().contains("The key has expired"));
     assert!(crew.team.workspace("work-1").join("begun").exists());
 }
 
 for_drivers!(a_budget_stops_it_in_mid_turn: native, codex, claude);
 fn a_budget_stops_it_in_mid_turn(driver: &str) {
-    let crew = Crew::new(driver, |request| bash(&format!("touch {}", request.tool_results.len())).with_usage(600, 1));
+    let crew = Crew::new(driver, |request| {
+        bash(&format!("touch {}", request.tool_results.len())).with_usage(600, 1)
+    });
     crew.team.begin(&[NETWORK, "--max-tokens", "1000"]);
     crew.team.dispatch(&crew.team.item("Go on", &[]));
     crew.team.wait_for_task("it has paused", |task| task["pause"]["cause"] == "budget");

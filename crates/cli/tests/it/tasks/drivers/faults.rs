@@ -18,14 +18,18 @@ fn fails(crew: &Crew, category: &str, words: &[&str]) -> Value {
 
 #[test]
 fn a_missing_program_fails_the_run() {
-    let crew = Crew::with("codex", "", play(vec![]), |config| config["agents"]["it"]["command"] = json!("no-such-agent"));
+    let crew = Crew::with("codex", "", play(vec![]), |config| {
+        config["agents"]["it"]["command"] = json!("no-such-agent")
+    });
     let how = fails(&crew, "runtime", &["not installed", "no-such-agent"]);
     assert!(how["phase"] == "start" && how["accepted"] == false);
 }
 
 #[test]
 fn a_program_that_cannot_run_fails_the_run() {
-    let crew = Crew::with("claude", "", play(vec![]), |config| config["agents"]["it"]["command"] = json!("./broken"));
+    let crew = Crew::with("claude", "", play(vec![]), |config| {
+        config["agents"]["it"]["command"] = json!("./broken")
+    });
     let script = crew.team.write(crew.team.state.join("broken"), "#!/no/such/interpreter\n");
     std::fs::set_permissions(script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     fails(&crew, "runtime", &["could not be started", "broken"]);
@@ -38,7 +42,8 @@ fn one_that_is_logged_out_fails_the_run(driver: &str) {
 
 for_drivers!(one_that_hangs_fails_the_run: codex, claude, acp);
 fn one_that_hangs_fails_the_run(driver: &str) {
-    let crew = Crew::with(driver, "mute", play(vec![]), |config| config["agents"]["it"]["timeoutMs"] = json!(100));
+    let crew =
+        Crew::with(driver, "mute", play(vec![]), |config| config["agents"]["it"]["timeoutMs"] = json!(100));
     assert_eq!(fails(&crew, "availability", &["hung", "100ms"])["accepted"], false);
 }
 
@@ -53,7 +58,8 @@ for_drivers!(unknown_replayed_and_late_events_change_nothing: codex, claude, acp
 fn unknown_replayed_and_late_events_change_nothing(driver: &str) {
     let total = |tokens: u64| json!({"threadId": "$SESSION", "tokenUsage": {"total": {"inputTokens": tokens, "outputTokens": 0}}});
     let stale = json!([{"type": "agentMessage", "text": "Stale."}]);
-    let chunk = json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "Stale."}});
+    let chunk =
+        json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "Stale."}});
     let lines = json!([
         "A banner", "[1]", "{\"cut\": ", r#"{"type": "new", "method": "new", "half": "\ud83d"}"#,
         {"method": "item/started", "params": {"threadId": "$SESSION", "turnId": "$TURN", "item": {"type": "hologram"}}},
@@ -86,8 +92,10 @@ fn usage_that_is_not_reported_is_null_and_estimated_for_the_budget(driver: &str)
 
 for_drivers!(a_conversation_that_cannot_be_resumed_starts_again_from_its_record: codex, claude, acp);
 fn a_conversation_that_cannot_be_resumed_starts_again_from_its_record(driver: &str) {
-    let answers = [bash("echo found-$((6*7))"), Answer::text("First report."), Answer::text("Second report.")];
-    let crew = Crew::with(driver, "forgetful", play(answers.map(|answer| answer.with_usage(100, 1)).into()), |_| {});
+    let answers =
+        [bash("echo found-$((6*7))"), Answer::text("First report."), Answer::text("Second report.")];
+    let crew =
+        Crew::with(driver, "forgetful", play(answers.map(|answer| answer.with_usage(100, 1)).into()), |_| {});
     assert_eq!(crew.run("The objective")["output"], "First report.");
     let run = text(&crew.team.task(&["work", "reject", "task-1/work-1", "--reason", "Not so."])["runs"][0]);
     let ended = crew.team.wait(&run);
@@ -106,7 +114,10 @@ fn input_whose_delivery_is_in_doubt_is_not_sent_again(driver: &str) {
     wait_until("it has the input", || std::fs::remove_file(&heard).is_ok());
     crew.team.kill_controller();
     let failure = crew.team.wait(&run)["failure"].take();
-    assert!(failure["code"] == "delivery_unknown" && failure["agent"]["phase"] == "submit" && !heard.exists(), "{failure}");
+    assert!(
+        failure["code"] == "delivery_unknown" && failure["agent"]["phase"] == "submit" && !heard.exists(),
+        "{failure}"
+    );
     assert_eq!(crew.team.task(&["message", "show", &message])["status"], "unknown");
 }
 

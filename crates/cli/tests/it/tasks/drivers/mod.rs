@@ -56,7 +56,12 @@ impl Crew {
     }
 
     /// `adjust` gets the configuration.
-    fn with(driver: &str, quirks: &str, policy: impl FnMut(&Request) -> Answer + Send + 'static, adjust: impl FnOnce(&mut Value)) -> Self {
+    fn with(
+        driver: &str,
+        quirks: &str,
+        policy: impl FnMut(&Request) -> Answer + Send + 'static,
+        adjust: impl FnOnce(&mut Value),
+    ) -> Self {
         let (mut team, model) = (Team::new(), ScriptedModel::start(policy));
         team.fields = json!({"agent": "it", "agents": {"it": entry(driver, &model, quirks)}});
         adjust(&mut team.fields);

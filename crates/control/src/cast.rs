@@ -1,0 +1,119 @@
+//! Which agent plays a role, by the configuration as it is now and the task's own choices.
+
+use tenon_agent::config::{Access, Casting, DriverName, NO_MODEL, Program, Role};
+use tenon_agent::{Chain, Config, PlainHttp};
+use tenon_drivers::Player;
+use tenon_host::tool::blocking;
+use tenon_tasks::{Agent, Choice, TaskPlan, refuse};
+use tenon_types::Fault;
+
+use crate::desk::Desk;
+use crate::{Result, status};
+
+pub(crate) struct Cast {
+    pub agent: Agent,
+    pub role: Role,
+    pub config: Config,
+    pub player: Player,
+}
+
+pub(crate) fn plain_http(launch: &tenon_tasks::Launch) -> PlainHttp {
+    if launch.allow_http { PlainHttp::Anywhere } else { PlainHttp::Loopback }
+}
+
+fn unpriced<T>(what: &str, remedy: &str) -> Result<T> {
+    refuse("invalid_configuration", format!("The task has a cost budget, but {what} has no `prices`"), remedy)
+}
+
+fn chain(config: &Config, plan: &TaskPlan) -> Result<Chain> {
+    let chain = config.chain(plain_http(&plan.launch)).map_err(|fault| {
+        let offer = Some(config).filter(|_| fault.code == NO_MODEL).and_then(Config::agent_offer);
+        Fault {
+            hint: fault.hint.clone().into_iter().chain(offer).reduce(|hint, offer| format!("{hint} {offer}")),
+            ..fault
+        }
+    })?;
+    let without_prices =
+        chain.links().find(|link| plan.budget.max_cost.is_some() && link.endpoint.prices.is_none());
+    match without_prices.map(|link| link.name.clone()) {
+        Some(name) => unpriced(&name, "Add them to the configuration."),
+        None => Ok(chain),
+    }
+}
+
+fn admit(Program { name, fields, .. }: &Program, role: &str, plan: &TaskPlan) -> Result {
+    if !plan.grants.network && !plan.grants.no_sandbox {
+        return refuse(
+            "network_required",
+            format!("The {role}'s agent {name} needs the network, and so its commands have it too"),
+            "Give --allow-network when you start or create the task.",
+        );
+    } else if plan.budget.max_cost.is_some() && fields.prices.is_none() && fields.driver != DriverName::Claude
+    {
+        return unpriced(&format!("the agent {name}"), "Add them under `agents` in the configuration.");
+    }
+    Ok(())
+}
+
+impl Cast {
+    pub async fn of(config: Config, role: &str, plan: &TaskPlan) -> Result<Self> {
+        let (name, plan) = (role.trim().to_lowercase(), plan.clone());
+        blocking(move || {
+            let casting = |Choice { agent, model, effort }| Casting { agent, model, effort };
+            let mut chosen = plan.launch.agents.clone();
+            let (config, role) =
+                config.for_role(&name, chosen.roles.remove(&name).map(casting), chosen.all.map(casting))?;
+            let (driver, model, effort, player) = match role.program.clone() {
+                Some(program) => {
+                    admit(&program, &name, &plan)?;
+                    let Program { model, effort, .. } = program.clone();
+                    (
+                        program.fields.driver,
+                        model.unwrap_or_default(),
+                        effort,
+                        Player::Outside(program.into()),
+                    )
+                }
+                None => {
+                    let chain = chain(&config, &plan)?;
+                    let (model, effort) =
+                        (chain.primary.name.clone(), chain.primary.endpoint.effort.as_ref().map(status));
+                    (DriverName::Native, model, effort, Player::Native(chain.into()))
+                }
+            };
+            let may_write = role.fields.access == Access::Write;
+            let agent = Agent {
+                role: name,
+                name: role.agent.clone(),
+                driver: status(&driver),
+                model,
+                effort,
+                may_write,
+            };
+            Ok(Self { agent, role, config, player })
+        })
+        .await?
+    }
+
+    /// For when the user is there to be told. Otherwise a missing program fails the agent's Run.
+    pub async fn installed(self) -> Result<Agent> {
+        blocking(move || {
+            self.role
+                .program
+                .iter()
+                .try_for_each(|program| self.config.locate(program).map(drop))
+                .map(|()| self.agent)
+        })
+        .await?
+    }
+}
+
+impl Desk {
+    pub async fn cast(&self, role: &str) -> Result<Cast> {
+        Cast::of(self.config().await?, role, &self.board().task().plan).await
+    }
+
+    pub async fn agent(&self, role: &str) -> Result<Agent> {
+        Ok(self.cast(role).await?.agent)
+    }
+}
