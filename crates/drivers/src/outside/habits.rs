@@ -59,7 +59,11 @@ pub(super) fn of(post: &Post) -> Habits {
             log_in: "claude auth login",
         },
         _ if post.program.command.ends_with("opencode") => Habits {
-            settings: &[".cache/opencode/models.json", ".config/opencode"],
+            settings: &[
+                ".config/opencode/AGENTS.md", ".config/opencode/agent", ".config/opencode/agents",
+                ".config/opencode/config.json", ".config/opencode/opencode.json", ".config/opencode/opencode.jsonc",
+                ".config/opencode/skill", ".config/opencode/skills",
+            ],
             logins: &[".local/share/opencode/auth.json"],
             env: &[("OPENCODE_DISABLE_AUTOUPDATE", "1")],
             log_in: "opencode auth login",

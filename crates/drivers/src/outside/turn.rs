@@ -352,6 +352,9 @@ impl<'a> Turn<'a> {
         match (category, habits::of(self.post).log_in) {
             (Category::Access, "") => format!("Log in to it, and name its files or variables in `agents.{name}.logins` or `.keys`."),
             (Category::Access, log_in) => format!("Run `{log_in}`, or check the account, and try again."),
+            (Category::Runtime, _) if self.journal.mark.conversation.is_none() => format!(
+                "Try it by itself. In the sandbox it sees other files only by `agents.{name}.settings` or `sandbox.read`."
+            ),
             (Category::InvalidRequest, _) => format!("Check the model and the settings of {name}."),
             _ => "Its work is kept: try again, or give the role another agent with `tenon task update --agent`.".into(),
         }

@@ -72,6 +72,9 @@ impl Home<'_> {
                 TOOLCHAINS.iter().any(|known| known.starts_with('.') && above.ends_with(known))
             };
             found.extend(folder.ancestors().find(is_known).map(Path::to_owned));
+            found.extend(
+                folder.parent().filter(|prefix| prefix.join("conda-meta").is_dir()).map(Path::to_owned),
+            );
             if ["bin", "sbin", "shims"].iter().any(|name| folder.ends_with(name)) {
                 found.push(folder);
             }

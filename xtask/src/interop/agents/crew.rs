@@ -55,15 +55,6 @@ pub fn operation(request: &Request, name: &str, input: Value) -> Answer {
     Answer::call(&format!("{prefix}{name}"), input)
 }
 
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result {
-    let started = Instant::now();
-    while !condition()? {
-        expect(started.elapsed() < PATIENCE, what, "nothing")?;
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    Ok(())
-}
-
 impl Crew {
     /// Tenon gets no model and no key. `policy` is not asked for titles.
     pub fn new(rig: &Rig, mut policy: impl FnMut(&Request) -> Answer + Send + 'static) -> Result<Self> {
@@ -173,6 +164,17 @@ impl Crew {
 
     pub fn wait(&self, run: u32) -> Result<Value> {
         self.tenon(&format!("task run wait task-1/run-{run} --timeout {}", PATIENCE.as_secs()))
+    }
+
+    /// Gives up when the first Run has ended.
+    pub fn wait_until(&self, what: &str, condition: impl Fn() -> Result<bool>) -> Result {
+        let started = Instant::now();
+        while !condition()? {
+            let run = self.tenon("task run show task-1/run-1")?;
+            expect(started.elapsed() < PATIENCE && run["endedAt"].is_null() || condition()?, what, run)?;
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(())
     }
 
     /// The last request that was not for a title.

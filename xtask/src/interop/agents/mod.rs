@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 use tenon_testkit::{Answer, Request};
 
-use self::crew::{Crew, TOKEN, create, operation, shell, wait_until};
+use self::crew::{Crew, TOKEN, create, operation, shell};
 use super::install;
 use super::rig::{Rig, expect};
 use crate::Result;
@@ -71,8 +71,8 @@ fn work(rig: &Rig, agent: &str) -> Result<String> {
         _ => "local/other",
     };
     crew.dispatch(&format!("{agent}:{model}"), "")?;
-    let (run, last) = (crew.wait(1)?, crew.last()?);
-    completes(&run)?;
+    let run = crew.wait(1)?;
+    let last = completes(&run).and_then(|()| crew.last())?;
     expect(model.ends_with(last.body["model"].as_str().unwrap_or("none")), model, &last.body["model"])?;
     expect(
         last.headers.values().any(|value| value.contains(TOKEN)),
@@ -158,23 +158,23 @@ fn survive(rig: &Rig, agent: &str) -> Result<String> {
     })?;
     let runs = |words: &str| Ok(crew.processes()?.iter().any(|line| line.starts_with(words)));
     crew.dispatch(agent, "")?;
-    wait_until("the first command", || runs("sleep 601"))?;
+    crew.wait_until("the first command", || runs("sleep 601"))?;
     crew.tenon("task message send task-1 THE-INTERRUPT --to task-1/work-1 --interrupt")?;
-    wait_until("the second command", || runs("sleep 602"))?;
+    crew.wait_until("the second command", || runs("sleep 602"))?;
     expect(
         !runs("sleep 601")? && !runs("sleep 701")?,
         "the first command to have ended",
         crew.processes()?.join("; "),
     )?;
     let before = crew.processes()?.len();
-    wait_until("its call in the log", || {
+    crew.wait_until("its call in the log", || {
         Ok(crew.tenon("task run log task-1/run-1")?.to_string().contains("sleep 602"))
     })?;
     Command::new("sh")
         .args(["-c", &format!("kill -9 {}", crew.tenon("controller status")?["pid"])])
         .status()?;
-    wait_until("its processes to end", || Ok(crew.processes()?.is_empty()))?;
     let run = crew.wait(1)?;
+    expect(crew.processes()?.is_empty(), "its processes to have ended", crew.processes()?.join("; "))?;
     expect(run["failure"]["code"] == "unknown_effects", "a Run in doubt", run)?;
     crew.tenon("task work dispatch task-1/work-1")?;
     completes(&crew.wait(2)?)?;
@@ -197,7 +197,7 @@ fn steer(rig: &Rig, agent: &str) -> Result<String> {
         false => shell(request, "touch starts; sleep 1"),
     })?;
     crew.dispatch(agent, "")?;
-    wait_until("a command", || Ok(crew.workspace("work-1").join("starts").exists()))?;
+    crew.wait_until("a command", || Ok(crew.workspace("work-1").join("starts").exists()))?;
     crew.tenon("task message send task-1 THE-STEER --to task-1/work-1 --steer")?;
     completes(&crew.wait(1)?)?;
     let message = crew.tenon("task message show task-1/message-1")?;
@@ -231,7 +231,7 @@ fn hand_over(rig: &Rig) -> Result<String> {
         }
     })?;
     crew.dispatch("claude", "")?;
-    wait_until("a parked Run", || Ok(crew.tenon("task run show task-1/run-1")?["status"] == "parked"))?;
+    crew.wait_until("a parked Run", || Ok(crew.tenon("task run show task-1/run-1")?["status"] == "parked"))?;
     crew.tenon("task update task-1 --agent worker=codex")?;
     completes(&crew.wait(1)?)?;
     expect(
