@@ -25,6 +25,9 @@ const TASKS: &[Task] = &[
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if arguments.first().is_some_and(|first| first == bench::drivers::AS_AGENT) {
+        tenon_testkit::stand_in::run();
+    }
     let Some((.., task)) = TASKS.iter().find(|(name, ..)| arguments.first().is_some_and(|it| it == name))
     else {
         eprintln!("Usage: cargo xtask TASK\n");

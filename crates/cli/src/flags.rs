@@ -52,6 +52,7 @@ const RARE: &[Field] = &[
     ("permissions", "permissions", "JSON", "What is always refused"),
     ("audit", "audit", "JSON", "The log of tool calls"),
     ("mcpServers", "mcp-servers", "JSON", "MCP servers, by name"),
+    ("defaultAgent", "default-agent", "NAME", "The agent of a team's roles that name none"),
     ("agents", "agents", "JSON", "The agents that a team's roles can name"),
     ("roles", "roles", "JSON", "A team's roles"),
     ("maxParallel", "max-parallel", "N", "Workers that run at once [default: 8]"),

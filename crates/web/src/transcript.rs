@@ -96,6 +96,7 @@ impl Transcript {
                 (error, _) => error.map(Deed::Stopped).into_iter().collect(),
             },
             Event::Material(_)
+            | Event::Bookmark(_)
             | Event::ModelRequested { .. }
             | Event::CallStarted { .. }
             | Event::Compacted(_) => {

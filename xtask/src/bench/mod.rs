@@ -1,6 +1,7 @@
 //! What Tenon itself costs, with the sandbox and the synced log on, against a model that takes no time.
 
 mod checkpoints;
+pub mod drivers;
 mod mcp;
 pub mod order;
 mod server;
@@ -42,6 +43,7 @@ const GROUPS: &[Group] = &[
     ("sessions", sessions::run),
     ("checkpoints", checkpoints::run),
     ("team", team::run),
+    ("drivers", drivers::run),
     ("web", web::run),
 ];
 

@@ -113,7 +113,7 @@ with_model_fields! {
         /// Adds to the system prompt.
         pub instructions: Option<String>,
         /// The agent of a team's roles that name none: native, codex, claude, opencode or one of `agents`.
-        pub agent: Option<String>,
+        pub default_agent: Option<String>,
         /// The agents that a team's roles can name.
         pub agents: Option<BTreeMap<String, AgentFields>>,
         /// A team's roles: leader, worker, reviewer, and further kinds of Worker.

@@ -92,7 +92,8 @@ impl Config {
                 Fault::new(Code::new("unknown_role"), format!("There is no role {name:?}")).hint(hint)
             );
         };
-        let usual = fields.agent.as_ref().or(self.fields.agent.as_ref()).map_or(NATIVE, |name| name.trim());
+        let usual =
+            fields.agent.as_ref().or(self.fields.default_agent.as_ref()).map_or(NATIVE, |name| name.trim());
         let for_all = for_all.filter(|_| BUILT_IN.contains(&name.as_str()) || fields.agent.is_none());
         let chosen = own.or(for_all).unwrap_or_else(|| Casting { agent: usual.into(), ..Casting::default() });
         let agent = chosen.agent.trim().to_lowercase();

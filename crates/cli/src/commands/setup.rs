@@ -41,10 +41,11 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
             return Err(Failure::usage("--agent and --model are separate choices", hint));
         }
         let name = agent.trim().to_lowercase();
-        let text = file::edited(&path, &[Edit::Set { field: "agent", text: &name }]).and_then(|text| {
-            let config = load(&text)?;
-            config.outside_agent(&name)?.map(|program| config.locate(&program)).transpose().map(|_| text)
-        });
+        let text =
+            file::edited(&path, &[Edit::Set { field: "defaultAgent", text: &name }]).and_then(|text| {
+                let config = load(&text)?;
+                config.outside_agent(&name)?.map(|program| config.locate(&program)).transpose().map(|_| text)
+            });
         let text = text.map_err(Failure::misuse)?;
         if !args.dry_run {
             file::save(&path, &text)?;

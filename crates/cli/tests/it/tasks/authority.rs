@@ -109,7 +109,7 @@ fn roles_have_their_own_model_access_and_instructions() {
     team.task(&["work", "dispatch", &team.item("touch made", &[]), "--role", "scout"]);
     assert_eq!(
         team.wait("task-1/run-1")["agent"],
-        json!({"role": "scout", "name": "small", "model": "small-model", "effort": "low", "mayWrite": false})
+        json!({"role": "scout", "name": "small", "driver": "native", "model": "small-model", "effort": "low", "mayWrite": false})
     );
     let request = model.requests().pop().unwrap();
     assert!(

@@ -70,9 +70,9 @@ fn setup_and_doctor_find_installed_agents() {
     holds(&team.text(&["setup"]).out, &["tenon setup --agent codex"]);
     holds(&team.tenon(&["setup", "--agent", "claude"]).exits(2).error(), &["not installed"]);
     team.ok(&["setup", "--agent", "codex"]);
-    assert_eq!(team.ok(&["config", "check"])["configuration"]["agent"], "codex");
+    assert_eq!(team.ok(&["config", "check"])["configuration"]["defaultAgent"], "codex");
     holds(&team.text(&["doctor"]).exits(0).out, &["codex is ", "programs/bin/codex"]);
-    team.configure(&json!({"agent": "codex", "roles": {"reviewer": {"agent": "claude"}}}));
+    team.configure(&json!({"defaultAgent": "codex", "roles": {"reviewer": {"agent": "claude"}}}));
     holds(&team.text(&["doctor"]).exits(1).out, &["claude is not installed", "agents.claude.command"]);
 }
 

@@ -63,7 +63,7 @@ impl Crew {
         adjust: impl FnOnce(&mut Value),
     ) -> Self {
         let (mut team, model) = (Team::new(), ScriptedModel::start(policy));
-        team.fields = json!({"agent": "it", "agents": {"it": entry(driver, &model, quirks)}});
+        team.fields = json!({"defaultAgent": "it", "agents": {"it": entry(driver, &model, quirks)}});
         adjust(&mut team.fields);
         Self { model: team.serve(model), team }
     }
