@@ -112,6 +112,22 @@ impl Blueprint {
         Self::assemble(config, chain, place, authority, Vec::new(), Some(post), None)
     }
 
+    /// A session with no workspace: it has only the post's tools, and only its words as the system prompt.
+    pub fn without_workspace(
+        config: &Config,
+        chain: &Chain,
+        place: &Place,
+        post: Post,
+    ) -> Result<Self, Fault> {
+        let mut config = config.clone();
+        (config.fields.tools, config.fields.system_prompt) = (Some(Vec::new()), Some(post.prompt));
+        let (post, authority) = (Post { prompt: String::new(), tools: post.tools }, Authority::default());
+        let mut blueprint = Self::for_post(&config, chain, place, &authority, post)?;
+        blueprint.settings.system = blueprint.settings.system.trim_start().into();
+        blueprint.host.ignore_project();
+        Ok(blueprint)
+    }
+
     /// Keeps checkpoints of the session's turns, so that they can be undone, and names it in the audit log.
     #[must_use]
     pub fn checkpointed(self, session: &SessionId) -> Self {

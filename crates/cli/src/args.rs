@@ -44,6 +44,8 @@ pub enum Command {
     Team(team::Invocation),
     /// Follow and direct tasks in a browser
     Web(crate::commands::web::Args),
+    /// Start and steer all your tasks from one conversation
+    Operator(crate::commands::operator::Args),
     /// Watch an agent, then a team, work on a throw-away project; needs no key or network
     Demo(demo::Args),
     /// Find keys and local servers, and save a model

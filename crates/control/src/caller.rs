@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 use tenon_agent::{Config, Environment};
-use tenon_ops::protocol::{Call, Surroundings};
+use tenon_ops::protocol::{Call, Speaker, Surroundings};
 use tenon_ops::{Effect, Role};
 use tenon_tasks::{Actor, Board, Gate, LINE_LIMIT, Launch, RecordId, RoleSessionId, Seat, TaskId, refuse};
 use tenon_types::{CancellationToken, Digest, Fault, Object};
@@ -64,11 +64,19 @@ pub(crate) fn role_of(seat: Seat) -> Role {
 impl Caller {
     pub async fn user(hub: &Arc<Hub>, Call { path, mut input, request_id, caller }: Call) -> Result<Value> {
         let fingerprint = Digest::of(format!("{path}\0{}", Value::from(input.clone())));
-        let is_change = tenon_ops::spec(&path)?.effect != Effect::Read;
+        let spec = tenon_ops::spec(&path)?;
+        if !spec.is_for(caller.speaker) {
+            return refuse(
+                "out_of_scope",
+                format!("You may not call `{path}`"),
+                "The user can, on the command line.",
+            );
+        }
+        let is_change = spec.effect != Effect::Read;
         let request = request_id.filter(|_| is_change).map(|id| Request { id, fingerprint });
         let this = Self {
             hub: Arc::clone(hub),
-            actor: Actor::User,
+            actor: if caller.speaker == Speaker::Operator { Actor::Operator } else { Actor::User },
             cancel: hub.stopping.child_token(),
             who: Who::User(caller),
             request,
@@ -199,7 +207,7 @@ impl Caller {
     /// unless that has no usable model and an earlier one had.
     pub async fn working_desk(&self, id: TaskId) -> Result<Arc<Desk>> {
         let desk = self.desk(id).await?;
-        if self.actor == Actor::User {
+        if self.actor.speaks_for_user() {
             let launch = desk.board().task().plan.launch.clone();
             let has_model =
                 |config: Result<Config>| config.and_then(|config| config.chain(plain_http(&launch))).is_ok();

@@ -161,11 +161,14 @@ impl Desk {
 
     async fn store(&self, change: Change, receipt: Option<Receipt>) -> Result {
         if change.is_real || receipt.is_some() {
-            let board = Arc::new(change.board.clone());
+            let (board, has_news) = (Arc::new(change.board.clone()), !change.bulletins.is_empty());
             self.hub.storage.commit(change, receipt).await?;
             self.snapshot.send_modify(|(stored, revision)| (*stored, *revision) = (board, *revision + 1));
             self.hub.revision.send_modify(|revision| *revision += 1);
             self.hub.signal.notify_one();
+            if has_news {
+                self.hub.published.notify_waiters();
+            }
         }
         Ok(())
     }

@@ -26,6 +26,8 @@ pub(crate) struct Hub {
     pub signal: Notify,
     /// Grows with the revision of any task.
     pub revision: watch::Sender<u64>,
+    /// Tells those who wait for news that there is a bulletin.
+    pub published: Notify,
     pub stopping: CancellationToken,
     pub projects: Mutex<BTreeMap<ProjectName, Arc<Project>>>,
     /// Held while a project changes or a task is created. It holds the last task's number.

@@ -16,6 +16,7 @@ mod hub;
 mod integrate;
 mod jobs;
 mod lanes;
+mod news;
 mod prompts;
 mod schedule;
 mod server;

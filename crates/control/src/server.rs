@@ -97,6 +97,7 @@ impl Controller {
             environment,
             storage,
             signal,
+            published: Default::default(),
             stopping,
             desks,
             loading,

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tenon_store::{Error, Store};
-use tenon_tasks::{Board, Change, Event, Project, ProjectName, Row, Task, TaskId};
+use tenon_tasks::{Board, Bulletin, Change, Event, Project, ProjectName, Row, Task, TaskId};
 use tenon_types::Digest;
 
 use crate::{Result, status};
@@ -132,7 +132,7 @@ impl Storage {
     /// Stores a change, its events and its answer in one transaction.
     pub async fn commit(
         &self,
-        Change { board, rows, events, .. }: Change,
+        Change { board, rows, events, bulletins, .. }: Change,
         receipt: Option<Receipt>,
     ) -> Result {
         self.0
@@ -152,9 +152,22 @@ impl Storage {
                 for event in events {
                     put.execute(params![task.id.0, "event", event.sequence, serde_json::to_string(&event)?])?;
                 }
+                for bulletin in bulletins {
+                    db.execute(
+                        "INSERT INTO bulletins (body) VALUES (?1)",
+                        [serde_json::to_string(&bulletin)?],
+                    )?;
+                }
                 put_receipt(db, receipt)
             })
             .await
+    }
+
+    /// The first few after a number, each with its own.
+    pub async fn bulletins(&self, after: u32, limit: usize) -> Result<Vec<(u32, Bulletin)>> {
+        let sql =
+            "SELECT json_array(number, json(body)) FROM bulletins WHERE number > ?1 ORDER BY number LIMIT ?2";
+        self.0.read(move |db, _| bodies(db, sql, [after, limit as u32])).await
     }
 
     /// The fingerprint and the answer of an earlier request.

@@ -50,6 +50,17 @@ pub struct Surroundings {
     pub current_dir: PathBuf,
     /// Absolute, if `--config` gave one.
     pub config_file: Option<PathBuf>,
+    pub speaker: Speaker,
+}
+
+/// A front that passes an agent's calls on says so, and the Controller then takes fewer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    User,
+    /// An agent that acts as the user.
+    Client,
+    Operator,
 }
 
 pub type Answer = Result<Value, Fault>;

@@ -7,6 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tenon_types::{Code, Fault, Object, ToolSpec};
 
+use crate::protocol::Speaker;
+
 /// The input of an operation.
 pub trait Operation: Serialize + DeserializeOwned + clap::Args + schemars::JsonSchema {
     /// Its words on the command line.
@@ -17,6 +19,7 @@ pub trait Operation: Serialize + DeserializeOwned + clap::Args + schemars::JsonS
 /// A role that an agent has. The user may call every operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    Operator,
     Leader,
     Worker,
     Reviewer,
@@ -76,6 +79,13 @@ pub(crate) fn parse<O: Operation>(mut input: Object) -> Result<O, Fault> {
 }
 
 impl Spec {
+    pub fn is_for(&self, speaker: Speaker) -> bool {
+        match speaker {
+            Speaker::User | Speaker::Client => true,
+            Speaker::Operator => self.roles.contains(&Role::Operator),
+        }
+    }
+
     /// `task work dispatch` is `work_dispatch`, and `task complete` is `task_complete`.
     pub fn tool_name(&self) -> String {
         let words: Vec<_> = self.path.split(' ').collect();
@@ -90,7 +100,8 @@ impl Spec {
             .into_iter()
             .filter(|&name| name == "task" || role == Role::Reviewer && self.effect != Effect::Read);
         let implied: Vec<_> = candidates.filter(|name| full["properties"].get(name).is_some()).collect();
-        let has_choice = roles.iter().any(|name| !["leader", "worker", "reviewer"].contains(&name.as_str()));
+        let has_choice =
+            roles.iter().any(|name| !["operator", "leader", "worker", "reviewer"].contains(&name.as_str()));
         let is_offered = |name: &str| match name {
             "project" => projects > 1,
             "role" | "lane_role" => has_choice,
@@ -100,7 +111,11 @@ impl Spec {
         let mut tool = self.tool_with(&full, description, is_offered);
         for place in ["/properties/role", "/properties/lane_role/items"] {
             if let Some(choice) = tool.input_schema.pointer_mut(place) {
-                choice["enum"] = roles.iter().filter(|name| *name != "leader").cloned().collect();
+                choice["enum"] = roles
+                    .iter()
+                    .filter(|name| !["operator", "leader"].contains(&name.as_str()))
+                    .cloned()
+                    .collect();
             }
         }
         (tool, implied)

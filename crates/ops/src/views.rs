@@ -83,6 +83,13 @@ views! {
         pub revision: u64,
     }
 
+    pub struct News {
+        /// The oldest first.
+        pub items: Vec<Bulletin>,
+        /// With it, the next call gives what follows these.
+        pub cursor: u32,
+    }
+
     pub struct UsageView {
         pub id: TaskId,
         #[serde(flatten)]

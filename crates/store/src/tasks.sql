@@ -32,3 +32,9 @@ CREATE TABLE requests (
     fingerprint TEXT NOT NULL,
     answer      TEXT NOT NULL
 ) STRICT;
+
+-- What the user is to hear of, from all tasks in one order.
+CREATE TABLE bulletins (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    body   TEXT NOT NULL
+) STRICT;

@@ -11,8 +11,8 @@ use tenon_types::{Fault, text};
 
 use crate::id::*;
 use crate::{
-    Artifact, Assignment, Candidate, Checks, Decision, Integration, Item, Message, Question, Review, Run,
-    Session, Task, Wake, refuse,
+    Artifact, Assignment, Bulletin, Candidate, Checks, Decision, Integration, Item, Message, Question,
+    Review, Run, Session, Task, Wake, refuse,
 };
 
 /// The most records of one kind in a task.
@@ -22,6 +22,8 @@ const MOST_RECORDS: usize = 100_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Actor {
     User,
+    /// An agent that passes on what the user asks for.
+    Operator,
     /// The Controller itself.
     Tenon,
     Leader,
@@ -32,6 +34,10 @@ pub enum Actor {
 }
 
 impl Actor {
+    pub fn speaks_for_user(self) -> bool {
+        matches!(self, Self::User | Self::Operator)
+    }
+
     /// The item that a Worker is on.
     pub fn item(self) -> Option<ItemId> {
         match self {
@@ -45,6 +51,7 @@ impl fmt::Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::User => f.write_str("user"),
+            Self::Operator => f.write_str("operator"),
             Self::Tenon => f.write_str("tenon"),
             Self::Leader => f.write_str("leader"),
             Self::Worker(item) => item.fmt(f),
@@ -60,6 +67,7 @@ impl FromStr for Actor {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.trim().to_lowercase().as_str() {
             "user" => Ok(Self::User),
+            "operator" => Ok(Self::Operator),
             "tenon" => Ok(Self::Tenon),
             "leader" => Ok(Self::Leader),
             id => (id.parse().map(Self::Worker).or_else(|_| id.parse().map(Self::Reviewer)))
@@ -214,6 +222,7 @@ pub struct Change {
     /// The records, other than the task's own, that are new or differ.
     pub rows: Vec<Row>,
     pub events: Vec<Event>,
+    pub bulletins: Vec<Bulletin>,
     /// Whether anything differs at all.
     pub is_real: bool,
 }
@@ -232,6 +241,7 @@ macro_rules! board {
             pub(crate) now: Timestamp,
             pub(crate) by: Actor,
             events: Vec<Event>,
+            pub(crate) bulletins: Vec<Bulletin>,
         }
 
         impl Board {
@@ -241,6 +251,7 @@ macro_rules! board {
                     now: task.created_at,
                     by: Actor::Tenon,
                     events: Vec::new(),
+                    bulletins: Vec::new(),
                     task: Arc::new(task),
                 }
             }
@@ -303,7 +314,8 @@ impl Board {
             .rows_changed_since(self)
             .or_else(|error| refuse("invalid_input", error.to_string(), "Use names that are Unicode."))?;
         let is_real = !rows.is_empty() || !Arc::ptr_eq(&board.task, &self.task);
-        Ok((Change { events: std::mem::take(&mut board.events), board, rows, is_real }, value))
+        let (events, bulletins) = (std::mem::take(&mut board.events), std::mem::take(&mut board.bulletins));
+        Ok((Change { events, bulletins, board, rows, is_real }, value))
     }
 
     /// Adds to the task's log.

@@ -9,8 +9,8 @@ use tenon_types::Fault;
 
 use crate::id::*;
 use crate::{
-    Actor, Board, EventKind, LINE_LIMIT, Lead, Pause, RunState, Seat, TEXT_LIMIT, TaskState, WakeState,
-    all_given, given, names, refuse,
+    Actor, Board, EventKind, LINE_LIMIT, Lead, Pause, RunState, Seat, TEXT_LIMIT, TaskState, Topic,
+    WakeState, all_given, given, names, refuse,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -150,6 +150,7 @@ impl Board {
         match (self.by, to, mode) {
             (Actor::User, Recipient::Leader | Recipient::Item(_) | Recipient::Lane(_), _)
             | (Actor::Leader, Recipient::Item(_) | Recipient::Lane(_), _)
+            | (Actor::Operator, Recipient::Leader, _)
             | (Actor::Leader, Recipient::User, Mode::Queue)
             | (Actor::Worker(_) | Actor::Lane(_), Recipient::Leader, Mode::Queue) => {}
             (Actor::Worker(_) | Actor::Lane(_), ..) => {
@@ -212,7 +213,10 @@ impl Board {
             }
         };
         self.log(EventKind::Message, id, format!("To {to}: {text}"));
-        if to == Recipient::Leader && self.task.state == (TaskState::Paused { pause: Pause::Stalled }) {
+        if to == Recipient::User {
+            self.publish(Topic::Message, "has a message from its Leader", text);
+        } else if to == Recipient::Leader && self.task.state == (TaskState::Paused { pause: Pause::Stalled })
+        {
             self.resume()?;
         }
         Ok(id)
@@ -248,7 +252,8 @@ impl Board {
 
     pub(crate) fn has_unread_word_of_user(&self) -> bool {
         self.messages.iter().any(|message| {
-            (message.from, message.to) == (Actor::User, Recipient::Leader)
+            message.from.speaks_for_user()
+                && message.to == Recipient::Leader
                 && matches!(
                     (message.status, message.mode),
                     (Delivery::Queued, _) | (Delivery::Submitted, Mode::Steer)
@@ -302,9 +307,12 @@ impl Board {
         self.task.require_open()?;
         let (question, options) =
             (given("question", text, TEXT_LIMIT)?, all_given("option", options, LINE_LIMIT)?);
+        let numbered = options.iter().zip(1..).map(|(option, number)| format!("\n{number}. {option}"));
+        let quote = question.clone() + &numbered.collect::<String>();
         let id =
             self.questions.add(|id| Question { id, state: QuestionState::Open, text: question, options })?;
         self.log(EventKind::Question, id, format!("Asked: {text}"));
+        self.publish(Topic::Question { question: id }, &format!("asks ({id})"), &quote);
         Ok(id)
     }
 
@@ -321,6 +329,7 @@ impl Board {
         question.state = QuestionState::Answered { answer: given("answer", answer, TEXT_LIMIT)? };
         let text = format!("You asked ({id}): {}\n\nThe answer: {answer}", question.text);
         self.log(EventKind::Question, id, format!("Answered: {answer}"));
-        self.post(Actor::User, Recipient::Leader, Body::Text { text }).map(drop)
+        let from = if self.by == Actor::Operator { Actor::Operator } else { Actor::User };
+        self.post(from, Recipient::Leader, Body::Text { text }).map(drop)
     }
 }

@@ -6,7 +6,8 @@ use tenon_types::{Fault, text};
 
 use crate::id::*;
 use crate::{
-    Actor, Agent, Board, Body, Ending, EventKind, Lead, Pause, Recipient, Seat, TaskState, Workspace, refuse,
+    Actor, Agent, Board, Body, Ending, EventKind, Lead, Pause, Recipient, Seat, TaskState, Topic, Workspace,
+    refuse,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -149,6 +150,10 @@ impl Board {
                 remarks.iter().for_each(|remark| self.log(EventKind::Workspace, self.task.id, remark));
                 if !output.trim().is_empty() {
                     self.log(EventKind::Session, by, format!("Leader: {output}"));
+                    let mut told = messages.iter().flat_map(|&id| self.messages.get(id));
+                    if told.any(|message| message.from == Actor::Operator) {
+                        self.publish(Topic::Message, "has a reply from its Leader", &output);
+                    }
                 }
                 let was_reminded = messages
                     .iter()

@@ -4,6 +4,7 @@
 //! refusal changes nothing, and gives the rows and events to store in one transaction.
 
 mod board;
+mod bulletin;
 mod casting;
 mod conversation;
 mod id;
@@ -20,6 +21,7 @@ mod session;
 mod task;
 
 pub use board::{Actor, Board, Change, Event, EventKind, Gate, Record, Row, Table};
+pub use bulletin::{Bulletin, Topic};
 pub use casting::*;
 pub use conversation::{Body, Delivery, Message, Mode, Question, QuestionState, Recipient};
 pub use id::*;

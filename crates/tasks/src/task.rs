@@ -9,8 +9,8 @@ use tenon_types::{CommitId, Fault};
 
 use crate::{
     Actor, Agent, Board, ChecksId, EventKind, Gate, IntegrationId, ItemId, ItemState, LINE_LIMIT,
-    ProjectName, Recipe, ReviewRule, ReviewState, Subject, TEXT_LIMIT, TaskId, Workspace, all_given, given,
-    names, refuse,
+    ProjectName, Recipe, ReviewRule, ReviewState, Subject, TEXT_LIMIT, TaskId, Topic, Workspace, all_given,
+    given, names, refuse,
 };
 
 /// A commit in each of some projects.
@@ -346,8 +346,15 @@ impl Board {
     /// Pauses the task if it is active. Its Runs stay active, and go on when it does.
     pub fn halt(&mut self, pause: Pause) {
         if self.task.state == TaskState::Active {
-            let words = format!("Paused: {}", self.explain_pause(&pause).0);
-            self.enter(TaskState::Paused { pause }, words);
+            let (cause, next) = self.explain_pause(&pause);
+            if pause != Pause::User {
+                self.publish(
+                    Topic::Pause,
+                    &format!("is paused: {}. {next}", cause.trim_end_matches('.')),
+                    "",
+                );
+            }
+            self.enter(TaskState::Paused { pause }, format!("Paused: {cause}"));
         }
     }
 
@@ -372,6 +379,9 @@ impl Board {
             self.fail_run(run, crate::run::cancellation("The task was cancelled"), None)?;
         }
         self.enter(TaskState::Cancelled, "Cancelled");
+        if self.by != Actor::Operator {
+            self.publish(Topic::Outcome, "is cancelled", "");
+        }
         self.end_wake()
     }
 
@@ -477,6 +487,7 @@ impl Board {
             TaskState::Completed { summary: summary.clone(), verified, delivery: None },
             format!("Completed: {summary}"),
         );
+        self.publish_completion();
         self.end_wake().map(Gate::Open)
     }
 
@@ -488,11 +499,15 @@ impl Board {
             }
             Delivered::Failed { error } => format!("Not delivered: {error}"),
         };
+        let is_awaited = self.wants_delivery();
         let TaskState::Completed { delivery, .. } = &mut self.task_mut().state else {
             return self.task.require(false);
         };
         if delivery.replace(outcome.clone()) != Some(outcome) {
             self.log_task(words);
+        }
+        if is_awaited {
+            self.publish_completion();
         }
         Ok(())
     }

@@ -71,7 +71,9 @@ impl Repl {
                 return Ok(Ending::Left);
             }
             if (will_quit || !is_open) && live.question.is_some() {
-                live.say([note("No line follows the question, so the answer is no. --allow-write and --allow-command grant ahead.")]);
+                let ahead =
+                    if live.is_operator { "" } else { " --allow-write and --allow-command grant ahead." };
+                live.say([note(format!("No line follows the question, so the answer is no.{ahead}"))]);
                 live.answer(Answer { key: NO, note: None });
             }
             tokio::select! {

@@ -108,7 +108,7 @@ impl Call {
     /// What it is about, in a few words.
     pub fn subject(&self) -> String {
         const TELLING: &[&str] =
-            &["action", "name", "id", "command", "executable", "argv", "pattern", "path"];
+            &["action", "name", "task", "id", "goal", "command", "executable", "argv", "pattern", "path"];
         let words = TELLING.iter().filter_map(|&name| match self.input.get(name)? {
             Value::String(pattern) if name == "pattern" => Some(format!("{pattern:?}")),
             Value::String(words) => Some(words.trim().to_owned()),

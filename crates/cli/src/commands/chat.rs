@@ -59,10 +59,15 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
         authority: args.grants.authority(),
         http: args.config.http,
         prompt: args.prompt.filter(|prompt| !prompt.trim().is_empty()),
+        operator: None,
         stored,
         chain,
         config,
     };
+    converse(launch, ui).await
+}
+
+pub async fn converse(launch: Launch, ui: Ui) -> Result<Exit, Failure> {
     let ending = match ui {
         Ui::Terminal if !out::is_dumb() => tenon_tui::terminal(launch).await?,
         Ui::Terminal | Ui::Lines => tenon_tui::lines(launch).await?,

@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod engine;
 pub mod eval;
 pub mod mcp;
+pub mod operator;
 pub mod plugins;
 pub mod provider;
 pub mod run;
@@ -31,6 +32,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Repl(args) => chat::execute(args, chat::Ui::Lines, format).await,
         Command::Run(args) => run::execute(args, format).await,
         Command::Team(invocation) => team::execute(invocation, format).await,
+        Command::Operator(args) => operator::execute(args, format).await,
         Command::Controller(args) => team::controller::execute(args, format).await,
         Command::Web(args) => web::execute(args, format).await,
         Command::Demo(args) => demo::execute(args, format).await,

@@ -13,7 +13,7 @@ fn seat_of(role: Actor) -> Result<Seat> {
         Actor::Worker(item) => Ok(Seat::Worker(item)),
         Actor::Lane(lane) => Ok(Seat::Lane(lane)),
         Actor::Reviewer(review) => Ok(Seat::Reviewer(review)),
-        Actor::User | Actor::Tenon => refuse(
+        Actor::User | Actor::Operator | Actor::Tenon => refuse(
             "invalid_input",
             format!("{role} is not a role"),
             "Name leader, an item, a lane or a review.",

@@ -324,6 +324,18 @@ impl TaskOperations for Caller {
         })
     }
 
+    async fn task_news(&self, TaskNews { cursor, since, wait }: TaskNews) -> Result<News> {
+        let since = match since.map(|since| since.parse()) {
+            Some(Ok(since)) => since,
+            Some(Err(_)) => {
+                return refuse("invalid_input", "That is not a time", "Give one like 2030-01-31T09:00:00Z.");
+            }
+            None if cursor.is_some() => Timestamp::MIN,
+            None => Timestamp::now() - jiff::SignedDuration::from_hours(24),
+        };
+        self.hub.news(cursor.unwrap_or(0), since, wait).await
+    }
+
     async fn task_context(&self, input: TaskContext) -> Result<Document> {
         let desk = self.desk(input.task).await?;
         Ok(Document { text: prompts::context(&desk, &desk.board())? })

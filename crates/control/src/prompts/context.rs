@@ -116,8 +116,10 @@ pub(crate) fn context(desk: &Desk, board: &Board) -> Result<String> {
     page.list(
         "What the Leader has been told",
         said.filter_map(|message| match (&message.body, message.from) {
-            (Body::Text { text }, Actor::User) if !text.starts_with("You asked (") => {
-                Some(format!("By the user: {text}"))
+            (Body::Text { text }, from @ (Actor::User | Actor::Operator))
+                if !text.starts_with("You asked (") =>
+            {
+                Some(format!("By the {from}: {text}"))
             }
             (Body::Text { text }, from) if from.item().is_some() => {
                 Some(format!("By the Worker of {from}: {text}"))

@@ -101,6 +101,7 @@ impl Page {
             match (&message.body, message.from) {
                 (Body::Text { text }, Actor::Tenon) => self.section("From Tenon", text),
                 (Body::Text { text }, from) if from.item().is_some() => self.section(&format!("From the Worker of {from}"), text),
+                (Body::Text { text }, Actor::Operator) => self.section("From the Operator, an agent that relays for the user", text),
                 (Body::Text { text }, from) => self.section(&format!("From the {from}"), text),
                 (Body::Result { run }, _) => self.result(board, *run, share)?,
                 (Body::Reminder, _) => self.section(

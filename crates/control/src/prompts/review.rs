@@ -1,7 +1,7 @@
 //! A Reviewer's brief: the requirements first, then the author's own report and the change.
 
 use tenon_git::ChangeKind;
-use tenon_tasks::{Actor, Body, ItemState, QuestionState, Recipient, Review, Source, Subject, Workspace};
+use tenon_tasks::{Body, ItemState, QuestionState, Recipient, Review, Source, Subject, Workspace};
 use tenon_types::text;
 
 use super::{Page, REPORT_LIMIT, REPORTS_LIMIT};
@@ -18,7 +18,7 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, review: &Review) -> Resu
     let said = board
         .messages
         .iter()
-        .filter(|message| message.from == Actor::User && message.to == Recipient::Leader);
+        .filter(|message| message.from.speaks_for_user() && message.to == Recipient::Leader);
     page.list(
         "What the user has added",
         said.filter_map(|message| if let Body::Text { text } = &message.body { Some(text) } else { None }),

@@ -28,7 +28,7 @@ operations! {
     ] -> Project;
 
     /// List the projects
-    "project list" as project_list: Read for []
+    "project list" as project_list: Read for [Operator]
     ProjectList() -> Page<Project>;
 
     /// Show a project
@@ -65,7 +65,7 @@ operations! {
     ) -> Project;
 
     /// Propose checks and a setup command from a repository's manifests
-    "project suggest" as project_suggest: Read for []
+    "project suggest" as project_suggest: Read for [Operator]
     ProjectSuggest(
         /// Any folder of the repository
         #[arg(default_value = ".")]

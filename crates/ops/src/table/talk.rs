@@ -9,7 +9,7 @@ operations! {
     TalkOperations;
 
     /// Send a message, which waits for the recipient's next turn
-    "task message send" as message_send: Change for [Leader, Worker]
+    "task message send" as message_send: Change for [Operator, Leader, Worker]
     MessageSend(
         task: TaskId,
         /// The message
@@ -38,7 +38,7 @@ operations! {
     MessageShow(id: MessageId) -> Cited<Message>;
 
     /// Show what the Leader was last told, or will be told next, and its reply
-    "task wake show" as wake_show: Read for []
+    "task wake show" as wake_show: Read for [Operator]
     WakeShow(task: TaskId) [
         /// An earlier wake, from 1
         number: Option<u32>,
@@ -56,7 +56,7 @@ operations! {
     ] -> Cited<Question>;
 
     /// Answer a question
-    "task question answer" as question_answer: Change for []
+    "task question answer" as question_answer: Change for [Operator]
     QuestionAnswer(
         id: QuestionId,
         /// One of its options, or your own words

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tenon_tasks::{CandidateId, ProjectName, ReviewRule, RunId, TaskId};
 
 use crate::spec::operations;
-use crate::{Document, Events, Page, TaskLine, TaskView, UsageView};
+use crate::{Document, Events, News, Page, TaskLine, TaskView, UsageView};
 
 /// What `task start` and `task create` both take.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +86,7 @@ operations! {
     TaskOperations;
 
     /// Have a team reach a goal in this repository, and deliver it as a branch
-    "task start" as task_start: Change for []
+    "task start" as task_start: Change for [Operator]
     TaskStart(
         /// What is to be achieved; it becomes the Brief
         goal: String,
@@ -120,11 +120,11 @@ operations! {
     ] -> TaskView;
 
     /// Start a draft
-    "task activate" as task_activate: Change for []
+    "task activate" as task_activate: Change for [Operator]
     TaskActivate(task: TaskId) -> TaskView;
 
     /// List tasks, the newest first
-    "task list" as task_list: Read for []
+    "task list" as task_list: Read for [Operator]
     TaskList() [
         /// Only those that are draft, active, paused, completed, cancelled or archived [default: all but archived]
         status: Option<String>,
@@ -139,7 +139,7 @@ operations! {
     ] -> Page<TaskLine>;
 
     /// Show a task, what it waits for and what to do next
-    "task show" as task_show: Read for []
+    "task show" as task_show: Read for [Operator]
     TaskShow(task: TaskId) -> TaskView;
 
     /// Show a task's log
@@ -154,8 +154,20 @@ operations! {
         changed_since: Option<u64>,
     ] -> Events;
 
+    /// Show the questions and outcomes of all tasks
+    "task news" as task_news: Read for [Operator]
+    TaskNews() [
+        /// Only those after the cursor that an earlier call gave
+        cursor: Option<u32>,
+        /// No outcomes before this time [default: without a cursor, a day ago]
+        #[arg(value_name = "TIME")]
+        since: Option<String>,
+        /// Wait until there is some
+        wait: bool,
+    ] -> News;
+
     /// Show the Brief, items, results and decisions
-    "task context" as task_context: Read for [Leader]
+    "task context" as task_context: Read for [Operator, Leader]
     TaskContext(task: TaskId) -> Document;
 
     /// Show tokens and cost, by role session
@@ -163,7 +175,7 @@ operations! {
     TaskUsage(task: TaskId) -> UsageView;
 
     /// Show what the task has changed, or one Candidate
-    "task diff" as task_diff: Read for [Leader]
+    "task diff" as task_diff: Read for [Operator, Leader]
     TaskDiff(task: TaskId) [
         /// Only this one
         candidate: Option<CandidateId>,
@@ -173,7 +185,7 @@ operations! {
     ] -> Document;
 
     /// Change a task; a raised budget lets it go on
-    "task update" as task_update: Change for []
+    "task update" as task_update: Change for [Operator]
     TaskUpdate(
         task: TaskId,
         #[command(flatten)]
@@ -187,11 +199,11 @@ operations! {
     ] -> TaskView;
 
     /// Stop its agents; they go on from there when it is resumed
-    "task pause" as task_pause: Change for []
+    "task pause" as task_pause: Change for [Operator]
     TaskPause(task: TaskId) -> TaskView;
 
     /// Let a paused task go on
-    "task resume" as task_resume: Change for []
+    "task resume" as task_resume: Change for [Operator]
     TaskResume(task: TaskId) -> TaskView;
 
     /// Finish the task, if its checks and review pass
@@ -214,11 +226,11 @@ operations! {
     ] -> TaskView;
 
     /// End a task; its work stays in Tenon's repository
-    "task cancel" as task_cancel: Change for []
+    "task cancel" as task_cancel: Change for [Operator]
     TaskCancel(task: TaskId) -> TaskView;
 
     /// Make a completed or cancelled task active again
-    "task reopen" as task_reopen: Change for []
+    "task reopen" as task_reopen: Change for [Operator]
     TaskReopen(task: TaskId) -> TaskView;
 
     /// Put a completed or cancelled task away for good

@@ -1,5 +1,6 @@
 //! The operations as tools of an agent that runs in another process.
 
+mod operator;
 mod role;
 mod user;
 
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_types::{Fault, Object, ToolResult, ToolSpec, async_trait};
 
+pub use self::operator::{OPERATOR_PROMPT, needs_confirmation};
 pub use self::role::{Door, DoorRequest, Knock, TOKEN_VARIABLE};
 pub use self::user::{Leave, UserTools};
 use crate::Effect;

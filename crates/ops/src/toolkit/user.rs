@@ -1,10 +1,11 @@
-//! Every operation, for an agent that acts as the user.
+//! The operations for an agent that acts as the user, or as their Operator.
 
 use serde_json::{Value, json};
 use tenon_tasks::{Task, TaskGrants};
-use tenon_types::{Code, Fault, Grant, Object, ToolResult, async_trait, text};
+use tenon_types::{Code, Fault, Grant, Object, ToolResult, ToolSpec, async_trait, text};
 
-use super::{Offer, Toolkit, answer_for_agent};
+use super::{Offer, Toolkit, answer_for_agent, operator};
+use crate::protocol::Speaker;
 use crate::{
     Client, Effect, Operation, ProjectUpdate, Spec, TaskCancel, TaskCreate, TaskPause, TaskShow, TaskStart,
     TaskView,
@@ -37,7 +38,7 @@ impl Leave {
             "copy" | "merge" => return Some("Only the user gives that, on the command line.".into()),
             _ => return None,
         };
-        Some(format!("The user can allow it by starting `tenon mcp serve` with {flag}."))
+        Some(format!("The user can allow it by starting this Tenon command with {flag}."))
     }
 
     /// Whoever directs a task has its grants.
@@ -55,14 +56,43 @@ impl Leave {
 }
 
 pub struct UserTools {
-    pub client: Client,
-    pub leave: Leave,
+    client: Client,
+    leave: Leave,
+    /// The user's own arguments for each task that is started.
+    start_with: Object,
 }
 
 impl UserTools {
+    pub fn new(mut client: Client, speaker: Speaker, leave: Leave) -> Self {
+        client.caller.speaker = speaker;
+        Self { client, leave, start_with: Object::new() }
+    }
+
+    #[must_use]
+    pub fn starting_with(self, start_with: Object) -> Self {
+        Self { start_with, ..self }
+    }
+
+    fn is_operator(&self) -> bool {
+        self.client.caller.speaker == Speaker::Operator
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &'static Spec> {
+        crate::specs().filter(|spec| spec.is_for(self.client.caller.speaker))
+    }
+
+    fn withholds(&self, spec: &Spec, argument: &str) -> Option<String> {
+        let of_operator = operator::withholds(spec, argument).filter(|_| self.is_operator());
+        of_operator.map(String::from).or_else(|| self.leave.withholds(argument))
+    }
+
+    /// The operation with the arguments that this agent may give.
+    pub fn tool(&self, spec: &Spec) -> ToolSpec {
+        spec.tool_with(&(spec.schema)(), spec.about.into(), |name| self.withholds(spec, name).is_none())
+    }
+
     fn offer(&self, spec: &Spec) -> Offer {
-        let mut tool =
-            spec.tool_with(&(spec.schema)(), spec.about.into(), |name| self.leave.withholds(name).is_none());
+        let mut tool = self.tool(spec);
         let properties = &mut tool.input_schema["properties"];
         if spec.effect != Effect::Read {
             properties[REQUEST_ID] = json!({"type": "string", "description": "Makes it safe to repeat"});
@@ -95,15 +125,12 @@ impl UserTools {
         }
     }
 
-    async fn answer(&self, name: &str, mut input: Object) -> Result<Value, Fault> {
-        let spec = crate::specs().find(|spec| spec.tool_name() == name);
-        let spec = spec.ok_or_else(|| {
-            Fault::new(Code::UNKNOWN_TOOL, format!("There is no tool {}", text::line(name, 80)))
-        })?;
+    /// The input as it would be sent, unless the call is beyond this agent.
+    pub async fn admit(&self, spec: &Spec, mut input: Object) -> Result<Object, Fault> {
         input.retain(|_, value| !value.is_null());
         let mut given = input.iter().filter(|(_, value)| **value != false);
         if let Some((argument, remedy)) =
-            given.find_map(|(name, _)| Some((name, self.leave.withholds(name)?)))
+            given.find_map(|(name, _)| Some((name, self.withholds(spec, name)?)))
         {
             return Err(
                 Fault::new(Code::PERMISSION_DENIED, format!("You may not give `{argument}`")).hint(remedy)
@@ -123,16 +150,33 @@ impl UserTools {
             let id = input.remove("id");
             input.extend(id.map(|id| ("task".into(), id)));
         }
-        self.check_reach(spec, &schema, &input).await?;
+        self.check_reach(spec, &schema, &input).await.map(|()| input)
+    }
+
+    async fn answer(&self, name: &str, input: Object) -> Result<Value, Fault> {
+        let spec = self.specs().find(|spec| spec.tool_name() == name).ok_or_else(|| {
+            Fault::new(Code::UNKNOWN_TOOL, format!("There is no tool {}", text::line(name, 80)))
+        })?;
+        let mut input = self.admit(spec, input).await?;
+        for (name, value) in self.start_with.iter().filter(|_| spec.path == TaskStart::PATH) {
+            input.entry(name).or_insert_with(|| value.clone());
+        }
         let request_id =
             input.remove(REQUEST_ID).map(|id| id.as_str().map_or_else(|| id.to_string(), String::from));
-        self.client.call_path(spec.path, input.into(), request_id.as_deref()).await
+        let mut output = self.client.call_path(spec.path, input.into(), request_id.as_deref()).await?;
+        if self.is_operator() {
+            operator::shorten(spec, &mut output);
+        }
+        Ok(output)
     }
 }
 
 #[async_trait]
 impl Toolkit for UserTools {
     fn instructions(&self) -> &'static str {
+        if self.is_operator() {
+            return operator::INSTRUCTIONS;
+        }
         "Tenon has a team of agents carry a goal to a checked Git branch. Get checks from project_suggest, and \
          give them to task_start, which returns at once. task_show says what a task waits for and what to do \
          next. With `manual` you lead it yourself: work_create, work_dispatch, run_wait, work_accept, \
@@ -141,7 +185,7 @@ impl Toolkit for UserTools {
     }
 
     async fn offers(&self) -> Result<Vec<Offer>, Fault> {
-        Ok(crate::specs().map(|spec| self.offer(spec)).collect())
+        Ok(self.specs().map(|spec| self.offer(spec)).collect())
     }
 
     async fn call(&self, name: &str, input: Object) -> ToolResult {

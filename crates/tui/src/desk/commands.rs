@@ -39,7 +39,20 @@ pub fn mode_name(mode: Mode) -> &'static str {
 impl Desk {
     pub fn submit(&mut self, meaning: Meaning, line: String, when: When) -> Option<Wish> {
         let live = &mut self.current;
+        let needs_workspace = match meaning {
+            Meaning::Prompt => false,
+            Meaning::Shell | Meaning::Skill => true,
+            Meaning::Command(command) => {
+                matches!(
+                    command.verb,
+                    Verb::Undo | Verb::Redo | Verb::Diff | Verb::Mode | Verb::Mcp | Verb::Fork
+                )
+            }
+        };
         match meaning {
+            _ if live.is_operator && needs_workspace => live.say([note(
+                "The Operator has no workspace, and no such command. /new starts a session that has.",
+            )]),
             Meaning::Prompt if when == When::Now => live.steer(line),
             Meaning::Prompt => live.order(Job::Ask(line.clone()), line),
             Meaning::Skill => live.order(Job::Skill(line.clone()), line),
@@ -140,7 +153,7 @@ impl Desk {
         let mut lines = vec![
             fact("Model", &live.model),
             fact("Root", live.place.root.to_string_lossy()),
-            fact("Mode", mode_name(*live.mode.borrow())),
+            fact("Mode", if live.is_operator { "operator" } else { mode_name(*live.mode.borrow()) }),
             fact("Grants", or_none(words::grants(&self.grants()))),
             fact("Usage", or_none(words::spend(&live.usage).join(", "))),
         ];

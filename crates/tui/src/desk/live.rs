@@ -26,6 +26,9 @@ pub struct Live {
     pub title: Option<String>,
     /// The start of the first prompt.
     pub preview: Option<String>,
+    pub is_operator: bool,
+    /// News waits for its turn.
+    pub(super) has_bulletins: bool,
     pub pinned: bool,
     pub used_at: Timestamp,
     pub model: String,
@@ -107,6 +110,13 @@ impl Live {
         });
         (self.failed, self.used_at) = (false, Timestamp::now());
         let _ = self.jobs.send((job, cancel));
+    }
+
+    /// Gives the news a turn, once the user's own messages have had theirs.
+    pub(super) fn hear(&mut self) {
+        if self.busy.is_none() && std::mem::take(&mut self.has_bulletins) {
+            self.order(Job::Hear, String::new());
+        }
     }
 
     /// Joins the running turn, or else is the next.

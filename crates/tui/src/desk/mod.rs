@@ -7,6 +7,7 @@ mod commands;
 mod live;
 mod narrator;
 mod news;
+mod operator;
 mod queries;
 mod question;
 mod undo;
@@ -19,7 +20,7 @@ use std::sync::atomic::AtomicBool;
 use jiff::Timestamp;
 use tenon_agent::{Authority, Chain, Config, Mode, PlainHttp};
 use tenon_store::{SessionInfo, Store};
-use tenon_types::{Fault, Grants, Place, SessionId};
+use tenon_types::{Fault, Grants, Place};
 use tokio::runtime::Handle;
 use tokio::sync::{OnceCell, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
@@ -27,6 +28,7 @@ use tokio::task::JoinSet;
 pub use self::commands::{When, Wish, mode_name};
 pub use self::live::Live;
 use self::news::{News, Wire};
+pub use self::operator::{NEWS_HEADING, cursor_of};
 pub use self::question::{Answer, NO, Question};
 use self::worker::{Job, Worker};
 use crate::look::theme::{BOLD, DIM};
@@ -46,11 +48,21 @@ pub struct Launch {
     /// The first message.
     pub prompt: Option<String>,
     pub tasks: Arc<tenon_ops::Client>,
+    /// Makes the stored session the Operator's. Others that the user opens beside it are ordinary.
+    pub operator: Option<OperatorLaunch>,
+}
+
+pub struct OperatorLaunch {
+    pub tools: Arc<tenon_ops::UserTools>,
+    /// They add to its prompt.
+    pub instructions: Option<String>,
 }
 
 /// What all sessions have in common.
 pub struct Shared {
     pub launch: Launch,
+    /// That of the first session, whose earlier prompts the user gets back.
+    first_root: std::path::PathBuf,
     syntaxes: Syntaxes,
     debug: Arc<AtomicBool>,
     store: OnceCell<Store>,
@@ -91,8 +103,9 @@ impl Desk {
         })?;
         let (stored, prompt, mode) =
             (launch.stored.take(), launch.prompt.take(), Mode::initial(&launch.authority));
+        let first_root = stored.as_ref().map_or(&launch.place, |stored| &stored.place).root.clone();
         let (syntaxes, debug, store) = Default::default();
-        let shared = Arc::new(Shared { launch, syntaxes, debug, store });
+        let shared = Arc::new(Shared { launch, first_root, syntaxes, debug, store });
         let ((desk, news), mut workers) = (mpsc::unbounded_channel(), JoinSet::new());
         let mut current = start(&shared, Wire { key: 1, desk }, stored, mode, &mut workers, &handle);
         prompt.into_iter().for_each(|prompt| current.order(Job::Ask(prompt.clone()), prompt));
@@ -179,6 +192,11 @@ impl Desk {
 
     /// Waits for news, and applies all that there is. It is cancel-safe.
     pub async fn changed(&mut self) {
+        self.apply_news().await;
+        std::iter::once(&mut self.current).chain(&mut self.others).for_each(Live::hear);
+    }
+
+    async fn apply_news(&mut self) {
         let mut batch = Vec::new();
         self.news.recv_many(&mut batch, 4096).await;
         batch.into_iter().for_each(|(key, news)| self.apply(key, news));
@@ -217,6 +235,9 @@ impl Desk {
                 (live.question, call) = (Some(question), Some(Call::Question));
             }
             News::Question(_) => {}
+            News::Bulletins => {
+                live.has_bulletins = true;
+            }
             News::Said(lines) => live.say(lines),
             News::Go(stored) => return self.open(Some(*stored)),
             News::Rewound { fork, prompt } => return self.rewind(key, *fork, prompt),
@@ -262,14 +283,18 @@ impl Desk {
             live.cancel();
         }
         while self.all().any(|live| live.busy.is_some()) {
-            self.changed().await;
+            self.apply_news().await;
         }
         let mut lines = std::mem::take(&mut self.current.unseen);
         let unsent = self.all().flat_map(|live| &live.returned);
         lines.extend(
             unsent.map(|line| words::note(format!("Not sent: {}", tenon_types::text::line(line, 500)))),
         );
-        let ids: Vec<SessionId> = self.all().filter_map(|live| live.id.clone()).collect();
+        let way_back = |live: &Live| match live.is_operator {
+            true => Some("tenon operator".into()),
+            false => live.id.as_ref().map(|id| format!("tenon --session {id}")),
+        };
+        let ways: Vec<String> = self.all().filter_map(way_back).collect();
         let Self { current, others, mut workers, mut news, shared, .. } = self;
         drop((current, others));
         while workers.join_next().await.is_some() {}
@@ -278,10 +303,10 @@ impl Desk {
                 lines.extend(said);
             }
         }
-        if let Some(store) = shared.store.get().filter(|_| !ids.is_empty()) {
+        if let Some(store) = shared.store.get().filter(|_| !ways.is_empty()) {
             store.checkpoint().await;
             lines.push(Para::blank());
-            lines.extend(ids.iter().map(|id| words::note(format!("Go on with: tenon --session {id}"))));
+            lines.extend(ways.iter().map(|way| words::note(format!("Go on with: {way}"))));
         }
         lines
     }
@@ -297,9 +322,16 @@ fn start(
 ) -> Live {
     let Launch { chain, place, .. } = &shared.launch;
     let place = stored.as_ref().map_or(place, |stored| &stored.place).clone();
+    let operator = shared.launch.operator.as_ref().zip(stored.as_ref()).filter(|_| wire.key == 1);
+    let operator = operator.map(|(launch, stored)| {
+        let (tools, user) = (Arc::clone(&launch.tools), Arc::clone(&shared.launch.tasks));
+        operator::Operator::new(tools, user, wire.clone(), stored.created_at)
+    });
+    let is_operator = operator.is_some();
     let (id, title, preview) = stored.map_or((None, None, None), |it| (Some(it.id), it.title, it.preview));
     let ((jobs, orders), mode) = (mpsc::unbounded_channel(), watch::Sender::new(mode));
-    let worker = Worker::new(Arc::clone(shared), wire.clone(), place.clone(), id.clone(), mode.subscribe());
+    let worker =
+        Worker::new(Arc::clone(shared), wire.clone(), place.clone(), id.clone(), mode.subscribe(), operator);
     workers.spawn_on(worker.work(orders), runtime);
     let mut live = Live {
         wire,
@@ -307,6 +339,8 @@ fn start(
         place,
         title,
         preview,
+        is_operator,
+        has_bulletins: false,
         pinned: false,
         used_at: Timestamp::now(),
         model: chain.primary.name.clone(),

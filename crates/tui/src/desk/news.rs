@@ -30,6 +30,8 @@ pub enum News {
     Model(String),
     Title(Option<String>),
     Question(Question),
+    /// The tasks have news for the Operator.
+    Bulletins,
     /// An answer of Tenon's own.
     Said(Vec<Para>),
     /// The user is to be taken to a session.

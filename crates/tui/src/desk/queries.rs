@@ -187,7 +187,9 @@ impl Desk {
 impl Shared {
     pub async fn recent_prompts(&self, limit: usize) -> Vec<String> {
         let Ok(store) = self.store().await else { return Vec::new() };
-        store.recent_prompts(&self.launch.place.root, limit).await.unwrap_or_default()
+        let mut prompts = store.recent_prompts(&self.first_root, limit).await.unwrap_or_default();
+        prompts.retain(|prompt| !prompt.starts_with(super::NEWS_HEADING));
+        prompts
     }
 
     /// Their names and descriptions.

@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, watch};
 use super::Shared;
 use super::narrator::Narrator;
 use super::news::{Ended, News, Wire};
+use super::operator::{Operator, cursor_of};
 use super::queries::{LastTurns, blocking};
 use super::question::NO;
 use super::undo::Part;
@@ -31,6 +32,8 @@ const MOST_MENTIONS: usize = 1000;
 pub enum Job {
     Resume,
     Ask(String),
+    /// The Operator's news.
+    Hear,
     /// A whole line, `/name text`.
     Skill(String),
     Shell(String),
@@ -45,7 +48,7 @@ pub enum Job {
 impl Job {
     pub fn doing(&self) -> &'static str {
         match self {
-            Self::Ask(_) | Self::Skill(_) => "Thinking",
+            Self::Ask(_) | Self::Hear | Self::Skill(_) => "Thinking",
             Self::Shell(_) => "Running",
             Self::Compact(_) => "Compacting",
             Self::Resume | Self::Model(_) | Self::Tools | Self::Servers | Self::Undo(_) | Self::Redo => {
@@ -67,6 +70,7 @@ pub struct Worker {
     /// Made before the agent is, so that MCP servers start while the user types.
     early: Option<(Blueprint, Arc<Narrator>)>,
     agent: Option<Agent>,
+    operator: Option<Operator>,
 }
 
 impl Worker {
@@ -76,9 +80,10 @@ impl Worker {
         place: Place,
         id: Option<SessionId>,
         mode: watch::Receiver<Mode>,
+        operator: Option<Operator>,
     ) -> Self {
         let (config, chain) = (shared.launch.config.clone(), shared.launch.chain.clone());
-        Self { shared, wire, place, id, mode, config, chain, early: None, agent: None }
+        Self { shared, wire, place, id, mode, config, chain, early: None, agent: None, operator }
     }
 
     /// Until the desk drops the session.
@@ -100,7 +105,7 @@ impl Worker {
 
     /// A failure shows at the first turn.
     fn start_servers(&mut self) {
-        if self.agent.is_none() && self.config.may_have_servers(&self.place) {
+        if self.agent.is_none() && self.operator.is_none() && self.config.may_have_servers(&self.place) {
             self.early = self.blueprint().ok();
         }
         if let Some(host) = self.early.as_ref().map(|(blueprint, _)| blueprint.host()) {
@@ -130,6 +135,13 @@ impl Worker {
         match job {
             Job::Resume => drop(self.agent().await?),
             Job::Ask(text) => return self.ask(text, None, cancel).await,
+            Job::Hear => {
+                if let Some((operator, agent)) = self.operator.as_ref().zip(self.agent.as_mut())
+                    && let Some(outcome) = operator.hear(agent, cancel).await?
+                {
+                    return Ok(self.ended(outcome).await);
+                }
+            }
             Job::Skill(line) => {
                 let skill = self.skill(command::split(&line).0).await?;
                 return self.ask(line, Some(skill), cancel).await;
@@ -233,6 +245,13 @@ impl Worker {
             syntaxes.clone(),
             debug.clone(),
         ));
+        if let Some(operator) = &self.operator {
+            let post = operator.post(launch.operator.as_ref().and_then(|it| it.instructions.as_deref()));
+            return Ok((
+                Blueprint::without_workspace(&self.config, &self.chain, &self.place, post)?,
+                narrator,
+            ));
+        }
         let blueprint = Blueprint::interactive(
             &self.config,
             &self.chain,
@@ -262,7 +281,10 @@ impl Worker {
             None => (store.create_session(self.place.clone()).await?, History::default()),
             Some(id) => {
                 let log = store.own_session(id).await?;
-                let history = self.retell(&log).await?;
+                let (history, heard) = self.retell(&log).await?;
+                if let Some(operator) = &mut self.operator {
+                    operator.listen(store, heard).await?;
+                }
                 (log, history)
             }
         };
@@ -287,17 +309,21 @@ impl Worker {
         Ok(agent)
     }
 
-    /// Shows how a stored session ended, and has the user settle a command in doubt.
-    async fn retell(&self, log: &SessionLog) -> Result<History, Fault> {
-        let read = |(history, last, usage): &mut (History, LastTurns, Usage), event: Event| {
+    /// Shows how a stored session ended, and has the user settle a command in doubt. It also gives the
+    /// cursor of the last news that the session has had.
+    async fn retell(&self, log: &SessionLog) -> Result<(History, u32), Fault> {
+        let read = |(history, last, usage, heard): &mut (History, LastTurns, Usage, u32), event: Event| {
+            if let Event::TurnStarted { turn_id, .. } = &event {
+                *heard = cursor_of(turn_id).unwrap_or(*heard);
+            }
             *usage += event.usage().unwrap_or_default();
             last.add(&event, RETOLD_TURNS);
             history.apply(event);
         };
-        let ((mut history, last, usage), _) = log.store().fold(log.id(), read).await?;
+        let ((mut history, last, usage, heard), _) = log.store().fold(log.id(), read).await?;
         let story = Story::new(self.place.cwd.clone(), self.shared.syntaxes.clone(), Detail::Folded);
         let mut lines = blocking(move || Ok(last.retell(story))).await?;
-        if self.place.root != self.shared.launch.place.root {
+        if self.operator.is_none() && self.place.root != self.shared.launch.place.root {
             lines.extend(
                 [Para::blank()]
                     .into_iter()
@@ -327,6 +353,6 @@ impl Worker {
         let report = history.report();
         self.wire.send(News::Context(100 * report.used_bytes / report.window_bytes.max(1)));
         self.wire.send(News::Spent(usage));
-        Ok(history)
+        Ok((history, heard))
     }
 }

@@ -99,6 +99,11 @@ impl Step {
                 let number = ["matches", "entries", "paths"].into_iter().find_map(found);
                 (number.map(|number| count(number, "result")).unwrap_or_default(), Vec::new())
             }
+            (name, None)
+                if detail == Detail::Folded && tenon_ops::specs().any(|it| it.tool_name() == name) =>
+            {
+                (String::new(), Vec::new())
+            }
             (_, None) => {
                 let time = self.began.map(|began| began.elapsed()).filter(|time| time.as_secs() >= 2);
                 (time.map(words::duration).unwrap_or_default(), printed())

@@ -10,6 +10,7 @@ use ratatui::text::Span;
 use tenon_types::{Action, CallId, Compaction, Event, Fault, Progress, Status, TurnResult, text};
 
 use self::calls::Step;
+use crate::desk::{NEWS_HEADING, cursor_of};
 use crate::look::theme::{ACCENT, BOLD, DIM, GOOD, PLAIN};
 use crate::look::{self, Markdown, Para, Syntaxes};
 use crate::words::{self, count, marked, note};
@@ -151,6 +152,14 @@ impl Story {
 
     fn event(&mut self, event: Event) {
         match event {
+            Event::TurnStarted { turn_id, prompt, .. } if cursor_of(&turn_id).is_some() => {
+                let news = prompt.trim_start_matches(NEWS_HEADING).trim_end();
+                let line = |line: &str| match line.strip_prefix("  | ") {
+                    Some(quoted) => look::lines(PLAIN, quoted).into_iter().map(words::barred).collect(),
+                    None => marked(Span::styled("● ", ACCENT), look::lines(BOLD, line)),
+                };
+                self.block(news.lines().flat_map(line).collect());
+            }
             Event::TurnStarted { prompt, .. } => self.said(&prompt),
             Event::Attached(attachment) => {
                 self.finished.push(note(format!("  ↳ attached {}", attachment.source)))

@@ -132,6 +132,7 @@ impl App {
         let live = self.desk.current_mut();
         match key.code {
             KeyCode::Esc => drop(live.cancel()),
+            KeyCode::BackTab if live.is_operator => {}
             KeyCode::BackTab => self.cycle_mode(),
             _ if is_control(key, 'c') => match live.cancel() {
                 true => self.stopped_at = Some(Instant::now()),

@@ -42,12 +42,15 @@ pub fn keys() -> impl Iterator<Item = Para> {
 
 /// The first line, which says where the agent works.
 pub fn greeting(desk: &Desk) -> Para {
-    let (root, home) = (&desk.current().place.root, desk.shared.launch.config.environment.get("HOME"));
+    let (live, launch) = (desk.current(), &desk.shared.launch);
+    let (name, place) =
+        if live.is_operator { ("Tenon Operator", &launch.place) } else { ("Tenon", &live.place) };
+    let (root, home) = (&place.root, launch.config.environment.get("HOME"));
     let root = match home.and_then(|home| root.strip_prefix(home).ok()) {
         Some(below) if below != "" => format!("~/{}", below.display()),
         _ => root.display().to_string(),
     };
-    Para::new(BOLD, "Tenon").then(DIM, format!(" {} · {root}", env!("CARGO_PKG_VERSION")))
+    Para::new(BOLD, name).then(DIM, format!(" {} · {root}", env!("CARGO_PKG_VERSION")))
 }
 
 pub struct View<'a> {
@@ -121,6 +124,7 @@ impl View<'_> {
         let sign = match &live.busy {
             _ if self.composer.is_searching_history() => ("⌕ ", "Search earlier messages"),
             Some(_) => ("› ", "Enter steers, Tab queues"),
+            None if live.is_operator => ("› ", "Ask for work, or about a task; Ctrl-O shows them"),
             None => ("› ", "Ask anything; ? shows the keys"),
         };
         let most =
@@ -208,6 +212,7 @@ impl View<'_> {
             .filter(|grant| !is_named(grant))
             .collect();
         let grants = match words::grants(&further).as_str() {
+            _ if live.is_operator => "operator".into(),
             "" => mode_name(mode).into(),
             further => format!("{} + {further}", mode_name(mode)),
         };

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use tenon_ops::protocol::Speaker;
 use tenon_ops::{Door, Leave, TOKEN_VARIABLE, Toolkit, UserTools};
 use tenon_types::Secret;
 
@@ -13,8 +14,11 @@ use crate::signals::Signals;
 #[derive(clap::Args)]
 pub struct Args {
     /// Serve one role session on this socket, with the token in $TENON_ROLE_TOKEN
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["allow_network", "no_sandbox"])]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["allow_network", "no_sandbox", "operator"])]
     socket: Option<PathBuf>,
+    /// Make the client your Operator: only its operations, with its prompt
+    #[arg(long)]
+    operator: bool,
     /// Let the client give tasks the network, and setup commands, which have it
     #[arg(long)]
     allow_network: bool,
@@ -27,10 +31,11 @@ pub async fn execute(args: Args, flags: &StoreFlags) -> Result<Exit, Failure> {
     let token = std::env::var_os(TOKEN_VARIABLE).map(|token| Secret::new(token.to_string_lossy()));
     let toolkit: Box<dyn Toolkit> = match (args.socket, token) {
         (Some(socket), Some(token)) => Box::new(Door { socket: std::path::absolute(socket)?, token }),
-        (None, None) => Box::new(UserTools {
-            client: team::client(&flags.load()?, flags)?,
-            leave: Leave { network: args.allow_network, no_sandbox: args.no_sandbox },
-        }),
+        (None, None) => Box::new(UserTools::new(
+            team::client(&flags.load()?, flags)?,
+            if args.operator { Speaker::Operator } else { Speaker::Client },
+            Leave { network: args.allow_network, no_sandbox: args.no_sandbox },
+        )),
         // Half of a role's settings must never make it the user.
         _ => {
             let message = format!("A role needs both --socket and {TOKEN_VARIABLE}");

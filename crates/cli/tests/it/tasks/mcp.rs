@@ -15,7 +15,7 @@ use super::{TASK, Team, text, worker};
 use crate::rpc::Rpc;
 use crate::world::{KEY, holds, lacks, wait_until};
 
-fn connect(command: &mut Command) -> Rpc {
+pub fn connect(command: &mut Command) -> Rpc {
     let mut rpc = Rpc::start(command);
     let client = json!({"name": "test", "version": "1"});
     let hello = rpc
@@ -25,13 +25,13 @@ fn connect(command: &mut Command) -> Rpc {
     rpc
 }
 
-fn tools(rpc: &mut Rpc) -> serde_json::Map<String, Value> {
+pub fn tools(rpc: &mut Rpc) -> serde_json::Map<String, Value> {
     let tools = rpc.ok("tools/list", json!({}))["tools"].take();
     tools.as_array().unwrap().iter().map(|tool| (text(&tool["name"]), tool.clone())).collect()
 }
 
 #[track_caller]
-fn call(rpc: &mut Rpc, name: &str, arguments: Value) -> Value {
+pub fn call(rpc: &mut Rpc, name: &str, arguments: Value) -> Value {
     let result = rpc.ok("tools/call", json!({"name": name, "arguments": arguments}));
     assert_eq!(result["isError"], false, "{result}");
     let words = text(&result["content"][0]["text"]);
@@ -39,7 +39,7 @@ fn call(rpc: &mut Rpc, name: &str, arguments: Value) -> Value {
 }
 
 #[track_caller]
-fn refused(rpc: &mut Rpc, name: &str, arguments: Value) -> String {
+pub fn refused(rpc: &mut Rpc, name: &str, arguments: Value) -> String {
     let result = rpc.ok("tools/call", json!({"name": name, "arguments": arguments}));
     assert_eq!(result["isError"], true, "{result}");
     text(&result["content"][0]["text"])

@@ -7,6 +7,7 @@ mod integration;
 mod lanes;
 mod leader;
 mod mcp;
+mod operator;
 mod records;
 mod recovery;
 mod workspaces;

@@ -29,7 +29,12 @@ impl Bench {
         let variables =
             [("PATH", std::env::var("PATH").unwrap()), ("HOME", home.path().display().to_string())];
         let variables = variables.map(|(name, value)| (name.into(), value)).into();
-        let caller = Surroundings { variables, current_dir: home.path().into(), config_file: None };
+        let caller = Surroundings {
+            variables,
+            current_dir: home.path().into(),
+            config_file: None,
+            speaker: tenon_ops::protocol::Speaker::User,
+        };
         let client = Arc::new(Client { state_dir, caller, starter: (home.path().join("none"), Vec::new()) });
         let dashboard = Dashboard::new(store.clone(), client.clone(), "/here".into(), Pane::Live);
         Self { home, store, client, dashboard, live: Vec::new(), size: (80, 24) }

@@ -27,6 +27,7 @@ pub fn describe(spec: &Spec, output: &Value) -> String {
         TaskList::PATH => view(output, task::list),
         TaskShow::PATH => view(output, task::show),
         TaskEvents::PATH => view(output, task::events),
+        TaskNews::PATH => view(output, task::news),
         TaskUsage::PATH => view(output, task::usage),
         WorkList::PATH => view(output, work::items),
         WorkShow::PATH => view(output, work::item),

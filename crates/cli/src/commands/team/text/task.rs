@@ -1,6 +1,6 @@
 //! Tasks and projects.
 
-use tenon_ops::{Events, Page, Suggestion, TaskLine, TaskView, UsageView};
+use tenon_ops::{Events, News, Page, Suggestion, TaskLine, TaskView, UsageView};
 use tenon_tasks::{Binding, Budget, Delivered, Lead, Project, Recipe, ReviewRule, Spend, TaskState};
 use tenon_types::text;
 
@@ -199,6 +199,11 @@ pub fn events(Events { page, .. }: &Events) -> String {
     });
     listing("There are no more events.", ["#", "UTC", "BY", "ABOUT", "EVENT"], rows)
         + &more(page.next_cursor.as_deref())
+}
+
+pub fn news(news: &News) -> String {
+    let told = if news.items.is_empty() { "There is no news.".into() } else { news.describe() };
+    paragraphs([told, format!("For what follows, add --cursor {}", news.cursor)])
 }
 
 pub fn usage(view: &UsageView) -> String {
