@@ -21,6 +21,7 @@ use crate::{Result, lock};
 const PROSE: &[&str] = &[
     "accept",
     "answer",
+    "body",
     "brief",
     "goal",
     "input",

@@ -53,6 +53,8 @@ pub(crate) struct Live {
     /// Slots whose job failed in a way that could not be recorded. They rest until the user acts.
     pub resting: Vec<Slot>,
     pub max_parallel: usize,
+    /// The environment of the command that set a workflow going.
+    pub release_env: Vec<(String, String)>,
     /// That of the user's command which last set agents to work. It holds their keys.
     pub environment: Option<Environment>,
 }
@@ -85,6 +87,7 @@ impl Desk {
             word_on_jobs,
             integration,
             weighing: Vec::new(),
+            release_env: Vec::new(),
             resting,
             max_parallel: MAX_PARALLEL,
             environment,

@@ -64,6 +64,7 @@ impl Hub {
             };
             let desk = Desk::new(&hub, board);
             desk.record(|board| board.drop_steering(|_| true, Delivery::Unknown)).await?;
+            desk.record(tenon_tasks::Board::interrupt_workflow).await?;
             // If Git cannot be asked now, the next merge or `abort` asks again.
             let _ = desk.reconcile_integration().await;
             Ok(hub.admit(desk).await)

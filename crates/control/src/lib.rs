@@ -18,6 +18,7 @@ mod jobs;
 mod lanes;
 mod news;
 mod prompts;
+mod release;
 mod schedule;
 mod server;
 mod storage;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_tasks::{Board, Duty, RunId, RunState, TaskState, WakeId, WakeState, Workspace};
+use tenon_tasks::{Board, Duty, RunId, RunState, TaskState, WakeId, WakeState, WorkflowId, Workspace};
 use tenon_types::CancellationToken;
 use tokio::task::JoinSet;
 
@@ -17,6 +17,7 @@ use crate::{jobs, lock};
 pub(crate) enum Slot {
     Workspace(Workspace),
     Delivery,
+    Release,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,6 +33,7 @@ pub(crate) enum Want {
     Weigh(RunId),
     Tidy(Workspace),
     Deliver,
+    Release(WorkflowId),
 }
 
 pub(crate) struct Job {
@@ -151,6 +153,7 @@ impl Scheduler {
             board.wants_baseline().then_some((Slot::Workspace(Workspace::Integration), Want::Baseline)),
         );
         wants.extend(board.wants_delivery().then_some((Slot::Delivery, Want::Deliver)));
+        wants.extend(board.running_workflow().map(|workflow| (Slot::Release, Want::Release(workflow.id))));
         wants.extend(
             board.spare_workspaces().map(|workspace| (Slot::Workspace(workspace), Want::Tidy(workspace))),
         );

@@ -32,6 +32,8 @@ pub enum Effect {
     Change,
     /// A change that deletes stored data or rewrites the user's files, so the user must confirm it.
     Destroy,
+    /// A change to what may be done outside this machine. No agent makes it, not even one that acts as the user.
+    Authorize,
 }
 
 pub struct Spec {
@@ -81,7 +83,8 @@ pub(crate) fn parse<O: Operation>(mut input: Object) -> Result<O, Fault> {
 impl Spec {
     pub fn is_for(&self, speaker: Speaker) -> bool {
         match speaker {
-            Speaker::User | Speaker::Client => true,
+            Speaker::User => true,
+            Speaker::Client => self.effect != Effect::Authorize,
             Speaker::Operator => self.roles.contains(&Role::Operator),
         }
     }

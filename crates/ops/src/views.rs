@@ -220,6 +220,25 @@ views! {
         pub text: String,
     }
 
+    pub struct GrantView {
+        pub status: Standing,
+        #[serde(flatten)]
+        pub grant: ReleaseGrant,
+    }
+
+    /// A pull request that could be made.
+    pub struct ReleaseTarget {
+        pub project: ProjectName,
+        pub repository: Repository,
+        pub commit: tenon_types::CommitId,
+        pub branch: String,
+        pub base: String,
+        pub title: String,
+        pub body: String,
+        /// The task started from a commit that the remote is not known to have, so a push publishes that too.
+        pub has_earlier_commits: bool,
+    }
+
     pub struct ControllerStatus {
         pub running: bool,
         pub pid: Option<u32>,

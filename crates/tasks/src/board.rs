@@ -12,7 +12,7 @@ use tenon_types::{Fault, text};
 use crate::id::*;
 use crate::{
     Artifact, Assignment, Bulletin, Candidate, Checks, Decision, Integration, Item, Message, Question,
-    Review, Run, Session, Task, Wake, refuse,
+    ReleaseGrant, Review, Run, Session, Task, Wake, Workflow, refuse,
 };
 
 /// The most records of one kind in a task.
@@ -105,6 +105,7 @@ pub enum EventKind {
     Note,
     Session,
     Workspace,
+    Release,
 }
 
 /// A transition that went through, or that was held up and may have started what it waits for.
@@ -282,6 +283,7 @@ board! {
     candidates: Candidate by CandidateId,
     checks: Checks by ChecksId,
     decisions: Decision by DecisionId,
+    grants: ReleaseGrant by GrantId,
     integrations: Integration by IntegrationId,
     items: Item by ItemId,
     messages: Message by MessageId,
@@ -290,6 +292,7 @@ board! {
     runs: Run by RunId,
     sessions: Session by RoleSessionId,
     wakes: Wake by WakeId,
+    workflows: Workflow by WorkflowId,
 }
 
 impl Board {

@@ -120,6 +120,7 @@ record_ids! {
     CandidateId "candidate",
     ChecksId "checks",
     DecisionId "decision",
+    GrantId "grant",
     IntegrationId "integration",
     ItemId "work",
     MessageId "message",
@@ -128,6 +129,7 @@ record_ids! {
     RoleSessionId "session",
     RunId "run",
     WakeId "wake",
+    WorkflowId "workflow",
 }
 
 /// One of an item's lanes: `task-1/work-2/lane-3`. A later dispatch counts on.

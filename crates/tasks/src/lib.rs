@@ -7,6 +7,7 @@ mod board;
 mod bulletin;
 mod casting;
 mod conversation;
+mod grant;
 mod id;
 mod integration;
 mod item;
@@ -19,11 +20,13 @@ mod review;
 mod run;
 mod session;
 mod task;
+mod workflow;
 
 pub use board::{Actor, Board, Change, Event, EventKind, Gate, Record, Row, Table};
 pub use bulletin::{Bulletin, Topic};
 pub use casting::*;
 pub use conversation::{Body, Delivery, Message, Mode, Question, QuestionState, Recipient};
+pub use grant::{Allowed, MergeMethod, ReleaseGrant, Repository, Standing, StepKind, Terms};
 pub use id::*;
 pub use integration::{CheckResult, Checks, Conflicts, Integration, IntegrationState, Purpose};
 pub use item::{
@@ -41,6 +44,7 @@ pub use task::{
     Binding, Budget, Commits, Delivered, Launch, Lead, Pause, Task, TaskEdit, TaskGrants, TaskPlan, TaskState,
 };
 use tenon_types::{Code, Fault};
+pub use workflow::{PullRequest, ReleasePlan, Stage, Step, StepState, Trace, Workflow, WorkflowState};
 
 /// The longest title, tag or other text of one line, in bytes.
 pub const LINE_LIMIT: usize = 300;

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::*;
 use crate::{
-    Board, Delivered, EventKind, ItemState, Lead, Pause, RunState, Subject, TaskState, WakeState, names,
+    Board, Delivered, EventKind, ItemState, Lead, Pause, RunState, Subject, TaskState, WakeState,
+    WorkflowState, names,
 };
 
 /// A set of worktrees, one for each project that it covers.
@@ -104,6 +105,7 @@ impl Board {
     pub fn wants_controller(&self) -> bool {
         self.wants_baseline()
             || self.wants_delivery()
+            || self.running_workflow().is_some()
             || self.wants_leader().is_some()
             || self.running_integration().is_some()
             || self.wants_weighing().next().is_some()
@@ -161,6 +163,7 @@ impl Board {
                 )
             }
             TaskState::Completed { .. } if self.wants_delivery() => team("its delivery".into()),
+            TaskState::Completed { .. } if let Some(outlook) = self.release_outlook() => outlook,
             TaskState::Completed { delivery: None, .. } => {
                 user("its delivery".into(), format!("Get the branch with `tenon task deliver {id}`."))
             }
@@ -199,6 +202,38 @@ impl Board {
                 ),
             },
         }
+    }
+
+    /// That of the workflow that is running, or else of the latest one if it is for the task as it now is.
+    fn release_outlook(&self) -> Option<Outlook> {
+        let latest = self
+            .workflows
+            .iter()
+            .next_back()
+            .filter(|it| self.task.heads().values().any(|head| *head == it.plan.commit));
+        let workflow = self.running_workflow().or(latest)?;
+        let (id, step) = (
+            workflow.id,
+            workflow.current().map(|(_, stage)| workflow.describe(&stage.step)).unwrap_or_default(),
+        );
+        let (waiting_for, next) = match &workflow.state {
+            WorkflowState::Ready => {
+                (format!("the start of {id}"), format!("Run `tenon task workflow run {id}`."))
+            }
+            WorkflowState::Running => {
+                (format!("{id}, to {step}"), format!("See `tenon task workflow status {id}`."))
+            }
+            WorkflowState::Stopped { error } => (
+                format!("{id}, which has stopped: {}", tenon_types::text::line(&error.message, 200)),
+                format!("See `tenon task workflow status {id}`."),
+            ),
+            WorkflowState::Completed => {
+                let open = workflow.pull_request.as_ref().filter(|_| workflow.merged.is_none());
+                let archive = || format!("`tenon task archive {}` puts it away.", self.task.id);
+                ("nothing".into(), open.map_or_else(archive, |pull| format!("Look at {}.", pull.url)))
+            }
+        };
+        Some(Outlook { waiting_for, next, needs_user: workflow.state != WorkflowState::Running })
     }
 
     fn under_way(&self) -> Option<String> {

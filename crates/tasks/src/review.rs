@@ -10,8 +10,8 @@ use tenon_types::Fault;
 use crate::id::*;
 use crate::lane::attempts;
 use crate::{
-    Actor, Agent, Board, Commits, Duty, EventKind, Gate, Part, RunState, TEXT_LIMIT, given, names, refuse,
-    require_lane_count,
+    Actor, Agent, Board, Commits, Duty, EventKind, Gate, MergeMethod, Part, RunState, StepKind, TEXT_LIMIT,
+    given, names, refuse, require_lane_count,
 };
 
 /// The bases, and the commits that are compared with them.
@@ -49,7 +49,7 @@ macro_rules! from_name {
     )*};
 }
 
-from_name!(ReviewRule, Verdict);
+from_name!(MergeMethod, ReviewRule, StepKind, Verdict);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Review {

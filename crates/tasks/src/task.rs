@@ -388,6 +388,7 @@ impl Board {
     pub fn reopen(&mut self) -> Result<(), Fault> {
         self.task.require(matches!(self.task.state, TaskState::Completed { .. } | TaskState::Cancelled))?;
         self.enter(TaskState::Active, "Reopened");
+        self.stop_running_workflow(crate::run::cancellation("The task was reopened"))?;
         if self.is_over_budget() {
             self.halt(Pause::Budget);
         }

@@ -23,7 +23,7 @@ pub fn models(cache: &Path) -> Result {
     })
 }
 
-fn conda(folder: &Path, package: &str) -> Result {
+pub fn conda(folder: &Path, package: &str) -> Result {
     once(folder, package, |folder| {
         require("micromamba", "micromamba")?;
         let mut command = Command::new("micromamba");
@@ -48,7 +48,7 @@ pub fn npm(cache: &Path, name: &str, packages: &[&str]) -> Result {
 /// `PATH`, with the installed programs first.
 pub fn path(cache: &Path) -> OsString {
     let mut path = OsString::new();
-    for folder in ["node/bin", "ollama/bin"] {
+    for folder in ["node/bin", "ollama/bin", "gh/bin"] {
         path.extend([cache.join(folder).into(), OsString::from(":")]);
     }
     path.extend(std::env::var_os("PATH"));

@@ -8,6 +8,7 @@ mod install;
 mod llama;
 mod mcp;
 mod ollama;
+mod release;
 mod rig;
 mod serve;
 pub mod web;
@@ -27,6 +28,7 @@ const GROUPS: &[Group] = &[
     ("models", install::models, models),
     ("mcp", mcp::install, mcp::scenarios),
     ("agents", agents::install, agents::scenarios),
+    ("release", release::install, release::scenarios),
     ("serve", serve::install, serve::scenarios),
     ("web", web::install, web::scenarios),
 ];

@@ -1,6 +1,7 @@
 //! The operations' handlers, in the groups of their table.
 
 mod project;
+mod release;
 mod run;
 mod survey;
 mod talk;

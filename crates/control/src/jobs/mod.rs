@@ -24,6 +24,7 @@ pub(crate) async fn run(desk: Arc<Desk>, want: Want, cancel: CancellationToken) 
         Want::Run { run, turn, .. } => run::take_turn(&desk, run, turn, &cancel).await,
         Want::Weigh(run) => return desk.weigh_ended(run, &cancel).await,
         Want::Tidy(workspace) => return tidy(&desk, workspace).await,
+        Want::Release(workflow) => return desk.release(workflow, &cancel).await,
         Want::Deliver => {
             let outcome = desk.deliver(None).await.map_or_else(
                 |error| Delivered::Failed { error },

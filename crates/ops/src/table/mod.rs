@@ -1,6 +1,7 @@
 //! The operations, by group.
 
 mod project;
+mod release;
 mod run;
 mod survey;
 mod talk;
@@ -10,6 +11,7 @@ mod work;
 use std::pin::Pin;
 
 pub use project::*;
+pub use release::*;
 pub use run::*;
 use serde_json::Value;
 pub use survey::*;
@@ -36,12 +38,16 @@ pub const GROUPS: &[(&str, &str)] = &[
     ("task question", "The Leader's questions for you"),
     ("task decision", "Choices made, and why"),
     ("task artifact", "Files pinned by commit and path"),
+    ("task grant", "Your leave to push, merge, tag or publish"),
+    ("task workflow", "Releases: push, pull request, checks, merge, tag, commands"),
     ("task role", "The roles and their agents"),
     ("task role session", "A role's conversation"),
 ];
 
 pub fn specs() -> impl Iterator<Item = &'static Spec> + Clone {
-    [project::SPECS, task::SPECS, work::SPECS, run::SPECS, talk::SPECS, survey::SPECS].into_iter().flatten()
+    [project::SPECS, task::SPECS, work::SPECS, run::SPECS, talk::SPECS, release::SPECS, survey::SPECS]
+        .into_iter()
+        .flatten()
 }
 
 pub fn spec(path: &str) -> Result<&'static Spec, Fault> {
@@ -56,12 +62,14 @@ where
         + WorkOperations
         + RunOperations
         + TalkOperations
+        + ReleaseOperations
         + SurveyOperations,
 {
     let answer = project::call(handler, path, input)
         .or_else(|| task::call(handler, path, input))
         .or_else(|| work::call(handler, path, input))
         .or_else(|| run::call(handler, path, input))
+        .or_else(|| release::call(handler, path, input))
         .or_else(|| talk::call(handler, path, input))
         .or_else(|| survey::call(handler, path, input));
     answer.ok_or_else(|| unknown(path))?.await

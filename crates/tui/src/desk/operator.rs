@@ -147,7 +147,7 @@ impl Lent {
             let lines = [
                 vec![Para::new(BOLD, format!("{id} asks"))],
                 asked,
-                vec![Para::new(BOLD, "The answer")],
+                vec![Para::new(BOLD, "The answer").indent("  ".into(), "  ".into())],
                 barred(&answer),
             ];
             return Ok((lines.concat(), "Send this as your answer?".into()));

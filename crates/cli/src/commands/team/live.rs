@@ -30,6 +30,7 @@ pub fn event(event: &Event, view: &TaskView, size: Option<Size>) -> Vec<Line> {
             let (label, style) = match kind {
                 EventKind::Task => ("task", Style::Bold),
                 EventKind::Checks => ("checks", Style::Bold),
+                EventKind::Release => ("release", Style::Bold),
                 EventKind::Question => ("question", Style::Bold),
                 EventKind::Item | EventKind::Review => (local(&event.subject), Style::Plain),
                 EventKind::Message | EventKind::Note => (local(&by), Style::Plain),

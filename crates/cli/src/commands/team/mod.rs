@@ -4,6 +4,7 @@ pub mod controller;
 pub mod follow;
 mod live;
 mod prompt;
+mod release;
 mod screen;
 pub mod start;
 pub mod text;
@@ -17,9 +18,14 @@ use serde_json::{Value, json};
 use tenon_agent::config::{INVALID_CONFIGURATION, MISSING_KEY, NO_MODEL};
 use tenon_agent::{Config, Environment};
 use tenon_ops::protocol::{Speaker, Surroundings};
-use tenon_ops::{Client, Effect, Operation, Spec, TaskCreate, TaskShow, TaskStart, TaskView};
+use tenon_ops::{
+    Client, Effect, Operation, Spec, TaskCreate, TaskDeliver, TaskShow, TaskStart, TaskView, WorkflowResume,
+    WorkflowRun,
+};
+use tenon_tasks::RecordId;
 use tenon_types::Fault;
 
+use self::release::Release;
 use self::start::Start;
 pub use self::tree::Invocation;
 use crate::commands::Consent;
@@ -39,6 +45,23 @@ pub async fn execute(Invocation { path, matches }: Invocation, format: Format) -
         return start
             .execute(TaskStart::from_arg_matches(&matches)?, start::Args::from_arg_matches(&matches)?)
             .await;
+    }
+    let release = Release { client: &client, request_id, format };
+    match path.as_str() {
+        TaskDeliver::PATH if matches.get_flag("pr") => {
+            let (args, consent) =
+                (release::Args::from_arg_matches(&matches)?, Consent::from_arg_matches(&matches)?);
+            return release.pull_request(TaskDeliver::from_arg_matches(&matches)?, args, consent).await;
+        }
+        WorkflowRun::PATH => {
+            let input = WorkflowRun::from_arg_matches(&matches)?;
+            return release.follow(input.id.task(), client.call(&input, request_id)).await;
+        }
+        WorkflowResume::PATH => {
+            let input = WorkflowResume::from_arg_matches(&matches)?;
+            return release.follow(input.id.task(), client.call(&input, request_id)).await;
+        }
+        _ => {}
     }
     let spec = tenon_ops::spec(&path)?;
     let input = (spec.input)(&matches)?;
@@ -71,6 +94,13 @@ async fn next_step(client: &Client, record: &Value) -> Option<String> {
     let view = match record["id"].as_str()?.split_once('/') {
         // A project may have a name like a task's.
         Some((_, rest)) if rest.starts_with("knowledge-") => return None,
+        // It has said so itself.
+        Some((_, rest)) if rest.starts_with("workflow-") => return None,
+        Some((task, rest)) if rest.starts_with("grant-") && record["status"] == "valid" => {
+            return Some(format!(
+                "Next: Plan the release with `tenon task workflow create {task} --step …`.\n"
+            ));
+        }
         Some((task, _)) => client.call(&TaskShow { task: task.parse().ok()? }, None).await.ok()?,
         None => TaskView::deserialize(record).ok()?,
     };

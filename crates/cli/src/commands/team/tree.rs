@@ -2,9 +2,9 @@
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand};
-use tenon_ops::{Effect, GROUPS, Operation, Spec, TaskStart, specs};
+use tenon_ops::{Effect, GROUPS, Operation, Spec, TaskDeliver, TaskStart, specs};
 
-use super::{follow, start};
+use super::{follow, release, start};
 use crate::commands::Consent;
 use crate::flags::StoreFlags;
 
@@ -85,7 +85,8 @@ fn operation(command: Command, spec: &Spec) -> Command {
     let command = match spec.effect {
         Effect::Read => command,
         Effect::Change if spec.path == TaskStart::PATH => start::Args::augment_args(command).arg(request_id),
-        Effect::Change => command.arg(yes).arg(request_id),
+        Effect::Change if spec.path == TaskDeliver::PATH => release::arguments(command).arg(request_id),
+        Effect::Change | Effect::Authorize => command.arg(yes).arg(request_id),
         Effect::Destroy => Consent::augment_args(command).arg(request_id),
     };
     command.about(spec.about).long_about(None)

@@ -10,6 +10,7 @@ mod mcp;
 mod operator;
 mod records;
 mod recovery;
+mod releases;
 mod workspaces;
 
 use std::ops::{Deref, DerefMut};

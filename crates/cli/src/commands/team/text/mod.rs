@@ -2,6 +2,7 @@
 
 mod generic;
 mod lanes;
+pub mod release;
 mod survey;
 pub mod talk;
 pub mod task;
@@ -43,6 +44,10 @@ pub fn describe(spec: &Spec, output: &Value) -> String {
         TaskChecks::PATH => view(output, survey::checks),
         ReviewList::PATH => view(output, survey::reviews),
         WakeShow::PATH => view(output, talk::wake),
+        GrantIssue::PATH | GrantRevoke::PATH => view(output, release::grant),
+        GrantList::PATH => view(output, release::grants),
+        WorkflowPreview::PATH => view(output, release::target),
+        WorkflowCreate::PATH | WorkflowStop::PATH | WorkflowStatus::PATH => view(output, release::workflow),
         _ if spec.effect == Effect::Read => None,
         _ => change(output),
     };

@@ -1,0 +1,166 @@
+//! `tenon task deliver --pr`, and following a workflow to its end.
+
+use clap::{Args as _, Command};
+use tenon_ops::{
+    Client, GrantIssue, TaskDeliver, TaskEvents, TaskShow, WorkflowCreate, WorkflowPreview, WorkflowRun,
+    WorkflowStatus, WorkflowStop,
+};
+use tenon_tasks::{EventKind, ProjectName, RecordId, StepKind, Workflow, WorkflowState};
+use tenon_types::{CancellationToken, Fault};
+
+use super::refusal;
+use super::text::release as text;
+use crate::commands::Consent;
+use crate::exit::{Exit, Failure};
+use crate::out::{self, Format, Style};
+use crate::signals::Signals;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also push it and open a pull request, after showing the plan and asking once
+    #[arg(long, conflicts_with = "merge")]
+    pr: bool,
+    /// Open that as a draft
+    #[arg(long, requires = "pr")]
+    draft: bool,
+    /// Its base [default: the remote's default branch]
+    #[arg(long, requires = "pr", value_name = "BRANCH")]
+    base: Option<String>,
+    /// The remote to push to [default: origin]
+    #[arg(long, requires = "pr")]
+    remote: Option<String>,
+    /// The same repository as gh names it [default: from the remote's address]
+    #[arg(long, requires = "pr", value_name = "HOST/OWNER/REPO")]
+    repo: Option<String>,
+    /// Needed only in a task with several
+    #[arg(long, requires = "pr")]
+    project: Option<ProjectName>,
+}
+
+pub fn arguments(deliver: Command) -> Command {
+    Consent::augment_args(Args::augment_args(deliver)).mut_arg("dry_run", |dry_run| dry_run.requires("pr"))
+}
+
+pub struct Release<'a> {
+    pub client: &'a Client,
+    pub request_id: Option<&'a str>,
+    pub format: Format,
+}
+
+impl Release<'_> {
+    /// Issues a grant for exactly the plan that the user has seen, and carries that out.
+    pub async fn pull_request(
+        &self,
+        input: TaskDeliver,
+        args: Args,
+        consent: Consent,
+    ) -> Result<Exit, Failure> {
+        let (client, format, task) = (self.client, self.format, input.task);
+        let Args { draft, base, remote, repo, project, .. } = args;
+        let mut target = client
+            .call(&WorkflowPreview { task, remote, repo, base, project }, None)
+            .await
+            .map_err(refusal)?;
+        target.branch = input.branch.clone().unwrap_or(target.branch);
+        if format == Format::Text && !consent.dry_run {
+            out::notes(&text::target(&target));
+        }
+        let what = format!("Push {} to {}, and open a pull request", target.branch, target.repository.url);
+        if !consent.given(format, &what).await? {
+            format.print(&target, |target| text::target(target) + "\nNothing was changed.")?;
+            return Ok(Exit::Success);
+        }
+        let id = |part: &str| self.request_id.map(|id| format!("{id}/{part}"));
+        client.call(&input, id("deliver").as_deref()).await?;
+        let (method, tag, command, probe) = Default::default();
+        let terms = GrantIssue {
+            task,
+            action: vec![StepKind::Push, StepKind::Pr],
+            remote: Some(target.repository.remote),
+            repo: target.repository.forge,
+            branch: vec![target.branch],
+            base: vec![target.base],
+            commit: Some(target.commit.to_string()),
+            project: Some(target.project),
+            expires: None,
+            uses: None,
+            method,
+            tag,
+            command,
+            probe,
+        };
+        let grant = client.call(&terms, id("grant").as_deref()).await?.grant;
+        if grant.terms.repository.url != target.repository.url {
+            client.call(&tenon_ops::GrantRevoke { id: grant.id }, None).await?;
+            let fault = Fault::new(
+                tenon_types::Code::new("remote_changed"),
+                "The remote has changed since the plan was shown",
+            );
+            return Err(fault.hint("Nothing was pushed. Try again.").into());
+        }
+        let (probe, branch, base, ci_timeout, ci_interval) = Default::default();
+        let (step, title, body) = (vec!["push".into(), "pr".into()], Some(target.title), Some(target.body));
+        let plan = WorkflowCreate {
+            task,
+            step,
+            grant: Some(grant.id),
+            probe,
+            branch,
+            base,
+            title,
+            body,
+            draft,
+            ci_timeout,
+            ci_interval,
+        };
+        let workflow = client.call(&plan, id("plan").as_deref()).await?.id;
+        self.follow(task, client.call(&WorkflowRun { id: workflow }, id("run").as_deref())).await
+    }
+
+    /// Shows the steps of the workflow that `start` sets going. Ctrl-C stops it, so that no merge follows unseen.
+    pub async fn follow(
+        &self,
+        task: tenon_tasks::TaskId,
+        start: impl Future<Output = Result<Workflow, Fault>>,
+    ) -> Result<Exit, Failure> {
+        let (signals, seen) =
+            (Signals::watch()?, self.client.call(&TaskShow { task }, None).await?.task.events);
+        let started = start.await.map_err(refusal)?;
+        let workflow = self.watch(started, seen, &signals.cancel).await?;
+        if self.format == Format::Text {
+            out::note(&[]);
+        }
+        self.format.print(&workflow, text::workflow)?;
+        Ok(match workflow.state {
+            WorkflowState::Completed => Exit::Success,
+            _ if signals.cancel.is_cancelled() => signals.exit(),
+            _ => Exit::Failed,
+        })
+    }
+
+    async fn watch(
+        &self,
+        mut workflow: Workflow,
+        mut seen: u32,
+        cancel: &CancellationToken,
+    ) -> Result<Workflow, Fault> {
+        let (id, mut changed_since) = (workflow.id, None);
+        while workflow.state == WorkflowState::Running {
+            let query = TaskEvents { task: id.task(), cursor: Some(seen), limit: Some(1000), changed_since };
+            let Some(events) =
+                cancel.run_until_cancelled(self.client.call(&query, None)).await.transpose()?
+            else {
+                return self.client.call(&WorkflowStop { id }, None).await;
+            };
+            for event in &events.page.items {
+                seen = event.sequence;
+                if event.kind == EventKind::Release && self.format == Format::Text {
+                    out::note(&[(Style::Dim, &event.text)]);
+                }
+            }
+            changed_since = Some(events.revision);
+            workflow = self.client.call(&WorkflowStatus { id, wait: false }, None).await?;
+        }
+        Ok(workflow)
+    }
+}

@@ -1,0 +1,84 @@
+//! Grants and workflows.
+
+use tenon_ops::{GrantView, Page, ReleaseTarget};
+use tenon_tasks::{Repository, Step, StepKind, StepState, Workflow, WorkflowState};
+
+use super::generic::fields;
+use super::work::short;
+use super::{joined, listing, paragraphs, quoted};
+use crate::out;
+
+fn repository(Repository { remote, url, forge }: &Repository) -> String {
+    format!("{remote}, {url}{}", forge.as_ref().map(|forge| format!(" ({forge})")).unwrap_or_default())
+}
+
+pub fn grant(GrantView { status, grant }: &GrantView) -> String {
+    let (terms, allowed) = (&grant.terms, &grant.terms.allowed);
+    let when = |kinds: &[StepKind], values: String| {
+        if kinds.iter().any(|kind| terms.actions.contains(kind)) { values } else { String::new() }
+    };
+    let facts = fields([
+        ("Repository", repository(&terms.repository)),
+        ("Commit", terms.commit.as_ref().map_or("whichever the task is completed with", short).into()),
+        ("Branch", when(&[StepKind::Push, StepKind::Pr, StepKind::Merge], joined(&allowed.branch, ", "))),
+        ("Base", when(&[StepKind::Pr, StepKind::Merge], joined(&allowed.base, ", "))),
+        ("Method", when(&[StepKind::Merge], joined(&allowed.method, ", "))),
+        ("Tag", when(&[StepKind::Tag], joined(&allowed.tag, ", "))),
+        ("Command", when(&[StepKind::Command], joined(&allowed.command, "\n"))),
+        ("Probe", when(&[StepKind::Command], joined(&allowed.probe, "\n"))),
+        ("Used", format!("{} of {}", grant.used, terms.uses)),
+        ("Expires", format!("{:.0}", terms.expires_at)),
+    ]);
+    format!("{} ({}): {}\n{facts}", grant.id, out::name(status), joined(&terms.actions, ", "))
+}
+
+pub fn grants(page: &Page<GrantView>) -> String {
+    if page.items.is_empty() {
+        "There are no grants.\n".into()
+    } else {
+        paragraphs(page.items.iter().map(grant))
+    }
+}
+
+pub fn target(target: &ReleaseTarget) -> String {
+    let earlier = "It also holds commits of yours from before the task that are not known to be there.";
+    let facts = fields([
+        ("Push", format!("{} as the branch {}", short(&target.commit), target.branch)),
+        ("To", repository(&target.repository)),
+        ("Note", if target.has_earlier_commits { earlier.into() } else { String::new() }),
+        ("Pull request", format!("into {}, as \"{}\"", target.base, out::one_line(&target.title))),
+    ]);
+    paragraphs([facts, quoted("Its description", &target.body)])
+}
+
+pub fn workflow(workflow: &Workflow) -> String {
+    let (id, plan) = (workflow.id, &workflow.plan);
+    let rows = workflow.steps.iter().zip(1..).map(|(stage, number)| {
+        let note = match (&stage.state, &stage.step) {
+            (StepState::Done { note, .. }, _) => note.clone(),
+            (_, Step::Command { probe, .. }) => format!("probe: {probe}"),
+            _ => String::new(),
+        };
+        [format!("{number}"), out::status(&stage.state), workflow.describe(&stage.step), note]
+    });
+    let resume = format!("Go on with `tenon task workflow resume {id}`.");
+    let (cause, next) = match &workflow.state {
+        WorkflowState::Ready => (String::new(), format!("Start it with `tenon task workflow run {id}`.")),
+        WorkflowState::Running => {
+            (String::new(), format!("Wait with `tenon task workflow status {id} --wait`."))
+        }
+        WorkflowState::Stopped { error } => (
+            quoted(&format!("Stopped by {}", error.code.as_str()), &error.message),
+            error.hint.clone().unwrap_or(resume),
+        ),
+        WorkflowState::Completed => Default::default(),
+    };
+    let facts = fields([
+        ("Commit", short(&plan.commit).into()),
+        ("Repository", repository(&plan.repository)),
+        ("Grant", workflow.grant.to_string()),
+    ]);
+    let next = if next.is_empty() { next } else { format!("Next: {next}") };
+    let headline = format!("{id} ({})\n{facts}", out::status(&workflow.state));
+    paragraphs([headline, listing("", ["#", "STATUS", "STEP", ""], rows), cause, next])
+}

@@ -1,0 +1,72 @@
+#!/bin/sh
+# A stand-in for `gh pr list|view|create|merge`, as gh's manual describes them, with one pull request on the
+# bare repository $FORGE/remote.git. As a hook of that repository, or as `publish`, it notes those effects.
+set -e
+remote() { git --git-dir "$FORGE/remote.git" "$@"; }
+
+# Waits while the test holds it here, and then fails if the test says so.
+gate() {
+    if [ -e "$FORGE/hold-$1" ]; then
+        : >"$FORGE/at-$1"
+        while [ -e "$FORGE/hold-$1" ]; do sleep 0.01; done
+    fi
+    if [ -e "$FORGE/fail-$1" ]; then
+        rm "$FORGE/fail-$1"
+        echo "refused at $1 with $GH_TOKEN" >&2
+        exit 1
+    fi
+}
+done_with() { echo "$1" >>"$FORGE/effects"; gate "after-$1"; }
+
+case ${0##*/} in
+pre-receive | post-receive)
+    read -r _ _ ref
+    case $ref in refs/tags/*) kind=tag ;; *) kind=push ;; esac
+    if [ "${0##*/}" = pre-receive ]; then gate "before-$kind"; else done_with $kind; fi
+    exit ;;
+publish)
+    gate before-command
+    { git rev-parse HEAD; ls; env; } >"$FORGE/published"
+    done_with command
+    exit ;;
+esac
+
+verb=$2
+shift 2
+while [ $# -gt 0 ]; do
+    case $1 in
+    --repo) [ "$2" = forge.example/o/r ]; shift ;;
+    --head) head=$2; shift ;;
+    --base) base=$2; shift ;;
+    --title) title=$2; shift ;;
+    --match-head-commit) expected=$2; shift ;;
+    --state | --limit | --json | --body-file) shift ;;
+    --merge | --squash | --rebase | --draft | 7) ;;
+    *) echo "unknown flag: $1" >&2; exit 1 ;;
+    esac
+    shift
+done
+[ ! -e "$FORGE/pull" ] || read -r state head base merged <"$FORGE/pull"
+show() {
+    printf '{"number":7,"url":"https://forge.example/o/r/pull/7","state":"%s","headRefOid":"%s","baseRefName":"%s",' \
+        "$state" "$(remote rev-parse "$head")" "$base"
+    printf '"isCrossRepository":false,"mergeCommit":%s,"statusCheckRollup":%s}' "${merged:-null}" "$(cat "$FORGE/checks")"
+}
+
+case $verb in
+list) gate list; echo "[$([ -z "$state" ] || show)]" ;;
+view) gate view; show ;;
+create)
+    gate before-pr
+    { printf '%s\n' "$title"; cat; } >"$FORGE/text"
+    echo "OPEN $head $base" >"$FORGE/pull"
+    done_with pr
+    echo https://forge.example/o/r/pull/7 ;;
+merge)
+    gate before-merge
+    [ "$expected" = "$(remote rev-parse "$head")" ]
+    commit=$(remote commit-tree "$head^{tree}" -p "$base" -m Squashed)
+    remote update-ref "refs/heads/$base" "$commit"
+    echo "MERGED $head $base {\"oid\":\"$commit\"}" >"$FORGE/pull"
+    done_with merge ;;
+esac

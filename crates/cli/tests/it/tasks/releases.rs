@@ -1,0 +1,381 @@
+//! Grants and release workflows, against a real bare remote and a stand-in for `gh`.
+
+use std::fs;
+use std::ops::Deref;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tenon_testkit::{ScriptedModel, Terminal};
+
+use super::{TASK, Team, mcp, text, worker};
+use crate::world::{KEY, Running, holds, lacks, wait_until};
+
+const WORKFLOW: &str = "task-1/workflow-1";
+const REPO: &str = "--repo=forge.example/o/r";
+const TOKEN: &str = "ghp_0123456789abcdefghijklmnop";
+const PROBE: &str = r#"test -e "$FORGE/published""#;
+const EFFECTS: [&str; 5] = ["push", "pr", "merge", "tag", "command"];
+
+struct Release {
+    team: Team,
+    forge: PathBuf,
+    _model: ScriptedModel,
+}
+
+impl Deref for Release {
+    type Target = Team;
+
+    fn deref(&self) -> &Team {
+        &self.team
+    }
+}
+
+fn check(name: &str, started: &str, conclusion: &str) -> Value {
+    let status = if conclusion.is_empty() { "IN_PROGRESS" } else { "COMPLETED" };
+    json!({"__typename": "CheckRun", "name": name, "startedAt": started, "status": status, "conclusion": conclusion})
+}
+
+impl Release {
+    /// A completed and delivered task, whose repository has a remote.
+    fn new() -> Self {
+        let mut team = Team::new();
+        let forge = team.home.join("forge");
+        let path = format!("{}:{}", forge.display(), team.env["PATH"]);
+        let env = [("PATH", path.as_str()), ("FORGE", forge.to_str().unwrap()), ("GH_TOKEN", TOKEN)];
+        team.env.extend(env.map(|(name, value)| (name.into(), value.into())));
+        team.git("clone -q --bare . ../home/forge/remote.git");
+        team.git("remote add origin ../home/forge/remote.git");
+        team.git("fetch -q origin");
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/tasks/gh.sh");
+        fs::create_dir_all(forge.join("remote.git/hooks")).unwrap();
+        for name in ["gh", "publish", "remote.git/hooks/pre-receive", "remote.git/hooks/post-receive"] {
+            symlink(&script, forge.join(name)).unwrap();
+        }
+        let _model = team.serve(ScriptedModel::start(worker));
+        team.begin(&["--title=--web $(touch x)", "--check", "true"]);
+        team.write(team.workspace("main").join("made"), "");
+        team.task(&["complete", TASK, "--summary", "It is made."]);
+        team.task(&["deliver", TASK]);
+        let release = Self { team, forge, _model };
+        release.put("checks", json!([check("test", "1", "SUCCESS")]));
+        release.put("effects", "");
+        release
+    }
+
+    /// Whole, since the stand-in may be reading it.
+    fn put(&self, name: &str, content: impl ToString) {
+        fs::rename(self.write(self.forge.join("draft"), content.to_string()), self.forge.join(name)).unwrap();
+    }
+
+    fn effects(&self) -> Vec<String> {
+        self.read(self.forge.join("effects")).lines().map(String::from).collect()
+    }
+
+    fn remote(&self, name: &str) -> String {
+        self.git(&format!("--git-dir ../home/forge/remote.git rev-parse {name}"))
+    }
+
+    fn grant(&self, flags: &[&str]) -> String {
+        let all = ["--action=push,pr,merge,tag,command", "--tag=v0.*", "--command=publish", "--probe", PROBE];
+        text(&self.task(&[&["grant", "issue", TASK, REPO], &all[..], flags].concat())["id"])
+    }
+
+    fn plan(&self, steps: &str) -> String {
+        let create = ["workflow", "create", TASK, "--ci-interval=0.01", "--step"];
+        text(&self.task(&create.into_iter().chain(steps.split(' ')).collect::<Vec<_>>())["id"])
+    }
+
+    fn plan_all(&self) {
+        self.plan("push pr ci merge tag:v0.2.0 command");
+    }
+
+    /// Sets the workflow going, until the stand-in is at this point.
+    fn go_until(&self, point: &str) -> Running {
+        self.put(&format!("hold-{point}"), "");
+        let running = self.start(&["--json", "task", "workflow", "resume", WORKFLOW]);
+        wait_until(point, || self.forge.join(format!("at-{point}")).exists());
+        running
+    }
+
+    fn let_go(&self, point: &str) {
+        ["hold", "at"]
+            .iter()
+            .for_each(|kind| fs::remove_file(self.forge.join(format!("{kind}-{point}"))).unwrap());
+    }
+
+    /// Goes on with a workflow, which must stop with this code.
+    #[track_caller]
+    fn stops(&self, workflow: &str, code: &str) -> String {
+        let stopped = self.tenon(&["task", "workflow", "resume", workflow]).exits(1).json();
+        assert_eq!([&stopped["status"], &stopped["error"]["code"]], ["stopped", code], "{stopped}");
+        text(&stopped["error"]["message"])
+    }
+
+    #[track_caller]
+    fn ends_with_each_effect_once(&self, flags: &[&str]) {
+        assert_eq!(self.task(&[&["workflow", "resume", WORKFLOW], flags].concat())["status"], "completed");
+        assert_eq!(self.effects(), EFFECTS);
+        assert_eq!(self.remote("v0.2.0^{commit}"), self.remote("main"));
+    }
+}
+
+#[test]
+fn a_workflow_takes_the_pinned_commit_through_every_kind_of_step() {
+    let release = Release::new();
+    release.refused(&["workflow", "create", TASK, "--step", "push"], "no_grant");
+    release.grant(&[]);
+    release.plan_all();
+    let pinned = release.git("rev-parse tenon/task-1");
+    release.git("branch -f tenon/task-1 main");
+    assert!(release.effects().is_empty());
+
+    let shown = release.text(&["task", "workflow", "run", WORKFLOW]).exits(0).out;
+    holds(&shown, &["(completed)", "https://forge.example/o/r/pull/7", "1 passed"]);
+    release.ends_with_each_effect_once(&[]);
+    assert_eq!(release.remote("tenon/task-1"), pinned);
+    let pull = "--web $(touch x)\nIt is made.\n\nThe project's checks pass on this commit.";
+    assert_eq!(release.read(release.forge.join("text")), pull);
+    let published = release.read(release.forge.join("published"));
+    holds(&published, &[&(release.remote("main") + "README.md\nmade\n"), TOKEN]);
+    lacks(&(published + &release.git("status --porcelain") + &release.git("tag")), &[KEY, "??", "v0.2.0"]);
+    assert_eq!(release.task(&["grant", "list", TASK])["items"][0]["status"], "spent");
+    holds(&release.text(&["task", "news"]).out, &["is released by task-1/workflow-1"]);
+
+    // All of it is found to be there, and takes no use.
+    release.grant(&[]);
+    release.task(&["workflow", "run", &release.plan("push pr merge tag:v0.2.0 command")]);
+    assert_eq!(
+        (release.effects().len(), &release.task(&["grant", "list", TASK])["items"][1]["used"]),
+        (5, &json!(0))
+    );
+}
+
+/// Kills the Controller at each step in turn, while the step's program is held at this side of its effect.
+fn kill_at_each_step(side: &str, then: impl Fn(&Release, &str)) {
+    let release = Release::new();
+    release.grant(&[]);
+    release.plan_all();
+    for effect in EFFECTS {
+        if effect == "merge" {
+            let waiting = release.go_until("view");
+            release.kill_controller();
+            waiting.finish().exits(1);
+            release.let_go("view");
+        }
+        let point = format!("{side}-{effect}");
+        let running = release.go_until(&point);
+        release.kill_controller();
+        assert_eq!(running.finish().exits(1).json()["error"]["code"], "interrupted");
+        then(&release, &point);
+        release.let_go(&point);
+    }
+    release.ends_with_each_effect_once(&[]);
+    assert_eq!(release.task(&["grant", "list", TASK])["items"][0]["used"], 5);
+}
+
+#[test]
+fn a_kill_before_each_effect_has_it_retried() {
+    kill_at_each_step("before", |release, point| release.put(&format!("fail-{point}"), ""));
+}
+
+#[test]
+fn a_kill_during_each_effect_has_it_waited_for() {
+    kill_at_each_step("before", |release, point| {
+        if point == "before-command" {
+            release.stops(WORKFLOW, "step_running");
+            release.grant(&[]);
+            release.stops(&release.plan("command"), "step_running");
+        }
+    });
+}
+
+#[test]
+fn a_kill_after_each_effect_has_it_confirmed() {
+    kill_at_each_step("after", |_, _| {});
+}
+
+#[test]
+fn a_grant_that_is_spent_revoked_or_expired_stops_the_step_before_its_effect() {
+    let release = Release::new();
+    release.grant(&["--uses=1"]);
+    release.plan_all();
+    release.stops(WORKFLOW, "grant_spent");
+    release.refused(&["workflow", "run", WORKFLOW], "workflow_stopped");
+
+    // Even between the look and the effect.
+    let second = release.grant(&[]);
+    release.put("hold-list", "");
+    let running = release.start(&["--json", "task", "workflow", "resume", WORKFLOW, "--grant", &second]);
+    wait_until("it looks", || release.forge.join("at-list").exists());
+    release.task(&["grant", "revoke", &second]);
+    release.let_go("list");
+    assert_eq!(running.finish().exits(1).json()["error"]["code"], "grant_revoked");
+
+    let third = release.grant(&["--expires=1s"]);
+    wait_until("it expires", || release.task(&["grant", "list", TASK])["items"][2]["status"] == "expired");
+    let stopped = release.tenon(&["task", "workflow", "resume", WORKFLOW, "--grant", &third]).exits(1).json();
+    assert_eq!(
+        (&stopped["error"]["code"], release.effects()),
+        (&json!("grant_expired"), vec!["push".into()])
+    );
+    release.ends_with_each_effect_once(&["--grant", &release.grant(&[])]);
+}
+
+#[test]
+fn a_plan_gets_only_what_the_grant_names() {
+    let release = Release::new();
+    for flags in [
+        "--action=tag",
+        "--action=pr",
+        "--action=push --uses=0",
+        "--action=push --expires=soon",
+        "--action=push --branch=-f",
+    ] {
+        release.refused(
+            &["grant", "issue", TASK].into_iter().chain(flags.split(' ')).collect::<Vec<_>>(),
+            "invalid_input",
+        );
+    }
+    release.refused(&["grant", "issue", TASK, "--action=push", "--remote=other"], "no_remote");
+    release.grant(&["--tag=v*", "--tag=v3.0.0", "--action=ci"]);
+    for (flags, code) in [
+        ("push --branch=main", "grant_insufficient"),
+        ("pr --base=other", "grant_insufficient"),
+        ("pr merge", "grant_insufficient"),
+        ("pr ci merge:squash", "grant_insufficient"),
+        ("tag:latest", "grant_insufficient"),
+        ("command:id", "grant_insufficient"),
+        ("command --probe=id", "grant_insufficient"),
+        ("tag:v2.0.0", "major_version"),
+        ("merge", "invalid_input"),
+        ("pr push", "invalid_input"),
+        ("push:main", "invalid_input"),
+        ("command command", "invalid_input"),
+    ] {
+        release.refused(
+            &["workflow", "create", TASK, "--step"].into_iter().chain(flags.split(' ')).collect::<Vec<_>>(),
+            code,
+        );
+    }
+    release.stops(&release.plan("tag:v2.1.0"), "major_version");
+    release.task(&["workflow", "run", &release.plan("tag:v3.0.0 tag:v3.1.0")]);
+
+    let push = release.plan("push");
+    release.git("remote set-url origin ../elsewhere.git");
+    release.stops(&push, "remote_changed");
+    release.task(&["reopen", TASK]);
+    release.write(release.workspace("main").join("more"), "");
+    release.delivered();
+    holds(
+        &release.refused(&["workflow", "create", TASK, "--step", "push"], "grant_insufficient"),
+        &["the commit"],
+    );
+    assert_eq!(release.effects(), ["tag", "tag"]);
+
+    release.git("remote set-url origin https://me:pass-word@forge.example/o/r.git");
+    let grant = release.task(&["grant", "issue", TASK, "--action=pr", "--base=main"]);
+    assert_eq!(grant["repository"]["forge"], "forge.example/o/r");
+    lacks(&release.stored(), &["pass-word"]);
+}
+
+#[test]
+fn what_fails_has_changed_or_is_unknown_stops_it_and_nothing_follows() {
+    let release = Release::new();
+    release.grant(&[]);
+    release.plan_all();
+    release.put("fail-list", "");
+    holds(&release.stops(WORKFLOW, "step_failed"), &["refused at list"]);
+    lacks(&release.stored(), &[TOKEN]);
+
+    // The pull request is made, though gh fails.
+    release.put("fail-after-pr", "");
+    let status = json!({"__typename": "StatusContext", "context": "lint", "state": "ERROR"});
+    release.put("checks", json!([check("test", "1", ""), status]));
+    holds(&release.stops(WORKFLOW, "ci_failed"), &["lint"]);
+    release.put("checks", json!([check("test", "2", ""), check("test", "1", "CANCELLED")]));
+    let waiting = release.go_until("view");
+    release.let_go("view");
+    assert_eq!(waiting.signal(Signal::INT).finish().exits(130).json()["status"], "stopped");
+    let waiting = release.go_until("view");
+    release.task(&["reopen", TASK]);
+    release.let_go("view");
+    holds(&waiting.finish().exits(1).out, &["The task was reopened"]);
+    release.delivered();
+
+    release.put("checks", json!([check("test", "2", "SUCCESS"), check("test", "1", "CANCELLED")]));
+    let (pinned, own) =
+        (release.remote("tenon/task-1"), "--git-dir ../home/forge/remote.git update-ref refs");
+    release.git(&format!("{own}/heads/tenon/task-1 main"));
+    release.stops(WORKFLOW, "head_moved");
+    release.git(&format!("{own}/heads/tenon/task-1 {}", pinned.trim()));
+    release.git(&format!("{own}/tags/v0.2.0 main"));
+    release.stops(WORKFLOW, "tag_exists");
+    assert_eq!(release.effects(), ["push", "pr", "merge"]);
+
+    release.grant(&["--probe=exit 2"]);
+    let unknown =
+        text(&release.task(&["workflow", "create", TASK, "--step=command", "--probe=exit 2"])["id"]);
+    release.stops(&unknown, "unknown_outcome");
+    release.put("checks", "[]");
+    let quick = ["workflow", "create", TASK, "--step", "pr", "ci", "--ci-timeout=0.05", "--ci-interval=0.01"];
+    holds(&release.stops(&text(&release.task(&quick)["id"]), "ci_timeout"), &["No check has appeared"]);
+    assert_eq!(release.effects().len(), 3);
+}
+
+#[test]
+fn deliver_pr_shows_its_plan_asks_once_and_grants_just_that() {
+    let release = Release::new();
+    let deliver = ["task", "deliver", TASK, "--pr", REPO];
+    assert_eq!(release.tenon(&deliver).exits(2).error()["code"], "confirmation_required");
+    let plan = release.text(&[&deliver[..], &["--dry-run"]].concat()).exits(0).out;
+    holds(&plan, &["as the branch tenon/task-1", "into main", "It is made."]);
+    lacks(&plan, &["from before the task"]);
+    release.git("update-ref -d refs/remotes/origin/main");
+    for (answer, code) in [("n\r", 1), ("y\r", 0)] {
+        assert_eq!(release.task(&["grant", "list", TASK])["items"], json!([]));
+        let mut terminal = Terminal::run(&release.command(&deliver), 140, 40);
+        holds(&terminal.shows("Go ahead?"), &["into main", "from before the task"]);
+        terminal.press(answer);
+        terminal.exits(code);
+    }
+    let grant = &release.task(&["grant", "list", TASK])["items"][0];
+    assert_eq!(
+        json!([grant["actions"], grant["status"], grant["allowed"]["branch"]]),
+        json!([["push", "pr"], "spent", ["tenon/task-1"]])
+    );
+    holds(&release.show()["next"], &["pull/7"]);
+    assert_eq!(release.ok(&[&deliver[..], &["--yes"]].concat())["pullRequest"]["number"], 7);
+    assert_eq!(release.effects(), ["push", "pr"]);
+}
+
+#[test]
+fn no_agent_issues_a_grant_but_a_client_can_work_under_one() {
+    let release = Release::new();
+    assert!(
+        tenon_ops::specs()
+            .filter(|it| it.path.contains(" grant ") || it.path.contains(" workflow "))
+            .all(|it| it.roles.is_empty())
+    );
+    let rpc = &mut mcp::connect(&mut release.command(&["mcp", "serve", "--allow-network", "--no-sandbox"]));
+    rpc.refused(
+        "tools/call",
+        json!({"name": "grant_issue", "arguments": {"task": TASK, "action": ["push"]}}),
+        -32602,
+    );
+    holds(&mcp::refused(rpc, "task_deliver", json!({"task": TASK, "pr": true})), &["unknown field"]);
+    holds(&mcp::refused(rpc, "workflow_create", json!({"task": TASK, "step": ["push"]})), &["no_grant"]);
+    release.task(&["grant", "issue", TASK, "--action", "push"]);
+    holds(
+        &mcp::refused(rpc, "workflow_create", json!({"task": TASK, "step": ["tag:v0.1"]})),
+        &["the action tag"],
+    );
+    mcp::call(rpc, "workflow_create", json!({"task": TASK, "step": ["push"]}));
+    mcp::call(rpc, "workflow_run", json!({"id": WORKFLOW}));
+    assert_eq!(
+        mcp::call(rpc, "workflow_status", json!({"id": WORKFLOW, "wait": true}))["status"],
+        "completed"
+    );
+    assert_eq!(release.effects(), ["push"]);
+}

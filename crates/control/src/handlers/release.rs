@@ -1,0 +1,329 @@
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use tenon_git::{Remote, require_ref_name};
+use tenon_ops::*;
+use tenon_tasks::*;
+use tenon_types::{Code, CommitId, Fault, text};
+
+use crate::caller::Caller;
+use crate::desk::Desk;
+use crate::release::looking;
+use crate::{Result, lock};
+
+const USUAL_LIFE: SignedDuration = SignedDuration::from_hours(2);
+/// GitHub takes no more than 256 and 65,536 characters.
+const TITLE_LIMIT: usize = 250;
+const BODY_LIMIT: usize = 60_000;
+
+fn grant_view(grant: &ReleaseGrant) -> GrantView {
+    GrantView { status: grant.standing(Timestamp::now()), grant: grant.clone() }
+}
+
+fn expiry(given: Option<&str>) -> Result<Timestamp> {
+    let Some(given) = given.map(str::trim) else { return Ok(Timestamp::now() + USUAL_LIFE) };
+    let after =
+        |span: Span| Timestamp::now().checked_add(span.to_duration(SpanRelativeTo::days_are_24_hours())?);
+    given.parse().or_else(|_| given.parse().and_then(after)).or_else(|_| {
+        let message = format!("{:?} is neither a duration nor a time", text::line(given, 60));
+        refuse("invalid_input", message, "Give one like 30m, 2d or 2030-01-31T09:00:00Z.")
+    })
+}
+
+fn own_branch(task: &Task) -> String {
+    match &task.state {
+        TaskState::Completed { delivery: Some(Delivered::Delivered { branch, .. }), .. } => branch.clone(),
+        _ => format!("tenon/{}", task.id),
+    }
+}
+
+/// A completed task's summary, and how it was verified.
+fn description(task: &Task) -> Result<String> {
+    let TaskState::Completed { summary, verified, .. } = &task.state else {
+        return task.require(false).map(|()| String::new());
+    };
+    let checks = if *verified {
+        "The project's checks pass on this commit."
+    } else {
+        "Unverified: no checks were run."
+    };
+    let overrides = task.overrides.iter().map(|reason| format!("\n\nA review was overridden. {reason}"));
+    let facts = overrides.fold(checks.to_owned(), |all, next| all + &next);
+    let [summary, facts] =
+        [summary, &facts].map(|words| text::clip(words.trim(), BODY_LIMIT / 2, "It is longer."));
+    Ok(format!("{summary}\n\n{facts}"))
+}
+
+/// The value that is given, or else the only one that the grant has.
+fn chosen<T: ToString>(what: &str, given: Option<&str>, granted: &[T]) -> Result<String> {
+    match (given, granted) {
+        (Some(given), _) => Ok(given.into()),
+        (None, [only]) if ["command", "probe"].contains(&what) || !only.to_string().contains('*') => {
+            Ok(only.to_string())
+        }
+        _ => refuse("invalid_input", format!("The grant does not say which {what} is meant"), "Name it."),
+    }
+}
+
+fn steps(words: &[String], probes: &[String], allowed: &Allowed) -> Result<Vec<Step>> {
+    let mut probes = probes.iter().map(String::as_str);
+    let invalid = |cause: &dyn std::fmt::Display| {
+        Fault::new(Code::INVALID_INPUT, format!("That is no step: {}", text::line(&cause.to_string(), 200)))
+            .hint("A step is push, pr, ci, merge[:METHOD], tag[:NAME] or command[:CMD].")
+    };
+    let step = |word: &String| {
+        let (kind, value) =
+            word.split_once(':').map_or((word.as_str(), None), |(kind, value)| (kind, Some(value)));
+        Ok(match (kind.parse().map_err(|error| invalid(&error))?, value) {
+            (StepKind::Push, None) => Step::Push,
+            (StepKind::Pr, None) => Step::Pr,
+            (StepKind::Ci, None) => Step::Ci,
+            (StepKind::Merge, _) => Step::Merge {
+                method: chosen("method", value, &allowed.method)?.parse().map_err(|error| invalid(&error))?,
+            },
+            (StepKind::Tag, _) => {
+                let name = chosen("tag", value, &allowed.tag)?;
+                require_ref_name(&name).map(|()| Step::Tag { name })?
+            }
+            (StepKind::Command, _) => Step::Command {
+                command: chosen("command", value, &allowed.command)?,
+                probe: chosen("probe", probes.next(), &allowed.probe)?,
+            },
+            (_, Some(_)) => return Err(invalid(word)),
+        })
+    };
+    let steps: Vec<_> = words.iter().map(step).collect::<Result<_>>()?;
+    let own: Vec<_> = steps
+        .iter()
+        .filter_map(|it| if let Step::Command { probe, .. } = it { Some(probe) } else { None })
+        .collect();
+    // The second would be taken for done as soon as the first is.
+    if probes.next().is_some() || own.iter().enumerate().any(|(at, probe)| own[..at].contains(probe)) {
+        return refuse(
+            "invalid_input",
+            "Each command needs a probe of its own",
+            "Give one --probe for each, in order.",
+        );
+    }
+    Ok(steps)
+}
+
+fn seconds(given: Option<f64>, usual: f64) -> Result<f64> {
+    match given.unwrap_or(usual) {
+        seconds if (0.01..=604_800.0).contains(&seconds) => Ok(seconds),
+        _ => refuse("invalid_input", "A time for ci is from 0.01 seconds to a week", "Give another."),
+    }
+}
+
+impl Caller {
+    /// `repo` is needed where a forge is, and the remote's address does not name one.
+    async fn repository(
+        &self,
+        desk: &Desk,
+        project: &Binding,
+        (name, repo): (Option<String>, Option<String>),
+        needs_forge: bool,
+    ) -> Result<(Remote, Repository)> {
+        let name = name.unwrap_or_else(|| "origin".into());
+        let remote = desk.remote(project, &name, looking(self.variables(), &self.cancel)).await?;
+        let forge = repo.or_else(|| remote.on_forge());
+        let is_part = |part: &str| {
+            !part.is_empty()
+                && !part.starts_with('-')
+                && part.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:".contains(it))
+        };
+        let is_whole =
+            forge.as_ref().is_some_and(|it| it.split('/').count() == 3 && it.split('/').all(is_part));
+        if needs_forge && !is_whole {
+            let message = format!("Which repository {} is on a forge cannot be told", remote.url());
+            return refuse("invalid_input", message, "Name it with --repo HOST/OWNER/REPO.");
+        }
+        let repository = Repository { remote: name, url: remote.url(), forge: forge.filter(|_| is_whole) };
+        Ok((remote, repository))
+    }
+
+    async fn default_base(&self, remote: &Remote) -> Result<String> {
+        let branch = remote.default_branch(looking(self.variables(), &self.cancel)).await?;
+        branch.map_or_else(
+            || refuse("invalid_input", "The remote has no default branch", "Name one with --base."),
+            Ok,
+        )
+    }
+
+    /// The workflow gets the environment of the command that sets it going, and no other.
+    async fn set_running(
+        &self,
+        id: WorkflowId,
+        transition: impl FnOnce(&mut Board) -> Result,
+    ) -> Result<Workflow> {
+        let desk = self.desk(id.task()).await?;
+        self.conclude(&desk, |board| {
+            let was_idle = board.running_workflow().is_none();
+            transition(board)?;
+            if was_idle {
+                let mut live = lock(&desk.live);
+                live.release_env = self.variables().into();
+                live.resting.clear();
+            }
+            board.workflows.get(id).cloned()
+        })
+        .await
+    }
+}
+
+impl ReleaseOperations for Caller {
+    async fn grant_issue(&self, input: GrantIssue) -> Result<GrantView> {
+        let GrantIssue {
+            task,
+            action,
+            remote,
+            repo,
+            mut branch,
+            mut base,
+            mut method,
+            tag,
+            command,
+            probe,
+            ..
+        } = input;
+        let desk = self.desk(task).await?;
+        let (board, expires_at) = (desk.board(), expiry(input.expires.as_deref())?);
+        let (task, project) = (board.task(), board.task().project(input.project.as_ref())?);
+        let actions: std::collections::BTreeSet<_> = action.into_iter().collect();
+        let needs_forge = actions.contains(&StepKind::Pr) || actions.contains(&StepKind::Merge);
+        let (remote, repository) = self.repository(&desk, project, (remote, repo), needs_forge).await?;
+        if needs_forge && base.is_empty() {
+            base.push(self.default_base(&remote).await?);
+        }
+        branch.extend(branch.is_empty().then(|| own_branch(task)));
+        method.extend(method.is_empty().then_some(MergeMethod::Merge));
+        branch
+            .iter()
+            .chain(&base)
+            .chain(&tag)
+            .try_for_each(|name| require_ref_name(&name.replacen('*', "x", 1)))?;
+        let each = actions.iter().map(|kind| match kind {
+            StepKind::Ci => 0,
+            StepKind::Command => command.len().max(1) as u32,
+            _ => 1,
+        });
+        let is_completed = matches!(task.state, TaskState::Completed { .. });
+        let terms = Terms {
+            uses: input.uses.unwrap_or(each.sum()),
+            commit: input
+                .commit
+                .map(|id| CommitId::new(id.trim().to_lowercase()))
+                .or(is_completed.then(|| project.head.clone())),
+            allowed: Allowed { branch, base, method, tag, command, probe },
+            project: project.name.clone(),
+            actions,
+            repository,
+            expires_at,
+        };
+        self.conclude(&desk, |board| {
+            board.issue_grant(terms).and_then(|id| board.grants.get(id).map(grant_view))
+        })
+        .await
+    }
+
+    async fn grant_revoke(&self, GrantRevoke { id }: GrantRevoke) -> Result<GrantView> {
+        let desk = self.desk(id.task()).await?;
+        self.conclude(&desk, |board| {
+            board.revoke_grant(id).and_then(|()| board.grants.get(id).map(grant_view))
+        })
+        .await
+    }
+
+    async fn grant_list(&self, input: GrantList) -> Result<Page<GrantView>> {
+        Ok(self.desk(input.task).await?.board().grants.iter().map(grant_view).collect())
+    }
+
+    async fn workflow_preview(&self, input: WorkflowPreview) -> Result<ReleaseTarget> {
+        let desk = self.desk(input.task).await?;
+        let board = desk.board();
+        let (task, project) = (board.task(), board.task().project(input.project.as_ref())?);
+        let body = description(task)?;
+        let (remote, repository) = self.repository(&desk, project, (input.remote, input.repo), true).await?;
+        Ok(ReleaseTarget {
+            base: match input.base {
+                Some(base) => base,
+                None => self.default_base(&remote).await?,
+            },
+            has_earlier_commits: !remote
+                .is_known_to_hold(&project.base, looking(self.variables(), &self.cancel))
+                .await?,
+            project: project.name.clone(),
+            commit: project.head.clone(),
+            branch: own_branch(task),
+            title: text::line(&task.plan.title, TITLE_LIMIT),
+            repository,
+            body,
+        })
+    }
+
+    async fn workflow_create(&self, input: WorkflowCreate) -> Result<Workflow> {
+        let desk = self.desk(input.task).await?;
+        self.conclude(&desk, |board| {
+            let (task, body) = (board.task(), description(board.task())?);
+            if !matches!(task.state, TaskState::Completed { delivery: Some(Delivered::Delivered { .. }), .. })
+            {
+                let hint = format!("Run `tenon task deliver {}` first.", task.id);
+                return refuse("not_delivered", "Your repository does not have the task's commit yet", hint);
+            }
+            let Some(grant) = input.grant.or(board.grants.iter().next_back().map(|grant| grant.id)) else {
+                let hint = format!("The user gives one with `tenon task grant issue {}`.", task.id);
+                return refuse("no_grant", "Finishing a task authorises no release", hint);
+            };
+            let Terms { project, repository, allowed, .. } = &board.grants.get(grant)?.terms;
+            let steps = steps(&input.step, &input.probe, allowed)?;
+            let needs = |kind| steps.iter().any(|step| step.kind() == kind);
+            let plan = ReleasePlan {
+                project: project.clone(),
+                repository: repository.clone(),
+                commit: task.project(Some(project))?.head.clone(),
+                branch: chosen("branch", input.branch.as_deref(), &allowed.branch)
+                    .unwrap_or_else(|_| own_branch(task)),
+                base: (needs(StepKind::Pr) && repository.forge.is_some())
+                    .then(|| chosen("base", input.base.as_deref(), &allowed.base))
+                    .transpose()?,
+                title: text::line(
+                    &text::plain(input.title.as_ref().unwrap_or(&task.plan.title)),
+                    TITLE_LIMIT,
+                ),
+                body: text::clip(
+                    &text::plain(&input.body.unwrap_or(body)),
+                    BODY_LIMIT + 100,
+                    "It is longer.",
+                )
+                .into_owned(),
+                draft: input.draft,
+                ci_timeout: seconds(input.ci_timeout, 3600.0)?,
+                ci_interval: seconds(input.ci_interval, 10.0)?,
+            };
+            plan.base.iter().chain([&plan.branch]).try_for_each(|name| require_ref_name(name))?;
+            board.create_workflow(grant, plan, steps).and_then(|id| board.workflows.get(id).cloned())
+        })
+        .await
+    }
+
+    async fn workflow_run(&self, WorkflowRun { id }: WorkflowRun) -> Result<Workflow> {
+        self.set_running(id, |board| board.run_workflow(id)).await
+    }
+
+    async fn workflow_resume(&self, WorkflowResume { id, grant }: WorkflowResume) -> Result<Workflow> {
+        self.set_running(id, |board| board.resume_workflow(id, grant)).await
+    }
+
+    async fn workflow_stop(&self, WorkflowStop { id }: WorkflowStop) -> Result<Workflow> {
+        let by_hand = Fault::new(Code::new("cancelled"), "It was told to");
+        self.conclude(&*self.desk(id.task()).await?, |board| {
+            board.stop_workflow(id, by_hand).and_then(|()| board.workflows.get(id).cloned())
+        })
+        .await
+    }
+
+    async fn workflow_status(&self, WorkflowStatus { id, wait }: WorkflowStatus) -> Result<Workflow> {
+        let desk = self.desk(id.task()).await?;
+        let (board, _) =
+            desk.wait_for(|board, _| !wait || board.running_workflow().is_none_or(|it| it.id != id)).await;
+        board.workflows.get(id).cloned()
+    }
+}

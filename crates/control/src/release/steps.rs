@@ -1,0 +1,224 @@
+//! For each kind of step: how to tell whether it has happened, and how to make it happen.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use tenon_git::{Errand, Remote, Said};
+use tenon_tasks::{PullRequest, ReleaseGrant, Step, Trace, Workflow, refuse};
+use tenon_types::{Code, Fault, text};
+
+use super::forge::{Forge, Pull, PullState, Tally};
+use crate::Result;
+use crate::workspace::cancelled;
+
+/// A wait outlasts this many failed looks in a row.
+const FAILED_LOOKS: u32 = 5;
+
+pub(super) struct World<'a> {
+    pub workflow: &'a Workflow,
+    pub grant: &'a ReleaseGrant,
+    pub remote: Remote,
+    /// The workflow's own.
+    pub folder: PathBuf,
+    pub look: Errand<'a>,
+}
+
+impl World<'_> {
+    fn forge(&self) -> Forge<'_> {
+        Forge(&self.workflow.plan)
+    }
+
+    /// What is there of a step. `None` means that it is certainly absent, and an error that nobody knows, or
+    /// that something else is in its place.
+    pub async fn find(&self, step: &Step) -> Result<Option<Trace>> {
+        let (plan, target) = (&self.workflow.plan, self.workflow.target());
+        match step {
+            Step::Push => Ok(self.is_pushed().await?.then(|| self.at(&plan.branch))),
+            Step::Pr => self.find_pull().await,
+            Step::Ci => Ok(None),
+            Step::Merge { .. } => {
+                match self.judge(self.forge().view(self.number()?, "mergeCommit", self.look).await?)? {
+                    Pull { state: PullState::Open, .. } => Ok(None),
+                    Pull { merge_commit: Some(commit), .. } => Ok(Some(Trace::Merged(commit.oid))),
+                    pull => refuse(
+                        "unknown_outcome",
+                        format!("{} is merged, but as no commit yet", pull.url),
+                        "Resume later.",
+                    ),
+                }
+            }
+            Step::Tag { name } => {
+                let tags = self.remote.tags(self.look).await?;
+                match tags.get(name) {
+                    Some(commit) if commit == target => Ok(Some(self.at(name))),
+                    Some(other) => refuse(
+                        "tag_exists",
+                        format!("The tag {name} is on {other}"),
+                        "Plan another; Tenon moves no tag.",
+                    ),
+                    None => {
+                        self.grant.cover_version(name, &tags.into_keys().collect::<Vec<_>>())?;
+                        self.fetch_merge().await.map(|()| None)
+                    }
+                }
+            }
+            Step::Command { probe, .. } => {
+                if !self.checkout().exists() {
+                    self.fetch_merge().await?;
+                    self.remote.lay_out(target, &self.checkout(), self.look).await?;
+                }
+                match self.shell(probe, self.look).await? {
+                    Said { code: Some(1), .. } => Ok(None),
+                    said => match said.success("The probe") {
+                        Ok(_) => Ok(Some(Trace::Plain("its probe finds it done".into()))),
+                        Err(fault) => Err(Fault::new(Code::UNKNOWN_OUTCOME, fault.message)
+                            .hint("Only 0 means done, and 1 absent. Mend the cause, then resume.")),
+                    },
+                }
+            }
+        }
+    }
+
+    /// `None` if only a further look tells what came of it.
+    pub async fn act(&self, step: &Step, errand: Errand<'_>) -> Result<Option<Trace>> {
+        let plan = &self.workflow.plan;
+        Ok(match step {
+            Step::Push => {
+                self.remote.push_branch(&plan.commit, &plan.branch, errand).await?;
+                Some(self.at(&plan.branch))
+            }
+            Step::Pr => self.forge().create(errand).await.map(|()| None)?,
+            Step::Ci => None,
+            Step::Merge { method } => {
+                self.forge().merge(self.number()?, *method, errand).await.map(|()| None)?
+            }
+            Step::Tag { name } => {
+                self.remote.push_tag(self.workflow.target(), name, &plan.title, errand).await?;
+                Some(self.at(name))
+            }
+            // Its probe may lag behind it, and must not have it run again.
+            Step::Command { command, .. } => {
+                self.shell(command, errand).await?.success("The command")?;
+                Some(Trace::Plain("it exited with 0".into()))
+            }
+        })
+    }
+
+    /// A pass counts once two looks in a row have seen the same, since checks appear one by one.
+    pub async fn await_checks(&self, is_allowed: impl Fn() -> Result) -> Result<Trace> {
+        let (plan, started) = (&self.workflow.plan, Instant::now());
+        let (mut last, mut failures) = (Tally::default(), 0);
+        loop {
+            is_allowed()?;
+            match self.forge().view(self.number()?, "statusCheckRollup", self.look).await {
+                Err(fault) if failures == FAILED_LOOKS => return Err(fault),
+                Err(_) => failures += 1,
+                Ok(pull) => {
+                    // The forge takes a moment to notice a push.
+                    let is_behind = pull.state == PullState::Open
+                        && pull.head_ref_oid != plan.commit
+                        && self.is_pushed().await?;
+                    let tally = if is_behind { Tally::default() } else { self.judge(pull)?.tally() };
+                    if !tally.failed.is_empty() {
+                        let message = format!(
+                            "These checks have failed: {}",
+                            text::line(&tally.failed.join(", "), 500)
+                        );
+                        return refuse(
+                            "ci_failed",
+                            message,
+                            "Run them again and resume, or reopen the task to mend the cause.",
+                        );
+                    } else if tally.pending == 0 && tally.passed > 0 && tally == last {
+                        return Ok(Trace::Plain(format!("{} passed", tally.passed)));
+                    }
+                    (last, failures) = (tally, 0);
+                }
+            }
+            if started.elapsed().as_secs_f64() > plan.ci_timeout {
+                let state = if last == Tally::default() {
+                    "No check has appeared"
+                } else {
+                    "The checks have not ended"
+                };
+                return refuse(
+                    "ci_timeout",
+                    format!("{state} in {} s", plan.ci_timeout),
+                    "Resume to wait again.",
+                );
+            }
+            let pause = tokio::time::sleep(Duration::try_from_secs_f64(plan.ci_interval).unwrap_or_default());
+            self.look.cancel.run_until_cancelled(pause).await.map_or_else(cancelled, Ok)?;
+        }
+    }
+
+    fn at(&self, name: &str) -> Trace {
+        Trace::Plain(format!("{name} is at {}", self.workflow.target()))
+    }
+
+    async fn is_pushed(&self) -> Result<bool> {
+        let plan = &self.workflow.plan;
+        Ok(self.remote.branch(&plan.branch, self.look).await?.as_ref() == Some(&plan.commit))
+    }
+
+    async fn find_pull(&self) -> Result<Option<Trace>> {
+        let (plan, pulls) = (&self.workflow.plan, self.forge().list(self.look).await?);
+        let opened =
+            |pull: &Pull| Some(Trace::Opened(PullRequest { number: pull.number, url: pull.url.clone() }));
+        let of_commit =
+            |state| pulls.iter().find(|pull| pull.state == state && pull.head_ref_oid == plan.commit);
+        if let Some(pull) = of_commit(PullState::Merged).or(of_commit(PullState::Open)) {
+            return Ok(opened(pull));
+        } else if !self.is_pushed().await? {
+            let message = format!("The remote's branch {} is not at {}", plan.branch, plan.commit);
+            return refuse("head_moved", message, "Make a plan that pushes it first.");
+        }
+        match (pulls.iter().find(|pull| pull.state == PullState::Open), of_commit(PullState::Closed)) {
+            (Some(open), _) => Ok(opened(open)),
+            (None, Some(closed)) => closed.refusal(),
+            (None, None) => Ok(None),
+        }
+    }
+
+    fn number(&self) -> Result<u64> {
+        let number = self.workflow.pull_request.as_ref().map(|pull| pull.number);
+        number
+            .map_or_else(|| refuse("invalid_input", "There is no pull request", "Plan a pr step first."), Ok)
+    }
+
+    /// Refuses a pull request that is no longer what was planned.
+    fn judge(&self, pull: Pull) -> Result<Pull> {
+        let plan = &self.workflow.plan;
+        if pull.state == PullState::Closed {
+            return pull.refusal();
+        } else if pull.head_ref_oid != plan.commit || Some(&pull.base_ref_name) != plan.base.as_ref() {
+            let message = format!(
+                "{} is now of {} into {}",
+                pull.url,
+                pull.head_ref_oid,
+                text::line(&pull.base_ref_name, 200)
+            );
+            return refuse("head_moved", message, "Tenon releases only what was planned. Go on by hand.");
+        }
+        Ok(pull)
+    }
+
+    /// The forge has made that commit, so the user's repository lacks it.
+    async fn fetch_merge(&self) -> Result {
+        match self.workflow.plan.base.as_ref().filter(|_| self.workflow.merged.is_some()) {
+            Some(base) => self.remote.fetch(base, self.look).await,
+            None => Ok(()),
+        }
+    }
+
+    fn checkout(&self) -> PathBuf {
+        self.folder.join(if self.workflow.merged.is_some() { "merged" } else { "pinned" })
+    }
+
+    /// Its output joins its errors, so that any process of it holds the leash.
+    async fn shell(&self, command: &str, errand: Errand<'_>) -> Result<Said> {
+        errand
+            .run("/bin/sh", ["-c", r#"exec /bin/sh -c "$1" >&2"#, "sh", command], &self.checkout(), "")
+            .await
+    }
+}

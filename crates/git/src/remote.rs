@@ -1,0 +1,201 @@
+//! A remote of the user's repository, reached with their configuration, credentials and hooks.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use tenon_types::{Code, CommitId, Fault, text};
+
+use crate::error::{At, Result, id, reference};
+use crate::run::FALLBACK_IDENTITY;
+use crate::{Checkout, Errand};
+
+pub struct Remote {
+    checkout: Checkout,
+    name: String,
+    /// Where it pushes to. It may hold credentials.
+    url: String,
+}
+
+/// Refuses what Git would not take as the name of a branch or a tag.
+pub fn require_ref_name(name: &str) -> Result<()> {
+    reference("heads", name).map(drop)
+}
+
+async fn git(errand: Errand<'_>, folder: &Path, arguments: &[&str], input: &str) -> Result<String> {
+    let own = ["-c", "gc.auto=0", "-c", "maintenance.auto=false", "-C"].map(Path::new);
+    let all = own.into_iter().chain([folder]).chain(arguments.iter().map(Path::new));
+    errand.run("git", all, Path::new("/"), input).await?.success(&format!("git {}", arguments[0]))
+}
+
+impl Remote {
+    pub async fn of(checkout: Checkout, name: &str, errand: Errand<'_>) -> Result<Self> {
+        reference("remotes", name)?;
+        let urls = git(errand, checkout.top(), &["remote", "get-url", "--push", "--all", name], "").await;
+        match urls.as_deref().map(|urls| urls.lines().collect::<Vec<_>>()).as_deref() {
+            Ok([url]) if !url.starts_with('-') => {
+                Ok(Self { url: (*url).into(), name: name.into(), checkout })
+            }
+            _ => {
+                let message =
+                    format!("{:?} has no remote {name} with one address to push to", checkout.top());
+                Err(Fault::new(Code::new("no_remote"), message)
+                    .hint("Add it with `git remote add`, or name another with --remote."))
+            }
+        }
+    }
+
+    /// Its address, without credentials.
+    pub fn url(&self) -> String {
+        without_credentials(&self.url)
+    }
+
+    /// `HOST/OWNER/REPO`, if its address has that form.
+    pub fn on_forge(&self) -> Option<String> {
+        on_forge(&self.url())
+    }
+
+    async fn git(&self, errand: Errand<'_>, arguments: &[&str], input: &str) -> Result<String> {
+        git(errand, self.checkout.top(), arguments, input)
+            .await
+            .map_err(|fault| Fault { message: fault.message.replace(&self.url, &self.url()), ..fault })
+    }
+
+    pub async fn default_branch(&self, errand: Errand<'_>) -> Result<Option<String>> {
+        let listing = self.git(errand, &["ls-remote", "--symref", &self.url, "HEAD"], "").await?;
+        let branch =
+            listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+        Ok(branch.map(String::from))
+    }
+
+    pub async fn branch(&self, name: &str, errand: Errand<'_>) -> Result<Option<CommitId>> {
+        let name = reference("heads", name)?;
+        let listing = self.git(errand, &["ls-remote", &self.url, &name], "").await?;
+        Ok(entries(&listing).find(|(_, found)| *found == name).map(|(commit, _)| commit))
+    }
+
+    /// Each with the commit that it stands for.
+    pub async fn tags(&self, errand: Errand<'_>) -> Result<BTreeMap<String, CommitId>> {
+        let listing = self.git(errand, &["ls-remote", "--tags", &self.url], "").await?;
+        // An annotated tag is followed by its commit.
+        let named = entries(&listing).filter_map(|(commit, name)| {
+            Some((name.strip_prefix("refs/tags/")?.trim_end_matches("^{}").into(), commit))
+        });
+        Ok(named.collect())
+    }
+
+    /// Whether one of its branches held the commit when they were last fetched.
+    pub async fn is_known_to_hold(&self, commit: &CommitId, errand: Errand<'_>) -> Result<bool> {
+        let arguments = ["rev-list", "-1", &id(commit)?, "--not", &format!("--remotes={}", self.name)];
+        Ok(self.git(errand, &arguments, "").await.is_ok_and(|rest| rest.is_empty()))
+    }
+
+    /// Gets a branch's commits, and changes no ref.
+    pub async fn fetch(&self, branch: &str, errand: Errand<'_>) -> Result<()> {
+        let options = ["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
+        self.git(errand, &[&options[..], &[&self.url, &reference("heads", branch)?]].concat(), "")
+            .await
+            .map(drop)
+    }
+
+    /// Only ever as a fast-forward.
+    pub async fn push_branch(&self, commit: &CommitId, name: &str, errand: Errand<'_>) -> Result<()> {
+        self.push(&id(commit)?, &reference("heads", name)?, errand).await
+    }
+
+    /// The tag is annotated, is not signed, and gets no ref in the user's repository.
+    pub async fn push_tag(
+        &self,
+        commit: &CommitId,
+        name: &str,
+        message: &str,
+        errand: Errand<'_>,
+    ) -> Result<()> {
+        let (target, [(_, someone), (_, email)]) = (reference("tags", name)?, FALLBACK_IDENTITY);
+        let tagger = self.git(errand, &["var", "GIT_COMMITTER_IDENT"], "").await.unwrap_or_else(|_| {
+            let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            format!("{someone} <{email}> {now} +0000")
+        });
+        let tag = format!(
+            "object {}\ntype commit\ntag {name}\ntagger {tagger}\n\n{}\n",
+            id(commit)?,
+            text::plain(message)
+        );
+        self.push(&self.git(errand, &["mktag"], &tag).await?, &target, errand).await
+    }
+
+    async fn push(&self, object: &str, target: &str, errand: Errand<'_>) -> Result<()> {
+        let options = ["push", "--no-follow-tags", "--recurse-submodules=no", "--no-force"];
+        self.git(errand, &[&options[..], &[&self.name, &format!("{object}:{target}")]].concat(), "")
+            .await
+            .map(drop)
+    }
+
+    /// Makes a repository of its own with just this commit, unless the folder is there.
+    pub async fn lay_out(&self, commit: &CommitId, folder: &Path, errand: Errand<'_>) -> Result<()> {
+        if folder.exists() {
+            return Ok(());
+        }
+        let (commit, above) = (id(commit)?, folder.parent().unwrap_or(folder));
+        let draft = std::fs::create_dir_all(above).and_then(|()| tempfile::tempdir_in(above)).at(above)?;
+        let format = self.git(errand, &["rev-parse", "--show-object-format"], "").await?;
+        let source = self.checkout.top().to_string_lossy();
+        git(errand, draft.path(), &["init", "-q", "--template=", "--object-format", &format], "").await?;
+        git(errand, draft.path(), &["config", "protocol.version", "2"], "").await?;
+        git(errand, draft.path(), &["fetch", "-q", "--no-tags", "--depth=1", &source, &commit], "").await?;
+        // A hook at a relative path would be the commit's own.
+        git(errand, draft.path(), &["config", "core.hooksPath", "/dev/null"], "").await?;
+        git(errand, draft.path(), &["checkout", "-q", "--detach", &commit], "").await?;
+        std::fs::rename(draft.path(), folder).at(folder)
+    }
+}
+
+fn entries(listing: &str) -> impl Iterator<Item = (CommitId, &str)> {
+    listing
+        .lines()
+        .filter_map(|line| line.split_once('\t'))
+        .map(|(commit, name)| (CommitId::new(commit), name))
+}
+
+/// Over HTTP, even the user's name can be a token.
+fn without_credentials(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
+    let authority = rest.split('/').next().unwrap_or_default();
+    match authority.rfind('@').filter(|&at| scheme != "ssh" || authority[..at].contains(':')) {
+        Some(at) => format!("{scheme}://{}", &rest[at + 1..]),
+        None => url.into(),
+    }
+}
+
+fn on_forge(url: &str) -> Option<String> {
+    let (authority, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/')?,
+        None => url.split_once(':').filter(|(host, _)| !host.contains('/'))?,
+    };
+    let host = authority.rsplit('@').next()?.split(':').next().filter(|host| !host.is_empty())?;
+    let path = path.trim_matches('/').trim_end_matches(".git");
+    (path.split('/').count() == 2).then(|| format!("{}/{path}", host.strip_prefix("ssh.").unwrap_or(host)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_gives_its_repository_and_loses_its_credentials() {
+        for url in [
+            "git@forge.example:o/r.git",
+            "ssh://git@ssh.forge.example:443/o/r",
+            "https://token@forge.example/o/r.git/",
+            "https://me:p@ss@forge.example/o/r",
+        ] {
+            let public = without_credentials(url);
+            assert_eq!(on_forge(&public).as_deref(), Some("forge.example/o/r"));
+            assert!(!public.contains("token") && !public.contains("p@ss"), "{public}");
+        }
+        assert!(
+            ["/srv/o/r.git", "../r", "file:///o/r", "https://host/a/b/c"]
+                .iter()
+                .all(|url| on_forge(url).is_none())
+        );
+    }
+}

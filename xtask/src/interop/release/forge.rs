@@ -1,0 +1,120 @@
+//! A stand-in for GitHub's GraphQL API: as much as `gh pr` asks of it, on a bare repository.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde_json::{Value, json};
+
+use crate::Result;
+
+#[derive(Clone)]
+pub struct Forge(Arc<Mutex<State>>);
+
+#[derive(Default)]
+pub struct State {
+    remote: PathBuf,
+    /// The input of each mutation, in order.
+    pub created: Vec<Value>,
+    pub merges: Vec<Value>,
+    merged_as: Option<String>,
+    /// What the one check run ends with, once it has been looked at twice.
+    pub conclusion: &'static str,
+    looks: u32,
+    /// The answer to a mutation is lost on its way.
+    pub hangs_up: bool,
+}
+
+impl Forge {
+    pub fn start(socket: &Path, remote: PathBuf) -> Result<Self> {
+        let forge = Self(Arc::new(Mutex::new(State { remote, conclusion: "SUCCESS", ..State::default() })));
+        let (listener, own) = (UnixListener::bind(socket)?, forge.clone());
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                own.attend(&stream).unwrap_or_else(|error| eprintln!("The forge failed: {error}"));
+            }
+        });
+        Ok(forge)
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn attend(&self, mut stream: &UnixStream) -> Result {
+        let (mut reader, mut length, mut line) = (BufReader::new(stream), 0, String::new());
+        while reader.read_line(&mut line)? > 2 {
+            if let Some(value) = std::mem::take(&mut line).to_lowercase().strip_prefix("content-length:") {
+                length = value.trim().parse()?;
+            }
+        }
+        let request: Value = serde_json::from_reader(reader.take(length))?;
+        let (query, mut state) = (request["query"].as_str().unwrap_or_default(), self.state());
+        let body = state.answer(query, &request["variables"])?.to_string();
+        if !(state.hangs_up && query.trim_start().starts_with("mutation")) {
+            let head = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close";
+            write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    pub fn git(&self, arguments: &[&str]) -> Result<String> {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=Forge", "-c", "user.email=forge@localhost", "--git-dir"])
+            .arg(&self.remote);
+        Ok(String::from_utf8(git.args(arguments).output()?.stdout)?.trim().into())
+    }
+
+    fn pull(&self) -> Result<Option<Value>> {
+        let Some(input) = self.created.first() else { return Ok(None) };
+        let (status, conclusion) =
+            if self.looks > 2 { ("COMPLETED", self.conclusion) } else { ("QUEUED", "") };
+        let checks = json!([
+            {"__typename": "CheckRun", "name": "test", "status": status, "conclusion": conclusion},
+            {"__typename": "StatusContext", "context": "lint", "state": "SUCCESS"},
+        ]);
+        Ok(Some(json!({
+            "id": "PR_1", "number": 1, "url": "http://github.localhost/o/r/pull/1", "title": input["title"],
+            "state": if self.merged_as.is_some() { "MERGED" } else { "OPEN" },
+            "headRefName": input["headRefName"], "baseRefName": input["baseRefName"],
+            "headRefOid": self.git(&["rev-parse", input["headRefName"].as_str().unwrap_or_default()])?,
+            "isCrossRepository": false, "mergeStateStatus": "CLEAN",
+            "mergeCommit": self.merged_as.as_ref().map(|oid| json!({"oid": oid})),
+            "statusCheckRollup": {"nodes": [{"commit": {"statusCheckRollup": {"contexts": {"nodes": checks}}}}]},
+        })))
+    }
+
+    fn answer(&mut self, query: &str, variables: &Value) -> Result<Value> {
+        let input = &variables["input"];
+        let data = if query.contains("createPullRequest") {
+            self.created.push(input.clone());
+            json!({"createPullRequest": {"pullRequest": {"id": "PR_1", "url": "http://github.localhost/o/r/pull/1"}}})
+        } else if query.contains("mergePullRequest") {
+            let head = input["expectedHeadOid"].as_str().ok_or("the merge names no commit")?;
+            let commit =
+                self.git(&["commit-tree", &format!("{head}^{{tree}}"), "-p", "main", "-m", "Squashed"])?;
+            self.git(&["update-ref", "refs/heads/main", &commit])?;
+            self.merges.push(input.clone());
+            self.merged_as = Some(commit);
+            json!({"mergePullRequest": {"clientMutationId": null}})
+        } else if query.contains("pullRequests(") {
+            let nodes = Vec::from_iter(self.pull()?);
+            json!({"repository": {"pullRequests": {"totalCount": nodes.len(), "nodes": nodes}}})
+        } else if query.contains("pullRequest(") {
+            self.looks += u32::from(query.contains("statusCheckRollup"));
+            json!({"repository": {"pullRequest": self.pull()?}})
+        } else if query.contains("__type") {
+            json!({})
+        } else if query.contains("repository(") {
+            let (owner, default) = (json!({"login": "o"}), json!({"name": "main"}));
+            json!({"repository": {"id": "R_1", "name": "r", "owner": owner, "defaultBranchRef": default}})
+        } else {
+            return Err(format!("it does not know the query {query}").into());
+        };
+        Ok(json!({"data": data}))
+    }
+}

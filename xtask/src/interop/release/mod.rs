@@ -1,0 +1,106 @@
+//! Release workflows through the real `gh` and Git, against a stand-in for the forge.
+
+mod forge;
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use self::forge::Forge;
+use super::install;
+use super::rig::{Rig, expect};
+use crate::Result;
+
+const REPO: &str = "--repo=github.localhost/o/r";
+const TITLE: &str = "--web 完成 $(x)";
+
+pub fn install(cache: &Path) -> Result {
+    install::conda(&cache.join("gh"), "gh=2.102.0")
+}
+
+pub fn scenarios(rig: &mut Rig) {
+    rig.scenario("gh: deliver --pr, twice", |rig| Case::new(rig, "draft")?.deliver());
+    rig.scenario("gh: failed checks, then a merge and a tag", |rig| Case::new(rig, "whole")?.release(false));
+    rig.scenario("gh: the same, with the forge's answers lost", |rig| Case::new(rig, "lost")?.release(true));
+}
+
+/// A completed task in a repository of its own, with a remote.
+struct Case<'a> {
+    rig: &'a Rig,
+    forge: Forge,
+    task: String,
+}
+
+impl<'a> Case<'a> {
+    fn new(rig: &'a Rig, name: &str) -> Result<Self> {
+        let (folder, socket) = (rig.path(name), rig.path(&format!("{name}.sock")));
+        let script = r#"git init -q -b main "$1" && cd "$1" && git -c user.name=T -c user.email=t@localhost \
+            commit -q --allow-empty -m start && git clone -q --bare . "$1.git" && git remote add origin "$1.git""#;
+        let path = folder.to_string_lossy();
+        rig.program(Path::new("sh"), &["-c", script, "sh", &path], &[0])?;
+        // gh speaks plain HTTP to this one host name.
+        fs::create_dir_all(rig.path(".config/gh"))?;
+        fs::write(
+            rig.path(".config/gh/config.yml"),
+            format!("version: \"1\"\nhttp_unix_socket: {}\n", socket.display()),
+        )?;
+        fs::write(rig.path(".config/gh/hosts.yml"), "github.localhost:\n  oauth_token: none\n  user: o\n")?;
+        fs::write(rig.path(".tenon/config.json"), json!({"adapter": "fake"}).to_string())?;
+        let title = format!("--title={TITLE}");
+        let started =
+            rig.json(&["task", "start", "G.", "--manual", "--review=leader", &title, "--path", &path], 0)?;
+        fs::write(Path::new(started["workspace"][0].as_str().ok_or("no workspace")?).join("made"), "")?;
+        let task = started["id"].as_str().ok_or("no task")?.to_owned();
+        rig.json(&["task", "complete", &task, "--summary", "It is made."], 0)?;
+        rig.json(&["task", "deliver", &task], 0)?;
+        Ok(Self { rig, forge: Forge::start(&socket, rig.path(&format!("{name}.git")))?, task })
+    }
+
+    fn task(&self, words: &str, code: i32) -> Result<Value> {
+        let words = format!("task {}", words.replace("TASK", &self.task));
+        self.rig.json(&words.split(' ').collect::<Vec<_>>(), code)
+    }
+
+    fn deliver(self) -> Result<String> {
+        for _ in 0..2 {
+            self.task(&format!("deliver TASK --pr --draft --yes {REPO}"), 0)?;
+        }
+        let created = Value::from(self.forge.state().created.clone());
+        let (pull, head) = (&created[0], format!("tenon/{}", self.task));
+        let sent =
+            json!([pull["title"], pull["headRefName"], pull["baseRefName"], pull["draft"], created[1]]);
+        let is_right = sent == json!([TITLE, head, "main", true, null])
+            && pull["body"].to_string().contains("It is made.");
+        expect(is_right, "one draft with the task's title and summary", &created)?;
+        Ok("one pull request".into())
+    }
+
+    fn release(self, hangs_up: bool) -> Result<String> {
+        self.forge.state().hangs_up = hangs_up;
+        self.forge.state().conclusion = "FAILURE";
+        self.task(
+            &format!("grant issue TASK --action=push,pr,merge,tag --method=squash --tag=v0.1.0 {REPO}"),
+            0,
+        )?;
+        self.task("workflow create TASK --ci-interval=0.05 --step push pr ci merge tag", 0)?;
+        let stopped = self.task("workflow run TASK/workflow-1", 1)?;
+        expect(stopped["error"]["code"] == "ci_failed", "failed checks", &stopped)?;
+        self.forge.state().conclusion = "SUCCESS";
+        let done = self.task("workflow resume TASK/workflow-1", 0)?;
+        let state = self.forge.state();
+        let merges = Value::from(state.merges.clone());
+        let sent =
+            json!([state.created.len(), merges[0]["mergeMethod"], merges[0]["expectedHeadOid"], merges[1]]);
+        expect(sent == json!([1, "SQUASH", done["commit"], null]), "one squash of the pinned commit", sent)?;
+        let tagged = state.git(&["rev-parse", "v0.1.0^{commit}"])?;
+        expect(tagged == state.git(&["rev-parse", "main"])?, "the tag on the merge", tagged)?;
+        Ok(format!("checks: {}", done["steps"][2]["note"].as_str().unwrap_or_default()))
+    }
+}
+
+impl Drop for Case<'_> {
+    fn drop(&mut self) {
+        let _ = self.rig.json(&["controller", "stop"], 0);
+    }
+}
