@@ -42,8 +42,16 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let (mut config, mut chain) = setup::configured(&args.config, out::can_ask(format)).await?;
     let mut instructions = None;
     if config.role_names().iter().any(|name| name == ROLE) {
+        // That is for the roles of a task.
+        config.fields.default_agent = None;
         let role;
-        (config, role) = config.for_role(ROLE).map_err(Failure::misuse)?;
+        (config, role) = config.for_role(ROLE, None, None).map_err(Failure::misuse)?;
+        if role.program.is_some() {
+            return Err(Failure::usage(
+                format!("This conversation runs on Tenon's own agent, not on {}", role.agent),
+                "Remove roles.operator.agent, or give that agent the MCP server `tenon mcp serve --operator`.",
+            ));
+        }
         (chain, instructions) =
             (config.chain(args.config.http).map_err(Failure::misuse)?, role.fields.instructions);
     }
