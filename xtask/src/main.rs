@@ -3,7 +3,11 @@
 #![expect(clippy::print_stdout, clippy::print_stderr, reason = "a task reports to a terminal")]
 
 mod bench;
+mod dist;
+mod install;
 mod interop;
+mod isolation;
+mod peers;
 mod picture;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +22,7 @@ type Task = (&'static str, &'static str, fn(&[String]) -> Result);
 
 const TASKS: &[Task] = &[
     ("bench", "Measure what Tenon costs: [GROUP…]", bench::run),
+    ("dist", "Pack the release binary with its completions and manual", dist::run),
     ("interop", "Test against real servers and clients: [GROUP…]", interop::run),
     ("order", "List the functions of a usual run for the linker: BINARY", bench::order::run),
     ("picture", "Draw the terminal UI for the README, or photograph the web UI: [web]", picture::run),
@@ -47,6 +52,21 @@ fn main() -> ExitCode {
 fn workspace() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
     xtask.parent().unwrap_or(xtask)
+}
+
+/// The groups with these names, or without any, all.
+fn chosen<'a, G>(groups: &'a [G], name: fn(&G) -> &str, names: &[String]) -> Result<Vec<&'a G>> {
+    let known: Vec<_> = groups.iter().map(name).collect();
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        return Err(format!("there is no group `{unknown}`; the groups are {}", known.join(", ")).into());
+    }
+    Ok(groups.iter().filter(|group| names.is_empty() || names.iter().any(|it| it == name(group))).collect())
+}
+
+/// The one that `$TENON_BIN` names, or else a new build.
+fn release_binary() -> Result<PathBuf> {
+    std::env::var_os("TENON_BIN")
+        .map_or_else(|| build_tenon("release"), |path| Ok(std::fs::canonicalize(path)?))
 }
 
 /// Builds the `tenon` binary in a Cargo profile, such as `dev` or `release`, and gives its path.

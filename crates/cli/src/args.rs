@@ -78,6 +78,11 @@ pub enum Command {
     Controller(team::controller::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command
+    Man {
+        /// Where to, such as ~/.local/share/man/man1
+        folder: std::path::PathBuf,
+    },
 }
 
 impl Cli {

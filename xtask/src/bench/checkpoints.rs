@@ -7,25 +7,16 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{Bench, SHELL, Script, median, row, write};
+use super::{Bench, SHELL, Script, median, row, write_large_tree};
 use crate::Result;
 
-const FILES: usize = 50_000;
 const ROUNDS: usize = 9;
 
 const CHANGE: Script = |step| ("Bash", json!({"command": format!("echo $$ >> src/0/0/{step}.txt")}));
 
 pub fn run(binary: &Path, folder: &Path) -> Result {
     let (home, project) = (folder.join("home-large"), folder.join("project-large"));
-    let text = "some ordinary source text, forty wide.\n".repeat(50);
-    for file in 0..FILES {
-        write(
-            project.join(format!("src/{}/{}/{file}.txt", file / 1000, file / 10 % 100)),
-            format!("{text}{file}"),
-        )?;
-    }
-    write(project.join(".gitignore"), "target\n".into())?;
-    write(project.join("target/output"), String::new())?;
+    let whole = write_large_tree(&project)?;
     let timed = |program: &Path, arguments: &str| -> Result<Duration> {
         let mut command = Command::new(program);
         command.args(arguments.split(' ')).current_dir(&project).stdout(Stdio::null());
@@ -56,7 +47,6 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
     row("50,000 files: `tenon undo`", median(&undos));
     let files = fs::read_dir(home.join(".tenon/checkpoints"))?;
     let stored: u64 = files.flatten().flat_map(|file| file.metadata()).map(|file| file.len()).sum();
-    let whole = FILES * text.len();
     row(
         "50,000 files: the checkpoints' size, the project's",
         format!("{} MiB, {} MiB", stored >> 20, whole >> 20),

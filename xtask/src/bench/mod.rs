@@ -4,6 +4,9 @@ mod checkpoints;
 pub mod drivers;
 mod mcp;
 pub mod order;
+mod race;
+mod rival;
+mod search;
 mod server;
 mod sessions;
 mod team;
@@ -19,7 +22,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use self::server::Server;
-use crate::{Result, build_tenon, workspace};
+use crate::isolation::{self, INSIDE};
+use crate::{Result, install, peers, release_binary, workspace};
 
 const FILES: usize = 50;
 const LAUNCHES: usize = 31;
@@ -32,37 +36,52 @@ const READ: Script = |step| ("Read", json!({"path": format!("src/{}.txt", step %
 const SEARCH: Script =
     |step| ("Search", json!({"path": "src", "pattern": format!("needle-{}-", step % FILES)}));
 
-/// A name, and what prints the group's rows, given the binary and a folder to work in.
-type Group = (&'static str, fn(&Path, &Path) -> Result);
+/// A name, whether it measures other programs too, and what prints its rows, given the binary and a folder to
+/// work in.
+type Group = (&'static str, Company, fn(&Path, &Path) -> Result);
+
+#[derive(PartialEq)]
+enum Company {
+    Alone,
+    Peers,
+}
 
 const GROUPS: &[Group] = &[
-    ("agent", agent),
-    ("wire", wire::run),
-    ("mcp", mcp::run),
-    ("terminal", terminal::run),
-    ("sessions", sessions::run),
-    ("checkpoints", checkpoints::run),
-    ("team", team::run),
-    ("drivers", drivers::run),
-    ("web", web::run),
+    ("agent", Company::Alone, agent),
+    ("wire", Company::Alone, wire::run),
+    ("mcp", Company::Alone, mcp::run),
+    ("terminal", Company::Peers, terminal::run),
+    ("sessions", Company::Alone, sessions::run),
+    ("search", Company::Peers, search::run),
+    ("checkpoints", Company::Alone, checkpoints::run),
+    ("team", Company::Alone, team::run),
+    ("drivers", Company::Alone, drivers::run),
+    ("web", Company::Alone, web::run),
+    ("peers", Company::Peers, race::run),
 ];
 
 /// Takes the groups to measure, or else all. `$TENON_BIN` names a binary, or else the release one is built.
 pub fn run(arguments: &[String]) -> Result {
-    let names: Vec<_> = GROUPS.iter().map(|(name, _)| *name).collect();
-    if let Some(unknown) = arguments.iter().find(|argument| !names.contains(&argument.as_str())) {
-        return Err(format!("there is no group `{unknown}`; the groups are {}", names.join(", ")).into());
+    if let [flag, binary, names @ ..] = arguments
+        && flag == INSIDE
+    {
+        return measure(binary.as_ref(), &crate::chosen(GROUPS, |group| group.0, names)?);
     }
-    let binary = std::env::var_os("TENON_BIN");
-    let binary = binary.map_or_else(|| build_tenon("release"), |path| Ok(fs::canonicalize(path)?))?;
+    let groups = crate::chosen(GROUPS, |group| group.0, arguments)?;
+    let has_peers = groups.iter().any(|(_, company, _)| *company == Company::Peers);
+    if has_peers {
+        isolation::require().and_then(|()| peers::install(&install::cache()))?;
+    }
+    let binary = release_binary()?;
+    if has_peers { isolation::enter("bench", &binary, arguments) } else { measure(&binary, &groups) }
+}
+
+fn measure(binary: &Path, groups: &[&Group]) -> Result {
     println!("| Measure | Result |\n|---|--:|");
-    for (name, measure) in GROUPS {
-        if arguments.is_empty() || arguments.iter().any(|argument| argument == name) {
-            // Not the temporary folder, which may be in memory and hide the cost of syncing.
-            measure(&binary, tempfile::tempdir_in(workspace().join("target"))?.path())?;
-        }
-    }
-    Ok(())
+    // Not the temporary folder, which may be in memory and hide the cost of syncing.
+    groups
+        .iter()
+        .try_for_each(|(.., rows)| rows(binary, tempfile::tempdir_in(workspace().join("target"))?.path()))
 }
 
 fn row(label: &str, value: String) {
@@ -180,6 +199,21 @@ fn write_sources(project: &Path) -> std::io::Result<()> {
     })
 }
 
+/// 50,000 files in 5,000 folders, and how many bytes they hold.
+fn write_large_tree(project: &Path) -> std::io::Result<usize> {
+    const FILES: usize = 50_000;
+    let text = "some ordinary source text, forty wide.\n".repeat(50);
+    for file in 0..FILES {
+        write(
+            project.join(format!("src/{}/{}/{file}.txt", file / 1000, file / 10 % 100)),
+            format!("{text}{file}"),
+        )?;
+    }
+    write(project.join(".gitignore"), "target\n".into())?;
+    write(project.join("target/output"), String::new())?;
+    Ok(FILES * text.len())
+}
+
 /// A process and all below it.
 fn tree(id: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
@@ -194,11 +228,23 @@ fn memory_of(id: u32) -> Option<u64> {
     rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse().ok())
 }
 
-/// The processor time of a process and its ended children, which `/proc` gives in hundredths of a second.
-fn cpu_of(id: u32) -> Option<Duration> {
+/// Processor time, which `/proc` gives in hundredths of a second.
+struct Ticks {
+    own: u64,
+    /// Of those that have ended.
+    of_children: u64,
+}
+
+fn ticks_of(id: u32) -> Option<Ticks> {
     let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
-    let times = stat.rsplit(')').next()?.split_whitespace().skip(11).take(4);
-    Some(Duration::from_millis(10 * times.flat_map(str::parse::<u64>).sum::<u64>()))
+    let mut times = stat.rsplit(')').next()?.split_whitespace().skip(11).flat_map(str::parse::<u64>);
+    let mut pair = || times.by_ref().take(2).sum();
+    Some(Ticks { own: pair(), of_children: pair() })
+}
+
+/// The processor time of a process and its ended children.
+fn cpu_of(id: u32) -> Option<Duration> {
+    ticks_of(id).map(|ticks| Duration::from_millis(10 * (ticks.own + ticks.of_children)))
 }
 
 fn median(times: &[Duration]) -> String {

@@ -1,6 +1,6 @@
 //! The terminal UI, in a pseudo-terminal: its first frame beside Codex's, a key's echo, and idleness.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -8,13 +8,13 @@ use serde_json::json;
 use tenon_testkit::{Answer, Api, ScriptedModel, Terminal};
 
 use super::{cpu_of, median, row, write};
-use crate::Result;
+use crate::peers::{self, Peer};
+use crate::{Result, install};
 
 const LAUNCHES: usize = 31;
 const READY: &str = "Ask anything";
 const REPLY: &str = "A line of **prose**, with `code` in it.\n\n```rust\nfn add(a: u32) -> u32 {\n    a + 1 // one\n}\n```\n\n";
 
-/// `$CODEX` names the program to compare with.
 pub fn run(binary: &Path, folder: &Path) -> Result {
     let (home, project) = (folder.join("terminal-home"), folder.join("terminal-project"));
     write(project.join("README.md"), "A project.\n".into())?;
@@ -31,7 +31,7 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
         command
             .current_dir(&project)
             .env("HOME", &home)
-            .env("PATH", "/usr/bin:/bin")
+            .env("PATH", install::path(&install::cache()))
             .env("TERM", "xterm-256color");
         command
     };
@@ -46,19 +46,19 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
         "--endpoint",
     ]);
     tenon.arg(model.url(Api::Chat));
-    let codex = std::env::var_os("CODEX").map(|path| program(&PathBuf::from(path)));
-    write(home.join(".codex/config.toml"), codex_configuration(&model, &project))?;
-
-    let [mut own, mut theirs, mut floor] = [const { Vec::new() }; 3];
-    for _ in 0..LAUNCHES {
-        own.push(first_frame(&tenon));
-        floor.push(first_frame(program("/bin/echo".as_ref()).arg("text")));
-        theirs.extend(codex.as_ref().map(first_frame));
-    }
-    row("Terminal UI: launch to the first frame", median(&own));
-    row("The same for `echo`, which is the cost of any launch", median(&floor));
-    if codex.is_some() {
-        row("The same for Codex, in turns with it", median(&theirs));
+    let trust = format!("[projects.{project:?}]\ntrust_level = 'trusted'\n");
+    write(home.join(".codex/config.toml"), peers::codex_settings(model.address(), false) + &trust)?;
+    let mut echo = program("/bin/echo".as_ref());
+    echo.arg("text");
+    let launches = [
+        ("Terminal UI: launch to the first frame", &tenon),
+        ("The same for `echo`, which is the cost of any launch", &echo),
+        ("The same for Codex's own executable, in turns with it", &program(&Peer::Codex.executable())),
+        ("The same for the `codex` command that npm installs", &program(&Peer::Codex.command())),
+    ];
+    let rounds: Vec<_> = (0..LAUNCHES).map(|_| launches.map(|(_, command)| first_frame(command))).collect();
+    for (index, (label, _)) in launches.iter().enumerate() {
+        row(label, median(&rounds.iter().map(|round| round[index]).collect::<Vec<_>>()));
     }
 
     let terminal = Terminal::run(&tenon, 100, 40);
@@ -76,6 +76,8 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
 
 /// Until any text is on the screen.
 fn first_frame(command: &Command) -> Duration {
+    // The program before it has been killed, and the kernel takes a while to clear it away.
+    std::thread::sleep(Duration::from_millis(100));
     let terminal = Terminal::run(command, 100, 40);
     terminal.wait_for("there is a frame", |screen| !screen.contents().trim().is_empty()) - terminal.started_at
 }
@@ -109,15 +111,4 @@ fn echoes(terminal: &Terminal) -> String {
     terminal.press("\x15\x03");
     terminal.shows(READY);
     format!("{}, {}", median(&times), median(times.iter().max().map_or(&times, std::slice::from_ref)))
-}
-
-/// It reaches nothing but the scripted model.
-fn codex_configuration(model: &ScriptedModel, project: &Path) -> String {
-    let provider =
-        format!("name = 'scripted', base_url = 'http://{}/v1', wire_api = 'responses'", model.address());
-    format!(
-        "model = 'scripted'\nmodel_provider = 'scripted'\nmodel_providers.scripted = {{ {provider} }}\n\
-         check_for_update_on_startup = false\nanalytics.enabled = false\nfeedback.enabled = false\n\
-         features.plugins = false\nfeatures.apps = false\nprojects.{project:?}.trust_level = 'trusted'\n"
-    )
 }

@@ -1,10 +1,8 @@
 //! The real binary against servers and clients that nobody here wrote.
 //!
-//! After the installation the task runs itself again in namespaces that have only loopback, and whose
-//! processes all end with it.
+//! Only the installation has the network.
 
 mod agents;
-mod install;
 mod llama;
 mod mcp;
 mod ollama;
@@ -14,12 +12,10 @@ mod serve;
 pub mod web;
 
 use std::path::Path;
-use std::process::Command;
 
 use self::rig::Rig;
-use crate::{Result, build_tenon, workspace};
-
-const INSIDE: &str = "--inside-namespaces";
+use crate::isolation::{self, INSIDE};
+use crate::{Result, build_tenon, install, peers};
 
 /// A name, what fills the cache while there is a network, and the scenarios.
 type Group = (&'static str, fn(&Path) -> Result, fn(&mut Rig));
@@ -27,7 +23,7 @@ type Group = (&'static str, fn(&Path) -> Result, fn(&mut Rig));
 const GROUPS: &[Group] = &[
     ("models", install::models, models),
     ("mcp", mcp::install, mcp::scenarios),
-    ("agents", agents::install, agents::scenarios),
+    ("agents", peers::install, agents::scenarios),
     ("release", release::install, release::scenarios),
     ("serve", serve::install, serve::scenarios),
     ("web", web::install, web::scenarios),
@@ -35,7 +31,7 @@ const GROUPS: &[Group] = &[
 
 /// Takes the groups to run, or else all.
 pub fn run(arguments: &[String]) -> Result {
-    let cache = workspace().join("target/interop");
+    let cache = install::cache();
     match arguments {
         [flag, tenon, names @ ..] if flag == INSIDE => {
             let mut rig = Rig::new(tenon.into(), cache)?;
@@ -50,34 +46,15 @@ pub fn run(arguments: &[String]) -> Result {
 }
 
 fn chosen(names: &[String]) -> Result<Vec<&'static Group>> {
-    let known: Vec<_> = GROUPS.iter().map(|(name, ..)| *name).collect();
-    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
-        return Err(format!("there is no group `{unknown}`; the groups are {}", known.join(", ")).into());
-    }
-    Ok(GROUPS.iter().filter(|(name, ..)| names.is_empty() || names.iter().any(|it| it == name)).collect())
+    crate::chosen(GROUPS, |group| group.0, names)
 }
 
 fn enter(cache: &Path, names: &[String]) -> Result {
     let groups = chosen(names)?;
-    install::require("unshare", "util-linux")?;
-    install::require("ip", "iproute2")?;
-    let isolated = || {
-        let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]);
-        // The shell stays as process 1, which would not feel Ctrl-C.
-        command.args(["sh", "-c", r#"ip link set lo up && "$@"; exit $?"#, "sh"]);
-        command
-    };
-    if !isolated().arg("true").status()?.success() {
-        return Err("this system forbids user namespaces, which keep the servers off the network".into());
-    }
+    isolation::require()?;
     std::fs::create_dir_all(cache)?;
     groups.iter().try_for_each(|(_, install, _)| install(cache))?;
-    let tenon = build_tenon("dev")?;
-    let status =
-        isolated().arg(std::env::current_exe()?).args(["interop", INSIDE]).arg(tenon).args(names).status()?;
-    // The scenarios have had the last word.
-    std::process::exit(status.code().unwrap_or(1))
+    isolation::enter("interop", &build_tenon("dev")?, names)
 }
 
 fn models(rig: &mut Rig) {

@@ -299,6 +299,9 @@ fn tools_and_completions_need_no_model() {
     );
     assert_eq!(world.tenon(&["tools", "inspect", "none"]).exits(1).error()["code"], "unknown_tool");
     holds(&world.text(&["completions", "bash"]).exits(0).out, &["--allow-write", "recover"]);
+    world.text(&["man", "pages"]).exits(0);
+    holds(&world.read("pages/tenon.1"), &[r"tenon\-task(1)"]);
+    holds(&world.read("pages/tenon-task-work-dispatch.1"), &[r"\-\-when\-ready"]);
 }
 
 #[test]

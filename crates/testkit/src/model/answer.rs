@@ -15,6 +15,7 @@ pub struct Answer {
     pub(super) headers: Vec<(String, String)>,
     pub(super) ending: Ending,
     pub(super) pause: Duration,
+    pub(super) delay: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -86,7 +87,14 @@ impl Answer {
     }
 
     fn new(status: u16, content: Content) -> Self {
-        Self { content, status, headers: Vec::new(), ending: Ending::Whole, pause: Duration::ZERO }
+        Self {
+            content,
+            status,
+            headers: Vec::new(),
+            ending: Ending::Whole,
+            pause: Duration::ZERO,
+            delay: Duration::ZERO,
+        }
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Reply)) -> Self {
@@ -145,6 +153,11 @@ impl Answer {
     /// Writes each chunk by itself, with a pause after it.
     pub fn paced(self, pause: Duration) -> Self {
         Self { pause, ..self }
+    }
+
+    /// Begins only after this time, while other requests are answered.
+    pub fn after(self, delay: Duration) -> Self {
+        Self { delay, ..self }
     }
 
     /// The body that answers `request`, one event in each chunk. Made-up ids differ by `serial`.

@@ -221,6 +221,7 @@ fn read_request(reader: &mut impl BufRead) -> io::Result<(String, BTreeMap<Strin
 /// Fails once the connection is of no further use.
 fn write_answer(mut stream: &TcpStream, answer: &Answer, before_last_write: impl FnOnce()) -> io::Result<()> {
     let framed = |chunk: &[u8]| [format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat();
+    thread::sleep(answer.delay);
     if !matches!(answer.ending, Ending::Silence | Ending::HangUp) {
         let headers: String =
             answer.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();

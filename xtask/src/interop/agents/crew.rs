@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tenon_testkit::{Answer, Api, Request, ScriptedModel};
 
-use super::FOLDER;
 use crate::Result;
 use crate::interop::rig::{Rig, expect};
+use crate::peers::{self, Peer};
 
 /// What each agent's login file holds.
 pub const TOKEN: &str = "sk-ant-oat01-interop-0123456789abcdefghij";
@@ -63,29 +63,18 @@ impl Crew {
         });
         let home = tempfile::tempdir_in(&rig.cache)?;
         let mut path = home.path().join("bin:").into_os_string();
-        path.push(crate::interop::install::path(&rig.cache));
+        path.push(crate::install::path(&rig.cache));
         let crew = Self { tenon: rig.tenon.clone(), home, path, model };
-        let url = format!("http://{}", crew.model.address());
-        let provider = format!(
-            r#"{{ name = "scripted", base_url = "{url}/v1", wire_api = "responses", requires_openai_auth = true }}"#
-        );
-        let codex = format!(
-            "model = 'gpt-5.5'\nmodel_provider = 'scripted'\nfeatures.plugins = false\nmodel_providers.scripted = {provider}\n"
-        );
-        let claude =
-            json!({"env": {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}});
+        let address = crew.model.address();
         let oauth =
             json!({"accessToken": TOKEN, "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference"]});
-        let local = json!({"npm": "@ai-sdk/openai-compatible", "models": {"scripted": {}, "other": {}}, "options": {"baseURL": format!("{url}/v1")}});
-        let opencode = json!({
-            "$schema": "https://opencode.ai/config.json", "model": "local/scripted", "enabled_providers": ["local"],
-            "permission": {"bash": "ask"}, "provider": {"local": local},
-        });
+        let mut opencode = peers::opencode_settings(address);
+        opencode["permission"] = json!({"bash": "ask"});
         let roles = ["codex", "claude", "opencode"].map(|name| (name.to_owned(), json!({"agent": name})));
         for (file, text) in [
-            (".codex/config.toml", codex),
+            (".codex/config.toml", peers::codex_settings(address, true)),
             (".codex/auth.json", json!({"OPENAI_API_KEY": TOKEN}).to_string()),
-            (".claude/settings.json", claude.to_string()),
+            (".claude/settings.json", peers::claude_settings(address).to_string()),
             (".claude/.credentials.json", json!({"claudeAiOauth": oauth}).to_string()),
             (".config/opencode/opencode.json", opencode.to_string()),
             (".local/share/opencode/auth.json", json!({"local": {"type": "api", "key": TOKEN}}).to_string()),
@@ -97,17 +86,8 @@ impl Crew {
             fs::create_dir_all(crew.path(file).with_file_name(""))
                 .and_then(|()| fs::write(crew.path(file), text))?;
         }
-        // Codex comes by its launcher, as from `npm install`. Those of the others need install scripts.
-        let (packages, machine) = (
-            rig.cache.join(FOLDER).join("node_modules"),
-            if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" },
-        );
-        for (name, program) in [
-            ("codex", ".bin/codex".into()),
-            ("claude", format!("@anthropic-ai/claude-code-linux-{machine}/claude")),
-            ("opencode", format!("opencode-linux-{machine}/bin/opencode")),
-        ] {
-            symlink(packages.join(program), crew.path("bin").join(name))?;
+        for (name, peer) in [("codex", Peer::Codex), ("claude", Peer::Claude), ("opencode", Peer::OpenCode)] {
+            symlink(peer.command(), crew.path("bin").join(name))?;
         }
         ["init -q", "add -A", "commit -qm Start"].iter().try_for_each(|words| crew.git(words).map(drop))?;
         Ok(crew)
@@ -124,15 +104,7 @@ impl Crew {
     fn output(&self, program: &Path, arguments: &[&str]) -> Result<String> {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.path("project")).stdin(Stdio::null());
-        command
-            .env_clear()
-            .env("HOME", self.home.path())
-            .env("PATH", &self.path)
-            .env("npm_config_offline", "true");
-        command.envs(
-            ["MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"]
-                .map(|name| (format!("OPENCODE_DISABLE_{name}"), "1")),
-        );
+        command.env_clear().env("HOME", self.home.path()).env("PATH", &self.path).envs(peers::OFFLINE);
         let output = command.output()?;
         let said = String::from_utf8_lossy(&output.stdout).into_owned();
         expect(

@@ -3,7 +3,6 @@
 mod crew;
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
@@ -11,18 +10,10 @@ use serde_json::{Value, json};
 use tenon_testkit::{Answer, Request};
 
 use self::crew::{Crew, TOKEN, create, operation, shell};
-use super::install;
 use super::rig::{Rig, expect};
 use crate::Result;
 
-const FOLDER: &str = "agents";
-const PACKAGES: [&str; 3] =
-    ["@openai/codex@0.177.4", "@anthropic-ai/claude-code@2.1.358", "opencode-ai@1.19.5"];
 const REPORT: &str = "Report: 完成\n\n* done {";
-
-pub fn install(cache: &Path) -> Result {
-    install::npm(cache, FOLDER, &PACKAGES)
-}
 
 pub fn scenarios(rig: &mut Rig) {
     for agent in ["codex", "claude", "opencode"] {

@@ -2,16 +2,20 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::Result;
+use crate::{Result, workspace};
 
 const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 /// Each has an environment of its own: Ollama's runner crashes on llama.cpp's libraries.
 const PACKAGES: [(&str, &str); 3] =
     [("llama", "llama.cpp=*=cpu*"), ("ollama", "ollama=*=cpu*"), ("hub", "huggingface_hub")];
+
+pub fn cache() -> PathBuf {
+    workspace().join("target/interop")
+}
 
 pub fn models(cache: &Path) -> Result {
     PACKAGES.iter().try_for_each(|(name, package)| conda(&cache.join(name), package))?;
@@ -48,7 +52,7 @@ pub fn npm(cache: &Path, name: &str, packages: &[&str]) -> Result {
 /// `PATH`, with the installed programs first.
 pub fn path(cache: &Path) -> OsString {
     let mut path = OsString::new();
-    for folder in ["node/bin", "ollama/bin", "gh/bin"] {
+    for folder in ["node/bin", "ollama/bin", "gh/bin", "ripgrep/bin"] {
         path.extend([cache.join(folder).into(), OsString::from(":")]);
     }
     path.extend(std::env::var_os("PATH"));
