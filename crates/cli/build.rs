@@ -15,5 +15,7 @@ fn main() {
         && has_usual_linker
     {
         println!("cargo::rustc-link-arg-bins=-T{folder}/hot.ld");
+        // As `-static-libgcc`: one library fewer to load at each launch.
+        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     }
 }

@@ -28,6 +28,8 @@ struct Repl {
     /// The output ends in the sign that asks for a line.
     is_prompting: bool,
     has_left: bool,
+    /// The first message came as an argument, and its turn is waited for.
+    is_on_first: bool,
 }
 
 /// Runs the line UI until the user leaves or the input ends.
@@ -35,7 +37,10 @@ pub async fn lines(launch: Launch) -> io::Result<Ending> {
     let mut signals = Signals::watch()?;
     let is_terminal = io::stdin().is_terminal();
     let (waiting, asked, is_prompting, has_left) = Default::default();
-    let mut repl = Repl { desk: Desk::new(launch)?, is_terminal, waiting, asked, is_prompting, has_left };
+    let is_on_first = launch.prompt.is_some() && !is_terminal;
+    let (desk, workshop) = Desk::new(launch)?;
+    workshop.start()?;
+    let mut repl = Repl { desk, is_terminal, waiting, asked, is_prompting, has_left, is_on_first };
     let ended = match repl.run(&mut signals).await {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Ending::Left),
         ended => ended,
@@ -51,6 +56,7 @@ impl Repl {
     async fn run(&mut self, signals: &mut Signals) -> io::Result<Ending> {
         let (mut input, mut is_open) = (read_lines()?, true);
         loop {
+            self.is_on_first &= !self.desk.current().is_idle();
             while !self.has_left
                 && self.desk.current().is_idle()
                 && let Some(line) = self.waiting.pop_front()
@@ -64,7 +70,7 @@ impl Repl {
             // A script that ends in /quit has asked for all before it to be done, and has no more to say.
             let will_quit = self.waiting.iter().any(|line| verb(line) == Some(Verb::Quit));
             let live = self.desk.current_mut();
-            if !is_open && !will_quit && live.queries == 0 {
+            if !is_open && !will_quit && !self.is_on_first && live.queries == 0 {
                 if live.busy.is_some() && !self.is_terminal {
                     live.say([note("The input has ended. To wait for the turn, end it with /quit.")]);
                 }

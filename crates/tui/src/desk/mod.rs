@@ -93,14 +93,26 @@ pub struct Desk {
     _alive: oneshot::Sender<()>,
 }
 
+/// The workers' thread before its start, which the first frame need not wait for.
+#[must_use = "no session works until it is started"]
+pub struct Workshop(tokio::runtime::Runtime, oneshot::Receiver<()>);
+
+impl Workshop {
+    pub fn start(self) -> io::Result<()> {
+        let Self(runtime, desk_dropped) = self;
+        let thread =
+            std::thread::Builder::new().name("sessions".into()).stack_size(8 << 20).spawn(move || {
+                let _ = runtime.block_on(desk_dropped);
+                runtime.shutdown_background();
+            });
+        thread.map(drop)
+    }
+}
+
 impl Desk {
-    pub fn new(mut launch: Launch) -> io::Result<Self> {
+    pub fn new(mut launch: Launch) -> io::Result<(Self, Workshop)> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (handle, (alive, dropped)) = (runtime.handle().clone(), oneshot::channel());
-        std::thread::Builder::new().name("sessions".into()).stack_size(8 << 20).spawn(move || {
-            let _ = runtime.block_on(dropped);
-            runtime.shutdown_background();
-        })?;
         let (stored, prompt, mode) =
             (launch.stored.take(), launch.prompt.take(), Mode::initial(&launch.authority));
         let first_root = stored.as_ref().map_or(&launch.place, |stored| &stored.place).root.clone();
@@ -109,7 +121,7 @@ impl Desk {
         let ((desk, news), mut workers) = (mpsc::unbounded_channel(), JoinSet::new());
         let mut current = start(&shared, Wire { key: 1, desk }, stored, mode, &mut workers, &handle);
         prompt.into_iter().for_each(|prompt| current.order(Job::Ask(prompt.clone()), prompt));
-        Ok(Self {
+        let desk = Self {
             shared,
             current,
             others: Vec::new(),
@@ -119,7 +131,8 @@ impl Desk {
             runtime: handle,
             workers,
             _alive: alive,
-        })
+        };
+        Ok((desk, Workshop(runtime, dropped)))
     }
 
     pub fn current(&self) -> &Live {

@@ -62,8 +62,9 @@ pub async fn terminal(launch: Launch) -> io::Result<Ending> {
     tty::restore_on_panic();
     let signals = Signals::watch()?;
     let screen = Screen::take(launch.config.environment.get("NO_COLOR").is_none())?;
+    let (desk, workshop) = Desk::new(launch)?;
     let mut app = App {
-        desk: Desk::new(launch)?,
+        desk,
         screen,
         signals,
         composer: Composer::default(),
@@ -78,7 +79,15 @@ pub async fn terminal(launch: Launch) -> io::Result<Ending> {
         has_focus: None,
         ending: None,
     };
-    let ended = app.run().await;
+    let greeting = view::greeting(&app.desk);
+    app.desk.current_mut().unseen.push(greeting);
+    let first = app.draw();
+    workshop.start()?;
+    let ended = async {
+        first?;
+        app.run().await
+    }
+    .await;
     let App { mut desk, mut screen, mut signals, composer, .. } = app;
     desk.current_mut().returned.extend(Some(composer.draft.text()).filter(|draft| !draft.trim().is_empty()));
     screen.give_back();
@@ -89,9 +98,6 @@ pub async fn terminal(launch: Launch) -> io::Result<Ending> {
 
 impl App {
     async fn run(&mut self) -> io::Result<Ending> {
-        let greeting = view::greeting(&self.desk);
-        self.desk.current_mut().unseen.push(greeting);
-        self.draw()?;
         let mut inputs = tty::inputs()?;
         self.composer.load_history(self.desk.shared.clone());
         let (mut drawn_at, mut is_stale) = (Instant::now(), false);
