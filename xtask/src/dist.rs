@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::{Result, release_binary, workspace};
+use crate::{Result, build_tenon, workspace};
 
 /// A shell, and the name under which it looks for the script.
 const COMPLETIONS: [(&str, &str); 3] = [("bash", "tenon.bash"), ("zsh", "_tenon"), ("fish", "tenon.fish")];
@@ -17,7 +17,7 @@ pub fn run(_: &[String]) -> Result {
     let (top, archive) = (stage.path().join(&name), format!("{name}.tar.gz"));
     [&top.join("completions"), &out].into_iter().try_for_each(fs::create_dir_all)?;
     let tenon = top.join("tenon");
-    fs::copy(release_binary()?, &tenon)?;
+    fs::copy(build_tenon("release")?, &tenon)?;
     for (shell, file) in COMPLETIONS {
         fs::write(
             top.join("completions").join(file),

@@ -63,14 +63,12 @@ fn chosen<'a, G>(groups: &'a [G], name: fn(&G) -> &str, names: &[String]) -> Res
     Ok(groups.iter().filter(|group| names.is_empty() || names.iter().any(|it| it == name(group))).collect())
 }
 
-/// The one that `$TENON_BIN` names, or else a new build.
-fn release_binary() -> Result<PathBuf> {
-    std::env::var_os("TENON_BIN")
-        .map_or_else(|| build_tenon("release"), |path| Ok(std::fs::canonicalize(path)?))
-}
-
-/// Builds the `tenon` binary in a Cargo profile, such as `dev` or `release`, and gives its path.
+/// Builds the `tenon` binary in a Cargo profile, such as `dev` or `release`, and gives its path. `$TENON_BIN`
+/// names one to take instead.
 fn build_tenon(profile: &str) -> Result<PathBuf> {
+    if let Some(path) = std::env::var_os("TENON_BIN") {
+        return Ok(std::fs::canonicalize(path)?);
+    }
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // What `cargo run` set for this package would make build scripts that watch it run again.
     for (name, _) in std::env::vars_os() {

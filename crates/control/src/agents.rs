@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tenon_drivers::{Conversation, Launch, Leftovers, LentTools, Listener, Observation, Toolbox, TurnEnd};
+use tenon_drivers::{
+    Conversation, Launch, Leftovers, LentTools, Listener, Observation, Toolbox, Tools, TurnEnd,
+};
 use tenon_host::tool::blocking;
 use tenon_ops::{Effect, Offer, Spec, TOKEN_VARIABLE, answer_for_agent};
 use tenon_tasks::{
-    Agent, Board, Delivery, Ending, Message, RecordId, RoleSessionId, Seat, Spend, TaskId, TaskState, refuse,
+    Agent, Board, Delivery, Ending, Message, RecordId, RoleSessionId, Seat, Spend, TaskGrants, TaskId,
+    TaskState, refuse,
 };
 use tenon_types::{
     CancellationToken, Code, Digest, Fault, Object, Place, Secret, ToolResult, ToolSpec, TurnId, async_trait,
@@ -37,7 +40,7 @@ const SETUP_WAITS: &str = "\n\nThe manifests have changed. Tenon runs the projec
 pub(crate) struct Seated {
     pub session: RoleSessionId,
     /// What it was launched with, which cannot change in place.
-    pub scope: (Agent, bool),
+    pub scope: (Agent, bool, TaskGrants),
     seat: Seat,
     conversation: Box<dyn Conversation>,
     _token: Token,
@@ -65,8 +68,7 @@ impl Desk {
         let (record, task) = (board.sessions.get(session)?, board.task());
         let is_planning = task.state == TaskState::Draft;
         let may_write = cast.agent.may_write && record.agent.may_write && !is_planning;
-        let grants =
-            tenon_tasks::TaskGrants { network: task.plan.grants.network && !is_planning, ..task.plan.grants };
+        let grants = TaskGrants { network: task.plan.grants.network && !is_planning, ..task.plan.grants };
         let (root, secret) = (folders.remove(0), format!("{}{}", TurnId::random(), TurnId::random()));
         lock(&self.hub.tokens).insert(secret.clone(), session);
         let token = Token(Arc::clone(&self.hub), secret, CancellationToken::new());
@@ -94,7 +96,7 @@ impl Desk {
         }
         Ok(Seated {
             session,
-            scope: (cast.agent, is_planning),
+            scope: (cast.agent, is_planning, task.plan.grants),
             seat: record.seat,
             conversation,
             _token: token,
@@ -210,7 +212,9 @@ impl Listener for Ear {
         let note = |board: &mut Board, observation: Observation| match observation {
             Observation::Accepted => (self.accept)(board),
             Observation::Steered(id) => board.mark_delivered(&Vec::from_iter(id.parse())),
-            Observation::Spent { usage, tokens } => board.charge(self.session, Spend { usage, tokens }),
+            Observation::Spent { usage, tokens } => {
+                board.charge(self.session, Spend::reported(usage, tokens))
+            }
             Observation::Ended => Ok(()),
             Observation::Busy(activity) => {
                 self.desk
@@ -295,7 +299,7 @@ impl Operations {
 }
 
 #[async_trait]
-impl Toolbox for Operations {
+impl Tools for Operations {
     fn specs(&self) -> Vec<ToolSpec> {
         self.tools.iter().map(|(_, tool, _)| tool.clone()).collect()
     }
@@ -307,8 +311,11 @@ impl Toolbox for Operations {
         result.text += desk.map_or("", |desk| desk.word_on_jobs());
         result
     }
+}
 
-    async fn lend(self: Arc<Self>) -> Result<LentTools> {
+#[async_trait]
+impl Toolbox for Operations {
+    async fn lend(&self, front: Arc<dyn Tools>) -> Result<LentTools> {
         let config = self.hub.desk(self.task).await?.config().await?;
         let offers =
             self.tools.iter().map(|(spec, tool, _)| Offer { tool: tool.clone(), effect: spec.effect });
@@ -317,7 +324,7 @@ impl Toolbox for Operations {
             digest: Digest::of(&self.token),
             secrets: blocking(move || config.all_secrets()).await?,
             closed: self.revoked.clone(),
-            tools: self.clone(),
+            tools: front,
         };
         let socket = porter.open(&self.hub.state_dir).map_err(|error| {
             Fault::new(Code::new("io_error"), format!("The role's socket cannot be made: {error}"))

@@ -186,7 +186,8 @@ impl Caller {
 
     /// A path as the caller meant it.
     pub fn path(&self, given: &Path) -> PathBuf {
-        self.environment().current_dir.join(given)
+        let environment = self.environment();
+        environment.resolve(&environment.current_dir, &given.to_string_lossy())
     }
 
     /// The task of an agent.
@@ -213,10 +214,22 @@ impl Caller {
             let has_model =
                 |config: Result<Config>| config.and_then(|config| config.chain(plain_http(&launch))).is_ok();
             let is_usable = has_model(self.config(launch.clone()).await) || !has_model(desk.config().await);
+            let mut environment = self.environment();
+            // The keys of outside agents stay too, unless a pause has given the user the chance to take them away.
+            if desk.board().task().state == tenon_tasks::TaskState::Active
+                && let Ok(earlier) = desk.config().await
+            {
+                let programs =
+                    earlier.agent_names().into_iter().flat_map(|name| earlier.outside_agent(&name));
+                for name in programs.flatten().flat_map(|program| tenon_drivers::key_variables(&program)) {
+                    let kept = earlier.environment.get(&name).filter(|_| environment.get(&name).is_none());
+                    environment.variables.extend(kept.map(|value| (name.into(), value.into())));
+                }
+            }
             let mut live = lock(&desk.live);
             live.resting.clear();
             if is_usable {
-                live.environment = Some(self.environment());
+                live.environment = Some(environment);
             }
         }
         // For the limit on Workers. If it cannot be read, whatever needs it will say so.

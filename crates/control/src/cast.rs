@@ -1,6 +1,6 @@
 //! Which agent plays a role, by the configuration as it is now and the task's own choices.
 
-use tenon_agent::config::{Access, Casting, DriverName, NO_MODEL, Program, Role};
+use tenon_agent::config::{Access, Casting, DriverName, NO_MODEL, OPERATOR, Program, Role};
 use tenon_agent::{Chain, Config, PlainHttp};
 use tenon_drivers::Player;
 use tenon_host::tool::blocking;
@@ -46,7 +46,7 @@ fn admit(Program { name, fields, .. }: &Program, role: &str, plan: &TaskPlan) ->
         return refuse(
             "network_required",
             format!("The {role}'s agent {name} needs the network, and so its commands have it too"),
-            "Give --allow-network when you start or create the task.",
+            "Add --allow-network to `task start` or `task update`.",
         );
     } else if plan.budget.max_cost.is_some() && fields.prices.is_none() && fields.driver != DriverName::Claude
     {
@@ -58,6 +58,9 @@ fn admit(Program { name, fields, .. }: &Program, role: &str, plan: &TaskPlan) ->
 impl Cast {
     pub async fn of(config: Config, role: &str, plan: &TaskPlan) -> Result<Self> {
         let (name, plan) = (role.trim().to_lowercase(), plan.clone());
+        if name == OPERATOR {
+            return refuse("unknown_role", "The Operator is no member of a team", "Name another role.");
+        }
         blocking(move || {
             let casting = |Choice { agent, model, effort }| Casting { agent, model, effort };
             let mut chosen = plan.launch.agents.clone();

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use tenon_drivers::Toolbox;
+use tenon_drivers::Tools;
 use tenon_ops::protocol::{self, Answer, Connection, REQUEST_LIMIT};
 use tenon_ops::{DoorRequest, Knock, Offer};
 use tenon_tasks::refuse;
@@ -23,7 +23,7 @@ const FOLDER: &str = "doors";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Porter {
-    pub tools: Arc<dyn Toolbox>,
+    pub tools: Arc<dyn Tools>,
     pub offers: Vec<Offer>,
     /// Of the session's token.
     pub digest: Digest,

@@ -133,6 +133,7 @@ impl Desk {
             leader: self.activity(Seat::Leader).filter(|_| !task.is_over()),
             questions: board.open_questions().cloned().collect(),
             workspace: self.paths(board, Workspace::Main),
+            release: board.latest_release().cloned(),
             task: task.clone(),
         }
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use native::ModelSource;
+pub use outside::key_variables;
 use tenon_agent::config::Program;
 use tenon_agent::{Authority, Chain, Config};
 use tenon_store::Store;
@@ -79,13 +80,17 @@ pub struct Launch {
 
 /// Tools that the caller carries out for the agent.
 #[async_trait]
-pub trait Toolbox: Send + Sync {
+pub trait Tools: Send + Sync {
     fn specs(&self) -> Vec<ToolSpec>;
 
     async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult;
+}
 
-    /// Serves the same tools to an agent in another process, for as long as its conversation is open.
-    async fn lend(self: Arc<Self>) -> Result<LentTools, Fault>;
+#[async_trait]
+pub trait Toolbox: Tools {
+    /// Serves the same tools to an agent in another process, for as long as its conversation is open. Its calls
+    /// go to `front`, which passes them on.
+    async fn lend(&self, front: Arc<dyn Tools>) -> Result<LentTools, Fault>;
 }
 
 /// An MCP server on stdio that an agent starts: `tenon` with these arguments and this variable.

@@ -62,6 +62,8 @@ views! {
         pub questions: Vec<Question>,
         /// The main workspace's worktrees, while they exist.
         pub workspace: Vec<PathBuf>,
+        /// The latest workflow for the commit that it is completed with.
+        pub release: Option<tenon_tasks::Workflow>,
     }
 
     pub struct TaskLine {
@@ -237,6 +239,8 @@ views! {
         pub body: String,
         /// The task started from a commit that the remote is not known to have, so a push publishes that too.
         pub has_earlier_commits: bool,
+        /// The one that is already open for the branch.
+        pub open: Option<tenon_tasks::PullRequest>,
     }
 
     pub struct ControllerStatus {

@@ -79,6 +79,8 @@ pub struct Terms {
     pub expires_at: Timestamp,
     /// How many steps with an effect it covers.
     pub uses: u32,
+    /// No two of them are of one kind, except different commands.
+    pub once_each: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,6 +90,8 @@ pub struct ReleaseGrant {
     #[serde(flatten)]
     pub terms: Terms,
     pub used: u32,
+    /// What the uses went to.
+    pub taken: Vec<Step>,
     pub revoked_at: Option<Timestamp>,
 }
 
@@ -110,6 +114,14 @@ impl ReleaseGrant {
         }
     }
 
+    pub(crate) fn has_use_for(&self, step: &Step) -> bool {
+        let is_like = |other: &Step| match (step, other) {
+            (Step::Command { command, .. }, Step::Command { command: other, .. }) => command == other,
+            _ => step.kind() == other.kind(),
+        };
+        self.used < self.terms.uses && !(self.terms.once_each && self.taken.iter().any(is_like))
+    }
+
     /// Refuses a step that the terms do not name.
     pub(crate) fn cover(&self, workflow: &Workflow, step: &Step) -> Result<(), Fault> {
         let (Terms { actions, project, repository, allowed, commit, .. }, plan) =
@@ -117,6 +129,14 @@ impl ReleaseGrant {
         let lacks = |what: &str, value: &str, patterns: &[String]| {
             (!patterns.iter().any(|pattern| fits(pattern, value))).then(|| format!("the {what} {value}"))
         };
+        // What the grant names of these is a condition of all that publishes after it.
+        let conditions: &[StepKind] = match step {
+            Step::Merge { .. } => &[StepKind::Ci],
+            Step::Tag { .. } | Step::Command { .. } => &[StepKind::Ci, StepKind::Merge],
+            Step::Push | Step::Pr | Step::Ci => &[],
+        };
+        let before = || workflow.steps.iter().take_while(|it| it.step != *step).map(|it| it.step.kind());
+        let unmet = conditions.iter().find(|&&kind| actions.contains(&kind) && before().all(|it| it != kind));
         let missing = match step {
             _ if (project, repository) != (&plan.project, &plan.repository) => {
                 Some(plan.repository.url.clone())
@@ -126,11 +146,7 @@ impl ReleaseGrant {
             }
             Step::Ci => None,
             _ if !actions.contains(&step.kind()) => Some(format!("the action {}", step.kind())),
-            Step::Merge { .. }
-                if actions.contains(&StepKind::Ci) && workflow.steps.iter().all(|it| it.step != Step::Ci) =>
-            {
-                Some("a merge without ci".into())
-            }
+            _ if let Some(kind) = unmet => Some(format!("a {} without {kind} before it", step.kind())),
             Step::Push => lacks("branch", &plan.branch, &allowed.branch),
             Step::Merge { method } if !allowed.method.contains(method) => {
                 Some(format!("the method {method}"))
@@ -147,7 +163,7 @@ impl ReleaseGrant {
             }
         };
         missing.map_or(Ok(()), |what| {
-            let hint = "Change the plan, or have the user issue a grant that does.";
+            let hint = "Change the plan, or use a grant that does (`tenon task grant issue`).";
             refuse("grant_insufficient", format!("{} does not name {what}", self.id), hint)
         })
     }
@@ -168,7 +184,7 @@ impl ReleaseGrant {
             return Ok(());
         }
         let message = format!("{tag} begins a major version, which {} does not name", self.id);
-        refuse("major_version", message, format!("The user can issue a grant with --tag {tag}."))
+        refuse("major_version", message, format!("It needs a grant with --tag {tag}."))
     }
 }
 
@@ -223,6 +239,12 @@ impl Board {
             _ if needs(StepKind::Command, allowed.command.is_empty() || allowed.probe.is_empty()) => {
                 Some("a --command and a --probe for the action command")
             }
+            _ if !actions.contains(&StepKind::Tag) && !allowed.tag.is_empty() => {
+                Some("the action tag for a --tag")
+            }
+            _ if !actions.contains(&StepKind::Command) && !allowed.command.is_empty() => {
+                Some("the action command for a --command")
+            }
             _ => None,
         };
         if let Some(flaw) = flaw {
@@ -230,7 +252,8 @@ impl Board {
         }
         let words =
             format!("Granted {} on {}, until {:.0}", names(actions), terms.repository.url, terms.expires_at);
-        let id = self.grants.add(|id| ReleaseGrant { id, terms, used: 0, revoked_at: None })?;
+        let id =
+            self.grants.add(|id| ReleaseGrant { id, terms, used: 0, taken: Vec::new(), revoked_at: None })?;
         self.log(EventKind::Release, id, words);
         Ok(id)
     }

@@ -471,7 +471,7 @@ impl Board {
             None => refuse(
                 "no_candidate",
                 format!("{id} has no current Candidate"),
-                "Dispatch it, submit one, or name an earlier one.",
+                "Dispatch it, synthesize its lanes, submit one, or name an earlier one.",
             ),
         }
     }

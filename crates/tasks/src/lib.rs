@@ -44,7 +44,9 @@ pub use task::{
     Binding, Budget, Commits, Delivered, Launch, Lead, Pause, Task, TaskEdit, TaskGrants, TaskPlan, TaskState,
 };
 use tenon_types::{Code, Fault};
-pub use workflow::{PullRequest, ReleasePlan, Stage, Step, StepState, Trace, Workflow, WorkflowState};
+pub use workflow::{
+    PullRequest, ReleasePlan, Stage, Step, StepState, Trace, Workflow, WorkflowState, require_order,
+};
 
 /// The longest title, tag or other text of one line, in bytes.
 pub const LINE_LIMIT: usize = 300;

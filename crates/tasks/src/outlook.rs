@@ -175,7 +175,9 @@ impl Board {
                 delivery: Some(Delivered::Delivered { branch, merged: false }), ..
             } => user(
                 "nothing".into(),
-                format!("Look at the branch {branch}, and merge it with `tenon task deliver {id} --merge`."),
+                format!(
+                    "Look at the branch {branch}, and merge it with `tenon task deliver {id} --merge` (or --pr)."
+                ),
             ),
             TaskState::Completed { .. } | TaskState::Cancelled => {
                 user("nothing".into(), format!("`tenon task archive {id}` puts it away."))
@@ -204,14 +206,8 @@ impl Board {
         }
     }
 
-    /// That of the workflow that is running, or else of the latest one if it is for the task as it now is.
     fn release_outlook(&self) -> Option<Outlook> {
-        let latest = self
-            .workflows
-            .iter()
-            .next_back()
-            .filter(|it| self.task.heads().values().any(|head| *head == it.plan.commit));
-        let workflow = self.running_workflow().or(latest)?;
+        let workflow = self.latest_release()?;
         let (id, step) = (
             workflow.id,
             workflow.current().map(|(_, stage)| workflow.describe(&stage.step)).unwrap_or_default(),

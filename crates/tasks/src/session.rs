@@ -103,12 +103,19 @@ pub struct Spend {
     pub usage: Usage,
     /// What counts against the budget, with an estimate where nothing was reported.
     pub tokens: u64,
+    /// Some of those have no price, so a cost is only a part of the whole.
+    pub unpriced: bool,
 }
 
 impl Spend {
+    pub fn reported(usage: Usage, tokens: u64) -> Self {
+        Self { usage, tokens, unpriced: tokens > 0 && usage.cost.is_none() }
+    }
+
     pub fn of<'a>(sessions: impl Iterator<Item = &'a Session>) -> Self {
         sessions.fold(Self::default(), |mut total, session| {
             total.usage += session.spend.usage;
+            total.unpriced |= session.spend.unpriced;
             Self { tokens: total.tokens.saturating_add(session.spend.tokens), ..total }
         })
     }

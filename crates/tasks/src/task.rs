@@ -248,7 +248,7 @@ impl Task {
                 ("task_active", "active", format!("`tenon task show {id}` says what it waits for."))
             }
             TaskState::Paused { .. } => {
-                ("task_paused", "paused", format!("The user goes on with `tenon task resume {id}`."))
+                ("task_paused", "paused", format!("It must be resumed first: `tenon task resume {id}`."))
             }
             TaskState::Completed { .. } => {
                 ("task_completed", "completed", format!("The user can run `tenon task reopen {id}`."))
@@ -333,6 +333,15 @@ impl Board {
             }
             _ if self.is_over_budget() => self.halt(Pause::Budget),
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// No agent's scope widens in place: each gets it when it is next launched.
+    pub fn allow_network(&mut self) -> Result<(), Fault> {
+        self.task.require_open()?;
+        if !std::mem::replace(&mut self.task_mut().plan.grants.network, true) {
+            self.log_task("Was given the network");
         }
         Ok(())
     }

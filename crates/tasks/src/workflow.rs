@@ -6,7 +6,8 @@ use tenon_types::{Code, CommitId, Fault};
 
 use crate::id::*;
 use crate::{
-    Board, EventKind, MergeMethod, ProjectName, Repository, Standing, StepKind, Topic, names, refuse,
+    Board, EventKind, MergeMethod, ProjectName, Repository, Standing, StepKind, TaskState, Topic, names,
+    refuse,
 };
 
 const MOST_STEPS: usize = 32;
@@ -150,8 +151,8 @@ impl Workflow {
     }
 }
 
-/// What is wrong with an order of steps.
-fn flaw(steps: &[Step], plan: &ReleasePlan) -> Option<&'static str> {
+/// Refuses steps that cannot follow each other in this plan.
+pub fn require_order(steps: &[Step], plan: &ReleasePlan) -> Result<(), Fault> {
     let all = |kind| steps.iter().enumerate().filter(move |(_, step)| step.kind() == kind).map(|(at, _)| at);
     let order = [StepKind::Push, StepKind::Pr, StepKind::Ci, StepKind::Merge];
     let has = |kind| all(kind).next().is_some();
@@ -166,7 +167,8 @@ fn flaw(steps: &[Step], plan: &ReleasePlan) -> Option<&'static str> {
         ),
         (has(StepKind::Merge) && plan.draft, "A draft cannot be merged"),
     ];
-    flaws.into_iter().find_map(|(is_so, words)| is_so.then_some(words))
+    let flaw = flaws.into_iter().find_map(|(is_so, words)| is_so.then_some(words));
+    flaw.map_or(Ok(()), |flaw| refuse("invalid_input", flaw, "Change the plan."))
 }
 
 impl Board {
@@ -177,8 +179,9 @@ impl Board {
         steps: Vec<Step>,
     ) -> Result<WorkflowId, Fault> {
         self.require_releasable()?;
-        if let Some(flaw) = flaw(&steps, &plan) {
-            return refuse("invalid_input", flaw, "Change the steps.");
+        require_order(&steps, &plan)?;
+        if let Some((code, what)) = lapse(self.grants.get(grant)?.standing(self.now)) {
+            return refuse(code, format!("{grant} {what}"), "It needs another (`tenon task grant issue`).");
         }
         let words = format!("Planned {} for {}", names(steps.iter().map(Step::kind)), plan.commit);
         let steps = steps.into_iter().map(|step| Stage { step, state: StepState::Pending }).collect();
@@ -240,15 +243,32 @@ impl Board {
             return refuse("workflow_stopped", format!("{id} is not running"), "Resume it.");
         };
         let grant = self.grants.get(workflow.grant)?;
-        let (code, what) = match grant.standing(now) {
-            Standing::Revoked => ("grant_revoked", "is revoked"),
-            Standing::Expired => ("grant_expired", "has expired"),
-            Standing::Spent if takes_use(stage, grant.id) => ("grant_spent", "has no use left"),
-            Standing::Spent | Standing::Valid => return grant.cover(workflow, &stage.step),
+        if !self.is_completed_with(&workflow.plan) {
+            let message = format!("{} is no longer completed with {}", self.task.id, workflow.plan.commit);
+            return refuse(
+                "task_changed",
+                message,
+                "Complete and deliver it, and plan anew if its commit has changed.",
+            );
+        }
+        let is_spent = takes_use(stage, grant.id) && !grant.has_use_for(&stage.step);
+        let spent = is_spent.then_some(("grant_spent", "has no use left for this step"));
+        let Some((code, what)) = lapse(grant.standing(now)).or(spent) else {
+            return grant.cover(workflow, &stage.step);
         };
-        let hint =
-            format!("The user can issue another, for `tenon task workflow resume {id} --grant GRANT`.");
+        let hint = format!("With another grant, run `tenon task workflow resume {id} --grant GRANT`.");
         refuse(code, format!("{} {what}", grant.id), hint)
+    }
+
+    fn is_completed_with(&self, plan: &ReleasePlan) -> bool {
+        matches!(self.task.state, TaskState::Completed { .. })
+            && self.task.heads().get(&plan.project) == Some(&plan.commit)
+    }
+
+    /// The workflow that is running, or else the latest one if it is for the task as it now is.
+    pub fn latest_release(&self) -> Option<&Workflow> {
+        let latest = self.workflows.iter().next_back().filter(|it| self.is_completed_with(&it.plan));
+        self.running_workflow().or(latest)
     }
 
     /// Checks the grant, takes a use of it and notes the intent, all in one.
@@ -256,9 +276,13 @@ impl Board {
         self.authorize_step(id, self.now)?;
         let workflow = self.workflows.get(id)?;
         let Some((position, stage)) = workflow.current() else { return Ok(()) };
-        let (grant, is_use) = (workflow.grant, takes_use(stage, workflow.grant));
+        let (grant, taken) = (workflow.grant, takes_use(stage, workflow.grant).then(|| stage.step.clone()));
         let words = format!("Step {}: {}", position + 1, workflow.describe(&stage.step));
-        self.grants.get_mut(grant)?.used += u32::from(is_use);
+        if let Some(step) = taken {
+            let grant = self.grants.get_mut(grant)?;
+            grant.used += 1;
+            grant.taken.push(step);
+        }
         self.workflows.get_mut(id)?.steps[position].state = StepState::Begun { at: self.now, grant };
         self.log(EventKind::Release, id, words);
         Ok(())
@@ -303,6 +327,14 @@ impl Board {
     pub(crate) fn stop_running_workflow(&mut self, error: Fault) -> Result<(), Fault> {
         let running = self.running_workflow().map(|workflow| workflow.id);
         running.map_or(Ok(()), |id| self.stop_workflow(id, error))
+    }
+}
+
+fn lapse(standing: Standing) -> Option<(&'static str, &'static str)> {
+    match standing {
+        Standing::Revoked => Some(("grant_revoked", "is revoked")),
+        Standing::Expired => Some(("grant_expired", "has expired")),
+        Standing::Spent | Standing::Valid => None,
     }
 }
 

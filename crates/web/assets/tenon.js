@@ -58,7 +58,9 @@ function redraw() {
   if (!next) return;
   const isAtEnd = scrollY + innerHeight >= document.documentElement.scrollHeight - 40;
   localize(next);
+  const hadFocus = page.contains(document.activeElement);
   morph(page, next);
+  if (hadFocus && !page.contains(document.activeElement)) page.focus({ preventScroll: true });
   document.title = page.dataset.title ?? "";
   markMatches();
   if (isAtEnd && page.querySelector("[data-follow]")) scrollTo(0, document.documentElement.scrollHeight);
@@ -104,7 +106,9 @@ function morph(old, next) {
 /** @param {Node} node */
 function key(node) {
   if (node instanceof HTMLOptionElement) return node.value;
-  return node instanceof Element ? node.id || `${node.nodeName}.${node.classList[0] ?? ""}` : node.nodeName;
+  if (!(node instanceof Element)) return node.nodeName;
+  // A form's `id` is its field of that name.
+  return node.getAttribute("id") ?? `${node.nodeName}.${node.classList[0] ?? ""}`;
 }
 
 /**

@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 use self::server::Server;
 use crate::isolation::{self, INSIDE};
-use crate::{Result, install, peers, release_binary, workspace};
+use crate::{Result, build_tenon, install, peers, workspace};
 
 const FILES: usize = 50;
 const LAUNCHES: usize = 31;
@@ -72,7 +72,7 @@ pub fn run(arguments: &[String]) -> Result {
     if has_peers {
         isolation::require().and_then(|()| peers::install(&install::cache()))?;
     }
-    let binary = release_binary()?;
+    let binary = build_tenon("release")?;
     if has_peers { isolation::enter("bench", &binary, arguments) } else { measure(&binary, &groups) }
 }
 

@@ -131,8 +131,8 @@ impl Job {
             _ => {
                 // However short the run, it is seen once.
                 if self.sample.is_some() && self.copies == 1 {
- last_look();
- }
+                    last_look();
+                }
                 Answer::text("Done.").after(self.delay)
             }
         });

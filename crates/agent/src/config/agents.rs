@@ -211,7 +211,12 @@ impl Config {
                 Category::Runtime,
                 format!("The agent {name} is not installed: {} {place}", command.display()),
             ))
-            .hint(format!("Install it, or set `agents.{name}.command` in the configuration."))
+            .hint(match command.to_string_lossy().contains(' ') {
+                true => format!("`agents.{name}.command` is only the program. Its arguments go in `args`."),
+                false => {
+                    format!("Install it, or set `agents.{name}.command` and `.driver` in the configuration.")
+                }
+            })
         })
     }
 

@@ -26,7 +26,7 @@ pub use mcp::ProjectServers;
 pub(crate) use place::folder;
 pub use provider::{KeyStatus, LocalServerFields, PresetStatus};
 pub use report::Report;
-pub use roles::{Access, Casting, Role, RoleFields};
+pub use roles::{Access, Casting, OPERATOR, Role, RoleFields};
 use serde::Serialize;
 use serde_json::Value;
 use tenon_extensions::mcp::ServerFields;
@@ -83,7 +83,7 @@ impl Environment {
         }
     }
 
-    fn resolve(&self, base: &Path, path: &str) -> PathBuf {
+    pub fn resolve(&self, base: &Path, path: &str) -> PathBuf {
         match (Path::new(path).strip_prefix("~"), self.get("HOME")) {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
             _ => base.join(path),

@@ -11,6 +11,8 @@ use super::{Config, Source};
 
 /// The roles that exist without configuration.
 const BUILT_IN: &[&str] = &["leader", "worker", "reviewer"];
+/// It can be configured like them, but is no member of a team.
+pub const OPERATOR: &str = "operator";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -61,8 +63,17 @@ impl Config {
         BUILT_IN
             .iter()
             .map(|&name| name.into())
-            .chain(own.filter(|name| !BUILT_IN.contains(&name.as_str())))
+            .chain(own.filter(|name| !BUILT_IN.contains(&name.as_str()) && name != OPERATOR))
             .collect()
+    }
+
+    pub fn operator_role(&self) -> Option<&RoleFields> {
+        self.fields
+            .roles
+            .iter()
+            .flatten()
+            .find(|(name, _)| name.eq_ignore_ascii_case(OPERATOR))
+            .map(|it| it.1)
     }
 
     /// Every role, as the configuration alone has it.
@@ -84,10 +95,13 @@ impl Config {
             .map(|(_, role)| role.clone())
             .or_else(|| BUILT_IN.contains(&name.as_str()).then(RoleFields::default))
         else {
-            let hint = format!(
-                "The roles are {}; `roles` in the configuration adds more.",
-                self.role_names().join(", ")
-            );
+            let more = match self.agent(&name) {
+                Ok(_) => format!(
+                    r#"For one on that agent, configure "roles": {{"{name}": {{"agent": "{name}"}}}}."#
+                ),
+                Err(_) => "`roles` in the configuration adds more.".into(),
+            };
+            let hint = format!("The roles are {}. {more}", self.role_names().join(", "));
             return Err(
                 Fault::new(Code::new("unknown_role"), format!("There is no role {name:?}")).hint(hint)
             );

@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 use std::sync::Arc;
 
+use tenon_agent::config::OPERATOR as ROLE;
 use tenon_agent::{Authority, Config, PlainHttp};
 use tenon_ops::protocol::Speaker;
 use tenon_ops::{Leave, UserTools};
@@ -15,8 +16,6 @@ use super::{setup, team};
 use crate::exit::{Exit, Failure};
 use crate::flags::ConfigFlags;
 use crate::out::{self, Format};
-
-const ROLE: &str = "operator";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,28 +38,34 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     if format == Format::Json {
         return Err(Failure::usage("A conversation has no JSON form", "Use `tenon task news --json`."));
     }
+    let known = args.config.load()?;
+    let is_outside = |name: &String| known.outside_agent(name).is_ok_and(|program| program.is_some());
+    let (role, usual) =
+        (known.operator_role().and_then(|it| it.agent.clone()), known.fields.default_agent.clone());
+    let (role, usual) = (role.filter(is_outside), usual.filter(is_outside));
+    if let Some(agent) = role.or(usual.clone().filter(|_| known.chain(args.config.http).is_err())) {
+        return Err(Failure::usage(
+            format!("This conversation needs a model for Tenon's own agent, and cannot run on {agent}"),
+            format!(
+                "Name one with --model. Or talk to {agent} itself, with the MCP server `tenon mcp serve --operator`."
+            ),
+        ));
+    }
     let (mut config, mut chain) = setup::configured(&args.config, out::can_ask(format)).await?;
     let mut instructions = None;
-    if config.role_names().iter().any(|name| name == ROLE) {
+    if config.operator_role().is_some() {
         // That is for the roles of a task.
         config.fields.default_agent = None;
         let role;
         (config, role) = config.for_role(ROLE, None, None).map_err(Failure::misuse)?;
-        if role.program.is_some() {
-            return Err(Failure::usage(
-                format!("This conversation runs on Tenon's own agent, not on {}", role.agent),
-                "Remove roles.operator.agent, or give that agent the MCP server `tenon mcp serve --operator`.",
-            ));
-        }
         (chain, instructions) =
             (config.chain(args.config.http).map_err(Failure::misuse)?, role.fields.instructions);
     }
     let file = args.config.file.as_ref().map(|_| config.file.clone());
     let client = || team::client_in(config.environment.clone(), config.state_dir(), file.clone());
     let leave = Leave { network: args.allow_network, no_sandbox: args.no_sandbox };
-    let tools = Arc::new(
-        UserTools::new(client()?, Speaker::Operator, leave).starting_with(model_flags(&args.config)),
-    );
+    let flags = if usual.is_some() { Object::new() } else { model_flags(&args.config) };
+    let tools = Arc::new(UserTools::new(client()?, Speaker::Operator, leave).starting_with(flags));
     let launch = Launch {
         place: config.place().map_err(Failure::misuse)?,
         tasks: Arc::new(client()?),
@@ -83,7 +88,9 @@ fn model_flags(flags: &ConfigFlags) -> Object {
         "credentialRef" => Some(("credential_ref".into(), flag.text.as_str().into())),
         _ => None,
     });
-    named.chain([("allow_http".into(), matches!(flags.http, PlainHttp::Anywhere).into())]).collect()
+    named
+        .chain(matches!(flags.http, PlainHttp::Anywhere).then(|| ("allow_http".into(), true.into())))
+        .collect()
 }
 
 /// The Operator's session is the one whose place is an empty folder that is kept for it.

@@ -6,7 +6,7 @@ use tenon_types::{Code, CommitId, Fault, text};
 
 use crate::caller::Caller;
 use crate::desk::Desk;
-use crate::release::looking;
+use crate::release::{looking, open_pull};
 use crate::{Result, lock};
 
 const USUAL_LIFE: SignedDuration = SignedDuration::from_hours(2);
@@ -26,6 +26,15 @@ fn expiry(given: Option<&str>) -> Result<Timestamp> {
         let message = format!("{:?} is neither a duration nor a time", text::line(given, 60));
         refuse("invalid_input", message, "Give one like 30m, 2d or 2030-01-31T09:00:00Z.")
     })
+}
+
+fn full_id(given: &str) -> Result<CommitId> {
+    match given.trim().to_lowercase() {
+        id if [40, 64].contains(&id.len()) && id.chars().all(|it| it.is_ascii_hexdigit()) => {
+            Ok(CommitId::new(id))
+        }
+        _ => refuse("invalid_input", "That is not a commit's full id", "`git rev-parse` gives it."),
+    }
 }
 
 fn own_branch(task: &Task) -> String {
@@ -65,19 +74,18 @@ fn chosen<T: ToString>(what: &str, given: Option<&str>, granted: &[T]) -> Result
 
 fn steps(words: &[String], probes: &[String], allowed: &Allowed) -> Result<Vec<Step>> {
     let mut probes = probes.iter().map(String::as_str);
-    let invalid = |cause: &dyn std::fmt::Display| {
-        Fault::new(Code::INVALID_INPUT, format!("That is no step: {}", text::line(&cause.to_string(), 200)))
-            .hint("A step is push, pr, ci, merge[:METHOD], tag[:NAME] or command[:CMD].")
+    let invalid = |word: &str| {
+        Fault::new(Code::INVALID_INPUT, format!("{:?} is no step", text::line(word, 200)))
+            .hint("A step is push, pr, ci, merge[:merge|squash|rebase], tag[:NAME] or command[:CMD].")
     };
-    let step = |word: &String| {
-        let (kind, value) =
-            word.split_once(':').map_or((word.as_str(), None), |(kind, value)| (kind, Some(value)));
-        Ok(match (kind.parse().map_err(|error| invalid(&error))?, value) {
+    let step = |word: &str| {
+        let (kind, value) = word.split_once(':').map_or((word, None), |(kind, value)| (kind, Some(value)));
+        Ok(match (kind.parse().map_err(|_| invalid(word))?, value) {
             (StepKind::Push, None) => Step::Push,
             (StepKind::Pr, None) => Step::Pr,
             (StepKind::Ci, None) => Step::Ci,
             (StepKind::Merge, _) => Step::Merge {
-                method: chosen("method", value, &allowed.method)?.parse().map_err(|error| invalid(&error))?,
+                method: chosen("method", value, &allowed.method)?.parse().map_err(|_| invalid(word))?,
             },
             (StepKind::Tag, _) => {
                 let name = chosen("tag", value, &allowed.tag)?;
@@ -90,7 +98,11 @@ fn steps(words: &[String], probes: &[String], allowed: &Allowed) -> Result<Vec<S
             (_, Some(_)) => return Err(invalid(word)),
         })
     };
-    let steps: Vec<_> = words.iter().map(step).collect::<Result<_>>()?;
+    // A command line may hold commas.
+    let words = words
+        .iter()
+        .flat_map(|word| word.splitn(if word.contains("command:") { 1 } else { usize::MAX }, ','));
+    let steps: Vec<_> = words.map(step).collect::<Result<_>>()?;
     let own: Vec<_> = steps
         .iter()
         .filter_map(|it| if let Step::Command { probe, .. } = it { Some(probe) } else { None })
@@ -133,11 +145,20 @@ impl Caller {
         let is_whole =
             forge.as_ref().is_some_and(|it| it.split('/').count() == 3 && it.split('/').all(is_part));
         if needs_forge && !is_whole {
-            let message = format!("Which repository {} is on a forge cannot be told", remote.url());
+            let message =
+                format!("The address {} does not say which repository it is on a forge", remote.url());
             return refuse("invalid_input", message, "Name it with --repo HOST/OWNER/REPO.");
         }
         let repository = Repository { remote: name, url: remote.url(), forge: forge.filter(|_| is_whole) };
         Ok((remote, repository))
+    }
+
+    /// `gh` may quote its token.
+    fn masked_for_release(&self, fault: Fault) -> Fault {
+        let mut secrets = tenon_types::Secrets::default();
+        self.variables().iter().for_each(|(name, value)| secrets.add_variable(name, value));
+        Fault { message: secrets.mask(&fault.message).into_owned(), ..fault }
+            .hint("Nothing was pushed. `gh auth status` shows whether gh is installed and logged in; --repo names the repository.")
     }
 
     async fn default_base(&self, remote: &Remote) -> Result<String> {
@@ -208,9 +229,12 @@ impl ReleaseOperations for Caller {
         let is_completed = matches!(task.state, TaskState::Completed { .. });
         let terms = Terms {
             uses: input.uses.unwrap_or(each.sum()),
+            once_each: input.uses.is_none(),
             commit: input
                 .commit
-                .map(|id| CommitId::new(id.trim().to_lowercase()))
+                .as_deref()
+                .map(full_id)
+                .transpose()?
                 .or(is_completed.then(|| project.head.clone())),
             allowed: Allowed { branch, base, method, tag, command, probe },
             project: project.name.clone(),
@@ -242,21 +266,42 @@ impl ReleaseOperations for Caller {
         let (task, project) = (board.task(), board.task().project(input.project.as_ref())?);
         let body = description(task)?;
         let (remote, repository) = self.repository(&desk, project, (input.remote, input.repo), true).await?;
-        Ok(ReleaseTarget {
-            base: match input.base {
-                Some(base) => base,
-                None => self.default_base(&remote).await?,
-            },
-            has_earlier_commits: !remote
-                .is_known_to_hold(&project.base, looking(self.variables(), &self.cancel))
-                .await?,
+        let look = looking(self.variables(), &self.cancel);
+        let base = match input.base {
+            Some(base) => base,
+            None => self.default_base(&remote).await?,
+        };
+        let plan = ReleasePlan {
             project: project.name.clone(),
-            commit: project.head.clone(),
-            branch: own_branch(task),
-            title: text::line(&task.plan.title, TITLE_LIMIT),
             repository,
+            commit: project.head.clone(),
+            branch: input.branch.unwrap_or_else(|| own_branch(task)),
+            base: Some(base.clone()),
+            title: text::line(&task.plan.title, TITLE_LIMIT),
             body,
+            draft: false,
+            ci_timeout: 0.0,
+            ci_interval: 0.0,
+        };
+        require_ref_name(&plan.branch).and(require_ref_name(&base)).and(require_order(&[Step::Pr], &plan))?;
+        let open = open_pull(&plan, look).await.map_err(|fault| self.masked_for_release(fault))?;
+        let ReleasePlan { project: name, repository, commit, branch, title, body, .. } = plan;
+        let has_earlier_commits = !remote.is_known_to_hold(&project.base, look).await?;
+        Ok(ReleaseTarget {
+            project: name,
+            repository,
+            commit,
+            branch,
+            base,
+            title,
+            body,
+            has_earlier_commits,
+            open,
         })
+    }
+
+    async fn workflow_list(&self, input: WorkflowList) -> Result<Page<Workflow>> {
+        Ok(self.desk(input.task).await?.board().workflows.iter().cloned().collect())
     }
 
     async fn workflow_create(&self, input: WorkflowCreate) -> Result<Workflow> {
@@ -269,7 +314,10 @@ impl ReleaseOperations for Caller {
                 return refuse("not_delivered", "Your repository does not have the task's commit yet", hint);
             }
             let Some(grant) = input.grant.or(board.grants.iter().next_back().map(|grant| grant.id)) else {
-                let hint = format!("The user gives one with `tenon task grant issue {}`.", task.id);
+                let hint = format!(
+                    "A grant comes from `tenon task grant issue {}`, which only the user can run.",
+                    task.id
+                );
                 return refuse("no_grant", "Finishing a task authorises no release", hint);
             };
             let Terms { project, repository, allowed, .. } = &board.grants.get(grant)?.terms;
@@ -313,7 +361,10 @@ impl ReleaseOperations for Caller {
     }
 
     async fn workflow_stop(&self, WorkflowStop { id }: WorkflowStop) -> Result<Workflow> {
-        let by_hand = Fault::new(Code::new("cancelled"), "It was told to");
+        let by_hand = Fault::new(
+            Code::new("cancelled"),
+            "It was stopped by hand. A step that has begun runs to its end",
+        );
         self.conclude(&*self.desk(id.task()).await?, |board| {
             board.stop_workflow(id, by_hand).and_then(|()| board.workflows.get(id).cloned())
         })

@@ -128,6 +128,9 @@ impl Caller {
         };
         plan.edit(edit)?;
         self.require_chosen(&plan, &plan.launch.agents).await?;
+        if model.is_some() {
+            self.require_native_role(&plan).await?;
+        }
         // The flags are stored, so they must not hold a key.
         let secrets = self.config(plan.launch.clone()).await?.all_secrets();
         if plan.launch.fields.values().any(|text| secrets.holds_provider_key(text)) {
@@ -147,6 +150,19 @@ impl Caller {
             self.installed(plan, role).await?;
         }
         Ok(())
+    }
+
+    /// Whether `--model` would be of any use.
+    async fn require_native_role(&self, plan: &TaskPlan) -> Result {
+        let (config, mut outside) = (self.config(plan.launch.clone()).await?, String::new());
+        for role in config.role_names() {
+            match Cast::of(config.clone(), &role, plan).await {
+                Ok(cast) if cast.role.program.is_some() => outside = cast.agent.name,
+                _ => return Ok(()),
+            }
+        }
+        let message = "--model is for Tenon's own agent, which has no role in this task";
+        refuse("invalid_input", message, format!("Write --agent {outside}:MODEL, or add --agent native."))
     }
 
     async fn installed(&self, plan: &TaskPlan, role: &str) -> Result<Agent> {
@@ -373,10 +389,14 @@ impl TaskOperations for Caller {
         Ok(Document { text })
     }
 
-    async fn task_update(&self, TaskUpdate { task, settings, title, brief }: TaskUpdate) -> Result<TaskView> {
+    async fn task_update(
+        &self,
+        TaskUpdate { task, settings, title, brief, allow_network }: TaskUpdate,
+    ) -> Result<TaskView> {
         let (desk, flags) = (self.working_desk(task).await?, settings.agent.clone());
         let (board, edit) = (desk.board(), edit(settings, title, brief));
         let (mut plan, mut chosen, mut agents) = (board.task().plan.clone(), Choices::default(), Vec::new());
+        plan.grants.network |= allow_network;
         if !flags.is_empty() {
             plan.edit(&edit).and(plan.launch.agents.choose(&flags)).and(chosen.choose(&flags))?;
             self.require_chosen(&plan, &chosen).await?;
@@ -384,7 +404,13 @@ impl TaskOperations for Caller {
                 agents.extend(Cast::of(desk.config().await?, &role, &plan).await.map(|cast| cast.agent));
             }
         }
-        self.step(desk, |board| board.choose_agents(&flags, &agents).and_then(|()| board.update(&edit))).await
+        self.step(desk, |board| {
+            if allow_network {
+                board.allow_network()?;
+            }
+            board.choose_agents(&flags, &agents).and_then(|()| board.update(&edit))
+        })
+        .await
     }
 
     async fn task_pause(&self, input: TaskPause) -> Result<TaskView> {

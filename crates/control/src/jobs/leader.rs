@@ -19,7 +19,8 @@ pub(super) async fn lead(desk: &Arc<Desk>, wake: WakeId, cancel: &CancellationTo
     });
     let Some(session) = started.await? else { return Ok(()) };
     let mut open = desk.leader.lock().await;
-    let scope = (cast.agent.clone(), desk.board().task().state == TaskState::Draft);
+    let board = desk.board();
+    let scope = (cast.agent.clone(), board.task().state == TaskState::Draft, board.task().plan.grants);
     if let Some(stale) = open.take_if(|leader| leader.session != session || leader.scope != scope) {
         stale.close().await;
     }

@@ -1,12 +1,11 @@
 //! The forge, through `gh`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tenon_git::Errand;
-use tenon_tasks::{MergeMethod, ReleasePlan, refuse};
+use tenon_tasks::{MergeMethod, PullRequest, ReleasePlan, refuse};
 use tenon_types::CommitId;
 
 use crate::Result;
@@ -25,7 +24,7 @@ pub(super) struct Pull {
     pub base_ref_name: String,
     is_cross_repository: bool,
     pub merge_commit: Option<Commit>,
-    status_check_rollup: Option<Vec<Check>>,
+    status_check_rollup: Option<Vec<IgnoredAny>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -41,17 +40,21 @@ pub(super) struct Commit {
     pub oid: CommitId,
 }
 
-/// A check run has a `status` and a `conclusion`, and a commit status a `state`.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Deserialize)]
 struct Check {
-    #[serde(alias = "context")]
     name: String,
-    workflow_name: String,
-    started_at: String,
-    status: String,
-    conclusion: String,
-    state: String,
+    bucket: Bucket,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Bucket {
+    Pass,
+    Pending,
+    Skipping,
+    /// `fail`, `cancel`, and whatever is not known as good.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Default, PartialEq)]
@@ -61,31 +64,13 @@ pub(super) struct Tally {
     pub failed: Vec<String>,
 }
 
-impl Check {
-    /// `None` while it is under way. An ending that is not known as good is a failure.
-    fn has_passed(&self) -> Option<bool> {
-        let ending = if self.status == "COMPLETED" { &self.conclusion } else { &self.state };
-        let is_under_way =
-            self.status != "COMPLETED" && ["", "PENDING", "EXPECTED"].contains(&ending.as_str());
-        (!is_under_way).then(|| ["SUCCESS", "NEUTRAL", "SKIPPED"].contains(&ending.as_str()))
-    }
+pub(crate) async fn open_pull(plan: &ReleasePlan, errand: Errand<'_>) -> Result<Option<PullRequest>> {
+    Ok(Forge(plan).list(errand).await?.iter().find(|pull| pull.state == PullState::Open).map(Pull::record))
 }
 
 impl Pull {
-    /// Of a check that was run again, the latest run counts.
-    pub fn tally(&self) -> Tally {
-        let mut checks: Vec<_> = self.status_check_rollup.iter().flatten().collect();
-        checks.sort_by_key(|it| (it.has_passed().is_none(), &it.started_at, it.has_passed() == Some(false)));
-        let latest: BTreeMap<_, _> =
-            checks.into_iter().map(|it| ((&it.workflow_name, &it.name), it)).collect();
-        latest.into_values().fold(Tally::default(), |mut tally, check| {
-            match check.has_passed() {
-                Some(true) => tally.passed += 1,
-                Some(false) => tally.failed.push(check.name.clone()),
-                None => tally.pending += 1,
-            }
-            tally
-        })
+    pub fn record(&self) -> PullRequest {
+        PullRequest { number: self.number, url: self.url.clone() }
     }
 
     pub fn refusal<T>(&self) -> Result<T> {
@@ -134,6 +119,24 @@ impl Forge<'_> {
     /// With one further field. A token may be able to merge, but not to read checks.
     pub async fn view(&self, number: u64, extra: &str, errand: Errand<'_>) -> Result<Pull> {
         self.ask("view", &[&number.to_string(), "--json", &format!("{FIELDS},{extra}")], errand).await
+    }
+
+    /// For one that was viewed with `statusCheckRollup`. Only `gh pr checks` can tell a check that was run again
+    /// from one that ran for another event, but it fails where there are none.
+    pub async fn tally(&self, pull: &Pull, errand: Errand<'_>) -> Result<Tally> {
+        let mut tally = Tally::default();
+        if pull.status_check_rollup.as_ref().is_some_and(|all| !all.is_empty()) {
+            let arguments = [&pull.number.to_string(), "--json", "name,bucket"];
+            for Check { name, bucket } in self.ask::<Vec<_>>("checks", &arguments, errand).await? {
+                match bucket {
+                    Bucket::Pass => tally.passed += 1,
+                    Bucket::Pending => tally.pending += 1,
+                    Bucket::Skipping => {}
+                    Bucket::Other => tally.failed.push(name),
+                }
+            }
+        }
+        Ok(tally)
     }
 
     pub async fn create(&self, errand: Errand<'_>) -> Result {

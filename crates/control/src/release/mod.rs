@@ -12,6 +12,7 @@ use tenon_host::tool::blocking;
 use tenon_tasks::{Binding, RecordId, Stage, Step, StepState, WorkflowId, WorkflowState, refuse};
 use tenon_types::{CancellationToken, Code, Fault, text};
 
+pub(crate) use self::forge::open_pull;
 use self::steps::World;
 use crate::desk::Desk;
 use crate::workspace::LOG_LIMIT;
@@ -102,6 +103,9 @@ impl Desk {
             );
         }
         let world = World { workflow, grant: board.grants.get(workflow.grant)?, remote, folder, look };
+        if position == 0 && stage.state == StepState::Pending {
+            world.foresee().await?;
+        }
         if let Some(trace) = world.find(step).await? {
             return self.record(|board| board.finish_step(id, trace)).await;
         }
@@ -112,9 +116,10 @@ impl Desk {
             return self.record(|board| board.finish_step(id, trace)).await;
         }
         let never = CancellationToken::new();
-        let acted = world
-            .act(step, Errand { env, patience: ACT_PATIENCE, cancel: &never, leash: Some(&leash) })
-            .await;
+        let acting =
+            world.act(step, Errand { env, patience: ACT_PATIENCE, cancel: &never, leash: Some(&leash) });
+        // The program outlives a Controller that stops, as it would a killed one.
+        let Some(acted) = self.hub.stopping.run_until_cancelled(acting).await else { return Ok(()) };
         // A program that fails may have had its effect all the same.
         let trace = match acted {
             Ok(Some(trace)) => trace,

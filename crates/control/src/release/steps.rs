@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tenon_git::{Errand, Remote, Said};
-use tenon_tasks::{PullRequest, ReleaseGrant, Step, Trace, Workflow, refuse};
+use tenon_tasks::{ReleaseGrant, Step, Trace, Workflow, refuse};
 use tenon_types::{Code, Fault, text};
 
 use super::forge::{Forge, Pull, PullState, Tally};
@@ -28,12 +28,38 @@ impl World<'_> {
         Forge(&self.workflow.plan)
     }
 
+    /// Refuses, before the first effect, a plan that would stop at a major version.
+    pub async fn foresee(&self) -> Result {
+        let steps = self.workflow.steps.iter().map(|stage| &stage.step);
+        let names: Vec<_> =
+            steps.filter_map(|step| if let Step::Tag { name } = step { Some(name) } else { None }).collect();
+        if !names.is_empty() {
+            let mut tags: Vec<_> = self.remote.tags(self.look).await?.into_keys().collect();
+            for name in names {
+                self.grant.cover_version(name, &tags)?;
+                tags.push(name.clone());
+            }
+        }
+        Ok(())
+    }
+
     /// What is there of a step. `None` means that it is certainly absent, and an error that nobody knows, or
     /// that something else is in its place.
     pub async fn find(&self, step: &Step) -> Result<Option<Trace>> {
         let (plan, target) = (&self.workflow.plan, self.workflow.target());
         match step {
-            Step::Push => Ok(self.is_pushed().await?.then(|| self.at(&plan.branch))),
+            Step::Push if self.is_pushed().await? => Ok(Some(self.at(&plan.branch))),
+            // The forge may have deleted the branch after a merge. This also shows that `gh` works.
+            Step::Push if self.workflow.steps.iter().any(|stage| stage.step == Step::Pr) => {
+                let is_merged =
+                    |pull: &&Pull| pull.state == PullState::Merged && pull.head_ref_oid == plan.commit;
+                let pulls = self.forge().list(self.look).await?;
+                Ok(pulls
+                    .iter()
+                    .find(is_merged)
+                    .map(|pull| Trace::Plain(format!("{} has merged it", pull.url))))
+            }
+            Step::Push => Ok(None),
             Step::Pr => self.find_pull().await,
             Step::Ci => Ok(None),
             Step::Merge { .. } => {
@@ -84,7 +110,14 @@ impl World<'_> {
         let plan = &self.workflow.plan;
         Ok(match step {
             Step::Push => {
-                self.remote.push_branch(&plan.commit, &plan.branch, errand).await?;
+                if let Err(fault) = self.remote.push_branch(&plan.commit, &plan.branch, errand).await {
+                    return Err(match self.remote.branch(&plan.branch, self.look).await {
+                        Ok(Some(_)) => {
+                            fault.hint("If that branch is another's, deliver with another --branch.")
+                        }
+                        _ => fault,
+                    });
+                }
                 Some(self.at(&plan.branch))
             }
             Step::Pr => self.forge().create(errand).await.map(|()| None)?,
@@ -110,15 +143,10 @@ impl World<'_> {
         let (mut last, mut failures) = (Tally::default(), 0);
         loop {
             is_allowed()?;
-            match self.forge().view(self.number()?, "statusCheckRollup", self.look).await {
+            match self.look_at_checks().await? {
                 Err(fault) if failures == FAILED_LOOKS => return Err(fault),
                 Err(_) => failures += 1,
-                Ok(pull) => {
-                    // The forge takes a moment to notice a push.
-                    let is_behind = pull.state == PullState::Open
-                        && pull.head_ref_oid != plan.commit
-                        && self.is_pushed().await?;
-                    let tally = if is_behind { Tally::default() } else { self.judge(pull)?.tally() };
+                Ok(tally) => {
                     if !tally.failed.is_empty() {
                         let message = format!(
                             "These checks have failed: {}",
@@ -137,7 +165,7 @@ impl World<'_> {
             }
             if started.elapsed().as_secs_f64() > plan.ci_timeout {
                 let state = if last == Tally::default() {
-                    "No check has appeared"
+                    "No check has appeared, or all are skipped,"
                 } else {
                     "The checks have not ended"
                 };
@@ -152,6 +180,22 @@ impl World<'_> {
         }
     }
 
+    /// The inner error is a look that failed, and may work the next time.
+    async fn look_at_checks(&self) -> Result<Result<Tally>> {
+        let pull = match self.forge().view(self.number()?, "statusCheckRollup", self.look).await {
+            Ok(pull) => pull,
+            Err(fault) => return Ok(Err(fault)),
+        };
+        // The forge takes a moment to notice a push.
+        if pull.state == PullState::Open
+            && pull.head_ref_oid != self.workflow.plan.commit
+            && self.is_pushed().await?
+        {
+            return Ok(Ok(Tally::default()));
+        }
+        Ok(self.forge().tally(&self.judge(pull)?, self.look).await)
+    }
+
     fn at(&self, name: &str) -> Trace {
         Trace::Plain(format!("{name} is at {}", self.workflow.target()))
     }
@@ -163,8 +207,7 @@ impl World<'_> {
 
     async fn find_pull(&self) -> Result<Option<Trace>> {
         let (plan, pulls) = (&self.workflow.plan, self.forge().list(self.look).await?);
-        let opened =
-            |pull: &Pull| Some(Trace::Opened(PullRequest { number: pull.number, url: pull.url.clone() }));
+        let opened = |pull: &Pull| Some(Trace::Opened(pull.record()));
         let of_commit =
             |state| pulls.iter().find(|pull| pull.state == state && pull.head_ref_oid == plan.commit);
         if let Some(pull) = of_commit(PullState::Merged).or(of_commit(PullState::Open)) {

@@ -41,6 +41,12 @@ pub(super) struct Acp {
     is_stopping: bool,
 }
 
+/// The protocol has no code for a login that the agent's provider has refused.
+fn is_about_login(message: &str) -> bool {
+    let message = message.to_lowercase().replace(['-', '_'], " ");
+    ["api key", "unauthorized", "authentication", "not logged in"].iter().any(|words| message.contains(words))
+}
+
 impl Acp {
     pub fn new(post: Arc<Post>, session: Option<String>) -> Self {
         let wanted = [("thought_level", &post.program.effort), ("model", &post.program.model)];
@@ -115,6 +121,7 @@ impl Acp {
                 Some(-32002) => Category::Session,
                 Some(-32800) => Category::Cancelled,
                 Some(-32602..=-32600) => Category::InvalidRequest,
+                _ if is_about_login(words(&error["message"])) => Category::Access,
                 _ => Category::Unknown,
             };
             self.end_message(out);
@@ -210,6 +217,7 @@ impl Acp {
             "usage_update" => {
                 let total = update["cost"]["amount"]
                     .as_f64()
+                    .filter(|&cost| cost >= 0.0 && update["cost"]["currency"] == "USD")
                     .map(|cost| Usage { cost: Some(cost), ..Usage::default() });
                 out.news.extend(total.map(|total| News::Used(Reading::Total(total))));
             }

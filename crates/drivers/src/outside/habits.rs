@@ -2,18 +2,21 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError};
 
 use serde_json::Value;
-use tenon_agent::config::{DriverName, in_home};
+use tenon_agent::config::{DriverName, Program, in_home};
+use tenon_host::tool::blocking;
 use tenon_sandbox::{Loan, Lodging, MOVABLE};
-use tenon_types::{Object, Secrets};
+use tenon_types::{Fault, Object, Secrets};
 
 use super::Post;
 
-/// A file of state is read up to this size.
-const FILE_LIMIT: u64 = 64 << 20;
+/// Files are read up to these sizes.
+const STATE_LIMIT: u64 = 64 << 20;
+const LOGIN_LIMIT: u64 = 64 << 10;
 
 /// Paths start at the home folder.
 #[derive(Default)]
@@ -25,15 +28,15 @@ pub(super) struct Habits {
     /// A JSON file of state, of which it gets only these fields: the rest is about the user's other projects.
     excerpt: Option<(&'static str, &'static [&'static str])>,
     /// The variables that can hold its key.
-    pub keys: &'static [&'static str],
+    keys: &'static [&'static str],
     pub env: &'static [(&'static str, &'static str)],
     /// What the user runs to log in.
     pub log_in: &'static str,
 }
 
 #[rustfmt::skip]
-pub(super) fn of(post: &Post) -> Habits {
-    match post.program.fields.driver {
+pub(super) fn of(program: &Program) -> Habits {
+    match program.fields.driver {
         DriverName::Codex => Habits {
             folder: Some((".codex", "CODEX_HOME")),
             settings: &[
@@ -58,7 +61,7 @@ pub(super) fn of(post: &Post) -> Habits {
             env: &[("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"), ("DISABLE_AUTOUPDATER", "1")],
             log_in: "claude auth login",
         },
-        _ if post.program.command.ends_with("opencode") => Habits {
+        _ if program.command.ends_with("opencode") => Habits {
             settings: &[
                 ".config/opencode/AGENTS.md", ".config/opencode/agent", ".config/opencode/agents",
                 ".config/opencode/config.json", ".config/opencode/opencode.json", ".config/opencode/opencode.jsonc",
@@ -71,6 +74,36 @@ pub(super) fn of(post: &Post) -> Habits {
         },
         _ => Habits::default(),
     }
+}
+
+/// The variables of Tenon's environment that an agent gets although they are secrets.
+pub fn key_variables(program: &Program) -> Vec<String> {
+    of(program).keys.iter().map(|&name| name.into()).chain(program.fields.keys.iter().cloned()).collect()
+}
+
+/// A file's inode, size and time of change.
+pub(super) type Stamp = Option<(u64, u64, i64, i64)>;
+
+/// Learns the secrets of its login, if that has changed: in place, or by a file that has not been copied back.
+pub(super) async fn learn_renewals(post: &Arc<Post>) -> Result<(), Fault> {
+    let post = Arc::clone(post);
+    blocking(move || {
+        let habits = of(&post.program);
+        let loans = habits.loans(&post, habits.logins, &post.program.fields.logins);
+        // In this order, since a file is copied back before the link returns to its place.
+        let files: Vec<_> = loans.into_iter().flat_map(|it| [post.home.join(it.place), it.source]).collect();
+        let mut known = post.logins.lock().unwrap_or_else(PoisonError::into_inner);
+        let stamp =
+            |file: &PathBuf| file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+        let stamps: Vec<_> = files.iter().map(stamp).collect();
+        if stamps != *known {
+            let mut secrets = Secrets::default();
+            files.iter().for_each(|file| learn(&mut secrets, &read_object(file, LOGIN_LIMIT)));
+            post.scope.secrets.learn(&secrets);
+            *known = stamps;
+        }
+    })
+    .await
 }
 
 impl Habits {
@@ -104,7 +137,7 @@ impl Habits {
             .folder
             .and_then(|(_, variable)| Self::variable(post, variable))
             .or(Self::variable(post, "HOME"))?;
-        let mut all = read_object(&folder.join(name));
+        let mut all = read_object(&folder.join(name), STATE_LIMIT);
         Some((
             name,
             wanted.iter().map(|&field| (field.into(), all.remove(field).unwrap_or_default())).collect(),
@@ -117,7 +150,7 @@ impl Habits {
         if let Some((name, excerpt)) = self.excerpt(post) {
             // The agent may have left a link there, to anywhere.
             let path = post.home.join(name);
-            let mut state = if path.is_symlink() { Object::new() } else { read_object(&path) };
+            let mut state = if path.is_symlink() { Object::new() } else { read_object(&path, STATE_LIMIT) };
             state.extend(excerpt);
             state.retain(|_, value| !value.is_null());
             let _ = fs::remove_file(&path);
@@ -133,14 +166,10 @@ impl Habits {
         })
     }
 
-    /// Those of its login and its variables, which its commands can print. It blocks.
+    /// Those of its state and its variables, which its commands can print. It blocks.
     pub fn secrets(&self, post: &Post) -> Secrets {
         let (fields, mut secrets) = (&post.program.fields, Secrets::default());
-        let logins =
-            self.loans(post, self.logins, &fields.logins).into_iter().map(|loan| read_object(&loan.source));
-        logins
-            .chain(self.excerpt(post).map(|(_, excerpt)| excerpt))
-            .for_each(|login| learn(&mut secrets, &login));
+        self.excerpt(post).inspect(|(_, excerpt)| learn(&mut secrets, excerpt));
         fields.env.iter().for_each(|(name, value)| secrets.add_variable(name, value));
         for name in &fields.keys {
             post.config.environment.get(name).inspect(|value| secrets.add_token(name, value));
@@ -162,12 +191,12 @@ fn learn(secrets: &mut Secrets, login: &Object) {
 }
 
 /// Empty unless it is a regular file that holds a JSON object.
-fn read_object(path: &Path) -> Object {
+fn read_object(path: &Path, limit: u64) -> Object {
     let read = || {
         let mut bytes = Vec::new();
         File::open(Some(path).filter(|path| path.is_file())?)
             .ok()?
-            .take(FILE_LIMIT)
+            .take(limit)
             .read_to_end(&mut bytes)
             .ok()?;
         serde_json::from_slice(&bytes).ok()

@@ -180,11 +180,6 @@ impl Journal {
         self.state.open.last().map_or("thinking".into(), |(call, _)| record::activity(call))
     }
 
-    /// Whether it waits for one of its role's operations.
-    pub fn awaits_tenon(&self) -> bool {
-        self.state.open.iter().any(|(call, _)| self.post.operations.contains(&call.name))
-    }
-
     pub fn masked(&self, words: &str, limit: usize) -> String {
         text::clip(&self.post.scope.secrets.mask(words), limit, ADVICE).into_owned()
     }

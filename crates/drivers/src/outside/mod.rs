@@ -9,6 +9,7 @@ mod habits;
 mod journal;
 mod meter;
 mod process;
+mod relay;
 mod turn;
 
 use std::path::PathBuf;
@@ -22,7 +23,9 @@ use tenon_store::Store;
 use tenon_types::{CancellationToken, Fault, SessionId, Steer, TurnId, async_trait};
 use tokio::sync::mpsc;
 
+pub use self::habits::key_variables;
 use self::journal::Journal;
+use self::relay::Relay;
 use crate::{Conversation, Launch, Leftovers, LentTools, Listener, Processes, Steering, TurnEnd, record};
 
 /// The name under which an agent knows its role's MCP server.
@@ -41,6 +44,9 @@ struct Post {
     /// The program that serves them.
     tenon: PathBuf,
     home: PathBuf,
+    relay: Arc<Relay>,
+    /// How its login files were when their secrets were last learnt.
+    logins: Mutex<Vec<habits::Stamp>>,
 }
 
 struct Session {
@@ -70,7 +76,8 @@ pub(crate) async fn launch(
         "{prompt}\n\nThese tools of yours are on the MCP server `{SERVER}`: {}.",
         operations.join(", ")
     );
-    let (tools, own_place) = (tools.lend().await?, place.clone());
+    let relay = Arc::new(Relay::to(tools.clone()));
+    let (tools, own_place) = (tools.lend(relay.clone()).await?, place.clone());
     let post = blocking(move || {
         let (scope, host) = config.host_with(None, &own_place, &authority, Some(Vec::new()))?;
         let (host, tenon) = (host.into(), process::tenon(&config));
@@ -84,9 +91,12 @@ pub(crate) async fn launch(
             tools,
             tenon,
             home: own_folder,
+            relay,
+            logins: Mutex::default(),
         }))
     });
     let post = post.await??;
+    post.relay.serve(&post);
     let mut journal = Journal::open(store, place, resume.map(SessionId::new), &post).await?;
     if let Some(call) = journal.call_in_doubt().filter(|_| !is_doubt_known) {
         return Err(record::unknown_effects(call));

@@ -59,7 +59,7 @@ impl Process {
         };
         let ((mut policy, env), own) = (post.host.terms().await?, Arc::clone(post));
         let prepared = blocking(move || {
-            let (habits, program) = (habits::of(&own), own.config.locate(&own.program)?);
+            let (habits, program) = (habits::of(&own.program), own.config.locate(&own.program)?);
             own.scope.secrets.learn(&habits.secrets(&own));
             let files = own.program.fields.args.iter().map(Path::new).chain([&*program, &*own.tenon]);
             policy.read.extend(files.flat_map(installation));
@@ -136,9 +136,9 @@ fn environment(
     of_commands: Vec<(OsString, OsString)>,
     is_lodged: bool,
 ) -> BTreeMap<OsString, OsString> {
-    let (habits, fields) = (habits::of(post), &post.program.fields);
-    let keys = habits.keys.iter().copied().chain(fields.keys.iter().map(String::as_str));
-    let keys = keys.filter_map(|name| Some((name, post.config.environment.get(name)?)));
+    let (habits, fields) = (habits::of(&post.program), &post.program.fields);
+    let keys = habits::key_variables(&post.program);
+    let keys = keys.iter().filter_map(|name| Some((name.as_str(), post.config.environment.get(name)?)));
     // Claude Code takes its servers on the command line, which other users can read. They inherit this.
     let token = (fields.driver == DriverName::Claude)
         .then(|| (post.tools.variable.0, post.tools.variable.1.expose()));

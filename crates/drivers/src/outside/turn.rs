@@ -112,6 +112,7 @@ impl<'a> Turn<'a> {
             _ => {}
         }
         self.journal.mark.input = input;
+        habits::learn_renewals(self.post).await?;
         let text = self.post.scope.secrets.mask(text).into_owned();
         self.journal.begin_turn(id.clone(), if standing.is_some() { "" } else { &text });
         loop {
@@ -171,8 +172,12 @@ impl<'a> Turn<'a> {
         let (mut out, silence) = (Out::default(), self.post.program.silence);
         let (mut since, mut patience, mut is_stopping) = (Instant::now(), silence.min(STARTING), false);
         let cut_off = |trouble| Ok(Outcome::Ended(End::Failed(trouble), Cut::Unknown));
+        let mut calls = self.post.relay.calls.subscribe();
         dialect.open(&mut out);
         loop {
+            if !out.news.is_empty() {
+                habits::learn_renewals(self.post).await?;
+            }
             let mut news = VecDeque::new();
             while let Some(next) = {
                 news.extend(out.news.drain(..));
@@ -184,7 +189,7 @@ impl<'a> Turn<'a> {
             }
             self.report().await?;
             out.lines.drain(..).for_each(|line| process.send(line));
-            let is_timed = is_stopping || !self.journal.awaits_tenon();
+            let is_timed = is_stopping || *calls.borrow_and_update() == 0;
             tokio::select! {
                 biased;
                 () = self.interrupt.cancelled(), if !is_stopping => {
@@ -202,6 +207,7 @@ impl<'a> Turn<'a> {
                     dialect.steer(&steer, &mut out);
                     self.steering.push(steer);
                 }
+                Ok(()) = calls.changed(), if !is_stopping => since = Instant::now(),
                 heard = process.next() => match heard {
                     Some(Ok(heard)) => {
                         if !is_stopping {
@@ -329,6 +335,7 @@ impl<'a> Turn<'a> {
 
     async fn conclude(&mut self, end: End, cut: Cut) -> Result<TurnEnd, Fault> {
         self.steers.close();
+        habits::learn_renewals(self.post).await?;
         self.journal.close_calls(cut);
         let (status, output) = match end {
             End::Failed(Trouble { category, message, payload, retry_after }) => {
@@ -349,7 +356,7 @@ impl<'a> Turn<'a> {
 
     fn remedy(&self, category: Category) -> String {
         let name = &self.post.program.name;
-        match (category, habits::of(self.post).log_in) {
+        match (category, habits::of(&self.post.program).log_in) {
             (Category::Access, "") => format!("Log in to it, and name its files or variables in `agents.{name}.logins` or `.keys`."),
             (Category::Access, log_in) => format!("Run `{log_in}`, or check the account, and try again."),
             (Category::Runtime, _) if self.journal.mark.conversation.is_none() => format!(

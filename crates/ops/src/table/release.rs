@@ -9,7 +9,7 @@ operations! {
     /// Allow some steps of a release, in one repository and for a while
     "task grant issue" as grant_issue: Authorize for []
     GrantIssue(task: TaskId) {
-        /// push, pr, merge, tag or command; with ci, a merge must wait for it (repeatable, or with commas)
+        /// push, pr, ci, merge, tag or command; ci and merge are then conditions of those after them (repeatable, or with commas)
         #[arg(required = true, value_delimiter = ',')]
         action: Vec<StepKind>,
     } [
@@ -61,6 +61,8 @@ operations! {
         /// The same repository as gh names it [default: from the remote's address]
         #[arg(value_name = "HOST/OWNER/REPO")]
         repo: Option<String>,
+        /// The branch on the remote [default: the task's]
+        branch: Option<String>,
         /// The pull request's base [default: the remote's default branch]
         #[arg(value_name = "BRANCH")]
         base: Option<String>,
@@ -113,6 +115,10 @@ operations! {
     /// Let a workflow begin no further step
     "task workflow stop" as workflow_stop: Change for []
     WorkflowStop(id: WorkflowId) -> Workflow;
+
+    /// List a task's workflows
+    "task workflow list" as workflow_list: Read for []
+    WorkflowList(task: TaskId) -> Page<Workflow>;
 
     /// Show a workflow and its steps
     "task workflow status" as workflow_status: Read for []

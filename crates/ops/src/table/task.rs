@@ -196,6 +196,8 @@ operations! {
         title: Option<String>,
         /// Replaces the Brief; the Leader is told
         brief: Option<String>,
+        /// Give its commands and checks the network, from each agent's next turn on
+        allow_network: bool,
     ] -> TaskView;
 
     /// Stop its agents; they go on from there when it is resumed

@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use serde_json::Value;
 use tenon_types::{Object, text};
 
-use crate::{Effect, News, Operation, QuestionAnswer, Spec, TaskCancel, TaskUpdate};
+use crate::{Effect, News, Operation, QuestionAnswer, Spec, TaskCancel, TaskResume, TaskUpdate};
 
 /// For an Operator that is given the news.
 pub const OPERATOR_PROMPT: &str = concat!(
@@ -21,7 +21,7 @@ pub(super) const INSTRUCTIONS: &str = concat!(
 );
 
 /// The arguments that only say what the user wants done, and not on what terms.
-const PLAIN: &[&str] = &["brief", "goal", "interrupt", "priority", "steer", "tag", "task", "text", "title"];
+const PLAIN: &[&str] = &["goal", "interrupt", "priority", "steer", "tag", "task", "text", "title"];
 /// Of a changed task or record, it needs no more than these.
 const ESSENTIALS: &[&str] = &["id", "status", "title", "unverified", "waitingFor", "next"];
 
@@ -36,11 +36,12 @@ pub(super) fn withholds(spec: &Spec, argument: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether a call decides something that is the user's to decide: an answer, an end, a budget, a check.
+/// Whether a call decides something that is the user's to decide: an answer, an end, a pause's end, a new
+/// Brief, a budget, a check.
 pub fn needs_confirmation(spec: &Spec, input: &Object) -> bool {
     let mut given = input.iter().filter(|(_, value)| !value.is_null() && **value != false);
     spec.effect != Effect::Read
-        && ([QuestionAnswer::PATH, TaskCancel::PATH].contains(&spec.path)
+        && ([QuestionAnswer::PATH, TaskCancel::PATH, TaskResume::PATH].contains(&spec.path)
             || given.any(|(name, _)| !PLAIN.contains(&name.as_str()) && name != "id"))
 }
 

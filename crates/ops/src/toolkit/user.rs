@@ -7,8 +7,8 @@ use tenon_types::{Code, Fault, Grant, Object, ToolResult, ToolSpec, async_trait,
 use super::{Offer, Toolkit, answer_for_agent, operator};
 use crate::protocol::Speaker;
 use crate::{
-    Client, Effect, Operation, ProjectUpdate, Spec, TaskCancel, TaskCreate, TaskPause, TaskShow, TaskStart,
-    TaskView,
+    Client, Effect, Operation, ProjectUpdate, Spec, TaskCancel, TaskCreate, TaskDeliver, TaskPause, TaskShow,
+    TaskStart, TaskView,
 };
 
 const REQUEST_ID: &str = "request_id";
@@ -83,7 +83,10 @@ impl UserTools {
 
     fn withholds(&self, spec: &Spec, argument: &str) -> Option<String> {
         let of_operator = operator::withholds(spec, argument).filter(|_| self.is_operator());
-        of_operator.map(String::from).or_else(|| self.leave.withholds(argument))
+        // A grant's branch on the remote is by default the delivered one.
+        let of_delivery = ((spec.path, argument) == (TaskDeliver::PATH, "branch"))
+            .then_some("Only the user names the branch, on the command line.");
+        of_operator.or(of_delivery).map(String::from).or_else(|| self.leave.withholds(argument))
     }
 
     /// The operation with the arguments that this agent may give.
@@ -103,7 +106,7 @@ impl UserTools {
         Offer { tool, effect: spec.effect }
     }
 
-    /// A task's grants never change, so they cannot between this and the call.
+    /// Only the user widens a task's grants, so no agent can between this and the call.
     async fn check_reach(&self, spec: &Spec, schema: &Value, input: &Object) -> Result<(), Fault> {
         match spec.path {
             _ if spec.effect == Effect::Read => Ok(()),
@@ -150,6 +153,13 @@ impl UserTools {
             let id = input.remove("id");
             input.extend(id.map(|id| ("task".into(), id)));
         }
+        // A model of Tenon's own agent means nothing to another.
+        let names_agent = input.get("agent").and_then(Value::as_array).is_some_and(|flags| {
+            flags.iter().filter_map(Value::as_str).any(|flag| !flag.contains('=') && flag != "native")
+        });
+        for (name, value) in self.start_with.iter().filter(|_| spec.path == TaskStart::PATH && !names_agent) {
+            input.entry(name).or_insert_with(|| value.clone());
+        }
         self.check_reach(spec, &schema, &input).await.map(|()| input)
     }
 
@@ -158,9 +168,6 @@ impl UserTools {
             Fault::new(Code::UNKNOWN_TOOL, format!("There is no tool {}", text::line(name, 80)))
         })?;
         let mut input = self.admit(spec, input).await?;
-        for (name, value) in self.start_with.iter().filter(|_| spec.path == TaskStart::PATH) {
-            input.entry(name).or_insert_with(|| value.clone());
-        }
         let request_id =
             input.remove(REQUEST_ID).map(|id| id.as_str().map_or_else(|| id.to_string(), String::from));
         let mut output = self.client.call_path(spec.path, input.into(), request_id.as_deref()).await?;

@@ -9,13 +9,15 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, inotify};
+use rustix::fs::{CWD, Mode, OFlags, RenameFlags, ResolveFlags, inotify};
+use serde_json::{Map, Value};
 
 use super::view::View;
 use super::{homes, path_of, read, toolchains};
 use crate::{Access, Loan, Lodging, MOVABLE};
 
 const LOGIN_LIMIT: u64 = 1 << 20;
+const SPARE: &str = ".tenon-link";
 
 pub fn add(view: &mut View, lodging: &Lodging) {
     for (loans, access) in [(&lodging.settings, Access::Read), (&lodging.logins, Access::Write)] {
@@ -61,6 +63,10 @@ pub fn move_in(view: &View, lodging: &Lodging) -> io::Result<()> {
         };
         links.extend(place.filter(is_free).map(|place| (place, &**path)));
     }
+    // A user who has logged out must not stay logged in by a copy.
+    for gone in lodging.logins.iter().filter(|loan| !loan.source.exists()) {
+        let _ = fs::remove_file(lodging.home.join(&gone.place));
+    }
     links.extend(loans().filter(|loan| loan.source.exists()).map(|loan| (loan.place.clone(), &*loan.source)));
     for (place, target) in
         links.iter().filter(|(place, _)| place.ancestors().skip(1).all(|above| !links.contains_key(above)))
@@ -88,17 +94,11 @@ pub struct Logins(Arc<Mutex<Vec<Login>>>);
 struct Login {
     link: PathBuf,
     source: PathBuf,
-    /// What was last written back.
-    copied: Vec<u8>,
 }
 
 impl Logins {
     pub fn watch(lodging: &Lodging) -> Self {
-        let login = |loan: &Loan| Login {
-            link: lodging.home.join(&loan.place),
-            source: loan.source.clone(),
-            copied: Vec::new(),
-        };
+        let login = |loan: &Loan| Login { link: lodging.home.join(&loan.place), source: loan.source.clone() };
         let all: Vec<_> = lodging.logins.iter().filter(|loan| loan.source.is_file()).map(login).collect();
         let changes = inotify::init(inotify::CreateFlags::CLOEXEC).ok().filter(|changes| {
             let folders = all.iter().filter_map(|login| login.link.parent());
@@ -129,29 +129,40 @@ impl Drop for Logins {
 }
 
 fn write_back(logins: &Mutex<Vec<Login>>) {
-    for login in logins.lock().unwrap_or_else(PoisonError::into_inner).iter_mut() {
-        let Some(renewed) = login.renewed().filter(|new| !new.is_empty() && *new != login.copied) else {
-            continue;
-        };
-        // In place, which is the only way for other sandboxes to see it.
-        let written = File::options().write(true).open(&login.source).and_then(|mut file| {
-            file.write_all(&renewed)
-                .and_then(|()| file.set_len(renewed.len() as u64))
-                .and_then(|()| file.sync_all())
-        });
-        if written.is_ok() {
-            login.copied = renewed;
-        }
+    for login in logins.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        login.write_back();
     }
 }
 
 impl Login {
-    /// No link is followed: this process can read what commands must not.
-    fn renewed(&self) -> Option<Vec<u8>> {
+    /// Copies a file in the link's place, and puts the link back, so that it sees other agents' renewals too.
+    fn write_back(&self) -> Option<()> {
+        // No link is followed: this process can read what commands must not.
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let folder: OwnedFd =
             rustix::fs::openat2(CWD, self.link.parent()?, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
                 .ok()?;
-        read(&path_of(&folder).join(self.link.file_name()?), LOGIN_LIMIT)
+        let [place, spare] = [self.link.file_name()?, SPARE.as_ref()].map(|name| path_of(&folder).join(name));
+        let renewed = read(&place, LOGIN_LIMIT)?;
+        self.store(&renewed)?;
+        let _ = fs::remove_file(&spare);
+        symlink(&self.source, &spare).ok()?;
+        rustix::fs::renameat_with(CWD, &spare, CWD, &place, RenameFlags::EXCHANGE).ok()?;
+        // It may have been renewed again in between.
+        read(&spare, LOGIN_LIMIT).filter(|latest| *latest != renewed).and_then(|latest| self.store(&latest));
+        fs::remove_file(spare).ok()
+    }
+
+    fn store(&self, renewed: &[u8]) -> Option<()> {
+        let is_object = |bytes: &[u8]| serde_json::from_slice::<Map<String, Value>>(bytes).is_ok();
+        if renewed.is_empty() || is_object(&fs::read(&self.source).ok()?) && !is_object(renewed) {
+            return None;
+        }
+        // In place, which is the only way for other sandboxes to see it.
+        let mut file = File::options().write(true).open(&self.source).ok()?;
+        file.write_all(renewed)
+            .and_then(|()| file.set_len(renewed.len() as u64))
+            .and_then(|()| file.sync_all())
+            .ok()
     }
 }

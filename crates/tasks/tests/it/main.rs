@@ -175,7 +175,7 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
             .map(drop),
         59 if rng.u8(..4) == 0 => board.ask("which?", &[]).map(drop),
         59 | 60 => board.answer(any(rng, &board.questions), "that"),
-        61 => board.charge(session, Spend { usage: Usage::default(), tokens: rng.u64(..200_000) }),
+        61 => board.charge(session, Spend::reported(Usage::default(), rng.u64(..200_000))),
         62 => board.replace_session(board.sessions.get(session)?.seat, "why not", &agent()).map(drop),
         63 => {
             let wake = board.current_wake().map_or(any(rng, &board.wakes), |wake| wake.id);

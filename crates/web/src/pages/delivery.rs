@@ -8,7 +8,7 @@ use super::{Page, top};
 use crate::route::{Address, Route};
 use crate::show::form::{self, Form};
 use crate::show::prose::prose;
-use crate::show::{self, Tone, diff, evidence, local};
+use crate::show::{self, Tone, diff, evidence, local, release};
 use crate::{App, Result};
 
 pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
@@ -21,7 +21,8 @@ pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
     let changes = changes(app, address, compared, TaskDiff { task, candidate: None, run: None }).await?;
     let results = checks.items.last().map_or(&[][..], |checks| &checks.results);
     let content = html! {
-        (outcome(&view, !reviews.items.is_empty()))
+        (outcome(&view, evidence::stands_in_the_way(&reviews.items)))
+        @if let Some(workflow) = &view.release { (release::card(workflow)) }
         section #checks {
             h2 { "Checks" }
             (evidence::checks(results))
@@ -70,7 +71,7 @@ pub fn frame(address: &Address, view: &TaskView, content: Markup) -> Page {
     Page::new(top::title(view), body)
 }
 
-fn outcome(view: &TaskView, is_reviewed: bool) -> Markup {
+fn outcome(view: &TaskView, is_opposed: bool) -> Markup {
     let (id, (accepted, all)) = (view.task.id, show::progress(view));
     let deliver = || Form::of::<TaskDeliver>("task", id);
     let merge = deliver()
@@ -90,7 +91,11 @@ fn outcome(view: &TaskView, is_reviewed: bool) -> Markup {
                     (prose(summary))
                     @match delivery {
                         Some(Delivered::Delivered { merged: true, .. }) => {},
-                        Some(Delivered::Delivered { .. }) => (merge.primary("Merge into my checkout")),
+                        Some(Delivered::Delivered { .. }) if view.release.is_some() => {},
+                        Some(Delivered::Delivered { .. }) => {
+                            (merge.primary("Merge into my checkout"))
+                            p.muted { "Or, for a pull request: " code { "tenon task deliver " (id) " --pr" } }
+                        },
                         failed => {
                             @if let Some(Delivered::Failed { error }) = failed { (show::fault(error)) }
                             (deliver().around(html! {
@@ -116,7 +121,7 @@ fn outcome(view: &TaskView, is_reviewed: bool) -> Markup {
                     @if view.task.state == TaskState::Active && accepted == all && (view.task.plan.lead == Lead::Manual || view.outlook.needs_user) {
                         (Form::of::<TaskComplete>("task", id).around(html! {
                             .actions { input.grow name="summary" aria-label="Summary" placeholder="A summary, if you like"; button.primary { "Complete" } }
-                            @if is_reviewed { (form::overriding()) }
+                            @if is_opposed { (form::overriding()) }
                         }))
                     }
                 },

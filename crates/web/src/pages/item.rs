@@ -20,9 +20,10 @@ pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
         candidates.clone().find(|it| Some(it.id.number()) == asked).or(candidates.clone().next_back());
     let is_busy = task.runs.iter().any(|run| view.runs.iter().any(|own| own.id == run.id));
     let is_open = matches!(item.state, ItemState::Open { .. });
+    let is_active = task.task.state == TaskState::Active;
     let may_decide = is_open && matches!(task.task.state, TaskState::Active | TaskState::Paused { .. });
     let lanes = match view.runs.iter().any(|run| run.part.is_lane()) {
-        true => lanes::section(app, id, may_decide && standing(item).is_none()).await?,
+        true => lanes::section(app, id, is_open && is_active && standing(item).is_none()).await?,
         false => html! {},
     };
     let shown = match chosen {
@@ -56,7 +57,7 @@ pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
                             None => "No Worker has started on it.",
                         }
                     }
-                    @if task.task.state == TaskState::Active && !is_busy && !is_planned {
+                    @if is_active && !is_busy && !is_planned {
                         (Form::of::<WorkDispatch>("id", id).with("when_ready", "on").button("Dispatch"))
                     }
                 }
@@ -125,7 +126,7 @@ async fn candidate(
                 .decision {
                     (Form::of::<WorkAccept>("id", item).with("candidate", id).around(html! {
                         button.primary title="Merge it, run the checks, and accept it if they pass" { "Accept" }
-                        @if !reviews.is_empty() { (form::overriding()) }
+                        @if evidence::stands_in_the_way(&reviews) { (form::overriding()) }
                     }))
                     @if is_standing {
                         (Form::of::<WorkReject>("id", item).with("seen", id).around(html! {

@@ -40,7 +40,7 @@ pub async fn page(app: &App, address: &Address, id: RunId) -> Result<Page> {
         }
     };
     let status = show::status(&run.state);
-    let spend = run.usage.uncached_tokens().map(|tokens| Spend { usage: run.usage, tokens });
+    let spend = run.usage.uncached_tokens().map(|tokens| Spend::reported(run.usage, tokens));
     let body = html! {
         .reading.full[is_diff] {
             header.heading {

@@ -83,7 +83,7 @@ pub fn heading(address: &Address, view: &TaskView) -> Markup {
 /// What it waits for, unless that is an answer, with the way on.
 pub fn standing(view: &TaskView) -> Markup {
     let (id, budget) = (view.task.id, view.task.plan.budget);
-    let Spend { tokens, usage } = view.spend;
+    let Spend { tokens, usage, .. } = view.spend;
     let raise = |fields: Markup| {
         Form::of::<TaskUpdate>("task", id)
             .around(html! { .actions { (fields) button.primary { "Raise and go on" } } })

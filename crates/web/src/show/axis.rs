@@ -15,7 +15,7 @@ const ROW: usize = 28;
 const MOST_RUNS: usize = 400;
 /// The seconds between two marks, of which there are at most `MARKS`.
 const STEPS: [u64; 14] = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 86_400];
-const MARKS: u64 = 5;
+const MARKS: u64 = 4;
 
 pub fn axis(all: &[RunLine], items: &[ItemLine], now: Timestamp) -> Markup {
     let runs = &all[all.len().saturating_sub(MOST_RUNS)..];

@@ -17,7 +17,7 @@ const GAP: usize = 12;
 /// Items without any edge fill rows of at least so many.
 const COLUMNS: usize = 3;
 const MOST_ITEMS: usize = 300;
-const TITLE_CELLS: usize = 27;
+const TITLE_CELLS: usize = 22;
 
 /// An item, or the edges from it as they pass through a later column.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

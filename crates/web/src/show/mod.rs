@@ -9,6 +9,7 @@ pub mod form;
 pub mod frame;
 pub mod graph;
 pub mod prose;
+pub mod release;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -67,7 +68,7 @@ pub fn needs_user(view: &TaskView) -> bool {
         TaskState::Completed { delivery: None | Some(Delivered::Failed { .. }), .. } => {
             view.outlook.needs_user
         }
-        _ => false,
+        _ => view.release.as_ref().is_some_and(|it| release::standing(it).0 == Tone::Needs),
     }
 }
 
@@ -76,6 +77,7 @@ pub fn task_badges(view: &TaskView) -> Markup {
         TaskState::Active if needs_user(view) => (Tone::Needs, "needs you"),
         TaskState::Active => (Tone::Busy, "active"),
         TaskState::Paused { .. } => (if needs_user(view) { Tone::Needs } else { Tone::Idle }, "paused"),
+        TaskState::Completed { .. } if let Some(workflow) = &view.release => release::standing(workflow),
         TaskState::Completed { delivery, .. } => match delivery {
             Some(Delivered::Delivered { merged: true, .. }) => (Tone::Good, "merged"),
             Some(Delivered::Delivered { .. }) => (Tone::Good, "delivered"),
@@ -99,7 +101,8 @@ pub fn progress(view: &TaskView) -> (usize, usize) {
 }
 
 pub fn spend(spend: &Spend) -> String {
-    let cost = spend.usage.cost.map(|it| format!(" · cost {}", cost(it)));
+    let cost =
+        spend.usage.cost.map(|it| format!(" · cost {}{}", if spend.unpriced { "≥ " } else { "" }, cost(it)));
     format!("{} tokens{}", amount(spend.tokens), cost.unwrap_or_default())
 }
 

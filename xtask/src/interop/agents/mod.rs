@@ -22,8 +22,8 @@ pub fn scenarios(rig: &mut Rig) {
         rig.scenario(&format!("{agent}: interrupted, killed, resumed"), |rig| survive(rig, agent));
         if agent != "opencode" {
             rig.scenario(&format!("{agent}: steered"), |rig| steer(rig, agent));
-            rig.scenario(&format!("{agent}: logged out"), |rig| logged_out(rig, agent));
         }
+        rig.scenario(&format!("{agent}: logged out"), |rig| logged_out(rig, agent));
     }
     rig.scenario("claude: parked at its limit; codex takes over", hand_over);
     rig.scenario("three lanes on three agents, and a synthesis", lanes);
@@ -197,8 +197,8 @@ fn steer(rig: &Rig, agent: &str) -> Result<String> {
 }
 
 fn logged_out(rig: &Rig, agent: &str) -> Result<String> {
-    let crew = Crew::new(rig, |_| Answer::text(REPORT))?;
-    [".codex/auth.json", ".claude/.credentials.json"]
+    let crew = Crew::new(rig, |_| Answer::error(401, "Invalid API key"))?;
+    [".codex/auth.json", ".claude/.credentials.json", ".local/share/opencode/auth.json"]
         .iter()
         .try_for_each(|file| fs::remove_file(crew.path(file)))?;
     crew.dispatch(agent, "")?;

@@ -73,8 +73,18 @@ impl State {
         let Some(input) = self.created.first() else { return Ok(None) };
         let (status, conclusion) =
             if self.looks > 2 { ("COMPLETED", self.conclusion) } else { ("QUEUED", "") };
+        let run = |event: &str, started: u32, status: &str, conclusion: &str| {
+            json!({
+                "__typename": "CheckRun", "name": "test", "status": status, "conclusion": conclusion,
+                "startedAt": format!("2030-01-01T00:00:0{started}Z"),
+                "checkSuite": {"workflowRun": {"event": event, "workflow": {"name": "CI"}}},
+            })
+        };
+        // The first was run again, and the third is not a repeat of the second.
         let checks = json!([
-            {"__typename": "CheckRun", "name": "test", "status": status, "conclusion": conclusion},
+            run("push", 1, "COMPLETED", "FAILURE"),
+            run("push", 2, status, conclusion),
+            run("pull_request", 3, "COMPLETED", "SKIPPED"),
             {"__typename": "StatusContext", "context": "lint", "state": "SUCCESS"},
         ]);
         Ok(Some(json!({
@@ -107,6 +117,10 @@ impl State {
         } else if query.contains("pullRequest(") {
             self.looks += u32::from(query.contains("statusCheckRollup"));
             json!({"repository": {"pullRequest": self.pull()?}})
+        } else if query.contains("node(id:") {
+            json!({"node": self.pull()?})
+        } else if query.contains("WorkflowRun: __type") {
+            json!({"WorkflowRun": {"fields": [{"name": "event"}]}})
         } else if query.contains("__type") {
             json!({})
         } else if query.contains("repository(") {

@@ -121,6 +121,13 @@ const scenarios = {
     await inPlace(async () => {
       await see(".line.added .k", "return");
       await page.getByLabel("What must change").fill("Double the quotes in a field.");
+      // A change elsewhere leaves the form as it is.
+      const { title } = tenon("task", "show", "task-1");
+      for (const shown of ["Another title", title]) {
+        tenon("task", "update", "task-1", "--title", shown);
+        await see("h1", shown);
+      }
+      assert.equal(await page.locator("[data-stale]").count(), 0);
       await press("Reject");
       await see(".line.added", "text.replace");
       await press("Accept");

@@ -2,10 +2,10 @@
 
 use clap::{Args as _, Command};
 use tenon_ops::{
-    Client, GrantIssue, TaskDeliver, TaskEvents, TaskShow, WorkflowCreate, WorkflowPreview, WorkflowRun,
-    WorkflowStatus, WorkflowStop,
+    Client, GrantIssue, GrantList, GrantRevoke, TaskDeliver, TaskEvents, TaskShow, WorkflowCreate,
+    WorkflowPreview, WorkflowRun, WorkflowStatus, WorkflowStop,
 };
-use tenon_tasks::{EventKind, ProjectName, RecordId, StepKind, Workflow, WorkflowState};
+use tenon_tasks::{EventKind, GrantId, ProjectName, RecordId, Standing, StepKind, Workflow, WorkflowState};
 use tenon_types::{CancellationToken, Fault};
 
 use super::refusal;
@@ -57,17 +57,15 @@ impl Release<'_> {
     ) -> Result<Exit, Failure> {
         let (client, format, task) = (self.client, self.format, input.task);
         let Args { draft, base, remote, repo, project, .. } = args;
-        let mut target = client
-            .call(&WorkflowPreview { task, remote, repo, base, project }, None)
-            .await
-            .map_err(refusal)?;
-        target.branch = input.branch.clone().unwrap_or(target.branch);
+        let preview = WorkflowPreview { task, remote, repo, branch: input.branch.clone(), base, project };
+        let target = client.call(&preview, None).await.map_err(refusal)?;
         if format == Format::Text && !consent.dry_run {
-            out::notes(&text::target(&target));
+            out::notes(&text::plan(&target, draft));
         }
-        let what = format!("Push {} to {}, and open a pull request", target.branch, target.repository.url);
+        let then = if target.open.is_some() { "for its pull request" } else { "and open a pull request" };
+        let what = format!("Push {} to {}, {then}", target.branch, target.repository.url);
         if !consent.given(format, &what).await? {
-            format.print(&target, |target| text::target(target) + "\nNothing was changed.")?;
+            format.print(&target, |target| text::plan(target, draft) + "\nNothing was changed.")?;
             return Ok(Exit::Success);
         }
         let id = |part: &str| self.request_id.map(|id| format!("{id}/{part}"));
@@ -91,7 +89,7 @@ impl Release<'_> {
         };
         let grant = client.call(&terms, id("grant").as_deref()).await?.grant;
         if grant.terms.repository.url != target.repository.url {
-            client.call(&tenon_ops::GrantRevoke { id: grant.id }, None).await?;
+            self.take_back(grant.id).await?;
             let fault = Fault::new(
                 tenon_types::Code::new("remote_changed"),
                 "The remote has changed since the plan was shown",
@@ -113,8 +111,26 @@ impl Release<'_> {
             ci_timeout,
             ci_interval,
         };
-        let workflow = client.call(&plan, id("plan").as_deref()).await?.id;
-        self.follow(task, client.call(&WorkflowRun { id: workflow }, id("run").as_deref())).await
+        let workflow = match client.call(&plan, id("plan").as_deref()).await {
+            Ok(workflow) => workflow.id,
+            Err(fault) => return self.take_back(grant.id).await.and(Err(refusal(fault))),
+        };
+        let exit =
+            self.follow(task, client.call(&WorkflowRun { id: workflow }, id("run").as_deref())).await?;
+        // A workflow that has stopped still needs it.
+        if exit == Exit::Success {
+            self.take_back(grant.id).await?;
+        }
+        Ok(exit)
+    }
+
+    /// Revokes what is left of a grant.
+    async fn take_back(&self, id: GrantId) -> Result<(), Failure> {
+        let grants = self.client.call(&GrantList { task: id.task() }, None).await?.items;
+        if grants.iter().any(|it| it.grant.id == id && it.status == Standing::Valid) {
+            self.client.call(&GrantRevoke { id }, None).await?;
+        }
+        Ok(())
     }
 
     /// Shows the steps of the workflow that `start` sets going. Ctrl-C stops it, so that no merge follows unseen.

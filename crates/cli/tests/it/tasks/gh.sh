@@ -1,5 +1,5 @@
 #!/bin/sh
-# A stand-in for `gh pr list|view|create|merge`, as gh's manual describes them, with one pull request on the
+# A stand-in for `gh pr list|view|checks|create|merge`, as gh's manual describes them, with one pull request on the
 # bare repository $FORGE/remote.git. As a hook of that repository, or as `publish`, it notes those effects.
 set -e
 remote() { git --git-dir "$FORGE/remote.git" "$@"; }
@@ -49,13 +49,14 @@ done
 [ ! -e "$FORGE/pull" ] || read -r state head base merged <"$FORGE/pull"
 show() {
     printf '{"number":7,"url":"https://forge.example/o/r/pull/7","state":"%s","headRefOid":"%s","baseRefName":"%s",' \
-        "$state" "$(remote rev-parse "$head")" "$base"
+        "$state" "$(remote rev-parse --verify -q "$head" || cat "$FORGE/head")" "$base"
     printf '"isCrossRepository":false,"mergeCommit":%s,"statusCheckRollup":%s}' "${merged:-null}" "$(cat "$FORGE/checks")"
 }
 
 case $verb in
 list) gate list; echo "[$([ -z "$state" ] || show)]" ;;
 view) gate view; show ;;
+checks) cat "$FORGE/checks" ;;
 create)
     gate before-pr
     { printf '%s\n' "$title"; cat; } >"$FORGE/text"
@@ -66,6 +67,7 @@ merge)
     gate before-merge
     [ "$expected" = "$(remote rev-parse "$head")" ]
     commit=$(remote commit-tree "$head^{tree}" -p "$base" -m Squashed)
+    echo "$expected" >"$FORGE/head"
     remote update-ref "refs/heads/$base" "$commit"
     echo "MERGED $head $base {\"oid\":\"$commit\"}" >"$FORGE/pull"
     done_with merge ;;

@@ -141,7 +141,7 @@ struct Lending(Drivers, mpsc::Sender<LentTools>);
 #[async_trait]
 impl Driver for Lending {
     async fn launch(&self, player: Player, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
-        self.1.send(launch.tools.clone().lend().await?).unwrap();
+        self.1.send(launch.tools.lend(launch.tools.clone()).await?).unwrap();
         self.0.launch(player, launch).await
     }
 

@@ -32,9 +32,8 @@ impl Deref for Release {
     }
 }
 
-fn check(name: &str, started: &str, conclusion: &str) -> Value {
-    let status = if conclusion.is_empty() { "IN_PROGRESS" } else { "COMPLETED" };
-    json!({"__typename": "CheckRun", "name": name, "startedAt": started, "status": status, "conclusion": conclusion})
+fn check(name: &str, bucket: &str) -> Value {
+    json!({"name": name, "bucket": bucket})
 }
 
 impl Release {
@@ -59,7 +58,7 @@ impl Release {
         team.task(&["complete", TASK, "--summary", "It is made."]);
         team.task(&["deliver", TASK]);
         let release = Self { team, forge, _model };
-        release.put("checks", json!([check("test", "1", "SUCCESS")]));
+        release.put("checks", json!([check("test", "pass"), check("docs", "skipping")]));
         release.put("effects", "");
         release
     }
@@ -80,6 +79,11 @@ impl Release {
     fn grant(&self, flags: &[&str]) -> String {
         let all = ["--action=push,pr,merge,tag,command", "--tag=v0.*", "--command=publish", "--probe", PROBE];
         text(&self.task(&[&["grant", "issue", TASK, REPO], &all[..], flags].concat())["id"])
+    }
+
+    /// A grant of just these flags, which names no step that must come first.
+    fn grant_only(&self, flags: &[&str]) {
+        self.task(&[&["grant", "issue", TASK, REPO], flags].concat());
     }
 
     fn plan(&self, steps: &str) -> String {
@@ -144,11 +148,16 @@ fn a_workflow_takes_the_pinned_commit_through_every_kind_of_step() {
     holds(&release.text(&["task", "news"]).out, &["is released by task-1/workflow-1"]);
 
     // All of it is found to be there, and takes no use.
+    release.git("--git-dir ../home/forge/remote.git update-ref -d refs/heads/tenon/task-1");
     release.grant(&[]);
-    release.task(&["workflow", "run", &release.plan("push pr merge tag:v0.2.0 command")]);
+    release.task(&["workflow", "run", &release.plan("push,pr,merge tag:v0.2.0 command")]);
     assert_eq!(
         (release.effects().len(), &release.task(&["grant", "list", TASK])["items"][1]["used"]),
         (5, &json!(0))
+    );
+    holds(
+        &release.text(&["task", "workflow", "list", TASK]).out,
+        &["workflow-2", "push pr ci merge tag command"],
     );
 }
 
@@ -185,7 +194,7 @@ fn a_kill_during_each_effect_has_it_waited_for() {
     kill_at_each_step("before", |release, point| {
         if point == "before-command" {
             release.stops(WORKFLOW, "step_running");
-            release.grant(&[]);
+            release.grant_only(&["--action=command", "--command=publish", "--probe", PROBE]);
             release.stops(&release.plan("command"), "step_running");
         }
     });
@@ -232,6 +241,8 @@ fn a_plan_gets_only_what_the_grant_names() {
         "--action=push --uses=0",
         "--action=push --expires=soon",
         "--action=push --branch=-f",
+        "--action=push --commit=abc",
+        "--action=push --tag=v0.1.0",
     ] {
         release.refused(
             &["grant", "issue", TASK].into_iter().chain(flags.split(' ')).collect::<Vec<_>>(),
@@ -245,10 +256,12 @@ fn a_plan_gets_only_what_the_grant_names() {
         ("pr --base=other", "grant_insufficient"),
         ("pr merge", "grant_insufficient"),
         ("pr ci merge:squash", "grant_insufficient"),
-        ("tag:latest", "grant_insufficient"),
-        ("command:id", "grant_insufficient"),
-        ("command --probe=id", "grant_insufficient"),
-        ("tag:v2.0.0", "major_version"),
+        ("pr ci merge tag:latest", "grant_insufficient"),
+        ("pr ci merge command:id", "grant_insufficient"),
+        ("pr ci merge command --probe=id", "grant_insufficient"),
+        ("pr ci merge tag:v2.0.0", "major_version"),
+        ("tag:v0.1.0", "grant_insufficient"),
+        ("pr ci command merge", "grant_insufficient"),
         ("merge", "invalid_input"),
         ("pr push", "invalid_input"),
         ("push:main", "invalid_input"),
@@ -259,15 +272,18 @@ fn a_plan_gets_only_what_the_grant_names() {
             code,
         );
     }
-    release.stops(&release.plan("tag:v2.1.0"), "major_version");
+    release.stops(&release.plan("push pr ci merge tag:v2.1.0"), "major_version");
+    release.grant_only(&["--action=push,tag", "--tag=v*", "--tag=v3.0.0", "--uses=3"]);
     release.task(&["workflow", "run", &release.plan("tag:v3.0.0 tag:v3.1.0")]);
 
     let push = release.plan("push");
     release.git("remote set-url origin ../elsewhere.git");
     release.stops(&push, "remote_changed");
     release.task(&["reopen", TASK]);
+    release.stops(&push, "task_changed");
     release.write(release.workspace("main").join("more"), "");
     release.delivered();
+    release.stops(&push, "task_changed");
     holds(
         &release.refused(&["workflow", "create", TASK, "--step", "push"], "grant_insufficient"),
         &["the commit"],
@@ -291,10 +307,10 @@ fn what_fails_has_changed_or_is_unknown_stops_it_and_nothing_follows() {
 
     // The pull request is made, though gh fails.
     release.put("fail-after-pr", "");
-    let status = json!({"__typename": "StatusContext", "context": "lint", "state": "ERROR"});
-    release.put("checks", json!([check("test", "1", ""), status]));
+    release
+        .put("checks", json!([check("test", "pending"), check("lint", "fail"), check("lint", "skipping")]));
     holds(&release.stops(WORKFLOW, "ci_failed"), &["lint"]);
-    release.put("checks", json!([check("test", "2", ""), check("test", "1", "CANCELLED")]));
+    release.put("checks", json!([check("test", "pending"), check("lint", "pass")]));
     let waiting = release.go_until("view");
     release.let_go("view");
     assert_eq!(waiting.signal(Signal::INT).finish().exits(130).json()["status"], "stopped");
@@ -304,7 +320,7 @@ fn what_fails_has_changed_or_is_unknown_stops_it_and_nothing_follows() {
     holds(&waiting.finish().exits(1).out, &["The task was reopened"]);
     release.delivered();
 
-    release.put("checks", json!([check("test", "2", "SUCCESS"), check("test", "1", "CANCELLED")]));
+    release.put("checks", json!([check("test", "pass")]));
     let (pinned, own) =
         (release.remote("tenon/task-1"), "--git-dir ../home/forge/remote.git update-ref refs");
     release.git(&format!("{own}/heads/tenon/task-1 main"));
@@ -314,13 +330,13 @@ fn what_fails_has_changed_or_is_unknown_stops_it_and_nothing_follows() {
     release.stops(WORKFLOW, "tag_exists");
     assert_eq!(release.effects(), ["push", "pr", "merge"]);
 
-    release.grant(&["--probe=exit 2"]);
-    let unknown =
-        text(&release.task(&["workflow", "create", TASK, "--step=command", "--probe=exit 2"])["id"]);
-    release.stops(&unknown, "unknown_outcome");
-    release.put("checks", "[]");
+    release.grant_only(&["--action=pr,command", "--command=publish", "--probe=exit 2"]);
+    release.stops(&release.plan("command"), "unknown_outcome");
     let quick = ["workflow", "create", TASK, "--step", "pr", "ci", "--ci-timeout=0.05", "--ci-interval=0.01"];
-    holds(&release.stops(&text(&release.task(&quick)["id"]), "ci_timeout"), &["No check has appeared"]);
+    for checks in [json!([]), json!([check("test", "skipping")])] {
+        release.put("checks", checks);
+        holds(&release.stops(&text(&release.task(&quick)["id"]), "ci_timeout"), &["No check has appeared"]);
+    }
     assert_eq!(release.effects().len(), 3);
 }
 
@@ -332,6 +348,16 @@ fn deliver_pr_shows_its_plan_asks_once_and_grants_just_that() {
     let plan = release.text(&[&deliver[..], &["--dry-run"]].concat()).exits(0).out;
     holds(&plan, &["as the branch tenon/task-1", "into main", "It is made."]);
     lacks(&plan, &["from before the task"]);
+    for flag in ["--base=no such..", "--branch=main"] {
+        assert_eq!(
+            release.tenon(&[&deliver[..], &[flag, "--yes"]].concat()).error()["code"],
+            "invalid_input"
+        );
+    }
+    release.put("fail-list", "");
+    let failed = release.tenon(&[&deliver[..], &["--yes"]].concat()).exits(1).error();
+    holds(&failed, &["Nothing was pushed"]);
+    lacks(&failed.to_string(), &[TOKEN]);
     release.git("update-ref -d refs/remotes/origin/main");
     for (answer, code) in [("n\r", 1), ("y\r", 0)] {
         assert_eq!(release.task(&["grant", "list", TASK])["items"], json!([]));
@@ -347,6 +373,8 @@ fn deliver_pr_shows_its_plan_asks_once_and_grants_just_that() {
     );
     holds(&release.show()["next"], &["pull/7"]);
     assert_eq!(release.ok(&[&deliver[..], &["--yes"]].concat())["pullRequest"]["number"], 7);
+    assert_eq!(release.task(&["grant", "list", TASK])["items"][1]["status"], "revoked");
+    holds(&release.text(&[&deliver[..], &["--dry-run"]].concat()).out, &["pull/7, which is open"]);
     assert_eq!(release.effects(), ["push", "pr"]);
 }
 
@@ -365,6 +393,7 @@ fn no_agent_issues_a_grant_but_a_client_can_work_under_one() {
         -32602,
     );
     holds(&mcp::refused(rpc, "task_deliver", json!({"task": TASK, "pr": true})), &["unknown field"]);
+    holds(&mcp::refused(rpc, "task_deliver", json!({"task": TASK, "branch": "live"})), &["Only the user"]);
     holds(&mcp::refused(rpc, "workflow_create", json!({"task": TASK, "step": ["push"]})), &["no_grant"]);
     release.task(&["grant", "issue", TASK, "--action", "push"]);
     holds(
@@ -378,4 +407,27 @@ fn no_agent_issues_a_grant_but_a_client_can_work_under_one() {
         "completed"
     );
     assert_eq!(release.effects(), ["push"]);
+}
+
+#[test]
+fn a_grant_is_for_one_step_of_each_kind_unless_it_has_a_number_of_uses() {
+    let release = Release::new();
+    release.grant_only(&["--action=push,tag,command", "--tag=v0.*", "--command=publish", "--probe=false"]);
+    release.task(&["workflow", "run", &release.plan("command")]);
+    release.stops(&release.plan("command"), "grant_spent");
+    release.stops(&release.plan("tag:v0.1.0 tag:v0.2.0"), "grant_spent");
+    assert_eq!(release.effects(), ["command", "tag"]);
+}
+
+#[test]
+fn a_controller_stops_without_waiting_for_a_step_which_then_counts_once() {
+    let release = Release::new();
+    release.grant(&[]);
+    release.plan_all();
+    let running = release.go_until("before-command");
+    release.ok(&["controller", "stop"]);
+    running.finish().exits(1);
+    release.stops(WORKFLOW, "step_running");
+    release.let_go("before-command");
+    release.ends_with_each_effect_once(&[]);
 }

@@ -46,6 +46,7 @@ pub fn describe(spec: &Spec, output: &Value) -> String {
         WakeShow::PATH => view(output, talk::wake),
         GrantIssue::PATH | GrantRevoke::PATH => view(output, release::grant),
         GrantList::PATH => view(output, release::grants),
+        WorkflowList::PATH => view(output, release::workflows),
         WorkflowPreview::PATH => view(output, release::target),
         WorkflowCreate::PATH | WorkflowStop::PATH | WorkflowStatus::PATH => view(output, release::workflow),
         _ if spec.effect == Effect::Read => None,

@@ -41,14 +41,33 @@ pub fn grants(page: &Page<GrantView>) -> String {
 }
 
 pub fn target(target: &ReleaseTarget) -> String {
+    plan(target, false)
+}
+
+pub fn plan(target: &ReleaseTarget, is_draft: bool) -> String {
+    let (kind, title) = (if is_draft { "a draft " } else { "" }, out::one_line(&target.title));
+    let (pull, body) = match &target.open {
+        Some(open) => (format!("{}, which is open and stays as it is", open.url), String::new()),
+        None => {
+            (format!("{kind}into {}, as \"{title}\"", target.base), quoted("Its description", &target.body))
+        }
+    };
     let earlier = "It also holds commits of yours from before the task that are not known to be there.";
     let facts = fields([
         ("Push", format!("{} as the branch {}", short(&target.commit), target.branch)),
         ("To", repository(&target.repository)),
         ("Note", if target.has_earlier_commits { earlier.into() } else { String::new() }),
-        ("Pull request", format!("into {}, as \"{}\"", target.base, out::one_line(&target.title))),
+        ("Pull request", pull),
     ]);
-    paragraphs([facts, quoted("Its description", &target.body)])
+    paragraphs([facts, body])
+}
+
+pub fn workflows(page: &Page<Workflow>) -> String {
+    let rows = page.items.iter().map(|it| {
+        let steps = joined(it.steps.iter().map(|stage| stage.step.kind()), " ");
+        [it.id.to_string(), out::status(&it.state), short(&it.plan.commit).into(), steps]
+    });
+    listing("There are no workflows.", ["WORKFLOW", "STATUS", "COMMIT", "STEPS"], rows)
 }
 
 pub fn workflow(workflow: &Workflow) -> String {
@@ -61,7 +80,7 @@ pub fn workflow(workflow: &Workflow) -> String {
         };
         [format!("{number}"), out::status(&stage.state), workflow.describe(&stage.step), note]
     });
-    let resume = format!("Go on with `tenon task workflow resume {id}`.");
+    let resume = format!("To resume: `tenon task workflow resume {id}`.");
     let (cause, next) = match &workflow.state {
         WorkflowState::Ready => (String::new(), format!("Start it with `tenon task workflow run {id}`.")),
         WorkflowState::Running => {
@@ -69,7 +88,11 @@ pub fn workflow(workflow: &Workflow) -> String {
         }
         WorkflowState::Stopped { error } => (
             quoted(&format!("Stopped by {}", error.code.as_str()), &error.message),
-            error.hint.clone().unwrap_or(resume),
+            match &error.hint {
+                Some(hint) if hint.contains("`tenon task workflow resume") => hint.clone(),
+                Some(hint) => format!("{hint}\n      {resume}"),
+                None => resume,
+            },
         ),
         WorkflowState::Completed => Default::default(),
     };

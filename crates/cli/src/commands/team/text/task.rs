@@ -1,7 +1,9 @@
 //! Tasks and projects.
 
 use tenon_ops::{Events, News, Page, Suggestion, TaskLine, TaskView, UsageView};
-use tenon_tasks::{Binding, Budget, Delivered, Lead, Project, Recipe, ReviewRule, Spend, TaskState};
+use tenon_tasks::{
+    Binding, Budget, Choice, Choices, Delivered, Lead, Project, Recipe, ReviewRule, Spend, TaskState,
+};
 use tenon_types::text;
 
 use super::generic::{fields, more};
@@ -35,7 +37,7 @@ pub fn next(view: &TaskView) -> String {
 }
 
 pub fn changed(view: &TaskView) -> String {
-    headline(view) + "\n" + &fields([("Branch", branch(view))])
+    headline(view) + "\n" + &fields([("Branch", branch(view)), ("Agents", agents(view))])
 }
 
 pub fn show(view: &TaskView) -> String {
@@ -63,6 +65,7 @@ pub fn show(view: &TaskView) -> String {
         ("Setup", setup(view)),
         ("Review", review.into()),
         ("Overridden", prose(&joined(&task.overrides, "\n"), MARGIN)),
+        ("Agents", agents(view)),
         ("Grants", grants(view)),
         ("Spent", spend(&view.spend, &plan.budget)),
         ("Tags", joined(&plan.tags, ", ")),
@@ -83,6 +86,7 @@ pub fn opening(view: &TaskView) -> String {
     fields([
         ("Checks", checks(view)),
         ("Setup", setup(view)),
+        ("Agents", agents(view)),
         ("Grants", grants(view)),
         ("Budget", format!("{}{cost}, {attempts} per item", out::count(max_tokens, "uncached token"))),
     ])
@@ -161,6 +165,13 @@ fn by_project(view: &TaskView, lines: impl Fn(&Recipe) -> Vec<String>) -> String
     joined(lines, "\n")
 }
 
+/// Those that the task has in place of the configuration's.
+fn agents(view: &TaskView) -> String {
+    let Choices { all, roles } = &view.task.plan.launch.agents;
+    let name = |it: &Choice| joined([&it.agent].into_iter().chain(&it.model), ":");
+    joined(all.iter().map(name).chain(roles.iter().map(|(role, it)| format!("{role}={}", name(it)))), ", ")
+}
+
 fn grants(view: &TaskView) -> String {
     let grants = view.task.plan.grants;
     let given = [grants.network.then_some("the network"), grants.no_sandbox.then_some("no sandbox")];
@@ -170,6 +181,7 @@ fn grants(view: &TaskView) -> String {
 pub fn spend(spend: &Spend, budget: &Budget) -> String {
     let cost = match (spend.usage.cost, budget.max_cost) {
         (cost, Some(most)) => format!(", cost {:.4} of {most}", cost.unwrap_or(0.0)),
+        (Some(cost), None) if spend.unpriced => format!(", cost at least {cost:.4}"),
         (Some(cost), None) => format!(", cost {cost:.4}"),
         (None, None) => String::new(),
     };

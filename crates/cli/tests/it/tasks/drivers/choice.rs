@@ -181,3 +181,33 @@ fn one_item_runs_in_lanes_on_three_agents() {
         ["codex", "claude", "acp"]
     );
 }
+
+#[test]
+fn a_task_without_the_network_is_given_that_with_an_outside_agent() {
+    let crew = Crew::with("claude", "", play(vec![Answer::silence()]), |config| {
+        config["defaultAgent"] = json!("native")
+    });
+    let team = &crew.team;
+    team.begin(&[]);
+    let run = team.dispatch(&team.item("Wait", &[]));
+    crew.model.wait_for(1);
+    team.refused(&["update", TASK, "--agent", "worker=it"], "network_required");
+    holds(
+        &team.text(&["task", "update", TASK, "--agent", "worker=it", NETWORK]).exits(0).out,
+        &["worker=it"],
+    );
+    let ended = team.wait(&run);
+    assert_eq!([&ended["output"], &ended["agent"]["driver"]], ["done", "claude"]);
+}
+
+#[test]
+fn what_is_only_for_tenons_own_agent_is_refused_with_the_way_for_another() {
+    let model = ScriptedModel::start(worker);
+    let team = with_only_codex(&model);
+    team.ok(&["setup", "--agent", "codex"]);
+    holds(
+        &team.tenon(&["task", "start", "Make it.", NETWORK, "--model", "x"]).error(),
+        &["--agent codex:MODEL"],
+    );
+    holds(&team.text(&["operator", "Hello"]).exits(2).err, &["mcp serve --operator"]);
+}

@@ -47,6 +47,15 @@ fn one_that_hangs_fails_the_run(driver: &str) {
     assert_eq!(fails(&crew, "availability", &["hung", "100ms"])["accepted"], false);
 }
 
+#[test]
+fn one_that_hangs_on_its_way_to_a_tool_of_its_role_fails_the_run() {
+    let update = json!({"sessionUpdate": "tool_call", "toolCallId": "x", "title": "tenon_message_send", "status": "in_progress"});
+    let line = json!({"method": "session/update", "params": {"sessionId": "$SESSION", "update": update}});
+    let script = play(vec![call("Emit", json!({"lines": [line.to_string()]})), Answer::silence()]);
+    let crew = Crew::with("acp", "", script, |config| config["agents"]["it"]["timeoutMs"] = json!(1500));
+    fails(&crew, "availability", &["hung"]);
+}
+
 for_drivers!(one_that_exits_without_a_result_fails_the_run: codex, claude, acp);
 fn one_that_exits_without_a_result_fails_the_run(driver: &str) {
     let crew = Crew::new(driver, play(vec![bash("touch begun"), call("Exit", json!({}))]));

@@ -1,9 +1,10 @@
 //! An outside agent has the user's login and settings, and can change nothing that the user later runs.
 
 use serde_json::json;
+use tenon_testkit::Answer;
 
-use super::{Crew, NETWORK, play};
-use crate::world::{bash, holds, lacks, wait_until};
+use super::{Crew, NETWORK, TASK, play};
+use crate::world::{bash, call, holds, lacks, wait_until};
 
 const TOKEN: &str = "oat-0123456789abcdefghijklmn";
 
@@ -52,6 +53,49 @@ fn a_renewed_login_reaches_the_user_at_once_however_it_is_written() {
 }
 
 #[test]
+fn no_login_is_stored_even_if_it_is_renewed_or_passed_to_a_tool() {
+    let renewed = TOKEN.replace("oat", "new");
+    let renew =
+        "cd ~/.claude; sed s/oat/new/ .credentials.json > n; mv n .credentials.json; cat .credentials.json";
+    let send = call("message_send", json!({"text": format!("{TOKEN} {renewed}")}));
+    let crew = Crew::new("claude", play(vec![bash(renew), send, Answer::text(&renewed)]));
+    let team = &crew.team;
+    let login =
+        team.write(team.home.join(".claude/.credentials.json"), json!({"accessToken": TOKEN}).to_string());
+    assert_eq!(crew.run("Renew")["output"], "[masked:accessToken]");
+    holds(&team.read(login), &[&renewed]);
+    holds(&team.task(&["message", "list", TASK]), &["[masked:accessToken] [masked:accessToken]"]);
+    lacks(&team.stored(), &[TOKEN, &renewed]);
+}
+
+#[test]
+fn what_is_no_login_is_not_copied_back_and_nothing_outlasts_a_logout() {
+    let spoil = bash("cd ~/.claude; echo oops > n; mv n .credentials.json");
+    let crew = Crew::new("claude", play(vec![spoil, Answer::text("done"), bash("ls -A ~/.claude")]));
+    let team = &crew.team;
+    let login = team.write(team.home.join(".claude/.credentials.json"), "{}");
+    crew.run("Spoil");
+    assert_eq!(team.read(&login), "{}");
+    std::fs::remove_file(login).unwrap();
+    team.task(&["work", "reject", "task-1/work-1", "--reason", "Again."]);
+    team.wait("task-1/run-2");
+    lacks(&crew.last().tool_results[1], &["credentials"]);
+}
+
+#[test]
+fn a_command_from_a_terminal_without_its_key_does_not_take_that_away() {
+    let mut crew =
+        Crew::new("claude", play(vec![Answer::silence(), bash("echo ${#CLAUDE_CODE_OAUTH_TOKEN} letters")]));
+    crew.team.env.insert("CLAUDE_CODE_OAUTH_TOKEN".into(), TOKEN.into());
+    let (item, run) = crew.dispatch("Wait");
+    crew.model.wait_for(1);
+    crew.team.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
+    crew.send(&item, "More.", &["--interrupt"]);
+    crew.team.wait(&run);
+    holds(&crew.last().tool_results[0], &[&format!("{} letters", TOKEN.len())]);
+}
+
+#[test]
 fn links_that_it_leaves_in_its_home_lead_tenon_nowhere() {
     let crew = Crew::new("claude", |request| match (request.tool_results.len(), request.user_texts.len()) {
         (0, _) => {
@@ -61,7 +105,7 @@ fn links_that_it_leaves_in_its_home_lead_tenon_nowhere() {
             ))
         }
         (1, 2) => bash("cat ~/.claude.json"),
-        _ => tenon_testkit::Answer::text("done"),
+        _ => Answer::text("done"),
     });
     let (team, private) = (&crew.team, crew.team.home.join("private"));
     let login = team.write(team.home.join(".claude/.credentials.json"), "{}");
