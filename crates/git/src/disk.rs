@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{self as at, AtFlags, CWD, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
+use tenon_types::failpoint;
 
 use crate::error::{At, Result};
 
@@ -38,8 +39,12 @@ pub(crate) fn record(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let draft = path.with_extension("new");
     let mut file = File::create(&draft).at(&draft)?;
     file.write_all(content.as_ref()).and_then(|()| file.sync_all()).at(&draft)?;
-    fs::rename(&draft, path).at(path)?;
+    rename(&draft, path).at(path)?;
     path.parent().map_or(Ok(()), sync)
+}
+
+pub(crate) fn rename(draft: &Path, path: &Path) -> io::Result<()> {
+    failpoint::around("repo.rename", || fs::rename(draft, path))
 }
 
 pub(crate) fn sync(path: &Path) -> Result<()> {
@@ -194,7 +199,7 @@ impl Folder {
         if self.kind(name)? == Some(FileType::Directory) {
             self.erase(name)?;
         }
-        Ok(at::renameat(CWD, from, &self.0, name)?)
+        Ok(failpoint::around("worktree.put", || at::renameat(CWD, from, &self.0, name))?)
     }
 
     pub fn sync(&self) -> io::Result<()> {

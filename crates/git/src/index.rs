@@ -33,7 +33,7 @@ impl Held<'_> {
             let value = meanwhile();
             syncing.join().map_err(|_| io::ErrorKind::Other).at(&draft)?.and(value)
         })?;
-        fs::rename(&draft, self.admin.join("index")).at(&draft)?;
+        disk::rename(&draft, &self.admin.join("index")).at(&draft)?;
         Ok(value)
     }
 }

@@ -215,7 +215,7 @@ impl Repo {
         let mut file = old.and_then(|_| File::create_new(&draft).ok());
         if let Some(file) = file.take_if(|_| self.loose_ref(name).as_deref() == old) {
             (&file).write_all(format!("{new}\n").as_bytes()).and_then(|()| file.sync_all()).at(&draft)?;
-            fs::rename(&draft, &path).at(&path)?;
+            disk::rename(&draft, &path).at(&path)?;
         } else {
             file.map_or(Ok(()), |_| disk::erase(&draft))?;
             self.git().holding(lock).run("update-ref").args([name, new]).args(old).done()?;
@@ -245,7 +245,7 @@ impl Repo {
         let settings = [fs::read(&config).at(&config)?, b"[include]\n\tpath = settings\n".into()];
         disk::sync(&draft.path().join("HEAD"))?;
         disk::record(&config, settings.concat())?;
-        match fs::rename(draft.path(), &self.dir) {
+        match disk::rename(draft.path(), &self.dir) {
             Err(_) if self.dir.join("HEAD").exists() => Ok(()),
             renamed => renamed.at(&self.dir).and_then(|()| disk::sync(parent)),
         }

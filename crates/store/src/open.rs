@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
-use tenon_types::{Code, Fault};
+use tenon_types::{Code, Fault, failpoint};
 
 use crate::Store;
 use crate::error::Error;
@@ -109,6 +109,7 @@ pub(crate) fn checkpoint(dir: &Path) -> Result<(), Error> {
     let length = log_length(dir);
     connection
         .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(TRUNCATE)")?;
+    failpoint::pass("store.log:emptied");
     // It gets its length back, for the next run's commits to overwrite. SQLite takes a log without a
     // header as empty, and locks only the other two files.
     let _no_writer = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -193,7 +194,7 @@ fn migrate(connection: &mut Connection, dir: &Path, from: usize, migrations: &[&
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         transaction.pragma_update(None, "user_version", version)?;
-        transaction.commit()?;
+        failpoint::around("store.migrate", || transaction.commit())?;
     }
     Ok(connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?)
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use rusqlite::Connection;
+use tenon_types::failpoint;
 use tokio::sync::oneshot;
 
 use crate::error::Error;
@@ -23,7 +24,7 @@ impl Writer {
         let (jobs, queue) = mpsc::channel::<Job>();
         let (opened, outcome) = oneshot::channel();
         thread::Builder::new().name("store".into()).spawn(move || {
-            match open::writer(&dir, open::MIGRATIONS) {
+            match failpoint::around("store.open", || open::writer(&dir, open::MIGRATIONS)) {
                 Err(error) => drop(opened.send(Err(error))),
                 Ok(database) => {
                     let _ = opened.send(Ok(()));
@@ -61,6 +62,7 @@ impl Writer {
 /// One job's failure undoes only that job, unless SQLite ends the whole transaction over it.
 fn commit_group(connection: &Connection, dir: &Path, jobs: Vec<Job>) {
     let run = |sql| -> Result<(), Error> { Ok(connection.prepare_cached(sql)?.execute([]).map(drop)?) };
+    failpoint::pass("store.commit:before");
     let mut transaction = run("BEGIN IMMEDIATE");
     let mut answers = Vec::with_capacity(jobs.len());
     for job in jobs {
@@ -76,6 +78,7 @@ fn commit_group(connection: &Connection, dir: &Path, jobs: Vec<Job>) {
     if !connection.is_autocommit() {
         let _ = run("ROLLBACK");
     }
+    failpoint::pass("store.commit:after");
     // Before the answers, after which the process may end.
     watch::wake_watchers(dir);
     answers.into_iter().for_each(|answer| answer(commit.clone()));

@@ -6,6 +6,7 @@
 mod approval;
 mod authority;
 mod event;
+pub mod failpoint;
 mod fault;
 mod host;
 mod id;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, ToSql, Transaction, TransactionBehavior, params};
-use tenon_types::CancellationToken;
+use tenon_types::{CancellationToken, failpoint};
 
 use super::listing::{self, Listing};
 use super::node::{Found, Hash, Node, hash};
@@ -27,6 +27,15 @@ const MOST_TURNS: i64 = 1000;
 pub(super) struct Store {
     pub db: Connection,
     path: PathBuf,
+}
+
+/// A transaction, which is rolled back unless it is committed.
+pub(super) struct Writing<'a>(Transaction<'a>);
+
+impl Writing<'_> {
+    pub fn commit(self) -> rusqlite::Result<()> {
+        failpoint::around("checkpoint.commit", || self.0.commit())
+    }
 }
 
 impl Store {
@@ -58,13 +67,13 @@ impl Store {
     }
 
     /// Waits for another process that is writing, however long its copy takes.
-    pub fn write(&self, cancel: &CancellationToken) -> Result<Transaction<'_>, Error> {
+    pub fn write(&self, cancel: &CancellationToken) -> Result<Writing<'_>, Error> {
         self.db.busy_timeout(Duration::from_millis(100))?;
         let begun = loop {
             match Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate) {
                 _ if cancel.is_cancelled() => break Err(Error::Cancelled),
                 Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {}
-                begun => break begun.map_err(Error::from),
+                begun => break begun.map(Writing).map_err(Error::from),
             }
         };
         self.db.busy_timeout(Duration::from_secs(5))?;

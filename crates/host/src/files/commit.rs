@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, XattrFlags};
 use rustix::io::Errno;
-use tenon_types::{Code, Digest, Fault, FileIntent, ToolResult, TurnId, text};
+use tenon_types::{Code, Digest, Fault, FileIntent, ToolResult, TurnId, failpoint, text};
 
 use super::place::{Place, SAFELY, open_dir, open_file, read_whole, sync_dir};
 use super::{FILE_CHANGED, FILE_LIMIT, Files, WRITE_FAILED};
@@ -50,7 +50,8 @@ impl Files {
         let Some(before) = &intent.before else {
             let Some(content) = content else { return Ok(()) };
             let place = Place::make(top, &intent.path)?;
-            Draft::new(&place, intent, 0o666)?.fill(content)?.rename_new()?;
+            let draft = Draft::new(&place, intent, 0o666)?.fill(content)?;
+            failpoint::around("file.create", || draft.rename_new())?;
             return sync_dir(&place.dir).map_err(Failure::Unsure);
         };
         let place = Place::open(top, &intent.path)?;
@@ -73,7 +74,9 @@ impl Files {
                     _ => return self.write_in_place(&place, intent, &metadata, &old, content),
                 };
                 check_unchanged(&place.file()?.1, &metadata)?;
-                fs::renameat(&place.dir, &draft.name, &place.dir, &place.name)?;
+                failpoint::around("file.replace", || {
+                    fs::renameat(&place.dir, &draft.name, &place.dir, &place.name)
+                })?;
             }
         }
         sync_dir(&place.dir).map_err(Failure::Unsure)
