@@ -14,6 +14,7 @@ pub mod code {
     pub const BRANCH_CHECKED_OUT: Code = Code::new("branch_checked_out");
     pub const BRANCH_EXISTS: Code = Code::new("branch_exists");
     pub const CHECKOUT_DIRTY: Code = Code::new("checkout_dirty");
+    pub const DISK_FULL: Code = Code::new("disk_full");
     pub const GIT_FAILED: Code = Code::new("git_failed");
     pub const MERGE_CONFLICT: Code = Code::new("merge_conflict");
     pub const MERGE_REFUSED: Code = Code::new("merge_refused");
@@ -28,6 +29,11 @@ pub(crate) fn failed(message: impl Into<String>) -> Fault {
     Fault::new(code::GIT_FAILED, message).hint("Remove the cause and try again; no saved work is lost.")
 }
 
+pub(crate) fn disk_full(failure: String, path: &Path) -> Fault {
+    Fault::new(code::DISK_FULL, format!("{failure}: the disk is full at {path:?}"))
+        .hint("Get some free space and try again; no saved work is lost.")
+}
+
 /// Names the path in an error of the file system.
 pub(crate) trait At<T> {
     fn at(self, path: impl AsRef<Path>) -> Result<T>;
@@ -35,7 +41,12 @@ pub(crate) trait At<T> {
 
 impl<T, E: Into<io::Error>> At<T> for std::result::Result<T, E> {
     fn at(self, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|error| failed(format!("Cannot use {:?}: {}", path.as_ref(), error.into())))
+        self.map_err(|error| match error.into() {
+            error if error.kind() == io::ErrorKind::StorageFull => {
+                disk_full("A write failed".into(), path.as_ref())
+            }
+            error => failed(format!("Cannot use {:?}: {error}", path.as_ref())),
+        })
     }
 }
 

@@ -9,12 +9,12 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{Access, access};
+use rustix::fs::{Access, access, statvfs};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, kill_process_group};
-use tenon_types::{Fault, text};
+use tenon_types::{Fault, failpoint, text};
 
-use crate::error::{At, Result, code, failed};
+use crate::error::{At, Result, code, disk_full, failed};
 
 /// How long Git may say nothing before it is ended.
 const SILENCE: Duration = Duration::from_secs(30 * 60);
@@ -56,6 +56,8 @@ fn program() -> Command {
 pub(crate) struct Git<'a> {
     command: Command,
     name: String,
+    /// Where it writes.
+    folder: PathBuf,
     input: Vec<u8>,
     lock: Option<&'a File>,
     limit: usize,
@@ -65,6 +67,7 @@ pub(crate) struct Git<'a> {
 
 pub(crate) struct Output {
     name: String,
+    folder: PathBuf,
     pub code: Option<i32>,
     pub bytes: Vec<u8>,
     /// The length of the output before it was cut to the limit.
@@ -73,11 +76,12 @@ pub(crate) struct Output {
 }
 
 impl<'a> Git<'a> {
-    fn new(mut command: Command) -> Self {
+    fn new(mut command: Command, folder: &Path) -> Self {
         command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0").process_group(0);
         let git = Self {
             command,
             name: String::new(),
+            folder: folder.into(),
             input: Vec::new(),
             lock: None,
             limit: usize::MAX,
@@ -93,7 +97,7 @@ impl<'a> Git<'a> {
         command.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")]);
         command.envs([("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_DEFAULT_REF_FORMAT", "files")]);
         command.current_dir("/").arg("--git-dir").arg(git_dir);
-        Self::new(command).without_hooks()
+        Self::new(command, git_dir).without_hooks()
     }
 
     /// With the user's configuration. Of Git's variables only those stay that say where that is, or who
@@ -107,7 +111,7 @@ impl<'a> Git<'a> {
         });
         let mut command = program();
         command.envs(kept).arg("-C").arg(dir);
-        Self::new(command)
+        Self::new(command, dir)
     }
 
     pub fn without_hooks(self) -> Self {
@@ -174,6 +178,7 @@ impl<'a> Git<'a> {
 
     pub fn output(mut self) -> Result<Output> {
         let mut errors = self.streams().at(std::env::temp_dir())?;
+        failpoint::pass(format_args!("git.{}:before", self.name));
         let child = match &self.readable {
             Some(folders) => tenon_sandbox::spawn_reading(&mut self.command, folders),
             None => self.command.spawn(),
@@ -182,8 +187,16 @@ impl<'a> Git<'a> {
             Fault::new(code::GIT_FAILED, format!("Cannot start git: {error}"))
                 .hint("Install Git 2.34 or later, in a folder on the PATH.")
         })?;
-        let mut output =
-            Output { name: self.name, code: None, bytes: Vec::new(), total: 0, errors: String::new() };
+        // This Git outlives a kill, so the point also stands for the one after it.
+        failpoint::pass(format_args!("git.{}:started", self.name));
+        let mut output = Output {
+            name: self.name,
+            folder: self.folder,
+            code: None,
+            bytes: Vec::new(),
+            total: 0,
+            errors: String::new(),
+        };
         output
             .collect(&mut child, &mut errors, self.limit, self.may_sleep)
             .map_err(|error| failed(format!("git {} was ended: {error}", output.name)))?;
@@ -291,7 +304,14 @@ impl Output {
     }
 
     pub fn fault(&self) -> Fault {
-        failed(format!("git {} failed: {}", self.name, self.reason()))
+        let (name, reason) = (&self.name, self.reason());
+        failed(match self.code {
+            _ if is_full(&self.folder) => return disk_full(format!("git {name} failed"), &self.folder),
+            _ if !reason.is_empty() => format!("git {name} failed: {reason}"),
+            None => format!("git {name} was ended by a signal"),
+            // Its errors go to a file.
+            Some(_) => format!("git {name} failed without a message, as it does when the disk is full"),
+        })
     }
 
     pub fn reason(&self) -> String {
@@ -301,6 +321,12 @@ impl Output {
     pub fn text(&self) -> String {
         lossy(self.bytes.trim_ascii_end())
     }
+}
+
+/// Git does not always say so. It frees what it had written, which may leave a little room.
+fn is_full(folder: &Path) -> bool {
+    statvfs(folder)
+        .is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 20)
 }
 
 /// The counters of a process that sleeps, and not for a disk or a child. Only Linux tells.
@@ -327,6 +353,13 @@ pub(crate) fn lossy(bytes: impl AsRef<[u8]>) -> String {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_git_that_could_not_write_its_error_still_gives_a_cause() {
+        let top = tempfile::tempdir().unwrap();
+        let fault = Git::own(top.path()).config("alias.mute=!exit 1").run("mute").done().unwrap_err();
+        assert!(fault.message.ends_with("when the disk is full"), "{fault}");
+    }
 
     #[test]
     fn git_cannot_be_led_to_read_outside_a_worktree() {
