@@ -2,13 +2,13 @@
 
 use tenon_git::Merged;
 use tenon_tasks::{
-    Actor, Commits, Conflicts, IntegrationId, IntegrationState, ItemId, Purpose, Workspace, refuse,
+    Actor, Commits, Conflicts, IntegrationId, IntegrationState, ItemId, Pause, Purpose, Workspace, refuse,
 };
 use tenon_types::{CancellationToken, Code, Fault};
 
 use crate::Result;
 use crate::desk::Desk;
-use crate::workspace::list_paths;
+use crate::workspace::{SETUP_FAILED, list_paths};
 
 /// How often a merge starts again because the branch moved under it.
 const ROUNDS: u32 = 10;
@@ -94,8 +94,13 @@ impl Desk {
             if self.swap(id, by, &expected, checks, cancel).await? {
                 // The Leader has no network to fetch what a merged manifest adds. Setup must not run while
                 // it writes, so after the user's merge it waits for the next turn, which also reports a failure.
-                if by == Actor::Leader {
-                    let _ = self.make_ready(Workspace::Main, &merged, cancel).await;
+                if by == Actor::Leader
+                    && let Err(error) = self.make_ready(Workspace::Main, &merged, cancel).await
+                    && error.code != SETUP_FAILED
+                    && !cancel.is_cancelled()
+                {
+                    // The setup may not be closed, and what the Leader wrote next would count as its files.
+                    let _ = self.note(|board| board.halt(Pause::Failure { error })).await;
                 }
                 return Ok(None);
             }

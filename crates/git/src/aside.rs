@@ -13,7 +13,7 @@ use crate::run::{fields, joined};
 /// The paths. One that ends with a slash keeps a folder, and says nothing about what is in it.
 const ASIDE: &str = "aside";
 /// What was untracked before a `set_aside` that has not ended.
-pub(crate) const BEFORE_ASIDE: &str = "before-aside";
+const BEFORE_ASIDE: &str = "before-aside";
 
 impl Held<'_> {
     pub fn aside(&self) -> Result<Paths> {
@@ -44,6 +44,10 @@ impl Held<'_> {
         let after = self.not_tracked()?;
         self.add_to_list(ASIDE, after.difference(before).cloned())?;
         disk::erase(&self.admin.join(BEFORE_ASIDE))
+    }
+
+    pub fn end_interrupted_aside(&mut self) -> Result<()> {
+        self.list(BEFORE_ASIDE)?.map_or(Ok(()), |before| self.end_aside(&before))
     }
 
     pub fn copy_from(&mut self, from: &Checkout, globs: &[String]) -> Result<usize> {

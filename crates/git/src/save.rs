@@ -5,7 +5,6 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use tenon_types::{CommitId, Fault};
 
-use crate::aside::BEFORE_ASIDE;
 use crate::disk::{self, os, split};
 use crate::error::{At, Result, code, is_id, listed};
 use crate::files::{Files, Paths, differing};
@@ -42,7 +41,7 @@ pub(crate) enum Scope {
 impl Held<'_> {
     pub fn save(&mut self, message: &str) -> Result<Saved> {
         let head = self.ready()?;
-        disk::erase(&self.admin.join(BEFORE_ASIDE))?;
+        self.end_interrupted_aside()?;
         let tracked = self.draft_index(head.len() / 2)?;
         let found = self.walk(&tracked)?;
         let mut left_out = self.stage(DRAFT, &tracked, &found)?;

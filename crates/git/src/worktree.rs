@@ -43,7 +43,7 @@ impl Worktree {
     }
 
     /// Untracked files that appear while the future runs are from then on neither committed nor cleaned.
-    /// A call that follows an interrupted one, with no `save` between them, covers that one's files too.
+    /// One that is interrupted, or fails, lasts until the next call or `save`.
     pub async fn set_aside<T>(&self, during: impl Future<Output = T>) -> Result<T> {
         let before = self.hold(|held| held.begin_aside()).await?;
         let value = during.await;

@@ -84,6 +84,19 @@ async fn copied_and_set_up_files_are_neither_committed_nor_cleaned() {
 }
 
 #[tokio::test]
+async fn a_save_after_an_interrupted_setup_leaves_its_files_out() {
+    let project = Project::new().await;
+    let worktree = project.worktree("work").await;
+    let (tell, told) = tokio::sync::oneshot::channel();
+    let setup =
+        async { (write(worktree.path(), "deps/x", ""), tell.send(()), std::future::pending::<()>().await) };
+    tokio::select! { _ = worktree.set_aside(setup) => unreachable!(), _ = told => {} }
+    assert!(!worktree.save("Nothing").await.unwrap().is_new);
+    write(worktree.path(), "mine", "");
+    assert_eq!(project.changed(&worktree.save("Work").await.unwrap().commit).await, ["mine"]);
+}
+
+#[tokio::test]
 async fn submodules_have_their_files_and_changes_in_them_are_named_and_rescued() {
     let project = Project::with(with_submodules).await;
     let worktree = project.worktree("work").await;
