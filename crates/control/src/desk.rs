@@ -9,13 +9,13 @@ use tenon_agent::{Config, Environment};
 use tenon_drivers::{Processes, Steering};
 use tenon_host::tool::blocking;
 use tenon_tasks::{Actor, Board, Change, IntegrationId, Launch, RunId, Seat, TaskId, refuse};
-use tenon_types::CancellationToken;
+use tenon_types::{CancellationToken, Fault};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::agents::Seated;
 use crate::hub::Hub;
-use crate::schedule::{Job, Slot};
+use crate::schedule::{Job, Rest, Slot};
 use crate::storage::Receipt;
 use crate::{Result, lock};
 
@@ -50,8 +50,7 @@ pub(crate) struct Live {
     pub integration: Option<(IntegrationId, CancellationToken)>,
     /// The lanes whose changes are being checked.
     pub weighing: Vec<RunId>,
-    /// Slots whose job failed in a way that could not be recorded. They rest until the user acts.
-    pub resting: Vec<Slot>,
+    pub resting: Vec<Rest>,
     pub max_parallel: usize,
     /// The environment of the command that set a workflow going.
     pub release_env: Vec<(String, String)>,
@@ -115,6 +114,11 @@ impl Desk {
         self.snapshot.send_modify(|(_, revision)| *revision += 1);
         self.hub.revision.send_modify(|revision| *revision += 1);
         value
+    }
+
+    /// What holds the task up without being in its records, since it could not be stored.
+    pub fn obstacle(&self, board: &Board) -> Option<Fault> {
+        lock(&self.live).resting.iter().find_map(|rest| rest.obstacle(board)).cloned()
     }
 
     /// A change that the Controller makes by itself.

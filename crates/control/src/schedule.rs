@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tenon_tasks::{Board, Duty, RunId, RunState, TaskState, WakeId, WakeState, WorkflowId, Workspace};
-use tenon_types::CancellationToken;
+use tenon_types::{CancellationToken, Code, Fault};
 use tokio::task::JoinSet;
 
 use crate::desk::Desk;
@@ -39,6 +39,25 @@ pub(crate) enum Want {
 pub(crate) struct Job {
     want: Want,
     cancel: CancellationToken,
+}
+
+/// A job that failed in a way that could not be recorded. It is not started again until the user acts.
+pub(crate) struct Rest {
+    slot: Slot,
+    want: Want,
+    fault: Fault,
+}
+
+impl Rest {
+    /// The failure, if the task cannot end without the job.
+    pub fn obstacle(&self, board: &Board) -> Option<&Fault> {
+        let is_needed = match self.want {
+            Want::Tidy(_) => false,
+            Want::Deliver => board.wants_delivery(),
+            _ => true,
+        };
+        is_needed.then_some(&self.fault)
+    }
 }
 
 impl Want {
@@ -91,6 +110,7 @@ impl Scheduler {
             let board = desk.board();
             let wants = self.wants(&board);
             let mut live = lock(&desk.live);
+            live.resting.retain(|rest| wants.contains(&(rest.slot, rest.want)));
             for (slot, job) in &live.jobs {
                 if !matches!(job.want, Want::Tidy(_) | Want::Deliver) && !wants.contains(&(*slot, job.want)) {
                     job.cancel.cancel();
@@ -98,7 +118,7 @@ impl Scheduler {
             }
             for (slot, want) in wants {
                 if live.jobs.contains_key(&slot)
-                    || live.resting.contains(&slot)
+                    || live.resting.iter().any(|rest| rest.slot == slot)
                     || (want.is_worker() && workers >= live.max_parallel)
                 {
                     continue;
@@ -169,8 +189,11 @@ impl Scheduler {
 async fn work(desk: Arc<Desk>, slot: Slot, want: Want, cancel: CancellationToken) {
     // In a task of its own, so that even a panic frees the slot.
     let ended = tokio::spawn(jobs::run(Arc::clone(&desk), want, cancel)).await;
+    let ended = ended.unwrap_or_else(|error| {
+        Err(Fault::new(Code::new("internal_error"), error.to_string()).hint("Please report this."))
+    });
     desk.update_live(|live| {
         live.jobs.remove(&slot);
-        live.resting.extend((!matches!(ended, Ok(Ok(())))).then_some(slot));
+        live.resting.extend(ended.err().map(|fault| Rest { slot, want, fault }));
     });
 }

@@ -123,7 +123,7 @@ impl Desk {
             (project.name.clone(), recipe)
         });
         TaskView {
-            outlook: board.outlook(),
+            outlook: self.obstacle(board).map_or_else(|| board.outlook(), |error| board.outlook_after(error)),
             unverified: self.hub.is_unverified(task),
             recipes: recipes.collect(),
             base_passes: board.baseline().filter(|checks| !checks.results.is_empty()).map(Checks::passed),

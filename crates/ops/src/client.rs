@@ -116,6 +116,11 @@ impl Client {
             {
                 Ok(None)
             }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                let socket = self.state_dir.join(protocol::SOCKET);
+                Err(unreachable(&format!("{}: {error}", socket.display()))
+                    .hint("Check the permissions of that socket and its folder."))
+            }
             Err(error) => Err(unreachable(&error)),
         }
     }

@@ -10,6 +10,8 @@ use crate::Store;
 
 pub const SESSION_BUSY: Code = Code::new("session_busy");
 pub const SESSION_NOT_FOUND: Code = Code::new("session_not_found");
+pub const STORE_LOCKED: Code = Code::new("store_locked");
+pub const STORE_UNAVAILABLE: Code = Code::new("store_unavailable");
 
 /// What a query or a change can fail with. The store words it for the user.
 #[derive(Clone, Debug)]
@@ -36,33 +38,33 @@ impl Error {
         let (code, problem, hint) = match self {
             Self::Refused(fault) => return fault,
             Self::Damaged(cause) => (
-                "store_damaged",
+                Code::new("store_damaged"),
                 format!("is damaged ({cause})"),
                 "Move it and tenon.db-wal aside, then put a backup in its place or start with an empty one.",
             ),
             Self::Newer { version } => (
-                "store_too_new",
+                Code::new("store_too_new"),
                 format!("was written by a newer Tenon (format {version})"),
                 "Upgrade Tenon.",
             ),
             Self::InUse => (
-                "store_in_use",
+                Code::new("store_in_use"),
                 "needs an upgrade, but an older Tenon has it open".into(),
                 "Let that process end, then try again.",
             ),
             Self::Locked => (
-                "store_locked",
+                STORE_LOCKED,
                 "stays locked by another process".into(),
                 "Close or resume that process, then try again.",
             ),
             Self::Io(cause) => (
-                "store_unavailable",
+                STORE_UNAVAILABLE,
                 format!("cannot be used ({cause})"),
                 "Check the folder's permissions and free space, or choose another with --state-dir.",
             ),
-            Self::Stopped => ("store_unavailable", "stopped working".into(), "Start Tenon again."),
+            Self::Stopped => (STORE_UNAVAILABLE, "stopped working".into(), "Start Tenon again."),
         };
-        Fault::new(Code::new(code), format!("The store {} {problem}", Store::file(dir).display())).hint(hint)
+        Fault::new(code, format!("The store {} {problem}", Store::file(dir).display())).hint(hint)
     }
 }
 

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 pub use catalog::{ListQuery, Root, SessionInfo, SessionStatus};
 pub use cursor::Page;
-pub use error::{Error, SESSION_BUSY, SESSION_NOT_FOUND};
+pub use error::{Error, SESSION_BUSY, SESSION_NOT_FOUND, STORE_LOCKED, STORE_UNAVAILABLE};
 pub use log::{Entry, Receipt, SessionLog};
 use rusqlite::Connection;
 pub use search::{Hit, SearchQuery};

@@ -1,6 +1,7 @@
 //! What follows from a board: what the task waits for, and which workspaces it needs.
 
 use serde::{Deserialize, Serialize};
+use tenon_types::Fault;
 
 use crate::id::*;
 use crate::{
@@ -139,6 +140,12 @@ impl Board {
                 (error.to_string(), format!("Mend the cause, then run `tenon task resume {id}`."))
             }
         }
+    }
+
+    /// The outlook after a failure that would have paused the task, had it been possible to store that.
+    pub fn outlook_after(&self, error: Fault) -> Outlook {
+        let (cause, next) = self.explain_pause(&Pause::Failure { error });
+        Outlook { waiting_for: format!("the user: {cause}"), next, needs_user: true }
     }
 
     pub fn outlook(&self) -> Outlook {

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use tenon_ops::*;
 use tenon_tasks::*;
+use tenon_types::Fault;
 
 use super::work::dispatched;
 use crate::caller::Caller;
@@ -59,11 +60,15 @@ impl RunOperations for Caller {
             return refuse("invalid_input", "The timeout is not a number of seconds", "Give one from 0.");
         };
         let desk = self.desk(id.task()).await?;
-        let ended = desk.wait_for(|board, _| {
+        let has_ended = |board: &Board| {
             !board.runs.get(id).is_ok_and(Run::is_active) && board.wants_weighing().all(|run| run.id != id)
-        });
+        };
+        let ended = desk.wait_for(|board, _| has_ended(board) || desk.obstacle(board).is_some());
         match tokio::time::timeout(patience, ended).await {
-            Ok((board, _)) => desk.run_view(&board, id),
+            Ok((board, _)) => match desk.obstacle(&board).filter(|_| !has_ended(&board)) {
+                Some(fault) => Err(Fault { hint: Some(board.outlook_after(fault.clone()).next), ..fault }),
+                None => desk.run_view(&board, id),
+            },
             Err(_) => {
                 let board = desk.board();
                 refuse(

@@ -418,7 +418,15 @@ impl TaskOperations for Caller {
     }
 
     async fn task_resume(&self, input: TaskResume) -> Result<TaskView> {
-        self.step(self.working_desk(input.task).await?, Board::resume).await
+        let desk = self.desk(input.task).await?;
+        let is_held_up = desk.obstacle(&desk.board()).is_some();
+        // This starts the jobs again that have failed, also those of a draft or a completed task.
+        let desk = self.working_desk(input.task).await?;
+        self.step(desk, |board| match board.task().state {
+            TaskState::Draft | TaskState::Completed { .. } if is_held_up => Ok(()),
+            _ => board.resume(),
+        })
+        .await
     }
 
     async fn task_complete(&self, input: TaskComplete) -> Result<TaskView> {

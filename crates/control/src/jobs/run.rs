@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use tenon_git::Merged;
+use tenon_git::code::DISK_FULL;
+use tenon_store::{STORE_LOCKED, STORE_UNAVAILABLE};
 use tenon_tasks::{Assignment, Board, Commits, Duty, Ending, Part, ReviewRule, Run, RunId, Workspace};
 use tenon_types::{CancellationToken, Code, Fault, TurnId};
 
@@ -10,6 +12,9 @@ use crate::cast::Cast;
 use crate::desk::Desk;
 use crate::workspace::list_paths;
 use crate::{Result, prompts};
+
+/// Another attempt would meet these too.
+const OF_THE_MACHINE: &[Code] = &[Code::RECORDING_FAILED, STORE_LOCKED, STORE_UNAVAILABLE, DISK_FULL];
 
 /// An error is not the Run's fault, such as a key that is missing: it pauses the task and keeps the Run.
 pub(super) async fn take_turn(
@@ -32,6 +37,11 @@ pub(super) async fn take_turn(
         Err(failure) if !cancel.is_cancelled() => Ending::Failed { failure, output: None },
         Ok(None) | Err(_) => return Ok(()),
     };
+    if let Ending::Failed { failure, .. } = &ending
+        && OF_THE_MACHINE.contains(&failure.code)
+    {
+        return Err(failure.clone());
+    }
     let reviewer = match desk.board().task().plan.review {
         // If there is none, the acceptance says why.
         ReviewRule::Always => desk.agent("reviewer").await.ok(),

@@ -55,6 +55,7 @@ pub fn conclude(view: &TaskView, format: Format) -> Result<Exit, Failure> {
 pub fn exit(view: &TaskView) -> Exit {
     match &view.task.state {
         TaskState::Completed { delivery: Some(Delivered::Failed { .. }), .. } => Exit::Failed,
+        TaskState::Completed { delivery: None, .. } if view.task.plan.delivers => Exit::Failed,
         TaskState::Completed { .. } | TaskState::Archived { summary: Some(_), .. } => Exit::Success,
         TaskState::Paused { pause: Pause::Budget | Pause::Attempts { .. } } => Exit::OverBudget,
         _ => Exit::Failed,
