@@ -9,6 +9,8 @@ mod interop;
 mod isolation;
 mod peers;
 mod picture;
+#[cfg(target_os = "linux")]
+mod soak;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -26,6 +28,12 @@ const TASKS: &[Task] = &[
     ("interop", "Test against real servers and clients: [GROUP…]", interop::run),
     ("order", "List the functions of a usual run for the linker: BINARY", bench::order::run),
     ("picture", "Draw the terminal UI for the README, or photograph the web UI: [web]", picture::run),
+    #[cfg(target_os = "linux")]
+    (
+        "soak",
+        "Kill Tenon at every durable step, and take its disk away: [GROUP…] [--seed N] [--at POINT]",
+        soak::run,
+    ),
 ];
 
 fn main() -> ExitCode {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
@@ -16,6 +17,8 @@ pub enum Machine {
     WithoutMounts,
     /// Neither namespaces nor Landlock.
     WithoutLandlock,
+    /// Files' permissions bind the superuser too.
+    WithoutOverride,
 }
 
 impl Machine {
@@ -43,6 +46,11 @@ impl Machine {
         match self {
             Self::WithoutMounts => refuse(libc::SYS_mount, Vec::new(), libc::EACCES),
             Self::WithoutLandlock => refuse(libc::SYS_landlock_create_ruleset, Vec::new(), libc::ENOSYS),
+            Self::WithoutOverride => {
+                // Any other user may not do this, and need not.
+                let _ = remove_capability_from_bounding_set(CapabilitySet::DAC_OVERRIDE);
+                Ok(())
+            }
             Self::Unchanged | Self::WithoutNamespaces => Ok(()),
         }
     }

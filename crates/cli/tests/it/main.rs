@@ -23,6 +23,8 @@ mod provider;
 mod rpc;
 mod run;
 mod sessions;
+#[cfg(all(debug_assertions, target_os = "linux"))]
+mod soak;
 mod tasks;
 mod team_demo;
 mod team_views;

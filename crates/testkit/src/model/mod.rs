@@ -7,5 +7,5 @@ mod request;
 mod server;
 
 pub use answer::Answer;
-pub use request::{Api, Request};
+pub use request::{Api, Request, Role, role};
 pub use server::ScriptedModel;

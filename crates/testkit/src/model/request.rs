@@ -69,6 +69,23 @@ impl Request {
     }
 }
 
+/// The part that an agent has in a task, by the tools that it is offered.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Leader,
+    Worker,
+    Reviewer,
+}
+
+pub fn role(request: &Request) -> Role {
+    let has = |tool: &str| request.tool_names.iter().any(|name| name == tool);
+    match (has("work_dispatch"), has("review_verdict")) {
+        (true, _) => Role::Leader,
+        (_, true) => Role::Reviewer,
+        _ => Role::Worker,
+    }
+}
+
 pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -11,8 +11,15 @@ use tenon_testkit::{Answer, ScriptedModel};
 
 use crate::world::{ALL, KEY, Ran, World, bash, holds, lacks, read, wait_until};
 
-impl World {
+trait Sessions {
     /// One turn, and its session's id.
+    fn said(&self, prompt: &str, answers: Vec<Answer>, flags: &[&str]) -> String;
+    fn sessions(&self, arguments: &[&str]) -> Value;
+    fn sessions_text(&self, arguments: &[&str]) -> Ran;
+    fn refuses(&self, arguments: &[&str], exit: i32, code: &str);
+}
+
+impl Sessions for World {
     fn said(&self, prompt: &str, answers: Vec<Answer>, flags: &[&str]) -> String {
         let _model = self.serve(ScriptedModel::play(answers));
         self.tenon(&[&["run", prompt], flags].concat()).exits(0).session()

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tenon_testkit::{Answer, Request, ScriptedModel};
+pub use tenon_testkit::{Role, role};
 
 use crate::world::{World, bash, wait_until};
 
@@ -45,22 +46,6 @@ impl DerefMut for Team {
 impl Drop for Team {
     fn drop(&mut self) {
         self.tenon(&["controller", "stop"]);
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    Leader,
-    Worker,
-    Reviewer,
-}
-
-pub fn role(request: &Request) -> Role {
-    let has = |tool: &str| request.tool_names.iter().any(|name| name == tool);
-    match (has("work_dispatch"), has("review_verdict")) {
-        (true, _) => Role::Leader,
-        (_, true) => Role::Reviewer,
-        _ => Role::Worker,
     }
 }
 

@@ -4,8 +4,8 @@ use rusqlite::Connection;
 use serde_json::json;
 use tenon_testkit::{Answer, ScriptedModel};
 
-use super::{Role, TASK, Team, has_called, input, role, worker};
-use crate::world::{call, holds, is_running, wait_until};
+use super::{TASK, Team, led_by, worker};
+use crate::world::{bash, call, holds, is_running, wait_until};
 
 #[test]
 fn a_command_in_doubt_is_reported_as_unknown_unless_it_could_reach_the_network() {
@@ -40,13 +40,12 @@ fn after_a_crash_between_the_merge_and_its_record_git_decides() {
         let (team, _model) = Team::manual(&["--check", "true"]);
         let item = team.worked("touch one");
         // The store fails just before or just after the swap, and the Controller dies before it recovers.
-        let store = Connection::open(team.state.join("tenon.db")).unwrap();
         let refused = if was_swapped {
             "new.body ->> 'status' <> 'running'"
         } else {
             "new.body ->> 'status' <> 'running' OR new.body ->> 'checks' IS NOT NULL"
         };
-        store.execute_batch(&format!("CREATE TRIGGER fail BEFORE INSERT ON task_records WHEN new.kind = 'integration' AND ({refused}) BEGIN SELECT raise(FAIL, 'no space'); END")).unwrap();
+        let store = failing(&team, "task_records", &format!("new.kind = 'integration' AND ({refused})"));
         team.refused(&["work", "accept", &item], "store_unavailable");
         team.kill_controller();
         store.execute_batch("DROP TRIGGER fail").unwrap();
@@ -59,73 +58,50 @@ fn after_a_crash_between_the_merge_and_its_record_git_decides() {
     }
 }
 
-/// A Leader that keeps no state of its own, so that a request can be lost or repeated.
-fn steady_leader(request: &tenon_testkit::Request) -> Answer {
-    let last = request.tool_results.last().filter(|_| has_called(request));
-    let Some(context) = last.filter(|result| result.starts_with("# task-1")) else {
-        let is_in_doubt = |result: &String| result.contains("unknown") || result.contains("Interrupted");
-        return if last.is_some_and(|result| !is_in_doubt(result)) {
-            Answer::text("Waiting.")
-        } else {
-            call("task_context", json!({}))
-        };
-    };
-    let mut calls = Vec::new();
-    for number in 1..=3 {
-        let id = json!({"id": format!("task-1/work-{number}")});
-        let stage = context
-            .split_once(&format!("task-1/work-{number} ("))
-            .map(|(_, rest)| rest.split(')').next().unwrap());
-        match stage {
-            None => calls.extend([
-                ("work_create", json!({"title": "t", "objective": format!("«echo x >> file{number}»")})),
-                ("work_dispatch", id),
-            ]),
-            Some("not dispatched") => calls.push(("work_dispatch", id)),
-            Some("awaits a decision" | "merged, not accepted") => calls.push(("work_accept", id)),
-            Some(_) => {}
-        }
-    }
-    Answer::calls(calls.into_iter().chain([("task_complete", json!({}))]))
+/// Makes the store refuse the rows of a table for which a condition holds, until `fail` is dropped.
+fn failing(team: &Team, table: &str, condition: &str) -> Connection {
+    let store = Connection::open(team.state.join("tenon.db")).unwrap();
+    store.execute_batch(&format!("CREATE TRIGGER fail BEFORE INSERT ON {table} WHEN {condition} BEGIN SELECT raise(FAIL, 'no space'); END")).unwrap();
+    store
 }
 
 #[test]
-fn a_whole_task_survives_kills_at_any_moment() {
+fn a_session_that_cannot_be_saved_pauses_the_task_and_costs_no_attempt() {
+    let (team, _model) = Team::manual(&[]);
+    let store = failing(&team, "events", "new.body ->> 'type' = 'call_finished'");
+    let run = team.dispatch(&team.item("echo x >> count", &[]));
+    team.wait_for_task("it pauses", |task| task["pause"]["error"]["code"] == "recording_failed");
+    store.execute_batch("DROP TRIGGER fail").unwrap();
+    team.task(&["resume", TASK]);
+    assert_eq!(team.wait(&run)["status"], "completed");
+    assert_eq!(team.read(team.workspace("work-1").join("count")), "x\n");
+}
+
+#[test]
+fn a_failure_that_cannot_be_stored_is_shown_to_those_who_wait() {
+    let (team, _model) = Team::manual(&[]);
+    let condition = "new.body ->> 'status' = 'completed' OR new.body ->> 'text' LIKE 'Paused%'";
+    let store = failing(&team, "task_records", condition);
+    let run = team.dispatch(&team.item("touch one", &[]));
+    let told = ["no space", "tenon task resume task-1"];
+    holds(&team.refused(&["run", "wait", &run], "store_unavailable"), &told);
+    holds(&team.text(&["task", "follow", TASK]).exits(1).out, &told);
+    store.execute_batch("DROP TRIGGER fail").unwrap();
+    team.task(&["resume", TASK]);
+    assert_eq!(team.wait(&run)["status"], "completed");
+}
+
+#[test]
+fn a_delivery_that_cannot_be_stored_is_no_success() {
     let team = Team::new();
-    let model = team.serve(ScriptedModel::start(|request| match role(request) {
-        Role::Leader => steady_leader(request),
-        // It looks before it repeats what is in doubt.
-        Role::Worker if request.tool_results.last().is_some_and(|it| it.starts_with("Error")) => {
-            let file = input(request).split_once(">> ").unwrap().1.split_once('»').unwrap().0;
-            crate::world::bash(&format!("test -s {file} || echo x > {file}"))
-        }
-        Role::Reviewer if request.tool_results.last().is_some_and(|it| it.starts_with("Error")) => {
-            call("review_verdict", json!({"verdict": "approve"}))
-        }
-        _ => worker(request),
-    }));
-    team.task(&["start", "The goal.", "--check", "test -f README.md", "--detach"]);
-    let (mut rng, mut kills) = (fastrand::Rng::with_seed(3), 0);
-    while kills < 25 && team.show()["status"] == "active" {
-        // This only spreads the kills over the task.
-        std::thread::sleep(std::time::Duration::from_millis(rng.u64(..20 + 12 * kills)));
-        team.kill_controller();
-        kills += 1;
-    }
-    team.task(&["follow", TASK]);
-    (1..=3).for_each(|number| assert_eq!(team.git(&format!("show tenon/task-1:file{number}")), "x\n"));
-    assert_eq!(
-        (team.show()["items"].as_array().unwrap().len(), team.git("rev-list --merges --count tenon/task-1")),
-        (3, "3\n".into())
-    );
-    assert!(
-        model.requests().iter().all(|request| request
-            .user_texts
-            .concat()
-            .matches("It is accepted when")
-            .count()
-            <= 1)
-    );
+    let _model = team.serve(led_by(vec![bash("touch one"), call("task_complete", json!({}))]));
+    team.task(&["list"]);
+    let store = failing(&team, "tasks", "new.body ->> 'delivery' IS NOT NULL");
+    let ran = team.text(&["task", "start", "The goal.", "--review", "leader"]).exits(1);
+    holds(&ran.out, &["no space", "tenon task resume task-1"]);
+    store.execute_batch("DROP TRIGGER fail").unwrap();
+    team.task(&["resume", TASK]);
+    assert_eq!(team.task(&["follow", TASK])["delivery"]["branch"], "tenon/task-1");
 }
 
 #[test]
