@@ -345,7 +345,9 @@ impl Desk {
         }
         let (homes, folders) = (self.homes(workspace), [self.folder().join(workspace.name()), self.folder()]);
         blocking(move || {
-            drop((std::fs::remove_dir_all(homes), folders.iter().try_for_each(std::fs::remove_dir)))
+            let _ = std::fs::remove_dir_all(homes);
+            // The first may be gone since before a crash, and the second goes with the last workspace.
+            folders.iter().for_each(|folder| drop(std::fs::remove_dir(folder)));
         })
         .await?;
         self.note(|board| board.release(workspace, &rescued)).await

@@ -105,6 +105,21 @@ fn a_delivery_that_cannot_be_stored_is_no_success() {
 }
 
 #[test]
+fn a_cleanup_that_was_cut_short_leaves_no_folder() {
+    let (team, _model) = Team::manual(&[]);
+    let store = failing(&team, "tasks", "json_array_length(new.body, '$.workspaces') = 0");
+    let folder = team.state.join("work").join(TASK);
+    team.task(&["cancel", TASK]);
+    wait_until("the files are removed", || !folder.exists());
+    team.kill_controller();
+    // As a kill just before its removal leaves it.
+    std::fs::create_dir(&folder).unwrap();
+    store.execute_batch("DROP TRIGGER fail").unwrap();
+    team.wait_for_task("it is cleaned up", |task| task["workspaces"] == json!([]));
+    assert!(!folder.exists());
+}
+
+#[test]
 fn a_missing_key_after_a_restart_pauses_the_task_and_loses_no_run() {
     let mut team = Team::new();
     let mut first = true;
