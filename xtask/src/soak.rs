@@ -78,26 +78,26 @@ pub fn run(arguments: &[String]) -> Result {
 }
 
 impl Soak {
-    /// A job without harm, and how long it took.
-    fn rehearse(&self, job: Job) -> Result<(Vec<Point>, Duration)> {
-        let started = Instant::now();
+    /// The failpoints that a job passes without harm.
+    fn rehearse(&self, job: Job) -> Result<Vec<Point>> {
         let points = trial(World::of(&self.binary, &std::env::temp_dir()), job, &Harm::None).points;
         if points.is_empty() {
             return Err("the binary has no failpoints; a dev build has".into());
         }
-        Ok((points, started.elapsed()))
+        Ok(points)
     }
 
     fn sweep(&self, name: &str, job: Job) -> Result {
-        let points = self.at.clone().map_or_else(|| self.rehearse(job).map(|it| it.0), |at| Ok(vec![at]))?;
-        let mut harms = points.into_iter().map(Harm::Kill);
+        let points = self.at.clone().map_or_else(|| self.rehearse(job), |at| Ok(vec![at]))?;
+        // The late ones have the most to recover, and so are the likeliest to fail.
+        let mut harms = points.into_iter().rev().map(Harm::Kill);
         self.row(job, |_| harms.next(), |_| format!("SIGKILL at each failpoint of a {name}"))
     }
 
     /// Begins a trouble at some of each job's failpoints, and at all if it has no more than `count`.
     fn troubles(&self, label: &str, trouble: Trouble, count: usize) -> Result {
         for (name, job) in BOTH {
-            let points = trouble.points(self.rehearse(job)?.0);
+            let points = trouble.points(self.rehearse(job)?);
             let chosen = fastrand::Rng::with_seed(self.seed).choose_multiple(points, count);
             let points = self.at.clone().map_or(chosen, |at| vec![at]);
             let mut harms = points.into_iter().map(|point| Harm::Trouble(trouble, point));
@@ -128,7 +128,7 @@ impl Soak {
                     catch_unwind(AssertUnwindSafe(|| trial(World::of(&self.binary, &parent), job, &harm)));
                 let (_, sum, trials, failed) = &mut *state.lock().ok()?;
                 *trials += 1;
-                if *trials % 100 == 0 {
+                if *trials % 50 == 0 {
                     eprintln!("{}: {trials} trials so far", self.group);
                 }
                 match ended {
@@ -161,8 +161,10 @@ impl Soak {
 /// 1,000 kills in all.
 fn random(soak: &mut Soak) -> Result {
     let mut rng = fastrand::Rng::with_seed(soak.seed);
-    for ((name, job), kills) in BOTH.into_iter().zip([400, 600]) {
-        let within = soak.rehearse(job)?.1 / 3;
+    for ((name, job), (kills, within)) in BOTH.into_iter().zip([(400, 100), (600, 400)]) {
+        // Without failpoints, no process would be found to kill.
+        soak.rehearse(job)?;
+        let within = Duration::from_millis(within);
         let next =
             |sum: &Figures| (sum.kills < kills).then(|| Harm::Kills { seed: rng.u64(..), most: 20, within });
         soak.row(job, next, |_| format!("SIGKILL at random times of a {name}"))?;

@@ -178,7 +178,6 @@ impl<'a> Git<'a> {
 
     pub fn output(mut self) -> Result<Output> {
         let mut errors = self.streams().at(std::env::temp_dir())?;
-        failpoint::pass(format_args!("git.{}:before", self.name));
         let child = match &self.readable {
             Some(folders) => tenon_sandbox::spawn_reading(&mut self.command, folders),
             None => self.command.spawn(),
@@ -187,7 +186,7 @@ impl<'a> Git<'a> {
             Fault::new(code::GIT_FAILED, format!("Cannot start git: {error}"))
                 .hint("Install Git 2.34 or later, in a folder on the PATH.")
         })?;
-        // This Git outlives a kill, so the point also stands for the one after it.
+        // This Git outlives a kill, as it would any that comes while it runs.
         failpoint::pass(format_args!("git.{}:started", self.name));
         let mut output = Output {
             name: self.name,
