@@ -5,6 +5,8 @@ mod catalog;
 pub mod checkpoints;
 pub mod commands;
 pub mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod local;
 mod permission;
 mod project;

@@ -12,6 +12,8 @@ mod endpoint;
 mod exchange;
 mod failure;
 mod fake;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod http;
 mod local;
 mod presets;

@@ -164,7 +164,7 @@ impl ReleaseGrant {
         };
         missing.map_or(Ok(()), |what| {
             let hint = "Change the plan, or use a grant that does (`tenon task grant issue`).";
-            refuse("grant_insufficient", format!("{} does not name {what}", self.id), hint)
+            refuse("grant_insufficient", format!("{} does not cover {what}", self.id), hint)
         })
     }
 

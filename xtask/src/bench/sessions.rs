@@ -46,7 +46,7 @@ pub fn run(binary: &Path, home: &Path) -> Result {
         ("Search for a very common word", &["search", "the"]),
         ("The same in one root", &["search", "the", "--root", "project-0"]),
         ("Search for a word in one session", &["search", "ticket-7."]),
-        ("Search for an absent word", &["search", "zeppelin"]),
+        ("Search for an absent word", &["search", "zeppelinist"]),
         ("Search for an absent phrase of common words", &["search", "the session the result"]),
         ("The same, of eight words", &["search", "the result of the session is in the"]),
         ("Search for a rare phrase of common words", &["search", "in the the"]),

@@ -16,6 +16,7 @@ mod faults;
 mod guidance;
 mod library;
 mod live;
+mod manual;
 mod mcp;
 mod network;
 mod plugins;

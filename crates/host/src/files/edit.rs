@@ -59,7 +59,7 @@ impl Files {
         check_not_lossy(&input.find, form, body)
             .and_then(|()| check_not_lossy(&input.replace, form, body))?;
 
-        let edit = Replacement::new(&text, input);
+        let edit = Replacement::new(&text, &input.find, &input.replace);
         let matches = edit.matches(self.secrets().hidden_in(&edit.text), input.all);
         if matches.is_empty() {
             return Err(self.no_match(&shown, &text, &input.find).into());
@@ -150,7 +150,7 @@ fn column(text: &[u8], at: usize) -> usize {
 }
 
 /// A replacement in a text, with CRLF read as LF on all sides.
-struct Replacement<'a> {
+pub(crate) struct Replacement<'a> {
     original: &'a [u8],
     text: Cow<'a, [u8]>,
     /// The line feeds of `text` that have a carriage return before them in `original`.
@@ -160,8 +160,8 @@ struct Replacement<'a> {
 }
 
 impl<'a> Replacement<'a> {
-    fn new(original: &'a [u8], input: &Input) -> Self {
-        let (find, replace) = (input.find.clone(), input.replace.clone());
+    pub fn new(original: &'a [u8], find: &str, replace: &str) -> Self {
+        let (find, replace) = (find.to_owned(), replace.to_owned());
         // Whoever spells out a carriage return means the line endings as given, and may be changing them.
         if find.contains('\r') && memmem::find(original, find.as_bytes()).is_some() {
             return Self { original, text: original.into(), crlf: Vec::new(), find, replace };
@@ -178,7 +178,7 @@ impl<'a> Replacement<'a> {
     }
 
     /// Where `find` starts. A match that would cut into a secret is none, since the model cannot see it.
-    fn matches(&self, mut hidden: Vec<Range<usize>>, all: bool) -> Vec<usize> {
+    pub fn matches(&self, mut hidden: Vec<Range<usize>>, all: bool) -> Vec<usize> {
         // One secret may lie inside another.
         hidden.dedup_by(|next, outer| next.end <= outer.end);
         let cuts = |at: usize| {
@@ -196,7 +196,7 @@ impl<'a> Replacement<'a> {
     }
 
     /// The new text and the range in it of the first change, or `None` if it would be far too large.
-    fn apply(&self, matches: &[usize]) -> Option<(Vec<u8>, Range<usize>)> {
+    pub fn apply(&self, matches: &[usize]) -> Option<(Vec<u8>, Range<usize>)> {
         // What `find` and `replace` share at their ends is left in place, with its own line endings.
         let (find, replace) = (self.find.as_bytes(), self.replace.as_bytes());
         let head = find.iter().zip(replace).take_while(|(a, b)| a == b).count();

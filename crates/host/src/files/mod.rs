@@ -6,14 +6,14 @@
 mod catalog;
 mod change;
 mod commit;
-mod edit;
+pub(crate) mod edit;
 mod encoding;
 mod guard;
 pub(crate) mod ignores;
 mod image;
 mod list;
 mod mention;
-mod nearest;
+pub(crate) mod nearest;
 pub(crate) mod place;
 mod read;
 mod scan;

@@ -10,7 +10,7 @@ const SHOWN_LINES: usize = 12;
 const SIMILAR: f64 = 0.5;
 
 /// The lines of `text` that are most like `find`, with their whitespace visible.
-pub(super) fn show(text: &str, find: &str) -> Option<String> {
+pub(crate) fn show(text: &str, find: &str) -> Option<String> {
     let wanted: Vec<&str> = find.lines().collect();
     let start = by_equal_lines(text, &wanted).or_else(|| by_similar_line(text, &wanted))?;
     let pairs = || text.lines().enumerate().skip(start).zip(&wanted);

@@ -2,7 +2,7 @@
 
 mod mode;
 mod rules;
-mod shell;
+pub(crate) mod shell;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};

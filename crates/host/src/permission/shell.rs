@@ -22,7 +22,7 @@ const REDIRECTIONS: &[&str] = &[
 ];
 
 /// A simple command.
-pub(super) struct Part {
+pub(crate) struct Part {
     /// As it was written.
     pub text: String,
     /// Without their quotes. There is at least one.
@@ -32,7 +32,7 @@ pub(super) struct Part {
 }
 
 /// The simple commands of a line that joins them with `&&`, `||`, `|`, `;` and line breaks only.
-pub(super) fn parts(line: &str) -> Option<Vec<Part>> {
+pub(crate) fn parts(line: &str) -> Option<Vec<Part>> {
     let is_odd = |c: char| (c.is_control() || c.is_whitespace()) && !" \t\n".contains(c);
     if line.len() > LONGEST || line.contains(is_odd) || line.contains("\\\n") {
         return None;

@@ -58,7 +58,7 @@ impl Home<'_> {
     }
 
     fn show(&mut self, path: &Path) {
-        if path.canonicalize().is_ok_and(|real| !self.home.starts_with(real)) {
+        if path.exists() && path.canonicalize().is_ok_and(|real| !self.home.starts_with(real)) {
             self.view.show(path);
         }
     }

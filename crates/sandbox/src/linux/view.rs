@@ -178,7 +178,10 @@ impl View {
     }
 
     pub fn hide(&mut self, path: &Path) {
-        if let Ok(path) = path.canonicalize() {
+        // Most are missing, which one call tells sooner than a call for each part.
+        if path.exists()
+            && let Ok(path) = path.canonicalize()
+        {
             self.set(&path, Access::Hidden);
         }
     }

@@ -1,7 +1,7 @@
 //! Tasks through the binary, with real Git, a real Controller and a scripted team.
 
 mod authority;
-mod drivers;
+pub mod drivers;
 mod input;
 mod integration;
 mod lanes;

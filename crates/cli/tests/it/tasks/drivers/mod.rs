@@ -29,7 +29,7 @@ use super::{TASK, Team};
 
 const NETWORK: &str = "--allow-network";
 
-fn stand_in() -> PathBuf {
+pub fn stand_in() -> PathBuf {
     let path = Path::new(env!("CARGO_BIN_EXE_tenon")).with_file_name("stand-in-agent");
     assert!(path.exists(), "{} is missing: `cargo build --workspace` makes it", path.display());
     path
