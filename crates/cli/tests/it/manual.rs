@@ -27,7 +27,9 @@ fn commands(page: &Path) -> Vec<String> {
     let text = fs::read_to_string(page).unwrap().replace("\\\n", " ");
     let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
     let lines = blocks.flat_map(str::lines).map(|line| line.split(" # ").next().unwrap().trim());
-    let lines = lines.map(|line| line.replacen("cargo run --", "tenon", 1).replacen("cargo run", "tenon", 1));
+    let lines = lines.map(|line| {
+        if line == "cargo run" { "tenon".into() } else { line.replacen("cargo run --", "tenon", 1) }
+    });
     lines.filter(|line| line.split(' ').next() == Some("tenon")).collect()
 }
 
@@ -78,15 +80,14 @@ fn the_commands_of_the_readme_work_in_their_order() {
         match line.as_str() {
             "tenon" => {
                 terminal.press_at("Ask anything", "Make it.\r");
-                terminal.press_at("echo x >> made", "");
-                terminal.press_at("Yes", "y");
+                terminal.press_at("Allow once", "y");
                 terminal.press_at("Done.", "/quit\r");
             }
             "tenon web" => terminal.press_at("token=", "\x03"),
             _ if line == "tenon undo" || line.contains("--pr") => terminal.press_at("Go ahead?", "y\r"),
             _ => {}
         }
-        terminal.exits(0);
+        terminal.exits(if line == "tenon web" { 130 } else { 0 });
     }
     holds(&team.git("branch"), &["tenon/task-1", "tenon/task-2"]);
     assert_eq!(team.read(forge.join("effects")), "pr\n");
