@@ -77,7 +77,10 @@ pub enum Command {
     /// See, run or stop the process that carries tasks out
     Controller(team::controller::Args),
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     /// Write a man page for each command
     Man {
         /// Where to, such as ~/.local/share/man/man1
@@ -147,6 +150,19 @@ mod tests {
     #[test]
     fn the_arguments_are_consistent() {
         <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+
+    #[test]
+    fn every_argument_is_explained() {
+        fn unexplained(command: &clap::Command) -> Vec<String> {
+            let bare = command.get_arguments().filter(|it| !it.is_hide_set());
+            let bare = bare.filter(|it| it.get_help().is_none_or(|help| help.to_string().is_empty()));
+            let own = bare.map(|it| format!("{}: {}", command.get_name(), it.get_id()));
+            own.chain(command.get_subcommands().flat_map(unexplained)).collect()
+        }
+        let mut tenon = <super::Cli as clap::CommandFactory>::command();
+        tenon.build();
+        assert_eq!(unexplained(&tenon), [""; 0]);
     }
 
     /// The doc comment of a flattened struct would replace it.

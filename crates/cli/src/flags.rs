@@ -121,7 +121,7 @@ impl<const ALL: bool> FromArgMatches for ConfigFlags<ALL> {
 }
 
 #[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "Grants (with none, the agent can only read)")]
+#[command(next_help_heading = "Grants (what is not granted is asked, or in a run refused)")]
 pub struct GrantFlags {
     /// Allow changes inside the root, by file tools and by commands
     #[arg(long, global = true)]

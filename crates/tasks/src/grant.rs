@@ -199,12 +199,12 @@ fn fits(pattern: &str, value: &str) -> bool {
 fn version(tag: &str) -> Option<(&str, Vec<u64>)> {
     let is_digit = |letter: char| letter.is_ascii_digit();
     let starts = tag.match_indices(is_digit).map(|(at, _)| at).filter(|&at| !tag[..at].ends_with(is_digit));
-    let read = starts.map(|at| {
+    let mut read = starts.map(|at| {
         let digits = tag[at..].split(|letter| !is_digit(letter) && letter != '.').next().unwrap_or_default();
         let numbers = digits.split('.').take_while(|number| !number.is_empty());
         (&tag[..at], numbers.map(|number| number.parse().unwrap_or(u64::MAX)).collect::<Vec<_>>())
     });
-    read.clone().find(|(_, numbers)| numbers.len() > 1).or_else(|| read.last())
+    read.clone().find(|(_, numbers)| numbers.len() > 1).or_else(|| read.next_back())
 }
 
 fn is_first_of_major(tag: &str) -> bool {

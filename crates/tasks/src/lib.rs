@@ -5,8 +5,10 @@
 
 mod board;
 mod bulletin;
+mod candidate;
 mod casting;
 mod conversation;
+mod dispatch;
 mod grant;
 mod id;
 mod integration;
@@ -24,14 +26,14 @@ mod workflow;
 
 pub use board::{Actor, Board, Change, Event, EventKind, Gate, Record, Row, Table};
 pub use bulletin::{Bulletin, Topic};
+pub use candidate::{Candidate, Source};
 pub use casting::*;
 pub use conversation::{Body, Delivery, Message, Mode, Question, QuestionState, Recipient};
+pub use dispatch::{Assignment, Dispatch, Excerpt};
 pub use grant::{Allowed, MergeMethod, ReleaseGrant, Repository, Standing, StepKind, Terms};
 pub use id::*;
 pub use integration::{CheckResult, Checks, Conflicts, Integration, IntegrationState, Purpose};
-pub use item::{
-    Assignment, Candidate, Dispatch, Excerpt, Item, ItemEdit, ItemState, Leftover, NewItem, Source,
-};
+pub use item::{Item, ItemEdit, ItemState, Leftover, NewItem};
 pub use lane::{LANES, Part, Yield, require_lane_count};
 pub use leader::{Wake, WakeState};
 pub use notes::{Artifact, Decision};

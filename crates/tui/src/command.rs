@@ -124,14 +124,23 @@ pub fn mentions(text: &str) -> impl Iterator<Item = &str> {
 
 pub const PUNCTUATION: [char; 9] = ['.', ',', ';', ':', '?', '!', ')', '，', '。'];
 
-pub fn help() -> Vec<Para> {
-    let rows = COMMANDS.iter().map(|command| (command.usage(), command.about));
+impl Verb {
+    pub fn needs_workspace(self) -> bool {
+        matches!(self, Self::Undo | Self::Redo | Self::Diff | Self::Mode | Self::Mcp | Self::Fork)
+    }
+}
+
+pub fn help(has_workspace: bool) -> Vec<Para> {
+    let rows = COMMANDS
+        .iter()
+        .filter(|command| has_workspace || !command.verb.needs_workspace())
+        .map(|command| (command.usage(), command.about));
     let others = [
         ("/SKILL [TEXT]", "Use a skill"),
         ("!COMMAND", "Run a command in the sandbox; the model sees its output"),
         ("@PATH", "In a message: attach a file or an image"),
     ];
-    rows.chain(others.map(|(usage, about)| (usage.into(), about)))
+    rows.chain(others.into_iter().filter(|_| has_workspace).map(|(usage, about)| (usage.into(), about)))
         .map(|(usage, about)| entry(&usage, about))
         .collect()
 }

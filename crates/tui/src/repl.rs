@@ -135,7 +135,10 @@ impl Repl {
         match self.desk.submit(command::meaning(&line), line, When::Now) {
             None => {}
             Some(Wish::Quit) => self.has_left = true,
-            Some(Wish::Help) => self.desk.current_mut().say(command::help()),
+            Some(Wish::Help) => {
+                let live = self.desk.current_mut();
+                live.say(command::help(!live.is_operator));
+            }
             Some(Wish::Sessions) => self.desk.list_sessions(String::new()),
             Some(Wish::Tasks) => self.desk.list_tasks(),
         }

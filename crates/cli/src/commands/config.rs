@@ -46,6 +46,10 @@ pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     match &args.verb {
         Verb::Check => check(&args.config, format)?,
         Verb::Schema => format.print(&Config::schema(), |schema| format!("{schema:#}"))?,
+        Verb::Set { .. } if let Some(flag) = args.config.fields.iter().find(|it| it.field != "stateDir") => {
+            let hint = format!("Save it with `tenon config set {} VALUE`.", flag.field);
+            return Err(Failure::usage(format!("{} would not be saved", flag.name), hint));
+        }
         Verb::Set { field, value, dry_run, .. } => {
             let edit = value.as_deref().map_or(Edit::Unset { field }, |text| Edit::Set { field, text });
             let path =

@@ -21,7 +21,7 @@ use crate::out::{self, Format};
 pub struct Args {
     /// The first message
     prompt: Option<String>,
-    /// Use plain lines, as `tenon repl` does; so it is without a terminal
+    /// Use plain lines, as `tenon repl` does; the default without a terminal
     #[arg(long)]
     lines: bool,
     /// Let it give tasks the network, and setup commands, which have it

@@ -19,23 +19,37 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Verb {
     /// Check a plugin's folder, without installing or running it
-    Validate { folder: PathBuf },
+    Validate {
+        /// The folder with plugin.json
+        folder: PathBuf,
+    },
     /// Print the JSON Schema of plugin.json
     Schema,
     /// Copy a plugin's folder into Tenon's home, or update the copy; it runs nothing
-    Install { folder: PathBuf },
+    Install {
+        /// The folder with plugin.json
+        folder: PathBuf,
+    },
     /// Remove a plugin and Tenon's copy of it; your folder stays
     Uninstall {
+        /// The plugin's id
         id: String,
         #[command(flatten)]
         consent: Consent,
     },
     /// Give new sessions a plugin again
-    Enable { id: String },
+    Enable {
+        /// The plugin's id
+        id: String,
+    },
     /// Keep a plugin from new sessions
-    Disable { id: String },
+    Disable {
+        /// The plugin's id
+        id: String,
+    },
     /// Show or change the labels to list a plugin by
     Tags {
+        /// The plugin's id
         id: String,
         /// Add these (repeatable, or with commas)
         #[arg(long, value_name = "TAG", value_delimiter = ',')]
@@ -54,7 +68,10 @@ enum Verb {
         tag: Option<String>,
     },
     /// Show a plugin's tools, and what it may do
-    Inspect { id: String },
+    Inspect {
+        /// The plugin's id
+        id: String,
+    },
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {

@@ -23,7 +23,10 @@ enum Verb {
     /// List the tools, each with the grant that it needs
     List,
     /// Show a tool's description and schema, as a model gets them
-    Inspect { name: String },
+    Inspect {
+        /// The tool's name
+        name: String,
+    },
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {

@@ -1,5 +1,6 @@
 //! The operations' handlers, in the groups of their table.
 
+mod planning;
 mod project;
 mod release;
 mod run;

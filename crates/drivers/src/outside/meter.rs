@@ -43,7 +43,9 @@ mod tests {
     use super::*;
 
     /// What the readings of a new process add, after a total of 100.
-    fn added(readings: &[(fn(Usage) -> Reading, u64)]) -> u64 {
+    type Kind = fn(Usage) -> Reading;
+
+    fn added(readings: &[(Kind, u64)]) -> u64 {
         let usage = |tokens| Usage { input_tokens: Some(tokens), ..Usage::default() };
         let (mut meter, mut reported) = (Meter::default(), usage(100));
         readings

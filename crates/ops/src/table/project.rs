@@ -85,7 +85,7 @@ operations! {
     "project knowledge propose" as knowledge_propose: Change for [Leader, Worker]
     KnowledgePropose(
         /// Needed only in a task with several
-        #[arg(required = true)]
+        #[arg(required = true, help = "The project's name")]
         project: Option<ProjectName>,
         /// The fact
         text: String,

@@ -41,7 +41,7 @@ operations! {
         /// How many steps with an effect it covers [default: one of each action, and each command]
         #[arg(value_name = "N")]
         uses: Option<u32>,
-        /// Needed only in a task with several
+        /// The project, if the task has several
         project: Option<ProjectName>,
     ] -> GrantView;
 
@@ -66,7 +66,7 @@ operations! {
         /// The pull request's base [default: the remote's default branch]
         #[arg(value_name = "BRANCH")]
         base: Option<String>,
-        /// Needed only in a task with several
+        /// The project, if the task has several
         project: Option<ProjectName>,
     ] -> ReleaseTarget;
 

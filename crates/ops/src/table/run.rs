@@ -37,7 +37,7 @@ operations! {
     /// Have a Reviewer read the task's changes, or one Candidate
     "task review request" as review_request: Change for [Leader]
     ReviewRequest(task: TaskId) [
-        /// Only this one
+        /// Only this Candidate
         candidate: Option<CandidateId>,
         #[arg(help = "Have 2 to 8 read it separately, for a synthesis")]
         #[arg(value_name = "N")]

@@ -92,6 +92,7 @@ operations! {
         /// What it is
         title: Option<String>,
         /// Needed only in a task with several
+        #[arg(help = "The project, if the task has several")]
         project: Option<ProjectName>,
     ] -> Cited<Artifact>;
 

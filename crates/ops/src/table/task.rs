@@ -60,7 +60,7 @@ pub struct TaskSettings {
     #[arg(long, value_name = "N")]
     pub max_tokens: Option<u64>,
     /// Cost for the whole task; needs prices
-    #[arg(long, value_name = "X")]
+    #[arg(long, value_name = "AMOUNT")]
     pub max_cost: Option<f64>,
     /// Runs for each item [default: 3]
     #[arg(long, value_name = "N")]
@@ -177,7 +177,7 @@ operations! {
     /// Show what the task has changed, or one Candidate
     "task diff" as task_diff: Read for [Operator, Leader]
     TaskDiff(task: TaskId) [
-        /// Only this one
+        /// Only this Candidate
         candidate: Option<CandidateId>,
         #[arg(help = "Only what this Run made, such as a lane's")]
         #[arg(conflicts_with = "candidate")]
@@ -212,6 +212,7 @@ operations! {
     "task complete" as task_complete: Change for [Leader], "It starts one that is due."
     TaskComplete(task: TaskId) [
         /// For the user
+        #[arg(help = "What was done, for the user")]
         summary: Option<String>,
         /// Why to go on without approval
         #[arg(value_name = "REASON")]

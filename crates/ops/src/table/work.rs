@@ -83,6 +83,7 @@ operations! {
         #[arg(num_args = 0..=1, value_name = "ITEM")]
         after: Option<Vec<ItemId>>,
         /// Refuse at another
+        #[arg(help = "Refuse unless the item is at this revision")]
         expected_revision: Option<u32>,
     ] -> ItemView;
 
@@ -97,6 +98,7 @@ operations! {
     "task work accept" as work_accept: Change for [Leader]
     WorkAccept(id: ItemId) [
         /// An earlier one
+        #[arg(help = "An earlier Candidate [default: the current one]")]
         candidate: Option<CandidateId>,
         /// Why to go on without approval
         #[arg(value_name = "REASON")]
@@ -131,6 +133,7 @@ operations! {
         id: ItemId,
     ) [
         /// An earlier one
+        #[arg(help = "An earlier Candidate [default: the current one]")]
         candidate: Option<CandidateId>,
     ] -> IntegrationView;
 

@@ -42,12 +42,7 @@ impl Desk {
         let needs_workspace = match meaning {
             Meaning::Prompt => false,
             Meaning::Shell | Meaning::Skill => true,
-            Meaning::Command(command) => {
-                matches!(
-                    command.verb,
-                    Verb::Undo | Verb::Redo | Verb::Diff | Verb::Mode | Verb::Mcp | Verb::Fork
-                )
-            }
+            Meaning::Command(command) => command.verb.needs_workspace(),
         };
         match meaning {
             _ if live.is_operator && needs_workspace => live.say([note(

@@ -168,7 +168,8 @@ impl App {
             None => {}
             Some(Wish::Quit) => self.ending = Some(Ending::Left),
             Some(Wish::Help) => {
-                self.desk.current_mut().say(view::keys().chain([Para::blank()]).chain(command::help()))
+                let live = self.desk.current_mut();
+                live.say(view::keys().chain([Para::blank()]).chain(command::help(!live.is_operator)))
             }
             Some(Wish::Sessions) => self.open_dashboard(Pane::Stored).await,
             Some(Wish::Tasks) => self.open_dashboard(Pane::Tasks).await,

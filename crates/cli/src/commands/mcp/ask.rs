@@ -17,23 +17,41 @@ use crate::signals::Signals;
 #[derive(clap::Subcommand)]
 pub enum Verb {
     /// Connect to a server and show its tools, or the phase that failed
-    Inspect { server: String },
+    Inspect {
+        /// The server's name
+        server: String,
+    },
     /// Call a tool
     Call {
+        /// The server's name
         server: String,
+        /// The tool's name
         tool: String,
         /// NAME=VALUE, where a value is JSON unless the tool takes text; or one JSON object
         arguments: Vec<String>,
     },
     /// List a server's resources
-    Resources { server: String },
+    Resources {
+        /// The server's name
+        server: String,
+    },
     /// List a server's resource templates
-    Templates { server: String },
+    Templates {
+        /// The server's name
+        server: String,
+    },
     /// Print a resource
-    Read { server: String, uri: String },
+    Read {
+        /// The server's name
+        server: String,
+        /// The resource's address
+        uri: String,
+    },
     /// Print a line whenever one of these resources changes
     Watch {
+        /// The server's name
         server: String,
+        /// Their addresses
         #[arg(required = true, value_name = "URI")]
         uris: Vec<String>,
         /// End after this many changes
@@ -44,16 +62,22 @@ pub enum Verb {
         timeout: Duration,
     },
     /// List a server's prompts
-    Prompts { server: String },
+    Prompts {
+        /// The server's name
+        server: String,
+    },
     /// Print a prompt
     Prompt {
+        /// The server's name
         server: String,
+        /// The prompt's name
         name: String,
         /// NAME=VALUE
         arguments: Vec<String>,
     },
     /// Print the values that a server suggests for an argument
     Complete {
+        /// The server's name
         server: String,
         /// A prompt's name, or a resource template
         of: String,

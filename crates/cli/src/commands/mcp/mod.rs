@@ -47,6 +47,7 @@ enum Verb {
     /// Print the candidates for the last of these words after `tenon mcp`, for a shell
     #[command(hide = true)]
     Candidates {
+        /// As they have been typed
         #[arg(last = true)]
         words: Vec<String>,
     },

@@ -66,6 +66,7 @@ enum Verb {
     Timeline(Id),
     /// Follow the new events of one session, or of all
     Watch {
+        /// The session's id [default: all]
         #[arg(value_parser = parse_id)]
         id: Option<SessionId>,
     },

@@ -32,7 +32,7 @@ pub struct Args {
     /// The same repository as gh names it [default: from the remote's address]
     #[arg(long, requires = "pr", value_name = "HOST/OWNER/REPO")]
     repo: Option<String>,
-    /// Needed only in a task with several
+    /// The project, if the task has several
     #[arg(long, requires = "pr")]
     project: Option<ProjectName>,
 }

@@ -2,7 +2,7 @@
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand};
-use tenon_ops::{Effect, GROUPS, Operation, Spec, TaskDeliver, TaskStart, specs};
+use tenon_ops::{Effect, GROUPS, Operation, Spec, TaskDeliver, TaskStart, TaskUpdate, specs};
 
 use super::{follow, release, start};
 use crate::commands::Consent;
@@ -81,6 +81,16 @@ fn operation(command: Command, spec: &Spec) -> Command {
         "id" if kind == "knowledge" => arg.help("Such as app/knowledge-2"),
         "id" => arg.help(format!("Such as task-1/{kind}-2")),
         _ => arg,
+    });
+    let command = command.mut_args(|arg| {
+        let mut help = arg.get_help().map(ToString::to_string).unwrap_or_default();
+        // What is left out of an update stays as it is.
+        if spec.path == TaskUpdate::PATH {
+            help.truncate(help.find(" [default:").unwrap_or(help.len()));
+            help = help.replace("A label to list it by", "Replaces the labels");
+        }
+        let is_unmarked = matches!(arg.get_action(), ArgAction::Append) && !help.contains("repeatable");
+        arg.help(if is_unmarked { help + " (repeatable)" } else { help })
     });
     let command = match spec.effect {
         Effect::Read => command,

@@ -1,0 +1,121 @@
+//! From a new task's flags to its plan, checked before any work.
+
+use tenon_agent::config::Flag;
+use tenon_git::{Checkout, Repo};
+use tenon_ops::*;
+use tenon_tasks::*;
+use tenon_types::TurnId;
+
+use crate::caller::Caller;
+use crate::cast::Cast;
+use crate::desk::LAUNCH_FIELDS;
+use crate::{Result, workspace};
+
+impl Caller {
+    /// A plan without its projects, checked as far as that is possible before any work.
+    pub(super) async fn plan(
+        &self,
+        options: &TaskOptions,
+        edit: &TaskEdit,
+        delivers: bool,
+    ) -> Result<TaskPlan> {
+        let mut launch = Launch { allow_http: options.allow_http, ..self.launch() };
+        launch.agents.choose(&options.settings.agent)?;
+        let (config, mut model, mut effort) =
+            (self.config(launch.clone()).await?, options.model.clone(), options.effort.clone());
+        if let Some(all) = &mut launch.agents.all
+            && config.outside_agent(&all.agent)?.is_some()
+        {
+            (all.model, all.effort) = (all.model.take().or(model.take()), effort.take());
+        }
+        let given = [&model, &effort, &options.adapter, &options.endpoint, &options.credential_ref];
+        for (field, text) in LAUNCH_FIELDS.into_iter().zip(given) {
+            let Some(text) = text.clone() else { continue };
+            let flag = Flag { field, name: format!("The flag for {field}"), text };
+            launch.fields.insert(field.into(), flag.saved_text(&self.environment())?);
+        }
+        let grants = TaskGrants { network: options.allow_network, no_sandbox: options.no_sandbox };
+        workspace::authority(grants, true, Vec::new()).confinement.require_possible()?;
+        let (title, brief, priority, tags, projects, review, budget) = Default::default();
+        let lead = if options.manual { Lead::Manual } else { Lead::Agent };
+        let mut plan = TaskPlan {
+            title,
+            brief,
+            priority,
+            tags,
+            projects,
+            lead,
+            review,
+            budget,
+            grants,
+            delivers,
+            launch,
+        };
+        plan.edit(edit)?;
+        self.require_chosen(&plan, &plan.launch.agents).await?;
+        if model.is_some() {
+            self.require_native_role(&plan).await?;
+        }
+        // The flags are stored, so they must not hold a key.
+        let secrets = self.config(plan.launch.clone()).await?.all_secrets();
+        if plan.launch.fields.values().any(|text| secrets.holds_provider_key(text)) {
+            return refuse(
+                "invalid_configuration",
+                "A flag holds a key, and a task's flags are stored",
+                "Put that field in the configuration file.",
+            );
+        }
+        Ok(plan)
+    }
+
+    /// Whether the roles that a task is sure to need can be played.
+    pub(super) async fn require_team(&self, plan: &TaskPlan) -> Result {
+        let needed = [Some("leader"), (plan.review != ReviewRule::Leader).then_some("reviewer")];
+        for role in needed.into_iter().flatten().filter(|_| plan.lead == Lead::Agent) {
+            self.installed(plan, role).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether `--model` would be of any use.
+    async fn require_native_role(&self, plan: &TaskPlan) -> Result {
+        let (config, mut outside) = (self.config(plan.launch.clone()).await?, String::new());
+        for role in config.role_names() {
+            match Cast::of(config.clone(), &role, plan).await {
+                Ok(cast) if cast.role.program.is_some() => outside = cast.agent.name,
+                _ => return Ok(()),
+            }
+        }
+        let message = "--model is for Tenon's own agent, which has no role in this task";
+        refuse("invalid_input", message, format!("Write --agent {outside}:MODEL, or add --agent native."))
+    }
+
+    async fn installed(&self, plan: &TaskPlan, role: &str) -> Result<Agent> {
+        Cast::of(self.config(plan.launch.clone()).await?, role, plan).await?.installed().await
+    }
+
+    /// Whether the roles that these choices are for can be played.
+    pub(super) async fn require_chosen(&self, plan: &TaskPlan, chosen: &Choices) -> Result {
+        let of_all = chosen.all.iter().flat_map(|_| ["leader", "worker", "reviewer"]);
+        for role in of_all.chain(chosen.roles.keys().map(String::as_str)).collect::<Vec<_>>() {
+            self.installed(plan, role).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes a project's base commit from the user's checkout into Tenon's own repository.
+    pub(super) async fn bind(&self, project: &Project, include_dirty: bool) -> Result<Binding> {
+        let checkout = Checkout::find(&project.path).await?;
+        let repo = Repo::open(&self.hub.repo_dir(&project.repository), &checkout).await?;
+        let base = repo.import(&checkout, include_dirty, TurnId::random().as_str()).await?;
+        let left_dirty = !include_dirty && checkout.is_dirty().await?;
+        Ok(Binding {
+            name: project.name.clone(),
+            repository: project.repository.clone(),
+            head: base.clone(),
+            base,
+            left_dirty,
+            recipe: Recipe::default(),
+        })
+    }
+}

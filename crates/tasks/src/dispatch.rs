@@ -1,0 +1,194 @@
+//! Starting Workers on an item: what a dispatch freezes, and the attempts that it takes.
+
+use serde::{Deserialize, Serialize};
+use tenon_types::Fault;
+
+use crate::id::*;
+use crate::item::FRESH;
+use crate::{
+    Agent, Board, Commits, Conflicts, Duty, EventKind, Gate, Item, ItemState, Part, Pause, RunState,
+    TEXT_LIMIT, given, refuse,
+};
+
+/// What the dispatcher adds to an item.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dispatch {
+    /// Several make lanes.
+    pub agents: Vec<Agent>,
+    pub input: Option<String>,
+    pub context: Vec<Excerpt>,
+}
+
+/// Another record's text, as it was when it was cited.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Excerpt {
+    pub reference: String,
+    pub text: String,
+}
+
+/// What a dispatch froze. It never changes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub id: AssignmentId,
+    pub item: ItemId,
+    pub revision: u32,
+    pub title: String,
+    pub objective: String,
+    pub accept: Vec<String>,
+    pub bases: Commits,
+    pub input: Option<String>,
+    pub context: Vec<Excerpt>,
+}
+
+impl Board {
+    /// Starts a Worker on the item from the present heads. With `when_ready` and open dependencies, it
+    /// starts later and there is no Run yet.
+    pub fn dispatch(
+        &mut self,
+        id: ItemId,
+        dispatch: Dispatch,
+        when_ready: bool,
+    ) -> Result<Gate<Vec<RunId>>, Fault> {
+        self.task.require_active()?;
+        self.require_no_lanes(id)?;
+        self.dispatch_beside_lanes(id, dispatch, when_ready)
+    }
+
+    pub(crate) fn dispatch_beside_lanes(
+        &mut self,
+        id: ItemId,
+        dispatch: Dispatch,
+        when_ready: bool,
+    ) -> Result<Gate<Vec<RunId>>, Fault> {
+        self.task.require_active()?;
+        let item = self.idle_item(id)?;
+        if dispatch.agents.len() != 1 {
+            crate::require_lane_count(dispatch.agents.len())?;
+        }
+        dispatch.input.as_deref().map(|input| given("input", input, TEXT_LIMIT)).transpose()?;
+        let readiness = self.require_ready(item, "Accept those first, or dispatch it when ready.");
+        if !when_ready {
+            readiness.clone()?;
+        }
+        if let Gate::Held(fault) = self.spend_attempt(id, &Part::Whole)? {
+            return Ok(Gate::Held(fault));
+        } else if readiness.is_ok() {
+            return self.assign(id, dispatch).map(Gate::Open);
+        }
+        self.items.get_mut(id)?.state =
+            ItemState::Open { candidate: None, when_ready: Some(dispatch.into()) };
+        self.log(EventKind::Item, id, "Starts once its dependencies are accepted");
+        Ok(Gate::Open(Vec::new()))
+    }
+
+    fn assign(
+        &mut self,
+        id: ItemId,
+        Dispatch { agents, input, context }: Dispatch,
+    ) -> Result<Vec<RunId>, Fault> {
+        let Item { title, objective, accept, projects, revision, .. } = self.items.get(id)?.clone();
+        let bases = self.task.heads().into_iter().filter(|(name, _)| projects.contains(name)).collect();
+        let item = id;
+        let assignment = self.assignments.add(|id| Assignment {
+            id,
+            item,
+            revision,
+            title,
+            objective,
+            accept,
+            bases,
+            input,
+            context,
+        })?;
+        self.items.get_mut(item)?.state = FRESH;
+        match &agents[..] {
+            [agent] => {
+                Ok(vec![self.add_run(Duty::Work { item, assignment, lane: None }, Part::Whole, agent)?])
+            }
+            lanes => self.start_lanes(item, assignment, lanes),
+        }
+    }
+
+    pub(crate) fn start_ready_items(&mut self) -> Result<(), Fault> {
+        let ready = self.items.iter().filter_map(|item| match &item.state {
+            ItemState::Open { when_ready: Some(dispatch), .. } if self.open_dependencies(item).is_empty() => {
+                Some((item.id, (**dispatch).clone()))
+            }
+            _ => None,
+        });
+        ready
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|(id, dispatch)| self.assign(id, dispatch).map(drop))
+    }
+
+    pub fn set_conflicts(&mut self, id: ItemId, conflicts: Conflicts) -> Result<(), Fault> {
+        if self.items.get(id)?.conflicts != conflicts {
+            self.items.get_mut(id)?.conflicts = conflicts;
+        }
+        Ok(())
+    }
+
+    fn parts_of(&self, item: ItemId) -> impl Iterator<Item = &Part> {
+        self.runs.iter().filter(move |run| run.item() == Some(item)).map(|run| &run.part)
+    }
+
+    pub fn attempts(&self, item: ItemId) -> u32 {
+        crate::lane::attempts(self.parts_of(item))
+    }
+
+    /// Whether one more Run of this kind stays within the budget.
+    pub(crate) fn has_attempts_left(&self, item: ItemId, next: &Part) -> bool {
+        crate::lane::attempts(self.parts_of(item).chain([next])) <= self.task.plan.budget.max_attempts
+    }
+
+    /// Pauses the task if the item has no attempt left.
+    pub(crate) fn spend_attempt(&mut self, item: ItemId, next: &Part) -> Result<Gate<()>, Fault> {
+        if self.has_attempts_left(item, next) {
+            return Ok(Gate::Open(()));
+        }
+        let (message, hint) = self.explain_pause(&Pause::Attempts { item });
+        self.halt(Pause::Attempts { item });
+        Gate::held("attempt_limit", format!("The task is paused: {message}"), &hint)
+    }
+
+    /// Runs a failed Run's Assignment again, in a fresh conversation and the same workspace.
+    pub fn retry(&mut self, id: RunId, agent: &Agent) -> Result<Gate<RunId>, Fault> {
+        self.task.require_active()?;
+        let run = self.runs.get(id)?;
+        if !matches!(run.state, RunState::Failed { .. }) {
+            return refuse(
+                "run_not_failed",
+                format!("{id} has not failed"),
+                "Only a failed Run is retried. For more work, dispatch its item.",
+            );
+        }
+        let (duty, part) = (run.duty, run.part.clone());
+        let again = self.runs.iter().rfind(|other| part.is_lane() && other.part == part && other.id != id);
+        if let Some(later) = again.filter(|other| other.id > id) {
+            let message = format!("{id} has been retried as {}", later.id);
+            return refuse("run_retried", message, "Retry that one if it fails.");
+        }
+        match duty {
+            Duty::Review { review } => {
+                let review = match part {
+                    Part::Whole => self.request_review(self.reviews.get(review)?.subject, agent)?,
+                    part => self.add_to_group(id, part, agent)?,
+                };
+                Ok(Gate::Open(self.reviews.get(review)?.run))
+            }
+            Duty::Work { item, lane, .. } => {
+                let record = if lane.is_some() { self.open_item(item) } else { self.idle_item(item) };
+                self.require_ready(record?, "Accept those first.")?;
+                if let Gate::Held(fault) = self.spend_attempt(item, &part)? {
+                    return Ok(Gate::Held(fault));
+                }
+                self.vacate(duty.seat(), "its Run was retried")?;
+                if lane.is_none() {
+                    self.items.get_mut(item)?.state = FRESH;
+                }
+                self.add_run(duty, part, agent).map(Gate::Open)
+            }
+        }
+    }
+}
