@@ -214,7 +214,7 @@ impl Config {
         let extra_dirs = extra_dirs.collect::<Result<Vec<_>, _>>()?;
         let mut secrets = self.secrets(chain);
         let below = (place.cwd != place.root).then_some(&place.cwd);
-        dotenv::learn(&mut secrets, std::iter::once(&place.root).chain(below).chain(&extra_dirs));
+        dotenv::learn(&mut secrets, std::iter::once(&place.root).chain(below).chain(&extra_dirs))?;
         let denied = fields.permissions.clone().unwrap_or_default().deny;
         let secrets = Arc::new(secrets);
         let audit = fields.audit.as_ref().map(|settings| Audit::new(settings, &secrets)).unwrap_or_default();
@@ -269,7 +269,8 @@ impl Config {
                 secrets.add_provider_key("KEY_FILE", &key);
             }
         }
-        dotenv::learn(&mut secrets, [&place.root, &place.cwd].into_iter());
+        // No session starts beside a file that is too large, so none has stored its secrets.
+        let _ = dotenv::learn(&mut secrets, [&place.root, &place.cwd].into_iter());
         secrets
     }
 

@@ -153,7 +153,8 @@ impl Board {
                     format!("{id} is retired, so it will never be accepted"),
                     "Leave it out.",
                 );
-            } else if seen.insert(id) {
+            } else if of.is_some() && seen.insert(id) {
+                // Nothing depends on a new item yet, so only an existing one can close a cycle.
                 next.extend(&item.after);
             }
         }

@@ -83,7 +83,11 @@ fn given(what: &str, text: &str, limit: usize) -> Result<String, Fault> {
 
 fn all_given(what: &str, texts: &[String], limit: usize) -> Result<Vec<String>, Fault> {
     if texts.len() > LIST_LIMIT {
-        return refuse("invalid_input", format!("There may be {LIST_LIMIT} of each {what}"), "Give fewer.");
+        return refuse(
+            "invalid_input",
+            format!("A {what} may be given at most {LIST_LIMIT} times"),
+            "Give fewer.",
+        );
     }
     texts.iter().map(|text| given(what, text, limit)).collect()
 }

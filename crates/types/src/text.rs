@@ -67,6 +67,18 @@ pub fn escaped(text: &str) -> String {
     text.chars().map(spell).collect()
 }
 
+/// Whether JSON has over a million values. Parsed, each takes some 70 bytes however short it was.
+pub fn has_too_many_values(json: &[u8]) -> bool {
+    const MOST: usize = 1_000_000;
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let starts_value = |&&byte: &&u8| {
+        is_quoted ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        !is_quoted && b",[{".contains(&byte)
+    };
+    json.len() > MOST && json.iter().filter(starts_value).nth(MOST).is_some()
+}
+
 /// Replaces each escape in JSON that is half of a character, as JavaScript writes for a text that it has cut.
 pub fn mend_surrogates(json: &mut [u8]) {
     let unit = |json: &[u8], at: usize| {
@@ -176,5 +188,12 @@ mod tests {
             let mut cleaner = Plain::default();
             assert_eq!(cleaner.push(&text[..at]) + &cleaner.push(&text[at..]), "abcde\nf\t");
         }
+    }
+
+    #[test]
+    fn only_the_commas_outside_strings_are_values() {
+        let many = "0,".repeat(1_000_001);
+        assert!(has_too_many_values(format!(r#"["\\",{many}0]"#).as_bytes()));
+        assert!(!has_too_many_values(format!(r#"["\"{many}"]"#).as_bytes()));
     }
 }

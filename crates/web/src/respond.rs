@@ -72,7 +72,11 @@ async fn inside(app: Arc<App>, request: &Parts, path: &str, body: Body) -> Respo
         Method::POST => {
             let done = match to_bytes(body, FORM_LIMIT).await {
                 Ok(form) => action::perform(&app, &Fields::parse(&form)).await,
-                Err(_) => Err(Fault::new(Code::INVALID_INPUT, "The text is too long").hint("Shorten it.")),
+                Err(_) => Err(Fault::new(
+                    Code::INVALID_INPUT,
+                    format!("The text is too long: a form may have {} KiB", FORM_LIMIT >> 10),
+                )
+                .hint("Shorten it.")),
             };
             let json = [(CONTENT_TYPE, "application/json")];
             match (done, accepts("application/json")) {

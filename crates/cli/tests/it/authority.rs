@@ -176,3 +176,12 @@ fn a_provider_that_repeats_the_key_is_masked() {
     holds(&ran.error(), &["access", "Wrong key"]);
     lacks(&(ran.out + &world.stored()), &[KEY]);
 }
+
+#[test]
+fn an_env_file_that_is_too_large_to_mask_refuses_the_run() {
+    let world = World::new();
+    world.write(".env", "# padding\n".repeat(110_000) + "A_KEY=abcdef0123456789abcdef99\n");
+    let ran = world.play(vec![], &[]);
+    holds(&ran.error(), &[".env is over 1 MiB"]);
+    assert!(ran.requests.is_empty());
+}

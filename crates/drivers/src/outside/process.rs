@@ -20,12 +20,16 @@ use super::dialect::Trouble;
 use super::{Post, habits};
 
 const LINE_LIMIT: u64 = 64 << 20;
+/// How many lines may wait for it to read them.
+const UNREAD_LIMIT: usize = 1024;
 /// How long it has to save its conversation after `SIGTERM`.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Process {
     companion: Companion,
-    input: mpsc::UnboundedSender<Value>,
+    input: mpsc::Sender<Value>,
+    /// A line for it has found no room.
+    is_deaf: bool,
     /// `None` stands for a line that is too long.
     output: mpsc::Receiver<Option<Value>>,
 }
@@ -85,25 +89,29 @@ impl Process {
             Request { program, arguments, cwd: post.scope.cwd.clone(), grace: GRACE, ..Request::default() };
         let (companion, stdout, mut stdin) =
             Companion::start_in(sandbox, &request).await.map_err(|error| failed(&error))?;
-        let ((input, mut unwritten), (read, output)) = (mpsc::unbounded_channel::<Value>(), mpsc::channel(4));
+        let ((input, mut unwritten), (read, output)) =
+            (mpsc::channel::<Value>(UNREAD_LIMIT), mpsc::channel(4));
         tokio::spawn(async move {
             while let Some(line) = unwritten.recv().await
                 && stdin.write_all(format!("{line}\n").as_bytes()).await.is_ok()
             {}
         });
         tokio::spawn(read_lines(stdout, read));
-        Ok(Self { companion, input, output })
+        Ok(Self { companion, input, is_deaf: false, output })
     }
 
     /// It never waits. That the agent has gone is learnt from [`Self::next`].
-    pub fn send(&self, line: Value) {
-        let _ = self.input.send(line);
+    pub fn send(&mut self, line: Value) {
+        self.is_deaf |= matches!(self.input.try_send(line), Err(mpsc::error::TrySendError::Full(_)));
     }
 
     /// The next message, or `None` at the end of its output. The future may be dropped.
     pub async fn next(&mut self) -> Option<Result<Value, Trouble>> {
-        let too_long =
-            || Trouble::new(Category::Runtime, format!("It sent a line of over {} MiB", LINE_LIMIT >> 20));
+        if self.is_deaf {
+            return Some(Err(Trouble::new(Category::Runtime, "It asks on, but does not read the answers")));
+        }
+        let words = || format!("It sent a line of over {} MiB, or a million values", LINE_LIMIT >> 20);
+        let too_long = || Trouble::new(Category::Runtime, words());
         Some(self.output.recv().await?.ok_or_else(too_long))
     }
 
@@ -157,7 +165,9 @@ async fn read_lines(stdout: pipe::Receiver, lines: mpsc::Sender<Option<Value>>) 
         let mut line = Vec::new();
         match (&mut stdout).take(LINE_LIMIT).read_until(b'\n', &mut line).await {
             Ok(0) | Err(_) => return,
-            Ok(length) if length as u64 == LINE_LIMIT => drop(lines.send(None).await),
+            Ok(length) if length as u64 == LINE_LIMIT || text::has_too_many_values(&line) => {
+                drop(lines.send(None).await)
+            }
             Ok(_) => {
                 text::mend_surrogates(&mut line);
                 if let Ok(message @ Value::Object(_)) = serde_json::from_str(&String::from_utf8_lossy(&line))

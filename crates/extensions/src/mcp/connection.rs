@@ -19,6 +19,7 @@ use super::{MESSAGE_LIMIT, list_of};
 /// Of one list.
 const MOST_PAGES: usize = 1000;
 const MOST_ITEMS: usize = 50_000;
+const LIST_LIMIT: usize = 32 << 20;
 /// A request that reports progress may take this many times its timeout.
 const MOST_EXTENSIONS: u32 = 30;
 /// For a server that is only asked whether it lives, or told that a request is void.
@@ -165,7 +166,7 @@ impl Connection {
             Listing::Templates => ("resources", "resources/templates/list", "resourceTemplates"),
             Listing::Prompts => ("prompts", "prompts/list", "prompts"),
         };
-        let (mut items, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
+        let (mut items, mut cursors, mut params, mut bytes) = (Vec::new(), HashSet::new(), json!({}), 0);
         let wrong =
             |cause: &str| self.voice.tell(Fault::new(INVALID_RESPONSE, format!("its {method} {cause}")));
         if self.info["capabilities"][capability].is_null() {
@@ -178,11 +179,15 @@ impl Connection {
                 Err(ServiceError::McpError(error)) if error.code.0 == -32601 => return Ok(items),
                 Err(error) => return Err(self.explain(error).await),
             };
+            bytes += page.to_string().len();
+            if bytes > LIST_LIMIT || items.len() + list_of(&page[field]).len() > MOST_ITEMS {
+                return Err(wrong(&format!("has over {MOST_ITEMS} entries, or {} MiB", LIST_LIMIT >> 20)));
+            }
             items.extend_from_slice(list_of(&page[field]));
             let Some(cursor) = page["nextCursor"].as_str().filter(|it| !it.is_empty()) else {
                 return Ok(items);
             };
-            if !cursors.insert(cursor.to_owned()) || cursors.len() >= MOST_PAGES || items.len() > MOST_ITEMS {
+            if !cursors.insert(cursor.to_owned()) || cursors.len() >= MOST_PAGES {
                 return Err(wrong("does not come to an end"));
             }
             params = json!({"cursor": cursor});

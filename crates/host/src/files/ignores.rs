@@ -14,6 +14,8 @@ use super::lock;
 use super::place::{open_dir, open_file, read_whole};
 
 const FILE_LIMIT: usize = 1 << 20;
+/// Each rule with a wildcard takes some 16 kB.
+const MOST_PATTERNS: usize = 5000;
 const CACHED: usize = 64;
 
 /// Compiling rules costs more than searching a small project, so they are kept, by their text.
@@ -89,7 +91,13 @@ impl Cache {
             return rules.clone();
         }
         let mut builder = GitignoreBuilder::new(".");
+        let mut patterns = 0;
         for line in String::from_utf8_lossy(&text).lines() {
+            let is_pattern = line.contains(['*', '?', '[']);
+            patterns += usize::from(is_pattern);
+            if is_pattern && patterns > MOST_PATTERNS {
+                continue;
+            }
             // Git, too, passes over a line that it cannot read.
             let _ = builder.add_line(None, line.trim_start_matches('\u{feff}'));
         }

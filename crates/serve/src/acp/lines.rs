@@ -4,23 +4,36 @@ use std::io;
 
 use agent_client_protocol::Lines;
 use futures_util::{Sink, Stream, sink, stream};
+use tenon_types::text;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::watch;
 
 /// Room for a prompt with several images.
 const LINE_LIMIT: u64 = 32 << 20;
 /// Stands in for a line that cannot be read. It is no JSON, and so is answered with a parse error.
-const UNREADABLE: &str = "a line that is over 32 MiB, or not UTF-8";
+const UNREADABLE: &str = "a line that is too large, or not UTF-8";
+/// The library queues whatever it is given. So after this many lines, the next waits until all is written.
+const READ_AHEAD: usize = 256;
 
 pub fn transport(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send> {
-    let outgoing = sink::unfold(output, |mut output, line: String| async move {
+    let (is_writing, writer) = watch::channel(false);
+    let outgoing = sink::unfold((output, is_writing), |(mut output, is_writing), line: String| async move {
+        is_writing.send_replace(true);
         output.write_all((line + "\n").as_bytes()).await?;
-        output.flush().await.map(|()| output)
+        output.flush().await?;
+        is_writing.send_replace(false);
+        Ok((output, is_writing))
     });
-    let incoming = stream::try_unfold(BufReader::with_capacity(64 * 1024, input), |mut input| async move {
-        Ok(next(&mut input).await?.map(|line| (line, input)))
+    let start = (BufReader::with_capacity(64 * 1024, input), writer, 1_usize);
+    let incoming = stream::try_unfold(start, |(mut input, mut writer, number)| async move {
+        if number.is_multiple_of(READ_AHEAD) {
+            tokio::task::yield_now().await;
+            let _ = writer.wait_for(|is_writing| !is_writing).await;
+        }
+        Ok(next(&mut input).await?.map(|line| (line, (input, writer, number + 1))))
     });
     Lines::new(outgoing, incoming)
 }
@@ -37,7 +50,9 @@ async fn next(input: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<Optio
         match str::from_utf8(&line).map(|line| line.trim_start_matches('\u{feff}').trim_ascii()) {
             _ if length == 0 => return Ok(None),
             Ok("") if !is_too_long => {}
-            Ok(line) if !is_too_long => return Ok(Some(line.into())),
+            Ok(line) if !is_too_long && !text::has_too_many_values(line.as_bytes()) => {
+                return Ok(Some(line.into()));
+            }
             _ => return Ok(Some(UNREADABLE.into())),
         }
     }

@@ -157,6 +157,8 @@ impl Reader<'_> {
     fn line(&mut self, bytes: &[u8]) -> Result<(), String> {
         if bytes.len() > LINE_MEBIBYTES << 20 {
             return Err(format!("it is over {LINE_MEBIBYTES} MiB"));
+        } else if text::has_too_many_values(bytes) {
+            return Err("it has over a million values".into());
         }
         let line = str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
         // Files that were joined have a mark in the middle, and a crash can leave zeros. A comma is from a list.

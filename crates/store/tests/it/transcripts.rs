@@ -148,7 +148,9 @@ fn damage_costs_only_its_own_lines() {
     };
     let (good, huge, deep) =
         (line("good"), line(&"x".repeat(32 << 20)), format!("{{\"a\":{}\n", "[".repeat(100_000)));
-    let damages: [(&[u8], &str); 7] = [
+    let wide = format!("{{\"a\":[{}0]}}\n", "0,".repeat(1_000_000));
+    let damages: [(&[u8], &str); 8] = [
+        (wide.as_bytes(), "a million values"),
         (b"{\"session_id\": \"5c\n", "cut short"),
         (b"{\"type\": \"\xff\"}\n", "not UTF-8"),
         (b"[1, 2]\n", "not a JSON object"),

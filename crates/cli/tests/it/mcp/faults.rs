@@ -194,6 +194,11 @@ fn a_failed_start_names_its_phase() {
         (json!({"url": format!("{closed}?key=hush-hush")}), "connect", "refused"),
         (json!({"url": plain.url("/nowhere")}), "initialize", "404"),
         (json!({"type": "sse", "url": plain.url("/astray")}), "initialize", "another origin"),
+        (
+            failing("tools/list", || Reply::Result(json!({"tools": vec![0; 50_001]}))).stdio(),
+            "tools",
+            "over 50000 entries",
+        ),
         (failing("tools/list", endless).stdio(), "tools", "does not come to an end"),
         (failing("tools/list", || Reply::Error(-1, "broken".into())).stdio(), "tools", "broken"),
     ] {
