@@ -59,6 +59,7 @@ pub struct Add {
 
 #[derive(clap::Args)]
 pub struct Remove {
+    /// The server's name
     pub server: String,
     #[command(flatten)]
     pub consent: Consent,

@@ -18,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The server's name
     server: String,
     /// A scope to ask for, on top of those of the last login (repeatable)
     #[arg(long)]
