@@ -239,6 +239,7 @@ impl Config {
         let own = self.environment.texts().map(|(name, _)| name).filter(|name| name.starts_with("TENON_"));
         let commands = CommandSettings {
             helper: self.helper.clone(),
+            tether: self.tether.clone(),
             confined: authority.confinement == Confinement::Sandbox,
             env: self.environment.variables.clone(),
             key_variables: variables.chain(own.map(String::from)).collect(),

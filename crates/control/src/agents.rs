@@ -10,22 +10,23 @@ use tenon_drivers::{
     Conversation, Launch, Leftovers, LentTools, Listener, Observation, Toolbox, Tools, TurnEnd,
 };
 use tenon_host::tool::blocking;
-use tenon_ops::{Effect, Offer, Spec, TOKEN_VARIABLE, answer_for_agent};
+use tenon_ops::{Effect, Offer, Porter, Spec, TOKEN_VARIABLE, answer_for_agent};
 use tenon_tasks::{
     Agent, Board, Delivery, Ending, Message, RecordId, RoleSessionId, Seat, Spend, TaskGrants, TaskId,
     TaskState, refuse,
 };
 use tenon_types::{
-    CancellationToken, Code, Digest, Fault, Object, Place, Secret, ToolResult, ToolSpec, TurnId, async_trait,
+    CancellationToken, Fault, Object, Place, Secret, ToolResult, ToolSpec, TurnId, async_trait,
 };
 
 use crate::caller::{Caller, role_of};
 use crate::cast::Cast;
 use crate::desk::{Desk, LiveTurn, Storing};
-use crate::door::Porter;
 use crate::hub::Hub;
 use crate::{Result, lock, prompts, workspace};
 
+/// In the state folder: the sockets of outside agents' role sessions.
+pub(crate) const DOORS: &str = "doors";
 /// A provider that asks for a longer wait than this fails the work instead of parking it.
 const LONGEST_PARKING: Duration = Duration::from_secs(31 * 24 * 60 * 60);
 /// Of a change's answer, an agent needs no more than these.
@@ -321,16 +322,19 @@ impl Toolbox for Operations {
             self.tools.iter().map(|(spec, tool, _)| Offer { tool: tool.clone(), effect: spec.effect });
         let porter = Porter {
             offers: offers.collect(),
-            digest: Digest::of(&self.token),
+            token: Secret::new(&self.token),
             secrets: blocking(move || config.all_secrets()).await?,
             closed: self.revoked.clone(),
-            tools: front,
+            call: move |name: String, input, cancel| {
+                let front = Arc::clone(&front);
+                async move { front.call(&name, &input, &cancel).await }
+            },
         };
-        let socket = porter.open(&self.hub.state_dir).map_err(|error| {
-            Fault::new(Code::new("io_error"), format!("The role's socket cannot be made: {error}"))
-                .hint("Check the state folder's permissions and free space.")
-        })?;
-        let arguments = ["mcp", "serve", "--socket", &socket.to_string_lossy()].map(String::from).into();
-        Ok(LentTools { arguments, variable: (TOKEN_VARIABLE, Secret::new(&self.token)), socket })
+        let door = porter.open(&self.hub.state_dir.join(DOORS))?;
+        Ok(LentTools {
+            arguments: door.arguments(),
+            variable: (TOKEN_VARIABLE, door.token),
+            socket: door.socket,
+        })
     }
 }

@@ -192,7 +192,8 @@ impl Desk {
 }
 
 pub(crate) async fn load_config(hub: &Hub, environment: Environment, launch: Launch) -> Result<Config> {
-    let state_dir = hub.state_dir.display().to_string();
+    let (state_dir, tether) =
+        (hub.state_dir.display().to_string(), hub.state_dir.join(crate::server::TETHER));
     blocking(move || {
         let given =
             LAUNCH_FIELDS.into_iter().filter_map(|field| Some((field, launch.fields.get(field)?.clone())));
@@ -201,7 +202,10 @@ pub(crate) async fn load_config(hub: &Hub, environment: Environment, launch: Lau
             name: format!("The task's {field}"),
             text,
         });
-        Config::load(environment, launch.config_file.as_deref(), &flags.collect::<Vec<_>>())
+        let mut config =
+            Config::load(environment, launch.config_file.as_deref(), &flags.collect::<Vec<_>>())?;
+        config.tether = Some(tether);
+        Ok(config)
     })
     .await?
 }

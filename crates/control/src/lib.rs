@@ -10,7 +10,6 @@ mod cast;
 mod checks;
 mod citation;
 mod desk;
-mod door;
 mod handlers;
 mod hub;
 mod integrate;

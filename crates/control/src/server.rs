@@ -10,6 +10,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenon_agent::Environment;
 use tenon_drivers::{Driver, Drivers, ModelSource};
+use tenon_host::tool::blocking;
 use tenon_ops::protocol::{self, Answer, Connection, Greeting, REQUEST_LIMIT, Request, SOCKET, VERSION};
 use tenon_ops::{CONTROLLER_RUNNING, Effect, stopped};
 use tenon_store::Store;
@@ -17,6 +18,7 @@ use tenon_types::{CancellationToken, Code, Fault};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
+use crate::agents::DOORS;
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::schedule::Scheduler;
@@ -25,6 +27,10 @@ use crate::{Result, lock};
 
 /// How long it waits for the next command once there is nothing to do.
 const LINGER: Duration = Duration::from_secs(5);
+/// In the state folder. Each sandbox has it locked, so that the next Controller can wait for the processes of a
+/// killed one, and for how long it does.
+pub(crate) const TETHER: &str = "sandboxes.lock";
+const LONGEST_DYING: Duration = Duration::from_secs(30);
 /// Each live sandbox takes up to five descriptors, and each session three.
 const OPEN_FILES: u64 = 65_536;
 
@@ -65,18 +71,19 @@ impl Controller {
             )
             .hint("Check the folder's permissions and free space.")
         };
-        let lock = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .mode(0o600)
-            .open(state_dir.join("controller.lock"))
-            .map_err(failed)?;
+        let open = |name| {
+            let path = state_dir.join(name);
+            File::options().write(true).create(true).truncate(false).mode(0o600).open(path).map_err(failed)
+        };
+        let lock = open("controller.lock")?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Fault::new(CONTROLLER_RUNNING, "A Controller is already running")
                 .hint("`tenon controller stop` ends it."),
             TryLockError::Error(error) => failed(error),
         })?;
+        let tether = open(TETHER)?;
+        // A process that hangs in the kernel must not keep all tasks from going on.
+        let _ = tokio::time::timeout(LONGEST_DYING, blocking(move || tether.lock())).await;
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
         let wanted = maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES);
         let _ = setrlimit(
@@ -152,7 +159,7 @@ impl Controller {
 fn listen(state_dir: &Path) -> io::Result<UnixListener> {
     // The lock is held, so a socket that is there is a dead Controller's.
     let _ = fs::remove_file(state_dir.join(SOCKET));
-    crate::door::clear(state_dir);
+    let _ = fs::remove_dir_all(state_dir.join(DOORS));
     let (address, _folder) = protocol::address(state_dir)?;
     let listener = UnixListener::bind(&address)?;
     fs::set_permissions(&address, Permissions::from_mode(0o600))?;

@@ -138,6 +138,8 @@ pub struct Config {
     pub home: PathBuf,
     /// The executable that sets sandboxes up, by `tenon_sandbox::run_if_helper`. The default is this one.
     pub helper: PathBuf,
+    /// A file that its sandboxes keep under a shared lock while any of their processes lives.
+    pub tether: Option<PathBuf>,
     /// Further folders that are as private as `home`.
     pub(crate) hidden: Vec<PathBuf>,
     /// Whether its sessions get MCP servers and plugins. A team's roles never do.
@@ -187,6 +189,7 @@ impl Config {
             file: path,
             home,
             helper: tenon_sandbox::default_helper(),
+            tether: None,
             hidden,
             has_extensions: true,
             further_servers: BTreeMap::new(),

@@ -42,6 +42,8 @@ const GRACE: Duration = Duration::from_millis(500);
 pub struct CommandSettings {
     /// An executable that calls `tenon_sandbox::run_if_helper`.
     pub helper: PathBuf,
+    /// As in `tenon_sandbox::Policy`.
+    pub tether: Option<PathBuf>,
     /// False for `--no-sandbox`.
     pub confined: bool,
     /// Tenon's whole environment.
@@ -217,5 +219,13 @@ fn test_scope(root: &std::path::Path) -> Scope {
 #[cfg(test)]
 fn test_settings() -> CommandSettings {
     let (env, key_variables, read, reviewed) = Default::default();
-    CommandSettings { helper: "/absent/helper".into(), confined: true, env, key_variables, read, reviewed }
+    CommandSettings {
+        helper: "/absent/helper".into(),
+        tether: None,
+        confined: true,
+        env,
+        key_variables,
+        read,
+        reviewed,
+    }
 }

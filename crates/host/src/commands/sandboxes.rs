@@ -139,6 +139,7 @@ impl Commands {
         let executables = self.reviewed.iter().flat_map(|pinned| pinned.executables());
         Ok(Policy {
             unconfined: !self.settings.confined,
+            tether: self.settings.tether.clone(),
             folders: scope.folders().cloned().collect(),
             write: grants.contains(&Grant::Write),
             git: grants.contains(&Grant::Git),

@@ -1,6 +1,7 @@
 //! The operations as tools of an agent that runs in another process.
 
 mod operator;
+mod porter;
 mod role;
 mod user;
 
@@ -9,7 +10,8 @@ use serde_json::Value;
 use tenon_types::{Fault, Object, ToolResult, ToolSpec, async_trait};
 
 pub use self::operator::{OPERATOR_PROMPT, needs_confirmation};
-pub use self::role::{Door, DoorRequest, Knock, TOKEN_VARIABLE};
+pub use self::porter::Porter;
+pub use self::role::{Door, TOKEN_VARIABLE};
 pub use self::user::{Leave, UserTools};
 use crate::Effect;
 

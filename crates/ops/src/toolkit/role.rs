@@ -1,4 +1,4 @@
-//! A role's operations, through a socket of the Controller's that serves one role session and nothing else.
+//! A role's operations, through a socket that serves one role session and nothing else.
 //!
 //! Each connection carries one [`Knock`] and its answer, a line of JSON each.
 
@@ -22,14 +22,14 @@ pub struct Door {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Knock {
+pub(super) struct Knock {
     pub token: String,
     pub request: DoorRequest,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum DoorRequest {
+pub(super) enum DoorRequest {
     /// Answered by [`Offer`]s.
     Offers,
     /// Answered by a [`ToolResult`].
@@ -37,7 +37,12 @@ pub enum DoorRequest {
 }
 
 impl Door {
-    /// Nothing is sent twice: a session does not outlive its Controller.
+    /// Those with which `tenon` is an MCP server for it.
+    pub fn arguments(&self) -> Vec<String> {
+        ["mcp", "serve", "--socket", &self.socket.to_string_lossy()].map(String::from).into()
+    }
+
+    /// Nothing is sent twice: a session does not outlive the process that serves it.
     async fn knock<T: DeserializeOwned>(&self, request: DoorRequest) -> Result<T, Fault> {
         let knock = Knock { token: self.token.expose().into(), request };
         protocol::require_short(&knock)?;
@@ -52,7 +57,7 @@ impl Door {
         })?;
         let answer = async { connection.send(&knock).await.and(connection.receive(u64::MAX).await) };
         answer.await.map_err(|error: io::Error| {
-            Fault::new(Code::UNKNOWN_OUTCOME, format!("The Controller gave no answer: {error}"))
+            Fault::new(Code::UNKNOWN_OUTCOME, format!("Tenon gave no answer: {error}"))
                 .hint("The call may have taken effect. Look before you repeat it.")
         })?
     }
@@ -61,7 +66,7 @@ impl Door {
 #[async_trait]
 impl Toolkit for Door {
     fn instructions(&self) -> &'static str {
-        "The operations of your role in a Tenon task. Your task is implied in each."
+        "The operations of your role in Tenon. Where one takes no task, yours is implied."
     }
 
     async fn offers(&self) -> Result<Vec<Offer>, Fault> {

@@ -3,9 +3,11 @@
 mod keeper;
 pub mod process;
 
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
@@ -13,7 +15,7 @@ use rustix::process::{Pid, Signal, WaitOptions};
 
 use crate::message::{ToSupervisor, receive, send};
 use crate::platform::{self, Confinement};
-use crate::{Policy, Report};
+use crate::{Context, Policy, Report};
 
 /// The process that forks keepers, as its parent sees it. Dropping it ends everything below the parent.
 pub struct Launcher {
@@ -71,12 +73,13 @@ pub fn supervise() -> io::Result<()> {
     let owner = &*process::standard_input();
     process::detach()?;
     let (policy, _) = receive::<Policy>(owner)?;
-    let started = if policy.unconfined {
-        Launcher::start(process::fork, |_| Ok(())).map(|launcher| (launcher, Report::unconfined(), None))
-    } else {
-        platform::confine(&policy).map(|(launcher, report, rest)| (launcher, report, Some(rest)))
-    };
-    let (launcher, report, mut confinement) = match started {
+    let started = policy.tether.as_deref().map(hold).transpose().and_then(|tether| match policy.unconfined {
+        true => Ok((tether, Launcher::start(process::fork, |_| Ok(()))?, Report::unconfined(), None)),
+        false => {
+            platform::confine(&policy).map(|(launcher, report, rest)| (tether, launcher, report, Some(rest)))
+        }
+    });
+    let (_tether, launcher, report, mut confinement) = match started {
         Ok(started) => started,
         Err(error) => return send(owner, &Err::<Report, _>(error.to_string()), &[]),
     };
@@ -85,6 +88,10 @@ pub fn supervise() -> io::Result<()> {
     drop(launcher);
     let restored = confinement.map(|mut confinement| confinement.guard(false));
     send(owner, &restored.unwrap_or_default(), &[])
+}
+
+fn hold(tether: &Path) -> io::Result<File> {
+    File::open(tether).and_then(|file| file.lock_shared().map(|()| file)).context(tether.display())
 }
 
 fn serve(owner: &UnixStream, launcher: &Launcher, confinement: &mut Option<Confinement>) -> io::Result<()> {

@@ -35,6 +35,27 @@ fn a_command_in_doubt_is_reported_as_unknown_unless_it_could_reach_the_network()
 }
 
 #[test]
+fn the_next_controller_waits_for_the_sandboxes_of_a_killed_one() {
+    let (team, _model) = Team::manual(&[]);
+    let run = team.dispatch(&team.item("touch begun; sleep 600", &[]));
+    wait_until("the command runs", || team.workspace("work-1").join("begun").exists());
+    let tether = std::fs::File::open(team.state.join("sandboxes.lock")).unwrap();
+    assert!(tether.try_lock().is_err());
+    // It stands for a sandbox that is slow to end.
+    tether.lock_shared().unwrap();
+    team.kill_controller();
+
+    let waiting = team.start(&["task", "run", "wait", &run]);
+    let inode = format!(":{} ", std::os::unix::fs::MetadataExt::ino(&tether.metadata().unwrap()));
+    wait_until("it waits for the lock", || {
+        team.read("/proc/locks").lines().any(|line| line.contains("->") && line.contains(&inode))
+    });
+    assert_eq!(team.ok(&["controller", "status"])["running"], false);
+    drop(tether);
+    holds(&waiting.finish().exits(0).out, &["completed"]);
+}
+
+#[test]
 fn after_a_crash_between_the_merge_and_its_record_git_decides() {
     for (was_swapped, status) in [(true, "committed"), (false, "aborted")] {
         let (team, _model) = Team::manual(&["--check", "true"]);

@@ -131,7 +131,15 @@ impl Rig {
         };
         let (helper, env, key_variables, read, reviewed) = Default::default();
         let settings = HostSettings {
-            commands: CommandSettings { helper, confined: true, env, key_variables, read, reviewed },
+            commands: CommandSettings {
+                helper,
+                tether: None,
+                confined: true,
+                env,
+                key_variables,
+                read,
+                reviewed,
+            },
             tools: None,
             home: state.clone(),
             allowed_tools: Vec::new(),

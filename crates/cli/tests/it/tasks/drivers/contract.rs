@@ -117,8 +117,8 @@ fn a_command_in_doubt_after_a_kill_fails_the_run_and_never_runs_again(driver: &s
     let (_, run) = crew.dispatch("The objective");
     await_start(&crew, &marker);
     crew.team.kill_controller();
-    wait_until("the command has gone", || !is_running(&marker));
     let failure = crew.team.wait(&run)["failure"].take();
+    assert!(!is_running(&marker));
     assert_eq!(failure["code"], "unknown_effects");
     holds(&failure["message"], &["setsid sleep"]);
     assert_eq!(crew.team.wait(&crew.team.dispatch("task-1/work-1"))["output"], "done");

@@ -1,50 +1,56 @@
-//! A socket for one role session, by which an agent in another process calls its operations.
+//! The serving end of a [`Door`].
 //!
-//! It is the only part of the Controller that such an agent must reach, and nobody is the user on it.
+//! It is the only part of Tenon that an agent in another process must reach, and nobody is the user on it.
 
 use std::fs::{self, DirBuilder};
-use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use tenon_drivers::Tools;
-use tenon_ops::protocol::{self, Answer, Connection, REQUEST_LIMIT};
-use tenon_ops::{DoorRequest, Knock, Offer};
 use tenon_tasks::refuse;
-use tenon_types::{CancellationToken, Digest, Secrets, SessionId, ToolResult, text};
+use tenon_types::{
+    CancellationToken, Code, Digest, Fault, Object, Secret, Secrets, SessionId, ToolResult, text,
+};
 use tokio::net::{UnixListener, UnixStream};
 
-/// In the state folder. It has a folder for each socket, so that a sandbox can show just that one.
-const FOLDER: &str = "doors";
+use super::role::{DoorRequest, Knock};
+use super::{Door, Offer};
+use crate::protocol::{self, Answer, Connection, REQUEST_LIMIT};
+
 /// How long a caller may take to send its request, or to read its answer.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(crate) struct Porter {
-    pub tools: Arc<dyn Tools>,
+pub struct Porter<F> {
+    /// Carries out the call of this name.
+    pub call: F,
     pub offers: Vec<Offer>,
-    /// Of the session's token.
-    pub digest: Digest,
+    pub token: Secret,
     pub secrets: Secrets,
     /// Cancelled when the session ends.
     pub closed: CancellationToken,
 }
 
-/// For a Controller that has the lock, so that any socket is a dead one's.
-pub(crate) fn clear(state_dir: &Path) {
-    let _ = fs::remove_dir_all(state_dir.join(FOLDER));
-}
-
-impl Porter {
-    /// Listens until the session ends, and gives the socket's path.
-    pub fn open(self, state_dir: &Path) -> io::Result<PathBuf> {
-        let folder = state_dir.join(FOLDER).join(SessionId::random().as_str());
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let socket = folder.join("role.sock");
-        let (address, _folder) = protocol::address_of(&socket)?;
-        let (listener, this) = (UnixListener::bind(address)?, Arc::new(self));
+impl<F, R> Porter<F>
+where
+    F: Fn(String, Object, CancellationToken) -> R + Send + Sync + 'static,
+    R: Future<Output = ToolResult> + Send + 'static,
+{
+    /// Listens until the session ends, in a new folder below this one, so that a sandbox can show just that.
+    pub fn open(self, doors: &Path) -> Result<Door, Fault> {
+        let folder = doors.join(SessionId::random().as_str());
+        let door = Door { socket: folder.join("role.sock"), token: self.token.clone() };
+        let bind = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            let (address, _folder) = protocol::address_of(&door.socket)?;
+            UnixListener::bind(address)
+        };
+        let listener = bind().map_err(|error| {
+            Fault::new(Code::new("io_error"), format!("The role's socket cannot be made: {error}"))
+                .hint("Check the state folder's permissions and free space.")
+        })?;
+        let this = Arc::new(self);
         tokio::spawn(async move {
             while let Some(accepted) = this.closed.run_until_cancelled(listener.accept()).await {
                 match accepted {
@@ -55,7 +61,7 @@ impl Porter {
             }
             let _ = fs::remove_dir_all(folder);
         });
-        Ok(socket)
+        Ok(door)
     }
 
     async fn attend(self: Arc<Self>, stream: UnixStream) {
@@ -66,7 +72,7 @@ impl Porter {
             return;
         };
         let answer: Answer = match request {
-            _ if Digest::of(token) != self.digest => {
+            _ if Digest::of(token) != Digest::of(self.token.expose()) => {
                 refuse("session_revoked", "This session's token is not valid", "Stop here.")
             }
             DoorRequest::Offers => Ok(json!(self.offers)),
@@ -80,7 +86,7 @@ impl Porter {
                 };
                 Ok(json!(self.release(tokio::select! {
                     never = watch => never,
-                    result = self.tools.call(&name, &input, &cancel) => result,
+                    result = (self.call)(name, input, cancel.clone()) => result,
                 })))
             }
         };
