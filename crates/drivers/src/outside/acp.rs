@@ -36,6 +36,8 @@ pub(super) struct Acp {
     settings: Vec<(&'static str, String)>,
     /// The message that is coming in, and its id.
     message: (String, Value),
+    /// The last whole one, unless a call has been refused since.
+    last_words: String,
     /// All that is known of each call that has not ended.
     calls: HashMap<String, Object>,
     is_stopping: bool,
@@ -52,7 +54,7 @@ impl Acp {
         let wanted = [("thought_level", &post.program.effort), ("model", &post.program.model)];
         let settings =
             wanted.into_iter().filter_map(|(category, value)| Some((category, value.clone()?))).collect();
-        let (open, last_id, message, calls, is_stopping) = Default::default();
+        let (open, last_id, message, last_words, calls, is_stopping) = Default::default();
         Self {
             post,
             needs_role: session.is_none(),
@@ -61,6 +63,7 @@ impl Acp {
             last_id,
             settings,
             message,
+            last_words,
             calls,
             is_stopping,
         }
@@ -157,7 +160,12 @@ impl Acp {
         out.news.extend((usage.uncached_tokens() > Some(0)).then_some(News::Used(Reading::Apart(usage))));
         let reason = words(&result["stopReason"]);
         out.news.extend(self.session.clone().filter(|_| reason != "cancelled").map(News::Taken));
-        let last = self.end_message(out);
+        // What it said before a call that was stopped is no report.
+        if self.is_stopping {
+            self.last_words.clear();
+        }
+        self.end_message(out);
+        let last = std::mem::take(&mut self.last_words);
         let stopped = |category| {
             End::Failed(Trouble::new(category, format!("It stopped with the reason {reason:?}")).with(result))
         };
@@ -171,10 +179,12 @@ impl Acp {
         }));
     }
 
-    fn end_message(&mut self, out: &mut Out) -> String {
+    fn end_message(&mut self, out: &mut Out) {
         let (words, _) = std::mem::take(&mut self.message);
-        out.news.extend((!words.is_empty()).then(|| News::Said(words.clone())));
-        words
+        if !words.is_empty() {
+            self.last_words.clone_from(&words);
+            out.news.push(News::Said(words));
+        }
     }
 
     fn update(&mut self, update: &Value, out: &mut Out) {
@@ -327,6 +337,9 @@ impl Dialect for Acp {
 
     /// Never for good, which would outlast this role's scope.
     fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Out) {
+        if refusal.is_some() {
+            self.last_words.clear();
+        }
         let kind = if refusal.is_none() { "allow_once" } else { "reject_once" };
         let outcome = match list(&request["params"]["options"]).iter().find(|option| option["kind"] == kind) {
             Some(option) if !self.is_stopping => {

@@ -143,3 +143,9 @@ fn an_agent_that_stops_at_a_refusal_is_told_why_and_goes_on() {
     assert_eq!(crew.run("The objective")["output"], "done");
     holds(&crew.last().raw, &["A call was refused", "/outside leads outside the project"]);
 }
+
+for_drivers!(a_call_after_the_last_message_leaves_that_the_report: acp);
+fn a_call_after_the_last_message_leaves_that_the_report(driver: &str) {
+    let crew = Crew::new(driver, play(vec![bash("true").with_text("The report."), Answer::text("")]));
+    assert_eq!(crew.run("The objective")["output"], "The report.");
+}
