@@ -3,12 +3,12 @@
 //! Files in and above the project may be a stranger's, so nothing is opened only because they name it.
 
 use std::path::{Component, Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, io};
 
 use super::homes::holds_credential;
 use super::toolchains::OUTPUT_VARIABLES;
 use super::view::View;
-use super::{Plan, read};
+use super::{Plan, existing, read};
 use crate::Access;
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -60,7 +60,7 @@ pub fn add(view: &mut View, plan: &Plan, home: Option<&Path>) -> io::Result<()> 
 }
 
 fn show_unlinked(view: &mut View, path: &Path) {
-    if path.canonicalize().is_ok_and(|real| real == path) {
+    if existing(path).is_some_and(|real| real == path) {
         view.show(path);
     }
 }
@@ -105,8 +105,7 @@ impl Cargo {
         let own = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(home?.join(".cargo")));
         let folders = root.ancestors().map(|above| above.join(".cargo")).chain(own);
         let files = folders.flat_map(|folder| CARGO_SETTINGS.map(|name| folder.join(name)));
-        let load =
-            |file: PathBuf| Some((file.parent()?.parent()?.into(), text(&fs::canonicalize(&file).ok()?)?));
+        let load = |file: PathBuf| Some((file.parent()?.parent()?.into(), text(&existing(&file)?)?));
         Self(files.filter_map(load).collect())
     }
 

@@ -7,7 +7,7 @@ use super::toolchains::{
     CACHES, CREDENTIALS, Cache, NAMED_FILES, PROGRAM_STORES, SETTINGS, TOOLCHAIN_VARIABLES, TOOLCHAINS,
 };
 use super::view::View;
-use super::{Plan, mounts};
+use super::{Plan, existing, mounts};
 use crate::{Access, Level, MOVABLE};
 
 /// Git follows includes no deeper.
@@ -58,7 +58,7 @@ impl Home<'_> {
     }
 
     fn show(&mut self, path: &Path) {
-        if path.exists() && path.canonicalize().is_ok_and(|real| !self.home.starts_with(real)) {
+        if existing(path).is_some_and(|real| !self.home.starts_with(real)) {
             self.view.show(path);
         }
     }

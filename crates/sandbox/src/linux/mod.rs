@@ -208,6 +208,11 @@ fn path_of(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
+/// The real path. Most that are asked for are missing, which one call tells sooner than a call for each part.
+fn existing(path: &Path) -> Option<PathBuf> {
+    path.exists().then(|| path.canonicalize().ok())?
+}
+
 /// The content of a regular file of at most `limit` bytes. It never waits for a pipe.
 fn read(path: &Path, limit: u64) -> Option<Vec<u8>> {
     let file = std::fs::File::options()

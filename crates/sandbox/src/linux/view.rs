@@ -7,7 +7,7 @@ use std::ops::Bound;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Plan, builds, homes, lodging, toolchains};
+use super::{Plan, builds, existing, homes, lodging, toolchains};
 use crate::{Access, Level};
 
 const MOST_LINKS: usize = 40;
@@ -135,7 +135,7 @@ impl View {
         if writable && self.is_in_project(path) && path.extension().is_none() {
             let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
         }
-        path.canonicalize().ok()
+        existing(path)
     }
 
     pub fn access(&self, path: &Path) -> Access {
@@ -178,10 +178,7 @@ impl View {
     }
 
     pub fn hide(&mut self, path: &Path) {
-        // Most are missing, which one call tells sooner than a call for each part.
-        if path.exists()
-            && let Ok(path) = path.canonicalize()
-        {
+        if let Some(path) = existing(path) {
             self.set(&path, Access::Hidden);
         }
     }
