@@ -1,9 +1,14 @@
 //! Finds the functions of a usual run with Valgrind, and lists them for the linker.
+//!
+//! Each kind of launch gets a stretch of its own, by the functions' whole names. A name ends in a hash, which
+//! another compiler or `cargo install --git` changes, so a last stretch has them all again without it.
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 use tenon_testkit::Terminal;
@@ -29,6 +34,11 @@ const UNTRACED: &[&str] = &[
     "serde_json..read",
 ];
 
+const MCP_START: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"order","version":"1"}}}
+{"jsonrpc":"2.0","method":"notifications/initialized"}
+{"jsonrpc":"2.0","id":2,"method":"tools/list"}
+"#;
+
 const STEPS: Script = |step| match step {
     0 => READ(step),
     1 => SEARCH(step),
@@ -50,43 +60,67 @@ pub fn run(arguments: &[String]) -> Result {
     fs::write(&traced, format!("#!/bin/sh\nexec {valgrind} {script}\n"))?;
     fs::set_permissions(&traced, PermissionsExt::from_mode(0o755))?;
 
-    let bench = Bench::new(&traced, folder.path(), 0)?;
+    let (bench, mut stretches) = (Bench::new(&traced, folder.path(), 0)?, Vec::new());
+    let tenon = |words: &str| {
+        let mut command = Command::new(&traced);
+        command.args(words.split(' ')).current_dir(&bench.project);
+        command.env("HOME", &bench.home).env("PATH", "/usr/bin:/bin");
+        command
+    };
+    let chat =
+        tenon("--adapter chat-completions --model x --endpoint http://127.0.0.1:0/v1/chat/completions");
+    let mut terminal = Terminal::run(&chat, 100, 40);
+    terminal.press_at("Ask anything", "\x03");
+    terminal.exits(0);
+    stretches.push(take_functions(&profiles)?);
+
     for steps in [5, 0] {
         // Valgrind does not know Landlock.
         bench.run_with(STEPS, steps, &["--no-sandbox"])?;
     }
-    let mut chat = Command::new(&traced);
-    chat.args(
-        "--adapter chat-completions --model x --endpoint http://127.0.0.1:0/v1/chat/completions".split(' '),
-    );
-    chat.current_dir(&bench.project).env("HOME", &bench.home).env("PATH", "/usr/bin:/bin");
-    let mut terminal = Terminal::run(&chat, 100, 40);
-    terminal.press_at("Ask anything", "\x03");
-    terminal.exits(0);
+    stretches.push(take_functions(&profiles)?);
+    let stems = stretches.iter().flatten().filter_map(|symbol| stem(symbol)).collect();
 
-    let mut patterns: BTreeSet<_> = UNTRACED.iter().map(|part| format!("*{part}*")).collect();
-    for profile in fs::read_dir(profiles)? {
-        let (profile, mut is_own) = (fs::read_to_string(profile?.path())?, false);
-        for line in profile.lines() {
-            is_own = line
-                .strip_prefix("ob=")
-                .map_or(is_own, |file| !file.contains(".so") && !file.contains("valgrind"));
-            patterns.extend(line.strip_prefix("fn=").filter(|_| is_own).and_then(pattern));
-        }
+    tenon("task message send task-1 Hello --json").output()?;
+    let mut server = tenon("mcp serve").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
+    server.stdin.take().ok_or("no pipe")?.write_all(MCP_START.as_bytes())?;
+    server.wait()?;
+    tenon("controller stop").output()?;
+    let untraced = UNTRACED.iter().map(|part| format!("*{part}*")).collect();
+    stretches.extend([take_functions(&profiles)?, untraced, stems]);
+
+    let (mut script, mut listed) = (String::new(), BTreeSet::new());
+    for stretch in &stretches {
+        let new = stretch.iter().filter(|name| listed.insert(*name));
+        script += &format!("*(\n{})\n", new.map(|name| format!(".text.{name}\n")).collect::<String>());
     }
-    let sections: String = patterns.iter().map(|pattern| format!(".text.{pattern}\n")).collect();
-    let head = "/* Written by `cargo xtask order`. A stale list costs only memory. */";
-    let script = format!("{head}\nSECTIONS {{ .text.usual : {{ *(\n{sections}) }} }} INSERT BEFORE .text;\n");
+    let head = "/* Written by `cargo xtask order`. A stale list costs only memory and time at launch. */";
+    let script = format!("{head}\nSECTIONS {{ .text.usual : {{\n{script}}} }} INSERT BEFORE .text;\n");
     fs::write(workspace().join("crates/cli/hot.ld"), script)?;
-    println!("Listed {} functions", patterns.len());
+    println!("Listed {} names", listed.len());
     Ok(())
 }
 
-/// A symbol without its hash, which differs between builds.
-fn pattern(symbol: &str) -> Option<String> {
-    let symbol = symbol.split('\'').next()?;
-    let stem =
-        symbol.rsplit_once("17h").filter(|_| symbol.starts_with("_ZN")).map(|(stem, _)| format!("{stem}*"));
-    let is_name = !symbol.starts_with("0x") && !symbol.contains(['(', ' ']);
-    stem.or(is_name.then(|| symbol.into()))
+/// The binary's own functions in the profiles, which it removes.
+fn take_functions(profiles: &Path) -> Result<BTreeSet<String>> {
+    let mut symbols = BTreeSet::new();
+    for profile in fs::read_dir(profiles)? {
+        let (path, mut is_own) = (profile?.path(), false);
+        for line in fs::read_to_string(&path)?.lines() {
+            is_own = line
+                .strip_prefix("ob=")
+                .map_or(is_own, |file| !file.contains(".so") && !file.contains("valgrind"));
+            let symbol = line.strip_prefix("fn=").filter(|_| is_own).and_then(|name| name.split('\'').next());
+            symbols.extend(
+                symbol.filter(|it| !it.starts_with("0x") && !it.contains(['(', ' '])).map(String::from),
+            );
+        }
+        fs::remove_file(path)?;
+    }
+    Ok(symbols)
+}
+
+/// A pattern for a symbol with any hash.
+fn stem(symbol: &str) -> Option<String> {
+    symbol.rsplit_once("17h").filter(|_| symbol.starts_with("_ZN")).map(|(stem, _)| format!("{stem}17h*"))
 }

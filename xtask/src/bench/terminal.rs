@@ -74,12 +74,19 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
     Ok(())
 }
 
-/// Until any text is on the screen.
+/// From Enter in a shell until any text is on the screen. The shell is there already, so that the time has
+/// none of this program's own `fork`.
 fn first_frame(command: &Command) -> Duration {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", r#"read -r line; exec "$0" "$@""#]).arg(command.get_program()).args(command.get_args());
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.get_current_dir().map(|folder| shell.current_dir(folder));
+    let terminal = Terminal::run(&shell, 100, 40);
     // The program before it has been killed, and the kernel takes a while to clear it away.
     std::thread::sleep(Duration::from_millis(100));
-    let terminal = Terminal::run(command, 100, 40);
-    terminal.wait_for("there is a frame", |screen| !screen.contents().trim().is_empty()) - terminal.started_at
+    let start = Instant::now();
+    terminal.press("\r");
+    terminal.wait_for("there is a frame", |screen| !screen.contents().trim().is_empty()) - start
 }
 
 /// A turn is a prompt, calls and a reply: 10 messages in the first, and 100 in any other.
