@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use native::ModelSource;
-pub use outside::key_variables;
+pub use outside::{key_variables, launch as launch_outside};
 use tenon_agent::config::Program;
 use tenon_agent::{Authority, Chain, Config};
 use tenon_store::Store;
@@ -52,7 +52,7 @@ impl Driver for Drivers {
     async fn launch(&self, player: Player, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
         match player {
             Player::Native(chain) => self.native.launch(*chain, launch).await,
-            Player::Outside(program) => outside::launch(&self.store, *program, launch).await,
+            Player::Outside(program) => outside::launch(&self.store, *program, launch, None).await,
         }
     }
 

@@ -15,7 +15,7 @@ mod story;
 mod terminal;
 mod words;
 
-pub use desk::{Launch, OperatorLaunch};
+pub use desk::{Launch, OperatorLaunch, OutsideAgent};
 pub use repl::lines;
 pub use signals::Ending;
 pub use terminal::terminal;

@@ -67,3 +67,10 @@ pub fn headed(mut lines: Vec<Para>) -> Vec<Para> {
 pub fn barred(line: Para) -> Para {
     line.indent(Span::styled("  │ ", DIM), Span::styled("  │ ", DIM))
 }
+
+/// A tool's line in a list.
+pub fn tool(tool: &tenon_types::ToolSpec) -> Para {
+    let about = tool.description.split(". ").next().unwrap_or_default();
+    Para::new(look::theme::ACCENT, format!("  {:15} ", tool.name))
+        .then(DIM, tenon_types::text::line(about, 60))
+}

@@ -79,6 +79,13 @@ pub struct Program {
     pub silence: Duration,
 }
 
+impl Program {
+    /// Its name, with the model if one is chosen.
+    pub fn label(&self) -> String {
+        self.model.as_ref().map_or(self.name.clone(), |model| format!("{}:{model}", self.name))
+    }
+}
+
 impl AgentFields {
     fn of(driver: DriverName) -> Self {
         let (model, command, args, env, keys, settings, logins, prices, timeout_ms) = Default::default();

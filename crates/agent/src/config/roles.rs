@@ -93,7 +93,7 @@ impl Config {
         let configured = self.fields.roles.iter().flatten().find(|(own, _)| own.to_lowercase() == name);
         let Some(mut fields) = configured
             .map(|(_, role)| role.clone())
-            .or_else(|| BUILT_IN.contains(&name.as_str()).then(RoleFields::default))
+            .or_else(|| (BUILT_IN.contains(&name.as_str()) || name == OPERATOR).then(RoleFields::default))
         else {
             let more = match self.agent(&name) {
                 Ok(_) => format!(

@@ -61,7 +61,7 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
         prompt: args.prompt.filter(|prompt| !prompt.trim().is_empty()),
         operator: None,
         stored,
-        chain,
+        chain: Ok(chain),
         config,
     };
     converse(launch, ui).await

@@ -1,15 +1,18 @@
 //! `tenon operator`: one conversation across all tasks.
 
 use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tenon_agent::config::OPERATOR as ROLE;
-use tenon_agent::{Authority, Config, PlainHttp};
+use serde_json::json;
+use tenon_agent::config::{Casting, NATIVE, NO_MODEL, OPERATOR as ROLE, Program, Role};
+use tenon_agent::{Authority, Config, Confinement, PlainHttp};
 use tenon_ops::protocol::Speaker;
 use tenon_ops::{Leave, UserTools};
 use tenon_store::{ListQuery, SessionInfo, Store};
-use tenon_tui::{Launch, OperatorLaunch};
-use tenon_types::{Fault, Object, Place};
+use tenon_tasks::{Choice, Choices};
+use tenon_tui::{Launch, OperatorLaunch, OutsideAgent};
+use tenon_types::{Code, Digest, Fault, Grant, Object, Place};
 
 use super::chat::{self, Ui};
 use super::{setup, team};
@@ -21,13 +24,16 @@ use crate::out::{self, Format};
 pub struct Args {
     /// The first message
     prompt: Option<String>,
+    /// Run it, and the tasks that it starts, on this agent, such as codex or claude
+    #[arg(long, value_name = "NAME[:MODEL]")]
+    agent: Option<String>,
     /// Use plain lines, as `tenon repl` does; the default without a terminal
     #[arg(long)]
     lines: bool,
-    /// Let it give tasks the network, and setup commands, which have it
+    /// Let it give tasks the network, and setup commands, which have it; an outside agent needs it
     #[arg(long)]
     allow_network: bool,
-    /// Let it have tasks run unconfined
+    /// Let it have tasks run unconfined, and run so itself if it is an outside agent
     #[arg(long)]
     no_sandbox: bool,
     #[command(flatten)]
@@ -38,33 +44,30 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     if format == Format::Json {
         return Err(Failure::usage("A conversation has no JSON form", "Use `tenon task news --json`."));
     }
-    let known = args.config.load()?;
-    let is_outside = |name: &String| known.outside_agent(name).is_ok_and(|program| program.is_some());
-    let (role, usual) =
-        (known.operator_role().and_then(|it| it.agent.clone()), known.fields.default_agent.clone());
-    let (role, usual) = (role.filter(is_outside), usual.filter(is_outside));
-    if let Some(agent) = role.or(usual.clone().filter(|_| known.chain(args.config.http).is_err())) {
-        return Err(Failure::usage(
-            format!("This conversation needs a model for Tenon's own agent, and cannot run on {agent}"),
-            format!(
-                "Name one with --model. Or talk to {agent} itself, with the MCP server `tenon mcp serve --operator`."
-            ),
-        ));
+    let usual = args.config.load()?;
+    let has_default_agent = usual.fields.default_agent.as_ref().is_some_and(|name| is_outside(&usual, name));
+    let (mut config, mut role) = cast(usual, &args)?;
+    if role.program.is_none() && lacks_model(&config, &args) {
+        let configured = setup::configured(&args.config, out::can_ask(format)).await;
+        let (usual, _) = configured.map_err(|failure| with_offer(failure, &config))?;
+        (config, role) = cast(usual, &args)?;
     }
-    let (mut config, mut chain) = setup::configured(&args.config, out::can_ask(format)).await?;
-    let mut instructions = None;
-    if config.operator_role().is_some() {
-        // That is for the roles of a task.
-        config.fields.default_agent = None;
-        let role;
-        (config, role) = config.for_role(ROLE, None, None).map_err(Failure::misuse)?;
-        (chain, instructions) =
-            (config.chain(args.config.http).map_err(Failure::misuse)?, role.fields.instructions);
-    }
+    let (chain, folder) = (config.chain(args.config.http), folder(&config, &role));
+    let agent = match role.program {
+        Some(program) => Some(outside(&config, program, &args, folder.clone())?),
+        None => chain.as_ref().map(|_| None).map_err(|fault| Failure::misuse(fault.clone()))?,
+    };
     let file = args.config.file.as_ref().map(|_| config.file.clone());
     let client = || team::client_in(config.environment.clone(), config.state_dir(), file.clone());
     let leave = Leave { network: args.allow_network, no_sandbox: args.no_sandbox };
-    let flags = if usual.is_some() { Object::new() } else { model_flags(&args.config) };
+    let flags = match &args.agent {
+        Some(choice) if agent.is_some() => Object::from_iter([("agent".into(), json!([choice]))]),
+        None if has_default_agent => Object::new(),
+        choice => model_flags(&args.config)
+            .into_iter()
+            .chain(choice.iter().map(|it| ("agent".into(), json!([it]))))
+            .collect(),
+    };
     let tools = Arc::new(UserTools::new(client()?, Speaker::Operator, leave).starting_with(flags));
     let launch = Launch {
         place: config.place().map_err(Failure::misuse)?,
@@ -72,13 +75,67 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         authority: Authority::default(),
         http: args.config.http,
         prompt: args.prompt.filter(|prompt| !prompt.trim().is_empty()),
-        stored: Some(conversation(&config).await?),
-        operator: Some(OperatorLaunch { tools, instructions }),
+        stored: Some(conversation(&config, &folder, agent.as_ref()).await?),
+        operator: Some(OperatorLaunch { tools, instructions: role.fields.instructions, agent }),
         chain,
         config,
     };
     let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     chat::converse(launch, if args.lines || !has_terminal { Ui::Lines } else { Ui::Terminal }).await
+}
+
+fn is_outside(config: &Config, name: &str) -> bool {
+    config.outside_agent(name).is_ok_and(|program| program.is_some())
+}
+
+fn lacks_model(config: &Config, args: &Args) -> bool {
+    config.chain(args.config.http).is_err_and(|fault| fault.code == NO_MODEL)
+}
+
+/// Who the Operator is: by the flag, else by its role, else Tenon's own agent if that has a model, else the
+/// default agent of a task's roles.
+fn cast(mut config: Config, args: &Args) -> Result<(Config, Role), Failure> {
+    let mut choices = Choices::default();
+    choices.choose(args.agent.as_slice()).map_err(Failure::misuse)?;
+    if !choices.roles.is_empty() {
+        return Err(Failure::usage("--agent takes no role here", "Write NAME or NAME:MODEL."));
+    }
+    let names_model = config.operator_role().is_some_and(|role| role.model.is_some());
+    if names_model || !lacks_model(&config, args) {
+        config.fields.default_agent = None;
+    }
+    let chosen = choices.all.map(|Choice { agent, model, effort }| Casting { agent, model, effort });
+    config.for_role(ROLE, chosen, None).map_err(Failure::misuse)
+}
+
+fn with_offer(mut failure: Failure, config: &Config) -> Failure {
+    if let Some((name, _)) = config.installed_agents().first() {
+        let offer = format!("Or use the installed {name}: tenon operator --agent {name} --allow-network");
+        failure.fault.hint = Some(failure.fault.hint.map_or(offer.clone(), |hint| format!("{hint} {offer}")));
+    }
+    failure
+}
+
+/// It may do nothing in its empty folder. What it does unasked has the network, since it has.
+fn outside(config: &Config, program: Program, args: &Args, folder: PathBuf) -> Result<OutsideAgent, Failure> {
+    config.locate(&program).map_err(Failure::misuse)?;
+    if !args.allow_network && !args.no_sandbox {
+        let message = format!("The Operator's agent {} needs the network", program.name);
+        return Err(Failure::misuse(
+            Fault::new(Code::new("network_required"), message).hint("Add --allow-network."),
+        ));
+    }
+    let confinement = if args.no_sandbox { Confinement::None } else { Confinement::Sandbox };
+    let authority = Authority { grants: [Grant::Network].into(), confinement, ..Authority::default() };
+    Ok(OutsideAgent { program, authority, folder })
+}
+
+/// Each agent has its own conversation, since none can resume another's.
+fn folder(config: &Config, role: &Role) -> PathBuf {
+    config.state_dir().join(ROLE).join(match &role.program {
+        Some(program) => Digest::of(&program.name).as_str()[..12].to_owned(),
+        None => NATIVE.into(),
+    })
 }
 
 /// Those that `task start` takes too, so that the tasks run on the model that the user has named here.
@@ -94,10 +151,14 @@ fn model_flags(flags: &ConfigFlags) -> Object {
 }
 
 /// The Operator's session is the one whose place is an empty folder that is kept for it.
-async fn conversation(config: &Config) -> Result<SessionInfo, Failure> {
-    let (store, folder) = (Store::open(config.state_dir()).await?, config.state_dir().join(ROLE));
-    std::fs::create_dir_all(&folder)?;
-    let root = folder.canonicalize()?;
+async fn conversation(
+    config: &Config,
+    folder: &Path,
+    agent: Option<&OutsideAgent>,
+) -> Result<SessionInfo, Failure> {
+    let (store, root) = (Store::open(config.state_dir()).await?, folder.join(ROLE));
+    std::fs::create_dir_all(&root)?;
+    let root = root.canonicalize()?;
     let known =
         store.list_sessions(ListQuery { root: Some(root.clone()), limit: 1, ..Default::default() }).await?;
     let log = match known.items.first() {
@@ -111,7 +172,13 @@ async fn conversation(config: &Config) -> Result<SessionInfo, Failure> {
         })?,
     };
     if known.items.is_empty() {
-        store.rename(log.id(), Some("Operator".into()), None).await?;
+        let title = agent.map_or("Operator".into(), |agent| format!("Operator on {}", agent.program.name));
+        store.rename(log.id(), Some(title), None).await?;
+    }
+    // The session is owned, so these are left from a killed process, and from an earlier conversation.
+    for stale in [OutsideAgent::DOORS].into_iter().chain(known.items.is_empty().then_some(OutsideAgent::HOME))
+    {
+        let _ = std::fs::remove_dir_all(folder.join(stale));
     }
     Ok(store.session(log.id()).await?)
 }

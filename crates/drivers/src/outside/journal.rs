@@ -8,8 +8,8 @@ use serde_json::Value;
 use tenon_engine::unknown_outcome;
 use tenon_store::{SessionLog, Store};
 use tenon_types::{
-    Call, CallId, Code, Event, Fault, Intent, Native, Object, Place, Recorder, Reply, SessionId, Setup,
-    Status, ToolResult, TurnId, TurnResult, Usage, Window, text,
+    Call, CallId, Code, Event, Fault, Intent, Native, Object, Place, Progress, Recorder, Reply, SessionId,
+    Setup, Status, ToolResult, TurnId, TurnResult, Usage, Window, text,
 };
 
 use super::Post;
@@ -191,10 +191,8 @@ impl Journal {
 
     pub fn begin_turn(&mut self, turn_id: TurnId, prompt: &str) {
         let Post { program, scope, prompt: system, .. } = &*self.post;
-        let model =
-            program.model.as_ref().map_or(program.name.clone(), |model| format!("{}:{model}", program.name));
         let setup = Setup {
-            model,
+            model: program.label(),
             grants: scope.grants.clone(),
             window: Window::Tokens(0),
             system_bytes: system.len(),
@@ -309,6 +307,12 @@ impl Journal {
             self.unsaved.insert(at, bookmark);
         }
         let events = std::mem::take(&mut self.unsaved);
-        if events.is_empty() { Ok(()) } else { self.log.record(&events).await }
+        if !events.is_empty() {
+            self.log.record(&events).await?;
+        }
+        if let Some(observer) = &self.post.observer {
+            events.into_iter().for_each(|event| drop(observer.observe(Progress::Event(event))));
+        }
+        Ok(())
     }
 }

@@ -20,7 +20,7 @@ use tenon_agent::config::{DriverName, Program};
 use tenon_host::tool::blocking;
 use tenon_host::{LocalHost, Scope};
 use tenon_store::Store;
-use tenon_types::{CancellationToken, Fault, SessionId, Steer, TurnId, async_trait};
+use tenon_types::{CancellationToken, Fault, Observer, SessionId, Steer, TurnId, async_trait};
 use tokio::sync::mpsc;
 
 pub use self::habits::key_variables;
@@ -45,6 +45,7 @@ struct Post {
     tenon: PathBuf,
     home: PathBuf,
     relay: Arc<Relay>,
+    observer: Option<Arc<dyn Observer>>,
     /// How its login files were when their secrets were last learnt.
     logins: Mutex<Vec<habits::Stamp>>,
 }
@@ -65,10 +66,12 @@ impl Live {
     }
 }
 
-pub(crate) async fn launch(
+/// `observer` gets each event once it is stored.
+pub async fn launch(
     store: &Store,
     program: Program,
     launch: Launch,
+    observer: Option<Arc<dyn Observer>>,
 ) -> Result<Box<dyn Conversation>, Fault> {
     let Launch { config, place, authority, prompt, tools, resume, own_folder, is_doubt_known } = launch;
     let operations: Vec<_> = tools.specs().into_iter().map(|spec| spec.name).collect();
@@ -92,6 +95,7 @@ pub(crate) async fn launch(
             tenon,
             home: own_folder,
             relay,
+            observer,
             logins: Mutex::default(),
         }))
     });

@@ -363,7 +363,7 @@ impl<'a> Turn<'a> {
                 "Try it by itself. In the sandbox it sees other files only by `agents.{name}.settings` or `sandbox.read`."
             ),
             (Category::InvalidRequest, _) => format!("Check the model and the settings of {name}."),
-            _ => "Its work is kept: try again, or give the role another agent with `tenon task update --agent`.".into(),
+            _ => "Its work is kept: try again, or give the role another agent with --agent of `tenon task update` or `tenon operator`.".into(),
         }
     }
 

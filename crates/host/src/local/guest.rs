@@ -18,6 +18,9 @@ impl LocalHost {
     }
 
     pub fn vet_command(&self, line: &str) -> Result<(), Fault> {
+        if !self.scope.grants.contains(&Grant::Command) {
+            return Err(Fault::new(Code::PERMISSION_DENIED, "Your role may not run commands"));
+        }
         check_command(&self.scope.denied_commands, line)
     }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 use tenon_agent::{Mode, Permissions};
-use tenon_engine::Steering;
+use tenon_drivers::Steering;
 use tenon_types::{CancellationToken, Place, SessionId, Steer, TurnId, Usage, text};
 use tokio::sync::{mpsc, watch};
 
@@ -123,7 +123,7 @@ impl Live {
     pub fn steer(&mut self, text: String) {
         let steer = Steer { id: TurnId::random().to_string(), text };
         match &self.steering {
-            Some(steering) if self.busy.is_some() && steering.offer(steer.clone()) => self.steers.push(steer),
+            Some(steering) if self.busy.is_some() && steering(steer.clone()) => self.steers.push(steer),
             _ => self.order(Job::Ask(steer.text.clone()), steer.text),
         }
     }

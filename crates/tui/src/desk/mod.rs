@@ -8,6 +8,7 @@ mod live;
 mod narrator;
 mod news;
 mod operator;
+mod outside;
 mod queries;
 mod question;
 mod undo;
@@ -29,6 +30,7 @@ pub use self::commands::{When, Wish, mode_name};
 pub use self::live::Live;
 use self::news::{News, Wire};
 pub use self::operator::{NEWS_HEADING, cursor_of};
+pub use self::outside::OutsideAgent;
 pub use self::question::{Answer, NO, Question};
 use self::worker::{Job, Worker};
 use crate::look::theme::{BOLD, DIM};
@@ -38,7 +40,8 @@ use crate::words;
 /// What the user started Tenon with.
 pub struct Launch {
     pub config: Config,
-    pub chain: Chain,
+    /// An Operator on an outside agent needs none.
+    pub chain: Result<Chain, Fault>,
     pub http: PlainHttp,
     pub authority: Authority,
     /// That of new sessions.
@@ -56,6 +59,8 @@ pub struct OperatorLaunch {
     pub tools: Arc<tenon_ops::UserTools>,
     /// They add to its prompt.
     pub instructions: Option<String>,
+    /// In place of Tenon's own.
+    pub agent: Option<OutsideAgent>,
 }
 
 /// What all sessions have in common.
@@ -222,7 +227,7 @@ impl Desk {
         let mut call = None;
         match news {
             News::Opened { id, steering, permissions } => {
-                (live.steering, live.permissions) = (Some(steering), Some(permissions));
+                (live.steering, live.permissions) = (Some(steering), permissions);
                 if let (None, Some(title)) = (live.id.replace(id), live.title.clone()) {
                     return self.rename(key, title);
                 }
@@ -336,6 +341,10 @@ fn start(
     let Launch { chain, place, .. } = &shared.launch;
     let place = stored.as_ref().map_or(place, |stored| &stored.place).clone();
     let operator = shared.launch.operator.as_ref().zip(stored.as_ref()).filter(|_| wire.key == 1);
+    let model = match operator.and_then(|(launch, _)| launch.agent.as_ref()) {
+        Some(agent) => agent.program.label(),
+        None => chain.as_ref().map_or("no model".into(), |chain| chain.primary.name.clone()),
+    };
     let operator = operator.map(|(launch, stored)| {
         let (tools, user) = (Arc::clone(&launch.tools), Arc::clone(&shared.launch.tasks));
         operator::Operator::new(tools, user, wire.clone(), stored.created_at)
@@ -356,7 +365,7 @@ fn start(
         has_bulletins: false,
         pinned: false,
         used_at: Timestamp::now(),
-        model: chain.primary.name.clone(),
+        model,
         mode,
         permissions: None,
         usage: Default::default(),

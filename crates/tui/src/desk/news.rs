@@ -1,7 +1,7 @@
 //! What a session's worker, and the queries on it, tell the desk.
 
 use tenon_agent::Permissions;
-use tenon_engine::Steering;
+use tenon_drivers::Steering;
 use tenon_store::SessionInfo;
 use tenon_types::{Fault, SessionId, Usage};
 use tokio::sync::{mpsc, oneshot};
@@ -14,7 +14,8 @@ pub enum News {
     Opened {
         id: SessionId,
         steering: Steering,
-        permissions: Permissions,
+        /// An outside agent has none.
+        permissions: Option<Permissions>,
     },
     /// Lines that are finished, and all that now follows them.
     Told {

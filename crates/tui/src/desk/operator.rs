@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tenon_agent::{Agent, Post, Proposal, Tool};
-use tenon_engine::Outcome;
+use tenon_agent::{Post, Proposal, Tool};
 use tenon_ops::{
     Client, News as Bulletins, OPERATOR_PROMPT, Operation, QuestionAnswer, QuestionList, Spec, TaskNews,
     Toolkit, UserTools, answer_for_agent, needs_confirmation,
@@ -57,13 +56,17 @@ impl Operator {
         let folder = &self.user.caller.current_dir;
         let here =
             format!("The user is in the folder {folder:?}, where task_start works unless it gets a path.");
-        let lent = self.tools.specs().filter(|spec| spec.path != TaskNews::PATH).map(|spec| {
-            let (tools, user) = (Arc::clone(&self.tools), Arc::clone(&self.user));
-            let (wire, is_hearing) = (self.wire.clone(), Arc::clone(&self.is_hearing));
-            Arc::new(Lent { spec, tools, user, wire, is_hearing }) as Arc<dyn Tool>
-        });
+        let lent = self.lent().map(|lent| Arc::new(lent) as Arc<dyn Tool>);
         let parts = [OPERATOR_PROMPT, &here].into_iter().chain(instructions);
         Post { prompt: parts.collect::<Vec<_>>().join("\n\n"), tools: lent.collect() }
+    }
+
+    pub fn lent(&self) -> impl Iterator<Item = Lent> {
+        self.tools.specs().filter(|spec| spec.path != TaskNews::PATH).map(|spec| {
+            let (tools, user) = (Arc::clone(&self.tools), Arc::clone(&self.user));
+            let (wire, is_hearing) = (self.wire.clone(), Arc::clone(&self.is_hearing));
+            Lent { spec, tools, user, wire, is_hearing }
+        })
     }
 
     /// Fetches what came after the cursor, and from then on whatever comes.
@@ -108,11 +111,10 @@ impl Operator {
     }
 
     /// One turn for all the news that waits. It stays there unless that turn has begun.
-    pub async fn hear(
+    pub async fn hear<T, Turn: Future<Output = Result<T, Fault>>>(
         &self,
-        agent: &mut Agent,
-        cancel: &CancellationToken,
-    ) -> Result<Option<Outcome>, Fault> {
+        submit: impl FnOnce(TurnId, String) -> Turn,
+    ) -> Result<Option<T>, Fault> {
         let unheard = || self.unheard.lock().unwrap_or_else(PoisonError::into_inner);
         let news = unheard().clone();
         if news.items.is_empty() {
@@ -121,15 +123,15 @@ impl Operator {
         let (id, prompt) =
             (format!("{NEWS_TURN}{}", news.cursor), format!("{NEWS_HEADING}{}", news.describe()));
         self.is_hearing.store(true, Ordering::Relaxed);
-        let outcome = agent.submit(TurnId::new(id), &prompt, cancel).await;
+        let outcome = submit(TurnId::new(id), prompt).await;
         self.is_hearing.store(false, Ordering::Relaxed);
         outcome.inspect(|_| drop(unheard().items.drain(..news.items.len()))).map(Some)
     }
 }
 
 /// One of its operations, as the host takes it.
-struct Lent {
-    spec: &'static Spec,
+pub struct Lent {
+    pub spec: &'static Spec,
     tools: Arc<UserTools>,
     user: Arc<Client>,
     wire: Wire,

@@ -195,7 +195,7 @@ impl Shared {
     /// Their names and descriptions.
     pub async fn skills(&self, place: Place) -> Result<Vec<(String, String)>, Fault> {
         let Launch { config, chain, authority, .. } = &self.launch;
-        let skills = config.host(Some(chain), &place, authority)?.1.skills().await;
+        let skills = config.host(chain.as_ref().ok(), &place, authority)?.1.skills().await;
         Ok(skills.into_iter().map(|skill| (skill.name, skill.description)).collect())
     }
 

@@ -16,6 +16,7 @@ use super::Shared;
 use super::narrator::Narrator;
 use super::news::{Ended, News, Wire};
 use super::operator::{Operator, cursor_of};
+use super::outside::Outside;
 use super::queries::{LastTurns, blocking};
 use super::question::NO;
 use super::undo::Part;
@@ -58,6 +59,13 @@ impl Job {
     }
 }
 
+pub struct Retold {
+    history: History,
+    pub usage: Usage,
+    /// The cursor of the last news that the session has had.
+    pub heard: u32,
+}
+
 pub struct Worker {
     pub shared: Arc<Shared>,
     pub wire: Wire,
@@ -66,7 +74,7 @@ pub struct Worker {
     pub id: Option<SessionId>,
     mode: watch::Receiver<Mode>,
     config: Config,
-    chain: Chain,
+    chain: Result<Chain, Fault>,
     /// Made before the agent is, so that MCP servers start while the user types.
     early: Option<(Blueprint, Arc<Narrator>)>,
     agent: Option<Agent>,
@@ -88,6 +96,13 @@ impl Worker {
 
     /// Until the desk drops the session.
     pub async fn work(mut self, mut jobs: mpsc::UnboundedReceiver<(Job, CancellationToken)>) {
+        let shared = Arc::clone(&self.shared);
+        if let Some(launch) = shared.launch.operator.as_ref()
+            && let Some(agent) = &launch.agent
+            && let Some(operator) = self.operator.take()
+        {
+            return Outside::new(self, operator, agent, launch.instructions.as_deref()).work(jobs).await;
+        }
         self.start_servers();
         while let Some((job, cancel)) = jobs.recv().await {
             let ended = self.run(job, &cancel).await.unwrap_or_else(Ended::Refused);
@@ -137,7 +152,8 @@ impl Worker {
             Job::Ask(text) => return self.ask(text, None, cancel).await,
             Job::Hear => {
                 if let Some((operator, agent)) = self.operator.as_ref().zip(self.agent.as_mut())
-                    && let Some(outcome) = operator.hear(agent, cancel).await?
+                    && let Some(outcome) =
+                        operator.hear(|id, news| async move { agent.submit(id, &news, cancel).await }).await?
                 {
                     return Ok(self.ended(outcome).await);
                 }
@@ -213,16 +229,12 @@ impl Worker {
         self.agent.as_mut().map_or(Ok(()), |agent| agent.set_model(&config, &chain))?;
         self.say(vec![fact("Model", &chain.primary.name)]);
         self.wire.send(News::Model(chain.primary.name.clone()));
-        (self.config, self.chain) = (config, chain);
+        (self.config, self.chain) = (config, Ok(chain));
         Ok(())
     }
 
     fn list_tools(&self) -> Result<(), Fault> {
-        let line = |tool: &tenon_types::ToolSpec| {
-            let about = tool.description.split(". ").next().unwrap_or_default();
-            Para::new(ACCENT, format!("  {:15} ", tool.name)).then(DIM, text::line(about, 60))
-        };
-        self.say(self.host()?.catalog().iter().map(|entry| line(&entry.spec)).collect());
+        self.say(self.host()?.catalog().iter().map(|entry| words::tool(&entry.spec)).collect());
         Ok(())
     }
 
@@ -237,28 +249,26 @@ impl Worker {
         Ok(())
     }
 
+    pub fn narrator(&self) -> Arc<Narrator> {
+        let Shared { syntaxes, debug, .. } = &*self.shared;
+        Arc::new(Narrator::new(self.wire.clone(), self.place.cwd.clone(), syntaxes.clone(), debug.clone()))
+    }
+
+    fn chain(&self) -> Result<&Chain, Fault> {
+        self.chain.as_ref().map_err(Fault::clone)
+    }
+
     fn blueprint(&self) -> Result<(Blueprint, Arc<Narrator>), Fault> {
-        let Shared { launch, syntaxes, debug, .. } = &*self.shared;
-        let narrator = Arc::new(Narrator::new(
-            self.wire.clone(),
-            self.place.cwd.clone(),
-            syntaxes.clone(),
-            debug.clone(),
-        ));
-        if let Some(operator) = &self.operator {
-            let post = operator.post(launch.operator.as_ref().and_then(|it| it.instructions.as_deref()));
-            return Ok((
-                Blueprint::without_workspace(&self.config, &self.chain, &self.place, post)?,
-                narrator,
-            ));
-        }
-        let blueprint = Blueprint::interactive(
-            &self.config,
-            &self.chain,
-            &self.place,
-            &launch.authority,
-            narrator.clone(),
-        );
+        let (launch, chain, narrator) = (&self.shared.launch, self.chain()?, self.narrator());
+        let blueprint = match &self.operator {
+            Some(operator) => {
+                let post = operator.post(launch.operator.as_ref().and_then(|it| it.instructions.as_deref()));
+                Blueprint::without_workspace(&self.config, chain, &self.place, post)
+            }
+            None => {
+                Blueprint::interactive(&self.config, chain, &self.place, &launch.authority, narrator.clone())
+            }
+        };
         Ok((blueprint?, narrator))
     }
 
@@ -281,20 +291,22 @@ impl Worker {
             None => (store.create_session(self.place.clone()).await?, History::default()),
             Some(id) => {
                 let log = store.own_session(id).await?;
-                let (history, heard) = self.retell(&log).await?;
+                let Retold { history, usage, heard } = self.retell(id).await?;
+                let history = self.settle(&log, history).await?;
+                self.wire.send(News::Spent(usage));
                 if let Some(operator) = &mut self.operator {
                     operator.listen(store, heard).await?;
                 }
                 (log, history)
             }
         };
-        let (id, model) = (self.id.insert(log.id().clone()), self.chain.model(&self.config.providers()));
+        let (model, id) = (self.chain()?.model(&self.config.providers()), self.id.insert(log.id().clone()));
         let agent = Agent::start(blueprint.checkpointed(id), model, Arc::new(log), Some(narrator), history);
-        let (permissions, mut mode) = (agent.permissions(), self.mode.clone());
+        let (permissions, steering, mut mode) = (agent.permissions(), agent.steering(), self.mode.clone());
         self.wire.send(News::Opened {
             id: id.clone(),
-            steering: agent.steering(),
-            permissions: permissions.clone(),
+            steering: Arc::new(move |steer| steering.offer(steer)),
+            permissions: Some(permissions.clone()),
         });
         tokio::spawn(async move {
             while mode.changed().await.is_ok() {
@@ -309,9 +321,8 @@ impl Worker {
         Ok(agent)
     }
 
-    /// Shows how a stored session ended, and has the user settle a command in doubt. It also gives the
-    /// cursor of the last news that the session has had.
-    async fn retell(&self, log: &SessionLog) -> Result<(History, u32), Fault> {
+    /// Shows how a stored session ended.
+    pub async fn retell(&self, id: &SessionId) -> Result<Retold, Fault> {
         let read = |(history, last, usage, heard): &mut (History, LastTurns, Usage, u32), event: Event| {
             if let Event::TurnStarted { turn_id, .. } = &event {
                 *heard = cursor_of(turn_id).unwrap_or(*heard);
@@ -320,18 +331,19 @@ impl Worker {
             last.add(&event, RETOLD_TURNS);
             history.apply(event);
         };
-        let ((mut history, last, usage, heard), _) = log.store().fold(log.id(), read).await?;
+        let ((history, last, usage, heard), _) = self.shared.store().await?.fold(id, read).await?;
         let story = Story::new(self.place.cwd.clone(), self.shared.syntaxes.clone(), Detail::Folded);
-        let mut lines = blocking(move || Ok(last.retell(story))).await?;
-        if self.operator.is_none() && self.place.root != self.shared.launch.place.root {
-            lines.extend(
-                [Para::blank()]
-                    .into_iter()
-                    .chain(words::warning(&format!("This session works in {}", self.place.root.display()))),
-            );
-        }
+        let lines = blocking(move || Ok(last.retell(story))).await?;
         if !lines.is_empty() {
             self.say(lines);
+        }
+        Ok(Retold { history, usage, heard })
+    }
+
+    /// Warns of a stored session in another place, and has the user settle a command in doubt.
+    async fn settle(&self, log: &SessionLog, mut history: History) -> Result<History, Fault> {
+        if self.operator.is_none() && self.place.root != self.shared.launch.place.root {
+            self.say(words::warning(&format!("This session works in {}", self.place.root.display())));
         }
         if let Some(call) = history.call_in_doubt() {
             let mut subject = words::warning(&format!(
@@ -352,7 +364,6 @@ impl Worker {
         }
         let report = history.report();
         self.wire.send(News::Context(100 * report.used_bytes / report.window_bytes.max(1)));
-        self.wire.send(News::Spent(usage));
-        Ok((history, heard))
+        Ok(history)
     }
 }

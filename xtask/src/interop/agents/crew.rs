@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tenon_testkit::{Answer, Api, Request, ScriptedModel};
+use tenon_testkit::{Answer, Api, Request, ScriptedModel, Terminal};
 
 use crate::Result;
 use crate::interop::rig::{Rig, expect};
@@ -101,11 +101,19 @@ impl Crew {
         self.path(".tenon/work/task-1").join(name).join("project")
     }
 
-    fn output(&self, program: &Path, arguments: &[&str]) -> Result<String> {
+    fn command(&self, program: &Path, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.path("project")).stdin(Stdio::null());
         command.env_clear().env("HOME", self.home.path()).env("PATH", &self.path).envs(peers::OFFLINE);
-        let output = command.output()?;
+        command
+    }
+
+    pub fn terminal(&self, arguments: &[&str]) -> Terminal {
+        Terminal::run(self.command(&self.tenon, arguments).env("TERM", "xterm-256color"), 120, 50)
+    }
+
+    fn output(&self, program: &Path, arguments: &[&str]) -> Result<String> {
+        let output = self.command(program, arguments).output()?;
         let said = String::from_utf8_lossy(&output.stdout).into_owned();
         expect(
             output.status.success(),

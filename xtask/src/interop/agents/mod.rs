@@ -23,6 +23,7 @@ pub fn scenarios(rig: &mut Rig) {
         if agent != "opencode" {
             rig.scenario(&format!("{agent}: steered"), |rig| steer(rig, agent));
         }
+        rig.scenario(&format!("{agent}: is the Operator"), |rig| operate(rig, agent));
         rig.scenario(&format!("{agent}: logged out"), |rig| logged_out(rig, agent));
     }
     rig.scenario("claude: parked at its limit; codex takes over", hand_over);
@@ -194,6 +195,43 @@ fn steer(rig: &Rig, agent: &str) -> Result<String> {
     let message = crew.tenon("task message show task-1/message-1")?;
     expect(message["status"] == "delivered", "a confirmation", message)?;
     crew.finish("between two steps")
+}
+
+fn operate(rig: &Rig, agent: &str) -> Result<String> {
+    let mut step = 0;
+    let crew = Crew::new(rig, move |request| {
+        if !request.raw.contains("You are the Operator") {
+            return Answer::silence();
+        }
+        step += 1;
+        match step {
+            1 => shell(request, "touch made && echo ran-$((6*7))"),
+            2 => operation(request, "task_start", json!({"goal": "THE-GOAL", "allow_network": true})),
+            _ => Answer::text("THE-REPLY"),
+        }
+    })?;
+    let flags = ["operator", "--agent", agent, "--allow-network"];
+    let mut terminal = crew.terminal(&[&flags[..], &["FIRST-WORDS"]].concat());
+    terminal.shows("Let the Operator run");
+    // Keys that come at once do not count as an answer.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    terminal.press("y");
+    terminal.press_at("THE-REPLY", "/quit\r");
+    terminal.exits(0);
+    let roles = crew.tenon("task role list task-1")?;
+    expect(roles["items"][0]["agent"]["name"] == agent, "a task on the same agent", roles)?;
+
+    crew.tenon("task cancel task-1")?;
+    let mut terminal = crew.terminal(&flags);
+    terminal.wait_for("it has had the news", |screen| {
+        screen.contents().split_once("is cancelled").is_some_and(|(_, later)| later.contains("THE-REPLY"))
+    });
+    terminal.press("/quit\r");
+    terminal.exits(0);
+    let last = crew.last()?;
+    let is_resumed = last.raw.contains("FIRST-WORDS") && !last.raw.contains("cannot be resumed");
+    expect(is_resumed && !last.raw.contains("ran-42"), "one conversation, and no command", &last.raw)?;
+    crew.finish("in the terminal UI, with the user's confirmation and news")
 }
 
 fn logged_out(rig: &Rig, agent: &str) -> Result<String> {

@@ -1,6 +1,7 @@
 //! Tasks through the binary, with real Git, a real Controller and a scripted team.
 
 mod authority;
+#[macro_use]
 pub mod drivers;
 mod input;
 mod integration;

@@ -6,13 +6,14 @@ use std::process::ChildStdout;
 use serde_json::{Value, json};
 use tenon_testkit::{Answer, Request, ScriptedModel, Terminal};
 
-use super::{TASK, Team, has_called, input, mcp};
+use super::{TASK, Team, drivers, has_called, input, mcp};
 use crate::world::{Running, call, holds, lacks, wait_until};
 
 const ASK: &str = r#"question_ask {"text": "Which colour?", "option": ["red", "blue"]}"#;
 
 fn is_operator(request: &Request) -> bool {
-    request.system.starts_with("You are the Operator")
+    // An ACP agent has its role in its first message.
+    [&request.system, &request.user_texts[0]].iter().any(|text| text.starts_with("You are the Operator"))
 }
 
 fn told(request: &Request) -> &str {
@@ -22,7 +23,12 @@ fn told(request: &Request) -> &str {
 /// Makes the call that its input has between ‹ and ›. A Leader asks, and completes once it is answered.
 fn team() -> (Team, ScriptedModel) {
     let team = Team::new();
-    let model = team.serve(ScriptedModel::start(|request| {
+    let model = team.serve(model());
+    (team, model)
+}
+
+fn model() -> ScriptedModel {
+    ScriptedModel::start(|request| {
         let is_done = request.history().last().is_some_and(|entry| entry["role"] == "tool");
         let order = match is_operator(request) {
             true => told(request)
@@ -39,8 +45,7 @@ fn team() -> (Team, ScriptedModel) {
             Some((name, arguments)) => call(name, serde_json::from_str(arguments).unwrap()),
             None => Answer::text(if is_operator(request) { "Noted." } else { "The Leader's words." }),
         }
-    }));
-    (team, model)
+    })
 }
 
 struct Talk {
@@ -208,6 +213,40 @@ fn in_the_terminal_news_arrives_by_itself_and_its_tasks_get_the_model_of_its_fla
     terminal.press("/quit\r");
     terminal.exits(0);
     assert!(model.requests().iter().all(|request| request.body["model"] == "flagged"));
+}
+
+for_drivers!(it_runs_on_an_outside_agent_with_no_model_of_tenons: codex, claude, acp);
+fn it_runs_on_an_outside_agent_with_no_model_of_tenons(driver: &str) {
+    let (team, model) = (Team::new(), model());
+    team.configure(&json!({"agents": {"it": drivers::entry(driver, &model, "")}}));
+    holds(&team.text(&["operator"]).exits(2).err, &["tenon operator --agent it --allow-network"]);
+    holds(&team.text(&["operator", "--agent", "it"]).exits(2).err, &["it needs the network"]);
+    let open = || Talk::open(&team, &["--agent", "it", "--allow-network"]);
+    let mut talk = open();
+    talk.order("Bash", json!({"command": "touch file"})).shows("Noted.");
+    holds(&last_of_operator(&model).tool_results[0], &["refused"]);
+    talk.order("task_start", json!({"goal": "Paint it.", "allow_network": true}))
+        .shows("Let the Operator run");
+    holds(&talk.say("y").shows("2. blue"), &["│ Which colour?"]);
+    talk.shows("Noted.");
+    assert_eq!(team.task(&["role", "list", TASK])["items"][0]["agent"]["driver"], driver);
+    talk.say("/compact").shows("keeps its own model and context");
+    talk.leave();
+
+    let answer = json!({"id": "task-1/question-1", "answer": "blue"});
+    let mut talk = open();
+    talk.order("question_answer", answer.clone()).shows("as your answer?");
+    talk.say("n").shows("Noted.");
+    assert!(!is_answered(&team));
+    talk.order("question_answer", answer).shows("as your answer?");
+    talk.say("y").shows("It is painted.");
+    talk.shows("Noted.");
+    talk.say("/new").say("Hello").shows("No model");
+    talk.leave();
+    let all = last_of_operator(&model).user_texts.concat();
+    for once in ["touch file", "Which colour?", "It is painted."] {
+        assert_eq!(all.matches(once).count(), 1, "{once} in {all}");
+    }
 }
 
 #[test]

@@ -209,5 +209,5 @@ fn what_is_only_for_tenons_own_agent_is_refused_with_the_way_for_another() {
         &team.tenon(&["task", "start", "Make it.", NETWORK, "--model", "x"]).error(),
         &["--agent codex:MODEL"],
     );
-    holds(&team.text(&["operator", "Hello"]).exits(2).err, &["mcp serve --operator"]);
+    holds(&team.text(&["operator", "Hello"]).exits(2).err, &["codex needs the network", "--allow-network"]);
 }

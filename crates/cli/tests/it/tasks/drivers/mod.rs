@@ -36,7 +36,7 @@ pub fn stand_in() -> PathBuf {
 }
 
 /// The entry of `agents` for a stand-in that asks this model.
-fn entry(driver: &str, model: &ScriptedModel, quirks: &str) -> Value {
+pub fn entry(driver: &str, model: &ScriptedModel, quirks: &str) -> Value {
     let env = json!({"STAND_IN_MODEL": model.address().to_string(), "STAND_IN_QUIRKS": quirks});
     match driver {
         "native" => json!({"driver": driver}),

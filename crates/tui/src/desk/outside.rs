@@ -1,0 +1,185 @@
+//! The Operator's jobs, where an outside agent has that role.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tenon_agent::config::Program;
+use tenon_agent::{Authority, Post, Tool};
+use tenon_drivers::{
+    Conversation, Launch, LentTools, Listener, Observation, Toolbox, Tools, TurnEnd, launch_outside,
+};
+use tenon_ops::{Offer, Porter, TOKEN_VARIABLE};
+use tenon_types::{
+    CancellationToken, Code, Fault, Object, Secret, Secrets, ToolResult, ToolSpec, TurnId, async_trait, text,
+};
+use tokio::sync::mpsc;
+
+use super::news::{Ended, News};
+use super::operator::{Lent, Operator};
+use super::queries::blocking;
+use super::worker::{Job, Worker};
+use crate::words;
+
+pub struct OutsideAgent {
+    pub program: Program,
+    pub authority: Authority,
+    /// The conversation's own.
+    pub folder: PathBuf,
+}
+
+impl OutsideAgent {
+    /// In that folder: the agent's home, and the socket for its tools.
+    pub const HOME: &str = "home";
+    pub const DOORS: &str = "doors";
+}
+
+pub struct Outside<'a> {
+    worker: Worker,
+    operator: Operator,
+    agent: &'a OutsideAgent,
+    instructions: Option<&'a str>,
+    conversation: Option<Box<dyn Conversation>>,
+    /// Closes the socket.
+    closed: CancellationToken,
+}
+
+impl<'a> Outside<'a> {
+    pub fn new(
+        worker: Worker,
+        operator: Operator,
+        agent: &'a OutsideAgent,
+        instructions: Option<&'a str>,
+    ) -> Self {
+        Self { worker, operator, agent, instructions, conversation: None, closed: CancellationToken::new() }
+    }
+
+    /// Until the desk drops the session.
+    pub async fn work(mut self, mut jobs: mpsc::UnboundedReceiver<(Job, CancellationToken)>) {
+        while let Some((job, cancel)) = jobs.recv().await {
+            let ended = self.run(job, &cancel).await.unwrap_or_else(Ended::Refused);
+            self.worker.wire.send(News::JobEnded(ended));
+        }
+        self.closed.cancel();
+    }
+
+    async fn run(&mut self, job: Job, cancel: &CancellationToken) -> Result<Ended, Fault> {
+        let conversation = match self.conversation.take() {
+            Some(conversation) => conversation,
+            None => self.open().await?,
+        };
+        let conversation = self.conversation.insert(conversation);
+        let submit = |id, text: String| async move {
+            match conversation.submit(id, &text, Arc::new(Unheeded), cancel).await {
+                TurnEnd::Finished(_) => Ok(Ended::Well),
+                TurnEnd::Interrupted => Ok(Ended::Early { failed: false }),
+                // Only the agent's own failures are on record, and so have been told.
+                TurnEnd::Failed { fault, .. } if fault.agent.is_none() => Err(fault),
+                TurnEnd::Failed { .. } => Ok(Ended::Early { failed: true }),
+            }
+        };
+        let name = &self.agent.program.name;
+        match job {
+            Job::Resume => Ok(Ended::Well),
+            Job::Ask(text) => submit(TurnId::random(), text).await,
+            Job::Hear => Ok(self.operator.hear(submit).await?.unwrap_or(Ended::Well)),
+            Job::Tools => {
+                self.worker.say(self.operator.lent().map(|lent| words::tool(&lent.spec())).collect());
+                Ok(Ended::Well)
+            }
+            _ => Err(Fault::new(Code::INVALID_INPUT, format!("{name} keeps its own model and context"))
+                .hint(format!("For another model, leave and run `tenon operator --agent {name}:MODEL`."))),
+        }
+    }
+
+    async fn open(&mut self) -> Result<Box<dyn Conversation>, Fault> {
+        let (worker, OutsideAgent { program, authority, folder }) = (&self.worker, self.agent);
+        let (store, config) = (worker.shared.store().await?, &worker.shared.launch.config);
+        let (doors, known) = (folder.join(OutsideAgent::DOORS), config.clone());
+        let (secrets, Post { prompt, .. }) =
+            (blocking(move || Ok(known.all_secrets())).await?, self.operator.post(self.instructions));
+        let tools = self.operator.lent().collect();
+        let launch = Launch {
+            config: config.clone(),
+            place: worker.place.clone(),
+            authority: authority.clone(),
+            prompt,
+            tools: Arc::new(Operations { tools, doors, secrets, closed: self.closed.clone() }),
+            resume: worker.id.as_ref().map(ToString::to_string),
+            own_folder: folder.join(OutsideAgent::HOME),
+            // It is told of a call that was cut off, and can look at the task.
+            is_doubt_known: true,
+        };
+        let conversation = launch_outside(store, program.clone(), launch, Some(worker.narrator())).await?;
+        let id = tenon_types::SessionId::new(conversation.native_id());
+        let retold = worker.retell(&id).await?;
+        self.operator.listen(store, retold.heard).await?;
+        worker.wire.send(News::Spent(retold.usage));
+        let steering = conversation.steering().unwrap_or_else(|| Arc::new(|_| false));
+        worker.wire.send(News::Opened { id, steering, permissions: None });
+        Ok(conversation)
+    }
+}
+
+/// No budget hangs on a turn's facts, and the user sees them in its events.
+struct Unheeded;
+
+#[async_trait]
+impl Listener for Unheeded {
+    async fn observe(&self, _: Vec<Observation>) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+/// Those that Tenon's own agent would have, with the same questions to the user.
+struct Operations {
+    tools: Vec<Lent>,
+    doors: PathBuf,
+    secrets: Secrets,
+    closed: CancellationToken,
+}
+
+#[async_trait]
+impl Tools for Operations {
+    fn specs(&self) -> Vec<ToolSpec> {
+        self.tools.iter().map(Tool::spec).collect()
+    }
+
+    async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult {
+        let Some(tool) = self.tools.iter().find(|tool| tool.spec.tool_name() == name) else {
+            return Fault::new(Code::UNKNOWN_TOOL, format!("There is no tool {}", text::line(name, 80)))
+                .into();
+        };
+        // A yes that comes after the caller has left allows nothing.
+        match cancel.run_until_cancelled(tool.prepare(input)).await {
+            Some(Ok(proposal)) => tool.run(input, &proposal.intent, cancel).await,
+            Some(Err(refusal)) => refusal,
+            None => Fault::new(Code::TOOL_CANCELLED, "It was cancelled, and changed nothing").into(),
+        }
+    }
+}
+
+#[async_trait]
+impl Toolbox for Operations {
+    async fn lend(&self, front: Arc<dyn Tools>) -> Result<LentTools, Fault> {
+        let porter = Porter {
+            offers: self
+                .tools
+                .iter()
+                .map(|tool| Offer { tool: tool.spec(), effect: tool.spec.effect })
+                .collect(),
+            token: Secret::new(format!("{}{}", TurnId::random(), TurnId::random())),
+            secrets: self.secrets.clone(),
+            closed: self.closed.clone(),
+            call: move |name: String, input, cancel| {
+                let front = Arc::clone(&front);
+                async move { front.call(&name, &input, &cancel).await }
+            },
+        };
+        let door = porter.open(&self.doors)?;
+        Ok(LentTools {
+            arguments: door.arguments(),
+            variable: (TOKEN_VARIABLE, door.token),
+            socket: door.socket,
+        })
+    }
+}
