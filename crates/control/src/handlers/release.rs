@@ -6,7 +6,7 @@ use tenon_types::{Code, CommitId, Fault, text};
 
 use crate::caller::Caller;
 use crate::desk::Desk;
-use crate::release::{looking, open_pull};
+use crate::release::{Envoy, open_pull};
 use crate::{Result, lock};
 
 const USUAL_LIFE: SignedDuration = SignedDuration::from_hours(2);
@@ -130,12 +130,13 @@ impl Caller {
     async fn repository(
         &self,
         desk: &Desk,
+        envoy: &Envoy,
         project: &Binding,
         (name, repo): (Option<String>, Option<String>),
         needs_forge: bool,
     ) -> Result<(Remote, Repository)> {
         let name = name.unwrap_or_else(|| "origin".into());
-        let remote = desk.remote(project, &name, looking(self.variables(), &self.cancel)).await?;
+        let remote = desk.remote(project, &name, envoy.looking(&self.cancel)).await?;
         let forge = repo.or_else(|| remote.on_forge());
         let is_part = |part: &str| {
             !part.is_empty()
@@ -153,16 +154,9 @@ impl Caller {
         Ok((remote, repository))
     }
 
-    /// `gh` may quote its token.
-    fn masked_for_release(&self, fault: Fault) -> Fault {
-        let mut secrets = tenon_types::Secrets::default();
-        self.variables().iter().for_each(|(name, value)| secrets.add_variable(name, value));
-        Fault { message: secrets.mask(&fault.message).into_owned(), ..fault }
-            .hint("Nothing was pushed. `gh auth status` shows whether gh is installed and logged in; --repo names the repository.")
-    }
-
-    async fn default_base(&self, remote: &Remote) -> Result<String> {
-        let branch = remote.default_branch(looking(self.variables(), &self.cancel)).await?;
+    async fn default_base(&self, envoy: &Envoy, remote: &Remote) -> Result<String> {
+        let branch =
+            remote.default_branch(envoy.looking(&self.cancel)).await.map_err(|fault| envoy.masked(fault))?;
         branch.map_or_else(
             || refuse("invalid_input", "The remote has no default branch", "Name one with --base."),
             Ok,
@@ -210,9 +204,11 @@ impl ReleaseOperations for Caller {
         let (task, project) = (board.task(), board.task().project(input.project.as_ref())?);
         let actions: std::collections::BTreeSet<_> = action.into_iter().collect();
         let needs_forge = actions.contains(&StepKind::Pr) || actions.contains(&StepKind::Merge);
-        let (remote, repository) = self.repository(&desk, project, (remote, repo), needs_forge).await?;
+        let envoy = desk.envoy(self.variables().into()).await?;
+        let (remote, repository) =
+            self.repository(&desk, &envoy, project, (remote, repo), needs_forge).await?;
         if needs_forge && base.is_empty() {
-            base.push(self.default_base(&remote).await?);
+            base.push(self.default_base(&envoy, &remote).await?);
         }
         branch.extend(branch.is_empty().then(|| own_branch(task)));
         method.extend(method.is_empty().then_some(MergeMethod::Merge));
@@ -265,11 +261,13 @@ impl ReleaseOperations for Caller {
         let board = desk.board();
         let (task, project) = (board.task(), board.task().project(input.project.as_ref())?);
         let body = description(task)?;
-        let (remote, repository) = self.repository(&desk, project, (input.remote, input.repo), true).await?;
-        let look = looking(self.variables(), &self.cancel);
+        let envoy = desk.envoy(self.variables().into()).await?;
+        let (remote, repository) =
+            self.repository(&desk, &envoy, project, (input.remote, input.repo), true).await?;
+        let look = envoy.looking(&self.cancel);
         let base = match input.base {
             Some(base) => base,
-            None => self.default_base(&remote).await?,
+            None => self.default_base(&envoy, &remote).await?,
         };
         let plan = ReleasePlan {
             project: project.name.clone(),
@@ -284,7 +282,11 @@ impl ReleaseOperations for Caller {
             ci_interval: 0.0,
         };
         require_ref_name(&plan.branch).and(require_ref_name(&base)).and(require_order(&[Step::Pr], &plan))?;
-        let open = open_pull(&plan, look).await.map_err(|fault| self.masked_for_release(fault))?;
+        let open = open_pull(&plan, look).await.map_err(|fault| {
+            envoy.masked(fault).hint(
+                "Nothing was pushed. `gh auth status` shows whether gh is installed and logged in; --repo names the repository.",
+            )
+        })?;
         let ReleasePlan { project: name, repository, commit, branch, title, body, .. } = plan;
         let has_earlier_commits = !remote.is_known_to_hold(&project.base, look).await?;
         Ok(ReleaseTarget {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tenon_git::{Checkout, Errand, Leash, Remote};
 use tenon_host::tool::blocking;
 use tenon_tasks::{Binding, RecordId, Stage, Step, StepState, WorkflowId, WorkflowState, refuse};
-use tenon_types::{CancellationToken, Code, Fault, text};
+use tenon_types::{CancellationToken, Code, Fault, Secrets, text};
 
 pub(crate) use self::forge::open_pull;
 use self::steps::World;
@@ -24,11 +24,39 @@ const ACT_PATIENCE: Duration = Duration::from_secs(60 * 60);
 /// How often, a tenth of a second apart, a resume sees whether an earlier try's process has ended.
 const LEASH_LOOKS: u32 = 20;
 
-pub(crate) fn looking<'a>(env: &'a [(String, String)], cancel: &'a CancellationToken) -> Errand<'a> {
-    Errand { env, patience: LOOK_PATIENCE, cancel, leash: None }
+/// What the programs of a release get of the user's environment, and what is hidden in their errors.
+pub(crate) struct Envoy {
+    env: Vec<(String, String)>,
+    secrets: Secrets,
+}
+
+impl Envoy {
+    pub fn looking<'a>(&'a self, cancel: &'a CancellationToken) -> Errand<'a> {
+        Errand { env: &self.env, patience: LOOK_PATIENCE, cancel, leash: None }
+    }
+
+    /// Git and `gh` may quote a token.
+    pub fn masked(&self, fault: Fault) -> Fault {
+        let message = text::clip(&self.secrets.mask(&fault.message), LOG_LIMIT, "It is longer.").into_owned();
+        Fault { message, ..fault }
+    }
 }
 
 impl Desk {
+    /// For the variables of a user's command. The providers' keys stay behind, also those that only it has.
+    pub async fn envoy(&self, mut env: Vec<(String, String)>) -> Result<Envoy> {
+        let mut config = self.config().await?;
+        blocking(move || {
+            let secrets = config.all_secrets();
+            config.environment.variables =
+                env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+            secrets.learn(&config.all_secrets());
+            env.retain(|(_, value)| !secrets.holds_provider_key(value));
+            Envoy { env, secrets }
+        })
+        .await
+    }
+
     pub async fn remote(&self, project: &Binding, name: &str, errand: Errand<'_>) -> Result<Remote> {
         Remote::of(Checkout::find(&self.hub.project_of(project)?.path).await?, name, errand).await
     }
@@ -39,19 +67,15 @@ impl Desk {
 
     /// Until the workflow is no longer running. `cancel` ends a look or a wait, but never an effect.
     pub async fn release(&self, id: WorkflowId, cancel: &CancellationToken) -> Result {
-        let mut env = lock(&self.live).release_env.clone();
-        let mut secrets = match self.config().await {
-            Ok(config) => config.all_secrets(),
+        let env = lock(&self.live).release_env.clone();
+        let envoy = match self.envoy(env).await {
+            Ok(envoy) => envoy,
             Err(fault) => return self.record(|board| board.stop_workflow(id, fault)).await,
         };
-        env.retain(|(_, value)| !secrets.holds_provider_key(value));
-        env.iter().for_each(|(name, value)| secrets.add_variable(name, value));
         while !cancel.is_cancelled() && self.board().running_workflow().is_some_and(|it| it.id == id) {
-            match self.take_step(id, &env, cancel).await {
+            match self.take_step(id, envoy.looking(cancel)).await {
                 Err(fault) if !cancel.is_cancelled() => {
-                    let message =
-                        text::clip(&secrets.mask(&fault.message), LOG_LIMIT, "It is longer.").into_owned();
-                    self.record(|board| board.stop_workflow(id, Fault { message, ..fault })).await?;
+                    self.record(|board| board.stop_workflow(id, envoy.masked(fault))).await?;
                 }
                 _ => {}
             }
@@ -63,12 +87,7 @@ impl Desk {
         Ok(())
     }
 
-    async fn take_step(
-        &self,
-        id: WorkflowId,
-        env: &[(String, String)],
-        cancel: &CancellationToken,
-    ) -> Result {
+    async fn take_step(&self, id: WorkflowId, look: Errand<'_>) -> Result {
         let board = self.board();
         let workflow = board.workflows.get(id)?;
         let Some((position, stage)) = workflow.current() else { return Ok(()) };
@@ -77,7 +96,7 @@ impl Desk {
         if stage.state == StepState::Pending || matches!(step, Step::Command { .. }) {
             board.authorize_step(id, Timestamp::now())?;
         }
-        let (folder, look) = (self.release_folder(id), looking(env, cancel));
+        let folder = self.release_folder(id);
         let log = |id, position: usize| self.release_folder(id).join(format!("step-{}.log", position + 1));
         for other in board.workflows.iter().filter(|other| other.id != id) {
             let is_in_doubt = |it: &Stage| it.step == *step && matches!(it.state, StepState::Begun { .. });
@@ -117,7 +136,7 @@ impl Desk {
         }
         let never = CancellationToken::new();
         let acting =
-            world.act(step, Errand { env, patience: ACT_PATIENCE, cancel: &never, leash: Some(&leash) });
+            world.act(step, Errand { patience: ACT_PATIENCE, cancel: &never, leash: Some(&leash), ..look });
         // The program outlives a Controller that stops, as it would a killed one.
         let Some(acted) = self.hub.stopping.run_until_cancelled(acting).await else { return Ok(()) };
         // A program that fails may have had its effect all the same.

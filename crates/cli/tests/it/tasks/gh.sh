@@ -12,7 +12,7 @@ gate() {
     fi
     if [ -e "$FORGE/fail-$1" ]; then
         rm "$FORGE/fail-$1"
-        echo "refused at $1 with $GH_TOKEN" >&2
+        echo "refused at $1 with $GH_TOKEN $(cat "$FORGE/words" 2>/dev/null)" >&2
         exit 1
     fi
 }
@@ -54,7 +54,7 @@ show() {
 }
 
 case $verb in
-list) gate list; echo "[$([ -z "$state" ] || show)]" ;;
+list) env >"$FORGE/env"; gate list; echo "[$([ -z "$state" ] || show)]" ;;
 view) gate view; show ;;
 checks) cat "$FORGE/checks" ;;
 create)

@@ -379,6 +379,27 @@ fn deliver_pr_shows_its_plan_asks_once_and_grants_just_that() {
 }
 
 #[test]
+fn gh_gets_no_provider_key_and_quotes_none_in_a_preview_or_a_step() {
+    const NEWER_KEY: &str = "sk-that-the-task-has-never-seen";
+    let mut release = Release::new();
+    release.grant(&[]);
+    release.plan_all();
+    release.team.env.insert("TEST_API_KEY".into(), NEWER_KEY.into());
+    release.put("words", format!("{KEY} {NEWER_KEY}"));
+    for command in [&["task", "workflow", "preview", TASK, REPO][..], &["task", "workflow", "run", WORKFLOW]]
+    {
+        release.put("env", "");
+        release.put("fail-list", "");
+        let said = release.tenon(command).exits(1).json().to_string();
+        holds(&said, &["refused at list", "[masked:TEST_API_KEY]"]);
+        lacks(&said, &[KEY, NEWER_KEY, TOKEN]);
+        let env = release.read(release.forge.join("env"));
+        holds(&env, &[TOKEN]);
+        lacks(&env, &[NEWER_KEY]);
+    }
+}
+
+#[test]
 fn no_agent_issues_a_grant_but_a_client_can_work_under_one() {
     let release = Release::new();
     assert!(
