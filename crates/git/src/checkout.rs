@@ -25,7 +25,11 @@ impl Checkout {
     /// From any folder in it.
     pub async fn find(path: &Path) -> Result<Self> {
         let path = path.to_owned();
-        blocking(move || Self::at(&path).and_then(|checkout| checkout.head().map(|_| checkout))).await
+        blocking(move || {
+            require_plain_settings()?;
+            Self::at(&path).and_then(|checkout| checkout.head().map(|_| checkout))
+        })
+        .await
     }
 
     /// The canonical path of the top folder.
@@ -175,9 +179,7 @@ impl Checkout {
     /// The file that a setting names, or else the one in Git's folder of the user's configuration.
     pub(crate) fn global_file(&self, key: &str, default: &str) -> Result<Option<PathBuf>> {
         let set = self.git().run("config --type=path --get").arg(key).answer()?;
-        let folder = env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-        let folder = folder.or_else(|| Some(env::home_dir()?.join(".config")));
-        Ok(set.map(|path| self.top.join(path)).or_else(|| Some(folder?.join("git").join(default))))
+        Ok(set.map(|path| self.top.join(path)).or_else(|| in_settings_folder(default)))
     }
 
     /// A command with a stand-in for each part of the identity that the configuration lacks.
@@ -188,6 +190,28 @@ impl Checkout {
         });
         Ok(lacking.fold(git(), |git, (key, value)| git.config(format!("user.{key}={value}"))))
     }
+}
+
+fn in_settings_folder(name: &str) -> Option<PathBuf> {
+    let folder = env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    Some(folder.or_else(|| Some(env::home_dir()?.join(".config")))?.join("git").join(name))
+}
+
+/// Git opens the user's own settings whatever they are, and would wait on a pipe or a terminal.
+fn require_plain_settings() -> Result<()> {
+    let configs = match env::var_os("GIT_CONFIG_GLOBAL") {
+        Some(named) => [Some(named.into()), None],
+        None => [env::home_dir().map(|home| home.join(".gitconfig")), in_settings_folder("config")],
+    };
+    let is_special = |file: &PathBuf| {
+        file.metadata().is_ok_and(|data| !data.is_file() && !data.is_dir())
+            && !file.canonicalize().is_ok_and(|real| real == Path::new("/dev/null"))
+    };
+    let mut files = configs.into_iter().chain(["ignore", "attributes"].map(in_settings_folder)).flatten();
+    files.find(is_special).map_or(Ok(()), |file| {
+        Err(Fault::new(code::GIT_FAILED, format!("Git reads {file:?}, which is not a plain file"))
+            .hint("Remove it, or put a plain file in its place."))
+    })
 }
 
 fn dirty(git: Git) -> Result<bool> {

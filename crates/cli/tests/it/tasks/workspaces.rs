@@ -145,6 +145,21 @@ fn no_identity_and_signing_that_prompts_do_not_stop_it() {
 }
 
 #[test]
+fn a_pipe_in_place_of_the_users_git_settings_is_refused_and_not_waited_on() {
+    let (team, _model) = served();
+    std::fs::create_dir_all(team.home.join(".config/git")).unwrap();
+    std::fs::remove_file(team.home.join(".gitconfig")).unwrap();
+    for name in [".gitconfig", ".config/git/config", ".config/git/ignore"] {
+        let file = team.home.join(name);
+        assert!(team.program("mkfifo").arg(&file).status().unwrap().success());
+        holds(&team.refused(&["start", "The goal.", "--detach"], "git_failed"), &[name, "not a plain file"]);
+        std::fs::remove_file(&file).unwrap();
+        std::os::unix::fs::symlink("/dev/null", file).unwrap();
+    }
+    team.begin(&[]);
+}
+
+#[test]
 fn uncommitted_changes_are_taken_only_on_request() {
     let (team, _model) = served();
     team.write("README.md", "edited\n");
