@@ -11,8 +11,10 @@ use crate::desk::Desk;
 
 const MOST_REFERENCES: usize = 16;
 const DIGEST_LENGTH: usize = 12;
-/// Of one record's text, and of an artifact that is shown.
-pub(crate) const EXCERPT_LIMIT: usize = 256 * 1024;
+/// Of one record's text.
+const EXCERPT_LIMIT: usize = 256 * 1024;
+/// A larger file is not pinned, so none is ever read in part.
+pub(crate) const ARTIFACT_LIMIT: usize = 256 * 1024;
 
 /// A record that can be cited.
 pub(crate) trait Citable: Clone {
@@ -136,7 +138,7 @@ impl Desk {
     pub async fn read_artifact(&self, artifact: &Artifact) -> Result<String> {
         let board = self.board();
         let repo = self.hub.repo(board.task().project(Some(&artifact.project))?);
-        let bytes = repo.file(&artifact.commit, &artifact.path, EXCERPT_LIMIT).await?.unwrap_or_default();
+        let bytes = repo.file(&artifact.commit, &artifact.path, ARTIFACT_LIMIT).await?.unwrap_or_default();
         Ok(self.config().await?.all_secrets().mask(&String::from_utf8_lossy(&bytes)).into_owned())
     }
 }

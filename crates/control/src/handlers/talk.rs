@@ -3,7 +3,7 @@ use tenon_tasks::*;
 use tenon_types::{Code, Fault, Steer};
 
 use crate::caller::{Caller, Unsettled};
-use crate::citation::{EXCERPT_LIMIT, cited};
+use crate::citation::{ARTIFACT_LIMIT, cited};
 use crate::{Result, lock, prompts};
 
 impl TalkOperations for Caller {
@@ -147,12 +147,16 @@ impl TalkOperations for Caller {
                 "Name one that is.",
             );
         };
-        if self.hub.repo(project).file(commit, path, EXCERPT_LIMIT).await?.is_none() {
+        let Some(content) = self.hub.repo(project).file(commit, path, ARTIFACT_LIMIT + 1).await? else {
             return refuse(
                 "not_found",
                 format!("The commit has no file {path:?}"),
                 "Give the path from the project's top of a file that is not ignored.",
             );
+        };
+        if content.len() > ARTIFACT_LIMIT {
+            let message = format!("{path} is over the {ARTIFACT_LIMIT} bytes that an artifact may have");
+            return refuse("invalid_input", message, "Pin a summary, or the file in parts.");
         }
         let pin = |board: &mut Board| {
             board.pin(title.as_deref().unwrap_or(path), project.name.clone(), commit.clone(), path)

@@ -246,3 +246,14 @@ fn projects_and_listings() {
         json!({"checks": ["cargo test", "npm test"], "setup": "cargo fetch && npm ci", "copy": []})
     );
 }
+
+#[test]
+fn an_artifact_is_read_whole_and_a_larger_file_is_not_pinned() {
+    let (team, _model) = Team::manual(&[]);
+    let (file, largest) = (team.workspace("main").join("notes"), "x".repeat(256 * 1024));
+    team.write(&file, &largest);
+    let id = text(&team.task(&["artifact", "save", TASK, "notes"])["id"]);
+    assert!(team.task(&["artifact", "read", &id])["text"] == largest);
+    team.write(&file, largest + "x");
+    holds(&team.refused(&["artifact", "save", TASK, "notes"], "invalid_input"), &["262144 bytes"]);
+}
