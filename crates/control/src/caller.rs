@@ -8,11 +8,13 @@ use serde_json::Value;
 use tenon_agent::{Config, Environment};
 use tenon_ops::protocol::{Call, Speaker, Surroundings};
 use tenon_ops::{Effect, Role};
-use tenon_tasks::{Actor, Board, Gate, LINE_LIMIT, Launch, RecordId, RoleSessionId, Seat, TaskId, refuse};
+use tenon_tasks::{
+    Actor, Board, Gate, LINE_LIMIT, Launch, RecordId, RoleSessionId, Seat, TaskId, TaskState, refuse,
+};
 use tenon_types::{CancellationToken, Digest, Fault, Object};
 
 use crate::cast::plain_http;
-use crate::desk::{Desk, load_config};
+use crate::desk::{Desk, load_config, max_parallel};
 use crate::hub::Hub;
 use crate::storage::{Receipt, Request};
 use crate::{Result, lock};
@@ -209,31 +211,32 @@ impl Caller {
     /// unless that has no usable model and an earlier one had.
     pub async fn working_desk(&self, id: TaskId) -> Result<Arc<Desk>> {
         let desk = self.desk(id).await?;
-        if self.actor.speaks_for_user() {
-            let launch = desk.board().task().plan.launch.clone();
-            let has_model =
-                |config: Result<Config>| config.and_then(|config| config.chain(plain_http(&launch))).is_ok();
-            let is_usable = has_model(self.config(launch.clone()).await) || !has_model(desk.config().await);
-            let mut environment = self.environment();
-            // The keys of outside agents stay too, unless a pause has given the user the chance to take them away.
-            if desk.board().task().state == tenon_tasks::TaskState::Active
-                && let Ok(earlier) = desk.config().await
-            {
-                let programs =
-                    earlier.agent_names().into_iter().flat_map(|name| earlier.outside_agent(&name));
-                for name in programs.flatten().flat_map(|program| tenon_drivers::key_variables(&program)) {
-                    let kept = earlier.environment.get(&name).filter(|_| environment.get(&name).is_none());
-                    environment.variables.extend(kept.map(|value| (name.into(), value.into())));
-                }
-            }
-            let mut live = lock(&desk.live);
-            live.resting.clear();
-            if is_usable {
-                live.environment = Some(environment);
+        // This also gives the limit on Workers. If it cannot be read, whatever needs it will say so.
+        let earlier = desk.config().await.ok();
+        if !self.actor.speaks_for_user() {
+            return Ok(desk);
+        }
+        let launch = desk.board().task().plan.launch.clone();
+        let own = self.config(launch.clone()).await.ok();
+        let has_model =
+            |config: &Option<Config>| config.as_ref().is_some_and(|it| it.chain(plain_http(&launch)).is_ok());
+        let is_usable = has_model(&own) || !has_model(&earlier);
+        let mut environment = self.environment();
+        // The keys of outside agents stay too, unless a pause has given the user the chance to take them away.
+        if let Some(earlier) = earlier.filter(|_| desk.board().task().state == TaskState::Active) {
+            let programs = earlier.agent_names().into_iter().flat_map(|name| earlier.outside_agent(&name));
+            for name in programs.flatten().flat_map(|program| tenon_drivers::key_variables(&program)) {
+                let kept = earlier.environment.get(&name).filter(|_| environment.get(&name).is_none());
+                environment.variables.extend(kept.map(|value| (name.into(), value.into())));
             }
         }
-        // For the limit on Workers. If it cannot be read, whatever needs it will say so.
-        let _ = desk.config().await;
+        let mut live = lock(&desk.live);
+        live.resting.clear();
+        if is_usable {
+            live.environment = Some(environment);
+            live.max_parallel = own.as_ref().map_or(live.max_parallel, max_parallel);
+        }
+        drop(live);
         Ok(desk)
     }
 

@@ -185,10 +185,13 @@ impl Desk {
         let environment =
             lock(&self.live).environment.clone().unwrap_or_else(|| self.hub.environment.clone());
         let config = load_config(&self.hub, environment, self.board().task().plan.launch.clone()).await?;
-        lock(&self.live).max_parallel =
-            config.fields.max_parallel.map_or(MAX_PARALLEL, |limit| limit.get() as usize);
+        lock(&self.live).max_parallel = max_parallel(&config);
         Ok(config)
     }
+}
+
+pub(crate) fn max_parallel(config: &Config) -> usize {
+    config.fields.max_parallel.map_or(MAX_PARALLEL, |limit| limit.get() as usize)
 }
 
 pub(crate) async fn load_config(hub: &Hub, environment: Environment, launch: Launch) -> Result<Config> {
