@@ -97,7 +97,7 @@ impl Desk {
     fn lane_view(&self, board: &Board, run: &Run) -> LaneView {
         let all: Vec<_> = board.runs.iter().filter(|other| other.part == run.part).collect();
         let sessions = board.sessions.iter().filter(|it| all.iter().any(|run| run.duty.seat() == it.seat));
-        let checks = run.made.as_ref().and_then(|made| board.checks.get(made.checks?).ok());
+        let checks = board.checks_of(run);
         LaneView {
             run: self.run_line(run),
             name: run.duty.seat().actor(),

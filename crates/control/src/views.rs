@@ -11,7 +11,7 @@ use crate::{Result, lock, status};
 /// Where an item stands, in a few words.
 pub(crate) fn stage(board: &Board, item: &Item) -> String {
     let ItemState::Open { candidate, when_ready } = &item.state else { return status(&item.state) };
-    let last_run = board.runs.iter().rfind(|run| run.duty.seat() == Seat::Worker(item.id));
+    let last_run = board.last_run_of(item.id);
     let lanes = board.unsynthesized(item.id).filter(|_| candidate.is_none()).map(|group| board.lanes(group));
     let merge = board
         .integrations
@@ -187,16 +187,9 @@ impl Desk {
     pub fn run_view(&self, board: &Board, id: RunId) -> Result<RunView> {
         let run = board.runs.get(id)?;
         Ok(RunView {
-            frozen: if let Duty::Work { assignment, .. } = run.duty {
-                Some(board.assignments.get(assignment)?.clone())
-            } else {
-                None
-            },
-            candidate: board
-                .candidates
-                .iter()
-                .find(|candidate| candidate.source == Source::Run { run: id })
-                .map(|candidate| candidate.id),
+            frozen: board.assignment_of(run).ok().cloned(),
+            candidate: board.candidate_of(id).map(|candidate| candidate.id),
+            checks: board.checks_of(run).map(|checks| checks.results.clone()).unwrap_or_default(),
             workspace: self.paths(board, run.duty.seat().workspace()),
             run: cited(run),
         })

@@ -151,6 +151,8 @@ views! {
         /// What its dispatch froze.
         pub frozen: Option<Assignment>,
         pub candidate: Option<CandidateId>,
+        /// Those that ran on what a lane has made.
+        pub checks: Vec<CheckResult>,
         pub workspace: Vec<PathBuf>,
     }
 
@@ -224,6 +226,7 @@ views! {
 
     pub struct GrantView {
         pub status: Standing,
+        pub used: u32,
         #[serde(flatten)]
         pub grant: ReleaseGrant,
     }

@@ -37,6 +37,10 @@ pub enum Source {
 }
 
 impl Board {
+    pub fn candidate_of(&self, run: RunId) -> Option<&Candidate> {
+        self.candidates.iter().find(|candidate| candidate.source == Source::Run { run })
+    }
+
     /// Makes a Candidate of the main workspace as it stands.
     pub fn submit(&mut self, id: ItemId, summary: &str) -> Result<CandidateId, Fault> {
         self.task.require_started()?;
@@ -152,6 +156,7 @@ impl Board {
             self.log(EventKind::Item, id, &words);
             return self.tell_leader_of_user(&words).map(|()| Gate::Open(Vec::new()));
         };
+        self.task.require_active()?;
         if self.has_attempts_left(id, &Part::Whole) {
             self.log(EventKind::Item, id, words);
         }

@@ -54,13 +54,13 @@ impl Board {
         self.dispatch_beside_lanes(id, dispatch, when_ready)
     }
 
+    /// The caller has checked that the task is active.
     pub(crate) fn dispatch_beside_lanes(
         &mut self,
         id: ItemId,
         dispatch: Dispatch,
         when_ready: bool,
     ) -> Result<Gate<Vec<RunId>>, Fault> {
-        self.task.require_active()?;
         let item = self.idle_item(id)?;
         if dispatch.agents.len() != 1 {
             crate::require_lane_count(dispatch.agents.len())?;

@@ -89,7 +89,6 @@ pub struct ReleaseGrant {
     pub id: GrantId,
     #[serde(flatten)]
     pub terms: Terms,
-    pub used: u32,
     /// What the uses went to.
     pub taken: Vec<Step>,
     pub revoked_at: Option<Timestamp>,
@@ -105,11 +104,15 @@ pub enum Standing {
 }
 
 impl ReleaseGrant {
+    pub fn used(&self) -> u32 {
+        self.taken.len() as u32
+    }
+
     pub fn standing(&self, now: Timestamp) -> Standing {
         match self.revoked_at {
             Some(_) => Standing::Revoked,
             None if now >= self.terms.expires_at => Standing::Expired,
-            None if self.used >= self.terms.uses => Standing::Spent,
+            None if self.used() >= self.terms.uses => Standing::Spent,
             None => Standing::Valid,
         }
     }
@@ -119,7 +122,7 @@ impl ReleaseGrant {
             (Step::Command { command, .. }, Step::Command { command: other, .. }) => command == other,
             _ => step.kind() == other.kind(),
         };
-        self.used < self.terms.uses && !(self.terms.once_each && self.taken.iter().any(is_like))
+        self.used() < self.terms.uses && !(self.terms.once_each && self.taken.iter().any(is_like))
     }
 
     /// Refuses a step that the terms do not name.
@@ -252,8 +255,7 @@ impl Board {
         }
         let words =
             format!("Granted {} on {}, until {:.0}", names(actions), terms.repository.url, terms.expires_at);
-        let id =
-            self.grants.add(|id| ReleaseGrant { id, terms, used: 0, taken: Vec::new(), revoked_at: None })?;
+        let id = self.grants.add(|id| ReleaseGrant { id, terms, taken: Vec::new(), revoked_at: None })?;
         self.log(EventKind::Release, id, words);
         Ok(id)
     }

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use tenon_types::Fault;
 
 use crate::id::*;
+use crate::item::FRESH;
 use crate::{
-    Agent, Assignment, Board, Commits, Delivery, Duty, EventKind, Gate, ItemState, Recipient, Run, RunState,
+    Agent, Assignment, Board, Checks, Commits, Delivery, Duty, EventKind, Gate, Recipient, Run, RunState,
     Seat, TEXT_LIMIT, TaskState, given, names, refuse,
 };
 
-pub const LANES: RangeInclusive<usize> = 2..=8;
+const LANES: RangeInclusive<usize> = 2..=8;
 
 /// A Run's place among lanes. Their `group` is the first of the Runs that were started together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,11 +114,10 @@ impl Board {
     /// The item's latest lanes, if its own Worker has had no Run since they started.
     pub fn unsynthesized(&self, item: ItemId) -> Option<RunId> {
         let group = self.groups_of(item).next_back()?;
-        let own = self.runs.iter().rfind(|run| run.duty.seat() == Seat::Worker(item));
-        own.is_none_or(|own| own.id < group).then_some(group)
+        self.last_run_of(item).is_none_or(|own| own.id < group).then_some(group)
     }
 
-    pub fn active_lanes(&self, item: ItemId) -> impl Iterator<Item = &Run> {
+    pub(crate) fn active_lanes(&self, item: ItemId) -> impl Iterator<Item = &Run> {
         self.active_runs().filter(move |run| run.item() == Some(item) && run.part.is_lane())
     }
 
@@ -207,7 +207,7 @@ impl Board {
             frozen.input.clone().into_iter().chain(input).reduce(|all, next| format!("{all}\n\n{next}"));
         let assignment = self.assignments.add(|id| Assignment { id, input, ..frozen })?;
         self.vacate(Seat::Worker(item), "a synthesis started")?;
-        self.items.get_mut(item)?.state = ItemState::Open { candidate: None, when_ready: None };
+        self.items.get_mut(item)?.state = FRESH;
         self.log(EventKind::Item, item, format!("Synthesis of {}", names(sources)));
         self.add_run(Duty::Work { item, assignment, lane: None }, part, agent).map(Gate::Open)
     }
@@ -222,7 +222,7 @@ impl Board {
     }
 
     /// The ended Runs of lanes of work whose changes are not on record yet.
-    pub fn unweighed(&self) -> impl Iterator<Item = &Run> {
+    fn unweighed(&self) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(|run| run.lane().is_some() && !run.is_active() && run.made.is_none())
     }
 
@@ -245,6 +245,11 @@ impl Board {
         self.log(EventKind::Checks, id, format!("{seat}: {outcome}"));
         self.runs.get_mut(id)?.made = Some(made);
         Ok(())
+    }
+
+    /// Those that ran on what a lane has made.
+    pub fn checks_of(&self, lane: &Run) -> Option<&Checks> {
+        self.checks.get(lane.made.as_ref()?.checks?).ok()
     }
 
     /// Such as `2 files, +10 -3; the checks pass`.

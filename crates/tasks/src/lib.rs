@@ -7,6 +7,7 @@ mod board;
 mod bulletin;
 mod candidate;
 mod casting;
+mod completion;
 mod conversation;
 mod dispatch;
 mod grant;
@@ -17,6 +18,7 @@ mod lane;
 mod leader;
 mod notes;
 mod outlook;
+mod plan;
 mod project;
 mod review;
 mod run;
@@ -28,23 +30,23 @@ pub use board::{Actor, Board, Change, Event, EventKind, Gate, Record, Row, Table
 pub use bulletin::{Bulletin, Topic};
 pub use candidate::{Candidate, Source};
 pub use casting::*;
+pub use completion::Delivered;
 pub use conversation::{Body, Delivery, Message, Mode, Question, QuestionState, Recipient};
 pub use dispatch::{Assignment, Dispatch, Excerpt};
 pub use grant::{Allowed, MergeMethod, ReleaseGrant, Repository, Standing, StepKind, Terms};
 pub use id::*;
 pub use integration::{CheckResult, Checks, Conflicts, Integration, IntegrationState, Purpose};
 pub use item::{Item, ItemEdit, ItemState, Leftover, NewItem};
-pub use lane::{LANES, Part, Yield, require_lane_count};
+pub use lane::{Part, Yield, require_lane_count};
 pub use leader::{Wake, WakeState};
 pub use notes::{Artifact, Decision};
 pub use outlook::{Outlook, Workspace};
+pub use plan::{Binding, Budget, Launch, Lead, TaskEdit, TaskGrants, TaskPlan};
 pub use project::{Knowledge, KnowledgeState, Project, ProjectName, Recipe};
 pub use review::{Review, ReviewRule, ReviewState, Subject, Verdict};
 pub use run::{Duty, Ending, Run, RunState, Turn};
 pub use session::{Agent, Seat, Session, Spend};
-pub use task::{
-    Binding, Budget, Commits, Delivered, Launch, Lead, Pause, Task, TaskEdit, TaskGrants, TaskPlan, TaskState,
-};
+pub use task::{Commits, Pause, Task, TaskState};
 use tenon_types::{Code, Fault};
 pub use workflow::{
     PullRequest, ReleasePlan, Stage, Step, StepState, Trace, Workflow, WorkflowState, require_order,

@@ -120,6 +120,12 @@ impl Board {
             .collect()
     }
 
+    /// `None` for a review of the whole task.
+    pub fn item_of(&self, review: &Review) -> Option<ItemId> {
+        let Subject::Candidate { candidate } = review.subject else { return None };
+        self.candidates.get(candidate).ok().map(|it| it.item)
+    }
+
     pub fn part_of(&self, review: &Review) -> &Part {
         self.runs.get(review.run).map_or(&Part::Whole, |run| &run.part)
     }

@@ -165,8 +165,13 @@ impl Board {
     }
 
     /// That of the item's own Worker, and not of a lane.
-    pub fn active_run_of(&self, item: ItemId) -> Option<&Run> {
+    pub(crate) fn active_run_of(&self, item: ItemId) -> Option<&Run> {
         self.active_runs().find(|run| run.duty.seat() == Seat::Worker(item))
+    }
+
+    /// The same, whether or not it has ended.
+    pub fn last_run_of(&self, item: ItemId) -> Option<&Run> {
+        self.runs.iter().rfind(|run| run.duty.seat() == Seat::Worker(item))
     }
 
     pub fn assignment_of(&self, run: &Run) -> Result<&Assignment, Fault> {

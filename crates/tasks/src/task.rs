@@ -1,16 +1,14 @@
 //! The task's own record, and its life from draft to archive.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tenon_types::{CommitId, Fault};
 
 use crate::{
-    Actor, Agent, Board, ChecksId, EventKind, Gate, IntegrationId, ItemId, ItemState, LINE_LIMIT,
-    ProjectName, Recipe, ReviewRule, ReviewState, Subject, TEXT_LIMIT, TaskId, Topic, Workspace, all_given,
-    given, names, refuse,
+    Actor, Binding, Board, Delivered, EventKind, IntegrationId, ItemId, ProjectName, TaskEdit, TaskId,
+    TaskPlan, Topic, Workspace, names, refuse,
 };
 
 /// A commit in each of some projects.
@@ -36,25 +34,6 @@ pub struct Task {
     pub laid_out: Option<IntegrationId>,
     /// Those that may be on disk.
     pub workspaces: BTreeSet<Workspace>,
-}
-
-/// What the user decides about a task.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TaskPlan {
-    pub title: String,
-    pub brief: String,
-    /// Workers of a higher one leave the queue first.
-    pub priority: i32,
-    pub tags: Vec<String>,
-    pub projects: Vec<Binding>,
-    pub lead: Lead,
-    pub review: ReviewRule,
-    pub budget: Budget,
-    pub grants: TaskGrants,
-    /// Its branch is delivered as soon as it is completed.
-    pub delivers: bool,
-    pub launch: Launch,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,120 +71,6 @@ pub enum Pause {
     Failure {
         error: Fault,
     },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "status", rename_all = "snake_case")]
-pub enum Delivered {
-    Delivered { branch: String, merged: bool },
-    Failed { error: Fault },
-}
-
-/// A project in a task.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Binding {
-    pub name: ProjectName,
-    /// The project's, which outlasts its record.
-    pub repository: String,
-    pub base: CommitId,
-    /// Where the task's branch is.
-    pub head: CommitId,
-    /// The user's checkout had changes that the base lacks.
-    pub left_dirty: bool,
-    /// The parts of the project's recipe that this task has its own of.
-    pub recipe: Recipe,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Lead {
-    Agent,
-    /// The user does the Leader's job.
-    Manual,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Budget {
-    /// Without cache reads.
-    pub max_tokens: u64,
-    pub max_cost: Option<f64>,
-    /// For each item.
-    pub max_attempts: u32,
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { max_tokens: 5_000_000, max_cost: None, max_attempts: 3 }
-    }
-}
-
-/// What the user gave its agents beyond their own workspaces.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TaskGrants {
-    pub network: bool,
-    pub no_sandbox: bool,
-}
-
-/// Where its agents' configuration comes from.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Launch {
-    pub config_file: Option<PathBuf>,
-    /// Fields that flags gave, as text.
-    pub fields: BTreeMap<String, String>,
-    pub allow_http: bool,
-    pub agents: crate::Choices,
-}
-
-/// What is not given stays.
-#[derive(Clone, Debug, Default)]
-pub struct TaskEdit {
-    pub title: Option<String>,
-    pub brief: Option<String>,
-    pub priority: Option<i32>,
-    pub tags: Option<Vec<String>>,
-    pub review: Option<ReviewRule>,
-    pub max_tokens: Option<u64>,
-    pub max_cost: Option<f64>,
-    pub max_attempts: Option<u32>,
-    /// For all its projects.
-    pub recipe: Recipe,
-}
-
-impl TaskPlan {
-    pub fn edit(&mut self, edit: &TaskEdit) -> Result<(), Fault> {
-        let budget = Budget {
-            max_tokens: edit.max_tokens.unwrap_or(self.budget.max_tokens),
-            max_cost: edit.max_cost.or(self.budget.max_cost),
-            max_attempts: edit.max_attempts.unwrap_or(self.budget.max_attempts),
-        };
-        if budget.max_tokens == 0
-            || budget.max_attempts == 0
-            || budget.max_cost.is_some_and(|cost| !cost.is_normal() || cost < 0.0)
-        {
-            return refuse("invalid_input", "A budget must be a number above 0", "Give a larger one.");
-        }
-        self.budget = budget;
-        self.title = given("title", edit.title.as_ref().unwrap_or(&self.title), LINE_LIMIT)?;
-        self.brief = given("brief", edit.brief.as_ref().unwrap_or(&self.brief), TEXT_LIMIT)?;
-        self.tags = all_given("tag", edit.tags.as_ref().unwrap_or(&self.tags), LINE_LIMIT)?;
-        self.priority = edit.priority.unwrap_or(self.priority);
-        self.review = edit.review.unwrap_or(self.review);
-        Recipe::default().with(&edit.recipe)?;
-        let Recipe { checks, setup, copy } = &edit.recipe;
-        for Binding { recipe, .. } in &mut self.projects {
-            let pick = |new: &Vec<String>, old: &Vec<String>| if new.is_empty() { old } else { new }.clone();
-            *recipe = Recipe {
-                checks: pick(checks, &recipe.checks),
-                setup: setup.clone().or(recipe.setup.take()),
-                copy: pick(copy, &recipe.copy),
-            };
-        }
-        Ok(())
-    }
 }
 
 impl Task {
@@ -300,11 +165,11 @@ impl Board {
         self.log_task(format!("Created: {}", self.task.plan.title));
     }
 
-    fn log_task(&mut self, words: impl AsRef<str>) {
+    pub(crate) fn log_task(&mut self, words: impl AsRef<str>) {
         self.log(EventKind::Task, self.task.id, words);
     }
 
-    fn enter(&mut self, state: TaskState, words: impl AsRef<str>) {
+    pub(crate) fn enter(&mut self, state: TaskState, words: impl AsRef<str>) {
         self.task_mut().state = state;
         self.log_task(words);
     }
@@ -426,99 +291,5 @@ impl Board {
         for project in &mut self.task_mut().plan.projects {
             heads.get(&project.name).inspect(|&head| project.head = head.clone());
         }
-    }
-
-    /// What must hold before the final checks are worth running.
-    pub fn require_finished(&self) -> Result<(), Fault> {
-        self.task.require_started()?;
-        let open = names(
-            self.items.iter().filter(|item| matches!(item.state, ItemState::Open { .. })).map(|item| item.id),
-        );
-        let questions = names(self.open_questions().map(|question| question.id));
-        // The review's gate knows whether its lanes must still be waited for.
-        match self.active_runs().find(|run| !run.part.is_lane()) {
-            _ if !open.is_empty() => {
-                refuse("items_open", format!("These items are still open: {open}"), "Accept or retire each.")
-            }
-            _ if !questions.is_empty() => refuse(
-                "question_open",
-                format!("The user has not answered {questions}"),
-                "Wait for the answer.",
-            ),
-            Some(run) => match run.review() {
-                Some(review) => self.review_pending::<()>(review)?.into_result(),
-                None => {
-                    refuse("run_active", format!("{} is still active", run.id), "Wait for it, or cancel it.")
-                }
-            },
-            None => Ok(()),
-        }
-    }
-
-    /// `checks` must have passed on the present heads. If a review is due, it is started with `reviewer`.
-    pub fn complete(
-        &mut self,
-        checks: ChecksId,
-        summary: Option<&str>,
-        overriding: Option<&str>,
-        reviewer: Result<Agent, Fault>,
-    ) -> Result<Gate<()>, Fault> {
-        self.require_finished()?;
-        if self.by == Actor::Leader && self.has_unread_word_of_user() {
-            return refuse(
-                "message_waiting",
-                "The user has sent you a message",
-                "Read it first. If it does not follow this result, end your turn: it will wake you.",
-            );
-        }
-        self.checks.get(checks)?.vouch_for(&self.task.heads())?;
-        let summary = summary.map(|summary| given("summary", summary, TEXT_LIMIT)).transpose()?;
-        let is_due = match self.task.plan.review {
-            ReviewRule::Final => self.task.heads() != self.task.bases(),
-            ReviewRule::Always => self.task.has_own_changes,
-            ReviewRule::Leader => false,
-        };
-        if let Gate::Held(fault) = self.pass_review(Subject::Heads, is_due, overriding, reviewer)? {
-            if let Some(review) = self
-                .reviews
-                .iter()
-                .rfind(|review| review.status == ReviewState::Pending && review.subject == Subject::Heads)
-            {
-                self.reviews.get_mut(review.id)?.report = summary;
-            }
-            return Ok(Gate::Held(fault));
-        }
-        self.cancel_lanes(|_| true, "The task was completed without it")?;
-        let results = &self.checks.get(checks)?.results;
-        let verified =
-            self.task.plan.projects.iter().all(|project| results.iter().any(|it| it.project == project.name));
-        let summary = summary.unwrap_or_else(|| self.task.plan.title.clone());
-        self.enter(
-            TaskState::Completed { summary: summary.clone(), verified, delivery: None },
-            format!("Completed: {summary}"),
-        );
-        self.publish_completion();
-        self.end_wake().map(Gate::Open)
-    }
-
-    pub fn record_delivery(&mut self, outcome: Delivered) -> Result<(), Fault> {
-        let words = match &outcome {
-            Delivered::Delivered { branch, merged: false } => format!("Delivered as the branch {branch}"),
-            Delivered::Delivered { branch, merged: true } => {
-                format!("Delivered as the branch {branch}, and merged")
-            }
-            Delivered::Failed { error } => format!("Not delivered: {error}"),
-        };
-        let is_awaited = self.wants_delivery();
-        let TaskState::Completed { delivery, .. } = &mut self.task_mut().state else {
-            return self.task.require(false);
-        };
-        if delivery.replace(outcome.clone()) != Some(outcome) {
-            self.log_task(words);
-        }
-        if is_awaited {
-            self.publish_completion();
-        }
-        Ok(())
     }
 }

@@ -279,9 +279,7 @@ impl Board {
         let (grant, taken) = (workflow.grant, takes_use(stage, workflow.grant).then(|| stage.step.clone()));
         let words = format!("Step {}: {}", position + 1, workflow.describe(&stage.step));
         if let Some(step) = taken {
-            let grant = self.grants.get_mut(grant)?;
-            grant.used += 1;
-            grant.taken.push(step);
+            self.grants.get_mut(grant)?.taken.push(step);
         }
         self.workflows.get_mut(id)?.steps[position].state = StepState::Begun { at: self.now, grant };
         self.log(EventKind::Release, id, words);

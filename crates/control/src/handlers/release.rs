@@ -15,7 +15,7 @@ const TITLE_LIMIT: usize = 250;
 const BODY_LIMIT: usize = 60_000;
 
 fn grant_view(grant: &ReleaseGrant) -> GrantView {
-    GrantView { status: grant.standing(Timestamp::now()), grant: grant.clone() }
+    GrantView { status: grant.standing(Timestamp::now()), used: grant.used(), grant: grant.clone() }
 }
 
 fn expiry(given: Option<&str>) -> Result<Timestamp> {

@@ -23,10 +23,11 @@ impl SurveyOperations for Caller {
     async fn review_list(&self, ReviewList { task, item }: ReviewList) -> Result<Page<ReviewView>> {
         let board = self.desk(task).await?.board();
         item.map(|item| board.items.get(item)).transpose()?;
-        let item_of = |review: &Review| match review.subject {
-            Subject::Candidate { candidate } => board.candidates.get(candidate).ok().map(|it| it.item),
-            Subject::Heads => None,
-        };
-        board.reviews.iter().filter(|it| item_of(it) == item).map(|it| views::review(&board, it.id)).collect()
+        board
+            .reviews
+            .iter()
+            .filter(|it| board.item_of(it) == item)
+            .map(|it| views::review(&board, it.id))
+            .collect()
     }
 }

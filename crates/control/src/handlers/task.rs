@@ -45,7 +45,7 @@ fn within<T: PartialOrd + std::fmt::Display + From<u8>>(limit: T, most: T) -> Re
 fn made_by(board: &Board, id: RunId) -> Result<(Commits, Commits)> {
     let run = board.runs.get(id)?;
     let bases = board.assignment_of(run)?.bases.clone();
-    let candidate = board.candidates.iter().find(|candidate| candidate.source == Source::Run { run: id });
+    let candidate = board.candidate_of(id);
     match run.made.as_ref().map(|made| &made.commits).or(candidate.map(|it| &it.commits)) {
         Some(commits) => Ok((bases, commits.clone())),
         None => refuse(
@@ -297,8 +297,9 @@ impl TaskOperations for Caller {
         if !flags.is_empty() {
             plan.edit(&edit).and(plan.launch.agents.choose(&flags)).and(chosen.choose(&flags))?;
             self.require_chosen(&plan, &chosen).await?;
-            for role in desk.config().await?.role_names() {
-                agents.extend(Cast::of(desk.config().await?, &role, &plan).await.map(|cast| cast.agent));
+            let config = desk.config().await?;
+            for role in config.role_names() {
+                agents.extend(Cast::of(config.clone(), &role, &plan).await.map(|cast| cast.agent));
             }
         }
         self.step(desk, |board| {

@@ -1,8 +1,7 @@
 //! A task's context: all that a fresh Leader needs.
 
 use tenon_tasks::{
-    Actor, Board, Body, Delivery, ItemState, Part, QuestionState, Recipient, ReviewRule, Seat, TaskState,
-    Workspace,
+    Actor, Board, Body, Delivery, ItemState, Part, QuestionState, Recipient, ReviewRule, TaskState, Workspace,
 };
 use tenon_types::text;
 
@@ -60,8 +59,10 @@ pub(crate) fn context(desk: &Desk, board: &Board) -> Result<String> {
     };
     let open = board.items.iter().filter(|item| matches!(item.state, ItemState::Open { .. }));
     let last_runs = open.filter_map(|item| {
-        let own = board.runs.iter().rfind(|run| run.duty.seat() == Seat::Worker(item.id));
-        board.unsynthesized(item.id).and_then(|group| board.runs.get(group).ok()).or(own)
+        board
+            .unsynthesized(item.id)
+            .and_then(|group| board.runs.get(group).ok())
+            .or(board.last_run_of(item.id))
     });
     let last_review = board.reviews.iter().next_back().and_then(|review| board.runs.get(review.run).ok());
     for last in last_runs.chain(last_review) {

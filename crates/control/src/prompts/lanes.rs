@@ -37,11 +37,7 @@ pub(super) fn standing(board: &Board, run: &Run) -> String {
         (None, Some(_)) => "Only work_synthesize makes a Candidate: name the useful Runs, the best first. It need not wait for all.".into(),
         (None, None) => "A lane's verdict is advice: review_request with their Runs as source_run gives the one that counts.".into(),
     };
-    format!("\nIt is a lane, on {}.{made}\n{rest} {next}", agent(run)).trim_end().into()
-}
-
-fn agent(run: &Run) -> String {
-    run.agent.label()
+    format!("\nIt is a lane, on {}.{made}\n{rest} {next}", run.agent.label()).trim_end().into()
 }
 
 /// The sources of a synthesis, each with its report, its checks and its change.
@@ -64,8 +60,7 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, synthesis: &Run) -> Resu
             ));
         }
         facts.extend(run.made.iter().map(|made| format!("It changed {}.", board.describe_yield(made))));
-        let checks = run.made.as_ref().and_then(|made| board.checks.get(made.checks?).ok());
-        let failures = checks.filter(|checks| !checks.passed()).map(|checks| checks.failures());
+        let failures = board.checks_of(run).filter(|checks| !checks.passed()).map(|checks| checks.failures());
         facts.extend(failures.map(|log| text::clip(&log, REPORT_LIMIT / 2, "It is longer.").into_owned()));
         facts.extend(run.reports().map(|report| {
             format!(
@@ -73,7 +68,7 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, synthesis: &Run) -> Resu
                 text::clip(&report, REPORTS_LIMIT / sources.len(), "It is longer.")
             )
         }));
-        page.section(&format!("Source {number}: {id}, by {}", agent(run)), &facts.join("\n"));
+        page.section(&format!("Source {number}: {id}, by {}", run.agent.label()), &facts.join("\n"));
         let Some(made) = &run.made else { continue };
         let bases = &board.assignment_of(run)?.bases;
         for (project, commit) in desk.bound(&made.commits) {

@@ -10,8 +10,8 @@ use std::fmt::Write as _;
 pub(crate) use context::context;
 use tenon_agent::config::Role;
 use tenon_tasks::{
-    Actor, Assignment, Board, Body, Commits, Duty, EventKind, MessageId, Run, RunId, RunState, Seat, Source,
-    WakeId, WakeState, Workspace,
+    Actor, Assignment, Board, Body, Commits, Duty, EventKind, MessageId, Run, RunId, RunState, Seat, WakeId,
+    WakeState, Workspace,
 };
 use tenon_types::text;
 
@@ -117,7 +117,7 @@ impl Page {
     /// How a Run ended, with its agent's own words.
     fn result(&mut self, board: &Board, id: RunId, limit: usize) -> Result {
         let run = board.runs.get(id)?;
-        let candidate = board.candidates.iter().find(|candidate| candidate.source == Source::Run { run: id });
+        let candidate = board.candidate_of(id);
         let facts = match (
             &run.state,
             run.review().map(|review| board.reviews.get(review)).transpose()?,

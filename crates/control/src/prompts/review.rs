@@ -1,7 +1,7 @@
 //! A Reviewer's brief: the requirements first, then the author's own report and the change.
 
 use tenon_git::ChangeKind;
-use tenon_tasks::{Body, ItemState, QuestionState, Recipient, Review, Source, Subject, Workspace};
+use tenon_tasks::{Body, ItemState, Recipient, Review, Source, Subject, Workspace};
 use tenon_types::text;
 
 use super::{Page, REPORT_LIMIT, REPORTS_LIMIT};
@@ -23,10 +23,7 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, review: &Review) -> Resu
         "What the user has added",
         said.filter_map(|message| if let Body::Text { text } = &message.body { Some(text) } else { None }),
     );
-    page.list(
-        "Still open with the user",
-        board.questions.iter().filter(|it| it.state == QuestionState::Open).map(|question| &question.text),
-    );
+    page.list("Still open with the user", board.open_questions().map(|question| &question.text));
     page.list("Decisions", board.decisions.iter().map(|decision| &decision.text));
     let candidates: Vec<_> = match review.subject {
         Subject::Candidate { candidate } => {
@@ -46,13 +43,7 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, review: &Review) -> Resu
         let candidate = board.candidates.get(candidate)?;
         let item = board.items.get(candidate.item)?;
         let run = if let Source::Run { run } = candidate.source { Some(board.runs.get(run)?) } else { None };
-        let frozen = run.and_then(|run| {
-            if let tenon_tasks::Duty::Work { assignment, .. } = run.duty {
-                board.assignments.get(assignment).ok()
-            } else {
-                None
-            }
-        });
+        let frozen = run.and_then(|run| board.assignment_of(run).ok());
         let (objective, accept) =
             frozen.map_or((&item.objective, &item.accept), |frozen| (&frozen.objective, &frozen.accept));
         page.section(&format!("{}: {}", item.id, item.title), &text::clip(objective, share, "It is longer."));
@@ -69,7 +60,7 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, review: &Review) -> Resu
             && other.verdict.is_some()
             // No lane reads another's findings, and a synthesis gets its sources by themselves.
             && !board.part_of(other).is_lane()
-            && (other.subject == review.subject || same_item(&board, other, review))
+            && (other.subject == review.subject || board.item_of(review).is_some_and(|item| board.item_of(other) == Some(item)))
     });
     if let Some(findings) = earlier.and_then(|earlier| board.runs.get(earlier.run).ok()?.output()) {
         page.section("An earlier version's review", &text::clip(findings, REPORT_LIMIT, "It is longer."));
@@ -116,17 +107,6 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, review: &Review) -> Resu
         page.section(&title, if diff.is_empty() { "Nothing has changed." } else { &diff });
     }
     Ok(())
-}
-
-fn same_item(board: &tenon_tasks::Board, first: &Review, second: &Review) -> bool {
-    let item = |review: &Review| {
-        if let Subject::Candidate { candidate } = review.subject {
-            board.candidates.get(candidate).ok().map(|it| it.item)
-        } else {
-            None
-        }
-    };
-    item(first).is_some() && item(first) == item(second)
 }
 
 /// Whether a path is named like a test's, in the usual conventions.

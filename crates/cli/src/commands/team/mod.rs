@@ -36,6 +36,9 @@ use crate::out::{self, Format};
 pub async fn execute(Invocation { path, matches }: Invocation, format: Format) -> Result<Exit, Failure> {
     let flags = StoreFlags::from_arg_matches(&matches)?;
     let config = flags.load()?;
+    if path == follow::PATH || tenon_ops::spec(&path)?.effect == Effect::Read {
+        flags.require_store(&config)?;
+    }
     let client = client(&config, &flags)?;
     let request_id = matches.try_get_one::<String>(tree::REQUEST_ID).ok().flatten().map(String::as_str);
     if path == follow::PATH {

@@ -105,7 +105,7 @@ impl Start<'_> {
             && out::can_ask(self.format)
         {
             let http = if options.allow_http { PlainHttp::Anywhere } else { PlainHttp::Loopback };
-            let flags =
+            let flags: ConfigFlags =
                 ConfigFlags { file: self.flags.file.clone(), fields: self.flags.fields.clone(), http };
             signals.cancel.run_until_cancelled(setup::interactively(self.config, &flags)).await.ok_or_else(
                 || Failure {

@@ -89,6 +89,8 @@ fn each_lane_keeps_its_own_result_and_only_the_synthesis_gives_a_candidate() {
     holds(&lanes[1]["checks"][0]["log"], &["it-is-broken"]);
     let table = team.text(&["task", "work", "lanes", ITEM]).exits(0).out;
     holds(&table, &["lane-2  run-2  m-b", "2 files +1 -1  fail", "  The report of a.", "no more"]);
+    let shown = team.text(&["task", "run", "show", &run(2)]).exits(0).out;
+    holds(&shown, &["failed  test ! -e broken", "\n  it-is-broken"]);
     let diff = &team.task(&["diff", TASK, "--run", &run(3)])["text"];
     holds(diff, &["+half-done"]);
     lacks(diff, &["+one", "broken"]);

@@ -12,7 +12,7 @@ fn repository(Repository { remote, url, forge }: &Repository) -> String {
     format!("{remote}, {url}{}", forge.as_ref().map(|forge| format!(" ({forge})")).unwrap_or_default())
 }
 
-pub fn grant(GrantView { status, grant }: &GrantView) -> String {
+pub fn grant(GrantView { status, used, grant }: &GrantView) -> String {
     let (terms, allowed) = (&grant.terms, &grant.terms.allowed);
     let when = |kinds: &[StepKind], values: String| {
         if kinds.iter().any(|kind| terms.actions.contains(kind)) { values } else { String::new() }
@@ -26,7 +26,7 @@ pub fn grant(GrantView { status, grant }: &GrantView) -> String {
         ("Tag", when(&[StepKind::Tag], joined(&allowed.tag, ", "))),
         ("Command", when(&[StepKind::Command], joined(&allowed.command, "\n"))),
         ("Probe", when(&[StepKind::Command], joined(&allowed.probe, "\n"))),
-        ("Used", format!("{} of {}", grant.used, terms.uses)),
+        ("Used", format!("{used} of {}", terms.uses)),
         ("Expires", format!("{:.0}", terms.expires_at)),
     ]);
     format!("{} ({}): {}\n{facts}", grant.id, out::name(status), joined(&terms.actions, ", "))

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use tenon_ops::{
     Dispatched, IntegrationView, ItemLine, ItemView, Page, ReviewView, RoleView, RunLine, RunView,
 };
-use tenon_tasks::{Commits, Conflicts, Integration, IntegrationState, Purpose, RunState, Source, Subject};
+use tenon_tasks::{
+    CheckResult, Commits, Conflicts, Integration, IntegrationState, Purpose, RunState, Source, Subject,
+};
 use tenon_types::{CommitId, text};
 
 use super::generic::fields;
@@ -124,13 +126,14 @@ pub fn run(view: &RunView) -> String {
         ("Usage", out::usage(&run.usage)),
         ("Synthesis of", joined(run.part.sources(), ", ")),
         ("Changes", joined(run.made.iter().map(changes), "")),
+        ("Checks", verdicts(&view.checks)),
         ("Candidate", joined(view.candidate, "")),
         ("Workspace", paths(&view.workspace)),
         ("Context ref", view.run.context_ref.clone()),
     ]);
     let (status, seat) = (out::status(&run.state), run.duty.seat().actor());
     let headline = format!("{} ({status}) for {seat}{}", run.id, title.unwrap_or_default());
-    paragraphs([headline, facts, quoted("Report", &run.reports().unwrap_or_default())])
+    paragraphs([headline, facts, logs(&view.checks), quoted("Report", &run.reports().unwrap_or_default())])
 }
 
 pub fn review(ReviewView { review, findings, part, .. }: &ReviewView) -> String {
@@ -153,14 +156,11 @@ pub fn review(ReviewView { review, findings, part, .. }: &ReviewView) -> String 
 pub fn integration(IntegrationView { integration: merge, results, workspace }: &IntegrationView) -> String {
     let headline =
         format!("{} ({}) of {}, for {}", merge.id, out::status(&merge.state), purpose(merge), merge.item);
-    let verdicts =
-        results.iter().map(|it| format!("{}  {}", if it.passed { "passed" } else { "failed" }, it.command));
-    let logs =
-        paragraphs(results.iter().map(|it| quoted(&format!("$ {}", out::one_line(&it.command)), &it.log)));
+    let logs = logs(results);
     let facts = fields([
         ("Onto", commits(&merge.expected)),
         ("Stopped by", if logs.is_empty() { obstacle(merge) } else { String::new() }),
-        ("Checks", joined(verdicts, "\n")),
+        ("Checks", verdicts(results)),
         ("Workspace", paths(workspace)),
     ]);
     paragraphs([headline, facts, logs])
@@ -179,6 +179,18 @@ pub fn roles(page: &Page<RoleView>) -> String {
 
 pub fn changes(made: &tenon_tasks::Yield) -> String {
     format!("{} +{} -{}", out::count(made.files, "file"), made.added, made.removed)
+}
+
+fn verdicts(results: &[CheckResult]) -> String {
+    joined(
+        results.iter().map(|it| format!("{}  {}", if it.passed { "passed" } else { "failed" }, it.command)),
+        "\n",
+    )
+}
+
+/// Only a check that failed has one.
+fn logs(results: &[CheckResult]) -> String {
+    paragraphs(results.iter().map(|it| quoted(&format!("$ {}", out::one_line(&it.command)), &it.log)))
 }
 
 fn purpose(merge: &Integration) -> String {
