@@ -1,11 +1,13 @@
 //! `tenon audit`.
 
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tenon_host::audit::{self, AuditSettings, Health};
 use tenon_types::{Code, Fault, text};
 
 use crate::exit::{Exit, Failure};
-use crate::flags::ConfigFlags;
+use crate::flags::{ConfigFlags, group};
 use crate::out::{self, Format};
 
 const HOW_TO_START: &str = "Start one with `tenon config set audit.file audit.jsonl`.";
@@ -15,7 +17,7 @@ pub struct Args {
     #[command(subcommand)]
     verb: Verb,
     #[command(flatten)]
-    config: ConfigFlags,
+    config: ConfigFlags<{ group::AUDIT }>,
 }
 
 #[derive(clap::Subcommand)]
@@ -34,6 +36,13 @@ enum Verb {
     },
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<'a> {
+    items: &'a [Box<RawValue>],
+    next_cursor: (),
+}
+
 pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let settings = args.config.load()?.fields.audit.unwrap_or_default();
     let Verb::Tail { limit, session } = args.verb else { return inspect(&settings, format) };
@@ -46,9 +55,12 @@ pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     if tail.damaged > 0 {
         out::warning(&format!("Left out what is no event: {}", out::count(tail.damaged, "line")));
     }
-    format.print(&json!({"items": tail.entries, "nextCursor": null}), |_| match tail.entries.is_empty() {
+    if tail.is_cut {
+        out::warning("Left out older events, since these have 32 MiB. Read the file itself for more.");
+    }
+    format.print(&Page { items: &tail.entries, next_cursor: () }, |page| match page.items.is_empty() {
         true => "No events.".into(),
-        false => out::table(tail.entries.iter().map(row)),
+        false => out::table(page.items.iter().map(|entry| row(entry))),
     })?;
     Ok(Exit::Success)
 }
@@ -91,7 +103,8 @@ fn words(value: &Value) -> String {
     }
 }
 
-fn row(entry: &Value) -> [String; 5] {
+fn row(entry: &RawValue) -> [String; 5] {
+    let entry: Value = serde_json::from_str(entry.get()).unwrap_or_default();
     let event = &entry["event"];
     let kind = words(&event["type"]);
     let details = match &*kind {

@@ -161,6 +161,29 @@ fn a_torn_line_is_removed_and_other_text_kept() {
 }
 
 #[test]
+fn a_tail_leaves_out_a_line_over_1_mib_and_stops_at_32() {
+    let (world, file) = audited(json!({}));
+    let entry = |n: usize, bytes: usize| {
+        json!({"recorded_at": "now", "event": {"n": n, "filler": "x".repeat(bytes)}}).to_string()
+    };
+    let numbers = |tail: Value| -> Vec<_> {
+        tail["items"].as_array().unwrap().iter().map(|entry| entry["event"]["n"].as_u64().unwrap()).collect()
+    };
+    // The end of the long line would pass for an event.
+    let long = format!("x{}{}", " ".repeat(3 << 20), entry(1, 0));
+    world.write(&file, [entry(0, 0), long, entry(2, 1 << 20), entry(3, 0), String::new()].join("\n"));
+    let ran = world.tenon(&["audit", "tail"]).exits(0);
+    holds(&ran.err, &["no event: 2 lines"]);
+    assert_eq!(numbers(ran.json()), [0, 3]);
+
+    world.write(file.with_extension("jsonl.1"), entry(0, 0) + "\n");
+    world.write(&file, (1..=34).map(|n| entry(n, 1_000_000) + "\n").collect::<String>());
+    let ran = world.text(&["audit", "tail", "-n", "100"]).exits(0);
+    holds(&ran.err, &["32 MiB"]);
+    assert_eq!(ran.out.lines().count(), 33);
+}
+
+#[test]
 fn a_log_in_the_project_is_out_of_the_agent_s_reach_and_of_undo() {
     let world = World::new();
     world.write("logs/keep", "");

@@ -8,12 +8,15 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, OFlags};
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use tenon_types::Fault;
 
 use super::file::{self, LINE_LIMIT};
 use super::unusable;
 
 const BLOCK: u64 = 64 * 1024;
+/// The most that a tail's entries have together. A log of the default size fits, with the one before it.
+const TAIL_LIMIT: usize = 32 << 20;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "status", rename_all = "snake_case", rename_all_fields = "camelCase")]
@@ -59,10 +62,12 @@ pub fn health(path: &Path) -> Health {
 
 #[derive(Debug, Default)]
 pub struct Tail {
-    /// The oldest first.
-    pub entries: Vec<Value>,
+    /// The oldest first. They stay text, which parsing can make dozens of times as large.
+    pub entries: Vec<Box<RawValue>>,
     /// Lines among them that are no entries.
     pub damaged: u64,
+    /// An older entry was wanted too, and did not fit.
+    pub is_cut: bool,
 }
 
 /// The last `count` entries that are wanted, also from before the last rotation.
@@ -75,15 +80,22 @@ pub fn tail(path: &Path, count: usize, is_wanted: impl Fn(&Value) -> bool) -> Re
     let mut files: Vec<_> = open(path.into())?.into_iter().chain(open(file::rotated(path))?).collect();
     // It may have been rotated between the two.
     files.dedup_by_key(|(found, _)| found.ino());
-    let mut tail = Tail::default();
+    let (mut tail, mut bytes) = (Tail::default(), 0);
     for (found, file) in files {
         let visit = |line: &[u8]| {
-            match serde_json::from_slice::<Value>(line) {
-                _ if tail.entries.len() >= count => return false,
-                Ok(entry) if entry["event"].is_object() => {
-                    tail.entries.extend(Some(entry).filter(&is_wanted))
-                }
-                _ => tail.damaged += u64::from(!line.trim_ascii().is_empty()),
+            if tail.is_cut || tail.entries.len() >= count {
+                return false;
+            }
+            let Some(entry) = entry(line) else {
+                tail.damaged += u64::from(!line.trim_ascii().is_empty());
+                return true;
+            };
+            if is_wanted(&entry)
+                && let Ok(entry) = to_raw_value(&entry)
+            {
+                bytes += entry.get().len();
+                tail.is_cut = bytes > TAIL_LIMIT;
+                tail.entries.extend((!tail.is_cut).then_some(entry));
             }
             true
         };
@@ -93,7 +105,13 @@ pub fn tail(path: &Path, count: usize, is_wanted: impl Fn(&Value) -> bool) -> Re
     Ok(tail)
 }
 
-/// Visits the whole lines from the last to the first, for as long as `visit` wants more.
+fn entry(line: &[u8]) -> Option<Value> {
+    let whole = (line.len() as u64 <= LINE_LIMIT).then_some(line)?;
+    serde_json::from_slice::<Value>(whole).ok().filter(|entry| entry["event"].is_object())
+}
+
+/// Visits the lines from the last to the first, for as long as `visit` wants more. Of one that is over
+/// [`LINE_LIMIT`] it gives only an end, which is over that too.
 fn backwards(file: &File, mut before: u64, mut visit: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
     // `None` until a line's end is met: what follows the last one is still being written.
     let mut line: Option<Vec<u8>> = None;
