@@ -67,7 +67,9 @@ impl Cache {
         let mut rules = if has(".git") {
             let global = || {
                 gitconfig_excludes_path()
-                    .filter(|path| path.is_file())
+                    .filter(|path| {
+                        path.metadata().is_ok_and(|it| it.is_file() && it.len() <= FILE_LIMIT as u64)
+                    })
                     .and_then(|path| std::fs::read(path).ok())
             };
             texts.push(self.global.get_or_init(|| global().unwrap_or_default()).clone());
@@ -93,7 +95,7 @@ impl Cache {
         let mut builder = GitignoreBuilder::new(".");
         let mut patterns = 0;
         for line in String::from_utf8_lossy(&text).lines() {
-            let is_pattern = line.contains(['*', '?', '[']);
+            let is_pattern = line.contains(['*', '?', '[']) && !line.starts_with('#');
             patterns += usize::from(is_pattern);
             if is_pattern && patterns > MOST_PATTERNS {
                 continue;

@@ -64,6 +64,20 @@ fn ignore_files_apply_without_git_and_at_every_level() {
 }
 
 #[test]
+fn ignore_rules_beyond_the_limits_are_passed_over() {
+    let project = project_of(&["a.e1", "b.e5000", "c.e5001", "plain"]);
+    let found = || project.search("text").replace("\n1|text", "");
+    let wildcards: String = (1..=5001).map(|n| format!("*.e{n}\n")).collect();
+    project.put(".gitignore", format!("# A comment is no rule, even with a *\n{wildcards}plain\n"));
+    assert_eq!(found(), "c.e5001");
+    let of_size = |bytes: usize| format!("*.e*\n{}", "#".repeat(bytes - 5));
+    project.put(".gitignore", of_size(1 << 20));
+    assert_eq!(found(), "plain");
+    project.put(".gitignore", of_size((1 << 20) + 1));
+    assert_eq!(found(), "a.e1\nb.e5000\nc.e5001\nplain");
+}
+
+#[test]
 fn a_root_inside_a_repository_follows_its_ignore_files() {
     let project = project_of(&["../.git/HEAD", "built/a", "b"]);
     project.put("../.gitignore", "root/built\n");
