@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_types::{
     Call, CallId, CancellationToken, Code, Fault, FileIntent, FileState, Grant, Host, Intent, Materials,
-    Permitted, ToolResult, ToolSpec, TurnId, async_trait, text,
+    Object, Permitted, ToolResult, ToolSpec, TurnId, async_trait, text,
 };
 
 pub use self::user::Enclosure;
@@ -191,11 +191,7 @@ impl LocalHost {
             self.audit.lacks_approval(call);
             return Err(Box::new(self.catalog.unapproved(&call.name)));
         }
-        if call
-            .input
-            .iter()
-            .any(|(name, value)| self.scope.secrets.holds_provider_key(name) || self.holds_key(value))
-        {
+        if self.fields_hold_key(&call.input) {
             let fault = Fault::new(
                 Code::PERMISSION_DENIED,
                 "The arguments hold a provider's key, which no tool may get",
@@ -258,11 +254,17 @@ impl LocalHost {
         })
     }
 
+    fn fields_hold_key(&self, fields: &Object) -> bool {
+        fields
+            .iter()
+            .any(|(name, value)| self.scope.secrets.holds_provider_key(name) || self.holds_key(value))
+    }
+
     fn holds_key(&self, value: &Value) -> bool {
         match value {
             Value::String(text) => self.scope.secrets.holds_provider_key(text),
             Value::Array(items) => items.iter().any(|item| self.holds_key(item)),
-            Value::Object(fields) => fields.values().any(|field| self.holds_key(field)),
+            Value::Object(fields) => self.fields_hold_key(fields),
             Value::Null | Value::Bool(_) | Value::Number(_) => false,
         }
     }

@@ -170,6 +170,13 @@ fn a_call_that_holds_the_key_or_would_replace_a_secret_is_refused() {
 }
 
 #[test]
+fn the_key_is_refused_as_the_name_of_a_field_at_any_depth() {
+    let inputs = [json!({KEY: 1}), json!({"path": "README.md", "more": [{KEY: 1}]})];
+    let ran = World::new().play(inputs.map(|input| call("Read", input)).into(), &[]).exits(0);
+    assert_eq!(ran.results().iter().filter(|result| result.contains("hold a provider's key")).count(), 2);
+}
+
+#[test]
 fn a_provider_that_repeats_the_key_is_masked() {
     let world = World::new();
     let ran = world.play(vec![Answer::error(401, &format!("Wrong key {KEY}"))], &[]).exits(1);
