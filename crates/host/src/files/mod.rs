@@ -43,10 +43,10 @@ const TEXT_BUDGET: usize = text::RESULT_LIMIT - 1024;
 
 const DECODE_ERROR: Code = Code::new("decode_error");
 pub(crate) const FILE_CHANGED: Code = Code::new("file_changed");
-const FILE_NOT_FOUND: Code = Code::new("file_not_found");
+pub(crate) const FILE_NOT_FOUND: Code = Code::new("file_not_found");
 pub(crate) const FILE_TOO_LARGE: Code = Code::new("file_too_large");
-const NON_TEXT_FILE: Code = Code::new("non_text_file");
-const READ_FAILED: Code = Code::new("read_failed");
+pub(crate) const NON_TEXT_FILE: Code = Code::new("non_text_file");
+pub(crate) const READ_FAILED: Code = Code::new("read_failed");
 const WRITE_FAILED: Code = Code::new("write_failed");
 
 /// What the file tools of one session share.

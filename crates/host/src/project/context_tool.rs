@@ -9,7 +9,7 @@ use tenon_types::{CancellationToken, Code, Fault, Intent, Object, ToolResult, To
 
 use super::skills::{self, Skill};
 use super::{FILE_LIMIT, Owner, Project, Reading, decode};
-use crate::files::{Access, Files};
+use crate::files::{Access, FILE_NOT_FOUND, Files, NON_TEXT_FILE};
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Tool, blocking, parse};
@@ -111,7 +111,7 @@ impl Project {
     /// A file of a skill. It cannot lead out of the skill's folder.
     fn reference(&self, skill: &Skill, path: &str) -> Result<String, Fault> {
         let missing = || {
-            Fault::new(Code::new("file_not_found"), format!("The skill has no file {path:?}"))
+            Fault::new(FILE_NOT_FOUND, format!("The skill has no file {path:?}"))
                 .hint("load_skill lists its files.")
         };
         let folder = skill.file.parent().and_then(|folder| folder.canonicalize().ok()).ok_or_else(missing)?;
@@ -138,7 +138,7 @@ impl Project {
         };
         match content.ok_or_else(missing)? {
             content if content.contains('\0') => {
-                Err(Fault::new(Code::new("non_text_file"), format!("{path} is not text")))
+                Err(Fault::new(NON_TEXT_FILE, format!("{path} is not text")))
             }
             content => Ok(content),
         }

@@ -11,7 +11,7 @@ use tenon_types::{
 };
 
 use super::{FILE_LIMIT, Project, Reading, decode, or_warn};
-use crate::files::{Access, FILE_CHANGED, FILE_TOO_LARGE, MEMORY};
+use crate::files::{Access, FILE_CHANGED, FILE_NOT_FOUND, FILE_TOO_LARGE, MEMORY};
 use crate::lock;
 use crate::tool::{Proposal, Tool, blocking, lacks, parse};
 
@@ -150,7 +150,7 @@ impl Project {
                 );
             }
             _ if old.is_none() => {
-                return Err(Fault::new(Code::new("file_not_found"), "The project has no memory to delete"));
+                return Err(Fault::new(FILE_NOT_FOUND, "The project has no memory to delete"));
             }
             _ => None,
         };

@@ -15,11 +15,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use tenon_types::{Code, Digest, Fault, Material, Materials};
+use tenon_types::{Digest, Fault, Material, Materials};
 
 use self::skills::Skill;
 pub use self::skills::SkillSummary;
-use crate::files::{Access, Files};
+use crate::files::{Access, FILE_TOO_LARGE, Files, READ_FAILED};
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Tool, blocking};
@@ -257,11 +257,8 @@ fn read_own(path: &Path) -> Result<Vec<u8>, Fault> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes)) {
         Ok(size) if size <= FILE_LIMIT => Ok(bytes),
-        Ok(_) => Err(Fault::new(
-            crate::files::FILE_TOO_LARGE,
-            format!("{} is over {FILE_LIMIT} bytes", path.display()),
-        )),
-        Err(error) => Err(Fault::new(Code::new("read_failed"), format!("{}: {error}", path.display()))),
+        Ok(_) => Err(Fault::new(FILE_TOO_LARGE, format!("{} is over {FILE_LIMIT} bytes", path.display()))),
+        Err(error) => Err(Fault::new(READ_FAILED, format!("{}: {error}", path.display()))),
     }
 }
 
@@ -285,7 +282,7 @@ fn find_file(folder: &Path, names: &[&str]) -> Option<PathBuf> {
 /// A required file that is too large is an error, since it is never cut; any other is named and left out.
 fn or_warn<T>(loaded: Result<Option<T>, Fault>, reading: &mut Reading) -> Result<Option<T>, Fault> {
     match loaded {
-        Err(fault) if fault.code == crate::files::FILE_TOO_LARGE => Err(fault.hint("Shorten it.")),
+        Err(fault) if fault.code == FILE_TOO_LARGE => Err(fault.hint("Shorten it.")),
         Err(fault) => {
             reading.warnings.push(format!("Not loaded: {}", fault.message));
             Ok(None)
