@@ -12,7 +12,7 @@ use tenon_types::{
 };
 
 use crate::context::{self, DEFAULT_WINDOW};
-use crate::history::{Images, is_required};
+use crate::history::Images;
 use crate::request::Stream;
 use crate::turn::{Engine, Halt, Turn, ms_since};
 use crate::{History, Settings};
@@ -281,7 +281,7 @@ impl History {
     fn recent_steps(&self, bytes: usize) -> usize {
         let (mut start, mut total) = (None, 0);
         for (at, message) in self.messages().iter().enumerate().rev() {
-            total += if is_required(message) { 0 } else { context::size(message) };
+            total += if message.is_required() { 0 } else { context::size(message) };
             if total > bytes && start.is_some() {
                 break;
             }
@@ -296,7 +296,7 @@ impl History {
 
     /// Whether a summary up to this position would replace more than an earlier summary.
     fn has_steps_before(&self, position: usize) -> bool {
-        self.messages()[..position].iter().any(|message| !is_required(message) && !is_summary(message))
+        self.messages()[..position].iter().any(|message| !message.is_required() && !is_summary(message))
     }
 }
 

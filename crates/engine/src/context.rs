@@ -136,7 +136,7 @@ impl History {
                 Message::Assistant(_) => "replies and calls".into(),
                 Message::Result { tool, .. } => format!("{} results", text::line(tool, 40)),
             };
-            *sizes.entry((name, crate::history::is_required(message))).or_default() += size(message);
+            *sizes.entry((name, message.is_required())).or_default() += size(message);
         }
         let mut parts: Vec<_> =
             sizes.into_iter().map(|((name, required), bytes)| Part { name, bytes, required }).collect();

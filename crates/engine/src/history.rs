@@ -148,7 +148,7 @@ impl History {
     }
 
     fn push(&mut self, message: Message) {
-        let part = if is_required(&message) { &mut self.size.required } else { &mut self.size.steps };
+        let part = if message.is_required() { &mut self.size.required } else { &mut self.size.steps };
         *part += context::size(&message);
         self.size.images.add(&message);
         if let Message::Assistant(reply) = &message {
@@ -178,7 +178,7 @@ impl History {
 
     /// The turn's prompt asks nothing of the model, and no request has held it.
     fn add_user_call(&mut self, call: Call) {
-        if let Some(prompt) = self.messages.pop_if(|message| is_prompt(message)) {
+        if let Some(prompt) = self.messages.pop_if(|message| message.is_prompt()) {
             self.size.required -= context::size(&prompt);
         }
         self.update_turn(|turn| (turn.waiting, turn.by_user) = ([call].into(), true));
@@ -235,7 +235,7 @@ impl History {
         self.changed_files.extend(result.changed_files);
         // A prompt that never fitted is withdrawn, or it would fail every later turn too.
         if result.error.is_some_and(|error| error.code == CONTEXT_EXCEEDED)
-            && let Some(at) = self.messages.iter().rposition(is_prompt)
+            && let Some(at) = self.messages.iter().rposition(Message::is_prompt)
             && !self.messages[at..].iter().any(|message| matches!(message, Message::Assistant(_)))
         {
             let attached =
@@ -266,7 +266,7 @@ impl History {
     fn summarise(&mut self, before: usize, text: String) {
         self.rewrite(|messages| {
             let recent = messages.split_off(before.min(messages.len()));
-            messages.retain(is_required);
+            messages.retain(Message::is_required);
             messages.push(Message::User { origin: Origin::Summary, text });
             messages.extend(recent);
         });
@@ -289,13 +289,4 @@ impl FromIterator<Message> for History {
         messages.into_iter().for_each(|message| history.push(message));
         history
     }
-}
-
-fn is_prompt(message: &Message) -> bool {
-    matches!(message, Message::User { origin: Origin::Prompt, .. })
-}
-
-/// Whether compaction must keep the message.
-pub(crate) fn is_required(message: &Message) -> bool {
-    matches!(message, Message::User { origin: Origin::Prompt | Origin::Material(_), .. })
 }

@@ -25,6 +25,15 @@ pub enum Message {
 }
 
 impl Message {
+    pub fn is_prompt(&self) -> bool {
+        matches!(self, Self::User { origin: Origin::Prompt, .. })
+    }
+
+    /// Whether it must stay when a history is shortened.
+    pub fn is_required(&self) -> bool {
+        matches!(self, Self::User { origin: Origin::Prompt | Origin::Material(_), .. })
+    }
+
     pub fn images(&self) -> &[Image] {
         match self {
             Self::Attachment(Attachment { images, .. })

@@ -12,9 +12,6 @@ const LEFT_OUT: &str = "[Tenon] The oldest steps of this session are left out.";
 
 /// As many of the newest steps as fit in `room` bytes, and every prompt and material. Images stay behind.
 pub(crate) fn to_entries(messages: &[Message], room: usize) -> Vec<Value> {
-    let is_required = |message: &Message| {
-        matches!(message, Message::User { origin: Origin::Prompt | Origin::Material(_), .. })
-    };
     let all: Vec<_> = messages.iter().map(|message| (message, entries(message))).collect();
     let size = |entries: &[Value]| entries.iter().map(|entry| entry.to_string().len() + 1).sum::<usize>();
     let mut excess = all.iter().map(|(_, entries)| size(entries)).sum::<usize>().saturating_sub(room);
@@ -22,7 +19,7 @@ pub(crate) fn to_entries(messages: &[Message], room: usize) -> Vec<Value> {
     for (message, entries) in all {
         // A result goes with its call.
         if !matches!(message, Message::Result { .. }) {
-            is_dropping = excess > 0 && !is_required(message);
+            is_dropping = excess > 0 && !message.is_required();
         }
         if is_dropping {
             excess = excess.saturating_sub(size(&entries));

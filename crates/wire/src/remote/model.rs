@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tenon_types::{
     Attachment, Call, CancellationToken, Category, Fault, Message, Model, ModelError, ModelProgress,
-    ModelRequest, Object, Origin, Reply, ToolResult, ToolUse, async_trait, text,
+    ModelRequest, Object, Reply, ToolResult, ToolUse, async_trait, text,
 };
 
 use super::turns::Turn;
@@ -85,10 +85,8 @@ impl RemoteModel {
             return Ok(());
         }
         if !self.has_session {
-            let is_prompt =
-                |message: &Message| matches!(message, Message::User { origin: Origin::Prompt, .. });
             let earlier;
-            (earlier, news) = messages.split_at(messages.iter().rposition(is_prompt).unwrap_or(0));
+            (earlier, news) = messages.split_at(messages.iter().rposition(Message::is_prompt).unwrap_or(0));
             self.create_session(request, earlier).await?;
         }
         let turn = Turn::default();
