@@ -76,7 +76,7 @@ pub struct Steer {
     pub text: String,
 }
 
-/// How a turn was set up. It is a record only: a resume takes nothing from it.
+/// How a turn was set up. A resume takes no grant or setting from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Setup {

@@ -53,7 +53,7 @@ pub trait Host: Send + Sync {
     /// Runs one of the user's checks, which has passed if the result has no error.
     async fn check(&self, command: &str, cancel: &CancellationToken) -> ToolResult;
 
-    /// After a crash, finds out whether a file change took place. It changes nothing.
+    /// After a crash, finds out whether a file change took place. It leaves the file as it is.
     async fn settle(&self, intent: &FileIntent) -> ToolResult;
 
     /// Tells the host, on a resume, how the session last saw files, and whose materials it holds.
