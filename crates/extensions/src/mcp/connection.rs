@@ -12,9 +12,10 @@ use tenon_sandbox::Companion;
 use tenon_types::{CancellationToken, Code, Fault};
 use tokio::sync::broadcast;
 
+use super::bounds::TOO_LARGE;
 use super::failure::{self, Failure, INVALID_RESPONSE, LOGIN_REQUIRED, LOST, REFUSED, TIMED_OUT, Voice};
 use super::handshake::{Listener, Service};
-use super::{MESSAGE_LIMIT, list_of};
+use super::list_of;
 
 /// Of one list.
 const MOST_PAGES: usize = 1000;
@@ -119,14 +120,14 @@ impl Connection {
     }
 
     async fn explain(&self, error: ServiceError) -> Fault {
-        let too_large =
-            || Fault::new(INVALID_RESPONSE, format!("its answer is over {} MiB", MESSAGE_LIMIT >> 20));
         self.voice.tell(match error {
+            ServiceError::McpError(error) if error.message == TOO_LARGE => {
+                Fault::new(INVALID_RESPONSE, TOO_LARGE).hint("Ask for a smaller part.")
+            }
             ServiceError::McpError(error) => {
                 Fault::new(REFUSED, format!("{} ({})", error.message, error.code.0))
             }
             ServiceError::Cancelled { .. } => Fault::new(Code::TOOL_CANCELLED, "the request was cancelled"),
-            ServiceError::ResponseTooLarge { .. } => too_large().hint("Ask for a smaller part."),
             ServiceError::Timeout { timeout } => {
                 let never = CancellationToken::new();
                 let answer = self.exchange("ping", json!({}), SHORT_PATIENCE.min(timeout), &never).await;

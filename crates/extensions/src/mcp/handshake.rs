@@ -10,7 +10,6 @@ use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, NotificationContext, RunningService,
     serve_client_with_lifecycle,
 };
-use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
@@ -21,7 +20,7 @@ use tokio::sync::{Notify, broadcast};
 use super::failure::{Failure, Phase};
 use super::plan::{Plan, Surroundings};
 use super::sse::Sse;
-use super::{Kind, MESSAGE_LIMIT, lock, oauth};
+use super::{Kind, Lines, lock, oauth};
 
 pub(super) type Service = RunningService<RoleClient, Listener>;
 
@@ -105,11 +104,7 @@ async fn attempt(
             let (process, output, input) =
                 started.map_err(|error| Failure::new(Phase::Spawn, error.to_string()))?;
             *lock(slot) = Some(process.into());
-            return greet(
-                way,
-                AsyncRwTransport::new_client(output, input).with_max_line_length(MESSAGE_LIMIT),
-            )
-            .await;
+            return greet(way, Lines::new(output, input, "The request is too large".into())).await;
         }
     };
     let client = oauth::client(remote, around).await?;
@@ -123,9 +118,7 @@ async fn attempt(
     let mut backoff = ExponentialBackoff::default();
     (backoff.max_times, backoff.base_duration) = (Some(4), Duration::from_millis(250));
     let mut config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
-        .custom_headers(remote.headers.clone())
-        .max_sse_event_size(MESSAGE_LIMIT)
-        .max_json_response_size(MESSAGE_LIMIT);
+        .custom_headers(remote.headers.clone());
     config.retry_config = Arc::new(backoff);
     greet(way, StreamableHttpClientTransport::with_client(client, config)).await
 }

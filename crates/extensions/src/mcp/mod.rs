@@ -4,6 +4,7 @@
 //! A [`Server`] keeps one `Connection` alive by that plan, and [`Servers`] brings a session's servers to its
 //! host. rmcp speaks the protocol. Results are read as plain JSON, so one odd entry spoils no other.
 
+mod bounds;
 mod connection;
 mod content;
 mod context;
@@ -20,6 +21,7 @@ mod source;
 mod sse;
 mod tool;
 
+pub use self::bounds::Lines;
 pub use self::connection::{Connection, Listing};
 pub use self::content::describe;
 pub use self::failure::{Failure, Phase};
@@ -30,9 +32,6 @@ pub(crate) use self::schema::mend;
 pub use self::server::Server;
 pub use self::source::Servers;
 pub use self::tool::Offer;
-
-/// The most that one message from a server may hold.
-const MESSAGE_LIMIT: usize = 16 << 20;
 
 /// A text, or an empty one for any other value.
 fn text_of(value: &serde_json::Value) -> &str {

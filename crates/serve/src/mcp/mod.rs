@@ -8,6 +8,8 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError, serve_server_with_ct};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use tenon_agent::mcp::Lines;
+use tenon_ops::protocol::REQUEST_LIMIT;
 use tenon_ops::{Effect, Offer, Toolkit};
 use tenon_types::{CancellationToken, Code, Fault, ToolResult, text};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -27,7 +29,9 @@ pub async fn serve(
         .hint("This command is for an MCP client to start.")
     };
     let tools = toolkit.offers().await?.into_iter().map(tool).collect();
-    match serve_server_with_ct(Server { toolkit, tools }, (input, output), stop.child_token()).await {
+    let refusal = format!("The request is over {} MiB or a million values. Shorten it.", REQUEST_LIMIT >> 20);
+    let lines = Lines::<RoleServer, _>::new(input, output, refusal);
+    match serve_server_with_ct(Server { toolkit, tools }, lines, stop.child_token()).await {
         Ok(running) => running.waiting().await.map(drop).map_err(|error| failed(&error)),
         Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
         Err(error) => Err(failed(&error)),

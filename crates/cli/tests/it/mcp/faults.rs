@@ -164,6 +164,23 @@ fn odd_answers_become_results_and_the_server_stays_usable() {
 }
 
 #[test]
+fn a_message_of_a_million_values_fails_only_its_own_request() {
+    let server = StandIn::scripted(["wide", "look"].map(reader).into(), |_, params| {
+        let rows = || json!({"quoted": "}]\"\\", "rows": vec![0; 1_000_001]});
+        (params["name"] == "wide").then(|| {
+            let answer = Reply::Result(json!({"content": [], "structuredContent": rows()}));
+            Reply::After(vec![notification("notifications/message", rows())], answer.into())
+        })
+    });
+    for entry in server.entries() {
+        let ran = requiring(entry).play(vec![use_of("wide"), use_of("look")], &[]).exits(0);
+        holds(&ran.results()[0], &["a million values", "smaller part"]);
+        assert_eq!(ran.results()[1], "look got {}");
+    }
+    assert_eq!(server.got("initialize").len(), 3);
+}
+
+#[test]
 fn a_failed_start_names_its_phase() {
     let failing = |method: &'static str, reply: fn() -> Reply| {
         StandIn::scripted(vec![], move |it, _| (it == method).then(reply))

@@ -135,6 +135,23 @@ fn bad_input_and_a_call_that_waits_hold_up_nothing() {
     team.start(&["mcp", "serve"]).feed("").finish().exits(0);
 }
 
+#[test]
+fn a_request_that_is_too_large_is_told_the_limit() {
+    let team = Team::new();
+    let mut rpc = connect(&mut team.command(&["mcp", "serve"]));
+    for goal in [format!("\"{}\"", "x".repeat(17 << 20)), format!("[{}0]", "0,".repeat(1_000_000))] {
+        // The id may come last.
+        let params = format!(r#"{{"name":"task_start","arguments":{{"goal":{goal}}}}}"#);
+        rpc.write(
+            format!(r#"{{"method":"tools/call","params":{params},"jsonrpc":"2.0","id":"big"}}"#) + "\n",
+        );
+        let answer = rpc.until(|message| message["id"] == "big");
+        holds(&answer["error"], &["-32600", "over 8 MiB or a million values"]);
+    }
+    assert!(tools(&mut rpc).contains_key("task_start"));
+    rpc.leave().exits(0);
+}
+
 /// Tenon's own driver, which also hands each role's tools out as one for an outside agent would.
 struct Lending(Drivers, mpsc::Sender<LentTools>);
 

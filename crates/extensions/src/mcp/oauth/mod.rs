@@ -15,13 +15,14 @@ use url::Url;
 
 pub use self::login::Login;
 use self::store::Store;
+use super::bounds;
 use super::failure::{Failure, Phase, cause};
 use super::plan::{Remote, Surroundings};
 
 const BODY_LIMIT: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) type Client = AuthClient<reqwest::Client>;
+pub(super) type Client = AuthClient<bounds::Http>;
 
 /// A client that sends the stored token, if there is one and the user has set no `Authorization` header.
 pub(super) async fn client(remote: &Remote, around: &Surroundings) -> Result<Client, Failure> {
@@ -44,7 +45,7 @@ pub(super) async fn client(remote: &Remote, around: &Surroundings) -> Result<Cli
     };
     let manager =
         restored.await.map_err(|error: AuthError| Failure::new(Phase::Authorization, cause(&error)))?;
-    Ok(AuthClient::new(http, manager))
+    Ok(AuthClient::new(bounds::Http(http), manager))
 }
 
 async fn manager(remote: &Remote, around: &Surroundings) -> Result<AuthorizationManager, AuthError> {
