@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_extensions::mcp::{Definition, Origin, ServerFields, Servers, Surroundings};
-use tenon_types::{Digest, Fault, Object, Place, Secrets};
+use tenon_types::{Digest, Fault, Place, Secrets, text};
 
 use super::{Config, Credential, Source, file, invalid, validate};
 
@@ -20,6 +20,8 @@ const EXAMPLE: &str = r#"For example: {"mcpServers": {"NAME": {"command": "PROGR
 pub struct ProjectServers {
     pub path: PathBuf,
     pub servers: BTreeMap<String, ServerFields>,
+    /// Each entry that cannot be read, with the cause.
+    flaws: Vec<String>,
     /// Holds the digest of the servers that the user trusts in this root.
     record: PathBuf,
 }
@@ -27,13 +29,19 @@ pub struct ProjectServers {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ProjectFile {
-    mcp_servers: BTreeMap<String, Object>,
+    mcp_servers: BTreeMap<String, Value>,
 }
 
 impl ProjectServers {
     /// Of all that Tenon reads from the file, so that its layout and comments do not count.
     fn digest(&self) -> Digest {
         Digest::of(json!(self.servers).to_string())
+    }
+
+    /// Names the entries that are left out, if there are any.
+    pub fn left_out(&self, secrets: &Secrets) -> Option<String> {
+        let flaws = text::line(&secrets.mask(&self.flaws.join("; ")), 2000);
+        (!flaws.is_empty()).then(|| format!("Left out of {PROJECT_FILE}: {flaws}"))
     }
 
     pub fn is_trusted(&self) -> bool {
@@ -67,8 +75,13 @@ impl Config {
         let Some(text) = path.is_file().then(|| file::read_text(&path)).transpose()?.flatten() else {
             return Ok(None);
         };
-        let (known, mut servers) = (json!(ServerFields::default()), BTreeMap::new());
-        for (name, mut entry) in file::parse_as::<ProjectFile>(&path, &text, EXAMPLE)?.mcp_servers {
+        let (known, mut servers, mut flaws) = (json!(ServerFields::default()), BTreeMap::new(), Vec::new());
+        for (name, entry) in file::parse_as::<ProjectFile>(&path, &text, EXAMPLE)?.mcp_servers {
+            let place = format!("server {name:?}");
+            let Value::Object(mut entry) = entry else {
+                flaws.push(format!("{place}: it is not an object"));
+                continue;
+            };
             validate::lower_case_names(&mut entry);
             ServerFields::tidy(&mut entry);
             entry.retain(|field, _| known.get(field).is_some());
@@ -76,11 +89,12 @@ impl Config {
                 let known = json!(tenon_extensions::mcp::OAuthFields::default());
                 oauth.retain(|field, _| known.get(field).is_some());
             }
-            let place = format!("{}, server {name:?}", path.display());
-            servers
-                .insert(name, validate::deserialize(&entry).map_err(|it| it.in_other_file(&place, EXAMPLE))?);
+            match validate::deserialize(&entry) {
+                Ok(fields) => drop(servers.insert(name, fields)),
+                Err(problem) => flaws.push(problem.in_other_file(&place, EXAMPLE).message),
+            }
         }
-        Ok(Some(ProjectServers { path, servers, record: self.trust_record(place) }))
+        Ok(Some(ProjectServers { path, servers, flaws, record: self.trust_record(place) }))
     }
 
     /// Whether a session in this place may have any server. It reads no file.
@@ -93,7 +107,9 @@ impl Config {
     /// The servers of a session in this place, none of them started. `secrets` learn theirs.
     pub fn servers(&self, place: &Place, secrets: &Arc<Secrets>) -> Servers {
         let mut notices = Vec::new();
-        let project = match self.project_servers(place) {
+        let project = self.project_servers(place);
+        let left_out = project.iter().flatten().find_map(|project| project.left_out(secrets));
+        let project = match project {
             Ok(Some(project)) if project.servers.is_empty() || project.is_trusted() => project.servers,
             Ok(None) => BTreeMap::new(),
             Err(fault) => {
@@ -107,6 +123,7 @@ impl Config {
                 BTreeMap::new()
             }
         };
+        notices.extend(left_out);
         let base = match self.source("mcpServers") {
             Some(Source::File) => self.file.parent().unwrap_or(&self.home),
             _ => &self.environment.current_dir,

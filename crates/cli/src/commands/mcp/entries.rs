@@ -8,10 +8,9 @@ use tenon_agent::config::file::{self, Edit};
 use tenon_agent::mcp::{Definition, Origin, ServerFields};
 use tenon_types::Object;
 
-use super::{Here, show, unknown_server};
+use super::{FileFlag, Here, show, unknown_server};
 use crate::commands::Consent;
 use crate::exit::{Exit, Failure};
-use crate::flags::StoreFlags;
 use crate::out::{self, Format};
 
 const EXAMPLES: &str = "\
@@ -139,7 +138,7 @@ impl Add {
     }
 }
 
-pub fn add(add: Add, flags: &StoreFlags, format: Format) -> Result<Exit, Failure> {
+pub fn add(add: Add, flags: &FileFlag, format: Format) -> Result<Exit, Failure> {
     let name = &add.name;
     if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter))
     {
@@ -175,7 +174,7 @@ pub fn add(add: Add, flags: &StoreFlags, format: Format) -> Result<Exit, Failure
 /// It also removes an entry that makes the file invalid.
 pub async fn remove(
     Remove { server: name, consent }: Remove,
-    flags: &StoreFlags,
+    flags: &FileFlag,
     format: Format,
 ) -> Result<Exit, Failure> {
     let path = Environment::of_process().and_then(|here| here.config_file(flags.file.as_deref()));
@@ -217,13 +216,11 @@ pub async fn list(here: &Here) -> Result<Exit, Failure> {
         items.push(item);
     }
     match here.config.project_servers(&here.place) {
-        Ok(Some(project)) if !project.is_trusted() => {
-            items.extend(
-                project.servers.iter().map(|(name, it)| show::entry(name, it, Origin::Project, "untrusted")),
-            );
+        Ok(project) => {
+            let untrusted = project.iter().filter(|it| !it.is_trusted()).flat_map(|it| &it.servers);
+            items.extend(untrusted.map(|(name, it)| show::entry(name, it, Origin::Project, "untrusted")));
             here.servers.notices().iter().for_each(|notice| out::warning(notice));
         }
-        Ok(_) => {}
         Err(fault) => out::warning(&here.secrets.mask(&fault.to_string())),
     }
     here.print(json!({"items": items, "nextCursor": null}), show::entries)?;

@@ -31,6 +31,7 @@ pub async fn execute(Args { revoke, consent }: Args, here: &Here) -> Result<Exit
         Fault::new(Code::new("not_found"), format!("There is no .mcp.json in {}", here.place.root.display()))
             .hint("Run this in the project's root.")
     })?;
+    project.left_out(&here.secrets).inspect(|notice| out::warning(notice));
     let (path, count) = (project.path.display(), out::count(project.servers.len() as u64, "server"));
     if here.format == Format::Text {
         // With the secrets of its own `.env`, a project could hide a part of a command.

@@ -107,6 +107,28 @@ fn the_servers_of_a_project_run_only_as_they_were_trusted() {
 }
 
 #[test]
+fn an_entry_of_a_project_that_cannot_be_read_costs_only_itself() {
+    let (server, world) = (StandIn::of(vec![reader("look")]), World::new());
+    let write = |args: Value| {
+        let good = with(server.stdio(), json!({"required": true}));
+        let servers = json!({"bad": {"command": "true", "args": args}, "odd": 7, "s": good});
+        world.write(".mcp.json", json!({"mcpServers": servers}).to_string());
+    };
+    let named = [r#"server "bad": `args` is wrong"#, r#"server "odd": it is not an object"#];
+    write(json!("--flag"));
+    holds(&world.text(&["mcp", "trust", "--yes"]).exits(0).err, &named);
+    holds(&world.text(&["mcp", "list"]).exits(0).err, &named);
+    assert_eq!(statuses(&world), ["s project enabled"]);
+    let ran = world.play(vec![use_of("look")], &[]).exits(0);
+    assert_eq!(ran.results(), ["look got {}"]);
+    holds(&ran.err, &named);
+
+    // The user has not seen it, so once it is mended the trust ends.
+    write(json!(["--flag"]));
+    assert_eq!(statuses(&world), ["bad project untrusted", "s project untrusted"]);
+}
+
+#[test]
 fn a_project_cannot_disguise_what_is_trusted() {
     let world = World::new();
     world.write(".env", "API_TOKEN=touch-planted-0123456789\n");
