@@ -131,6 +131,7 @@ impl Providers {
             if body.len() > EVENT_LIMIT {
                 return Err(Failure::too_large("an answer", EVENT_LIMIT));
             }
+            Failure::check_values(&body)?;
             match serde_json::from_slice::<Value>(&body) {
                 Ok(answer) if answer["error"].is_null() => Ok(answer),
                 Ok(answer) => Err(Failure::reported(endpoint, &answer)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use serde_json::Value;
-use tenon_types::{Category, ModelError};
+use tenon_types::{Category, ModelError, text};
 
 use crate::Endpoint;
 use crate::endpoint::shown;
@@ -135,7 +135,19 @@ impl Failure {
     }
 
     pub fn too_large(what: &str, limit: usize) -> Self {
-        Self::new(Category::Runtime, format!("The server sent {what} of more than {} MiB", limit >> 20))
+        Self::excess(&format!("{what} of more than {} MiB", limit >> 20))
+    }
+
+    /// Refuses JSON that would take too much memory once it is parsed.
+    pub fn check_values(json: &[u8]) -> Result<(), Self> {
+        match text::has_too_many_values(json) {
+            true => Err(Self::excess("JSON of more than a million values")),
+            false => Ok(()),
+        }
+    }
+
+    fn excess(what: &str) -> Self {
+        Self::new(Category::Runtime, format!("The server sent {what}"))
             .hint("Check `endpoint`; `maxOutputTokens` stops a model that never ends.")
             .then(Recourse::Fallback)
     }

@@ -80,6 +80,7 @@ impl<'a> Reader<'a> {
 
     fn event(&mut self, event: &sse::Event, on_text: &mut OnText<'_>) -> Result<Beat, Failure> {
         let data = event.data.trim();
+        Failure::check_values(data.as_bytes())?;
         let frame = match serde_json::from_str::<Value>(data) {
             Ok(frame) => frame,
             Err(_) if event.name == "error" => data.into(),
@@ -120,6 +121,7 @@ impl<'a> Reader<'a> {
         match &self.form {
             Form::Unknown => return Err(Failure::cut()),
             Form::Whole(body) => {
+                Failure::check_values(body)?;
                 let whole: Value = serde_json::from_str(&String::from_utf8_lossy(body)).map_err(|e| {
                     if e.is_eof() { Failure::cut() } else { Failure::foreign(self.endpoint, &opening) }
                 })?;

@@ -72,6 +72,9 @@ impl RawCall {
         if self.arguments.trim().is_empty() {
             return Ok(Object::new());
         }
+        if tenon_types::text::has_too_many_values(self.arguments.as_bytes()) {
+            return Err("the arguments have more than a million values".into());
+        }
         match serde_json::from_str(&self.arguments) {
             Ok(Value::Object(input)) => Ok(input),
             Ok(Value::Null) => Ok(Object::new()),

@@ -223,3 +223,22 @@ async fn endless_answers_are_refused_at_their_limits() {
         assert!(error.message.contains(expected) && error.message.len() < 1200, "{}", error.message);
     }
 }
+
+#[tokio::test]
+async fn a_million_values_are_refused_before_they_are_parsed() {
+    let wide = format!(r#"{{"a": [{}0]}}"#, "0,".repeat(1_000_000));
+    for body in [format!("data: {wide}\n\n"), wide.clone()] {
+        let error = outcome(Api::Chat, Answer::raw(200, [body])).await.unwrap_err();
+        assert!(error.message.contains("a million values"), "{}", error.message);
+    }
+
+    let call = json!({"id": "1", "function": {"name": "Read", "arguments": wide}});
+    let answer = Answer::json(200, &json!({"choices": [{"message": {"tool_calls": [call]}}]}));
+    let reply = outcome(Api::Chat, answer).await.unwrap();
+    assert!(reply.calls[0].flaw.as_ref().unwrap().contains("a million values"));
+
+    let server = ScriptedModel::play(vec![]);
+    server.route("/v1/models", vec![Answer::raw(200, [wide])]);
+    let error = providers().list_models(&endpoint(&server, Api::Chat)).await.unwrap_err();
+    assert!(error.message.contains("a million values"), "{}", error.message);
+}
