@@ -201,6 +201,32 @@ fn the_registry_keeps_a_copy_and_never_touches_the_user_s_folder() {
 }
 
 #[test]
+fn a_registry_is_a_regular_file_of_at_most_sixteen_mebibytes() {
+    let world = World::new();
+    let install =
+        |name| world.tenon(&["plugins", "install", plugin(&world, name, "", json!({})).to_str().unwrap()]);
+    install("one").exits(0);
+    let file = world.state.join("plugins/registry.json");
+    let text = world.read(&file);
+    let long_name = format!(r#""name": "{}"#, "x".repeat((16 << 20) - text.len()));
+    world.write(&file, text.replacen(r#""name": ""#, &long_name, 1));
+    holds(&install("two").exits(1).error(), &["would be over 16 MiB", "Uninstall"]);
+    assert_eq!(world.state.join("plugins/copies").read_dir().unwrap().count(), 1);
+
+    let is_refused = |cause| {
+        holds(&world.tenon(&["plugins", "list"]).exits(1).error(), &["registry.json cannot be used", cause]);
+        holds(&world.play(vec![], &[]).exits(0).err, &[cause]);
+        fs::remove_file(&file).unwrap();
+    };
+    fs::File::create(&file).unwrap().set_len(1 << 36).unwrap();
+    is_refused("over 16 MiB");
+    symlink("/dev/zero", &file).unwrap();
+    is_refused("not a regular file");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &file, rustix::fs::Mode::RWXU).unwrap();
+    is_refused("not a regular file");
+}
+
+#[test]
 fn installs_at_once_lose_none() {
     let world = World::new();
     let folders: Vec<_> = (0..6).map(|n| plugin(&world, &format!("p{n}"), "", json!({}))).collect();

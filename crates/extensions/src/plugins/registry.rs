@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -16,8 +16,11 @@ use super::copy::Listing;
 use super::manifest::{INVALID_PLUGIN, Manifest, is_name};
 
 const CONFLICT: Code = Code::new("plugin_conflict");
+const REGISTRY_FAILED: Code = Code::new("plugin_registry_failed");
 /// Holds the copies, and nothing else.
 const COPIES: &str = "copies";
+/// Of the registry, which every session reads as it starts.
+const FILE_LIMIT: usize = 16 << 20;
 
 pub struct Registry(PathBuf);
 
@@ -49,10 +52,22 @@ impl Registry {
 
     /// By id.
     pub fn list(&self) -> Result<Vec<Installed>, Fault> {
-        match fs::read(self.file()) {
+        match self.read() {
             Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| self.unusable(&error)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
             Err(error) => Err(self.unusable(&error)),
+        }
+    }
+
+    fn read(&self) -> io::Result<Vec<u8>> {
+        // Opening a FIFO would wait for a writer.
+        if !fs::metadata(self.file())?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let mut bytes = Vec::new();
+        match File::open(self.file())?.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes)? {
+            ..=FILE_LIMIT => Ok(bytes),
+            _ => Err(io::Error::other("it is over 16 MiB")),
         }
     }
 
@@ -148,14 +163,20 @@ impl Registry {
         };
         let folder = lock().map_err(|error| self.unusable(&error))?;
         let mut all = self.list()?;
-        let save = |all: &[Installed]| {
+        let write = |bytes: &[u8]| {
             let next = self.file().with_added_extension("next");
             let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&next)?;
-            file.write_all(&serde_json::to_vec_pretty(all)?)?;
+            file.write_all(bytes)?;
             file.sync_all().and_then(|()| fs::rename(next, self.file())).and_then(|()| folder.sync_all())
         };
-        let done = edit(&mut all)
-            .and_then(|value| save(&all).map(|()| value).map_err(|error| self.unusable(&error)));
+        let done = edit(&mut all).and_then(|value| {
+            let bytes = serde_json::to_vec_pretty(&all).map_err(|error| self.unusable(&error))?;
+            if bytes.len() > FILE_LIMIT {
+                return Err(Fault::new(REGISTRY_FAILED, "The plugin registry would be over 16 MiB")
+                    .hint("Uninstall a plugin, or shorten this one's manifest."));
+            }
+            write(&bytes).map(|()| value).map_err(|error| self.unusable(&error))
+        });
         self.sweep();
         done
     }
@@ -171,7 +192,7 @@ impl Registry {
 
     fn unusable(&self, cause: &dyn Display) -> Fault {
         let message = format!("The plugin registry {} cannot be used: {cause}", self.file().display());
-        Fault::new(Code::new("plugin_registry_failed"), message)
+        Fault::new(REGISTRY_FAILED, message)
             .hint("Check its permissions. If it is damaged, remove it and install the plugins again.")
     }
 }
