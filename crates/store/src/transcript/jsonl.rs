@@ -16,6 +16,8 @@ use super::{Line, Said, Transcript};
 const FILE_MEBIBYTES: usize = 256;
 const LINE_MEBIBYTES: usize = 32;
 const MOST_LINES: usize = 1_000_000;
+/// Each takes a commit of its own.
+const MOST_SESSIONS: usize = 10_000;
 const MOST_NAMED: usize = 1000;
 
 impl Transcript {
@@ -149,7 +151,7 @@ struct Reader<'a> {
     found: Transcripts,
     /// The position of each source in `found.sessions`.
     known: HashMap<String, usize>,
-    /// That of the last line, to which a line without a source belongs.
+    /// That of the last line, to which a line without a source belongs. Past the end, if it was left out.
     last: Option<usize>,
 }
 
@@ -182,6 +184,9 @@ impl Reader<'_> {
         let sessions = &mut self.found.sessions;
         let index = match (field("session_id"), self.last) {
             (None, Some(last)) => last,
+            (source, _) if sessions.len() == MOST_SESSIONS => {
+                self.known.get(source.unwrap_or_default()).copied().unwrap_or(MOST_SESSIONS)
+            }
             (source, _) => {
                 *self.known.entry(source.unwrap_or_default().into()).or_insert_with_key(|source| {
                     sessions.push(Transcript { source: source.clone(), ..Transcript::default() });
@@ -190,7 +195,9 @@ impl Reader<'_> {
             }
         };
         self.last = Some(index);
-        let Transcript { title, lines, .. } = &mut sessions[index];
+        let Transcript { title, lines, .. } = sessions
+            .get_mut(index)
+            .ok_or("its session comes after the first 10,000, so it needs a file of its own")?;
         *title = title.take().or(record["title"].as_str().map(String::from));
         let at = field("timestamp").and_then(time).or(lines.last().map(|last| last.at));
         let turn = TurnId::new(field("turn_id").unwrap_or_default());

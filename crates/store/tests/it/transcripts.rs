@@ -182,6 +182,22 @@ fn damage_costs_only_its_own_lines() {
     assert!(kept == 1 && named[0].1.contains("over 256 MiB"), "{named:?}");
 }
 
+#[test]
+fn a_file_gives_ten_thousand_sessions_and_each_of_those_whole() {
+    let line = |session: Option<usize>| {
+        let session = session.map(|number| number.to_string());
+        format!(
+            "{}\n",
+            json!({"session_id": session, "type": "user", "payload": {"message": {"content": "hi"}}})
+        )
+    };
+    let found = read((0..=10_000).map(Some).chain([None, Some(0)]).map(line).collect::<String>());
+    let lines = |at: usize| found.sessions[at].lines.len();
+    assert_eq!((found.sessions.len(), lines(0), lines(9_999)), (10_000, 2, 1));
+    assert_eq!(found.damaged.iter().map(|it| it.line).collect::<Vec<_>>(), [10_001, 10_002]);
+    assert!(found.damaged[0].problem.contains("first 10,000"));
+}
+
 #[tokio::test]
 async fn the_same_words_in_another_order_are_another_conversation_and_times_need_no_zone() {
     let home = Home::new().await;
