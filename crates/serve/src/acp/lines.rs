@@ -19,6 +19,14 @@ pub fn transport(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send> {
+    let (outgoing, incoming) = halves(input, output);
+    Lines::new(outgoing, incoming)
+}
+
+fn halves(
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) -> (impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send) {
     let (is_writing, writer) = watch::channel(false);
     let outgoing = sink::unfold((output, is_writing), |(mut output, is_writing), line: String| async move {
         is_writing.send_replace(true);
@@ -35,7 +43,7 @@ pub fn transport(
         }
         Ok(next(&mut input).await?.map(|line| (line, (input, writer, number + 1))))
     });
-    Lines::new(outgoing, incoming)
+    (outgoing, incoming)
 }
 
 async fn next(input: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<Option<String>> {
@@ -55,5 +63,29 @@ async fn next(input: &mut BufReader<impl AsyncRead + Unpin>) -> io::Result<Optio
             }
             _ => return Ok(Some(UNREADABLE.into())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::{FutureExt, SinkExt, StreamExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_client_that_does_not_read_is_read_only_so_far() {
+        let (output, mut client) = tokio::io::duplex(1);
+        let (outgoing, incoming) = halves(io::Cursor::new("{}\n".repeat(1000)), output);
+        let (mut outgoing, mut incoming) = (pin!(outgoing), pin!(incoming));
+        let mut answer = outgoing.send("answer".into());
+        assert!((&mut answer).now_or_never().is_none());
+        let read = (0..2000).filter_map(|_| incoming.next().now_or_never()).count();
+        assert_eq!(read, READ_AHEAD - 1);
+
+        let mut heard = [0; 7];
+        tokio::try_join!(answer, client.read_exact(&mut heard)).unwrap();
+        assert_eq!(read + incoming.count().await, 1000);
     }
 }
