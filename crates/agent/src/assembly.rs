@@ -96,11 +96,6 @@ impl Blueprint {
         Self::assemble(config, chain, place, &authority, Vec::new(), None, Some(gate))
     }
 
-    /// Those that the model will be offered.
-    pub fn tools(&self) -> Vec<tenon_types::ToolSpec> {
-        tenon_types::Host::tools(&*self.host).to_vec()
-    }
-
     /// A session that has a place in a team.
     pub fn for_post(
         config: &Config,
@@ -256,7 +251,7 @@ impl Config {
         };
         let host = LocalHost::new(Arc::clone(&scope), settings)?.audited(audit);
         if is_alone && self.has_extensions {
-            self.extend(&host, &scope)?;
+            self.extend(&host, &scope);
         }
         Ok((scope, host))
     }
@@ -303,6 +298,9 @@ impl Config {
             "tenon.db-shm",
             "tenon.lock",
             "locks",
+            "search",
+            "watchers",
+            "evals",
             "backups",
             tenon_host::checkpoints::FOLDER,
             "local-server",

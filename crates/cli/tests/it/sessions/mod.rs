@@ -220,3 +220,16 @@ fn watch_follows_another_process_while_its_turn_runs() {
     watcher.signal(Signal::INT).finish().exits(130);
     assert_eq!(std::fs::read_dir(world.state.join("watchers")).unwrap().count(), 0);
 }
+
+#[test]
+fn a_root_that_is_the_state_folder_shows_no_other_session() {
+    let world = World::new();
+    let files = ["notes.txt", "search/0.db", "evals/tenon.db"];
+    for file in files {
+        world.write(world.state.join(file), "some words");
+    }
+    let reads = files.map(|path| crate::world::call("Read", json!({"path": path})));
+    let ran = world.play(reads.into(), &["--root", world.state.to_str().unwrap()]).exits(0);
+    let is_shown: Vec<_> = ran.results().iter().map(|result| result.contains("some words")).collect();
+    assert_eq!(is_shown, [true, false, false]);
+}
