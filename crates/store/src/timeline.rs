@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use tenon_types::{CallId, Compaction, Event, Fault, Intent, SessionId, Status, TurnId, TurnResult, text};
+use tenon_types::{
+    Call, CallId, Compaction, Event, Fault, Intent, SessionId, Status, TurnId, TurnResult, text,
+};
 
 use crate::catalog::rfc3339;
 use crate::cursor::{self, Listing};
@@ -118,7 +120,7 @@ impl Narrator {
             Event::Material(material) => ("material", None, line(&material.source)),
             Event::Attached(attachment) => ("attached", None, line(&attachment.source)),
             Event::UserCalled(call) => {
-                let name = text::escaped(&text::line(&format!("{} {}", call.name, call.subject()), 80));
+                let name = name_of(call);
                 self.calls.insert(call.id.clone(), (name.clone(), at));
                 ("user_called", None, name)
             }
@@ -129,13 +131,7 @@ impl Narrator {
                 ("model_requested", None, format!("step {step}"))
             }
             Event::ModelReplied(reply) => {
-                let named = reply.calls.iter().map(|call| {
-                    (
-                        call.id.clone(),
-                        (text::escaped(&text::line(&format!("{} {}", call.name, call.subject()), 80)), at),
-                    )
-                });
-                self.calls = named.collect();
+                self.calls = reply.calls.iter().map(|call| (call.id.clone(), (name_of(call), at))).collect();
                 let tools: Vec<_> = reply.calls.iter().map(|call| call.name.as_str()).collect();
                 let calls = if tools.is_empty() { String::new() } else { format!("[{}]", tools.join(", ")) };
                 ("model_replied", self.wait.take(), format!("{calls} {}", line(&reply.text)))
@@ -177,6 +173,10 @@ impl Narrator {
         let duration_ms = began.and_then(|began| milliseconds(began, at));
         Moment { revision, at, duration_ms, kind, summary: line(&summary) }
     }
+}
+
+fn name_of(call: &Call) -> String {
+    text::escaped(&text::line(&format!("{} {}", call.name, call.subject()), 80))
 }
 
 fn outcome(what: &str, error: Option<&Fault>) -> String {
