@@ -3,15 +3,16 @@
 use tenon_serve::acp::{self, Launch};
 
 use crate::exit::{Exit, Failure};
-use crate::flags::{ConfigFlags, GrantFlags};
+use crate::flags::{ConfigFlags, GrantFlags, group};
 use crate::signals::Signals;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     grants: GrantFlags,
+    // The editor names each session's folder.
     #[command(flatten)]
-    config: ConfigFlags,
+    config: ConfigFlags<{ group::SESSION & !group::CWD }>,
 }
 
 pub async fn execute(Args { grants, config }: Args) -> Result<Exit, Failure> {

@@ -6,21 +6,19 @@ use tenon_agent::config::file::{self, Edit};
 use tenon_agent::{Authority, Chain, Config, Environment};
 
 use crate::exit::{Exit, Failure};
-use crate::flags::ConfigFlags;
+use crate::flags::{ConfigFlags, group};
 use crate::out::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,
-    #[command(flatten)]
-    config: ConfigFlags,
 }
 
 #[derive(clap::Subcommand)]
 enum Verb {
     /// Show the effective values and where each comes from; uses no network and no store
-    Check,
+    Check(ConfigFlags<{ group::ALL }>),
     /// Print the file's JSON Schema
     Schema,
     /// Change one field in the file, and keep its comments
@@ -39,21 +37,18 @@ enum Verb {
         /// Accepted as by other commands; naming the value is the confirmation
         #[arg(long, short, hide = true)]
         yes: bool,
+        #[command(flatten)]
+        config: ConfigFlags<{ group::NONE }>,
     },
 }
 
 pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     match &args.verb {
-        Verb::Check => check(&args.config, format)?,
+        Verb::Check(flags) => check(flags, format)?,
         Verb::Schema => format.print(&Config::schema(), |schema| format!("{schema:#}"))?,
-        Verb::Set { .. } if let Some(flag) = args.config.fields.iter().find(|it| it.field != "stateDir") => {
-            let hint = format!("Save it with `tenon config set {} VALUE`.", flag.field);
-            return Err(Failure::usage(format!("{} would not be saved", flag.name), hint));
-        }
-        Verb::Set { field, value, dry_run, .. } => {
+        Verb::Set { field, value, dry_run, config, .. } => {
             let edit = value.as_deref().map_or(Edit::Unset { field }, |text| Edit::Set { field, text });
-            let path =
-                Environment::of_process().and_then(|here| here.config_file(args.config.file.as_deref()));
+            let path = Environment::of_process().and_then(|here| here.config_file(config.file.as_deref()));
             let path = path.map_err(Failure::misuse)?;
             let text = file::edited(&path, &[edit]).map_err(Failure::misuse)?;
             if !dry_run {
@@ -71,7 +66,7 @@ pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     Ok(Exit::Success)
 }
 
-fn check(flags: &ConfigFlags, format: Format) -> Result<(), Failure> {
+fn check(flags: &ConfigFlags<{ group::ALL }>, format: Format) -> Result<(), Failure> {
     let config = flags.load()?;
     let checked = config.roles().and_then(|roles| {
         let is_for_outsiders = roles.iter().all(|role| role.program.is_some());

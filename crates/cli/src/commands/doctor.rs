@@ -12,13 +12,13 @@ use tenon_store::Store;
 use tenon_types::{CancellationToken, Code, Fault, Host};
 
 use crate::exit::{Exit, Failure};
-use crate::flags::ConfigFlags;
+use crate::flags::{ConfigFlags, group};
 use crate::out::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    config: ConfigFlags,
+    config: ConfigFlags<{ group::ALL }>,
 }
 
 #[derive(Serialize)]
@@ -64,7 +64,10 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         let without_model = if needs_model { Health::Failed } else { Health::Warning };
         findings.push(Finding::new("model", model(config, args.config.http), without_model));
         findings.extend(agents(config, roles));
-        findings.push(Finding::new("store", store(config).await, Health::Failed));
+        findings.push(match args.config.require_store(config) {
+            Ok(()) => Finding::new("store", store(config).await, Health::Failed),
+            Err(fault) => Finding::new("store", Err(fault), Health::Warning),
+        });
         findings.push(guidance(host).await);
         findings.extend(servers(config).await);
         let audit = config.fields.audit.as_ref().and_then(|audit| audit.file.as_deref());

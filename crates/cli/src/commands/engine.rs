@@ -3,7 +3,7 @@
 use tenon_agent::config::NO_MODEL;
 
 use crate::exit::{Exit, Failure};
-use crate::flags::ConfigFlags;
+use crate::flags::{ConfigFlags, group};
 use crate::out;
 
 #[derive(clap::Args)]
@@ -12,7 +12,7 @@ pub struct Args {
     #[arg(long)]
     schema: bool,
     #[command(flatten)]
-    config: ConfigFlags,
+    config: ConfigFlags<{ group::ENGINE }>,
 }
 
 pub async fn execute(args: Args) -> Result<Exit, Failure> {

@@ -19,7 +19,7 @@ use tenon_types::{Fault, Observer, Place, Recorder, SessionId, async_trait, text
 use super::Consent;
 use super::run::Troubles;
 use crate::exit::{Exit, Failure};
-use crate::flags::ConfigFlags;
+use crate::flags::{ConfigFlags, group};
 use crate::out::{self, Format, Style};
 use crate::signals::Signals;
 
@@ -34,8 +34,8 @@ Examples:
   tenon eval evals/starter --offline
   tenon eval evals/starter --model anthropic/NAME --model ollama/NAME --repeat 3";
 
-/// The configuration's fields that an evaluation decides itself.
-const UNUSED: [&str; 3] = ["root", "cwd", "fallbacks"];
+/// Each attempt has one model, a folder of its own and no extensions.
+const UNUSED: u32 = group::FALLBACKS | group::ROOT | group::CWD | group::MCP;
 /// How much of the end of a failing check's output is shown.
 const OUTPUT_LINES: usize = 8;
 
@@ -71,7 +71,7 @@ pub struct Args {
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
-    config: ConfigFlags,
+    config: ConfigFlags<{ group::SESSION & !UNUSED }>,
     #[command(flatten)]
     models: Models,
 }
@@ -81,8 +81,6 @@ struct Models(Vec<String>);
 
 impl clap::Args for Models {
     fn augment_args(command: Command) -> Command {
-        let command =
-            UNUSED.iter().fold(command, |command, name| command.mut_arg(name, |flag| flag.hide(true)));
         command.mut_arg("model", |flag| {
             let help = "PROVIDER/NAME; repeat it, or use commas, to compare models";
             flag.action(ArgAction::Append).value_delimiter(',').alias("models").help(help)
@@ -105,10 +103,6 @@ impl clap::FromArgMatches for Models {
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
-    if let Some(flag) = args.config.fields.iter().find(|flag| UNUSED.contains(&flag.field)) {
-        let message = format!("{} does not apply: each attempt has one model and its own folder", flag.name);
-        return Err(Failure::usage(message, "Leave it out."));
-    }
     let suite = Suite::open(&args.suite, &args.case).map_err(Failure::misuse)?;
     let lineup = lineup(&args)?;
     let replace = if args.record { suite.recorded() } else { Vec::new() };

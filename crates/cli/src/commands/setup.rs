@@ -7,7 +7,7 @@ use tenon_agent::{Chain, Config, Environment, Found, discover};
 use tenon_types::Fault;
 
 use crate::exit::{Exit, Failure};
-use crate::flags::ConfigFlags;
+use crate::flags::{ConfigFlags, group};
 use crate::out::{self, Format, Style};
 
 /// The models that are listed at once.
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, short, hide = true)]
     yes: bool,
     #[command(flatten)]
-    config: ConfigFlags,
+    config: ConfigFlags<{ group::ALL }>,
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
@@ -84,7 +84,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         })
         .collect();
     if out::can_ask(format) && !args.dry_run {
-        offers.lines().for_each(|line| out::note(&[(Style::Plain, line)]));
+        out::notes(&offers);
         return interactively(&config, flags).await.map(|()| Exit::Success);
     }
     let found = discover(&config, flags.http).await;
@@ -107,10 +107,10 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 }
 
 /// Saves a model, in place of all that the file says of the last one, if it can be used.
-fn choose(
+fn choose<const GROUPS: u32>(
     path: &std::path::Path,
     choice: &[Edit<'_>],
-    flags: &ConfigFlags,
+    flags: &ConfigFlags<GROUPS>,
     dry_run: bool,
 ) -> Result<String, Failure> {
     let is_chosen =
@@ -146,7 +146,10 @@ pub async fn configured(flags: &ConfigFlags, can_ask: bool) -> Result<(Config, C
 }
 
 /// Lists the models within reach, asks for one and saves it.
-pub async fn interactively(config: &Config, flags: &ConfigFlags) -> Result<(), Failure> {
+pub async fn interactively<const GROUPS: u32>(
+    config: &Config,
+    flags: &ConfigFlags<GROUPS>,
+) -> Result<(), Failure> {
     out::note(&[(Style::Dim, "Looking for API keys and local servers…")]);
     let found = discover(config, flags.http).await;
     if found.is_empty() {

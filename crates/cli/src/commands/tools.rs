@@ -5,7 +5,7 @@ use tenon_host::CatalogEntry;
 use tenon_types::{Code, Fault, Grant, text};
 
 use crate::exit::{Exit, Failure};
-use crate::flags::{ConfigFlags, GrantFlags};
+use crate::flags::{ConfigFlags, GrantFlags, group};
 use crate::out::{self, Format};
 
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Args {
     #[command(flatten)]
     grants: GrantFlags,
     #[command(flatten)]
-    config: ConfigFlags,
+    config: ConfigFlags<{ group::CATALOG }>,
 }
 
 #[derive(clap::Subcommand)]

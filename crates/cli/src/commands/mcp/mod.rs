@@ -17,15 +17,17 @@ use tenon_agent::mcp::{Server, Servers};
 use tenon_types::{Code, Fault, Place, Secrets};
 
 use crate::exit::{Exit, Failure};
-use crate::flags::StoreFlags;
+use crate::flags::{ConfigFlags, group};
 use crate::out::{self, Format};
+
+type FileFlag = ConfigFlags<{ group::NONE }>;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,
     #[command(flatten)]
-    config: StoreFlags,
+    config: FileFlag,
 }
 
 #[derive(clap::Subcommand)]
@@ -66,7 +68,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         Verb::Logout(removal) => login::logout(removal, &here()?).await,
         Verb::Ask(verb) => ask::execute(verb, &here()?).await,
         Verb::Candidates { words } => shell::candidates(&words, &here()?).await,
-        Verb::Serve(own) => serve::execute(own, &args.config).await,
+        Verb::Serve(own) => serve::execute(own).await,
     }
 }
 
@@ -80,7 +82,7 @@ struct Here {
 }
 
 impl Here {
-    fn new(flags: &StoreFlags, format: Format) -> Result<Self, Failure> {
+    fn new(flags: &FileFlag, format: Format) -> Result<Self, Failure> {
         let config = flags.load()?;
         let place = config.place().map_err(Failure::misuse)?;
         let secrets = Arc::new(config.secrets_in(&place));

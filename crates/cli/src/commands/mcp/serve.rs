@@ -25,14 +25,16 @@ pub struct Args {
     /// Let the client have tasks run unconfined
     #[arg(long)]
     no_sandbox: bool,
+    #[command(flatten)]
+    config: StoreFlags,
 }
 
-pub async fn execute(args: Args, flags: &StoreFlags) -> Result<Exit, Failure> {
+pub async fn execute(args: Args) -> Result<Exit, Failure> {
     let token = std::env::var_os(TOKEN_VARIABLE).map(|token| Secret::new(token.to_string_lossy()));
     let toolkit: Box<dyn Toolkit> = match (args.socket, token) {
         (Some(socket), Some(token)) => Box::new(Door { socket: std::path::absolute(socket)?, token }),
         (None, None) => Box::new(UserTools::new(
-            team::client(&flags.load()?, flags)?,
+            team::client(&args.config.load()?, &args.config)?,
             if args.operator { Speaker::Operator } else { Speaker::Client },
             Leave { network: args.allow_network, no_sandbox: args.no_sandbox },
         )),

@@ -8,7 +8,7 @@ use tenon_types::{Fault, text};
 use super::meter::Meter;
 use super::{Consent, Context, size};
 use crate::exit::{Exit, Failure};
-use crate::out::{self, Format, Style};
+use crate::out::{self, Format};
 
 pub async fn pull(context: &Context, name: Option<&str>) -> Result<Exit, Failure> {
     let name = name.or(context.config.ollama_model()).ok_or_else(|| {
@@ -48,7 +48,7 @@ async fn carry_out(
         // The question goes to stderr, and must not be asked without the plan in sight.
         match consent.dry_run {
             true => out::data(&context.masked(&plan))?,
-            false => context.masked(&plan).lines().for_each(|line| out::note(&[(Style::Plain, line)])),
+            false => out::notes(&context.masked(&plan)),
         }
     }
     let bytes = delete.iter().map(|model| model.size).fold(0, u64::saturating_add);

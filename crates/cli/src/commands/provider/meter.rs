@@ -17,8 +17,7 @@ pub struct Meter {
 
 impl Meter {
     pub fn new() -> Self {
-        let redraws =
-            io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        let redraws = io::stderr().is_terminal() && !out::is_dumb();
         Self { redraws, shown: None }
     }
 
