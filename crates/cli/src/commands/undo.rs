@@ -9,7 +9,7 @@ use tenon_store::Store;
 use tenon_types::SessionId;
 
 use super::Consent;
-use super::sessions::diff::Turn;
+use super::sessions::turn::Turn;
 use crate::exit::{Exit, Failure};
 use crate::flags::StoreFlags;
 use crate::out::{self, Format};
@@ -43,6 +43,7 @@ struct Outcome {
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let config = args.config.load()?;
+    args.config.require_store(&config)?;
     let (state, store) = (config.state_dir().to_owned(), Store::open(config.state_dir()).await?);
     let (direction, verb, done, reverse) = match args.redo {
         false => (Direction::Undo, "Undo", "Undid", " --redo"),

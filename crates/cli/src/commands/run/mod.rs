@@ -93,12 +93,16 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
             (config, chain)
         }
     };
+    let session = args.resume.session();
+    if session.is_some() {
+        args.config.require_store(&config)?;
+    }
     let job = Job {
         chain,
         prompt: prompt(&args)?,
         authority: args.grants.authority(),
         checks: args.check,
-        session: args.resume.session(),
+        session,
         config,
         view,
     };

@@ -18,8 +18,8 @@ pub struct Resume {
 
 impl Resume {
     /// `None` for a new session.
-    pub fn session(self) -> Option<Stored> {
-        self.session.map(Stored::Named).or(self.newest.then_some(Stored::Newest))
+    pub fn session(&self) -> Option<Stored> {
+        self.session.clone().map(Stored::Named).or(self.newest.then_some(Stored::Newest))
     }
 }
 

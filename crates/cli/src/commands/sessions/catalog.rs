@@ -6,9 +6,9 @@ use tenon_agent::Config;
 use tenon_host::checkpoints;
 use tenon_host::tool::blocking;
 use tenon_store::{ListQuery, Page, SearchQuery, SessionInfo, SessionStatus, Store};
-use tenon_types::{Code, Fault, SessionId, TurnId, text};
+use tenon_types::{Code, Fault, SessionId, text};
 
-use super::diff::Turn;
+use super::turn::Turn;
 use super::{Id, Paging, Selection};
 use crate::exit::Failure;
 use crate::out::{self, Format};
@@ -134,15 +134,15 @@ pub async fn fork(
     store: &Store,
     state_dir: &Path,
     id: &SessionId,
-    at: Option<String>,
+    at: Option<Turn>,
     format: Format,
 ) -> Result<(), Failure> {
     let turns = match at {
-        Some(at) => Some(turn_number(&turn_ids(store, id).await?, at.trim(), id)?),
+        Some(at) => Some(at.count(&Turn::all(store, id).await?, id)?),
         None => None,
     };
     let fork = store.fork(id, turns).await?;
-    let kept = turn_ids(store, &fork.id).await?;
+    let kept: Vec<_> = Turn::all(store, &fork.id).await?.into_iter().map(|(turn, _)| turn).collect();
     let (state_dir, from, to) = (state_dir.to_owned(), id.clone(), fork.id.clone());
     if let Err(fault) = blocking(move || checkpoints::inherit(&state_dir, &from, &to, &kept)).await? {
         out::warning(&format!("The fork cannot undo the turns that it took over: {fault}"));
@@ -151,22 +151,4 @@ pub async fn fork(
         let turns = out::count((*turns).into(), "turn");
         format!("Session {new} has {turns} of {id}. Go on with: tenon run --session {new} \"…\"")
     })?)
-}
-
-async fn turn_ids(store: &Store, id: &SessionId) -> Result<Vec<TurnId>, Fault> {
-    Ok(Turn::all(store, id).await?.into_iter().map(|(turn, _)| turn).collect())
-}
-
-/// A turn that was taken up again after a crash has its id twice.
-fn turn_number(turns: &[TurnId], given: &str, id: &SessionId) -> Result<u32, Fault> {
-    let by_id = turns
-        .iter()
-        .zip(1..)
-        .filter(|(turn, _)| turn.as_str().eq_ignore_ascii_case(given))
-        .map(|(_, number)| number)
-        .last();
-    by_id.or(given.parse().ok()).ok_or_else(|| {
-        Fault::new(Code::new("turn_not_found"), format!("Session {id} has no turn {given}"))
-            .hint(format!("`tenon sessions history {id}` shows its turns."))
-    })
 }

@@ -1,7 +1,5 @@
 //! `tenon sessions diff`.
 
-use std::convert::Infallible;
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -11,8 +9,9 @@ use tenon_agent::Config;
 use tenon_host::checkpoints::{self, ChangeKind, FileChange, Texts, Veil};
 use tenon_host::tool::blocking;
 use tenon_store::Store;
-use tenon_types::{Code, Event, Fault, SessionId, TurnId, text};
+use tenon_types::{Fault, SessionId, text};
 
+use super::turn::Turn;
 use crate::exit::Failure;
 use crate::out::Format;
 
@@ -27,48 +26,6 @@ pub struct Args {
     /// The turn, counted from 1, or its id [default: the last that changed a file]
     #[arg(long, value_name = "N")]
     turn: Option<Turn>,
-}
-
-/// A turn as the user names it.
-#[derive(Clone)]
-pub struct Turn(String);
-
-/// A session's turns in order, each with the start of its prompt.
-type Turns = Vec<(TurnId, String)>;
-
-impl FromStr for Turn {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(Self(text.trim().into()))
-    }
-}
-
-impl Turn {
-    pub async fn all(store: &Store, session: &SessionId) -> Result<Turns, Fault> {
-        let add = |turns: &mut Turns, event| {
-            if let Event::TurnStarted { turn_id, prompt, .. } = event {
-                turns.push((turn_id, text::line(&prompt, 60)));
-            }
-        };
-        Ok(store.fold(session, add).await?.0)
-    }
-
-    pub fn among(&self, turns: &Turns) -> Result<TurnId, Fault> {
-        let by_id = turns.iter().find(|(id, _)| id.as_str().eq_ignore_ascii_case(&self.0));
-        let by_number = || turns.get(self.0.parse::<usize>().ok()?.checked_sub(1)?);
-        by_id.or_else(by_number).map(|(id, _)| id.clone()).ok_or_else(|| {
-            Fault::new(Code::new("turn_not_found"), format!("There is no turn {}", text::line(&self.0, 40)))
-                .hint(format!("Give a number from 1 to {}, or a turn's id.", turns.len()))
-        })
-    }
-
-    pub fn describe(id: &TurnId, turns: &Turns, session: &SessionId) -> String {
-        match turns.iter().zip(1..).find(|((other, _), _)| other == id) {
-            Some(((_, prompt), number)) => format!("turn {number} of session {session}: {prompt}"),
-            None => format!("turn {id} of session {session}"),
-        }
-    }
 }
 
 #[derive(Serialize)]

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_engine::{ContextReport, History, unknown_outcome};
 use tenon_store::{Moment, News, Page, Receipt, SessionInfo, SessionStatus, Store, Turn};
-use tenon_types::{Compaction, Event, Recorder, SessionId, TurnResult, Usage, Window, text};
+use tenon_types::{Event, Recorder, SessionId, TurnResult, Usage, Window, text};
 
 use super::{Paging, catalog};
 use crate::commands::Consent;
@@ -123,9 +123,8 @@ struct Details {
 }
 
 fn tally((total, last_turn): &mut (Usage, Option<TurnResult>), event: Event) {
+    *total += event.usage().unwrap_or_default();
     match event {
-        Event::ModelReplied(reply) => *total += reply.usage,
-        Event::Compacted(Compaction::Summary { usage, .. }) => *total += usage,
         Event::TurnStarted { .. } => *last_turn = None,
         Event::TurnFinished(result) => *last_turn = Some(result),
         _ => {}

@@ -2,10 +2,11 @@
 
 mod catalog;
 mod conversation;
-pub mod diff;
+mod diff;
 mod inspect;
 mod shelve;
 mod transfer;
+pub mod turn;
 
 use std::path::PathBuf;
 
@@ -84,7 +85,7 @@ enum Verb {
         session: Id,
         /// The last turn to keep, by its number or id [default: the last that finished]
         #[arg(long, value_name = "TURN")]
-        at: Option<String>,
+        at: Option<turn::Turn>,
     },
     /// After a crash in a command, record its outcome as unknown, so that the session can go on
     Recover {
@@ -177,6 +178,9 @@ pub async fn execute(
         return Err(Failure::usage("Only `search` takes several --state-dir", "Give one."));
     }
     let config = flags.load()?;
+    if !matches!(verb, Verb::Import(_)) {
+        flags.require_store(&config)?;
+    }
     let (state_dir, store) = (config.state_dir(), &Store::open(config.state_dir()).await?);
     let find = async |session: Id| store.resolve(&session.id).await;
     match verb {
