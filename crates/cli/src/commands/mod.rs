@@ -8,6 +8,7 @@ pub mod demo;
 pub mod doctor;
 pub mod engine;
 pub mod eval;
+mod man;
 pub mod mcp;
 pub mod operator;
 pub mod plugins;
@@ -56,19 +57,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
             format.print(&serde_json::json!({"script": script}), |_| script.to_string())?;
             Ok(Exit::Success)
         }
-        Command::Man { folder } => {
-            std::fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
-                .map_err(|error| {
-                    Failure::usage(
-                        format!("Cannot write to {}: {error}", folder.display()),
-                        "Name another folder.",
-                    )
-                })?;
-            let words = format!("Wrote the pages to {}\n", folder.display());
-            format.print(&serde_json::json!({"folder": folder.to_string_lossy()}), |_| words)?;
-            Ok(Exit::Success)
-        }
+        Command::Man { folder } => man::execute(&folder, format),
     }
 }
 

@@ -233,7 +233,7 @@ fn set_keeps_comments_and_refuses_what_is_wrong() {
 #[test]
 fn the_schema_describes_every_field_and_each_has_a_flag() {
     let world = World::new();
-    let help = world.text(&["run", "--help"]).exits(0).out.replace('-', "");
+    let help = world.text(&["config", "check", "--help"]).exits(0).out.replace('-', "");
     for (field, schema) in world.ok(&["config", "schema"])["properties"].as_object().unwrap() {
         assert!(schema["description"].is_string(), "{field}");
         assert!(
@@ -299,9 +299,71 @@ fn tools_and_completions_need_no_model() {
     );
     assert_eq!(world.tenon(&["tools", "inspect", "none"]).exits(1).error()["code"], "unknown_tool");
     holds(&world.text(&["completions", "bash"]).exits(0).out, &["--allow-write", "recover"]);
+}
+
+#[test]
+fn each_command_has_a_man_page() {
+    let world = World::new();
     world.text(&["man", "pages"]).exits(0);
-    holds(&world.read("pages/tenon.1"), &[r"tenon\-task(1)"]);
-    holds(&world.read("pages/tenon-task-work-dispatch.1"), &[r"\-\-when\-ready"]);
+    let page = |name: &str| world.read(format!("pages/{name}.1"));
+    holds(&page("tenon"), &[r"tenon\-task(1)", ".SH EXAMPLES\n.nf\ntenon\ntenon demo\n"]);
+    let footer = concat!(r#" 1 " " "Tenon "#, env!("CARGO_PKG_VERSION"), r#"" "Tenon Manual""#);
+    holds(&page("tenon-task-work-dispatch"), &[r"\-\-when\-ready", footer]);
+    holds(&page("tenon-eval"), &[".SH NOTES\nA case", ".SH EXAMPLES", "The sampling temperature"]);
+    lacks(&page("tenon-eval"), &["EXTRA"]);
+}
+
+#[test]
+fn a_command_takes_only_the_fields_that_it_honours() {
+    let world = World::new();
+    for (command, honoured, ignored) in [
+        ("run", "--mcp-servers", "--roles"),
+        ("repl", "--sandbox", "--local-server"),
+        ("acp", "--root", "--cwd"),
+        ("engine", "--fallbacks", "--state-dir"),
+        ("eval suite", "--permissions", "--mcp-servers"),
+        ("tools list", "--tools", "--effort"),
+        ("audit tail", "--audit", "--allow-http"),
+        ("mcp list", "--config", "--state-dir"),
+        ("config set a b", "--config", "--max-steps"),
+        ("provider list", "--providers", "--endpoint"),
+        ("provider health", "--retry", "--max-steps"),
+        ("provider prune", "--fallbacks", "--temperature"),
+    ] {
+        let with = |flags: &[&str]| world.text(&[&command.split(' ').collect::<Vec<_>>(), flags].concat());
+        let help = with(&["--help"]).exits(0).out;
+        holds(&help, &[&format!("  {honoured} <")]);
+        lacks(&help, &[&format!("  {ignored}")]);
+        holds(&with(&[ignored, "1"]).exits(2).err, &["unexpected argument", ignored]);
+    }
+    holds(&world.text(&["mcp", "serve", "--help"]).exits(0).out, &["--state-dir"]);
+}
+
+#[test]
+fn a_command_that_needs_a_store_makes_none_at_a_mistyped_state_dir() {
+    let world = World::new();
+    assert_eq!(world.ok(&["sessions", "list"])["items"], json!([]));
+    world.configure(&json!({"adapter": "fake"}));
+    let there = |command: &str| {
+        world.tenon(&command.split(' ').chain(["--state-dir", "../mistyped"]).collect::<Vec<_>>())
+    };
+    for command in [
+        "sessions list",
+        "sessions search x",
+        "sessions delete x --yes",
+        "undo --dry-run",
+        "run x --continue",
+        "project list",
+        "task show task-1",
+        "task follow task-1",
+    ] {
+        holds(&there(command).exits(1).error(), &["store_not_found", "mistyped has no store", "--state-dir"]);
+    }
+    holds(&there("doctor").json(), &["mistyped has no store"]);
+    assert!(!world.has("../mistyped"));
+
+    there("run x").exits(0);
+    assert_eq!(there("sessions list").exits(0).json()["items"].as_array().unwrap().len(), 1);
 }
 
 #[test]
