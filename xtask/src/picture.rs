@@ -9,7 +9,7 @@ use tenon_testkit::{Answer, Api, ScriptedModel, Terminal};
 use vt100::{Cell, Color, Screen};
 
 use crate::interop::web::SCREENS;
-use crate::{Result, build_tenon, workspace};
+use crate::{Result, build_tenon, install, workspace};
 
 const SIZE: (u16, u16) = (88, 40);
 const CELL: (f32, f32) = (8.4, 18.0);
@@ -39,8 +39,7 @@ fn web() -> Result {
     if !Command::new(std::env::current_exe()?).args(["interop", "web"]).status()?.success() {
         return Err("the browser's scenarios failed".into());
     }
-    let (screens, path) =
-        (workspace().join("target/interop").join(SCREENS), workspace().join("docs/web.png"));
+    let (screens, path) = (install::cache().join(SCREENS), workspace().join("docs/web.png"));
     fs::copy(screens.join("readme.png"), &path)?;
     println!("Wrote {}", path.display());
     Ok(())

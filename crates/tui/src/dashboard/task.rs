@@ -60,7 +60,12 @@ pub fn body(view: &TaskView) -> Vec<Para> {
     let leader = view.leader.as_deref().map(|doing| if doing.is_empty() { "thinking" } else { doing });
     let spent =
         format!("{} of {} tokens", words::amount(view.spend.tokens), words::amount(budget.max_tokens));
-    let cost = view.spend.usage.cost.map(|cost| format!(" · cost {cost:.2}")).unwrap_or_default();
+    let cost = view
+        .spend
+        .usage
+        .cost
+        .map(|cost| format!(" · cost {}", tenon_display::cost(cost)))
+        .unwrap_or_default();
     let facts = [
         ("Waits for", waits.then(|| local(view, &outlook.waiting_for))),
         ("Leader", leader.map(String::from)),

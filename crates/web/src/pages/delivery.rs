@@ -61,7 +61,7 @@ pub fn frame(address: &Address, view: &TaskView, content: Markup) -> Page {
                 @for item in &view.items {
                     a data-row id=(local(item.id)) href=(item.id) aria-current=[current(Route::Item(item.id))] {
                         b { (item.title) }
-                        small.dot.(Tone::of_item(item).class()) { (local(item.id)) " · " (item.stage.replace(&format!("{id}/"), "")) }
+                        small.dot.(Tone::of_item(item).class()) { (local(item.id)) " · " (show::within(id, &item.stage)) }
                     }
                 }
             }

@@ -8,7 +8,7 @@ use super::{Page, delivery, lanes};
 use crate::route::Address;
 use crate::show::form::{self, Form};
 use crate::show::prose::prose;
-use crate::show::{Tone, badge, evidence, local};
+use crate::show::{Tone, badge, evidence, local, within};
 use crate::{App, Result};
 
 pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
@@ -34,7 +34,7 @@ pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
     let is_planned = matches!(item.state, ItemState::Open { when_ready: Some(_), .. });
     let content = html! {
         section #item {
-            .titled { h2.large { (item.title) } (badge(tone, &view.stage.replace(&format!("{}/", id.task()), ""))) }
+            .titled { h2.large { (item.title) } (badge(tone, &within(id.task(), &view.stage))) }
             .bounded.muted tabindex="0" {
                 (prose(&item.objective))
                 @if !item.accept.is_empty() { ul.criteria { @for criterion in &item.accept { li { (criterion) } } } }

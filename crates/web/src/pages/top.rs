@@ -128,7 +128,7 @@ pub fn standing(view: &TaskView) -> Markup {
 
 /// What it waits for, said to the user.
 pub fn waiting(view: &TaskView) -> Markup {
-    let cause = view.outlook.waiting_for.replace(&format!("{}/", view.task.id), "");
+    let cause = show::within(view.task.id, &view.outlook.waiting_for);
     match (cause.strip_prefix("the user"), &view.task.state) {
         (Some(rest), TaskState::Paused { .. }) => match rest.strip_prefix(": ") {
             Some(why) => html! { "Paused: " (inline(&text::line(why, 1000))) },

@@ -46,12 +46,12 @@ pub fn merge(IntegrationView { integration, results, workspace }: &IntegrationVi
     }
 }
 
-/// The latest first, and lanes side by side.
 /// Whether going on may need an override.
 pub fn stands_in_the_way(reviews: &[ReviewView]) -> bool {
     reviews.last().is_some_and(|it| it.part.is_lane() || it.review.verdict != Some(Verdict::Approve))
 }
 
+/// The latest first, and lanes side by side.
 pub fn reviews(reviews: &[ReviewView]) -> Markup {
     let are_lanes = |one: &ReviewView, next: &ReviewView| {
         one.part.is_lane() && next.part.is_lane() && one.part.group() == next.part.group()

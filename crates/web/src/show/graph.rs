@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use tenon_ops::ItemLine;
 use unicode_width::UnicodeWidthChar;
 
-use super::{Tone, local};
+use super::{Tone, local, within};
 
 const WIDTH: usize = 208;
 const HEIGHT: usize = 56;
@@ -80,7 +80,7 @@ pub fn graph(all: &[ItemLine]) -> Markup {
 
 fn node(item: &ItemLine, x: usize, y: usize) -> Markup {
     let after: Vec<_> = item.after.iter().map(local).collect();
-    let stage = item.stage.replace(&format!("{}/", tenon_tasks::RecordId::task(item.id)), "");
+    let stage = within(tenon_tasks::RecordId::task(item.id), &item.stage);
     html! {
         a.node.(Tone::of_item(item).class()).retired[item.status == "retired"] id=(local(item.id)) href=(item.id) {
             title { (item.title) @if !after.is_empty() { " (after " (after.join(", ")) ")" } }

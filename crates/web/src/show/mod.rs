@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use tenon_display::{amount, cost};
 use tenon_ops::{ItemLine, RunLine, TaskView};
-use tenon_tasks::{Actor, Delivered, Pause, Spend, TaskState};
+use tenon_tasks::{Actor, Delivered, Pause, Spend, TaskId, TaskState};
 use tenon_types::{Fault, text};
 
 use crate::route::Address;
@@ -110,6 +110,11 @@ pub fn spend(spend: &Spend) -> String {
 pub fn local(id: impl ToString) -> String {
     let id = id.to_string();
     id.split_once('/').map_or(&*id, |(_, rest)| rest).into()
+}
+
+/// A text about a task, with the ids in it as [`local`] gives them.
+pub fn within(task: TaskId, words: &str) -> String {
+    words.replace(&format!("{task}/"), "")
 }
 
 /// One of the team, or the user, by an id or a role's name.

@@ -1,7 +1,7 @@
 //! A scripted team that adds CSV export to a shop, and leaves the user one of each thing to do.
 
 use serde_json::{Value, json};
-use tenon_testkit::{Answer, Request};
+use tenon_testkit::{Answer, Request, Role, role};
 
 pub const FILES: [(&str, &str); 2] = [
     ("shop/export.py", EXPORT),
@@ -41,9 +41,9 @@ pub fn answer(request: &Request) -> Answer {
     let step = request.history().iter().rev().take_while(|it| !is_input(it));
     let step = step.filter(|message| message["role"] == "assistant").count();
     let input = request.user_texts.last().map_or("", String::as_str);
-    let answer = match request.tool_names.iter().any(|name| name == "work_dispatch") {
-        true => leader(request, input, step),
-        false => worker(request, input, step),
+    let answer = match role(request) {
+        Role::Leader => leader(request, input, step),
+        Role::Worker | Role::Reviewer => worker(request, input, step),
     };
     answer.with_usage(request.size as u64 / 3, 420)
 }

@@ -10,9 +10,7 @@ use tenon_types::{
     Call, Code, Message, Model, ModelError, ModelProgress, ModelRequest, Reply, ToolResult, async_trait,
 };
 
-use super::say;
-
-pub const CHECK: &str = "sh test.sh";
+use super::{CHECK, say};
 
 struct Job {
     item: &'static str,

@@ -10,7 +10,8 @@ use tenon_control::{Controller, Lifetime};
 use tenon_ops::{TaskOptions, TaskSettings, TaskStart, TaskView};
 use tenon_types::{CancellationToken, Code, Fault};
 
-use super::cast::{CHECK, Cast};
+use super::CHECK;
+use super::cast::Cast;
 use crate::commands::team::follow::Watch;
 use crate::commands::team::{client_in, start, text};
 use crate::exit::Failure;
