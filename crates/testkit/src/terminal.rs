@@ -20,7 +20,6 @@ const QUERIES: [(&str, &str); 4] = [
 
 /// The program is killed when this is dropped.
 pub struct Terminal {
-    pub started_at: Instant,
     child: Box<dyn Child + Send + Sync>,
     pty: Box<dyn MasterPty + Send>,
     keyboard: Arc<Mutex<Box<dyn Write + Send>>>,
@@ -68,9 +67,8 @@ impl Terminal {
             lock(&shown.0).has_ended = true;
             shown.1.notify_all();
         });
-        let started_at = Instant::now();
         let child = pair.slave.spawn_command(builder).expect("the program starts");
-        Self { started_at, child, pty: pair.master, keyboard, output }
+        Self { child, pty: pair.master, keyboard, output }
     }
 
     pub fn id(&self) -> u32 {

@@ -120,7 +120,9 @@ impl Voice {
             None => {
                 let result = &line["result"];
                 return Some(Heard::Verdict(
-                    result["decision"] == "accept" || result["outcome"]["optionId"] == "once",
+                    result["decision"] == "accept"
+                        || result["action"] == "accept"
+                        || result["outcome"]["optionId"] == "once",
                 ));
             }
             Some("control_response") => {
@@ -299,11 +301,12 @@ impl Voice {
         match self.kind {
             Kind::Codex => {
                 self.notify("item/started", "item", Self::item(id, name, input, "", "inProgress"));
-                let method = format!(
-                    "item/{}/requestApproval",
-                    pick(["commandExecution", "fileChange", "commandExecution"])
-                );
-                let params = json!({"threadId": self.session, "turnId": self.turn, "itemId": id, "command": input["command"]});
+                let method = pick([
+                    "item/commandExecution/requestApproval",
+                    "item/fileChange/requestApproval",
+                    "mcpServer/elicitation/request",
+                ]);
+                let params = json!({"threadId": self.session, "turnId": self.turn, "itemId": id, "command": input["command"], "serverName": "tenon"});
                 self.send(json!({"id": self.request, "method": method, "params": params}));
             }
             Kind::Claude => {
