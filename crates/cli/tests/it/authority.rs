@@ -68,6 +68,20 @@ fn tenons_own_files_are_out_of_reach_even_inside_the_root() {
 }
 
 #[test]
+fn a_denied_path_is_hidden_from_commands_however_it_is_written() {
+    for glob in ["./vault", "/vault", "vault/", "./vault/*"] {
+        let mut world = World::new();
+        world.write("vault/file", "private-text");
+        world.fields = json!({"permissions": {"deny": [glob]}});
+        let ran = world
+            .play(vec![read("vault/file"), bash("cat vault/file; echo ran")], &["--allow-command"])
+            .exits(0);
+        lacks(&ran.results().concat(), &["private-text"]);
+        holds(&ran.results()[1], &["ran"]);
+    }
+}
+
+#[test]
 fn denied_paths_and_commands_are_refused_whatever_the_grants() {
     let mut world = World::new();
     world.write("vault/file", "private-text");

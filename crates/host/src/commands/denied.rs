@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use ignore::gitignore::GitignoreBuilder;
 use tenon_types::{Code, Fault};
 
+use crate::files::denied_globs;
 use crate::scope::Scope;
 
 /// The search for denied paths looks at this many entries, nearest first, and hides this many.
@@ -108,18 +108,15 @@ fn split(line: &str) -> Vec<Vec<String>> {
 /// The existing paths that the denied globs match. A folder stands for all that is in it.
 pub fn paths(scope: &Scope) -> Vec<PathBuf> {
     let (mut found, mut budget) = (Vec::new(), MOST_ENTRIES);
+    // The file tools have refused a bad one.
+    let Ok(globs) = denied_globs(&scope.denied_paths) else { return found };
     for top in scope.folders() {
-        let mut builder = GitignoreBuilder::new(top);
-        for glob in &scope.denied_paths {
-            let _ = builder.add_line(None, glob);
-        }
-        let Ok(globs) = builder.build() else { continue };
         let mut folders = std::collections::VecDeque::from([top.clone()]);
         while let Some(folder) = folders.pop_front().filter(|_| budget > 0) {
             for entry in folder.read_dir().into_iter().flatten().flatten().take(budget) {
                 budget -= 1;
                 let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
-                if globs.matched(&path, is_folder).is_ignore() {
+                if globs.matched(path.strip_prefix(top).unwrap_or(&path), is_folder).is_ignore() {
                     found.extend(path.to_str().map(PathBuf::from));
                 } else if is_folder && entry.file_name() != ".git" {
                     folders.push_back(path);
