@@ -82,6 +82,16 @@ fn a_denied_path_is_hidden_from_commands_however_it_is_written() {
 }
 
 #[test]
+fn a_pipe_in_place_of_gits_settings_holds_up_no_tool() {
+    let world = World::new();
+    std::fs::remove_file(world.home.join(".gitconfig")).unwrap();
+    assert!(world.program("mkfifo").arg(world.home.join(".gitconfig")).status().unwrap().success());
+    let search = crate::world::call("Search", json!({"pattern": "needle"}));
+    let ran = world.play(vec![write("new", "needle"), search, bash("cat new")], ALL).exits(0);
+    ran.results()[1..].iter().for_each(|result| holds(result, &["needle"]));
+}
+
+#[test]
 fn denied_paths_and_commands_are_refused_whatever_the_grants() {
     let mut world = World::new();
     world.write("vault/file", "private-text");

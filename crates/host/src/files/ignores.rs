@@ -1,10 +1,11 @@
 //! The ignore files that apply in a folder.
 
 use std::collections::HashMap;
+use std::env;
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
@@ -65,14 +66,7 @@ impl Cache {
         // Later lines overrule earlier ones.
         let mut texts = Vec::new();
         let mut rules = if has(".git") {
-            let global = || {
-                gitconfig_excludes_path()
-                    .filter(|path| {
-                        path.metadata().is_ok_and(|it| it.is_file() && it.len() <= FILE_LIMIT as u64)
-                    })
-                    .and_then(|path| std::fs::read(path).ok())
-            };
-            texts.push(self.global.get_or_init(|| global().unwrap_or_default()).clone());
+            texts.push(self.global.get_or_init(|| global_excludes().unwrap_or_default()).clone());
             let info = open_dir(dir, ".git").and_then(|git| open_dir(git, "info"));
             texts.extend(info.ok().and_then(|info| read(&info, "exclude")));
             Rules::default()
@@ -110,6 +104,21 @@ impl Cache {
         }
         rules
     }
+}
+
+/// The library reads Git's settings whatever they are, and would wait on a pipe.
+fn global_excludes() -> Option<Vec<u8>> {
+    let is_fit = |file: &Path| {
+        file.metadata().map_or(true, |it| it.is_file() && it.len() <= FILE_LIMIT as u64)
+            || file.canonicalize().is_ok_and(|real| real == Path::new("/dev/null"))
+    };
+    let (home, named) = (env::home_dir().unwrap_or_default(), |name| env::var_os(name).map(PathBuf::from));
+    let folder = named("XDG_CONFIG_HOME").filter(|it| it.is_absolute()).unwrap_or(home.join(".config"));
+    let own = [home.join(".gitconfig"), folder.join("git/config")];
+    let mut settings =
+        own.into_iter().chain(["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].into_iter().filter_map(named));
+    let path = settings.all(|file| is_fit(&file)).then(gitconfig_excludes_path)??;
+    std::fs::read(Some(path).filter(|path| is_fit(path))?).ok()
 }
 
 fn read(dir: &OwnedFd, name: &str) -> Option<Vec<u8>> {

@@ -5,19 +5,17 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tenon_types::{CancellationToken, Fault, Object, ToolResult};
 
-use super::{Access, Files, guard, invalid};
+use super::ignores::Cache;
+use super::walk::Walk;
+use super::{Access, Files, invalid};
 use crate::tool::parse;
 
 /// Up to `limit` files below `root` that no ignore file hides, as sorted paths from there. It blocks.
 pub fn project_files(root: &Path, limit: usize) -> Vec<PathBuf> {
-    let walk = ignore::WalkBuilder::new(root)
-        .hidden(false)
-        .require_git(false)
-        .filter_entry(|entry| !guard::is_git(entry.file_name()))
-        .sort_by_file_name(Ord::cmp)
-        .build();
-    let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
-    files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.into())).take(limit).collect()
+    let (ignores, cancel) = (Cache::default(), CancellationToken::new());
+    let files =
+        Walk::of_user(&ignores, root, &cancel).into_iter().flatten().filter(|entry| !entry.kind.is_dir());
+    files.filter_map(|entry| Some(entry.path.strip_prefix(root).ok()?.into())).take(limit).collect()
 }
 
 impl Files {

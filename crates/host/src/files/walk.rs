@@ -11,7 +11,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use rustix::fs::{self, AtFlags, FileType};
 use tenon_types::{CancellationToken, Fault, text};
 
-use super::ignores::Rules;
+use super::ignores::{Cache, Rules};
 use super::place::open_dir;
 use super::view::count;
 use super::{Files, guard, invalid};
@@ -29,7 +29,9 @@ pub(super) struct Entry {
 
 /// Yields what is neither ignored, hidden nor `.git`. It ends early if the call is cancelled.
 pub(super) struct Walk<'a> {
-    files: &'a Files,
+    ignores: &'a Cache,
+    /// Those whose hidden paths are left out.
+    files: Option<&'a Files>,
     cancel: &'a CancellationToken,
     recursive: bool,
     levels: Vec<Level>,
@@ -55,13 +57,28 @@ impl<'a> Walk<'a> {
         let place = files.place(start)?;
         let dir = open_dir(&place.dir, &place.name)?;
         let rules = files.ignores.above(start, files.folder_of(start).unwrap_or(start));
-        let levels = vec![Level::read(files, dir, start, &rules)?];
-        Ok(Self { files, cancel, recursive, levels, ignored: 0, missed: Vec::new() })
+        let levels = vec![Level::read(&files.ignores, dir, start, &rules)?];
+        Ok(Self {
+            ignores: &files.ignores,
+            files: Some(files),
+            cancel,
+            recursive,
+            levels,
+            ignored: 0,
+            missed: Vec::new(),
+        })
+    }
+
+    /// All below `start`, for the user's own eyes.
+    pub fn of_user(ignores: &'a Cache, start: &Path, cancel: &'a CancellationToken) -> io::Result<Self> {
+        let levels =
+            vec![Level::read(ignores, open_dir(fs::CWD, start)?, start, &ignores.above(start, start))?];
+        Ok(Self { ignores, files: None, cancel, recursive: true, levels, ignored: 0, missed: Vec::new() })
     }
 }
 
 impl Level {
-    fn read(files: &Files, dir: OwnedFd, path: &Path, outer: &Rules) -> io::Result<Self> {
+    fn read(ignores: &Cache, dir: OwnedFd, path: &Path, outer: &Rules) -> io::Result<Self> {
         let mut names = Vec::new();
         for entry in fs::Dir::new(dir.try_clone()?)? {
             let entry = entry?;
@@ -77,7 +94,7 @@ impl Level {
         }
         names.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let has = |wanted: &str| names.binary_search_by_key(&OsStr::new(wanted), |(name, _)| name).is_ok();
-        let rules = files.ignores.within(outer, &dir, path, has);
+        let rules = ignores.within(outer, &dir, path, has);
         Ok(Self { dir: Arc::new(dir), path: path.to_owned(), rules, names: names.into_iter() })
     }
 }
@@ -94,7 +111,9 @@ impl Iterator for Walk<'_> {
                 continue;
             };
             let entry = Entry { dir: level.dir.clone(), path: level.path.join(&name), kind };
-            if guard::is_git(&name) || self.files.is_hidden(&entry.path, kind.is_dir()) {
+            if guard::is_git(&name)
+                || self.files.is_some_and(|files| files.is_hidden(&entry.path, kind.is_dir()))
+            {
                 continue;
             }
             if level.rules.ignore(&entry.path, kind.is_dir()) {
@@ -103,7 +122,7 @@ impl Iterator for Walk<'_> {
             }
             if self.recursive && kind.is_dir() {
                 let dir = if has_room { open_dir(&level.dir, &name) } else { Err(ErrorKind::Other.into()) };
-                match dir.and_then(|dir| Level::read(self.files, dir, &entry.path, &level.rules)) {
+                match dir.and_then(|dir| Level::read(self.ignores, dir, &entry.path, &level.rules)) {
                     Ok(inner) => self.levels.push(inner),
                     Err(_) => self.missed.push(entry.path.clone()),
                 }
