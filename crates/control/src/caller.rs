@@ -153,9 +153,13 @@ impl Caller {
             .iter()
             .filter_map(|&name| Some((name.into(), input.get(name).filter(|it| !it.is_null())?.clone())))
             .collect();
-        if !prose.is_empty()
-            && let Ok(config) = self.config(self.launch()).await
-        {
+        if prose.is_empty() {
+            return;
+        }
+        // A broken file must neither block the call nor uncover the environment's secrets.
+        let bare =
+            |_| Config::from_text(self.environment(), self.hub.state_dir.join("config.json"), "{}", &[]);
+        if let Ok(config) = self.config(self.launch()).await.or_else(bare) {
             config.all_secrets().mask_object(&mut prose);
             input.extend(prose);
         }

@@ -44,6 +44,7 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
     let (config, chain) = setup::configured(&args.config, out::can_ask(format)).await?;
     let mut stored = None;
     if let Some(session) = args.resume.session() {
+        args.config.require_store(&config)?;
         let store = Store::open(config.state_dir()).await?;
         let found = store.session(&session.find(&store, &config).await?).await?;
         config.confirm_place(&found.place).map_err(Failure::misuse)?;

@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use tenon_ops::Client;
 use tenon_store::Store;
 use tenon_tasks::Question;
-use tenon_types::{Fault, SessionId};
+use tenon_types::{Fault, Secrets, SessionId};
 use tokio::sync::mpsc;
 
 use self::list::List;
@@ -75,6 +75,8 @@ pub enum Choice {
 pub struct Dashboard {
     store: Store,
     client: Arc<Client>,
+    /// They are kept out of titles.
+    secrets: Secrets,
     pane: Pane,
     /// Whether the keys scroll the detail, and not the list.
     in_detail: bool,
@@ -115,7 +117,7 @@ struct Saved {
 
 impl Dashboard {
     /// Starts loading.
-    pub fn new(store: Store, tasks: Arc<Client>, root: PathBuf, focus: Pane) -> Self {
+    pub fn new(store: Store, tasks: Arc<Client>, root: PathBuf, secrets: Secrets, focus: Pane) -> Self {
         let (saving, saved) = mpsc::unbounded_channel();
         Self {
             pane: focus,
@@ -130,6 +132,7 @@ impl Dashboard {
             notice: None,
             store,
             client: tasks,
+            secrets,
             saving,
             saved,
         }

@@ -52,9 +52,11 @@ impl Desk {
     }
 
     pub fn rename(&mut self, key: usize, title: String) {
-        let id = self.find(key).and_then(|live| live.id.clone());
-        let title = Some(text::line(&text::plain(&title), 200)).filter(|title| !title.is_empty());
+        let Some(super::Live { id, place, .. }) = self.find(key) else { return };
+        let (id, place) = (id.clone(), place.clone());
         self.query(key, |shared, wire| async move {
+            let title = shared.launch.config.secrets_in(&place).mask(&text::plain(&title)).into_owned();
+            let title = Some(text::line(&title, 200)).filter(|title| !title.is_empty());
             if let Some(id) = id {
                 shared.store().await?.rename(&id, title.clone(), None).await?;
             }

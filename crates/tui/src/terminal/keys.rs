@@ -205,7 +205,8 @@ impl App {
             Ok(store) => {
                 self.close_dialog();
                 self.settle_mode();
-                self.dashboard = Some(Dashboard::new(store, tasks, root, pane));
+                let secrets = self.desk.shared.launch.config.secrets_in(&self.desk.current().place);
+                self.dashboard = Some(Dashboard::new(store, tasks, root, secrets, pane));
             }
             Err(fault) => self.desk.current_mut().say(words::failure(&fault)),
         }

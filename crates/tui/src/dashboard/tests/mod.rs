@@ -36,12 +36,14 @@ impl Bench {
             speaker: tenon_ops::protocol::Speaker::User,
         };
         let client = Arc::new(Client { state_dir, caller, starter: (home.path().join("none"), Vec::new()) });
-        let dashboard = Dashboard::new(store.clone(), client.clone(), "/here".into(), Pane::Live);
+        let dashboard =
+            Dashboard::new(store.clone(), client.clone(), "/here".into(), Default::default(), Pane::Live);
         Self { home, store, client, dashboard, live: Vec::new(), size: (80, 24) }
     }
 
     fn open(&mut self, pane: Pane) {
-        self.dashboard = Dashboard::new(self.store.clone(), self.client.clone(), "/here".into(), pane);
+        self.dashboard =
+            Dashboard::new(self.store.clone(), self.client.clone(), "/here".into(), Default::default(), pane);
     }
 
     fn screen(&mut self) -> String {
