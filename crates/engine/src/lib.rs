@@ -3,11 +3,13 @@
 //! It knows no files, processes, HTTP or SQL. Start at [`Engine::turn`].
 
 mod calls;
+mod checks;
 mod compaction;
 mod context;
 mod history;
 mod injection;
 mod log;
+mod materials;
 mod recovery;
 mod repetition;
 mod request;

@@ -6,18 +6,18 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tenon_types::{
-    Attachment, Call, CancellationToken, Code, Event, Fault, Grant, Host, Material, Model, Observer,
-    Permitted, Progress, Recorder, Secrets, Setup, Status, Stop, ToolSpec, TurnId, TurnResult, text,
+    Attachment, Call, CancellationToken, Code, Event, Fault, Grant, Host, Model, Observer, Permitted,
+    Recorder, Secrets, Setup, Status, Stop, ToolSpec, TurnId, TurnResult,
 };
 
 use crate::compaction::Capacity;
 use crate::log::{Audience, Log};
 use crate::repetition::Repetition;
 use crate::settings::Spent;
-use crate::{ContextReport, History, Settings, Steering, context, injection};
+use crate::{ContextReport, History, Settings, Steering, context};
 
 /// How often failed checks go back to the model, and how often it may go on with a reply that was cut.
-const CHANCES: u32 = 3;
+pub(crate) const CHANCES: u32 = 3;
 
 /// What an engine is made of.
 pub struct Parts {
@@ -41,7 +41,7 @@ pub struct Engine {
     pub(crate) log: Log,
     steering: Steering,
     /// What the host last said of the grants, if it has words of its own for them.
-    permitted: Option<Permitted>,
+    pub(crate) permitted: Option<Permitted>,
 }
 
 #[derive(Clone, Debug)]
@@ -306,16 +306,6 @@ impl Engine {
         }
     }
 
-    fn tell_of_grants(&mut self) {
-        if self.permitted.is_none()
-            && self.log.history.setup.as_ref().is_some_and(|last| last.grants != self.settings.grants)
-        {
-            let flags: Vec<_> = self.settings.grants.iter().map(|grant| grant.flag()).collect();
-            let flags = if flags.is_empty() { "none: you can only read".into() } else { flags.join(" ") };
-            self.notify(&format!("The user changed your permissions. The grants are now {flags}."));
-        }
-    }
-
     fn begin(&mut self, turn_id: TurnId, prompt: &str) {
         let setup = self.setup();
         self.log.note(Event::TurnStarted { turn_id, prompt: self.secrets.mask(prompt).into_owned(), setup });
@@ -323,77 +313,6 @@ impl Engine {
 
     pub(crate) fn notify(&mut self, text: &str) {
         self.log.note(Event::Notice { text: format!("[Tenon] {text}") });
-    }
-
-    fn warn(&self, turn: &mut Turn<'_>, warning: String) {
-        self.log.audience.tell(|| Progress::Warning(warning.clone()));
-        turn.seen.warnings.push(warning);
-    }
-
-    fn attach(&mut self, turn: &mut Turn<'_>, attachment: Result<Attachment, String>) {
-        match attachment {
-            Ok(mut attachment) => {
-                turn.seen.suspected_injections += u32::from(injection::mark(&mut attachment.text));
-                self.log.note(Event::Attached(attachment));
-            }
-            Err(warning) => self.warn(turn, warning),
-        }
-    }
-
-    /// Requests with other tools extend none of the earlier ones.
-    fn follow_tools(&mut self) {
-        let tools = self.host.tools();
-        if !Arc::ptr_eq(&tools, &self.tools) {
-            self.log.history.epoch += 1;
-            if let Some(setup) = &mut self.log.history.setup {
-                setup.tool_bytes = context::tools_size(&tools);
-            }
-            self.tools = tools;
-        }
-    }
-
-    async fn add_materials(&mut self, turn: &mut Turn<'_>) -> Result<(), Fault> {
-        let materials = self.log.during(self.host.materials()).await?;
-        self.follow_tools();
-        materials.warnings.into_iter().for_each(|warning| self.warn(turn, warning));
-        if let Some(permitted) = materials.permitted.filter(|now| self.permitted.as_ref() != Some(now)) {
-            let text = format!("[Tenon] {}", permitted.text);
-            self.settings.grants = self.permitted.insert(permitted).grants.clone();
-            if self.log.history.material(Permitted::SOURCE).is_none_or(|(_, current)| current != text) {
-                self.log.note(Event::Material(Material { source: Permitted::SOURCE.into(), text }));
-            }
-        }
-        for Material { source, mut text } in materials.changed {
-            let suspect = injection::mark(&mut text);
-            if self.log.history.material(&source).is_none_or(|(_, current)| current != text) {
-                turn.seen.suspected_injections += u32::from(suspect);
-                self.log.note(Event::Material(Material { source, text }));
-            }
-        }
-        Ok(())
-    }
-
-    /// Runs every check, so that the model learns of all failures at once.
-    async fn run_checks(&mut self, turn: &mut Turn<'_>) -> Result<Option<FailedChecks>, Halt> {
-        let mut failed = Vec::new();
-        for check in self.settings.checks.clone() {
-            turn.go_on()?;
-            let command = self.secrets.mask(&check).into_owned();
-            self.log.note(Event::CheckStarted { command: command.clone() });
-            self.log.commit().await?;
-            let started = Instant::now();
-            let result = self.host.check(&check, turn.cancel).await;
-            turn.seen.check_ms += ms_since(started);
-            turn.seen.missing_grants.extend(result.missing_grant);
-            self.log.note(Event::CheckFinished { command: command.clone(), error: result.error.clone() });
-            if result.error.is_some() {
-                turn.go_on()?;
-                let mut output = result.for_model().into_owned();
-                turn.seen.suspected_injections += u32::from(injection::mark(&mut output));
-                failed.push((command, output));
-            }
-        }
-        Ok((!failed.is_empty()).then_some(FailedChecks(failed)))
     }
 
     async fn finish(&mut self, turn: Turn<'_>, end: Result<(), Halt>, started: Instant) -> Outcome {
@@ -411,32 +330,6 @@ impl Engine {
             observations: Observations { duration_ms: ms_since(started), ..turn.seen },
             retry_after: turn.retry_after,
         }
-    }
-}
-
-/// Each command, with what it printed.
-struct FailedChecks(Vec<(String, String)>);
-
-impl FailedChecks {
-    fn report(&self) -> String {
-        let share = text::RESULT_LIMIT / self.0.len();
-        let mut report = String::from(
-            "The user's checks decide when the work is done, and they do not pass yet. Fix the cause; do \
-             not weaken the checks or their tests.",
-        );
-        for (command, output) in &self.0 {
-            report += &format!("\n\n$ {command}\n{}", text::clip(output, share, "Run it to see the rest."));
-        }
-        report
-    }
-
-    fn fault(&self) -> Fault {
-        let commands: Vec<_> = self.0.iter().map(|(command, _)| format!("`{command}`")).collect();
-        Fault::new(
-            Code::CHECK_FAILED,
-            format!("{} still fails after {CHANCES} repairs", commands.join(" and ")),
-        )
-        .hint("Run it to see why, then give the agent a lead with --continue.")
     }
 }
 
