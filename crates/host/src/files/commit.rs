@@ -97,13 +97,14 @@ impl Files {
             file.sync_all()
         };
         let outcome = (|| {
-            self.save_backup(intent, old).map_err(|error| {
+            failpoint::around("file.backup", || self.save_backup(intent, old)).map_err(|error| {
                 let folder = self.scope.backup_dir.display();
                 io::Error::other(format!("its old content cannot be saved in {folder}: {error}"))
             })?;
             check_unchanged(&place.file()?.1, metadata)?;
             check_unchanged(&file.metadata()?, metadata)?;
-            put(new).map_err(|error| if put(old).is_ok() { error.into() } else { Failure::Unsure(error) })
+            failpoint::around("file.overwrite", || put(new))
+                .map_err(|error| if put(old).is_ok() { error.into() } else { Failure::Unsure(error) })
         })();
         if !matches!(outcome, Err(Failure::Unsure(_))) {
             let _ = std::fs::remove_file(self.backup_path(intent));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::ledger;
-use super::script::{self, SHARED};
+use super::script::{self, LINKED, SHARED};
 use super::trial::Trial;
 use crate::world::{ALL, Ran, wait_until};
 use crate::{Answer, Request};
@@ -35,6 +35,10 @@ impl Job {
     pub(super) fn carry_out(self, trial: &mut Trial) {
         let items = if let Self::Task { items, .. } = self { Some(items) } else { None };
         trial.world.write(SHARED, script::shared(items.unwrap_or(0)));
+        if items.is_none() {
+            trial.world.write(LINKED, script::shared(0));
+            std::fs::hard_link(trial.world.project.join(LINKED), trial.world.home.join(LINKED)).unwrap();
+        }
         ["add -A", "commit -qm shared"].into_iter().for_each(|words| drop(trial.world.git(words)));
         let before = ledger::files(&trial.world.project);
         let after = before.clone().into_iter().chain(script::expected(items)).collect();

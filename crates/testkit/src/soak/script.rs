@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use crate::{Answer, Request, Role, role};
 
 pub const SHARED: &str = "shared.txt";
+/// It starts as the shared file does, and only a run has it.
+pub const LINKED: &str = "linked.txt";
 /// A Leader's own work has this number, and that of a run. Each Worker has its item's.
 pub const OWN: usize = 0;
 
@@ -19,14 +21,23 @@ enum Step {
     Read,
     Command(char),
     Edit,
+    /// An edit of a file with a second link, which is written in place.
+    EditLinked,
     Write,
     /// A command that leaves a process behind, in a session of its own.
     Daemon,
     Approve,
 }
 
-const RUN: &[Step] =
-    &[Step::Read, Step::Daemon, Step::Edit, Step::Write, Step::Command('b'), Step::Command('c')];
+const RUN: &[Step] = &[
+    Step::Read,
+    Step::Daemon,
+    Step::Edit,
+    Step::EditLinked,
+    Step::Write,
+    Step::Command('b'),
+    Step::Command('c'),
+];
 const LEADER: &[Step] = &[Step::Daemon];
 const WORKER: &[Step] = &[Step::Command('a'), Step::Edit];
 
@@ -45,6 +56,7 @@ impl Step {
             Self::Command(name) => (format!("count-{author}"), name),
             Self::Daemon => (format!("count-{author}"), 'd'),
             Self::Edit => (SHARED.into(), 'e'),
+            Self::EditLinked => (LINKED.into(), 'l'),
             Self::Write => (format!("new/file-{author}"), 'w'),
         };
         Some((file, format!("{MARK}{author}{name};")))
@@ -60,7 +72,7 @@ impl Step {
             Self::Daemon => {
                 ("Bash", json!({"command": format!("(setsid sleep 600 >/dev/null 2>&1 &); {append}")}))
             }
-            Self::Edit => (
+            Self::Edit | Self::EditLinked => (
                 "Edit",
                 json!({"path": file, "find": slot(author), "replace": format!("{}{mark}\n", slot(author))}),
             ),
@@ -79,8 +91,9 @@ pub fn shared(items: usize) -> String {
 /// The files that a run, or a task of this many items, must end with.
 pub fn expected(items: Option<usize>) -> BTreeMap<String, String> {
     let own = (OWN, if items.is_some() { LEADER } else { RUN });
+    let mut files = BTreeMap::from_iter(items.is_none().then(|| (LINKED.to_owned(), shared(0))));
     let items = items.unwrap_or(0);
-    let mut files = BTreeMap::from([(SHARED.to_owned(), shared(items))]);
+    files.insert(SHARED.into(), shared(items));
     for (author, steps) in (1..=items).map(|item| (item, WORKER)).chain([own]) {
         for (file, mark) in steps.iter().filter_map(|step| step.effect(author)) {
             let content = files.entry(file).or_default();
