@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -13,7 +13,7 @@ use tenon_host::tool::{Proposal, Tool};
 use tenon_host::{Supply, ToolSource};
 use tenon_types::{
     CancellationToken, Code, Event, Fault, Grant, Intent, Model, Object, Observer, Recorder, ToolResult,
-    ToolSpec, async_trait,
+    ToolSpec, async_trait, lock,
 };
 
 use crate::config::invalid;
@@ -174,7 +174,7 @@ struct Given(Mutex<Option<Vec<Arc<dyn Tool>>>>);
 
 impl ToolSource for Given {
     fn supply(&self) -> Supply {
-        Supply { tools: self.0.lock().unwrap_or_else(PoisonError::into_inner).take(), ..Supply::default() }
+        Supply { tools: lock(&self.0).take(), ..Supply::default() }
     }
 }
 

@@ -1,9 +1,9 @@
 //! Carries progress to an observer away from the turn, so that it can neither slow nor fail it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use tenon_types::{CallId, Code, Fault, Observer, Progress, text};
+use tenon_types::{CallId, Code, Fault, Observer, Progress, lock, text};
 use tokio::sync::{mpsc, oneshot};
 
 /// The most of a command's output that waits for a slow observer.
@@ -116,10 +116,6 @@ fn caught<T>(failures: &Mutex<Vec<Fault>>, work: impl FnOnce() -> Result<T, Faul
 pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
     let owned = panic.downcast_ref::<String>().map(String::as_str);
     owned.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked")
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -25,17 +25,11 @@ mod suggest;
 mod views;
 mod workspace;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use server::{Controller, Lifetime};
 pub use storage::sessions_in_use;
+use tenon_types::lock;
 
 type Result<T = ()> = std::result::Result<T, tenon_types::Fault>;
-
-/// No critical section in this crate leaves its value half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// A record's state, by the name that it has in JSON.
 fn status(state: &impl serde::Serialize) -> String {

@@ -1,6 +1,6 @@
 //! Tenon's own agent, in this process.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tenon_agent::{Agent, Blueprint, Chain, Confinement, Post};
 use tenon_engine::{History, OnToolFailure, Outcome, unknown_outcome};
@@ -10,7 +10,7 @@ use tenon_models::Providers;
 use tenon_store::{SessionLog, Store};
 use tenon_types::{
     CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Intent, Model, Object, Phase,
-    Recorder, SessionId, Status, ToolResult, ToolSpec, TurnId, async_trait,
+    Recorder, SessionId, Status, ToolResult, ToolSpec, TurnId, async_trait, lock,
 };
 
 use crate::record::{self, Total};
@@ -174,7 +174,7 @@ fn activity(calls: &[(CallId, String)]) -> Observation {
 
 impl Reporter {
     fn listen(&self, listener: Option<Arc<dyn Listener>>) -> Total {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         state.listener = listener;
         state.total
     }
@@ -186,8 +186,7 @@ impl Recorder for Reporter {
         self.log.record(events).await?;
         let mut observations = Vec::new();
         let listener = {
-            let Watch { total, listener, calls } =
-                &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+            let Watch { total, listener, calls } = &mut *lock(&self.state);
             for event in events {
                 observations.extend(total.add(event).then(|| total.observation()));
                 observations.extend(match event {

@@ -1,8 +1,8 @@
 //! Input that joins a running turn between two steps.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use tenon_types::Steer;
+use tenon_types::{Steer, lock};
 
 /// A handle on an engine's running turn, whichever that is.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +34,6 @@ impl Steering {
     }
 
     fn inbox(&self) -> MutexGuard<'_, Option<Vec<Steer>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

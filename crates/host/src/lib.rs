@@ -13,8 +13,6 @@ mod project;
 pub mod scope;
 pub mod tool;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use catalog::{CatalogEntry, ServerStatus, Supply, ToolSource};
 pub use commands::{CommandSettings, Level, Reviewed};
 pub use files::{has_secret_name, is_env_file, project_files};
@@ -22,8 +20,4 @@ pub use local::{Enclosure, HostSettings, LocalHost, ToolName};
 pub use permission::{Gate, Mode, Permissions};
 pub use project::SkillSummary;
 pub use scope::Scope;
-
-/// No critical section in this crate leaves its value half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use tenon_types::lock;

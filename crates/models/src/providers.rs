@@ -1,9 +1,9 @@
 //! What the sessions of a process share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use tenon_types::Model;
+use tenon_types::{Model, lock};
 
 use crate::chain::Chain;
 use crate::http::Clients;
@@ -35,6 +35,6 @@ impl Providers {
 
     /// The servers that have answered, by origin.
     pub(crate) fn servers(&self) -> MutexGuard<'_, HashMap<String, Quirks>> {
-        self.servers.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.servers)
     }
 }

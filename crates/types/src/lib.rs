@@ -36,3 +36,8 @@ pub use usage::Usage;
 
 /// A JSON object.
 pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// Locks it also after a holder's panic: no critical section in Tenon leaves its value half changed.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

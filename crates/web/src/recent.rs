@@ -1,9 +1,10 @@
 //! The few values that were used last.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use crate::Result;
+use tenon_types::lock;
 
 pub struct Recent<K, V, const MOST: usize>(Mutex<VecDeque<(K, V)>>);
 
@@ -15,7 +16,7 @@ impl<K, V, const MOST: usize> Default for Recent<K, V, MOST> {
 
 impl<K: PartialEq, V: Clone, const MOST: usize> Recent<K, V, MOST> {
     pub async fn get_or(&self, key: K, make: impl Future<Output = Result<V>>) -> Result<V> {
-        let entries = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let entries = || lock(&self.0);
         let known = entries().iter().find(|(known, _)| *known == key).map(|(_, value)| value.clone());
         let value = match known {
             Some(value) => value,

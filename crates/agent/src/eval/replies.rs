@@ -4,13 +4,13 @@ use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_types::{
     Call, Category, Event, Fault, Model, ModelError, ModelProgress, ModelRequest, Object, Recorder, Reply,
-    Stop, ToolUse, Usage, async_trait,
+    Stop, ToolUse, Usage, async_trait, lock,
 };
 
 use super::suite::read_json;
@@ -137,7 +137,7 @@ impl Tap {
     }
 
     pub fn take(&self, model: &str, root: &Path) -> Recording {
-        let replies = std::mem::take(&mut *self.replies.lock().unwrap_or_else(PoisonError::into_inner));
+        let replies = std::mem::take(&mut *lock(&self.replies));
         Recording { model: Some(model.into()), replies }.replace(&root.to_string_lossy(), ROOT)
     }
 }
@@ -151,7 +151,7 @@ impl Recorder for Tap {
                 let calls =
                     calls.iter().cloned().map(|Call { name, input, flaw, .. }| Asked { name, input, flaw });
                 let said = Said { text: text.clone(), calls: calls.collect(), stop: *stop, usage: *usage };
-                self.replies.lock().unwrap_or_else(PoisonError::into_inner).push(said);
+                lock(&self.replies).push(said);
             }
         }
         Ok(())

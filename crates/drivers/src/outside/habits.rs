@@ -4,13 +4,13 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use serde_json::Value;
 use tenon_agent::config::{DriverName, Program, in_home};
 use tenon_host::tool::blocking;
 use tenon_sandbox::{Loan, Lodging, MOVABLE};
-use tenon_types::{Fault, Object, Secrets};
+use tenon_types::{Fault, Object, Secrets, lock};
 
 use super::Post;
 
@@ -92,7 +92,7 @@ pub(super) async fn learn_renewals(post: &Arc<Post>) -> Result<(), Fault> {
         let loans = habits.loans(&post, habits.logins, &post.program.fields.logins);
         // In this order, since a file is copied back before the link returns to its place.
         let files: Vec<_> = loans.into_iter().flat_map(|it| [post.home.join(it.place), it.source]).collect();
-        let mut known = post.logins.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&post.logins);
         let stamp =
             |file: &PathBuf| file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
         let stamps: Vec<_> = files.iter().map(stamp).collect();

@@ -13,14 +13,14 @@ mod relay;
 mod turn;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tenon_agent::Config;
 use tenon_agent::config::{DriverName, Program};
 use tenon_host::tool::blocking;
 use tenon_host::{LocalHost, Scope};
 use tenon_store::Store;
-use tenon_types::{CancellationToken, Fault, Observer, SessionId, Steer, TurnId, async_trait};
+use tenon_types::{CancellationToken, Fault, Observer, SessionId, Steer, TurnId, async_trait, lock};
 use tokio::sync::mpsc;
 
 pub use self::habits::key_variables;
@@ -62,7 +62,7 @@ struct Live(Mutex<Option<mpsc::UnboundedSender<Steer>>>);
 
 impl Live {
     fn turn(&self) -> MutexGuard<'_, Option<mpsc::UnboundedSender<Steer>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

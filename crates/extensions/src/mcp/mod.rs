@@ -32,6 +32,7 @@ pub(crate) use self::schema::mend;
 pub use self::server::Server;
 pub use self::source::Servers;
 pub use self::tool::Offer;
+use tenon_types::lock;
 
 /// A text, or an empty one for any other value.
 fn text_of(value: &serde_json::Value) -> &str {
@@ -41,9 +42,4 @@ fn text_of(value: &serde_json::Value) -> &str {
 /// A list, or an empty one for any other value.
 fn list_of(value: &serde_json::Value) -> &[serde_json::Value] {
     value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// No critical section in this module leaves its value half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -5,12 +5,12 @@ mod manifest;
 mod registry;
 mod tool;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tenon_host::commands::Programs;
 use tenon_host::tool::Tool;
 use tenon_host::{Supply, ToolSource};
-use tenon_types::Material;
+use tenon_types::{Material, lock};
 
 pub use self::manifest::{INVALID_PLUGIN, MANIFESTS, Manifest, Permission, Runtime, RuntimeKind, ToolFields};
 pub use self::registry::{Installed, Registry};
@@ -44,7 +44,7 @@ impl Plugins {
 
 impl ToolSource for Plugins {
     fn remember(&self, sources: &[&str]) {
-        let materials = &mut self.0.lock().unwrap_or_else(PoisonError::into_inner).materials;
+        let materials = &mut lock(&self.0).materials;
         for source in sources.iter().filter(|source| source.starts_with(MARK)) {
             if materials.iter().all(|material| material.source != *source) {
                 let text = format!("What the {source} said earlier no longer applies.");
@@ -54,6 +54,6 @@ impl ToolSource for Plugins {
     }
 
     fn supply(&self) -> Supply {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.0))
     }
 }

@@ -31,7 +31,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tenon_agent::{Authority, Config, PlainHttp};
 use tenon_store::SESSION_NOT_FOUND;
-use tenon_types::{CancellationToken, Code, Fault, text};
+use tenon_types::{CancellationToken, Code, Fault, lock, text};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::client::Client;
@@ -224,8 +224,4 @@ fn error(fault: Fault) -> Error {
         _ => Error::internal_error().code,
     };
     Error::new(code, text::plain(&fault.to_string())).data(json!({"code": fault.code}))
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tenon_types::{
     CallId, CancellationToken, Code, Event, Fault, Observer, Progress, Status, ToolSpec, TurnId, TurnResult,
-    text,
+    lock, text,
 };
 use tenon_wire::shapes::{self, parse};
 use tenon_wire::{Events, Peer, SendError, results};
@@ -173,7 +173,7 @@ impl Narrator {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use tenon_types::{
-    Action, Approval, Approver, CallId, Event, Fault, Observer, Progress, Verdict, async_trait, text,
+    Action, Approval, Approver, CallId, Event, Fault, Observer, Progress, Verdict, async_trait, lock, text,
 };
 use tokio::sync::{oneshot, watch};
 
@@ -59,7 +59,7 @@ impl Observer for Narrator {
             }
             _ => None,
         };
-        let mut story = self.story.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut story = lock(&self.story);
         let mut finished = story.tell(progress);
         finished.extend(trace);
         self.wire.send(News::Told { finished, now: story.now(), doing: story.doing() });
@@ -76,7 +76,7 @@ impl Approver for Narrator {
         let (reply, answer) = oneshot::channel();
         let (cwd, syntaxes, story) = (self.cwd.clone(), self.syntaxes.clone(), Arc::clone(&self.story));
         let word = move || {
-            story.lock().unwrap_or_else(PoisonError::into_inner).asked(&approval.call_id, &approval.action);
+            lock(&story).asked(&approval.call_id, &approval.action);
             Question::of_approval(&approval, &cwd, &syntaxes, reply)
         };
         let Ok(question) = tokio::task::spawn_blocking(word).await else {
@@ -92,7 +92,7 @@ impl Approver for Narrator {
 
     async fn inform(&self, call_id: &CallId, action: Action) {
         let (story, call_id) = (Arc::clone(&self.story), call_id.clone());
-        let note = move || story.lock().unwrap_or_else(PoisonError::into_inner).foresee(call_id, action);
+        let note = move || lock(&story).foresee(call_id, action);
         let _ = tokio::task::spawn_blocking(note).await;
     }
 }

@@ -1,7 +1,7 @@
 //! The Operator's session: its tools, the user's word on its calls, and the news that it is given.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -13,7 +13,7 @@ use tenon_ops::{
 use tenon_store::Store;
 use tenon_tasks::{QuestionId, RecordId};
 use tenon_types::{
-    CancellationToken, Code, Fault, Intent, Object, ToolResult, ToolSpec, TurnId, async_trait,
+    CancellationToken, Code, Fault, Intent, Object, ToolResult, ToolSpec, TurnId, async_trait, lock,
 };
 use tokio::task::JoinSet;
 
@@ -77,7 +77,7 @@ impl Operator {
         let take = move |query: &mut TaskNews, news: Bulletins| {
             (query.cursor, query.wait) = (Some(news.cursor), true);
             if !news.items.is_empty() {
-                let mut unheard = unheard.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut unheard = lock(&unheard);
                 unheard.items.extend(news.items);
                 unheard.cursor = news.cursor;
                 wire.send(News::Bulletins);
@@ -115,7 +115,7 @@ impl Operator {
         &self,
         submit: impl FnOnce(TurnId, String) -> Turn,
     ) -> Result<Option<T>, Fault> {
-        let unheard = || self.unheard.lock().unwrap_or_else(PoisonError::into_inner);
+        let unheard = || lock(&self.unheard);
         let news = unheard().clone();
         if news.items.is_empty() {
             return Ok(None);

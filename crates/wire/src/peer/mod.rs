@@ -5,11 +5,11 @@ mod lines;
 use std::collections::HashMap;
 use std::fmt;
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenon_types::{CancellationToken, Object, text};
+use tenon_types::{CancellationToken, Object, lock, text};
 use tokio::sync::{mpsc, oneshot};
 
 use self::lines::Writer;
@@ -202,7 +202,7 @@ impl Peer {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

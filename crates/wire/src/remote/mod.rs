@@ -6,13 +6,13 @@ mod turns;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tenon_sandbox::{Companion, Request};
-use tenon_types::{Code, Fault, Model, SessionId, text};
+use tenon_types::{Code, Fault, Model, SessionId, lock, text};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -174,8 +174,4 @@ async fn failed(what: &str, error: &SendError, process: &Companion) -> Fault {
         _ => "Check that the command of --engine serves protocol 2.0 on its standard input and output.",
     };
     Fault::new(ENGINE_FAILED, format!("The engine did not {what}: {error}{exit}{log}")).hint(hint)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

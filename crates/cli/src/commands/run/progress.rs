@@ -1,10 +1,13 @@
 //! What a run shows while it works.
 
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use tenon_types::text::{self, Plain};
 use tenon_types::{Call, CallId, Compaction, Event, Fault, Observer, Progress};
+use tenon_types::{
+    lock,
+    text::{self, Plain},
+};
 
 use crate::out::{self, Style};
 
@@ -51,7 +54,7 @@ impl Observer for EventLines {
         if Troubles.wants(&progress) {
             return Troubles.observe(progress);
         }
-        for event in self.0.lock().unwrap_or_else(PoisonError::into_inner).translate(progress) {
+        for event in lock(&self.0).translate(progress) {
             let _ = out::json(&event).map_err(|error| self.1.set(error));
         }
         Ok(())
@@ -83,7 +86,7 @@ struct Steps {
 
 impl Observer for StepLines {
     fn observe(&self, progress: Progress) -> Result<(), Fault> {
-        let mut steps = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut steps = lock(&self.0);
         match progress {
             Progress::Text(piece) => {
                 let piece = steps.cleaner.push(&piece);
