@@ -56,7 +56,8 @@ impl Desk {
         let (id, place) = (id.clone(), place.clone());
         self.query(key, |shared, wire| async move {
             let title = shared.launch.config.secrets_in(&place).mask(&text::plain(&title)).into_owned();
-            let title = Some(text::line(&title, 200)).filter(|title| !title.is_empty());
+            let title = Some(text::line(&title, usize::MAX).chars().take(200).collect::<String>())
+                .filter(|title| !title.is_empty());
             if let Some(id) = id {
                 shared.store().await?.rename(&id, title.clone(), None).await?;
             }

@@ -60,12 +60,24 @@ fn fill(group: Command, path: &str) -> Command {
     let operations = specs().filter_map(|spec| Some((spec, Command::new(name(spec.path)?))));
     let operations = operations.flat_map(|(spec, command)| {
         let follow = name(follow::PATH).filter(|_| spec.path == TaskStart::PATH);
-        [operation(command, spec)].into_iter().chain(follow.map(Command::new).map(follow::Args::augment_args))
+        [deferred(command, spec)].into_iter().chain(follow.map(Command::new).map(follow::Args::augment_args))
     });
     let groups = GROUPS
         .iter()
         .filter_map(|&(inner, about)| Some(fill(Command::new(name(inner)?).about(about), inner)));
     group.subcommand_required(true).arg_required_else_help(true).subcommands(operations).subcommands(groups)
+}
+
+/// Its arguments are built only when the command line names it. The display name, which is the one that clap
+/// would give, says then which operation it is.
+fn deferred(command: Command, spec: &Spec) -> Command {
+    fn name(spec: &Spec) -> String {
+        format!("tenon-{}", spec.path.replace(' ', "-"))
+    }
+    command.about(spec.about).display_name(name(spec)).defer(|command| {
+        let spec = specs().find(|spec| command.get_display_name() == Some(&name(spec)));
+        spec.into_iter().fold(command, operation)
+    })
 }
 
 fn operation(command: Command, spec: &Spec) -> Command {
