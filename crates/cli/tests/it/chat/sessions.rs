@@ -71,6 +71,16 @@ fn sessions_run_side_by_side_and_each_shows_its_own_output() {
 }
 
 #[test]
+fn a_title_is_stored_without_a_secret() {
+    let mut chat = Chat::new(vec![], ALL);
+    chat.say("Hello", "Heard");
+    chat.say(&format!("/rename With {}", crate::world::KEY), "Title");
+    let id = chat.leave().rsplit(' ').next().unwrap().trim().to_owned();
+    let title = chat.world.ok(&["sessions", "show", &id])["title"].to_string();
+    assert!(title.contains("With") && !title.contains(crate::world::KEY), "{title}");
+}
+
+#[test]
 fn a_stored_session_comes_back_with_its_title_and_without_its_grants() {
     let mut chat = Chat::new(vec![], ALL);
     chat.say("/rename My work", "Title");
