@@ -86,13 +86,14 @@ pub fn run(arguments: &[String]) -> Result {
     server.stdin.take().ok_or("no pipe")?.write_all(MCP_START.as_bytes())?;
     server.wait()?;
     tenon("controller stop").output()?;
-    let untraced = UNTRACED.iter().map(|part| format!("*{part}*")).collect();
+    let untraced = UNTRACED.iter().map(|part| format!("{part}*")).collect();
     stretches.extend([take_functions(&profiles)?, untraced, stems]);
 
     let (mut script, mut listed) = (String::new(), BTreeSet::new());
     for stretch in &stretches {
         let new = stretch.iter().filter(|name| listed.insert(*name));
-        script += &format!("*(\n{})\n", new.map(|name| format!(".text.{name}\n")).collect::<String>());
+        // That of a cold function is `.text.unlikely.NAME`.
+        script += &format!("*(\n{})\n", new.map(|name| format!(".text.*{name}\n")).collect::<String>());
     }
     let head = "/* Written by `cargo xtask order`. A stale list costs only memory and time at launch. */";
     let script = format!("{head}\nSECTIONS {{ .text.usual : {{\n{script}}} }} INSERT BEFORE .text;\n");

@@ -46,7 +46,7 @@ fn undone_files_are_told_to_the_model_and_can_be_redone() {
     chat.say("and now", "Heard and now");
     assert!(chat.last_request().user_texts.iter().any(|text| text.contains("made")));
     chat.press("/redo\r");
-    chat.press_at("Bring", "y");
+    chat.press_at("Bring these changes back?", "y");
     chat.settles("Brought back");
     assert_eq!(chat.world.read("made"), "x\n");
 }
