@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::path::PathBuf;
 
 use tenon_types::{
-    Attachment, Call, CallId, Compaction, Digest, Event, FileState, Intent, Material, Message, Origin, Reply,
-    Setup, Status, ToolResult, TurnId, TurnResult, Usage, text,
+    Attachment, Call, CallId, Code, Compaction, Digest, Event, Fault, FileState, Intent, Material, Message,
+    Origin, Reply, Setup, Status, ToolResult, TurnId, TurnResult, Usage, text,
 };
 
 use crate::context::{self, CONTEXT_EXCEEDED};
@@ -31,6 +31,8 @@ pub struct History {
     pub(crate) turn: Option<OpenTurn>,
     /// The latest turn, with its result if it was completed.
     pub(crate) latest: Option<(TurnId, Option<TurnResult>)>,
+    /// The outside agent whose conversation this is a record of.
+    outside: Option<String>,
 }
 
 /// Estimated bytes, by what compaction may do with them.
@@ -73,6 +75,16 @@ pub(crate) struct OpenTurn {
 impl History {
     pub fn messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    /// Refuses the record of an outside agent, which keeps the conversation itself.
+    pub fn require_own(&self) -> Result<(), Fault> {
+        self.outside.as_ref().map_or(Ok(()), |agent| {
+            let message =
+                format!("This is a record of {agent}, which keeps that conversation and its context itself");
+            Err(Fault::new(Code::new("outside_session"), message)
+                .hint(format!("Go on by its task, or with `tenon operator --agent {agent}`.")))
+        })
     }
 
     /// How the session last saw each file.
@@ -126,7 +138,8 @@ impl History {
             Event::ModelReplied(reply) => self.add_reply(reply),
             Event::CallStarted { intent, .. } => self.update_turn(|turn| turn.started = Some(intent)),
             Event::CallFinished { call_id, result } => self.add_result(call_id, result),
-            Event::CheckStarted { .. } | Event::CheckFinished { .. } | Event::Bookmark(_) => {}
+            Event::CheckStarted { .. } | Event::CheckFinished { .. } => {}
+            Event::Bookmark(mark) => self.outside = Some(mark.origin),
             Event::Compacted(Compaction::DropOutput { before, keep }) => self.drop_output(before, keep),
             Event::Compacted(Compaction::DropImages { before }) => self.drop_output(before, usize::MAX),
             Event::Compacted(Compaction::Summary { before, text, usage }) => {

@@ -40,6 +40,7 @@ impl Engine {
 
     /// Gives each open call its result, and runs none. The events are saved with the next turn's first.
     pub(crate) async fn settle(&mut self) -> Result<(), Fault> {
+        self.log.history.require_own()?;
         if let Some(call) = self.log.history.call_in_doubt() {
             let input = text::line(&Value::from(call.input.clone()).to_string(), 200);
             let message = format!("Tenon stopped during {} {input}, so its effects are unknown", call.name);

@@ -33,7 +33,7 @@ pub struct Args {
     /// Let it give tasks the network, and setup commands, which have it; an outside agent needs it
     #[arg(long)]
     allow_network: bool,
-    /// Let it have tasks run unconfined, and run so itself if it is an outside agent
+    /// Let it have tasks run unconfined, and an outside agent run so where no sandbox can hold it
     #[arg(long)]
     no_sandbox: bool,
     #[command(flatten)]
@@ -54,20 +54,16 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     }
     let (chain, folder) = (config.chain(args.config.http), folder(&config, &role));
     let agent = match role.program {
-        Some(program) => Some(outside(&config, program, &args, folder.clone())?),
+        Some(program) => Some(outside(&config, program, &args, folder.clone()).await?),
         None => chain.as_ref().map(|_| None).map_err(|fault| Failure::misuse(fault.clone()))?,
     };
     let file = args.config.file.as_ref().map(|_| config.file.clone());
     let client = || team::client_in(config.environment.clone(), config.state_dir(), file.clone());
     let leave = Leave { network: args.allow_network, no_sandbox: args.no_sandbox };
-    let flags = match &args.agent {
-        Some(choice) if agent.is_some() => Object::from_iter([("agent".into(), json!([choice]))]),
-        None if has_default_agent => Object::new(),
-        choice => model_flags(&args.config)
-            .into_iter()
-            .chain(choice.iter().map(|it| ("agent".into(), json!([it]))))
-            .collect(),
-    };
+    let is_team_outside = if args.agent.is_some() { agent.is_some() } else { has_default_agent };
+    let mut flags = if is_team_outside { Object::new() } else { model_flags(&args.config) };
+    flags.extend(args.agent.iter().map(|choice| ("agent".into(), json!([choice]))));
+    flags.extend((is_team_outside && args.allow_network).then(|| ("allow_network".into(), true.into())));
     let tools = Arc::new(UserTools::new(client()?, Speaker::Operator, leave).starting_with(flags));
     let launch = Launch {
         place: config.place().map_err(Failure::misuse)?,
@@ -116,8 +112,13 @@ fn with_offer(mut failure: Failure, config: &Config) -> Failure {
     failure
 }
 
-/// It may do nothing in its empty folder. What it does unasked has the network, since it has.
-fn outside(config: &Config, program: Program, args: &Args, folder: PathBuf) -> Result<OutsideAgent, Failure> {
+/// It has an empty folder, and the network to reach its provider.
+async fn outside(
+    config: &Config,
+    program: Program,
+    args: &Args,
+    folder: PathBuf,
+) -> Result<OutsideAgent, Failure> {
     config.locate(&program).map_err(Failure::misuse)?;
     if !args.allow_network && !args.no_sandbox {
         let message = format!("The Operator's agent {} needs the network", program.name);
@@ -125,7 +126,11 @@ fn outside(config: &Config, program: Program, args: &Args, folder: PathBuf) -> R
             Fault::new(Code::new("network_required"), message).hint("Add --allow-network."),
         ));
     }
-    let confinement = if args.no_sandbox { Confinement::None } else { Confinement::Sandbox };
+    // The flag is for its tasks. Unconfined, a command of its own could act as the user.
+    let is_possible =
+        async { tenon_sandbox::probe(&config.helper).await.is_ok_and(|report| report.unix_sockets) };
+    let confinement =
+        if args.no_sandbox && !is_possible.await { Confinement::None } else { Confinement::Sandbox };
     let authority = Authority { grants: [Grant::Network].into(), confinement, ..Authority::default() };
     Ok(OutsideAgent { program, authority, folder })
 }

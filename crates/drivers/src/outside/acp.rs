@@ -182,7 +182,9 @@ impl Acp {
     fn end_message(&mut self, out: &mut Out) {
         let (words, _) = std::mem::take(&mut self.message);
         if !words.is_empty() {
-            self.last_words.clone_from(&words);
+            if !words.trim().is_empty() {
+                self.last_words.clone_from(&words);
+            }
             out.news.push(News::Said(words));
         }
     }

@@ -184,6 +184,7 @@ impl Dialect for Claude {
             ("--permission-mode", Some("manual".into())),
             ("--permission-prompt-tool", Some("stdio".into())),
             ("--disallowedTools", Some(UNFIT_TOOLS.join(","))),
+            ("--tools", (!self.post.may_run_commands()).then(String::new)),
             ("--mcp-config", Some(servers.to_string())),
             ("--settings", Some(settings.to_string())),
             ("--append-system-prompt", Some(prompt.clone())),

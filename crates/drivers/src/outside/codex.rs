@@ -10,10 +10,11 @@ use tenon_types::{Category, Steer, Usage};
 use super::dialect::{
     Deed, Dialect, End, News, Out, Reading, Step, Trouble, by_status, list, text_of, words,
 };
-use super::{Post, SERVER};
+use super::{Post, SERVER, TOOL_TIMEOUT};
 
-/// Checks and merges can take long, and Tenon bounds them itself.
-const TOOL_TIMEOUT_SECONDS: u32 = 24 * 60 * 60;
+/// The features that give it tools of its own, which it does not always ask for.
+const OWN_TOOLS: &[&str] =
+    &["browser_use", "computer_use", "multi_agent", "shell_tool", "unified_exec", "view_image"];
 /// Messages that may precede the reply to `turn/start`.
 const MOST_EARLY: usize = 10_000;
 
@@ -77,7 +78,7 @@ impl Codex {
         let server = json!({
             "command": tenon.to_string_lossy(), "args": tools.arguments, "env": {tools.variable.0: tools.variable.1.expose()},
             "enabled": true, "required": true, "default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"],
-            "tool_timeout_sec": TOOL_TIMEOUT_SECONDS,
+            "tool_timeout_sec": TOOL_TIMEOUT.as_secs(),
         });
         let mut params = json!({
             "cwd": scope.cwd.to_string_lossy(),
@@ -94,6 +95,10 @@ impl Codex {
                 "features.apps": false,
             },
         });
+        if !self.post.may_run_commands() {
+            OWN_TOOLS.iter().for_each(|name| params["config"][format!("features.{name}")] = json!(false));
+            params["config"]["web_search"] = json!("disabled");
+        }
         let method = match &self.thread {
             None => "thread/start",
             Some(thread) => {

@@ -1,18 +1,20 @@
 //! Where the agents that Tenon knows keep their settings and logins.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tenon_agent::config::{DriverName, Program, in_home};
 use tenon_host::tool::blocking;
 use tenon_sandbox::{Loan, Lodging, MOVABLE};
 use tenon_types::{Fault, Object, Secrets, lock};
 
-use super::Post;
+use super::{Post, SERVER, TOOL_TIMEOUT};
 
 /// Files are read up to these sizes.
 const STATE_LIMIT: u64 = 64 << 20;
@@ -61,7 +63,7 @@ pub(super) fn of(program: &Program) -> Habits {
             env: &[("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"), ("DISABLE_AUTOUPDATER", "1")],
             log_in: "claude auth login",
         },
-        _ if program.command.ends_with("opencode") => Habits {
+        _ if is_opencode(program) => Habits {
             settings: &[
                 ".config/opencode/AGENTS.md", ".config/opencode/agent", ".config/opencode/agents",
                 ".config/opencode/config.json", ".config/opencode/opencode.json", ".config/opencode/opencode.jsonc",
@@ -73,6 +75,32 @@ pub(super) fn of(program: &Program) -> Habits {
             ..Habits::default()
         },
         _ => Habits::default(),
+    }
+}
+
+fn is_opencode(program: &Program) -> bool {
+    program.fields.driver == DriverName::Acp && program.command.ends_with("opencode")
+}
+
+/// Adds the settings that the protocol cannot give to OpenCode.
+pub(super) fn adjust(post: &Post, env: &mut BTreeMap<OsString, OsString>) {
+    if !is_opencode(&post.program) {
+        return;
+    }
+    let given = env.entry("OPENCODE_CONFIG_CONTENT".into()).or_insert("{}".into());
+    if let Ok(mut settings) = serde_json::from_slice::<Object>(given.as_encoded_bytes())
+        && let Some(further) = settings.entry("experimental").or_insert(json!({})).as_object_mut()
+    {
+        // By default it gives up on a call after a minute.
+        further.entry("mcp_timeout").or_insert(json!(TOOL_TIMEOUT.as_millis()));
+        *given = Value::from(settings).to_string().into();
+    }
+    if !post.may_run_commands() {
+        // The last rule that matches holds, and one that the user has too keeps its place.
+        let denied =
+            ["*", "bash", "edit", "read", "task", "webfetch"].map(|tool| (tool.into(), json!("deny")));
+        let rules: Object = denied.into_iter().chain([(format!("{SERVER}_*"), json!("allow"))]).collect();
+        env.insert("OPENCODE_PERMISSION".into(), Value::from(rules).to_string().into());
     }
 }
 

@@ -72,14 +72,20 @@ struct State {
     usage: Usage,
     /// Those without a result, and whether each can have effects outside the workspace.
     open: Vec<(Call, bool)>,
+    /// The prompts since the agent last took one.
+    unheard: Vec<String>,
 }
 
 impl State {
     fn apply(&mut self, event: &Event) {
         self.total.add(event);
         match event {
-            Event::Bookmark(mark) => self.mark = serde_json::from_str(&mark.json).unwrap_or_default(),
-            Event::TurnStarted { turn_id, .. } => {
+            Event::Bookmark(mark) => {
+                self.mark = serde_json::from_str(&mark.json).unwrap_or_default();
+                self.unheard.retain(|_| self.mark.input != Input::Taken);
+            }
+            Event::TurnStarted { turn_id, prompt, .. } => {
+                self.unheard.extend(Some(prompt.clone()).filter(|prompt| !prompt.is_empty()));
                 (self.latest, self.steps, self.usage) =
                     (Some((turn_id.clone(), Standing::Open)), 0, Usage::default());
             }
@@ -158,6 +164,10 @@ impl Journal {
 
     pub fn latest(&self) -> Option<(TurnId, Standing)> {
         self.state.latest.clone()
+    }
+
+    pub fn unheard(&self) -> &[String] {
+        &self.state.unheard
     }
 
     pub fn call_in_doubt(&self) -> Option<&Call> {
@@ -249,8 +259,18 @@ impl Journal {
         let Some(at) = self.ids.iter().position(|(own, _)| own == id) else { return };
         let (_, call_id) = self.ids.remove(at);
         self.count(output.len());
-        let error = failed.then(|| Fault::new(Code::new("tool_failed"), "The call failed"));
-        let result = ToolResult { error, ..ToolResult::ok(self.masked(output, text::RESULT_LIMIT)) };
+        let mut result = ToolResult::ok(self.masked(output, text::RESULT_LIMIT));
+        if failed {
+            let is_operation = |call: &Call| call.id == call_id && self.post.operations.contains(&call.name);
+            // An operation's first line says why.
+            let cause = match result.text.lines().next() {
+                Some(first) if self.state.open.iter().any(|(call, _)| is_operation(call)) => {
+                    text::line(first.trim_start_matches("Error: "), 300)
+                }
+                _ => "The call failed".into(),
+            };
+            result.error = Some(Fault::new(Code::new("tool_failed"), cause));
+        }
         self.note(Event::CallFinished { call_id, result });
     }
 

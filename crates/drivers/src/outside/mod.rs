@@ -14,13 +14,14 @@ mod turn;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use tenon_agent::Config;
 use tenon_agent::config::{DriverName, Program};
 use tenon_host::tool::blocking;
 use tenon_host::{LocalHost, Scope};
 use tenon_store::Store;
-use tenon_types::{CancellationToken, Fault, Observer, SessionId, Steer, TurnId, async_trait, lock};
+use tenon_types::{CancellationToken, Fault, Grant, Observer, SessionId, Steer, TurnId, async_trait, lock};
 use tokio::sync::mpsc;
 
 pub use self::habits::key_variables;
@@ -30,6 +31,9 @@ use crate::{Conversation, Launch, Leftovers, LentTools, Listener, Processes, Ste
 
 /// The name under which an agent knows its role's MCP server.
 const SERVER: &str = "tenon";
+
+/// How long it is to wait for one of those tools. Checks, merges and people take long, and Tenon bounds them itself.
+const TOOL_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What holds for all turns of a conversation.
 struct Post {
@@ -50,6 +54,13 @@ struct Post {
     logins: Mutex<Vec<habits::Stamp>>,
 }
 
+impl Post {
+    /// Without that grant it is to have none of its own tools, since it may use them unasked.
+    fn may_run_commands(&self) -> bool {
+        self.scope.grants.contains(&Grant::Command)
+    }
+}
+
 struct Session {
     post: Arc<Post>,
     journal: Journal,
@@ -66,7 +77,8 @@ impl Live {
     }
 }
 
-/// `observer` gets each event once it is stored.
+/// `observer` gets each event once it is stored. It stands for a person, who gives no input twice: so what the
+/// agent has missed comes with the next.
 pub async fn launch(
     store: &Store,
     program: Program,

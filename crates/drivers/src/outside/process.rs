@@ -155,6 +155,7 @@ fn environment(
     let mut env: BTreeMap<_, _> =
         of_commands.into_iter().chain(added.map(|(name, value)| (name.into(), value.into()))).collect();
     env.retain(|name, _| !(is_lodged && habits.folder.is_some_and(|(_, variable)| name == variable)));
+    habits::adjust(post, &mut env);
     env
 }
 

@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::dialect::{Deed, Dialect, End, News, Out, Trouble};
-use super::journal::{Cut, Input, Journal, MESSAGE_LIMIT, Standing};
+use super::journal::{Cut, Input, Journal, MESSAGE_LIMIT, Mark, Standing};
 use super::meter::Meter;
 use super::process::Process;
 use super::{Post, acp, claude, codex, habits};
@@ -51,6 +51,8 @@ pub(super) struct Turn<'a> {
     /// The reasons for the calls that were refused since the last prompt.
     refusals: Vec<String>,
     nudges: u32,
+    /// That of the conversation which it could not resume, until another has begun.
+    forsaken: Option<Mark>,
 }
 
 /// How a process's part of the turn ended.
@@ -80,6 +82,7 @@ impl<'a> Turn<'a> {
             meter,
             refusals,
             nudges,
+            forsaken: None,
         }
     }
 
@@ -114,9 +117,10 @@ impl<'a> Turn<'a> {
         self.journal.mark.input = input;
         habits::learn_renewals(self.post).await?;
         let text = self.post.scope.secrets.mask(text).into_owned();
+        let missed = self.journal.unheard().join("\n\n");
         self.journal.begin_turn(id.clone(), if standing.is_some() { "" } else { &text });
         loop {
-            let message = self.message(&id, &text, input).await?;
+            let message = self.message(&id, &text, &missed, input).await?;
             let (post, resume) = (Arc::clone(self.post), self.journal.mark.conversation.clone());
             let mut dialect: Box<dyn Dialect> = match post.program.fields.driver {
                 DriverName::Codex => Box::new(codex::Codex::new(post, resume)),
@@ -137,6 +141,7 @@ impl<'a> Turn<'a> {
                 return end;
             }
             let mark = &mut self.journal.mark;
+            self.forsaken = Some(Mark { input, ..mark.clone() });
             (mark.conversation, mark.is_lost, mark.reported, mark.input) =
                 (None, true, Usage::default(), input);
             (self.phase, self.meter) = (Phase::Start, Meter::default());
@@ -144,13 +149,22 @@ impl<'a> Turn<'a> {
     }
 
     /// What the agent is sent: the input unless it has that, and what else it must know.
-    async fn message(&mut self, id: &TurnId, text: &str, input: Input) -> Result<String, Fault> {
+    async fn message(
+        &mut self,
+        id: &TurnId,
+        text: &str,
+        missed: &str,
+        input: Input,
+    ) -> Result<String, Fault> {
         let (mark, mut parts) = (&self.journal.mark, Vec::new());
         let is_new = mark.conversation.is_none();
         if mark.is_lost {
             let recap = self.journal.recap((input != Input::Taken).then(|| id.clone())).await?;
             let recap = text::clip(&recap, RECAP_LIMIT, "Your workspace has the results.");
             parts.push(format!("[Tenon] Your earlier conversation cannot be resumed. This is its record:\n\n{recap}[End of the record]"));
+        } else if self.post.observer.is_some() && !missed.is_empty() {
+            let missed = text::clip(missed, RECAP_LIMIT, "It was longer.");
+            parts.push(format!("[Tenon] These turns were stopped before you had confirmed their input. Do nothing that they ask unless you are asked again:\n\n{missed}\n[End of those turns]"));
         }
         parts.extend(mark.untold.iter().map(|call| {
             format!("[Tenon] This call was cut off, and may have done all, some or none of its work: {call}")
@@ -384,6 +398,10 @@ impl<'a> Turn<'a> {
                 payload
             })
         });
+        // If it cannot start a conversation either, the fault was not the old one's.
+        if let Some(mark) = self.forsaken.take().filter(|_| self.phase != Phase::Turn) {
+            self.journal.mark = mark;
+        }
         let circumstances =
             Circumstances { phase: self.phase, accepted: self.journal.mark.input == Input::Taken, payload };
         let fault = Fault { agent: Some(circumstances.into()), ..fault };

@@ -10,6 +10,7 @@
 //! | `mute` | It never says anything |
 //! | `deaf` | It writes its input to the file `heard`, and does nothing more |
 //! | `forgetful` | It resumes no conversation |
+//! | `broken` | Nor does it start one |
 //! | `unmetered` | It reports no usage |
 //! | `logged-out` | It fails as without a login |
 
@@ -87,6 +88,7 @@ impl Agent {
                 let stored =
                     resume.as_ref().map(|id| fs::read(file_of(id)).ok().filter(|_| !has_quirk("forgetful")));
                 match stored {
+                    _ if has_quirk("broken") => return self.voice.lost(),
                     Some(None) => return self.voice.lost(),
                     Some(Some(bytes)) => {
                         (self.history, self.voice.total) =

@@ -76,6 +76,15 @@ impl Desk {
                 command.about
             ))
         };
+        if let (Some(agent), Verb::Compact | Verb::Context | Verb::Model) =
+            (self.outside_agent(&self.current), command.verb)
+        {
+            let name = &agent.program.name;
+            return Err(Fault::new(Code::INVALID_INPUT, format!("{name} keeps its own model and context"))
+                .hint(format!(
+                    "For another model, leave and start the Operator with --agent {name}:MODEL."
+                )));
+        }
         let given = Some(argument.to_owned()).filter(|argument| !argument.is_empty());
         if given.is_none() && command.needs_argument() || given.is_some() && command.argument.is_empty() {
             return Err(wrong());
@@ -145,11 +154,13 @@ impl Desk {
     fn status(&mut self) {
         let live = &self.current;
         let or_none = |words: String| if words.is_empty() { "none".into() } else { words };
+        let grants =
+            self.outside_agent(live).map_or_else(|| self.grants(), |agent| agent.authority.grants.clone());
         let mut lines = vec![
             fact("Model", &live.model),
             fact("Root", live.place.root.to_string_lossy()),
             fact("Mode", if live.is_operator { "operator" } else { mode_name(*live.mode.borrow()) }),
-            fact("Grants", or_none(words::grants(&self.grants()))),
+            fact("Grants", or_none(words::grants(&grants))),
             fact("Usage", or_none(words::spend(&live.usage).join(", "))),
         ];
         let rules = live.permissions.iter().flat_map(|it| it.remembered());

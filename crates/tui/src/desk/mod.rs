@@ -153,6 +153,11 @@ impl Desk {
         self.current.mode.borrow().grants(&self.shared.launch.authority.grants)
     }
 
+    /// The one that has this session, if it is the Operator's.
+    fn outside_agent(&self, live: &Live) -> Option<&OutsideAgent> {
+        self.shared.launch.operator.as_ref()?.agent.as_ref().filter(|_| live.is_operator)
+    }
+
     pub fn others(&self) -> &[Live] {
         &self.others
     }
@@ -309,7 +314,9 @@ impl Desk {
             unsent.map(|line| words::note(format!("Not sent: {}", tenon_types::text::line(line, 500)))),
         );
         let way_back = |live: &Live| match live.is_operator {
-            true => Some("tenon operator".into()),
+            true => Some(self.outside_agent(live).map_or("tenon operator".into(), |agent| {
+                format!("tenon operator --agent {} --allow-network", agent.program.label())
+            })),
             false => live.id.as_ref().map(|id| format!("tenon --session {id}")),
         };
         let ways: Vec<String> = self.all().filter_map(way_back).collect();

@@ -77,7 +77,6 @@ impl<'a> Outside<'a> {
                 TurnEnd::Failed { .. } => Ok(Ended::Early { failed: true }),
             }
         };
-        let name = &self.agent.program.name;
         match job {
             Job::Resume => Ok(Ended::Well),
             Job::Ask(text) => submit(TurnId::random(), text).await,
@@ -86,8 +85,7 @@ impl<'a> Outside<'a> {
                 self.worker.say(self.operator.lent().map(|lent| words::tool(&lent.spec())).collect());
                 Ok(Ended::Well)
             }
-            _ => Err(Fault::new(Code::INVALID_INPUT, format!("{name} keeps its own model and context"))
-                .hint(format!("For another model, leave and run `tenon operator --agent {name}:MODEL`."))),
+            _ => Err(Fault::new(Code::INVALID_INPUT, "The Operator has no such command")),
         }
     }
 

@@ -168,7 +168,8 @@ impl Desk {
 
     pub(super) fn context(&mut self) -> Result<(), Fault> {
         self.query_stored(|shared, _, id| async move {
-            let report = shared.store().await?.fold(&id, History::apply).await?.0.report();
+            let (history, _) = shared.store().await?.fold(&id, History::apply).await?;
+            let report = history.require_own().map(|()| history.report())?;
             let share = |bytes: usize| 100.0 * bytes as f64 / report.window_bytes.max(1) as f64;
             let tokens = amount(report.estimated_tokens as u64);
             let mut lines = vec![Para::new(

@@ -342,6 +342,7 @@ impl Worker {
 
     /// Warns of a stored session in another place, and has the user settle a command in doubt.
     async fn settle(&self, log: &SessionLog, mut history: History) -> Result<History, Fault> {
+        history.require_own()?;
         if self.operator.is_none() && self.place.root != self.shared.launch.place.root {
             self.say(words::warning(&format!("This session works in {}", self.place.root.display())));
         }

@@ -141,7 +141,7 @@ pub fn heading(succeeded: bool, name: &str, subject: &str, outcome: &str) -> Vec
 }
 
 fn title(name: &str, subject: &str) -> Para {
-    Para::new(BOLD, name).then(PLAIN, format!(" {}", short(subject)))
+    Para::new(BOLD, name).then(PLAIN, format!(" {}", short(subject)).trim_end())
 }
 
 fn short(subject: &str) -> String {

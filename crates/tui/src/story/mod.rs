@@ -50,7 +50,7 @@ pub struct Story {
     syntaxes: Syntaxes,
     markdown: Markdown,
     reply: Reply,
-    /// The calls of the last reply that have not finished.
+    /// The calls that have not finished.
     steps: Vec<Step>,
     actions: HashMap<CallId, Action>,
     check: Option<String>,
@@ -171,7 +171,8 @@ impl Story {
                     self.text(&reply.text);
                 }
                 self.end_text();
-                self.steps = reply.calls.into_iter().map(Step::new).collect();
+                // An outside agent reports calls that run together one by one.
+                self.steps.extend(reply.calls.into_iter().map(Step::new));
             }
             Event::CallFinished { call_id, result } => {
                 if let Some(at) = self.steps.iter().position(|step| *step.id() == call_id) {

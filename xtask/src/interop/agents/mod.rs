@@ -206,15 +206,17 @@ fn operate(rig: &Rig, agent: &str) -> Result<String> {
         step += 1;
         match step {
             1 => shell(request, "touch made && echo ran-$((6*7))"),
-            2 => operation(request, "task_start", json!({"goal": "THE-GOAL", "allow_network": true})),
+            2 => operation(request, "task_start", json!({"goal": "THE-GOAL", "max_attempts": 2})),
             _ => Answer::text("THE-REPLY"),
         }
     })?;
     let flags = ["operator", "--agent", agent, "--allow-network"];
     let mut terminal = crew.terminal(&[&flags[..], &["FIRST-WORDS"]].concat());
     terminal.shows("Let the Operator run");
-    // Keys that come at once do not count as an answer.
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    if agent == "opencode" {
+        // Longer than it waits for a tool by default.
+        std::thread::sleep(std::time::Duration::from_secs(65));
+    }
     terminal.press("y");
     terminal.press_at("THE-REPLY", "/quit\r");
     terminal.exits(0);
@@ -231,6 +233,10 @@ fn operate(rig: &Rig, agent: &str) -> Result<String> {
     let last = crew.last()?;
     let is_resumed = last.raw.contains("FIRST-WORDS") && !last.raw.contains("cannot be resumed");
     expect(is_resumed && !last.raw.contains("ran-42"), "one conversation, and no command", &last.raw)?;
+    let has_shell =
+        last.tool_names.iter().any(|name| ["bash", "exec_command"].contains(&&*name.to_lowercase()));
+    expect(!has_shell, "no shell among its tools", last.tool_names.join(" "))?;
+    println!("{:?}", last.tool_names);
     crew.finish("in the terminal UI, with the user's confirmation and news")
 }
 

@@ -201,6 +201,7 @@ pub async fn execute(
         Verb::Watch { id } => return inspect::watch(store, id, format).await,
         Verb::Context(session) => {
             let (history, _) = store.fold(&find(session).await?, History::apply).await?;
+            history.require_own()?;
             format.print(&history.report(), inspect::describe_context)?
         }
         Verb::Diff(args) => diff::execute(args, &config, store, format).await?,

@@ -225,13 +225,17 @@ fn it_runs_on_an_outside_agent_with_no_model_of_tenons(driver: &str) {
     let mut talk = open();
     talk.order("Bash", json!({"command": "touch file"})).shows("Noted.");
     holds(&last_of_operator(&model).tool_results[0], &["refused"]);
-    talk.order("task_start", json!({"goal": "Paint it.", "allow_network": true}))
-        .shows("Let the Operator run");
-    holds(&talk.say("y").shows("2. blue"), &["│ Which colour?"]);
+    holds(&talk.order("task_start", json!({"goal": "Paint it."})).shows("2. blue"), &["│ Which colour?"]);
     talk.shows("Noted.");
     assert_eq!(team.task(&["role", "list", TASK])["items"][0]["agent"]["driver"], driver);
-    talk.say("/compact").shows("keeps its own model and context");
+    for command in ["/compact", "/context", "/model"] {
+        talk.say(command).shows("keeps its own model and context");
+    }
     talk.leave();
+    let listed = team.ok(&["sessions", "list"])["items"].take();
+    let own = listed.as_array().unwrap().iter().find(|it| it["title"] == "Operator on it").unwrap();
+    let resumed = team.tenon(&["run", "Hello", "--adapter", "fake", "--session", &super::text(&own["id"])]);
+    holds(&resumed.error(), &["outside_session", "tenon operator --agent it"]);
 
     let answer = json!({"id": "task-1/question-1", "answer": "blue"});
     let mut talk = open();
@@ -247,6 +251,37 @@ fn it_runs_on_an_outside_agent_with_no_model_of_tenons(driver: &str) {
     for once in ["touch file", "Which colour?", "It is painted."] {
         assert_eq!(all.matches(once).count(), 1, "{once} in {all}");
     }
+}
+
+#[test]
+fn an_outside_agent_gets_what_it_has_missed_and_each_of_its_calls_is_shown() {
+    let lines = |id: &str| {
+        let call =
+            json!({"type": "tool_use", "id": id, "name": format!("mcp__tenon__task_{id}"), "input": {}});
+        let result = json!({"type": "tool_result", "tool_use_id": id, "content": "Error: the-cause", "is_error": true});
+        [
+            json!({"type": "assistant", "message": {"content": [call]}}),
+            json!({"type": "user", "message": {"content": [result]}}),
+        ]
+    };
+    let ([first, first_done], [second, second_done]) = (lines("list"), lines("show"));
+    let (team, model) = (Team::new(), model());
+    let open = |command: Value| {
+        let mut entry = drivers::entry("claude", &model, "");
+        entry["command"] = command;
+        team.configure(&json!({"agents": {"it": entry}, "defaultAgent": "it"}));
+        Talk::open(&team, &["--allow-network"])
+    };
+    let mut talk = open(json!("/bin/false"));
+    talk.say("missed-words").shows("It gave no result");
+    talk.leave();
+    let mut talk = open(json!(drivers::stand_in()));
+    let shown =
+        talk.order("Emit", json!({"lines": [first, second, first_done, second_done]})).shows("Noted.");
+    holds(&shown, &["✗ task_list · the-cause", "✗ task_show · the-cause"]);
+    talk.say("later").shows("Noted.");
+    talk.leave();
+    assert_eq!(last_of_operator(&model).user_texts.concat().matches("missed-words").count(), 1);
 }
 
 #[test]

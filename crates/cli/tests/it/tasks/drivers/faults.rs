@@ -149,3 +149,17 @@ fn a_call_after_the_last_message_leaves_that_the_report(driver: &str) {
     let crew = Crew::new(driver, play(vec![bash("true").with_text("The report."), Answer::text("")]));
     assert_eq!(crew.run("The objective")["output"], "The report.");
 }
+
+for_drivers!(a_conversation_outlasts_a_fault_that_would_stop_a_new_one_too: codex, claude, acp);
+fn a_conversation_outlasts_a_fault_that_would_stop_a_new_one_too(driver: &str) {
+    let mut crew = Crew::new(driver, play(vec![Answer::text("First report.")]));
+    crew.run("The objective");
+    for (quirks, status) in [("broken", "failed"), ("", "completed")] {
+        let agents = json!({"it": super::entry(driver, &crew.model, quirks)});
+        crew.team.fields["agents"] = agents;
+        crew.model = crew.team.serve(crew.model);
+        assert_eq!(crew.team.wait(&crew.team.dispatch("task-1/work-1"))["status"], status);
+    }
+    holds(&crew.last().raw, &["First report."]);
+    lacks(&crew.last().raw, &["cannot be resumed"]);
+}
