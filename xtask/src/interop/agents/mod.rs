@@ -236,7 +236,6 @@ fn operate(rig: &Rig, agent: &str) -> Result<String> {
     let has_shell =
         last.tool_names.iter().any(|name| ["bash", "exec_command"].contains(&&*name.to_lowercase()));
     expect(!has_shell, "no shell among its tools", last.tool_names.join(" "))?;
-    println!("{:?}", last.tool_names);
     crew.finish("in the terminal UI, with the user's confirmation and news")
 }
 
