@@ -18,12 +18,13 @@ pub const AS_AGENT: &str = "--stand-in";
 
 pub fn run(binary: &Path, folder: &Path) -> Result {
     let agent = std::env::current_exe()?;
-    let model = ScriptedModel::start(|request| match request.user_texts.last() {
-        Some(text) if text.contains("First") => Answer::text("Ready."),
-        _ => Answer::silence(),
-    });
-    let mut own = Vec::new();
     for driver in ["codex", "claude", "acp"] {
+        // One for each, since the times grow with the number of requests that it keeps.
+        let model = ScriptedModel::start(|request| match request.user_texts.last() {
+            Some(text) if text.contains("First") => Answer::text("Ready."),
+            _ => Answer::silence(),
+        });
+        let mut own = Vec::new();
         let home = Home::new(binary, folder.join(driver))?;
         let env = json!({"STAND_IN_MODEL": model.address().to_string()});
         let entry = json!({"driver": driver, "command": agent, "args": [AS_AGENT], "env": env});
@@ -64,8 +65,8 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
             &format!("`{driver}`: memory that a turn adds beyond the agent's own, and with the Controller"),
             format!("{}, {}", mebibytes(&added), mebibytes(&all)),
         );
+        row(&format!("`{driver}`: the stand-in's own start"), format!("{:.2} ms", milliseconds(&own)));
     }
-    row("The stand-in's own start", format!("{:.2} ms", milliseconds(&own)));
     Ok(())
 }
 
