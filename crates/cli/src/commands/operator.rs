@@ -61,7 +61,8 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let client = || team::client_in(config.environment.clone(), config.state_dir(), file.clone());
     let leave = Leave { network: args.allow_network, no_sandbox: args.no_sandbox };
     let is_team_outside = if args.agent.is_some() { agent.is_some() } else { has_default_agent };
-    let mut flags = if is_team_outside { Object::new() } else { model_flags(&args.config) };
+    let mut flags =
+        if is_team_outside && args.agent.is_none() { Object::new() } else { model_flags(&args.config) };
     flags.extend(args.agent.iter().map(|choice| ("agent".into(), json!([choice]))));
     flags.extend((is_team_outside && args.allow_network).then(|| ("allow_network".into(), true.into())));
     let tools = Arc::new(UserTools::new(client()?, Speaker::Operator, leave).starting_with(flags));
@@ -100,7 +101,13 @@ fn cast(mut config: Config, args: &Args) -> Result<(Config, Role), Failure> {
     if names_model || !lacks_model(&config, args) {
         config.fields.default_agent = None;
     }
-    let chosen = choices.all.map(|Choice { agent, model, effort }| Casting { agent, model, effort });
+    let flag =
+        |field| args.config.fields.iter().find(|flag| flag.field == field).map(|flag| flag.text.clone());
+    let chosen = choices.all.map(|Choice { agent, model, .. }| Casting {
+        agent,
+        model: model.or_else(|| flag("model")),
+        effort: flag("effort"),
+    });
     config.for_role(ROLE, chosen, None).map_err(Failure::misuse)
 }
 

@@ -1,7 +1,8 @@
 //! `tenon operator`, and an outside agent in its role.
 
-use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::ChildStdout;
+use std::io::{BufRead, BufReader, Write};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tenon_testkit::{Answer, Request, ScriptedModel, Terminal};
@@ -50,13 +51,16 @@ fn model() -> ScriptedModel {
 
 struct Talk {
     running: Running,
-    lines: Lines<BufReader<ChildStdout>>,
+    lines: Receiver<String>,
 }
 
 impl Talk {
     fn open(team: &Team, flags: &[&str]) -> Self {
         let mut running = team.start(&[&["operator"], flags].concat());
-        let lines = BufReader::new(running.child().stdout.take().unwrap()).lines();
+        let (output, (read, lines)) = (BufReader::new(running.child().stdout.take().unwrap()), channel());
+        std::thread::spawn(move || {
+            output.lines().map_while(Result::ok).for_each(|line| drop(read.send(line)))
+        });
         Self { running, lines }
     }
 
@@ -74,8 +78,8 @@ impl Talk {
     fn shows(&mut self, words: &str) -> String {
         let mut shown = String::new();
         while !shown.contains(words) {
-            shown +=
-                &(self.lines.next().unwrap_or_else(|| panic!("no {words:?} in {shown}")).unwrap() + "\n");
+            let line = self.lines.recv_timeout(Duration::from_secs(60));
+            shown += &(line.unwrap_or_else(|_| panic!("no {words:?} in {shown}")) + "\n");
         }
         shown
     }
@@ -221,8 +225,8 @@ fn it_runs_on_an_outside_agent_with_no_model_of_tenons(driver: &str) {
     team.configure(&json!({"agents": {"it": drivers::entry(driver, &model, "")}}));
     holds(&team.text(&["operator"]).exits(2).err, &["tenon operator --agent it --allow-network"]);
     holds(&team.text(&["operator", "--agent", "it"]).exits(2).err, &["it needs the network"]);
-    let open = || Talk::open(&team, &["--agent", "it", "--allow-network"]);
-    let mut talk = open();
+    let open = |flags: &[&str]| Talk::open(&team, &[&["--agent", "it", "--allow-network"], flags].concat());
+    let mut talk = open(&["--model", "chosen"]);
     talk.order("Bash", json!({"command": "touch file"})).shows("Noted.");
     holds(&last_of_operator(&model).tool_results[0], &["refused"]);
     holds(&talk.order("task_start", json!({"goal": "Paint it."})).shows("2. blue"), &["│ Which colour?"]);
@@ -237,8 +241,10 @@ fn it_runs_on_an_outside_agent_with_no_model_of_tenons(driver: &str) {
     let resumed = team.tenon(&["run", "Hello", "--adapter", "fake", "--session", &super::text(&own["id"])]);
     holds(&resumed.error(), &["outside_session", "tenon operator --agent it"]);
 
+    assert!(model.requests().iter().all(|request| request.body["model"] == "chosen"));
+
     let answer = json!({"id": "task-1/question-1", "answer": "blue"});
-    let mut talk = open();
+    let mut talk = open(&[]);
     talk.order("question_answer", answer.clone()).shows("as your answer?");
     talk.say("n").shows("Noted.");
     assert!(!is_answered(&team));
