@@ -252,10 +252,14 @@ fn median(times: &[Duration]) -> String {
 }
 
 /// The median.
+fn middle(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
 fn milliseconds(times: &[Duration]) -> f64 {
-    let mut times = times.to_vec();
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1000.0
+    middle(times.iter().map(|time| time.as_secs_f64() * 1000.0)).unwrap_or(f64::NAN)
 }
 
 fn mebibytes(samples: &[u64]) -> String {

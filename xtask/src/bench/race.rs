@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tenon_testkit::{Answer, Request, ScriptedModel};
 
 use super::rival::{Kind, Rival, Step};
-use super::{memory_of, milliseconds, ticks_of};
+use super::{memory_of, middle, milliseconds, ticks_of};
 use crate::Result;
 
 /// A figure's name with its unit, and how many times better than the best other Tenon means to be.
@@ -75,12 +75,6 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
         }
     }
     Ok(())
-}
-
-fn middle(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
 }
 
 /// With three digits.
