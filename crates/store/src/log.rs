@@ -113,6 +113,10 @@ impl Stored {
     }
 }
 
+/// How long a session that has an owner is waited for.
+const MOST_LOOKS: u32 = 50;
+const LOOK_INTERVAL: std::time::Duration = std::time::Duration::from_millis(20);
+
 /// A session that this process owns for as long as the value lives.
 pub struct SessionLog {
     store: Store,
@@ -156,8 +160,16 @@ impl Store {
 
     /// Takes a stored session, unless another process has it.
     pub async fn own_session(&self, id: &SessionId) -> Result<SessionLog, Fault> {
-        let (first, second) = (id.clone(), id.clone());
-        let ownership = self.read(move |db, dir| own(dir, Stored::find(db, &first)?.number, &first)).await?;
+        let (mut looks, second) = (1, id.clone());
+        let ownership = loop {
+            let id = id.clone();
+            match self.read(move |db, dir| own(dir, Stored::find(db, &id)?.number, &id)).await {
+                // A child that a killed owner was starting shares its lock until it has become its program.
+                Err(fault) if fault.code == SESSION_BUSY && looks < MOST_LOOKS => looks += 1,
+                taken => break taken?,
+            }
+            tokio::time::sleep(LOOK_INTERVAL).await;
+        };
         // The last owner may have written more before it let go.
         let stored = self.read(move |db, _| Stored::find(db, &second)).await?;
         if stored.archived {

@@ -84,3 +84,14 @@ async fn a_session_that_is_used_after_it_was_chosen_stays() {
     drop(log);
     assert_eq!(refusal().await.as_str(), "session_busy");
 }
+
+#[tokio::test]
+async fn a_session_whose_lock_is_about_to_go_is_waited_for() {
+    let home = Home::new().await;
+    let id = home.session("prompt", "").await;
+    let (first, mut second) =
+        (home.store.own_session(&id).await.unwrap(), Box::pin(home.store.own_session(&id)));
+    assert!(tokio::time::timeout(std::time::Duration::from_millis(100), &mut second).await.is_err());
+    drop(first);
+    second.await.unwrap();
+}
