@@ -92,6 +92,10 @@ impl Cli {
     /// With no command before its flags, or with several words as one in its place, it is `chat`.
     pub fn of_process() -> Result<Self, clap::Error> {
         let mut words: Vec<_> = std::env::args_os().collect();
+        // Building the parser would be a tenth of the time to the first frame.
+        if words.len() == 1 {
+            return Ok(Self { json: false, command: Command::Chat(chat::Args::default()) });
+        }
         let first = words.iter().skip(1).find(|word| *word != "--json").map(|word| word.to_string_lossy());
         if first.is_none_or(|word| {
             word.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&&*word)
@@ -150,6 +154,13 @@ mod tests {
     #[test]
     fn the_arguments_are_consistent() {
         <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+
+    #[test]
+    fn a_conversation_without_flags_has_the_default_arguments() {
+        let parsed = <super::Cli as clap::Parser>::parse_from(["tenon", "chat"]).command;
+        let super::Command::Chat(parsed) = parsed else { panic!("it is another command") };
+        assert_eq!(format!("{parsed:?}"), format!("{:?}", super::chat::Args::default()));
     }
 
     #[test]

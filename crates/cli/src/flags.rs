@@ -105,7 +105,7 @@ const RARE: &[Field] = &[
 ];
 
 /// `--config`, and the flags of these groups.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ConfigFlags<const GROUPS: u32 = SESSION> {
     pub file: Option<PathBuf>,
     pub fields: Vec<Flag>,
@@ -178,7 +178,7 @@ impl<const GROUPS: u32> FromArgMatches for ConfigFlags<GROUPS> {
     }
 }
 
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Grants (what is not granted is asked, or in a run refused)")]
 pub struct GrantFlags {
     /// Allow changes inside the root, by file tools and by commands

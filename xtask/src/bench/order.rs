@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 use tenon_testkit::Terminal;
 
-use super::{Bench, READ, SEARCH, SHELL, Script};
+use super::{Bench, READ, SEARCH, SHELL, Script, write};
 use crate::{Result, workspace};
 
 /// Parts of the names of what the sandbox, its helpers and a run's text output use, which are not traced.
@@ -63,13 +63,14 @@ pub fn run(arguments: &[String]) -> Result {
     let (bench, mut stretches) = (Bench::new(&traced, folder.path(), 0)?, Vec::new());
     let tenon = |words: &str| {
         let mut command = Command::new(&traced);
-        command.args(words.split(' ')).current_dir(&bench.project);
+        command.args(words.split_whitespace()).current_dir(&bench.project);
         command.env("HOME", &bench.home).env("PATH", "/usr/bin:/bin");
         command
     };
-    let chat =
-        tenon("--adapter chat-completions --model x --endpoint http://127.0.0.1:0/v1/chat/completions");
-    let mut terminal = Terminal::run(&chat, 100, 40);
+    let settings = json!({"adapter": "chat-completions", "model": "x", "endpoint": "http://127.0.0.1:0/v1/chat/completions"});
+    let own_home = folder.path().join("chat");
+    write(own_home.join(".tenon/config.json"), settings.to_string())?;
+    let mut terminal = Terminal::run(tenon("").env("HOME", own_home), 100, 40);
     terminal.press_at("Ask anything", "\x03");
     terminal.exits(0);
     stretches.push(take_functions(&profiles)?);

@@ -35,17 +35,9 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
             .env("TERM", "xterm-256color");
         command
     };
-    let mut tenon = program(binary);
-    tenon.args([
-        "--adapter",
-        "chat-completions",
-        "--model",
-        "bench",
-        "--context-tokens",
-        "9000000",
-        "--endpoint",
-    ]);
-    tenon.arg(model.url(Api::Chat));
+    let tenon = program(binary);
+    let settings = json!({"adapter": "chat-completions", "model": "bench", "contextTokens": 9_000_000, "endpoint": model.url(Api::Chat)});
+    write(home.join(".tenon/config.json"), settings.to_string())?;
     let trust = format!("[projects.{project:?}]\ntrust_level = 'trusted'\n");
     write(home.join(".codex/config.toml"), peers::codex_settings(model.address(), false) + &trust)?;
     let mut echo = program("/bin/echo".as_ref());

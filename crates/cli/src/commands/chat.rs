@@ -12,7 +12,7 @@ use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, GrantFlags};
 use crate::out::{self, Format};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Debug, Default)]
 pub struct Args {
     /// The first message
     prompt: Option<String>,

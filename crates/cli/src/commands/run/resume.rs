@@ -6,7 +6,7 @@ use tenon_types::{Fault, SessionId};
 
 use crate::exit::Failure;
 
-#[derive(clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub struct Resume {
     /// Go on with a stored session, in its own folder
     #[arg(long, value_name = "ID", value_parser = crate::commands::sessions::parse_id)]
