@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::node::{Found, is_gone};
 use crate::Scope;
-use crate::files::place::{Place, open_dir};
+use crate::files::place::{Place, open_dir, outermost};
 
 #[derive(Clone, Debug)]
 pub(super) struct Area {
@@ -35,10 +35,8 @@ impl Area {
         std::iter::once(&self.root).chain(&self.extra_dirs)
     }
 
-    /// The outermost top that holds `path`. An inner one could be swapped for a link.
     pub fn top_of(&self, path: &Path) -> io::Result<&Path> {
-        let holding = self.tops().filter(|top| path.starts_with(top)).map(PathBuf::as_path);
-        Ok(holding.min_by_key(|top| top.as_os_str().len()).ok_or(ErrorKind::PermissionDenied)?)
+        Ok(outermost(self.tops(), path).ok_or(ErrorKind::PermissionDenied)?)
     }
 
     /// Opens the way to a path, through no link.

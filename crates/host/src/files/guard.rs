@@ -9,6 +9,7 @@ use memchr::memmem;
 use tenon_types::{Code, Fault};
 
 use super::encoding::Form;
+use super::place::outermost;
 use super::place::{Place, Route};
 use super::{Files, invalid};
 
@@ -91,10 +92,8 @@ impl Files {
         Ok(route)
     }
 
-    /// The outermost folder of the scope that holds `path`. An inner one could be swapped for a link.
     pub(super) fn folder_of(&self, path: &Path) -> Option<&Path> {
-        let holding = self.scope.folders().filter(|folder| path.starts_with(folder));
-        holding.map(PathBuf::as_path).min_by_key(|folder| folder.as_os_str().len())
+        outermost(self.scope.folders(), path)
     }
 
     /// Whether the path, or a folder above it, is private or denied.

@@ -111,6 +111,12 @@ impl Place {
     }
 }
 
+/// The outermost of the folders that holds `path`. An inner one could be swapped for a link.
+pub(crate) fn outermost<'a>(folders: impl Iterator<Item = &'a PathBuf>, path: &Path) -> Option<&'a Path> {
+    let holding = folders.filter(|folder| path.starts_with(folder));
+    holding.map(PathBuf::as_path).min_by_key(|folder| folder.as_os_str().len())
+}
+
 pub(crate) fn open_dir(parent: impl AsFd, name: impl AsRef<Path>) -> io::Result<OwnedFd> {
     Ok(fs::openat(parent, name.as_ref(), OFlags::RDONLY | OFlags::DIRECTORY | SAFELY, Mode::empty())?)
 }
