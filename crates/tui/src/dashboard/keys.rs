@@ -182,7 +182,6 @@ impl Dashboard {
 
     fn submit(&mut self, purpose: Purpose, editor: Box<Editor>) -> Option<Choice> {
         let text = editor.text().trim().to_owned();
-        let title = Some(self.secrets.mask(&text).into_owned()).filter(|title| !title.is_empty());
         let (store, client, saving) = (self.store.clone(), self.client.clone(), self.saving.clone());
         let typed = Asking::Text(purpose.clone(), editor);
         match purpose {
@@ -194,10 +193,13 @@ impl Dashboard {
                 let outcome = client.call(&answer, None).await.map(|_| "The Leader has your answer.");
                 let _ = saving.send(Saved { outcome, typed });
             })),
-            Purpose::StoredTitle(id) => drop(tokio::spawn(async move {
-                let outcome = store.rename(&id, title, None).await;
-                let _ = saving.send(Saved { outcome: outcome.map(|_| "Renamed."), typed });
-            })),
+            Purpose::StoredTitle(id) => {
+                let title = Some(self.secrets.mask(&text).into_owned()).filter(|title| !title.is_empty());
+                tokio::spawn(async move {
+                    let outcome = store.rename(&id, title, None).await;
+                    let _ = saving.send(Saved { outcome: outcome.map(|_| "Renamed."), typed });
+                });
+            }
         }
         None
     }
