@@ -70,6 +70,17 @@ impl World {
     /// For this binary, in a new folder under `parent`.
     pub fn of(binary: &Path, parent: &Path) -> Self {
         let folder = tempfile::Builder::new().prefix("tenon-test-").tempdir_in(parent).unwrap();
+        let world = Self::within(binary, folder);
+        world.write("README.md", "a small project\n");
+        world.write(world.home.join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n");
+        for command in ["init -q -b main", "add -A", "commit -qm start"] {
+            world.git(command);
+        }
+        world
+    }
+
+    /// For this binary, with a home and a project that the caller puts in the folder.
+    pub fn within(binary: &Path, folder: tempfile::TempDir) -> Self {
         let top = folder.path().canonicalize().unwrap();
         let (home, project) = (top.join("home"), top.join("my project"));
         let env = [
@@ -79,22 +90,7 @@ impl World {
         ];
         let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         let state = home.join(".tenon");
-        let world = Self {
-            home,
-            state,
-            project,
-            env,
-            api: Api::Chat,
-            fields: json!({}),
-            binary: binary.into(),
-            folder,
-        };
-        world.write("README.md", "a small project\n");
-        world.write(world.home.join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n");
-        for command in ["init -q -b main", "add -A", "commit -qm start"] {
-            world.git(command);
-        }
-        world
+        Self { home, state, project, env, api: Api::Chat, fields: json!({}), binary: binary.into(), folder }
     }
 
     /// Writes a file, at a path from the project.

@@ -30,6 +30,8 @@ mod tasks;
 mod team_demo;
 mod team_views;
 mod undo;
+#[cfg(target_os = "linux")]
+mod upgrade;
 mod web;
 mod wire;
 mod world;

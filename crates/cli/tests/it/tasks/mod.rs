@@ -28,7 +28,7 @@ pub const TASK: &str = "task-1";
 pub const REPORT: &str = "  Report: 完成\n\n* not parsed: FAILED {\n";
 
 /// A world whose Controller is stopped at the end.
-pub struct Team(World);
+pub struct Team(pub World);
 
 impl Deref for Team {
     type Target = World;
