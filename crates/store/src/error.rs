@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use rusqlite::ErrorCode;
+use tenon_migrate::Refusal;
 use tenon_types::{Code, Fault, SessionId};
 
 use crate::Store;
@@ -71,6 +72,16 @@ impl Error {
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         Self::Refused(fault)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Newer { version } => Self::Newer { version },
+            Refusal::Foreign => Self::Damaged("it is another program's database".into()),
+            Refusal::DanglingReference => Self::Damaged("a row refers to one that is missing".into()),
+        }
     }
 }
 

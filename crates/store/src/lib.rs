@@ -7,6 +7,7 @@ mod catalog;
 mod cursor;
 mod error;
 mod fork;
+mod format;
 mod lock;
 mod log;
 mod open;

@@ -1,4 +1,4 @@
-//! Opening the database: its files, its version and its migrations.
+//! Opening the database: its files, its locks, and its backup before a migration.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -8,16 +8,13 @@ use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use tenon_migrate::Format;
 use tenon_types::{Code, Fault, failpoint};
 
 use crate::Store;
 use crate::error::Error;
+use crate::format::FORMAT;
 
-/// Migration `n` takes the format from version `n` to `n + 1`. A released one never changes.
-pub(crate) const MIGRATIONS: &[&str] = &[concat!(include_str!("sessions.sql"), include_str!("tasks.sql"))];
-
-/// "Tenn", which tells the file from another program's.
-const APPLICATION_ID: i32 = 0x5465_6e6e;
 const LOG: &str = "tenon.db-wal";
 /// A database up to this size is rewritten to shrink it. A larger one would lock out other writers too long.
 const REWRITE_BYTES: i64 = 64 << 20;
@@ -30,7 +27,7 @@ pub(crate) struct Database {
     _in_use: File,
 }
 
-pub(crate) fn writer(dir: &Path, migrations: &[&str]) -> Result<Database, Error> {
+pub(crate) fn writer(dir: &Path, format: &Format<Error>) -> Result<Database, Error> {
     private_folder(dir)?;
     // One process opens at a time, so that many can start on a new home together.
     let _gate = pass_gate(dir, LOCK_TIMEOUT)?;
@@ -43,19 +40,20 @@ pub(crate) fn writer(dir: &Path, migrations: &[&str]) -> Result<Database, Error>
     create_private(dir)?;
     let in_use = private_file().open(dir.join("tenon.lock"))?;
     check_header(dir)?;
-    let mut connection = connect(dir, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    let version = version(&connection)?;
-    if version > migrations.len() {
-        return Err(Error::Newer { version });
-    }
+    let connection = connect(dir, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let version = format.version(&connection)?;
     connection
         .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
-    if version < migrations.len() {
+    if version < format.latest() {
         in_use.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Error::InUse,
             TryLockError::Error(error) => error.into(),
         })?;
-        migrate(&mut connection, dir, version, migrations)?;
+        if version > 0 {
+            back_up(&connection, &dir.join(format!("tenon.db.v{version}.backup")))?;
+        }
+        format.migrate(&connection)?;
+        connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
     }
     in_use.lock_shared()?;
     // The log stays in place and is short, so that commits overwrite it. Syncing a file that grows
@@ -92,9 +90,8 @@ pub(crate) fn visitor(dir: &Path) -> Result<Connection, Error> {
     }
     // Without a log no process has it open, and SQLite would create one.
     let connection = if dir.join(LOG).exists() { reader(dir)? } else { without_log(dir)? };
-    match version(&connection)? {
-        version if version > MIGRATIONS.len() => Err(Error::Newer { version }),
-        version if version < MIGRATIONS.len() => {
+    match FORMAT.version(&connection)? {
+        version if version < FORMAT.latest() => {
             refuse("store_too_old", "has a store of an older format", "Use it once as the only --state-dir.")
         }
         _ => Ok(connection),
@@ -169,34 +166,10 @@ fn check_header(dir: &Path) -> Result<(), Error> {
     }
 }
 
-fn version(connection: &Connection) -> Result<usize, Error> {
-    let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-    let tables =
-        || connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, i64>(0));
-    match (pragma("application_id")?, usize::try_from(pragma("user_version")?)) {
-        (APPLICATION_ID, Ok(version)) => Ok(version),
-        (0, Ok(0)) if tables()? == 0 => Ok(0),
-        _ => Err(Error::Damaged("it is another program's database".into())),
-    }
-}
-
-fn migrate(connection: &mut Connection, dir: &Path, from: usize, migrations: &[&str]) -> Result<(), Error> {
-    if from == 0 {
-        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
-    } else {
-        let backup = dir.join(format!("tenon.db.v{from}.backup"));
-        let file = private_file().truncate(true).open(&backup)?;
-        connection.execute("VACUUM INTO ?1", [backup.to_string_lossy()])?;
-        file.sync_all()?;
-    }
-    for (migration, version) in migrations.iter().zip(1..).skip(from) {
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        transaction.execute_batch(migration)?;
-        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", version)?;
-        failpoint::around("store.migrate", || transaction.commit())?;
-    }
-    Ok(connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?)
+fn back_up(connection: &Connection, backup: &Path) -> Result<(), Error> {
+    let file = private_file().truncate(true).open(backup)?;
+    connection.execute("VACUUM INTO ?1", [backup.to_string_lossy()])?;
+    Ok(file.sync_all()?)
 }
 
 /// Creates the database's file, from which SQLite's own take their mode. An existing one is not opened,
@@ -227,18 +200,25 @@ pub(crate) fn private_file() -> OpenOptions {
 
 #[cfg(test)]
 mod tests {
+    use tenon_migrate::Migration;
+
     use super::*;
 
-    const NEXT: &[&str] = &[MIGRATIONS[0], "ALTER TABLE sessions ADD COLUMN more TEXT"];
+    const FIRST: Migration<Error> = Migration::Sql(include_str!("format/1-sessions.sql"));
+    const OLDER: &Format<Error> = &Format { migrations: &[FIRST], ..FORMAT };
+    const NEXT: &Format<Error> = &Format {
+        migrations: &[FIRST, Migration::Sql("ALTER TABLE sessions ADD COLUMN more TEXT")],
+        ..FORMAT
+    };
 
     fn stored_version(file: &Path) -> usize {
-        version(&Connection::open(file).unwrap()).unwrap()
+        NEXT.version(&Connection::open(file).unwrap()).unwrap()
     }
 
     #[test]
     fn a_migration_waits_for_older_processes_and_makes_a_backup() {
         let dir = tempfile::tempdir().unwrap();
-        let older = writer(dir.path(), MIGRATIONS).unwrap();
+        let older = writer(dir.path(), OLDER).unwrap();
         assert!(matches!(writer(dir.path(), NEXT), Err(Error::InUse)));
         drop(older);
         drop(writer(dir.path(), NEXT).unwrap());
@@ -258,9 +238,10 @@ mod tests {
     #[test]
     fn a_migration_that_fails_changes_nothing() {
         let dir = tempfile::tempdir().unwrap();
-        drop(writer(dir.path(), MIGRATIONS).unwrap());
-        assert!(writer(dir.path(), &[MIGRATIONS[0], "DROP TABLE events; nonsense"]).is_err());
-        writer(dir.path(), MIGRATIONS).unwrap().connection.execute_batch("SELECT * FROM events").unwrap();
+        drop(writer(dir.path(), OLDER).unwrap());
+        let migrations = &[FIRST, Migration::Sql("DROP TABLE events"), Migration::Sql("nonsense")];
+        assert!(writer(dir.path(), &Format { migrations, ..FORMAT }).is_err());
+        writer(dir.path(), OLDER).unwrap().connection.execute_batch("SELECT * FROM events").unwrap();
     }
 
     #[test]
@@ -269,14 +250,14 @@ mod tests {
         let spoilers: [(Spoil, &str); 5] = [
             (
                 |dir| {
-                    drop(writer(dir, MIGRATIONS).unwrap());
+                    drop(writer(dir, OLDER).unwrap());
                     fs::write(Store::file(dir), []).unwrap();
                 },
                 "store_damaged",
             ),
             (
                 |dir| {
-                    drop(writer(dir, MIGRATIONS).unwrap());
+                    drop(writer(dir, OLDER).unwrap());
                     fs::write(Store::file(dir), [7; 90_000]).unwrap();
                 },
                 "store_damaged",
@@ -292,7 +273,7 @@ mod tests {
             let dir = tempfile::tempdir().unwrap();
             spoil(dir.path());
             let before = fs::read(Store::file(dir.path())).unwrap();
-            let fault = writer(dir.path(), MIGRATIONS).err().unwrap().into_fault(dir.path());
+            let fault = writer(dir.path(), OLDER).err().unwrap().into_fault(dir.path());
             assert_eq!(fault.code.as_str(), code);
             assert_eq!(fs::read(Store::file(dir.path())).unwrap(), before);
         }

@@ -9,6 +9,7 @@ use tenon_types::failpoint;
 use tokio::sync::oneshot;
 
 use crate::error::Error;
+use crate::format::FORMAT;
 use crate::{open, watch};
 
 /// Runs in a transaction, unless none could begin. It says whether it succeeded, and how to answer its
@@ -24,7 +25,7 @@ impl Writer {
         let (jobs, queue) = mpsc::channel::<Job>();
         let (opened, outcome) = oneshot::channel();
         thread::Builder::new().name("store".into()).spawn(move || {
-            match failpoint::around("store.open", || open::writer(&dir, open::MIGRATIONS)) {
+            match failpoint::around("store.open", || open::writer(&dir, &FORMAT)) {
                 Err(error) => drop(opened.send(Err(error))),
                 Ok(database) => {
                     let _ = opened.send(Ok(()));

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OpenFlags, params};
+use tenon_migrate::{Format, Migration};
 
 use super::words;
 use crate::error::Error;
@@ -17,6 +18,12 @@ use crate::lock::Ownership;
 use crate::open::{self, private_file, private_folder};
 use crate::rows::{self, ENOUGH, GO_ON, key, keys};
 
+const FORMAT: Format<Error> = Format {
+    failpoint: "index.migrate",
+    application_id: 0,
+    layout: "PRAGMA auto_vacuum = FULL",
+    migrations: &[Migration::Sql(include_str!("index.sql"))],
+};
 const SESSIONS_PER_SHARD: i64 = 1024;
 /// A passage ends after the event that brings it to this size.
 const PASSAGE_BYTES: usize = 16 << 10;
@@ -73,6 +80,9 @@ pub(super) struct Answer {
 pub(super) fn ask(dir: &Path, shard: i64, query: &str) -> Result<Answer, Error> {
     let mut index = Connection::open_with_flags(file(dir, shard), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let index = index.transaction()?;
+    if FORMAT.version(&index)? < FORMAT.latest() {
+        return Ok(Answer::default());
+    }
     let find = |table: &str, terms: &str, limit: i64| -> Result<Vec<(i64, u32)>, Error> {
         let mut select = index.prepare(&format!(
             "SELECT key, last FROM {table} CROSS JOIN starts ON passage = {table}.rowid \
@@ -140,7 +150,10 @@ fn update_shard(db: &Connection, dir: &Path, shard: i64, deadline: Option<Instan
         return remove(&file);
     }
     match write(db, dir, &file, &sessions, deadline) {
-        Err(Error::Damaged(_)) => remove(&file).and_then(|()| write(db, dir, &file, &sessions, deadline)),
+        // Whoever wrote it, it holds nothing that the store lacks.
+        Err(Error::Damaged(_) | Error::Newer { .. }) => {
+            remove(&file).and_then(|()| write(db, dir, &file, &sessions, deadline))
+        }
         done => done,
     }
 }
@@ -164,13 +177,7 @@ fn write(
         private_file().open(file)?;
     }
     let index = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    if index.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))? == 0 {
-        index.execute_batch(concat!(
-            "PRAGMA auto_vacuum = FULL; BEGIN;",
-            include_str!("index.sql"),
-            "COMMIT"
-        ))?;
-    }
+    FORMAT.migrate(&index)?;
     // Without spills, readers wait only for the commit itself.
     index.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA cache_spill = OFF; PRAGMA secure_delete = ON; BEGIN",

@@ -24,5 +24,3 @@ CREATE TABLE progress (
     -- The session's `updated_at`, if it had no owner: while that stands, nothing has been added.
     settled_at INTEGER
 ) STRICT;
-
-PRAGMA user_version = 1;

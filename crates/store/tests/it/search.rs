@@ -153,3 +153,15 @@ async fn a_search_that_reads_much_leaves_an_index() {
     home.found("absent").await;
     assert!((1..100_000).contains(&bytes(&home.dir.path().join("search")).len()));
 }
+
+#[tokio::test]
+async fn an_index_of_a_newer_format_is_not_trusted_and_is_made_again() {
+    let home = Home::new().await;
+    let id = home.session("the real text", "").await;
+    home.store.index().await.unwrap();
+    let index = || rusqlite::Connection::open(home.dir.path().join("search/0.db")).unwrap();
+    index().execute_batch("DELETE FROM starts; PRAGMA user_version = 99").unwrap();
+    assert_eq!(home.found("real").await, [id]);
+    home.store.index().await.unwrap();
+    assert!(index().prepare("SELECT * FROM starts").unwrap().exists([]).unwrap());
+}
