@@ -9,6 +9,7 @@ use tenon_host::checkpoints::{FileChange, Veil};
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{CommandSettings, Gate, HostSettings, LocalHost, Scope, ToolName};
+use tenon_sandbox::Credentials;
 use tenon_types::{Approver, Code, Fault, Grant, Grants, Place, Secrets, SessionId};
 
 use crate::config::{Chain, Config, Credential, folder, invalid};
@@ -213,10 +214,12 @@ impl Config {
         let denied = fields.permissions.clone().unwrap_or_default().deny;
         let secrets = Arc::new(secrets);
         let audit = fields.audit.as_ref().map(|settings| Audit::new(settings, &secrets)).unwrap_or_default();
+        let folders: Vec<_> = std::iter::once(&place.root).chain(&extra_dirs).cloned().collect();
+        let credentials = Credentials { env: &self.environment.variables, folders: &folders }.in_project();
         let scope = Arc::new(Scope {
             root: place.root.clone(),
             cwd: place.cwd.clone(),
-            private: self.private_paths(place),
+            private: [self.private_paths(place), credentials].concat(),
             backup_dir: resolved(self.state_dir().into()).join("backups"),
             extra_dirs,
             grants: authority.grants.clone(),

@@ -15,8 +15,8 @@ pub struct Scope {
     pub cwd: PathBuf,
     /// Further folders that are treated like `root`.
     pub extra_dirs: Vec<PathBuf>,
-    /// Tenon's own state, configuration and key files, which no tool reaches even inside `root`.
-    /// Some may not exist.
+    /// Tenon's own state, configuration and key files, and the user's credential files. No tool, command or
+    /// checkpoint reaches them even inside `root`. Some may not exist.
     pub private: Vec<PathBuf>,
     /// A private folder for the old content of files that are written in place. Made on first use.
     pub backup_dir: PathBuf,

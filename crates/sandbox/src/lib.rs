@@ -17,6 +17,8 @@
 
 mod client;
 mod companion;
+mod credentials;
+mod files;
 mod helper;
 mod message;
 #[cfg_attr(
@@ -29,6 +31,7 @@ mod message;
 )]
 mod platform;
 mod policy;
+mod repository;
 mod service;
 
 use std::path::{Path, PathBuf};
@@ -36,10 +39,12 @@ use std::{fmt, io};
 
 pub use client::{Finished, Running, Sandbox, Stream};
 pub use companion::Companion;
+pub use credentials::Credentials;
 pub use helper::process::close_inherited;
 pub use message::{Exit, Request};
 pub use platform::spawn_reading;
 pub use policy::{Access, Level, Loan, Lodging, MOVABLE, Policy, Report};
+pub use repository::WorkTree;
 pub use service::{Launch, Service};
 
 /// The helper's only argument.

@@ -9,7 +9,7 @@ use tenon_types::TurnId;
 use crate::world::{ALL, World, bash, call, holds, is_running, lacks};
 
 /// Runs a test at the best level that this machine has, and at level `basic`.
-fn at_each_level(test: impl Fn(&World) + Sync) {
+pub fn at_each_level(test: impl Fn(&World) + Sync) {
     [Machine::Unchanged, Machine::WithoutNamespaces]
         .into_iter()
         .for_each(|machine| machine.run(|| test(&World::new())));

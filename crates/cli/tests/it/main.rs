@@ -14,6 +14,7 @@ mod durability;
 mod eval;
 mod faults;
 mod guidance;
+mod hidden;
 mod library;
 mod live;
 mod manual;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
-use tenon_sandbox::{Level, Policy, Sandbox};
+use tenon_sandbox::{Credentials, Level, Policy, Sandbox};
 use tenon_types::{Fault, Grant, Grants, Object, ToolSpec};
 
 use super::{Commands, Launch, denied, environment, outcome, unavailable};
@@ -137,16 +137,19 @@ impl Commands {
     pub(super) async fn policy(&self, grants: &Grants) -> Result<Policy, Fault> {
         let scope = self.scope.clone();
         let executables = self.reviewed.iter().flat_map(|pinned| pinned.executables());
+        let folders: Vec<_> = scope.folders().cloned().collect();
+        // The sandbox hides these by the same list, and there `sandbox.read` or an agent's login opens one.
+        let credentials = Credentials { env: &self.settings.env, folders: &folders }.in_project();
         Ok(Policy {
             unconfined: !self.settings.confined,
             tether: self.settings.tether.clone(),
-            folders: scope.folders().cloned().collect(),
+            folders,
             write: grants.contains(&Grant::Write),
             git: grants.contains(&Grant::Git),
             network: grants.contains(&Grant::Network),
             read: self.settings.read.iter().cloned().chain(executables).collect(),
             lodging: None,
-            private: scope.private.clone(),
+            private: scope.private.iter().filter(|path| !credentials.contains(path)).cloned().collect(),
             denied: if self.settings.confined && !scope.denied_paths.is_empty() {
                 blocking(move || denied::paths(&scope)).await?
             } else {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use memchr::memmem;
+use tenon_sandbox::WorkTree;
 use tenon_types::{Code, Fault};
 
 use super::encoding::Form;
@@ -81,13 +82,20 @@ impl Files {
         }
         let is_dir = route.path.is_dir();
         if route.names().any(|name| self.is_hidden(name, is_dir)) {
-            return refuse("is private to Tenon, or denied by permissions.deny", "Go on without it.");
+            return refuse(
+                "holds credentials, is private to Tenon, or is denied by permissions.deny",
+                "Go on without it.",
+            );
         }
         if access != Access::Write && !is_dir && route.names().any(has_secret_name) {
             return Err(holds_secrets(&given.to_string_lossy()));
         }
         if access != Access::Read && self.is_in_git(&route) {
             return refuse("is part of .git, where file tools never write", "Use a git command.");
+        }
+        if access != Access::Read && self.is_run_by_git(&route) {
+            let why = "is a hook, program or setting that Git would use outside the sandbox, unreviewed";
+            return refuse(why, "Tell the user what to put there.");
         }
         Ok(route)
     }
@@ -111,6 +119,12 @@ impl Files {
         let mut folders = route.path.ancestors().skip(1).take_while(|up| self.folder_of(up).is_some());
         route.names().any(is_named)
             || folders.any(|folder| git_dir(folder).is_some_and(|git| lies_in(&route.path, &git)))
+    }
+
+    fn is_run_by_git(&self, route: &Route) -> bool {
+        let folders: Vec<_> = self.scope.folders().cloned().collect();
+        let mut programs = WorkTree::around(&route.path).flat_map(|tree| tree.programs(&folders));
+        programs.any(|program| route.names().any(|name| lies_in(name, &program)))
     }
 
     /// Whether a route leads to the project's memory, under that name or another.

@@ -5,11 +5,11 @@
 use std::path::{Component, Path, PathBuf};
 use std::{env, io};
 
-use super::homes::holds_credential;
 use super::toolchains::OUTPUT_VARIABLES;
 use super::view::View;
 use super::{Plan, existing, read};
 use crate::Access;
+use crate::credentials::holds_credential;
 
 const LARGEST_FILE: u64 = 1 << 20;
 const ENVIRONMENTS: &[&str] = &[".env", ".venv", "env", "venv"];

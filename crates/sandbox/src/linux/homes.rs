@@ -3,15 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use super::toolchains::{
-    CACHES, CREDENTIALS, Cache, NAMED_FILES, PROGRAM_STORES, SETTINGS, TOOLCHAIN_VARIABLES, TOOLCHAINS,
-};
+use super::toolchains::{CACHES, Cache, NAMED_FILES, PROGRAM_STORES, TOOLCHAIN_VARIABLES, TOOLCHAINS};
 use super::view::View;
 use super::{Plan, existing, mounts};
-use crate::{Access, Level, MOVABLE};
-
-/// Git follows includes no deeper.
-const DEEPEST_INCLUDE: usize = 10;
+use crate::credentials::{SETTINGS, holds_credential};
+use crate::repository::DEEPEST_INCLUDE;
+use crate::{Access, Credentials, Level, MOVABLE};
 
 pub fn home() -> Option<PathBuf> {
     env::home_dir().filter(|home| home.is_absolute())
@@ -34,7 +31,8 @@ pub fn add(view: &mut View, plan: &Plan, home: Option<&Path>) -> io::Result<()> 
             home.view.env.push((variable, copy.into()));
         }
     }
-    CREDENTIALS.iter().for_each(|path| home.view.hide(&home.home.join(path)));
+    let credentials = Credentials { env: &Vec::from_iter(env::vars_os()), folders: &plan.policy.folders };
+    credentials.whole().iter().for_each(|path| home.view.hide(path));
     Ok(())
 }
 
@@ -97,9 +95,6 @@ impl Home<'_> {
             .resolve_outside(&given)
             .filter(|folder| folder.is_dir() && !self.home.starts_with(folder))
         {
-            // Inside a readable tree, such as `/usr/local/cargo`, the rest of it would be readable too.
-            self.view.hide(&folder.join("credentials"));
-            self.view.hide(&folder.join("credentials.toml"));
             let holds_project = self.plan.policy.folders.iter().any(|project| project.starts_with(&folder));
             is_writable = self.plan.level == Level::Full
                 && !holds_project
@@ -258,16 +253,4 @@ fn mirror(from: &Path, to: &Path, levels: usize) -> io::Result<()> {
         .flatten()
         .flatten()
         .try_for_each(|entry| mirror(&entry.path(), &to.join(entry.file_name()), levels - 1))
-}
-
-pub fn holds_credential(line: &str) -> bool {
-    let lower = line.to_ascii_lowercase();
-    let key = lower.split('=').next().unwrap_or_default().trim();
-    let is_named = ["token", "pass", "password", "_auth", "secret", "secret-key", "extraheader"]
-        .iter()
-        .any(|name| key.ends_with(name));
-    let has_login = |rest: &str| rest.split(['/', ' ', '"']).next().is_some_and(|host| host.contains('@'));
-    is_named
-        || key.contains("npmauth")
-        || ["http://", "https://"].iter().any(|scheme| lower.split(scheme).skip(1).any(has_login))
 }

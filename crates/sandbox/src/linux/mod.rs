@@ -15,11 +15,10 @@ mod toolchains;
 mod view;
 
 use std::collections::HashMap;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::net::SendFlags;
 use rustix::process::{DumpableBehavior, Pid, Signal, geteuid, getpid};
@@ -30,6 +29,7 @@ use self::filter::{Filter, Sockets};
 use self::git::{Guard, Repositories};
 use self::scratch::Scratch;
 use self::view::View;
+use crate::files::{existing, read};
 use crate::helper::{Launcher, process};
 use crate::message::{receive, send};
 use crate::{Context, Level, Policy, Report};
@@ -206,23 +206,6 @@ fn processes() -> impl Iterator<Item = (Pid, Family)> {
 /// A path that leads to what is open, whatever has been renamed since.
 fn path_of(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
-
-/// The real path. Most that are asked for are missing, which one call tells sooner than a call for each part.
-fn existing(path: &Path) -> Option<PathBuf> {
-    path.exists().then(|| path.canonicalize().ok())?
-}
-
-/// The content of a regular file of at most `limit` bytes. It never waits for a pipe.
-fn read(path: &Path, limit: u64) -> Option<Vec<u8>> {
-    let file = std::fs::File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW)
-        .open(path)
-        .ok()?;
-    let size = file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= limit)?.len();
-    let mut bytes = Vec::with_capacity(size as usize + 1);
-    file.take(limit).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 /// The result of a raw system call.

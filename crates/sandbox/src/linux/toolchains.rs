@@ -1,4 +1,4 @@
-//! Where toolchains, package caches and credentials live. Relative paths start at the home folder.
+//! Where toolchains and package caches live. Relative paths start at the home folder.
 
 #[rustfmt::skip]
 pub const SYSTEM: &[&str] = &[
@@ -8,15 +8,6 @@ pub const SYSTEM: &[&str] = &[
     "/etc/hosts", "/etc/localtime", "/etc/resolv.conf", "/home/linuxbrew/.linuxbrew", "/run/current-system",
     "/var/cache/fontconfig", "/var/lib/ca-certificates", "/var/lib/dpkg", "/var/lib/gems", "/var/lib/rpm",
     "/var/lib/texmf",
-];
-
-/// What root could read there. Their modes keep other users out.
-#[rustfmt::skip]
-pub const SYSTEM_SECRETS: &[&str] = &[
-    "/etc/NetworkManager/system-connections", "/etc/apt/auth.conf", "/etc/apt/auth.conf.d", "/etc/credstore",
-    "/etc/gshadow", "/etc/gshadow-", "/etc/krb5.keytab", "/etc/kubernetes", "/etc/letsencrypt",
-    "/etc/pki/tls/private", "/etc/shadow", "/etc/shadow-", "/etc/ssh/ssh_host_ecdsa_key",
-    "/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_rsa_key", "/etc/ssl/private", "/etc/wireguard",
 ];
 
 /// Readable whole.
@@ -69,29 +60,6 @@ pub const OUTPUT_VARIABLES: &[&str] = &[
 pub const NAMED_FILES: &[&str] = &[
     "attributesfile", "cafile", "cainfo", "excludesfile", "linker", "rustc-workspace-wrapper", "rustc-wrapper",
     "sslcainfo",
-];
-
-/// Hidden even when the project or `sandbox.read` holds the home folder.
-#[rustfmt::skip]
-pub const CREDENTIALS: &[&str] = &[
-    ".aws", ".azure", ".bash_history", ".bundle/config", ".cache/huggingface/token", ".cargo/credentials",
-    ".cargo/credentials.toml", ".claude", ".claude.json", ".codex", ".config/gcloud", ".config/gh",
-    ".config/git/credentials", ".config/pypoetry/auth.toml", ".docker", ".gem/credentials",
-    ".git-credentials", ".gnupg", ".gradle/gradle.properties", ".kube", ".local/share/keyrings",
-    ".local/share/uv/credentials", ".m2/settings-security.xml", ".m2/settings.xml", ".netrc",
-    ".password-store", ".pgpass", ".pypirc", ".ssh",  ".zsh_history",
-];
-
-/// Settings that may hold credentials, with the variable that moves each. Commands get them
-/// without those lines.
-pub const SETTINGS: &[(&str, &str)] = &[
-    ("NPM_CONFIG_USERCONFIG", ".npmrc"),
-    ("PIP_CONFIG_FILE", ".pip/pip.conf"),
-    ("PIP_CONFIG_FILE", ".config/pip/pip.conf"),
-    ("UV_CONFIG_FILE", ".config/uv/uv.toml"),
-    ("", ".yarnrc.yml"),
-    ("GIT_CONFIG_GLOBAL", ".config/git/config"),
-    ("GIT_CONFIG_GLOBAL", ".gitconfig"),
 ];
 
 /// Stores that hold programs to be run as they are. Not even the network grant lets commands fill them.

@@ -59,9 +59,6 @@ impl View {
         }
         homes::add(&mut view, plan, home.as_deref())?;
         builds::add(&mut view, plan, home.as_deref())?;
-        if rustix::process::geteuid().is_root() {
-            toolchains::SYSTEM_SECRETS.iter().for_each(|path| view.hide(path.as_ref()));
-        }
         let denied =
             policy.denied.iter().filter(|path| !path.is_symlink() && (level == Level::Full || !policy.write));
         let closed: Vec<PathBuf> = denied.chain(&view.private).cloned().collect();

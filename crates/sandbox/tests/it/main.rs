@@ -7,6 +7,7 @@ mod builds;
 mod files;
 mod git;
 mod homes;
+mod hooks;
 mod processes;
 mod sockets;
 mod world;

@@ -14,7 +14,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 
 use super::super::path_of;
-use super::{LARGEST_FILE, index, read, store_of};
+use crate::WorkTree;
+use crate::files::read;
+use crate::repository::{LARGEST_FILE, index, store_of};
 
 /// Added to the name of what is taken out, which may have been the user's own change.
 const REJECTED: &str = ".rejected";
@@ -45,6 +47,10 @@ enum Item {
 pub struct Guard {
     entries: BTreeSet<PathBuf>,
     stores: BTreeSet<PathBuf>,
+    /// The tops of all work trees, also of those whose `.git` needs no guard.
+    tops: Vec<PathBuf>,
+    /// What their configuration names outside `.git`, each with its Git folder.
+    programs: BTreeMap<PathBuf, PathBuf>,
     folders: Vec<PathBuf>,
     /// The change time of each index when its submodules were last added to `entries`.
     indexes: BTreeMap<PathBuf, (i64, i64)>,
@@ -54,10 +60,17 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(entries: BTreeSet<PathBuf>, stores: BTreeSet<PathBuf>, folders: Vec<PathBuf>) -> Self {
+    pub fn new(
+        entries: BTreeSet<PathBuf>,
+        stores: BTreeSet<PathBuf>,
+        tops: Vec<PathBuf>,
+        folders: Vec<PathBuf>,
+    ) -> Self {
         Self {
             entries,
             stores,
+            tops,
+            programs: BTreeMap::new(),
             folders,
             indexes: BTreeMap::new(),
             approved: BTreeMap::new(),
@@ -73,9 +86,17 @@ impl Guard {
             return Vec::new();
         }
         self.add_submodules();
+        if !undoes {
+            // None is dropped, or a command could remove one and the next put another in its place.
+            for tree in self.tops.iter().filter_map(|top| WorkTree::at(top)) {
+                let programs = tree.programs(&self.folders).into_iter();
+                self.programs.extend(programs.map(|path| (path, tree.store.clone())));
+            }
+        }
         let mut scan = Scan { unlocks: undoes, ..Scan::default() };
         self.entries.iter().for_each(|entry| scan.add_entry(entry));
         self.stores.iter().for_each(|store| scan.add_store(store, DEEPEST));
+        self.programs.keys().for_each(|program| scan.add_program(program, &self.folders));
         if !undoes {
             self.approved = scan.items;
         } else if scan.items != self.approved {
@@ -109,6 +130,9 @@ impl Guard {
         for path in paths {
             let found = scan.items.get(&path);
             let store = path.ancestors().skip(1).find(|above| scan.stores.contains(*above));
+            let is_related = |program: &Path| path.starts_with(program) || program.starts_with(&path);
+            let store =
+                store.or_else(|| Some(self.programs.iter().find(|(program, _)| is_related(program))?.1));
             let wanted = self.approved.get(&path).cloned().or_else(|| harmless_part(&path, found?, scan));
             // A repository that is gone as a whole runs nothing.
             let is_gone = found.is_none() && (store.is_none() || !path.parent().is_some_and(Path::exists));
@@ -209,6 +233,19 @@ impl Scan {
         let top = entry.parent().and_then(|top| open_folder(top).ok());
         if top.is_some_and(|top| self.add(&top, entry)) {
             self.add_store(entry, DEEPEST);
+        }
+    }
+
+    /// With the way to it, on which a link could lead Git elsewhere.
+    fn add_program(&mut self, program: &Path, folders: &[PathBuf]) {
+        let is_inside =
+            |path: &&Path| folders.iter().any(|folder| path.starts_with(folder) && path != folder);
+        let way: Vec<_> = program.ancestors().take_while(is_inside).collect();
+        let is_folder = |path: &&Path| {
+            path.parent().and_then(|above| self.open(above)).is_some_and(|above| self.add(&above, path))
+        };
+        if !way.is_empty() && way.iter().rev().all(is_folder) {
+            self.add_content(program, false, DEEPEST);
         }
     }
 

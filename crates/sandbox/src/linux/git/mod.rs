@@ -3,7 +3,6 @@
 //! All of it may have been written by a command, so none of it is trusted to point outside the project.
 
 mod guard;
-mod index;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
@@ -13,14 +12,14 @@ pub use guard::Guard;
 
 use super::view::View;
 use super::{homes, read};
-use crate::{Access, Level, Policy};
+use crate::repository::{LARGEST_FILE, index, line_of, store_of};
+use crate::{Access, Level, Policy, WorkTree};
 
 /// The search for nested repositories looks at this many entries of a folder, nearest first.
 const MOST_ENTRIES: usize = 10_000;
 /// What builds and package managers fill and delete. Clones in there are not the user's.
 const GENERATED: &[&str] =
     &[".git", ".cache", ".tox", ".venv", "_build", "build", "node_modules", "target", "venv"];
-const LARGEST_FILE: u64 = 16 << 20;
 
 #[derive(Default)]
 pub struct Repositories {
@@ -71,8 +70,9 @@ impl Repositories {
             if view.access(top) == Access::Hidden {
                 // `git status` looks at the whole work tree. Its history holds the tracked files anyway.
                 view.set(top, Access::List);
-                view.tracked
-                    .extend(store_of(&top.join(".git")).iter().flat_map(|store| index::files(store, top)));
+                view.tracked.extend(
+                    WorkTree::at(top).iter().flat_map(|tree| tree.tracked_in(std::slice::from_ref(top))),
+                );
             }
             let between = policy
                 .folders
@@ -98,6 +98,10 @@ impl Repositories {
             }
         };
         self.entries.iter().filter(|entry| entry.is_file()).for_each(|entry| set(entry, Access::Read));
+        if policy.write {
+            let programs = self.work_trees().flat_map(|tree| tree.programs(&policy.folders));
+            programs.for_each(|path| set(&path, Access::Read));
+        }
         for store in &self.stores {
             if !policy.git {
                 set(store, Access::Read);
@@ -111,7 +115,11 @@ impl Repositories {
         }
     }
 
-    /// A guard, unless mounts keep commands from all hooks and configuration.
+    fn work_trees(&self) -> impl Iterator<Item = WorkTree> {
+        self.entries.iter().filter_map(|entry| WorkTree::at(entry.parent()?))
+    }
+
+    /// A guard, unless commands can write nothing that Git would obey.
     pub fn guard(self, policy: &Policy, level: Level) -> Option<Guard> {
         let is_writable = |path: &PathBuf| {
             // A nested repository's mount can be moved away with the folder above it.
@@ -125,9 +133,10 @@ impl Repositories {
                     && policy.folders.iter().any(is_inside)
                     && !policy.folders.iter().any(is_mounted)
         };
+        let tops = self.entries.iter().filter_map(|entry| entry.parent().map(Path::to_owned)).collect();
         let [entries, stores] = [self.entries, self.stores]
             .map(|paths| BTreeSet::from_iter(paths.into_iter().filter(is_writable)));
-        (!entries.is_empty()).then(|| Guard::new(entries, stores, policy.folders.clone()))
+        (policy.write || policy.git).then(|| Guard::new(entries, stores, tops, policy.folders.clone()))
     }
 }
 
@@ -160,12 +169,6 @@ fn nested(top: &Path, private: &[PathBuf]) -> Vec<PathBuf> {
     found
 }
 
-/// The folder that a `.git` is or names.
-fn store_of(entry: &Path) -> Option<PathBuf> {
-    let named = line_of(entry).and_then(|line| Some(entry.parent()?.join(line.strip_prefix("gitdir: ")?)));
-    named.as_deref().unwrap_or(entry).canonicalize().ok().filter(|store| store.is_dir())
-}
-
 /// Whether the store of a linked work tree or of a submodule says that it belongs to `entry`.
 fn points_back(store: &Path, entry: &Path) -> bool {
     let config = read(&store.join("config"), LARGEST_FILE).unwrap_or_default();
@@ -177,8 +180,4 @@ fn points_back(store: &Path, entry: &Path) -> bool {
         .into_iter()
         .flatten()
         .any(|claim| store.join(claim).canonicalize().is_ok_and(|claimed| claimed == entry))
-}
-
-fn line_of(path: &Path) -> Option<String> {
-    Some(String::from_utf8(read(path, libc::PATH_MAX as u64)?).ok()?.trim_end().into())
 }

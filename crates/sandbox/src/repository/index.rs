@@ -1,5 +1,4 @@
-//! Reads the paths in Git's index, as `gitformat-index` describes it. The supervisor is not confined,
-//! so it must not run a `git` that a command may have put on the `PATH`.
+//! Reads the paths in Git's index, as `gitformat-index` describes it.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -8,30 +7,43 @@ use std::path::{Component, Path, PathBuf};
 const LARGEST_INDEX: u64 = 512 << 20;
 const SUBMODULE: u32 = 0o160_000;
 
-/// The tracked paths of the work tree at `top`.
-pub fn files(store: &Path, top: &Path) -> Vec<PathBuf> {
-    paths(store, top, |mode| mode != SUBMODULE)
+/// A tracked file as Git last saw it.
+pub struct Entry {
+    pub path: PathBuf,
+    pub mode: u32,
+    pub size: u32,
+    /// In seconds.
+    pub modified: u32,
+}
+
+/// Is given an entry's type and name.
+type Choice<'a> = &'a dyn Fn(u32, &[u8]) -> bool;
+
+/// The tracked files of the work tree at `top` whose names are wanted.
+pub fn files(store: &Path, top: &Path, is_wanted: &dyn Fn(&[u8]) -> bool) -> Vec<Entry> {
+    entries(store, top, &|kind, name| kind != SUBMODULE && is_wanted(name))
 }
 
 /// The `.git` of each repository that `git status` would enter.
 pub fn submodules(store: &Path, top: &Path) -> impl Iterator<Item = PathBuf> {
-    paths(store, top, |mode| mode == SUBMODULE).into_iter().map(|path| path.join(".git"))
+    entries(store, top, &|kind, _| kind == SUBMODULE).into_iter().map(|entry| entry.path.join(".git"))
 }
 
-fn paths(store: &Path, top: &Path, is_wanted: fn(u32) -> bool) -> Vec<PathBuf> {
+fn entries(store: &Path, top: &Path, is_wanted: Choice) -> Vec<Entry> {
     let is_index = |name: &OsStr| name == "index" || name.as_bytes().starts_with(b"sharedindex.");
     let indexes =
         store.read_dir().into_iter().flatten().flatten().filter(|entry| is_index(&entry.file_name()));
     let names = indexes.filter_map(|entry| {
-        let index = super::read(&entry.path(), LARGEST_INDEX)?;
+        let index = crate::files::read(&entry.path(), LARGEST_INDEX)?;
         // The lengths of SHA-1 and SHA-256. With the wrong one, a name's stated length does not fit.
         parse(&index, 20, is_wanted).or_else(|| parse(&index, 32, is_wanted))
     });
-    let stays_inside = |name: &PathBuf| name.components().all(|part| matches!(part, Component::Normal(_)));
-    names.flatten().filter(stays_inside).map(|name| top.join(name)).collect()
+    let stays_inside =
+        |entry: &Entry| entry.path.components().all(|part| matches!(part, Component::Normal(_)));
+    names.flatten().filter(stays_inside).map(|entry| Entry { path: top.join(&entry.path), ..entry }).collect()
 }
 
-fn parse(index: &[u8], hash: usize, is_wanted: fn(u32) -> bool) -> Option<Vec<PathBuf>> {
+fn parse(index: &[u8], hash: usize, is_wanted: Choice) -> Option<Vec<Entry>> {
     const EXTENDED: u16 = 0x4000;
     const NAME_LENGTH: u16 = 0xfff;
     let number = |at: usize| Some(u32::from_be_bytes(*index.get(at..)?.first_chunk()?));
@@ -48,8 +60,10 @@ fn parse(index: &[u8], hash: usize, is_wanted: fn(u32) -> bool) -> Option<Vec<Pa
         if name.len().min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH) {
             return None;
         }
-        if is_wanted(number(entry + 24)? & 0o170_000) && (1..libc::PATH_MAX as usize).contains(&name.len()) {
-            names.push(OsStr::from_bytes(&name).into());
+        let mode = number(entry + 24)?;
+        if is_wanted(mode & 0o170_000, &name) && (1..libc::PATH_MAX as usize).contains(&name.len()) {
+            let (size, modified) = (number(entry + 36)?, number(entry + 8)?);
+            names.push(Entry { path: OsStr::from_bytes(&name).into(), mode, size, modified });
         }
         let size = at + rest.len() + 1 - entry;
         entry += if is_compressed { size } else { size.next_multiple_of(8) };
