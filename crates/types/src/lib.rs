@@ -12,7 +12,7 @@ mod host;
 mod id;
 mod message;
 mod model;
-mod secret;
+pub mod secret;
 pub mod text;
 mod usage;
 

@@ -1,104 +1,110 @@
-//! Secrets, and hiding them in text.
+//! The secrets that are known, and hiding them in text.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Bound, Range};
 use std::sync::OnceLock;
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde_json::Value;
 
-/// Shorter provider keys are placeholders such as `ollama`, whose masking would damage ordinary text.
-const SHORTEST_KEY: usize = 8;
-const SHORTEST_NAMED_VALUE: usize = 16;
+use super::find::{self, Found, Role};
+use super::shapes::{SHORTEST, is_distinctive};
+use super::{Secret, names};
 
-/// Text that cannot be printed or serialised by accident.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Secret(String);
-
-impl Secret {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self(text.into())
-    }
-
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Secret(…)")
-    }
-}
+/// How every key of OpenSSH starts.
+const OPENSSH_HEADER: &str = "b3BlbnNzaC1rZXktdjEA";
 
 /// The secrets that a session knows of. Each is shown as `[masked:NAME]`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Secrets {
-    /// Longest first, so that a secret which holds another is masked whole.
-    known: Vec<Known>,
+    /// By the text to find.
+    known: BTreeMap<String, Known>,
     /// Replaces this set once more has been learnt, so that reading takes no lock.
     newer: OnceLock<Box<Self>>,
+    finder: OnceLock<Option<AhoCorasick>>,
     tall: OnceLock<Option<Box<Self>>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Known {
-    value: Secret,
     mask: String,
+    /// How much at each end of the text only says that a secret stands there, and stays visible.
+    rim: (usize, usize),
     is_provider_key: bool,
 }
 
+impl Known {
+    fn named(name: &str) -> Self {
+        Self { mask: format!("[masked:{name}]"), rim: (0, 0), is_provider_key: false }
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.known().values().map(|known| &known.mask)).finish()
+    }
+}
+
 impl Secrets {
+    /// A short key is a placeholder such as `ollama`, whose masking would damage ordinary text.
     pub fn add_provider_key(&mut self, name: &str, key: &Secret) {
-        if key.0.len() >= SHORTEST_KEY {
-            self.add(key.0.clone(), mask_for(name), true);
+        if key.0.len() >= SHORTEST {
+            self.add(key.0.clone(), Known { is_provider_key: true, ..Known::named(name) });
         }
     }
 
-    /// Learns a credential of something other than a provider, unless it is too short or a mere word.
+    /// Learns a credential of something other than a provider, unless it is too short or mere words.
     pub fn add_token(&mut self, name: &str, token: &str) {
-        if !is_word(token) {
-            self.add(token.to_owned(), mask_for(name), false);
+        if is_distinctive(token) {
+            self.add(token.to_owned(), Known::named(name));
         }
     }
 
-    /// Learns what is secret in a variable of the environment or of a `.env` file.
+    /// Learns what is secret in a variable.
     pub fn add_variable(&mut self, name: &str, value: &str) {
-        // A path such as `SSH_AUTH_SOCK` or `KEY_FILE` says where a secret is, and is not one.
-        let is_location = value.starts_with('/') && name_ends_in(name, &["FILE", "PATH", "DIR", "SOCK"]);
-        if Self::is_secret_name(name) && !is_location && value.chars().count() >= SHORTEST_NAMED_VALUE {
-            self.add(value.to_owned(), mask_for(name), false);
-        }
-        for password in url_passwords(value) {
-            // A short password, or a word such as `postgres`, is masked only where it stands in a URL.
-            if is_word(password) {
-                self.add(format!(":{password}@"), format!(":{}@", mask_for(name)), false);
-            } else {
-                self.add(password.to_owned(), mask_for(name), false);
+        self.add_found(value, &find::in_variable(name, value));
+    }
+
+    pub(super) fn add_found(&mut self, text: &str, found: &[Found]) {
+        for Found { range, name, role } in found {
+            let secret = &text[range.clone()];
+            if is_distinctive(secret) {
+                // Line by line too, since tools pick lines out, number them and change their endings.
+                let lines = secret.lines().flat_map(|line| line.split("\\n")).map(str::trim);
+                let is_own = |line: &&str| !line.starts_with(OPENSSH_HEADER) && !line.contains(": ");
+                lines.filter(is_own).for_each(|line| self.add_token(name, line));
+                if !text[range.end..].starts_with("-----END") {
+                    self.add_token(name, secret);
+                }
+                continue;
+            }
+            let rim = match *role {
+                Role::Password => (1, 1),
+                Role::Value(name_start) if secret.len() >= SHORTEST => (range.start - name_start, 0),
+                Role::Value(_) | Role::Other => continue,
+            };
+            if let Some(in_place) = text.get(range.start - rim.0..range.end + rim.1) {
+                self.add(in_place.into(), Known { rim, ..Known::named(name) });
             }
         }
     }
 
-    fn add(&mut self, value: String, mask: String, is_provider_key: bool) {
+    fn add(&mut self, text: String, known: Known) {
         if let Some(newer) = self.newer.get_mut() {
-            return newer.add(value, mask, is_provider_key);
+            return newer.add(text, known);
         }
-        self.tall.take();
-        match self.known.iter_mut().find(|known| known.value.0 == value) {
-            Some(known) => known.is_provider_key |= is_provider_key,
-            None => {
-                let at = self.known.partition_point(|known| known.value.0.len() >= value.len());
-                self.known.insert(at, Known { value: Secret(value), mask, is_provider_key });
-            }
-        }
+        (self.finder, self.tall) = Default::default();
+        let is_provider_key = known.is_provider_key;
+        self.known.entry(text).or_insert(known).is_provider_key |= is_provider_key;
     }
 
     /// Adds secrets for everyone who shares this value.
     pub fn learn(&self, more: &Self) {
-        let (mut all, latest) = (Self::default(), self.latest());
-        for Known { value, mask, is_provider_key } in latest.known.iter().chain(more.known()) {
-            all.add(value.0.clone(), mask.clone(), *is_provider_key);
-        }
+        let latest = self.latest();
+        let mut all = Self { known: latest.known.clone(), ..Self::default() };
+        more.known().iter().for_each(|(text, known)| all.add(text.clone(), known.clone()));
         if all.known != latest.known
             && let Err(all) = latest.newer.set(all.into())
         {
@@ -110,36 +116,25 @@ impl Secrets {
         self.newer.get().map_or(self, |newer| newer.latest())
     }
 
-    fn known(&self) -> &[Known] {
+    fn known(&self) -> &BTreeMap<String, Known> {
         &self.latest().known
     }
 
-    /// Whether a variable or header is named like a secret.
+    fn finder(&self) -> Option<&AhoCorasick> {
+        let Self { known, finder, .. } = self.latest();
+        finder.get_or_init(|| finder_of(known.keys())).as_ref()
+    }
+
+    /// The secrets in `text` with their rims, in order.
+    fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a Known)> {
+        self.finder().into_iter().flat_map(move |finder| finder.find_iter(text)).filter_map(move |found| {
+            Some((found.range(), self.known().get(str::from_utf8(&text[found.range()]).ok()?)?))
+        })
+    }
+
+    /// Whether a variable or header is named like a secret, whatever its value.
     pub fn is_secret_name(name: &str) -> bool {
-        const ENDINGS: &[&str] = &[
-            "APIKEY",
-            "ACCESSKEY",
-            "AUTHORIZATION",
-            "COOKIE",
-            "CREDENTIAL",
-            "CREDENTIALS",
-            "PASSPHRASE",
-            "PASSWD",
-            "PASSWORD",
-            "PRIVATEKEY",
-            "SECRET",
-            "SECRETKEY",
-            "SECRETS",
-            "TOKEN",
-        ];
-        const WORDS: &[&str] = &["AUTH", "DSN", "JWT", "KEY", "KEYS", "PASS", "PAT", "WEBHOOK"];
-        let name = name.to_ascii_uppercase();
-        // Git's numbered settings only work as a whole.
-        !name.starts_with("GIT_CONFIG_KEY_")
-            && (name.ends_with("_PWD")
-                || name
-                    .split(|character: char| !character.is_ascii_alphabetic())
-                    .any(|word| WORDS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending))))
+        names::mentions_secret(name)
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -178,38 +173,33 @@ impl Secrets {
     /// Appends `text` masked, as far as `until` or the end of a secret that starts before it. Returns
     /// how many bytes it took.
     fn mask_into(&self, masked: &mut String, text: &str, until: usize) -> usize {
-        let find = |known: &Known, from: usize| text[from..].find(&known.value.0).map(|at| from + at);
-        let mut next: Vec<_> = self.known().iter().map(|known| find(known, 0)).collect();
         let mut done = 0;
-        while let Some((at, index)) =
-            next.iter().zip(0..).filter_map(|(at, index)| Some(((*at)?, index))).min()
-            && at < until
-        {
-            let known: &Known = &self.known()[index];
-            masked.push_str(&text[done..at]);
-            masked.push_str(&known.mask);
-            done = at + known.value.0.len();
-            for (at, known) in next.iter_mut().zip(self.known()) {
-                if at.is_some_and(|at| at < done) {
-                    *at = find(known, done);
-                }
-            }
+        for (range, known) in self.matches(text.as_bytes()).take_while(|(range, _)| range.start < until) {
+            masked.extend([&text[done..range.start + known.rim.0], &known.mask]);
+            masked.push_str(&text[range.end - known.rim.1..range.end]);
+            done = range.end;
         }
         masked.push_str(&text[done..until.max(done)]);
         until.max(done)
     }
 
     pub fn holds_secret(&self, text: &str) -> bool {
-        self.known().iter().any(|known| text.contains(&known.value.0))
+        self.finder().is_some_and(|finder| finder.is_match(text))
     }
 
     pub fn holds_provider_key(&self, text: &str) -> bool {
-        self.known().iter().any(|known| known.is_provider_key && text.contains(&known.value.0))
+        self.known().iter().any(|(key, known)| known.is_provider_key && text.contains(key))
+    }
+
+    /// The masks of the secrets in `bytes`, but for words, which may stand there for other reasons.
+    pub fn found_in<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = &'a str> {
+        self.matches(bytes).filter(|(_, known)| known.rim == (0, 0)).map(|(_, known)| known.mask.as_str())
     }
 
     /// The masks of the known secrets that stand in `text`.
     pub fn masks_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> {
-        self.known().iter().map(|known| known.mask.as_str()).filter(move |mask| text.contains(mask))
+        let any = text.contains("[masked:");
+        self.known().values().map(|known| known.mask.as_str()).filter(move |mask| any && text.contains(mask))
     }
 
     /// For text that is shown by line number: the same secrets, in either line ending, with masks that
@@ -220,69 +210,38 @@ impl Secrets {
     }
 
     fn with_tall_masks(&self) -> Option<Self> {
-        self.known().iter().find(|known| known.value.0.contains('\n'))?;
+        self.known().keys().find(|text| text.contains('\n'))?;
         let mut kept = Self::default();
-        for Known { value: Secret(value), mask, is_provider_key } in self.known() {
-            let mask = mask.clone() + &"\n".repeat(value.matches('\n').count());
-            let unix = value.replace("\r\n", "\n");
-            for value in [value.clone(), unix.replace('\n', "\r\n"), unix] {
-                kept.add(value, mask.clone(), *is_provider_key);
+        for (text, known) in self.known() {
+            let unix = text.replace("\r\n", "\n");
+            let other_endings =
+                [unix.replace('\n', "\r\n"), unix].into_iter().filter(|_| known.rim == (0, 0));
+            let mask = known.mask.clone() + &"\n".repeat(text[known.rim.0..].matches('\n').count());
+            for text in other_endings.chain([text.clone()]) {
+                kept.add(text, Known { mask: mask.clone(), ..known.clone() });
             }
         }
         Some(kept)
     }
 
-    /// The parts of `bytes` that masking hides, in order of their starts.
+    /// The parts of `bytes` that masking hides, in order.
     pub fn hidden_in(&self, bytes: &[u8]) -> Vec<Range<usize>> {
-        let (mut hidden, mut base) = (Vec::new(), 0);
-        for chunk in bytes.utf8_chunks() {
-            for known in self.known() {
-                // The `:` and `@` around a password in a URL stay visible.
-                let rim = usize::from(known.mask.starts_with(':'));
-                let found = chunk.valid().match_indices(&known.value.0);
-                hidden.extend(found.map(|(at, value)| base + at + rim..base + at + value.len() - rim));
-            }
-            base += chunk.valid().len() + chunk.invalid().len();
-        }
-        hidden.sort_by_key(|range| range.start);
-        hidden
+        self.matches(bytes).map(|(range, known)| range.start + known.rim.0..range.end - known.rim.1).collect()
     }
 
     /// The length of the longest secret. Whoever cuts text before masking keeps this much more, and
     /// drops it afterwards, so that no part of a secret is left at the cut.
     pub fn longest(&self) -> usize {
-        self.known().first().map_or(0, |known| known.value.0.len())
+        self.finder().map_or(0, AhoCorasick::max_pattern_len)
     }
 }
 
-/// Whether masking it everywhere would damage ordinary text.
-fn is_word(value: &str) -> bool {
-    value.len() < SHORTEST_KEY
-        || value.len() < SHORTEST_NAMED_VALUE && value.bytes().all(|b| b.is_ascii_lowercase())
-}
-
-fn mask_for(name: &str) -> String {
-    format!("[masked:{name}]")
-}
-
-fn name_ends_in(name: &str, endings: &[&str]) -> bool {
-    let name = name.to_ascii_uppercase();
-    endings.iter().any(|ending| name.ends_with(ending))
-}
-
-/// The passwords of every `scheme://user:password@host` in `text`, as they are written there, and the
-/// long tokens that stand in a user's place without one.
-fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
-    text.split("://").skip(1).filter_map(|rest| {
-        let authority = rest.split(|c: char| c == '/' || c == '"' || c.is_whitespace()).next()?;
-        let login = authority.rsplit_once('@')?.0;
-        let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        if password.is_empty() || password == "x-oauth-basic" {
-            let is_token = user.len() >= SHORTEST_NAMED_VALUE && user.contains(|c: char| c.is_ascii_digit());
-            return is_token.then_some(user);
-        }
-        Some(password)
-    })
+/// Of two texts of which one holds the other, it finds the longer. `None` if there are none.
+pub(super) fn finder_of(texts: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) -> Option<AhoCorasick> {
+    let mut builder = AhoCorasick::builder();
+    // A full table would take longer to build than most sessions spend on masking.
+    builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::NoncontiguousNFA));
+    (texts.len() > 0).then(|| builder.build(texts).ok())?
 }
 
 /// Masks text that comes in pieces, by holding back an end that may be the start of a secret.
@@ -296,10 +255,8 @@ impl StreamMask {
         self.held.push_str(piece);
         let held = self.held.as_str();
         let may_grow = |rest: &str| {
-            secrets
-                .known()
-                .iter()
-                .any(|known| known.value.0.len() > rest.len() && known.value.0.starts_with(rest))
+            let mut above = secrets.known().range::<str, _>((Bound::Excluded(rest), Bound::Unbounded));
+            above.next().is_some_and(|(text, _)| text.starts_with(rest))
         };
         let earliest = held.len() - crate::text::tail(held, secrets.longest()).len();
         let open = (earliest..held.len()).find(|&at| held.get(at..).is_some_and(may_grow));

@@ -1,0 +1,39 @@
+//! Secrets: telling them from other text, standing in for them, and masking them.
+//!
+//! Two questions are kept apart. Whether a value *is* a secret decides what commands get. Whether it is
+//! *distinctive* decides whether it is also masked wherever it appears: a password that is a word or an
+//! identifier gets a stand-in, but is masked only where it stands as a password.
+
+mod files;
+mod find;
+mod mask;
+mod names;
+mod shapes;
+mod stand_in;
+
+use std::fmt;
+
+pub use files::FileKind;
+pub use find::holds_secret;
+pub use mask::{Secrets, StreamMask};
+pub use stand_in::{StandIns, stand_ins};
+
+/// Text that cannot be printed or serialised by accident.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(…)")
+    }
+}

@@ -1,0 +1,185 @@
+//! What a value looks like: a vendor's token, randomness, words or a path.
+
+/// Shorter text turns up by chance, so it is never masked on its own.
+pub(super) const SHORTEST: usize = 8;
+const SHORTEST_RANDOM: usize = 20;
+
+/// How vendors start their tokens. One that starts another comes after it.
+const PREFIXES: &[&str] = &[
+    "AGE-SECRET-KEY-1",
+    "AIza",
+    "AKIA",
+    "ASIA",
+    "ATATT",
+    "GOCSPX-",
+    "SG.",
+    "base64:",
+    "dckr_pat_",
+    "dop_v1_",
+    "dp.pt.",
+    "dp.st.",
+    "eyJ",
+    "gho_",
+    "ghp_",
+    "ghr_",
+    "ghs_",
+    "ghu_",
+    "github_pat_",
+    "glpat-",
+    "glrt-",
+    "gsk_",
+    "hf_",
+    "hvs.",
+    "lin_api_",
+    "npm_",
+    "ntn_",
+    "pplx-",
+    "pypi-",
+    "r8_",
+    "rk_live_",
+    "rk_test_",
+    "sb_secret_",
+    "sbp_",
+    "shpat_",
+    "shpss_",
+    "sk-ant-api03-",
+    "sk-ant-oat01-",
+    "sk-ant-",
+    "sk-or-v1-",
+    "sk-proj-",
+    "sk-svcacct-",
+    "sk-",
+    "sk_live_",
+    "sk_test_",
+    "sntrys_",
+    "sq0atp-",
+    "sq0csp-",
+    "tskey-",
+    "whsec_",
+    "xai-",
+    "xapp-",
+    "xoxa-",
+    "xoxb-",
+    "xoxp-",
+    "xoxr-",
+    "xoxs-",
+    "ya29.",
+];
+const FILE_TYPES: &[&str] = &[
+    "cfg", "conf", "crt", "env", "ini", "jks", "json", "key", "p12", "p8", "pem", "toml", "txt", "yaml",
+    "yml",
+];
+/// Parts of values that stand in examples and in settings for development, and so all over a project.
+const COMMONPLACE: &[&str] = &[
+    "app",
+    "change",
+    "default",
+    "dev",
+    "dummy",
+    "example",
+    "here",
+    "key",
+    "local",
+    "password",
+    "placeholder",
+    "secret",
+    "test",
+    "token",
+    "your",
+];
+
+/// The start of a token that says only who issued it.
+pub(super) fn vendor_prefix(value: &str) -> Option<&'static str> {
+    PREFIXES.iter().copied().find(|prefix| value.len() > prefix.len() && value.starts_with(prefix))
+}
+
+pub(super) fn is_vendor_token(token: &str) -> bool {
+    vendor_prefix(token).is_some_and(|prefix| {
+        let rest = &token[prefix.len()..];
+        rest.len() >= 10 && !is_words(rest) && !is_words(token)
+    })
+}
+
+pub(super) fn is_token_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "+/_.-".contains(letter)
+}
+
+/// Whether it looks like the output of a random generator, as hexadecimal digits, Base64 or a UUID.
+pub(super) fn is_random(token: &str) -> bool {
+    let token = token.trim_end_matches('=');
+    if token.len() < SHORTEST_RANDOM || !token.chars().all(is_token_letter) {
+        return false;
+    }
+    let runs = token.split(|letter: char| !letter.is_ascii_alphanumeric());
+    let longest = runs.map(str::len).max().unwrap_or_default();
+    let is_change = |pair: &&[u8]| {
+        pair.iter().all(u8::is_ascii_alphanumeric) && pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
+            || pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()
+    };
+    let changes = token.as_bytes().windows(2).filter(is_change).count();
+    let is_host_or_file = token.rsplit_once('.').is_some_and(|(_, end)| end.len() <= 5 && is_lower_case(end));
+    let is_mixed = changes * 6 >= token.len() && (longest >= 12 || token.contains('+'));
+    (longest >= 24 || is_mixed)
+        && token.contains(|letter: char| letter.is_ascii_alphabetic())
+        && !(is_host_or_file || is_words(token) || is_path(token))
+}
+
+fn is_lower_case(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_lowercase())
+}
+
+pub(super) fn is_path(value: &str) -> bool {
+    let words = value.split('/').filter(|part| part.len() >= 3 && is_lower_case(part)).count();
+    let is_file = value.rsplit_once('.').is_some_and(|(_, extension)| FILE_TYPES.contains(&extension));
+    let is_rooted = value.starts_with('/') && (words > 0 || value.contains('.') || is_words(value));
+    let is_relative = ["./", "../", "~/"].iter().any(|start| value.starts_with(start));
+    (is_file || is_rooted || is_relative || words >= 2)
+        && !value.contains(['=', '\n'])
+        && !value.contains("://")
+}
+
+/// Whether it reads like words or an identifier: `postgres`, `my_shop_app`, `userId`, `v1-deps-x64`.
+pub(super) fn is_words(value: &str) -> bool {
+    let parts: Vec<_> = value.split(['_', '-', '.', ' ', '/', ':']).filter(|part| !part.is_empty()).collect();
+    let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+    if !(has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase)) {
+        // `postgres123` is a password, and no name in any code.
+        let most_digits = if parts.len() > 1 { 4 } else { 2 };
+        return parts.iter().all(|part| is_word(part, most_digits));
+    }
+    let is_camel_case = |part: &&str| {
+        let humps: Vec<_> = part.as_bytes().chunk_by(|_, next| !next.is_ascii_uppercase()).collect();
+        (humps.len() == 1 || part.len() >= 3 * humps.len())
+            && humps.iter().all(|hump| str::from_utf8(hump).is_ok_and(|hump| is_word(hump, 2)))
+            && humps.iter().filter(|hump| !hump.iter().any(|byte| b"aeiouyAEIOUY".contains(byte))).count()
+                <= 1
+            && part.bytes().filter(u8::is_ascii_digit).count() <= 2
+    };
+    parts.iter().all(is_camel_case) && (parts.len() == 1 || !has(u8::is_ascii_digit))
+}
+
+/// Letters that can be spoken and then a few digits, or a short form such as `k8s`.
+fn is_word(part: &str, most_digits: usize) -> bool {
+    if part.len() <= 4 && part.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return true;
+    }
+    let letters = part.trim_end_matches(|letter: char| letter.is_ascii_digit()).to_ascii_lowercase();
+    let is_vowel = |letter: char| "aeiouy".contains(letter);
+    let rare = letters.matches(['j', 'q', 'x', 'z']).count();
+    part.len() - letters.len() <= most_digits
+        && is_lower_case(&letters)
+        && letters.split(is_vowel).all(|consonants| consonants.len() <= 4)
+        && rare <= 1 + letters.len() / 16
+}
+
+/// Whether a secret can be masked wherever it appears, without damage to other text.
+pub(super) fn is_distinctive(secret: &str) -> bool {
+    let is_passphrase = || {
+        let lower = secret.to_ascii_lowercase();
+        secret.len() >= 19
+            && !secret.contains(['_', '.', '/'])
+            && !COMMONPLACE.iter().any(|part| lower.contains(part))
+    };
+    let is_short_number = secret.len() < 12 && secret.bytes().all(|byte| byte.is_ascii_digit());
+    secret.len() >= SHORTEST && !is_short_number && (!is_words(secret) || is_passphrase())
+}
