@@ -10,7 +10,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde_json::Value;
 
 use super::find::{self, Found, Role};
-use super::shapes::{SHORTEST, is_distinctive};
+use super::shapes::{SHORTEST, has_digit, is_distinctive};
 use super::{Secret, names};
 
 /// How every key of OpenSSH starts.
@@ -57,7 +57,7 @@ impl Secrets {
 
     /// Learns a credential of something other than a provider, unless it is too short or mere words.
     pub fn add_token(&mut self, name: &str, token: &str) {
-        if is_distinctive(token) {
+        if is_distinctive(token) || token.len() >= SHORTEST && has_digit(token) {
             self.add(token.to_owned(), Known::named(name));
         }
     }

@@ -124,6 +124,10 @@ pub(super) fn is_random(token: &str) -> bool {
         && !(is_host_or_file || is_words(token) || is_path(token))
 }
 
+pub(super) fn has_digit(text: &str) -> bool {
+    text.contains(|letter: char| letter.is_ascii_digit())
+}
+
 fn is_lower_case(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_lowercase())
 }
@@ -174,9 +178,10 @@ fn is_word(part: &str, most_digits: usize) -> bool {
 
 /// Whether a secret can be masked wherever it appears, without damage to other text.
 pub(super) fn is_distinctive(secret: &str) -> bool {
+    // No identifier or path, and too long or too odd to be there by chance.
     let is_passphrase = || {
         let lower = secret.to_ascii_lowercase();
-        secret.len() >= 19
+        (secret.len() >= 19 || secret.contains('-') && has_digit(secret))
             && !secret.contains(['_', '.', '/'])
             && !COMMONPLACE.iter().any(|part| lower.contains(part))
     };
