@@ -10,8 +10,12 @@ use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, XattrFlags};
 use rustix::io::Errno;
 use tenon_types::{Code, Digest, Fault, FileIntent, ToolResult, TurnId, failpoint, text};
 
+use super::links::Links;
 use super::place::{Place, SAFELY, open_dir, open_file, read_whole, sync_dir};
 use super::{FILE_CHANGED, FILE_LIMIT, Files, WRITE_FAILED};
+
+const SHARED: &str = "it has a hard link outside the project, which must not change, and a file of its own \
+                      cannot get its owner or be made in its folder";
 
 /// Why a change was not made cleanly.
 enum Failure {
@@ -64,14 +68,20 @@ impl Files {
         match content {
             None => fs::unlinkat(&place.dir, &place.name, AtFlags::empty())?,
             Some(content) => {
-                let draft = (metadata.nlink() == 1).then(|| Draft::like(&place, intent, &file, &metadata));
-                let draft = match draft {
-                    Some(Ok(draft)) => draft.fill(content)?,
-                    Some(Err(error)) if error.kind() != ErrorKind::PermissionDenied => {
-                        return Err(error.into());
+                let Links { inside, has_outside } = self.links(&intent.path, &metadata);
+                if !has_outside && !inside.is_empty() {
+                    return self.write_in_place(&place, intent, &metadata, &old, content);
+                }
+                let draft = match Draft::like(&place, intent, &file, &metadata) {
+                    Ok(draft) if inside.is_empty() => draft.fill(content)?,
+                    Ok(draft) => {
+                        let copy = self.move_links(draft.fill(&old)?, intent, &metadata, &inside)?;
+                        return self.write_in_place(&place, intent, &copy, &old, content);
                     }
-                    // A new file would part from the other links, or cannot get this owner or this folder.
-                    _ => return self.write_in_place(&place, intent, &metadata, &old, content),
+                    Err(error) if error.kind() != ErrorKind::PermissionDenied => return Err(error.into()),
+                    // A new file cannot get this owner or this folder.
+                    Err(_) if has_outside => return Err(io::Error::other(SHARED).into()),
+                    Err(_) => return self.write_in_place(&place, intent, &metadata, &old, content),
                 };
                 check_unchanged(&place.file()?.1, &metadata)?;
                 failpoint::around("file.replace", || {
@@ -80,6 +90,33 @@ impl Files {
             }
         }
         sync_dir(&place.dir).map_err(Failure::Unsure)
+    }
+
+    /// Parts a file from its hard links outside: its own name and those `inside` go to `copy`, whose state
+    /// this gives. No name's content changes, so a crash in between leaves the change as not applied.
+    fn move_links(
+        &self,
+        copy: Draft,
+        intent: &FileIntent,
+        shared: &Metadata,
+        inside: &[PathBuf],
+    ) -> Result<Metadata, Failure> {
+        let dir = &copy.place.dir;
+        let mut last_seen = shared.clone();
+        let (original, _) = copy.place.file()?;
+        for path in inside.iter().chain([&intent.path]) {
+            let place = self.place(path)?;
+            check_unchanged(&place.file()?.1, &last_seen)?;
+            let link = Draft { name: Draft::name(intent), file: copy.file.try_clone()?, mode: None, ..copy };
+            fs::linkat(dir, &copy.name, dir, &link.name, AtFlags::empty())?;
+            failpoint::around("file.relink", || fs::renameat(dir, &link.name, &place.dir, &place.name))?;
+            sync_dir(&place.dir)?;
+            // Losing a name has changed its time.
+            last_seen = original.metadata()?;
+        }
+        let file = copy.file.try_clone()?;
+        drop(copy);
+        Ok(file.metadata()?)
     }
 
     fn write_in_place(
@@ -217,8 +254,12 @@ struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
+    fn name(intent: &FileIntent) -> String {
+        format!("{}{}.tmp", draft_prefix(intent), TurnId::random())
+    }
+
     fn new(place: &'a Place, intent: &FileIntent, mode: fs::RawMode) -> io::Result<Self> {
-        let name = format!("{}{}.tmp", draft_prefix(intent), TurnId::random());
+        let name = Self::name(intent);
         let how = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | SAFELY;
         let file = fs::openat(&place.dir, &name, how, Mode::from_raw_mode(mode))?.into();
         Ok(Self { place, name, file, mode: None })

@@ -11,6 +11,7 @@ mod encoding;
 mod guard;
 pub(crate) mod ignores;
 mod image;
+mod links;
 mod list;
 mod mention;
 pub(crate) mod nearest;

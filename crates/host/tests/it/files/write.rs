@@ -119,6 +119,40 @@ fn hard_links_stay_joined_and_are_written_only_after_a_backup() {
 }
 
 #[test]
+fn a_change_reaches_the_hard_links_inside_and_none_outside() {
+    let project = Project::with(|scope| {
+        scope.extra_dirs = vec![scope.root.join("deep"), scope.root.with_file_name("extra")];
+        scope.denied_paths = vec!["denied".into()];
+    });
+    project.put(".gitignore", "node_modules\n");
+    let check = |inside: &[&str], outside: &[&str]| {
+        let _ = fs::remove_file(project.path("a"));
+        let original = project.put("a", "old");
+        fs::set_permissions(&original, fs::Permissions::from_mode(0o750)).unwrap();
+        for name in inside.iter().chain(outside) {
+            fs::remove_file(project.put(name, "")).unwrap();
+            fs::hard_link(&original, project.path(name)).unwrap();
+        }
+        assert_eq!(code(&project.edit("a", "old", "new")), "ok");
+        inside.iter().chain(&["a"]).for_each(|name| assert_eq!(project.get(name), b"new", "{name}"));
+        outside.iter().for_each(|name| assert_eq!(project.get(name), b"old", "{name}"));
+        let now = original.metadata().unwrap();
+        assert_eq!((now.nlink(), now.mode() & 0o777), (inside.len() as u64 + 1, 0o750));
+        assert!(!project.names(".").concat().contains(".tmp"));
+    };
+    check(&[], &["../store/ab12"]);
+    check(&["deep/b"], &["../store/ab12"]);
+    check(&["node_modules/b", "../extra/c"], &["../store/ab12", "../other project/d"]);
+    check(&["node_modules/b", "../extra/c"], &[]);
+    check(&["b"], &["denied", ".git/hooks/pre-commit"]);
+
+    fs::hard_link(project.put("../store/cd34", "old"), project.path("c")).unwrap();
+    project.call("Read", json!({"path": "c"}));
+    assert_eq!(code(&project.write("c", "new")), "ok");
+    assert_eq!([project.get("c"), project.get("../store/cd34")], [b"new", b"old"]);
+}
+
+#[test]
 fn settling_tells_what_a_crash_left() {
     let mut project = Project::new();
     project.put("a", "old");
