@@ -12,7 +12,7 @@ use crate::cursor::{self, Listing, PAGE_SIZE};
 use crate::error::Error;
 use crate::lock::Ownership;
 use crate::rows::keys;
-use crate::{IMPORTED, Page, Store};
+use crate::{Page, Store};
 
 const TITLE_CHARACTERS: usize = 200;
 /// A longer prompt holds a piped file or a paste, not something to type again.
@@ -116,20 +116,19 @@ impl Store {
             let listing = Listing::of(&format!("sessions {root:?} {include_archived}"));
             let start = listing.position(cursor.as_deref())?;
             if let Some(start) = start
-                && !db
-                    .prepare("SELECT 1 FROM sessions WHERE updated_at = ?1 AND number = ?2")?
-                    .exists(start)?
+                && !db.prepare("SELECT 1 FROM sessions WHERE recency = ?1 AND number = ?2")?.exists(start)?
             {
                 return Err(cursor::stale());
             }
-            let (time, number) = start.unwrap_or((i64::MAX, i64::MAX));
+            let (recency, number) = start.unwrap_or((i64::MAX, i64::MAX));
             let mut select = db.prepare(
-                "SELECT * FROM sessions WHERE (updated_at, number) < (?1, ?2) AND (?3 IS NULL OR root = ?3) \
-                 AND (?4 OR NOT archived) ORDER BY updated_at DESC, number DESC",
+                "SELECT * FROM sessions WHERE (recency, number) < (?1, ?2) AND (?3 IS NULL OR root = ?3) \
+                 AND (?4 OR NOT archived) ORDER BY recency DESC, number DESC",
             )?;
             let item =
-                |row: &Row<'_>| Ok(((row.get("updated_at")?, row.get("number")?), describe(db, dir, row)?));
-            listing.page(limit, select.query_and_then(params![time, number, root, include_archived], item)?)
+                |row: &Row<'_>| Ok(((row.get("recency")?, row.get("number")?), describe(db, dir, row)?));
+            listing
+                .page(limit, select.query_and_then(params![recency, number, root, include_archived], item)?)
         })
         .await
     }
@@ -138,7 +137,9 @@ impl Store {
     pub async fn roots(&self) -> Result<Vec<Root>, Fault> {
         self.read(|db, _| {
             let mut select = db.prepare(
-                "SELECT root, count(*), sum(archived), max(updated_at) FROM sessions GROUP BY root ORDER BY 4 DESC",
+                // A bare column is that of the row with the `max`.
+                "SELECT root, count(*), sum(archived), updated_at, max(recency) FROM sessions \
+                 GROUP BY root ORDER BY 5 DESC",
             )?;
             let root = |row: &Row<'_>| {
                 let (root, updated_at) = (row.get::<_, String>(0)?.into(), time(row.get(3)?)?);
@@ -180,9 +181,8 @@ impl Store {
         let root = root.to_string_lossy().into_owned();
         self.read(move |db, _| {
             let mut select = db.prepare(
-                r#"SELECT body FROM events INDEXED BY prompts CROSS JOIN sessions ON number = key >> 32
-                   WHERE (body GLOB '{"type":"turn_started"*' OR body GLOB '{"type":"steered"*')
-                   AND root = ?1 AND NOT for_task AND NOT archived ORDER BY at DESC, key DESC"#,
+                "SELECT body FROM prompts CROSS JOIN sessions ON number = prompts.key >> 32 CROSS JOIN events USING (key) \
+                 WHERE root = ?1 AND NOT for_task AND NOT archived ORDER BY prompts.recency DESC, prompts.key DESC",
             )?;
             let (mut found, mut seen) = (Vec::new(), HashSet::new());
             // The same few prompts may have been given thousands of times.
@@ -191,8 +191,8 @@ impl Store {
             {
                 let prompt = match serde_json::from_str(&body?) {
                     _ if found.len() == limit => break,
-                    Ok(Event::TurnStarted { prompt, setup, .. }) if setup.model != IMPORTED => prompt,
-                    Ok(Event::Steered(steer)) if steer.id != IMPORTED => steer.text,
+                    Ok(Event::TurnStarted { prompt, .. }) => prompt,
+                    Ok(Event::Steered(steer)) => steer.text,
                     _ => continue,
                 };
                 if (1..=RECALL_BYTES).contains(&prompt.trim().len()) && seen.insert(prompt.clone()) {

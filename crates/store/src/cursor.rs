@@ -14,7 +14,7 @@ pub struct Page<T> {
     pub next_cursor: Option<String>,
 }
 
-/// The time and the number of the item after which a listing goes on.
+/// The recency and the number of the item after which a listing goes on.
 pub(crate) type Position = (i64, i64);
 
 /// Binds cursors to one query.
@@ -27,8 +27,9 @@ impl Listing {
 
     pub fn position(&self, cursor: Option<&str>) -> Result<Option<Position>, Error> {
         let parse = |cursor: &str| {
-            let (time, number) = cursor.trim().strip_prefix(&self.0)?.strip_prefix('.')?.split_once('.')?;
-            Some((time.parse().ok()?, number.parse().ok()?))
+            let (recency, number) =
+                cursor.trim().strip_prefix(&self.0)?.strip_prefix('.')?.split_once('.')?;
+            Some((recency.parse().ok()?, number.parse().ok()?))
         };
         let invalid = || refuse("invalid_cursor", "The cursor is not from this listing");
         cursor.map(|cursor| parse(cursor).ok_or_else(invalid)).transpose()
@@ -46,7 +47,7 @@ impl Listing {
         found.truncate(limit);
         let last = found.last().filter(|_| has_more);
         Ok(Page {
-            next_cursor: last.map(|((time, number), _)| format!("{}.{time}.{number}", self.0)),
+            next_cursor: last.map(|((recency, number), _)| format!("{}.{recency}.{number}", self.0)),
             items: found.into_iter().map(|(_, item)| item).collect(),
         })
     }

@@ -5,31 +5,34 @@ use rusqlite::params;
 use tenon_types::{Code, Event, Fault, SessionId};
 
 use crate::log::{Batch, Stored};
-use crate::{Entry, SessionInfo, Store, catalog};
+use crate::{Entry, SessionInfo, Store, catalog, recency};
 
 impl Store {
     /// A new session in the same place with the first `turns` turns, by default all that have finished.
     /// The source may be in use. An unfinished turn is never copied, and so neither is a call in doubt.
     pub async fn fork(&self, id: &SessionId, turns: Option<u32>) -> Result<SessionInfo, Fault> {
         let (id, dir) = (id.clone(), self.dir.clone());
-        let (source, batches) = self
+        let (number, source, batches) = self
             .read(move |db, dir| {
                 let mut entries = Vec::new();
-                Stored::find(db, &id)?.replay(db, |entry| entries.push(entry))?;
+                let stored = Stored::find(db, &id)?;
+                stored.replay(db, |entry| entries.push(entry))?;
                 entries.truncate(length(&entries, turns, &id)?);
                 let batches =
                     entries.iter().map(|entry| Batch::of(std::slice::from_ref(&entry.event), entry.at));
-                Ok((catalog::find(db, dir, &id)?, batches.collect::<Result<Vec<_>, _>>()?))
+                Ok((stored.number, catalog::find(db, dir, &id)?, batches.collect::<Result<Vec<_>, _>>()?))
             })
             .await?;
         self.write(move |db| {
             let mut fork = Stored::create(db, SessionId::random(), source.place, Timestamp::now())?;
             batches.into_iter().try_for_each(|batch| batch.append(db, fork.number, &mut fork.receipt))?;
+            let copied = fork.receipt.revision;
             db.execute(
-                "UPDATE sessions SET updated_at = created_at, forked_from = ?2, title = ?3, \
+                "UPDATE sessions SET updated_at = created_at, forked_from = ?2, title = ?3, copied = ?4, \
                  for_task = coalesce((SELECT for_task FROM sessions WHERE id = ?2), 0) WHERE number = ?1",
-                params![fork.number, source.id.as_str(), source.title.filter(|_| turns != Some(0))],
+                params![fork.number, source.id.as_str(), source.title.filter(|_| turns != Some(0)), copied],
             )?;
+            recency::copy_prompts(db, number, fork.number, copied)?;
             catalog::find(db, &dir, &fork.receipt.session_id)
         })
         .await

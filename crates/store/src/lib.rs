@@ -3,6 +3,7 @@
 //! Within a process, one thread makes all writes and commits them in groups. Reads take a connection of
 //! their own, so a long one holds up no session.
 
+mod backup;
 mod catalog;
 mod cursor;
 mod error;
@@ -11,6 +12,7 @@ mod format;
 mod lock;
 mod log;
 mod open;
+mod recency;
 mod rows;
 mod search;
 mod shelve;

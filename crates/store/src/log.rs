@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use crate::error::Error;
 use crate::lock::Ownership;
 use crate::rows::{self, GO_ON, Row, keys};
-use crate::{SESSION_BUSY, Store, catalog};
+use crate::{SESSION_BUSY, Store, catalog, recency};
 
 const PREVIEW_BYTES: usize = 120;
 
@@ -60,9 +60,10 @@ pub(crate) struct Stored {
 
 impl Stored {
     pub fn create(db: &Connection, id: SessionId, place: Place, at: Timestamp) -> Result<Self, Error> {
+        let at = at.as_microsecond();
         db.execute(
-            "INSERT INTO sessions (id, root, cwd, created_at, updated_at) VALUES (?1, ?2, ?3, ?4, ?4)",
-            params![id.as_str(), place.root.to_str(), place.cwd.to_str(), at.as_microsecond()],
+            "INSERT INTO sessions (id, root, cwd, created_at, updated_at, recency) VALUES (?1, ?2, ?3, ?4, ?4, ?5)",
+            params![id.as_str(), place.root.to_str(), place.cwd.to_str(), at, recency::next(db, at)?],
         )?;
         Ok(Self {
             number: db.last_insert_rowid(),
@@ -239,6 +240,15 @@ impl Store {
     }
 }
 
+/// Deletes a session, in a store of any format, and gives the number that it had.
+pub(crate) fn remove(db: &Connection, id: &SessionId) -> Result<i64, Error> {
+    let number = Stored::find(db, id)?.number;
+    db.execute("DELETE FROM events WHERE key BETWEEN ?1 AND ?2", keys(number))?;
+    db.execute("DELETE FROM archives WHERE key BETWEEN ?1 AND ?2", keys(number))?;
+    db.execute("DELETE FROM sessions WHERE number = ?1", [number])?;
+    Ok(number)
+}
+
 pub(crate) fn own(dir: &Path, number: i64, id: &SessionId) -> Result<Ownership, Error> {
     Ownership::take(dir, number)?.ok_or_else(|| {
         let fault = Fault::new(SESSION_BUSY, format!("Session {id} is in use by another Tenon process"));
@@ -283,6 +293,8 @@ pub(crate) struct Batch {
     at: i64,
     bodies: Vec<String>,
     turns: Vec<TurnRow>,
+    /// Which of the events, from 1, are a prompt or input during a turn.
+    prompts: Vec<u32>,
     /// Whether it counts as a use of the session even if it starts no turn.
     is_use: bool,
 }
@@ -298,12 +310,27 @@ impl Batch {
             }),
             _ => None,
         });
+        let prompts = events.iter().zip(1..).filter_map(|(event, place)| {
+            matches!(event, Event::TurnStarted { .. } | Event::Steered(_)).then_some(place)
+        });
         Ok(Self {
             at: at.as_microsecond(),
             bodies: bodies.map_err(|error| Error::Io(error.to_string()))?,
             turns: turns.collect(),
+            prompts: prompts.collect(),
             is_use: events.iter().any(|event| matches!(event, Event::TurnFinished(_))),
         })
+    }
+
+    /// Appends events that have just happened, and so are the latest of the store.
+    fn append_new(self, db: &Connection, number: i64, receipt: &mut Receipt) -> Result<(), Error> {
+        if self.is_use || !self.turns.is_empty() {
+            recency::note_use(db, number, self.at)?;
+        }
+        for place in &self.prompts {
+            recency::note_prompt(db, number, receipt.revision + place)?;
+        }
+        self.append(db, number, receipt)
     }
 
     pub fn append(self, db: &Connection, number: i64, receipt: &mut Receipt) -> Result<(), Error> {
@@ -340,7 +367,7 @@ impl Recorder for SessionLog {
             let mut batch = batch?;
             // The search index learns from this that the session has more.
             batch.is_use |= is_first;
-            batch.append(db, number, &mut receipt).map(|()| receipt)
+            batch.append_new(db, number, &mut receipt).map(|()| receipt)
         });
         *confirmed = written.await?;
         self.has_written.store(true, Ordering::Relaxed);

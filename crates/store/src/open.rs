@@ -1,4 +1,4 @@
-//! Opening the database: its files, its locks, and its backup before a migration.
+//! Opening the database: its files, its locks and its version.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -11,9 +11,9 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tenon_migrate::Format;
 use tenon_types::{Code, Fault, failpoint};
 
-use crate::Store;
 use crate::error::Error;
-use crate::format::FORMAT;
+use crate::format::{FORMAT, VIEW_OF_FIRST};
+use crate::{Store, backup};
 
 const LOG: &str = "tenon.db-wal";
 /// A database up to this size is rewritten to shrink it. A larger one would lock out other writers too long.
@@ -50,7 +50,7 @@ pub(crate) fn writer(dir: &Path, format: &Format<Error>) -> Result<Database, Err
             TryLockError::Error(error) => error.into(),
         })?;
         if version > 0 {
-            back_up(&connection, &dir.join(format!("tenon.db.v{version}.backup")))?;
+            backup::make(&connection, dir, version)?;
         }
         format.migrate(&connection)?;
         connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
@@ -80,7 +80,7 @@ pub(crate) fn reader(dir: &Path) -> Result<Connection, Error> {
     connect(dir, OpenFlags::SQLITE_OPEN_READ_ONLY)
 }
 
-/// Reads another home's store, and neither creates nor migrates anything there.
+/// Reads another home's sessions for a search, and neither creates nor migrates anything there.
 pub(crate) fn visitor(dir: &Path) -> Result<Connection, Error> {
     let refuse = |code, problem: &str, hint: &str| {
         Err(Fault::new(Code::new(code), format!("{} {problem}", dir.display())).hint(hint).into())
@@ -91,9 +91,8 @@ pub(crate) fn visitor(dir: &Path) -> Result<Connection, Error> {
     // Without a log no process has it open, and SQLite would create one.
     let connection = if dir.join(LOG).exists() { reader(dir)? } else { without_log(dir)? };
     match FORMAT.version(&connection)? {
-        version if version < FORMAT.latest() => {
-            refuse("store_too_old", "has a store of an older format", "Use it once as the only --state-dir.")
-        }
+        0 => refuse("store_not_found", "has an empty store", "Name a folder where Tenon has kept sessions."),
+        1 => Ok(connection.execute_batch(VIEW_OF_FIRST).map(|()| connection)?),
         _ => Ok(connection),
     }
 }
@@ -164,12 +163,6 @@ fn check_header(dir: &Path) -> Result<(), Error> {
         // It takes no lock, so any other error may come from another process's checkpoint.
         _ => Ok(()),
     }
-}
-
-fn back_up(connection: &Connection, backup: &Path) -> Result<(), Error> {
-    let file = private_file().truncate(true).open(backup)?;
-    connection.execute("VACUUM INTO ?1", [backup.to_string_lossy()])?;
-    Ok(file.sync_all()?)
 }
 
 /// Creates the database's file, from which SQLite's own take their mode. An existing one is not opened,

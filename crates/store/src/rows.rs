@@ -114,3 +114,11 @@ pub(crate) fn pack(db: &Connection, number: i64, before: u32) -> Result<Vec<(i64
     })?;
     Ok(blocks)
 }
+
+/// A damaged session is used as far as it can be read, and holds up no other.
+pub(crate) fn despite_damage(read: Result<(), Error>) -> Result<(), Error> {
+    match read {
+        Err(Error::Damaged(_)) => Ok(()),
+        other => other,
+    }
+}

@@ -3,20 +3,19 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, params};
+use rusqlite::params;
 use tenon_types::{Fault, SessionId};
 
-use crate::error::Error;
 use crate::lock::Ownership;
-use crate::log::{Stored, own};
+use crate::log::{Stored, own, remove};
 use crate::rows::{self, GO_ON, key, keys};
-use crate::{SessionInfo, Store, catalog, open, search};
+use crate::{SessionInfo, Store, backup, catalog, open, search};
 
 /// Sessions are changed one to a transaction, so that none holds up a running turn for long.
 /// [`Sweep::finish`] then frees the space, once for them all.
 pub struct Sweep {
     store: Store,
-    deleted: Vec<i64>,
+    deleted: Vec<(i64, SessionId)>,
 }
 
 impl Store {
@@ -85,7 +84,7 @@ impl Sweep {
     ) -> Result<(), Fault> {
         let (_ownership, id) = (self.hold(session).await?, session.id.clone());
         first.await?;
-        self.deleted.push(self.store.write(move |db| remove(db, &id)).await?);
+        self.deleted.push((self.store.write(move |db| remove(db, &id)).await?, session.id.clone()));
         Ok(())
     }
 
@@ -101,23 +100,18 @@ impl Sweep {
         }
     }
 
-    /// Wipes deleted sessions from the index, and shrinks the database and its write-ahead log.
+    /// Wipes deleted sessions from the index and the backups, and shrinks the database and its write-ahead log.
     pub async fn finish(self) -> Result<(), Fault> {
         self.store
             .blocking(move |dir| {
-                let forgotten =
-                    if self.deleted.is_empty() { Ok(()) } else { search::forget(dir, &self.deleted) };
+                let (numbers, ids): (Vec<_>, Vec<_>) = self.deleted.into_iter().unzip();
+                let forgotten = if ids.is_empty() {
+                    Ok(())
+                } else {
+                    search::forget(dir, &numbers).and(backup::forget(dir, &ids))
+                };
                 open::shrink(dir).and(forgotten)
             })
             .await
     }
-}
-
-/// Gives the number that the session had.
-pub(crate) fn remove(db: &Connection, id: &SessionId) -> Result<i64, Error> {
-    let number = Stored::find(db, id)?.number;
-    db.execute("DELETE FROM events WHERE key BETWEEN ?1 AND ?2", keys(number))?;
-    db.execute("DELETE FROM archives WHERE key BETWEEN ?1 AND ?2", keys(number))?;
-    db.execute("DELETE FROM sessions WHERE number = ?1", [number])?;
-    Ok(number)
 }

@@ -3,12 +3,11 @@
 //! A watcher keeps a named pipe in the store's folder, and each commit puts a byte into every pipe there.
 //! A change of the database's files would be no sign to go by: it comes before the commit can be read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
@@ -19,9 +18,9 @@ use tokio::net::unix::pipe;
 use crate::error::Error;
 use crate::lock::Ownership;
 use crate::open::private_folder;
-use crate::rows::{self, GO_ON, keys};
+use crate::rows::{self, GO_ON};
 use crate::timeline::Narrator;
-use crate::{Entry, Moment, Store, catalog};
+use crate::{Entry, Moment, Store, catalog, recency};
 
 const FOLDER: &str = "watchers";
 
@@ -73,7 +72,10 @@ pub struct Bell {
 #[derive(Default)]
 struct Following {
     only: Option<SessionId>,
+    /// Sessions with a higher recency have been used since the watch began.
     since: i64,
+    /// By number: how many events each session had then.
+    lengths: HashMap<i64, u32>,
     /// By number: the id and the last revision that is not new.
     sessions: BTreeMap<i64, (SessionId, u32, Narrator)>,
 }
@@ -81,15 +83,8 @@ struct Following {
 impl Store {
     /// Follows one session or all, from now on.
     pub async fn watch(&self, only: Option<SessionId>) -> Result<Watcher, Fault> {
-        let since = Timestamp::now().as_microsecond();
-        let mut following = Following { only, since, sessions: BTreeMap::new() };
         let bell = self.bell().await?;
-        let following = self
-            .read(move |db, dir| {
-                // A session in mid-turn shows nothing in its row until the turn ends.
-                Ownership::taken(dir).try_for_each(|number| following.add(db, number)).map(|()| following)
-            })
-            .await?;
+        let following = self.read(move |db, dir| Following::begin(db, dir, only)).await?;
         Ok(Watcher { store: self.clone(), bell, following })
     }
 
@@ -136,25 +131,41 @@ impl Watcher {
 }
 
 impl Following {
+    fn begin(db: &Connection, dir: &Path, only: Option<SessionId>) -> Result<Self, Error> {
+        let mut select = db.prepare(
+            "SELECT number, coalesce((SELECT max(key) & 0xffffffff FROM events \
+             WHERE key BETWEEN number << 32 AND (number << 32) | 0xffffffff), 0) \
+             FROM sessions WHERE ?1 IS NULL OR id = ?1",
+        )?;
+        let lengths =
+            select.query_map([only.as_ref().map(SessionId::as_str)], |row| <(i64, u32)>::try_from(row))?;
+        let (lengths, since) = (lengths.collect::<Result<_, _>>()?, recency::latest(db)?);
+        let mut following = Self { only, since, lengths, sessions: BTreeMap::new() };
+        // A session in mid-turn shows nothing in its row until the turn ends.
+        Ownership::taken(dir).try_for_each(|number| following.add(db, number))?;
+        Ok(following)
+    }
+
     fn add(&mut self, db: &Connection, number: i64) -> Result<(), Error> {
         if self.sessions.contains_key(&number) {
             return Ok(());
         }
-        let [first, last] = keys(number);
         let found = db.query_row(
-            "SELECT id, (SELECT key - ?2 FROM events WHERE key BETWEEN ?2 AND ?3 AND at < ?4 ORDER BY key DESC) \
-             FROM sessions WHERE number = ?1 AND (?5 IS NULL OR id = ?5)",
-            params![number, first, last, self.since, self.only.as_ref().map(SessionId::as_str)],
-            |row| Ok((SessionId::new(row.get::<_, String>(0)?), row.get::<_, Option<u32>>(1)?)),
+            "SELECT id, copied FROM sessions WHERE number = ?1 AND (?2 IS NULL OR id = ?2)",
+            params![number, self.only.as_ref().map(SessionId::as_str)],
+            |row| Ok((SessionId::new(row.get::<_, String>(0)?), row.get(1)?)),
         );
-        let found =
-            found.optional()?.map(|(id, seen)| (number, (id, seen.unwrap_or(0), Narrator::default())));
-        self.sessions.extend(found);
+        if let Some((id, copied)) = found.optional()? {
+            let seen = self.lengths.get(&number).copied().unwrap_or(copied);
+            self.sessions.insert(number, (id, seen, Narrator::default()));
+        }
         Ok(())
     }
 
     fn news(&mut self, db: &Connection) -> Result<Vec<News>, Error> {
-        let mut used = db.prepare("SELECT number FROM sessions WHERE updated_at >= ?1")?;
+        // Deleting the latest session sets the sequence back.
+        self.since = self.since.min(recency::latest(db)?);
+        let mut used = db.prepare("SELECT number FROM sessions WHERE recency > ?1")?;
         for number in used.query_map([self.since], |row| row.get(0))? {
             self.add(db, number?)?;
         }

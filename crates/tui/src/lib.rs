@@ -8,6 +8,7 @@ mod dashboard;
 mod desk;
 mod editor;
 mod fuzzy;
+mod last_use;
 mod look;
 mod repl;
 mod signals;

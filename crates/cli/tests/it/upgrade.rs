@@ -5,13 +5,16 @@ use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use rusqlite::Connection;
 use serde_json::Value;
+use tenon_store::Store;
 use tenon_testkit::ScriptedModel;
 
 use crate::tasks::{Team, text, worker};
 use crate::world::{ALL, World, bash, holds};
 
 const NAME: &str = "tenon-fixture-0.1.0";
+const BACKUP: &str = "tenon.db.v1.backup";
 const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/0.1.0.tar.gz");
 
 struct Released {
@@ -42,6 +45,11 @@ impl Released {
         let unpacked = world.program("tar").current_dir(top).args(["-xpzof", ARCHIVE]).status();
         assert!(unpacked.unwrap().success());
         Self { team: Team(world), _lock: lock }
+    }
+
+    fn format(&self, file: &str) -> u32 {
+        let db = Connection::open(self.state.join(file)).unwrap();
+        db.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap()
     }
 
     fn sessions(&self, arguments: &[&str]) -> Vec<Value> {
@@ -136,4 +144,71 @@ fn its_completed_task_is_read_and_its_open_one_finished() {
     home.task(&["deliver", "task-2"]);
     assert_eq!(home.git("show tenon/task-2:two.txt tenon/task-2:three.txt"), "2\n2\n");
     assert_eq!(model.requests().len(), 2, "nothing that had run ran again");
+}
+
+#[test]
+fn the_latest_session_is_continued_and_undone_after_the_clock_has_gone_back() {
+    let home = Released::unpack();
+    // The release ran with its clock thirty years ahead.
+    let ahead = "UPDATE sessions SET updated_at = updated_at + 1000000000000000";
+    Connection::open(Store::file(&home.state)).unwrap().execute_batch(ahead).unwrap();
+    let latest = home.play(vec![bash("touch latest")], ALL).exits(0).session();
+    assert_eq!(home.play(Vec::new(), &["--continue"]).exits(0).session(), latest);
+    assert_eq!(home.ok(&["undo", "--yes"])["sessionId"], latest.as_str());
+    assert_eq!((home.has("latest"), home.has("src")), (false, true));
+}
+
+#[tokio::test]
+async fn its_prompts_are_recalled_also_from_the_archive() {
+    let home = Released::unpack();
+    home.ok(&["sessions", "restore", &home.id("Archived")]);
+    let recalled = Store::open(&home.state).await.unwrap().recent_prompts(&home.project, 10).await.unwrap();
+    assert_eq!(recalled, ["Try a draft.", "Tidy up.", "Add a greeting.", "Explain the walrus."]);
+}
+
+#[test]
+fn another_home_searches_it_and_leaves_its_format() {
+    let (home, other) = (Released::unpack(), World::new());
+    other.play(Vec::new(), &[]).exits(0);
+    let [own, old] = [&other.state, &home.state].map(|state| state.to_str().unwrap());
+    let found = other.ok(&["sessions", "search", "otter", "--state-dir", own, "--state-dir", old]);
+    assert_eq!(found["items"][0]["title"], "Edits");
+    assert_eq!(home.format("tenon.db"), 1);
+}
+
+#[test]
+fn many_may_open_it_at_once_and_its_backup_keeps_nothing_that_is_deleted() {
+    let home = Released::unpack();
+    for process in [(); 6].map(|()| home.start(&["--json", "sessions", "list"])) {
+        assert_eq!(process.finish().exits(0).json()["items"][0]["title"], "Edits");
+    }
+    assert_eq!((home.format("tenon.db") > 1, home.format(BACKUP)), (true, 1));
+    home.ok(&["sessions", "delete", &home.id("Edits"), "--yes"]);
+    let backup = String::from_utf8_lossy(&fs::read(home.state.join(BACKUP)).unwrap()).into_owned();
+    assert!(backup.contains("lynx") && !backup.contains("otter"));
+
+    fs::rename(home.state.join(BACKUP), Store::file(&home.state)).unwrap();
+    fs::remove_file(home.state.join("tenon.db-wal")).unwrap();
+    assert_eq!(home.titles(&["list"]), ["Fork", "Imported"]);
+    assert!(home.state.join("tenon.db-wal").exists(), "it is in WAL mode still");
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn a_kill_during_the_migration_leaves_it_as_it_was() {
+    use std::io::{BufRead, BufReader};
+    use std::os::unix::net::{UnixListener, UnixStream};
+
+    let home = Released::unpack();
+    let socket = home.home.join("failpoints");
+    let points = UnixListener::bind(&socket).unwrap();
+    let killed =
+        crate::world::Running::start(home.command(&["sessions", "list"]).env("TENON_FAILPOINTS", socket));
+    let is_commit = |point: &UnixStream| {
+        BufReader::new(point).lines().next().unwrap().unwrap().ends_with("migrate:before")
+    };
+    let _held = points.incoming().flatten().find(is_commit);
+    drop(killed);
+    assert_eq!(home.format("tenon.db"), 1);
+    assert_eq!(home.titles(&["list"]), ["Edits", "Fork", "Imported"]);
 }

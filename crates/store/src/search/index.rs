@@ -45,8 +45,8 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub fn is_current(&self, updated_at: i64) -> bool {
-        self.settled_at == Some(updated_at)
+    pub fn is_current(&self, recency: i64) -> bool {
+        self.settled_at == Some(recency)
     }
 
     /// The last revision that is indexed: none, if the store is no longer the one that was indexed.
@@ -141,7 +141,7 @@ fn lock_file(dir: &Path) -> Result<fs::File, Error> {
 
 fn update_shard(db: &Connection, dir: &Path, shard: i64, deadline: Option<Instant>) -> Result<(), Error> {
     let mut query =
-        db.prepare_cached("SELECT number, updated_at FROM sessions WHERE number BETWEEN ?1 AND ?2")?;
+        db.prepare_cached("SELECT number, recency FROM sessions WHERE number BETWEEN ?1 AND ?2")?;
     let range = [shard * SESSIONS_PER_SHARD, (shard + 1) * SESSIONS_PER_SHARD - 1];
     let sessions =
         query.query_map(range, |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<Vec<_>, _>>()?;
@@ -165,7 +165,7 @@ fn remove(file: &Path) -> Result<(), Error> {
     })
 }
 
-/// `sessions` are the shard's, each with its `updated_at`.
+/// `sessions` are the shard's, each with its `recency`.
 fn write(
     db: &Connection,
     dir: &Path,
@@ -185,10 +185,8 @@ fn write(
     let mut known = progress(&index)?;
     let behind: Vec<_> = sessions
         .iter()
-        .map(|&(number, updated_at)| (number, updated_at, known.remove(&number)))
-        .filter(|(_, updated_at, progress)| {
-            !progress.as_ref().is_some_and(|known| known.is_current(*updated_at))
-        })
+        .map(|&(number, recency)| (number, recency, known.remove(&number)))
+        .filter(|(_, recency, progress)| !progress.as_ref().is_some_and(|known| known.is_current(*recency)))
         .collect();
     if !known.is_empty() {
         known.keys().try_for_each(|&number| drop_session(&index, number))?;
@@ -200,12 +198,12 @@ fn write(
         )?;
     }
     let mut committed = Instant::now();
-    for (number, updated_at, progress) in behind {
+    for (number, recency, progress) in behind {
         if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             break;
         }
-        // An owner that comes after this look changes `updated_at` with its first commit.
-        let settled_at = (!Ownership::is_taken(dir, number)).then_some(updated_at);
+        // An owner that comes after this look changes `recency` with its first commit.
+        let settled_at = (!Ownership::is_taken(dir, number)).then_some(recency);
         add_session(&db.unchecked_transaction()?, &index, number, progress, settled_at)?;
         if committed.elapsed() > COMMIT_INTERVAL {
             index.execute_batch("COMMIT; BEGIN")?;
@@ -259,7 +257,7 @@ fn add_session(
         if written.is_ok() { GO_ON } else { ENOUGH }
     });
     written?;
-    super::despite_damage(read)?;
+    rows::despite_damage(read)?;
     if !passage.is_empty() {
         add(start, revision, passage)?;
     }

@@ -21,6 +21,6 @@ CREATE TABLE progress (
     number     INTEGER PRIMARY KEY,
     revision   INTEGER NOT NULL,
     digest     TEXT NOT NULL,
-    -- The session's `updated_at`, if it had no owner: while that stands, nothing has been added.
+    -- The session's recency, if it had no owner: while that stands, nothing has been added.
     settled_at INTEGER
 ) STRICT;

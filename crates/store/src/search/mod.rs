@@ -121,7 +121,7 @@ fn search(sources: &mut [Source], query: &SearchQuery) -> Result<Page<Hit>, Erro
     let mut candidates = Vec::new();
     for (source, Source { db, .. }) in sources.iter().enumerate() {
         let mut select = db.prepare(
-            "SELECT updated_at, number, title FROM sessions WHERE (?1 IS NULL OR root = ?1) AND (?2 OR NOT archived)",
+            "SELECT recency, number, title FROM sessions WHERE (?1 IS NULL OR root = ?1) AND (?2 OR NOT archived)",
         )?;
         let root = root.as_deref().map(Path::to_string_lossy);
         for candidate in select.query_map(params![root, include_archived], |row| {
@@ -175,7 +175,7 @@ impl Source {
 
     fn first_match(
         &mut self,
-        (updated_at, number): Position,
+        (recency, number): Position,
         query: &str,
     ) -> Result<Option<(String, Option<u32>)>, Error> {
         let shard = index::shard_of(number);
@@ -184,7 +184,7 @@ impl Source {
             .entry(shard)
             .or_insert_with(|| index::ask(&self.dir, shard, query).unwrap_or_default());
         let indexed = match answer.progress.get(&number) {
-            Some(progress) if progress.is_current(updated_at) => u32::MAX,
+            Some(progress) if progress.is_current(recency) => u32::MAX,
             Some(progress) => progress.revision(&self.db, number).unwrap_or(0),
             None => 0,
         };
@@ -192,7 +192,7 @@ impl Source {
         let passages = passages.filter(|passage| *passage.start() <= indexed).cloned();
         let mut found = None;
         for revisions in passages.chain(indexed.checked_add(1).map(|next| next..=u32::MAX)) {
-            despite_damage(rows::read(&self.db, number, *revisions.start(), |row| {
+            rows::despite_damage(rows::read(&self.db, number, *revisions.start(), |row| {
                 self.unindexed_bytes += if row.revision > indexed { row.body.len() } else { 0 };
                 let snippet = words::of(row.body).iter().find_map(|words| words::snippet(words, query));
                 found = snippet.map(|snippet| (snippet, Some(row.revision)));
@@ -203,13 +203,5 @@ impl Source {
             }
         }
         Ok(found)
-    }
-}
-
-/// A damaged session is searched as far as it can be read, and hides no other.
-fn despite_damage(read: Result<(), Error>) -> Result<(), Error> {
-    match read {
-        Err(Error::Damaged(_)) => Ok(()),
-        other => other,
     }
 }

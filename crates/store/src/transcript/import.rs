@@ -11,8 +11,8 @@ use tenon_types::{Code, Digest, Event, Fault, Place, SessionId, text};
 use super::mend::{self, NO_PROMPT, NO_RESULT};
 use super::{Line, Said, Scribe, Transcript};
 use crate::error::Error;
-use crate::log::{Batch, Stored, own};
-use crate::{Entry, IMPORTED, SESSION_NOT_FOUND, SessionInfo, Store, catalog, shelve};
+use crate::log::{Batch, Stored, own, remove};
+use crate::{Entry, IMPORTED, SESSION_NOT_FOUND, SessionInfo, Store, catalog};
 
 const ID_LENGTH: usize = 12;
 
@@ -110,15 +110,16 @@ impl Store {
                     let old = catalog::find(db, &dir, &id)?;
                     (place, title, metadata_revision) =
                         (old.place, old.title.or(title), old.metadata_revision);
-                    shelve::remove(db, &id)?;
+                    remove(db, &id)?;
                 }
                 let mut new = Stored::create(db, id.clone(), place, created_at)?;
                 batches
                     .into_iter()
                     .try_for_each(|(_, batch)| batch.append(db, new.number, &mut new.receipt))?;
                 db.execute(
-                    "UPDATE sessions SET title = ?2, metadata_revision = ?3 WHERE number = ?1",
-                    params![new.number, title, metadata_revision],
+                    "UPDATE sessions SET title = ?2, metadata_revision = ?3, copied = ?4, recency = updated_at \
+                     WHERE number = ?1",
+                    params![new.number, title, metadata_revision, new.receipt.revision],
                 )?;
             }
             Ok(Some(Imported { session: catalog::find(db, &dir, &id)?, outcome }))

@@ -105,3 +105,32 @@ async fn a_watcher_gets_each_new_event_once_also_in_mid_turn() {
         assert_eq!(told(watcher.next().await.unwrap()), [(idle.clone(), "again".into())]);
     }
 }
+
+#[tokio::test]
+async fn what_came_last_is_first_also_after_the_clock_has_gone_back() {
+    let home = Home::new().await;
+    let resumed = home.session("first word", "").await;
+    let ahead = home.open("/elsewhere", &turn("a word", "")).await.id().clone();
+    let second = home.session("second word", "").await;
+    home.store.index().await.unwrap();
+    // So far the clock was a year ahead.
+    let shift = "UPDATE sessions SET updated_at = updated_at + 3e13, recency = recency + 30000000000000;
+                 UPDATE events SET at = at + 3e13";
+    home.database().execute_batch(shift).unwrap();
+    let mut watcher = home.store.watch(None).await.unwrap();
+
+    let third = home.session("third word", "").await;
+    home.store.own_session(&resumed).await.unwrap().record(&turn("fourth word", "")).await.unwrap();
+    let listed = home.store.list_sessions(ListQuery::default()).await.unwrap().items;
+    let order = [resumed, third, second, ahead];
+    assert_eq!(listed.into_iter().map(|session| session.id).collect::<Vec<_>>(), order);
+    assert_eq!(home.found("word").await, order);
+    let recalled = home.store.recent_prompts(Path::new("/project"), 10).await.unwrap();
+    assert_eq!(recalled, ["fourth word", "third word", "second word", "first word"]);
+    let news = watcher.next().await.unwrap();
+    let prompts = news.into_iter().filter(|news| matches!(news.event, Event::TurnStarted { .. }));
+    assert_eq!(prompts.map(|news| news.moment.summary).collect::<Vec<_>>(), ["fourth word", "third word"]);
+
+    home.open("/newest", &turn("", "")).await;
+    assert_eq!(home.store.roots().await.unwrap()[0].root, Path::new("/newest"));
+}

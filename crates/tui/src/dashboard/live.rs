@@ -86,7 +86,8 @@ impl LiveRow {
             0 => Para::blank(),
             unread => Para::new(ACCENT, format!("{} new", unread.min(999))),
         };
-        let cells = vec![(4, Para::new(DIM, age(self.used_at))), (7, unread), (7, Para::new(style, state))];
+        let cells =
+            vec![(4, Para::new(DIM, age(self.used_at.time))), (7, unread), (7, Para::new(style, state))];
         Row { mark: Span::styled(mark, style), name, cells, note: None }
     }
 

@@ -26,6 +26,7 @@ use tokio::sync::mpsc;
 use self::list::List;
 pub use self::tasks::tasks_summary;
 use crate::editor::Editor;
+use crate::last_use::LastUse;
 
 /// A session that is open in this process.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +40,7 @@ pub struct LiveRow {
     pub pinned: bool,
     pub current: bool,
     pub model: String,
-    pub used_at: Timestamp,
+    pub used_at: LastUse,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use jiff::Timestamp;
 use tenon_agent::{Mode, Permissions};
 use tenon_drivers::Steering;
 use tenon_types::{CancellationToken, Place, SessionId, Steer, TurnId, Usage, text};
@@ -12,6 +11,7 @@ use tokio::sync::{mpsc, watch};
 use super::news::{Ended, Wire};
 use super::question::{Answer, Question};
 use super::worker::Job;
+use crate::last_use::LastUse;
 use crate::look::Para;
 use crate::words::{self, note};
 
@@ -30,7 +30,7 @@ pub struct Live {
     /// News waits for its turn.
     pub(super) has_bulletins: bool,
     pub pinned: bool,
-    pub used_at: Timestamp,
+    pub used_at: LastUse,
     pub model: String,
     pub mode: watch::Sender<Mode>,
     pub usage: Usage,
@@ -108,7 +108,7 @@ impl Live {
             cancel: cancel.clone(),
             line,
         });
-        (self.failed, self.used_at) = (false, Timestamp::now());
+        (self.failed, self.used_at) = (false, LastUse::now());
         let _ = self.jobs.send((job, cancel));
     }
 
@@ -144,7 +144,7 @@ impl Live {
     /// What waits goes on only after a job that ended well, since it may count on that.
     pub(super) fn ended(&mut self, ended: Ended) {
         let Some(busy) = self.busy.take() else { return };
-        (self.question, self.used_at) = (None, Timestamp::now());
+        (self.question, self.used_at) = (None, LastUse::now());
         for Steer { text, .. } in self.steers.drain(..).rev() {
             self.queue.push_front(Order { job: Job::Ask(text.clone()), line: text });
         }

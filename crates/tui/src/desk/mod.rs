@@ -18,7 +18,6 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use jiff::Timestamp;
 use tenon_agent::{Authority, Chain, Config, Mode, PlainHttp};
 use tenon_store::{SessionInfo, Store};
 use tenon_types::{Fault, Grants, Place};
@@ -33,6 +32,7 @@ pub use self::operator::{NEWS_HEADING, cursor_of};
 pub use self::outside::OutsideAgent;
 pub use self::question::{Answer, NO, Question};
 use self::worker::{Job, Worker};
+use crate::last_use::LastUse;
 use crate::look::theme::{BOLD, DIM};
 use crate::look::{Para, Syntaxes};
 use crate::words;
@@ -371,7 +371,7 @@ fn start(
         is_operator,
         has_bulletins: false,
         pinned: false,
-        used_at: Timestamp::now(),
+        used_at: LastUse::now(),
         model,
         mode,
         permissions: None,

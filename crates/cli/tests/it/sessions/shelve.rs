@@ -62,7 +62,8 @@ fn cleanup_takes_only_old_sessions_that_nobody_uses() {
     let database = rusqlite::Connection::open(world.state.join("tenon.db")).unwrap();
     database
         .execute(
-            "UPDATE sessions SET updated_at = updated_at - iif(id = ?1, 29, 31) * 86400000000",
+            "UPDATE sessions SET updated_at = updated_at - iif(id = ?1, 29, 31) * 86400000000, \
+             recency = recency - iif(id = ?1, 29, 31) * 86400000000",
             [&recent],
         )
         .unwrap();

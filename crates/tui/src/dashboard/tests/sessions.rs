@@ -14,7 +14,10 @@ fn three_live() -> Vec<LiveRow> {
         pinned: false,
         current: key == 2,
         model: "local/tiny".into(),
-        used_at: Timestamp::now() - Duration::from_secs(600 * key as u64),
+        used_at: LastUse {
+            order: std::time::Instant::now() - Duration::from_secs(key as u64),
+            time: Timestamp::now() - Duration::from_secs(600 * key as u64),
+        },
     };
     vec![
         row(1, "Write the docs", LiveState::Working, 3),
