@@ -196,6 +196,10 @@ impl StreamableHttpClient for Http {
         token: Option<String>,
         headers: Headers,
     ) -> Outcome<StreamableHttpPostResponse> {
+        if !super::once::may_send(&message) {
+            let cause = "it answered the call by ending the session or refusing the token";
+            return Err(StreamableHttpError::UnexpectedServerResponse(cause.into()));
+        }
         let mut limits = StreamableHttpResponseLimits::default();
         (limits.max_sse_event_size, limits.max_json_response_size) = (MESSAGE_LIMIT, MESSAGE_LIMIT);
         let posted = self.0.post_message_with_response_limits(uri, message, session, token, headers, limits);

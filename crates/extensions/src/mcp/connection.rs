@@ -15,7 +15,7 @@ use tokio::sync::broadcast;
 use super::bounds::TOO_LARGE;
 use super::failure::{self, Failure, INVALID_RESPONSE, LOGIN_REQUIRED, LOST, REFUSED, TIMED_OUT, Voice};
 use super::handshake::{Listener, Service};
-use super::list_of;
+use super::{list_of, once};
 
 /// Of one list.
 const MOST_PAGES: usize = 1000;
@@ -25,6 +25,8 @@ const LIST_LIMIT: usize = 32 << 20;
 const MOST_EXTENSIONS: u32 = 30;
 /// For a server that is only asked whether it lives, or told that a request is void.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
+/// rmcp's own error for a request whose stream it could not resume.
+const EXPIRED_IN_STREAM: &str = "Session expired (HTTP 404)";
 
 pub struct Connection {
     /// The server's `protocolVersion`, `serverInfo`, `capabilities` and `instructions`.
@@ -44,6 +46,14 @@ pub enum Listing {
     Resources,
     Templates,
     Prompts,
+}
+
+pub(super) fn only_reads(tool: &Value) -> bool {
+    tool["annotations"]["readOnlyHint"] == true
+}
+
+fn message(method: &str, params: Value) -> ClientRequest {
+    ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)))
 }
 
 impl Connection {
@@ -69,14 +79,50 @@ impl Connection {
         !self.retired.is_cancelled() && !self.peer.is_transport_closed()
     }
 
-    /// Sends one request, once. Secrets are masked in an error, but not in a result.
+    /// Sends a request that has no effect. Secrets are masked in an error, but not in a result.
     pub async fn request(
         &self,
         method: &str,
         params: Value,
         cancel: &CancellationToken,
     ) -> Result<Value, Fault> {
-        match self.exchange(method, params, self.timeout, cancel).await {
+        self.ask(message(method, params), cancel).await
+    }
+
+    /// Calls a tool, given as an entry of the server's list. Only one that is marked read-only may be sent twice.
+    pub async fn call(
+        &self,
+        tool: &Value,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> Result<Value, Fault> {
+        let mut call = message("tools/call", json!({"name": tool["name"], "arguments": arguments}));
+        if only_reads(tool) {
+            return self.ask(call, cancel).await;
+        }
+        if self.process.is_none() {
+            // A session or a token that has expired is renewed for this, and the call does not meet it.
+            let _ = self.ping(cancel).await;
+        }
+        once::mark(&mut call);
+        self.ask(call, cancel).await.map_err(|fault| {
+            let code = match fault.code {
+                code if code == Code::TOOL_CANCELLED => code,
+                ref code if [LOST, TIMED_OUT, INVALID_RESPONSE].contains(code) => Code::UNKNOWN_OUTCOME,
+                _ => return fault,
+            };
+            Fault::new(code, fault.message)
+                .hint("The call may or may not have taken effect. Find out before you repeat it.")
+        })
+    }
+
+    async fn ping(&self, cancel: &CancellationToken) -> Result<Value, ServiceError> {
+        self.exchange(message("ping", json!({})), SHORT_PATIENCE.min(self.timeout), cancel).await
+    }
+
+    async fn ask(&self, request: ClientRequest, cancel: &CancellationToken) -> Result<Value, Fault> {
+        let method = request.method().to_owned();
+        match self.exchange(request, self.timeout, cancel).await {
             Ok(result) if result["resultType"] == "input_required" => Err(self
                 .voice
                 .tell(Fault::new(REFUSED, "it asks the user for input, which Tenon does not pass on"))),
@@ -95,12 +141,10 @@ impl Connection {
 
     async fn exchange(
         &self,
-        method: &str,
-        params: Value,
+        request: ClientRequest,
         timeout: Duration,
         cancel: &CancellationToken,
     ) -> Result<Value, ServiceError> {
-        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         let options = PeerRequestOptions::with_timeout(timeout)
             .reset_timeout_on_progress()
             .with_max_total_timeout(timeout.saturating_mul(MOST_EXTENSIONS));
@@ -124,13 +168,15 @@ impl Connection {
             ServiceError::McpError(error) if error.message == TOO_LARGE => {
                 Fault::new(INVALID_RESPONSE, TOO_LARGE).hint("Ask for a smaller part.")
             }
+            ServiceError::McpError(error) if error.message == EXPIRED_IN_STREAM => {
+                Fault::new(LOST, "it ended the session before it answered")
+            }
             ServiceError::McpError(error) => {
                 Fault::new(REFUSED, format!("{} ({})", error.message, error.code.0))
             }
             ServiceError::Cancelled { .. } => Fault::new(Code::TOOL_CANCELLED, "the request was cancelled"),
             ServiceError::Timeout { timeout } => {
-                let never = CancellationToken::new();
-                let answer = self.exchange("ping", json!({}), SHORT_PATIENCE.min(timeout), &never).await;
+                let answer = self.ping(&CancellationToken::new()).await;
                 if !matches!(answer, Ok(_) | Err(ServiceError::McpError(_))) {
                     self.retired.cancel();
                 }
@@ -174,7 +220,7 @@ impl Connection {
             return Ok(items);
         }
         loop {
-            let page = match self.exchange(method, params, self.timeout, cancel).await {
+            let page = match self.exchange(message(method, params), self.timeout, cancel).await {
                 Ok(page) if page[field].is_array() => page,
                 Ok(_) => return Err(wrong("gives no list")),
                 Err(ServiceError::McpError(error)) if error.code.0 == -32601 => return Ok(items),

@@ -13,6 +13,7 @@ mod fields;
 mod handshake;
 mod names;
 mod oauth;
+mod once;
 mod plan;
 mod process;
 mod schema;

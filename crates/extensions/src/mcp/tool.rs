@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tenon_host::tool::{Proposal, Tool};
 use tenon_types::{CancellationToken, Code, Fault, Intent, Object, ToolResult, ToolSpec, async_trait, text};
 
-use super::failure::{INVALID_RESPONSE, LOST, TIMED_OUT};
+use super::connection::only_reads;
+use super::failure::LOST;
 use super::{Server, describe, names, schema, text_of};
 
 const DESCRIPTION_LIMIT: usize = 4096;
@@ -19,10 +20,6 @@ pub struct Offer {
     own_name: String,
     /// Arguments by the model's name, and by the server's.
     renamed: Vec<(String, String)>,
-}
-
-fn only_reads(listed: &Value) -> bool {
-    listed["annotations"]["readOnlyHint"] == true
 }
 
 impl Server {
@@ -65,12 +62,12 @@ impl McpTool {
         // A server that has been started again may be another program now.
         let tools = self.server.tools();
         let listed = tools.iter().find(|listed| listed["name"] == **own_name);
-        if listed.is_none_or(|listed| *intent == Intent::Read && !only_reads(listed)) {
+        let Some(listed) = listed.filter(|listed| *intent != Intent::Read || only_reads(listed)) else {
             return Err(Fault::new(
                 Code::UNKNOWN_TOOL,
                 "Not run: the server has changed or withdrawn this tool",
             ));
-        }
+        };
         // Models send `null` for an option that they leave out.
         let is_given = |(name, value): &(&String, &Value)| {
             let property = &spec.input_schema["properties"][name];
@@ -85,20 +82,9 @@ impl McpTool {
             )
         };
         let arguments: Object = input.iter().filter(is_given).map(as_named).collect();
-        let answer =
-            connection.request("tools/call", json!({"name": own_name, "arguments": arguments}), cancel).await;
-        answer.map_err(|fault| {
-            let is_open = [LOST, TIMED_OUT, INVALID_RESPONSE, Code::TOOL_CANCELLED].contains(&fault.code);
-            match intent {
-                Intent::Opaque if is_open => {
-                    let code =
-                        if fault.code == Code::TOOL_CANCELLED { fault.code } else { Code::UNKNOWN_OUTCOME };
-                    Fault::new(code, fault.message)
-                        .hint("The call may or may not have taken effect. Find out before you repeat it.")
-                }
-                _ if fault.code == LOST => fault.hint("The next call starts the server again."),
-                _ => fault,
-            }
+        connection.call(listed, arguments.into(), cancel).await.map_err(|fault| match fault.code == LOST {
+            true => fault.hint("The next call starts the server again."),
+            false => fault,
         })
     }
 }

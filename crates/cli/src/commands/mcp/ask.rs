@@ -244,11 +244,14 @@ impl Errand<'_> {
                 .hint(format!("`tenon mcp inspect {name}` lists its tools."))
         })?;
         let arguments = object(arguments, Some(&listed["inputSchema"]))?;
-        self.fetch("tools/call", json!({"name": listed["name"], "arguments": arguments})).await
+        self.show(self.connect().await?.call(listed, json!(arguments), self.cancel).await?)
     }
 
     async fn fetch(&self, method: &str, params: Value) -> Result<Exit, Failure> {
-        let result = self.connect().await?.request(method, params, self.cancel).await?;
+        self.show(self.connect().await?.request(method, params, self.cancel).await?)
+    }
+
+    fn show(&self, result: Value) -> Result<Exit, Failure> {
         self.here.print(&result, |result| describe(result).0)?;
         Ok(if result["isError"] == true { Exit::Failed } else { Exit::Success })
     }

@@ -13,7 +13,7 @@ use super::stand_in::{StandIn, reader, says};
 use super::{requiring, use_of};
 use crate::world::{Ran, World, holds, lacks};
 
-fn get(url: &str) -> String {
+pub fn get(url: &str) -> String {
     let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let mut stream = TcpStream::connect(address).unwrap();
     write!(stream, "GET /{path} HTTP/1.1\r\nHost: {address}\r\n\r\n").unwrap();
@@ -21,7 +21,7 @@ fn get(url: &str) -> String {
 }
 
 /// `browse` gets the address to which the authorization server sends the browser back.
-fn log_in(world: &World, flags: &[&str], browse: impl FnOnce(&str)) -> (HashMap<String, String>, Ran) {
+pub fn log_in(world: &World, flags: &[&str], browse: impl FnOnce(&str)) -> (HashMap<String, String>, Ran) {
     let mut running = world.start(&[&["--json", "mcp", "login", "s"], flags].concat());
     let mut lines = BufReader::new(running.child().stderr.take().unwrap()).lines().map(Result::unwrap);
     let Some(url) = lines.find(|line| line.starts_with("http")) else { panic!("{:?}", running.finish()) };

@@ -6,6 +6,7 @@ mod faults;
 mod login;
 mod over_http;
 mod permissions;
+mod renewal;
 pub mod stand_in;
 mod verbs;
 

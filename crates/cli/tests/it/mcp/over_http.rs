@@ -20,6 +20,15 @@ pub struct Guard {
     pub granted: String,
 }
 
+/// Makes the server keep a session, on the streamable transport.
+#[derive(Default)]
+pub struct Session {
+    /// The id of the only one that it knows.
+    pub id: u32,
+    /// It runs the next call, forgets the token or else the session, and answers with this status.
+    pub after_call: Option<u16>,
+}
+
 pub fn form(text: &str) -> HashMap<String, String> {
     url::form_urlencoded::parse(text.as_bytes()).into_owned().collect()
 }
@@ -52,6 +61,23 @@ pub fn serve(server: &StandIn, mut input: BufReader<TcpStream>, mut stream: TcpS
     {
         return stream.write_all(answer.as_bytes());
     }
+    let mut stream_head = STREAM.to_owned();
+    if let ("POST", Some(session)) = (method, server.session.lock().unwrap().as_mut()) {
+        let own = format!("mcp-session-id: {}\r\n", session.id);
+        let mut status = (head.contains("mcp-session-id") && !head.contains(&own)).then_some(404);
+        if status.is_none() && body.contains("tools/call") && session.after_call.is_some() {
+            server.answer(&body);
+            status = session.after_call.take();
+            match server.guard.lock().unwrap().as_mut() {
+                Some(guard) => guard.token = None,
+                None => session.id += 1,
+            }
+        }
+        if let Some(status) = status {
+            return stream.write_all(response(status, "WWW-Authenticate: Bearer", "").as_bytes());
+        }
+        stream_head = STREAM.replacen("\r\n", &format!("\r\n{own}"), 1);
+    }
     let events =
         |lines: Vec<String>| lines.iter().map(|line| format!("data: {line}\n\n")).collect::<String>();
     let answer = match (method, path) {
@@ -62,7 +88,7 @@ pub fn serve(server: &StandIn, mut input: BufReader<TcpStream>, mut stream: TcpS
         }
         ("POST", "/mcp") => match server.answer(&body) {
             Some(lines) if lines.is_empty() => return io::copy(&mut input, &mut io::sink()).map(drop),
-            lines => format!("{STREAM}{}", events(lines.unwrap_or_default())),
+            lines => format!("{stream_head}{}", events(lines.unwrap_or_default())),
         },
         ("GET", "/sse" | "/astray") => {
             *server.events.lock().unwrap() = Some(stream.try_clone()?);

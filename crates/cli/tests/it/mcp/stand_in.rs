@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::over_http::{self, Guard};
+use super::over_http::{self, Guard, Session};
 
 pub enum Reply {
     Result(Value),
@@ -28,6 +28,7 @@ pub struct StandIn {
     /// The request line and the headers of each HTTP request, in lower case.
     pub heads: Mutex<Vec<String>>,
     pub guard: Mutex<Option<Guard>>,
+    pub session: Mutex<Option<Session>>,
     /// The stream of the legacy transport.
     pub events: Mutex<Option<TcpStream>>,
     script: Box<Script>,
@@ -65,7 +66,7 @@ impl StandIn {
         script: impl Fn(&str, &Value) -> Option<Reply> + Send + Sync + 'static,
     ) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (port, (heard, heads, guard, events)) =
+        let (port, (heard, heads, guard, session, events)) =
             (listener.local_addr().unwrap().port(), Default::default());
         let server = Arc::new(Self {
             port,
@@ -73,6 +74,7 @@ impl StandIn {
             heard,
             heads,
             guard,
+            session,
             events,
             script: Box::new(script),
         });
