@@ -24,7 +24,7 @@ pub(super) struct Pull {
     pub base_ref_name: String,
     is_cross_repository: bool,
     pub merge_commit: Option<Commit>,
-    status_check_rollup: Option<Vec<IgnoredAny>>,
+    pub status_check_rollup: Option<Vec<IgnoredAny>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -38,30 +38,6 @@ pub(super) enum PullState {
 #[derive(Deserialize)]
 pub(super) struct Commit {
     pub oid: CommitId,
-}
-
-#[derive(Deserialize)]
-struct Check {
-    name: String,
-    bucket: Bucket,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Bucket {
-    Pass,
-    Pending,
-    Skipping,
-    /// `fail`, `cancel`, and whatever is not known as good.
-    #[serde(other)]
-    Other,
-}
-
-#[derive(Default, PartialEq)]
-pub(super) struct Tally {
-    pub passed: usize,
-    pub pending: usize,
-    pub failed: Vec<String>,
 }
 
 pub(crate) async fn open_pull(plan: &ReleasePlan, errand: Errand<'_>) -> Result<Option<PullRequest>> {
@@ -82,27 +58,30 @@ impl Pull {
     }
 }
 
+fn read<T: DeserializeOwned>(command: &str, answer: &str) -> Result<T> {
+    serde_json::from_str(answer).or_else(|error| {
+        refuse("unknown_outcome", format!("The answer of gh {command} cannot be read: {error}"), "Update gh.")
+    })
+}
+
 impl Forge<'_> {
+    fn repo(&self) -> &str {
+        self.0.repository.forge.as_deref().unwrap_or_default()
+    }
+
     /// It runs outside any repository, so that only the plan says which one is meant.
     async fn gh(&self, verb: &str, arguments: &[&str], input: &str, errand: Errand<'_>) -> Result<String> {
-        let repo = self.0.repository.forge.as_deref().unwrap_or_default();
-        let all = ["pr", verb, "--repo", repo].into_iter().chain(arguments.iter().copied());
+        let all = ["pr", verb, "--repo", self.repo()].into_iter().chain(arguments.iter().copied());
         errand.run("gh", all, Path::new("/"), input).await?.success(&format!("gh pr {verb}"))
     }
 
-    async fn ask<T: DeserializeOwned>(
+    pub async fn ask<T: DeserializeOwned>(
         &self,
         verb: &str,
         arguments: &[&str],
         errand: Errand<'_>,
     ) -> Result<T> {
-        serde_json::from_str(&self.gh(verb, arguments, "", errand).await?).or_else(|error| {
-            refuse(
-                "unknown_outcome",
-                format!("The answer of gh pr {verb} cannot be read: {error}"),
-                "Update gh.",
-            )
-        })
+        read(&format!("pr {verb}"), &self.gh(verb, arguments, "", errand).await?)
     }
 
     fn ends(&self) -> [&str; 4] {
@@ -121,22 +100,19 @@ impl Forge<'_> {
         self.ask("view", &[&number.to_string(), "--json", &format!("{FIELDS},{extra}")], errand).await
     }
 
-    /// For one that was viewed with `statusCheckRollup`. Only `gh pr checks` can tell a check that was run again
-    /// from one that ran for another event, but it fails where there are none.
-    pub async fn tally(&self, pull: &Pull, errand: Errand<'_>) -> Result<Tally> {
-        let mut tally = Tally::default();
-        if pull.status_check_rollup.as_ref().is_some_and(|all| !all.is_empty()) {
-            let arguments = [&pull.number.to_string(), "--json", "name,bucket"];
-            for Check { name, bucket } in self.ask::<Vec<_>>("checks", &arguments, errand).await? {
-                match bucket {
-                    Bucket::Pass => tally.passed += 1,
-                    Bucket::Pending => tally.pending += 1,
-                    Bucket::Skipping => {}
-                    Bucket::Other => tally.failed.push(name),
-                }
-            }
-        }
-        Ok(tally)
+    /// Each page of a path below the repository in the REST API.
+    pub async fn pages<T: DeserializeOwned>(&self, path: &str, errand: Errand<'_>) -> Result<Vec<T>> {
+        let (host, name) = self.repo().split_once('/').unwrap_or_default();
+        let path = format!("repos/{name}/{path}");
+        let said =
+            errand.run("gh", ["api", &path, "--hostname", host, "--paginate", "--slurp"], Path::new("/"), "");
+        let pages = said.await?.success(&format!("gh api {path}"));
+        read(
+            "api",
+            &pages.map_err(|fault| {
+                fault.hint("Let gh's token read the contents and the Actions, then resume.")
+            })?,
+        )
     }
 
     pub async fn create(&self, errand: Errand<'_>) -> Result {

@@ -1,5 +1,6 @@
 //! Carrying a workflow out. Each step asks the outside world first, and saves its intent before its effect.
 
+mod checks;
 mod forge;
 mod steps;
 

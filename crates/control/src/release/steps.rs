@@ -1,5 +1,6 @@
 //! For each kind of step: how to tell whether it has happened, and how to make it happen.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,8 @@ use tenon_git::{Errand, Remote, Said};
 use tenon_tasks::{ReleaseGrant, Step, Trace, Workflow, refuse};
 use tenon_types::{Code, Fault, text};
 
-use super::forge::{Forge, Pull, PullState, Tally};
+use super::checks::Tally;
+use super::forge::{Forge, Pull, PullState};
 use crate::Result;
 use crate::workspace::cancelled;
 
@@ -140,6 +142,7 @@ impl World<'_> {
     /// A pass counts once two looks in a row have seen the same, since checks appear one by one.
     pub async fn await_checks(&self, is_allowed: impl Fn() -> Result) -> Result<Trace> {
         let (plan, started) = (&self.workflow.plan, Instant::now());
+        let names = |all: &BTreeSet<String>| text::line(&Vec::from_iter(all.clone()).join(", "), 500);
         let (mut last, mut failures) = (Tally::default(), 0);
         loop {
             is_allowed()?;
@@ -148,32 +151,26 @@ impl World<'_> {
                 Err(_) => failures += 1,
                 Ok(tally) => {
                     if !tally.failed.is_empty() {
-                        let message = format!(
-                            "These checks have failed: {}",
-                            text::line(&tally.failed.join(", "), 500)
-                        );
+                        let message = format!("These checks have failed: {}", names(&tally.failed));
                         return refuse(
                             "ci_failed",
                             message,
                             "Run them again and resume, or reopen the task to mend the cause.",
                         );
-                    } else if tally.pending == 0 && tally.passed > 0 && tally == last {
+                    } else if tally.awaited.is_empty() && tally.passed > 0 && tally == last {
                         return Ok(Trace::Plain(format!("{} passed", tally.passed)));
                     }
                     (last, failures) = (tally, 0);
                 }
             }
             if started.elapsed().as_secs_f64() > plan.ci_timeout {
-                let state = if last == Tally::default() {
-                    "No check has appeared, or all are skipped,"
-                } else {
-                    "The checks have not ended"
+                let time = plan.ci_timeout;
+                let message = match (last.awaited.is_empty(), last.passed) {
+                    (true, 0) => format!("No check has appeared, or all are skipped, in {time} s"),
+                    (true, _) => format!("The checks have not ended in {time} s"),
+                    (false, _) => format!("These have not ended in {time} s: {}", names(&last.awaited)),
                 };
-                return refuse(
-                    "ci_timeout",
-                    format!("{state} in {} s", plan.ci_timeout),
-                    "Resume to wait again.",
-                );
+                return refuse("ci_timeout", message, "Resume to wait again.");
             }
             let pause = tokio::time::sleep(Duration::try_from_secs_f64(plan.ci_interval).unwrap_or_default());
             self.look.cancel.run_until_cancelled(pause).await.map_or_else(cancelled, Ok)?;

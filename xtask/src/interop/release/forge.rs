@@ -1,4 +1,4 @@
-//! A stand-in for GitHub's GraphQL API: as much as `gh pr` asks of it, on a bare repository.
+//! A stand-in for GitHub's APIs: as much as `gh pr` and a `ci` step ask of them, on a bare repository.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -23,13 +23,22 @@ pub struct State {
     /// What the one check run ends with, once it has been looked at twice.
     pub conclusion: &'static str,
     looks: u32,
+    /// The checks that the base's protection and a ruleset of it require.
+    pub required: [&'static str; 2],
+    /// The one workflow run has not ended.
+    pub is_running: bool,
     /// The answer to a mutation is lost on its way.
     pub hangs_up: bool,
 }
 
 impl Forge {
     pub fn start(socket: &Path, remote: PathBuf) -> Result<Self> {
-        let forge = Self(Arc::new(Mutex::new(State { remote, conclusion: "SUCCESS", ..State::default() })));
+        let forge = Self(Arc::new(Mutex::new(State {
+            remote,
+            conclusion: "SUCCESS",
+            required: ["test", "lint"],
+            ..State::default()
+        })));
         let (listener, own) = (UnixListener::bind(socket)?, forge.clone());
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -45,18 +54,29 @@ impl Forge {
 
     fn attend(&self, mut stream: &UnixStream) -> Result {
         let (mut reader, mut length, mut line) = (BufReader::new(stream), 0, String::new());
+        let mut first = String::new();
+        reader.read_line(&mut first)?;
         while reader.read_line(&mut line)? > 2 {
             if let Some(value) = std::mem::take(&mut line).to_lowercase().strip_prefix("content-length:") {
                 length = value.trim().parse()?;
             }
         }
-        let request: Value = serde_json::from_reader(reader.take(length))?;
-        let (query, mut state) = (request["query"].as_str().unwrap_or_default(), self.state());
-        let body = state.answer(query, &request["variables"])?.to_string();
-        if !(state.hangs_up && query.trim_start().starts_with("mutation")) {
-            let head = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close";
-            write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())?;
-        }
+        let mut state = self.state();
+        let (link, body) = match first.strip_prefix("GET /repos/o/r/") {
+            Some(path) => state.page(path)?,
+            None => {
+                let request: Value = serde_json::from_reader(reader.take(length))?;
+                let query = request["query"].as_str().unwrap_or_default();
+                let body = state.answer(query, &request["variables"])?;
+                if state.hangs_up && query.trim_start().starts_with("mutation") {
+                    return Ok(());
+                }
+                ("", body)
+            }
+        };
+        let (head, body) =
+            ("HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close", body.to_string());
+        write!(stream, "{head}\r\n{link}content-length: {}\r\n\r\n{body}", body.len())?;
         Ok(())
     }
 }
@@ -96,6 +116,30 @@ impl State {
             "mergeCommit": self.merged_as.as_ref().map(|oid| json!({"oid": oid})),
             "statusCheckRollup": {"nodes": [{"commit": {"statusCheckRollup": {"contexts": {"nodes": checks}}}}]},
         })))
+    }
+
+    /// Of the REST API, after the header that leads to the next.
+    fn page(&self, path: &str) -> Result<(&'static str, Value)> {
+        const NEXT: &str =
+            "link: <http://api.github.localhost/repos/o/r/rules/branches/main?page=2>; rel=\"next\"\r\n";
+        let [protected, ruled] = self.required;
+        Ok(match path.split(['?', ' ']).next().unwrap_or_default() {
+            "branches/main" => {
+                let checks = json!({"enforcement_level": "everyone", "contexts": [protected]});
+                ("", json!({"name": "main", "protection": {"required_status_checks": checks}}))
+            }
+            "rules/branches/main" if !path.contains("?page=2") => (NEXT, json!([{"type": "deletion"}])),
+            "rules/branches/main" => {
+                let parameters = json!({"required_status_checks": [{"context": ruled}]});
+                ("", json!([{"type": "required_status_checks", "parameters": parameters}]))
+            }
+            "actions/runs" if path.contains("head_sha=") => {
+                let conclusion = (!self.is_running).then_some("success");
+                let run = json!({"id": 1, "path": "ci.yml", "event": "push", "conclusion": conclusion});
+                ("", json!({"total_count": 1, "workflow_runs": [run]}))
+            }
+            _ => return Err(format!("it does not know the path {path}").into()),
+        })
     }
 
     fn answer(&mut self, query: &str, variables: &Value) -> Result<Value> {

@@ -21,6 +21,7 @@ pub fn install(cache: &Path) -> Result {
 
 pub fn scenarios(rig: &mut Rig) {
     rig.scenario("gh: deliver --pr, twice", |rig| Case::new(rig, "draft")?.deliver());
+    rig.scenario("gh: required checks that have not appeared", |rig| Case::new(rig, "early")?.wait());
     rig.scenario("gh: failed checks, then a merge and a tag", |rig| Case::new(rig, "whole")?.release(false));
     rig.scenario("gh: the same, with the forge's answers lost", |rig| Case::new(rig, "lost")?.release(true));
 }
@@ -74,6 +75,19 @@ impl<'a> Case<'a> {
             && pull["body"].to_string().contains("It is made.");
         expect(is_right, "one draft with the task's title and summary", &created)?;
         Ok("one pull request".into())
+    }
+
+    fn wait(self) -> Result<String> {
+        self.forge.state().required = ["by-protection", "by-ruleset"];
+        self.forge.state().is_running = true;
+        self.task(&format!("grant issue TASK --action=push,pr,tag --tag=v0.1.0 {REPO}"), 0)?;
+        self.task("workflow create TASK --ci-interval=0.05 --ci-timeout=5 --step push pr ci tag", 0)?;
+        let error = self.task("workflow run TASK/workflow-1", 1)?["error"].to_string();
+        let is_named = ["ci_timeout", "by-protection", "by-ruleset", "ci.yml"].map(|it| error.contains(it));
+        expect(is_named == [true; 4], "a wait for all three", error)?;
+        let tags = self.forge.state().git(&["tag"])?;
+        expect(tags.is_empty(), "no tag", tags)?;
+        Ok("no tag".into())
     }
 
     fn release(self, hangs_up: bool) -> Result<String> {

@@ -1,6 +1,6 @@
 #!/bin/sh
-# A stand-in for `gh pr list|view|checks|create|merge`, as gh's manual describes them, with one pull request on the
-# bare repository $FORGE/remote.git. As a hook of that repository, or as `publish`, it notes those effects.
+# A stand-in for `gh pr list|view|checks|create|merge` and `gh api`, as gh's manual describes them, with one pull
+# request on the bare repository $FORGE/remote.git. As a hook of that repository, or as `publish`, it notes those effects.
 set -e
 remote() { git --git-dir "$FORGE/remote.git" "$@"; }
 
@@ -30,6 +30,18 @@ publish)
     done_with command
     exit ;;
 esac
+
+if [ "$1" = api ]; then
+    [ "$3 $4 $5 $6" = "--hostname forge.example --paginate --slurp" ]
+    case $2 in
+    repos/o/r/branches/main) file=branch pages='[{}]' ;;
+    repos/o/r/rules/branches/main) file=rules pages='[[]]' ;;
+    "repos/o/r/actions/runs?head_sha=$(remote rev-parse tenon/task-1)&"*) file=runs pages='[]' ;;
+    *) exit 1 ;;
+    esac
+    pages=$(cat "$FORGE/$file" 2>/dev/null || echo "$pages")
+    case $pages in gh:*) echo "$pages" >&2; exit 1 ;; *) echo "$pages"; exit ;; esac
+fi
 
 verb=$2
 shift 2

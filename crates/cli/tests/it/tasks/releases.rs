@@ -341,6 +341,47 @@ fn what_fails_has_changed_or_is_unknown_stops_it_and_nothing_follows() {
 }
 
 #[test]
+fn one_green_check_is_no_pass_while_others_are_required_or_a_run_is_unfinished() {
+    let release = Release::new();
+    release.grant_only(&["--action=push,pr,tag", "--tag=v0.*", "--uses=9"]);
+    let plan = ["--ci-timeout=0.01", "--ci-interval=0.01", "--step", "push", "pr", "ci", "tag:v0.2.0"];
+    release.task(&[&["workflow", "create", TASK], &plan[..]].concat());
+    let run = |id: u32, file: &str, conclusion: Option<&str>| {
+        let path = format!("o/r/.github/workflows/{file}@main");
+        json!({"workflow_runs": [{"id": id, "path": path, "event": "push", "conclusion": conclusion}]})
+    };
+    let protected = json!({"enforcement_level": "non_admins", "contexts": ["cla", "test"]});
+    let rules = json!([
+        [{"type": "deletion"}, {"type": "pull_request", "parameters": {"required_approving_review_count": 1}}],
+        [{"type": "required_status_checks", "parameters": {"required_status_checks": [{"context": "lint"}]}}],
+        [{"type": "workflows", "parameters": {"workflows": [{"path": ".github/workflows/audit.yml"}]}}],
+    ]);
+    release.put("checks", json!([check("cla", "pass")]));
+    release.put("branch", json!([{"protection": {"required_status_checks": protected}}]));
+    release.put("rules", rules);
+    release.put("runs", json!([run(1, "ci.yml", None), run(2, "docs.yml", Some("action_required"))]));
+    let awaited = release.stops(WORKFLOW, "ci_timeout");
+    holds(&awaited, &["test (required", "lint (required", "audit.yml (required", "ci.yml", "needs approval"]);
+    lacks(&awaited, &["cla"]);
+
+    release.put("checks", json!([check("cla", "pass"), check("test", "pass"), check("lint", "skipping")]));
+    release.put("runs", json!([run(1, "ci.yml", None), run(3, "audit.yml", Some("success"))]));
+    assert!(release.stops(WORKFLOW, "ci_timeout").ends_with(": o/r/.github/workflows/ci.yml@main"));
+    release.put("runs", json!([run(1, "ci.yml", Some("startup_failure"))]));
+    holds(&release.stops(WORKFLOW, "ci_failed"), &["ci.yml"]);
+
+    let patient = release.plan("push pr ci tag:v0.2.0");
+    release.put("runs", "gh: Resource not accessible by personal access token (HTTP 403)");
+    holds(&release.stops(&patient, "step_failed"), &["actions/runs", "not accessible"]);
+    assert_eq!(release.effects(), ["push", "pr"]);
+
+    release.put("runs", json!([run(4, "ci.yml", Some("success")), run(1, "ci.yml", Some("failure"))]));
+    release.put("rules", "gh: Upgrade to GitHub Pro or make this repository public. (HTTP 403)");
+    assert_eq!(release.task(&["workflow", "resume", &patient])["status"], "completed");
+    assert_eq!(release.effects(), ["push", "pr", "tag"]);
+}
+
+#[test]
 fn deliver_pr_shows_its_plan_asks_once_and_grants_just_that() {
     let release = Release::new();
     let deliver = ["task", "deliver", TASK, "--pr", REPO];

@@ -1,0 +1,183 @@
+//! Where the checks of a pull request stand: those that it shows, and those that are still to appear.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tenon_git::Errand;
+
+use super::forge::{Forge, Pull};
+use crate::Result;
+
+/// Each but `passed` holds names.
+#[derive(Default, PartialEq)]
+pub(super) struct Tally {
+    pub passed: usize,
+    pub awaited: BTreeSet<String>,
+    pub failed: BTreeSet<String>,
+}
+
+#[derive(Deserialize)]
+struct Check {
+    name: String,
+    bucket: Bucket,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Bucket {
+    Pass,
+    Pending,
+    Skipping,
+    /// `fail`, `cancel`, and whatever is not known as good.
+    #[serde(other)]
+    Other,
+}
+
+/// Unlike the endpoint for its protection, that of a branch needs no administrator.
+#[derive(Deserialize)]
+struct Branch {
+    protection: Option<Protection>,
+}
+
+#[derive(Deserialize)]
+struct Protection {
+    required_status_checks: Option<Protected>,
+}
+
+#[derive(Deserialize)]
+struct Protected {
+    enforcement_level: Option<String>,
+    contexts: Vec<String>,
+}
+
+/// Of a ruleset. Each kind of rule has other parameters, or none.
+#[derive(Deserialize)]
+struct Rule {
+    parameters: Option<Parameters>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parameters {
+    required_status_checks: Vec<RequiredCheck>,
+    workflows: Vec<RequiredWorkflow>,
+}
+
+#[derive(Deserialize)]
+struct RequiredCheck {
+    context: String,
+}
+
+#[derive(Deserialize)]
+struct RequiredWorkflow {
+    path: String,
+}
+
+#[derive(Deserialize)]
+struct Runs {
+    workflow_runs: Vec<Run>,
+}
+
+#[derive(Deserialize)]
+struct Run {
+    id: u64,
+    /// Of its workflow's file, perhaps with a repository before it and a ref after it.
+    path: String,
+    event: String,
+    /// `None` until it has ended.
+    conclusion: Option<Conclusion>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Conclusion {
+    /// It starts once somebody approves it.
+    ActionRequired,
+    #[serde(alias = "startup_failure", alias = "timed_out")]
+    Failure,
+    /// Its jobs' checks tell the rest.
+    #[serde(other)]
+    Other,
+}
+
+impl Forge<'_> {
+    /// For a pull request that was viewed with `statusCheckRollup`. Only `gh pr checks` can tell a check that
+    /// was run again from one that ran for another event, but it fails where there are none.
+    pub async fn tally(&self, pull: &Pull, errand: Errand<'_>) -> Result<Tally> {
+        let mut shown: Vec<Check> = Vec::new();
+        if pull.status_check_rollup.as_ref().is_some_and(|all| !all.is_empty()) {
+            shown = self.ask("checks", &[&pull.number.to_string(), "--json", "name,bucket"], errand).await?;
+        }
+        let mut tally = Tally::default();
+        for Check { name, bucket } in &shown {
+            match bucket {
+                Bucket::Pass => tally.passed += 1,
+                Bucket::Pending => drop(tally.awaited.insert(name.clone())),
+                Bucket::Skipping => {}
+                Bucket::Other => drop(tally.failed.insert(name.clone())),
+            }
+        }
+        if !tally.awaited.is_empty() || !tally.failed.is_empty() {
+            return Ok(tally);
+        }
+        let (checks, workflows) = self.required(&pull.base_ref_name, errand).await?;
+        let runs = self.latest_runs(errand).await?;
+        let is_absent = |name: &String| !shown.iter().any(|check| check.name == *name);
+        let has_no_run = |path: &String| !runs.iter().any(|run| run.path.contains(path));
+        let missing = checks.into_iter().filter(is_absent).chain(workflows.into_iter().filter(has_no_run));
+        tally.awaited.extend(missing.map(|name| format!("{name} (required, not started)")));
+        for Run { path, conclusion, .. } in runs {
+            match conclusion {
+                None => drop(tally.awaited.insert(path)),
+                Some(Conclusion::ActionRequired) => drop(tally.awaited.insert(path + " (needs approval)")),
+                Some(Conclusion::Failure) => drop(tally.failed.insert(path)),
+                Some(Conclusion::Other) => {}
+            }
+        }
+        Ok(tally)
+    }
+
+    /// The checks' names and the workflows' files that a branch's protection and its rulesets ask for.
+    async fn required(&self, base: &str, errand: Errand<'_>) -> Result<(Vec<String>, Vec<String>)> {
+        let escape = |byte: u8| match byte {
+            b'-' | b'.' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).into(),
+            _ => format!("%{byte:02X}"),
+        };
+        let base: String = base.bytes().map(escape).collect();
+        let branch: Vec<Branch> = self.pages(&format!("branches/{base}"), errand).await?;
+        let protected = branch.into_iter().filter_map(|branch| branch.protection?.required_status_checks);
+        let enforced = protected.filter(|protected| protected.enforcement_level.as_deref() != Some("off"));
+        let (mut checks, mut workflows): (Vec<_>, _) =
+            (enforced.flat_map(|it| it.contexts).collect(), Vec::new());
+        let rules: Vec<Vec<Rule>> = self.pages_if_offered(&format!("rules/branches/{base}"), errand).await?;
+        for parameters in rules.into_iter().flatten().filter_map(|rule| rule.parameters) {
+            checks.extend(parameters.required_status_checks.into_iter().map(|check| check.context));
+            workflows.extend(parameters.workflows.into_iter().map(|workflow| workflow.path));
+        }
+        Ok((checks, workflows))
+    }
+
+    /// The commit's latest run of each workflow for each event. A job has no check until those that it needs
+    /// have ended, and a run that waits for its turn or cannot start has none at all.
+    async fn latest_runs(&self, errand: Errand<'_>) -> Result<Vec<Run>> {
+        let path = format!("actions/runs?head_sha={}&exclude_pull_requests=true", self.0.commit);
+        let pages: Vec<Runs> = self.pages_if_offered(&path, errand).await?;
+        let mut runs: Vec<_> = pages.into_iter().flat_map(|page| page.workflow_runs).collect();
+        runs.sort_by_key(|run| (run.conclusion.is_none(), run.id));
+        let latest: BTreeMap<_, _> =
+            runs.into_iter().map(|run| ((run.path.clone(), run.event.clone()), run)).collect();
+        Ok(latest.into_values().collect())
+    }
+
+    /// An older or a self-hosted forge may lack a feature, and a private repository on a free plan has no
+    /// rulesets. Any other refusal leaves unknown what is to be waited for.
+    async fn pages_if_offered<T: DeserializeOwned>(&self, path: &str, errand: Errand<'_>) -> Result<Vec<T>> {
+        match self.pages(path, errand).await {
+            Err(fault) if ["(HTTP 404)", "Upgrade to GitHub"].iter().any(|it| fault.message.contains(it)) => {
+                Ok(Vec::new())
+            }
+            pages => pages,
+        }
+    }
+}
