@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tenon_sandbox::Stream;
+use tenon_types::secret::KeyMask;
 use tenon_types::text::{self, Plain};
 use tenon_types::{Secrets, StreamMask};
 
@@ -79,6 +80,7 @@ struct Ends {
     after_return: bool,
     plain: Plain,
     mask: StreamMask,
+    keys: KeyMask,
 }
 
 impl Ends {
@@ -125,7 +127,7 @@ impl Ends {
         let start = (!start.is_empty()).then(|| {
             let start = self.clean(secrets, &start, false);
             // What the mask holds back is the start of a secret that the gap has cut.
-            (self.plain, self.mask) = Default::default();
+            (self.plain, self.mask, self.keys) = Default::default();
             start
         });
         let end = self.clean(secrets, &end, last);
@@ -138,7 +140,7 @@ impl Ends {
 
     fn clean(&mut self, secrets: &Secrets, bytes: &[u8], last: bool) -> String {
         let masked = self.mask.push(secrets, &self.plain.push(&String::from_utf8_lossy(bytes)));
-        if last { masked + &self.mask.finish(secrets) } else { masked }
+        self.keys.push(&if last { masked + &self.mask.finish(secrets) } else { masked }, last)
     }
 }
 

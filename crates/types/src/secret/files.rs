@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use super::{Secrets, stand_ins};
+
 /// What a file's name says about the secrets in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -34,7 +36,7 @@ const SECRETS_FILES: &[&str] = &[
     "local.settings.json",
 ];
 const SECRETS_ENDINGS: &[&str] =
-    &[".env", ".kubeconfig", ".secret", ".secrets", ".tfvars", ".tfvars.json", ".tfstate", ".tfstate.backup"];
+    &[".kubeconfig", ".secret", ".secrets", ".tfvars", ".tfvars.json", ".tfstate", ".tfstate.backup"];
 /// The formats of settings. Under another ending, `secrets` is the name of some source code.
 const FORMATS: &[&str] = &["cfg", "conf", "ini", "json", "properties", "toml", "yaml", "yml"];
 const SAMPLES: &[&str] =
@@ -55,24 +57,52 @@ impl FileKind {
         if matches!(extension, "pem" | "asc") || extension.is_empty() && stem.ends_with("key") {
             return Some(Self::PerhapsKey);
         }
-        let is_variant_of = |base: &str| {
-            name.strip_prefix(base)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '_', '~']))
-        };
         let is_named_so = || {
             let mut words = stem.split(['.', '-', '_']);
             words.any(|word| matches!(word, "credentials" | "secret" | "secrets"))
                 || stem.replace(['-', '_'], "").contains("serviceaccount")
                 || stem.contains("firebase-adminsdk")
         };
-        let holds_secrets = is_variant_of(".env")
-            || is_variant_of(".envrc")
+        let holds_secrets = is_env_file(&name)
+            || is_variant_of(&name, ".envrc")
             || matches!(&*name, "credentials" | ".credentials")
             || SECRETS_FILES.contains(&&*name)
             || SECRETS_ENDINGS.iter().any(|ending| name.ends_with(ending))
             || FORMATS.contains(&extension) && is_named_so();
-        (holds_secrets && !name.split(['.', '-', '_']).any(|word| SAMPLES.contains(&word)))
-            .then_some(Self::Secrets)
+        (holds_secrets && !is_sample(&name)).then_some(Self::Secrets)
+    }
+}
+
+fn is_variant_of(name: &str, base: &str) -> bool {
+    name.strip_prefix(base).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '_', '~']))
+}
+
+fn is_sample(name: &str) -> bool {
+    name.split(['.', '-', '_']).any(|word| SAMPLES.contains(&word))
+}
+
+/// Whether a name is that of a `.env` file, and not of an example for one.
+pub fn is_env_file(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    (name.ends_with(".env") || is_variant_of(&name, ".env")) && !is_sample(&name)
+}
+
+/// Whether a file that starts with these bytes is a `.env` file, a private key, or another kind of secrets
+/// file with a secret in it.
+pub fn is_secret_file(path: &Path, start: &[u8]) -> bool {
+    let holds_key = || {
+        let mut secrets = Secrets::default();
+        secrets.add_file(path, start);
+        secrets.longest() > 0
+    };
+    match FileKind::of(path) {
+        Some(FileKind::PrivateKey) => true,
+        Some(FileKind::Secrets) => {
+            is_env_file(&path.file_name().unwrap_or_default().to_string_lossy())
+                || !stand_ins(path, start).is_empty()
+        }
+        Some(FileKind::PerhapsKey) => holds_key(),
+        None => start.trim_ascii_start().starts_with(b"-----BEGIN ") && holds_key(),
     }
 }
 

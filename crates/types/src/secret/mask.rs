@@ -146,6 +146,14 @@ impl Secrets {
         masked.into()
     }
 
+    /// Bytes that are not UTF-8 stay as they are.
+    pub fn mask_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        bytes
+            .utf8_chunks()
+            .flat_map(|chunk| [self.mask(chunk.valid()).as_bytes(), chunk.invalid()].concat())
+            .collect()
+    }
+
     pub fn mask_in_place(&self, text: &mut String) {
         if let Cow::Owned(masked) = self.mask(text) {
             *text = masked;
@@ -191,9 +199,11 @@ impl Secrets {
         self.known().iter().any(|(key, known)| known.is_provider_key && text.contains(key))
     }
 
-    /// The masks of the secrets in `bytes`, but for words, which may stand there for other reasons.
-    pub fn found_in<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = &'a str> {
-        self.matches(bytes).filter(|(_, known)| known.rim == (0, 0)).map(|(_, known)| known.mask.as_str())
+    /// The places and names of the secrets in `bytes`, but for words, which may stand there for other reasons.
+    pub fn found_in<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a str)> {
+        let distinctive = self.matches(bytes).filter(|(_, known)| known.rim == (0, 0));
+        distinctive
+            .map(|(range, known)| (range, known.mask.trim_start_matches("[masked:").trim_end_matches(']')))
     }
 
     /// The masks of the known secrets that stand in `text`.

@@ -6,6 +6,7 @@
 
 mod files;
 mod find;
+mod keys;
 mod mask;
 mod names;
 mod shapes;
@@ -13,8 +14,9 @@ mod stand_in;
 
 use std::fmt;
 
-pub use files::FileKind;
+pub use files::{FileKind, is_env_file, is_secret_file};
 pub use find::holds_secret;
+pub use keys::KeyMask;
 pub use mask::{Secrets, StreamMask};
 pub use stand_in::{StandIns, stand_ins};
 

@@ -1,0 +1,96 @@
+//! Masks private keys that nobody knew of, by their armour.
+
+use super::shapes::is_random;
+
+const BEGIN: &str = "-----BEGIN";
+const MARKS: [&str; 2] = ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"];
+/// The text that is remembered holds a whole line of armour.
+const REMEMBERED: usize = 48;
+/// A key has ended once this much text has passed without any of it. `grep` puts a path before each line.
+const LONGEST_GAP: usize = 1024;
+const LONGEST_LINE: usize = 16 << 10;
+
+/// Masks the lines after a `-----BEGIN … PRIVATE KEY-----`, whatever stands around them, in text that comes
+/// in pieces.
+#[derive(Debug, Default)]
+pub struct KeyMask {
+    /// The end of the text so far.
+    before: String,
+    /// How much more text may belong to a key.
+    reach: usize,
+    /// Letters of Base64 that the next piece may continue.
+    held: String,
+}
+
+impl KeyMask {
+    /// Nothing is held back after the `last` piece.
+    pub fn push(&mut self, piece: &str, last: bool) -> String {
+        let mut shown = String::with_capacity(piece.len());
+        let all = std::mem::take(&mut self.before) + piece;
+        let mut done = all.len() - piece.len();
+        let ends = MARKS.iter().flat_map(|mark| all.match_indices(mark).map(|(at, mark)| at + mark.len()));
+        let mut ends: Vec<_> = ends.filter(|end| *end > done).collect();
+        ends.sort_unstable();
+        for end in ends {
+            self.pass(&all[done..end], &mut shown);
+            let line = crate::text::tail(&all[..end], REMEMBERED);
+            self.reach = if line.rfind(BEGIN) > line.rfind("-----END") { LONGEST_GAP } else { 0 };
+            done = end;
+        }
+        self.pass(&all[done..], &mut shown);
+        if last {
+            self.release(&mut shown);
+        }
+        self.before = crate::text::tail(&all, REMEMBERED).into();
+        shown
+    }
+
+    fn pass(&mut self, text: &str, shown: &mut String) {
+        for (at, letter) in text.char_indices() {
+            if self.reach == 0 {
+                return shown.push_str(&text[at..]);
+            }
+            if (letter.is_ascii_alphanumeric() || "+/=".contains(letter)) && self.held.len() < LONGEST_LINE {
+                self.held.push(letter);
+            } else {
+                self.reach = self.reach.saturating_sub(self.held.len() + 1);
+                self.release(shown);
+                shown.push(letter);
+            }
+        }
+    }
+
+    fn release(&mut self, shown: &mut String) {
+        // The last line of a key may be short.
+        if is_random(&self.held) || self.held.len() % 4 == 0 && self.held.ends_with("==") {
+            shown.push_str("[masked:PRIVATE_KEY]");
+            self.reach = LONGEST_GAP;
+        } else {
+            shown.push_str(&self.held);
+        }
+        self.held.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_masked_wherever_the_text_is_split() {
+        let line = "MC4CAQAwBQYDK2VwBCIEIJ0dummy0Zx81Qp7Lm9xT2q7Zr0dummy0Zx81Qp7Lm9x";
+        let text = |key: &str, rest: &str| {
+            format!(
+                "é {line}\n./some/long/path/key:1:-----BEGIN EC PRIVATE KEY-----\n./some/long/path/key-2-{key}\n\
+                 {rest}\n-----END EC PRIVATE KEY-----\n{line}"
+            )
+        };
+        let letters: Vec<_> = text(line, "Qp7Lm9==").chars().collect();
+        for size in 1..=letters.len() {
+            let mut mask = KeyMask::default();
+            let shown: String =
+                letters.chunks(size).map(|it| mask.push(&String::from_iter(it), false)).collect();
+            assert_eq!(shown + &mask.push("", true), text("[masked:PRIVATE_KEY]", "[masked:PRIVATE_KEY]"));
+        }
+    }
+}
