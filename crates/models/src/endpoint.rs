@@ -16,6 +16,8 @@ pub struct Endpoint {
     pub url: Url,
     pub model: String,
     pub key: Option<Secret>,
+    /// The key goes in `Authorization`, also where the API has a header of its own for keys.
+    pub is_bearer_token: bool,
     /// Sent with every request. Each replaces a header of Tenon's own with the same name.
     pub headers: Vec<(String, Secret)>,
     pub stream: bool,
@@ -33,6 +35,7 @@ impl Endpoint {
             url,
             model: model.into(),
             key: None,
+            is_bearer_token: false,
             headers: Vec::new(),
             stream: true,
             effort: None,
@@ -68,8 +71,10 @@ impl Endpoint {
         };
         let mut headers = HeaderMap::new();
         headers.insert("content-type", HeaderValue::from_static("application/json"));
-        let (key_header, scheme) = if self.adapter == Adapter::Messages {
+        if self.adapter == Adapter::Messages {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        let (key_header, scheme) = if self.adapter == Adapter::Messages && !self.is_bearer_token {
             ("x-api-key", "")
         } else {
             ("authorization", "Bearer ")

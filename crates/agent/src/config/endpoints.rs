@@ -10,10 +10,12 @@ use tenon_types::{Code, Fault, Grants, Model, Object, Secret, Secrets, Window, t
 use url::Url;
 
 use super::fields::ModelFields;
+use super::gateways::{self, ANTHROPIC_TOKEN, Gateway};
 use super::{Config, MAX_STEPS, MODEL_TIMEOUT_MS, PROVIDER_FIELDS, Source, file, invalid, provider};
 
 pub const NO_MODEL: Code = Code::new("no_model");
 pub const MISSING_KEY: Code = Code::new("missing_key");
+const FULL_URL: &str = "Give the API's full URL, such as https://provider.example/v1/chat/completions.";
 
 /// Where a key and a conversation may be sent unencrypted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -190,7 +192,10 @@ impl Config {
             .iter()
             .flatten()
             .map(|(name, preset)| (name.to_lowercase(), preset.clone()));
-        tenon_models::presets().into_iter().chain(own).collect()
+        let built_in = tenon_models::presets().into_iter();
+        let built_in =
+            built_in.map(|(name, it)| (name.clone(), gateways::apply(&name, it, &self.environment)));
+        built_in.chain(own).collect()
     }
 
     /// Every place that the configuration or a preset names for a key, used or not.
@@ -203,6 +208,7 @@ impl Config {
         references
             .chain(&self.fields.credential_ref)
             .filter_map(|reference| Credential::parse(reference).ok())
+            .chain([Credential::Variable(ANTHROPIC_TOKEN.into())])
             .collect()
     }
 
@@ -293,7 +299,19 @@ impl Config {
                 "Give the API's full URL, or leave `adapter` out and write the model as PROVIDER/NAME.",
             ));
         };
-        let url = parse_url(address, http)?;
+        let gateway = Gateway::at(address, &self.environment);
+        let url = parse_url(address, http).map_err(|fault| match gateway {
+            Some(gateway) => Fault {
+                message: fault.message.replace("`endpoint`", gateway.base_url),
+                hint: fault
+                    .hint
+                    .map(|hint| if hint == FULL_URL { "Correct or unset it.".into() } else { hint }),
+                ..fault
+            },
+            None => fault,
+        })?;
+        let mut headers = gateway.map(|gateway| gateway.headers(&self.environment)).unwrap_or_default();
+        headers.extend(fields.headers.into_iter().flatten().map(|(name, value)| (name, Secret::new(value))));
         let credential =
             match fields.credential_ref.as_ref().or(preset.as_ref().map(|preset| &preset.credential_ref)) {
                 Some(reference) => Credential::parse(reference)?,
@@ -305,12 +323,8 @@ impl Config {
             };
         let endpoint = Endpoint {
             key: self.key(&credential)?,
-            headers: fields
-                .headers
-                .into_iter()
-                .flatten()
-                .map(|(name, value)| (name, Secret::new(value)))
-                .collect(),
+            is_bearer_token: credential == Credential::Variable(ANTHROPIC_TOKEN.into()),
+            headers,
             stream: fields.stream.unwrap_or(true),
             effort: fields.effort,
             max_output_tokens: fields.max_output_tokens.map(|tokens| tokens.get().into()),
@@ -358,9 +372,8 @@ impl Config {
 
 /// The errors never repeat the text, which may hold a password.
 pub(super) fn parse_url(text: &str, http: PlainHttp) -> Result<Url, Fault> {
-    let example = "Give the API's full URL, such as https://provider.example/v1/chat/completions.";
     let url = Url::parse(text.trim())
-        .map_err(|error| invalid(format!("`endpoint` is not a URL: {error}")).hint(example))?;
+        .map_err(|error| invalid(format!("`endpoint` is not a URL: {error}")).hint(FULL_URL))?;
     match url.scheme() {
         _ if !url.username().is_empty() || url.password().is_some() => {
             Err(invalid("`endpoint` holds a user name or password")
@@ -372,6 +385,6 @@ pub(super) fn parse_url(text: &str, http: PlainHttp) -> Result<Url, Fault> {
                 .hint("Use https, or pass --allow-http."))
         }
         "http" | "https" => Ok(url),
-        _ => Err(invalid("`endpoint` must start with https:// or http://").hint(example)),
+        _ => Err(invalid("`endpoint` must start with https:// or http://").hint(FULL_URL)),
     }
 }

@@ -6,6 +6,7 @@ mod agents;
 mod endpoints;
 mod fields;
 pub mod file;
+mod gateways;
 pub(crate) mod mcp;
 mod place;
 mod provider;
@@ -38,6 +39,17 @@ pub const INVALID_CONFIGURATION: Code = Code::new("invalid_configuration");
 
 pub(crate) fn invalid(message: impl Into<String>) -> Fault {
     Fault::new(INVALID_CONFIGURATION, message)
+}
+
+/// For `--pass-env` and `sandbox.env`. The error never repeats the text, which may be the secret itself.
+pub fn require_variable_name(name: &str) -> Result<(), Fault> {
+    let is_name =
+        !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    if is_name && !tenon_types::secret::holds_secret("", name) {
+        return Ok(());
+    }
+    Err(invalid("--pass-env and `sandbox.env` take the name of one variable each")
+        .hint("Export the variable, and give its name without a `$` or a value."))
 }
 
 /// The surroundings of a process, read once.
@@ -147,6 +159,8 @@ pub struct Config {
     /// MCP servers that a caller adds. They replace configured ones of the same name, and their values are
     /// taken as they are, without `${VAR}`.
     pub further_servers: BTreeMap<String, ServerFields>,
+    /// Variables that a caller passes on to commands, besides those of `sandbox.env`.
+    pub passed_env: Vec<String>,
     values: BTreeMap<String, (Value, Source)>,
     /// Each `credentialRef` that a stronger source replaced. Its key is still a secret.
     shadowed_keys: Vec<String>,
@@ -193,6 +207,7 @@ impl Config {
             hidden,
             has_extensions: true,
             further_servers: BTreeMap::new(),
+            passed_env: Vec::new(),
             values,
             shadowed_keys,
             providers,

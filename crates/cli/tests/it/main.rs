@@ -13,6 +13,7 @@ mod configuration;
 mod durability;
 mod eval;
 mod faults;
+mod gateways;
 mod guidance;
 mod hidden;
 mod library;
