@@ -12,7 +12,7 @@ use tenon_host::{CommandSettings, Gate, HostSettings, LocalHost, Scope, ToolName
 use tenon_sandbox::Credentials;
 use tenon_types::{Approver, Code, Fault, Grant, Grants, Place, Secrets, SessionId};
 
-use crate::config::{Chain, Config, Credential, folder, invalid};
+use crate::config::{Chain, Config, Credential, folder, invalid, require_variable_name};
 use crate::{dotenv, prompt};
 
 /// What the user allows in this invocation. It never comes from a file, the environment or a session.
@@ -24,6 +24,8 @@ pub struct Authority {
     pub confinement: Confinement,
     /// Globs of the names of extension tools whose calls need no approval.
     pub tools: Vec<String>,
+    /// The names of variables that commands get although they hold secrets.
+    pub passed_env: Vec<String>,
 }
 
 impl AsRef<Grants> for Authority {
@@ -235,7 +237,11 @@ impl Config {
         });
         // Tenon's own variables can hold headers and addresses with keys in them.
         let own = self.environment.texts().map(|(name, _)| name).filter(|name| name.starts_with("TENON_"));
+        let mut passed = fields.sandbox.clone().unwrap_or_default().env;
+        passed.extend(authority.passed_env.iter().chain(&self.passed_env).cloned());
+        passed.iter().try_for_each(|name| require_variable_name(name))?;
         let commands = CommandSettings {
+            passed,
             helper: self.helper.clone(),
             tether: self.tether.clone(),
             confined: authority.confinement == Confinement::Sandbox,

@@ -199,6 +199,9 @@ pub struct GrantFlags {
     /// Allow calls to the extension tools that match, such as 'mcp__NAME__*' (repeatable)
     #[arg(long, global = true, value_name = "GLOB")]
     allow_tool: Vec<String>,
+    /// Let commands have this variable although it is a secret; it stays masked (repeatable)
+    #[arg(long, global = true, value_name = "NAME")]
+    pass_env: Vec<String>,
     /// Treat a further folder like the root (repeatable)
     #[arg(long, global = true, value_name = "DIR")]
     add_dir: Vec<PathBuf>,
@@ -219,6 +222,7 @@ impl GrantFlags {
         Authority {
             grants: grants.into_iter().filter_map(|(grant, given)| given.then_some(grant)).collect(),
             tools: self.allow_tool.clone(),
+            passed_env: self.pass_env.clone(),
             extra_dirs: self.add_dir.clone(),
             confinement: if self.no_sandbox { Confinement::None } else { Confinement::Sandbox },
         }

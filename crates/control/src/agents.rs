@@ -1,5 +1,6 @@
 //! Seating an agent: its scope, its token and its operations as tools.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -41,7 +42,7 @@ const SETUP_WAITS: &str = "\n\nThe manifests have changed. Tenon runs the projec
 pub(crate) struct Seated {
     pub session: RoleSessionId,
     /// What it was launched with, which cannot change in place.
-    pub scope: (Agent, bool, TaskGrants),
+    pub scope: (Agent, bool, TaskGrants, BTreeSet<String>),
     seat: Seat,
     conversation: Box<dyn Conversation>,
     _token: Token,
@@ -97,7 +98,7 @@ impl Desk {
         }
         Ok(Seated {
             session,
-            scope: (cast.agent, is_planning, task.plan.grants),
+            scope: (cast.agent, is_planning, task.plan.grants, task.plan.launch.pass_env.clone()),
             seat: record.seat,
             conversation,
             _token: token,

@@ -157,9 +157,9 @@ impl Caller {
             return;
         }
         // A broken file must neither block the call nor uncover the environment's secrets.
-        let bare =
-            |_| Config::from_text(self.environment(), self.hub.state_dir.join("config.json"), "{}", &[]);
-        if let Ok(config) = self.config(self.launch()).await.or_else(bare) {
+        if let Ok(config) =
+            self.config(self.launch()).await.or_else(|_| self.hub.bare_config(self.environment()))
+        {
             config.all_secrets().mask_object(&mut prose);
             input.extend(prose);
         }
@@ -226,10 +226,12 @@ impl Caller {
             |config: &Option<Config>| config.as_ref().is_some_and(|it| it.chain(plain_http(&launch)).is_ok());
         let is_usable = has_model(&own) || !has_model(&earlier);
         let mut environment = self.environment();
-        // The keys of outside agents stay too, unless a pause has given the user the chance to take them away.
+        // The keys of outside agents and passed variables stay too, unless a pause has given the user the
+        // chance to take them away.
         if let Some(earlier) = earlier.filter(|_| desk.board().task().state == TaskState::Active) {
             let programs = earlier.agent_names().into_iter().flat_map(|name| earlier.outside_agent(&name));
-            for name in programs.flatten().flat_map(|program| tenon_drivers::key_variables(&program)) {
+            let keys = programs.flatten().flat_map(|program| tenon_drivers::key_variables(&program));
+            for name in keys.chain(launch.pass_env.iter().cloned()) {
                 let kept = earlier.environment.get(&name).filter(|_| environment.get(&name).is_none());
                 environment.variables.extend(kept.map(|value| (name.into(), value.into())));
             }
@@ -238,6 +240,7 @@ impl Caller {
         live.resting.clear();
         if is_usable {
             live.environment = Some(environment);
+            live.secrets_read.clear();
             live.max_parallel = own.as_ref().map_or(live.max_parallel, max_parallel);
         }
         drop(live);

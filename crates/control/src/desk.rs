@@ -1,6 +1,6 @@
 //! One task in memory: its board, its locks and what is running for it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, Weak};
 
 use jiff::Timestamp;
@@ -36,6 +36,8 @@ pub(crate) struct Desk {
     /// The Leader's conversation, which stays open between its turns.
     pub leader: tokio::sync::Mutex<Option<Seated>>,
     pub live: Mutex<Live>,
+    /// What its commits must not hold. It only grows.
+    pub secrets: Arc<tenon_types::Secrets>,
 }
 
 /// What a Controller knows of a task beyond its records.
@@ -56,6 +58,8 @@ pub(crate) struct Live {
     pub release_env: Vec<(String, String)>,
     /// That of the user's command which last set agents to work. It holds their keys.
     pub environment: Option<Environment>,
+    /// The projects whose secrets have been read since that command.
+    pub secrets_read: BTreeSet<tenon_tasks::ProjectName>,
 }
 
 pub(crate) struct LiveTurn {
@@ -78,7 +82,7 @@ impl Storing {
 impl Desk {
     pub fn new(hub: &Arc<Hub>, board: Board) -> Arc<Self> {
         let (jobs, turns, processes, word_on_jobs, integration, resting, environment) = Default::default();
-        let (writing, merging, main, leader) = Default::default();
+        let (writing, merging, main, leader, secrets) = Default::default();
         let live = Mutex::new(Live {
             jobs,
             turns,
@@ -90,11 +94,12 @@ impl Desk {
             resting,
             max_parallel: MAX_PARALLEL,
             environment,
+            secrets_read: BTreeSet::new(),
         });
         // A revision from an earlier Controller must not pass for one of this.
         let (id, revision) = (board.task().id, Timestamp::now().as_microsecond().unsigned_abs());
         let snapshot = watch::Sender::new((Arc::new(board), revision));
-        Arc::new(Self { id, hub: Arc::clone(hub), snapshot, writing, merging, main, leader, live })
+        Arc::new(Self { id, hub: Arc::clone(hub), snapshot, writing, merging, main, leader, live, secrets })
     }
 
     pub fn board(&self) -> Arc<Board> {
@@ -182,11 +187,14 @@ impl Desk {
 
     /// The configuration as it is now, with the task's flags.
     pub async fn config(&self) -> Result<Config> {
-        let environment =
-            lock(&self.live).environment.clone().unwrap_or_else(|| self.hub.environment.clone());
-        let config = load_config(&self.hub, environment, self.board().task().plan.launch.clone()).await?;
+        let config =
+            load_config(&self.hub, self.environment(), self.board().task().plan.launch.clone()).await?;
         lock(&self.live).max_parallel = max_parallel(&config);
         Ok(config)
+    }
+
+    pub fn environment(&self) -> Environment {
+        lock(&self.live).environment.clone().unwrap_or_else(|| self.hub.environment.clone())
     }
 }
 
@@ -208,6 +216,7 @@ pub(crate) async fn load_config(hub: &Hub, environment: Environment, launch: Lau
         let mut config =
             Config::load(environment, launch.config_file.as_deref(), &flags.collect::<Vec<_>>())?;
         config.tether = Some(tether);
+        config.passed_env = launch.pass_env.into_iter().collect();
         Ok(config)
     })
     .await?

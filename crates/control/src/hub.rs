@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use tenon_agent::Environment;
+use tenon_agent::{Config, Environment};
 use tenon_drivers::Driver;
 use tenon_git::Repo;
 use tenon_tasks::{Binding, Delivery, Project, ProjectName, Recipe, RoleSessionId, TaskId, refuse};
@@ -110,6 +110,11 @@ impl Hub {
     /// The project's recipe as it is now, with the task's own parts.
     pub fn recipe(&self, binding: &Binding) -> Result<Recipe> {
         self.project_of(binding)?.recipe.with(&binding.recipe)
+    }
+
+    /// The configuration without its file.
+    pub fn bare_config(&self, environment: Environment) -> Result<Config> {
+        Config::from_text(environment, self.state_dir.join("config.json"), "{}", &[])
     }
 
     pub fn repo_dir(&self, repository: &str) -> PathBuf {

@@ -19,6 +19,7 @@ mod news;
 mod prompts;
 mod release;
 mod schedule;
+mod secrets;
 mod server;
 mod storage;
 mod suggest;

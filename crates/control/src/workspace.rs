@@ -13,7 +13,7 @@ use tenon_tasks::{
 use tenon_types::{CancellationToken, Code, CommitId, Digest, Fault, Grant, Host, Place, ToolResult, text};
 
 use crate::desk::Desk;
-use crate::{Result, suggest};
+use crate::{Result, secrets, suggest};
 
 pub(crate) const SETUP_FAILED: Code = Code::new("setup_failed");
 /// What is kept of a failed command's output.
@@ -35,7 +35,12 @@ pub(crate) fn authority(grants: TaskGrants, may_write: bool, extra_dirs: Vec<Pat
     let given =
         [Some(Grant::Command), may_write.then_some(Grant::Write), grants.network.then_some(Grant::Network)];
     let confinement = if grants.no_sandbox { Confinement::None } else { Confinement::Sandbox };
-    Authority { grants: given.into_iter().flatten().collect(), extra_dirs, confinement, tools: Vec::new() }
+    Authority {
+        grants: given.into_iter().flatten().collect(),
+        extra_dirs,
+        confinement,
+        ..Authority::default()
+    }
 }
 
 pub(crate) fn cancelled<T>() -> Result<T> {
@@ -78,6 +83,12 @@ impl Desk {
 
     pub fn worktree(&self, workspace: Workspace, project: &Binding) -> Worktree {
         self.hub.repo(project).worktree(&self.path(workspace, &project.name), &self.branch(workspace))
+    }
+
+    /// For whatever makes a commit of its files.
+    async fn guarded_worktree(&self, workspace: Workspace, project: &Binding) -> Result<Worktree> {
+        let repo = self.guarded_repo(project).await?;
+        Ok(repo.worktree(&self.path(workspace, &project.name), &self.branch(workspace)))
     }
 
     /// The task's projects that have one of these commits, each with it.
@@ -141,6 +152,7 @@ impl Desk {
                 worktree
                     .copy_from(&Checkout::find(&self.hub.project_of(&project)?.path).await?, &recipe.copy)
                     .await?;
+                self.learn_secrets(&project).await?;
             }
             if let Some(setup) = recipe.setup.filter(|_| !done.contains(&wanted[1])) {
                 // What they wrote meanwhile would count as the setup's, and never be committed. Any other
@@ -232,8 +244,8 @@ impl Desk {
     pub async fn save(&self, workspace: Workspace, projects: &Commits, message: &str) -> Result<Saving> {
         let mut saving = Saving::default();
         for (project, start) in self.bound(projects) {
-            let worktree = self.worktree(workspace, &project);
-            let Saved { commit, conflicted, left_out, .. } = match worktree.save(message).await {
+            let worktree = self.guarded_worktree(workspace, &project).await?;
+            let Saved { commit, conflicted, left_out, withheld, .. } = match worktree.save(message).await {
                 Err(fault) if fault.code == WORKSPACE_MISMATCH => {
                     let head = self.hub.repo(&project).head(&self.branch(workspace)).await?.unwrap_or(start);
                     let kept = self
@@ -246,6 +258,8 @@ impl Desk {
                 }
                 saved => saved?,
             };
+            let withheld = secrets::left_out(withheld, Some(workspace));
+            self.record(|board| board.set_left_out(&project.name, workspace, withheld)).await?;
             if !left_out.is_empty() {
                 let paths = text::line(&left_out.join(", "), 300);
                 saving.remarks.push(format!(
@@ -278,7 +292,7 @@ impl Desk {
         if workspace == Workspace::Resolve {
             self.note(|board| board.lay_out(None)).await?;
         }
-        let worktree = self.worktree(workspace, project);
+        let worktree = self.guarded_worktree(workspace, project).await?;
         let rescued = worktree.rescue(&self.branch(workspace)).await?;
         if let Some(name) = &rescued {
             let words = format!("Unsaved work of the workspace {} is kept as {name}", workspace.name());
@@ -334,7 +348,7 @@ impl Desk {
     pub async fn remove(&self, workspace: Workspace) -> Result {
         let mut rescued = Vec::new();
         for project in &self.board().task().plan.projects {
-            let worktree = self.worktree(workspace, project);
+            let worktree = self.guarded_worktree(workspace, project).await?;
             // Only checks have run there, on commits that are kept. What they left is nobody's work.
             if workspace == Workspace::Integration && worktree.path().exists() {
                 worktree.reset(&project.head).await?;

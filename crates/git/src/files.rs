@@ -30,6 +30,22 @@ impl Git<'_> {
         Ok(parse(&self.run("ls-tree -r -z --full-tree").arg(tree).bytes()?, 2))
     }
 
+    /// The files that differ between two trees, as each has them.
+    pub fn changed_files(self, old: &str, new: &str) -> Result<(Files, Files)> {
+        let listing = self.run("diff-tree -r -z --no-renames").args([old, new]).bytes()?;
+        let (fields, mut sides) = (fields(&listing).collect::<Vec<_>>(), [Files::new(), Files::new()]);
+        for [facts, path] in fields.as_chunks().0 {
+            // `:MODE MODE ID ID STATUS`, with a mode of zero on the side that lacks the file.
+            let facts = lossy(facts);
+            let facts: Vec<_> = facts.trim_start_matches(':').split(' ').collect();
+            for ((side, mode), id) in sides.iter_mut().zip(&facts).zip(facts.iter().skip(2)) {
+                let mode = u32::from_str_radix(mode, 8).ok().filter(|mode| *mode != 0);
+                side.extend(mode.map(|mode| (path.to_vec(), Entry { mode, id: (*id).into() })));
+            }
+        }
+        Ok(sides.into())
+    }
+
     pub fn index_files(self) -> Result<Files> {
         Ok(parse(&self.run("ls-files -s -z").bytes()?, 1))
     }

@@ -5,13 +5,13 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use tenon_types::Fault;
+use tenon_types::{CommitId, Fault, Secrets};
 
 use crate::disk::{self, os};
 use crate::error::{At, Result, code, failed, listed};
 use crate::files::{Files, Paths};
 use crate::run::{Git, fields, lossy};
-use crate::{Checkout, Repo};
+use crate::{Checkout, Repo, Withheld};
 
 /// Packs into the repository of `git`, whose objects are at `into`, what `commit` needs beyond the
 /// commits in `known`. The source is borrowed for this command only, so no remote, transport or hook takes
@@ -67,15 +67,9 @@ impl Repo {
         Ok(self.git().run("cat-file -e").arg(object).answer()?.is_some())
     }
 
-    pub(crate) fn import_now(&self, from: &Checkout, include_dirty: bool, keep_as: &str) -> Result<String> {
+    pub(crate) fn import_now(&self, from: &Checkout, commit: &str, keep_as: &str) -> Result<CommitId> {
         self.adopt_settings(from)?;
-        let lock = self.lock("import")?;
-        let mut commit = from.head()?;
-        if include_dirty {
-            commit = from.commit_changes(&commit)?;
-        }
-        self.take(&lock, from, &commit, keep_as)?;
-        Ok(commit)
+        self.take(&self.lock("import")?, from, commit, keep_as).map(|()| CommitId::new(commit))
     }
 
     fn take(&self, lock: &File, from: &Checkout, commit: &str, keep_as: &str) -> Result<()> {
@@ -133,7 +127,7 @@ impl Repo {
 impl Checkout {
     /// A commit on `head` with the uncommitted changes, or `head` if there are none. It is made with the
     /// user's filters and a copy of their index, and no ref of theirs points to it.
-    fn commit_changes(&self, head: &str) -> Result<String> {
+    pub(crate) fn commit_changes(&self, head: &str, secrets: &Secrets) -> Result<(String, Withheld)> {
         let status = self.git().run("status --porcelain=v2 -z -uall --no-renames").bytes()?;
         let nested = |line: String| match line.splitn(9, ' ').collect::<Vec<_>>()[..] {
             ["?", ..] if line.ends_with('/') => Some(line[2..].to_owned()),
@@ -156,11 +150,25 @@ impl Checkout {
             fs::copy(&theirs, &index).and_then(|_| File::open(&index)?.set_modified(time)).at(&theirs)?;
         }
         let git = || self.git().index(&index).config("core.splitIndex=false");
-        git().run("add -A --sparse").done()?;
+        let withheld = self.secret_changes(head, secrets)?;
+        let specs = |magic: &str| -> Vec<u8> {
+            withheld.keys().flat_map(|path| [magic.as_bytes(), path, b"\0"].concat()).collect()
+        };
+        let from_input = ["--pathspec-from-file=-", "--pathspec-file-nul"];
+        let all_others = [b".\0".into(), specs(":(exclude,literal)")].concat();
+        git().run("add -A --sparse").args(from_input).input(all_others).done()?;
+        // The user may have staged one.
+        if !withheld.is_empty() {
+            git().run("reset -q").args(from_input).arg(head).input(specs(":(literal)")).done()?;
+        }
+        let withheld = withheld.into_iter().map(|(path, reason)| (lossy(path), reason)).collect();
         let tree = git().run("write-tree").text()?;
         if Some(&tree) == self.git().resolve(&format!("{head}^{{tree}}"))?.as_ref() {
-            return Ok(head.into());
+            return Ok((head.into(), withheld));
         }
-        Self::with_identity(|| self.git())?.commit(&tree, &[head], "Include uncommitted changes")
+        Ok((
+            Self::with_identity(|| self.git())?.commit(&tree, &[head], "Include uncommitted changes")?,
+            withheld,
+        ))
     }
 }

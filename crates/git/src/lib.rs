@@ -22,6 +22,7 @@ mod remote;
 mod repo;
 mod run;
 mod save;
+mod secrets;
 mod walk;
 mod worktree;
 
@@ -32,4 +33,5 @@ pub use outside::{Errand, Leash, Said};
 pub use remote::{Remote, require_ref_name};
 pub use repo::{Change, ChangeKind, Repo};
 pub use save::Saved;
+pub use secrets::{Reason, Withheld};
 pub use worktree::Worktree;

@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tenon_types::{CommitId, Digest, text};
+use tenon_types::{CommitId, Digest, Secrets, text};
 use tokio::sync::Semaphore;
 
 use crate::disk::{self, split};
 use crate::error::{At, Result, failed, id, is_id, reference};
 use crate::filters::{FILTERS, storing_filters};
 use crate::run::{FALLBACK_IDENTITY, Git, blocking, fields, lossy};
-use crate::{Checkout, Worktree};
+use crate::{Checkout, Withheld, Worktree};
 
 /// How many operations, each with one Git process at a time, a [`Repo`] and its clones run at once.
 const AT_ONCE: usize = 8;
@@ -25,6 +25,7 @@ const AT_ONCE: usize = 8;
 pub struct Repo {
     pub(crate) dir: Arc<Path>,
     slots: Arc<Semaphore>,
+    pub(crate) secrets: Arc<Secrets>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,14 +53,33 @@ impl Repo {
 
     /// A handle that does not need the user's checkout.
     pub fn existing(dir: &Path) -> Self {
-        Self { dir: disk::absolute(dir).into(), slots: Arc::new(Semaphore::new(AT_ONCE)) }
+        Self {
+            dir: disk::absolute(dir).into(),
+            slots: Arc::new(Semaphore::new(AT_ONCE)),
+            secrets: Arc::default(),
+        }
     }
 
-    /// Copies the checkout's `HEAD` with its history and submodules, or a commit on top of it that holds the
-    /// uncommitted changes. `refs/imports/<keep_as>` keeps it.
-    pub async fn import(&self, from: &Checkout, include_dirty: bool, keep_as: &str) -> Result<CommitId> {
+    /// This repository, with secrets that its commits and those of its worktrees must not hold.
+    #[must_use]
+    pub fn keeping_out(&self, secrets: Arc<Secrets>) -> Self {
+        Self { secrets, ..self.clone() }
+    }
+
+    /// Copies the checkout's `HEAD` with its history and submodules. `refs/imports/<keep_as>` keeps it.
+    pub async fn import(&self, from: &Checkout, keep_as: &str) -> Result<CommitId> {
         let (from, keep_as) = (from.clone(), reference("imports", keep_as)?);
-        self.work(move |repo| repo.import_now(&from, include_dirty, &keep_as).map(CommitId::new)).await
+        self.work(move |repo| repo.import_now(&from, &from.head()?, &keep_as)).await
+    }
+
+    /// The same for a commit on top of it that holds the uncommitted changes, but for those with secrets.
+    pub async fn import_dirty(&self, from: &Checkout, keep_as: &str) -> Result<(CommitId, Withheld)> {
+        let (from, keep_as) = (from.clone(), reference("imports", keep_as)?);
+        self.work(move |repo| {
+            let (commit, withheld) = from.commit_changes(&from.head()?, &repo.secrets)?;
+            Ok((repo.import_now(&from, &commit, &keep_as)?, withheld))
+        })
+        .await
     }
 
     pub async fn head(&self, branch: &str) -> Result<Option<CommitId>> {

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use tenon_types::{CommitId, Fault};
 
+use crate::Withheld;
 use crate::disk::{self, os, split};
 use crate::error::{At, Result, code, is_id, listed};
 use crate::files::{Files, Paths, differing};
@@ -23,6 +24,8 @@ pub struct Saved {
     /// Changes that the commit cannot hold: inside submodules, under names that Git refuses, or to files
     /// that a filter such as Git LFS should store.
     pub left_out: Vec<String>,
+    /// Changes that stay on disk only, because of secrets.
+    pub withheld: Withheld,
 }
 
 /// The files on disk, with submodules as ordinary folders.
@@ -46,14 +49,21 @@ impl Held<'_> {
         let found = self.walk(&tracked)?;
         let mut left_out = self.stage(DRAFT, &tracked, &found)?;
         left_out.extend(self.unstage_filtered(self.shown(&head), &found)?);
-        let tree = self.git_on(DRAFT).run("write-tree").text()?;
+        let (mut tree, last_tree) = (self.git_on(DRAFT).run("write-tree").text()?, self.tree_id(&head)?);
+        let mut withheld = Withheld::new();
+        if tree != last_tree {
+            withheld = self.unstage_secrets(self.shown(&head), &tree)?;
+        }
+        if !withheld.is_empty() {
+            tree = self.git_on(DRAFT).run("write-tree").text()?;
+        }
         let state = Some(&self.state).filter(|state| state.head == head).cloned().unwrap_or_default();
         let mut parents = vec![head.as_str()];
         if let Some(Other::Merge(other)) = &state.other {
             parents.push(other);
         }
         let conflicted = self.with_markers(&state.conflicts)?;
-        let is_new = parents.len() > 1 || self.tree_id(&head)? != tree;
+        let is_new = parents.len() > 1 || last_tree != tree;
         let commit = self.adopt_draft(|| match is_new {
             true => self.git().commit(&tree, &parents, message),
             false => Ok(head.clone()),
@@ -69,8 +79,9 @@ impl Held<'_> {
             let content = self.repo.content(&commit)?;
             let now = self.snapshot(&commit, &content, Scope::All)?;
             left_out = differing(&content.files, &now.files).iter().map(lossy).chain(now.refused).collect();
+            left_out.retain(|path| !withheld.contains_key(path));
         }
-        Ok(Saved { commit: CommitId::new(commit), is_new, conflicted, left_out })
+        Ok(Saved { commit: CommitId::new(commit), is_new, conflicted, left_out, withheld })
     }
 
     /// Makes an index that lists `tracked` show what was found, and gives the paths that Git refused.
@@ -150,7 +161,7 @@ impl Held<'_> {
             None => self.tree_of(&Files::new())?,
         };
         let content = self.repo.content(&base)?;
-        let now = self.snapshot(&base, &content, Scope::All)?;
+        let mut now = self.snapshot(&base, &content, Scope::All)?;
         if !now.refused.is_empty() {
             let message = format!("Git cannot hold {} in {:?}", listed(&now.refused), self.path);
             return Err(Fault::new(code::UNSAVED_WORK, message).hint("Rename or delete them, and try again."));
@@ -161,6 +172,7 @@ impl Held<'_> {
         if now.files == content.files && detached.is_none() {
             return Ok(None);
         }
+        self.mask_secrets(&base, &content.files, &mut now.files)?;
         let parents: Vec<_> = head.iter().chain(&detached).map(String::as_str).collect();
         let commit = self.git().commit(&self.tree_of(&now.files)?, &parents, "Rescue unsaved work")?;
         let name = format!("{name}-{}", tenon_types::text::head(&commit, 12));

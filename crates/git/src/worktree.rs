@@ -51,7 +51,7 @@ impl Worktree {
         Ok(value)
     }
 
-    /// Commits everything, if anything changed, and concludes a merge in progress.
+    /// Commits everything but secrets, if anything changed, and concludes a merge in progress.
     pub async fn save(&self, message: &str) -> Result<Saved> {
         let mut tries_left = SAVE_TRIES;
         loop {
@@ -92,7 +92,7 @@ impl Worktree {
     }
 
     /// Commits unsaved work, if there is any, to a new ref under `refs/rescue/`, and gives the ref. In that
-    /// commit, submodules and nested repositories are ordinary folders.
+    /// commit, submodules and nested repositories are ordinary folders, and known secrets are masked.
     pub async fn rescue(&self, name: &str) -> Result<Option<String>> {
         let name = reference("rescue", name)?;
         self.hold(move |held| held.rescue(&name)).await

@@ -41,7 +41,7 @@ pub use lane::{Part, Yield, require_lane_count};
 pub use leader::{Wake, WakeState};
 pub use notes::{Artifact, Decision};
 pub use outlook::{Outlook, Workspace};
-pub use plan::{Binding, Budget, Launch, Lead, TaskEdit, TaskGrants, TaskPlan};
+pub use plan::{Binding, Budget, Launch, Lead, LeftOut, TaskEdit, TaskGrants, TaskPlan};
 pub use project::{Knowledge, KnowledgeState, Project, ProjectName, Recipe};
 pub use review::{Review, ReviewRule, ReviewState, Subject, Verdict};
 pub use run::{Duty, Ending, Run, RunState, Turn};

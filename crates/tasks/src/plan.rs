@@ -1,6 +1,6 @@
 //! What the user decides about a task, and changes to that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -38,8 +38,27 @@ pub struct Binding {
     pub head: CommitId,
     /// The user's checkout had changes that the base lacks.
     pub left_dirty: bool,
+    /// The changes that were kept out of its commits because of secrets.
+    #[serde(default)]
+    pub left_out: Vec<LeftOut>,
     /// The parts of the project's recipe that this task has its own of.
     pub recipe: Recipe,
+}
+
+/// A file whose changes no commit has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeftOut {
+    pub path: String,
+    pub reason: String,
+    /// `None` for the user's checkout.
+    pub workspace: Option<crate::Workspace>,
+}
+
+impl std::fmt::Display for LeftOut {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", tenon_types::text::line(&self.path, LINE_LIMIT), self.reason)?;
+        self.workspace.map_or(Ok(()), |workspace| write!(f, " (workspace {})", workspace.name()))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +102,9 @@ pub struct Launch {
     pub fields: BTreeMap<String, String>,
     pub allow_http: bool,
     pub agents: Choices,
+    /// The names of the secret variables that its commands get.
+    #[serde(default)]
+    pub pass_env: BTreeSet<String>,
 }
 
 /// What is not given stays.
@@ -96,6 +118,8 @@ pub struct TaskEdit {
     pub max_tokens: Option<u64>,
     pub max_cost: Option<f64>,
     pub max_attempts: Option<u32>,
+    /// Adds to those that it has.
+    pub pass_env: Vec<String>,
     /// For all its projects.
     pub recipe: Recipe,
 }
@@ -117,6 +141,7 @@ impl TaskPlan {
         self.title = given("title", edit.title.as_ref().unwrap_or(&self.title), LINE_LIMIT)?;
         self.brief = given("brief", edit.brief.as_ref().unwrap_or(&self.brief), TEXT_LIMIT)?;
         self.tags = all_given("tag", edit.tags.as_ref().unwrap_or(&self.tags), LINE_LIMIT)?;
+        self.launch.pass_env.extend(edit.pass_env.iter().cloned());
         self.priority = edit.priority.unwrap_or(self.priority);
         self.review = edit.review.unwrap_or(self.review);
         Recipe::default().with(&edit.recipe)?;

@@ -165,4 +165,6 @@ pub struct Permissions {
 pub struct Sandbox {
     /// Further files and folders that commands may read.
     pub read: Vec<PathBuf>,
+    /// The names of variables that commands get although they hold secrets.
+    pub env: Vec<String>,
 }

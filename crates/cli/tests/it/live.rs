@@ -87,6 +87,7 @@ impl Session {
 async fn output_is_shown_masked_and_in_small_pieces_while_the_command_runs() {
     let mut world = World::new();
     world.env.insert("DATABASE".into(), "postgres://app:Passw0rd-123@db".into());
+    world.fields = json!({"sandbox": {"env": ["DATABASE"]}});
     let command = "printf '%s' ${DATABASE:0:20}; until [ -e go ]; do sleep 0.01; done; \
                    printf '%s \\377\\n' ${DATABASE:20}; yes";
     let _model = world.serve(ScriptedModel::play(vec![bash(command)]));

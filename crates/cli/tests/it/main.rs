@@ -25,6 +25,7 @@ mod plugins;
 mod provider;
 mod rpc;
 mod run;
+mod secrets;
 mod sessions;
 #[cfg(all(debug_assertions, target_os = "linux"))]
 mod soak;

@@ -9,7 +9,7 @@ use tenon_types::TurnId;
 use crate::caller::Caller;
 use crate::cast::Cast;
 use crate::desk::LAUNCH_FIELDS;
-use crate::{Result, workspace};
+use crate::{Result, secrets, workspace};
 
 impl Caller {
     /// A plan without its projects, checked as far as that is possible before any work.
@@ -104,10 +104,21 @@ impl Caller {
     }
 
     /// Takes a project's base commit from the user's checkout into Tenon's own repository.
-    pub(super) async fn bind(&self, project: &Project, include_dirty: bool) -> Result<Binding> {
+    pub(super) async fn bind(
+        &self,
+        project: &Project,
+        plan: &TaskPlan,
+        include_dirty: bool,
+    ) -> Result<Binding> {
         let checkout = Checkout::find(&project.path).await?;
         let repo = Repo::open(&self.hub.repo_dir(&project.repository), &checkout).await?;
-        let base = repo.import(&checkout, include_dirty, TurnId::random().as_str()).await?;
+        let keep_as = TurnId::random();
+        let (base, withheld) = if include_dirty {
+            let secrets = secrets::of_project(self.config(plan.launch.clone()).await?, project).await?;
+            repo.keeping_out(secrets.into()).import_dirty(&checkout, keep_as.as_str()).await?
+        } else {
+            (repo.import(&checkout, keep_as.as_str()).await?, Default::default())
+        };
         let left_dirty = !include_dirty && checkout.is_dirty().await?;
         Ok(Binding {
             name: project.name.clone(),
@@ -115,6 +126,7 @@ impl Caller {
             head: base.clone(),
             base,
             left_dirty,
+            left_out: secrets::left_out(withheld, None),
             recipe: Recipe::default(),
         })
     }

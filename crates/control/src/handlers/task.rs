@@ -16,12 +16,24 @@ use crate::{Result, lock, prompts};
 const STATUSES: &[&str] = &["draft", "active", "paused", "completed", "cancelled", "archived"];
 const DIFF_LIMIT: usize = 16 << 20;
 
-fn edit(settings: TaskSettings, title: Option<String>, brief: Option<String>) -> TaskEdit {
+fn edit(settings: TaskSettings, title: Option<String>, brief: Option<String>) -> Result<TaskEdit> {
     let TaskSettings {
-        review, max_tokens, max_cost, max_attempts, priority, tag, check, setup, copy, ..
+        review,
+        max_tokens,
+        max_cost,
+        max_attempts,
+        priority,
+        tag,
+        check,
+        setup,
+        copy,
+        pass_env,
+        ..
     } = settings;
+    pass_env.iter().try_for_each(|name| tenon_agent::config::require_variable_name(name))?;
     let tags = (!tag.is_empty()).then(|| tag.into_iter().filter(|tag| !tag.trim().is_empty()).collect());
-    TaskEdit {
+    Ok(TaskEdit {
+        pass_env,
         title,
         brief,
         priority,
@@ -31,7 +43,7 @@ fn edit(settings: TaskSettings, title: Option<String>, brief: Option<String>) ->
         max_cost,
         max_attempts,
         recipe: Recipe { checks: check, setup, copy },
-    }
+    })
 }
 
 fn within<T: PartialOrd + std::fmt::Display + From<u8>>(limit: T, most: T) -> Result<T> {
@@ -133,7 +145,7 @@ impl TaskOperations for Caller {
     ) -> Result<TaskView> {
         let title =
             title.unwrap_or_else(|| text::line(goal.trim_start().lines().next().unwrap_or_default(), 100));
-        let mut edit = edit(options.settings.clone(), Some(title), Some(goal));
+        let mut edit = edit(options.settings.clone(), Some(title), Some(goal))?;
         let checkout = self.checkout(path.as_deref().unwrap_or(Path::new("."))).await?;
         let mut plan = self.plan(&options, &edit, true).await?;
         self.require_team(&plan).await?;
@@ -152,7 +164,7 @@ impl TaskOperations for Caller {
                 }
             }
         };
-        plan.projects.push(self.bind(&project, options.include_dirty).await?);
+        plan.projects.push(self.bind(&project, &plan, options.include_dirty).await?);
         self.create(plan, &edit, true).await
     }
 
@@ -160,14 +172,14 @@ impl TaskOperations for Caller {
         &self,
         TaskCreate { options, project, title, brief }: TaskCreate,
     ) -> Result<TaskView> {
-        let edit = edit(options.settings.clone(), Some(title.clone()), Some(brief.unwrap_or(title)));
+        let edit = edit(options.settings.clone(), Some(title.clone()), Some(brief.unwrap_or(title)))?;
         let mut plan = self.plan(&options, &edit, false).await?;
         if project.is_empty() {
             return refuse("invalid_input", "A task needs a project", "Name one with --project.");
         }
         for project in project.iter().map(|name| self.hub.project(name)).collect::<Result<Vec<_>>>()? {
             if plan.projects.iter().all(|bound| bound.name != project.name) {
-                plan.projects.push(self.bind(&project, options.include_dirty).await?);
+                plan.projects.push(self.bind(&project, &plan, options.include_dirty).await?);
             }
         }
         self.create(plan, &edit, false).await
@@ -291,7 +303,7 @@ impl TaskOperations for Caller {
         TaskUpdate { task, settings, title, brief, allow_network }: TaskUpdate,
     ) -> Result<TaskView> {
         let (desk, flags) = (self.working_desk(task).await?, settings.agent.clone());
-        let (board, edit) = (desk.board(), edit(settings, title, brief));
+        let (board, edit) = (desk.board(), edit(settings, title, brief)?);
         let (mut plan, mut chosen, mut agents) = (board.task().plan.clone(), Choices::default(), Vec::new());
         plan.grants.network |= allow_network;
         if !flags.is_empty() {

@@ -20,18 +20,21 @@ pub(super) async fn lead(desk: &Arc<Desk>, wake: WakeId, cancel: &CancellationTo
     let Some(session) = started.await? else { return Ok(()) };
     let mut open = desk.leader.lock().await;
     let board = desk.board();
-    let scope = (cast.agent.clone(), board.task().state == TaskState::Draft, board.task().plan.grants);
+    let (is_planning, plan) = (board.task().state == TaskState::Draft, &board.task().plan);
+    let scope = (cast.agent.clone(), is_planning, plan.grants, plan.launch.pass_env.clone());
     if let Some(stale) = open.take_if(|leader| leader.session != session || leader.scope != scope) {
         stale.close().await;
     }
     let heads = if open.is_some() { desk.board().task().heads() } else { desk.save_main().await?.commits };
-    let is_planning = scope.1;
     let remark = if is_planning {
         String::new()
     } else {
         desk.ready_for_turn(Workspace::Main, &heads, cancel).await?
     };
-    let text = prompts::wake(desk, wake).await? + &remark + desk.word_on_jobs();
+    let text = prompts::wake(desk, wake).await?
+        + &remark
+        + desk.word_on_jobs()
+        + &desk.word_on_secrets(Workspace::Main);
     let mut leader = match open.take() {
         Some(leader) => leader,
         None => seat(desk, session, cast).await?,

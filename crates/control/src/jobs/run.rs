@@ -102,7 +102,7 @@ async fn work(desk: &Arc<Desk>, run: &Run, cast: Cast, cancel: &CancellationToke
     let mut seated = desk.seat(run.session, cast, desk.paths(&desk.board(), workspace)).await?;
     let (id, number) = (run.id, run.turn.number);
     let accept = Box::new(move |board: &mut Board| board.accept_turn(id, number));
-    let text = prompts::turn(desk, run).await? + &remark;
+    let text = prompts::turn(desk, run).await? + &remark + &desk.word_on_secrets(workspace);
     let end = seated.turn(desk, TurnId::new(format!("{id}#{number}")), &text, accept, cancel).await;
     seated.close().await;
     // However the turn ended, its work is saved.

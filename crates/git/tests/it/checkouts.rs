@@ -30,7 +30,7 @@ async fn a_checkout_is_found_from_inside_and_needs_a_commit() {
 #[tokio::test]
 async fn uncommitted_changes_are_included_without_touching_the_checkout() {
     let Project { user, own, checkout, repo, base, root: _root } = Project::new().await;
-    assert_eq!(repo.import(&checkout, true, "clean").await.unwrap(), base);
+    assert_eq!(repo.import_dirty(&checkout, "clean").await.unwrap().0, base);
     git(&user, "remote add origin https://token@example.com/a.git");
     write(&user, "a", "stashed\n");
     let stash = git(&user, "stash create");
@@ -42,7 +42,7 @@ async fn uncommitted_changes_are_included_without_touching_the_checkout() {
     fs::remove_file(user.join("src/b")).unwrap();
     let state = || (fs::read(user.join(".git/index")).unwrap(), git(&user, "show-ref --head"));
     let before = state();
-    let dirty = repo.import(&checkout, true, "dirty").await.unwrap();
+    let dirty = repo.import_dirty(&checkout, "dirty").await.unwrap().0;
     assert_eq!(state(), before);
     let changes = repo.changes(&base, &dirty).await.unwrap();
     let changes: Vec<_> = changes.iter().map(|change| (&*change.path, change.kind)).collect();
@@ -57,7 +57,7 @@ async fn uncommitted_changes_are_included_without_touching_the_checkout() {
     );
 
     init(&user.join("nested"));
-    assert_eq!(code(repo.import(&checkout, true, "nested").await), "checkout_dirty");
+    assert_eq!(code(repo.import_dirty(&checkout, "nested").await), "checkout_dirty");
     fs::remove_dir_all(&user).unwrap();
     assert_eq!(Repo::existing(&own).file(&dirty, "./a", 4).await.unwrap().unwrap(), b"edit");
     git(&own, "fsck");
@@ -84,7 +84,7 @@ async fn every_kind_of_clone_makes_the_round_trip() {
         })
         .await;
         assert_eq!(
-            project.repo.import(&project.checkout, true, "dirty").await.unwrap(),
+            project.repo.import_dirty(&project.checkout, "dirty").await.unwrap().0,
             project.base,
             "{kind}"
         );
@@ -107,9 +107,9 @@ async fn a_partial_clone_without_the_current_files_says_how_to_get_them() {
     git(root.path(), &format!("clone -q --filter=blob:none --no-checkout file://{} user", origin.display()));
     let checkout = Checkout::find(&user).await.unwrap();
     let repo = Repo::open(&root.path().join("own"), &checkout).await.unwrap();
-    assert_eq!(code(repo.import(&checkout, false, "task-1").await), "partial_clone");
+    assert_eq!(code(repo.import(&checkout, "task-1").await), "partial_clone");
     git(&user, "archive HEAD");
-    let base = repo.import(&checkout, false, "task-1").await.unwrap();
+    let base = repo.import(&checkout, "task-1").await.unwrap();
     assert_eq!(repo.file(&base, "src/b", 9).await.unwrap().unwrap(), b"b\n");
 }
 
@@ -136,7 +136,8 @@ async fn delivery_only_fast_forwards_a_branch_that_is_not_checked_out() {
 async fn a_merge_that_fails_leaves_the_checkout_as_it_was() {
     let project = Project::new().await;
     let user = &project.user;
-    let (_, work) = project.work("work", &[("a", "theirs\n"), (".gitignore", ""), (".env", "theirs")]).await;
+    let (_, work) =
+        project.work("work", &[("a", "theirs\n"), (".gitignore", ""), ("target/x", "theirs")]).await;
     project.checkout.deliver(&project.repo, &work, "tenon/task-1").await.unwrap();
     let refused = async || {
         let state = || [git(user, "rev-parse HEAD"), git(user, "status --ignored"), read(user, "a")];
@@ -149,9 +150,9 @@ async fn a_merge_that_fails_leaves_the_checkout_as_it_was() {
     assert_eq!(refused().await, "checkout_dirty");
     commit(user, &[]);
     assert_eq!(refused().await, "merge_conflict");
-    commit(user, &[("a", LINES), (".env", "mine")]);
+    commit(user, &[("a", LINES), ("target/x", "mine")]);
     assert_eq!(refused().await, "checkout_dirty");
-    fs::remove_file(user.join(".env")).unwrap();
+    fs::remove_file(user.join("target/x")).unwrap();
     for (hook, body) in [("commit-msg", "exit 1"), ("pre-merge-commit", "echo formatted >> a; exit 1")] {
         script(user, &format!(".git/hooks/{hook}"), body);
         assert_eq!(refused().await, "merge_refused");
@@ -172,7 +173,7 @@ async fn commits_need_no_identity_and_never_wait_for_a_signature() {
     .await;
     let (user, config) = (&project.user, read(&project.user, ".git/config"));
     write(user, "dirty", "");
-    project.repo.import(&project.checkout, true, "dirty").await.unwrap();
+    project.repo.import_dirty(&project.checkout, "dirty").await.unwrap().0;
     fs::remove_file(user.join("dirty")).unwrap();
     let (_, work) = project.work("work", &[("c", "c")]).await;
     project.checkout.deliver(&project.repo, &work, "tenon/task-1").await.unwrap();

@@ -70,7 +70,7 @@ impl Project {
         make(&user);
         let checkout = Checkout::find(&user).await.unwrap();
         let repo = Repo::open(&own, &checkout).await.unwrap();
-        let base = repo.import(&checkout, false, "task-1").await.unwrap();
+        let base = repo.import(&checkout, "task-1").await.unwrap();
         Self { root, user, own, checkout, repo, base }
     }
 

@@ -155,7 +155,7 @@ async fn lock_files_from_a_kill_stop_nothing() {
     write(&project.own, "refs/imports/task-1.lock", "");
     write(worktree.path(), "c", "");
     assert!(worktree.save("Work").await.unwrap().is_new);
-    assert_eq!(project.repo.import(&project.checkout, false, "task-1").await.unwrap(), project.base);
+    assert_eq!(project.repo.import(&project.checkout, "task-1").await.unwrap(), project.base);
 }
 
 #[tokio::test]

@@ -113,9 +113,9 @@ async fn submodules_have_their_files_and_changes_in_them_are_named_and_rescued()
     assert!(read(dir, "lib/deep/a") == LINES && !dir.join("lib/new").exists());
 
     write(&project.user, "lib/a", "newer");
-    assert_eq!(code(project.repo.import(&project.checkout, true, "task-2").await), "checkout_dirty");
+    assert_eq!(code(project.repo.import_dirty(&project.checkout, "task-2").await), "checkout_dirty");
     commit(&project.user.join("lib"), &[]);
-    let newer = project.repo.import(&project.checkout, true, "task-2").await.unwrap();
+    let newer = project.repo.import_dirty(&project.checkout, "task-2").await.unwrap().0;
     clean(worktree.merge(&newer, "Merge").await.unwrap());
     assert_eq!(read(dir, "lib/a"), "newer");
     let saved = worktree.save("Nothing").await.unwrap();

@@ -103,7 +103,7 @@ impl Programs {
             blocking(move || this.find(program)).await.map_err(|fault| fault.message)??;
         let mut policy = self.0.policy(grants).await.map_err(|fault| fault.message)?;
         policy.read.extend([folder.clone(), program.clone()].into_iter().chain(libraries));
-        let env = environment::for_commands(settings, &scope.secrets);
+        let env = environment::for_commands(settings, &scope.secrets, grants);
         let sandbox =
             Sandbox::start(&settings.helper, &policy, env).await.map_err(|error| error.to_string())?;
         let texts = settings.env.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));

@@ -3,6 +3,7 @@
 //! An error message only raises the suspicion. A path in it is then checked against what the sandbox
 //! allows, so that a file which is really missing or really read-only gets no hint.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,13 +11,14 @@ use rustix::fs::Access as Mode;
 use tenon_sandbox::{Access, Exit, Level, Sandbox};
 use tenon_types::{Grant, Grants, text};
 
-use super::Launch;
 use super::capture::Output;
+use super::{Commands, Launch, environment};
 use crate::scope::{Scope, resolved};
 use crate::tool::blocking;
 
 const MOST_LINES: usize = 20;
 const MOST_PATHS: usize = 8;
+const MOST_NAMES: usize = 8;
 /// How a shell ends when a file is not executable.
 const NOT_EXECUTABLE: Exit = Exit::Code(126);
 
@@ -105,6 +107,41 @@ pub async fn explain(
             .explain(&lines)
     };
     blocking(explain).await.ok()?
+}
+
+/// Names the withheld variables that a failure mentions, or that the command expands.
+pub fn withheld(commands: &Commands, launch: &Launch, output: &Output, exit: Option<Exit>) -> Option<String> {
+    let Commands { scope, settings, .. } = commands;
+    let is_end = |letter: char| !letter.is_ascii_alphanumeric() && letter != '_';
+    let expanded = launch.shown.split('$').skip(1).map(|rest| rest.trim_start_matches(['{', '#']));
+    let mut words: HashSet<_> = expanded.filter_map(|rest| rest.split(is_end).next()).collect();
+    if exit.is_some_and(|exit| exit != Exit::Code(0)) {
+        // A mask names a secret whose value the command had.
+        let parts = [&launch.shown, &output.stderr, &output.stdout].into_iter().flat_map(|text| {
+            text.split("[masked:").enumerate().flat_map(|(at, part)| part.split(is_end).skip(at.min(1)))
+        });
+        words.extend(parts);
+    }
+    // Libraries for settings report `SECRET_KEY` as `secret_key`, but `token` is a mere word.
+    let is_mentioned = |name: &str| {
+        words.contains(name) || name.contains('_') && words.contains(&*name.to_ascii_lowercase())
+    };
+    let names = settings.env.iter().filter_map(|variable| {
+        let name = variable.0.to_str().filter(|name| is_mentioned(name))?;
+        environment::is_withheld(settings, &scope.secrets, &launch.grants, variable).then_some(name)
+    });
+    let names: Vec<_> = names.take(MOST_NAMES).collect();
+    let flags: Vec<_> = names.iter().map(|name| format!("--pass-env {name}")).collect();
+    let (what, it) = if names.len() > 1 { ("are secrets", "them") } else { ("is a secret", "it") };
+    (!names.is_empty()).then(|| {
+        format!(
+            "{} {what}, and withheld from commands. The user can pass {it} on, masked, with `{}{}`, or for good in \
+             the setting sandbox.env.",
+            names.join(", "),
+            if scope.in_team { "tenon task update TASK " } else { "" },
+            flags.join(" ")
+        )
+    })
 }
 
 /// The last lines that sound like a refusal.

@@ -154,7 +154,7 @@ impl JobTool {
         let output = lock(&job.capture).take(text::RESULT_LIMIT, ending.is_some());
         let sandbox = job.sandbox.upgrade();
         let outcome = Outcome { launch: &job.launch, ending, output };
-        let mut result = outcome.into_result(&self.0.scope, sandbox.as_deref()).await;
+        let mut result = outcome.into_result(&self.0, sandbox.as_deref()).await;
         let state = match ending.map(Ending::exit) {
             None => "is still running",
             Some(Some(Exit::Code(0))) => "ended with exit code 0",

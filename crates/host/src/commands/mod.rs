@@ -50,6 +50,8 @@ pub struct CommandSettings {
     pub env: Vec<(OsString, OsString)>,
     /// The names of the variables that hold provider keys.
     pub key_variables: Vec<String>,
+    /// The names of the variables that the user lets commands have, secret or not.
+    pub passed: Vec<String>,
     /// Further paths that commands may read.
     pub read: Vec<PathBuf>,
     /// Replaces `Bash` and `Job` with `Command`.
@@ -170,9 +172,7 @@ impl Commands {
         self.live.clear();
         let ending = ending.closing(started.own()).await;
         let output = capture.take(launch.output_limit, true);
-        Outcome { launch: &launch, ending: Some(&ending), output }
-            .into_result(&self.scope, Some(sandbox))
-            .await
+        Outcome { launch: &launch, ending: Some(&ending), output }.into_result(self, Some(sandbox)).await
     }
 }
 
@@ -218,13 +218,14 @@ fn test_scope(root: &std::path::Path) -> Scope {
 /// Its helper does not exist, so nothing can run.
 #[cfg(test)]
 fn test_settings() -> CommandSettings {
-    let (env, key_variables, read, reviewed) = Default::default();
+    let (env, key_variables, passed, read, reviewed) = Default::default();
     CommandSettings {
         helper: "/absent/helper".into(),
         tether: None,
         confined: true,
         env,
         key_variables,
+        passed,
         read,
         reviewed,
     }

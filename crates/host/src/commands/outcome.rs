@@ -1,7 +1,6 @@
 //! How a command ended, as a result for the model and for programs.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
@@ -9,8 +8,7 @@ use tenon_sandbox::{Error, Exit, Finished, Running, Sandbox, Stream};
 use tenon_types::{CancellationToken, Code, Fault, ToolResult, text};
 
 use super::capture::Output;
-use super::{Launch, hints};
-use crate::scope::Scope;
+use super::{Commands, Launch, hints};
 
 const COMMAND_FAILED: Code = Code::new("command_failed");
 const COMMAND_TIMED_OUT: Code = Code::new("command_timed_out");
@@ -92,18 +90,21 @@ pub struct Outcome<'a> {
 }
 
 impl Outcome<'_> {
-    pub async fn into_result(self, scope: &Arc<Scope>, sandbox: Option<&Sandbox>) -> ToolResult {
+    pub async fn into_result(self, commands: &Commands, sandbox: Option<&Sandbox>) -> ToolResult {
         let Self { launch, ending, output } = self;
         let error = ending.and_then(|ending| ending.fault(launch));
         if let (Some(Ending::Broken(Error::Spawn(_))), Some(fault)) = (ending, &error) {
             return not_started(launch, fault.clone());
         }
-        let hint = hints::explain(scope, sandbox, launch, &output, ending.and_then(Ending::exit)).await;
+        let hint =
+            hints::explain(&commands.scope, sandbox, launch, &output, ending.and_then(Ending::exit)).await;
+        let withheld = hints::withheld(commands, launch, &output, ending.and_then(Ending::exit));
         let missing_grant = hint.as_ref().and_then(|hint| hint.grant);
         let mut text = output.text();
         for note in hint
             .map(|hint| hint.text)
             .into_iter()
+            .chain(withheld)
             .chain(ending.and_then(|ending| restored_note(ending.restored())))
         {
             let separator = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };

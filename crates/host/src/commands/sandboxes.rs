@@ -118,7 +118,7 @@ impl Commands {
             }
         }
         let policy = self.policy(&launch.grants).await?;
-        let env = environment::for_commands(&self.settings, &self.scope.secrets);
+        let env = environment::for_commands(&self.settings, &self.scope.secrets, &launch.grants);
         let sandbox = Sandbox::start(&self.settings.helper, &policy, env).await.map_err(unavailable)?;
         let started = Started { sandbox: Arc::new(sandbox), shared };
         let mut all = lock(&self.sandboxes);
@@ -130,7 +130,7 @@ impl Commands {
 
     /// The policy and the environment that commands get, for a program that runs commands of its own.
     pub(crate) async fn terms(&self) -> Result<(Policy, Vec<(OsString, OsString)>), Fault> {
-        let env = environment::for_commands(&self.settings, &self.scope.secrets);
+        let env = environment::for_commands(&self.settings, &self.scope.secrets, &self.scope.for_commands());
         Ok((self.policy(&self.scope.for_commands()).await?, env))
     }
 

@@ -80,6 +80,9 @@ pub struct TaskSettings {
     /// Ignored files to copy into workspaces, such as .env (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub copy: Vec<String>,
+    /// Let commands and checks have this variable although it is a secret (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub pass_env: Vec<String>,
 }
 
 operations! {

@@ -34,8 +34,10 @@ impl Leave {
                     "Only the user chooses that, in the configuration or on the command line.".into(),
                 );
             }
-            // The first hands ignored files to commands. The second runs hooks, which a task can have written.
-            "copy" | "merge" => return Some("Only the user gives that, on the command line.".into()),
+            // The first two hand secrets to commands. The last runs hooks, which a task can have written.
+            "copy" | "pass_env" | "merge" => {
+                return Some("Only the user gives that, on the command line.".into());
+            }
             _ => return None,
         };
         Some(format!("The user can allow it by starting this Tenon command with {flag}."))

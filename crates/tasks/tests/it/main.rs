@@ -44,6 +44,7 @@ fn draft(rng: &mut Rng) -> Board {
         head: base.clone(),
         base,
         left_dirty: false,
+        left_out: Vec::new(),
         recipe: Recipe::default(),
     };
     let plan = TaskPlan {

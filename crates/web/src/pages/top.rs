@@ -123,6 +123,9 @@ pub fn standing(view: &TaskView) -> Markup {
         @if view.task.plan.projects.iter().any(|it| it.left_dirty) && !view.task.is_over() {
             p #dirty.notice { "Your checkout had uncommitted changes, which this task does not have." }
         }
+        @for file in view.task.plan.projects.iter().flat_map(|it| &it.left_out) {
+            p.notice { "Not committed: " (file) }
+        }
     }
 }
 

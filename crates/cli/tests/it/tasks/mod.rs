@@ -12,6 +12,7 @@ mod operator;
 mod records;
 mod recovery;
 mod releases;
+mod secrets;
 mod workspaces;
 
 use std::ops::{Deref, DerefMut};

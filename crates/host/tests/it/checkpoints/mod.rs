@@ -137,6 +137,7 @@ impl Rig {
                 confined: true,
                 env,
                 key_variables,
+                passed: Vec::new(),
                 read,
                 reviewed,
             },

@@ -37,7 +37,9 @@ pub fn next(view: &TaskView) -> String {
 }
 
 pub fn changed(view: &TaskView) -> String {
-    headline(view) + "\n" + &fields([("Branch", branch(view)), ("Agents", agents(view))])
+    headline(view)
+        + "\n"
+        + &fields([("Branch", branch(view)), ("Left out", left_out(view)), ("Agents", agents(view))])
 }
 
 pub fn show(view: &TaskView) -> String {
@@ -61,6 +63,7 @@ pub fn show(view: &TaskView) -> String {
         ("Brief", brief.map(|brief| prose(&text::line(brief, BRIEF_BYTES), MARGIN)).unwrap_or_default()),
         ("Project", joined(plan.projects.iter().map(project), "\n")),
         ("Branch", branch(view)),
+        ("Left out", left_out(view)),
         ("Checks", checks(view)),
         ("Setup", setup(view)),
         ("Review", review.into()),
@@ -84,6 +87,7 @@ pub fn opening(view: &TaskView) -> String {
     let cost = max_cost.map(|cost| format!(", a cost of {cost}")).unwrap_or_default();
     let attempts = out::count(max_attempts.into(), "attempt");
     fields([
+        ("Left out", left_out(view)),
         ("Checks", checks(view)),
         ("Setup", setup(view)),
         ("Agents", agents(view)),
@@ -97,11 +101,17 @@ pub fn outcome(view: &TaskView) -> String {
     let facts = fields([
         ("Waiting for", waiting_for(view)),
         ("Branch", branch(view)),
+        ("Left out", left_out(view)),
         ("Checks", checks(view)),
         ("Overridden", prose(&joined(&view.task.overrides, "\n"), MARGIN)),
         ("Spent", spend(&view.spend, &view.task.plan.budget)),
     ]);
     paragraphs([headline(view), summary(view), facts])
+}
+
+fn left_out(view: &TaskView) -> String {
+    let files = view.task.plan.projects.iter().flat_map(|project| &project.left_out);
+    joined(files.map(|file| out::one_line(&file.to_string())), "\n")
 }
 
 fn waiting_for(view: &TaskView) -> String {
@@ -175,7 +185,7 @@ fn agents(view: &TaskView) -> String {
 fn grants(view: &TaskView) -> String {
     let grants = view.task.plan.grants;
     let given = [grants.network.then_some("the network"), grants.no_sandbox.then_some("no sandbox")];
-    joined(given.into_iter().flatten(), ", ")
+    joined(given.into_iter().flatten().chain(view.task.plan.launch.pass_env.iter().map(String::as_str)), ", ")
 }
 
 pub fn spend(spend: &Spend, budget: &Budget) -> String {

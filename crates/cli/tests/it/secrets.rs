@@ -1,0 +1,87 @@
+//! Secrets in the environment, and masks. Every secret here is made up.
+
+use serde_json::json;
+
+use crate::world::{ALL, World, bash, call, holds, lacks, read};
+
+const SECRET: &str = "q7Zr0dummy0Zx81Qp7Lm9xT2";
+const KEY_LINE: &str = "MC4CAQAwBQYDK2VwBCIEIJ0dummy0Zx81Qp7Lm9xT2a7Zr0dummy0Zx81Qp7Lm9x";
+
+fn world() -> World {
+    let mut world = World::new();
+    let variables = [("SECRET_KEY", SECRET), ("PARTITION_KEY", "id"), ("DB", "postgres://me:hunter2@db")];
+    world.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    world
+}
+
+#[test]
+fn a_withheld_variable_is_named_where_it_is_missed() {
+    let world = world();
+    world.write("settings.sh", "echo 'secret_key: field required'; exit 1");
+    let commands = ["env | rev", "echo $PARTITION_KEY ${DB:?}", "sh settings.sh", "echo SECRET_KEY", "false"];
+    let ran = world.play(commands.map(bash).into(), ALL).exits(0);
+    holds(&ran.results()[0], &["di=YEK_NOITITRAP"]);
+    lacks(&ran.results()[0], &["YEK_TERCES", "2retnuh"]);
+    holds(&ran.results()[1], &["`--pass-env DB`", "sandbox.env"]);
+    holds(&ran.results()[2], &["`--pass-env SECRET_KEY`"]);
+    lacks(&ran.results()[3..].concat(), &["--pass-env"]);
+}
+
+#[test]
+fn the_user_passes_a_variable_on_and_it_stays_masked() {
+    for (flags, fields) in
+        [(&["--pass-env", "SECRET_KEY"][..], json!({})), (&[], json!({"sandbox": {"env": ["SECRET_KEY"]}}))]
+    {
+        let mut world = world();
+        world.fields = fields;
+        let command = bash("echo ${#SECRET_KEY} $SECRET_KEY $(printenv DB | wc -c)");
+        let ran = world.play(vec![command], &[ALL, flags].concat()).exits(0);
+        assert_eq!(ran.results()[0].trim(), "24 [masked:SECRET_KEY] 0");
+        lacks(&world.stored(), &[SECRET]);
+    }
+    for mistake in [SECRET, "SECRET_KEY=hunter2"] {
+        let ran = world().play(Vec::new(), &["--pass-env", mistake]).exits(2);
+        holds(&ran.error(), &["the name of one variable"]);
+        lacks(&(ran.out + &ran.err), &[mistake]);
+    }
+}
+
+#[test]
+fn words_and_identifiers_are_not_masked() {
+    let world = World::new();
+    world.write(
+        ".env",
+        "PARTITION_KEY=organization_uuid\nURL=postgres://my_shop_app:my_shop_app@db/my_shop_app\n",
+    );
+    world.write("app.py", "from my_shop_app import db\ndef find(organization_uuid): ...\n");
+    let ran =
+        world.play(vec![read("app.py"), call("Search", json!({"pattern": "my_shop_app"}))], &[]).exits(0);
+    lacks(&ran.results().concat(), &["[masked"]);
+    holds(&ran.results()[1], &["from my_shop_app import db"]);
+}
+
+#[test]
+fn copies_of_secrets_are_masked_wherever_their_file_lies() {
+    let world = World::new();
+    world.write(".envrc", "export DB_PASSWORD='Tr0ub4dor&3xy'\n");
+    world.write("a/b/.env", format!("STRIPE_SK=sk_live_{SECRET}\n"));
+    world.write(
+        "tls/server.pem",
+        format!("-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----\n"),
+    );
+    world.write("log", format!("Tr0ub4dor&3xy sk_live_{SECRET} {KEY_LINE}"));
+    let ran = world.play(vec![bash("cat log"), read("log")], ALL).exits(0);
+    for result in ran.results() {
+        holds(result, &["[masked:DB_PASSWORD] [masked:STRIPE_SK] [masked:server.pem]"]);
+    }
+}
+
+#[test]
+fn a_private_key_under_any_name_is_masked_in_output() {
+    let world = World::new();
+    world.write("deploy", format!("-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----\n"));
+    world.git("add deploy");
+    let ran = world.play(vec![bash("grep -rn -A2 BEGIN . --exclude-dir=.git")], ALL).exits(0);
+    holds(&ran.results()[0], &["deploy-2-[masked:"]);
+    lacks(&world.stored(), &[KEY_LINE]);
+}

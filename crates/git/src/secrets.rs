@@ -1,0 +1,158 @@
+//! Keeping secrets out of commits.
+//!
+//! A new secrets file stays out by its kind, and any file for a known secret in it. A secret that the last
+//! commit already has is the repository's own, and holds nothing back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use tenon_types::Secrets;
+use tenon_types::secret::{FileKind, is_secret_file};
+
+use crate::Checkout;
+use crate::disk::{Folder, os, split};
+use crate::error::{At, Result};
+use crate::files::{Entry, Files, differing};
+use crate::held::Held;
+use crate::index::DRAFT;
+use crate::run::{Git, fields, lossy};
+
+/// How much of a file is in memory at a time.
+const PIECE: u64 = 1 << 20;
+
+/// The paths whose changes a commit lacks, each with the reason.
+pub type Withheld = BTreeMap<String, Reason>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    SecretsFile,
+    /// The secret of this name.
+    Holds(String),
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SecretsFile => f.write_str("a secrets file"),
+            Self::Holds(name) => write!(f, "holds the secret {name}"),
+        }
+    }
+}
+
+/// Judges the files of a folder against the commit that they would follow.
+struct Judge<'a, G> {
+    top: &'a Path,
+    secrets: &'a Secrets,
+    git: G,
+    base: &'a str,
+    /// Whether `base` has a secret.
+    is_committed: BTreeMap<Vec<u8>, bool>,
+}
+
+impl<'a, G: Fn() -> Git<'a>> Judge<'a, G> {
+    fn new(top: &'a Path, secrets: &'a Secrets, git: G, base: &'a str) -> Self {
+        Self { top, secrets, git, base, is_committed: BTreeMap::new() }
+    }
+
+    fn objection(&mut self, path: &[u8], is_new: bool) -> Result<Option<Reason>> {
+        let Some(file) = open(self.top, path).at(os(path))? else { return Ok(None) };
+        let (mut piece, mut is_start) = (Vec::new(), true);
+        while (&file).take(PIECE).read_to_end(&mut piece).at(os(path))? > 0 || is_start {
+            if std::mem::take(&mut is_start) && is_new && is_secret_file(os(path), &piece) {
+                return Ok(Some(Reason::SecretsFile));
+            }
+            for (secret, name) in self.secrets.found_in(&piece) {
+                if !self.is_committed(&piece[secret])? {
+                    return Ok(Some(Reason::Holds(name.into())));
+                }
+            }
+            piece.drain(..piece.len().saturating_sub(self.secrets.longest()));
+        }
+        Ok(None)
+    }
+
+    fn is_committed(&mut self, secret: &[u8]) -> Result<bool> {
+        if let Some(&answer) = self.is_committed.get(secret) {
+            return Ok(answer);
+        }
+        // Git would find any one line of several.
+        let search = (self.git)().run("grep -q -F --no-recurse-submodules -f -").arg(self.base).arg("--");
+        let answer = !secret.contains(&b'\n') && search.input(secret).answer()?.is_some();
+        self.is_committed.insert(secret.into(), answer);
+        Ok(answer)
+    }
+}
+
+/// `None` unless it is a plain file.
+fn open(top: &Path, path: &[u8]) -> io::Result<Option<File>> {
+    let (folder, name) = split(path);
+    Folder::open(top)?.find(folder)?.map_or(Ok(None), |folder| folder.file(name))
+}
+
+fn read(top: &Path, path: &[u8], limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(file) = open(top, path).at(os(path))? {
+        file.take(limit).read_to_end(&mut bytes).at(os(path))?;
+    }
+    Ok(bytes)
+}
+
+impl Held<'_> {
+    /// Puts the draft index, whose tree is `tree`, back to `base` for each file that must stay out.
+    pub fn unstage_secrets(&self, base: &str, tree: &str) -> Result<Withheld> {
+        let (before, after) = self.git().changed_files(base, tree)?;
+        let mut judge = Judge::new(self.path, &self.repo.secrets, || self.git(), base);
+        let gone = before.iter().filter(|(path, _)| !after.contains_key(*path));
+        let gone: BTreeSet<_> = gone.map(|(_, old)| &old.id).collect();
+        let (mut withheld, mut entries) = (Withheld::new(), Vec::new());
+        // A file that was only moved is committed already.
+        for (path, entry) in after.iter().filter(|(_, entry)| entry.is_plain() && !gone.contains(&entry.id)) {
+            let old = before.get(path);
+            if let Some(reason) = judge.objection(path, old.is_none())? {
+                withheld.insert(lossy(path), reason);
+                entries.push(old.map_or((path, 0, &*entry.id), |old| (path, old.mode, &*old.id)));
+            }
+        }
+        if !entries.is_empty() {
+            self.git_on(DRAFT).set_entries(entries)?;
+        }
+        Ok(withheld)
+    }
+
+    /// Replaces each of `files` that differs from `base` and holds secrets by a copy in which they are masked.
+    pub fn mask_secrets(&self, base: &str, before: &Files, files: &mut Files) -> Result<()> {
+        let secrets = &self.repo.secrets;
+        let mut judge = Judge::new(self.path, secrets, || self.git(), base);
+        for path in differing(before, files) {
+            if let Some(Entry { id, .. }) = files.get_mut(&path).filter(|entry| entry.is_plain())
+                && judge.objection(&path, !before.contains_key(&path))?.is_some()
+            {
+                let masked = secrets.mask_bytes(&read(self.path, &path, u64::MAX)?);
+                *id = self.git().run("hash-object -w --stdin").input(masked).text()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Checkout {
+    /// Those of the user's changed files that must stay out of a commit on `head`.
+    pub(crate) fn secret_changes(&self, head: &str, known: &Secrets) -> Result<BTreeMap<Vec<u8>, Reason>> {
+        let status = self.git().run("status --porcelain -z -uall --no-renames").bytes()?;
+        let changed: Vec<_> = fields(&status).filter_map(|line| line.get(3..)).collect();
+        let (before, mut secrets) = (self.git().tree_files(head)?, known.clone());
+        // A tracked `.env` may have had real values filled in.
+        for path in changed.iter().filter(|path| FileKind::of(os(path)).is_some()) {
+            secrets.add_file(os(path), &read(self.top(), path, PIECE)?);
+        }
+        let mut judge = Judge::new(self.top(), &secrets, || self.git(), head);
+        let mut withheld = BTreeMap::new();
+        for path in changed {
+            withheld.extend(judge.objection(path, !before.contains_key(path))?.map(|why| (path.into(), why)));
+        }
+        Ok(withheld)
+    }
+}
