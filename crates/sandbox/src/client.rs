@@ -1,4 +1,4 @@
-//! The owner's side of a sandbox. It needs no thread, and no task but for leftover processes.
+//! The owner's side of a sandbox. It needs no thread but for a witness, and no task but for leftover processes.
 
 use std::ffi::OsString;
 use std::io;
@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::message::{FromKeeper, Inbox, ToKeeper, ToSupervisor, send_async};
-use crate::{Context, Error, Exit, HELPER_FLAG, Policy, Report, Request};
+use crate::{Context, Error, Exit, HELPER_FLAG, Policy, Report, Request, Witness, platform};
 
 /// How long the helper may take to start, or to end a command after its grace.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -71,6 +71,16 @@ impl Sandbox {
         policy: &Policy,
         env: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<Self, Error> {
+        Self::start_witnessed(helper, policy, env, None).await
+    }
+
+    /// [`Sandbox::start`], with someone to tell of each write where the machine allows that.
+    pub async fn start_witnessed(
+        helper: &Path,
+        policy: &Policy,
+        env: impl IntoIterator<Item = (OsString, OsString)>,
+        witness: Option<Arc<dyn Witness>>,
+    ) -> Result<Self, Error> {
         let mut command = Command::new(helper);
         command.arg0("sandbox").arg(HELPER_FLAG).env_clear().envs(env);
         let started = async {
@@ -79,7 +89,13 @@ impl Sandbox {
             drop(command);
             let process = process.context(helper.display())?;
             let mut inbox = Inbox::default();
-            send_async(&socket, policy, &[]).await.context("instructing the helper")?;
+            let to_broker = witness.map(|witness| {
+                let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+                platform::start_broker_for(witness, ours).map(|()| theirs)
+            });
+            let to_broker = to_broker.transpose()?;
+            let attached = Vec::from_iter(to_broker.iter().map(AsFd::as_fd));
+            send_async(&socket, policy, &attached).await.context("instructing the helper")?;
             let answer = timeout(PATIENCE, inbox.receive::<Result<Report, String>>(&socket)).await?;
             let report = answer.context("the helper did not answer")?.map_err(io::Error::other)?;
             let supervisor = Mutex::new(Supervisor { process, inbox, unanswered: 0, restored: Vec::new() });

@@ -33,6 +33,7 @@ mod platform;
 mod policy;
 mod repository;
 mod service;
+mod witness;
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
@@ -42,10 +43,11 @@ pub use companion::Companion;
 pub use credentials::Credentials;
 pub use helper::process::close_inherited;
 pub use message::{Exit, Request};
-pub use platform::spawn_reading;
+pub use platform::{is_being_written, spawn_reading};
 pub use policy::{Access, Level, Loan, Lodging, MOVABLE, Policy, Report};
 pub use repository::WorkTree;
 pub use service::{Launch, Service};
+pub use witness::{Pace, Witness, Write};
 
 /// The helper's only argument.
 const HELPER_FLAG: &str = "--tenon-sandbox-helper";

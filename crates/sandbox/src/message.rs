@@ -8,9 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
@@ -41,7 +39,8 @@ pub enum Exit {
     Stopped,
 }
 
-/// Follows the policy, which is answered by a report or the reason why there is none.
+/// Follows the policy, which is answered by a report or the reason why there is none. An owner with a
+/// witness attaches a socket to the policy, for its broker.
 #[derive(Serialize, Deserialize)]
 pub enum ToSupervisor {
     /// Start a keeper on the attached socket. Not answered.
@@ -98,7 +97,12 @@ pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, V
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let mut header = [0; HEADER];
     let received = retry_on_intr(|| {
-        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut header)], &mut attached, RecvFlags::empty())
+        rustix::net::recvmsg(
+            socket,
+            &mut [IoSliceMut::new(&mut header)],
+            &mut attached,
+            crate::platform::RECEIVE_FLAGS,
+        )
     })?;
     let mut descriptors = Vec::new();
     if let Some(RecvAncillaryMessage::ScmRights(rights)) = attached.drain().next() {

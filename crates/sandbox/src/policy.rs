@@ -100,6 +100,8 @@ pub struct Report {
     pub reason: Option<String>,
     /// False where the kernel cannot tell inside from outside sockets, so that commands get none.
     pub unix_sockets: bool,
+    /// Whether its [`crate::Witness`] hears of each write.
+    pub is_witnessed: bool,
     pub(crate) paths: BTreeMap<PathBuf, Access>,
     /// Whether Git's hooks and configuration are compared around each command.
     pub(crate) guards_git: bool,
@@ -108,7 +110,14 @@ pub struct Report {
 impl Report {
     pub(crate) fn unconfined() -> Self {
         let paths = [("/".into(), Access::Write)].into();
-        Self { level: Level::Off, reason: None, unix_sockets: true, paths, guards_git: false }
+        Self {
+            level: Level::Off,
+            reason: None,
+            unix_sockets: true,
+            is_witnessed: false,
+            paths,
+            guards_git: false,
+        }
     }
 
     /// What commands can do with a path that is absolute, with links resolved.

@@ -1,17 +1,21 @@
 //! All but Linux on x86-64 and Arm64: only level `off` exists, and a command is its process group.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Child, Command};
+use std::sync::Arc;
 
-use rustix::net::SendFlags;
+use rustix::net::{RecvFlags, SendFlags};
 use rustix::process::Pid;
 
-use crate::helper::Launcher;
-use crate::{Policy, Report};
+use crate::helper::{Launcher, process};
+use crate::{Policy, Report, Witness};
 
 pub const SEND_FLAGS: SendFlags = SendFlags::empty();
+pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
 
 pub enum Confinement {}
 
@@ -21,7 +25,19 @@ impl Confinement {
     }
 }
 
-pub fn confine(_: &Policy) -> io::Result<(Launcher, Report, Confinement)> {
+pub fn supervise_only(_: Option<&UnixStream>) -> io::Result<(Launcher, Report)> {
+    Ok((Launcher::start(process::fork, |_| Ok(()))?, Report::unconfined()))
+}
+
+pub fn start_broker_for(_: Arc<dyn Witness>, _: UnixStream) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn is_being_written(_: &File) -> Option<bool> {
+    None
+}
+
+pub fn confine(_: &Policy, _: Option<&UnixStream>) -> io::Result<(Launcher, Report, Confinement)> {
     Err(io::Error::other("commands can be confined only on Linux for x86-64 and Arm64"))
 }
 

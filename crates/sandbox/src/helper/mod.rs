@@ -5,6 +5,7 @@ pub mod process;
 
 use std::fs::File;
 use std::io;
+use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -72,13 +73,16 @@ pub fn supervise() -> io::Result<()> {
     // Borrowed from standard input for good, so that the launcher can close it by replacing that.
     let owner = &*process::standard_input();
     process::detach()?;
-    let (policy, _) = receive::<Policy>(owner)?;
+    let (policy, mut sockets) = receive::<Policy>(owner)?;
+    let witness = sockets.pop().map(UnixStream::from);
     let started = policy.tether.as_deref().map(hold).transpose().and_then(|tether| match policy.unconfined {
-        true => Ok((tether, Launcher::start(process::fork, |_| Ok(()))?, Report::unconfined(), None)),
-        false => {
-            platform::confine(&policy).map(|(launcher, report, rest)| (tether, launcher, report, Some(rest)))
-        }
+        true => platform::supervise_only(witness.as_ref())
+            .map(|(launcher, report)| (tether, launcher, report, None)),
+        false => platform::confine(&policy, witness.as_ref())
+            .map(|(launcher, report, rest)| (tether, launcher, report, Some(rest))),
     });
+    // The launcher has a copy of it, so closing would not end the owner's wait.
+    witness.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
     let (_tether, launcher, report, mut confinement) = match started {
         Ok(started) => started,
         Err(error) => return send(owner, &Err::<Report, _>(error.to_string()), &[]),

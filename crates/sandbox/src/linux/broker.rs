@@ -1,33 +1,32 @@
-//! Decides, in the supervisor, the system calls that the kernel cannot confine by itself.
+//! Answers the system calls that the filter stops: it tells the witness of each write, and decides what the
+//! kernel cannot confine by itself. It runs in the supervisor, or in the owner if that has a witness.
 //!
-//! A command could change a path in its memory after it was checked. So the broker never lets such a
-//! call go on: it opens the file, checks what it has opened, and does the work on that.
+//! A command could change a path in its memory after it was checked. So the broker never lets a call go on
+//! that it must confine: it opens the file, checks what it has opened, and does the work on that.
 
-use std::ffi::{CStr, OsStr};
-use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, ResolveFlags, Timespec, Timestamps, Uid};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::Errno;
 use rustix::net::SocketAddrUnix;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
+use serde::{Deserialize, Serialize};
 
+use super::call::{self, Answer, Call, Listener, PIN};
 use super::filter::SYS_FCHMODAT2;
-use super::{Family, checked, path_of, processes};
-use crate::{Access, Report};
-
-const PIN: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+use super::{Family, checked, path_of, processes, writes};
+use crate::message::{receive, send};
+use crate::{Access, Level, Pace, Report, Witness, Write};
 
 /// Whether this machine lets one process borrow another's socket. Docker's default filter does not.
 pub fn can_connect() -> bool {
-    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    !matches!(scope.trim(), "2" | "3") && borrow(getpid(), 0).is_ok()
+    call::can_inspect() && borrow(getpid(), 0).is_ok()
 }
 
 fn borrow(process: Pid, descriptor: i32) -> io::Result<OwnedFd> {
@@ -37,74 +36,104 @@ fn borrow(process: Pid, descriptor: i32) -> io::Result<OwnedFd> {
     Ok(pidfd_getfd(pidfd_open(process, PidfdFlags::empty())?, descriptor, PidfdGetfdFlags::empty())?)
 }
 
-/// Serves on a thread until no confined process is left.
-pub fn start(listener: OwnedFd, report: Report) -> io::Result<()> {
-    let broker = Arc::new(Broker { listener, report });
+/// What a broker must know of its sandbox.
+#[derive(Serialize, Deserialize)]
+struct Broker {
+    report: Report,
+    supervisor: i32,
+}
+
+/// Starts the broker of this supervisor's sandbox: here, or at the other end of the socket to a `witness`.
+pub fn start(listener: OwnedFd, report: Report, witness: Option<&UnixStream>) -> io::Result<()> {
+    let broker = Broker { report, supervisor: getpid().as_raw_nonzero().get() };
+    match witness {
+        Some(owner) => send(owner, &broker, &[listener.as_fd()]),
+        None => thread::Builder::new().spawn(move || broker.serve(listener, None)).map(drop),
+    }
+}
+
+/// Starts a thread in the owner, which becomes the broker if the supervisor hands that job over. Once the
+/// owner is dead, nobody lets a write go on.
+pub fn start_for(witness: Arc<dyn Witness>, supervisor: UnixStream) -> io::Result<()> {
     let serve = move || {
-        loop {
-            let mut waiting = [PollFd::new(&broker.listener, PollFlags::IN)];
-            if retry_on_intr(|| poll(&mut waiting, None)).is_err()
-                || !waiting[0].revents().contains(PollFlags::IN)
-            {
-                return;
-            }
-            // SAFETY: the structure is plain data, and the kernel wants it zeroed.
-            let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
-            // SAFETY: this request fills one such structure.
-            if unsafe {
-                libc::ioctl(broker.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)
-            } == 0
-            {
-                Call { broker: broker.clone(), notice }.serve();
-            }
-        }
+        let (broker, mut listener) = receive::<Broker>(&supervisor).ok()?;
+        drop(supervisor);
+        listener.pop().map(|listener| broker.serve(listener, Some(witness)))
     };
     thread::Builder::new().spawn(serve).map(drop)
 }
 
-struct Broker {
-    listener: OwnedFd,
-    report: Report,
-}
-
-/// A system call whose thread waits for the answer.
-#[derive(Clone)]
-struct Call {
-    broker: Arc<Broker>,
-    notice: libc::seccomp_notif,
-}
-
-enum Answer {
-    Done,
-    /// Only for calls whose arguments are all in registers.
-    GoOn,
-}
-
-impl Call {
-    fn serve(self) {
-        if libc::c_long::from(self.notice.data.nr) != libc::SYS_connect {
-            return self.answer(self.decide());
+impl Broker {
+    /// Returns when no confined process is left.
+    fn serve(self, listener: OwnedFd, witness: Option<Arc<dyn Witness>>) {
+        let (broker, listener) = (Arc::new(self), Listener::new(listener));
+        let mut at_leisure = None;
+        while let Some(call) = listener.next() {
+            let case = Case { broker: broker.clone(), call };
+            let Some((witness, write)) =
+                witness.as_ref().and_then(|it| Some((it, writes::named_by(&case.call)?)))
+            else {
+                case.serve();
+                continue;
+            };
+            match witness.before(&write, Pace::AtOnce) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    at_leisure = at_leisure.or_else(|| start_second_thread(witness.clone()));
+                    let job = (case, write);
+                    let sent = match &at_leisure {
+                        Some(queue) => queue.send(job).map_err(|refused| refused.0),
+                        None => Err(job),
+                    };
+                    sent.unwrap_or_else(|(case, write)| {
+                        case.serve_after(witness.before(&write, Pace::AtLeisure))
+                    });
+                }
+                heard => case.serve_after(heard),
+            }
         }
-        // Connecting can take minutes.
-        let call = self.clone();
-        if let Err(error) = thread::Builder::new().spawn(move || call.answer(call.connect())) {
-            self.answer(Err(error));
+    }
+}
+
+fn start_second_thread(witness: Arc<dyn Witness>) -> Option<mpsc::Sender<(Case, Write)>> {
+    let (queue, jobs) = mpsc::channel::<(Case, Write)>();
+    let work = move || {
+        jobs.iter().for_each(|(case, write)| case.serve_after(witness.before(&write, Pace::AtLeisure)))
+    };
+    thread::Builder::new().spawn(work).ok().map(|_| queue)
+}
+
+/// A call before its broker.
+#[derive(Clone)]
+struct Case {
+    broker: Arc<Broker>,
+    call: Call,
+}
+
+impl Case {
+    fn serve_after(self, heard: io::Result<()>) {
+        match heard {
+            Ok(()) => self.serve(),
+            Err(error) => self.call.answer(Err(error)),
         }
     }
 
-    fn answer(&self, answer: io::Result<Answer>) {
-        let (error, flags) = match answer {
-            Ok(Answer::Done) => (0, 0),
-            Ok(Answer::GoOn) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Err(error) => (-error.raw_os_error().unwrap_or(libc::EPERM), 0),
-        };
-        let response = libc::seccomp_notif_resp { id: self.notice.id, val: 0, error, flags };
-        // SAFETY: this request reads one such structure.
-        unsafe { libc::ioctl(self.broker.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
+    fn serve(self) {
+        if self.call.number() != libc::SYS_connect {
+            return self.call.answer(self.decide());
+        }
+        // Connecting can take minutes.
+        let case = self.clone();
+        if let Err(error) = thread::Builder::new().spawn(move || case.call.answer(case.connect())) {
+            self.call.answer(Err(error));
+        }
     }
 
     fn decide(&self) -> io::Result<Answer> {
-        let [a, b, c, d, e, _] = self.notice.data.args;
+        // At the other levels, the filter stops these calls only for the witness.
+        if self.broker.report.level != Level::Basic {
+            return Ok(Answer::GoOn);
+        }
+        let [a, b, c, d, e, _] = self.call.arguments();
         let (here, itself) = (libc::AT_FDCWD as u64, libc::AT_EMPTY_PATH as u64);
         let chmod = |file: OwnedFd, mode| rustix::fs::chmod(path_of(&file), Mode::from_raw_mode(mode as u32));
         let chown = |file: OwnedFd, user, group| {
@@ -117,7 +146,7 @@ impl Call {
                 AtFlags::EMPTY_PATH,
             )
         };
-        match self.notice.data.nr.into() {
+        match self.call.number() {
             libc::SYS_fchmod => chmod(self.writable(a, 0, itself)?, b)?,
             libc::SYS_fchmodat => chmod(self.writable(a, b, 0)?, c)?,
             SYS_FCHMODAT2 => chmod(self.writable(a, b, d)?, c)?,
@@ -138,10 +167,17 @@ impl Call {
                 let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
                 rustix::fs::ftruncate(rustix::fs::open(path_of(&file), flags, Mode::empty())?, b)?;
             }
-            libc::SYS_fcntl => return aimed_inside(c as i32),
+            libc::SYS_fcntl => return self.aimed_inside(c as i32),
             // Reading limits harms nobody.
             libc::SYS_prlimit64 if c == 0 => return Ok(Answer::GoOn),
-            _ => return aimed_inside(a as i32),
+            libc::SYS_prlimit64
+            | libc::SYS_kill
+            | libc::SYS_tkill
+            | libc::SYS_tgkill
+            | libc::SYS_rt_sigqueueinfo
+            | libc::SYS_rt_tgsigqueueinfo => return self.aimed_inside(a as i32),
+            // Landlock confines the other writes.
+            _ => return Ok(Answer::GoOn),
         }
         Ok(Answer::Done)
     }
@@ -149,22 +185,21 @@ impl Call {
     /// Opens what the arguments of an `*at` call name, if commands may write it.
     fn writable(&self, folder: u64, path: u64, flags: u64) -> io::Result<OwnedFd> {
         let has = |flag: i32| flags as i32 & flag != 0;
-        let path = if path == 0 { PathBuf::new() } else { self.path(path)? };
+        let path = if path == 0 { PathBuf::new() } else { self.call.path(path)? };
         let start = || match folder as i32 {
-            libc::AT_FDCWD => self.open("cwd"),
-            descriptor => self.open(format!("fd/{descriptor}")).map_err(|_| Errno::BADF.into()),
+            libc::AT_FDCWD => self.call.open("cwd"),
+            descriptor => self.call.open(format!("fd/{descriptor}")).map_err(|_| Errno::BADF.into()),
         };
         let file = if path.as_os_str().is_empty() && has(libc::AT_EMPTY_PATH) {
             start()?
-        } else if let Ok(own) =
-            path.strip_prefix("/proc/self").or_else(|_| path.strip_prefix("/proc/thread-self"))
-        {
-            self.open(own)?
+        } else if let Some(own) = call::in_own_folder(&path) {
+            self.call.open(own)?
         } else {
             let flags = if has(libc::AT_SYMLINK_NOFOLLOW) { PIN | OFlags::NOFOLLOW } else { PIN };
-            let start = if path.is_absolute() { self.open("root")? } else { start()? };
+            let start = if path.is_absolute() { self.call.open("root")? } else { start()? };
             rustix::fs::openat2(start, &path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS)?
         };
+        self.call.is_waiting()?;
         self.check(file)
     }
 
@@ -180,25 +215,25 @@ impl Call {
 
     /// Connects the caller's socket. A Unix socket must have a name, in a writable folder.
     fn connect(&self) -> io::Result<Answer> {
-        let [descriptor, address, length, ..] = self.notice.data.args;
+        let [descriptor, address, length, ..] = self.call.arguments();
         let mut buffer = [0; size_of::<libc::sockaddr_storage>()];
         let bytes = buffer.get_mut(..length as u32 as usize).ok_or(Errno::INVAL)?;
-        self.memory()?.read_exact_at(bytes, address).map_err(|_| Errno::FAULT)?;
-        let status = std::fs::read(format!("/proc/{}/status", self.notice.pid))?;
+        self.call.read(address, bytes)?;
+        let status = std::fs::read(format!("/proc/{}/status", self.call.thread()))?;
         let process = String::from_utf8_lossy(&status)
             .lines()
             .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
         let socket = borrow(process.and_then(Pid::from_raw).ok_or(Errno::SRCH)?, descriptor as i32)?;
-        self.is_waiting()?;
+        self.call.is_waiting()?;
         let Some(name) = bytes.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes()) else {
             // SAFETY: the call reads as many bytes as there are.
             checked(unsafe { libc::connect(socket.as_raw_fd(), bytes.as_ptr().cast(), length as u32) })?;
             return Ok(Answer::Done);
         };
         let name = name.split(|&byte| byte == 0).next().filter(|name| !name.is_empty()).ok_or(Errno::PERM)?;
-        let path = path_of(&self.open("cwd")?).read_link()?.join(OsStr::from_bytes(name));
+        let path = path_of(&self.call.open("cwd")?).read_link()?.join(OsStr::from_bytes(name));
         let file = self.check(rustix::fs::openat2(
-            self.open("root")?,
+            self.call.open("root")?,
             path,
             PIN,
             Mode::empty(),
@@ -208,40 +243,10 @@ impl Call {
         Ok(Answer::Done)
     }
 
-    /// Opens something in the caller's folder under `/proc`.
-    fn open(&self, name: impl AsRef<Path>) -> io::Result<OwnedFd> {
-        let file = rustix::fs::open(
-            Path::new(&format!("/proc/{}", self.notice.pid)).join(name),
-            PIN,
-            Mode::empty(),
-        )?;
-        self.is_waiting().map(|()| file)
-    }
-
-    /// Proves that the caller's id has not passed to another process.
-    fn is_waiting(&self) -> io::Result<()> {
-        let listener = self.broker.listener.as_raw_fd();
-        // SAFETY: this request reads one 64-bit id.
-        checked(unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &self.notice.id) })
-            .map(drop)
-    }
-
-    fn memory(&self) -> io::Result<File> {
-        let memory = File::open(format!("/proc/{}/mem", self.notice.pid))?;
-        self.is_waiting().map(|()| memory)
-    }
-
-    fn path(&self, address: u64) -> io::Result<PathBuf> {
-        let mut bytes = [0; libc::PATH_MAX as usize];
-        let length = self.memory()?.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
-        let path = CStr::from_bytes_until_nul(&bytes[..length]).map_err(|_| Errno::NAMETOOLONG)?;
-        Ok(OsStr::from_bytes(path.to_bytes()).into())
-    }
-
     fn times(&self, address: u64) -> io::Result<Timestamps> {
         let mut words = [0, rustix::fs::UTIME_NOW, 0, rustix::fs::UTIME_NOW].map(i64::to_ne_bytes);
         if address != 0 {
-            self.memory()?.read_exact_at(words.as_flattened_mut(), address).map_err(|_| Errno::FAULT)?;
+            self.call.read(address, words.as_flattened_mut())?;
         }
         let time = |at: usize| Timespec {
             tv_sec: i64::from_ne_bytes(words[at]),
@@ -249,18 +254,23 @@ impl Call {
         };
         Ok(Timestamps { last_access: time(0), last_modification: time(2) })
     }
-}
 
-/// Lets a call go on if the process or group that it names, as `kill` does, is in the sandbox.
-fn aimed_inside(target: i32) -> io::Result<Answer> {
-    let member = match target {
-        // A group never spans sessions, and no session spans the sandbox's edge.
-        0 => return Ok(Answer::GoOn),
-        -1 => return Err(Errno::PERM.into()),
-        1.. => Pid::from_raw(target).filter(|pid| Path::new(&format!("/proc/{pid}")).exists()),
-        _ => processes().find(|(_, family)| -family.group == target).map(|(pid, _)| pid),
-    };
-    let mut line =
-        std::iter::successors(Some(member.ok_or(Errno::SRCH)?), |&pid| Some(Family::of(pid)?.parent)).skip(1);
-    if line.any(|ancestor| ancestor == getpid()) { Ok(Answer::GoOn) } else { Err(Errno::PERM.into()) }
+    /// Lets a call go on if the process or group that it names, as `kill` does, is in the sandbox.
+    fn aimed_inside(&self, target: i32) -> io::Result<Answer> {
+        let member = match target {
+            // A group never spans sessions, and no session spans the sandbox's edge.
+            0 => return Ok(Answer::GoOn),
+            -1 => return Err(Errno::PERM.into()),
+            1.. => Pid::from_raw(target).filter(|pid| Path::new(&format!("/proc/{pid}")).exists()),
+            _ => processes().find(|(_, family)| -family.group == target).map(|(pid, _)| pid),
+        };
+        let mut line =
+            std::iter::successors(Some(member.ok_or(Errno::SRCH)?), |&pid| Some(Family::of(pid)?.parent))
+                .skip(1);
+        if line.any(|ancestor| ancestor.as_raw_nonzero().get() == self.broker.supervisor) {
+            Ok(Answer::GoOn)
+        } else {
+            Err(Errno::PERM.into())
+        }
+    }
 }

@@ -5,8 +5,8 @@ use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{EAFNOSUPPORT, ENETUNREACH, ENOSYS, EOPNOTSUPP, EPERM, c_long, sock_filter};
 
-use self::Test::{Equals, Has, IsNot};
-use super::{broker, checked, ruleset};
+use self::Test::{Equals, Has, HasAny, IsNot};
+use super::{broker, checked, ruleset, writes};
 use crate::Level;
 
 #[cfg(target_arch = "x86_64")]
@@ -42,6 +42,7 @@ enum Test {
     IsNot(u32, u32),
     /// Masked by the second number, it equals the third.
     Has(u32, u32, u32),
+    HasAny(u32, u32),
 }
 
 const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
@@ -55,22 +56,33 @@ pub struct Filter {
     pub level: Level,
     pub landlock: u8,
     pub network: bool,
+    /// Whether the broker is to hear of each write.
+    pub witnessed: bool,
 }
 
 impl Filter {
-    /// Gives the descriptor on which the broker must listen, if it is needed.
+    /// Gives the descriptor on which the broker must listen, if it is needed and can be had.
     pub fn install(&self) -> io::Result<(Sockets, Option<OwnedFd>)> {
+        // There can be only one listener, and some container runtimes have taken it.
+        match self.try_install() {
+            Err(_) if self.witnessed => Self { witnessed: false, ..*self }.try_install(),
+            installed => installed,
+        }
+    }
+
+    fn try_install(&self) -> io::Result<(Sockets, Option<OwnedFd>)> {
         let is_basic = self.level == Level::Basic;
         let exposed = if is_basic {
             self.landlock < ruleset::NAMED_SOCKETS
         } else {
             self.network && self.landlock < ruleset::SCOPES
         };
-        let install =
-            |sockets| Ok((sockets, self.program(sockets).install(is_basic || sockets == Sockets::Broker)?));
+        let install = |sockets| {
+            let listens = is_basic || self.witnessed || sockets == Sockets::Broker;
+            Ok((sockets, self.program(sockets).install(listens)?))
+        };
         match exposed {
             false => install(Sockets::Kernel),
-            // There can be only one listener, and some container runtimes have taken it.
             true if broker::can_connect() => {
                 install(Sockets::Broker).or_else(|_: io::Error| install(Sockets::Refused))
             }
@@ -79,12 +91,7 @@ impl Filter {
     }
 
     fn program(&self, sockets: Sockets) -> Program {
-        let mut program = Program::new();
-        // A ring does its work without system calls that a filter could see.
-        program.all(
-            &[libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register],
-            fail(ENOSYS),
-        );
+        let mut program = Program::new(libc::SECCOMP_RET_KILL_PROCESS);
         program.all(&RECENT_CALLS, fail(ENOSYS));
         program.all(&[libc::SYS_add_key, libc::SYS_keyctl, libc::SYS_request_key], fail(EPERM));
         program.all(
@@ -104,6 +111,9 @@ impl Filter {
         if self.level == Level::Basic {
             self.limit_metadata(&mut program);
             self.limit_processes(&mut program);
+        }
+        if self.witnessed {
+            program.stop_writes();
         }
         program
     }
@@ -189,6 +199,13 @@ impl Filter {
     }
 }
 
+/// For a sandbox at level `off`: it confines nothing, and has the broker hear of each write.
+pub fn install_for_witness() -> io::Result<Option<OwnedFd>> {
+    let mut program = Program::new(ALLOW);
+    program.stop_writes();
+    program.install(true)
+}
+
 /// Classic BPF. The first rule that matches decides, and a call that matches none is allowed.
 struct Program(Vec<sock_filter>);
 
@@ -214,15 +231,29 @@ fn decide(action: u32) -> sock_filter {
 }
 
 impl Program {
-    fn new() -> Self {
-        Self(vec![
+    /// `foreign` is what becomes of the calls of a program for another architecture.
+    fn new(foreign: u32) -> Self {
+        let mut program = Self(vec![
             load(CALLER_ARCHITECTURE),
             skip(ARCHITECTURE, 1, 0),
-            decide(libc::SECCOMP_RET_KILL_PROCESS),
+            decide(foreign),
             load(CALL),
             instruction(libc::BPF_JMP | libc::BPF_JGE, FOREIGN_CALLS, 0, 1),
             decide(fail(ENOSYS)),
-        ])
+        ]);
+        // A ring does its work without system calls that a filter could see.
+        program.all(
+            &[libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register],
+            fail(ENOSYS),
+        );
+        program
+    }
+
+    fn stop_writes(&mut self) {
+        for &(call, flags) in writes::OPENS {
+            self.rule(call, &[HasAny(flags, writes::WRITING as u32)], ASK_BROKER);
+        }
+        self.all(&[writes::CALLS, writes::OLD_CALLS].concat(), ASK_BROKER);
     }
 
     fn rule(&mut self, call: c_long, tests: &[Test], action: u32) {
@@ -233,6 +264,7 @@ impl Program {
             let (index, mask, jump) = match *test {
                 Equals(index, value) => (index, u32::MAX, skip(value, 0, rest(left))),
                 IsNot(index, value) => (index, u32::MAX, skip(value, rest(left), 0)),
+                HasAny(index, bits) => (index, bits, skip(0, rest(left), 0)),
                 Has(index, mask, value) => (index, mask, skip(value, 0, rest(left))),
             };
             self.0.extend([

@@ -3,6 +3,7 @@
 mod blinkers;
 mod broker;
 mod builds;
+mod call;
 mod filter;
 mod git;
 mod homes;
@@ -13,6 +14,7 @@ mod ruleset;
 mod scratch;
 mod toolchains;
 mod view;
+mod writes;
 
 use std::collections::HashMap;
 use std::io;
@@ -20,21 +22,24 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use rustix::net::SendFlags;
+use rustix::net::{RecvFlags, SendFlags};
 use rustix::process::{DumpableBehavior, Pid, Signal, geteuid, getpid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 pub use self::blinkers::spawn_reading;
+pub use self::broker::start_for as start_broker_for;
 use self::filter::{Filter, Sockets};
 use self::git::{Guard, Repositories};
 use self::scratch::Scratch;
 use self::view::View;
 use crate::files::{existing, read};
+pub use self::writes::is_being_written;
 use crate::helper::{Launcher, process};
 use crate::message::{receive, send};
 use crate::{Context, Level, Policy, Report};
 
 pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
+pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 
 /// What the supervisor keeps for a confined sandbox.
 pub struct Confinement {
@@ -51,15 +56,38 @@ impl Confinement {
     }
 }
 
-/// Starts a launcher at level `full`, or else `basic`.
-pub fn confine(policy: &Policy) -> io::Result<(Launcher, Report, Confinement)> {
+/// Starts a launcher at level `off`. A filter would keep its commands from gaining privileges, as by
+/// `sudo`, so there is a witness only where they have none to gain.
+pub fn supervise_only(witness: Option<&UnixStream>) -> io::Result<(Launcher, Report)> {
+    let gains_nothing = geteuid().is_root() || rustix::thread::no_new_privs() == Ok(true);
+    let witness = witness.filter(|_| gains_nothing && call::can_inspect());
+    let launcher = Launcher::start(process::fork, |supervisor| {
+        let install = || {
+            filter::install_for_witness().or_else(|_| {
+                rustix::thread::set_no_new_privs(true)?;
+                filter::install_for_witness()
+            })
+        };
+        let listener = witness.and_then(|_| install().ok()?);
+        send(supervisor, &(), &Vec::from_iter(listener.iter().map(AsFd::as_fd)))
+    })?;
+    let listener = receive::<()>(&launcher.socket)?.1.pop();
+    let report = Report { is_witnessed: listener.is_some(), ..Report::unconfined() };
+    listener.map(|listener| broker::start(listener, report.clone(), witness)).transpose()?;
+    Ok((launcher, report))
+}
+
+/// Starts a launcher at level `full`, or else `basic`. `witness` is a socket to the owner's broker.
+pub fn confine(policy: &Policy, witness: Option<&UnixStream>) -> io::Result<(Launcher, Report, Confinement)> {
+    let witness = witness.filter(|_| call::can_inspect());
     let landlock = ruleset::version().context("this kernel has no Landlock")?;
     let landlock = landlock.min(policy.newest_landlock.unwrap_or(u8::MAX));
     let repositories = Repositories::find(policy);
     let start = |level| {
         let scratch = Scratch::new()?;
         let started =
-            Plan { policy, repositories: &repositories, scratch: &scratch, level, landlock }.start()?;
+            Plan { policy, repositories: &repositories, scratch: &scratch, level, landlock, witness }
+                .start()?;
         io::Result::Ok((started, scratch))
     };
     let ((launcher, mut report), scratch) = start(Level::Full).or_else(|reason| {
@@ -81,6 +109,7 @@ struct Plan<'a> {
     level: Level,
     /// The version of Landlock's interface.
     landlock: u8,
+    witness: Option<&'a UnixStream>,
 }
 
 impl Plan<'_> {
@@ -95,7 +124,7 @@ impl Plan<'_> {
         let (answer, mut listener) = receive::<Result<Report, String>>(&launcher.socket)?;
         let report = answer.map_err(io::Error::other)?;
         if let Some(listener) = listener.pop() {
-            broker::start(listener, report.clone())?;
+            broker::start(listener, report.clone(), self.witness)?;
         }
         Ok((launcher, report))
     }
@@ -132,7 +161,9 @@ impl Plan<'_> {
             ruleset::enforce(&view, level, landlock).context("enforcing Landlock")?;
         }
         let (sockets, listener) =
-            Filter { level, landlock, network: policy.network }.install().context("installing seccomp")?;
+            Filter { level, landlock, network: policy.network, witnessed: self.witness.is_some() }
+                .install()
+                .context("installing seccomp")?;
         drop_capabilities().context("dropping capabilities")?;
         // Commands share the launcher's Landlock domain, and must not trace it or its keepers.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
@@ -142,7 +173,8 @@ impl Plan<'_> {
         }
         let paths = view.rules.into_iter().map(|(path, rule)| (path, rule.access)).collect();
         let unix_sockets = sockets != Sockets::Refused;
-        Ok((Report { level, reason: None, unix_sockets, paths, guards_git: false }, listener))
+        let is_witnessed = self.witness.is_some() && listener.is_some();
+        Ok((Report { level, reason: None, unix_sockets, is_witnessed, paths, guards_git: false }, listener))
     }
 }
 

@@ -1,0 +1,172 @@
+//! A system call that the seccomp filter has stopped, and the process that waits in it.
+
+use std::ffi::{CStr, OsStr};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{Errno, retry_on_intr};
+
+use super::checked;
+
+pub const PIN: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`.
+const ON_THE_SAME_PROCESSOR: libc::c_ulong = 1;
+const PAGE: u64 = 4096;
+/// Most paths are shorter.
+const FIRST_READ: usize = 256;
+
+/// Where a sandbox's stopped calls arrive.
+pub struct Listener {
+    descriptor: OwnedFd,
+    root: OnceLock<OwnedFd>,
+}
+
+impl Listener {
+    pub fn new(descriptor: OwnedFd) -> Arc<Self> {
+        // Since Linux 6.6, caller and listener can hand one processor back and forth, which is much quicker.
+        // SAFETY: this request takes a number, and touches no memory.
+        unsafe {
+            libc::ioctl(descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, ON_THE_SAME_PROCESSOR)
+        };
+        Arc::new(Self { descriptor, root: OnceLock::new() })
+    }
+
+    /// `None` once no process is left that could make a call.
+    pub fn next(self: &Arc<Self>) -> Option<Call> {
+        loop {
+            let mut waiting = [PollFd::new(&self.descriptor, PollFlags::IN)];
+            retry_on_intr(|| poll(&mut waiting, None)).ok()?;
+            if waiting[0].revents().contains(PollFlags::HUP) {
+                return None;
+            }
+            // A signal can make the kernel report an error instead.
+            if !waiting[0].revents().contains(PollFlags::IN) {
+                continue;
+            }
+            // SAFETY: the structure is plain data, and the kernel wants it zeroed.
+            let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+            // SAFETY: this request fills one such structure.
+            if unsafe {
+                libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)
+            } == 0
+            {
+                return Some(Call { listener: self.clone(), notice });
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Call {
+    listener: Arc<Listener>,
+    notice: libc::seccomp_notif,
+}
+
+pub enum Answer {
+    Done,
+    /// The kernel reads the arguments again, so this confines only those in registers.
+    GoOn,
+}
+
+impl Call {
+    pub fn number(&self) -> libc::c_long {
+        self.notice.data.nr.into()
+    }
+
+    pub fn arguments(&self) -> [u64; 6] {
+        self.notice.data.args
+    }
+
+    /// The caller's thread.
+    pub fn thread(&self) -> u32 {
+        self.notice.pid
+    }
+
+    pub fn answer(&self, answer: io::Result<Answer>) {
+        let (error, flags) = match answer {
+            Ok(Answer::Done) => (0, 0),
+            Ok(Answer::GoOn) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Err(error) => (-error.raw_os_error().unwrap_or(libc::EPERM), 0),
+        };
+        let response = libc::seccomp_notif_resp { id: self.notice.id, val: 0, error, flags };
+        let listener = self.listener.descriptor.as_raw_fd();
+        // SAFETY: this request reads one such structure.
+        unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
+    }
+
+    /// Proves that the caller's id has not passed to another process.
+    pub fn is_waiting(&self) -> io::Result<()> {
+        let listener = self.listener.descriptor.as_raw_fd();
+        // SAFETY: this request reads one 64-bit id.
+        checked(unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &self.notice.id) })
+            .map(drop)
+    }
+
+    fn own(&self, name: impl AsRef<Path>) -> PathBuf {
+        Path::new(&format!("/proc/{}", self.notice.pid)).join(name)
+    }
+
+    /// Opens something in the caller's folder under `/proc`.
+    pub fn open(&self, name: impl AsRef<Path>) -> io::Result<OwnedFd> {
+        let file = rustix::fs::open(self.own(name), PIN, Mode::empty())?;
+        self.is_waiting().map(|()| file)
+    }
+
+    /// Reads a link there.
+    pub fn link(&self, name: impl AsRef<Path>) -> io::Result<PathBuf> {
+        self.own(name).read_link()
+    }
+
+    /// The root that the sandbox's processes share.
+    pub fn root(&self) -> io::Result<&OwnedFd> {
+        match self.listener.root.get() {
+            Some(root) => Ok(root),
+            None => self.open("root").map(|root| self.listener.root.get_or_init(|| root)),
+        }
+    }
+
+    /// Fills `bytes` from the caller's memory.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> io::Result<()> {
+        read_memory(self.notice.pid, address, bytes)
+    }
+
+    pub fn path(&self, mut address: u64) -> io::Result<PathBuf> {
+        let mut bytes = Vec::new();
+        while bytes.len() < libc::PATH_MAX as usize {
+            // The page after the one in which it ends may not be there.
+            let (start, length) = (bytes.len(), FIRST_READ.min((PAGE - address % PAGE) as usize));
+            bytes.resize(start + length, 0);
+            self.read(address, &mut bytes[start..])?;
+            if let Ok(path) = CStr::from_bytes_until_nul(&bytes) {
+                return Ok(OsStr::from_bytes(path.to_bytes()).into());
+            }
+            address = address.wrapping_add(length as u64);
+        }
+        Err(Errno::NAMETOOLONG.into())
+    }
+}
+
+/// The rest of a path that leads into the folder under `/proc` of whoever follows it.
+pub fn in_own_folder(path: &Path) -> Option<&Path> {
+    path.strip_prefix("/proc/self").or_else(|_| path.strip_prefix("/proc/thread-self")).ok()
+}
+
+/// Whether this machine lets a process look into those that it has started.
+pub fn can_inspect() -> bool {
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    !matches!(scope.trim(), "2" | "3")
+        && read_memory(std::process::id(), c"".as_ptr() as u64, &mut [0]).is_ok()
+}
+
+fn read_memory(thread: u32, address: u64, bytes: &mut [u8]) -> io::Result<()> {
+    let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let theirs = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+    // SAFETY: the call writes no more than `bytes` holds, and only the kernel follows the other address.
+    let read = checked(unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) } as i64)?;
+    if read as usize == bytes.len() { Ok(()) } else { Err(Errno::FAULT.into()) }
+}

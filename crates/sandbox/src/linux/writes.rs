@@ -1,0 +1,209 @@
+//! The system calls that change files: which they are, and what their arguments name.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Component, Path, PathBuf};
+
+use libc::c_long;
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+use super::call::{Call, PIN};
+use super::checked;
+use super::filter::SYS_FCHMODAT2;
+use crate::Write;
+
+/// An `open` with any of these may change a file.
+pub const WRITING: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
+
+/// The calls that open a file, each with the index of its flags.
+pub const OPENS: &[(c_long, u32)] = &[
+    (libc::SYS_openat, 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, 1),
+];
+
+/// The other calls. The flags of `openat2` are in memory, where no filter can look.
+pub const CALLS: &[c_long] = &[
+    libc::SYS_openat2,
+    libc::SYS_truncate,
+    libc::SYS_unlinkat,
+    libc::SYS_renameat,
+    libc::SYS_renameat2,
+    libc::SYS_linkat,
+    libc::SYS_symlinkat,
+    libc::SYS_mkdirat,
+    libc::SYS_fchmod,
+    libc::SYS_fchmodat,
+    SYS_FCHMODAT2,
+];
+#[cfg(target_arch = "x86_64")]
+pub const OLD_CALLS: &[c_long] = &[
+    libc::SYS_creat,
+    libc::SYS_unlink,
+    libc::SYS_rmdir,
+    libc::SYS_rename,
+    libc::SYS_link,
+    libc::SYS_symlink,
+    libc::SYS_mkdir,
+    libc::SYS_chmod,
+];
+#[cfg(not(target_arch = "x86_64"))]
+pub const OLD_CALLS: &[c_long] = &[];
+
+const HERE: u64 = libc::AT_FDCWD as u64;
+const MOST_LINKS: usize = 40;
+const F_SETSIG: i32 = 10;
+
+/// What becomes of a link at the end of a path.
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Followed,
+    Itself,
+}
+
+impl End {
+    fn unless(is_kept: bool) -> Self {
+        if is_kept { Self::Itself } else { Self::Followed }
+    }
+}
+
+struct Target {
+    path: PathBuf,
+    /// False only where it is known to be missing.
+    may_exist: bool,
+}
+
+/// `None` for a call that changes no file, or is bound to fail.
+pub fn named_by(call: &Call) -> Option<Write> {
+    decode(call)
+        .unwrap_or_else(|error| (error.kind() == io::ErrorKind::PermissionDenied).then_some(Write::Unknown))
+}
+
+fn decode(call: &Call) -> io::Result<Option<Write>> {
+    let [a, b, c, d, e, _] = call.arguments();
+    let at = |folder, path, end| locate(call, folder, path, end);
+    let present = |target: Target| target.may_exist.then_some(target.path);
+    let make = |folder, path| at(folder, path, End::Itself).map(|it| Some(Write::Make(it.path)));
+    let remove = |folder, path| at(folder, path, End::Itself).map(|it| present(it).map(Write::Remove));
+    let chmod = |folder, path, end| at(folder, path, end).map(|it| present(it).map(Write::Chmod));
+    let rename = |[from_folder, from, to_folder, to, flags]: [u64; 5]| {
+        let (to, swaps) = (at(to_folder, to, End::Itself)?.path, flags as u32 & libc::RENAME_EXCHANGE != 0);
+        Ok(present(at(from_folder, from, End::Itself)?).map(|from| Write::Move { from, to, swaps }))
+    };
+    let open = |folder, path, flags: u64| {
+        let has = |flag: i32| flags as i32 & flag != 0;
+        // A nameless temporary file is heard of when it is linked.
+        if !has(WRITING) || has(libc::O_PATH | libc::O_DIRECTORY) {
+            return Ok(None);
+        }
+        let is_exclusive = has(libc::O_CREAT) && has(libc::O_EXCL);
+        let target = at(folder, path, End::unless(is_exclusive || has(libc::O_NOFOLLOW)))?;
+        Ok(match target.may_exist && !is_exclusive {
+            true => Some(Write::Alter(target.path)),
+            false => has(libc::O_CREAT).then_some(Write::Make(target.path)),
+        })
+    };
+    match call.number() {
+        libc::SYS_openat => open(a, b, c),
+        libc::SYS_openat2 => {
+            let mut flags = [0; 8];
+            call.read(c, &mut flags)?;
+            open(a, b, u64::from_ne_bytes(flags))
+        }
+        libc::SYS_truncate => open(HERE, a, libc::O_WRONLY as u64),
+        libc::SYS_unlinkat => remove(a, b),
+        libc::SYS_renameat => rename([a, b, c, d, 0]),
+        libc::SYS_renameat2 => rename([a, b, c, d, e]),
+        libc::SYS_linkat => make(c, d),
+        libc::SYS_symlinkat => make(b, c),
+        libc::SYS_mkdirat => make(a, b),
+        libc::SYS_fchmod => Ok(Some(Write::Chmod(folder_of(call, a)?))),
+        libc::SYS_fchmodat => chmod(a, b, End::Followed),
+        SYS_FCHMODAT2 => chmod(a, b, End::unless(d as i32 & libc::AT_SYMLINK_NOFOLLOW != 0)),
+        #[cfg(target_arch = "x86_64")]
+        number => match number {
+            libc::SYS_open => open(HERE, a, b),
+            libc::SYS_creat => open(HERE, a, (libc::O_WRONLY | libc::O_CREAT) as u64),
+            libc::SYS_unlink | libc::SYS_rmdir => remove(HERE, a),
+            libc::SYS_rename => rename([HERE, a, HERE, b, 0]),
+            libc::SYS_link | libc::SYS_symlink => make(HERE, b),
+            libc::SYS_mkdir => make(HERE, a),
+            libc::SYS_chmod => chmod(HERE, a, End::Followed),
+            _ => Ok(None),
+        },
+        #[cfg(not(target_arch = "x86_64"))]
+        _ => Ok(None),
+    }
+}
+
+/// The path of what the caller has open under a number, or of its current folder.
+fn folder_of(call: &Call, descriptor: u64) -> io::Result<PathBuf> {
+    match descriptor as i32 {
+        libc::AT_FDCWD => call.link("cwd"),
+        descriptor => call.link(format!("fd/{descriptor}")),
+    }
+}
+
+/// Where the arguments of an `*at` call lead, among the caller's own mounts.
+fn locate(call: &Call, folder: u64, path: u64, end: End) -> io::Result<Target> {
+    let given = call.path(path)?;
+    let path = if given.is_absolute() { given } else { folder_of(call, folder)?.join(given) };
+    let flags = if end == End::Itself { PIN | OFlags::NOFOLLOW } else { PIN };
+    let (root, plainly) = (call.root()?, ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS);
+    // Few paths have a link in them, which one call tells.
+    let (may_exist, links) = match rustix::fs::openat2(root, &path, flags, Mode::empty(), plainly) {
+        Ok(_) => (true, None),
+        Err(Errno::NOENT) => (false, None),
+        Err(_) => (true, Some(root)),
+    };
+    Ok(Target { path: follow(call, links, path, end)?, may_exist })
+}
+
+/// Takes `.` and `..` out of a path, and the links too if there is a root to look for them in.
+fn follow(call: &Call, root: Option<&OwnedFd>, mut rest: PathBuf, end: End) -> io::Result<PathBuf> {
+    let mut path = PathBuf::with_capacity(rest.as_os_str().len());
+    'links: for _ in 0..MOST_LINKS {
+        let mut steps = rest.components();
+        while let Some(step) = steps.next() {
+            match step {
+                Component::CurDir => continue,
+                Component::ParentDir => drop(path.pop()),
+                _ => path.push(step),
+            }
+            let root = root.filter(|_| end == End::Followed || steps.clone().next().is_some());
+            if let Some(target) = root.and_then(|root| read_link(call, root, &path)) {
+                path.pop();
+                rest = target.components().chain(steps).collect();
+                continue 'links;
+            }
+        }
+        return Ok(path);
+    }
+    Err(Errno::LOOP.into())
+}
+
+fn read_link(call: &Call, root: &OwnedFd, path: &Path) -> Option<PathBuf> {
+    if let Some(own) = super::call::in_own_folder(path) {
+        return call.link(own).ok();
+    }
+    let target = rustix::fs::readlinkat(root, path.strip_prefix("/").ok()?, Vec::new()).ok()?;
+    Some(OsString::from_vec(target.into_bytes()).into())
+}
+
+/// Whether any process has a file open or mapped for writing. `None` where the kernel does not say, as for
+/// another user's file. `file` is open for reading only.
+pub fn is_being_written(file: &File) -> Option<bool> {
+    // SAFETY: these requests take a number, and touch no memory.
+    let set = |request, value: i32| checked(unsafe { libc::fcntl(file.as_raw_fd(), request, value) });
+    // Nobody gets a lease for reading while there is a writer. One that comes during the lease has its
+    // holder signalled, by default fatally; `SIGURG` is ignored.
+    set(F_SETSIG, libc::SIGURG).ok()?;
+    match set(libc::F_SETLEASE, libc::F_RDLCK) {
+        Ok(_) => set(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|_| false),
+        Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
+    }
+}
