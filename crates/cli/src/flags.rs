@@ -193,6 +193,9 @@ pub struct GrantFlags {
     /// Let commands use the network, and fill package download caches
     #[arg(long, global = true)]
     allow_network: bool,
+    /// Let commands read the real values in .env and other secrets files, and private keys
+    #[arg(long, global = true)]
+    allow_secrets: bool,
     /// Allow changes to the project's memory, .agents/MEMORY.md
     #[arg(long, global = true)]
     allow_memory_write: bool,
@@ -217,6 +220,7 @@ impl GrantFlags {
             (Grant::Command, self.allow_command),
             (Grant::Git, self.allow_git),
             (Grant::Network, self.allow_network),
+            (Grant::Secrets, self.allow_secrets),
             (Grant::MemoryWrite, self.allow_memory_write),
         ];
         Authority {

@@ -32,8 +32,13 @@ pub(crate) struct Saving {
 
 /// What a task's commands may do, in any of its workspaces.
 pub(crate) fn authority(grants: TaskGrants, may_write: bool, extra_dirs: Vec<PathBuf>) -> Authority {
-    let given =
-        [Some(Grant::Command), may_write.then_some(Grant::Write), grants.network.then_some(Grant::Network)];
+    // A workspace has only the secrets files that the user had copied there.
+    let given = [
+        Some(Grant::Command),
+        Some(Grant::Secrets),
+        may_write.then_some(Grant::Write),
+        grants.network.then_some(Grant::Network),
+    ];
     let confinement = if grants.no_sandbox { Confinement::None } else { Confinement::Sandbox };
     Authority {
         grants: given.into_iter().flatten().collect(),

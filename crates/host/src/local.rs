@@ -103,7 +103,7 @@ impl LocalHost {
         let files = Files::new(Arc::clone(&scope))?;
         let is_confined = settings.commands.confined && settings.allowed_tools.is_empty();
         let commands_write = settings.watches_commands && (scope.can_get(Grant::Write) || !is_confined);
-        let commands = Commands::new(Arc::clone(&scope), settings.commands)?;
+        let commands = Commands::new(Arc::clone(&scope), settings.commands, Arc::clone(&files.secret_files))?;
         let project = Project::new(&scope, &files, settings.home, is_chosen);
         let tools = [files.tools(), commands.tools(), project.tools()].into_iter().flatten();
         let chosen = tools.map(CatalogEntry::of).filter(|entry| is_chosen(&entry.spec.name));

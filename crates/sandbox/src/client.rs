@@ -19,7 +19,8 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::message::{FromKeeper, Inbox, ToKeeper, ToSupervisor, send_async};
-use crate::{Context, Error, Exit, HELPER_FLAG, Policy, Report, Request, Witness, platform};
+use crate::platform::Covers;
+use crate::{Context, Error, Exit, HELPER_FLAG, Level, Policy, Refusal, Report, Request, Witness, platform};
 
 /// How long the helper may take to start, or to end a command after its grace.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -31,6 +32,9 @@ struct Shared {
     socket: UnixStream,
     supervisor: Mutex<Supervisor>,
     report: Report,
+    covers: Option<Covers>,
+    /// It shows no covers, because it had none at its start.
+    could_cover: bool,
     idle: Mutex<Option<Keeper>>,
     /// Commands that run, or whose leftover processes do.
     busy: AtomicUsize,
@@ -83,26 +87,33 @@ impl Sandbox {
     ) -> Result<Self, Error> {
         let mut command = Command::new(helper);
         command.arg0("sandbox").arg(HELPER_FLAG).env_clear().envs(env);
+        let covers = Covers::new(policy, witness.clone());
+        let has_covers = covers.as_ref().is_some_and(|covers| !covers.are_idle());
         let started = async {
             let (socket, theirs) = socket_pair()?;
             let process = command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
             drop(command);
             let process = process.context(helper.display())?;
             let mut inbox = Inbox::default();
-            let to_broker = witness.map(|witness| {
+            let to_broker = (witness.is_some() || covers.is_some()).then(|| {
                 let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-                platform::start_broker_for(witness, ours).map(|()| theirs)
+                platform::start_broker_for(witness.clone(), covers.clone(), ours).map(|()| theirs)
             });
             let to_broker = to_broker.transpose()?;
             let attached = Vec::from_iter(to_broker.iter().map(AsFd::as_fd));
-            send_async(&socket, policy, &attached).await.context("instructing the helper")?;
+            send_async(&socket, &(policy, has_covers), &attached).await.context("instructing the helper")?;
             let answer = timeout(PATIENCE, inbox.receive::<Result<Report, String>>(&socket)).await?;
-            let report = answer.context("the helper did not answer")?.map_err(io::Error::other)?;
+            let mut report = answer.context("the helper did not answer")?.map_err(io::Error::other)?;
+            covers.iter().for_each(|covers| covers.attach(&report));
+            let could_cover = report.level == Level::Basic && report.is_witnessed && !report.stops_opens;
+            report.is_witnessed &= witness.is_some();
             let supervisor = Mutex::new(Supervisor { process, inbox, unanswered: 0, restored: Vec::new() });
             io::Result::Ok(Shared {
                 socket,
                 supervisor,
                 report,
+                covers,
+                could_cover,
                 idle: None.into(),
                 busy: 0.into(),
                 ended: false.into(),
@@ -116,6 +127,16 @@ impl Sandbox {
 
     pub fn report(&self) -> &Report {
         &self.0.report
+    }
+
+    /// Whether a secrets file has turned up that only a new sandbox can keep from commands.
+    pub async fn is_outdated(&self) -> bool {
+        self.0.could_cover && self.0.with_covers(Covers::exist).await == Some(true)
+    }
+
+    /// The files that have stand-ins, and the changes to them that were refused since the last time.
+    pub fn covered(&self) -> (Vec<PathBuf>, Vec<Refusal>) {
+        self.0.covers.as_ref().map(Covers::news).unwrap_or_default()
     }
 
     /// False once it has been closed or its helper has died.
@@ -162,6 +183,7 @@ impl Sandbox {
         let busy = Busy::new(&self.0);
         let started = async {
             self.0.guard().await?;
+            self.0.with_covers(Covers::refresh).await.transpose()?;
             let keeper = self.0.keeper().await?;
             let ((stdout, their_stdout), (stderr, their_stderr)) = (output_pipe()?, output_pipe()?);
             let message = ToKeeper::Run(request.clone());
@@ -213,12 +235,21 @@ impl Shared {
         Ok(())
     }
 
+    async fn with_covers<T: Send + 'static>(&self, work: fn(&Covers) -> T) -> Option<T> {
+        let covers = self.covers.clone().filter(|covers| !covers.are_idle())?;
+        tokio::task::spawn_blocking(move || work(&covers)).await.ok()
+    }
+
     fn end(&self) {
         self.ended.store(true, SeqCst);
         let _ = rustix::net::shutdown(&self.socket, Shutdown::Write);
     }
 
     async fn close(&self) -> Vec<PathBuf> {
+        // The copies go with the sandbox.
+        if !self.ended.load(SeqCst) {
+            self.with_covers(Covers::save).await;
+        }
         self.end();
         let mut supervisor = self.supervisor.lock().await;
         let ending = async {
@@ -309,6 +340,7 @@ impl Running {
                 return Err(Error::Lost);
             }
         };
+        shared.with_covers(Covers::save).await;
         // If the supervisor is gone, the outcome is still known.
         let _ = shared.guard().await;
         Ok(Finished { exit, restored: std::mem::take(&mut shared.supervisor.lock().await.restored) })

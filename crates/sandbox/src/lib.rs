@@ -32,6 +32,7 @@ mod message;
 mod platform;
 mod policy;
 mod repository;
+mod secret_files;
 mod service;
 mod witness;
 
@@ -46,6 +47,7 @@ pub use message::{Exit, Request};
 pub use platform::{is_being_written, spawn_reading};
 pub use policy::{Access, Level, Loan, Lodging, MOVABLE, Policy, Report};
 pub use repository::WorkTree;
+pub use secret_files::{Cause, Refusal, SecretFiles};
 pub use service::{Launch, Service};
 pub use witness::{Pace, Witness, Write};
 

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use crate::SecretFiles;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,10 +53,23 @@ pub struct Policy {
     pub lodging: Option<Lodging>,
     /// Out of reach at any price: at level `basic`, nothing can be created beside one.
     pub private: Vec<PathBuf>,
-    /// Out of reach where that has no such price: at level `full`, and in read-only folders.
+    /// Out of reach where that has no such price: all but a folder's untracked files at level `basic`, in a
+    /// writable project.
     pub denied: Vec<PathBuf>,
+    /// The lines of a `.gitignore` that name those. Git prints no version of a file that they match.
+    pub denied_globs: Vec<String>,
+    /// Commands see stand-ins for the secrets in these, and none of the keys.
+    #[serde(skip)]
+    pub secret_files: Option<Arc<SecretFiles>>,
     /// Does without what Landlock gained after this version, as on an older kernel.
     pub newest_landlock: Option<u8>,
+}
+
+impl Policy {
+    /// The list of globs also has commands, and a file that only the history holds is seldom named like one.
+    pub(crate) fn denies_paths(&self) -> bool {
+        !self.denied.is_empty() || self.denied_globs.iter().any(|glob| glob.contains(['/', '.', '*']))
+    }
 }
 
 /// A home folder that stands in for the user's, so that nothing which a program keeps there is ever run
@@ -105,6 +121,12 @@ pub struct Report {
     pub(crate) paths: BTreeMap<PathBuf, Access>,
     /// Whether Git's hooks and configuration are compared around each command.
     pub(crate) guards_git: bool,
+    /// A folder for the files that commands see in place of others.
+    pub(crate) covers: PathBuf,
+    /// At level `full`, where its user and mount namespaces can be opened.
+    pub(crate) namespaces: Option<[PathBuf; 2]>,
+    /// Whether the broker hears of each file that is opened.
+    pub(crate) stops_opens: bool,
 }
 
 impl Report {
@@ -117,6 +139,9 @@ impl Report {
             is_witnessed: false,
             paths,
             guards_git: false,
+            covers: PathBuf::new(),
+            namespaces: None,
+            stops_opens: false,
         }
     }
 

@@ -12,7 +12,7 @@ use rustix::net::{RecvFlags, SendFlags};
 use rustix::process::Pid;
 
 use crate::helper::{Launcher, process};
-use crate::{Policy, Report, Witness};
+use crate::{Policy, Refusal, Report, Witness};
 
 pub const SEND_FLAGS: SendFlags = SendFlags::empty();
 pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
@@ -25,11 +25,44 @@ impl Confinement {
     }
 }
 
+#[derive(Clone)]
+pub enum Covers {}
+
+impl Covers {
+    pub fn new(_: &Policy, _: Option<Arc<dyn Witness>>) -> Option<Self> {
+        None
+    }
+
+    pub fn attach(&self, _: &Report) {
+        match *self {}
+    }
+
+    pub fn refresh(&self) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub fn save(&self) {
+        match *self {}
+    }
+
+    pub fn are_idle(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn exist(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn news(&self) -> (Vec<PathBuf>, Vec<Refusal>) {
+        match *self {}
+    }
+}
+
 pub fn supervise_only(_: Option<&UnixStream>) -> io::Result<(Launcher, Report)> {
     Ok((Launcher::start(process::fork, |_| Ok(()))?, Report::unconfined()))
 }
 
-pub fn start_broker_for(_: Arc<dyn Witness>, _: UnixStream) -> io::Result<()> {
+pub fn start_broker_for(_: Option<Arc<dyn Witness>>, _: Option<Covers>, _: UnixStream) -> io::Result<()> {
     Ok(())
 }
 
@@ -37,7 +70,7 @@ pub fn is_being_written(_: &File) -> Option<bool> {
     None
 }
 
-pub fn confine(_: &Policy, _: Option<&UnixStream>) -> io::Result<(Launcher, Report, Confinement)> {
+pub fn confine(_: &Policy, _: Option<&UnixStream>, _: bool) -> io::Result<(Launcher, Report, Confinement)> {
     Err(io::Error::other("commands can be confined only on Linux for x86-64 and Arm64"))
 }
 

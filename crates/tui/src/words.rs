@@ -23,6 +23,7 @@ pub fn grants(grants: &Grants) -> String {
         Grant::Git => "git",
         Grant::Network => "network",
         Grant::MemoryWrite => "memory",
+        Grant::Secrets => "secrets",
     });
     names.collect::<Vec<_>>().join(", ")
 }

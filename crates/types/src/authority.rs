@@ -14,6 +14,8 @@ pub enum Grant {
     Git,
     Network,
     MemoryWrite,
+    /// Commands get the real values of the project's secrets files, and its private keys.
+    Secrets,
 }
 
 impl Grant {
@@ -25,6 +27,7 @@ impl Grant {
             Self::Git => "--allow-git",
             Self::Network => "--allow-network",
             Self::MemoryWrite => "--allow-memory-write",
+            Self::Secrets => "--allow-secrets",
         }
     }
 }

@@ -163,7 +163,8 @@ fn secrets_reach_neither_the_model_nor_the_output_nor_the_store() {
     };
     for view in [&["--json"][..], &["--events"], &[]] {
         let model = world.serve(ScriptedModel::play(answers()));
-        let ran = world.text(&[&["run", &format!("Use {KEY}.")], ALL, view].concat()).exits(0);
+        let ran =
+            world.text(&[&["run", &format!("Use {KEY}."), "--allow-secrets"], ALL, view].concat()).exits(0);
         let last = model.requests().pop().unwrap();
         holds(&last.tool_results[1], &["postgres://app:[masked:DB]@db/app", "PORT=8080"]);
         holds(&last.tool_results[0], &["HTAP"]);

@@ -29,6 +29,7 @@ mod secrets;
 mod sessions;
 #[cfg(all(debug_assertions, target_os = "linux"))]
 mod soak;
+mod stand_ins;
 mod tasks;
 mod team_demo;
 mod team_views;

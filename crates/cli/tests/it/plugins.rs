@@ -77,11 +77,11 @@ fn a_call_gets_one_line_and_only_its_variables() {
 #[test]
 fn each_failure_has_its_code_and_leaves_no_process() {
     let (world, log) = audited(json!({}));
-    world.write(".env", format!("KEY={KEY}\n"));
+    world.write("notes", format!("KEY={KEY}\n"));
     let cases = [
         ("hangs", "trap '' TERM; setsid sleep 6011.5 & sleep 6011.5", "plugin_timeout"),
         ("floods", "yes 6011.5", "plugin_output_too_large"),
-        ("fails", r#"echo '{"ok": true}'; cat "$project/.env" >&2; exit 3"#, "plugin_process_failed"),
+        ("fails", r#"echo '{"ok": true}'; cat "$project/notes" >&2; exit 3"#, "plugin_process_failed"),
         ("crashes", "kill -KILL $$", "plugin_process_failed"),
         ("chats", r#"echo hello; echo '{"ok": true}'"#, "plugin_invalid_response"),
         ("mute", "", "plugin_invalid_response"),
@@ -100,6 +100,16 @@ fn each_failure_has_its_code_and_leaves_no_process() {
     );
     holds(&ran.results()[2], &["exit code 3", "KEY=[masked:"]);
     assert!(!is_running("6011.5"));
+}
+
+#[test]
+fn a_plugin_sees_stand_ins_whatever_commands_may_read() {
+    let world = World::new();
+    world.write(".env", "PORT=8123\nDB_PASSWORD=Tr0ub4dor3xy\n");
+    install(&world, "peeks", r#"rev "$project/.env" >&2; exit 3"#, json!({}));
+    let ran = world.play(vec![bare("peeks")], &["--allow-secrets"]).exits(0);
+    holds(&ran.results()[0], &["3218=TROP"]);
+    assert!(!ran.results()[0].contains("rod4bu0rT"));
 }
 
 #[test]

@@ -43,6 +43,7 @@ impl Bash {
             Some(cwd) => blocking(move || folder(&scope, &cwd)).await??,
             None => scope.cwd.clone(),
         };
+        denied::check_revisions(&self.0.scope, &cwd, &command)?;
         let mut launch = Launch { grants, ..Launch::bash(&command, cwd, timeout) };
         launch.request.whole_tree = background;
         Ok(launch)
@@ -156,7 +157,7 @@ impl Tool for Typed {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{test_scope, test_settings};
+    use super::super::{test_commands, test_scope, test_settings};
     use super::*;
 
     #[tokio::test]
@@ -166,7 +167,7 @@ mod tests {
         scope.private.push(scope.root.join("state"));
         ["sub", "state"].iter().for_each(|name| std::fs::create_dir(root.path().join(name)).unwrap());
         std::os::unix::fs::symlink("/", root.path().join("out")).unwrap();
-        let bash = Bash(Commands::new(Arc::new(scope), test_settings()).unwrap());
+        let bash = Bash(test_commands(scope, test_settings()).unwrap());
         for (input, wanted) in [
             (json!({"command": "ls", "cwd": "sub", "background": null, "description": "List"}), "ok"),
             (json!({"command": "ls", "timeout_ms": 1e300}), "ok"),
@@ -192,7 +193,7 @@ mod tests {
 
     #[test]
     fn the_specs_are_small() {
-        let commands = Commands::new(Arc::new(test_scope(".".as_ref())), test_settings()).unwrap();
+        let commands = test_commands(test_scope(".".as_ref()), test_settings()).unwrap();
         let specs: Vec<_> = commands.tools().iter().map(|tool| tool.spec()).collect();
         let size = serde_json::to_string(&specs).unwrap().len();
         assert!(size < 1400, "{size} bytes");

@@ -1,15 +1,17 @@
 //! `permissions.deny` for commands. It is a guard rail: a script or a variable gets past it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use tenon_sandbox::WorkTree;
 use tenon_types::{Code, Fault};
 
-use crate::files::denied_globs;
-use crate::scope::Scope;
+use crate::files::{denied_globs, is_denied};
+use crate::scope::{Scope, resolved};
 
 /// The search for denied paths looks at this many entries, nearest first, and hides this many.
 const MOST_ENTRIES: usize = 50_000;
 const MOST_PATHS: usize = 1000;
+const LONGEST_PATH: usize = 4096;
 /// Quoted text is read as commands to this depth, for `bash -c "…"` and `"$(…)"`.
 const DEEPEST_QUOTES: usize = 4;
 
@@ -26,10 +28,29 @@ const SHELLS: &[&str] = &["bash", "dash", "eval", "ksh", "sh", "su", "trap", "wa
 pub fn check_command(prefixes: &[String], line: &str) -> Result<(), Fault> {
     let is_denied =
         |prefix: &&String| split(prefix).first().is_some_and(|words| holds(line, words, DEEPEST_QUOTES));
-    prefixes.iter().find(is_denied).map_or(Ok(()), |prefix| {
-        Err(Fault::new(Code::PERMISSION_DENIED, format!("The user's permissions.deny forbids `{prefix}`"))
-            .hint("Do not try it in another way. Go on without it, or tell the user."))
-    })
+    prefixes.iter().find(is_denied).map_or(Ok(()), |prefix| forbid(prefix))
+}
+
+/// Refuses a command line that asks Git for a denied file's content by name, as in `git show HEAD:file`.
+pub fn check_revisions(scope: &Scope, cwd: &Path, line: &str) -> Result<(), Fault> {
+    if scope.denied_paths.is_empty() || !line.contains("git") {
+        return Ok(());
+    }
+    let (globs, top) =
+        (denied_globs(&scope.denied_paths)?, WorkTree::around(cwd).next().map(|tree| tree.top));
+    let bases: Vec<_> = [cwd, &scope.root].into_iter().chain(top.as_deref()).collect();
+    let (quoted, plain) = (split(line).concat(), split(&line.replace(['\'', '"'], " ")).concat());
+    let names = quoted.iter().chain(&plain).filter_map(|word| Some(word.rsplit_once(':')?.1));
+    let is_hidden = |name: &&str| {
+        let mut paths = bases.iter().map(|base| resolved(base.join(name)));
+        name.len() < LONGEST_PATH && paths.any(|path| is_denied(&globs, scope.folders(), &path, false))
+    };
+    names.filter(|name| !name.is_empty()).find(is_hidden).map_or(Ok(()), forbid)
+}
+
+fn forbid(what: &str) -> Result<(), Fault> {
+    Err(Fault::new(Code::PERMISSION_DENIED, format!("The user's permissions.deny forbids `{what}`"))
+        .hint("Do not try it in another way. Go on without it, or tell the user."))
 }
 
 fn holds(line: &str, prefix: &[String], depth: usize) -> bool {

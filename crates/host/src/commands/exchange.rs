@@ -101,6 +101,7 @@ impl Programs {
         let (Commands { scope, settings, restored, .. }, this) = (&*self.0, self.clone());
         let (program, libraries) =
             blocking(move || this.find(program)).await.map_err(|fault| fault.message)??;
+        self.0.find_secret_files().await.map_err(|fault| fault.message)?;
         let mut policy = self.0.policy(grants).await.map_err(|fault| fault.message)?;
         policy.read.extend([folder.clone(), program.clone()].into_iter().chain(libraries));
         let env = environment::for_commands(settings, &scope.secrets, grants);

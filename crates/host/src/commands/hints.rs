@@ -197,21 +197,7 @@ impl Facts<'_> {
     }
 
     fn way_to(&self, grant: Grant) -> String {
-        match grant {
-            Grant::Git if self.scope.in_team => return "Tenon commits the work in this folder.".into(),
-            Grant::Write if self.scope.in_team => return "Your role changes no files.".into(),
-            Grant::Write if self.is_typed => return "The session's mode is read-only.".into(),
-            _ if self.scope.gate.is_none() || self.is_typed => {
-                return format!("The user must pass {} to allow this.", grant.flag());
-            }
-            _ => {}
-        }
-        let mut asked = self.grants - &self.scope.for_commands();
-        asked.insert(grant);
-        format!(
-            "To ask the user for this, call again with \"grants\": {}, leaving out any part that already ran.",
-            serde_json::json!(asked)
-        )
+        way_to(self.scope, grant, self.grants, self.is_typed)
     }
 
     fn explain_line(&self, sign: Sign, line: &str) -> Option<Hint> {
@@ -288,6 +274,25 @@ impl Facts<'_> {
             _ => None,
         }
     }
+}
+
+/// How a command with these grants gets a further one.
+pub fn way_to(scope: &Scope, grant: Grant, grants: &Grants, is_typed: bool) -> String {
+    match grant {
+        Grant::Git if scope.in_team => return "Tenon commits the work in this folder.".into(),
+        Grant::Write if scope.in_team => return "Your role changes no files.".into(),
+        Grant::Write if is_typed => return "The session's mode is read-only.".into(),
+        _ if scope.gate.is_none() || is_typed => {
+            return format!("The user must pass {} to allow this.", grant.flag());
+        }
+        _ => {}
+    }
+    let mut asked = grants - &scope.for_commands();
+    asked.insert(grant);
+    format!(
+        "To ask the user for this, call again with \"grants\": {}, leaving out any part that already ran.",
+        serde_json::json!(asked)
+    )
 }
 
 fn note(text: impl Into<String>) -> Option<Hint> {

@@ -11,17 +11,18 @@ mod live;
 mod outcome;
 mod reviewed;
 mod sandboxes;
+mod stand_ins;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub(crate) use denied::check_command;
+pub(crate) use denied::{check_command, check_revisions};
 pub use exchange::{End, Exchange, Exchanged, Programs};
 pub use reviewed::{Effect, Reviewed, ReviewedSpec};
 pub use tenon_sandbox::Level;
-use tenon_sandbox::Request;
+use tenon_sandbox::{Request, SecretFiles};
 use tenon_types::{Action, CancellationToken, Code, Fault, Grants, Intent, ToolResult, text};
 
 use self::capture::Capture;
@@ -69,6 +70,7 @@ pub struct Commands {
     /// Held while a sandbox starts or closes.
     changing: tokio::sync::Mutex<()>,
     jobs: jobs::Jobs,
+    secret_files: Arc<SecretFiles>,
     pub(crate) live: live::Live,
 }
 
@@ -106,10 +108,15 @@ impl Launch {
 
 impl Commands {
     /// Starts nothing. It validates the reviewed specs and notes which files they name.
-    pub fn new(scope: Arc<Scope>, mut settings: CommandSettings) -> Result<Arc<Self>, Fault> {
+    pub fn new(
+        scope: Arc<Scope>,
+        mut settings: CommandSettings,
+        secret_files: Arc<SecretFiles>,
+    ) -> Result<Arc<Self>, Fault> {
         let reviewed = settings.reviewed.take().map(reviewed::Pinned::new).transpose()?.map(Arc::new);
         let (sandboxes, restored, changing, jobs) = Default::default();
         Ok(Arc::new(Self {
+            secret_files,
             scope,
             settings,
             reviewed,
@@ -213,6 +220,12 @@ fn test_scope(root: &std::path::Path) -> Scope {
         denied_commands: vec!["git push".into()],
         secrets: Arc::new(secrets),
     }
+}
+
+#[cfg(test)]
+fn test_commands(scope: Scope, settings: CommandSettings) -> Result<Arc<Commands>, Fault> {
+    let secret_files = SecretFiles::new(Vec::new(), &[], Arc::default());
+    Commands::new(Arc::new(scope), settings, secret_files)
 }
 
 /// Its helper does not exist, so nothing can run.

@@ -8,7 +8,7 @@ use tenon_sandbox::{Error, Exit, Finished, Running, Sandbox, Stream};
 use tenon_types::{CancellationToken, Code, Fault, ToolResult, text};
 
 use super::capture::Output;
-use super::{Commands, Launch, hints};
+use super::{Commands, Launch, hints, stand_ins};
 
 const COMMAND_FAILED: Code = Code::new("command_failed");
 const COMMAND_TIMED_OUT: Code = Code::new("command_timed_out");
@@ -96,17 +96,15 @@ impl Outcome<'_> {
         if let (Some(Ending::Broken(Error::Spawn(_))), Some(fault)) = (ending, &error) {
             return not_started(launch, fault.clone());
         }
-        let hint =
-            hints::explain(&commands.scope, sandbox, launch, &output, ending.and_then(Ending::exit)).await;
+        let scope = &commands.scope;
+        let hint = hints::explain(scope, sandbox, launch, &output, ending.and_then(Ending::exit)).await;
         let withheld = hints::withheld(commands, launch, &output, ending.and_then(Ending::exit));
-        let missing_grant = hint.as_ref().and_then(|hint| hint.grant);
+        let on_secrets =
+            sandbox.and_then(|it| stand_ins::explain(scope, it, launch, &output, error.is_some()));
+        let missing_grant = on_secrets.iter().chain(&hint).find_map(|hint| hint.grant);
         let mut text = output.text();
-        for note in hint
-            .map(|hint| hint.text)
-            .into_iter()
-            .chain(withheld)
-            .chain(ending.and_then(|ending| restored_note(ending.restored())))
-        {
+        let hints = on_secrets.into_iter().chain(hint).map(|hint| hint.text);
+        for note in hints.chain(withheld).chain(ending.and_then(|ending| restored_note(ending.restored()))) {
             let separator = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
             text = format!("{text}{separator}[Sandbox: {note}]");
         }

@@ -242,12 +242,12 @@ mod tests {
 
     use serde_json::Value;
 
-    use super::super::{CommandSettings, test_scope, test_settings};
+    use super::super::{CommandSettings, test_commands, test_scope, test_settings};
     use super::*;
 
     fn commands(section: Value) -> Result<Arc<Commands>, Fault> {
         let reviewed = Some(serde_json::from_value(section).unwrap());
-        Commands::new(Arc::new(test_scope(".".as_ref())), CommandSettings { reviewed, ..test_settings() })
+        test_commands(test_scope(".".as_ref()), CommandSettings { reviewed, ..test_settings() })
     }
 
     #[test]

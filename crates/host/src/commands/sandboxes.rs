@@ -36,6 +36,7 @@ enum Wider {
     Write,
     Git,
     Network,
+    Secrets,
 }
 
 impl Commands {
@@ -44,7 +45,7 @@ impl Commands {
         if self.scope.gate.is_some() && self.settings.confined {
             spec.input_schema["properties"][GRANTS] = json!({
                 "type": "array",
-                "items": {"type": "string", "enum": ["write", "git", "network"]},
+                "items": {"type": "string", "enum": ["write", "git", "network", "secrets"]},
                 "description": "Asks the user for what the sandbox would block. The command then runs apart \
                     from the others: it does not share their $TMPDIR or servers, and leaves no process behind",
             });
@@ -62,6 +63,7 @@ impl Commands {
             Wider::Write => Grant::Write,
             Wider::Git => Grant::Git,
             Wider::Network => Grant::Network,
+            Wider::Secrets => Grant::Secrets,
         });
         let mut rest = input.clone();
         rest.remove(GRANTS);
@@ -108,12 +110,14 @@ impl Commands {
         let common = self.scope.for_commands();
         launch.grants.extend(&common);
         let shared = (launch.grants == common || !self.settings.confined).then_some(common);
+        self.find_secret_files().await?;
         let known = lock(&self.sandboxes).clone();
         for started in known {
-            if !started.sandbox.is_alive() {
+            let is_outdated = started.sandbox.is_outdated().await;
+            if !started.sandbox.is_alive() || is_outdated && !started.sandbox.is_busy() {
                 let restored = started.sandbox.close().await;
                 lock(&self.restored).extend(restored);
-            } else if shared.is_some() && started.shared == shared {
+            } else if shared.is_some() && started.shared == shared && !is_outdated {
                 return Ok(started);
             }
         }
@@ -131,7 +135,13 @@ impl Commands {
     /// The policy and the environment that commands get, for a program that runs commands of its own.
     pub(crate) async fn terms(&self) -> Result<(Policy, Vec<(OsString, OsString)>), Fault> {
         let env = environment::for_commands(&self.settings, &self.scope.secrets, &self.scope.for_commands());
+        self.find_secret_files().await?;
         Ok((self.policy(&self.scope.for_commands()).await?, env))
+    }
+
+    pub(super) async fn find_secret_files(&self) -> Result<(), Fault> {
+        let files = Arc::clone(&self.secret_files);
+        blocking(move || files.search()).await
     }
 
     pub(super) async fn policy(&self, grants: &Grants) -> Result<Policy, Fault> {
@@ -150,6 +160,8 @@ impl Commands {
             read: self.settings.read.iter().cloned().chain(executables).collect(),
             lodging: None,
             private: scope.private.iter().filter(|path| !credentials.contains(path)).cloned().collect(),
+            denied_globs: scope.denied_paths.clone(),
+            secret_files: (!grants.contains(&Grant::Secrets)).then(|| Arc::clone(&self.secret_files)),
             denied: if self.settings.confined && !scope.denied_paths.is_empty() {
                 blocking(move || denied::paths(&scope)).await?
             } else {

@@ -186,7 +186,11 @@ impl<I: Input> Tool for FileTool<I> {
         let (files, intent, cancel) = (self.files.clone(), intent.clone(), cancel.clone());
         let done = match self.work {
             Work::Look(look) => {
-                blocking(move || look(&files, &input, &cancel).unwrap_or_else(Into::into)).await
+                let look = move || {
+                    files.secret_files.search_once();
+                    look(&files, &input, &cancel).unwrap_or_else(Into::into)
+                };
+                blocking(look).await
             }
             Work::Change(plan) => {
                 let change = move || files.carry_out(plan(&files, &input), &intent, &cancel);

@@ -152,7 +152,7 @@ impl Files {
         let (seen, shown) = (lock(&self.seen).get(path).cloned(), self.show(path));
         match seen {
             Some(seen) if seen == Digest::of(content) => Ok(()),
-            _ if guard::has_secret_name(path) || guard::is_private_key(content) => {
+            _ if self.is_secret(path, path) || guard::is_private_key(content) => {
                 Err(guard::holds_secrets(&shown))
             }
             Some(_) => Err(Fault::new(FILE_CHANGED, format!("{shown} has changed since you last saw it"))
@@ -187,6 +187,7 @@ impl Files {
             return Err(changed_meanwhile(&self.show(&plan.intent.path)).into());
         }
         go_on(cancel)?;
+        plan.intent.after.iter().for_each(|after| self.note_known(&plan.intent.path, after));
         self.commit(&plan.intent, Some(&plan.content))?;
         Ok(ToolResult { file: self.note_change(&plan.intent), ..plan.report })
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use memchr::memmem;
 use tenon_sandbox::WorkTree;
+use tenon_types::secret::FileKind;
 use tenon_types::{Code, Fault};
 
 use super::encoding::Form;
@@ -87,7 +88,7 @@ impl Files {
                 "Go on without it.",
             );
         }
-        if access != Access::Write && !is_dir && route.names().any(has_secret_name) {
+        if access != Access::Write && !is_dir && route.names().any(|name| self.is_secret(name, &route.path)) {
             return Err(holds_secrets(&given.to_string_lossy()));
         }
         if access != Access::Read && self.is_in_git(&route) {
@@ -112,6 +113,11 @@ impl Files {
             .iter()
             .any(|private| lies_in(path, private) && !self.scope.root.starts_with(private))
             || is_denied(&self.denied, self.scope.folders(), path, is_dir)
+    }
+
+    /// Whether the file at a real path, under this name, is one whose content is never shown.
+    pub(super) fn is_secret(&self, name: &Path, path: &Path) -> bool {
+        has_secret_name(name) || self.secret_files.has_stand_ins(name, path)
     }
 
     fn is_in_git(&self, route: &Route) -> bool {
@@ -174,14 +180,8 @@ pub fn is_env_file(name: &str) -> bool {
 
 /// Whether a file is named like a `.env` file or a private key.
 pub fn has_secret_name(path: &Path) -> bool {
-    const KEYS: &[&str] = &["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
-    const KEY_TYPES: &[&str] = &["jks", "key", "keystore", "p12", "p8", "pfx", "ppk"];
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    is_env_file(&name)
-        || match name.rsplit_once('.') {
-            Some((_, extension)) => KEY_TYPES.contains(&extension),
-            None => KEYS.iter().any(|key| name.starts_with(key)),
-        }
+    is_env_file(&path.file_name().unwrap_or_default().to_string_lossy())
+        || FileKind::of(path) == Some(FileKind::PrivateKey)
 }
 
 /// Whether a file that starts with these bytes is a private key, alone or after its certificates.
@@ -196,6 +196,8 @@ pub(crate) fn is_private_key(bytes: &[u8]) -> bool {
 }
 
 pub(super) fn holds_secrets(shown: &str) -> Fault {
-    let message = format!("{shown} is a .env file or a private key, which file tools never read");
-    Fault::new(Code::PERMISSION_DENIED, message).hint("Look for an example file, or ask the user.")
+    let message = format!("{shown} is a secrets file or a private key, which file tools never read");
+    Fault::new(Code::PERMISSION_DENIED, message).hint(
+        "Look for an example file, or ask the user. In the sandbox, commands see its ordinary settings.",
+    )
 }

@@ -27,6 +27,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use ignore::gitignore::Gitignore;
+use tenon_sandbox::SecretFiles;
+use tenon_types::secret::FileKind;
 use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState, Secrets, ToolResult, text};
 
 pub(crate) use self::guard::{Access, MEMORY, denied_globs, git_dir, is_denied, is_git, is_private_key};
@@ -57,6 +59,7 @@ pub struct Files {
     /// Each file as the session last read or wrote it.
     seen: Mutex<HashMap<PathBuf, Digest>>,
     ignores: ignores::Cache,
+    pub(crate) secret_files: Arc<SecretFiles>,
 }
 
 impl Files {
@@ -65,6 +68,11 @@ impl Files {
             denied: guard::denied_globs(&scope.denied_paths)?,
             seen: Mutex::default(),
             ignores: ignores::Cache::default(),
+            secret_files: SecretFiles::new(
+                scope.folders().cloned().collect(),
+                &scope.private,
+                scope.secrets.clone(),
+            ),
             scope,
         }))
     }
@@ -76,6 +84,14 @@ impl Files {
     /// Notes how the session last saw a file.
     pub fn remember(&self, file: &FileState) {
         lock(&self.seen).insert(file.path.clone(), file.digest.clone());
+        self.note_known(&file.path, &file.digest);
+    }
+
+    /// What the model has read or written whole needs no stand-ins.
+    fn note_known(&self, path: &Path, content: &Digest) {
+        if FileKind::of(path).is_some() {
+            self.secret_files.add_made(content.clone());
+        }
     }
 
     /// After a crash, finds out whether a change took place, and removes its temporary file.

@@ -42,7 +42,7 @@ pub(super) enum Skipped {
 
 /// One thread's means of searching.
 pub(super) struct Scanner<'a> {
-    files: &'a Files,
+    pub files: &'a Files,
     /// A copy for each thread, which spares them contending for its scratch space.
     matcher: RegexMatcher,
     searcher: Searcher,

@@ -86,7 +86,10 @@ impl Queue<'_> {
 fn work(queue: &Mutex<Queue<'_>>, scanner: &mut Scanner<'_>) -> bool {
     let batch = lock(queue).take();
     let had_work = !batch.is_empty();
-    for Entry { dir, path, .. } in batch.into_iter().filter(|entry| !guard::has_secret_name(&entry.path)) {
+    let files = scanner.files;
+    for Entry { dir, path, .. } in
+        batch.into_iter().filter(|entry| !files.is_secret(&entry.path, &entry.path))
+    {
         let opened = open_file(dir, path.file_name().unwrap_or_default(), OFlags::RDONLY);
         let scan = match opened.and_then(|(file, metadata)| scanner.scan(&file, metadata.len())) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,

@@ -7,7 +7,7 @@ use tenon_sandbox::Policy;
 use tenon_types::{Code, Fault, Grant};
 
 use super::LocalHost;
-use crate::commands::check_command;
+use crate::commands::{check_command, check_revisions};
 use crate::files::Access;
 use crate::scope::resolved;
 
@@ -21,6 +21,7 @@ impl LocalHost {
         if !self.scope.grants.contains(&Grant::Command) {
             return Err(Fault::new(Code::PERMISSION_DENIED, "Your role may not run commands"));
         }
+        check_revisions(&self.scope, &self.scope.cwd, line)?;
         check_command(&self.scope.denied_commands, line)
     }
 

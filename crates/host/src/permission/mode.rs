@@ -72,6 +72,7 @@ impl Mode {
             (Grant::Command, "running commands"),
             (Grant::Network, "commands that use the network"),
             (Grant::Git, "commands that write to .git"),
+            (Grant::Secrets, "commands that read real secrets"),
             (Grant::MemoryWrite, "changing the project's memory"),
         ]
         .into_iter()

@@ -188,6 +188,7 @@ impl Subject {
         let names = grants.iter().filter_map(|grant| match grant {
             Grant::Network => Some("the network"),
             Grant::Git => Some("writes to .git"),
+            Grant::Secrets => Some("the real secrets"),
             Grant::Write
                 if matches!(self, Self::Prefix(_) | Self::Exact { .. })
                     && !grants.contains(&Grant::Command) =>

@@ -73,12 +73,12 @@ pub fn supervise() -> io::Result<()> {
     // Borrowed from standard input for good, so that the launcher can close it by replacing that.
     let owner = &*process::standard_input();
     process::detach()?;
-    let (policy, mut sockets) = receive::<Policy>(owner)?;
+    let ((policy, has_covers), mut sockets) = receive::<(Policy, bool)>(owner)?;
     let witness = sockets.pop().map(UnixStream::from);
     let started = policy.tether.as_deref().map(hold).transpose().and_then(|tether| match policy.unconfined {
         true => platform::supervise_only(witness.as_ref())
             .map(|(launcher, report)| (tether, launcher, report, None)),
-        false => platform::confine(&policy, witness.as_ref())
+        false => platform::confine(&policy, witness.as_ref(), has_covers)
             .map(|(launcher, report, rest)| (tether, launcher, report, Some(rest))),
     });
     // The launcher has a copy of it, so closing would not end the owner's wait.

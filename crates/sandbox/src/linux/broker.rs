@@ -19,6 +19,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pid
 use serde::{Deserialize, Serialize};
 
 use super::call::{self, Answer, Call, Listener, PIN};
+use super::covers::Covers;
 use super::filter::SYS_FCHMODAT2;
 use super::{Family, checked, path_of, processes, writes};
 use crate::message::{receive, send};
@@ -41,11 +42,13 @@ fn borrow(process: Pid, descriptor: i32) -> io::Result<OwnedFd> {
 struct Broker {
     report: Report,
     supervisor: i32,
+    #[serde(skip)]
+    covers: Option<Covers>,
 }
 
 /// Starts the broker of this supervisor's sandbox: here, or at the other end of the socket to a `witness`.
 pub fn start(listener: OwnedFd, report: Report, witness: Option<&UnixStream>) -> io::Result<()> {
-    let broker = Broker { report, supervisor: getpid().as_raw_nonzero().get() };
+    let broker = Broker { report, supervisor: getpid().as_raw_nonzero().get(), covers: None };
     match witness {
         Some(owner) => send(owner, &broker, &[listener.as_fd()]),
         None => thread::Builder::new().spawn(move || broker.serve(listener, None)).map(drop),
@@ -54,11 +57,15 @@ pub fn start(listener: OwnedFd, report: Report, witness: Option<&UnixStream>) ->
 
 /// Starts a thread in the owner, which becomes the broker if the supervisor hands that job over. Once the
 /// owner is dead, nobody lets a write go on.
-pub fn start_for(witness: Arc<dyn Witness>, supervisor: UnixStream) -> io::Result<()> {
+pub fn start_for(
+    witness: Option<Arc<dyn Witness>>,
+    covers: Option<Covers>,
+    supervisor: UnixStream,
+) -> io::Result<()> {
     let serve = move || {
         let (broker, mut listener) = receive::<Broker>(&supervisor).ok()?;
         drop(supervisor);
-        listener.pop().map(|listener| broker.serve(listener, Some(witness)))
+        listener.pop().map(|listener| Broker { covers, ..broker }.serve(listener, witness))
     };
     thread::Builder::new().spawn(serve).map(drop)
 }
@@ -70,11 +77,13 @@ impl Broker {
         let mut at_leisure = None;
         while let Some(call) = listener.next() {
             let case = Case { broker: broker.clone(), call };
-            let Some((witness, write)) =
-                witness.as_ref().and_then(|it| Some((it, writes::named_by(&case.call)?)))
-            else {
-                case.serve();
-                continue;
+            let write = broker.report.is_witnessed.then(|| writes::named_by(&case.call)).flatten();
+            let (witness, write) = match (&witness, write) {
+                (Some(witness), Some(write)) => (witness, write),
+                (_, write) => {
+                    case.serve(write.as_ref());
+                    continue;
+                }
             };
             match witness.before(&write, Pace::AtOnce) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
@@ -85,10 +94,10 @@ impl Broker {
                         None => Err(job),
                     };
                     sent.unwrap_or_else(|(case, write)| {
-                        case.serve_after(witness.before(&write, Pace::AtLeisure))
+                        case.serve_after(&write, witness.before(&write, Pace::AtLeisure))
                     });
                 }
-                heard => case.serve_after(heard),
+                heard => case.serve_after(&write, heard),
             }
         }
     }
@@ -97,7 +106,8 @@ impl Broker {
 fn start_second_thread(witness: Arc<dyn Witness>) -> Option<mpsc::Sender<(Case, Write)>> {
     let (queue, jobs) = mpsc::channel::<(Case, Write)>();
     let work = move || {
-        jobs.iter().for_each(|(case, write)| case.serve_after(witness.before(&write, Pace::AtLeisure)))
+        jobs.iter()
+            .for_each(|(case, write)| case.serve_after(&write, witness.before(&write, Pace::AtLeisure)))
     };
     thread::Builder::new().spawn(work).ok().map(|_| queue)
 }
@@ -110,14 +120,18 @@ struct Case {
 }
 
 impl Case {
-    fn serve_after(self, heard: io::Result<()>) {
+    fn serve_after(self, write: &Write, heard: io::Result<()>) {
         match heard {
-            Ok(()) => self.serve(),
+            Ok(()) => self.serve(Some(write)),
             Err(error) => self.call.answer(Err(error)),
         }
     }
 
-    fn serve(self) {
+    fn serve(self, write: Option<&Write>) {
+        if let Some(answer) = self.broker.covers.as_ref().and_then(|covers| covers.answer(&self.call, write))
+        {
+            return self.call.answer(answer);
+        }
         if self.call.number() != libc::SYS_connect {
             return self.call.answer(self.decide());
         }

@@ -71,6 +71,8 @@ pub enum Answer {
     Done,
     /// The kernel reads the arguments again, so this confines only those in registers.
     GoOn,
+    /// The call has opened this file. The flags say whether an `exec` closes it.
+    File(OwnedFd, OFlags),
 }
 
 impl Call {
@@ -88,15 +90,28 @@ impl Call {
     }
 
     pub fn answer(&self, answer: io::Result<Answer>) {
-        let (error, flags) = match answer {
-            Ok(Answer::Done) => (0, 0),
-            Ok(Answer::GoOn) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Err(error) => (-error.raw_os_error().unwrap_or(libc::EPERM), 0),
+        let (val, error, flags) = match answer {
+            Ok(Answer::Done) => (0, 0, 0),
+            Ok(Answer::GoOn) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Ok(Answer::File(file, flags)) => match self.give(&file, flags) {
+                Ok(number) => (number, 0, 0),
+                Err(error) => return self.answer(Err(error)),
+            },
+            Err(error) => (0, -error.raw_os_error().unwrap_or(libc::EPERM), 0),
         };
-        let response = libc::seccomp_notif_resp { id: self.notice.id, val: 0, error, flags };
+        let response = libc::seccomp_notif_resp { id: self.notice.id, val, error, flags };
         let listener = self.listener.descriptor.as_raw_fd();
         // SAFETY: this request reads one such structure.
         unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
+    }
+
+    /// Puts a file among the caller's, and says under which number.
+    fn give(&self, file: &OwnedFd, flags: OFlags) -> io::Result<i64> {
+        let (id, srcfd, newfd_flags) = (self.notice.id, file.as_raw_fd() as u32, flags.bits());
+        let gift = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        let listener = self.listener.descriptor.as_raw_fd();
+        // SAFETY: this request reads one such structure.
+        checked(unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &gift) })
     }
 
     /// Proves that the caller's id has not passed to another process.

@@ -58,6 +58,8 @@ pub struct Filter {
     pub network: bool,
     /// Whether the broker is to hear of each write.
     pub witnessed: bool,
+    /// And then of each file that is opened.
+    pub stops_opens: bool,
 }
 
 impl Filter {
@@ -114,6 +116,9 @@ impl Filter {
         }
         if self.witnessed {
             program.stop_writes();
+        }
+        for &(call, flags) in writes::OPENS.iter().filter(|_| self.witnessed && self.stops_opens) {
+            program.rule(call, &[Has(flags, writes::NO_CONTENT.bits(), 0)], ASK_BROKER);
         }
         program
     }

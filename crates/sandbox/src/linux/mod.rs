@@ -4,19 +4,22 @@ mod blinkers;
 mod broker;
 mod builds;
 mod call;
+mod covers;
 mod filter;
 mod git;
 mod homes;
 mod lodging;
 mod mounts;
 mod namespaces;
+mod place;
 mod ruleset;
 mod scratch;
 mod toolchains;
 mod view;
 mod writes;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -28,15 +31,16 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 
 pub use self::blinkers::spawn_reading;
 pub use self::broker::start_for as start_broker_for;
+pub use self::covers::Covers;
 use self::filter::{Filter, Sockets};
 use self::git::{Guard, Repositories};
 use self::scratch::Scratch;
 use self::view::View;
-use crate::files::{existing, read};
 pub use self::writes::is_being_written;
+use crate::files::{existing, read};
 use crate::helper::{Launcher, process};
 use crate::message::{receive, send};
-use crate::{Context, Level, Policy, Report};
+use crate::{Access, Context, Level, Policy, Report};
 
 pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
 pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
@@ -46,6 +50,7 @@ pub struct Confinement {
     guard: Option<Guard>,
     _logins: Option<lodging::Logins>,
     _scratch: Scratch,
+    _namespaces: Option<[File; 2]>,
 }
 
 impl Confinement {
@@ -78,27 +83,41 @@ pub fn supervise_only(witness: Option<&UnixStream>) -> io::Result<(Launcher, Rep
 }
 
 /// Starts a launcher at level `full`, or else `basic`. `witness` is a socket to the owner's broker.
-pub fn confine(policy: &Policy, witness: Option<&UnixStream>) -> io::Result<(Launcher, Report, Confinement)> {
+/// `has_covers` says whether there are files that commands must not see as they are.
+pub fn confine(
+    policy: &Policy,
+    witness: Option<&UnixStream>,
+    has_covers: bool,
+) -> io::Result<(Launcher, Report, Confinement)> {
     let witness = witness.filter(|_| call::can_inspect());
     let landlock = ruleset::version().context("this kernel has no Landlock")?;
     let landlock = landlock.min(policy.newest_landlock.unwrap_or(u8::MAX));
     let repositories = Repositories::find(policy);
     let start = |level| {
         let scratch = Scratch::new()?;
-        let started =
-            Plan { policy, repositories: &repositories, scratch: &scratch, level, landlock, witness }
-                .start()?;
+        let started = Plan {
+            policy,
+            repositories: &repositories,
+            scratch: &scratch,
+            level,
+            landlock,
+            witness,
+            has_covers,
+        }
+        .start()?;
         io::Result::Ok((started, scratch))
     };
-    let ((launcher, mut report), scratch) = start(Level::Full).or_else(|reason| {
-        start(Level::Basic).map(|((launcher, report), scratch)| {
-            ((launcher, Report { reason: Some(reason.to_string()), ..report }), scratch)
+    let ((launcher, mut report, namespaces), scratch) = start(Level::Full).or_else(|reason| {
+        start(Level::Basic).map(|((launcher, report, namespaces), scratch)| {
+            ((launcher, Report { reason: Some(reason.to_string()), ..report }, namespaces), scratch)
         })
     })?;
     let guard = repositories.guard(policy, report.level);
     report.guards_git = guard.is_some();
+    let for_owner = |file: &File| format!("/proc/{}/fd/{}", getpid(), file.as_raw_fd()).into();
+    report.namespaces = namespaces.as_ref().map(|files| files.each_ref().map(for_owner));
     let logins = policy.lodging.as_ref().map(lodging::Logins::watch);
-    Ok((launcher, report, Confinement { guard, _logins: logins, _scratch: scratch }))
+    Ok((launcher, report, Confinement { guard, _logins: logins, _scratch: scratch, _namespaces: namespaces }))
 }
 
 /// One attempt to confine a launcher.
@@ -110,23 +129,26 @@ struct Plan<'a> {
     /// The version of Landlock's interface.
     landlock: u8,
     witness: Option<&'a UnixStream>,
+    has_covers: bool,
 }
 
 impl Plan<'_> {
-    fn start(&self) -> io::Result<(Launcher, Report)> {
+    fn start(&self) -> io::Result<(Launcher, Report, Option<[File; 2]>)> {
         let is_full = self.level == Level::Full;
         let fork = || if is_full { namespaces::fork(self.policy.network) } else { process::fork() };
         let launcher = Launcher::start(fork, |supervisor| self.prepare_launcher(supervisor))?;
         if is_full {
             namespaces::map_users(launcher.pid).context("mapping the user into a namespace")?;
         }
+        // Before it closes itself to other processes.
+        let namespaces = is_full.then(|| namespaces::open(launcher.pid)).transpose()?;
         send(&launcher.socket, &(), &[])?;
         let (answer, mut listener) = receive::<Result<Report, String>>(&launcher.socket)?;
         let report = answer.map_err(io::Error::other)?;
         if let Some(listener) = listener.pop() {
             broker::start(listener, report.clone(), self.witness)?;
         }
-        Ok((launcher, report))
+        Ok((launcher, report, namespaces))
     }
 
     fn prepare_launcher(&self, supervisor: &UnixStream) -> io::Result<()> {
@@ -144,7 +166,7 @@ impl Plan<'_> {
         if level == Level::Full {
             mounts::detach().context("mounting in a user namespace")?;
         }
-        let view = View::new(self)?;
+        let (view, covers) = (View::new(self)?, self.scratch.folder("covers")?);
         if level == Level::Full {
             mounts::enter(&view, &self.scratch.folder("root")?)?;
             if !policy.network {
@@ -160,10 +182,6 @@ impl Plan<'_> {
         if level == Level::Basic || landlock > 1 {
             ruleset::enforce(&view, level, landlock).context("enforcing Landlock")?;
         }
-        let (sockets, listener) =
-            Filter { level, landlock, network: policy.network, witnessed: self.witness.is_some() }
-                .install()
-                .context("installing seccomp")?;
         drop_capabilities().context("dropping capabilities")?;
         // Commands share the launcher's Landlock domain, and must not trace it or its keepers.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
@@ -171,10 +189,27 @@ impl Plan<'_> {
         if let Some(lodging) = &policy.lodging {
             lodging::move_in(&view, lodging).context("preparing the home folder")?;
         }
-        let paths = view.rules.into_iter().map(|(path, rule)| (path, rule.access)).collect();
-        let unix_sockets = sockets != Sockets::Refused;
-        let is_witnessed = self.witness.is_some() && listener.is_some();
-        Ok((Report { level, reason: None, unix_sockets, is_witnessed, paths, guards_git: false }, listener))
+        // Last, since nobody answers the calls that it stops until this process has reported.
+        let (witnessed, stops_opens) = (self.witness.is_some(), level == Level::Basic && self.has_covers);
+        let filter = Filter { level, landlock, network: policy.network, witnessed, stops_opens };
+        let (sockets, listener) = filter.install().context("installing seccomp")?;
+        let mut paths: BTreeMap<_, _> =
+            view.rules.into_iter().map(|(path, rule)| (path, rule.access)).collect();
+        // Placeholders do not count.
+        for denied in &policy.denied {
+            paths.entry(denied.clone()).and_modify(|access| *access = Access::Hidden);
+        }
+        let is_witnessed = witnessed && listener.is_some();
+        let report = Report {
+            level,
+            unix_sockets: sockets != Sockets::Refused,
+            is_witnessed,
+            paths,
+            covers,
+            stops_opens: stops_opens && is_witnessed,
+            ..Report::unconfined()
+        };
+        Ok((report, listener))
     }
 }
 

@@ -18,8 +18,8 @@ use super::view::{Rule, View};
 use super::{checked, path_of};
 use crate::{Access, Context};
 
-const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
-const NO_DEVICES: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NODEV;
+pub const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
+pub const NO_DEVICES: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NODEV;
 
 /// Stops mounts from passing between this namespace and the machine's.
 pub fn detach() -> io::Result<()> {
@@ -123,7 +123,7 @@ fn pin(path: &Path) -> io::Result<OwnedFd> {
     Ok(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
 }
 
-fn restrict(mount: &OwnedFd, flags: MountAttrFlags, reach: libc::c_int) -> io::Result<()> {
+pub fn restrict(mount: &OwnedFd, flags: MountAttrFlags, reach: libc::c_int) -> io::Result<()> {
     let attributes =
         libc::mount_attr { attr_set: flags.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
     let (reach, size) = (reach | libc::AT_EMPTY_PATH, size_of_val(&attributes));

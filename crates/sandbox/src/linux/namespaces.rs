@@ -28,6 +28,12 @@ pub fn fork(share_network: bool) -> io::Result<Option<Pid>> {
     Ok(Pid::from_raw(checked(pid).context("creating namespaces")? as i32))
 }
 
+/// A child's user and mount namespaces.
+pub fn open(child: Pid) -> io::Result<[fs::File; 2]> {
+    let open = |kind| fs::File::open(format!("/proc/{child}/ns/{kind}"));
+    Ok([open("user")?, open("mnt")?])
+}
+
 /// Keeps the user's ids as they are. Root, who may, keeps everybody's.
 pub fn map_users(child: Pid) -> io::Result<()> {
     fs::write(format!("/proc/{child}/setgroups"), "deny")?;

@@ -19,6 +19,9 @@ use crate::Write;
 /// An `open` with any of these may change a file.
 pub const WRITING: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
+/// An `open` with any of these neither reads nor writes a file.
+pub const NO_CONTENT: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
+
 /// The calls that open a file, each with the index of its flags.
 pub const OPENS: &[(c_long, u32)] = &[
     (libc::SYS_openat, 2),
@@ -137,6 +140,42 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
         },
         #[cfg(not(target_arch = "x86_64"))]
         _ => Ok(None),
+    }
+}
+
+/// How a call gets at the content of a file.
+pub enum Reach {
+    Open(OFlags),
+    Truncate(u64),
+    Link,
+}
+
+/// The file whose content a call would get at, if there is one. Reading counts too.
+pub fn reached_by(call: &Call) -> Option<(PathBuf, Reach)> {
+    let [a, b, c, _, e, _] = call.arguments();
+    let at = |folder, path, end, reach| {
+        locate(call, folder, path, end).ok().filter(|it| it.may_exist).map(|it| (it.path, reach))
+    };
+    let open = |folder, path, flags: u64| {
+        let flags = Some(OFlags::from_bits_retain(flags as u32)).filter(|it| !it.intersects(NO_CONTENT))?;
+        at(folder, path, End::unless(flags.contains(OFlags::NOFOLLOW)), Reach::Open(flags))
+    };
+    match call.number() {
+        libc::SYS_openat => open(a, b, c),
+        libc::SYS_openat2 => {
+            let mut flags = [0; 8];
+            call.read(c, &mut flags).ok()?;
+            open(a, b, u64::from_ne_bytes(flags))
+        }
+        libc::SYS_truncate => at(HERE, a, End::Followed, Reach::Truncate(b)),
+        libc::SYS_linkat => at(a, b, End::unless(e as i32 & libc::AT_SYMLINK_FOLLOW == 0), Reach::Link),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_open => open(HERE, a, b),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_creat => open(HERE, a, (libc::O_WRONLY | libc::O_TRUNC) as u64),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_link => at(HERE, a, End::Itself, Reach::Link),
+        _ => None,
     }
 }
 

@@ -8,6 +8,7 @@ const LARGEST_INDEX: u64 = 512 << 20;
 const SUBMODULE: u32 = 0o160_000;
 
 /// A tracked file as Git last saw it.
+#[derive(Clone, PartialEq)]
 pub struct Entry {
     pub path: PathBuf,
     pub mode: u32,

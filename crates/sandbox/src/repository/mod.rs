@@ -15,8 +15,9 @@ pub(crate) const LARGEST_FILE: u64 = 16 << 20;
 pub(crate) const DEEPEST_INCLUDE: usize = 10;
 
 /// A folder that has a `.git`.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct WorkTree {
-    pub(crate) top: PathBuf,
+    pub top: PathBuf,
     /// Its own Git folder.
     pub(crate) store: PathBuf,
     /// The one that it shares with linked work trees.

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, clippy::print_stderr, reason = "these are tests")]
 
 mod builds;
+mod covers;
 mod files;
 mod git;
 mod homes;

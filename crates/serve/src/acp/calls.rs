@@ -64,6 +64,7 @@ pub fn question(Approval { action, grants, .. }: &Approval) -> Vec<ToolCallConte
         Grant::Write if !matches!(action, Action::Change { .. }) => Some("It may change files.".into()),
         Grant::Network => Some("It may use **the network**.".into()),
         Grant::Git => Some("It may write to **.git**.".into()),
+        Grant::Secrets => Some("It may read **the project's secrets**.".into()),
         Grant::MemoryWrite => Some("It changes **the project's memory**.".into()),
         Grant::Write | Grant::Command => None,
     }));

@@ -80,6 +80,7 @@ impl Question {
                     (lacks(Grant::Write) && !lacks(Grant::Command), ", writing in the project"),
                     (lacks(Grant::Network), ", with the network"),
                     (lacks(Grant::Git), ", writing to .git"),
+                    (lacks(Grant::Secrets), ", with the project's real secrets"),
                 ];
                 let reach = reach.iter().filter(|(is_asked, _)| *is_asked);
                 let when = if *background { " in the background" } else { "" };

@@ -64,6 +64,11 @@ impl StandIns {
         self.real.is_empty()
     }
 
+    /// The secrets that it hides.
+    pub fn values(&self) -> impl Iterator<Item = &[u8]> {
+        self.real.values().map(Vec::as_slice)
+    }
+
     /// Puts the real values back into an edited copy of [`Self::bytes`], wherever their stand-ins now are.
     pub fn restore(&self, edited: &[u8]) -> Vec<u8> {
         let (content, encoding) = Encoding::decode(edited);

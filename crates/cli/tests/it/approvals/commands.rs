@@ -75,6 +75,17 @@ fn a_blocked_command_gets_the_network_once_in_a_sandbox_that_ends_with_it() {
 }
 
 #[test]
+fn one_command_gets_the_real_secrets_once_that_is_approved() {
+    let world = World::new();
+    world.write(".env", "DB_PASSWORD=Tr0ub4dor&3xy\n");
+    let mut session = Session::new(&world, &[Grant::Write, Grant::Command]);
+    holds(&session.unasked(bash("rev .env")), &[r#""grants": ["secrets"]"#]);
+    let (approval, result) = session.asked(bash_with("rev .env", json!(["secrets"])), Verdict::Once);
+    assert_eq!((approval.grants, result.trim()), (grants(&[Grant::Secrets]), "yx3&rod4bu0rT=DROWSSAP_BD"));
+    lacks(&session.unasked(bash("rev .env")), &["rod4bu0rT"]);
+}
+
+#[test]
 fn a_rule_covers_no_more_than_the_grants_that_it_was_approved_with() {
     let world = World::new();
     world.write("new", "x");

@@ -1,0 +1,64 @@
+//! Tells the model that a command met stand-ins for secrets, and which of its changes were not made.
+
+use std::path::Path;
+
+use tenon_sandbox::{Cause, Refusal, Sandbox};
+use tenon_types::{Grant, text};
+
+use super::Launch;
+use super::capture::Output;
+use super::hints::{Hint, way_to};
+use crate::scope::Scope;
+
+const MOST_FILES: usize = 5;
+/// How a server turns down a stand-in, in lower case.
+const TURNED_DOWN: &[&str] = &["401", "access denied", "api key", "authenticat", "password", "unauthorized"];
+
+pub fn explain(
+    scope: &Scope,
+    sandbox: &Sandbox,
+    launch: &Launch,
+    output: &Output,
+    failed: bool,
+) -> Option<Hint> {
+    let (mut covered, refusals) = sandbox.covered();
+    let show =
+        |path: &Path| text::line(&path.strip_prefix(&scope.cwd).unwrap_or(path).to_string_lossy(), 200);
+    let way = way_to(scope, Grant::Secrets, &launch.grants, launch.is_typed);
+    if !refusals.is_empty() {
+        let is_mended_by_grant = |it: &Refusal| matches!(it.cause, Cause::WouldLose | Cause::WouldExpose);
+        let grant = refusals.iter().any(is_mended_by_grant).then_some(Grant::Secrets);
+        let each = refusals.iter().take(MOST_FILES).map(|Refusal { path, cause }| {
+            let why = match cause {
+                Cause::WouldLose => "that would lose a secret which no other file holds",
+                Cause::WouldExpose => "that would put a secret where commands can read it",
+                Cause::ChangedMeanwhile => "the user has changed it meanwhile",
+                Cause::Failed(error) => error,
+            };
+            format!("the change to {} was not made: {why}.", show(path))
+        });
+        return Some(Hint { text: Vec::from_iter(each.chain(grant.map(|_| way))).join(" "), grant });
+    }
+    let printed = (!covered.is_empty()).then(|| output.text())?;
+    let is_turned_down = failed && launch.grants.contains(&Grant::Network) && {
+        let printed = printed.to_lowercase();
+        TURNED_DOWN.iter().any(|sign| printed.contains(sign))
+    };
+    let names = |text: &str, name: &str| {
+        text.split(|letter: char| !letter.is_alphanumeric() && !"._-".contains(letter))
+            .any(|word| word == name)
+    };
+    covered.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        // A name before a colon is how a search shows a match.
+        let is_printed = names(&printed, &name) && (failed || printed.contains(&format!("{name}:")));
+        is_turned_down || is_printed || names(&launch.shown, &name)
+    });
+    let shown: Vec<_> = covered.iter().take(MOST_FILES).map(|path| show(path)).collect();
+    let text = format!(
+        "commands see stand-ins for the secrets in {}, and the real values are unchanged. Reading \
+         those is seldom needed. {way}",
+        shown.join(", ")
+    );
+    (!shown.is_empty()).then_some(Hint { text, grant: None })
+}

@@ -1,0 +1,71 @@
+//! Learns at once that a file has been saved: the new one has no mount on it.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::io::{self, PipeWriter};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::io::retry_on_intr;
+use tenon_types::lock;
+
+use super::State;
+
+pub struct Watch {
+    state: Weak<Mutex<State>>,
+    /// The thread ends when the pipe closes.
+    started: Option<(Arc<OwnedFd>, PipeWriter)>,
+    folders: HashMap<i32, PathBuf>,
+}
+
+impl Watch {
+    /// Costs nothing until it has a folder.
+    pub fn new(state: Weak<Mutex<State>>) -> Self {
+        Self { state, started: None, folders: HashMap::new() }
+    }
+
+    /// Where the system has no watch left, a saved file is covered only before the next command.
+    pub fn add_folder_of(&mut self, file: &Path) {
+        if self.started.is_none() {
+            self.started = start(self.state.clone()).ok();
+        }
+        if let Some(((events, _), folder)) = self.started.as_ref().zip(file.parent())
+            && let Ok(number) =
+                inotify::add_watch(events, folder, WatchFlags::CLOSE_WRITE | WatchFlags::MOVED_TO)
+        {
+            self.folders.insert(number, folder.into());
+        }
+    }
+
+    /// The files that were saved in its folders since the last time. It never waits.
+    pub fn saved(&self) -> Vec<PathBuf> {
+        let (mut saved, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 4096]);
+        if let Some((events, _)) = &self.started {
+            let mut events = inotify::Reader::new(events, &mut buffer);
+            while let Ok(event) = events.next() {
+                let place = self.folders.get(&event.wd()).zip(event.file_name());
+                saved.extend(place.map(|(folder, name)| folder.join(OsStr::from_bytes(name.to_bytes()))));
+            }
+        }
+        saved
+    }
+}
+
+fn start(state: Weak<Mutex<State>>) -> io::Result<(Arc<OwnedFd>, PipeWriter)> {
+    let events = Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?);
+    let (own, (end, keeps_going)) = (events.clone(), io::pipe()?);
+    let follow = move || -> Option<()> {
+        loop {
+            let mut waiting = [PollFd::new(&own, PollFlags::IN), PollFd::new(&end, PollFlags::IN)];
+            retry_on_intr(|| poll(&mut waiting, None)).ok()?;
+            lock(&*state.upgrade()?).follow_events();
+        }
+    };
+    std::thread::Builder::new().spawn(follow)?;
+    Ok((events, keeps_going))
+}

@@ -1,0 +1,183 @@
+//! What a session knows of its project's secrets files and private keys. All its sandboxes share it.
+
+mod walk;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Once, mpsc};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use tenon_types::secret::{FileKind, stand_ins};
+use tenon_types::{Digest, Secrets, lock};
+
+use self::walk::{Listings, Walk};
+use crate::WorkTree;
+use crate::files::{Stamp, existing, read};
+
+/// Of a larger one nothing is shown.
+pub(crate) const LARGEST_FILE: u64 = 16 << 20;
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+pub struct SecretFiles {
+    walk: Walk,
+    folders: Vec<PathBuf>,
+    masks: Arc<Secrets>,
+    searches: Mutex<Searches>,
+    first_search: Once,
+    /// The names under which they were found, by real path.
+    untracked: Mutex<BTreeMap<PathBuf, PathBuf>>,
+    /// The contents that the session itself has written, which are no secret from it.
+    made: Mutex<BTreeSet<Digest>>,
+}
+
+/// What saves the next search its work.
+#[derive(Default)]
+struct Searches {
+    listings: Listings,
+    learnt: HashMap<PathBuf, Stamp>,
+    /// The answers hold while `indexes` stay as they are.
+    is_tracked: HashMap<PathBuf, bool>,
+    indexes: HashMap<PathBuf, Option<Stamp>>,
+}
+
+impl SecretFiles {
+    /// Reads nothing yet. `masks` learn the values in the files that it finds.
+    pub fn new(folders: Vec<PathBuf>, private: &[PathBuf], masks: Arc<Secrets>) -> Arc<Self> {
+        let (searches, untracked, made) = Default::default();
+        Arc::new(Self {
+            walk: Walk::new(folders.clone(), private),
+            folders,
+            masks,
+            searches,
+            first_search: Once::new(),
+            untracked,
+            made,
+        })
+    }
+
+    /// Brings it up to date, as it must be before each command. It blocks.
+    pub fn search(&self) {
+        let mut searches = lock(&self.searches);
+        let named = self.walk.run(&mut searches.listings).into_iter();
+        let mut found: BTreeMap<_, _> =
+            named.filter_map(|name| Some((self.target_of(&name)?, name))).collect();
+        self.learn(&found, &mut searches.learnt);
+        searches.sort_out(found.keys());
+        found.retain(|path, _| searches.is_tracked.get(path) == Some(&false));
+        *lock(&self.untracked) = found;
+    }
+
+    /// For the masks' sake, before a file is first shown. In a very large tree it goes on in the background.
+    pub fn search_once(self: &Arc<Self>) {
+        self.first_search.call_once(|| {
+            let (files, (ended, end)) = (Arc::clone(self), mpsc::channel());
+            let _ = thread::Builder::new().spawn(move || {
+                files.search();
+                ended.send(())
+            });
+            let _ = end.recv_timeout(LONGEST_WAIT);
+        });
+    }
+
+    /// Takes note of a content that the session has written.
+    pub fn add_made(&self, content: Digest) {
+        lock(&self.made).insert(content);
+    }
+
+    pub(crate) fn is_made(&self, content: &[u8]) -> bool {
+        lock(&self.made).contains(&Digest::of(content))
+    }
+
+    pub(crate) fn untracked(&self) -> BTreeMap<PathBuf, PathBuf> {
+        lock(&self.untracked).clone()
+    }
+
+    /// Whether commands would see stand-ins in the file at a real path that has this name. It blocks.
+    pub fn has_stand_ins(&self, name: &Path, path: &Path) -> bool {
+        let holds_secrets =
+            |content: Vec<u8>| !self.is_made(&content) && !stand_ins(name, &content).is_empty();
+        FileKind::of(name) == Some(FileKind::Secrets)
+            && path.is_file()
+            && read(path, LARGEST_FILE).is_none_or(holds_secrets)
+            && self.is_untracked(&path.into())
+    }
+
+    /// Whether Git does not track a real path that a search would come by.
+    pub(crate) fn is_untracked(&self, path: &PathBuf) -> bool {
+        self.walk.reaches(path) && {
+            let mut searches = lock(&self.searches);
+            searches.sort_out([path].into_iter());
+            searches.is_tracked.get(path) == Some(&false)
+        }
+    }
+
+    pub(crate) fn masks(&self) -> &Secrets {
+        &self.masks
+    }
+
+    fn target_of(&self, name: &Path) -> Option<PathBuf> {
+        if !name.is_symlink() {
+            return Some(name.into());
+        }
+        existing(name).filter(|path| self.folders.iter().any(|folder| path.starts_with(folder)))
+    }
+
+    fn learn(&self, found: &BTreeMap<PathBuf, PathBuf>, learnt: &mut HashMap<PathBuf, Stamp>) {
+        let mut more = None;
+        for (path, name) in found {
+            if Stamp::at(path).is_some_and(|stamp| learnt.insert(path.clone(), stamp) != Some(stamp))
+                && path.is_file()
+                && let Some(content) = read(path, LARGEST_FILE).filter(|content| !self.is_made(content))
+            {
+                more.get_or_insert_with(Secrets::default).add_file(name, &content);
+            }
+        }
+        more.inspect(|more| self.masks.learn(more));
+    }
+}
+
+impl Searches {
+    /// Fills `is_tracked` for these paths.
+    fn sort_out<'a>(&mut self, paths: impl Iterator<Item = &'a PathBuf>) {
+        if self.indexes.iter().any(|(index, stamp)| Stamp::at(index) != *stamp) {
+            (self.is_tracked, self.indexes) = Default::default();
+        }
+        let mut by_tree = BTreeMap::<WorkTree, Vec<PathBuf>>::new();
+        for path in paths {
+            if !self.is_tracked.contains_key(path) {
+                self.is_tracked.insert(path.clone(), false);
+                if let Some(tree) = WorkTree::around(path).next() {
+                    by_tree.entry(tree).or_default().push(path.clone());
+                }
+            }
+        }
+        for (tree, paths) in by_tree {
+            self.indexes.entry(tree.store.join("index")).or_insert_with_key(|index| Stamp::at(index));
+            self.is_tracked.extend(tree.tracked_in(&paths).into_iter().map(|path| (path, true)));
+        }
+    }
+}
+
+impl fmt::Debug for SecretFiles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SecretFiles").field("folders", &self.folders).finish_non_exhaustive()
+    }
+}
+
+/// A command's change to a file with stand-ins that did not reach the real file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub path: PathBuf,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// No other file holds a secret that it would have removed.
+    WouldLose,
+    /// It would have put a secret where later commands could read it.
+    WouldExpose,
+    ChangedMeanwhile,
+    Failed(String),
+}
