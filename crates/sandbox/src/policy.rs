@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::SecretFiles;
+use crate::{RenewsOn, SecretFiles};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -82,8 +82,32 @@ pub struct Lodging {
     pub writable: Vec<PathBuf>,
     /// The user's files and folders that can be read in it.
     pub settings: Vec<Loan>,
-    /// The user's files that can be written too. One that is put in such a link's place is written back.
-    pub logins: Vec<Loan>,
+    pub logins: Vec<Login>,
+}
+
+/// A file of the user's of which the program gets a copy. Each gets the tokens that are renewed in the other.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Login {
+    pub file: Loan,
+    pub locks: Locks,
+    /// Until another is [announced](RenewsOn::announce).
+    pub renews_on: Option<RenewsOn>,
+}
+
+/// How a program keeps its other processes out while it renews its login, and while it writes the user's file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Locks {
+    None,
+    /// Only to write, by `flock` on this file.
+    File {
+        write: PathBuf,
+    },
+    /// It makes a folder, and removes it afterwards. To renew it needs two, and tries again if one exists.
+    Folders {
+        first: Loan,
+        second: Loan,
+        write: PathBuf,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -20,6 +20,10 @@ pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
 pub enum Confinement {}
 
 impl Confinement {
+    pub fn await_renewals(&self) -> Option<std::fs::File> {
+        match *self {}
+    }
+
     pub fn guard(&mut self, _busy: bool) -> Vec<PathBuf> {
         match *self {}
     }

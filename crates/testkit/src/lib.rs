@@ -16,6 +16,8 @@ pub mod soak;
 pub mod stand_in;
 #[expect(clippy::expect_used, reason = "it runs in tests, and fails them")]
 mod terminal;
+#[expect(clippy::expect_used, reason = "it runs in tests, and fails them")]
+mod tokens;
 #[expect(clippy::expect_used, clippy::panic, reason = "it runs in tests, and fails them")]
 mod web;
 #[expect(clippy::unwrap_used, clippy::panic, reason = "it runs in tests, and fails them")]
@@ -23,4 +25,5 @@ pub mod world;
 
 pub use model::{Answer, Api, Request, Role, ScriptedModel, role};
 pub use terminal::Terminal;
+pub use tokens::{TokenServer, Vendor};
 pub use web::{Feed, Response, Web};

@@ -24,6 +24,7 @@ const GROUPS: &[Group] = &[
     ("models", install::models, models),
     ("mcp", mcp::install, mcp::scenarios),
     ("agents", peers::install, agents::scenarios),
+    ("logins", peers::install, agents::logins::scenarios),
     ("release", release::install, release::scenarios),
     ("serve", serve::install, serve::scenarios),
     ("web", web::install, web::scenarios),

@@ -34,6 +34,7 @@ pub(super) struct Acp {
     last_id: u64,
     /// The categories of the options that are still to be set, with their values.
     settings: Vec<(&'static str, String)>,
+    model: Option<String>,
     /// The message that is coming in, and its id.
     message: (String, Value),
     /// The last whole one, unless a call has been refused since.
@@ -46,7 +47,9 @@ pub(super) struct Acp {
 /// The protocol has no code for a login that the agent's provider has refused.
 fn is_about_login(message: &str) -> bool {
     let message = message.to_lowercase().replace(['-', '_'], " ");
-    ["api key", "unauthorized", "authentication", "not logged in"].iter().any(|words| message.contains(words))
+    ["api key", "unauthorized", "authentication", "not logged in", "token refresh"]
+        .iter()
+        .any(|words| message.contains(words))
 }
 
 impl Acp {
@@ -62,6 +65,7 @@ impl Acp {
             open,
             last_id,
             settings,
+            model: None,
             message,
             last_words,
             calls,
@@ -97,6 +101,8 @@ impl Acp {
 
     /// Sets the next of the wanted options.
     fn configure(&mut self, options: &Value, out: &mut Out) {
+        let chosen = list(options).iter().find(|option| option["category"] == "model");
+        self.model = chosen.map(|option| words(&option["currentValue"]).into()).or(self.model.take());
         let Some((category, value)) = self.settings.pop() else { return out.news.push(News::Ready) };
         match list(options).iter().find(|option| option["category"] == category) {
             Some(option) if option["currentValue"] == value => self.configure(options, out),
@@ -288,6 +294,10 @@ impl Dialect for Acp {
         let client = json!({"name": "tenon", "title": "Tenon", "version": env!("CARGO_PKG_VERSION")});
         let params = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
         self.ask(Asked::Initialize, "initialize", params, out);
+    }
+
+    fn model(&self) -> Option<&str> {
+        self.post.program.model.as_deref().or(self.model.as_deref())
     }
 
     fn prompt(&mut self, text: &str, out: &mut Out) {

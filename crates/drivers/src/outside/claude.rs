@@ -127,6 +127,8 @@ impl Claude {
                 }
                 (_, "prompt_too_long" | "blocking_limit", _) => Category::Context,
                 (_, _, "authentication_failed" | "billing_error") => Category::Access,
+                // Another session has kept the lock for too long, and is about to save a new token.
+                _ if words(&line["result"]).starts_with("Failed to refresh OAuth token") => Category::Access,
                 (Some(status), ..) => by_status(status),
                 (_, _, "rate_limit") => Category::RateLimit,
                 (_, _, "invalid_request") => Category::InvalidRequest,

@@ -22,6 +22,7 @@ const MOST_EARLY: usize = 10_000;
 enum Asked {
     Initialize,
     Account,
+    Login,
     Thread,
     Turn,
     Other,
@@ -29,6 +30,8 @@ enum Asked {
 
 pub(super) struct Codex {
     post: Arc<Post>,
+    /// The API key that it is to use in place of a login.
+    key: Option<String>,
     /// The one to resume, until the reply names one.
     thread: Option<String>,
     turn: Option<String>,
@@ -48,11 +51,12 @@ pub(super) struct Codex {
 }
 
 impl Codex {
-    pub fn new(post: Arc<Post>, thread: Option<String>) -> Self {
+    pub fn new(post: Arc<Post>, thread: Option<String>, key: Option<String>) -> Self {
         let (turn, early, wants_interrupt, requests, last_id, changes, said, last_words, others, reset) =
             Default::default();
         Self {
             post,
+            key,
             thread,
             turn,
             early,
@@ -112,11 +116,20 @@ impl Codex {
     fn reply(&mut self, message: &Value, out: &mut Out) {
         let Some(asked) = message["id"].as_u64().and_then(|id| self.requests.remove(&id)) else { return };
         let (result, error) = (&message["result"], &message["error"]);
+        // Another provider must not be sent OpenAI's key.
+        let needs_account = result["requiresOpenaiAuth"] == true;
         match asked {
-            Asked::Account if result["requiresOpenaiAuth"] == true && result["account"].is_null() => {
+            Asked::Account if needs_account && let Some(key) = &self.key => {
+                self.ask(Asked::Login, "account/login/start", json!({"type": "apiKey", "apiKey": key}), out);
+            }
+            Asked::Account if needs_account && result["account"].is_null() => {
                 out.fail(Trouble::new(Category::Access, "It is not logged in").with(result));
             }
-            Asked::Account | Asked::Other => {}
+            Asked::Login if !error.is_null() => {
+                out.fail(Trouble::new(Category::Access, words(&error["message"])).with(error));
+            }
+            Asked::Account | Asked::Login => self.open_thread(out),
+            Asked::Other => {}
             Asked::Thread if !error.is_null() && self.thread.is_some() => out.news.push(News::Lost),
             _ if !error.is_null() => {
                 let category =
@@ -126,7 +139,6 @@ impl Codex {
             Asked::Initialize => {
                 out.lines.push(json!({"method": "initialized"}));
                 self.ask(Asked::Account, "account/read", json!({}), out);
-                self.open_thread(out);
             }
             Asked::Thread => {
                 self.thread = Some(words(&result["thread"]["id"]).into());
@@ -291,7 +303,9 @@ fn category(info: &Value) -> Category {
 impl Dialect for Codex {
     fn arguments(&self) -> Vec<String> {
         let is_given = self.post.program.fields.args.iter().any(|word| word == "app-server");
-        Vec::from_iter((!is_given).then(|| "app-server".into()))
+        // Else the key would be saved in the login's place.
+        let unsaved = self.key.iter().flat_map(|_| ["-c", r#"cli_auth_credentials_store="ephemeral""#]);
+        unsaved.chain((!is_given).then_some("app-server")).map(String::from).collect()
     }
 
     fn open(&mut self, out: &mut Out) {

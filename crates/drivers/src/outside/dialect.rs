@@ -16,6 +16,11 @@ pub(super) trait Dialect: Send {
     /// Leads to [`News::Ready`], [`News::Lost`] or a failure.
     fn open(&mut self, out: &mut Out);
 
+    /// The one that it has said it will use, once it is ready.
+    fn model(&self) -> Option<&str> {
+        None
+    }
+
     /// Leads to [`News::Ended`], after which it may be called again.
     fn prompt(&mut self, text: &str, out: &mut Out);
 

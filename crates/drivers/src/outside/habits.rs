@@ -1,6 +1,6 @@
 //! Where the agents that Tenon knows keep their settings and logins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
@@ -11,14 +11,14 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tenon_agent::config::{DriverName, Program, in_home};
 use tenon_host::tool::blocking;
-use tenon_sandbox::{Loan, Lodging, MOVABLE};
+use tenon_sandbox::{Loan, Lodging, MOVABLE, unsaved_copy};
 use tenon_types::{Fault, Object, Secrets, lock};
 
-use super::{Post, SERVER, TOOL_TIMEOUT};
+use super::{Post, SERVER, TOOL_TIMEOUT, keys, renewal};
 
 /// Files are read up to these sizes.
 const STATE_LIMIT: u64 = 64 << 20;
-const LOGIN_LIMIT: u64 = 64 << 10;
+const LOGIN_LIMIT: u64 = 1 << 20;
 
 /// Paths start at the home folder.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub(super) struct Habits {
     /// Its folder, and the variable that moves it.
     pub folder: Option<(&'static str, &'static str)>,
     settings: &'static [&'static str],
-    logins: &'static [&'static str],
+    pub login: Option<&'static str>,
     /// A JSON file of state, of which it gets only these fields: the rest is about the user's other projects.
     excerpt: Option<(&'static str, &'static [&'static str])>,
     /// The variables that can hold its key.
@@ -45,8 +45,8 @@ pub(super) fn of(program: &Program) -> Habits {
                 ".agents/skills", ".codex/AGENTS.md", ".codex/AGENTS.override.md", ".codex/agents",
                 ".codex/config.toml", ".codex/packages", ".codex/rules",
             ],
-            logins: &[".codex/auth.json"],
-            keys: &["CODEX_API_KEY", "OPENAI_API_KEY"],
+            login: Some(".codex/auth.json"),
+            keys: &["CODEX_ACCESS_TOKEN", "CODEX_API_KEY", "OPENAI_API_KEY"],
             log_in: "codex login",
             ..Habits::default()
         },
@@ -56,7 +56,7 @@ pub(super) fn of(program: &Program) -> Habits {
                 ".claude/CLAUDE.md", ".claude/agents", ".claude/commands", ".claude/hooks", ".claude/local",
                 ".claude/rules", ".claude/settings.json", ".claude/skills",
             ],
-            logins: &[".claude/.credentials.json"],
+            login: Some(".claude/.credentials.json"),
             excerpt: Some((".claude.json", &["customApiKeyResponses", "oauthAccount", "primaryApiKey", "userID"])),
             keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
             // It would report while its background work is still under way.
@@ -69,7 +69,7 @@ pub(super) fn of(program: &Program) -> Habits {
                 ".config/opencode/config.json", ".config/opencode/opencode.json", ".config/opencode/opencode.jsonc",
                 ".config/opencode/skill", ".config/opencode/skills",
             ],
-            logins: &[".local/share/opencode/auth.json"],
+            login: Some(".local/share/opencode/auth.json"),
             env: &[("OPENCODE_DISABLE_AUTOUPDATE", "1")],
             log_in: "opencode auth login",
             ..Habits::default()
@@ -78,7 +78,7 @@ pub(super) fn of(program: &Program) -> Habits {
     }
 }
 
-fn is_opencode(program: &Program) -> bool {
+pub(super) fn is_opencode(program: &Program) -> bool {
     program.fields.driver == DriverName::Acp && program.command.ends_with("opencode")
 }
 
@@ -112,21 +112,20 @@ pub fn key_variables(program: &Program) -> Vec<String> {
 /// A file's inode, size and time of change.
 pub(super) type Stamp = Option<(u64, u64, i64, i64)>;
 
-/// Learns the secrets of its login, if that has changed: in place, or by a file that has not been copied back.
+/// Learns the secrets of its login, if that has changed, in the agent's copy or in the user's file.
 pub(super) async fn learn_renewals(post: &Arc<Post>) -> Result<(), Fault> {
     let post = Arc::clone(post);
     blocking(move || {
-        let habits = of(&post.program);
-        let loans = habits.loans(&post, habits.logins, &post.program.fields.logins);
-        // In this order, since a file is copied back before the link returns to its place.
-        let files: Vec<_> = loans.into_iter().flat_map(|it| [post.home.join(it.place), it.source]).collect();
+        // In this order, since a copy counts as saved only after the user's file is written.
+        let files = |login: Loan| unsaved_copy(&post.home, &login.place).into_iter().chain([login.source]);
+        let files: Vec<_> = of(&post.program).logins(&post).into_iter().flat_map(files).collect();
         let mut known = lock(&post.logins);
         let stamp =
             |file: &PathBuf| file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
         let stamps: Vec<_> = files.iter().map(stamp).collect();
         if stamps != *known {
             let mut secrets = Secrets::default();
-            files.iter().for_each(|file| learn(&mut secrets, &read_object(file, LOGIN_LIMIT)));
+            files.iter().for_each(|file| learn(&mut secrets, &read_login(file)));
             post.scope.secrets.learn(&secrets);
             *known = stamps;
         }
@@ -137,13 +136,11 @@ pub(super) async fn learn_renewals(post: &Arc<Post>) -> Result<(), Fault> {
 impl Habits {
     /// Where a variable points for the agent.
     fn variable(post: &Post, name: &str) -> Option<PathBuf> {
-        let value =
-            post.program.fields.env.get(name).map(String::as_str).or(post.config.environment.get(name));
-        value.map(PathBuf::from).filter(|path| path.is_absolute())
+        keys::value(post, name).map(PathBuf::from).filter(|path| path.is_absolute())
     }
 
     /// Where the user has what is usually at this place.
-    fn source(&self, post: &Post, place: &Path) -> Option<PathBuf> {
+    pub fn source(&self, post: &Post, place: &Path) -> Option<PathBuf> {
         let moved = |(folder, name): &(&str, &str)| {
             Some(Self::variable(post, name)?.join(place.strip_prefix(folder).ok()?))
         };
@@ -159,7 +156,15 @@ impl Habits {
         places.filter_map(|place| Some(Loan { source: self.source(post, &place)?, place })).collect()
     }
 
-    fn excerpt(&self, post: &Post) -> Option<(&'static str, Object)> {
+    /// Its own comes first.
+    pub fn logins(&self, post: &Post) -> Vec<Loan> {
+        let (mut logins, mut places) =
+            (self.loans(post, self.login.as_slice(), &post.program.fields.logins), HashSet::new());
+        logins.retain(|login| places.insert(login.place.clone()));
+        logins
+    }
+
+    pub fn excerpt(&self, post: &Post) -> Option<(&'static str, Object)> {
         let (name, wanted) = self.excerpt?;
         let folder = self
             .folder
@@ -190,7 +195,7 @@ impl Habits {
             home: post.home.clone(),
             writable: post.tools.socket.parent().into_iter().map(Path::to_owned).collect(),
             settings: self.loans(post, self.settings, &fields.settings),
-            logins: self.loans(post, self.logins, &fields.logins),
+            logins: self.logins(post).into_iter().map(|file| renewal::lend(post, file)).collect(),
         })
     }
 
@@ -216,6 +221,10 @@ fn learn(secrets: &mut Secrets, login: &Object) {
             _ => {}
         }
     }
+}
+
+pub(super) fn read_login(path: &Path) -> Object {
+    read_object(path, LOGIN_LIMIT)
 }
 
 /// Empty unless it is a regular file that holds a JSON object.

@@ -7,9 +7,11 @@ mod codex;
 mod dialect;
 mod habits;
 mod journal;
+mod keys;
 mod meter;
 mod process;
 mod relay;
+mod renewal;
 mod turn;
 
 use std::path::PathBuf;

@@ -10,14 +10,14 @@ use serde_json::Value;
 use tenon_agent::Config;
 use tenon_agent::config::DriverName;
 use tenon_host::tool::blocking;
-use tenon_sandbox::{Companion, Request, Sandbox};
+use tenon_sandbox::{Claim, Companion, Request, Sandbox};
 use tenon_types::{Category, Fault, ModelError, text};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 
 use super::dialect::Trouble;
-use super::{Post, habits};
+use super::{Post, habits, keys, renewal};
 
 const LINE_LIMIT: u64 = 64 << 20;
 /// How many lines may wait for it to read them.
@@ -27,6 +27,10 @@ const GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Process {
     companion: Companion,
+    /// It has a home folder of its own.
+    is_lodged: bool,
+    /// Without that, its turn to renew its login.
+    claim: Option<Claim>,
     input: mpsc::Sender<Value>,
     /// A line for it has found no room.
     is_deaf: bool,
@@ -69,11 +73,17 @@ impl Process {
             policy.read.extend(files.flat_map(installation));
             policy.network = true;
             let lodging = (!policy.unconfined).then(|| habits.lodge(&own)).transpose();
-            Ok::<_, Fault>((program, policy, lodging))
+            let claim = policy.unconfined.then(|| renewal::claim_at_start(&own)).flatten();
+            // Codex uses a variable only for a provider whose settings name it.
+            let passed_over =
+                keys::passed_over(&own).filter(|_| own.program.fields.driver != DriverName::Codex);
+            Ok::<_, Fault>((program, policy, lodging, claim, passed_over))
         });
-        let (program, mut policy, lodging) = prepared.await??;
+        let (program, mut policy, lodging, claim, passed_over) = prepared.await??;
         policy.lodging = lodging.map_err(|error| failed(&format!("{}: {error}", post.home.display())))?;
-        let env = environment(post, env, policy.lodging.is_some());
+        let is_lodged = policy.lodging.is_some();
+        let mut env = environment(post, env, is_lodged);
+        env.retain(|name, _| passed_over.is_none_or(|key| name != key));
         let sandbox =
             Sandbox::start(&post.config.helper, &policy, env).await.map_err(|error| failed(&error))?;
         if !sandbox.report().unix_sockets {
@@ -85,8 +95,8 @@ impl Process {
             ));
         }
         let arguments = post.program.fields.args.iter().cloned().chain(arguments).collect();
-        let request =
-            Request { program, arguments, cwd: post.scope.cwd.clone(), grace: GRACE, ..Request::default() };
+        let (cwd, renews_in) = (post.scope.cwd.clone(), policy.lodging.map(|lodging| lodging.home));
+        let request = Request { program, arguments, cwd, grace: GRACE, renews_in, ..Request::default() };
         let (companion, stdout, mut stdin) =
             Companion::start_in(sandbox, &request).await.map_err(|error| failed(&error))?;
         let ((input, mut unwritten), (read, output)) =
@@ -97,7 +107,13 @@ impl Process {
             {}
         });
         tokio::spawn(read_lines(stdout, read));
-        Ok(Self { companion, input, is_deaf: false, output })
+        Ok(Self { companion, is_lodged, claim, input, is_deaf: false, output })
+    }
+
+    /// Comes before its first prompt to this model.
+    pub async fn prepare_renewal(&mut self, post: &Arc<Post>, model: Option<&str>) -> Result<(), Fault> {
+        self.claim = renewal::announce(post, model, self.is_lodged).await?.or(self.claim.take());
+        Ok(())
     }
 
     /// It never waits. That the agent has gone is learnt from [`Self::next`].

@@ -21,7 +21,8 @@ use super::dialect::{Deed, Dialect, End, News, Out, Trouble};
 use super::journal::{Cut, Input, Journal, MESSAGE_LIMIT, Mark, Standing};
 use super::meter::Meter;
 use super::process::Process;
-use super::{Post, acp, claude, codex, habits};
+use super::renewal::Snapshot;
+use super::{Post, acp, claude, codex, habits, keys};
 use crate::{Listener, Observation, TurnEnd};
 
 /// The longest wait for its first message, and for its answer to an interrupt.
@@ -29,6 +30,8 @@ const STARTING: Duration = Duration::from_secs(120);
 const STOPPING: Duration = Duration::from_secs(5);
 /// How often it is sent on after a refusal has made it end its turn without a word.
 const MOST_NUDGES: u32 = 5;
+/// How often it is started again because it was refused a login that has been renewed since.
+const MOST_RESTARTS: u32 = 3;
 const RECAP_LIMIT: usize = 200_000;
 const ERROR_LIMIT: usize = 4096;
 const PAYLOAD_LIMIT: usize = 16 * 1024;
@@ -51,6 +54,7 @@ pub(super) struct Turn<'a> {
     /// The reasons for the calls that were refused since the last prompt.
     refusals: Vec<String>,
     nudges: u32,
+    restarts: u32,
     /// That of the conversation which it could not resume, until another has begun.
     forsaken: Option<Mark>,
 }
@@ -59,6 +63,8 @@ pub(super) struct Turn<'a> {
 enum Outcome {
     Ended(End, Cut),
     Lost,
+    /// It was refused, and there is a newer login.
+    Outdated,
 }
 
 impl<'a> Turn<'a> {
@@ -82,6 +88,7 @@ impl<'a> Turn<'a> {
             meter,
             refusals,
             nudges,
+            restarts: 0,
             forsaken: None,
         }
     }
@@ -90,7 +97,7 @@ impl<'a> Turn<'a> {
     pub async fn run(mut self, id: TurnId, text: &str) -> Result<TurnEnd, Fault> {
         let latest = self.journal.latest();
         let standing = latest.clone().and_then(|(last, standing)| (last == id).then_some(standing));
-        let input = if standing.is_some() { self.journal.mark.input } else { Input::Unsent };
+        let mut input = if standing.is_some() { self.journal.mark.input } else { Input::Unsent };
         // A crash may have come between a record and its report.
         self.observations.push(self.journal.spent());
         self.observations.extend((input == Input::Taken).then_some(Observation::Accepted));
@@ -117,34 +124,70 @@ impl<'a> Turn<'a> {
         self.journal.mark.input = input;
         habits::learn_renewals(self.post).await?;
         let text = self.post.scope.secrets.mask(text).into_owned();
-        let missed = self.journal.unheard().join("\n\n");
+        let mut missed = self.journal.unheard().join("\n\n");
         self.journal.begin_turn(id.clone(), if standing.is_some() { "" } else { &text });
         loop {
             let message = self.message(&id, &text, &missed, input).await?;
-            let (post, resume) = (Arc::clone(self.post), self.journal.mark.conversation.clone());
-            let mut dialect: Box<dyn Dialect> = match post.program.fields.driver {
-                DriverName::Codex => Box::new(codex::Codex::new(post, resume)),
-                DriverName::Claude => Box::new(claude::Claude::new(post, resume)),
-                DriverName::Acp | DriverName::Native => Box::new(acp::Acp::new(post, resume)),
-            };
+            let (mut dialect, logins) = (self.dialect().await?, Snapshot::take(self.post).await?);
             let mut process = match Process::start(self.post, dialect.arguments()).await {
                 Ok(process) => process,
                 Err(fault) => return self.fail(fault, None, None).await,
             };
-            let end = match self.converse(&mut process, &mut *dialect, &message).await {
+            let outcome = self.converse(&mut process, &mut *dialect, &message).await;
+            let end = match self.reconsider(outcome, &logins).await {
                 Ok(Outcome::Ended(end, cut)) => Some(self.conclude(end, cut).await),
-                Ok(Outcome::Lost) => None,
+                Ok(Outcome::Lost) => {
+                    let mark = &mut self.journal.mark;
+                    self.forsaken = Some(Mark { input, ..mark.clone() });
+                    (mark.conversation, mark.is_lost, mark.reported, mark.input) =
+                        (None, true, Usage::default(), input);
+                    None
+                }
+                Ok(Outcome::Outdated) => {
+                    input = self.journal.mark.input;
+                    if self.phase == Phase::Turn {
+                        (self.forsaken, missed) = (None, String::new());
+                    }
+                    None
+                }
                 Err(fault) => Some(Err(fault)),
             };
             process.end().await;
             if let Some(end) = end {
                 return end;
             }
-            let mark = &mut self.journal.mark;
-            self.forsaken = Some(Mark { input, ..mark.clone() });
-            (mark.conversation, mark.is_lost, mark.reported, mark.input) =
-                (None, true, Usage::default(), input);
             (self.phase, self.meter) = (Phase::Start, Meter::default());
+        }
+    }
+
+    async fn dialect(&mut self) -> Result<Box<dyn Dialect>, Fault> {
+        let (post, resume) = (Arc::clone(self.post), self.journal.mark.conversation.clone());
+        Ok(match post.program.fields.driver {
+            DriverName::Codex => {
+                let own = Arc::clone(&post);
+                Box::new(codex::Codex::new(post, resume, blocking(move || keys::for_codex(&own)).await?))
+            }
+            DriverName::Claude => Box::new(claude::Claude::new(post, resume)),
+            DriverName::Acp | DriverName::Native => Box::new(acp::Acp::new(post, resume)),
+        })
+    }
+
+    /// No turn fails because another session was first to renew the login. `logins` are those that it started with.
+    async fn reconsider(
+        &mut self,
+        outcome: Result<Outcome, Fault>,
+        logins: &Snapshot,
+    ) -> Result<Outcome, Fault> {
+        match outcome? {
+            Outcome::Ended(End::Failed(Trouble { category: Category::Access, .. }), cut)
+                if self.restarts < MOST_RESTARTS && logins.is_superseded(self.post).await? =>
+            {
+                self.restarts += 1;
+                habits::learn_renewals(self.post).await?;
+                self.journal.close_calls(cut);
+                Ok(Outcome::Outdated)
+            }
+            outcome => Ok(outcome),
         }
     }
 
@@ -197,6 +240,9 @@ impl<'a> Turn<'a> {
                 news.extend(out.news.drain(..));
                 news.pop_front()
             } {
+                if matches!(next, News::Ready) {
+                    process.prepare_renewal(self.post, dialect.model()).await?;
+                }
                 if let Some(outcome) = self.take(next, dialect, message, &mut out).await? {
                     return Ok(outcome);
                 }
@@ -358,7 +404,9 @@ impl<'a> Turn<'a> {
                     category,
                     format!("The agent {} failed: {words}", self.post.program.name),
                 ));
-                return self.fail(fault.hint(self.remedy(category)), payload, retry_after).await;
+                let post = Arc::clone(self.post);
+                let remedy = self.remedy(category, blocking(move || keys::passed_over(&post)).await?);
+                return self.fail(fault.hint(remedy), payload, retry_after).await;
             }
             End::Interrupted => (Status::Cancelled, None),
             End::Finished(output) => (Status::Completed, Some(self.journal.masked(&output, MESSAGE_LIMIT))),
@@ -368,10 +416,13 @@ impl<'a> Turn<'a> {
         self.report().await.map(|()| output.map_or(TurnEnd::Interrupted, TurnEnd::Finished))
     }
 
-    fn remedy(&self, category: Category) -> String {
+    fn remedy(&self, category: Category, unused_key: Option<&str>) -> String {
         let name = &self.post.program.name;
         match (category, habits::of(&self.post.program).log_in) {
             (Category::Access, "") => format!("Log in to it, and name its files or variables in `agents.{name}.logins` or `.keys`."),
+            (Category::Access, log_in) if let Some(key) = unused_key => format!(
+                "Run `{log_in}`, or check the account, and try again. To be billed for {key} instead, name it in `agents.{name}.keys`."
+            ),
             (Category::Access, log_in) => format!("Run `{log_in}`, or check the account, and try again."),
             (Category::Runtime, _) if self.journal.mark.conversation.is_none() => format!(
                 "Try it by itself. In the sandbox it sees other files only by `agents.{name}.settings` or `sandbox.read`."

@@ -115,7 +115,7 @@ impl Programs {
                 && !scope.secrets.holds_provider_key(value)
         });
         let env = Some(given.map(|(name, value)| (name.into(), value.into())).collect());
-        let request = Request { program, arguments, cwd: folder, env, whole_tree: false, grace: GRACE };
+        let request = Request { program, arguments, cwd: folder, env, grace: GRACE, ..Request::default() };
         let ending = match sandbox.spawn_fed(&request, input).await {
             Ok(running) => Ending::of(running, timeout, stop, output).await,
             Err(error) => Ending::Broken(error),

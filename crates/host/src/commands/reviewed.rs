@@ -180,8 +180,8 @@ impl Command {
             arguments: argv,
             cwd: scope.cwd.clone(),
             env: Some(settings.env.clone().into_iter().collect()),
-            whole_tree: false,
             grace: settings.kill_grace_ms.map_or(GRACE, Duration::from_millis),
+            ..Request::default()
         };
         Ok(Launch {
             shown,

@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, WaitOptions, getppid, kill_process, kill_proc
 
 use super::process;
 use crate::message::{FromKeeper, ToKeeper, receive, send};
+use crate::renewal::Delay;
 use crate::{Context, Exit, Request, platform};
 
 struct Keeper {
@@ -22,14 +23,17 @@ struct Keeper {
     /// The command's first process, which leads its process group.
     first: Option<Pid>,
     exit: Option<Exit>,
+    delay: Option<Delay>,
 }
 
 /// Returns when the owner or the launcher has gone, and leaves no process behind.
 pub fn serve(owner: UnixStream) {
     let Ok(child_events) = process::child_events() else { return };
-    let mut keeper = Keeper { owner, launcher: getppid(), child_events, first: None, exit: None };
+    let mut keeper =
+        Keeper { owner, launcher: getppid(), child_events, first: None, exit: None, delay: None };
     let _ =
         platform::adopt_orphans().and_then(|()| platform::wake_when_orphaned()).and_then(|()| keeper.serve());
+    let _no_renewal = keeper.delay.take().and_then(Delay::wait);
     keeper.kill();
 }
 
@@ -38,6 +42,7 @@ impl Keeper {
         loop {
             // A stop that crossed its command's end is void.
             let Some((ToKeeper::Run(request), pipes)) = self.next_event(None)? else { continue };
+            self.delay = request.renews_in.as_ref().map(|home| Delay::new(home, pipes.get(2)));
             (self.first, self.exit) = match spawn(&request, pipes) {
                 Ok(first) => (first, None),
                 Err(error) => {
@@ -73,6 +78,7 @@ impl Keeper {
     }
 
     fn stop(&mut self, grace: Duration) -> io::Result<()> {
+        let _no_renewal = self.delay.take().and_then(Delay::wait);
         let descendants = process::descendants();
         if let (Some(group), true) = (self.first, descendants.is_empty()) {
             let _ = kill_process_group(group, Signal::TERM);

@@ -89,6 +89,7 @@ pub fn supervise() -> io::Result<()> {
     };
     let _ =
         send(owner, &Ok::<_, String>(report), &[]).and_then(|()| serve(owner, &launcher, &mut confinement));
+    let _no_renewal = confinement.as_ref().and_then(Confinement::await_renewals);
     drop(launcher);
     let restored = confinement.map(|mut confinement| confinement.guard(false));
     send(owner, &restored.unwrap_or_default(), &[])

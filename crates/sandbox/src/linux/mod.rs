@@ -9,6 +9,7 @@ mod filter;
 mod git;
 mod homes;
 mod lodging;
+mod logins;
 mod mounts;
 mod namespaces;
 mod place;
@@ -48,12 +49,17 @@ pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
 /// What the supervisor keeps for a confined sandbox.
 pub struct Confinement {
     guard: Option<Guard>,
-    _logins: Option<lodging::Logins>,
+    logins: Option<logins::Logins>,
     _scratch: Scratch,
     _namespaces: Option<[File; 2]>,
 }
 
 impl Confinement {
+    /// Blocks while a login is being renewed. No renewal starts while the result is kept.
+    pub fn await_renewals(&self) -> Option<std::fs::File> {
+        self.logins.as_ref()?.await_renewals()
+    }
+
     pub fn guard(&mut self, busy: bool) -> Vec<PathBuf> {
         let restored = self.guard.iter_mut().flat_map(|guard| guard.check(busy));
         // A message cannot carry a name that is not UTF-8.
@@ -116,8 +122,8 @@ pub fn confine(
     report.guards_git = guard.is_some();
     let for_owner = |file: &File| format!("/proc/{}/fd/{}", getpid(), file.as_raw_fd()).into();
     report.namespaces = namespaces.as_ref().map(|files| files.each_ref().map(for_owner));
-    let logins = policy.lodging.as_ref().map(lodging::Logins::watch);
-    Ok((launcher, report, Confinement { guard, _logins: logins, _scratch: scratch, _namespaces: namespaces }))
+    let logins = policy.lodging.as_ref().map(|it| logins::Logins::lend(it, &policy.folders)).transpose()?;
+    Ok((launcher, report, Confinement { guard, logins, _scratch: scratch, _namespaces: namespaces }))
 }
 
 /// One attempt to confine a launcher.

@@ -9,3 +9,4 @@ mod server;
 pub use answer::Answer;
 pub use request::{Api, Request, Role, role};
 pub use server::ScriptedModel;
+pub(crate) use server::read_request;

@@ -124,9 +124,9 @@ impl Script<'_> {
             start[field] = empty;
             events.push(json!({"type": "response.output_item.added", "output_index": index, "item": start}));
             let kind = format!("response.{delta_type}.delta");
-            events.extend(
-                deltas(streamed).map(|delta| json!({"type": kind, "output_index": index, "delta": delta})),
-            );
+            events.extend(deltas(streamed).map(
+                |delta| json!({"type": kind, "item_id": item["id"], "output_index": index, "delta": delta}),
+            ));
             events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
             output.push(item);
         };
@@ -145,8 +145,7 @@ impl Script<'_> {
             add(item, ("content", json!([])), "output_text", text);
         }
         for (id, name, arguments) in &self.calls {
-            let mut item =
-                json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
+            let mut item = json!({"type": "function_call", "status": "completed", "call_id": id, "name": name, "arguments": arguments});
             if let Some((namespace, name)) =
                 name.split_once('.').filter(|(namespace, _)| namespace.starts_with("mcp__"))
             {

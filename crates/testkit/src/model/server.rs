@@ -205,7 +205,7 @@ impl Shared {
 }
 
 /// The path, headers and body of the next request.
-fn read_request(reader: &mut impl BufRead) -> io::Result<(String, BTreeMap<String, String>, String)> {
+pub fn read_request(reader: &mut impl BufRead) -> io::Result<(String, BTreeMap<String, String>, String)> {
     let mut lines = reader.by_ref().lines();
     let mut next_line = || lines.next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()));
     let path = next_line()?.split(' ').nth(1).unwrap_or_default().to_owned();

@@ -13,7 +13,11 @@
 //! | `broken` | Nor does it start one |
 //! | `unmetered` | It reports no usage |
 //! | `logged-out` | It fails as without a login |
+//!
+//! With the address of a token server in `$STAND_IN_TOKENS` it uses a key or a [`Login`], and makes the file
+//! `asks` before it reads that and `interrupted` when it is.
 
+mod login;
 mod peers;
 mod voice;
 
@@ -25,6 +29,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use serde_json::{Value, json};
 
+pub use self::login::Login;
 use self::peers::Server;
 use self::voice::{Heard, Voice};
 
@@ -139,7 +144,8 @@ impl Agent {
                 self.voice.steered(&id);
             }
             let body = peers::request(&self.history, &self.voice.model, self.server.as_ref());
-            let answer = self.wait_for(move || peers::ask_model(&body))?;
+            let (key, login) = (self.voice.key.clone(), self.voice.login());
+            let answer = self.wait_for(move || peers::ask_model(&body, key, login))?;
             if let Some(status) = answer["status"].as_u64() {
                 return Err(Stop::Failed { status, message: text(&answer["error"]["message"]).into() });
             }
@@ -206,7 +212,10 @@ impl Agent {
                 Event::Done(value) => return Ok(value),
                 Event::Line(line) => match self.voice.hear(&line, true) {
                     Some(Heard::Verdict(is_allowed)) => return Ok(is_allowed.into()),
-                    Some(Heard::Interrupt) => return Err(Stop::Interrupted),
+                    Some(Heard::Interrupt) => {
+                        self.voice.login().inspect(|_| drop(fs::write("interrupted", "")));
+                        return Err(Stop::Interrupted);
+                    }
                     Some(Heard::Steer(id, steer)) => {
                         self.steers.push((id, steer));
                         fs::write("steered", "").expect("it may write");

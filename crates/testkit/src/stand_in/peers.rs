@@ -6,7 +6,8 @@ use std::process::{ChildStdin, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::text;
+use super::{Login, text};
+use crate::Vendor;
 
 pub(super) fn request(history: &[Value], model: &str, server: Option<&Server>) -> String {
     let lent = server.iter().flat_map(|server| &server.tools).map(|tool| text(&tool["name"]));
@@ -16,11 +17,26 @@ pub(super) fn request(history: &[Value], model: &str, server: Option<&Server>) -
     json!({"model": model, "messages": history, "tools": tools}).to_string()
 }
 
-/// An answer that is an error gets a `status`.
-pub(super) fn ask_model(body: &str) -> Value {
+pub(super) fn ask_model(body: &str, key: Option<String>, login: Option<Login>) -> Value {
     let address = std::env::var("STAND_IN_MODEL").expect("STAND_IN_MODEL is set");
+    let ask = |token: &str| post(&address, "/v1/chat/completions", token, body);
+    let (None, Some(login)) = (&key, login) else { return ask(&key.unwrap_or_default()) };
+    let answer = login.token(None).and_then(|token| match ask(&token) {
+        answer if answer["status"] == 401 && login.vendor != Vendor::OpenCode => {
+            login.token(Some(&token)).map(|token| ask(&token))
+        }
+        answer => Ok(answer),
+    });
+    answer.unwrap_or_else(|error| json!({"status": 401, "error": {"message": error.to_string()}}))
+}
+
+/// An answer that is an error gets a `status`.
+pub(super) fn post(address: &str, path: &str, token: &str, body: &str) -> Value {
     let mut stream = BufReader::new(TcpStream::connect(address).expect("the model listens"));
-    let head = format!("POST /v1/chat/completions HTTP/1.1\r\ncontent-length: {}\r\n\r\n", body.len());
+    let head = format!(
+        "POST {path} HTTP/1.1\r\nauthorization: Bearer {token}\r\ncontent-length: {}\r\n\r\n",
+        body.len()
+    );
     stream.get_mut().write_all((head + body).as_bytes()).expect("the model reads");
     let mut lines = stream.by_ref().lines().map_while(Result::ok);
     let status = lines.next().and_then(|line| line.split(' ').nth(1)?.parse().ok()).unwrap_or(502);

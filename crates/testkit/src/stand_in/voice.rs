@@ -4,7 +4,8 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::{Stop, has_quirk, text};
+use super::{Login, Stop, has_quirk, text};
+use crate::Vendor;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -25,6 +26,8 @@ pub(super) struct Voice {
     kind: Kind,
     pub session: String,
     pub model: String,
+    /// An API key, which it prefers to its login.
+    pub key: Option<String>,
     /// Tokens of input and output, of the conversation and of the turn.
     pub total: [u64; 2],
     used: [u64; 2],
@@ -62,6 +65,7 @@ impl Voice {
                 kind,
                 session,
                 model: after("--model").unwrap_or("stand-in".into()),
+                key: std::env::var("ANTHROPIC_API_KEY").ok().filter(|_| kind == Kind::Claude),
                 total,
                 used,
                 request,
@@ -70,6 +74,15 @@ impl Voice {
             },
             opening,
         )
+    }
+
+    pub fn login(&self) -> Option<Login> {
+        let vendor = match self.kind {
+            Kind::Codex => Vendor::Codex,
+            Kind::Claude => Vendor::Claude,
+            Kind::Acp => Vendor::OpenCode,
+        };
+        Some(Login { vendor, home: std::env::home_dir()?, server: std::env::var("STAND_IN_TOKENS").ok()? })
     }
 
     /// `$SESSION` and `$TURN` stand for the present ones.
@@ -132,7 +145,19 @@ impl Voice {
                 self.reply(json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}}))
             }
             Some("account/read") => {
-                self.reply(json!({"account": null, "requiresOpenaiAuth": has_quirk("logged-out")}))
+                let is_unsaved = std::env::args().any(|word| word.contains("ephemeral"));
+                let token = self.login().filter(|_| !is_unsaved).and_then(|login| login.token(None).ok());
+                let account = token.filter(|token| !token.is_empty()).map(|_| json!({"type": "chatgpt"}));
+                let is_needed = self.login().is_some() || has_quirk("logged-out");
+                self.reply(json!({"account": account, "requiresOpenaiAuth": is_needed}))
+            }
+            Some("account/login/start") => {
+                self.key = optional(&params["apiKey"]);
+                let is_saved = std::env::args().all(|word| !word.contains("ephemeral"));
+                self.login()
+                    .filter(|_| is_saved)
+                    .map(|login| login.save(&json!({"OPENAI_API_KEY": self.key})));
+                self.reply(json!({"type": "apiKey"}));
             }
             Some("thread/start" | "thread/resume" | "session/new" | "session/load") => {
                 self.model = optional(&params["model"]).unwrap_or(self.model.clone());

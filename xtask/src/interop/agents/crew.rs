@@ -23,14 +23,18 @@ pub struct Crew {
     home: TempDir,
     path: std::ffi::OsString,
     pub model: ScriptedModel,
+    /// Further variables of the user's.
+    pub env: Vec<(&'static str, String)>,
 }
 
 /// A call of the shell, by the name that the asking agent has for it.
 pub fn shell(request: &Request, command: &str) -> Answer {
     match request.api {
-        Api::Responses => Answer::call("exec_command", json!({"cmd": command, "yield_time_ms": 30_000})),
+        Api::Responses if request.tool_names.iter().all(|name| name != "bash") => {
+            Answer::call("exec_command", json!({"cmd": command, "yield_time_ms": 30_000}))
+        }
         Api::Messages => Answer::call("Bash", json!({"command": command})),
-        Api::Chat => Answer::call("bash", json!({"command": command})),
+        Api::Chat | Api::Responses => Answer::call("bash", json!({"command": command})),
     }
 }
 
@@ -64,7 +68,7 @@ impl Crew {
         let home = tempfile::tempdir_in(&rig.cache)?;
         let mut path = home.path().join("bin:").into_os_string();
         path.push(crate::install::path(&rig.cache));
-        let crew = Self { tenon: rig.tenon.clone(), home, path, model };
+        let crew = Self { tenon: rig.tenon.clone(), home, path, model, env: Vec::new() };
         let address = crew.model.address();
         let oauth =
             json!({"accessToken": TOKEN, "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference"]});
@@ -101,10 +105,11 @@ impl Crew {
         self.path(".tenon/work/task-1").join(name).join("project")
     }
 
-    fn command(&self, program: &Path, arguments: &[&str]) -> Command {
+    pub fn command(&self, program: &Path, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.path("project")).stdin(Stdio::null());
         command.env_clear().env("HOME", self.home.path()).env("PATH", &self.path).envs(peers::OFFLINE);
+        command.envs(self.env.iter().cloned());
         command
     }
 
@@ -140,6 +145,11 @@ impl Crew {
         ))?;
         self.tenon("task work create task-1 --title Item --objective THE-OBJECTIVE")?;
         self.tenon(format!("task work dispatch task-1/work-1 {flags}").trim_end()).map(drop)
+    }
+
+    pub fn kill_controller(&self) -> Result {
+        let order = format!("kill -9 {}", self.tenon("controller status")?["pid"]);
+        self.output(Path::new("sh"), &["-c", &order]).map(drop)
     }
 
     pub fn wait(&self, run: u32) -> Result<Value> {

@@ -1,9 +1,10 @@
 //! The real Codex, Claude Code and OpenCode as members of a team, against the scripted model.
 
 mod crew;
+pub mod logins;
+mod proxy;
 
 use std::fs;
-use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
@@ -162,9 +163,7 @@ fn survive(rig: &Rig, agent: &str) -> Result<String> {
     crew.wait_until("its call in the log", || {
         Ok(crew.tenon("task run log task-1/run-1")?.to_string().contains("sleep 602"))
     })?;
-    Command::new("sh")
-        .args(["-c", &format!("kill -9 {}", crew.tenon("controller status")?["pid"])])
-        .status()?;
+    crew.kill_controller()?;
     let run = crew.wait(1)?;
     expect(crew.processes()?.is_empty(), "its processes to have ended", crew.processes()?.join("; "))?;
     expect(run["failure"]["code"] == "unknown_effects", "a Run in doubt", run)?;

@@ -26,8 +26,8 @@ fn settings_are_read_only_and_other_projects_stay_hidden() {
         json!({"userID": "my-id", "projects": {"/another/path": {}}}).to_string(),
     );
     assert_eq!(crew.run("Look")["output"], "done");
-    holds(&crew.last().tool_results[0], &["my settings", "my-id", TOKEN, "Test\n", "sk-ant-"]);
-    lacks(&crew.last().raw, &["another project", "/another/path", "sk-other"]);
+    holds(&crew.last().tool_results[0], &["my settings", "my-id", TOKEN, "Test\n"]);
+    lacks(&crew.last().raw, &["another project", "/another/path", "sk-other", "sk-ant-"]);
     assert!(team.read(own.join("settings.json")) == "my settings\n" && !own.join("hooks").exists());
     lacks(&team.stored(), &[TOKEN, "sk-ant-0123456789abcdef"]);
 }

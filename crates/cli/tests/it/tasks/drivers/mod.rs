@@ -19,6 +19,7 @@ mod choice;
 mod contract;
 mod faults;
 mod homes;
+mod logins;
 
 use std::path::{Path, PathBuf};
 

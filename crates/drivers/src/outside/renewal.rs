@@ -1,0 +1,142 @@
+//! How the agents that Tenon knows renew their logins, and a turn's part in that. The sandbox does the rest.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::Timestamp;
+use serde_json::Value;
+use tenon_agent::config::DriverName;
+use tenon_host::tool::blocking;
+use tenon_sandbox::{Claim, Loan, Locks, Login, RenewsOn};
+use tenon_types::{Fault, Object};
+use tokio::time::{Instant, sleep};
+
+use super::{Post, habits};
+
+/// Codex renews a token this long before it expires, or at this age if that is not known.
+const CODEX_EARLY: Duration = Duration::from_mins(5);
+const CODEX_AGE: Duration = Duration::from_hours(8 * 24);
+/// How long a session that has spent the refresh token may take to save the new one.
+const SAVING: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// The user's logins at one time.
+#[derive(PartialEq)]
+pub(super) struct Snapshot(Vec<Object>);
+
+impl Snapshot {
+    pub async fn take(post: &Arc<Post>) -> Result<Self, Fault> {
+        let post = Arc::clone(post);
+        blocking(move || {
+            let logins = habits::of(&post.program).logins(&post);
+            Self(logins.iter().map(|login| habits::read_login(&login.source)).collect())
+        })
+        .await
+    }
+
+    /// Whether an agent that started with these, and was refused, would now get others.
+    pub async fn is_superseded(&self, post: &Arc<Post>) -> Result<bool, Fault> {
+        let (started, is_renewable) = (Instant::now(), self.0.iter().any(has_refresh_token));
+        loop {
+            let present = Self::take(post).await?;
+            // A file that is being written in place reads as empty.
+            if present.0.iter().zip(&self.0).any(|(now, before)| now != before && !now.is_empty()) {
+                return Ok(true);
+            } else if !is_renewable || started.elapsed() >= SAVING {
+                return Ok(false);
+            }
+            sleep(PAUSE).await;
+        }
+    }
+}
+
+fn has_refresh_token(login: &Object) -> bool {
+    login.iter().any(|(name, value)| match value.as_object() {
+        Some(entry) => has_refresh_token(entry),
+        None => name.starts_with("refresh") && value.as_str().is_some_and(|token| !token.is_empty()),
+    })
+}
+
+/// The terms on which the agent gets a login. It blocks.
+pub(super) fn lend(post: &Post, file: Loan) -> Login {
+    let is_own = habits::of(&post.program).login.is_some_and(|own| file.place == Path::new(own));
+    let (locks, renews_on) = match post.program.fields.driver {
+        DriverName::Codex if is_own => {
+            let is_due =
+                codex_due(&habits::read_login(&file.source)).is_some_and(|due| due <= Timestamp::now());
+            (Locks::File { write: lock_of(&file.source) }, is_due.then_some(RenewsOn::NextRead))
+        }
+        DriverName::Claude if is_own => {
+            let beside = |name| Loan {
+                place: file.place.with_file_name(name),
+                source: file.source.with_file_name(name),
+            };
+            let second = Loan { place: ".claude.lock".into(), source: lock_of(&beside("").source) };
+            let (first, write) = (beside(".oauth_refresh.lock"), beside(".storage-write.lock").source);
+            (Locks::Folders { first, second, write }, None)
+        }
+        _ => (Locks::None, None),
+    };
+    Login { file, locks, renews_on }
+}
+
+/// Waits for the turn of an agent that has no sandbox, if it will renew its login as it starts. It blocks.
+pub(super) fn claim_at_start(post: &Post) -> Option<Claim> {
+    let Login { file, renews_on, .. } =
+        lend(post, habits::of(&post.program).logins(post).into_iter().next()?);
+    renews_on?.claim(file.source)
+}
+
+/// The lock that is named after what a path leads to.
+fn lock_of(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or(path.into()).with_added_extension("lock")
+}
+
+fn codex_due(login: &Object) -> Option<Timestamp> {
+    let token = login.get("tokens")?["access_token"].as_str()?;
+    let expiry = || {
+        let claims: Value =
+            serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
+        Timestamp::from_second(claims["exp"].as_i64()?).ok()?.checked_sub(CODEX_EARLY).ok()
+    };
+    expiry().or_else(|| {
+        login.get("last_refresh")?.as_str()?.parse::<Timestamp>().ok()?.checked_add(CODEX_AGE).ok()
+    })
+}
+
+/// Tells the sandbox when an agent that has started, and takes no lock, will renew its login. Without
+/// a sandbox, it waits for the agent's turn if that is now.
+pub(super) async fn announce(
+    post: &Arc<Post>,
+    model: Option<&str>,
+    is_lodged: bool,
+) -> Result<Option<Claim>, Fault> {
+    let renews_on = match model.and_then(|model| model.split_once('/')) {
+        // From now on it reads its login only when the token is due or was refused.
+        _ if post.program.fields.driver == DriverName::Codex => RenewsOn::EachRead,
+        // It reads it for each request, and renews only the entry of the model's provider.
+        Some((provider, _)) if habits::is_opencode(&post.program) => {
+            let minutes = match provider {
+                "gitlab" => 5,
+                "snowflake-cortex" | "xai" => 2,
+                _ => 0,
+            };
+            RenewsOn::Expiry { pointer: format!("/{provider}/expires"), early: Duration::from_mins(minutes) }
+        }
+        _ => return Ok(None),
+    };
+    let post = Arc::clone(post);
+    blocking(move || {
+        let own = habits::of(&post.program).logins(&post).into_iter().next();
+        let login = own.filter(|login| has_refresh_token(&habits::read_login(&login.source)))?;
+        if !is_lodged {
+            return renews_on.claim(login.source);
+        }
+        // If it fails, a turn that loses the race to renew still goes on with the winner's token.
+        let _ = renews_on.announce(&post.home, &login.place);
+        None
+    })
+    .await
+}
