@@ -44,15 +44,15 @@ pub fn explain(
         let printed = printed.to_lowercase();
         TURNED_DOWN.iter().any(|sign| printed.contains(sign))
     };
-    let names = |text: &str, name: &str| {
-        text.split(|letter: char| !letter.is_alphanumeric() && !"._-".contains(letter))
-            .any(|word| word == name)
+    let is_named = |path: &Path, text: &str| {
+        let mut words = text.split(|letter: char| !letter.is_alphanumeric() && !"._-/".contains(letter));
+        words.any(|word| word.ends_with(name_of(path)) && launch.request.cwd.join(word) == path)
     };
     covered.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
         // A name before a colon is how a search shows a match.
-        let is_printed = names(&printed, &name) && (failed || printed.contains(&format!("{name}:")));
-        is_turned_down || is_printed || names(&launch.shown, &name)
+        let is_printed =
+            (failed || printed.contains(&format!("{}:", name_of(path)))) && is_named(path, &printed);
+        is_turned_down || is_printed || is_named(path, &launch.shown)
     });
     let shown: Vec<_> = covered.iter().take(MOST_FILES).map(|path| show(path)).collect();
     let text = format!(
@@ -61,4 +61,8 @@ pub fn explain(
         shown.join(", ")
     );
     (!shown.is_empty()).then_some(Hint { text, grant: None })
+}
+
+fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or("/")
 }

@@ -7,7 +7,7 @@ use std::ops::Bound;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Plan, builds, existing, git, homes, lodging, toolchains};
+use super::{Plan, builds, covers, existing, homes, lodging, toolchains};
 use crate::{Access, Level};
 
 const MOST_LINKS: usize = 40;
@@ -69,7 +69,7 @@ impl View {
                 view.set(&path, Access::Read);
             }
         }
-        git::show_tracked(&mut view, plan)?;
+        covers::show_tracked(&mut view, plan)?;
         if let Some(lodging) = &policy.lodging {
             lodging::add(&mut view, lodging);
         }

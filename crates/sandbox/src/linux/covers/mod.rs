@@ -8,6 +8,7 @@
 mod calls;
 mod content;
 mod edits;
+mod git;
 mod mount;
 mod watch;
 
@@ -21,10 +22,10 @@ use std::sync::{Arc, Mutex, Weak};
 use tenon_types::lock;
 use tenon_types::secret::{FileKind, StandIns};
 
-pub use self::content::{Role, Shown};
+use self::content::{Role, Shown};
+pub use self::git::show_tracked;
 use self::mount::Mount;
 use self::watch::Watch;
-use super::git;
 use crate::files::{FileId, Stamp, read};
 use crate::secret_files::LARGEST_FILE;
 use crate::{Access, Context, Policy, Refusal, Report, SecretFiles, Witness};
@@ -75,7 +76,9 @@ struct Cover {
 impl Covers {
     /// `None` if the policy calls for none.
     pub fn new(policy: &Policy, witness: Option<Arc<dyn Witness>>) -> Option<Self> {
-        let new = |state: &Weak<_>| {
+        let new = |state: &Weak<Mutex<State>>| {
+            let state = state.clone();
+            let follow = move || state.upgrade().map(|state| lock(&state).follow_events());
             let (roles, seen, covers, copies, stand_ins, being_made, made, unmounted, refusals) =
                 Default::default();
             Mutex::new(State {
@@ -93,7 +96,7 @@ impl Covers {
                 extended: BTreeSet::new(),
                 unmounted,
                 refusals,
-                watch: Watch::new(state.clone()),
+                watch: Watch::new(Arc::new(follow)),
             })
         };
         (!policy.unconfined && (policy.secret_files.is_some() || policy.denies_paths()))

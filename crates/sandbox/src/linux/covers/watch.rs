@@ -7,17 +7,17 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::io::retry_on_intr;
-use tenon_types::lock;
 
-use super::State;
+/// Is called on a thread of its own when there is news, until it gives `None`.
+type Follower = Arc<dyn Fn() -> Option<()> + Send + Sync>;
 
 pub struct Watch {
-    state: Weak<Mutex<State>>,
+    follower: Follower,
     /// The thread ends when the pipe closes.
     started: Option<(Arc<OwnedFd>, PipeWriter)>,
     folders: HashMap<i32, PathBuf>,
@@ -25,14 +25,14 @@ pub struct Watch {
 
 impl Watch {
     /// Costs nothing until it has a folder.
-    pub fn new(state: Weak<Mutex<State>>) -> Self {
-        Self { state, started: None, folders: HashMap::new() }
+    pub fn new(follower: Follower) -> Self {
+        Self { follower, started: None, folders: HashMap::new() }
     }
 
     /// Where the system has no watch left, a saved file is covered only before the next command.
     pub fn add_folder_of(&mut self, file: &Path) {
         if self.started.is_none() {
-            self.started = start(self.state.clone()).ok();
+            self.started = start(self.follower.clone()).ok();
         }
         if let Some(((events, _), folder)) = self.started.as_ref().zip(file.parent())
             && let Ok(number) =
@@ -56,14 +56,14 @@ impl Watch {
     }
 }
 
-fn start(state: Weak<Mutex<State>>) -> io::Result<(Arc<OwnedFd>, PipeWriter)> {
+fn start(follower: Follower) -> io::Result<(Arc<OwnedFd>, PipeWriter)> {
     let events = Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?);
     let (own, (end, keeps_going)) = (events.clone(), io::pipe()?);
     let follow = move || -> Option<()> {
         loop {
             let mut waiting = [PollFd::new(&own, PollFlags::IN), PollFd::new(&end, PollFlags::IN)];
             retry_on_intr(|| poll(&mut waiting, None)).ok()?;
-            lock(&*state.upgrade()?).follow_events();
+            follower()?;
         }
     };
     std::thread::Builder::new().spawn(follow)?;

@@ -2,14 +2,12 @@
 //!
 //! All of it may have been written by a command, so none of it is trusted to point outside the project.
 
-mod covered;
 mod guard;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-pub use covered::{exclusion, roles_for_denied, show_tracked};
 pub use guard::Guard;
 
 use super::view::View;

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use super::super::Plan;
-use super::super::covers::{Role, Shown};
 use super::super::place::Place;
 use super::super::view::View;
+use super::content::{Role, Shown};
 use crate::repository::index::Entry;
 use crate::{Access, Level, Policy, Report, WorkTree};
 
