@@ -92,7 +92,7 @@ fn secrets_and_secret_keys_are_masked_and_long_values_cut() {
         call("Other", json!({"long": "\"".repeat(200_000)})),
         call("Other", json!({"wide": wide})),
     ];
-    world.play(calls, &[ALL, &["--context-bytes", "9000000"]].concat()).exits(0);
+    world.play(calls, &[ALL, &["--allow-secrets", "--context-bytes", "9000000"]].concat()).exits(0);
     let text = fs::read_to_string(&file).unwrap();
     lacks(&text, &[KEY, "deploy-0123", "\"one\"", "\"two\"", "\":3333"]);
     holds(&text, &[r#""max_tokens":7"#, "[masked:DEPLOY_TOKEN]", "bytes cut here"]);

@@ -58,7 +58,7 @@ fn a_diff_shows_a_turn_without_secrets_or_control_sequences() {
     world.write("keyed.txt", format!("{KEY}\n"));
     let command = r"(cat .env; echo) > copy; echo A=1 >> .env; rm keyed.txt; printf 'a\033]0;title\007b\n' > $'e\e[2J'
                     echo more >> README.md; chmod 755 README.md";
-    let session = world.play(vec![bash(command)], ALL).exits(0).session();
+    let session = world.play(vec![bash(command)], &[ALL, &["--allow-secrets"]].concat()).exits(0).session();
     world.play(vec![bash("touch second")], &[ALL, &["--continue"]].concat()).exits(0);
     assert_eq!(paths(&world.ok(&["sessions", "diff", &session])["items"]), ["second"]);
 
