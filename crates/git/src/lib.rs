@@ -12,6 +12,7 @@ mod disk;
 mod error;
 mod files;
 mod filters;
+mod head;
 mod held;
 mod import;
 mod index;
@@ -28,6 +29,7 @@ mod worktree;
 
 pub use checkout::Checkout;
 pub use error::code;
+pub use head::files_at_head;
 pub use merge::Merged;
 pub use outside::{Errand, Leash, Said};
 pub use remote::{Remote, require_ref_name};

@@ -18,7 +18,7 @@ use tenon_types::{
 pub use self::user::Enclosure;
 use crate::audit::Audit;
 use crate::catalog::{Catalog, CatalogEntry};
-use crate::checkpoints::{self, Tracker};
+use crate::checkpoints::{self, Sight, Tracker};
 use crate::commands::{CommandSettings, Commands, Level, Programs};
 use crate::files::{FILE_CHANGED, Files};
 use crate::lock;
@@ -74,7 +74,7 @@ pub struct HostSettings {
     pub further_tools: Vec<Arc<dyn Tool>>,
     /// Globs of the names of tools whose calls need no approval.
     pub allowed_tools: Vec<String>,
-    /// Whether to find out which files commands changed, which takes two walks of the tree in a turn.
+    /// Whether to find out which files commands change.
     pub watches_commands: bool,
 }
 
@@ -104,13 +104,17 @@ impl LocalHost {
         let is_confined = settings.commands.confined && settings.allowed_tools.is_empty();
         let commands_write = settings.watches_commands && (scope.can_get(Grant::Write) || !is_confined);
         let commands = Commands::new(Arc::clone(&scope), settings.commands, Arc::clone(&files.secret_files))?;
+        let changes = Tracker::new(Arc::clone(&scope));
+        if commands_write {
+            commands.tell_of_writes(changes.witness());
+        }
         let project = Project::new(&scope, &files, settings.home, is_chosen);
         let tools = [files.tools(), commands.tools(), project.tools()].into_iter().flatten();
         let chosen = tools.map(CatalogEntry::of).filter(|entry| is_chosen(&entry.spec.name));
         let built_in = chosen.chain(settings.further_tools.into_iter().map(CatalogEntry::of)).collect();
         let catalog = Catalog::new(Arc::clone(&scope), built_in, &settings.allowed_tools)?.into();
         Ok(Self {
-            changes: Tracker::new(Arc::clone(&scope)),
+            changes,
             commands_write,
             typed: Mutex::default(),
             audit: Audit::default(),
@@ -169,6 +173,7 @@ impl LocalHost {
         }
         let notices: Vec<_> =
             self.commands.close().await.into_iter().chain(self.catalog.news().warnings).collect();
+        self.changes.end().await;
         (!notices.is_empty()).then(|| notices.join("\n"))
     }
 
@@ -249,8 +254,10 @@ impl LocalHost {
         let run = entry.tool.run(&call.input, intent, cancel);
         self.release(match intent {
             Intent::Read => run.await,
-            Intent::File(file) => self.changes.file(&file.path, cancel, run).await,
-            Intent::Opaque => self.watching(cancel, run).await,
+            Intent::File(file) => {
+                self.changes.file(&file.path, cancel, run, || self.is_busy(Sight::Witnessed)).await
+            }
+            Intent::Opaque => self.watching(entry.tool.runs_in_sandbox(), cancel, run).await,
         })
     }
 
@@ -293,13 +300,23 @@ impl LocalHost {
 
     async fn watching(
         &self,
+        runs_in_sandbox: bool,
         cancel: &CancellationToken,
-        command: impl Future<Output = ToolResult>,
+        effect: impl Future<Output = ToolResult>,
     ) -> ToolResult {
-        match self.commands_write {
-            true => self.changes.command(cancel, command, || self.commands.is_busy()).await,
-            false => command.await,
+        if !self.commands_write {
+            return effect.await;
         }
+        let sight = if runs_in_sandbox && self.commands.are_witnessed().await {
+            Sight::Witnessed
+        } else {
+            Sight::Unseen
+        };
+        self.changes.effect(sight, cancel, effect, |sight| self.is_busy(sight)).await
+    }
+
+    fn is_busy(&self, sight: Sight) -> bool {
+        self.commands.has_busy(|report| report.is_witnessed == (sight == Sight::Witnessed))
     }
 }
 
@@ -329,7 +346,7 @@ impl Host for LocalHost {
     }
 
     async fn check(&self, command: &str, cancel: &CancellationToken) -> ToolResult {
-        self.release(self.watching(cancel, self.commands.check(command, cancel)).await)
+        self.release(self.watching(true, cancel, self.commands.check(command, cancel)).await)
     }
 
     async fn settle(&self, intent: &FileIntent) -> ToolResult {
@@ -359,7 +376,7 @@ impl Host for LocalHost {
         let (mut materials, news) = (self.project.materials().await?, self.catalog.news());
         materials.changed.extend(news.changed);
         materials.warnings.extend(news.warnings.into_iter().chain(self.audit.warnings()));
-        materials.changed.extend(self.changes.before_step(|| self.commands.is_busy()).await);
+        materials.changed.extend(self.changes.before_step(|| self.is_busy(Sight::Unseen)).await);
         Ok(Materials {
             permitted: self.scope.gate.as_ref().map(|gate| gate.permitted(&self.scope.grants)),
             ..materials
@@ -370,7 +387,7 @@ impl Host for LocalHost {
         self.project.finish_turn();
         *lock(&self.typed) = None;
         self.audit.finish_turn().await;
-        let changed = self.changes.finish_turn().await;
+        let changed = self.changes.finish_turn(self.is_busy(Sight::Witnessed)).await;
         changed
             .iter()
             .map(|path| self.scope.secrets.mask(&path.to_string_lossy()).into_owned().into())

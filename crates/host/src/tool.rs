@@ -39,6 +39,12 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// Whether all that it writes is written by processes in one of the session's sandboxes. Undo learns
+    /// what any other tool changed by comparing the tree before and after.
+    fn runs_in_sandbox(&self) -> bool {
+        false
+    }
+
     /// Validates a call, and changes nothing. A read-only tool leaves that to `run`.
     async fn prepare(&self, _input: &Object) -> Result<Proposal, ToolResult> {
         Ok(Intent::Read.into())

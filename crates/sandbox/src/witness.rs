@@ -9,8 +9,9 @@ use std::path::PathBuf;
 /// What a command is about to try. Paths are absolute, with links resolved as the call will resolve them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {
-    /// Makes a file, folder or link where there is nothing.
+    /// Makes a file or link where there is nothing.
     Make(PathBuf),
+    MakeFolder(PathBuf),
     /// Opens what is there for writing, or truncates it.
     Alter(PathBuf),
     Chmod(PathBuf),

@@ -7,6 +7,7 @@ mod approvals;
 mod audit;
 mod authority;
 mod chat;
+mod checkpoints;
 mod commands;
 mod compaction;
 mod configuration;

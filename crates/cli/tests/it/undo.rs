@@ -89,15 +89,17 @@ fn background_jobs_and_checks_count_as_the_turn() {
     });
     world.run(model, &[ALL, &["--check", "touch by-check"]].concat()).exits(0);
     let steps = &world.ok(&["undo", "--yes"])["steps"];
-    assert_eq!(paths(steps), ["by-check", "by-job", "go"]);
-    assert_eq!([0, 1].map(|step| steps[step]["doubt"].is_string()), [false, true]);
+    assert_eq!(paths(steps), ["by-check", "by-job"]);
+    assert_eq!([0, 1].map(|step| steps[step]["doubt"].is_string()), [false, false]);
 }
 
 #[test]
 fn undo_is_refused_while_the_turn_runs_and_works_after_a_kill() {
     let world = World::new();
     let marker = format!("sleep 600.{}", std::process::id());
-    let _model = world.serve(ScriptedModel::play(vec![bash(&format!("rm README.md; {marker}"))]));
+    let _model = world.serve(ScriptedModel::play(vec![bash(&format!(
+        "exec 3> open; echo 1 >&3; exec 4> overtaken; rm README.md; {marker}"
+    ))]));
     let run = world.start(&[&["run", "Do the job."], ALL].concat());
     wait_until("the command has run", || !world.has("README.md"));
     assert_eq!(world.tenon(&["undo", "--yes"]).exits(1).error()["code"], "session_busy");
@@ -107,19 +109,33 @@ fn undo_is_refused_while_the_turn_runs_and_works_after_a_kill() {
     // The time of a crash is known to within a second.
     let later = std::time::SystemTime::now() + std::time::Duration::from_secs(1);
     wait_until("the user's file is newer", || {
-        world.write("mine", "x").metadata().unwrap().modified().unwrap() > later
+        world.write("overtaken", "x").metadata().unwrap().modified().unwrap() > later
     });
-    holds(&world.text(&["undo", "--yes"]).exits(0).out, &["restore  README.md", "perhaps not by the turn"]);
-    assert_eq!(world.git("status --porcelain"), "?? mine\n");
+    world.write("mine", "x");
+    let plan = ["restore  README.md", "remove   open", "overtaken (someone else has changed it since"];
+    holds(&world.text(&["undo", "--yes"]).exits(0).out, &plan);
+    assert_eq!(world.git("status --porcelain"), "?? mine\n?? overtaken\n");
 }
 
 #[test]
-fn a_large_file_is_reported_and_turns_that_cannot_write_store_nothing() {
+fn turns_that_cannot_write_store_nothing() {
     let world = World::new();
-    fs::File::create(world.project.join("disk.img")).unwrap().set_len(51 << 20).unwrap();
-    lacks(&world.play(vec![bash("ls")], &["--allow-command"]).exits(0).err, &["disk.img"]);
+    world.play(vec![bash("ls")], &["--allow-command"]).exits(0);
     assert!(!world.state.join("checkpoints").exists());
-    holds(&world.play(vec![bash("ls")], ALL).exits(0).err, &["Undo has no copy of disk.img: over 50 MiB"]);
+}
+
+#[test]
+fn a_turn_that_only_commits_is_not_skipped() {
+    let world = World::new();
+    let flags = [ALL, &["--allow-git"]].concat();
+    world.play(vec![bash("echo new > README.md")], &flags).exits(0);
+    world.play(vec![bash("git -c user.name=a -c user.email=a@example.com commit -qam new")], &flags).exits(0);
+    world.play(vec![bash("touch README.md; git status")], &flags).exits(0);
+    holds(&world.text(&["undo", "--yes"]).exits(0).out, &["changed commits or branches in .git"]);
+    holds(
+        &world.text(&["undo", "--dry-run"]).exits(0).out,
+        &["revert   README.md", "Already committed: README.md"],
+    );
 }
 
 #[test]
@@ -137,4 +153,27 @@ fn a_diff_hides_secrets_that_the_turn_removed_and_names_what_it_cannot_show() {
     let shown = world.text(&["sessions", "diff", &session]).exits(0).out;
     holds(&shown, &["[masked:DB_PASSWORD]", "not UTF-8", "--- a/data", "permissions.deny"]);
     lacks(&shown, &["correct-horse", "kept-close", "+classified"]);
+}
+
+#[test]
+fn a_commands_edit_of_a_secrets_file_is_undone() {
+    let world = World::new();
+    let real = "DEBUG=0\nDB_PASSWORD=q8Zr2LmX0vTn4KpW\n";
+    for command in ["echo PORT=1 >> .env", "sed -i s/DEBUG=0/DEBUG=1/ .env", "mv .env .env.local"] {
+        world.write(".env", real);
+        world.play(vec![bash(command)], ALL).exits(0);
+        assert!(!world.has(".env") || world.read(".env") != real, "{command}");
+        assert_eq!(world.ok(&["undo", "--yes"])["collisions"], json!([]));
+        assert_eq!((world.read(".env").as_str(), world.has(".env.local")), (real, false));
+    }
+}
+
+#[test]
+fn without_the_sandbox_undo_still_brings_ignored_files_back() {
+    let world = World::new();
+    world.write(".gitignore", "data\n");
+    world.write("data/labels.csv", "a,b\n");
+    world.play(vec![bash("rm data/*")], &[ALL, &["--no-sandbox"]].concat()).exits(0);
+    assert_eq!(paths(&world.ok(&["undo", "--yes"])["steps"]), ["data/labels.csv"]);
+    assert_eq!(world.read("data/labels.csv"), "a,b\n");
 }

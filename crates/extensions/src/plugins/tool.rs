@@ -62,6 +62,10 @@ impl Tool for PluginTool {
         !self.plugin.programs.are_confined()
     }
 
+    fn runs_in_sandbox(&self) -> bool {
+        true
+    }
+
     async fn prepare(&self, _: &Object) -> Result<Proposal, ToolResult> {
         let intent = if self.only_reads() { Intent::Read } else { Intent::Opaque };
         Ok(Proposal { intent, needs: self.plugin.grants.clone(), action: None })

@@ -1,28 +1,30 @@
 //! Carrying a plan out. What it replaces is durable in the store before the first file changes.
 
-use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rusqlite::params;
-use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
-use rustix::io::Errno;
-use tenon_types::{CancellationToken, Code, Fault};
+use rustix::fs::{self, AtFlags};
+use tenon_types::{Code, Fault};
 
-use super::journal::{Cause, State};
+use super::journal::{Cause, Change, State};
+use super::large::Fate;
 use super::node::{Found, Node};
-use super::plan::{Direction, Move, Plan};
+use super::plan::{Direction, Plan};
+use super::planner::{Move, Source};
+use super::replace::{self, Content, DRAFT, waiting_name};
 use super::report::{Collision, Report};
 use super::slot::Slot;
 use super::store::Store;
-use super::tree::Change;
 use super::{Error, busy, show};
-use crate::files::place::{Place, SAFELY, open_dir, sync_dir};
+use crate::files::place::{Place, sync_dir};
 
-/// New content has this name until it is whole.
-pub(super) const DRAFT: &str = ".tenon-undo.tmp";
+const RACED: &str = "someone else changed it just now";
+
+/// The paths that stay as they are after all, and why.
+type Skipped = BTreeMap<PathBuf, String>;
 
 impl Plan {
     /// Changes nothing unless each file is still as the plan saw it. If it fails or is killed midway, the
@@ -39,8 +41,11 @@ impl Plan {
             Direction::Undo => (Cause::Undo, State::Undoing, State::Undone),
             Direction::Redo => (Cause::Redo, State::Redoing, State::Done),
         };
-        self.advance(&store, begun, || self.save(&store, cause))?;
-        let report = self.change_files(&store)?;
+        let mut skipped = Skipped::new();
+        let has_large = self.moves.values().any(|change| change.from.version().is_some());
+        let _large = has_large.then(|| store.large().hold()).transpose()?;
+        self.advance(&store, begun, || self.save(&store, cause, &mut skipped))?;
+        let report = self.change_files(&store, skipped)?;
         self.advance(&store, ended, || Ok(()))?;
         Ok(report)
     }
@@ -51,24 +56,37 @@ impl Plan {
         to: State,
         first: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let transaction = store.write(&CancellationToken::new())?;
-        first()?;
-        store.set_state(self.turn.number, to)?;
-        transaction.commit()?;
+        store.in_transaction(|| first().and_then(|()| store.set_state(self.turn.number, to)))?;
         store.make_durable()
     }
 
+    /// The paths that large files and whole folders are moved back from, each with where it goes.
+    fn sources(&self) -> BTreeMap<&Path, (&Path, Node)> {
+        let sources = self.moves.iter().filter_map(|(path, change)| match &change.source {
+            Source::Path(source) => Some((source.as_path(), (path.as_path(), change.to))),
+            _ => None,
+        });
+        sources.collect()
+    }
+
     /// Checks the plan against the store and the disk, and records each move with both its contents.
-    fn save(&self, store: &Store, cause: Cause) -> Result<(), Error> {
-        let turn = &self.turn;
+    fn save(&self, store: &Store, cause: Cause, skipped: &mut Skipped) -> Result<(), Error> {
+        let (turn, sources) = (&self.turn, self.sources());
         if store.turns("number = ?", [turn.number])?.first().is_none_or(|now| now.acted != turn.acted) {
             return Err(stale("The session"));
         }
         for (path, change) in &self.moves {
-            if store.keep(&turn.area.look(path)?)? != change.from {
+            if store.keep(&turn.area.look(path, change.terms)?)? != change.from {
                 return Err(stale(&show(turn.area.relative(path))));
             }
-            store.keep(&Found { node: change.to, bytes: content(store, change)?, changed: 0 })?;
+            let stays = sources.contains_key(path.as_path()) || change.source == Source::Itself;
+            if let Some(version) = change.from.version().filter(|_| !stays)
+                && let Err(error) = store.large().keep(&turn.area.place(path)?, version, Fate::Unlinked)
+            {
+                skipped.insert(path.clone(), format!("it cannot be saved first: {error}"));
+                continue;
+            }
+            store.keep(&Found { node: change.to, bytes: bytes(store, change)?, changed: 0 })?;
             if !turn.is_cut_short() {
                 let earlier = "DELETE FROM changes WHERE turn = ? AND path = ? AND cause = ?";
                 store.db.prepare_cached(earlier)?.execute(params![
@@ -86,8 +104,8 @@ impl Plan {
         Ok(())
     }
 
-    fn change_files(&self, store: &Store) -> Result<Report, Error> {
-        let area = &self.turn.area;
+    fn change_files(&self, store: &Store, mut skipped: Skipped) -> Result<Report, Error> {
+        let (area, large) = (&self.turn.area, store.large());
         if self.turn.is_cut_short() {
             let paths = store.edits(self.turn.number, &[Cause::Undo, Cause::Redo])?;
             let folders: BTreeSet<_> = paths.keys().filter_map(|path| path.parent()).collect();
@@ -95,36 +113,96 @@ impl Plan {
                 let _ = fs::unlinkat(dir, DRAFT, AtFlags::empty());
             }
         }
-        let mut raced = BTreeSet::new();
-        let mut attempt = |path: &Path, work: &dyn Fn(&Place) -> io::Result<()>| {
-            // A command may have removed the root itself.
-            let place = area.place(path).or_else(|_| {
-                std::fs::create_dir_all(area.top_of(path)?)?;
-                area.place(path)
-            });
-            match place.and_then(|place| writable(&place, work)) {
-                Err(error) if is_race(&error) => {
-                    raced.insert(area.relative(path).to_owned());
-                    Ok(())
-                }
-                done => done.map_err(|error| self.stopped(path, &error)),
+        // They wait in a folder that stays, while the one that they leave goes and their own is made.
+        let (sources, mut waiting) = (self.sources(), HashMap::new());
+        for (&source, &(path, node)) in &sources {
+            let Some(leaving) = self.moves.get(source) else {
+                waiting.insert(path, source.to_owned());
+                continue;
+            };
+            let stays = |folder: &&Path| {
+                source.starts_with(folder) && !self.moves.get(*folder).is_some_and(Move::clears_the_place)
+            };
+            let folder = path.ancestors().skip(1).find(stays).filter(|folder| area.top_of(folder).is_ok());
+            let place = folder.unwrap_or(area.top_of(path)?).join(waiting_name(node));
+            if self.attempt(source, &mut skipped, |from| {
+                replace::rename(from, leaving.from, leaving.terms, &area.place(&place)?)
+            })? {
+                waiting.insert(path, place);
             }
-        };
-        for (path, change) in self.moves.iter().rev().filter(|(_, change)| change.clears_the_place()) {
-            attempt(path, &|place| remove(place, change.from))?;
         }
-        for (path, change) in self.moves.iter().filter(|(_, change)| change.to != Node::Absent) {
-            let from = if change.clears_the_place() { Node::Absent } else { change.from };
-            let bytes = content(store, change)?;
-            attempt(path, &|place| put(place, from, change.to, &bytes))?;
+        let has_left = |path: &Path| sources.get(path).is_some_and(|(to, _)| waiting.contains_key(to));
+        for (path, change) in
+            self.moves.iter().rev().filter(|(path, it)| it.clears_the_place() && !has_left(path))
+        {
+            self.attempt(path, &mut skipped, |place| replace::remove(place, change.from, change.terms))?;
+        }
+        // Names that share a file go on sharing one.
+        let mut shared = HashMap::new();
+        let file_at =
+            |path: &Path| fs::lstat(path).ok().filter(|it| it.st_nlink > 1).map(|it| (it.st_dev, it.st_ino));
+        let coming = self.moves.iter().filter(|(_, change)| change.to != Node::Absent);
+        for (path, change, file) in
+            coming.map(|(path, change)| (path, change, file_at(path))).collect::<Vec<_>>()
+        {
+            let from = if change.clears_the_place() || has_left(path) { Node::Absent } else { change.from };
+            let (bytes, key) =
+                (bytes(store, change)?, file.filter(|_| change.to.is_file()).map(|file| (file, change.to)));
+            let place_of = |path: &Path| area.place(path).map_err(|error| self.stopped(path, &error));
+            let content = match (
+                &change.source,
+                key.and_then(|key| shared.get(&key).copied()),
+                waiting.get(path.as_path()),
+            ) {
+                (Source::Itself, ..) => Content::Itself,
+                (Source::Path(_), _, Some(place)) => Content::Moved(place_of(place)?),
+                (Source::Path(_), _, None) => {
+                    skipped.insert(path.clone(), RACED.into());
+                    continue;
+                }
+                (_, Some(other), _) => Content::Linked(place_of(other)?),
+                _ if change.to.version().is_some() => Content::Large(&large),
+                _ => Content::Bytes(&bytes),
+            };
+            if area.top_of(path).is_ok_and(|top| top == path) && from == Node::Absent {
+                // The turn removed the root itself.
+                std::fs::create_dir(path).map_err(|error| self.stopped(path, &error))?;
+            } else if self.attempt(path, &mut skipped, |place| {
+                replace::put(place, from, change.terms, change.to, &content)
+            })? {
+                shared.extend(key.map(|key| (key, path.as_path())));
+            } else if let Some(place) = waiting.get(path.as_path()) {
+                skipped.insert(
+                    path.clone(),
+                    format!("{RACED}; what belongs there is in {}", show(area.relative(place))),
+                );
+            }
         }
         let folders: BTreeSet<_> = self.moves.keys().filter_map(|path| path.parent()).collect();
         folders.into_iter().filter_map(|folder| area.folder(folder).ok()).try_for_each(sync_dir)?;
         let mut report = self.report.clone();
-        report.steps.retain(|step| !raced.contains(&step.path));
-        let reason = "someone else changed it just now";
-        report.collisions.extend(raced.into_iter().map(|path| Collision { path, reason: reason.into() }));
+        report.steps.retain(|step| !skipped.contains_key(&area.root.join(&step.path)));
+        report.collisions.extend(
+            skipped.into_iter().map(|(path, reason)| Collision { path: area.relative(&path).into(), reason }),
+        );
         Ok(report)
+    }
+
+    /// Says whether the work was done. It is not if someone else has just changed the path.
+    fn attempt(
+        &self,
+        path: &Path,
+        skipped: &mut Skipped,
+        work: impl Fn(&Place) -> io::Result<()>,
+    ) -> Result<bool, Error> {
+        if skipped.contains_key(path) {
+            return Ok(false);
+        }
+        match self.turn.area.place(path).and_then(|place| replace::writable(&place, work)) {
+            Ok(()) => Ok(true),
+            Err(error) if is_race(&error) => Ok(skipped.insert(path.into(), RACED.into()).is_some()),
+            Err(error) => Err(self.stopped(path, &error)),
+        }
     }
 
     fn stopped(&self, path: &Path, error: &io::Error) -> Error {
@@ -138,15 +216,18 @@ impl Plan {
 impl Move {
     /// Whether what is there must go first, because nothing can be renamed over it.
     fn clears_the_place(&self) -> bool {
-        self.from != Node::Absent && (self.to == Node::Absent || self.from.is_folder() != self.to.is_folder())
+        self.from != Node::Absent
+            && (self.to == Node::Absent
+                || self.from.is_folder() != self.to.is_folder()
+                || self.to.whole().is_some())
     }
 }
 
-fn content(store: &Store, change: &Move) -> Result<Vec<u8>, Error> {
-    match (&change.merged, change.to.content()) {
-        (Some(bytes), _) => Ok(bytes.clone()),
-        (None, Some(hash)) => store.content(hash),
-        (None, None) => Ok(Vec::new()),
+fn bytes(store: &Store, change: &Move) -> Result<Vec<u8>, Error> {
+    match (&change.source, change.to.content()) {
+        (Source::Merged(bytes), _) => Ok(bytes.clone()),
+        (_, Some(hash)) => store.content(hash),
+        (_, None) => Ok(Vec::new()),
     }
 }
 
@@ -158,76 +239,4 @@ fn stale(what: &str) -> Error {
 fn is_race(error: &io::Error) -> bool {
     super::node::is_gone(error)
         || matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty)
-}
-
-/// Lifts a folder's write protection for the time of `work`.
-fn writable(place: &Place, work: &dyn Fn(&Place) -> io::Result<()>) -> io::Result<()> {
-    let mode = Mode::from_raw_mode(fs::fstat(&place.dir)?.st_mode);
-    if mode.contains(Mode::WUSR) {
-        return work(place);
-    }
-    fs::fchmod(&place.dir, mode | Mode::WUSR)?;
-    let done = work(place);
-    fs::fchmod(&place.dir, mode)?;
-    done
-}
-
-/// The last look before a change, for a save that came after the others.
-fn expect(place: &Place, node: Node) -> io::Result<()> {
-    if Found::at(&place.dir, &place.name)?.node == node {
-        Ok(())
-    } else {
-        Err(ErrorKind::AlreadyExists.into())
-    }
-}
-
-fn remove(place: &Place, node: Node) -> io::Result<()> {
-    expect(place, node)?;
-    let how = if node.is_folder() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
-    Ok(fs::unlinkat(&place.dir, &place.name, how)?)
-}
-
-fn put(place: &Place, from: Node, to: Node, bytes: &[u8]) -> io::Result<()> {
-    let Place { dir, name } = place;
-    // The superuser must not take over another's files. Anyone else may not be able to give them away.
-    let like = fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).or_else(|_| fs::fstat(dir))?;
-    let hand_over = |name: &Path| {
-        let (owner, group) = (Uid::from_raw(like.st_uid), Gid::from_raw(like.st_gid));
-        let _ = fs::chownat(dir, name, Some(owner), Some(group), AtFlags::SYMLINK_NOFOLLOW);
-    };
-    if let Node::Folder { mode } = to {
-        let mode = Mode::from_raw_mode(mode.into());
-        expect(place, from)?;
-        if from == Node::Absent {
-            fs::mkdirat(dir, name, mode)?;
-            hand_over(name.as_ref());
-        }
-        return Ok(match open_dir(dir, name) {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                fs::chmodat(dir, name, mode, AtFlags::empty())
-            }
-            folder => fs::fchmod(folder?, mode),
-        }?);
-    }
-    let discard = || fs::unlinkat(dir, DRAFT, AtFlags::empty());
-    discard().or_else(|error| if error == Errno::NOENT { Ok(()) } else { Err(error) })?;
-    let write = || {
-        if let Node::File { mode, .. } = to {
-            let how = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | SAFELY;
-            let mut file = File::from(fs::openat(dir, DRAFT, how, Mode::RUSR | Mode::WUSR)?);
-            file.write_all(bytes)?;
-            // Both writing and a new owner clear the set-id bits.
-            hand_over(DRAFT.as_ref());
-            fs::fchmod(&file, Mode::from_raw_mode(mode.into()))?;
-            file.sync_all()?;
-        } else {
-            fs::symlinkat(bytes, dir, DRAFT)?;
-            hand_over(DRAFT.as_ref());
-        }
-        expect(place, from)?;
-        Ok(fs::renameat(dir, DRAFT, dir, name)?)
-    };
-    write().inspect_err(|_| {
-        let _ = discard();
-    })
 }

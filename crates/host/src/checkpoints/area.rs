@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::node::{Found, is_gone};
+use super::node::{Found, Terms, is_gone};
 use crate::Scope;
 use crate::files::place::{Place, open_dir, outermost};
 
@@ -14,7 +14,7 @@ use crate::files::place::{Place, open_dir, outermost};
 pub(super) struct Area {
     pub root: PathBuf,
     pub extra_dirs: Vec<PathBuf>,
-    /// No walk enters or lists these.
+    /// Nothing in these is recorded.
     pub left_out: Vec<PathBuf>,
 }
 
@@ -49,10 +49,10 @@ impl Area {
     }
 
     /// What lies behind a link is absent.
-    pub fn look(&self, path: &Path) -> io::Result<Found> {
+    pub fn look(&self, path: &Path, terms: Terms) -> io::Result<Found> {
         match self.place(path) {
             Err(error) if is_gone(&error) => Ok(Found::ABSENT),
-            place => place.and_then(|place| Found::at(&place.dir, &place.name)),
+            place => place.and_then(|place| Found::at(&place.dir, &place.name, terms)),
         }
     }
 

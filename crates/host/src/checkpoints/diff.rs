@@ -10,9 +10,9 @@ use tenon_types::{Fault, Secrets, SessionId, TurnId};
 
 use super::area::Area;
 use super::journal::Cause;
-use super::node::{Hash, Node};
+use super::node::{Gap, Hash, Node};
 use super::store::Store;
-use super::{Error, settled};
+use super::{Error, notes, renames, settled};
 use crate::files::{denied_globs, has_secret_name, is_denied, is_env_file, is_private_key};
 use crate::lock;
 
@@ -26,6 +26,10 @@ pub struct FileChange {
     /// Relative to the root; absolute in an added folder. It may hold any byte: see [`super::show`].
     pub path: PathBuf,
     pub kind: ChangeKind,
+    /// The name that it had, if it was renamed.
+    pub from: Option<PathBuf>,
+    /// Whether the repository's last commit has it as the turn left it.
+    pub is_committed: bool,
     area: Arc<Area>,
     before: Node,
     after: Node,
@@ -38,6 +42,7 @@ pub enum ChangeKind {
     Added,
     Modified,
     Deleted,
+    Renamed,
 }
 
 /// What a diff does not show.
@@ -59,11 +64,15 @@ impl Veil {
         learn: impl Fn(&mut Secrets, &[u8]),
     ) -> Result<Self, Fault> {
         let mut contents = HashSet::new();
-        for change in changes.iter().filter(|change| has_secret_name(&change.path)) {
+        for change in changes.iter().filter(|change| change.names().any(|name| has_secret_name(name))) {
             for node in [change.before, change.after] {
                 let bytes = change.bytes(node)?;
                 contents.extend(node.content().filter(|_| !bytes.is_empty()));
-                if change.path.file_name().is_some_and(|name| is_env_file(&name.to_string_lossy())) {
+                if change
+                    .names()
+                    .filter_map(|path| path.file_name())
+                    .any(|name| is_env_file(&name.to_string_lossy()))
+                {
                     learn(&mut secrets, &bytes);
                 }
             }
@@ -71,8 +80,9 @@ impl Veil {
         Ok(Self { secrets, denied: Some(denied_globs(denied)?), contents })
     }
 
-    fn denies(&self, FileChange { area, path, .. }: &FileChange) -> bool {
-        self.denied.iter().any(|denied| is_denied(denied, area.tops(), &area.root.join(path), false))
+    fn denies(&self, change @ FileChange { area, .. }: &FileChange) -> bool {
+        let denies = |denied, path| is_denied(denied, area.tops(), &area.root.join(path), false);
+        self.denied.iter().any(|denied| change.names().any(|path| denies(denied, path)))
     }
 }
 
@@ -98,26 +108,30 @@ pub fn changes(
         for turn in turns.iter().filter(|stored| turn.is_none_or(|id| stored.id == *id)) {
             let edits = lock(&source.1).edits(turn.number, Cause::OF_THE_TURN)?;
             let area = Arc::new(turn.area.clone());
-            let changes = edits.iter().filter_map(|(path, edits)| {
-                let (before, after) = (edits.first()?.before, edits.last()?.after);
-                let kind = match (before.is_file(), after.is_file()) {
-                    (false, true) if before.gap().is_none() => ChangeKind::Added,
-                    (true, false) if after.gap().is_none() => ChangeKind::Deleted,
-                    (false, false) if before.gap().is_some() && after == Node::Absent => ChangeKind::Deleted,
-                    (old, new) if (old || new) && before != after => ChangeKind::Modified,
-                    _ => return None,
-                };
-                let (path, source) = (turn.area.relative(path).into(), source.clone());
-                Some(FileChange {
-                    turn: turn.id.clone(),
-                    path,
-                    kind,
-                    area: area.clone(),
-                    before,
-                    after,
-                    source,
-                })
+            let ends = edits.iter().filter_map(|(path, edits)| {
+                Some((path.as_path(), (edits.first()?.before, edits.last()?.after)))
             });
+            let ends: renames::Changes =
+                ends.filter(|(_, (before, after))| kind(*before, *after).is_some()).collect();
+            let renamed = renames::of_edited_files(&ends, |hash| lock(&source.1).content(hash).ok());
+            let (sources, committed) =
+                (HashSet::<&Path>::from_iter(renamed.values().copied()), notes::committed(turn, &edits));
+            let changes = ends.iter().filter(|(path, _)| !sources.contains(*path)).filter_map(
+                |(&path, &(before, after))| {
+                    let from = renamed.get(path);
+                    Some(FileChange {
+                        turn: turn.id.clone(),
+                        path: turn.area.relative(path).into(),
+                        kind: if from.is_some() { ChangeKind::Renamed } else { kind(before, after)? },
+                        from: from.map(|from| turn.area.relative(from).into()),
+                        is_committed: committed.contains(&turn.area.relative(path)),
+                        area: area.clone(),
+                        before: from.map_or(before, |from| ends[from].0),
+                        after,
+                        source: source.clone(),
+                    })
+                },
+            );
             let changes: Vec<_> = changes.collect();
             if !changes.is_empty() {
                 return Ok(changes);
@@ -128,7 +142,23 @@ pub fn changes(
     list().map_err(|error: Error| error.into_fault(state_dir))
 }
 
+/// `None` for what a diff leaves out, such as a new folder or a cache.
+fn kind(before: Node, after: Node) -> Option<ChangeKind> {
+    match (before.is_file(), after.is_file()) {
+        (false, true) if before.gap().is_none() => Some(ChangeKind::Added),
+        (true, false) if after.gap().is_none() => Some(ChangeKind::Deleted),
+        (false, false) if before.gap().is_some_and(|why| why != Gap::Cache) && after == Node::Absent => {
+            Some(ChangeKind::Deleted)
+        }
+        (old, new) => ((old || new) && before != after).then_some(ChangeKind::Modified),
+    }
+}
+
 impl FileChange {
+    fn names(&self) -> impl Iterator<Item = &PathBuf> {
+        self.from.iter().chain([&self.path])
+    }
+
     /// The permission bits before and after, if they differ.
     pub fn modes(&self) -> Option<(u16, u16)> {
         match (self.before, self.after) {
@@ -152,13 +182,15 @@ impl FileChange {
             }
             let bytes = self.bytes(node)?;
             let hidden = match () {
-                () if has_secret_name(&self.path) || is_private_key(&bytes) => Some("holds secrets"),
+                () if self.names().any(|name| has_secret_name(name)) || is_private_key(&bytes) => {
+                    Some("holds secrets")
+                }
                 () if node.content().is_some_and(|hash| veil.contents.contains(&hash)) => {
                     Some("holds secrets")
                 }
                 () if veil.denies(self) => Some("listed in permissions.deny"),
                 () if bytes.contains(&0) => Some("binary"),
-                () => (bytes.len() > TEXT_LIMIT).then_some("over 2 MiB"),
+                () => (bytes.len() > TEXT_LIMIT || node.version().is_some()).then_some("over 2 MiB"),
             };
             if let Some(why) = hidden {
                 return Ok(Texts::Hidden(why));

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
-use rusqlite::{Params, ToSql, params};
+use rusqlite::{OptionalExtension, Params, ToSql, params};
 use tenon_types::{SessionId, TurnId};
 
 use super::Error;
 use super::area::Area;
 use super::node::{Gap, Node};
 use super::store::{self, Store};
-use super::tree::Change;
 
 /// An enum that is stored by the names of its variants.
 macro_rules! stored_enum {
@@ -50,9 +49,15 @@ stored_enum!(State {
 stored_enum!(
     /// Where a change came from.
     Cause {
-        /// A file tool, or anything while a command ran.
+        /// A file tool, or a process that the witness heard.
         Turn = "turn",
-        /// Anything while only a background job ran.
+        /// Such a process, after the turn's end.
+        Late = "late",
+        /// Such a process, somewhere in this folder, which is treated as a whole.
+        Inside = "inside",
+        /// Anything during an effect that no witness heard.
+        Unseen = "unseen",
+        /// Anything while only a background job ran that no witness heard.
         Job = "job",
         /// Anything that may have happened during the effect in which Tenon died.
         Crash = "crash",
@@ -66,7 +71,8 @@ stored_enum!(
 );
 
 impl Cause {
-    pub const OF_THE_TURN: &[Self] = &[Self::Turn, Self::Job, Self::Crash, Self::Stray];
+    pub const OF_THE_TURN: &[Self] =
+        &[Self::Turn, Self::Late, Self::Unseen, Self::Job, Self::Crash, Self::Stray];
 }
 
 pub(super) struct Turn {
@@ -75,12 +81,25 @@ pub(super) struct Turn {
     pub id: TurnId,
     pub area: Area,
     pub state: State,
-    /// The limit for which it has no snapshot.
+    pub snapshot: Option<i64>,
+    /// The limit for which it has none.
     pub uncovered: Option<String>,
-    /// Whether a command ran without one.
+    /// Whether something wrote that neither a witness nor a snapshot covered.
     pub blind: bool,
     pub acted: Option<i64>,
 }
+
+#[derive(Clone, Debug)]
+pub(super) struct Change {
+    /// Absolute.
+    pub path: PathBuf,
+    pub before: Node,
+    pub after: Node,
+}
+
+/// A turn that has ended and has left nothing to undo, or to own up to.
+const IS_EMPTY: &str =
+    "state = 'done' AND NOT blind AND NOT EXISTS (SELECT * FROM changes WHERE turn = number)";
 
 /// One change of a path.
 #[derive(Clone, Copy, Debug)]
@@ -93,10 +112,11 @@ pub(super) struct Edit {
 }
 
 impl Store {
-    /// The turns that an SQL condition picks.
+    /// The turns that an SQL condition picks, newest first, but for the empty ones.
     pub fn turns(&self, condition: &str, params: impl Params) -> Result<Vec<Turn>, Error> {
         let mut select = self.db.prepare(&format!(
-            "SELECT number, session, id, area, state, uncovered, blind, acted FROM turns WHERE {condition}"
+            "SELECT number, session, id, area, state, uncovered, blind, acted, snapshot FROM turns
+             WHERE NOT ({IS_EMPTY}) AND ({condition}) ORDER BY number DESC"
         ))?;
         let turns = select.query_map(params, |row| {
             Ok(Turn {
@@ -108,15 +128,24 @@ impl Store {
                 uncovered: row.get(5)?,
                 blind: row.get(6)?,
                 acted: row.get(7)?,
+                snapshot: row.get(8)?,
             })
         })?;
         Ok(turns.collect::<Result<_, _>>()?)
     }
 
-    /// Its own and those that it has inherited, newest first.
+    /// Its own and those that it has inherited.
     pub fn turns_of(&self, session: &SessionId) -> Result<Vec<Turn>, Error> {
         let condition = "session = ?1 OR number IN (SELECT turn FROM heirs WHERE session = ?1)";
-        self.turns(&format!("{condition} ORDER BY number DESC"), [session.as_str()])
+        self.turns(condition, [session.as_str()])
+    }
+
+    /// `None` if the turn has been deleted.
+    pub fn area_of(&self, turn: i64) -> Result<Option<Area>, Error> {
+        let area = self.db.query_one("SELECT area FROM turns WHERE number = ?", [turn], |row| {
+            Ok(Area::decode(store::blob(row, 0)?))
+        });
+        Ok(area.optional()?)
     }
 
     pub fn begin_turn(&self, session: &SessionId, id: &TurnId, area: &Area) -> Result<i64, Error> {
@@ -127,10 +156,23 @@ impl Store {
         Ok(self.db.last_insert_rowid())
     }
 
-    /// Notes that a turn's tree is over a limit, and whether a command has run on it.
-    pub fn uncover(&self, turn: i64, limit: &str, blind: bool) -> Result<(), Error> {
-        let update = "UPDATE turns SET uncovered = ?, blind = ? WHERE number = ?";
-        Ok(self.db.execute(update, params![limit, blind, turn]).map(drop)?)
+    /// Notes that something wrote unrecorded, and the limit that the turn's tree is over if that is why.
+    pub fn uncover(&self, turn: i64, limit: Option<&str>) -> Result<(), Error> {
+        let update = "UPDATE turns SET uncovered = ifnull(?, uncovered), blind = true WHERE number = ?";
+        Ok(self.db.execute(update, params![limit, turn]).map(drop)?)
+    }
+
+    pub fn note_inside(&self, turn: i64, folder: &Path, kind: Gap) -> Result<(), Error> {
+        let change =
+            Change { path: folder.into(), before: Node::Absent, after: Node::Whole { kind, inode: 0 } };
+        self.note(turn, Cause::Inside, &change)
+    }
+
+    /// Forgets the files that a turn made in a folder before that showed itself to be a tool's.
+    pub fn forget_inside(&self, turn: i64, folder: &Path) -> Result<(), Error> {
+        let [first, end] = [b"/", b"0"].map(|next| [folder.as_os_str().as_bytes(), next].concat());
+        let delete = "DELETE FROM changes WHERE turn = ? AND path > ? AND path < ? AND before = ?";
+        Ok(self.db.execute(delete, params![turn, first, end, Node::Absent]).map(drop)?)
     }
 
     /// A change that goes on from the path's last one joins it, which frees the content between them. The
@@ -173,17 +215,26 @@ impl Store {
         Ok(paths)
     }
 
-    /// Ends a turn. One that left nothing to undo, or to own up to, is forgotten.
     pub fn end_turn(&self, turn: i64) -> Result<(), Error> {
         self.db
             .execute("DELETE FROM changes WHERE turn = ? AND (cause = 'other' OR before = after)", [turn])?;
-        let is_build_output =
-            |edit: &Edit| edit.before == Node::Absent && edit.after.gap() == Some(Gap::Ignored);
-        let edits = self.edits(turn, Cause::OF_THE_TURN)?;
-        if edits.values().flatten().all(|edit| edit.before == edit.after || is_build_output(edit)) {
-            self.db.execute("DELETE FROM turns WHERE number = ? AND NOT blind", [turn])?;
+        // What was made and removed again can have left several rows.
+        let has_lasted = "SELECT * FROM changes WHERE turn = ?1 GROUP BY path HAVING count(*) = 1";
+        if !self.db.prepare(has_lasted)?.exists([turn])? {
+            let edits = self.edits(turn, Cause::OF_THE_TURN)?;
+            if edits.values().flatten().all(|edit| edit.before == edit.after) {
+                self.db.execute("DELETE FROM changes WHERE turn = ? AND cause != 'inside'", [turn])?;
+            }
         }
         self.set_state(turn, State::Done)
+    }
+
+    /// For a turn that has no process left which could yet write.
+    pub fn forget_if_empty(&self, turn: i64) -> Result<(), Error> {
+        Ok(self
+            .db
+            .execute(&format!("DELETE FROM turns WHERE number = ? AND {IS_EMPTY}"), [turn])
+            .map(drop)?)
     }
 
     /// The start of an undo or a redo also gets the next place in their order.

@@ -1,32 +1,35 @@
 //! Checkpoints: what each turn did to the files, and undoing it.
 //!
-//! Before a turn's first effect, the root is copied into a store that its sessions share (`tree`, `store`).
-//! From then on each change is noted with its cause (`recording`, `journal`), so a finished turn is a list
-//! of paths with their states before and after. An undo takes those back where nobody else has been since
-//! (`plan`, `apply`).
+//! The sandbox announces each write of a turn's processes, and the `witness` saves what it would destroy.
+//! An effect outside the sandbox runs between two looks at the tree instead (`comparison`). Either way a
+//! finished turn is a list of paths with their states before and after (`journal`), in a `store` that the
+//! root's sessions share. An undo takes those back where nobody else has been since (`plan`, `apply`).
 //!
 //! The functions here block, and need no live host. `state_dir` is the folder of the sessions' database.
 
 mod apply;
 mod area;
+mod comparison;
 mod crash;
 mod diff;
+mod generated;
 mod journal;
-mod listing;
+mod large;
 mod merge;
 mod node;
+mod notes;
 mod notice;
 mod plan;
+mod planner;
 mod recording;
+mod renames;
+mod replace;
 mod report;
 mod slot;
 mod store;
-mod strays;
 mod tracked;
 mod tracker;
-mod tree;
-mod walk;
-mod watch;
+mod witness;
 
 use std::fs::OpenOptions;
 use std::io;
@@ -34,6 +37,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use rusqlite::params;
+use tenon_migrate::Refusal;
 use tenon_types::{CancellationToken, Code, Fault, SessionId, TurnId, text};
 
 pub use self::diff::{ChangeKind, FileChange, Texts, Veil, changes};
@@ -43,10 +47,13 @@ pub use self::plan::{Direction, Plan, plan_redo, plan_undo};
 pub use self::report::{Action, Collision, Report, Step};
 use self::slot::Slot;
 use self::store::Store;
+pub(crate) use self::tracker::Sight;
 pub use self::tracker::Tracker;
+use self::witness::Witness;
 
 /// The folder in the state's that holds all checkpoints.
 pub const FOLDER: &str = "checkpoints";
+const CHECKPOINT_FAILED: Code = Code::new("checkpoint_failed");
 pub const NOTHING_TO_UNDO: Code = Code::new("nothing_to_undo");
 pub const NOTHING_TO_REDO: Code = Code::new("nothing_to_redo");
 
@@ -54,7 +61,7 @@ pub const NOTHING_TO_REDO: Code = Code::new("nothing_to_redo");
 pub fn newest(state_dir: &Path, root: &Path, direction: Direction) -> Result<Option<SessionId>, Fault> {
     let find = || {
         let Some(store) = Slot::store_of(state_dir, root)? else { return Ok(None) };
-        settle(state_dir, &store)?;
+        crash::settle(state_dir, &store, None)?;
         Ok(direction.choose(store.turns("true", [])?).map(|turn| turn.session))
     };
     find().map_err(|error: Error| error.into_fault(state_dir))
@@ -71,7 +78,7 @@ pub fn forget(state_dir: &Path, session: &SessionId) -> Result<(), Fault> {
             run("UPDATE turns SET session = (SELECT min(session) FROM heirs WHERE turn = number)
                  WHERE session = ? AND number IN (SELECT turn FROM heirs)")?;
             // A turn that is running, or has crashed, needs its whole snapshot.
-            run("DELETE FROM folders WHERE since IN (SELECT number FROM turns WHERE session = ?)
+            run("DELETE FROM folders WHERE since IN (SELECT snapshot FROM turns WHERE session = ?)
                  AND NOT EXISTS (SELECT * FROM turns WHERE state = 'running')")?;
             let turns = run("DELETE FROM turns WHERE session = ?")?;
             // The newest snapshot is a cache for the next turn, which is kept while the root has turns.
@@ -116,20 +123,24 @@ pub fn show(path: &Path) -> String {
     }
 }
 
-/// The store of a session, once the turns in which Tenon died are closed.
-fn settled(state_dir: &Path, session: &SessionId) -> Result<Option<Store>, Error> {
-    let store = Slot::new(state_dir, session).store()?;
-    store.iter().try_for_each(|store| settle(state_dir, store))?;
-    Ok(store)
+/// Such as "a, b and 3 more".
+fn list<'a>(paths: impl IntoIterator<Item = &'a Path>, most: usize) -> String {
+    let mut paths = paths.into_iter();
+    let names: Vec<_> = paths.by_ref().take(most).map(show).collect();
+    match paths.count() {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
 }
 
-fn settle(state_dir: &Path, store: &Store) -> Result<(), Error> {
-    if !store.turns("state = 'running'", [])?.is_empty() {
-        let transaction = store.write(&CancellationToken::new())?;
-        crash::settle(state_dir, store, None)?;
-        transaction.commit()?;
-    }
-    Ok(())
+/// The store of a session, once the turns in which Tenon died are closed.
+fn settled(state_dir: &Path, session: &SessionId) -> Result<Option<Store>, Error> {
+    let slot = Slot::new(state_dir, session);
+    let Some(store) = slot.store()? else { return Ok(None) };
+    crash::settle(state_dir, &store, None)?;
+    // A job can have been writing after its turn.
+    Witness::recover(&slot, &store)?;
+    Ok(Some(store))
 }
 
 fn private_file() -> OpenOptions {
@@ -165,14 +176,12 @@ impl Error {
             Self::Damaged(how) => how.into(),
             Self::TooLarge(limit) => format!("the root has over {limit}"),
         };
-        Fault::new(
-            Code::new("checkpoint_failed"),
-            format!("The checkpoints for undo cannot be used: {cause}"),
+        Fault::new(CHECKPOINT_FAILED, format!("The checkpoints for undo cannot be used: {cause}")).hint(
+            format!(
+                "Check the disk. If they are damaged, delete {}; only the undo of earlier turns is lost.",
+                state_dir.join(FOLDER).display()
+            ),
         )
-        .hint(format!(
-            "Check the disk. If they are damaged, delete {}; only the undo of earlier turns is lost.",
-            state_dir.join(FOLDER).display()
-        ))
     }
 }
 
@@ -185,6 +194,18 @@ impl From<io::Error> for Error {
 impl From<rustix::io::Errno> for Error {
     fn from(error: rustix::io::Errno) -> Self {
         Self::Io(error.into())
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Newer { .. } => Self::Refused(
+                Fault::new(CHECKPOINT_FAILED, "The checkpoints for undo were written by a newer Tenon")
+                    .hint("Upgrade this one."),
+            ),
+            Refusal::Foreign | Refusal::DanglingReference => Self::Damaged("their database is not whole"),
+        }
     }
 }
 

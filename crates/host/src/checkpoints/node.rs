@@ -10,10 +10,13 @@ use rustix::fs::{self, AtFlags, FileType, OFlags, Stat};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
+use crate::files::is_git;
 use crate::files::place::{open_file, read_whole};
 
-/// The largest file that is saved.
+/// The largest file that a comparison saves.
 pub(super) const LARGEST_FILE: usize = 50 << 20;
+/// The largest that the witness reads. Of a larger one it keeps the file itself.
+pub(super) const SMALL_FILE: usize = 2 << 20;
 
 pub(super) type Hash = [u8; 32];
 /// Nanoseconds since 1970.
@@ -22,7 +25,7 @@ pub(super) const SECOND: Time = 1_000_000_000;
 /// File times lag behind the clock by up to one tick of the kernel's.
 pub(super) const TICK: Time = SECOND / 100;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, std::hash::Hash)]
 pub(super) enum Node {
     Absent,
     Folder {
@@ -35,6 +38,16 @@ pub(super) enum Node {
     Link {
         target: Hash,
     },
+    /// A file that is known without reading it.
+    Large {
+        mode: u16,
+        version: Version,
+    },
+    /// A folder that undo does not look into.
+    Whole {
+        kind: Gap,
+        inode: u64,
+    },
     /// Something of which there is no copy. A folder has no `mark`; anything else gets a new one when it
     /// is written.
     Unsaved {
@@ -43,8 +56,61 @@ pub(super) enum Node {
     },
 }
 
+/// One state of a large file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, std::hash::Hash)]
+pub(super) struct Version {
+    pub inode: u64,
+    pub size: u64,
+    pub written: Time,
+}
+
+impl Version {
+    pub fn of(stat: &Stat) -> Self {
+        let written = time(stat.st_mtime, stat.st_mtime_nsec);
+        Self { inode: stat.st_ino, size: stat.st_size.unsigned_abs(), written }
+    }
+
+    /// A copy is like its original.
+    pub fn is_like(self, other: Self) -> bool {
+        (self.size, self.written) == (other.size, other.written)
+    }
+}
+
+/// It differs after any change to a file, once the file system's clock has moved on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Stamp(Version, Time);
+
+impl Stamp {
+    pub fn of(stat: &Stat) -> Self {
+        Self(Version::of(stat), changed(stat))
+    }
+}
+
+/// How a path is looked at. Only nodes that were found on the same terms can be compared.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    reads_only_small_files: bool,
+    /// Why a folder there is treated as a whole.
+    whole: Option<Gap>,
+}
+
+impl Terms {
+    pub const COMPARED: Self = Self { reads_only_small_files: false, whole: None };
+
+    pub fn witnessed(whole: Option<Gap>) -> Self {
+        Self { reads_only_small_files: true, whole }
+    }
+
+    /// Those on which the states of a path were found, the latest first.
+    pub fn of(nodes: impl IntoIterator<Item = Node> + Clone) -> Self {
+        let folder = nodes.clone().into_iter().find(|node| node.is_folder() || node.whole().is_some());
+        let reads_only_small_files = nodes.into_iter().any(|node| node.version().is_some());
+        Self { reads_only_small_files, whole: folder.and_then(Node::whole) }
+    }
+}
+
 /// Why there is no copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, std::hash::Hash)]
 pub(super) enum Gap {
     Unread,
     Ignored,
@@ -53,14 +119,41 @@ pub(super) enum Gap {
     Crowded,
     Unreadable,
     Special,
+    Cache,
+    /// Dependencies, or what a build made.
+    Built,
+    /// A large file that could be neither linked nor copied.
+    Uncopied,
+    /// Tenon died during the write, and someone else has changed the file since.
+    Overtaken,
 }
 
 impl Gap {
-    const ALL: [Self; 7] =
-        [Self::Unread, Self::Ignored, Self::Git, Self::Large, Self::Crowded, Self::Unreadable, Self::Special];
+    /// In the order of their stored numbers.
+    const ALL: [Self; 11] = [
+        Self::Unread,
+        Self::Ignored,
+        Self::Git,
+        Self::Large,
+        Self::Crowded,
+        Self::Unreadable,
+        Self::Special,
+        Self::Cache,
+        Self::Built,
+        Self::Uncopied,
+        Self::Overtaken,
+    ];
+
+    pub fn is_generated(self) -> bool {
+        matches!(self, Self::Cache | Self::Built)
+    }
 
     pub fn words(self) -> &'static str {
         match self {
+            Self::Cache => "a cache",
+            Self::Built => "a tool makes it again",
+            Self::Uncopied => "too large to keep",
+            Self::Overtaken => "changed after Tenon was stopped",
             Self::Ignored => "ignored",
             Self::Git => "Git's own data",
             Self::Large => "over 50 MiB",
@@ -101,31 +194,66 @@ impl Node {
 
     pub fn gap(self) -> Option<Gap> {
         match self {
-            Self::Unsaved { why, .. } => Some(why),
+            Self::Unsaved { why, .. } | Self::Whole { kind: why, .. } => Some(why),
             _ => None,
+        }
+    }
+
+    pub fn version(self) -> Option<Version> {
+        match self {
+            Self::Large { version, .. } => Some(version),
+            _ => None,
+        }
+    }
+
+    pub fn whole(self) -> Option<Gap> {
+        match self {
+            Self::Whole { kind, .. } => Some(kind),
+            _ => None,
+        }
+    }
+
+    /// The same for a large file or a whole folder wherever it is moved, and whatever its mode.
+    pub fn identity(self) -> Option<(u64, u64, Time)> {
+        match self {
+            Self::Large { version: Version { inode, size, written }, .. } => Some((inode, size, written)),
+            Self::Whole { inode, .. } => Some((inode, 0, 0)),
+            _ => None,
+        }
+    }
+
+    /// What it has in common with a copy of it.
+    pub fn likeness(self) -> Self {
+        match self {
+            Self::Large { mode, version } => Self::Large { mode, version: Version { inode: 0, ..version } },
+            node => node,
         }
     }
 
     /// Whether people would call it a file of the project.
     pub fn is_file(self) -> bool {
         match self {
-            Self::File { .. } | Self::Link { .. } => true,
+            Self::File { .. } | Self::Link { .. } | Self::Large { .. } => true,
             Self::Unsaved { why, mark } => mark.is_some() && !matches!(why, Gap::Ignored | Gap::Git),
-            Self::Absent | Self::Folder { .. } => false,
+            Self::Absent | Self::Folder { .. } | Self::Whole { .. } => false,
         }
     }
 
     pub fn encode(self) -> [u8; Self::BYTES] {
+        let words =
+            |words: [u64; 4]| words.map(u64::to_le_bytes).as_flattened().try_into().unwrap_or_default();
         let (kind, number, payload) = match self {
             Self::Absent => (0, 0, Hash::default()),
             Self::Folder { mode } => (1, mode, Hash::default()),
             Self::File { mode, content } => (2, mode, content),
             Self::Link { target } => (3, 0, target),
             Self::Unsaved { why, mark } => {
-                let mut payload = Hash::default();
-                payload[..8].copy_from_slice(&mark.unwrap_or(0).to_le_bytes());
-                (4 + u8::from(mark.is_some()), why as u16, payload)
+                (4 + u8::from(mark.is_some()), why as u16, words([mark.unwrap_or(0), 0, 0, 0]))
             }
+            Self::Large { mode, version } => {
+                (6, mode, words([version.inode, version.size, version.written as u64, 0]))
+            }
+            Self::Whole { kind, inode } => (7, kind as u16, words([inode, 0, 0, 0])),
         };
         let mut bytes = [kind; Self::BYTES];
         bytes[1..3].copy_from_slice(&number.to_le_bytes());
@@ -135,15 +263,19 @@ impl Node {
 
     pub fn decode([kind, low, high, payload @ ..]: [u8; Self::BYTES]) -> Option<Self> {
         let mode = u16::from_le_bytes([low, high]);
+        let word = |at: usize| payload.as_chunks().0.get(at).copied().map(u64::from_le_bytes);
+        let gap = Gap::ALL.get(usize::from(mode)).copied();
         Some(match kind {
             0 => Self::Absent,
             1 => Self::Folder { mode },
             2 => Self::File { mode, content: payload },
             3 => Self::Link { target: payload },
-            4 | 5 => Self::Unsaved {
-                why: *Gap::ALL.get(usize::from(mode))?,
-                mark: (kind == 5).then_some(u64::from_le_bytes(*payload.first_chunk()?)),
+            4 | 5 => Self::Unsaved { why: gap?, mark: word(0).filter(|_| kind == 5) },
+            6 => Self::Large {
+                mode,
+                version: Version { inode: word(0)?, size: word(1)?, written: word(2)? as Time },
             },
+            7 => Self::Whole { kind: gap?, inode: word(0)? },
             _ => return None,
         })
     }
@@ -161,14 +293,21 @@ impl Found {
     pub const ABSENT: Self = Self { node: Node::Absent, bytes: Vec::new(), changed: 0 };
 
     /// Follows no link, and opens nothing but a regular file.
-    pub fn at(dir: &OwnedFd, name: &OsStr) -> io::Result<Self> {
+    pub fn at(dir: &OwnedFd, name: &OsStr, terms: Terms) -> io::Result<Self> {
         let stat = match fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => return Ok(Self::ABSENT),
             stat => stat?,
         };
         let bare = |node| Ok((node, Vec::new()));
         let read = match kind(&stat) {
-            FileType::Directory => bare(Node::folder(&stat)),
+            FileType::Directory => {
+                bare(terms.whole.map_or(Node::folder(&stat), |kind| Node::Whole { kind, inode: stat.st_ino }))
+            }
+            FileType::RegularFile if terms.reads_only_small_files && stat.st_size > SMALL_FILE as i64 => {
+                bare(Node::Large { mode: mode(stat.st_mode), version: Version::of(&stat) })
+            }
+            // It names the data of a linked worktree or a submodule.
+            _ if is_git(name) => bare(Node::unsaved(Gap::Git, &stat)),
             FileType::Symlink => fs::readlinkat(dir, name, Vec::new())
                 .map(|target| (Node::Link { target: hash(target.as_bytes()) }, target.into_bytes()))
                 .map_err(io::Error::from),

@@ -3,10 +3,11 @@
 
 use tenon_types::Material;
 
-use super::journal::{Cause, State};
+use super::journal::{Cause, Edit, State};
+use super::node::Gap;
 use super::recording::Owner;
 use super::slot::Slot;
-use super::{Error, show};
+use super::{Error, list};
 
 pub(crate) const SOURCE: &str = "the user's undo";
 const MOST_TURNS: usize = 10;
@@ -30,11 +31,19 @@ pub(super) fn material(Owner { state_dir, session }: &Owner) -> Result<Option<Ma
             State::Done | State::Running => (Cause::Redo, "Reverted, then brought back"),
         };
         let edits = store.edits(turn.number, &[cause])?;
-        let mut names: Vec<_> =
-            edits.keys().take(MOST_PATHS).map(|path| show(turn.area.relative(path))).collect();
-        names.extend((edits.len() > MOST_PATHS).then(|| format!("{} more", edits.len() - MOST_PATHS)));
-        let names = if names.is_empty() { "no file".into() } else { names.join(", ") };
+        let names = list(edits.keys().map(|path| turn.area.relative(path)), MOST_PATHS);
+        let names = if names.is_empty() { "no file".into() } else { names };
         text += &format!("\n- {what} (no. {}): {names}", turn.acted.unwrap_or_default());
+        if turn.state == State::Undone {
+            let own = store.edits(turn.number, Cause::OF_THE_TURN)?;
+            let matters = |edit: &Edit| {
+                edit.before != edit.after
+                    && ![edit.before, edit.after].iter().any(|node| node.whole() == Some(Gap::Cache))
+            };
+            let kept = own.iter().filter(|(path, own)| !edits.contains_key(*path) && own.iter().any(matters));
+            let kept = list(kept.map(|(path, _)| turn.area.relative(path)), MOST_PATHS);
+            text.extend((!kept.is_empty()).then(|| format!(". Not brought back to how they were: {kept}")));
+        }
     }
     Ok((!turns.is_empty()).then(|| Material { source: SOURCE.into(), text }))
 }

@@ -1,19 +1,16 @@
-//! Working out an undo or a redo, without changing a file. A redo is the undo of what an undo did.
+//! Choosing a turn, and telling its undo or redo without changing a file. A redo is the undo of what an undo did.
 
-use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tenon_types::{Fault, SessionId, TurnId};
+use tenon_types::{Code, Fault, SessionId, TurnId};
 
-use super::apply::DRAFT;
-use super::journal::{Cause, Edit, State, Turn};
-use super::merge::merge;
-use super::node::{Found, Node};
+use super::journal::{Cause, State, Turn};
+use super::node::{Gap, Node};
+use super::planner::{Move, Planner, Source};
 use super::report::{Action, Collision, Report, Step};
-use super::store::Store;
-use super::{Error, NOTHING_TO_REDO, NOTHING_TO_UNDO, busy, settled};
+use super::{Error, NOTHING_TO_REDO, NOTHING_TO_UNDO, busy, notes, renames, settled, show};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,15 +25,6 @@ pub struct Plan {
     pub(super) state_dir: PathBuf,
     pub(super) turn: Turn,
     pub(super) moves: BTreeMap<PathBuf, Move>,
-}
-
-/// What becomes of one path.
-pub(super) struct Move {
-    pub from: Node,
-    pub to: Node,
-    /// The content, if it is not in the store.
-    pub merged: Option<Vec<u8>>,
-    cause: Cause,
 }
 
 impl std::ops::Deref for Plan {
@@ -115,179 +103,61 @@ fn plan(
         Direction::Undo => Cause::OF_THE_TURN,
         Direction::Redo => &[Cause::Undo],
     };
-    let mut planner = Planner { store: &store, turn: &turn, moves: BTreeMap::new(), kept: BTreeMap::new() };
     let edits = store.edits(turn.number, causes)?;
-    for (path, edits) in &edits {
-        planner.walk_back(path.clone(), edits)?;
+    let is_touched =
+        |top: &&PathBuf| !edits.contains_key(*top) && edits.keys().any(|path| path.starts_with(top));
+    if let Some(top) = turn.area.tops().find(|top| !top.is_dir() && is_touched(top)) {
+        let fault =
+            Fault::new(Code::new("project_moved"), format!("The folder {} is no longer there", show(top)));
+        return Err(Error::Refused(fault.hint("If it was moved, move it back for the undo.")));
     }
-    planner.find_homes(&edits);
-    planner.keep_full_folders();
-    let Planner { moves, kept, .. } = planner;
-    let relative = |path: &Path| turn.area.relative(path).to_owned();
+    let Planner { moves, kept, .. } = Planner::run(&store, &turn, &edits)?;
+    let (steps, mut notes) = (steps(&turn, &moves), Vec::new());
+    if direction == Direction::Undo {
+        let is_empty = steps.is_empty() && kept.is_empty();
+        notes = notes::for_undo(&store, &turn, &edits, is_empty, |path| moves.contains_key(path))?;
+    }
+    notes.extend(turn.is_cut_short().then(|| "An earlier undo or redo of this turn was cut short.".into()));
+    let collisions =
+        kept.into_iter().map(|(path, reason)| Collision { path: turn.area.relative(&path).into(), reason });
     let report = Report {
         session: session.clone(),
         turn: turn.id.clone(),
         direction,
-        steps: moves.iter().map(|(path, change)| change.step(relative(path))).collect(),
-        collisions: kept
-            .into_iter()
-            .map(|(path, reason)| Collision { path: relative(&path), reason })
-            .collect(),
-        notes: notes(&turn, direction),
+        steps,
+        collisions: collisions.collect(),
+        notes,
     };
     Ok(Plan { report, state_dir: state_dir.into(), turn, moves })
 }
 
-fn notes(turn: &Turn, direction: Direction) -> Vec<String> {
-    let blind = turn.uncovered.as_ref().filter(|_| turn.blind && direction == Direction::Undo);
-    let blind = blind.map(|limit| format!("What commands did is not covered: the root had over {limit}."));
-    let cut_short = turn.is_cut_short().then(|| "An earlier undo or redo of this turn was cut short.".into());
-    blind.into_iter().chain(cut_short).collect()
-}
-
-struct Planner<'a> {
-    store: &'a Store,
-    turn: &'a Turn,
-    moves: BTreeMap<PathBuf, Move>,
-    /// What is not reverted, or not wholly, and why.
-    kept: BTreeMap<PathBuf, String>,
-}
-
-impl Planner<'_> {
-    /// Takes a path's edits back, newest first, until one collides with what someone else did.
-    fn walk_back(&mut self, path: PathBuf, edits: &[Edit]) -> Result<(), Error> {
-        let mut state = match self.turn.area.look(&path) {
-            Ok(found) => found,
-            Err(error) => {
-                self.kept.insert(path, format!("it cannot be read: {error}"));
-                return Ok(());
-            }
-        };
-        let mut change = Move { from: state.node, to: state.node, merged: None, cause: Cause::Turn };
-        for edit in edits.iter().rev().filter(|edit| edit.before != edit.after) {
-            let now = state.node;
-            // A file and a folder cannot swap places at once, so a kill can leave neither.
-            // An undo has a later edit of the path only if it was finished from there.
-            let was_cut_short = self.turn.is_cut_short() || edit.cause == Cause::Undo && now != change.from;
-            let is_half_done = was_cut_short && edit.before.is_folder() != edit.after.is_folder();
-            let reason = match (edit.before.gap(), edit.after.gap()) {
-                _ if now == edit.before => continue,
-                (Some(why), _) if now == Node::Absent => {
-                    format!("it is gone, and there is no copy: {}", why.words())
-                }
-                (Some(why), _) => format!("there is no copy to bring back: {}", why.words()),
-                _ if edit.cause == Cause::Stray && now != Node::Absent && edit.after != Node::Absent => {
-                    "it was moved here from a place that undo does not cover".into()
-                }
-                (_, Some(why)) if now != Node::Absent => format!("it cannot be saved first: {}", why.words()),
-                (_, gap) if now == edit.after || now == Node::Absent && (gap.is_some() || is_half_done) => {
-                    state = Found { node: edit.before, ..Found::ABSENT };
-                    change = Move { to: edit.before, merged: None, cause: edit.cause, ..change };
-                    continue;
-                }
-                _ => {
-                    // The content is at hand as long as it is the disk's, or a merge's.
-                    if let Some(hash) =
-                        now.content().filter(|_| now != change.from && change.merged.is_none())
-                    {
-                        state.bytes = self.store.content(hash)?;
-                    }
-                    if let Some(merged) = merge(self.store, edit, &state)? {
-                        let bytes = Some(merged.bytes.clone());
-                        change = Move { to: merged.node, merged: bytes, cause: edit.cause, ..change };
-                        state = merged;
-                        continue;
-                    }
-                    match now {
-                        _ if now != change.from => {
-                            "it goes back only to what someone else saved during the turn"
-                        }
-                        Node::Absent => "someone else has deleted it",
-                        _ => "someone else has changed it too",
-                    }
-                    .into()
-                }
-            };
-            self.kept.insert(path.clone(), reason);
-            break;
-        }
-        if change.from != change.to {
-            self.moves.insert(path, change);
-        }
-        Ok(())
-    }
-
-    /// A folder goes only if all that is in it goes.
-    fn keep_full_folders(&mut self) {
-        let going = self.moves.iter().filter(|(_, change)| change.from.is_folder() && !change.to.is_folder());
-        for path in going.rev().map(|(path, _)| path.clone()).collect::<Vec<_>>() {
-            let goes = |name: &[u8]| {
-                let inner = self.moves.get(&path.join(std::ffi::OsStr::from_bytes(name)));
-                [b".", &b".."[..], DRAFT.as_bytes()].contains(&name)
-                    || inner.is_some_and(|change| change.to == Node::Absent)
-            };
-            let entries = self.turn.area.folder(&path).ok().and_then(|dir| rustix::fs::Dir::new(dir).ok());
-            if !entries
-                .is_some_and(|mut all| all.all(|one| one.is_ok_and(|one| goes(one.file_name().to_bytes()))))
-            {
-                self.moves.remove(&path);
-                self.kept.insert(path, "the folder holds something that stays".into());
-            }
-        }
-    }
-
-    /// Nothing comes back into a folder that someone else has deleted, or made a file or a link.
-    fn find_homes(&mut self, edits: &BTreeMap<PathBuf, Vec<Edit>>) {
-        let coming = self.moves.iter().filter(|(_, change)| change.from == Node::Absent);
-        for path in coming.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
-            if !path.parent().is_some_and(|folder| self.provide(folder, edits)) {
-                self.moves.remove(&path);
-                self.kept.insert(path, "its folder is gone".into());
-            }
-        }
-    }
-
-    /// Whether a folder will be there. One that the turn both made and removed comes back, for what
-    /// someone else saved in it meanwhile.
-    fn provide(&mut self, folder: &Path, edits: &BTreeMap<PathBuf, Vec<Edit>>) -> bool {
-        let area = &self.turn.area;
-        let from = match self.moves.get(folder) {
-            Some(change) if change.to != Node::Absent => return change.to.is_folder(),
-            Some(change) => change.from,
-            None if area.top_of(folder).is_ok_and(|top| top == folder) => return true,
-            None => match area.look(folder).map(|found| found.node) {
-                Ok(Node::Absent) => Node::Absent,
-                node => return node.is_ok_and(Node::is_folder),
-            },
-        };
-        if from.is_folder() {
-            self.moves.remove(folder);
-            return true;
-        }
-        let last = edits.get(folder).and_then(|edits| edits.last()).filter(|last| !last.after.is_folder());
-        let Some(to) = last.and_then(|last| last.folder) else { return false };
-        let can_return = folder.parent().is_some_and(|above| self.provide(above, edits));
-        if can_return {
-            self.moves.insert(folder.into(), Move { from, to, merged: None, cause: Cause::Turn });
-        }
-        can_return
-    }
-}
-
-impl Move {
-    fn step(&self, path: PathBuf) -> Step {
-        let action = match (self.from, self.to) {
+/// The moves as people would tell them: without caches, and a renamed file or folder as one step.
+fn steps(turn: &Turn, moves: &BTreeMap<PathBuf, Move>) -> Vec<Step> {
+    let shown =
+        moves.iter().filter(|(_, it)| ![it.from, it.to].iter().any(|node| node.whole() == Some(Gap::Cache)));
+    let changes = shown.map(|(path, change)| (path.as_path(), (change.from, change.to))).collect();
+    let renamed = renames::of_files_and_folders(&changes);
+    let ends: HashSet<&Path> = renamed.iter().flat_map(|(to, from)| [*to, *from]).collect();
+    let is_told = |path: &Path| renamed.contains_key(path) || !path.ancestors().any(|up| ends.contains(up));
+    let steps = changes.keys().filter(|path| is_told(path)).map(|&path| {
+        let (change, from) = (&moves[path], renamed.get(path).map(|from| turn.area.relative(from).into()));
+        let action = match (change.from, change.to) {
+            _ if from.is_some() => Action::Move,
             (Node::Absent, _) => Action::Restore,
             (_, Node::Absent) => Action::Remove,
-            _ if self.merged.is_some() => Action::Merge,
+            _ if matches!(change.source, Source::Merged(_)) => Action::Merge,
             _ => Action::Revert,
         };
-        let doubt = match self.cause {
+        let doubt = match change.cause {
+            Cause::Late => Some("changed by a background job after the turn's end"),
+            Cause::Unseen => Some("changed while a call ran outside the sandbox"),
             Cause::Job => Some("changed while a background job ran"),
             Cause::Crash => Some("changed about when Tenon was stopped"),
             _ => None,
         };
-        let is_folder = if self.to == Node::Absent { self.from } else { self.to }.is_folder();
-        Step { action, path, is_folder, doubt }
-    }
+        let node = if change.to == Node::Absent { change.from } else { change.to };
+        let is_folder = node.is_folder() || node.whole().is_some();
+        Step { action, path: turn.area.relative(path).into(), from, is_folder, doubt }
+    });
+    steps.collect()
 }

@@ -31,6 +31,9 @@ pub struct Step {
     /// Relative to the root; absolute in an added folder.
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
+    /// Where it is moved from.
+    #[serde(serialize_with = "lossy_if_any", skip_serializing_if = "Option::is_none")]
+    pub from: Option<PathBuf>,
     pub is_folder: bool,
     /// Why the change may not have been the turn's.
     pub doubt: Option<&'static str>,
@@ -44,6 +47,8 @@ pub enum Action {
     Revert,
     /// Reverts, and keeps what someone else changed in the same file.
     Merge,
+    /// Gives back the name that it had.
+    Move,
     Remove,
 }
 
@@ -64,7 +69,7 @@ impl Report {
 
     /// Such as "2 restored, 1 removed, 1 kept".
     pub fn summary(&self) -> String {
-        let done = [Action::Restore, Action::Revert, Action::Merge, Action::Remove]
+        let done = [Action::Restore, Action::Revert, Action::Merge, Action::Move, Action::Remove]
             .map(|action| (self.steps.iter().filter(|step| step.action == action).count(), action.words().1));
         let counts =
             done.into_iter().chain([(self.collisions.len(), "kept")]).filter(|(count, _)| *count > 0);
@@ -79,6 +84,7 @@ impl Action {
             Self::Restore => ("restore", "restored"),
             Self::Revert => ("revert", "reverted"),
             Self::Merge => ("merge", "merged"),
+            Self::Move => ("move", "moved"),
             Self::Remove => ("remove", "removed"),
         }
     }
@@ -86,13 +92,9 @@ impl Action {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:8} {}{}",
-            self.action.words().0,
-            show(&self.path),
-            if self.is_folder { "/" } else { "" }
-        )?;
+        let name = |path| show(path) + if self.is_folder { "/" } else { "" };
+        let from = self.from.as_deref().map(|from| name(from) + " back to ").unwrap_or_default();
+        write!(f, "{:8} {from}{}", self.action.words().0, name(&self.path))?;
         if self.action == Action::Merge {
             f.write_str(" (someone else's changes stay)")?;
         }
@@ -108,4 +110,8 @@ impl fmt::Display for Collision {
 
 fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
+}
+
+fn lossy_if_any<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
 }

@@ -1,5 +1,5 @@
 //! A session's own small file. It names the database of its root, is locked while a turn or an undo runs,
-//! and says after a crash whether an effect was under way.
+//! and says after a crash whether an effect was under way that no witness heard.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -63,6 +63,7 @@ impl Slot {
         let is_first = !self.folder.exists();
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let name = name(root.as_os_str().as_bytes());
+        private_file().open(self.log())?;
         let (store, file) = (self.open(&name)?, private_file().open(&self.path)?);
         file.write_all_at(name.as_bytes(), 0)?;
         file.sync_all()?;
@@ -70,6 +71,11 @@ impl Slot {
             sync_dir(File::open(folder)?)?;
         }
         Ok(store)
+    }
+
+    /// Where the session's witness notes the writes that are under way.
+    pub fn log(&self) -> PathBuf {
+        self.path.with_extension("writes")
     }
 
     fn open(&self, name: &str) -> Result<Store, Error> {
@@ -94,9 +100,9 @@ impl Slot {
     }
 
     pub fn remove(&self) -> io::Result<()> {
-        fs::remove_file(&self.path).or_else(|error| match error.kind() {
-            ErrorKind::NotFound => Ok(()),
-            _ => Err(error),
+        [self.log(), self.path.clone()].iter().try_for_each(|file| match fs::remove_file(file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed,
         })
     }
 }

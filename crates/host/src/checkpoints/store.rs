@@ -11,13 +11,24 @@ use std::time::Duration;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, ToSql, Transaction, TransactionBehavior, params};
+use tenon_migrate::{Format, Migration};
 use tenon_types::{CancellationToken, failpoint};
 
-use super::listing::{self, Listing};
+use super::comparison::{Listing, decode_listing, encode_listing};
+use super::large::LargeFiles;
 use super::node::{Found, Hash, Node, hash};
 use super::{Error, private_file};
 
-const VERSION: i64 = 1;
+const FORMAT: Format<Error> = Format {
+    failpoint: "checkpoint.migrate",
+    // The first version had none.
+    application_id: 0,
+    layout: "PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL",
+    migrations: &[
+        Migration::Sql(include_str!("format/1-checkpoints.sql")),
+        Migration::Sql(include_str!("format/2-witnessed.sql")),
+    ],
+};
 const PART: usize = 1 << 20;
 /// The pages by which the file may grow, beyond half its size, before it is swept: 16 MiB.
 const SLACK: i64 = 2048;
@@ -49,15 +60,7 @@ impl Store {
         }
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let db = Connection::open_with_flags(&path, flags)?;
-        match db.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            VERSION => {}
-            0 => db.execute_batch(&format!(
-                "PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL;
-                 BEGIN; {} PRAGMA user_version = {VERSION}; COMMIT",
-                include_str!("schema.sql")
-            ))?,
-            _ => return Err(Error::Damaged("a newer Tenon wrote them")),
-        }
+        FORMAT.migrate(&db)?;
         db.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 1048576;
              PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST",
@@ -78,6 +81,16 @@ impl Store {
         };
         self.db.busy_timeout(Duration::from_secs(5))?;
         begun
+    }
+
+    pub fn in_transaction(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+        let transaction = self.write(&CancellationToken::new())?;
+        work()?;
+        Ok(transaction.commit()?)
+    }
+
+    pub fn large(&self) -> LargeFiles {
+        LargeFiles(self.path.with_extension("files"))
     }
 
     /// A commit survives the death of the process; after this, it survives a power cut too.
@@ -112,31 +125,38 @@ impl Store {
         }
     }
 
-    /// The snapshot as a turn saw it.
-    pub fn folders(&self, turn: i64) -> Result<HashMap<PathBuf, Listing>, Error> {
+    /// Gives a turn's snapshot a number above all others. The turns' counter never goes back.
+    pub fn begin_snapshot(&self, turn: i64) -> Result<i64, Error> {
+        let count = "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'turns' RETURNING seq";
+        let snapshot = self.db.query_one(count, [], |row| row.get(0))?;
+        self.db.execute("UPDATE turns SET snapshot = ? WHERE number = ?", [snapshot, turn])?;
+        Ok(snapshot)
+    }
+
+    pub fn folders(&self, snapshot: i64) -> Result<HashMap<PathBuf, Listing>, Error> {
         let mut select = self.db.prepare(
             "SELECT path, listing FROM folders WHERE since <= ?1 AND (until IS NULL OR until > ?1)",
         )?;
-        select.query_and_then([turn], |row| Ok((path(row, 0)?, listing(row, 1)?)))?.collect()
+        select.query_and_then([snapshot], |row| Ok((path(row, 0)?, listing(row, 1)?)))?.collect()
     }
 
-    /// Makes `folders` the snapshot of a turn, by storing those that have `changed`.
+    /// Makes `folders` a snapshot, by storing those that have `changed`.
     pub fn save_folders(
         &self,
-        turn: i64,
+        snapshot: i64,
         folders: &HashMap<PathBuf, Listing>,
         changed: &[PathBuf],
     ) -> Result<(), Error> {
         let mut close = self.db.prepare("UPDATE folders SET until = ? WHERE path = ? AND until IS NULL")?;
         let mut insert = self.db.prepare("INSERT INTO folders VALUES (?, ?, NULL, ?)")?;
         for path in changed {
-            close.execute(params![turn, path.as_os_str().as_bytes()])?;
+            close.execute(params![snapshot, path.as_os_str().as_bytes()])?;
             if let Some(listing) = folders.get(path) {
-                insert.execute(params![path.as_os_str().as_bytes(), turn, listing::encode(listing)])?;
+                insert.execute(params![path.as_os_str().as_bytes(), snapshot, encode_listing(listing)])?;
             }
         }
         let unused =
-            "DELETE FROM folders WHERE until <= (SELECT min(number) FROM turns WHERE state = 'running')";
+            "DELETE FROM folders WHERE until <= (SELECT min(snapshot) FROM turns WHERE state = 'running')";
         self.db.execute(unused, [])?;
         Ok(())
     }
@@ -144,7 +164,19 @@ impl Store {
     /// Sweeps if the file has grown enough to pay for it.
     pub fn tidy(&self) -> Result<(), Error> {
         let due = "SELECT page_count > pages * 3 / 2 + ? FROM pragma_page_count, swept";
-        if self.db.query_one(due, [SLACK], |row| row.get(0))? { self.sweep() } else { Ok(()) }
+        if self.db.query_one(due, [SLACK], |row| row.get(0))? { self.sweep() } else { self.sweep_large() }
+    }
+
+    fn sweep_large(&self) -> Result<(), Error> {
+        self.large().sweep(|| {
+            let needed =
+                "SELECT turn, before FROM changes WHERE substr(before, 1, 1) = x'06' ORDER BY turn DESC";
+            let mut select = self.db.prepare(needed)?;
+            let rows = select.query_map([], |row| Ok((row.get(0)?, row.get::<_, Node>(1)?.version())))?;
+            Ok(rows
+                .filter_map(|row| row.map(|(turn, version)| Some((turn, version?))).transpose())
+                .collect::<Result<_, _>>()?)
+        })
     }
 
     /// Deletes the oldest turns, and the contents that nothing refers to. It needs a transaction.
@@ -172,7 +204,7 @@ impl Store {
         let note = "UPDATE swept SET pages = (SELECT page_count - freelist_count
                     FROM pragma_page_count, pragma_freelist_count)";
         self.db.execute(note, [])?;
-        Ok(())
+        self.sweep_large()
     }
 }
 
@@ -185,7 +217,7 @@ pub(super) fn path(row: &Row, column: usize) -> rusqlite::Result<PathBuf> {
 }
 
 fn listing(row: &Row, column: usize) -> Result<Listing, Error> {
-    listing::decode(blob(row, column)?).ok_or(Error::Damaged("a folder's listing is not whole"))
+    decode_listing(blob(row, column)?).ok_or(Error::Damaged("a folder's listing is not whole"))
 }
 
 impl ToSql for Node {

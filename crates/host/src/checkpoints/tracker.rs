@@ -1,6 +1,6 @@
-//! The host's side of checkpoints: it runs each effect between two looks at the tree.
+//! The host's side of checkpoints: it runs each effect so that what it changes is recorded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -12,21 +12,32 @@ use tenon_types::{
 use tokio::task::JoinSet;
 
 use super::area::Area;
-use super::node::{SECOND, TICK, now};
+use super::comparison::Comparison;
+use super::node::{Gap, SECOND, TICK, now};
 use super::recording::{Owner, Recording};
 use super::slot::Marker;
-use super::{Error, notice};
+use super::witness::{Occasion, Witness};
+use super::{Error, list, notice};
 use crate::tool::blocking;
 use crate::{Scope, lock};
 
-/// How often a running effect says that Tenon is still alive. It bounds the time of a crash.
+/// How often an unseen effect says that Tenon is still alive. It bounds the time of a crash.
 const HEARTBEAT: Duration = Duration::from_millis(500);
+const MOST_NAMED: usize = 10;
+
+/// Whether the witness hears what an effect writes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sight {
+    Witnessed,
+    Unseen,
+}
 
 /// Learns which files a turn changes and, once it has a session, keeps what undo needs.
 pub struct Tracker {
     scope: Arc<Scope>,
     owner: OnceLock<Arc<Owner>>,
     observer: OnceLock<Arc<dyn Observer>>,
+    witness: Arc<Witness>,
     turn: Mutex<Turn>,
     /// From the turn's first effect on. Effects run one at a time, and each takes it out meanwhile.
     recording: Mutex<Option<Box<Recording>>>,
@@ -36,7 +47,7 @@ pub struct Tracker {
 #[derive(Default)]
 struct Turn {
     id: Option<TurnId>,
-    changed: BTreeSet<PathBuf>,
+    changed: Vec<PathBuf>,
     is_told_of_undos: bool,
     /// The heartbeat between two effects, while a background job runs.
     pulse: JoinSet<Infallible>,
@@ -45,7 +56,12 @@ struct Turn {
 impl Tracker {
     pub(crate) fn new(scope: Arc<Scope>) -> Self {
         let (owner, observer, turn, recording, warned) = Default::default();
-        Self { scope, owner, observer, turn, recording, warned }
+        Self { scope, owner, observer, witness: Witness::new(), turn, recording, warned }
+    }
+
+    /// For the session's sandboxes.
+    pub(crate) fn witness(&self) -> Arc<dyn tenon_sandbox::Witness> {
+        self.witness.clone()
     }
 
     /// From now on, each turn that has an effect can be undone.
@@ -53,7 +69,7 @@ impl Tracker {
         self.owner.get_or_init(|| Owner { state_dir: state_dir.into(), session: session.clone() }.into());
     }
 
-    /// Who is warned, before a turn's first effect, of what undo will not cover. It must not block.
+    /// Who is warned of what undo cannot bring back. It must not block.
     pub fn report_to(&self, observer: Arc<dyn Observer>) {
         self.observer.get_or_init(|| observer);
     }
@@ -65,9 +81,9 @@ impl Tracker {
     /// Notices that the turn's background jobs have ended. Before a turn's first step, it gives what the
     /// user has undone and redone.
     pub(crate) async fn before_step(&self, is_busy: impl Fn() -> bool) -> Option<Material> {
-        let ended = lock(&self.recording).take_if(|recording| recording.lingers && !is_busy());
+        let ended = lock(&self.recording).take_if(|recording| lingers(recording) && !is_busy());
         if let Some(recording) = ended {
-            self.put_back(self.advance(recording, Recording::after_jobs).await);
+            self.put_back(self.advance(recording, |it| it.compare(Comparison::after_jobs)).await);
         }
         let is_told = std::mem::replace(&mut lock(&self.turn).is_told_of_undos, true);
         let owner = self.owner.get().filter(|_| !is_told)?.clone();
@@ -77,19 +93,22 @@ impl Tracker {
         Some(material)
     }
 
-    /// Runs a file tool's change of `path`.
+    /// Runs a file tool's change of `path`. `is_busy` says whether any process of the session is running.
     pub(crate) async fn file(
         &self,
         path: &Path,
         cancel: &CancellationToken,
         change: impl Future<Output = ToolResult>,
+        is_busy: impl Fn() -> bool,
     ) -> ToolResult {
         let result = match self.owner.get() {
-            Some(_) => self.recorded(path.into(), cancel, change).await.unwrap_or_else(ToolResult::from),
+            Some(_) => {
+                self.recorded(path.into(), cancel, change, is_busy()).await.unwrap_or_else(ToolResult::from)
+            }
             None => change.await,
         };
         if result.error.is_none() {
-            lock(&self.turn).changed.insert(path.into());
+            lock(&self.turn).changed.push(path.into());
         }
         result
     }
@@ -99,73 +118,144 @@ impl Tracker {
         path: PathBuf,
         cancel: &CancellationToken,
         change: impl Future<Output = ToolResult>,
+        is_busy: bool,
     ) -> Result<ToolResult, Fault> {
-        let recording = self.take(cancel).await?;
-        let (recording, pending) =
+        let recording = self.take(cancel, is_busy).await?;
+        let (recording, paths) =
             self.advance(recording, move |it| it.before_file(&path)).await.map_err(not_run)?;
-        let result = beating(recording.marker().cloned(), change).await;
+        let result = change.await;
         let took_effect = result.error.as_ref().is_none_or(|fault| fault.code == Code::UNKNOWN_OUTCOME);
-        self.put_back(self.advance(recording, move |it| it.after_file(pending, took_effect)).await);
-        Ok(result)
+        self.put_back(self.advance(recording, move |it| it.after_file(&paths, took_effect)).await);
+        Ok(self.with_losses(result))
     }
 
-    /// Runs a command that may write. `is_busy` says whether any process of the session is running.
-    pub(crate) async fn command(
+    /// Runs any other effect that may write. `is_busy` says whether any process of that kind is running.
+    pub(crate) async fn effect(
         &self,
+        sight: Sight,
         cancel: &CancellationToken,
+        effect: impl Future<Output = ToolResult>,
+        is_busy: impl Fn(Sight) -> bool,
+    ) -> ToolResult {
+        let recorded = async {
+            let recording = self.take(cancel, is_busy(Sight::Witnessed)).await?;
+            let is_busy = || is_busy(sight);
+            match sight {
+                Sight::Witnessed => Ok(self.witnessed(recording, effect, is_busy).await),
+                Sight::Unseen => self.compared(recording, cancel, effect, is_busy).await,
+            }
+        };
+        recorded.await.unwrap_or_else(ToolResult::from)
+    }
+
+    async fn witnessed(
+        &self,
+        recording: Box<Recording>,
         command: impl Future<Output = ToolResult>,
         is_busy: impl Fn() -> bool,
     ) -> ToolResult {
-        let ready = async {
-            match self.take(cancel).await? {
-                recording if recording.is_quiet() => Ok(recording),
-                recording => Ok(self.advance(recording, Recording::before_command).await.map_err(not_run)?.0),
-            }
-        };
-        let ready: Result<_, Fault> = ready.await;
-        let mut recording = match ready {
-            Ok(recording) => recording,
-            Err(fault) => return fault.into(),
-        };
+        let (result, is_busy) = (command.await, is_busy());
+        if self.witness.is_quiet() {
+            self.put_back(Ok((recording, ())));
+            return result;
+        }
+        self.put_back(self.advance(recording, move |it| it.after_command(is_busy)).await);
+        self.with_losses(result)
+    }
+
+    async fn compared(
+        &self,
+        mut recording: Box<Recording>,
+        cancel: &CancellationToken,
+        effect: impl Future<Output = ToolResult>,
+        is_busy: impl Fn() -> bool,
+    ) -> Result<ToolResult, Fault> {
+        let is_quiet =
+            |recording: &Recording| recording.comparison.as_ref().is_some_and(Comparison::is_quiet);
+        if !is_quiet(&recording) {
+            let cancel = cancel.clone();
+            recording =
+                self.advance(recording, move |it| it.before_unseen(&cancel)).await.map_err(not_run)?.0;
+        }
         // A server from an earlier turn does not make all that the user saves in this one the turn's.
         let (start, was_busy) = (now() - TICK, is_busy());
-        let result = beating(recording.marker().cloned(), command).await;
-        let is_job = result.output.as_ref().is_some_and(|output| output.contains_key("id"));
-        recording.spans.push(start..now());
-        recording.lingers = is_busy() && (recording.lingers || is_job || !was_busy);
-        self.put_back(match recording.is_quiet() {
+        let result = beating(recording.marker().cloned(), effect).await;
+        if let Some(comparison) = &mut recording.comparison {
+            let is_job = result.output.as_ref().is_some_and(|output| output.contains_key("id"));
+            comparison.spans.push(start..now());
+            comparison.lingers = is_busy() && (comparison.lingers || is_job || !was_busy);
+        }
+        self.put_back(match is_quiet(&recording) {
             true => Ok((recording, ())),
-            false => self.advance(recording, Recording::after_command).await,
+            false => self.advance(recording, |it| it.compare(Comparison::after_effect)).await,
         });
+        Ok(result)
+    }
+
+    /// Tells the user and the model what has just been lost for good, and why a write was refused.
+    fn with_losses(&self, mut result: ToolResult) -> ToolResult {
+        let mut losses = BTreeMap::<_, Vec<_>>::new();
+        for (path, why) in self.witness.take_losses() {
+            // An installer removes its folder, and makes it anew.
+            if why != Gap::Built || !path.exists() {
+                losses.entry(why).or_default().push(path);
+            }
+        }
+        let losses = losses.iter().map(|(why, paths)| {
+            let paths = paths.iter().map(|path| path.strip_prefix(&self.scope.root).unwrap_or(path));
+            format!("Undo cannot bring back {}: {}.", list(paths, MOST_NAMED), why.words())
+        });
+        let failure = self.witness.take_failure().map(|error| self.explain(error).to_string());
+        for sentence in losses.chain(failure) {
+            result.text += &format!("\n[{sentence}]");
+            self.warn(sentence);
+        }
         result
     }
 
     /// Ends the turn, and gives the files that it changed, sorted.
-    pub(crate) async fn finish_turn(&self) -> Vec<PathBuf> {
+    pub(crate) async fn finish_turn(&self, is_busy: bool) -> Vec<PathBuf> {
         let recording = lock(&self.recording).take();
         if let Some(recording) = recording {
-            match self.advance(recording, Recording::finish).await {
-                Ok((recording, ())) => {
-                    lock(&self.turn).changed.extend(recording.changed_files().cloned());
-                    let _ = blocking(move || recording.close()).await;
-                }
+            match self.advance(recording, move |it| it.finish(is_busy)).await {
+                Ok((recording, ())) => self.close(recording).await,
                 Err(fault) => self.warn(fault.to_string()),
             }
         }
-        std::mem::take(&mut *lock(&self.turn)).changed.into_iter().collect()
+        let mut changed = std::mem::take(&mut *lock(&self.turn)).changed;
+        changed.sort_unstable();
+        changed.dedup();
+        changed
+    }
+
+    /// Records the last writes of the session's processes, which have all ended.
+    pub(crate) async fn end(&self) {
+        let witness = self.witness.clone();
+        if !witness.is_quiet()
+            && let Ok(Err(error)) =
+                blocking(move || witness.close(Occasion::Command { is_busy: false })).await
+        {
+            self.warn(self.explain(error).to_string());
+        }
     }
 
     /// The turn's recording, which its first effect starts.
-    async fn take(&self, cancel: &CancellationToken) -> Result<Box<Recording>, Fault> {
+    async fn take(&self, cancel: &CancellationToken, is_busy: bool) -> Result<Box<Recording>, Fault> {
         if let Some(recording) = lock(&self.recording).take() {
             return Ok(recording);
         }
         let (area, owner, cancel) = (Area::of(&self.scope), self.owner.get().cloned(), cancel.clone());
-        let id = lock(&self.turn).id.get_or_insert_with(TurnId::random).clone();
-        let start = move || Recording::start(area, owner.as_deref().map(|owner| (owner, &id)), &cancel);
-        let mut recording = blocking(start).await?.map_err(|error| not_run(self.explain(error)))?;
-        recording.warnings.drain(..).for_each(|warning| self.warn(warning));
-        Ok(recording.into())
+        let (id, witness) =
+            (lock(&self.turn).id.get_or_insert_with(TurnId::random).clone(), self.witness.clone());
+        let start = move || {
+            Recording::start(area, owner.as_deref().map(|owner| (owner, &id)), witness, is_busy, &cancel)
+        };
+        Ok(blocking(start).await?.map_err(|error| not_run(self.explain(error)))?.into())
+    }
+
+    async fn close(&self, recording: Box<Recording>) {
+        let changed = blocking(move || recording.close()).await.unwrap_or_default();
+        lock(&self.turn).changed.extend(changed);
     }
 
     /// Does blocking work on a recording. One that fails is dropped, and is later closed like one in
@@ -176,12 +266,15 @@ impl Tracker {
         work: impl FnOnce(&mut Recording) -> Result<T, Error> + Send + 'static,
     ) -> Result<(Box<Recording>, T), Fault> {
         let (done, mut recording) = blocking(move || (work(&mut recording), recording)).await?;
-        recording.warnings.drain(..).for_each(|warning| self.warn(warning));
+        recording
+            .comparison
+            .iter_mut()
+            .flat_map(|it| it.warnings.drain(..))
+            .for_each(|warning| self.warn(warning));
         match done {
             Ok(value) => Ok((recording, value)),
             Err(error) => {
-                lock(&self.turn).changed.extend(recording.changed_files().cloned());
-                let _ = blocking(move || recording.close()).await;
+                self.close(recording).await;
                 Err(self.explain(error))
             }
         }
@@ -193,7 +286,7 @@ impl Tracker {
                 let pulse = &mut lock(&self.turn).pulse;
                 *pulse = JoinSet::new();
                 match recording.marker() {
-                    Some(marker) if recording.lingers => drop(pulse.spawn(beat(Some(marker.clone())))),
+                    Some(marker) if lingers(&recording) => drop(pulse.spawn(beat(Some(marker.clone())))),
                     marker => marker.iter().for_each(|marker| marker.mark(None)),
                 }
                 *lock(&self.recording) = Some(recording);
@@ -214,6 +307,10 @@ impl Tracker {
             let _ = observer.observe(Progress::Warning(warning));
         }
     }
+}
+
+fn lingers(recording: &Recording) -> bool {
+    recording.comparison.as_ref().is_some_and(|comparison| comparison.lingers)
 }
 
 /// Keeps saying that an effect may be running. It never ends.

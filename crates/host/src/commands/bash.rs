@@ -115,6 +115,10 @@ impl Tool for Bash {
         Some(Grant::Command)
     }
 
+    fn runs_in_sandbox(&self) -> bool {
+        true
+    }
+
     async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
         Ok(self.0.propose(self.decide(input).await?))
     }
@@ -135,6 +139,10 @@ pub struct Typed(pub Bash);
 impl Tool for Typed {
     fn spec(&self) -> ToolSpec {
         self.0.spec()
+    }
+
+    fn runs_in_sandbox(&self) -> bool {
+        true
     }
 
     async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {

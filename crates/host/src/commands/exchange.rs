@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_sandbox::{Exit, Request, Sandbox, Stream};
+use tenon_sandbox::{Exit, Request, Stream};
 use tenon_types::{CancellationToken, Grants};
 
 use super::capture::Capture;
 use super::outcome::Ending;
-use super::{Commands, GRACE, environment};
+use super::{Commands, GRACE};
 use crate::lock;
 use crate::scope::resolved;
 use crate::tool::blocking;
@@ -104,9 +104,7 @@ impl Programs {
         self.0.find_secret_files().await.map_err(|fault| fault.message)?;
         let mut policy = self.0.policy(grants).await.map_err(|fault| fault.message)?;
         policy.read.extend([folder.clone(), program.clone()].into_iter().chain(libraries));
-        let env = environment::for_commands(settings, &scope.secrets, grants);
-        let sandbox =
-            Sandbox::start(&settings.helper, &policy, env).await.map_err(|error| error.to_string())?;
+        let sandbox = self.0.start_sandbox(&policy, grants).await.map_err(|error| error.to_string())?;
         let texts = settings.env.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
         let given = texts.filter(|(name, value)| {
             let is_among = |names: &[String]| names.iter().any(|it| it == name);

@@ -15,14 +15,14 @@ mod stand_ins;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 pub(crate) use denied::{check_command, check_revisions};
 pub use exchange::{End, Exchange, Exchanged, Programs};
 pub use reviewed::{Effect, Reviewed, ReviewedSpec};
 pub use tenon_sandbox::Level;
-use tenon_sandbox::{Request, SecretFiles};
+use tenon_sandbox::{Request, SecretFiles, Witness};
 use tenon_types::{Action, CancellationToken, Code, Fault, Grants, Intent, ToolResult, text};
 
 use self::capture::Capture;
@@ -71,6 +71,7 @@ pub struct Commands {
     changing: tokio::sync::Mutex<()>,
     jobs: jobs::Jobs,
     secret_files: Arc<SecretFiles>,
+    witness: OnceLock<Arc<dyn Witness>>,
     pub(crate) live: live::Live,
 }
 
@@ -124,6 +125,7 @@ impl Commands {
             restored,
             changing,
             jobs,
+            witness: OnceLock::new(),
             live: live::Live::default(),
         }))
     }

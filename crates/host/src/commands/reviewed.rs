@@ -224,6 +224,10 @@ impl Tool for Command {
         Some(Grant::Command)
     }
 
+    fn runs_in_sandbox(&self) -> bool {
+        true
+    }
+
     async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
         self.decide(input).await.map(|launch| self.commands.propose(launch))
     }

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
-use tenon_sandbox::{Credentials, Level, Policy, Sandbox};
+use tenon_sandbox::{Credentials, Level, Policy, Report, Sandbox, Witness};
 use tenon_types::{Fault, Grant, Grants, Object, ToolSpec};
 
 use super::{Commands, Launch, denied, environment, outcome, unavailable};
@@ -82,7 +83,43 @@ impl Commands {
 
     /// Whether a command, a background job or a process that one left behind may be running.
     pub fn is_busy(&self) -> bool {
-        lock(&self.sandboxes).iter().any(|started| started.sandbox.is_busy())
+        self.has_busy(|_| true)
+    }
+
+    /// The same for only some of the sandboxes.
+    pub(crate) fn has_busy(&self, counts: impl Fn(&Report) -> bool) -> bool {
+        lock(&self.sandboxes)
+            .iter()
+            .any(|Started { sandbox, .. }| sandbox.is_busy() && counts(sandbox.report()))
+    }
+
+    /// Who hears of each write in the sandboxes that start from now on.
+    pub(crate) fn tell_of_writes(&self, witness: Arc<dyn Witness>) {
+        self.witness.get_or_init(|| witness);
+    }
+
+    /// Whether this machine lets the witness hear. Only a sandbox can tell, so the shared one is started if
+    /// there is none. If that fails, so will the command.
+    pub(crate) async fn are_witnessed(&self) -> bool {
+        let is_witnessed = |started: &Started| started.sandbox.report().is_witnessed;
+        let known = lock(&self.sandboxes).last().map(is_witnessed);
+        match known {
+            Some(known) => known,
+            None => self
+                .sandbox(&mut Launch::bash("", PathBuf::new(), Duration::ZERO))
+                .await
+                .as_ref()
+                .map_or(true, is_witnessed),
+        }
+    }
+
+    pub(super) async fn start_sandbox(
+        &self,
+        policy: &Policy,
+        grants: &Grants,
+    ) -> Result<Sandbox, tenon_sandbox::Error> {
+        let env = environment::for_commands(&self.settings, &self.scope.secrets, grants);
+        Sandbox::start_witnessed(&self.settings.helper, policy, env, self.witness.get().cloned()).await
     }
 
     /// Ends the jobs and the sandboxes, and waits for that. The next command gets a new sandbox.
@@ -122,8 +159,7 @@ impl Commands {
             }
         }
         let policy = self.policy(&launch.grants).await?;
-        let env = environment::for_commands(&self.settings, &self.scope.secrets, &launch.grants);
-        let sandbox = Sandbox::start(&self.settings.helper, &policy, env).await.map_err(unavailable)?;
+        let sandbox = self.start_sandbox(&policy, &launch.grants).await.map_err(unavailable)?;
         let started = Started { sandbox: Arc::new(sandbox), shared };
         let mut all = lock(&self.sandboxes);
         // The result of a job that has ended is still explained by its sandbox.

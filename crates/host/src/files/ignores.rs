@@ -61,6 +61,16 @@ impl Cache {
         rules
     }
 
+    /// The rules for the files of a folder at or below `top`. `None` if it is ignored itself, or lies in such a folder.
+    pub fn in_folder(&self, folder: &Path, top: &Path) -> Option<Rules> {
+        let outer = match folder.parent().filter(|_| folder != top && folder.starts_with(top)) {
+            Some(parent) => self.in_folder(parent, top).filter(|rules| !rules.ignore(folder, true))?,
+            None => self.above(folder, top),
+        };
+        let has = |name: &str| folder.join(name).exists();
+        Some(open_dir(CWD, folder).map(|dir| self.within(&outer, &dir, folder, has)).unwrap_or(outer))
+    }
+
     /// The rules inside a folder, which `has` some names. A repository of its own inherits none.
     pub fn within(&self, outer: &Rules, dir: &OwnedFd, path: &Path, has: impl Fn(&str) -> bool) -> Rules {
         // Later lines overrule earlier ones.

@@ -2,5 +2,4 @@
 
 #![cfg(test)]
 
-mod checkpoints;
 mod files;

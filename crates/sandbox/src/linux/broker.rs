@@ -71,6 +71,17 @@ pub fn start_for(
 }
 
 impl Broker {
+    /// Nothing needs saving from a write that the sandbox will refuse.
+    fn may_succeed(&self, write: &Write) -> bool {
+        match write {
+            Write::Alter(path)
+            | Write::Chmod(path)
+            | Write::Remove(path)
+            | Write::Move { from: path, .. } => self.report.access(path) == Access::Write,
+            Write::Make(_) | Write::MakeFolder(_) | Write::Unknown => true,
+        }
+    }
+
     /// Returns when no confined process is left.
     fn serve(self, listener: OwnedFd, witness: Option<Arc<dyn Witness>>) {
         let (broker, listener) = (Arc::new(self), Listener::new(listener));
@@ -79,7 +90,7 @@ impl Broker {
             let case = Case { broker: broker.clone(), call };
             let write = broker.report.is_witnessed.then(|| writes::named_by(&case.call)).flatten();
             let (witness, write) = match (&witness, write) {
-                (Some(witness), Some(write)) => (witness, write),
+                (Some(witness), Some(write)) if broker.may_succeed(&write) => (witness, write),
                 (_, write) => {
                     case.serve(write.as_ref());
                     continue;

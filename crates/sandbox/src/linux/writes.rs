@@ -76,8 +76,7 @@ impl End {
 
 struct Target {
     path: PathBuf,
-    /// False only where it is known to be missing.
-    may_exist: bool,
+    exists: bool,
 }
 
 /// `None` for a call that changes no file, or is bound to fail.
@@ -89,13 +88,18 @@ pub fn named_by(call: &Call) -> Option<Write> {
 fn decode(call: &Call) -> io::Result<Option<Write>> {
     let [a, b, c, d, e, _] = call.arguments();
     let at = |folder, path, end| locate(call, folder, path, end);
-    let present = |target: Target| target.may_exist.then_some(target.path);
-    let make = |folder, path| at(folder, path, End::Itself).map(|it| Some(Write::Make(it.path)));
+    let present = |target: Target| target.exists.then_some(target.path);
+    let missing = |target: Target| (!target.exists).then_some(target.path);
+    let make = |folder, path| at(folder, path, End::Itself).map(|it| missing(it).map(Write::Make));
+    let make_folder =
+        |folder, path| at(folder, path, End::Itself).map(|it| missing(it).map(Write::MakeFolder));
     let remove = |folder, path| at(folder, path, End::Itself).map(|it| present(it).map(Write::Remove));
     let chmod = |folder, path, end| at(folder, path, end).map(|it| present(it).map(Write::Chmod));
     let rename = |[from_folder, from, to_folder, to, flags]: [u64; 5]| {
-        let (to, swaps) = (at(to_folder, to, End::Itself)?.path, flags as u32 & libc::RENAME_EXCHANGE != 0);
-        Ok(present(at(from_folder, from, End::Itself)?).map(|from| Write::Move { from, to, swaps }))
+        let (to, has) = (at(to_folder, to, End::Itself)?, |flag| flags as u32 & flag != 0);
+        let from = present(at(from_folder, from, End::Itself)?)
+            .filter(|_| !(to.exists && has(libc::RENAME_NOREPLACE)));
+        Ok(from.map(|from| Write::Move { from, to: to.path, swaps: has(libc::RENAME_EXCHANGE) }))
     };
     let open = |folder, path, flags: u64| {
         let has = |flag: i32| flags as i32 & flag != 0;
@@ -105,8 +109,8 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
         }
         let is_exclusive = has(libc::O_CREAT) && has(libc::O_EXCL);
         let target = at(folder, path, End::unless(is_exclusive || has(libc::O_NOFOLLOW)))?;
-        Ok(match target.may_exist && !is_exclusive {
-            true => Some(Write::Alter(target.path)),
+        Ok(match target.exists {
+            true => (!is_exclusive).then_some(Write::Alter(target.path)),
             false => has(libc::O_CREAT).then_some(Write::Make(target.path)),
         })
     };
@@ -123,7 +127,7 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
         libc::SYS_renameat2 => rename([a, b, c, d, e]),
         libc::SYS_linkat => make(c, d),
         libc::SYS_symlinkat => make(b, c),
-        libc::SYS_mkdirat => make(a, b),
+        libc::SYS_mkdirat => make_folder(a, b),
         libc::SYS_fchmod => Ok(Some(Write::Chmod(folder_of(call, a)?))),
         libc::SYS_fchmodat => chmod(a, b, End::Followed),
         SYS_FCHMODAT2 => chmod(a, b, End::unless(d as i32 & libc::AT_SYMLINK_NOFOLLOW != 0)),
@@ -134,7 +138,7 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
             libc::SYS_unlink | libc::SYS_rmdir => remove(HERE, a),
             libc::SYS_rename => rename([HERE, a, HERE, b, 0]),
             libc::SYS_link | libc::SYS_symlink => make(HERE, b),
-            libc::SYS_mkdir => make(HERE, a),
+            libc::SYS_mkdir => make_folder(HERE, a),
             libc::SYS_chmod => chmod(HERE, a, End::Followed),
             _ => Ok(None),
         },
@@ -154,7 +158,7 @@ pub enum Reach {
 pub fn reached_by(call: &Call) -> Option<(PathBuf, Reach)> {
     let [a, b, c, _, e, _] = call.arguments();
     let at = |folder, path, end, reach| {
-        locate(call, folder, path, end).ok().filter(|it| it.may_exist).map(|it| (it.path, reach))
+        locate(call, folder, path, end).ok().filter(|it| it.exists).map(|it| (it.path, reach))
     };
     let open = |folder, path, flags: u64| {
         let flags = Some(OFlags::from_bits_retain(flags as u32)).filter(|it| !it.intersects(NO_CONTENT))?;
@@ -193,13 +197,13 @@ fn locate(call: &Call, folder: u64, path: u64, end: End) -> io::Result<Target> {
     let path = if given.is_absolute() { given } else { folder_of(call, folder)?.join(given) };
     let flags = if end == End::Itself { PIN | OFlags::NOFOLLOW } else { PIN };
     let (root, plainly) = (call.root()?, ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS);
+    let open = |path: &Path| rustix::fs::openat2(root, path, flags, Mode::empty(), plainly).map(drop);
     // Few paths have a link in them, which one call tells.
-    let (may_exist, links) = match rustix::fs::openat2(root, &path, flags, Mode::empty(), plainly) {
-        Ok(_) => (true, None),
-        Err(Errno::NOENT) => (false, None),
-        Err(_) => (true, Some(root)),
-    };
-    Ok(Target { path: follow(call, links, path, end)?, may_exist })
+    if let plain @ (Ok(()) | Err(Errno::NOENT)) = open(&path) {
+        return Ok(Target { path: follow(call, None, path, end)?, exists: plain.is_ok() });
+    }
+    let path = follow(call, Some(root), path, end)?;
+    Ok(Target { exists: open(&path) != Err(Errno::NOENT), path })
 }
 
 /// Takes `.` and `..` out of a path, and the links too if there is a root to look for them in.

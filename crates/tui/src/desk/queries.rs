@@ -242,8 +242,18 @@ impl Shared {
             };
             let mode =
                 change.modes().map(|(old, new)| format!(" · mode {old:o} to {new:o}")).unwrap_or_default();
-            let name = veil.secrets.mask(&checkpoints::show(&change.path)).into_owned();
-            lines.extend([Para::blank(), Para::new(BOLD, name).then(DIM, format!(" · {about}{mode}"))]);
+            let show = |path| veil.secrets.mask(&checkpoints::show(path)).into_owned();
+            let from = change
+                .from
+                .as_deref()
+                .map(|from| format!(" · renamed from {}", show(from)))
+                .unwrap_or_default();
+            let (name, committed) =
+                (show(&change.path), if change.is_committed { " · committed" } else { "" });
+            lines.extend([
+                Para::blank(),
+                Para::new(BOLD, name).then(DIM, format!(" · {about}{mode}{from}{committed}")),
+            ]);
             lines.extend(body.into_iter().map(|line| line.indent("  ".into(), "  ".into())));
         }
         Ok(if lines.is_empty() {

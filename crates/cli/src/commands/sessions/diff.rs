@@ -32,6 +32,10 @@ pub struct Args {
 struct Item {
     path: String,
     kind: ChangeKind,
+    /// The name that it had, if it was renamed.
+    from: Option<String>,
+    /// Whether the last commit has it as the turn left it.
+    committed: bool,
     /// Before and after, in octal, if they differ.
     modes: Option<[String; 2]>,
     /// Unified, without the lines that name the file.
@@ -69,18 +73,24 @@ impl Item {
                 (Some(diff.unified_diff().to_string()), None)
             }
         };
-        let path = veil.secrets.mask(&checkpoints::show(&change.path)).into_owned();
+        let show = |path| veil.secrets.mask(&checkpoints::show(path)).into_owned();
+        let (path, from) = (show(&change.path), change.from.as_deref().map(show));
         let modes = change.modes().map(|(old, new)| [old, new].map(|mode| format!("{mode:o}")));
-        Ok(Self { path, kind: change.kind, modes, diff, hidden })
+        Ok(Self { path, kind: change.kind, from, committed: change.is_committed, modes, diff, hidden })
     }
 
     fn describe(&self) -> String {
-        let name = |side: &str, missing| match self.kind == missing {
+        let name = |side: &str, path: &str, missing| match self.kind == missing {
             true => "/dev/null".into(),
-            false => format!("{side}/{}", self.path.trim_start_matches('/')),
+            false => format!("{side}/{}", path.trim_start_matches('/')),
         };
-        let mut words =
-            format!("\n--- {}\n+++ {}\n", name("a", ChangeKind::Added), name("b", ChangeKind::Deleted));
+        let mut words = format!(
+            "\n--- {}\n+++ {}\n",
+            name("a", self.from.as_ref().unwrap_or(&self.path), ChangeKind::Added),
+            name("b", &self.path, ChangeKind::Deleted)
+        );
+        words.extend(self.from.as_ref().map(|_| "Renamed.\n"));
+        words.extend(self.committed.then_some("Already committed.\n"));
         words.extend(self.modes.iter().map(|[old, new]| format!("Mode {old} became {new}.\n")));
         words.extend(self.hidden.map(|why| format!("Not shown: {why}.\n")));
         words + &text::escaped(self.diff.as_deref().unwrap_or_default())

@@ -33,7 +33,7 @@ impl Covers {
             }
             Write::Remove(path) => state.on_remove(path),
             Write::Move { from, to, .. } => state.on_move(call, from, to),
-            Write::Chmod(_) | Write::Unknown => Ok(None),
+            Write::MakeFolder(_) | Write::Chmod(_) | Write::Unknown => Ok(None),
         }
         .transpose()
     }

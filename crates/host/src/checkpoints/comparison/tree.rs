@@ -1,39 +1,44 @@
 //! A snapshot in memory, and bringing it up to date with the disk.
 
 use std::collections::{HashMap, HashSet};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use tenon_types::CancellationToken;
 
-use super::Error;
-use super::area::Area;
 use super::listing::{self, Entry, Listing};
-use super::node::{Found, Gap, Node, Time, is_gone};
-use super::store::Store;
 use super::strays::Strays;
-use super::walk::{Pass, Visit, Walk};
+use super::walk::{Pass, Reach, Visit, Walk};
 use super::watch::{News, Watcher};
+use crate::checkpoints::Error;
+use crate::checkpoints::area::Area;
+use crate::checkpoints::journal::Change;
+use crate::checkpoints::node::{Found, Gap, Node, Terms, Time, is_gone};
+use crate::checkpoints::store::Store;
 use crate::files::ignores::Cache;
 
 pub(super) struct Tree {
     area: Area,
+    reach: Reach,
+    /// By which a root that is gone tells whether it was removed or moved.
+    root: Option<OwnedFd>,
     pub folders: HashMap<PathBuf, Listing>,
     pub watcher: Watcher,
     pub strays: Strays,
     ignores: Cache,
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Change {
-    /// Absolute.
-    pub path: PathBuf,
-    pub before: Node,
-    pub after: Node,
-}
-
 impl Tree {
-    pub fn new(area: Area, folders: HashMap<PathBuf, Listing>, watcher: Watcher) -> Self {
-        Self { area, folders, watcher, strays: Strays::default(), ignores: Cache::default() }
+    pub fn new(area: Area, reach: Reach, folders: HashMap<PathBuf, Listing>, watcher: Watcher) -> Self {
+        Self {
+            root: area.folder(&area.root).ok(),
+            area,
+            reach,
+            folders,
+            watcher,
+            strays: Strays::default(),
+            ignores: Cache::default(),
+        }
     }
 
     /// Takes a new snapshot, for which the old one is only a cache. It gives the folders whose listings
@@ -72,6 +77,15 @@ impl Tree {
             visits => visits,
         };
         let mut changes = Vec::new();
+        let removed =
+            self.root.as_ref().and_then(|root| rustix::fs::fstat(root).ok()).filter(|it| it.st_nlink == 0);
+        if let Some(stat) = removed.filter(|_| !self.area.root.exists()) {
+            self.root = None;
+            changes.push((
+                Change { path: self.area.root.clone(), before: Node::folder(&stat), after: Node::Absent },
+                0,
+            ));
+        }
         for (path, listing) in visits? {
             if let Some(listing) = listing {
                 self.compare(&path, &listing, &mut changes);
@@ -88,8 +102,8 @@ impl Tree {
         store: Option<&Store>,
         cancel: &CancellationToken,
     ) -> Result<Vec<Visit>, Error> {
-        let Self { area, folders: known, watcher, ignores, .. } = self;
-        let mut visits = Walk { area, known, pass, only, ignores, watcher, cancel }.run()?;
+        let Self { area, reach, folders: known, watcher, ignores, .. } = self;
+        let mut visits = Walk { area, reach: *reach, known, pass, only, ignores, watcher, cancel }.run()?;
         for (path, listing) in &mut visits {
             if let (Some(listing), Some(store)) = (listing, store) {
                 self.save(path, listing, store, cancel)?;
@@ -118,7 +132,8 @@ impl Tree {
             if cancel.is_cancelled() {
                 return Err(Error::Cancelled);
             }
-            let found = dir.as_ref().map_or(Ok(Found::ABSENT), |dir| Found::at(dir, &entry.name))?;
+            let found =
+                dir.as_ref().map_or(Ok(Found::ABSENT), |dir| Found::at(dir, &entry.name, Terms::COMPARED))?;
             // A folder that has just taken the file's place is for the next look to find.
             entry.node = if found.node.is_folder() { Node::Absent } else { store.keep(&found)? };
         }
@@ -144,29 +159,11 @@ impl Tree {
         }
     }
 
-    /// Whether a rule ignores a file.
-    pub fn ignored(&self) -> impl FnMut(&Path) -> bool {
-        let mut rules = HashMap::new();
-        move |path| {
-            let Some(folder) = path.parent() else { return false };
-            let rules = rules.entry(folder.to_owned()).or_insert_with(|| {
-                let above = self.ignores.above(folder, self.area.top_of(folder).unwrap_or(folder));
-                let has = |name: &str| folder.join(name).exists();
-                let within =
-                    self.area.folder(folder).map(|dir| self.ignores.within(&above, &dir, folder, has));
-                within.unwrap_or(above)
-            });
-            rules.ignore(path, false)
-        }
-    }
-
-    /// What there is no copy of for this reason, sorted. Nobody expects one of an ignored folder.
+    /// What there is no copy of for this reason, sorted.
     pub fn unsaved(&self, why: Gap) -> Vec<PathBuf> {
         let mut paths = Vec::new();
         for (folder, listing) in &self.folders {
-            let entries = listing.iter().filter(|entry| {
-                entry.node.gap() == Some(why) && entry.node != Node::Unsaved { why: Gap::Ignored, mark: None }
-            });
+            let entries = listing.iter().filter(|entry| entry.node.gap() == Some(why));
             paths.extend(entries.map(|entry| folder.join(&entry.name)));
         }
         paths.sort();

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
 use tenon_host::checkpoints::{self, ChangeKind, Texts};
 use tenon_types::Host;
 
-use super::{Rig, kept};
+use super::Rig;
+use crate::checkpoints::rig::{kept, lines};
 
 #[test]
 fn what_the_user_does_between_two_commands_or_afterwards_stays() {
@@ -17,7 +17,7 @@ fn what_the_user_does_between_two_commands_or_afterwards_stays() {
     rig.user("echo mine > last");
     assert_eq!(rig.finish(), [PathBuf::from("turn")].map(|name| rig.root.join(name)));
     rig.user("echo mine > later");
-    assert_eq!(rig.undo().lines(), ["revert   turn"]);
+    assert_eq!(lines(&rig.undo()), ["revert   turn"]);
     assert_eq!(
         ["turn", "saved", "made", "last", "later"].map(|name| rig.read(name)).concat(),
         "old\nmine\nmine\nmine\nmine\n"
@@ -56,16 +56,10 @@ fn separate_edits_of_one_file_are_merged_and_others_collide() {
 
 #[test]
 fn a_change_that_keeps_the_size_and_the_time_is_seen() {
-    let rig = Rig::new("echo 0 > f; touch -r f ../outside/time");
+    let rig = Rig::new("echo 0 > f; touch -r f time");
     for number in 1..6 {
-        rig.round_trip(&format!("echo {number} > f; touch -r ../outside/time f"));
+        rig.round_trip(&format!("echo {number} > f; touch -r time f"));
     }
-}
-
-#[test]
-fn a_write_through_another_hard_link_is_the_turns() {
-    let rig = Rig::new("echo old > f; ln f ../outside/f");
-    rig.round_trip("echo new >> ../outside/f");
 }
 
 #[test]
@@ -132,24 +126,12 @@ fn a_live_session_tells_the_model_of_each_undo() {
 }
 
 #[test]
-fn after_a_crash_in_a_command_its_changes_are_undone_and_called_doubtful() {
-    let rig = Rig::new("echo a > a; echo b > b; echo c > c");
-    rig.command("echo 1 > a");
-    rig.user("echo mine > c");
-    assert_eq!(rig.call("Shell", json!({"script": "rm b; echo 2 > c", "die": true})), None);
-    let rig = Rig::within(rig.folder.clone(), "state", { rig }.session);
-    let report = rig.undo();
-    assert_eq!(report.steps.iter().map(|step| step.doubt.is_some()).collect::<Vec<_>>(), [false, true, true]);
-    assert_eq!(["a", "b", "c"].map(|name| rig.read(name)).concat(), "a\nb\nmine\n");
-}
-
-#[test]
 fn after_a_crash_between_commands_all_that_follows_is_the_users() {
     let rig = Rig::new("echo a > a; echo b > b");
     rig.command("echo 1 > a");
     let rig = Rig::within(rig.folder.clone(), "state", { rig }.session);
     rig.user("rm b; echo mine > c");
-    assert_eq!(rig.undo().lines(), ["revert   a"]);
+    assert_eq!(lines(&rig.undo()), ["revert   a"]);
 }
 
 #[test]
@@ -161,4 +143,38 @@ fn a_denied_path_is_hidden_in_the_root_and_in_an_added_folder() {
         checkpoints::Veil::new(Default::default(), &["private/**".into()], &changes, |_, _| {}).unwrap();
     let hidden = changes.iter().map(|it| matches!(it.texts(&veil).unwrap(), Texts::Hidden(_)));
     assert_eq!(hidden.collect::<Vec<_>>(), [true, false, true]);
+}
+
+#[test]
+fn renames_are_told_as_renames() {
+    let rig = Rig::new("mkdir -p src/in; seq 10 > edited; echo a > a; echo b > src/b; : > src/in/empty");
+    rig.turn("mv a z; mv src lib; mv edited renamed; echo 11 >> renamed");
+    let changes = checkpoints::changes(&rig.state, &rig.session, None).unwrap();
+    let renamed =
+        changes.iter().map(|it| format!("{} {}", it.from.as_ref().unwrap().display(), it.path.display()));
+    assert_eq!(
+        renamed.collect::<Vec<_>>(),
+        ["src/b lib/b", "src/in/empty lib/in/empty", "edited renamed", "a z"]
+    );
+    let plan = ["move     z back to a", "restore  edited", "remove   renamed", "move     lib/ back to src/"];
+    assert_eq!(lines(&rig.undo()), plan);
+}
+
+#[test]
+fn a_renamed_secret_is_not_shown() {
+    let rig = Rig::new("seq 10 > .env");
+    rig.turn("mv .env plain; echo 11 >> plain");
+    let changes = checkpoints::changes(&rig.state, &rig.session, None).unwrap();
+    assert_eq!(changes[0].texts(&checkpoints::Veil::default()).unwrap(), Texts::Hidden("holds secrets"));
+}
+
+#[test]
+fn a_plan_and_a_diff_say_what_is_already_committed() {
+    let rig = Rig::new("git init -q; echo old | tee a > b");
+    rig.turn("echo new | tee a > b");
+    assert_eq!(rig.plan().notes, [""; 0]);
+    rig.user("git add a; git -c user.name=u -c user.email=u@example.com commit -qm a");
+    assert_eq!(rig.plan().notes, ["Already committed: a. An undo changes the files, not the commit."]);
+    let changes = checkpoints::changes(&rig.state, &rig.session, None).unwrap();
+    assert_eq!(changes.iter().map(|it| it.is_committed).collect::<Vec<_>>(), [true, false]);
 }

@@ -1,10 +1,4 @@
-//! Checkpoints and undo, through a host whose commands run in a plain shell.
-
-mod attribution;
-mod coverage;
-mod property;
-mod safety;
-mod storage;
+//! A host in a temporary root, and a user beside it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -24,17 +18,17 @@ use tenon_types::{
 };
 
 /// Each path with its type and mode, and its content or target.
-type Picture = BTreeMap<PathBuf, (u32, Vec<u8>)>;
+pub type Picture = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 
-/// A session in a temporary root.
-struct Rig {
-    folder: Arc<tempfile::TempDir>,
-    root: PathBuf,
-    state: PathBuf,
-    session: SessionId,
-    host: LocalHost,
-    runtime: tokio::runtime::Runtime,
-    cancel: CancellationToken,
+/// A session whose commands run in the sandbox, or else in a tool that no witness hears.
+pub struct Rig<const IN_SANDBOX: bool> {
+    pub folder: Arc<tempfile::TempDir>,
+    pub root: PathBuf,
+    pub state: PathBuf,
+    pub session: SessionId,
+    pub host: LocalHost,
+    pub runtime: tokio::runtime::Runtime,
+    pub cancel: CancellationToken,
     warnings: Arc<Warnings>,
 }
 
@@ -79,7 +73,7 @@ impl Tool for Shell {
 }
 
 #[track_caller]
-fn shell(folder: &Path, script: &str) {
+pub fn shell(folder: &Path, script: &str) {
     let mut command = Command::new("sh");
     command
         .args(["-ec", script])
@@ -90,7 +84,7 @@ fn shell(folder: &Path, script: &str) {
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
-fn picture(top: &Path) -> Picture {
+pub fn picture(top: &Path) -> Picture {
     let (mut picture, mut folders) = (Picture::new(), vec![top.to_owned()]);
     while let Some(folder) = folders.pop() {
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -104,16 +98,16 @@ fn picture(top: &Path) -> Picture {
     picture
 }
 
-impl Rig {
+impl<const IN_SANDBOX: bool> Rig<IN_SANDBOX> {
     /// `script` makes the project. Beside it lie `extra`, an added folder, and `outside`.
-    fn new(script: &str) -> Self {
+    pub fn new(script: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         shell(folder.path(), "mkdir root extra outside state");
         shell(&folder.path().join("root"), script);
         Self::within(folder.into(), "state", SessionId::random())
     }
 
-    fn within(folder: Arc<tempfile::TempDir>, state: &str, session: SessionId) -> Self {
+    pub fn within(folder: Arc<tempfile::TempDir>, state: &str, session: SessionId) -> Self {
         let top = folder.path().canonicalize().unwrap();
         let (root, state) = (top.join("root"), top.join(state));
         let scope = Scope {
@@ -122,14 +116,18 @@ impl Rig {
             extra_dirs: vec![top.join("extra")],
             private: vec![state.clone()],
             backup_dir: state.join("backups"),
-            grants: [Grant::Write].into(),
+            grants: [Grant::Write, Grant::Command, Grant::Git, Grant::Secrets].into(),
             gate: None,
             in_team: false,
             denied_paths: Vec::new(),
             denied_commands: Vec::new(),
             secrets: Arc::default(),
         };
-        let (helper, env, key_variables, read, reviewed) = Default::default();
+        let (key_variables, read, reviewed) = Default::default();
+        let (helper, env) = (
+            env!("CARGO_BIN_EXE_tenon").into(),
+            std::env::vars_os().filter(|(name, _)| name == "PATH").collect(),
+        );
         let settings = HostSettings {
             commands: CommandSettings {
                 helper,
@@ -154,12 +152,12 @@ impl Rig {
         Self { folder, root, state, session, host, runtime, cancel: CancellationToken::new(), warnings }
     }
 
-    fn another_session(&self) -> Self {
+    pub fn another_session(&self) -> Self {
         Self::within(self.folder.clone(), "state", SessionId::random())
     }
 
     /// `None` if it was cancelled and never returned.
-    fn call(&self, name: &str, input: Value) -> Option<ToolResult> {
+    pub fn call(&self, name: &str, input: Value) -> Option<ToolResult> {
         let call = Call::new(name, input.as_object().unwrap().clone());
         self.runtime.block_on(async {
             let intent = self.host.prepare(&call).await.unwrap();
@@ -174,30 +172,34 @@ impl Rig {
 
     /// A command of the turn.
     #[track_caller]
-    fn command(&self, script: &str) {
-        assert_eq!(self.call("Shell", json!({"script": script})).unwrap().error, None);
+    pub fn command(&self, script: &str) {
+        let result = match IN_SANDBOX {
+            true => self.call("Bash", json!({"command": format!("set -e\n{script}")})).unwrap(),
+            false => self.call("Shell", json!({"script": script})).unwrap(),
+        };
+        assert_eq!(result.error, None, "{}", result.text);
     }
 
     /// A file tool's change.
     #[track_caller]
-    fn write(&self, path: &str, content: &str) {
+    pub fn write(&self, path: &str, content: &str) {
         self.call("Read", json!({"path": path}));
         let result = self.call("Write", json!({"path": path, "content": content, "overwrite": true}));
         assert_eq!(result.unwrap().error, None);
     }
 
     #[track_caller]
-    fn user(&self, script: &str) {
+    pub fn user(&self, script: &str) {
         shell(&self.root, script);
     }
 
-    fn finish(&self) -> Vec<PathBuf> {
+    pub fn finish(&self) -> Vec<PathBuf> {
         self.runtime.block_on(self.host.finish_turn())
     }
 
     /// A whole turn of one command.
     #[track_caller]
-    fn turn(&self, script: &str) -> TurnId {
+    pub fn turn(&self, script: &str) -> TurnId {
         let id = TurnId::random();
         self.host.begin_turn(&id);
         self.command(script);
@@ -206,45 +208,45 @@ impl Rig {
     }
 
     #[track_caller]
-    fn plan(&self) -> Plan {
+    pub fn plan(&self) -> Plan {
         checkpoints::plan_undo(&self.state, &self.session, None).unwrap()
     }
 
     #[track_caller]
-    fn undo(&self) -> Report {
+    pub fn undo(&self) -> Report {
         self.plan().apply().unwrap()
     }
 
     #[track_caller]
-    fn redo(&self) -> Report {
+    pub fn redo(&self) -> Report {
         checkpoints::plan_redo(&self.state, &self.session, None).unwrap().apply().unwrap()
     }
 
-    fn undo_refusal(&self) -> Option<String> {
+    pub fn undo_refusal(&self) -> Option<String> {
         let plan = checkpoints::plan_undo(&self.state, &self.session, None);
         plan.err().map(|fault| fault.code.as_str().into())
     }
 
-    fn picture(&self) -> Picture {
+    pub fn picture(&self) -> Picture {
         picture(&self.root)
     }
 
     #[track_caller]
-    fn read(&self, path: &str) -> String {
+    pub fn read(&self, path: &str) -> String {
         fs::read_to_string(self.root.join(path)).unwrap()
     }
 
-    fn has(&self, path: &str) -> bool {
+    pub fn has(&self, path: &str) -> bool {
         self.root.join(path).symlink_metadata().is_ok()
     }
 
-    fn warnings(&self) -> String {
+    pub fn warnings(&self) -> String {
         self.warnings.0.lock().unwrap().join("\n")
     }
 
     /// Asserts that an undo of this turn brings back the tree before it, and a redo the tree after it.
     #[track_caller]
-    fn round_trip(&self, script: &str) {
+    pub fn round_trip(&self, script: &str) {
         let before = self.picture();
         self.turn(script);
         let after = self.picture();
@@ -255,6 +257,12 @@ impl Rig {
     }
 }
 
-fn kept(report: &Report) -> Vec<&str> {
+pub fn kept(report: &Report) -> Vec<&str> {
     report.collisions.iter().map(|collision| collision.path.to_str().unwrap()).collect()
+}
+
+/// The plan's lines, without the doubt that a comparison has of each.
+pub fn lines(report: &Report) -> Vec<String> {
+    let doubt = " (changed while a call ran outside the sandbox, so perhaps not by the turn)";
+    report.lines().iter().map(|line| line.replace(doubt, "")).collect()
 }

@@ -4,7 +4,8 @@ use std::fs;
 
 use rusqlite::Connection;
 
-use super::{Rig, kept, picture};
+use super::Rig;
+use crate::checkpoints::rig::{kept, picture};
 
 fn database(rig: &Rig) -> Connection {
     let mut files = fs::read_dir(rig.state.join("checkpoints")).unwrap().map(|entry| entry.unwrap().path());
@@ -12,16 +13,15 @@ fn database(rig: &Rig) -> Connection {
 }
 
 #[test]
-fn a_new_folder_stays_for_what_is_ignored_or_the_users_in_it() {
+fn a_new_folder_stays_for_a_repository_or_a_users_file_in_it_and_not_for_dependencies() {
     let rig = Rig::new("echo node_modules > .gitignore");
     rig.turn(
         "mkdir -p app/node_modules docs repo/.git; touch app/main app/node_modules/m docs/a repo/.git/HEAD",
     );
     rig.user("touch docs/mine");
-    assert_eq!(kept(&rig.undo()), ["app", "app/node_modules", "docs", "repo", "repo/.git"]);
-    let left =
-        ["app/main", "docs/a", "app/node_modules/m", "docs/mine", "repo/.git/HEAD"].map(|name| rig.has(name));
-    assert_eq!(left, [false, false, true, true, true]);
+    assert_eq!(kept(&rig.undo()), ["docs", "repo", "repo/.git"]);
+    let left = ["app", "docs/a", "docs/mine", "repo/.git/HEAD"].map(|name| rig.has(name));
+    assert_eq!(left, [false, false, true, true]);
 }
 
 #[test]
@@ -93,40 +93,11 @@ fn a_damaged_copy_is_never_written_back() {
 }
 
 #[test]
-fn the_only_copy_of_what_was_moved_out_of_an_ignored_folder_stays() {
-    let rig = Rig::new(
-        "mkdir -p app/data; echo /app/data > .gitignore; echo 1 > app/data/x; echo 2 > app/data/y; echo a > app/a",
-    );
-    // File times are coarse, and these must be from before the turn.
-    while rig
-        .root
-        .join("app/a")
-        .metadata()
-        .unwrap()
-        .modified()
-        .unwrap()
-        .elapsed()
-        .unwrap_or_default()
-        .as_millis()
-        < 40
-    {
-        std::thread::yield_now();
-    }
-    rig.command("mv app/data/y y; mv app web; echo more >> web/a");
-    rig.turn("mv y z");
-    assert_eq!(super::kept(&rig.undo()), ["app/data", "web", "web/data", "web/data/x", "z"]);
-    assert_eq!(
-        (rig.read("app/a") + &rig.read("web/data/x") + &rig.read("z"), rig.has("web/a")),
-        ("a\n1\n2\n".into(), false)
-    );
-}
-
-#[test]
 fn a_named_turn_is_tried_again_once_its_collision_is_resolved() {
     let rig = Rig::new("echo one > f");
     let turn = rig.turn("echo two > f");
     rig.user("echo mine > f");
-    assert_eq!(super::kept(&rig.undo()), ["f"]);
+    assert_eq!(kept(&rig.undo()), ["f"]);
     rig.user("echo two > f");
     tenon_host::checkpoints::plan_undo(&rig.state, &rig.session, Some(&turn)).unwrap().apply().unwrap();
     assert_eq!(rig.read("f"), "one\n");

@@ -2,7 +2,8 @@
 
 use tenon_host::checkpoints::{self, Direction};
 
-use super::{Rig, picture};
+use super::Rig;
+use crate::checkpoints::rig::{lines, picture};
 
 const MIB: usize = 1 << 20;
 
@@ -55,7 +56,7 @@ fn a_fork_inherits_only_the_turns_that_it_took() {
     let (fork, turns) = (source.another_session(), [source.turn("touch a"), source.turn("touch b")]);
     checkpoints::inherit(&source.state, &source.session, &fork.session, &turns[..1]).unwrap();
     checkpoints::forget(&source.state, &source.session).unwrap();
-    assert_eq!(fork.undo().lines(), ["remove   a"]);
+    assert_eq!(lines(&fork.undo()), ["remove   a"]);
     assert_eq!(fork.undo_refusal().unwrap(), "nothing_to_undo");
 }
 

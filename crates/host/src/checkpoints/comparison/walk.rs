@@ -12,12 +12,13 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use rustix::fs::{self, Access, AtFlags, FileType, Stat};
 use tenon_types::CancellationToken;
 
-use super::Error;
-use super::area::Area;
 use super::listing::{self, Entry, Listing, Stamp};
-use super::node::{self, Gap, LARGEST_FILE, Node, is_gone};
-use super::tracked::Tracked;
 use super::watch::Watcher;
+use crate::checkpoints::Error;
+use crate::checkpoints::area::Area;
+use crate::checkpoints::generated;
+use crate::checkpoints::node::{self, Gap, LARGEST_FILE, Node, is_gone};
+use crate::checkpoints::tracked::Tracked;
 use crate::files::ignores::{Cache, Rules};
 use crate::files::is_git;
 use crate::files::place::open_dir;
@@ -25,12 +26,22 @@ use crate::lock;
 
 const MOST_FILES: usize = 200_000;
 const MOST_BYTES: u64 = 4 << 30;
-/// The largest ignored file that is saved.
+/// Beyond this, a snapshot does without what is ignored.
+const MOST_IGNORED_BYTES: u64 = 256 << 20;
+/// The largest ignored file that it then has.
 const SMALL_FILE: i64 = 1 << 20;
 /// Each level holds a file descriptor.
 const DEEPEST: usize = 100;
 /// Threads are started once a tree has shown this many entries.
 const WORTH_THREADS: usize = 500;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    /// All but the folders that a tool makes again.
+    All,
+    /// Nor ignored folders and large ignored files.
+    Unignored,
+}
 
 /// How a walk treats what the last one found.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +56,7 @@ pub(super) enum Pass {
 
 pub(super) struct Walk<'a> {
     pub area: &'a Area,
+    pub reach: Reach,
     pub known: &'a HashMap<PathBuf, Listing>,
     pub pass: Pass,
     /// The known folders that are worth another look; `None` is all of them.
@@ -78,6 +90,7 @@ struct Progress {
     entries: AtomicUsize,
     files: AtomicUsize,
     bytes: AtomicU64,
+    ignored_bytes: AtomicU64,
 }
 
 #[derive(Default)]
@@ -186,6 +199,7 @@ impl Walk<'_> {
                         inner.extend(is_due.then_some(next));
                         Node::folder(&stat)
                     }
+                    Err(kind) if kind.is_generated() => Node::Whole { kind, inode: stat.st_ino },
                     Err(why) => Node::unsaved(why, &stat),
                 },
                 FileType::RegularFile | FileType::Symlink => {
@@ -203,6 +217,12 @@ impl Walk<'_> {
         }
         if progress.bytes.fetch_add(bytes, Relaxed) + bytes > MOST_BYTES && self.pass != Pass::Narrow {
             return Err(Error::TooLarge("4 GiB"));
+        }
+        if job.is_ignored
+            && (self.reach, self.pass) == (Reach::All, Pass::First)
+            && progress.ignored_bytes.fetch_add(bytes, Relaxed) + bytes > MOST_IGNORED_BYTES
+        {
+            return Err(Error::TooLarge("256 MiB in ignored folders"));
         }
         Ok((known != Some(&listing)).then_some(listing))
     }
@@ -263,8 +283,11 @@ impl Walk<'_> {
         let is_ignored = job.is_ignored || job.rules.ignore(&path, true);
         match old.filter(|_| self.pass != Pass::First).map(|old| old.node) {
             Some(Node::Folder { .. }) => {}
-            Some(Node::Unsaved { why, mark: None }) => return Err(why),
-            _ if is_ignored && !job.tracks(&path) => return Err(Gap::Ignored),
+            Some(Node::Unsaved { why, mark: None } | Node::Whole { kind: why, .. }) => return Err(why),
+            _ if let Some(kind) = generated::kind(&path, None, || job.tracks(&path)) => return Err(kind),
+            _ if self.reach == Reach::Unignored && is_ignored && !job.tracks(&path) => {
+                return Err(Gap::Ignored);
+            }
             _ if self.pass == Pass::Narrow => return Err(Gap::Crowded),
             _ if job.depth >= DEEPEST || can_list(dir, name).is_err() => return Err(Gap::Unreadable),
             _ => {}
@@ -284,7 +307,9 @@ impl Walk<'_> {
     fn judge(&self, job: &Job, name: &OsStr, stat: &Stat, old: Option<&Entry>) -> Gap {
         let is_ignored = || {
             let path = job.path.join(name);
-            (job.is_ignored || job.rules.ignore(&path, false)) && !job.tracks(&path)
+            self.reach == Reach::Unignored
+                && (job.is_ignored || job.rules.ignore(&path, false))
+                && !job.tracks(&path)
         };
         match old.filter(|_| self.pass != Pass::First).map(|old| old.node) {
             Some(Node::Unsaved { why: Gap::Ignored, mark: Some(_) }) => Gap::Ignored,

@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Rig, picture, shell};
+use super::Rig;
+use crate::checkpoints::rig::{picture, shell};
 
 #[derive(Clone, Debug)]
 enum Step {

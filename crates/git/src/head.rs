@@ -1,0 +1,36 @@
+//! Reading files from the last commit of a user's repository, without running anything that it names.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::error::Result;
+use crate::run::Git;
+
+/// Files beyond this many bytes in all count as absent.
+const LIMIT: usize = 64 << 20;
+
+/// The content of each path from `dir`, if `HEAD` has such a file. It blocks.
+pub fn files_at_head(dir: &Path, paths: &[&Path]) -> Result<Vec<Option<Vec<u8>>>> {
+    let names = paths.iter().map(|path| path.as_os_str().as_bytes());
+    // No line can hold a line break, so such a name asks for the folder.
+    let lines =
+        names.map(|name| [&b"HEAD:./"[..], if name.contains(&b'\n') { &[] } else { name }, b"\n"].concat());
+    // With no protocol allowed, a partial clone fetches nothing.
+    let git = Git::user(dir, std::env::vars_os()).env("GIT_ALLOW_PROTOCOL", "").run("cat-file");
+    let output = git
+        .arg("--batch=%(objecttype) %(objectsize)")
+        .input(lines.flatten().collect::<Vec<_>>())
+        .limit(LIMIT)
+        .bytes()?;
+    let mut rest = output.as_slice();
+    let mut next = || {
+        let header;
+        (header, rest) = rest.split_at_checked(rest.iter().position(|&byte| byte == b'\n')? + 1)?;
+        let (kind, size) = str::from_utf8(header).ok()?.trim_end().split_once(' ')?;
+        let size: usize = size.parse().ok()?;
+        let content = rest.get(..size);
+        rest = rest.get(size.checked_add(1)?..).unwrap_or_default();
+        content.filter(|_| kind == "blob").map(<[u8]>::to_vec)
+    };
+    Ok(paths.iter().map(|_| next()).collect())
+}

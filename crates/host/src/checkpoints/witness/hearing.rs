@@ -1,0 +1,273 @@
+//! What is done while a process waits to write: saving all that the write could destroy.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{self, FileType, Stat};
+use tenon_sandbox::{Pace, Write};
+
+use super::coverage::Cover;
+use super::{Open, State, links};
+use crate::checkpoints::generated;
+use crate::checkpoints::large::Fate;
+use crate::checkpoints::node::{self, Found, Gap, Node, Stamp, Terms, Version};
+
+/// A larger file is read at leisure.
+const QUICK_FILE: i64 = 64 << 10;
+
+impl State {
+    /// With [`ErrorKind::WouldBlock`] it has done nothing that it cannot do again.
+    pub(super) fn hear(&mut self, write: &Write, pace: Pace) -> io::Result<()> {
+        match write {
+            Write::Make(path) => self.hear_of_new(path, false),
+            Write::MakeFolder(path) => self.hear_of_new(path, true),
+            Write::Alter(path) => self.hear_of_old(path, Fate::Overwritten, pace),
+            Write::Chmod(path) => self.hear_of_old(path, Fate::Stays, pace),
+            Write::Remove(path) => self.hear_of_old(path, Fate::Unlinked, pace),
+            // It will fail.
+            Write::Move { to, swaps: false, .. } if is_full_folder(to) => Ok(()),
+            Write::Move { from, to, swaps: false } => {
+                self.hear_of_old(to, Fate::Unlinked, pace)?;
+                self.hear_of_move(from, to, pace)
+            }
+            Write::Move { from, to, swaps: true } => {
+                if let Some(stat) = fs::lstat(to).ok().filter(|_| self.covers(to)) {
+                    self.hear_of(to, &stat, Fate::Stays, pace)?;
+                }
+                self.hear_of_move(from, to, pace)?;
+                self.hear_of_move(to, from, pace)
+            }
+            Write::Unknown => {
+                self.is_blind = true;
+                Ok(())
+            }
+        }
+    }
+
+    /// Gives the paths that it has opened a change of.
+    pub(super) fn hear_tool(&mut self, path: &Path) -> io::Result<Vec<PathBuf>> {
+        let missing = path.ancestors().skip(1).take_while(|folder| folder.symlink_metadata().is_err());
+        let mut paths: Vec<PathBuf> = [path].into_iter().chain(missing).map(PathBuf::from).collect();
+        if let Some(stat) = fs::lstat(path).ok().filter(is_linked) {
+            paths.extend(self.names.others(&self.coverage.area, path, &stat));
+        }
+        for path in &paths {
+            let is_new = !self.open.contains_key(path.as_os_str());
+            self.begin(path, fs::lstat(path).ok().as_ref(), Fate::Overwritten, None)?.is_a_tools = is_new;
+        }
+        Ok(paths)
+    }
+
+    /// A large file that is still open from an earlier turn needs a copy for this one.
+    pub(super) fn take_over_open_files(&mut self) {
+        let large =
+            self.open.iter().filter_map(|(path, open)| Some((PathBuf::from(path), open.before.version()?)));
+        for (path, version) in large.collect::<Vec<_>>() {
+            self.originals.insert(version);
+            self.keep_large(&path, version, Fate::Overwritten);
+        }
+    }
+
+    /// Whether the path is recorded by itself.
+    fn covers(&mut self, path: &Path) -> bool {
+        match self.coverage.of(path) {
+            Cover::Each => return true,
+            Cover::Whole(top, kind) if !self.entered.contains(&top) && is_worth_a_note(&top, kind, path) => {
+                self.entered.insert(Arc::clone(&top));
+                self.unnoted.push((top, kind));
+            }
+            Cover::Whole(..) | Cover::Outside => {}
+        }
+        false
+    }
+
+    fn hear_of_new(&mut self, path: &Path, is_folder: bool) -> io::Result<()> {
+        if let (Some(folder), Some(name)) = (path.parent(), path.file_name())
+            && generated::is_mark(name)
+            && self.first_state(folder) == Some(Node::Absent)
+            && let Cover::Whole(top, kind) = self.coverage.judge(folder, Some(name))
+            && *top == *folder
+        {
+            self.begin(folder, fs::lstat(folder).ok().as_ref(), Fate::Stays, None)?.whole = Some(kind);
+            let is_dropped = |path: &OsStr, first| {
+                first == Node::Absent && path != folder && Path::new(path).starts_with(folder)
+            };
+            self.open.retain(|path, open| !is_dropped(path, open.before));
+            self.closed.retain(|path, closed| !is_dropped(path, closed.first));
+            self.marked.push(folder.into());
+        }
+        if self.covers(path) {
+            let whole = is_folder.then(|| {
+                self.coverage.forget(path, false);
+                self.coverage.whole(path)
+            });
+            self.begin(path, None, Fate::Stays, None)?.whole = whole.flatten();
+        }
+        Ok(())
+    }
+
+    fn hear_of_old(&mut self, path: &Path, fate: Fate, pace: Pace) -> io::Result<()> {
+        let is_covered = self.covers(path);
+        // A local clone shares its objects, which Git never changes.
+        let is_foreign = |cover| matches!(cover, Cover::Outside | Cover::Whole(_, Gap::Git));
+        if !is_covered && (fate == Fate::Unlinked || is_foreign(self.coverage.of(path))) {
+            return Ok(());
+        }
+        let Ok(mut stat) = fs::lstat(path) else { return Ok(()) };
+        if fate == Fate::Overwritten && !node::kind(&stat).is_file() {
+            return Ok(());
+        }
+        if is_linked(&stat) && fate != Fate::Unlinked {
+            at_leisure(pace)?;
+            let (area, large) = (self.coverage.area.clone(), self.keeping.as_ref().map(|it| &it.large));
+            let others = self.names.others(&area, path, &stat);
+            let own = 1
+                + others.len()
+                + usize::from(large.is_some_and(|large| large.is_linked(Version::of(&stat))));
+            if stat.st_nlink as usize > own {
+                links::part(&area, path, &others, &stat)?;
+                stat = fs::lstat(path)?;
+            }
+            for name in others {
+                if self.covers(&name) {
+                    self.begin(&name, Some(&stat), fate, None)?;
+                }
+            }
+        }
+        if is_covered {
+            self.hear_of(path, &stat, fate, pace)?;
+            if fate == Fate::Unlinked {
+                self.coverage.forget(path, false);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives why it is treated as a whole, if it is such a folder.
+    fn hear_of(&mut self, path: &Path, stat: &Stat, fate: Fate, pace: Pace) -> io::Result<Option<Gap>> {
+        if stat.st_size > QUICK_FILE {
+            at_leisure(pace)?;
+        }
+        let whole = if node::kind(stat).is_dir() { self.coverage.whole(path) } else { None };
+        self.begin(path, Some(stat), fate, whole).map(|_| whole)
+    }
+
+    /// All that is in a folder moves with it.
+    fn hear_of_move(&mut self, from: &Path, to: &Path, pace: Pace) -> io::Result<()> {
+        let mut moving = vec![(from.to_owned(), to.to_owned())];
+        let mut wholes = Vec::new();
+        while let Some((from, to)) = moving.pop() {
+            let (leaves, arrives) = (self.covers(&from), self.covers(&to));
+            // A project that is moved is still whole.
+            let is_top = self.coverage.area.tops().any(|top| *top == from);
+            let Some(stat) = fs::lstat(&from).ok().filter(|_| (leaves || arrives) && !is_top) else {
+                continue;
+            };
+            let is_folder = node::kind(&stat) == FileType::Directory;
+            if is_folder {
+                at_leisure(pace)?;
+            }
+            let fate = if arrives { Fate::Stays } else { Fate::Unlinked };
+            let whole = if leaves { self.hear_of(&from, &stat, fate, pace)? } else { None };
+            if arrives {
+                let replaced = fs::lstat(&to).ok();
+                let whole = whole.or_else(|| is_folder.then(|| self.coverage.whole(&to)).flatten());
+                self.begin(&to, replaced.as_ref(), Fate::Stays, None)?.whole = whole;
+                wholes.extend(whole.map(|kind| (to.clone(), kind)));
+            }
+            // Between two places that are not recorded, nothing is to be done for what is in it.
+            if is_folder && whole.is_none() && (leaves || self.coverage.whole(&to).is_none()) {
+                let names = std::fs::read_dir(&from).into_iter().flatten().flatten().map(|it| it.file_name());
+                moving.extend(names.map(|name| (from.join(&name), to.join(&name))));
+            }
+        }
+        if fs::lstat(from).is_ok_and(|stat| node::kind(&stat).is_dir()) {
+            [from, to].into_iter().for_each(|folder| self.coverage.forget(folder, true));
+            wholes.iter().for_each(|(folder, kind)| self.coverage.assume(folder, *kind));
+        }
+        Ok(())
+    }
+
+    fn first_state(&self, path: &Path) -> Option<Node> {
+        let closed = self.closed.get(path.as_os_str()).map(|closed| closed.first);
+        closed.or_else(|| self.open.get(path.as_os_str()).map(|open| open.before))
+    }
+
+    /// Opens a change of a path, unless one is open. `stat` is what is there.
+    pub(super) fn begin(
+        &mut self,
+        path: &Path,
+        stat: Option<&Stat>,
+        fate: Fate,
+        whole: Option<Gap>,
+    ) -> io::Result<&mut Open> {
+        let key = path.as_os_str();
+        let mut fresh = None;
+        if !self.open.contains_key(key) {
+            let found = match stat {
+                None => Found::ABSENT,
+                Some(stat) => (self.coverage.area.look(path, Terms::witnessed(whole))).unwrap_or_else(|_| {
+                    Found { node: Node::unsaved(Gap::Unreadable, stat), ..Found::ABSENT }
+                }),
+            };
+            let (closed, before) = (self.closed.get(key), found.node);
+            if closed.is_none_or(|closed| closed.last != before) {
+                self.originals.extend(before.version());
+            }
+            let saved = self.keeping.as_mut().map(|it| it.log.begin(self.turn, self.cause, path, &found));
+            let (saved, closings) =
+                (saved.transpose()?.unwrap_or_default(), closed.map_or(0, |it| it.closings));
+            fresh = Some(Open {
+                before,
+                saved,
+                whole,
+                seen: None,
+                announcements: 0,
+                times: None,
+                closings,
+                is_destroyed: false,
+                is_a_tools: false,
+            });
+        }
+        if let Some(version) = stat.map(Version::of).filter(|version| self.originals.contains(version)) {
+            self.keep_large(path, version, fate);
+        }
+        if let Some(fresh) = fresh {
+            self.open.insert(key.into(), fresh);
+        }
+        let open = self.open.get_mut(key).ok_or(ErrorKind::NotFound)?;
+        (open.seen, open.times) = (stat.map(Stamp::of), None);
+        open.announcements += 1;
+        open.is_destroyed |= fate != Fate::Stays;
+        Ok(open)
+    }
+
+    /// A file that cannot be saved is named once it turns out to have changed.
+    fn keep_large(&mut self, path: &Path, version: Version, fate: Fate) {
+        let Some(keeping) = self.keeping.as_mut().filter(|_| fate != Fate::Stays) else { return };
+        keeping.hold = keeping.hold.take().or_else(|| keeping.large.hold().ok());
+        let _ = self.coverage.area.place(path).and_then(|place| keeping.large.keep(&place, version, fate));
+    }
+}
+
+fn is_full_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|it| it.is_dir())
+        && path.read_dir().is_ok_and(|mut names| names.next().is_some())
+}
+
+fn is_linked(stat: &Stat) -> bool {
+    stat.st_nlink > 1 && node::kind(stat).is_file()
+}
+
+fn at_leisure(pace: Pace) -> io::Result<()> {
+    if pace == Pace::AtOnce { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
+}
+
+/// Git refreshes its index and tidies its objects whenever it likes. What matters is where branches point.
+fn is_worth_a_note(top: &Path, kind: Gap, path: &Path) -> bool {
+    let is_ref = |name: &OsStr| matches!(name.as_bytes(), b"HEAD" | b"refs" | b"reftable" | b"packed-refs");
+    kind != Gap::Git || path.strip_prefix(top).is_ok_and(|inner| inner.iter().next().is_some_and(is_ref))
+}

@@ -1,0 +1,197 @@
+//! What a session's commands are in the middle of changing. A command waits while its entry is written,
+//! so this is a plain file: one `write` is far quicker than a commit. The database takes over once a
+//! change is finished, and after a crash.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::checkpoints::Error;
+use crate::checkpoints::journal::{Cause, Change};
+use crate::checkpoints::node::{self, Found, Gap, Node, SECOND, SMALL_FILE, Terms};
+use crate::checkpoints::private_file;
+use crate::checkpoints::store::Store;
+
+/// Each record starts with a kind, a turn, a node and the lengths of its two parts.
+const HEADER: usize = 1 + 8 + Node::BYTES + 4 + 4;
+/// The parts are a path and its content.
+const BEGUN: u8 = 1;
+const BEGUN_AFTER_THE_TURN: u8 = 2;
+/// The second part lists the positions of the records that the database has.
+const FINISHED: u8 = 3;
+
+pub(super) struct Log {
+    /// Locked while its session lives.
+    pub file: Arc<File>,
+    end: u64,
+    /// Whether it holds the only copy of something, which a power cut would lose.
+    pub needs_sync: bool,
+    /// The database has failed to take something, so only a recovery may clear it.
+    pub is_ahead: bool,
+}
+
+/// Where a record and its content lie.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Position {
+    record: u64,
+    content: u64,
+    length: usize,
+}
+
+impl Position {
+    pub fn content(self, file: &File) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.length];
+        file.read_exact_at(&mut bytes, self.content).map(|()| bytes)
+    }
+}
+
+impl Log {
+    /// First closes what a dead Tenon left in it. It needs a transaction, and [`Self::clear`] after that.
+    pub fn open(path: &Path, store: &Store) -> Result<Option<Self>, Error> {
+        let file = private_file().open(path)?;
+        if file.try_lock().is_err() {
+            return Ok(None);
+        }
+        let end = file.metadata()?.len();
+        recover(&file, store)?;
+        Ok(Some(Self { file: file.into(), end, needs_sync: false, is_ahead: false }))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.end == 0
+    }
+
+    pub fn begin(&mut self, turn: i64, cause: Cause, path: &Path, before: &Found) -> io::Result<Position> {
+        let kind = if cause == Cause::Turn { BEGUN } else { BEGUN_AFTER_THE_TURN };
+        self.needs_sync |= before.node != Node::Absent;
+        self.append(kind, turn, before.node, [path.as_os_str().as_bytes(), &before.bytes])
+    }
+
+    pub fn finish(&mut self, records: impl Iterator<Item = Position>) -> io::Result<()> {
+        let list: Vec<u8> = records.flat_map(|position| position.record.to_le_bytes()).collect();
+        list.chunks(SMALL_FILE)
+            .try_for_each(|part| self.append(FINISHED, 0, Node::Absent, [&[], part]).map(drop))
+    }
+
+    /// The database must have all of it, durably.
+    pub fn clear(&mut self) -> io::Result<()> {
+        if !self.is_empty() {
+            self.file.set_len(0)?;
+            (self.end, self.needs_sync) = (0, false);
+        }
+        Ok(())
+    }
+
+    fn append(
+        &mut self,
+        kind: u8,
+        turn: i64,
+        node: Node,
+        [first, second]: [&[u8]; 2],
+    ) -> io::Result<Position> {
+        let [a, b] = [first, second].map(|part| (part.len() as u32).to_le_bytes());
+        let record = [&[kind][..], &turn.to_le_bytes(), &node.encode(), &a, &b, first, second].concat();
+        self.file.write_all_at(&record, self.end)?;
+        let content = self.end + (HEADER + first.len()) as u64;
+        let position = Position { record: self.end, content, length: second.len() };
+        self.end += record.len() as u64;
+        Ok(position)
+    }
+}
+
+impl Drop for Log {
+    /// A child between its fork and its exec would otherwise keep the lock.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
+/// Says that Tenon is still alive, which bounds the time of a crash.
+pub(super) fn beat(file: &File) {
+    let _ = file.set_modified(SystemTime::now());
+}
+
+struct Record {
+    kind: u8,
+    turn: i64,
+    node: Node,
+    path: PathBuf,
+    bytes: Vec<u8>,
+}
+
+/// A record that is not whole is the last, and its write never went on.
+fn read(from: &mut impl Read) -> io::Result<Option<Record>> {
+    let mut take = |length: usize| {
+        let mut bytes = Vec::new();
+        from.by_ref().take(length as u64).read_to_end(&mut bytes)?;
+        if bytes.len() == length { Ok(bytes) } else { Err(io::Error::from(ErrorKind::UnexpectedEof)) }
+    };
+    let mut whole = || {
+        let header = take(HEADER)?;
+        let parse = || {
+            let (&kind, rest) = header.split_first().filter(|(kind, _)| (BEGUN..=FINISHED).contains(kind))?;
+            let (turn, rest) = rest.split_first_chunk()?;
+            let (node, rest) = rest.split_first_chunk()?;
+            let lengths =
+                [rest.first_chunk()?, rest.last_chunk()?].map(|it| u32::from_le_bytes(*it) as usize);
+            Some((kind, i64::from_le_bytes(*turn), Node::decode(*node)?, lengths))
+        };
+        let (kind, turn, node, [first, second]) = parse().ok_or(ErrorKind::UnexpectedEof)?;
+        let path = OsStr::from_bytes(&take(first)?).into();
+        io::Result::Ok(Record { kind, turn, node, path, bytes: take(second)? })
+    };
+    match whole() {
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(None),
+        record => record.map(Some),
+    }
+}
+
+/// Ends each unfinished change with what is on the disk now, unless that is newer than the crash.
+fn recover(file: &File, store: &Store) -> Result<(), Error> {
+    let metadata = file.metadata()?;
+    let died = node::time(metadata.mtime(), metadata.mtime_nsec()) + SECOND;
+    let (mut reader, mut at, mut unfinished) = (BufReader::new(file), 0, BTreeMap::new());
+    while let Some(Record { kind, turn, node, path, bytes }) = read(&mut reader)? {
+        let content = at + (HEADER + path.as_os_str().len()) as u64;
+        match kind {
+            FINISHED => {
+                bytes.as_chunks().0.iter().for_each(|at| drop(unfinished.remove(&u64::from_le_bytes(*at))))
+            }
+            _ => {
+                drop(unfinished.insert(
+                    at,
+                    (kind, turn, node, path, Position { record: at, content, length: bytes.len() }),
+                ))
+            }
+        }
+        at = content + bytes.len() as u64;
+    }
+    let mut areas = BTreeMap::new();
+    for (kind, turn, before, path, position) in unfinished.into_values() {
+        if let Entry::Vacant(entry) = areas.entry(turn) {
+            entry.insert(store.area_of(turn)?);
+        }
+        let Some(Some(area)) = areas.get(&turn) else { continue };
+        let Ok(mut now) = area.look(&path, Terms::witnessed(before.whole())) else { continue };
+        if now.node == before {
+            continue;
+        }
+        if now.changed > died && !now.node.is_folder() {
+            now = Found { node: Node::Unsaved { why: Gap::Overtaken, mark: Some(0) }, ..Found::ABSENT };
+        }
+        let bytes = position.content(file)?;
+        let before = match before.content().is_none_or(|hash| hash == node::hash(&bytes)) {
+            true => store.keep(&Found { node: before, bytes, changed: 0 })?,
+            false => Node::Unsaved { why: Gap::Unreadable, mark: Some(0) },
+        };
+        let cause = if kind == BEGUN { Cause::Turn } else { Cause::Late };
+        store.note(turn, cause, &Change { path, before, after: store.keep(&now)? })?;
+    }
+    Ok(())
+}
