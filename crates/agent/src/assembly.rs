@@ -244,6 +244,7 @@ impl Config {
             passed,
             helper: self.helper.clone(),
             tether: self.tether.clone(),
+            limits: fields.sandbox.as_ref().map(|sandbox| sandbox.limits()).unwrap_or_default(),
             confined: authority.confinement == Confinement::Sandbox,
             env: self.environment.variables.clone(),
             key_variables: variables.chain(own.map(String::from)).collect(),

@@ -16,6 +16,7 @@ mod integrate;
 mod jobs;
 mod lanes;
 mod news;
+mod open_files;
 mod prompts;
 mod release;
 mod schedule;

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::desk::Desk;
 use crate::hub::Hub;
-use crate::{jobs, lock};
+use crate::{jobs, lock, open_files};
 
 /// One job runs in a slot at a time, so a job that was told to stop has ended before the next begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -105,6 +105,9 @@ impl Scheduler {
             .iter()
             .map(|desk| lock(&desk.live).jobs.values().filter(|job| job.want.is_worker()).count())
             .sum();
+        // An active task has a Leader or a merge, which keep their files also when they are no job.
+        let active = desks.iter().filter(|desk| desk.board().task().state == TaskState::Active).count();
+        let room = open_files::room().saturating_sub(active);
         self.alarm = None;
         for desk in desks {
             let board = desk.board();
@@ -117,9 +120,10 @@ impl Scheduler {
                 }
             }
             for (slot, want) in wants {
+                let is_full = workers >= live.max_parallel || (workers > 0 && self.running.len() >= room);
                 if live.jobs.contains_key(&slot)
                     || live.resting.iter().any(|rest| rest.slot == slot)
-                    || (want.is_worker() && workers >= live.max_parallel)
+                    || (want.is_worker() && is_full)
                 {
                     continue;
                 }

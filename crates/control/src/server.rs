@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenon_agent::Environment;
 use tenon_drivers::{Driver, Drivers, ModelSource};
 use tenon_host::tool::blocking;
@@ -31,8 +30,6 @@ const LINGER: Duration = Duration::from_secs(5);
 /// killed one, and for how long it does.
 pub(crate) const TETHER: &str = "sandboxes.lock";
 const LONGEST_DYING: Duration = Duration::from_secs(30);
-/// Each live sandbox takes up to five descriptors, and each session three.
-const OPEN_FILES: u64 = 65_536;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lifetime {
@@ -84,12 +81,7 @@ impl Controller {
         let tether = open(TETHER)?;
         // A process that hangs in the kernel must not keep all tasks from going on.
         let _ = tokio::time::timeout(LONGEST_DYING, blocking(move || tether.lock())).await;
-        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let wanted = maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES);
-        let _ = setrlimit(
-            Resource::Nofile,
-            Rlimit { current: current.map(|current| current.max(wanted)), maximum },
-        );
+        crate::open_files::raise_limit();
         let storage = Storage(store.clone());
         let projects =
             storage.projects().await?.into_iter().map(|project| (project.name.clone(), Arc::new(project)));

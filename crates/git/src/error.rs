@@ -26,7 +26,9 @@ pub mod code {
 }
 
 pub(crate) fn failed(message: impl Into<String>) -> Fault {
-    Fault::new(code::GIT_FAILED, message).hint("Remove the cause and try again; no saved work is lost.")
+    Fault::new(code::GIT_FAILED, message)
+        .hint("Remove the cause and try again; no saved work is lost.")
+        .or_shortage()
 }
 
 pub(crate) fn disk_full(failure: String, path: &Path) -> Fault {

@@ -96,6 +96,7 @@ impl Errand<'_> {
         let mut child = command.spawn().map_err(|error| {
             Fault::new(Code::new("program_missing"), format!("Cannot start {program}: {error}"))
                 .hint("Install it, in a folder on the PATH.")
+                .or_shortage()
         })?;
         drop(command);
         let ended = self.cancel.run_until_cancelled(tokio::time::timeout(self.patience, child.wait())).await;

@@ -185,6 +185,7 @@ impl<'a> Git<'a> {
         let mut child = child.map_err(|error| {
             Fault::new(code::GIT_FAILED, format!("Cannot start git: {error}"))
                 .hint("Install Git 2.34 or later, in a folder on the PATH.")
+                .or_shortage()
         })?;
         // This Git outlives a kill, as it would any that comes while it runs.
         failpoint::pass(format_args!("git.{}:started", self.name));

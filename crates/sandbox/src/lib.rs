@@ -46,7 +46,7 @@ pub use credentials::Credentials;
 pub use helper::process::close_inherited;
 pub use message::{Exit, Request};
 pub use platform::{is_being_written, spawn_reading};
-pub use policy::{Access, Level, Loan, Locks, Lodging, Login, MOVABLE, Policy, Report};
+pub use policy::{Access, Level, Limits, Loan, Locks, Lodging, Login, MOVABLE, Policy, Report};
 pub use renewal::{Claim, RenewsOn, unsaved_copy};
 pub use repository::WorkTree;
 pub use secret_files::{Cause, Refusal, SecretFiles};

@@ -40,6 +40,7 @@ pub struct Policy {
     /// A file that is under a shared lock for as long as any process of the sandbox lives. By it, the
     /// successor of a killed owner can wait for their end.
     pub tether: Option<PathBuf>,
+    pub limits: Limits,
     /// The project's folders, with links resolved. They and their Git data are readable.
     pub folders: Vec<PathBuf>,
     /// The folders are writable, but for their Git data.
@@ -70,6 +71,14 @@ impl Policy {
     pub(crate) fn denies_paths(&self) -> bool {
         !self.denied.is_empty() || self.denied_globs.iter().any(|glob| glob.contains(['/', '.', '*']))
     }
+}
+
+/// What all commands of a sandbox may use together. `None` is a share of what the system allows.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Limits {
+    /// Threads count too.
+    pub processes: Option<u64>,
+    pub memory_mib: Option<u64>,
 }
 
 /// A home folder that stands in for the user's, so that nothing which a program keeps there is ever run

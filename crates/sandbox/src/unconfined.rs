@@ -63,7 +63,7 @@ impl Covers {
 }
 
 pub fn supervise_only(_: Option<&UnixStream>) -> io::Result<(Launcher, Report)> {
-    Ok((Launcher::start(process::fork, |_| Ok(()))?, Report::unconfined()))
+    Ok((Launcher::start(process::fork, |_| Ok(()), None)?, Report::unconfined()))
 }
 
 pub fn start_broker_for(_: Option<Arc<dyn Witness>>, _: Option<Covers>, _: UnixStream) -> io::Result<()> {
@@ -76,6 +76,15 @@ pub fn is_being_written(_: &File) -> Option<bool> {
 
 pub fn confine(_: &Policy, _: Option<&UnixStream>, _: bool) -> io::Result<(Launcher, Report, Confinement)> {
     Err(io::Error::other("commands can be confined only on Linux for x86-64 and Arm64"))
+}
+
+#[derive(Clone, Copy)]
+pub enum Quota {}
+
+impl Quota {
+    pub fn excess(self, _launcher: Pid) -> Option<String> {
+        match self {}
+    }
 }
 
 pub fn can_confine() -> bool {

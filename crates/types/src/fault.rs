@@ -15,6 +15,8 @@ impl Code {
     /// Whether input reached an agent cannot be proved.
     pub const DELIVERY_UNKNOWN: Self = Self::new("delivery_unknown");
     pub const INVALID_INPUT: Self = Self::new("invalid_input");
+    /// The system has no process, descriptor or memory to spare.
+    pub const OUT_OF_RESOURCES: Self = Self::new("out_of_resources");
     pub const PERMISSION_DENIED: Self = Self::new("permission_denied");
     pub const RECORDING_FAILED: Self = Self::new("recording_failed");
     pub const TOOL_CANCELLED: Self = Self::new("tool_cancelled");
@@ -82,6 +84,32 @@ impl Fault {
     #[must_use]
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// For a program that did not start, or failed: a shortage of the system's takes the place of the code and
+    /// the hint. It goes by the C library's words, since the error often comes from another process.
+    #[must_use]
+    pub fn or_shortage(self) -> Self {
+        const SHORTAGES: [(&[&str], &str); 3] = [
+            (
+                &["Resource temporarily unavailable"],
+                "No more processes can start. End some, or raise `ulimit -u` or the container's limit",
+            ),
+            (
+                &["Too many open files", "No file descriptors available"],
+                "No more files can be opened. Run less at once, or raise `ulimit -n`",
+            ),
+            (
+                &["Cannot allocate memory", "Out of memory"],
+                "Memory has run out. Free some, or run less at once",
+            ),
+        ];
+        match SHORTAGES.iter().find(|(words, _)| words.iter().any(|words| self.message.contains(words))) {
+            Some((_, hint)) => {
+                Self { code: Code::OUT_OF_RESOURCES, ..self.hint(format!("{hint}, then try again.")) }
+            }
+            None => self,
+        }
     }
 }
 

@@ -163,8 +163,22 @@ pub struct Permissions {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Sandbox {
+    /// The processes and threads that one sandbox's commands may have together.
+    #[serde(rename = "maxProcesses", skip_serializing_if = "Option::is_none")]
+    pub max_processes: Option<NonZeroU64>,
+    /// The memory that they may use together.
+    #[serde(rename = "maxMemoryMiB", skip_serializing_if = "Option::is_none")]
+    pub max_memory_mib: Option<NonZeroU64>,
     /// Further files and folders that commands may read.
     pub read: Vec<PathBuf>,
     /// The names of variables that commands get although they hold secrets.
     pub env: Vec<String>,
+}
+
+impl Sandbox {
+    pub(crate) fn limits(&self) -> tenon_sandbox::Limits {
+        let [processes, memory_mib] =
+            [self.max_processes, self.max_memory_mib].map(|most| most.map(u64::from));
+        tenon_sandbox::Limits { processes, memory_mib }
+    }
 }

@@ -14,7 +14,8 @@ use crate::workspace::list_paths;
 use crate::{Result, prompts};
 
 /// Another attempt would meet these too.
-const OF_THE_MACHINE: &[Code] = &[Code::RECORDING_FAILED, STORE_LOCKED, STORE_UNAVAILABLE, DISK_FULL];
+const OF_THE_MACHINE: &[Code] =
+    &[Code::OUT_OF_RESOURCES, Code::RECORDING_FAILED, STORE_LOCKED, STORE_UNAVAILABLE, DISK_FULL];
 
 /// An error is not the Run's fault, such as a key that is missing: it pauses the task and keeps the Run.
 pub(super) async fn take_turn(

@@ -64,6 +64,7 @@ impl Process {
                 format!("The agent {name} cannot be started: {cause}"),
             ))
             .hint("`tenon doctor` checks the agents and the sandbox.")
+            .or_shortage()
         };
         let ((mut policy, env), own) = (post.host.terms().await?, Arc::clone(post));
         let prepared = blocking(move || {

@@ -45,6 +45,7 @@ pub struct CommandSettings {
     pub helper: PathBuf,
     /// As in `tenon_sandbox::Policy`.
     pub tether: Option<PathBuf>,
+    pub limits: tenon_sandbox::Limits,
     /// False for `--no-sandbox`.
     pub confined: bool,
     /// Tenon's whole environment.
@@ -192,6 +193,7 @@ fn cancelled() -> Fault {
 fn unavailable(error: tenon_sandbox::Error) -> Fault {
     Fault::new(SANDBOX_UNAVAILABLE, error.to_string())
         .hint("The user can run `tenon doctor`, or pass --no-sandbox inside a container.")
+        .or_shortage()
 }
 
 /// Reads a `timeout_ms` argument. One over a day means a day.
@@ -237,6 +239,7 @@ fn test_settings() -> CommandSettings {
     CommandSettings {
         helper: "/absent/helper".into(),
         tether: None,
+        limits: Default::default(),
         confined: true,
         env,
         key_variables,

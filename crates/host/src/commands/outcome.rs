@@ -77,7 +77,7 @@ impl Ending {
                 "Its outcome is unknown: check what it did before running it again. Background processes \
                  and temporary files are gone; the next command gets a new sandbox.",
             ),
-            Self::Broken(error) => Fault::new(SPAWN_FAILED, error.to_string()),
+            Self::Broken(error) => Fault::new(SPAWN_FAILED, error.to_string()).or_shortage(),
         })
     }
 }

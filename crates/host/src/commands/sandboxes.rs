@@ -189,6 +189,7 @@ impl Commands {
         Ok(Policy {
             unconfined: !self.settings.confined,
             tether: self.settings.tether.clone(),
+            limits: self.settings.limits,
             folders,
             write: grants.contains(&Grant::Write),
             git: grants.contains(&Grant::Git),

@@ -1,6 +1,8 @@
 //! Runs one command at a time. Orphans come to the keeper, so all that is below it is that command's.
 
-use std::io::{self, PipeReader, Read};
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -9,12 +11,18 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitOptions, getppid, kill_process, kill_process_group, wait};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpgid, getpgrp, getppid, kill_process, kill_process_group, wait,
+};
 
 use super::process;
 use crate::message::{FromKeeper, ToKeeper, receive, send};
+use crate::platform::{self, Quota};
 use crate::renewal::Delay;
-use crate::{Context, Exit, Request, platform};
+use crate::{Context, Exit, Request};
+
+/// Between two looks at what the sandbox uses.
+const QUOTA_INTERVAL: Duration = Duration::from_millis(250);
 
 struct Keeper {
     owner: UnixStream,
@@ -24,13 +32,27 @@ struct Keeper {
     first: Option<Pid>,
     exit: Option<Exit>,
     delay: Option<Delay>,
+    quota: Option<Quota>,
+    next_look: Instant,
+    /// The command's, to say there why it was killed.
+    stderr: Option<File>,
 }
 
 /// Returns when the owner or the launcher has gone, and leaves no process behind.
-pub fn serve(owner: UnixStream) {
+pub fn serve(owner: UnixStream, quota: Option<Quota>) {
     let Ok(child_events) = process::child_events() else { return };
-    let mut keeper =
-        Keeper { owner, launcher: getppid(), child_events, first: None, exit: None, delay: None };
+    let (launcher, next_look) = (getppid(), Instant::now());
+    let mut keeper = Keeper {
+        owner,
+        launcher,
+        child_events,
+        first: None,
+        exit: None,
+        delay: None,
+        quota,
+        next_look,
+        stderr: None,
+    };
     let _ =
         platform::adopt_orphans().and_then(|()| platform::wake_when_orphaned()).and_then(|()| keeper.serve());
     let _no_renewal = keeper.delay.take().and_then(Delay::wait);
@@ -40,9 +62,12 @@ pub fn serve(owner: UnixStream) {
 impl Keeper {
     fn serve(&mut self) -> io::Result<()> {
         loop {
+            self.stderr = None;
             // A stop that crossed its command's end is void.
             let Some((ToKeeper::Run(request), pipes)) = self.next_event(None)? else { continue };
             self.delay = request.renews_in.as_ref().map(|home| Delay::new(home, pipes.get(2)));
+            self.stderr = pipes.get(1).and_then(|stderr| stderr.try_clone().ok()).map(File::from);
+            self.next_look = Instant::now() + QUOTA_INTERVAL;
             (self.first, self.exit) = match spawn(&request, pipes) {
                 Ok(first) => (first, None),
                 Err(error) => {
@@ -54,7 +79,7 @@ impl Keeper {
             send(&self.owner, &FromKeeper::Ended { exit, leftovers }, &[])?;
             if leftovers {
                 while self.reap() {
-                    self.next_event(None)?;
+                    self.watch()?;
                 }
                 return send(&self.owner, &FromKeeper::Empty, &[]);
             }
@@ -64,7 +89,7 @@ impl Keeper {
     /// Waits for the command's end, and says whether it has left processes behind.
     fn follow(&mut self, request: &Request) -> io::Result<(Exit, bool)> {
         loop {
-            let stop = self.next_event(None)?.is_some();
+            let stop = self.watch()?;
             let leftovers = self.reap();
             match self.exit {
                 Some(exit) if !(leftovers && (request.whole_tree || stop)) => return Ok((exit, leftovers)),
@@ -75,6 +100,35 @@ impl Keeper {
                 _ => {}
             }
         }
+    }
+
+    /// Waits for an event while the command runs, kills it if it takes too much, and says whether a message came.
+    fn watch(&mut self) -> io::Result<bool> {
+        let pause =
+            self.quota.and_then(|_| self.next_look.saturating_duration_since(Instant::now()).try_into().ok());
+        let has_message = self.next_event(pause)?.is_some();
+        if let Some((quota, launcher)) =
+            self.quota.zip(self.launcher).filter(|_| Instant::now() >= self.next_look)
+        {
+            if let Some(limit) = quota.excess(launcher) {
+                self.kill_for(&limit);
+            }
+            self.next_look = Instant::now() + QUOTA_INTERVAL;
+        }
+        Ok(has_message)
+    }
+
+    fn kill_for(&mut self, limit: &str) {
+        let _no_renewal = self.delay.take().and_then(Delay::wait);
+        // A fork loop may have outlived the first process, and takes each place that becomes free.
+        let groups = process::descendants().into_iter().filter_map(|pid| getpgid(Some(pid)).ok());
+        for group in groups.filter(|group| *group != getpgrp()).collect::<HashSet<_>>() {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+        self.exit = self.exit.or(Some(Exit::Signal(Signal::KILL.as_raw())));
+        process::kill_descendants();
+        let why = format!("\nTenon killed this command: the sandbox went over its limit of {limit}.\n");
+        let _ = self.stderr.take().map(|mut stderr| stderr.write_all(why.as_bytes()));
     }
 
     fn stop(&mut self, grace: Duration) -> io::Result<()> {

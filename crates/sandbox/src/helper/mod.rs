@@ -15,7 +15,7 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use crate::message::{ToSupervisor, receive, send};
-use crate::platform::{self, Confinement};
+use crate::platform::{self, Confinement, Quota};
 use crate::{Context, Policy, Report};
 
 /// The process that forks keepers, as its parent sees it. Dropping it ends everything below the parent.
@@ -29,18 +29,23 @@ impl Launcher {
     pub fn start(
         fork: impl FnOnce() -> io::Result<Option<Pid>>,
         prepare: impl FnOnce(&UnixStream) -> io::Result<()>,
+        quota: Option<Quota>,
     ) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         if let Some(pid) = fork()? {
             return Ok(Self { pid, socket: ours });
         }
         drop(ours);
-        let _ = launch(theirs, prepare);
+        let _ = launch(theirs, prepare, quota);
         process::exit()
     }
 }
 
-fn launch(socket: UnixStream, prepare: impl FnOnce(&UnixStream) -> io::Result<()>) -> io::Result<()> {
+fn launch(
+    socket: UnixStream,
+    prepare: impl FnOnce(&UnixStream) -> io::Result<()>,
+    quota: Option<Quota>,
+) -> io::Result<()> {
     rustix::stdio::dup2_stdin(io::stdout())?;
     // In a session of their own, commands cannot join the supervisor's process group.
     rustix::process::setsid()?;
@@ -52,7 +57,7 @@ fn launch(socket: UnixStream, prepare: impl FnOnce(&UnixStream) -> io::Result<()
             && let Ok(None) = process::fork()
         {
             drop(socket);
-            keeper::serve(owner.into());
+            keeper::serve(owner.into(), quota);
             process::exit();
         }
     }

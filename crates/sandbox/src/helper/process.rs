@@ -1,5 +1,6 @@
 //! Forking, signals and process trees, for the helper's single-threaded processes.
 
+use std::collections::HashMap;
 use std::io::{self, PipeReader};
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, IntoRawFd};
@@ -89,8 +90,12 @@ pub fn child_events() -> io::Result<PipeReader> {
 
 /// Every process below this one, parents first.
 pub fn descendants() -> Vec<Pid> {
-    let mut children = platform::children_by_parent();
-    let (mut found, mut next) = (children.remove(&getpid()).unwrap_or_default(), 0);
+    below(getpid(), &mut platform::children_by_parent())
+}
+
+/// Takes those below one process out of a list of all.
+pub fn below(top: Pid, children: &mut HashMap<Pid, Vec<Pid>>) -> Vec<Pid> {
+    let (mut found, mut next) = (children.remove(&top).unwrap_or_default(), 0);
     while let Some(parent) = found.get(next) {
         found.extend(children.remove(parent).unwrap_or_default());
         next += 1;

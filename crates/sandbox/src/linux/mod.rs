@@ -8,6 +8,7 @@ mod covers;
 mod filter;
 mod git;
 mod homes;
+mod limits;
 mod lodging;
 mod logins;
 mod mounts;
@@ -35,6 +36,7 @@ pub use self::broker::start_for as start_broker_for;
 pub use self::covers::Covers;
 use self::filter::{Filter, Sockets};
 use self::git::{Guard, Repositories};
+pub use self::limits::Quota;
 use self::scratch::Scratch;
 use self::view::View;
 pub use self::writes::is_being_written;
@@ -72,16 +74,20 @@ impl Confinement {
 pub fn supervise_only(witness: Option<&UnixStream>) -> io::Result<(Launcher, Report)> {
     let gains_nothing = geteuid().is_root() || rustix::thread::no_new_privs() == Ok(true);
     let witness = witness.filter(|_| gains_nothing && call::can_inspect());
-    let launcher = Launcher::start(process::fork, |supervisor| {
-        let install = || {
-            filter::install_for_witness().or_else(|_| {
-                rustix::thread::set_no_new_privs(true)?;
-                filter::install_for_witness()
-            })
-        };
-        let listener = witness.and_then(|_| install().ok()?);
-        send(supervisor, &(), &Vec::from_iter(listener.iter().map(AsFd::as_fd)))
-    })?;
+    let launcher = Launcher::start(
+        process::fork,
+        |supervisor| {
+            let install = || {
+                filter::install_for_witness().or_else(|_| {
+                    rustix::thread::set_no_new_privs(true)?;
+                    filter::install_for_witness()
+                })
+            };
+            let listener = witness.and_then(|_| install().ok()?);
+            send(supervisor, &(), &Vec::from_iter(listener.iter().map(AsFd::as_fd)))
+        },
+        None,
+    )?;
     let listener = receive::<()>(&launcher.socket)?.1.pop();
     let report = Report { is_witnessed: listener.is_some(), ..Report::unconfined() };
     listener.map(|listener| broker::start(listener, report.clone(), witness)).transpose()?;
@@ -142,7 +148,9 @@ impl Plan<'_> {
     fn start(&self) -> io::Result<(Launcher, Report, Option<[File; 2]>)> {
         let is_full = self.level == Level::Full;
         let fork = || if is_full { namespaces::fork(self.policy.network) } else { process::fork() };
-        let launcher = Launcher::start(fork, |supervisor| self.prepare_launcher(supervisor))?;
+        let quota = Quota::new(self.policy.limits);
+        let launcher =
+            Launcher::start(fork, |supervisor| self.prepare_launcher(supervisor, quota), Some(quota))?;
         if is_full {
             namespaces::map_users(launcher.pid).context("mapping the user into a namespace")?;
         }
@@ -157,8 +165,9 @@ impl Plan<'_> {
         Ok((launcher, report, namespaces))
     }
 
-    fn prepare_launcher(&self, supervisor: &UnixStream) -> io::Result<()> {
+    fn prepare_launcher(&self, supervisor: &UnixStream, quota: Quota) -> io::Result<()> {
         receive::<()>(supervisor)?;
+        quota.impose(self.level);
         match self.confine_this_process() {
             Ok((report, listener)) => {
                 send(supervisor, &Ok::<_, String>(report), &Vec::from_iter(listener.iter().map(AsFd::as_fd)))

@@ -9,6 +9,7 @@ mod files;
 mod git;
 mod homes;
 mod hooks;
+mod limits;
 mod processes;
 mod sockets;
 mod world;

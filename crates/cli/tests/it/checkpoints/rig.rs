@@ -132,6 +132,7 @@ impl<const IN_SANDBOX: bool> Rig<IN_SANDBOX> {
             commands: CommandSettings {
                 helper,
                 tether: None,
+                limits: Default::default(),
                 confined: true,
                 env,
                 key_variables,

@@ -7,6 +7,8 @@ mod input;
 mod integration;
 mod lanes;
 mod leader;
+#[cfg(target_os = "linux")]
+mod limits;
 mod mcp;
 mod operator;
 mod records;
