@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
@@ -11,9 +11,9 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tenon_migrate::Format;
 use tenon_types::{Code, Fault, failpoint};
 
+use crate::Store;
 use crate::error::Error;
 use crate::format::{FORMAT, VIEW_OF_FIRST};
-use crate::{Store, backup};
 
 const LOG: &str = "tenon.db-wal";
 /// A database up to this size is rewritten to shrink it. A larger one would lock out other writers too long.
@@ -50,7 +50,7 @@ pub(crate) fn writer(dir: &Path, format: &Format<Error>) -> Result<Database, Err
             TryLockError::Error(error) => error.into(),
         })?;
         if version > 0 {
-            backup::make(&connection, dir, version)?;
+            back_up(&connection, &backup_file(dir, version))?;
         }
         format.migrate(&connection)?;
         connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
@@ -163,6 +163,19 @@ fn check_header(dir: &Path) -> Result<(), Error> {
         // It takes no lock, so any other error may come from another process's checkpoint.
         _ => Ok(()),
     }
+}
+
+/// The copy that is made before a migration, for going back to the earlier release.
+pub(crate) fn backup_file(dir: &Path, version: usize) -> PathBuf {
+    dir.join(format!("tenon.db.v{version}.backup"))
+}
+
+fn back_up(connection: &Connection, backup: &Path) -> Result<(), Error> {
+    let file = private_file().truncate(true).open(backup)?;
+    connection.execute("VACUUM INTO CAST(?1 AS TEXT)", [backup.as_os_str().as_encoded_bytes()])?;
+    // The copy would have a rollback journal, also once it is put in the store's place.
+    Connection::open(backup)?.execute_batch("PRAGMA journal_mode = WAL")?;
+    Ok(file.sync_all()?)
 }
 
 /// Creates the database's file, from which SQLite's own take their mode. An existing one is not opened,
