@@ -148,7 +148,7 @@ fn a_diff_hides_secrets_that_the_turn_removed_and_names_what_it_cannot_show() {
     world.write("data/x", "x");
     let command =
         r"mv .env old; rm -r app.py data; printf 'caf\350\n' > latin.txt; echo classified > plans.txt";
-    let session = world.play(vec![bash(command)], ALL).exits(0).session();
+    let session = world.play(vec![bash(command)], &[ALL, &["--allow-secrets"]].concat()).exits(0).session();
     world.configure(&json!({"permissions": {"deny": ["plans.txt"]}}));
     let shown = world.text(&["sessions", "diff", &session]).exits(0).out;
     holds(&shown, &["[masked:DB_PASSWORD]", "not UTF-8", "--- a/data", "permissions.deny"]);
