@@ -9,11 +9,11 @@ use tenon_host::checkpoints::{FileChange, Veil};
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{CommandSettings, Gate, HostSettings, LocalHost, Scope, ToolName};
-use tenon_sandbox::Credentials;
+use tenon_sandbox::{Credentials, SecretFiles};
 use tenon_types::{Approver, Code, Fault, Grant, Grants, Place, Secrets, SessionId};
 
 use crate::config::{Chain, Config, Credential, folder, invalid, require_variable_name};
-use crate::{dotenv, prompt};
+use crate::prompt;
 
 /// What the user allows in this invocation. It never comes from a file, the environment or a session.
 #[derive(Clone, Debug, Default)]
@@ -210,11 +210,9 @@ impl Config {
         let here = &self.environment.current_dir;
         let extra_dirs = authority.extra_dirs.iter().map(|dir| folder("--add-dir", &here.join(dir)));
         let extra_dirs = extra_dirs.collect::<Result<Vec<_>, _>>()?;
-        let mut secrets = self.secrets(chain);
-        let below = (place.cwd != place.root).then_some(&place.cwd);
-        dotenv::learn(&mut secrets, std::iter::once(&place.root).chain(below).chain(&extra_dirs))?;
+        let secrets = Arc::new(self.secrets(chain));
+        self.secret_files(place, &extra_dirs, &secrets).search_nearby();
         let denied = fields.permissions.clone().unwrap_or_default().deny;
-        let secrets = Arc::new(secrets);
         let audit = fields.audit.as_ref().map(|settings| Audit::new(settings, &secrets)).unwrap_or_default();
         let folders: Vec<_> = std::iter::once(&place.root).chain(&extra_dirs).cloned().collect();
         let credentials = Credentials { env: &self.environment.variables, folders: &folders }.in_project();
@@ -267,7 +265,21 @@ impl Config {
         Ok((scope, host))
     }
 
-    /// The secrets that a session in this place would mask, for showing its files without one.
+    fn secret_files(&self, place: &Place, extra_dirs: &[PathBuf], masks: &Arc<Secrets>) -> Arc<SecretFiles> {
+        let below = (place.cwd != place.root).then_some(&place.cwd);
+        let folders = std::iter::once(&place.root).chain(below).chain(extra_dirs).cloned().collect();
+        SecretFiles::new(folders, &self.private_paths(place), Arc::clone(masks))
+    }
+
+    /// Every secret of the configuration, the environment and the files in this place. It blocks.
+    pub fn all_secrets_in(&self, place: &Place) -> Secrets {
+        let secrets = Arc::new(self.secrets_in(place));
+        secrets.learn(&self.all_secrets());
+        self.secret_files(place, &[], &secrets).search();
+        Arc::unwrap_or_clone(secrets)
+    }
+
+    /// The secrets that a session in this place would mask from its start.
     pub fn secrets_in(&self, place: &Place) -> Secrets {
         let mut secrets = self.secrets(None);
         for credential in self.credentials() {
@@ -275,15 +287,17 @@ impl Config {
                 secrets.add_provider_key("KEY_FILE", &key);
             }
         }
-        // No session starts beside a file that is too large, so none has stored its secrets.
-        let _ = dotenv::learn(&mut secrets, [&place.root, &place.cwd].into_iter());
-        secrets
+        let secrets = Arc::new(secrets);
+        self.secret_files(place, &[], &secrets).search_nearby();
+        Arc::unwrap_or_clone(secrets)
     }
 
     /// What a diff of these changes must hide. It blocks.
     pub fn veil(&self, place: &Place, changes: &[FileChange]) -> Result<Veil, Fault> {
         let denied = self.fields.permissions.clone().unwrap_or_default().deny;
-        Veil::new(self.secrets_in(place), &denied, changes, dotenv::learn_from)
+        Veil::new(self.all_secrets_in(place), &denied, changes, |secrets, file| {
+            secrets.add_file(".env".as_ref(), file)
+        })
     }
 
     /// The provider keys, and the secrets of the environment.

@@ -42,7 +42,6 @@ mod assembly;
 mod builder;
 pub mod config;
 mod discovery;
-mod dotenv;
 pub mod eval;
 mod extensions;
 mod local_server;

@@ -14,12 +14,7 @@ use crate::{Result, lock};
 /// Those of the configuration, the environment and the files in the user's checkout.
 pub(crate) async fn of_project(config: Config, project: &Project) -> Result<Secrets> {
     let place = Place { root: project.path.clone(), cwd: project.path.clone() };
-    blocking(move || {
-        let secrets = config.all_secrets();
-        secrets.learn(&config.secrets_in(&place));
-        secrets
-    })
-    .await
+    blocking(move || config.all_secrets_in(&place)).await
 }
 
 pub(crate) fn left_out(withheld: Withheld, workspace: Option<Workspace>) -> Vec<LeftOut> {

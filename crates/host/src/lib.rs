@@ -15,7 +15,7 @@ pub mod tool;
 
 pub use catalog::{CatalogEntry, ServerStatus, Supply, ToolSource};
 pub use commands::{CommandSettings, Level, Reviewed};
-pub use files::{has_secret_name, is_env_file, project_files};
+pub use files::{has_secret_name, project_files};
 pub use local::{Enclosure, HostSettings, LocalHost, ToolName};
 pub use permission::{Gate, Mode, Permissions};
 pub use project::SkillSummary;

@@ -210,10 +210,9 @@ fn a_provider_that_repeats_the_key_is_masked() {
 }
 
 #[test]
-fn an_env_file_that_is_too_large_to_mask_refuses_the_run() {
+fn a_large_env_file_is_masked_to_its_end() {
     let world = World::new();
     world.write(".env", "# padding\n".repeat(110_000) + "A_KEY=abcdef0123456789abcdef99\n");
-    let ran = world.play(vec![], &[]);
-    holds(&ran.error(), &[".env is over 1 MiB"]);
-    assert!(ran.requests.is_empty());
+    world.write("notes", "abcdef0123456789abcdef99");
+    holds(&world.play(vec![read("notes")], &[]).exits(0).results()[0], &["[masked:A_KEY]"]);
 }

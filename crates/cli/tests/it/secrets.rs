@@ -64,15 +64,17 @@ fn words_and_identifiers_are_not_masked() {
 fn copies_of_secrets_are_masked_wherever_their_file_lies() {
     let world = World::new();
     world.write(".envrc", "export DB_PASSWORD='Tr0ub4dor&3xy'\n");
-    world.write("a/b/.env", format!("STRIPE_SK=sk_live_{SECRET}\n"));
+    world.write("a/b/c/d/e/.env", format!("STRIPE_SK=sk_live_{SECRET}\n"));
     world.write(
         "tls/server.pem",
         format!("-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----\n"),
     );
     world.write("log", format!("Tr0ub4dor&3xy sk_live_{SECRET} {KEY_LINE}"));
-    let ran = world.play(vec![bash("cat log"), read("log")], ALL).exits(0);
-    for result in ran.results() {
-        holds(result, &["[masked:DB_PASSWORD] [masked:STRIPE_SK] [masked:server.pem]"]);
+    // More than a launch looks at.
+    (0..2100).for_each(|number| drop(world.write(format!("a/{number}"), "")));
+    for answer in [bash("cat log"), read("log")] {
+        let ran = world.play(vec![answer], ALL).exits(0);
+        holds(&ran.results()[0], &["[masked:DB_PASSWORD] [masked:STRIPE_SK] [masked:server.pem]"]);
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use ignore::gitignore::Gitignore;
 use serde::Serialize;
+use tenon_types::secret::is_env_file;
 use tenon_types::{Fault, Secrets, SessionId, TurnId};
 
 use super::area::Area;
@@ -13,7 +14,7 @@ use super::journal::Cause;
 use super::node::{Gap, Hash, Node};
 use super::store::Store;
 use super::{Error, notes, renames, settled};
-use crate::files::{denied_globs, has_secret_name, is_denied, is_env_file, is_private_key};
+use crate::files::{denied_globs, has_secret_name, is_denied, is_private_key};
 use crate::lock;
 
 /// The largest file whose text is given.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use memchr::memmem;
 use tenon_sandbox::WorkTree;
-use tenon_types::secret::FileKind;
+use tenon_types::secret::{FileKind, is_env_file};
 use tenon_types::{Code, Fault};
 
 use super::encoding::Form;
@@ -165,17 +165,6 @@ fn lies_in(path: &Path, outer: &Path) -> bool {
 
 pub(crate) fn is_git(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
-}
-
-/// Whether a name is that of a `.env` file, and not of an example for one.
-pub fn is_env_file(name: &str) -> bool {
-    const SAMPLES: &[&str] = &[
-        "default", "defaults", "dist", "example", "examples", "sample", "schema", "template", "tmpl", "tpl",
-    ];
-    let name = name.to_ascii_lowercase();
-    (name.ends_with(".env")
-        || name.strip_prefix(".env").is_some_and(|rest| rest.starts_with(['.', '-', '_', '~'])))
-        && !name.split(['.', '-', '_']).any(|word| SAMPLES.contains(&word))
 }
 
 /// Whether a file is named like a `.env` file or a private key.

@@ -59,13 +59,16 @@ impl SecretFiles {
     /// Brings it up to date, as it must be before each command. It blocks.
     pub fn search(&self) {
         let mut searches = lock(&self.searches);
-        let named = self.walk.run(&mut searches.listings).into_iter();
-        let mut found: BTreeMap<_, _> =
-            named.filter_map(|name| Some((self.target_of(&name)?, name))).collect();
+        let mut found = self.by_target(self.walk.run(&mut searches.listings));
         self.learn(&found, &mut searches.learnt);
         searches.sort_out(found.keys());
         found.retain(|path, _| searches.is_tracked.get(path) == Some(&false));
         *lock(&self.untracked) = found;
+    }
+
+    /// For the masks' sake, at a launch: it takes a bounded time, and looks only near the folders' tops.
+    pub fn search_nearby(&self) {
+        self.learn(&self.by_target(self.walk.nearest()), &mut lock(&self.searches).learnt);
     }
 
     /// For the masks' sake, before a file is first shown. In a very large tree it goes on in the background.
@@ -114,6 +117,10 @@ impl SecretFiles {
 
     pub(crate) fn masks(&self) -> &Secrets {
         &self.masks
+    }
+
+    fn by_target(&self, names: Vec<PathBuf>) -> BTreeMap<PathBuf, PathBuf> {
+        names.into_iter().filter_map(|name| Some((self.target_of(&name)?, name))).collect()
     }
 
     fn target_of(&self, name: &Path) -> Option<PathBuf> {

@@ -1,7 +1,7 @@
 //! Finds the files that are named like secrets files or keys. It reads names only, and after the first time
 //! only those of folders that have changed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,8 @@ const KERNEL: &[&str] = &["/dev", "/proc", "/sys"];
 /// Fewer folders than this are not worth a thread.
 const SMALLEST_SHARE: usize = 128;
 const MOST_THREADS: usize = 8;
+/// As many as a launch can afford to look at.
+const NEAREST_ENTRIES: usize = 2000;
 
 pub struct Walk {
     tops: Vec<PathBuf>,
@@ -64,7 +66,7 @@ impl Walk {
             in_parallel(&mut folders, |(listing, folder)| {
                 let stamp = listing.as_ref().and_then(|listing| listing.stamp);
                 if stamp.is_none() || stamp != Stamp::at(folder) {
-                    *listing = self.list(folder);
+                    *listing = self.list(folder, &mut { usize::MAX });
                 }
             });
             for (listing, folder) in folders {
@@ -79,12 +81,30 @@ impl Walk {
         found
     }
 
-    fn list(&self, folder: &Path) -> Option<Listing> {
+    /// The files in the tops, and among the nearest entries below them.
+    pub fn nearest(&self) -> Vec<PathBuf> {
+        let tops = self.tops.iter().filter_map(|top| self.list(top, &mut { usize::MAX }));
+        let (mut queue, mut entries_left, mut found) =
+            (VecDeque::from_iter(tops), NEAREST_ENTRIES, Vec::new());
+        while let Some(listing) = queue.pop_front() {
+            found.extend(listing.found);
+            queue.extend(
+                listing
+                    .folders
+                    .iter()
+                    .filter_map(|folder| (entries_left > 0).then(|| self.list(folder, &mut entries_left))?),
+            );
+        }
+        found
+    }
+
+    fn list(&self, folder: &Path, entries_left: &mut usize) -> Option<Listing> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let open = std::fs::File::from(rustix::fs::open(folder, flags, Mode::empty()).ok()?);
         let stamp = Some(Stamp::of(&open.metadata().ok()?)).filter(Stamp::is_settled);
         let (mut listing, mut is_marked) = (Listing { stamp, folders: Vec::new(), found: Vec::new() }, false);
-        for entry in Dir::new(open).ok()?.map_while(Result::ok) {
+        for entry in Dir::new(open).ok()?.map_while(Result::ok).take(*entries_left) {
+            *entries_left -= 1;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             let is_folder = match entry.file_type() {
                 FileType::Unknown => folder.join(name).symlink_metadata().is_ok_and(|it| it.is_dir()),

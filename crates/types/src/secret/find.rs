@@ -93,6 +93,13 @@ fn first_line(text: &str) -> &str {
     until(text, |letter| LINE_ENDS.contains(&letter))
 }
 
+/// For the value of an `Authorization` header.
+fn without_scheme(value: &str) -> &str {
+    let is_scheme =
+        |scheme: &&str| value.get(..scheme.len()).is_some_and(|it| it.eq_ignore_ascii_case(scheme));
+    ["basic ", "bearer ", "token "].into_iter().find(is_scheme).map_or(value, |scheme| &value[scheme.len()..])
+}
+
 /// Whether it only says where the value comes from, or that one is wanted.
 fn is_reference(value: &str) -> bool {
     let is_variable = |name: &str| {
@@ -152,8 +159,7 @@ impl<'a> Search<'a> {
         let value = self.text[range.clone()].trim();
         let fallback = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')?.split_once(":-"));
         let value = fallback.map_or(value, |(_, fallback)| fallback);
-        let scheme = ["Bearer ", "Basic ", "Token "].iter().find_map(|scheme| value.strip_prefix(scheme));
-        let value = scheme.unwrap_or(value);
+        let value = without_scheme(value);
         let is_setting = || {
             let has_parts = ["{\"", "{\\", "{ ", "{\n", "{\r"].iter().any(|start| value.starts_with(start))
                 || value.contains("-----BEGIN ")
@@ -221,7 +227,7 @@ impl<'a> Search<'a> {
                         [..[" #", "\t#"].iter().filter_map(|it| value.find(it)).min().unwrap_or(value.len())]
                 } else {
                     let ends = if is_certain { ";&,}\"'" } else { ";&,}\"'=:" };
-                    until(rest, |letter| letter.is_whitespace() || ends.contains(letter))
+                    until(without_scheme(rest), |letter| letter.is_whitespace() || ends.contains(letter))
                 }
             });
             let range = range_in(text, value);

@@ -61,6 +61,7 @@ PEM="-----BEGIN PRIVATE KEY-----
 API_TOKEN="«first\" line
 second»"
 SMTP_PASS=«pässwörd»
+HEADER="Authorization: basic «bWU6aHVudGVyMg»=="
 A=1 PIN_SECRET=«4711» B=2
 COPY=«Tr0ub4dor&3xy»
 PARTITION_KEY=id

@@ -29,6 +29,9 @@ fn uncommitted_changes_are_taken_without_secrets() {
     team.write("config.py", format!("key = '{SECRET}'\n"));
     team.write("deep/[a] *.env", "A=1\n");
     team.write("id_rsa", "a key");
+    team.write("a/b/c/d/.gitignore", ".env\n");
+    team.write("a/b/c/d/.env", "SMTP_PASS=Tr0ub4dor&3xy");
+    team.write("mail.py", "Tr0ub4dor&3xy");
     team.write(".npmrc", "save-exact=true\n");
     team.write("app.py", format!("import my_shop_app # {OWN}\n"));
     team.git("add id_rsa");
@@ -39,11 +42,15 @@ fn uncommitted_changes_are_taken_without_secrets() {
             ".env: a secrets file",
             "config.py: holds the secret API_TOKEN",
             "deep/[a] *.env: a secrets file",
-            "id_rsa: a secrets file"
+            "id_rsa: a secrets file",
+            "mail.py: holds the secret SMTP_PASS"
         ]
     );
     holds(&team.text(&["task", "show", TASK]).out, &["Left out", ".env: a secrets file"]);
-    assert_eq!(team.delivered(), [".env.example", ".npmrc", "README.md", "app.py", "config.py"]);
+    assert_eq!(
+        team.delivered(),
+        [".env.example", ".npmrc", "README.md", "a/b/c/d/.gitignore", "app.py", "config.py"]
+    );
     assert_eq!(team.git("status --porcelain"), status);
     let objects = team.program("git").args(["cat-file", "--batch-all-objects", "--batch"]).output().unwrap();
     let objects = String::from_utf8_lossy(&objects.stdout);
