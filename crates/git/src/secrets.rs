@@ -10,7 +10,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use tenon_types::Secrets;
-use tenon_types::secret::{FileKind, is_secret_file};
+use tenon_types::secret::{FileKind, is_env_file, stand_ins};
 
 use crate::Checkout;
 use crate::disk::{Folder, os, split};
@@ -83,6 +83,25 @@ impl<'a, G: Fn() -> Git<'a>> Judge<'a, G> {
         let answer = !secret.contains(&b'\n') && search.input(secret).answer()?.is_some();
         self.is_committed.insert(secret.into(), answer);
         Ok(answer)
+    }
+}
+
+/// Whether a file that starts with these bytes is a `.env` file, a private key, or another kind of secrets
+/// file with a secret in it.
+fn is_secret_file(path: &Path, start: &[u8]) -> bool {
+    let holds_key = || {
+        let mut secrets = Secrets::default();
+        secrets.add_file(path, start);
+        secrets.longest() > 0
+    };
+    match FileKind::of(path) {
+        Some(FileKind::PrivateKey) => true,
+        Some(FileKind::Secrets) => {
+            is_env_file(&path.file_name().unwrap_or_default().to_string_lossy())
+                || !stand_ins(path, start).is_empty()
+        }
+        Some(FileKind::PerhapsKey) => holds_key(),
+        None => start.trim_ascii_start().starts_with(b"-----BEGIN ") && holds_key(),
     }
 }
 

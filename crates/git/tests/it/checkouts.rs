@@ -173,7 +173,7 @@ async fn commits_need_no_identity_and_never_wait_for_a_signature() {
     .await;
     let (user, config) = (&project.user, read(&project.user, ".git/config"));
     write(user, "dirty", "");
-    project.repo.import_dirty(&project.checkout, "dirty").await.unwrap().0;
+    project.repo.import_dirty(&project.checkout, "dirty").await.unwrap();
     fs::remove_file(user.join("dirty")).unwrap();
     let (_, work) = project.work("work", &[("c", "c")]).await;
     project.checkout.deliver(&project.repo, &work, "tenon/task-1").await.unwrap();

@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use super::{Secrets, stand_ins};
-
 /// What a file's name says about the secrets in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -85,25 +83,6 @@ fn is_sample(name: &str) -> bool {
 pub fn is_env_file(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     (name.ends_with(".env") || is_variant_of(&name, ".env")) && !is_sample(&name)
-}
-
-/// Whether a file that starts with these bytes is a `.env` file, a private key, or another kind of secrets
-/// file with a secret in it.
-pub fn is_secret_file(path: &Path, start: &[u8]) -> bool {
-    let holds_key = || {
-        let mut secrets = Secrets::default();
-        secrets.add_file(path, start);
-        secrets.longest() > 0
-    };
-    match FileKind::of(path) {
-        Some(FileKind::PrivateKey) => true,
-        Some(FileKind::Secrets) => {
-            is_env_file(&path.file_name().unwrap_or_default().to_string_lossy())
-                || !stand_ins(path, start).is_empty()
-        }
-        Some(FileKind::PerhapsKey) => holds_key(),
-        None => start.trim_ascii_start().starts_with(b"-----BEGIN ") && holds_key(),
-    }
 }
 
 #[cfg(test)]

@@ -62,7 +62,7 @@ impl KeyMask {
 
     fn release(&mut self, shown: &mut String) {
         // The last line of a key may be short.
-        if is_random(&self.held) || self.held.len() % 4 == 0 && self.held.ends_with("==") {
+        if is_random(&self.held) || self.held.len().is_multiple_of(4) && self.held.ends_with("==") {
             shown.push_str("[masked:PRIVATE_KEY]");
             self.reach = LONGEST_GAP;
         } else {

@@ -14,7 +14,7 @@ mod stand_in;
 
 use std::fmt;
 
-pub use files::{FileKind, is_env_file, is_secret_file};
+pub use files::{FileKind, is_env_file};
 pub use find::holds_secret;
 pub use keys::KeyMask;
 pub use mask::{Secrets, StreamMask};
