@@ -11,10 +11,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tenon_agent::config::{DriverName, Program, in_home};
 use tenon_host::tool::blocking;
-use tenon_sandbox::{Loan, Lodging, MOVABLE, unsaved_copy};
+use tenon_sandbox::{Loan, Lodging, Login, MOVABLE, unsaved_copy};
 use tenon_types::{Fault, Object, Secrets, lock};
 
-use super::{Post, SERVER, TOOL_TIMEOUT, keys, renewal};
+use super::{Post, SERVER, TOOL_TIMEOUT};
 
 /// Files are read up to these sizes.
 const STATE_LIMIT: u64 = 64 << 20;
@@ -136,7 +136,7 @@ pub(super) async fn learn_renewals(post: &Arc<Post>) -> Result<(), Fault> {
 impl Habits {
     /// Where a variable points for the agent.
     fn variable(post: &Post, name: &str) -> Option<PathBuf> {
-        keys::value(post, name).map(PathBuf::from).filter(|path| path.is_absolute())
+        post.variable(name).map(PathBuf::from).filter(|path| path.is_absolute())
     }
 
     /// Where the user has what is usually at this place.
@@ -178,7 +178,7 @@ impl Habits {
     }
 
     /// Makes the agent's own home folder. None of its processes may be running. It blocks.
-    pub fn lodge(&self, post: &Post) -> io::Result<Lodging> {
+    pub fn lodge(&self, post: &Post, logins: Vec<Login>) -> io::Result<Lodging> {
         DirBuilder::new().recursive(true).mode(0o700).create(&post.home)?;
         if let Some((name, excerpt)) = self.excerpt(post) {
             // The agent may have left a link there, to anywhere.
@@ -195,7 +195,7 @@ impl Habits {
             home: post.home.clone(),
             writable: post.tools.socket.parent().into_iter().map(Path::to_owned).collect(),
             settings: self.loans(post, self.settings, &fields.settings),
-            logins: self.logins(post).into_iter().map(|file| renewal::lend(post, file)).collect(),
+            logins,
         })
     }
 

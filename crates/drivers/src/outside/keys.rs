@@ -15,17 +15,11 @@ fn shared(post: &Post) -> Option<&'static str> {
     }
 }
 
-/// What a variable holds for the agent.
-pub(super) fn value<'a>(post: &'a Post, name: &str) -> Option<&'a str> {
-    let own = post.program.fields.env.get(name).map(String::as_str);
-    own.or(post.config.environment.get(name)).map(str::trim).filter(|value| !value.is_empty())
-}
-
 /// The [`shared`] variable, if it is set and the login is to be used instead. It blocks.
 pub(super) fn passed_over(post: &Post) -> Option<&'static str> {
     let (name, fields) = (shared(post)?, &post.program.fields);
     let is_named = fields.keys.iter().any(|key| key == name) || fields.env.contains_key(name);
-    (value(post, name).is_some() && !is_named && has_login(post)).then_some(name)
+    (post.variable(name).is_some() && !is_named && has_login(post)).then_some(name)
 }
 
 /// One that has died counts too: the user is to hear of that, and not to be billed.
@@ -36,14 +30,14 @@ fn has_login(post: &Post) -> bool {
         let settings = habits.source(post, Path::new(".codex/config.toml"));
         let settings = settings.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default();
         return logins.next().is_some_and(|file| file.is_file())
-            || value(post, "CODEX_ACCESS_TOKEN").is_some()
+            || post.variable("CODEX_ACCESS_TOKEN").is_some()
             || settings.lines().any(names_the_keyring);
     }
     let has = |field: &str| {
         habits.excerpt(post).is_some_and(|(_, state)| state.get(field).is_some_and(|it| !it.is_null()))
     };
     logins.any(|file| habits::read_login(&file).get("claudeAiOauth").is_some_and(|login| login.is_object()))
-        || value(post, "CLAUDE_CODE_OAUTH_TOKEN").is_some()
+        || post.variable("CLAUDE_CODE_OAUTH_TOKEN").is_some()
         || has("primaryApiKey")
         // There the tokens are in the keychain.
         || cfg!(target_os = "macos") && has("oauthAccount")
@@ -57,6 +51,6 @@ fn names_the_keyring(line: &str) -> bool {
 
 /// The key that Codex is to be given, since its `app-server` reads none from the environment. It blocks.
 pub(super) fn for_codex(post: &Post) -> Option<String> {
-    let shared = || value(post, shared(post).filter(|_| passed_over(post).is_none())?);
-    value(post, "CODEX_API_KEY").or_else(shared).map(String::from)
+    let shared = || post.variable(shared(post).filter(|_| passed_over(post).is_none())?);
+    post.variable("CODEX_API_KEY").or_else(shared).map(String::from)
 }

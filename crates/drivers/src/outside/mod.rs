@@ -57,6 +57,12 @@ struct Post {
 }
 
 impl Post {
+    /// What a variable holds for the agent.
+    fn variable(&self, name: &str) -> Option<&str> {
+        let own = self.program.fields.env.get(name).map(String::as_str);
+        own.or(self.config.environment.get(name)).map(str::trim).filter(|value| !value.is_empty())
+    }
+
     /// Without that grant it is to have none of its own tools, since it may use them unasked.
     fn may_run_commands(&self) -> bool {
         self.scope.grants.contains(&Grant::Command)

@@ -73,7 +73,7 @@ impl Process {
             let files = own.program.fields.args.iter().map(Path::new).chain([&*program, &*own.tenon]);
             policy.read.extend(files.flat_map(installation));
             policy.network = true;
-            let lodging = (!policy.unconfined).then(|| habits.lodge(&own)).transpose();
+            let lodging = (!policy.unconfined).then(|| habits.lodge(&own, renewal::logins(&own))).transpose();
             let claim = policy.unconfined.then(|| renewal::claim_at_start(&own)).flatten();
             // Codex uses a variable only for a provider whose settings name it.
             let passed_over =

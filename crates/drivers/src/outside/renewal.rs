@@ -59,8 +59,12 @@ fn has_refresh_token(login: &Object) -> bool {
     })
 }
 
-/// The terms on which the agent gets a login. It blocks.
-pub(super) fn lend(post: &Post, file: Loan) -> Login {
+/// The agent's logins, with the terms on which it gets them. It blocks.
+pub(super) fn logins(post: &Post) -> Vec<Login> {
+    habits::of(&post.program).logins(post).into_iter().map(|file| lend(post, file)).collect()
+}
+
+fn lend(post: &Post, file: Loan) -> Login {
     let is_own = habits::of(&post.program).login.is_some_and(|own| file.place == Path::new(own));
     let (locks, renews_on) = match post.program.fields.driver {
         DriverName::Codex if is_own => {
@@ -84,8 +88,7 @@ pub(super) fn lend(post: &Post, file: Loan) -> Login {
 
 /// Waits for the turn of an agent that has no sandbox, if it will renew its login as it starts. It blocks.
 pub(super) fn claim_at_start(post: &Post) -> Option<Claim> {
-    let Login { file, renews_on, .. } =
-        lend(post, habits::of(&post.program).logins(post).into_iter().next()?);
+    let Login { file, renews_on, .. } = logins(post).into_iter().next()?;
     renews_on?.claim(file.source)
 }
 
@@ -139,4 +142,22 @@ pub(super) async fn announce(
         None
     })
     .await
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn codex_renews_by_its_tokens_expiry_or_else_by_its_age() {
+        let due = |token: &str| {
+            let login = json!({"tokens": {"access_token": token}, "last_refresh": "2026-01-01T00:00:00.5Z"});
+            codex_due(login.as_object().unwrap()).unwrap().to_string()
+        };
+        let claims = BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp": 3600}"#);
+        assert_eq!(due(&format!("header.{claims}.signature")), "1970-01-01T00:55:00Z");
+        assert_eq!(due("opaque"), "2026-01-09T00:00:00.5Z");
+    }
 }

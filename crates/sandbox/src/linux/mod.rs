@@ -8,6 +8,7 @@ mod covers;
 mod filter;
 mod git;
 mod homes;
+mod lease;
 mod limits;
 mod lodging;
 mod logins;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -12,7 +12,6 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::call::{Call, PIN};
-use super::checked;
 use super::filter::SYS_FCHMODAT2;
 use crate::Write;
 
@@ -59,7 +58,6 @@ pub const OLD_CALLS: &[c_long] = &[];
 
 const HERE: u64 = libc::AT_FDCWD as u64;
 const MOST_LINKS: usize = 40;
-const F_SETSIG: i32 = 10;
 
 /// What becomes of a link at the end of a path.
 #[derive(Clone, Copy, PartialEq)]
@@ -240,13 +238,8 @@ fn read_link(call: &Call, root: &OwnedFd, path: &Path) -> Option<PathBuf> {
 /// Whether any process has a file open or mapped for writing. `None` where the kernel does not say, as for
 /// another user's file. `file` is open for reading only.
 pub fn is_being_written(file: &File) -> Option<bool> {
-    // SAFETY: these requests take a number, and touch no memory.
-    let set = |request, value: i32| checked(unsafe { libc::fcntl(file.as_raw_fd(), request, value) });
-    // Nobody gets a lease for reading while there is a writer. One that comes during the lease has its
-    // holder signalled, by default fatally; `SIGURG` is ignored.
-    set(F_SETSIG, libc::SIGURG).ok()?;
-    match set(libc::F_SETLEASE, libc::F_RDLCK) {
-        Ok(_) => set(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|_| false),
+    match super::lease::set(file, libc::F_RDLCK) {
+        Ok(()) => super::lease::set(file, libc::F_UNLCK).ok().map(|()| false),
         Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
     }
 }

@@ -70,7 +70,7 @@ impl LockFolders {
                 inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK).ok()?;
             for place in &places {
                 let entry = home.entry(place).ok()?;
-                inotify::add_watch(&events, entry.path.parent()?, inotify::WatchFlags::CREATE).ok()?;
+                inotify::add_watch(&events, entry.path().parent()?, inotify::WatchFlags::CREATE).ok()?;
             }
             Some(events)
         };
@@ -94,16 +94,16 @@ impl LockFolders {
     /// Whether the second folder was free.
     fn shut(&self, home: &Home) -> bool {
         let (Some(_), Ok(entry)) = (&self.events, home.entry(&self.places[1])) else { return true };
-        fs::create_dir(&entry.path).is_ok_and(|()| {
+        fs::create_dir(entry.path()).is_ok_and(|()| {
             let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
-            let folder = File::options().read(true).custom_flags(flags).open(&entry.path);
+            let folder = File::options().read(true).custom_flags(flags).open(entry.path());
             folder.and_then(|folder| folder.set_modified(SystemTime::now() + AHEAD)).is_ok()
         })
     }
 }
 
 fn remove_folder(home: &Home, place: &Path) {
-    let _ = home.entry(place).and_then(|entry| fs::remove_dir(&entry.path));
+    let _ = home.entry(place).and_then(|entry| fs::remove_dir(entry.path()));
 }
 
 impl Gate for LockFolders {
@@ -120,7 +120,7 @@ impl Gate for LockFolders {
 
     fn is_passed(&mut self, home: &Home, _: &Mirror, since: Duration) -> bool {
         self.listen();
-        let is_inside = home.entry(&self.places[0]).is_ok_and(|first| first.path.exists());
+        let is_inside = home.entry(&self.places[0]).is_ok_and(|first| first.path().exists());
         let is_passed = !is_inside && (self.made[1] || since > RETRY) && self.shut(home);
         self.made[0] &= !is_passed;
         is_passed

@@ -39,7 +39,7 @@ impl Mirror {
     /// Goes on from where a killed supervisor left off, so that a renewal in its copy is saved.
     pub fn new(home: &Home, login: Login) -> Self {
         let mut mirror = Self { login, lent: None, history: History::default(), missing_since: None };
-        let left = |place: &Path| read(&home.entry(place).ok()?.path, LIMIT).filter(|it| !it.is_empty());
+        let left = |place: &Path| read(&home.entry(place).ok()?.path(), LIMIT).filter(|it| !it.is_empty());
         mirror.remember(left(&mirror.login.file.place).and(left(&mirror.record())));
         mirror
     }
@@ -70,7 +70,7 @@ impl Mirror {
         };
         let copy = match lease {
             Some(lease) => content(&lease.file).ok(),
-            None => read(&home.entry(&place)?.path, LIMIT),
+            None => read(&home.entry(&place)?.path(), LIMIT),
         };
         let is_missing = copy.as_ref().is_none_or(Vec::is_empty);
         self.missing_since = is_missing.then(|| self.missing_since.unwrap_or_else(Instant::now));

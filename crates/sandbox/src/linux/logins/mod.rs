@@ -64,7 +64,7 @@ impl Logins {
         let (stop, stopped) = mpsc::channel();
         let thread = thread::Builder::new().spawn(move || {
             while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                let bytes = home.entry(ANNOUNCEMENT).ok().and_then(|file| read(&file.path, mirror::LIMIT));
+                let bytes = home.entry(ANNOUNCEMENT).ok().and_then(|file| read(&file.path(), mirror::LIMIT));
                 let announced =
                     bytes.and_then(|bytes| serde_json::from_slice::<(PathBuf, RenewsOn)>(&bytes).ok());
                 for lender in &mut lenders {

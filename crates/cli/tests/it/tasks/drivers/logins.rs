@@ -335,3 +335,13 @@ fn codex_is_given_its_key_and_never_saves_it() {
     assert_eq!(billed("codex", false, &shared, &[], NETWORK), shared[0]);
     assert_eq!(billed("codex", true, &both, &[], "--no-sandbox"), both[0]);
 }
+
+#[test]
+fn codex_on_another_provider_keeps_the_variable_and_is_not_logged_in_with_it() {
+    let mut crew = Crew::new("codex", play(vec![bash("echo ${#OPENAI_API_KEY} letters")]));
+    crew.team.env.extend(["CODEX_API_KEY", "OPENAI_API_KEY"].map(|name| (name.into(), "sk-0123456".into())));
+    crew.team.write(crew.team.home.join(Vendor::Codex.login_file()), "{}");
+    crew.run("Look");
+    holds(&crew.last().tool_results[0], &["10 letters"]);
+    assert_eq!(crew.last().headers["authorization"], "Bearer");
+}
