@@ -2,6 +2,7 @@
 //! so this is a plain file: one `write` is far quicker than a commit. The database takes over once a
 //! change is finished, and after a crash.
 
+use std::collections::HashMap;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -152,46 +153,94 @@ fn read(from: &mut impl Read) -> io::Result<Option<Record>> {
     }
 }
 
-/// Ends each unfinished change with what is on the disk now, unless that is newer than the crash.
-fn recover(file: &File, store: &Store) -> Result<(), Error> {
-    let metadata = file.metadata()?;
-    let died = node::time(metadata.mtime(), metadata.mtime_nsec()) + SECOND;
-    let (mut reader, mut at, mut unfinished) = (BufReader::new(file), 0, BTreeMap::new());
+/// A change that the log has no end of.
+struct Unfinished {
+    cause: Cause,
+    turn: i64,
+    path: PathBuf,
+    before: Node,
+    position: Position,
+}
+
+fn unfinished(file: &File) -> io::Result<Vec<Unfinished>> {
+    let (mut reader, mut at, mut begun) = (BufReader::new(file), 0, BTreeMap::new());
     while let Some(Record { kind, turn, node, path, bytes }) = read(&mut reader)? {
         let content = at + (HEADER + path.as_os_str().len()) as u64;
-        match kind {
-            FINISHED => {
-                bytes.as_chunks().0.iter().for_each(|at| drop(unfinished.remove(&u64::from_le_bytes(*at))))
-            }
-            _ => {
-                drop(unfinished.insert(
-                    at,
-                    (kind, turn, node, path, Position { record: at, content, length: bytes.len() }),
-                ))
-            }
+        if kind == FINISHED {
+            bytes.as_chunks().0.iter().for_each(|at| drop(begun.remove(&u64::from_le_bytes(*at))));
+        } else {
+            let cause = if kind == BEGUN { Cause::Turn } else { Cause::Late };
+            let position = Position { record: at, content, length: bytes.len() };
+            begun.insert(at, Unfinished { cause, turn, path, before: node, position });
         }
         at = content + bytes.len() as u64;
     }
-    let mut areas = BTreeMap::new();
-    for (kind, turn, before, path, position) in unfinished.into_values() {
+    Ok(begun.into_values().collect())
+}
+
+/// Ends each unfinished change where the path's next one begins, or else with what is on the disk now,
+/// unless that is newer than the crash.
+fn recover(file: &File, store: &Store) -> Result<(), Error> {
+    let metadata = file.metadata()?;
+    let died = node::time(metadata.mtime(), metadata.mtime_nsec()) + SECOND;
+    let (mut areas, mut next, mut changes) = (BTreeMap::new(), HashMap::new(), Vec::new());
+    for Unfinished { cause, turn, path, before, position } in unfinished(file)?.into_iter().rev() {
         if let Entry::Vacant(entry) = areas.entry(turn) {
             entry.insert(store.area_of(turn)?);
         }
         let Some(Some(area)) = areas.get(&turn) else { continue };
-        let Ok(mut now) = area.look(&path, Terms::witnessed(before.whole())) else { continue };
-        if now.node == before {
-            continue;
-        }
-        if now.changed > died && !now.node.is_folder() {
-            now = Found { node: Node::Unsaved { why: Gap::Overtaken, mark: Some(0) }, ..Found::ABSENT };
-        }
         let bytes = position.content(file)?;
         let before = match before.content().is_none_or(|hash| hash == node::hash(&bytes)) {
             true => store.keep(&Found { node: before, bytes, changed: 0 })?,
             false => Node::Unsaved { why: Gap::Unreadable, mark: Some(0) },
         };
-        let cause = if kind == BEGUN { Cause::Turn } else { Cause::Late };
-        store.note(turn, cause, &Change { path, before, after: store.keep(&now)? })?;
+        let after =
+            match (next.insert(path.clone(), before), area.look(&path, Terms::witnessed(before.whole()))) {
+                (Some(next), _) => next,
+                (None, Ok(now)) if now.changed <= died || now.node == before || now.node.is_folder() => {
+                    store.keep(&now)?
+                }
+                (None, _) => Node::Unsaved { why: Gap::Overtaken, mark: Some(0) },
+            };
+        changes.extend((before != after).then_some((turn, cause, Change { path, before, after })));
     }
-    Ok(())
+    changes.iter().rev().try_for_each(|(turn, cause, change)| store.note(*turn, *cause, change))
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_types::{SessionId, TurnId};
+
+    use super::*;
+    use crate::checkpoints::area::Area;
+
+    #[test]
+    fn changes_that_the_database_never_got_are_recovered_in_order_up_to_a_torn_record() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let area = Area { root: root.clone(), extra_dirs: Vec::new(), left_out: Vec::new() };
+        let store = Store::open(root.join("store.db")).unwrap();
+        let turn = store.begin_turn(&SessionId::random(), &TurnId::random(), &area).unwrap();
+        let save = |name: &str, content: &str| {
+            std::fs::write(root.join(name), content).unwrap();
+            area.look(&root.join(name), Terms::COMPARED).unwrap()
+        };
+        let mut log = Log::open(&root.join("log"), &store).unwrap().unwrap();
+        let first = save("twice", "1");
+        log.begin(turn, Cause::Turn, &root.join("twice"), &first).unwrap();
+        log.begin(turn, Cause::Turn, &root.join("twice"), &save("twice", "2")).unwrap();
+        let finished = log.begin(turn, Cause::Turn, &root.join("finished"), &Found::ABSENT).unwrap();
+        log.finish([finished].into_iter()).unwrap();
+        log.begin(turn, Cause::Turn, &root.join("torn"), &save("torn", "old")).unwrap();
+        log.file.set_len(log.end - 1).unwrap();
+        let [last, ..] = ["twice", "finished", "torn"].map(|name| save(name, "3"));
+        drop(log);
+
+        Log::open(&root.join("log"), &store).unwrap().unwrap();
+        let edits = store.edits(turn, Cause::OF_THE_TURN).unwrap();
+        let ends =
+            edits.iter().flat_map(|(path, edits)| edits.iter().map(|it| (path.clone(), it.before, it.after)));
+        assert_eq!(Vec::from_iter(ends), [(root.join("twice"), first.node, last.node)]);
+        assert_eq!(store.content(first.node.content().unwrap()).unwrap(), b"1");
+    }
 }
