@@ -58,6 +58,11 @@ pub(super) fn is_mark(name: &OsStr) -> bool {
     MARKS.iter().any(|mark| name == *mark)
 }
 
+/// Whether a name inside a tool's folder is that of a cache.
+pub(super) fn is_inner_cache(name: &OsStr) -> bool {
+    CACHES.iter().chain(&[".cache", ".vite", ".vite-temp"]).any(|cache| name == *cache)
+}
+
 /// Why undo treats a folder as a whole, if it does. The folder need not exist yet, nor the mark that is
 /// `coming` into it. One in which Git `tracks` a file holds work, whatever it looks like.
 pub(super) fn kind(folder: &Path, coming: Option<&OsStr>, tracks: impl FnOnce() -> bool) -> Option<Gap> {

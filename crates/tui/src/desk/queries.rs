@@ -243,11 +243,11 @@ impl Shared {
             let mode =
                 change.modes().map(|(old, new)| format!(" · mode {old:o} to {new:o}")).unwrap_or_default();
             let show = |path| veil.secrets.mask(&checkpoints::show(path)).into_owned();
-            let from = change
-                .from
-                .as_deref()
-                .map(|from| format!(" · renamed from {}", show(from)))
-                .unwrap_or_default();
+            let from = match &change.from {
+                Some(from) => format!(" · renamed from {}", show(from)),
+                None if change.kind == ChangeKind::Deleted => " · deleted".into(),
+                None => String::new(),
+            };
             let (name, committed) =
                 (show(&change.path), if change.is_committed { " · committed" } else { "" });
             lines.extend([

@@ -191,6 +191,16 @@ fn a_turn_that_changed_only_what_undo_leaves_alone_is_not_skipped() {
 }
 
 #[test]
+fn a_test_run_leaves_only_caches_that_no_plan_mentions() {
+    let rig = Rig::new("mkdir -p .venv/lib; touch .venv/pyvenv.cfg");
+    rig.turn(
+        "mkdir new .venv/lib/__pycache__; touch new/CACHEDIR.TAG .venv/lib/__pycache__/m.pyc made
+         mv new .pytest_cache",
+    );
+    assert_eq!(rig.undo().lines(), ["remove   made"]);
+}
+
+#[test]
 fn a_command_writes_through_hard_links_inside_the_root_only() {
     let rig = Rig::new(
         "mkdir node_modules; echo old | tee ../outside/m ../outside/s > a; ln a b

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use rustix::fs::{self, FileType, Stat};
 use tenon_sandbox::{Pace, Write};
@@ -75,11 +74,11 @@ impl State {
     fn covers(&mut self, path: &Path) -> bool {
         match self.coverage.of(path) {
             Cover::Each => return true,
-            Cover::Whole(top, kind) if !self.entered.contains(&top) && is_worth_a_note(&top, kind, path) => {
-                self.entered.insert(Arc::clone(&top));
-                self.unnoted.push((top, kind));
+            Cover::Whole(top, kind) => {
+                let note = kind_of_write(&top, kind, path).map(|kind| (top, kind));
+                self.unnoted.extend(note.filter(|note| self.entered.insert(note.clone())));
             }
-            Cover::Whole(..) | Cover::Outside => {}
+            Cover::Outside => {}
         }
         false
     }
@@ -174,7 +173,7 @@ impl State {
             let whole = if leaves { self.hear_of(&from, &stat, fate, pace)? } else { None };
             if arrives {
                 let replaced = fs::lstat(&to).ok();
-                let whole = whole.or_else(|| is_folder.then(|| self.coverage.whole(&to)).flatten());
+                let whole = is_folder.then(|| self.coverage.whole(&to)).flatten().or(whole);
                 self.begin(&to, replaced.as_ref(), Fate::Stays, None)?.whole = whole;
                 wholes.extend(whole.map(|kind| (to.clone(), kind)));
             }
@@ -266,8 +265,13 @@ fn at_leisure(pace: Pace) -> io::Result<()> {
     if pace == Pace::AtOnce { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
 }
 
-/// Git refreshes its index and tidies its objects whenever it likes. What matters is where branches point.
-fn is_worth_a_note(top: &Path, kind: Gap, path: &Path) -> bool {
+/// What a write in a whole folder changes, unless it does not matter. Git refreshes its index and tidies its
+/// objects whenever it likes, and merely running a program fills the caches among its dependencies.
+fn kind_of_write(top: &Path, kind: Gap, path: &Path) -> Option<Gap> {
     let is_ref = |name: &OsStr| matches!(name.as_bytes(), b"HEAD" | b"refs" | b"reftable" | b"packed-refs");
-    kind != Gap::Git || path.strip_prefix(top).is_ok_and(|inner| inner.iter().next().is_some_and(is_ref))
+    let mut names = path.strip_prefix(top).ok()?.iter();
+    match kind {
+        Gap::Git => names.next().filter(|name| is_ref(name)).map(|_| kind),
+        _ => Some(if names.any(generated::is_inner_cache) { Gap::Cache } else { kind }),
+    }
 }

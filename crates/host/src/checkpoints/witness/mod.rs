@@ -54,7 +54,7 @@ struct State {
     /// The large files that the turn found, which need a copy wherever it has moved them since.
     originals: HashSet<Version>,
     /// The folders that are treated as a whole and were written in, and those of them that the database lacks.
-    entered: HashSet<Arc<Path>>,
+    entered: HashSet<(Arc<Path>, Gap)>,
     unnoted: Vec<(Arc<Path>, Gap)>,
     /// The new folders that have got a tool's mark, in which the database may still have files.
     marked: Vec<PathBuf>,
