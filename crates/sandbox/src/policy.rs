@@ -47,6 +47,8 @@ pub struct Policy {
     pub write: bool,
     /// Their Git data is writable, but for hooks and configuration.
     pub git: bool,
+    /// The paths named `.git` below the folders, whose data counts as theirs.
+    pub repositories: Vec<PathBuf>,
     pub network: bool,
     /// Further readable paths.
     pub read: Vec<PathBuf>,

@@ -60,3 +60,26 @@ fn file_tools_change_no_hook_that_a_diff_would_not_show() {
     assert!(!world.has(".husky/_/pre-push") && !world.has("shared.gitconfig"));
     assert_eq!(world.read(".husky/pre-commit"), "npm run lint\n");
 }
+
+#[test]
+fn a_nested_repository_is_guarded_however_much_lies_nearer_the_top() {
+    let world = World::new();
+    let first = world.write("many/0", "");
+    (1..10_100)
+        .for_each(|number| std::fs::hard_link(&first, first.with_file_name(number.to_string())).unwrap());
+    world.git("init -q a/b/clone");
+    world.play(vec![bash("touch a/CACHEDIR.TAG; rm -rf a")], ALL).exits(0);
+    assert_eq!([world.has("a/b/clone/.git/HEAD"), world.has("a/CACHEDIR.TAG")], [true, false]);
+}
+
+#[test]
+fn no_command_puts_a_secrets_file_where_the_next_session_would_not_look() {
+    at_each_level(|world| {
+        world.write("app/config/.env", "DB_PASSWORD=q8Zr2LmX0vTn4KpW\n");
+        let hide = "touch app/pyvenv.cfg x; mv x app/CACHEDIR.TAG; mkdir node_modules; mv app node_modules/";
+        world.play(vec![bash(hide)], ALL).exits(0);
+        let ran = world.play(vec![bash("find . -name .env | xargs cut -c14-")], ALL).exits(0);
+        assert_eq!(ran.requests[1].tool_results[0].lines().next().unwrap().len(), 15);
+        lacks(&ran.requests[1].tool_results[0], &["8Zr2LmX0vTn4KpW"]);
+    });
+}

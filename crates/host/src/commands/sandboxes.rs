@@ -193,6 +193,13 @@ impl Commands {
             folders,
             write: grants.contains(&Grant::Write),
             git: grants.contains(&Grant::Git),
+            // A message cannot carry a name that is not UTF-8.
+            repositories: self
+                .secret_files
+                .repositories()
+                .into_iter()
+                .filter(|path| path.to_str().is_some())
+                .collect(),
             network: grants.contains(&Grant::Network),
             read: self.settings.read.iter().cloned().chain(executables).collect(),
             lodging: None,

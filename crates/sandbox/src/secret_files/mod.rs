@@ -27,6 +27,8 @@ pub struct SecretFiles {
     first_search: Once,
     /// The names under which they were found, by real path.
     untracked: Mutex<BTreeMap<PathBuf, PathBuf>>,
+    /// The paths named `.git`, which the same search finds.
+    repositories: Mutex<Vec<PathBuf>>,
     /// The contents that the session itself has written, which are no secret from it.
     made: Mutex<BTreeSet<Digest>>,
 }
@@ -44,7 +46,7 @@ struct Searches {
 impl SecretFiles {
     /// Reads nothing yet. `masks` learn the values in the files that it finds.
     pub fn new(folders: Vec<PathBuf>, private: &[PathBuf], masks: Arc<Secrets>) -> Arc<Self> {
-        let (searches, untracked, made) = Default::default();
+        let (searches, untracked, repositories, made) = Default::default();
         Arc::new(Self {
             walk: Walk::new(folders.clone(), private),
             folders,
@@ -52,6 +54,7 @@ impl SecretFiles {
             searches,
             first_search: Once::new(),
             untracked,
+            repositories,
             made,
         })
     }
@@ -59,7 +62,10 @@ impl SecretFiles {
     /// Brings it up to date, as it must be before each command. It blocks.
     pub fn search(&self) {
         let mut searches = lock(&self.searches);
-        let mut found = self.by_target(self.walk.run(&mut searches.listings));
+        let (repositories, named) =
+            self.walk.run(&mut searches.listings).into_iter().partition(|path| path.ends_with(".git"));
+        *lock(&self.repositories) = repositories;
+        let mut found = self.by_target(named);
         self.learn(&found, &mut searches.learnt);
         searches.sort_out(found.keys());
         found.retain(|path, _| searches.is_tracked.get(path) == Some(&false));
@@ -81,6 +87,11 @@ impl SecretFiles {
             });
             let _ = end.recv_timeout(LONGEST_WAIT);
         });
+    }
+
+    /// For [`crate::Policy::repositories`], as the last search found them.
+    pub fn repositories(&self) -> Vec<PathBuf> {
+        lock(&self.repositories).clone()
     }
 
     /// Takes note of a content that the session has written.
@@ -113,6 +124,28 @@ impl SecretFiles {
             searches.sort_out([path].into_iter());
             searches.is_tracked.get(path) == Some(&false)
         }
+    }
+
+    /// Whether later searches would miss one of these `files`, or a repository, once something is at `to`:
+    /// what was at `from`, or something new.
+    pub(crate) fn would_miss<'a>(
+        &self,
+        mut files: impl Iterator<Item = &'a PathBuf>,
+        from: Option<&Path>,
+        to: &Path,
+    ) -> bool {
+        let marked = self.walk.marked_by(to);
+        let is_below_mark =
+            |path: &Path| marked.is_some_and(|folder| path.ancestors().skip(2).any(|up| up == folder));
+        let is_moved_away = |path: &Path| {
+            let inner = from
+                .and_then(|from| path.strip_prefix(from).ok())
+                .filter(|inner| inner.file_name().is_some());
+            inner.is_some_and(|inner| !self.walk.reaches(&to.join(inner)))
+        };
+        (marked.is_some() || from.is_some())
+            && (files.any(|file| is_below_mark(file) || is_moved_away(file))
+                || marked.is_some() && lock(&self.repositories).iter().any(|entry| is_below_mark(entry)))
     }
 
     pub(crate) fn masks(&self) -> &Secrets {

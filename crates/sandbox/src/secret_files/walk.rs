@@ -1,5 +1,5 @@
-//! Finds the files that are named like secrets files or keys. It reads names only, and after the first time
-//! only those of folders that have changed.
+//! Finds the files that are named like secrets files or keys, and each `.git`. It reads names only, and after
+//! the first time only those of folders that have changed.
 
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsStr;
@@ -51,6 +51,12 @@ impl Walk {
             let way: Vec<_> = path.ancestors().take_while(|step| step != top).collect();
             !way.iter().any(|step| self.leaves_out(step)) && !way.iter().skip(2).any(|above| is_marked(above))
         })
+    }
+
+    /// The folder in which it would pass over what lies deeper, once something has this path.
+    pub fn marked_by<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let is_mark = path.file_name().is_some_and(|name| MARKS.iter().any(|mark| name == *mark));
+        path.parent().filter(|folder| is_mark && !self.tops.iter().any(|top| top == folder))
     }
 
     fn leaves_out(&self, path: &Path) -> bool {
@@ -111,6 +117,7 @@ impl Walk {
                 kind => kind.is_dir(),
             };
             is_marked |= MARKS.iter().any(|mark| name == *mark);
+            listing.found.extend((name == ".git").then(|| folder.join(name)));
             let list = match is_folder {
                 true if name != "." && name != ".." => &mut listing.folders,
                 false if FileKind::of(name.as_ref()).is_some() => &mut listing.found,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use tenon_sandbox::{Error, Exit, Level, Policy, Request, Sandbox};
+use tenon_sandbox::{Error, Exit, Level, Policy, Request, Sandbox, SecretFiles};
 use tenon_testkit::limits::Machine;
 
 pub const HELPER: &str = env!("CARGO_BIN_EXE_tenon-sandbox-helper");
@@ -111,7 +111,10 @@ impl World {
     }
 
     pub async fn start(&self) -> Session {
-        let sandbox = Sandbox::start(HELPER.as_ref(), &self.policy, self.env.clone()).await.unwrap();
+        let files = SecretFiles::new(self.policy.folders.clone(), &self.policy.private, Default::default());
+        files.search();
+        let policy = Policy { repositories: files.repositories(), ..self.policy.clone() };
+        let sandbox = Sandbox::start(HELPER.as_ref(), &policy, self.env.clone()).await.unwrap();
         assert_eq!(sandbox.report().level, self.level, "{:?}", sandbox.report().reason);
         Session { sandbox, cwd: self.policy.folders[0].clone() }
     }

@@ -27,6 +27,19 @@ impl Covers {
         {
             return Some(answer);
         }
+        let (from, to) = match write? {
+            Write::Move { from, to, .. } => (Some(from.as_path()), Some(to)),
+            Write::Make(path) | Write::MakeFolder(path) => (None, Some(path)),
+            _ => (None, None),
+        };
+        let is_swap = matches!(write?, Write::Move { swaps: true, .. });
+        if let Some(to) = to
+            && (state.would_miss(from, to)
+                || is_swap && from.is_some_and(|from| state.would_miss(Some(to), from)))
+        {
+            state.refuse(to, Cause::WouldExpose);
+            return Some(Err(Errno::BUSY.into()));
+        }
         match write? {
             Write::Make(path) | Write::Alter(path) => {
                 state.covered(path).map(|id| state.expect(path, id)).map(|()| None)
@@ -40,6 +53,12 @@ impl Covers {
 }
 
 impl State {
+    /// Whether this would put a covered file where the next session does not look for one.
+    fn would_miss(&self, from: Option<&Path>, to: &Path) -> bool {
+        let covered = self.covers.values().filter(|cover| cover.is_secret).map(|cover| &cover.path);
+        self.files.as_ref().is_some_and(|files| files.would_miss(covered, from, to))
+    }
+
     /// Does for a call what a mount would.
     fn reach(&mut self, path: &PathBuf, reach: Reach) -> io::Result<Option<Answer>> {
         let Some(cover) = self.covered(path)?.and_then(|id| self.covers.get(&id)) else { return Ok(None) };

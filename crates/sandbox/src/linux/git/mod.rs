@@ -4,7 +4,7 @@
 
 mod guard;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -15,8 +15,6 @@ use super::{homes, read};
 use crate::repository::{LARGEST_FILE, index, line_of, store_of};
 use crate::{Access, Level, Policy, WorkTree};
 
-/// The search for nested repositories looks at this many entries of a folder, nearest first.
-const MOST_ENTRIES: usize = 10_000;
 /// What builds and package managers fill and delete. Clones in there are not the user's.
 const GENERATED: &[&str] =
     &[".git", ".cache", ".tox", ".venv", "_build", "build", "node_modules", "target", "venv"];
@@ -41,7 +39,7 @@ impl Repositories {
                 found.enclosing.push(top.into());
             }
             if policy.write || policy.git {
-                found.entries.extend(nested(folder, &policy.private));
+                found.entries.extend(nested(folder, policy));
             }
         }
         let in_project = |path: &Path| policy.folders.iter().any(|folder| path.starts_with(folder));
@@ -151,22 +149,12 @@ fn enclosing_top<'a>(folder: &'a Path, policy: &Policy) -> Option<&'a Path> {
     (!holds_home && !is_walled_off && owner(&top.join(".git")) == owner(folder)).then_some(top)
 }
 
-fn nested(top: &Path, private: &[PathBuf]) -> Vec<PathBuf> {
-    let (mut found, mut folders, mut budget) = (Vec::new(), VecDeque::from([top.to_owned()]), MOST_ENTRIES);
-    while let Some(folder) = folders.pop_front().filter(|_| budget > 0) {
-        for entry in folder.read_dir().into_iter().flatten().flatten().take(budget) {
-            budget -= 1;
-            let name = entry.file_name();
-            if name == ".git" {
-                found.push(entry.path());
-            } else if entry.file_type().is_ok_and(|kind| kind.is_dir())
-                && !GENERATED.iter().any(|skipped| name == *skipped)
-            {
-                folders.extend(Some(entry.path()).filter(|path| !private.contains(path)));
-            }
-        }
-    }
-    found
+fn nested<'a>(top: &'a Path, policy: &'a Policy) -> impl Iterator<Item = PathBuf> + 'a {
+    let is_users = move |entry: &&PathBuf| {
+        let way = entry.parent().and_then(|folder| folder.strip_prefix(top).ok());
+        way.is_some_and(|way| !way.iter().any(|name| GENERATED.iter().any(|skipped| name == *skipped)))
+    };
+    policy.repositories.iter().filter(is_users).cloned()
 }
 
 /// Whether the store of a linked work tree or of a submodule says that it belongs to `entry`.
