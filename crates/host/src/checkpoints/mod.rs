@@ -15,6 +15,7 @@ mod diff;
 mod generated;
 mod journal;
 mod large;
+mod listing;
 mod merge;
 mod node;
 mod notes;

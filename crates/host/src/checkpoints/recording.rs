@@ -8,6 +8,7 @@ use tenon_types::{CancellationToken, SessionId, TurnId};
 
 use super::area::Area;
 use super::comparison::{Comparison, Journal};
+use super::journal::Change;
 use super::node::{Gap, Node};
 use super::slot::{Held, Marker, Slot};
 use super::witness::{Occasion, Record, Witness};
@@ -29,7 +30,7 @@ pub(super) struct Recording {
     /// From the first effect on that the witness cannot hear.
     pub comparison: Option<Comparison>,
     /// The first and the last state of what the witness heard of, once the turn has ended.
-    heard: Vec<(PathBuf, Node, Node)>,
+    heard: Vec<Change>,
 }
 
 impl Recording {
@@ -138,16 +139,18 @@ impl Recording {
             }
             rules[folder.as_os_str()].as_ref().is_none_or(|rules| rules.ignore(path, false))
         };
-        let changed =
-            self.heard.into_iter().chain(compared.into_iter().map(|(path, (old, new))| (path, old, new)));
-        let is_news = |(path, old, new): &(PathBuf, Node, Node)| match (*old, *new) {
+        let changed = self
+            .heard
+            .into_iter()
+            .chain(compared.into_iter().map(|(path, (before, after))| Change { path, before, after }));
+        let is_news = |Change { path, before: old, after: new }: &Change| match (*old, *new) {
             _ if old == new => false,
             // They can be undone, but a list of the turn's work is better without build output.
             (Node::Absent, _) => new.is_file() && !is_ignored(path),
             (_, Node::Absent) if old.gap().is_some_and(|why| why != Gap::Cache) => true,
             _ => old.is_file() || new.is_file(),
         };
-        changed.filter(is_news).map(|(path, ..)| path).collect()
+        changed.filter(is_news).map(|change| change.path).collect()
     }
 }
 

@@ -14,8 +14,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Row, ToSql, Transaction, Transa
 use tenon_migrate::{Format, Migration};
 use tenon_types::{CancellationToken, failpoint};
 
-use super::comparison::{Listing, decode_listing, encode_listing};
 use super::large::LargeFiles;
+use super::listing::{self, Listing};
 use super::node::{Found, Hash, Node, hash};
 use super::{Error, private_file};
 
@@ -152,7 +152,7 @@ impl Store {
         for path in changed {
             close.execute(params![snapshot, path.as_os_str().as_bytes()])?;
             if let Some(listing) = folders.get(path) {
-                insert.execute(params![path.as_os_str().as_bytes(), snapshot, encode_listing(listing)])?;
+                insert.execute(params![path.as_os_str().as_bytes(), snapshot, listing::encode(listing)])?;
             }
         }
         let unused =
@@ -217,7 +217,7 @@ pub(super) fn path(row: &Row, column: usize) -> rusqlite::Result<PathBuf> {
 }
 
 fn listing(row: &Row, column: usize) -> Result<Listing, Error> {
-    decode_listing(blob(row, column)?).ok_or(Error::Damaged("a folder's listing is not whole"))
+    listing::decode(blob(row, column)?).ok_or(Error::Damaged("a folder's listing is not whole"))
 }
 
 impl ToSql for Node {

@@ -4,7 +4,6 @@
 //! be observed. The first such effect copies the root. What differs before an effect is someone else's, and
 //! is saved as the state to go back to; what differs after it is taken for the turn's.
 
-mod listing;
 mod strays;
 mod tree;
 mod walk;
@@ -17,7 +16,6 @@ use std::time::{Duration, SystemTime};
 
 use tenon_types::CancellationToken;
 
-pub(super) use self::listing::{Listing, decode as decode_listing, encode as encode_listing};
 use self::tree::Tree;
 use self::walk::Reach;
 use self::watch::{News, Watcher};

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::listing::Entry;
+use crate::checkpoints::listing::Entry;
 
 #[derive(Default)]
 pub(super) struct Strays {

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use tenon_types::CancellationToken;
 
-use super::listing::{self, Entry, Listing};
 use super::strays::Strays;
 use super::walk::{Pass, Reach, Visit, Walk};
 use super::watch::{News, Watcher};
 use crate::checkpoints::Error;
 use crate::checkpoints::area::Area;
 use crate::checkpoints::journal::Change;
+use crate::checkpoints::listing::{self, Entry, Listing};
 use crate::checkpoints::node::{Found, Gap, Node, Terms, Time, is_gone};
 use crate::checkpoints::store::Store;
 use crate::files::ignores::Cache;

@@ -12,11 +12,11 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use rustix::fs::{self, Access, AtFlags, FileType, Stat};
 use tenon_types::CancellationToken;
 
-use super::listing::{self, Entry, Listing, Stamp};
 use super::watch::Watcher;
 use crate::checkpoints::Error;
 use crate::checkpoints::area::Area;
 use crate::checkpoints::generated;
+use crate::checkpoints::listing::{self, Entry, Listing, Stamp};
 use crate::checkpoints::node::{self, Gap, LARGEST_FILE, Node, is_gone};
 use crate::checkpoints::tracked::Tracked;
 use crate::files::ignores::{Cache, Rules};

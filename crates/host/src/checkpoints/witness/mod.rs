@@ -26,7 +26,7 @@ use self::coverage::Coverage;
 use self::log::{Log, Position};
 use super::Error;
 use super::area::Area;
-use super::journal::Cause;
+use super::journal::{Cause, Change};
 use super::large::LargeFiles;
 use super::node::{Gap, Node, Stamp, Version};
 use super::slot::Slot;
@@ -119,12 +119,10 @@ impl tenon_sandbox::Witness for Witness {
         let Some(state) = &mut *state else { return Ok(()) };
         let heard = state.hear(write, pace);
         self.rouse_closer(state);
-        heard.map_err(|error| {
-            if error.kind() != ErrorKind::WouldBlock {
-                state.failure.get_or_insert_with(|| io::Error::new(error.kind(), error.to_string()).into());
-            }
-            error
-        })
+        if let Some(error) = heard.as_ref().err().filter(|error| error.kind() != ErrorKind::WouldBlock) {
+            state.failure.get_or_insert_with(|| io::Error::new(error.kind(), error.to_string()).into());
+        }
+        heard
     }
 }
 
@@ -185,11 +183,13 @@ impl Witness {
     }
 
     /// Ends the turn, and gives the paths that it changed, each with its first and last state.
-    pub(super) fn end(&self, is_busy: bool) -> (Vec<(PathBuf, Node, Node)>, Result<(), Error>) {
+    pub(super) fn end(&self, is_busy: bool) -> (Vec<Change>, Result<(), Error>) {
         let closed = self.close(Occasion::Turn { is_busy });
         let (mut store, mut state) = (lock(&self.store), lock(&self.state));
         let changed = state.iter().flat_map(|state| &state.closed);
-        let changed = changed.map(|(path, closed)| (path.into(), closed.first, closed.last)).collect();
+        let changed = changed
+            .map(|(path, closed)| Change { path: path.into(), before: closed.first, after: closed.last })
+            .collect();
         match &mut *state {
             Some(state) if is_busy => state.cause = Cause::Late,
             _ => (*store, *state) = (None, None),

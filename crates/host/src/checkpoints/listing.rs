@@ -5,13 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 
 use rustix::fs::Stat;
 
-use crate::checkpoints::node::{self, Node, SECOND, TICK, Time};
+use super::node::{self, Node, SECOND, TICK, Time};
 
 /// Sorted by name.
-pub(in crate::checkpoints) type Listing = Vec<Entry>;
+pub(super) type Listing = Vec<Entry>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::checkpoints) struct Entry {
+pub(super) struct Entry {
     pub name: OsString,
     pub node: Node,
     pub stamp: Stamp,
@@ -19,7 +19,7 @@ pub(in crate::checkpoints) struct Entry {
 
 /// While it stays the same, so does a file. A folder's holds only its inode.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::checkpoints) struct Stamp {
+pub(super) struct Stamp {
     pub inode: i64,
     /// Negative for a stamp that proves nothing.
     size: i64,
@@ -51,7 +51,7 @@ pub(super) fn find<'a>(listing: &'a [Entry], name: &OsStr) -> Option<&'a Entry> 
     listing.binary_search_by(|entry| entry.name.as_os_str().cmp(name)).ok().map(|at| &listing[at])
 }
 
-pub(in crate::checkpoints) fn encode(listing: &[Entry]) -> Vec<u8> {
+pub(super) fn encode(listing: &[Entry]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(listing.len() * 96);
     for Entry { name, node, stamp } in listing {
         bytes.extend(node.encode());
@@ -64,7 +64,7 @@ pub(in crate::checkpoints) fn encode(listing: &[Entry]) -> Vec<u8> {
     bytes
 }
 
-pub(in crate::checkpoints) fn decode(mut bytes: &[u8]) -> Option<Listing> {
+pub(super) fn decode(mut bytes: &[u8]) -> Option<Listing> {
     let mut listing = Vec::new();
     while !bytes.is_empty() {
         let (node, rest) = bytes.split_first_chunk()?;
