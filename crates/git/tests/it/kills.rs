@@ -159,7 +159,7 @@ async fn lock_files_from_a_kill_stop_nothing() {
 }
 
 #[tokio::test]
-async fn a_save_starts_three_processes() {
+async fn a_save_starts_four_processes() {
     if act().await {
         return;
     }
@@ -167,7 +167,8 @@ async fn a_save_starts_three_processes() {
     let worktree = project.worktree("work").await;
     write(worktree.path(), "src/b", "changed\n");
     disturbed(&project, &worktree, ("save", &project.base), 0, "true");
-    assert_eq!(read(&project.own, "count").len(), 3);
+    // They stage, write the tree, list the changes to search for secrets, and commit.
+    assert_eq!(read(&project.own, "count").len(), 4);
     assert_eq!(git(worktree.path(), "show HEAD:src/b"), "changed");
     assert_eq!(git(worktree.path(), "status --porcelain"), "");
 }

@@ -6,4 +6,5 @@ mod fixture;
 mod kills;
 mod moving;
 mod saving;
+mod secrets;
 mod untrusted;

@@ -120,7 +120,7 @@ impl Walk {
             listing.found.extend((name == ".git").then(|| folder.join(name)));
             let list = match is_folder {
                 true if name != "." && name != ".." => &mut listing.folders,
-                false if FileKind::of(name.as_ref()).is_some() => &mut listing.found,
+                false if FileKind::of(&folder.join(name)).is_some() => &mut listing.found,
                 _ => continue,
             };
             list.extend(Some(folder.join(name)).filter(|path| !self.leaves_out(path)));

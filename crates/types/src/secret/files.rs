@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use super::names::{ENVIRONMENTS, Naming};
+
 /// What a file's name says about the secrets in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -29,54 +31,107 @@ const SECRETS_FILES: &[&str] = &[
     ".vault-token",
     ".yarnrc.yml",
     "_netrc",
-    "auth.json",
     "kubeconfig",
     "local.settings.json",
 ];
+/// These often hold secrets, and as often none.
+const LOOSE_FILES: &[&str] = &[".mcp.json", "auth.json", "database.yaml", "database.yml", "token.json"];
 const SECRETS_ENDINGS: &[&str] =
     &[".kubeconfig", ".secret", ".secrets", ".tfvars", ".tfvars.json", ".tfstate", ".tfstate.backup"];
 /// The formats of settings. Under another ending, `secrets` is the name of some source code.
-const FORMATS: &[&str] = &["cfg", "conf", "ini", "json", "properties", "toml", "yaml", "yml"];
+const FORMATS: &[&str] = &["cfg", "conf", "ini", "json", "properties", "toml", "txt", "yaml", "yml"];
+const SHELLS: &[&str] = &["bash", "sh", "zsh"];
 const SAMPLES: &[&str] =
     &["default", "defaults", "dist", "example", "examples", "sample", "schema", "template", "tmpl", "tpl"];
+const SEPARATORS: [char; 5] = ['.', '-', '_', '~', ' '];
 const KEYS: &[&str] = &["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
 const KEY_TYPES: &[&str] = &["jks", "key", "keystore", "p12", "p8", "pfx", "ppk"];
 
 impl FileKind {
-    /// Looks at the last part of the path only. An example, such as `.env.example`, is of no kind.
+    /// Looks at the file's name and that of its folder. An example, such as `.env.example`, is of no kind.
     pub fn of(path: &Path) -> Option<Self> {
-        let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
-        let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+        let file = FileName::of(path);
+        let (stem, extension) = file.parts();
         if KEY_TYPES.contains(&extension)
             || extension.is_empty() && KEYS.iter().any(|key| stem.starts_with(key))
         {
             return Some(Self::PrivateKey);
         }
-        if matches!(extension, "pem" | "asc") || extension.is_empty() && stem.ends_with("key") {
-            return Some(Self::PerhapsKey);
+        if (file.is_for_secrets() || file.is_loose_match()) && !is_sample(&file.name) {
+            return Some(Self::Secrets);
         }
+        (matches!(extension, "pem" | "asc") || extension.is_empty() && stem.ends_with("key"))
+            .then_some(Self::PerhapsKey)
+    }
+}
+
+/// What a path says about how to read the file.
+pub(super) struct FileName {
+    /// In lower case.
+    name: String,
+    is_in_secrets_folder: bool,
+}
+
+impl FileName {
+    pub fn of(path: &Path) -> Self {
+        let folder = path.parent().and_then(Path::file_name);
+        Self {
+            name: path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase(),
+            is_in_secrets_folder: folder.is_some_and(|folder| folder == "secrets" || folder == ".secrets"),
+        }
+    }
+
+    fn parts(&self) -> (&str, &str) {
+        self.name.rsplit_once('.').unwrap_or((&self.name, ""))
+    }
+
+    /// Whether only a file of secrets has such a name.
+    fn is_for_secrets(&self) -> bool {
+        let (name, (stem, extension)) = (self.name.as_str(), self.parts());
+        let first = stem.trim_start_matches('.').split('.').next().unwrap_or_default();
+        is_env_file(name)
+            || is_variant_of(name, ".envrc")
+            || stem == "env" && ENVIRONMENTS.iter().any(|it| it.eq_ignore_ascii_case(extension))
+            || matches!(name, "credentials" | ".credentials")
+            || SECRETS_FILES.contains(&name)
+            || SECRETS_ENDINGS.iter().any(|ending| name.ends_with(ending))
+            || FORMATS.contains(&extension) && matches!(first, "credentials" | "secret" | "secrets")
+            || self.is_in_secrets_folder && self.may_be_one_value() && Naming::of(stem).is_certain()
+    }
+
+    /// Whether source code has such a name too, so that it takes a value that is plainly a secret.
+    pub fn is_loose_match(&self) -> bool {
+        let (stem, extension) = self.parts();
         let is_named_so = || {
-            let mut words = stem.split(['.', '-', '_']);
-            words.any(|word| matches!(word, "credentials" | "secret" | "secrets"))
+            stem.split(SEPARATORS).any(|word| matches!(word, "credentials" | "secret" | "secrets"))
                 || stem.replace(['-', '_'], "").contains("serviceaccount")
                 || stem.contains("firebase-adminsdk")
         };
-        let holds_secrets = is_env_file(&name)
-            || is_variant_of(&name, ".envrc")
-            || matches!(&*name, "credentials" | ".credentials")
-            || SECRETS_FILES.contains(&&*name)
-            || SECRETS_ENDINGS.iter().any(|ending| name.ends_with(ending))
-            || FORMATS.contains(&extension) && is_named_so();
-        (holds_secrets && !is_sample(&name)).then_some(Self::Secrets)
+        let is_settings = FORMATS.contains(&extension) || SHELLS.contains(&extension);
+        (LOOSE_FILES.contains(&&*self.name)
+            || is_variant_of(stem, "application") && matches!(extension, "properties" | "yaml" | "yml")
+            || is_settings && is_named_so()
+            || self.is_in_secrets_folder && (is_settings || extension.is_empty()))
+            && !self.is_for_secrets()
+    }
+
+    /// Whether its content may be a secret with no name before it.
+    pub fn may_be_one_value(&self) -> bool {
+        let extension = self.parts().1;
+        matches!(extension, "secret" | "txt") || self.is_in_secrets_folder && extension.is_empty()
+    }
+
+    pub fn is_shell_script(&self) -> bool {
+        SHELLS.contains(&self.parts().1) || is_variant_of(&self.name, ".envrc")
     }
 }
 
 fn is_variant_of(name: &str, base: &str) -> bool {
-    name.strip_prefix(base).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '_', '~']))
+    name.strip_prefix(base).is_some_and(|rest| rest.is_empty() || rest.starts_with(SEPARATORS))
 }
 
 fn is_sample(name: &str) -> bool {
-    name.split(['.', '-', '_']).any(|word| SAMPLES.contains(&word))
+    !name.ends_with(".local") && name.split(SEPARATORS).any(|word| SAMPLES.contains(&word))
 }
 
 /// Whether a name is that of a `.env` file, and not of an example for one.
@@ -95,17 +150,21 @@ mod tests {
             (
                 Some(FileKind::Secrets),
                 ".env a/b/.ENV.local prod.env .env~ .envrc .envrc.local .npmrc .pypirc .netrc credentials \
-                 client_secret_1.json config/secrets.yml prod.auto.tfvars serviceAccountKey.json .dev.vars",
+                 client_secret_1.json config/secrets.yml prod.auto.tfvars serviceAccountKey.json .dev.vars \
+                 secrets.sh .secrets.sh secrets.txt secrets/db_password.txt secrets/api_key env.local \
+                 .env.dist.local config/database.yml config/application.yml token.json .mcp.json",
             ),
             (Some(FileKind::PrivateKey), "id_rsa id_ed25519_work tls/server.key master.key a.p12"),
             (Some(FileKind::PerhapsKey), "server.pem deploy_key"),
             (
                 None,
                 ".env.example .envrc.sample example.env terraform.tfvars.example id_rsa.pub secrets.py \
-                 credentials.rs env environment.yml .environment secrets secretary.json package.json",
+                 credentials.rs env environment.yml .environment secrets secretary.json package.json \
+                 secrets/mod.rs secrets/README.md env.py notes.txt",
             ),
         ] {
             names.split(' ').for_each(|name| assert_eq!(FileKind::of(name.as_ref()), kind, "{name}"));
         }
+        assert!(is_env_file(".env copy") && !is_env_file(".env.example copy"));
     }
 }

@@ -3,14 +3,57 @@
 //! One reading serves `.env`, shell, INI, TOML, YAML, JSON and HCL, and the connection strings in them:
 //! all are names before `=` or `:`. It goes through comments too, where old keys are often kept.
 
+use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::ops::Range;
+use std::path::Path;
 
+use super::files::FileName;
 use super::names::Naming;
-use super::shapes::{SHORTEST, is_path, is_random, is_token_letter, is_vendor_token, is_words};
+use super::shapes::{
+    SHORTEST, has_digit, is_connection_string, is_distinctive, is_mail_address, is_password, is_path,
+    is_random, is_random_password, is_token_letter, is_vendor_token, is_words,
+};
+use super::syntax::{LINE_ENDS, block, is_name_letter, is_upper_case_name, list, quoted, unquoted, until};
 
-const LINE_ENDS: [char; 2] = ['\n', '\r'];
-const NO_SECRETS: &[&str] =
-    &["0", "1", "disabled", "enabled", "false", "no", "none", "null", "off", "on", "true", "yes"];
+const NO_SECRETS: &[&str] = &[
+    "0",
+    "1",
+    "disabled",
+    "enabled",
+    "false",
+    "include",
+    "no",
+    "none",
+    "null",
+    "off",
+    "omit",
+    "on",
+    "same-origin",
+    "true",
+    "yes",
+];
+/// In a `.env` file backticks may be mere quotes, unless one of these follows.
+const SECRET_PRINTERS: &[&str] = &[
+    "aws",
+    "az",
+    "bw",
+    "cat",
+    "doppler",
+    "echo",
+    "gcloud",
+    "gh",
+    "gopass",
+    "gpg",
+    "kubectl",
+    "op",
+    "openssl",
+    "pass",
+    "secret-tool",
+    "security",
+    "sops",
+    "vault",
+];
 
 /// Where a secret stands.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,24 +79,57 @@ pub fn holds_secret(name: &str, value: &str) -> bool {
 }
 
 pub(super) fn in_variable(name: &str, value: &str) -> Vec<Found> {
-    let mut search = Search { text: value, found: Vec::new(), public: Vec::new(), names: vec![(0, name)] };
+    let mut search = Search::new(name, value);
     if !search.judge(Naming::of(name), 0..value.len(), Role::Other) {
         search.pairs(false);
     }
     search.finish()
 }
 
-/// In order, and without overlaps. `file` is the last part of its path.
-pub(super) fn in_file(file: &str, text: &str) -> Vec<Found> {
-    let mut search = Search { text, found: Vec::new(), public: Vec::new(), names: vec![(0, file)] };
-    match file {
+/// In order, and without overlaps.
+pub(super) fn in_file(path: &Path, text: &str) -> Vec<Found> {
+    let (name, file) = (path.file_name().unwrap_or_default().to_string_lossy(), FileName::of(path));
+    let mut search = Search { is_shell_script: file.is_shell_script(), ..Search::new(&name, text) };
+    let is_alone = || name.ends_with(".secret") || !text.trim().contains(LINE_ENDS);
+    match &*name {
         ".netrc" | "_netrc" => search.netrc(),
         ".pgpass" => search.last_fields(5),
         ".htpasswd" => search.last_fields(2),
-        _ if file.ends_with(".secret") && !text.contains(['=', ':']) => search.last_fields(1),
+        _ if file.may_be_one_value() && is_alone() && !text.lines().any(is_setting_line) => {
+            search.last_fields(1)
+        }
         _ => search.pairs(true),
     }
-    search.finish()
+    let found = search.finish();
+    if file.is_loose_match() && !found.iter().any(|it| it.is_plain(text)) { Vec::new() } else { found }
+}
+
+fn is_setting_line(line: &str) -> bool {
+    line.split_once(['=', ':']).is_some_and(|(name, value)| {
+        let name = name.trim_matches(|letter: char| !letter.is_ascii_alphanumeric());
+        value != "=" && (is_words(name) || is_upper_case_name(name))
+    })
+}
+
+impl Found {
+    /// Whether it can be no label of a form, and no name of a secret that is kept elsewhere.
+    fn is_plain(&self, text: &str) -> bool {
+        let secret = &text[self.range.clone()];
+        let is_variable = match self.role {
+            Role::Value(start) => {
+                let name = text[start..self.range.start].trim_end_matches(['"', '\'']).strip_suffix('=');
+                name.is_some_and(is_upper_case_name) && !secret.contains('$')
+            }
+            Role::Password | Role::Other => false,
+        };
+        let mut tokens = secret.split(|letter| !is_token_letter(letter));
+        is_variable
+            || is_password(secret)
+            || secret.chars().all(|it| it.is_ascii_alphanumeric())
+                && has_digit(secret)
+                && is_distinctive(secret)
+            || tokens.any(|token| is_random(token) || is_vendor_token(token))
+    }
 }
 
 /// The bodies of the private keys in a file. One that `is_key` by its name may have no armour at all.
@@ -85,57 +161,11 @@ fn range_in(text: &str, part: &str) -> Range<usize> {
     start..start + part.len()
 }
 
-fn until(text: &str, is_end: impl Fn(char) -> bool) -> &str {
-    &text[..text.find(is_end).unwrap_or(text.len())]
-}
-
-fn first_line(text: &str) -> &str {
-    until(text, |letter| LINE_ENDS.contains(&letter))
-}
-
 /// For the value of an `Authorization` header.
 fn without_scheme(value: &str) -> &str {
     let is_scheme =
         |scheme: &&str| value.get(..scheme.len()).is_some_and(|it| it.eq_ignore_ascii_case(scheme));
     ["basic ", "bearer ", "token "].into_iter().find(is_scheme).map_or(value, |scheme| &value[scheme.len()..])
-}
-
-/// Whether it only says where the value comes from, or that one is wanted.
-fn is_reference(value: &str) -> bool {
-    let is_variable = |name: &str| {
-        name.starts_with(|first: char| first.is_ascii_alphabetic())
-            && !name.contains([' ', '.', '-'])
-            && is_words(name)
-    };
-    let brackets = [("${", "}"), ("$(", ")"), ("{{", "}}"), ("<", ">")];
-    brackets.iter().any(|(open, close)| value.starts_with(open) && value.ends_with(close))
-        || value.strip_prefix('$').is_some_and(is_variable)
-}
-
-/// What is between the quotes with which `text` starts.
-fn quoted(text: &str) -> Option<&str> {
-    let quote =
-        ["\"\"\"", "'''", "\\\"", "\"", "'", "`"].into_iter().find(|quote| text.starts_with(quote))?;
-    let inner = &text[quote.len()..];
-    let is_escaped = |at: usize| quote == "\"" && (at - inner[..at].trim_end_matches('\\').len()) % 2 == 1;
-    let (end, _) = inner.match_indices(quote).find(|(at, _)| !is_escaped(*at))?;
-    let next = inner[end + quote.len()..].chars().next();
-    next.is_none_or(|next| next.is_whitespace() || ",;})]#".contains(next)).then_some(&inner[..end])
-}
-
-/// The lines of a YAML block or a here-document, if `text` starts with the mark of one.
-fn block(text: &str, indent: usize) -> Option<&str> {
-    let mark = first_line(text);
-    let (below, mark) = (&text[mark.len()..], mark.trim_end());
-    let end = mark.strip_prefix("<<").map(|end| end.trim_matches(['-', '\'', '"']));
-    if end.is_none() && !matches!(mark, "|" | "|-" | "|+" | ">" | ">-") {
-        return None;
-    }
-    let is_inside = |line: &&str| match end {
-        Some(end) => line.trim() != end,
-        None => line.trim().is_empty() || line.len() - line.trim_start().len() > indent,
-    };
-    Some(below[..below.split_inclusive('\n').take_while(is_inside).map(str::len).sum()].trim())
 }
 
 struct Search<'a> {
@@ -145,9 +175,40 @@ struct Search<'a> {
     public: Vec<Range<usize>>,
     /// The settings, each from where it starts.
     names: Vec<(usize, &'a str)>,
+    is_shell_script: bool,
+    /// The variables that the text sets.
+    defined: OnceCell<HashSet<&'a str>>,
 }
 
 impl<'a> Search<'a> {
+    fn new(name: &'a str, text: &'a str) -> Self {
+        let (found, public, defined) = Default::default();
+        Self { text, found, public, names: vec![(0, name)], is_shell_script: false, defined }
+    }
+
+    /// Whether a part of the text only says where the value comes from, or that one is wanted.
+    fn is_reference(&self, value: &str) -> bool {
+        let before = crate::text::tail(&self.text[..range_in(self.text, value).start], 256);
+        let within = |open: &str, close: &str| value.strip_prefix(open)?.strip_suffix(close);
+        let is_variable = |name: &str| {
+            let defined = || {
+                let names = self.text.lines().filter_map(|line| Some(line.split_once('=')?.0.trim_end()));
+                names.filter_map(|name| name.rsplit(|letter| !is_name_letter(letter)).next()).collect()
+            };
+            !before.trim_end_matches(|it: char| !it.is_whitespace() && !"'\"".contains(it)).ends_with('\'')
+                && (is_upper_case_name(name) && is_words(name)
+                    || self.defined.get_or_init(defined).contains(name))
+        };
+        let is_command = |line: &str| {
+            self.is_shell_script
+                || line.split_once(' ').is_some_and(|(first, _)| SECRET_PRINTERS.contains(&first))
+        };
+        [("${", "}"), ("$(", ")"), ("{{", "}}")].iter().any(|(open, close)| within(open, close).is_some())
+            || within("<", ">").is_some_and(|wanted| is_words(wanted) || !is_password(wanted))
+            || within("`", "`").or(before.ends_with('`').then_some(value)).is_some_and(is_command)
+            || value.strip_prefix('$').is_some_and(is_variable)
+    }
+
     fn add(&mut self, secret: &str, role: Role) {
         if !secret.is_empty() {
             self.found.push((range_in(self.text, secret), role));
@@ -163,26 +224,46 @@ impl<'a> Search<'a> {
         let is_setting = || {
             let has_parts = ["{\"", "{\\", "{ ", "{\n", "{\r"].iter().any(|start| value.starts_with(start))
                 || value.contains("-----BEGIN ")
-                || value.split_once("://").is_some_and(|(scheme, _)| is_words(scheme));
+                || value.split_once("://").is_some_and(|(scheme, rest)| match scheme {
+                    // With no login in it, the address itself is the credential, as a webhook's is.
+                    "https" => rest.contains('@') || matches!(naming, Naming::Login | Naming::Mentioned),
+                    _ => is_words(scheme),
+                });
             has_parts
                 || !value.contains(char::is_alphanumeric)
                 || NO_SECRETS.iter().any(|word| value.eq_ignore_ascii_case(word))
-                || is_reference(value)
-                || is_path(value)
+                || self.is_reference(value)
+                || is_path(value) && (naming != Naming::Password || value.contains('/'))
         };
+        let is_opaque = || {
+            value.len() >= SHORTEST
+                && !(is_words(value) || is_mail_address(value) || is_connection_string(value))
+        };
+        let password = value.split_once(':').filter(|(user, password)| {
+            let is_user = user.chars().all(|letter| is_token_letter(letter) || letter == '@');
+            naming == Naming::Login && is_user && !password.is_empty() && !is_connection_string(value)
+        });
+        let password = password.map(|(_, password)| password);
         let is_secret = match naming {
-            Naming::Certain => !is_setting(),
-            Naming::Likely => {
-                value.len() >= SHORTEST && !value.contains([';', '@']) && !is_words(value) && !is_setting()
+            Naming::Certain | Naming::Password => true,
+            Naming::Login => password.map_or_else(is_opaque, |password| !self.is_reference(password)),
+            Naming::Likely => is_opaque(),
+            Naming::Mentioned => {
+                is_password(value)
+                    || is_opaque() && value.contains(char::is_alphabetic) && !value.contains(' ')
             }
-            Naming::Silent => false,
+            Naming::Attribute => is_password(value),
+            Naming::Pin => {
+                is_password(value) || value.len() >= 4 && value.bytes().all(|it| it.is_ascii_digit())
+            }
+            Naming::Silent => is_random_password(value),
             Naming::Public => {
                 self.public.push(range);
-                false
+                return false;
             }
-        };
+        } && !is_setting();
         if is_secret {
-            self.add(value, role);
+            self.add(password.unwrap_or(value), role);
         }
         is_secret
     }
@@ -206,25 +287,32 @@ impl<'a> Search<'a> {
             let (name, is_quoted) = (&before[start..], before.len() < spelt.len());
             let after = &text[at + 1..];
             let rest = after.trim_start_matches([' ', '\t']);
-            if name.is_empty() || sign == ":" && !is_quoted && rest.len() == after.len() {
+            let is_joined = rest.len() == after.len() && !rest.starts_with(LINE_ENDS);
+            if name.is_empty() || sign == ":" && !is_quoted && is_joined {
                 continue;
             }
             let has_line = std::mem::take(&mut is_first);
             let mut naming = Naming::of(name);
             let may_be_prose = sign == ":" && !is_quoted && (!has_line || before.contains('#'));
-            if may_be_prose && naming == Naming::Certain {
+            if may_be_prose && naming.is_certain() {
                 naming = Naming::Likely;
             }
-            let is_certain = naming == Naming::Certain;
+            let is_certain = naming.is_certain();
             if has_line {
                 self.names.push((line, name));
+            }
+            let items = if is_certain { list(rest) } else { Vec::new() };
+            for item in &items {
+                done = range_in(text, item).end;
+                self.judge(naming, range_in(text, item), Role::Other);
+            }
+            if !items.is_empty() {
+                continue;
             }
             let lines = || block(rest, spelt.len() - spelt.trim_start().len());
             let value = quoted(rest).or_else(|| (has_line && is_certain).then(lines)?).unwrap_or_else(|| {
                 if has_line && !is_quoted {
-                    let value = first_line(after);
-                    &value
-                        [..[" #", "\t#"].iter().filter_map(|it| value.find(it)).min().unwrap_or(value.len())]
+                    unquoted(after)
                 } else {
                     let ends = if is_certain { ";&,}\"'" } else { ";&,}\"'=:" };
                     until(without_scheme(rest), |letter| letter.is_whitespace() || ends.contains(letter))
@@ -250,7 +338,7 @@ impl<'a> Search<'a> {
 
     /// For lines of so many fields between colons, of which the last is a password.
     fn last_fields(&mut self, fields: usize) {
-        let lines = self.text.split(LINE_ENDS);
+        let lines = self.text.trim_start_matches('\u{feff}').split(LINE_ENDS);
         lines
             .filter_map(|line| line.splitn(fields, ':').nth(fields - 1))
             .for_each(|it| self.add(it, Role::Other));
@@ -277,7 +365,18 @@ impl<'a> Search<'a> {
                 if user.len() >= 16 && !is_words(user) && !user.contains(['$', '=']) {
                     self.add(user, Role::Other);
                 }
-            } else if !is_reference(password) {
+            } else if !self.is_reference(password) {
+                self.add(password, Role::Password);
+            }
+        }
+        // Without a scheme, as in Oracle's `user/password@host`, it takes the shape of a password.
+        for word in self.text.split(is_end).filter(|word| !word.contains("://")) {
+            if let Some((user, password)) =
+                word.rsplit_once('@').and_then(|(it, _)| it.rsplit_once(['/', ':']))
+                && user.ends_with(is_name_letter)
+                && is_password(password)
+                && !self.is_reference(password)
+            {
                 self.add(password, Role::Password);
             }
         }

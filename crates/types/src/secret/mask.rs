@@ -68,6 +68,7 @@ impl Secrets {
     }
 
     pub(super) fn add_found(&mut self, text: &str, found: &[Found]) {
+        let is_letters = |secret: &str| secret.chars().all(char::is_alphabetic);
         for Found { range, name, role } in found {
             let secret = &text[range.clone()];
             if is_distinctive(secret) {
@@ -82,7 +83,11 @@ impl Secrets {
             }
             let rim = match *role {
                 Role::Password => (1, 1),
-                Role::Value(name_start) if secret.len() >= SHORTEST => (range.start - name_start, 0),
+                Role::Value(name_start)
+                    if secret.len() >= SHORTEST || secret.len() >= 6 && !is_letters(secret) =>
+                {
+                    (range.start - name_start, 0)
+                }
                 Role::Value(_) | Role::Other => continue,
             };
             if let Some(in_place) = text.get(range.start - rim.0..range.end + rim.1) {
@@ -200,9 +205,21 @@ impl Secrets {
     }
 
     /// The places and names of the secrets in `bytes`, but for words, which may stand there for other reasons.
+    /// A word counts, with its name, where the two are a whole line.
     pub fn found_in<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a str)> {
-        let distinctive = self.matches(bytes).filter(|(_, known)| known.rim == (0, 0));
-        distinctive
+        let is_line = |range: &Range<usize>| {
+            let is_filler = |byte: &&u8| b" \t\"',;#\xef\xbb\xbf".contains(byte);
+            let is_end = |byte: &u8| b"\r\n".contains(byte);
+            let before = &bytes[..range.start];
+            let before = before.strip_suffix(b"export ").unwrap_or(before);
+            before.iter().rfind(|byte| !is_filler(byte)).is_none_or(is_end)
+                && bytes[range.end..]
+                    .iter()
+                    .find(|byte| **byte == b'#' || !is_filler(byte))
+                    .is_none_or(|byte| *byte == b'#' || is_end(byte))
+        };
+        self.matches(bytes)
+            .filter(move |(range, known)| known.rim == (0, 0) || known.rim.1 == 0 && is_line(range))
             .map(|(range, known)| (range, known.mask.trim_start_matches("[masked:").trim_end_matches(']')))
     }
 

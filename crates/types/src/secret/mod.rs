@@ -11,6 +11,7 @@ mod mask;
 mod names;
 mod shapes;
 mod stand_in;
+mod syntax;
 
 use std::fmt;
 

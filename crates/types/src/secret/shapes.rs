@@ -3,6 +3,7 @@
 /// Shorter text turns up by chance, so it is never masked on its own.
 pub(super) const SHORTEST: usize = 8;
 const SHORTEST_RANDOM: usize = 20;
+const SYMBOLS: [char; 8] = ['!', '#', '$', '%', '&', '*', '@', '^'];
 
 /// How vendors start their tokens. One that starts another comes after it.
 const PREFIXES: &[&str] = &[
@@ -112,16 +113,60 @@ pub(super) fn is_random(token: &str) -> bool {
     }
     let runs = token.split(|letter: char| !letter.is_ascii_alphanumeric());
     let longest = runs.map(str::len).max().unwrap_or_default();
+    let is_host_or_file = token.rsplit_once('.').is_some_and(|(_, end)| end.len() <= 5 && is_lower_case(end));
+    let is_mixed = changes_often(token) && (longest >= 12 || token.contains('+'));
+    (longest >= 24 || is_mixed)
+        && token.contains(|letter: char| letter.is_ascii_alphabetic())
+        && !(is_host_or_file || is_words(token) || is_path(token))
+}
+
+/// Whether letters and digits, or the cases, take turns more often than in any name.
+fn changes_often(token: &str) -> bool {
     let is_change = |pair: &&[u8]| {
         pair.iter().all(u8::is_ascii_alphanumeric) && pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
             || pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()
     };
-    let changes = token.as_bytes().windows(2).filter(is_change).count();
-    let is_host_or_file = token.rsplit_once('.').is_some_and(|(_, end)| end.len() <= 5 && is_lower_case(end));
-    let is_mixed = changes * 6 >= token.len() && (longest >= 12 || token.contains('+'));
-    (longest >= 24 || is_mixed)
-        && token.contains(|letter: char| letter.is_ascii_alphabetic())
-        && !(is_host_or_file || is_words(token) || is_path(token))
+    token.as_bytes().windows(2).filter(is_change).count() * 6 >= token.len()
+}
+
+/// Whether it looks like what passes a site's rules for passwords, and like no name, pattern or address.
+pub(super) fn is_password(value: &str) -> bool {
+    let is_mixed = |run: &str| {
+        run.len() >= SHORTEST
+            && has_digit(run)
+            && run.contains(char::is_lowercase)
+            && run.contains(char::is_uppercase)
+            && !is_words(run)
+    };
+    value.len() >= 6
+        && value.chars().all(|letter| letter.is_ascii_graphic() && !"\\[]{}|/:".contains(letter))
+        && value.contains(char::is_alphabetic)
+        && !is_mail_address(value)
+        && (value.contains(SYMBOLS) && has_digit(value)
+            || value.split(['_', '-', '.', '=', ',']).any(is_mixed))
+}
+
+/// Whether it looks like the output of a generator that also draws punctuation.
+pub(super) fn is_random_password(value: &str) -> bool {
+    value.len() >= SHORTEST_RANDOM
+        && SYMBOLS.iter().filter(|symbol| value.contains(**symbol)).count() >= 4
+        && is_password(value)
+}
+
+pub(super) fn is_mail_address(value: &str) -> bool {
+    value.split_once('@').is_some_and(|(user, host)| {
+        user.chars().chain(host.chars()).all(is_token_letter)
+            && (host.rsplit_once('.').is_some_and(|(_, end)| is_lower_case(end))
+                || is_lower_case(user) && is_lower_case(host))
+    })
+}
+
+/// As `Server=db;User Id=app`.
+pub(super) fn is_connection_string(value: &str) -> bool {
+    let is_setting =
+        |part: &str| part.split_once('=').is_some_and(|(name, _)| name.len() > 2 && is_words(name));
+    value.contains("@tcp(")
+        || value.split(';').filter(|part| is_setting(part)).count() * 2 > value.split(';').count().max(2)
 }
 
 pub(super) fn has_digit(text: &str) -> bool {
@@ -137,8 +182,13 @@ pub(super) fn is_path(value: &str) -> bool {
     let is_file = value.rsplit_once('.').is_some_and(|(_, extension)| FILE_TYPES.contains(&extension));
     let is_rooted = value.starts_with('/') && (words > 0 || value.contains('.') || is_words(value));
     let is_relative = ["./", "../", "~/"].iter().any(|start| value.starts_with(start));
+    let is_base64 = value.len() >= 32
+        && !value.contains(['.', '-', '_'])
+        && value.bytes().filter(u8::is_ascii_uppercase).count() * 6 >= value.len()
+        && changes_often(value);
     (is_file || is_rooted || is_relative || words >= 2)
-        && !value.contains(['=', '\n'])
+        && !is_base64
+        && !value.contains(['=', '\n', '!', '#', '^', ';', '<', '>', '|'])
         && !value.contains("://")
 }
 
@@ -147,9 +197,12 @@ pub(super) fn is_words(value: &str) -> bool {
     let parts: Vec<_> = value.split(['_', '-', '.', ' ', '/', ':']).filter(|part| !part.is_empty()).collect();
     let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
     if !(has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase)) {
-        // `postgres123` is a password, and no name in any code.
         let most_digits = if parts.len() > 1 { 4 } else { 2 };
-        return parts.iter().all(|part| is_word(part, most_digits));
+        // An identifier may have one short term of art, as `pbkdf2_sha256` does.
+        let is_term = |part: &str| part.len() <= 6 && part.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        let mut others = parts.iter().filter(|part| !is_word(part, most_digits));
+        return others.next().is_none_or(|part| parts.len() > 1 && value.contains('_') && is_term(part))
+            && others.next().is_none();
     }
     let is_camel_case = |part: &&str| {
         let humps: Vec<_> = part.as_bytes().chunk_by(|_, next| !next.is_ascii_uppercase()).collect();
@@ -186,5 +239,10 @@ pub(super) fn is_distinctive(secret: &str) -> bool {
             && !COMMONPLACE.iter().any(|part| lower.contains(part))
     };
     let is_short_number = secret.len() < 12 && secret.bytes().all(|byte| byte.is_ascii_digit());
-    secret.len() >= SHORTEST && !is_short_number && (!is_words(secret) || is_passphrase())
+    // As `admin123` or `Shop2024`.
+    let is_numbered_word =
+        is_word(secret, 6) && !secret.bytes().skip(1).any(|byte| byte.is_ascii_uppercase());
+    secret.len() >= SHORTEST
+        && !is_short_number
+        && (!is_words(secret) && !is_numbered_word || is_passphrase())
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
 
@@ -17,7 +17,7 @@ pub struct StandIns {
     pub bytes: Vec<u8>,
     /// The real values, to mask.
     pub secrets: Secrets,
-    file: String,
+    path: PathBuf,
     original: Vec<u8>,
     /// By stand-in.
     real: HashMap<Vec<u8>, Vec<u8>>,
@@ -28,10 +28,10 @@ pub struct StandIns {
 /// Equal secrets in a file get equal stand-ins, and different ones different stand-ins.
 pub fn stand_ins(path: &Path, bytes: &[u8]) -> StandIns {
     let (content, encoding) = Encoding::decode(bytes);
-    let (file, text) = (file_name(path), as_text(&content));
+    let text = as_text(&content);
     let (mut secrets, mut real) = (Secrets::default(), HashMap::new());
     let (mut made, mut uses) = (HashMap::<&[u8], Vec<u8>>::new(), HashMap::<&str, u64>::new());
-    let found = find::in_file(&file, &text);
+    let found = find::in_file(path, &text);
     secrets.add_found(&text, &found);
     let mut shown = content.to_vec();
     for Found { range, name, .. } in &found {
@@ -55,7 +55,7 @@ pub fn stand_ins(path: &Path, bytes: &[u8]) -> StandIns {
     made.retain(|secret, _| is_distinctive(&as_text(secret)));
     replace(&mut shown, made.iter().map(|(secret, stand_in)| (*secret, &stand_in[..])));
     let shown = if real.is_empty() { bytes.into() } else { encoding.encode(shown) };
-    StandIns { bytes: shown, secrets, file, original: bytes.into(), real }
+    StandIns { bytes: shown, secrets, path: path.into(), original: bytes.into(), real }
 }
 
 impl StandIns {
@@ -78,7 +78,7 @@ impl StandIns {
         let lines: HashMap<_, _> = shown.split(is_end).zip(original.split(is_end)).collect();
         let restored = content.split(is_end).map(|line| lines.get(line).copied().unwrap_or(line));
         let mut restored = restored.collect::<Vec<_>>().join(&b'\n');
-        for Found { range, .. } in find::in_file(&self.file, &as_text(&content)) {
+        for Found { range, .. } in find::in_file(&self.path, &as_text(&content)) {
             let (real, stand_in) = (self.real.get(&content[range.clone()]), &content[range.clone()]);
             if let Some(real) = real.filter(|_| restored[range.clone()] == *stand_in) {
                 restored[range].copy_from_slice(real);
@@ -96,7 +96,7 @@ impl Secrets {
         let (content, file) = (Encoding::decode(bytes).0, file_name(path));
         let text = as_text(&content);
         let found = match FileKind::of(path) {
-            Some(FileKind::Secrets) => find::in_file(&file, &text),
+            Some(FileKind::Secrets) => find::in_file(path, &text),
             kind => find::in_key(&file, &text, kind == Some(FileKind::PrivateKey)),
         };
         self.add_found(&text, &found);

@@ -70,6 +70,84 @@ PARTITION_KEY=id
 }
 
 #[test]
+fn odd_passwords_and_odd_names_are_found() {
+    check(
+        ".env",
+        r#"SMTP_PASSWORD=«$Welcome1»
+B_PASSWORD='«$ecret99»'
+D_PASSWORD='«$HOME»'
+MONGO=mongodb+srv://u:«$ecretPass»@db/app
+shared=1
+E_PASSWORD=$shared
+F_PASSWORD="$SMTP_PASSWORD"
+SESSION_KEY=«k#9v$2m!x@7q(w&z^4p)r*8t»
+MYSTERY=«j#8v$2m!x@7q(w&z^4p)r*8t»
+NONCE_KEY='«/a;B|x@ 9.q{Z]-+Lm<r4 ~T»'
+AUTH_SALT='«p;Q=7@w)e [Vn2*`k:Yd^%|s»'
+MAIL_AUTH=bob@x.com:«Sup3rPw9»
+ELASTIC_AUTH=elastic:«changeit99»
+ORACLE=scott/«Tig3rXy9»@dbhost
+DBPASS=«one»
+MYSQLPASS=«two»
+SMTPPASS=«three»
+ADMIN_PASSCODE=«908172»
+ADMIN_PIN=«4711»
+MNEMONIC=«apple river stone»
+WALLET_SEED_PHRASE="«cloud tiger lamp»"
+DB_PASSWORD_ADMIN_USER=«Hunter5xyz!»
+PASSWORD_FOR_USER=«four»
+DB_PASSWORD_PROD_2=«five»
+TOKEN_GITHUB=«a8f3k2m9x1»
+SECRET_ID=«Xk9mP2vL!b»
+MYSQL_PASSWORD=«my.secret.key»
+AWS_SECRET_ACCESS_KEY=«/Ja9rXUtnF/dummy/bPxRf1CYz0p4L2mQv8sTe7K»
+C_PASSWORD=«<Xk9#mP2$vL>»
+export A_PASSWORD=«abcDEF123» OTHER=1
+G_PASSWORD=`pass show db`
+H_PASSWORD=`«horse and cart»`
+DB_DSN=mysql:host=db;dbname=app;password=«six»
+"#,
+    );
+    check(".envrc", "export A_PASSWORD=`./print-it`\n");
+    check("jwt.secret", "«c2VjcmV0IQ»==\n");
+    check("secrets/db_password.txt", "«hunter»\n");
+    check("secrets/db.txt", "DB_PASSWORD=«hunter»\n");
+    check("secrets.yml", "passwords:\n  - «one»\n  - '«two»' # note\nhosts:\n  - db\n");
+    check("secrets.json", r#"{"passwords": ["«one»", "«two»"], "hosts": ["db"]}"#);
+}
+
+#[test]
+fn a_loosely_named_file_needs_a_plain_secret() {
+    check(
+        "locales/en/auth.json",
+        r#"{"password":"Password","PASSWORD":"Wrong password!","token":"2FA code"}"#,
+    );
+    check("k8s/external-secret.yaml", "data:\n  - secretKey: db-password\n    key: prod/db\n");
+    check("config/database.yml", "password: postgres\n");
+    check("secrets.sh", "TOKEN=$1\npassword=\"$answer\"\n");
+    check("secrets/VERSION", "1.2.3\n");
+    check("auth.json", r#"{"password":"«Hunter5xyz!»"}"#);
+    check("config/database.yml", "a:\n  password: «Tr0ub4dor3xy»\nb:\n  password: «horse»\n");
+    check("secrets.sh", "export DB_PASSWORD='«BlueHorseTable»'\n");
+    check(".mcp.json", r#"{"env":{"A":"ghp_«q7Zr0dummy0Zx81Qp7Lm9xT2»"}}"#);
+}
+
+#[test]
+fn numbered_words_and_identifiers_are_not_masked_in_source() {
+    for word in ["cl100k_base", "pbkdf2_sha256", "admin123", "password123", "shop2024"] {
+        let (mut secrets, source) = (Secrets::default(), format!("open('{word}')"));
+        secrets.add_file(".env".as_ref(), format!("A_PASSWORD={word}").as_bytes());
+        assert_eq!(secrets.mask(&source), source);
+        assert_eq!(secrets.mask(&format!("A_PASSWORD={word}")), "A_PASSWORD=[masked:A_PASSWORD]");
+    }
+}
+
+#[test]
+fn a_header_in_a_variable_is_a_secret() {
+    assert!(holds_secret("GIT_CONFIG_VALUE_0", "Authorization: Bearer 0123abcd4567"));
+}
+
+#[test]
 fn the_other_usual_files_do_too() {
     check(".envrc", "use flake\nexport TOKEN=$(pass show a)\nexport API_KEY='«it''s»'\n");
     check(
@@ -106,6 +184,24 @@ fn ordinary_settings_are_no_secrets() {
         "USE_TOKEN=true",
         "MAX_TOKENS=4096",
         "AUTH_METHOD=ldap",
+        "TOKEN_DECIMALS=18",
+        "MAX_TOKEN=4096",
+        "PASS_THRESHOLD=0.8",
+        "REFRESH_TOKEN_LIFE=30d",
+        "PASSWORD_HASHER=argon2",
+        "FETCH_CREDENTIALS=include",
+        "PASSWORD_RESET_TEMPLATE=emails/reset.html",
+        "PASS_RATE=80",
+        "TOKEN_SYMBOL=USDC",
+        "TOKEN_SUPPLY=1000000000",
+        "TOKEN_ENCODING=cl100k_base",
+        "PASSWORD_SCHEME=pbkdf2_sha256",
+        "PROXY_BYPASS=localhost",
+        "LED_PIN=13",
+        "PASSWORD_RESET_LINK=https://app.example/reset",
+        "GPG_KEY=me2@example.com",
+        "SECRET_NAME=MyApp-Prod-v2",
+        "ACTION=actions/checkout@v4",
         "JWT_ALGORITHM=HS256",
         "SECRET_KEY=",
         "API_KEY=<your key>",
