@@ -17,7 +17,7 @@ use crate::cast::plain_http;
 use crate::desk::{Desk, load_config, max_parallel};
 use crate::hub::Hub;
 use crate::storage::{Receipt, Request};
-use crate::{Result, lock};
+use crate::{Result, kept_variables, lock};
 
 /// The fields that are prose, in which secrets are masked before they are stored.
 const PROSE: &[&str] = &[
@@ -231,10 +231,11 @@ impl Caller {
         if let Some(earlier) = earlier.filter(|_| desk.board().task().state == TaskState::Active) {
             let programs = earlier.agent_names().into_iter().flat_map(|name| earlier.outside_agent(&name));
             let keys = programs.flatten().flat_map(|program| tenon_drivers::key_variables(&program));
-            for name in keys.chain(launch.pass_env.iter().cloned()) {
-                let kept = earlier.environment.get(&name).filter(|_| environment.get(&name).is_none());
-                environment.variables.extend(kept.map(|value| (name.into(), value.into())));
-            }
+            let names = Vec::from_iter(keys.chain(launch.pass_env.iter().cloned()));
+            let chain = own.iter().flat_map(|own| own.chain(plain_http(&launch)));
+            let links = chain.flat_map(|chain| chain.fallbacks.into_iter().chain([chain.primary]));
+            let models = Vec::from_iter(links.map(|link| link.name));
+            kept_variables::keep(&names, &earlier.environment, &mut environment, &models);
         }
         let mut live = lock(&desk.live);
         live.resting.clear();

@@ -14,6 +14,7 @@ mod handlers;
 mod hub;
 mod integrate;
 mod jobs;
+mod kept_variables;
 mod lanes;
 mod news;
 mod open_files;
