@@ -16,7 +16,7 @@ use crate::renewal::{record_of, wait_until};
 pub const LIMIT: u64 = 1 << 20;
 /// A write takes milliseconds. A lock that is held for longer must not cost the new token.
 const WRITE_PATIENCE: Duration = Duration::from_secs(2);
-/// A program that has removed its copy has this long to write the new one.
+/// A program that has removed its copy, or the user's file, has this long to write the new one.
 const GAP: Duration = Duration::from_secs(1);
 
 pub struct Mirror {
@@ -25,6 +25,7 @@ pub struct Mirror {
     pub lent: Option<Vec<u8>>,
     history: History,
     missing_since: Option<Instant>,
+    source_missing_since: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +39,13 @@ pub enum Outcome {
 impl Mirror {
     /// Goes on from where a killed supervisor left off, so that a renewal in its copy is saved.
     pub fn new(home: &Home, login: Login) -> Self {
-        let mut mirror = Self { login, lent: None, history: History::default(), missing_since: None };
+        let mut mirror = Self {
+            login,
+            lent: None,
+            history: History::default(),
+            missing_since: None,
+            source_missing_since: None,
+        };
         let left = |place: &Path| read(&home.entry(place).ok()?.path(), LIMIT).filter(|it| !it.is_empty());
         mirror.remember(left(&mirror.login.file.place).and(left(&mirror.record())));
         mirror
@@ -63,11 +70,16 @@ impl Mirror {
         let (place, source) = (self.login.file.place.clone(), self.login.file.source.clone());
         let user = match content_of(&source) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
+                let since = self.source_missing_since.get_or_insert_with(Instant::now);
+                if self.lent.is_some() && since.elapsed() < GAP {
+                    return Ok(Outcome::Pending);
+                }
                 self.remove(home);
                 return Ok(Outcome::Unchanged);
             }
             user => Some(user?),
         };
+        self.source_missing_since = None;
         let copy = match lease {
             Some(lease) => content(&lease.file).ok(),
             None => read(&home.entry(&place)?.path(), LIMIT),
@@ -157,4 +169,32 @@ fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
     let file = File::options().write(true).open(path)?;
     overwrite(&file, bytes).and_then(|()| file.sync_all())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::{Loan, Locks};
+
+    #[test]
+    fn a_renewal_outlasts_a_save_that_removes_the_users_file_first() {
+        let (user, lodging) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let (source, copy) = (user.path().join("login"), lodging.path().join("login"));
+        let home = Home::open(&lodging.path().canonicalize().unwrap()).unwrap();
+        let file = Loan { place: "login".into(), source: source.clone() };
+        let mut mirror = Mirror::new(&home, Login { file, locks: Locks::None, renews_on: None });
+        fs::write(&source, r#"{"token":"old"}"#).unwrap();
+        assert!(mirror.update(&home, None) == Outcome::Updated);
+        fs::write(&copy, r#"{"token":"new"}"#).unwrap();
+        fs::remove_file(&source).unwrap();
+        assert!(mirror.update(&home, None) == Outcome::Pending);
+        fs::write(&source, r#"{"token":"old"}"#).unwrap();
+        assert!(mirror.update(&home, None) == Outcome::Updated);
+        assert!(fs::read_to_string(&source).unwrap().contains("new"));
+        // A file that stays away is a logout.
+        fs::remove_file(&source).unwrap();
+        assert!(wait_until(GAP * 30, || mirror.update(&home, None) == Outcome::Unchanged) && !copy.exists());
+    }
 }
