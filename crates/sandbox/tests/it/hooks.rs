@@ -57,3 +57,14 @@ fn tracked_hooks_are_sources_and_hooks_installed_between_commands_are_guarded() 
         assert_eq!(world.outside("cat .husky/_/h .git/h.rejected"), "true\nfalse\n");
     });
 }
+
+#[test]
+fn hooks_that_are_moved_away_with_their_folder_come_back() {
+    each(LEVELS, async |world| {
+        world.outside(&format!("{HOOK}; git init -q; {HUSKY}; echo 'touch ~/ran' > .husky/_/h"));
+        let ran = world.start().await.run("mv .husky other").await;
+        assert!(ran.restored.contains(&world.root.join(".husky/_/pre-commit")), "{ran:?}");
+        world.outside("git commit --allow-empty -m later");
+        assert!(world.home.join("ran").exists());
+    });
+}

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
+use std::ops::Bound;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 
 use super::super::path_of;
+use super::super::place::Place;
 use crate::WorkTree;
 use crate::files::read;
 use crate::repository::{LARGEST_FILE, index, store_of};
@@ -136,7 +138,10 @@ impl Guard {
             let wanted = self.approved.get(&path).cloned().or_else(|| harmless_part(&path, found?, scan));
             // A repository that is gone as a whole runs nothing.
             let is_gone = found.is_none() && (store.is_none() || !path.parent().is_some_and(Path::exists));
-            if found != wanted.as_ref() && !is_gone {
+            if found.is_none() && store.is_some_and(|store| store.exists()) && self.leads_to_program(&path) {
+                // What was in it comes back next, and is reported.
+                let _ = Place::open(&path).and_then(|place| fs::create_dir(place.path()));
+            } else if found != wanted.as_ref() && !is_gone {
                 let changed = replace(
                     &path,
                     store.filter(|_| !path.ends_with(".git")),
@@ -150,6 +155,14 @@ impl Guard {
             self.approved.extend(wanted.map(|item| (path, item)));
         }
         restored
+    }
+
+    /// Whether this was a folder of a work tree with something in it that Git runs.
+    fn leads_to_program(&self, path: &Path) -> bool {
+        let later = self.approved.range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
+        later.take_while(|(inner, _)| inner.starts_with(path)).any(|(inner, item)| {
+            *item != Item::Folder && self.programs.keys().any(|program| inner.starts_with(program))
+        })
     }
 }
 
