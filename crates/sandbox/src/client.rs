@@ -86,8 +86,10 @@ impl Sandbox {
         witness: Option<Arc<dyn Witness>>,
     ) -> Result<Self, Error> {
         let mut command = Command::new(helper);
-        command.arg0("sandbox").arg(HELPER_FLAG).env_clear().envs(env);
         let covers = Covers::new(policy, witness.clone());
+        let env = Vec::from_iter(env);
+        let added = covers.as_ref().and_then(|covers| covers.variable(&env));
+        command.arg0("sandbox").arg(HELPER_FLAG).env_clear().envs(env).envs(added);
         let has_covers = covers.as_ref().is_some_and(|covers| !covers.are_idle());
         let started = async {
             let (socket, theirs) = socket_pair()?;

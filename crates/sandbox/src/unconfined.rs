@@ -1,6 +1,7 @@
 //! All but Linux on x86-64 and Arm64: only level `off` exists, and a command is its process group.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -35,6 +36,10 @@ pub enum Covers {}
 impl Covers {
     pub fn new(_: &Policy, _: Option<Arc<dyn Witness>>) -> Option<Self> {
         None
+    }
+
+    pub fn variable(&self, _: &[(OsString, OsString)]) -> Option<(OsString, OsString)> {
+        match *self {}
     }
 
     pub fn attach(&self, _: &Report) {

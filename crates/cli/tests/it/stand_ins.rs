@@ -33,6 +33,17 @@ fn a_refused_change_is_told_with_the_way_to_it() {
 }
 
 #[test]
+fn what_git_and_cp_say_of_a_covered_file_is_explained() {
+    at_each_level(|world| {
+        world.write("app/.env", ENV);
+        let answers = vec![bash("git status --ignored -uall"), bash("cp -r app copy")];
+        let ran = world.play(answers, &[ALL, &["--allow-git"]].concat()).exits(0);
+        holds(&ran.results()[0], &["only if a .gitignore says so"]);
+        assert!(world.project.join("copy/.env").exists() || ran.results()[1].contains("cat FILE > COPY"));
+    });
+}
+
+#[test]
 fn the_first_secrets_file_of_a_session_is_covered_and_the_models_own_is_not() {
     at_each_level(|world| {
         // Under a name that it gets only once the sandbox runs.

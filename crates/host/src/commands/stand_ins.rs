@@ -13,6 +13,10 @@ use crate::scope::Scope;
 const MOST_FILES: usize = 5;
 /// How a server turns down a stand-in, in lower case.
 const TURNED_DOWN: &[&str] = &["401", "access denied", "api key", "authenticat", "password", "unauthorized"];
+const GIT: &str = " Tenon keeps such a file out of commits, so Git may call it ignored or unchanged here. For the \
+                   user it is ignored only if a .gitignore says so.";
+const COPY: &str =
+    " `cp` skips such a file in this sandbox, and copies the rest. Use `cat FILE > COPY` for it.";
 
 pub fn explain(
     scope: &Scope,
@@ -48,18 +52,25 @@ pub fn explain(
         let mut words = text.split(|letter: char| !letter.is_alphanumeric() && !"._-/".contains(letter));
         words.any(|word| word.ends_with(name_of(path)) && launch.request.cwd.join(word) == path)
     };
+    let is_git = launch.shown.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == "git");
     covered.retain(|path| {
         // A name before a colon is how a search shows a match.
-        let is_printed =
-            (failed || printed.contains(&format!("{}:", name_of(path)))) && is_named(path, &printed);
+        let is_printed = (failed || is_git || printed.contains(&format!("{}:", name_of(path))))
+            && is_named(path, &printed);
         is_turned_down || is_printed || is_named(path, &launch.shown)
     });
     let shown: Vec<_> = covered.iter().take(MOST_FILES).map(|path| show(path)).collect();
-    let text = format!(
+    let mut text = format!(
         "commands see stand-ins for the secrets in {}, and the real values are unchanged. Reading \
          those is seldom needed. {way}",
         shown.join(", ")
     );
+    if is_git {
+        text += GIT;
+    }
+    if printed.contains("replaced while being copied") {
+        text += COPY;
+    }
     (!shown.is_empty()).then_some(Hint { text, grant: None })
 }
 

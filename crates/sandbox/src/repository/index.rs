@@ -4,6 +4,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use sha1::Sha1;
+use sha2::{Digest, Sha256};
+
 const LARGEST_INDEX: u64 = 512 << 20;
 const SUBMODULE: u32 = 0o160_000;
 
@@ -15,6 +18,20 @@ pub struct Entry {
     pub size: u32,
     /// In seconds.
     pub modified: u32,
+    /// The id of its content.
+    object: Vec<u8>,
+}
+
+impl Entry {
+    /// Whether this is its content, with either kind of line end.
+    pub fn holds(&self, content: &[u8]) -> bool {
+        let is_named = |content: &[u8]| {
+            let blob = [format!("blob {}\0", content.len()).as_bytes(), content].concat();
+            self.object == Sha1::digest(&blob)[..] || self.object == Sha256::digest(&blob)[..]
+        };
+        is_named(content)
+            || str::from_utf8(content).is_ok_and(|text| is_named(text.replace("\r\n", "\n").as_bytes()))
+    }
 }
 
 /// Is given an entry's type and name.
@@ -64,7 +81,8 @@ fn parse(index: &[u8], hash: usize, is_wanted: Choice) -> Option<Vec<Entry>> {
         let mode = number(entry + 24)?;
         if is_wanted(mode & 0o170_000, &name) && (1..libc::PATH_MAX as usize).contains(&name.len()) {
             let (size, modified) = (number(entry + 36)?, number(entry + 8)?);
-            names.push(Entry { path: OsStr::from_bytes(&name).into(), mode, size, modified });
+            let object = index.get(entry + 40..entry + 40 + hash)?.into();
+            names.push(Entry { path: OsStr::from_bytes(&name).into(), mode, size, modified, object });
         }
         let size = at + rest.len() + 1 - entry;
         entry += if is_compressed { size } else { size.next_multiple_of(8) };

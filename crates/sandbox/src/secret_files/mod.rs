@@ -14,6 +14,7 @@ use tenon_types::{Digest, Secrets, lock};
 use self::walk::{Listings, Walk};
 use crate::WorkTree;
 use crate::files::{Stamp, existing, read};
+use crate::repository::index::Entry;
 
 /// Of a larger one nothing is shown.
 pub(crate) const LARGEST_FILE: u64 = 16 << 20;
@@ -25,8 +26,8 @@ pub struct SecretFiles {
     masks: Arc<Secrets>,
     searches: Mutex<Searches>,
     first_search: Once,
-    /// The names under which they were found, by real path.
-    untracked: Mutex<BTreeMap<PathBuf, PathBuf>>,
+    /// Those whose content Git does not have: the names under which they were found, by real path.
+    local: Mutex<BTreeMap<PathBuf, PathBuf>>,
     /// The paths named `.git`, which the same search finds.
     repositories: Mutex<Vec<PathBuf>>,
     /// The contents that the session itself has written, which are no secret from it.
@@ -39,21 +40,22 @@ struct Searches {
     listings: Listings,
     learnt: HashMap<PathBuf, Stamp>,
     /// The answers hold while `indexes` stay as they are.
-    is_tracked: HashMap<PathBuf, bool>,
+    entries: HashMap<PathBuf, Vec<Entry>>,
+    is_in_index: HashMap<PathBuf, (Stamp, bool)>,
     indexes: HashMap<PathBuf, Option<Stamp>>,
 }
 
 impl SecretFiles {
     /// Reads nothing yet. `masks` learn the values in the files that it finds.
     pub fn new(folders: Vec<PathBuf>, private: &[PathBuf], masks: Arc<Secrets>) -> Arc<Self> {
-        let (searches, untracked, repositories, made) = Default::default();
+        let (searches, local, repositories, made) = Default::default();
         Arc::new(Self {
             walk: Walk::new(folders.clone(), private),
             folders,
             masks,
             searches,
             first_search: Once::new(),
-            untracked,
+            local,
             repositories,
             made,
         })
@@ -68,8 +70,8 @@ impl SecretFiles {
         let mut found = self.by_target(named);
         self.learn(&found, &mut searches.learnt);
         searches.sort_out(found.keys());
-        found.retain(|path, _| searches.is_tracked.get(path) == Some(&false));
-        *lock(&self.untracked) = found;
+        found.retain(|path, _| !searches.is_in_index(path));
+        *lock(&self.local) = found;
     }
 
     /// For the masks' sake, at a launch: it takes a bounded time, and looks only near the folders' tops.
@@ -103,8 +105,8 @@ impl SecretFiles {
         lock(&self.made).contains(&Digest::of(content))
     }
 
-    pub(crate) fn untracked(&self) -> BTreeMap<PathBuf, PathBuf> {
-        lock(&self.untracked).clone()
+    pub(crate) fn local(&self) -> BTreeMap<PathBuf, PathBuf> {
+        lock(&self.local).clone()
     }
 
     /// Whether commands would see stand-ins in the file at a real path that has this name. It blocks.
@@ -114,16 +116,20 @@ impl SecretFiles {
         FileKind::of(name) == Some(FileKind::Secrets)
             && path.is_file()
             && read(path, LARGEST_FILE).is_none_or(holds_secrets)
-            && self.is_untracked(&path.into())
+            && self.reaches(path)
+            && !self.is_in_index(&path.into())
     }
 
-    /// Whether Git does not track a real path that a search would come by.
-    pub(crate) fn is_untracked(&self, path: &PathBuf) -> bool {
-        self.walk.reaches(path) && {
-            let mut searches = lock(&self.searches);
-            searches.sort_out([path].into_iter());
-            searches.is_tracked.get(path) == Some(&false)
-        }
+    /// Whether a search would come by a real path.
+    pub(crate) fn reaches(&self, path: &Path) -> bool {
+        self.walk.reaches(path)
+    }
+
+    /// Whether Git tracks the file at a real path with the content that it now has.
+    pub(crate) fn is_in_index(&self, path: &PathBuf) -> bool {
+        let mut searches = lock(&self.searches);
+        searches.sort_out([path].into_iter());
+        searches.is_in_index(path)
     }
 
     /// Whether later searches would miss one of these `files`, or a repository, once something is at `to`:
@@ -178,15 +184,15 @@ impl SecretFiles {
 }
 
 impl Searches {
-    /// Fills `is_tracked` for these paths.
+    /// Fills `entries` for these paths.
     fn sort_out<'a>(&mut self, paths: impl Iterator<Item = &'a PathBuf>) {
         if self.indexes.iter().any(|(index, stamp)| Stamp::at(index) != *stamp) {
-            (self.is_tracked, self.indexes) = Default::default();
+            (self.entries, self.is_in_index, self.indexes) = Default::default();
         }
         let mut by_tree = BTreeMap::<WorkTree, Vec<PathBuf>>::new();
         for path in paths {
-            if !self.is_tracked.contains_key(path) {
-                self.is_tracked.insert(path.clone(), false);
+            if !self.entries.contains_key(path) {
+                self.entries.insert(path.clone(), Vec::new());
                 if let Some(tree) = WorkTree::around(path).next() {
                     by_tree.entry(tree).or_default().push(path.clone());
                 }
@@ -194,8 +200,25 @@ impl Searches {
         }
         for (tree, paths) in by_tree {
             self.indexes.entry(tree.store.join("index")).or_insert_with_key(|index| Stamp::at(index));
-            self.is_tracked.extend(tree.tracked_in(&paths).into_iter().map(|path| (path, true)));
+            for entry in tree.entries_in(&paths) {
+                self.entries.entry(entry.path.clone()).or_default().push(entry);
+            }
         }
+    }
+
+    /// For a path that has been sorted out. A tracked file that cannot be read counts as unchanged.
+    fn is_in_index(&mut self, path: &Path) -> bool {
+        let Some(entries) = self.entries.get(path).filter(|entries| !entries.is_empty()) else {
+            return false;
+        };
+        let stamp = Stamp::at(path).filter(Stamp::is_settled);
+        if let Some((_, answer)) = self.is_in_index.get(path).filter(|(known, _)| Some(*known) == stamp) {
+            return *answer;
+        }
+        let answer =
+            read(path, LARGEST_FILE).is_none_or(|content| entries.iter().any(|it| it.holds(&content)));
+        self.is_in_index.extend(stamp.map(|stamp| (path.into(), (stamp, answer))));
+        answer
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tenon_sandbox::{Cause, Level, SecretFiles};
+use tenon_testkit::limits::Machine;
 
 use crate::world::{Session, Setup, World, each};
 
@@ -180,6 +181,66 @@ fn stand_ins_are_not_committed_with_the_rest() {
         );
         assert_eq!(world.outside("git ls-files; git status --short"), "app/code\n?? app/.env\n");
     });
+}
+
+#[test]
+fn stand_ins_are_not_committed_to_a_new_repository_nor_by_force() {
+    each(LEVELS, async |mut world| {
+        world.write("my project/my app/.env", ENV);
+        world.policy.git = true;
+        let covered = Covered::start(&mut world).await;
+        covered
+            .ok("touch code; git init -q; git add -A; git config user.name Other; git commit -qm all")
+            .await;
+        let forced = covered.run("git add -f 'my app/.env' || echo failed").await.0;
+        assert!(forced.contains("cannot be committed") && forced.ends_with("failed\n"), "{forced}");
+        assert_eq!(world.outside("git ls-files; git status --short"), "code\n?? \"my app/\"\n");
+    });
+}
+
+#[test]
+fn a_tracked_file_that_the_user_has_filled_in_is_neither_read_nor_overwritten() {
+    for (format, flag) in [("sha1", "--no-skip-worktree"), ("sha256", "--skip-worktree")] {
+        each(LEVELS, async |mut world| {
+            world.outside(&format!(
+                "git init -q --object-format={format}; echo DB_PASSWORD= > .env; echo one > code
+                 printf 'TOKEN=f1xtureT0ken\\r\\n' | tee .env.test > .env.ci; echo '.env.ci eol=crlf' > .gitattributes
+                 git add .; git commit -qm first; git update-index {flag} .env"
+            ));
+            world.write("my project/.env", ENV);
+            world.policy.git = true;
+            let covered = Covered::start(&mut world).await;
+            assert!(covered.ok("cat .env; git diff").await.starts_with("PORT=1\nDB_PASSWORD="));
+            // What Git has is no secret, nor is a command's change to it.
+            covered.ok("echo two > code; echo A=1 >> .env.test").await;
+            assert_eq!(covered.ok("cat .env.test .env.ci | grep -c f1xtureT0ken").await, "2\n");
+            covered.ok("git add -A; git commit -qam second").await;
+            assert_eq!(world.outside("git show --name-only --format="), ".env.test\ncode\n");
+            covered.run("git reset --hard; git checkout HEAD .env; git stash; cat .env").await;
+            assert_eq!(world.outside("cat .env"), ENV);
+        });
+    }
+}
+
+#[test]
+fn a_script_that_would_replace_a_hidden_key_stops_there() {
+    each(LEVELS, async |mut world| {
+        world.write("my project/k.pem", KEY);
+        let covered = Covered::start(&mut world).await;
+        assert_eq!(covered.run("echo new > k.pem && echo new > c.pem").await.1, [Cause::WouldLose]);
+        assert_eq!(world.outside("ls; cat k.pem"), format!("k.pem\n{KEY}"));
+    });
+}
+
+#[test]
+fn a_read_only_secrets_file_can_be_copied() {
+    let test = async |mut world: World| {
+        world.write("my project/app/.env", ENV);
+        world.outside("chmod 400 app/.env");
+        Covered::start(&mut world).await.ok("cp -r app copy").await;
+        assert_eq!(world.outside("stat -c %a copy/.env; cat copy/.env"), format!("400\n{ENV}"));
+    };
+    Machine::WithoutOverride.run(|| each(&LEVELS[..2], test));
 }
 
 #[test]

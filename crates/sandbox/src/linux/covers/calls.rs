@@ -21,6 +21,9 @@ impl Covers {
     /// `None` if the call concerns no cover. `write` is what it would change.
     pub fn answer(&self, call: &Call, write: Option<&Write>) -> Option<io::Result<Answer>> {
         let state = &mut *lock(&self.0);
+        if let Some(Err(error)) = write.map(|write| state.prepare(write)) {
+            return Some(Err(error));
+        }
         if state.report.stops_opens
             && let Some((path, reach)) = writes::reached_by(call)
             && let Some(answer) = state.reach(&path, reach).transpose()
@@ -53,6 +56,26 @@ impl Covers {
 }
 
 impl State {
+    /// What comes first at either level.
+    fn prepare(&mut self, write: &Write) -> io::Result<()> {
+        match write {
+            // Git takes this lock before it reads what to leave out, also right after `git init`.
+            Write::Make(path) if path.ends_with(".git/index.lock") => {
+                self.keep_all_from_git();
+                self.mount()
+            }
+            // No edit of a placeholder keeps the key. Told only later, a script would go on to its certificate.
+            Write::Alter(path) if self.report.access(path) == Access::Write => {
+                let cover = self.covered(path)?.and_then(|id| self.covers.get_key_value(&id));
+                let hidden = cover.filter(|(_, cover)| cover.shown.is_hidden());
+                let checked =
+                    hidden.map_or(Ok(()), |(id, it)| self.check_held_elsewhere(*id, &it.shown.values));
+                checked.map_err(|cause| self.refuse(path, cause)).map_err(|()| Errno::ACCESS.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether this would put a covered file where the next session does not look for one.
     fn would_miss(&self, from: Option<&Path>, to: &Path) -> bool {
         let covered = self.covers.values().filter(|cover| cover.is_secret).map(|cover| &cover.path);

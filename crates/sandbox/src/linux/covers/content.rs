@@ -97,6 +97,11 @@ impl Shown {
         Self { values: [value.into()].into(), ..Self::plain(HIDDEN.into()) }
     }
 
+    /// Whether nothing of the real file is in it.
+    pub fn is_hidden(&self) -> bool {
+        self.bytes == HIDDEN
+    }
+
     fn denied(length: u64) -> Self {
         Self { length: Some(length), ..Self::plain(DENIED.into()) }
     }

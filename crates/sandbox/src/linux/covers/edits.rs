@@ -148,7 +148,7 @@ impl State {
         Ok(later.values.into_iter().filter(|value| known.contains(&**value)).collect())
     }
 
-    fn check_held_elsewhere(&self, id: FileId, values: &BTreeSet<Vec<u8>>) -> Result<(), Cause> {
+    pub(super) fn check_held_elsewhere(&self, id: FileId, values: &BTreeSet<Vec<u8>>) -> Result<(), Cause> {
         let holds = |value| {
             let mut others =
                 self.covers.iter().filter(|(other, it)| **other != id && it.shown.values.contains(value));
@@ -162,12 +162,25 @@ impl State {
         if let Some(witness) = &self.witness {
             witness.before(&Write::Alter(path.into()), Pace::AtLeisure)?;
         }
-        let file = self.open_real(path, id, OFlags::WRONLY)?;
+        let file = self.open_to_write(path, id)?;
         // What is added comes first, so that a full disk leaves the old content as it is.
         let (length, whole) = (file.metadata()?.len(), content.len() as u64);
         let (start, rest) = content.split_at(length.min(whole) as usize);
         file.write_all_at(rest, length).inspect_err(|_| drop(file.set_len(length)))?;
         Ok(file.write_all_at(start, 0).and_then(|()| file.set_len(whole)).and_then(|()| file.sync_data())?)
+    }
+
+    /// Also if its mode forbids that: the command has made this file, or has put another in its place.
+    fn open_to_write(&self, path: &Path, id: FileId) -> Result<File, Cause> {
+        let file = self.open_real(path, id, OFlags::RDONLY)?;
+        let mode = file.metadata()?.permissions();
+        if !mode.readonly() {
+            return self.open_real(path, id, OFlags::WRONLY);
+        }
+        file.set_permissions(Permissions::from_mode(mode.mode() | 0o200))?;
+        let opened = self.open_real(path, id, OFlags::WRONLY);
+        file.set_permissions(mode)?;
+        opened
     }
 
     fn open_real(&self, path: &Path, id: FileId, how: OFlags) -> Result<File, Cause> {

@@ -4,6 +4,7 @@
 //! placeholder for unchanged, stores the index's content in its stead, and has no text for any version.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -28,6 +29,25 @@ const SETTINGS: &str = r#"[core]
     smudge = cat
     required = true
 "#;
+
+/// Gives Git the index's content for a file with stand-ins, and fails if there is none. At level `basic`, Git
+/// then notes the real file's times as those of that content, so `touch` outdates them for the user's Git.
+///
+/// It is not in `config`, which a new repository must be able to change. Nor is it in `GIT_CONFIG_KEY_0`: Git
+/// stops if that is missing, and some agents drop each variable with `KEY` in its name.
+const FILTER: &str = "'filter.tenon-covered.required=true' 'filter.tenon-covered.smudge=cat' \
+    'filter.tenon-covered.clean=touch -ac -- %f 2>/dev/null; git cat-file blob :0:%f 2>/dev/null || \
+    { echo %f holds stand-ins and cannot be committed. >&2; false; }'";
+
+/// The variable in which Git passes on its `-c` settings, with that filter added.
+pub fn filter_variable(env: &[(OsString, OsString)]) -> (OsString, OsString) {
+    let name = OsString::from("GIT_CONFIG_PARAMETERS");
+    let mut value = OsString::from(FILTER);
+    if let Some((_, given)) = env.iter().rfind(|(other, _)| *other == name) {
+        value.extend([" ".as_ref(), given.as_os_str()]);
+    }
+    (name, value)
+}
 
 /// The covers that `permissions.deny` calls for.
 pub fn roles_for_denied(policy: &Policy, report: &Report) -> BTreeMap<PathBuf, Role> {
@@ -63,10 +83,20 @@ pub fn roles_for_denied(policy: &Policy, report: &Report) -> BTreeMap<PathBuf, R
     roles
 }
 
-/// Where commands could commit a file: Git's list of ignored files, and a line for it that names this one.
-pub fn exclusion(path: &Path, report: &Report) -> Option<(PathBuf, String)> {
+/// Where commands could commit a file: Git's own files, each with a line that keeps this one out.
+pub fn exclusions(path: &Path, report: &Report) -> Option<[(PathBuf, String); 2]> {
     let tree = WorkTree::around(path).next().filter(|tree| report.access(&tree.common) == Access::Write)?;
-    Some((made(&tree, "info/exclude"), format!("\n{}\n", literal(path.strip_prefix(&tree.top).ok()?))))
+    let pattern = literal(path.strip_prefix(&tree.top).ok()?);
+    Some([
+        (made(&tree, "info/exclude"), format!("\n{pattern}\n")),
+        (made(&tree, "info/attributes"), format!("\n{} filter=tenon-covered\n", quoted(&pattern))),
+    ])
+}
+
+/// Whether a tracked file may be ahead of the index only for a moment: Git writes that last.
+pub fn is_being_checked_out(path: &Path) -> bool {
+    let tree = WorkTree::around(path).next().filter(|tree| tree.store.join("index.lock").exists());
+    tree.is_some_and(|tree| !tree.tracked_in(&[path.into()]).is_empty())
 }
 
 /// One of Git's files, made if it is missing: a cover needs a file to lie on. An empty one changes nothing.

@@ -13,6 +13,7 @@ mod mount;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -103,6 +104,11 @@ impl Covers {
             .then(|| Self(Arc::new_cyclic(new)))
     }
 
+    /// The variable that the sandbox's environment needs, given what that is otherwise.
+    pub fn variable(&self, env: &[(OsString, OsString)]) -> Option<(OsString, OsString)> {
+        lock(&self.0).files.is_some().then(|| git::filter_variable(env))
+    }
+
     /// Tells it of the sandbox, once that has started.
     pub fn attach(&self, report: &Report) {
         lock(&self.0).report = report.clone();
@@ -115,13 +121,14 @@ impl Covers {
             state.roles.extend(git::roles_for_denied(&policy, &state.report));
         }
         state.follow_events();
-        for (path, name) in state.files.iter().flat_map(|files| files.untracked()) {
+        for (path, name) in state.files.iter().flat_map(|files| files.local()) {
             if state.report.access(&path) >= Access::Read {
                 state.roles.entry(path).or_insert(Role::Secret { name });
             }
         }
         let looked = Vec::from_iter(state.roles.keys().cloned()).iter().try_for_each(|path| state.look(path));
         state.save();
+        state.keep_all_from_git();
         looked.and(state.mount())
     }
 
@@ -135,7 +142,7 @@ impl Covers {
         self.0.try_lock().is_ok_and(|state| {
             state.roles.is_empty()
                 && state.denying.is_none()
-                && state.files.iter().all(|it| it.untracked().is_empty())
+                && state.files.iter().all(|it| it.local().is_empty())
         })
     }
 
@@ -160,7 +167,7 @@ impl State {
             return true;
         }
         let is_secret = FileKind::of(path).is_some()
-            && self.files.as_ref().is_some_and(|files| files.is_untracked(path))
+            && self.files.as_ref().is_some_and(|files| files.reaches(path))
             && self.report.access(path) >= Access::Read;
         if is_secret {
             self.roles.insert(path.clone(), Role::Secret { name: path.clone() });
@@ -180,6 +187,13 @@ impl State {
         }
         // Before it is read, so that no later change is missed.
         self.watch.add_folder_of(path);
+        // It does not count as seen, since the index can change while the file does not.
+        if role.secret_name().is_some()
+            && !self.covers.contains_key(&stamp.id)
+            && self.files.as_ref().is_some_and(|files| files.is_in_index(&path.into()))
+        {
+            return Ok(());
+        }
         let real =
             if role.depends_on_content() && metadata.is_file() { read(path, LARGEST_FILE) } else { None };
         let is_own = role.secret_name().is_some()
@@ -216,14 +230,23 @@ impl State {
 
     /// Else `git add -A` would commit the stand-ins, and the user's next checkout put them in the real file.
     fn keep_from_git(&mut self, path: &Path) {
-        if let Some((file, line)) = git::exclusion(path, &self.report)
-            && let Role::Extended(lines) =
+        for (file, line) in git::exclusions(path, &self.report).into_iter().flatten() {
+            if let Role::Extended(lines) =
                 self.roles.entry(file.clone()).or_insert(Role::Extended(String::new()))
-            && !lines.contains(&line)
-        {
-            *lines += &line;
-            self.seen.remove(&file);
-            self.extended.insert(file);
+                && !lines.contains(&line)
+            {
+                *lines += &line;
+                self.seen.remove(&file);
+                self.extended.insert(file);
+            }
+        }
+    }
+
+    /// A repository may be newer than the covers in it.
+    fn keep_all_from_git(&mut self) {
+        let covers = self.covers.iter().filter(|(id, cover)| cover.is_secret && cover.is_on(**id));
+        for path in Vec::from_iter(covers.map(|(_, cover)| cover.path.clone())) {
+            self.keep_from_git(&path);
         }
     }
 
@@ -276,8 +299,12 @@ impl State {
         for path in self.watch.saved() {
             if self.has_role(&path) {
                 self.seen.remove(&path);
-                // The next command's refresh tries again, and says why it cannot.
-                let _ = self.look(&path);
+                let is_known =
+                    self.being_made.contains(&path) || self.covers.values().any(|it| it.path == path);
+                if is_known || !git::is_being_checked_out(&path) {
+                    // The next command's refresh tries again, and says why it cannot.
+                    let _ = self.look(&path);
+                }
                 self.being_made.remove(&path);
             }
         }
