@@ -51,7 +51,7 @@ pub use renewal::{Claim, RenewsOn, unsaved_copy};
 pub use repository::WorkTree;
 pub use secret_files::{Cause, Refusal, SecretFiles};
 pub use service::{Launch, Service};
-pub use witness::{Pace, Witness, Write};
+pub use witness::{Pace, Witness, Write, Writer};
 
 /// The helper's only argument.
 const HELPER_FLAG: &str = "--tenon-sandbox-helper";

@@ -3,8 +3,10 @@
 //! This is a record, not a guard: a command that swaps a path in its memory at the right moment can write
 //! another file than the one that was named. It still writes only where its sandbox allows.
 
+use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 /// What a command is about to try. Paths are absolute, with links resolved as the call will resolve them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +14,11 @@ pub enum Write {
     /// Makes a file or link where there is nothing.
     Make(PathBuf),
     MakeFolder(PathBuf),
+    /// Gives a file a further name.
+    Link {
+        from: PathBuf,
+        to: PathBuf,
+    },
     /// Opens what is there for writing, or truncates it.
     Alter(PathBuf),
     Chmod(PathBuf),
@@ -35,7 +42,23 @@ pub enum Pace {
     AtLeisure,
 }
 
+/// The thread that is about to write. With none, the owner itself is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Writer(pub(crate) Option<u32>);
+
+impl Writer {
+    /// Its program's name and arguments.
+    pub fn command_line(self) -> Vec<OsString> {
+        let line = self.0.and_then(|thread| std::fs::read(format!("/proc/{thread}/cmdline")).ok());
+        line.unwrap_or_default().split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).into()).collect()
+    }
+
+    pub fn has_ended(self) -> bool {
+        self.0.is_some_and(|thread| !Path::new(&format!("/proc/{thread}")).exists())
+    }
+}
+
 pub trait Witness: Send + Sync {
     /// With an error, the command's call fails with it.
-    fn before(&self, write: &Write, pace: Pace) -> io::Result<()>;
+    fn before(&self, write: &Write, by: Writer, pace: Pace) -> io::Result<()>;
 }

@@ -131,7 +131,7 @@ fn a_turn_that_only_commits_is_not_skipped() {
     world.play(vec![bash("echo new > README.md")], &flags).exits(0);
     world.play(vec![bash("git -c user.name=a -c user.email=a@example.com commit -qam new")], &flags).exits(0);
     world.play(vec![bash("touch README.md; git status")], &flags).exits(0);
-    holds(&world.text(&["undo", "--yes"]).exits(0).out, &["changed commits or branches in .git"]);
+    holds(&world.text(&["undo", "--yes"]).exits(0).out, &["changed commits, branches or the index in .git"]);
     holds(
         &world.text(&["undo", "--dry-run"]).exits(0).out,
         &["revert   README.md", "Already committed: README.md"],

@@ -21,7 +21,8 @@ const CACHES: &[&str] = &[
     ".zig-cache",
 ];
 /// The same for what takes a while to make again.
-const BUILT: &[&str] = &["node_modules", "bower_components", ".next", ".nox", ".nuxt", ".svelte-kit", ".tox"];
+const BUILT: &[&str] =
+    &["node_modules", "bower_components", "site-packages", ".next", ".nox", ".nuxt", ".svelte-kit", ".tox"];
 
 /// Files that a tool puts at the top of a folder that it owns: any that follows the Cache Directory Tagging
 /// Specification, such as Cargo; Python's `venv`; Conda; CMake; Meson.
@@ -35,6 +36,21 @@ const SOURCES: &[&str] = &[
     "pyproject.toml",
     "requirements.txt",
     "setup.py",
+];
+
+/// All that an environment of Python's has at its top. People also make one in the folder of their scripts.
+const IN_A_VENV: &[&str] = &[
+    ".gitignore",
+    ".lock",
+    "CACHEDIR.TAG",
+    "bin",
+    "etc",
+    "include",
+    "lib",
+    "lib64",
+    "man",
+    "pyvenv.cfg",
+    "share",
 ];
 
 /// Common names, each with a path from the folder that shows which tool owns it.
@@ -75,7 +91,16 @@ pub(super) fn kind(folder: &Path, coming: Option<&OsStr>, tracks: impl FnOnce() 
         Some(beside) => folder.with_file_name(beside).exists(),
         None => folder.join(inner).exists(),
     };
-    let is_marked = || (coming.is_some_and(is_mark) || MARKS.iter().any(has)) && !SOURCES.iter().any(has);
+    let holds_more_than_a_venv = || {
+        let mut names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+        (coming.is_some_and(|it| it == "pyvenv.cfg") || has(&"pyvenv.cfg"))
+            && names.any(|name| IN_A_VENV.iter().all(|it| name != *it))
+    };
+    let is_marked = || {
+        (coming.is_some_and(is_mark) || MARKS.iter().any(has))
+            && !SOURCES.iter().any(has)
+            && !holds_more_than_a_venv()
+    };
     let is_owned = || OWNED.iter().any(|(owned, sign)| name == *owned && has(sign));
     let kind = match () {
         () if is_among(CACHES) => Gap::Cache,

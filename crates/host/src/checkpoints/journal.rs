@@ -53,6 +53,8 @@ stored_enum!(
         Turn = "turn",
         /// Such a process, after the turn's end.
         Late = "late",
+        /// Such a process, or another that had the file open for writing too.
+        Shared = "shared",
         /// Such a process, somewhere in this folder, which is treated as a whole.
         Inside = "inside",
         /// Anything during an effect that no witness heard.
@@ -61,7 +63,7 @@ stored_enum!(
         Job = "job",
         /// Anything that may have happened during the effect in which Tenon died.
         Crash = "crash",
-        /// A command moved the file here from a place that no snapshot covers.
+        /// A command moved the file here from a place that is not covered.
         Stray = "stray",
         /// Anything between two effects. These rows last only as long as the turn.
         Other = "other",
@@ -72,7 +74,7 @@ stored_enum!(
 
 impl Cause {
     pub const OF_THE_TURN: &[Self] =
-        &[Self::Turn, Self::Late, Self::Unseen, Self::Job, Self::Crash, Self::Stray];
+        &[Self::Turn, Self::Late, Self::Shared, Self::Unseen, Self::Job, Self::Crash, Self::Stray];
 }
 
 pub(super) struct Turn {

@@ -4,13 +4,14 @@ use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash as _, Hasher};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::time::SystemTime;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{self, AtFlags, FileType, OFlags, Stat};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
-use crate::files::is_git;
 use crate::files::place::{open_file, read_whole};
 
 /// The largest file that a comparison saves.
@@ -83,6 +84,11 @@ pub(super) struct Stamp(Version, Time);
 impl Stamp {
     pub fn of(stat: &Stat) -> Self {
         Self(Version::of(stat), changed(stat))
+    }
+
+    /// Whether the file has been written, and then been given its old time again.
+    pub fn hides_a_write_since(self, earlier: Self) -> bool {
+        self.0 == earlier.0 && self.1 != earlier.1
     }
 }
 
@@ -306,8 +312,6 @@ impl Found {
             FileType::RegularFile if terms.reads_only_small_files && stat.st_size > SMALL_FILE as i64 => {
                 bare(Node::Large { mode: mode(stat.st_mode), version: Version::of(&stat) })
             }
-            // It names the data of a linked worktree or a submodule.
-            _ if is_git(name) => bare(Node::unsaved(Gap::Git, &stat)),
             FileType::Symlink => fs::readlinkat(dir, name, Vec::new())
                 .map(|target| (Node::Link { target: hash(target.as_bytes()) }, target.into_bytes()))
                 .map_err(io::Error::from),
@@ -323,6 +327,20 @@ impl Found {
         })?;
         Ok(Self { node, bytes, changed: changed(&stat) })
     }
+}
+
+/// Whether a file with no other name is from before a time. A move keeps both of its times, of which not
+/// every file system has the first.
+pub(super) fn is_older(path: &Path, time: SystemTime) -> bool {
+    let is_older = |file: std::fs::Metadata| {
+        file.nlink() == 1 && file.created().or(file.modified()).is_ok_and(|made| made < time)
+    };
+    path.symlink_metadata().is_ok_and(is_older)
+}
+
+/// No file that is made from now on has an earlier time.
+pub(super) fn earliest_new_time() -> SystemTime {
+    SystemTime::now() - Duration::from_nanos(2 * TICK.unsigned_abs())
 }
 
 /// Whether an error says that a folder on the way is missing, or is a file or a link.

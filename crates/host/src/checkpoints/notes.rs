@@ -42,7 +42,7 @@ pub(super) fn for_undo(
         folders(Gap::Built).map(|names| format!("Left as it is, since a tool makes it again: {names}.")),
     );
     notes.extend(folders(Gap::Git).map(|names| {
-        format!("The turn also changed commits or branches in {names}, which undo leaves alone.")
+        format!("The turn also changed commits, branches or the index in {names}, which undo leaves alone.")
     }));
     let committed = list(committed(turn, edits), MOST_NAMED);
     notes.extend(

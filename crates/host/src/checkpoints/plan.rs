@@ -150,6 +150,7 @@ fn steps(turn: &Turn, moves: &BTreeMap<PathBuf, Move>) -> Vec<Step> {
         };
         let doubt = match change.cause {
             Cause::Late => Some("changed by a background job after the turn's end"),
+            Cause::Shared => Some("changed while another program had it open too"),
             Cause::Unseen => Some("changed while a call ran outside the sandbox"),
             Cause::Job => Some("changed while a background job ran"),
             Cause::Crash => Some("changed about when Tenon was stopped"),

@@ -10,7 +10,7 @@ use super::merge::merge;
 use super::node::{Found, Gap, Node, Terms};
 use super::replace::{DRAFT, waiting_name};
 use super::store::Store;
-use super::{Error, generated};
+use super::{Error, generated, show};
 
 /// What becomes of one path.
 pub(super) struct Move {
@@ -150,6 +150,9 @@ impl<'a> Planner<'a> {
                 leaving.entry(identity).or_default().push(path.clone());
             }
         }
+        let left = self.moves.iter().filter(|(_, change)| change.to == Node::Absent);
+        let changed: Vec<_> =
+            left.filter_map(|(path, it)| Some((it.from.version()?.inode, path.clone(), it.from))).collect();
         let (large, mut dropped) = (self.store.large(), Vec::new());
         for (path, change) in self.moves.iter_mut().filter(|(_, change)| change.source != Source::Itself) {
             let Some(identity) = change.to.identity() else { continue };
@@ -161,6 +164,15 @@ impl<'a> Planner<'a> {
                 Some(source) => change.source = Source::Path(source),
                 None if change.to.version().is_some_and(|version| large.has(version)) => {
                     change.source = Source::Store
+                }
+                // It was moved and then changed. It gets at least its name back.
+                None if let Some((_, source, node)) =
+                    changed.iter().find(|(inode, source, _)| *inode == identity.0 && source != path) =>
+                {
+                    (change.to, change.source) = (*node, Source::Path(source.clone()));
+                    if node.identity().is_some_and(|now| now.1 != identity.1) {
+                        self.kept.insert(path.clone(), no_copy(Gap::Uncopied, *node));
+                    }
                 }
                 None => dropped.push((path.clone(), Some(change.to.whole().unwrap_or(Gap::Uncopied)))),
             }
@@ -174,12 +186,22 @@ impl<'a> Planner<'a> {
                 (_, Some(kind)) if kind.is_generated() && (to == Node::Absent || to.whole().is_some()) => {
                     continue;
                 }
+                (Some(_), _) if let Some(place) = self.new_place(to).filter(|place| *place != path) => {
+                    format!("it was moved to {}, which stays", show(self.turn.area.relative(place)))
+                }
                 (Some(why), _) => no_copy(*why, from),
                 (None, kind) => format!("it cannot be saved first: {}", kind.unwrap_or(Gap::Git).words()),
             };
             self.kept.insert(path.clone(), reason);
         }
         !dropped.is_empty()
+    }
+
+    /// Where the turn left a large file or a whole folder.
+    fn new_place(&self, node: Node) -> Option<&'a PathBuf> {
+        let is_there =
+            |edits: &Vec<Edit>| edits.last().is_some_and(|last| last.after.identity() == node.identity());
+        self.edits.iter().find(|(_, edits)| is_there(edits)).map(|(path, _)| path)
     }
 
     /// A folder goes only if all that is in it goes. What a tool makes again goes with it.

@@ -241,6 +241,7 @@ impl Tracker {
 
     /// The turn's recording, which its first effect starts.
     async fn take(&self, cancel: &CancellationToken, is_busy: bool) -> Result<Box<Recording>, Fault> {
+        self.witness.next_effect();
         if let Some(recording) = lock(&self.recording).take() {
             return Ok(recording);
         }

@@ -30,6 +30,7 @@ enum Sign {
     NoNetwork,
     NoListener,
     NoSockets,
+    Interrupted,
 }
 
 /// In lower case.
@@ -58,6 +59,7 @@ const SIGNS: &[(Sign, &[&str])] = &[
         Sign::NoListener,
         &["connection refused", "econnrefused", "couldn't connect to server", "could not connect to server"],
     ),
+    (Sign::Interrupted, &["interrupted system call", "eintr"]),
     (Sign::ReadOnly, &["read-only file system", "erofs:", "resource busy"]),
     (Sign::Refused, &["permission denied", "operation not permitted", "eacces", "eperm"]),
     (Sign::Missing, &["no such file or directory", "enoent", "directory nonexistent"]),
@@ -214,6 +216,10 @@ impl Facts<'_> {
             Sign::NoSockets if !self.unix_sockets => {
                 note("on this kernel commands cannot open Unix sockets. Only --no-sandbox allows them.")
             }
+            Sign::Interrupted => note(
+                "a signal can interrupt a call that changes a file here, unless its handler restarts calls. That \
+                 is no fault of the project: run it again.",
+            ),
             Sign::NoNetwork | Sign::NoListener | Sign::NoSockets => None,
             Sign::ReadOnly | Sign::Refused | Sign::Missing => paths_in(line)
                 .into_iter()
@@ -262,6 +268,9 @@ impl Facts<'_> {
                 note("Git's hooks and configuration are read-only. Use `git -c name=value …` for a setting.")
             }
             Access::Read if in_git => self.needs(Grant::Git, ".git is read-only"),
+            Access::Read if in_project && granted(Grant::Write) => note(format!(
+                "{shown} is read-only, because the user's Git would run or read it outside the sandbox."
+            )),
             Access::Read if in_project => self.needs(Grant::Write, "the project is read-only"),
             Access::Hidden | Access::List if exists && sign != Sign::ReadOnly => note(format!(
                 "{shown} is hidden from commands. The user can list it in the setting sandbox.read, or pass --add-dir \
@@ -363,6 +372,7 @@ mod tests {
             (Level::Basic, "bash: line 1: $T/new: Permission denied", "$TMPDIR"),
             (Level::Full, "touch: cannot touch '.git/hooks/new': Read-only file system", "hooks"),
             (Level::Full, "bash: connect: Connection refused", "--allow-network"),
+            (Level::Full, "InterruptedError: [Errno 4] Interrupted system call: 'd'", "run it again"),
         ] {
             let hint = hint(level, 1, stderr).unwrap();
             assert!(hint.grant.is_none() && hint.text.contains(named), "{stderr}: {hint:?}");

@@ -95,7 +95,7 @@ impl Place {
     }
 
     /// Opens a regular file. Anything else is refused unopened, since opening a device can act on it.
-    pub(super) fn file(&self) -> io::Result<(File, Metadata)> {
+    pub fn file(&self) -> io::Result<(File, Metadata)> {
         match FileType::from_raw_mode(fs::statat(&self.dir, &self.name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode) {
             FileType::RegularFile => open_file(&self.dir, &self.name, OFlags::RDONLY),
             FileType::Directory => Err(ErrorKind::IsADirectory.into()),

@@ -23,7 +23,7 @@ use super::covers::Covers;
 use super::filter::SYS_FCHMODAT2;
 use super::{Family, checked, path_of, processes, writes};
 use crate::message::{receive, send};
-use crate::{Access, Level, Pace, Report, Witness, Write};
+use crate::{Access, Level, Pace, Report, Witness, Write, Writer};
 
 /// Whether this machine lets one process borrow another's socket. Docker's default filter does not.
 pub fn can_connect() -> bool {
@@ -78,13 +78,14 @@ impl Broker {
             | Write::Chmod(path)
             | Write::Remove(path)
             | Write::Move { from: path, .. } => self.report.access(path) == Access::Write,
-            Write::Make(_) | Write::MakeFolder(_) | Write::Unknown => true,
+            Write::Make(_) | Write::MakeFolder(_) | Write::Link { .. } | Write::Unknown => true,
         }
     }
 
     /// Returns when no confined process is left.
     fn serve(self, listener: OwnedFd, witness: Option<Arc<dyn Witness>>) {
         let (broker, listener) = (Arc::new(self), Listener::new(listener));
+        call::answer_promptly();
         let mut at_leisure = None;
         while let Some(call) = listener.next() {
             let case = Case { broker: broker.clone(), call };
@@ -96,7 +97,7 @@ impl Broker {
                     continue;
                 }
             };
-            match witness.before(&write, Pace::AtOnce) {
+            match witness.before(&write, Writer(Some(case.call.thread())), Pace::AtOnce) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     at_leisure = at_leisure.or_else(|| start_second_thread(witness.clone()));
                     let job = (case, write);
@@ -104,9 +105,7 @@ impl Broker {
                         Some(queue) => queue.send(job).map_err(|refused| refused.0),
                         None => Err(job),
                     };
-                    sent.unwrap_or_else(|(case, write)| {
-                        case.serve_after(&write, witness.before(&write, Pace::AtLeisure))
-                    });
+                    sent.unwrap_or_else(|(case, write)| case.serve_at_leisure(&write, witness.as_ref()));
                 }
                 heard => case.serve_after(&write, heard),
             }
@@ -116,10 +115,7 @@ impl Broker {
 
 fn start_second_thread(witness: Arc<dyn Witness>) -> Option<mpsc::Sender<(Case, Write)>> {
     let (queue, jobs) = mpsc::channel::<(Case, Write)>();
-    let work = move || {
-        jobs.iter()
-            .for_each(|(case, write)| case.serve_after(&write, witness.before(&write, Pace::AtLeisure)))
-    };
+    let work = move || jobs.iter().for_each(|(case, write)| case.serve_at_leisure(&write, witness.as_ref()));
     thread::Builder::new().spawn(work).ok().map(|_| queue)
 }
 
@@ -131,6 +127,11 @@ struct Case {
 }
 
 impl Case {
+    fn serve_at_leisure(self, write: &Write, witness: &dyn Witness) {
+        let heard = witness.before(write, Writer(Some(self.call.thread())), Pace::AtLeisure);
+        self.serve_after(write, heard);
+    }
+
     fn serve_after(self, write: &Write, heard: io::Result<()>) {
         match heard {
             Ok(()) => self.serve(Some(write)),

@@ -166,6 +166,20 @@ impl Call {
     }
 }
 
+/// Asks that this thread be run ahead of busy ones when it wakes, as Linux 6.12 does for one with a short
+/// slice. Until it has received a call, a signal makes that fail with `EINTR`.
+pub fn answer_promptly() {
+    const SHORTEST_SLICE: u64 = 100_000;
+    const RESET_ON_FORK: u64 = 1;
+    // SAFETY: the structure is plain data, for which zeroes are valid.
+    let mut attributes: libc::sched_attr = unsafe { std::mem::zeroed() };
+    attributes.size = size_of_val(&attributes) as u32;
+    attributes.sched_nice = rustix::process::getpriority_process(None).unwrap_or(0);
+    (attributes.sched_runtime, attributes.sched_flags) = (SHORTEST_SLICE, RESET_ON_FORK);
+    // SAFETY: the call reads one such structure.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0) };
+}
+
 /// The rest of a path that leads into the folder under `/proc` of whoever follows it.
 pub fn in_own_folder(path: &Path) -> Option<&Path> {
     path.strip_prefix("/proc/self").or_else(|_| path.strip_prefix("/proc/thread-self")).ok()

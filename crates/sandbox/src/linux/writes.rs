@@ -91,6 +91,10 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
     let make = |folder, path| at(folder, path, End::Itself).map(|it| missing(it).map(Write::Make));
     let make_folder =
         |folder, path| at(folder, path, End::Itself).map(|it| missing(it).map(Write::MakeFolder));
+    let link = |from_folder, from, folder, path| {
+        let from = at(from_folder, from, End::Itself)?.path;
+        at(folder, path, End::Itself).map(|it| missing(it).map(|to| Write::Link { from, to }))
+    };
     let remove = |folder, path| at(folder, path, End::Itself).map(|it| present(it).map(Write::Remove));
     let chmod = |folder, path, end| at(folder, path, end).map(|it| present(it).map(Write::Chmod));
     let rename = |[from_folder, from, to_folder, to, flags]: [u64; 5]| {
@@ -123,7 +127,7 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
         libc::SYS_unlinkat => remove(a, b),
         libc::SYS_renameat => rename([a, b, c, d, 0]),
         libc::SYS_renameat2 => rename([a, b, c, d, e]),
-        libc::SYS_linkat => make(c, d),
+        libc::SYS_linkat => link(a, b, c, d),
         libc::SYS_symlinkat => make(b, c),
         libc::SYS_mkdirat => make_folder(a, b),
         libc::SYS_fchmod => Ok(Some(Write::Chmod(folder_of(call, a)?))),
@@ -135,7 +139,8 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
             libc::SYS_creat => open(HERE, a, (libc::O_WRONLY | libc::O_CREAT) as u64),
             libc::SYS_unlink | libc::SYS_rmdir => remove(HERE, a),
             libc::SYS_rename => rename([HERE, a, HERE, b, 0]),
-            libc::SYS_link | libc::SYS_symlink => make(HERE, b),
+            libc::SYS_link => link(HERE, a, HERE, b),
+            libc::SYS_symlink => make(HERE, b),
             libc::SYS_mkdir => make_folder(HERE, a),
             libc::SYS_chmod => chmod(HERE, a, End::Followed),
             _ => Ok(None),

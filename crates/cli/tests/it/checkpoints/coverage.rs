@@ -78,6 +78,12 @@ fn a_folder_is_not_taken_for_a_tools_by_a_common_name_or_when_it_holds_sources()
 }
 
 #[test]
+fn scripts_beside_a_venv_are_covered() {
+    let rig = Rig::new("mkdir -p app/bin; echo > app/pyvenv.cfg; echo mine > app/main.py");
+    rig.round_trip("echo gone > app/main.py");
+}
+
+#[test]
 fn undo_does_not_build_a_moved_project_again() {
     let rig = Rig::new("mkdir src; echo a > src/a");
     rig.turn("rm -r src");

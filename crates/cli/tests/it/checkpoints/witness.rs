@@ -252,3 +252,61 @@ fn a_write_whose_old_content_cannot_be_saved_does_not_happen() {
     holds(&result.text, &["No space left on device", "The checkpoints for undo cannot be used"]);
     assert_eq!(rig.read("a"), "a\n");
 }
+
+#[test]
+fn what_another_program_destroys_of_a_repository_comes_back() {
+    let rig = Rig::new(
+        "git init -q; echo a > a; git add a; git -c user.name=u -c user.email=u@example.com commit -qm a",
+    );
+    rig.round_trip("rm -rf .git/objects/* .git/refs/heads; echo nonsense > .git/HEAD");
+    rig.undo();
+    rig.turn("git rm -q --cached a");
+    assert_eq!(
+        rig.undo().lines(),
+        ["The turn also changed commits, branches or the index in .git, which undo leaves alone."]
+    );
+}
+
+#[test]
+fn the_only_copy_of_what_was_moved_out_of_a_tools_folder_stays() {
+    let rig = Rig::new("mkdir node_modules; echo old > node_modules/mine");
+    let made = rig.root.join("node_modules/mine").metadata().unwrap().modified().unwrap();
+    wait_until("the file is from before the turn", || made.elapsed().unwrap_or_default().as_millis() > 40);
+    rig.turn("mv node_modules/mine a; mv a b; echo new > node_modules/new; mv node_modules/new c");
+    assert_eq!(kept(&rig.undo()), ["b"]);
+    assert_eq!((rig.read("b").as_str(), rig.has("c")), ("old\n", false));
+}
+
+#[test]
+fn a_large_file_comes_back_whatever_became_of_its_time() {
+    let rig = Rig::new("head -c 3000000 /dev/urandom > big; touch -r big time");
+    rig.round_trip("echo XX | dd of=big conv=notrunc status=none; touch -r time big");
+    rig.undo();
+    rig.round_trip("mv big moved; touch -c moved");
+    rig.undo();
+    rig.turn("mv big moved");
+    rig.user("echo mine >> moved");
+    holds(&rig.undo().lines().concat(), &["big (it was moved to moved, which stays)"]);
+}
+
+#[test]
+fn a_file_that_the_users_server_has_open_is_the_turns_only_while_its_process_lives() {
+    let rig = Rig::new("echo old > db");
+    let server = fs::File::options().append(true).open(rig.root.join("db")).unwrap();
+    rig.command_beside(&format!("(exec 3<> db); echo > later; {PAUSE}"), || {
+        wait_until("a later write is over", || rig.is_recorded("later"));
+        std::io::Write::write_all(&mut &server, b"mine\n").unwrap();
+    });
+    rig.finish();
+    assert_eq!(rig.undo().lines(), ["remove   later"]);
+    rig.turn("echo turn >> db");
+    holds(&rig.plan().lines().concat(), &["another program had it open too"]);
+}
+
+#[test]
+fn a_linked_worktree_moves_back_with_its_folder() {
+    let rig = Rig::new("mkdir -p lib/target/wt; echo a > lib/a");
+    rig.command("true");
+    rig.user("echo 'gitdir: elsewhere' > lib/target/wt/.git");
+    rig.round_trip("mv lib third");
+}

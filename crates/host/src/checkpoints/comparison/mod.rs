@@ -12,7 +12,7 @@ mod watch;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use tenon_types::CancellationToken;
 
@@ -21,7 +21,7 @@ use self::walk::Reach;
 use self::watch::{News, Watcher};
 use super::area::Area;
 use super::journal::{Cause, Change, Turn};
-use super::node::{Gap, Node, TICK, Terms, Time};
+use super::node::{Gap, Node, Terms, Time, earliest_new_time};
 use super::store::Store;
 use super::{Error, list};
 
@@ -62,7 +62,7 @@ impl Comparison {
                 }
             }
         }
-        let began = SystemTime::now() - Duration::from_nanos(2 * TICK.unsigned_abs());
+        let began = earliest_new_time();
         let (changed, spans) = Default::default();
         let mut this = Self { tree, changed, began, spans, lingers: false, warnings };
         match (&this.tree, journal) {

@@ -2,11 +2,11 @@
 //! such a file the tree now has the only copy, so an undo must not remove it.
 
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use crate::checkpoints::listing::Entry;
+use crate::checkpoints::node::is_older;
 
 #[derive(Default)]
 pub(super) struct Strays {
@@ -31,12 +31,9 @@ impl Strays {
     /// Ends an update, and gives its strays: files from before the turn that came from nowhere.
     pub fn take(&mut self, turn_began: SystemTime) -> HashSet<PathBuf> {
         let (left, mut arrived) = (std::mem::take(&mut self.left), std::mem::take(&mut self.arrived));
-        let is_old = |path: &PathBuf| {
-            let Ok(file) = path.symlink_metadata() else { return false };
-            // A move keeps both times. Not every file system has the first.
-            file.nlink() == 1 && file.created().or(file.modified()).is_ok_and(|time| time < turn_began)
-        };
-        arrived.retain(|(path, inode)| (self.known.contains(inode) || !left.contains(inode)) && is_old(path));
+        arrived.retain(|(path, inode)| {
+            (self.known.contains(inode) || !left.contains(inode)) && is_older(path, turn_began)
+        });
         self.known.extend(arrived.iter().map(|(_, inode)| inode));
         arrived.into_iter().map(|(path, _)| path).collect()
     }

@@ -15,7 +15,7 @@ use rustix::fs::{self, AtFlags, OFlags};
 use super::{Closed, Keeping, Open, State, Witness, log};
 use crate::checkpoints::Error;
 use crate::checkpoints::area::Area;
-use crate::checkpoints::journal::Change;
+use crate::checkpoints::journal::{Cause, Change};
 use crate::checkpoints::large::Fate;
 use crate::checkpoints::node::{self, Found, Gap, Node, Stamp, Terms, is_gone};
 use crate::checkpoints::store::Store;
@@ -135,7 +135,11 @@ impl Witness {
                     bytes: open.saved.content(&file)?,
                     changed: 0,
                 })?;
-                store.note(turn, cause, &Change { path: path.into(), before, after: store.keep(after)? })?;
+                store.note(
+                    turn,
+                    open.cause.unwrap_or(cause),
+                    &Change { path: path.into(), before, after: store.keep(after)? },
+                )?;
             }
             entered.iter().try_for_each(|(folder, kind)| store.note_inside(turn, folder, *kind))?;
             if is_blind { store.uncover(turn, None) } else { Ok(()) }
@@ -196,9 +200,9 @@ impl State {
         };
         self.open.remove(path);
         let first = looked.before;
-        let closed = self.closed.entry(path.clone()).or_insert(Closed { first, last, closings: 0 });
-        let is_original = closed.closings == 0 || closed.last != first;
-        (closed.last, closed.closings) = (last, closed.closings.saturating_add(1));
+        let is_original = self.closed.get(path).is_none_or(|closed| closed.last != first);
+        let closed = self.closed.entry(path.clone()).or_insert(Closed { first, last, closings: (0, 0) });
+        (closed.last, closed.closings) = (last, (self.effects, looked.closings.saturating_add(1)));
         let path = Path::new(path);
         if is_original
             && last != first
@@ -207,6 +211,7 @@ impl State {
             self.losses.insert((path.into(), why));
         }
         if !*is_over {
+            self.writer = looked.writer;
             // If it cannot be opened again, the rest of the write is taken for someone else's.
             let _ = self.begin(path, fs::lstat(path).ok().as_ref(), Fate::Stays, looked.whole);
         }
@@ -270,8 +275,15 @@ impl Looker<'_> {
             // A large file is known by its time, which a program may yet set after closing it.
             let is_large = stat.as_ref().is_some_and(|stat| stat.st_size > node::SMALL_FILE as i64);
             let is_ticking = matches!(occasion, Occasion::Tick);
-            if is_new && (stat.as_ref().map(Stamp::of) == open.seen || is_large && is_ticking) {
+            if is_new
+                && (stat.as_ref().map(Stamp::of) == open.seen || is_large && is_ticking)
+                && !open.writer.has_ended()
+            {
                 return false;
+            }
+            // The other program may keep it open for good.
+            if open.cause == Some(Cause::Shared) && open.writer.has_ended() {
+                return true;
             }
             let file = dir.filter(|_| stat.as_ref().is_some_and(|stat| node::kind(stat).is_file()));
             let is_written =
@@ -285,6 +297,15 @@ impl Looker<'_> {
         };
         if !is_over && !is_closed {
             return Ok((None, false));
+        }
+        // A large file is known by its size and time, so one of them must show the write.
+        if let (Some(dir), Some(stat), Some(first)) = (dir, &stat, open.first_seen)
+            && open.is_destroyed
+            && open.before.version().is_some()
+            && Stamp::of(stat).hides_a_write_since(first)
+            && let Ok((file, metadata)) = open_file(dir, name, OFlags::RDONLY)
+        {
+            let _ = metadata.modified().and_then(|time| file.set_modified(time + Duration::from_nanos(1)));
         }
         let found = match dir {
             Some(dir) => Found::at(dir, name, Terms::witnessed(open.whole))?,

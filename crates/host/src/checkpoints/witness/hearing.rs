@@ -2,17 +2,18 @@
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, FileType, Stat};
-use tenon_sandbox::{Pace, Write};
+use tenon_sandbox::{Pace, Write, Writer};
 
 use super::coverage::Cover;
-use super::{Open, State, links};
+use super::{Open, State, git, links};
 use crate::checkpoints::generated;
+use crate::checkpoints::journal::Cause;
 use crate::checkpoints::large::Fate;
 use crate::checkpoints::node::{self, Found, Gap, Node, Stamp, Terms, Version};
+use crate::files::is_git;
 
 /// A larger file is read at leisure.
 const QUICK_FILE: i64 = 64 << 10;
@@ -23,6 +24,17 @@ impl State {
         match write {
             Write::Make(path) => self.hear_of_new(path, false),
             Write::MakeFolder(path) => self.hear_of_new(path, true),
+            Write::Link { from, to } => {
+                if [from, to].iter().all(|name| !matches!(self.coverage.of(name), Cover::Outside)) {
+                    self.names.add(from, to);
+                }
+                self.hear_of_new(to, false)
+            }
+            Write::Alter(path) | Write::Remove(path) if self.damages_a_repository(path) => {
+                at_leisure(pace)?;
+                let fate = if matches!(write, Write::Alter(_)) { Fate::Overwritten } else { Fate::Unlinked };
+                self.begin(path, fs::lstat(path).ok().as_ref(), fate, None).map(drop)
+            }
             Write::Alter(path) => self.hear_of_old(path, Fate::Overwritten, pace),
             Write::Chmod(path) => self.hear_of_old(path, Fate::Stays, pace),
             Write::Remove(path) => self.hear_of_old(path, Fate::Unlinked, pace),
@@ -55,7 +67,10 @@ impl State {
         }
         for path in &paths {
             let is_new = !self.open.contains_key(path.as_os_str());
-            self.begin(path, fs::lstat(path).ok().as_ref(), Fate::Overwritten, None)?.is_a_tools = is_new;
+            self.begin(path, fs::lstat(path).ok().as_ref(), Fate::Overwritten, None)?;
+            if let Some(open) = self.open.get_mut(path.as_os_str()).filter(|_| is_new) {
+                (open.is_a_tools, open.cause) = (true, None);
+            }
         }
         Ok(paths)
     }
@@ -70,12 +85,26 @@ impl State {
         }
     }
 
+    /// One that the turn has made is no loss.
+    fn damages_a_repository(&mut self, path: &Path) -> bool {
+        let top = match self.coverage.of(path) {
+            Cover::Whole(top, Gap::Git) => top,
+            Cover::Each if path.file_name().is_some_and(is_git) => path.into(),
+            _ => return false,
+        };
+        self.first_state(&top) != Some(Node::Absent) && git::is_damage(path, self.writer)
+    }
+
     /// Whether the path is recorded by itself.
     fn covers(&mut self, path: &Path) -> bool {
         match self.coverage.of(path) {
             Cover::Each => return true,
             Cover::Whole(top, kind) => {
-                let note = kind_of_write(&top, kind, path).map(|kind| (top, kind));
+                let is_known = kind == Gap::Git && self.entered.contains(&(top.clone(), kind));
+                let note = (!is_known)
+                    .then(|| kind_of_write(&top, kind, path, self.writer))
+                    .flatten()
+                    .map(|kind| (top, kind));
                 self.unnoted.extend(note.filter(|note| self.entered.insert(note.clone())));
             }
             Cover::Outside => {}
@@ -139,6 +168,7 @@ impl State {
         if is_covered {
             self.hear_of(path, &stat, fate, pace)?;
             if fate == Fate::Unlinked {
+                self.strays.remove(&stat.st_ino);
                 self.coverage.forget(path, false);
             }
         }
@@ -174,7 +204,12 @@ impl State {
             if arrives {
                 let replaced = fs::lstat(&to).ok();
                 let whole = is_folder.then(|| self.coverage.whole(&to)).flatten().or(whole);
-                self.begin(&to, replaced.as_ref(), Fate::Stays, None)?.whole = whole;
+                if !leaves && node::is_older(&from, self.began) && !is_folder {
+                    self.strays.insert(stat.st_ino);
+                }
+                let cause = self.strays.contains(&stat.st_ino).then_some(Cause::Stray);
+                let open = self.begin(&to, replaced.as_ref(), Fate::Stays, None)?;
+                (open.whole, open.cause) = (whole, cause);
                 wholes.extend(whole.map(|kind| (to.clone(), kind)));
             }
             // Between two places that are not recorded, nothing is to be done for what is in it.
@@ -217,9 +252,17 @@ impl State {
                 self.originals.extend(before.version());
             }
             let saved = self.keeping.as_mut().map(|it| it.log.begin(self.turn, self.cause, path, &found));
-            let (saved, closings) =
-                (saved.transpose()?.unwrap_or_default(), closed.map_or(0, |it| it.closings));
+            let (saved, closings) = (
+                saved.transpose()?.unwrap_or_default(),
+                closed.filter(|it| it.closings.0 == self.effects).map_or(0, |it| it.closings.1),
+            );
+            let is_written =
+                || tenon_sandbox::is_being_written(&self.coverage.area.place(path).ok()?.file().ok()?.0);
+            let cause = (fate == Fate::Overwritten && is_written() == Some(true)).then_some(Cause::Shared);
             fresh = Some(Open {
+                first_seen: stat.map(Stamp::of),
+                writer: self.writer,
+                cause,
                 before,
                 saved,
                 whole,
@@ -238,7 +281,7 @@ impl State {
             self.open.insert(key.into(), fresh);
         }
         let open = self.open.get_mut(key).ok_or(ErrorKind::NotFound)?;
-        (open.seen, open.times) = (stat.map(Stamp::of), None);
+        (open.seen, open.times, open.writer) = (stat.map(Stamp::of), None, self.writer);
         open.announcements += 1;
         open.is_destroyed |= fate != Fate::Stays;
         Ok(open)
@@ -265,13 +308,12 @@ fn at_leisure(pace: Pace) -> io::Result<()> {
     if pace == Pace::AtOnce { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
 }
 
-/// What a write in a whole folder changes, unless it does not matter. Git refreshes its index and tidies its
-/// objects whenever it likes, and merely running a program fills the caches among its dependencies.
-fn kind_of_write(top: &Path, kind: Gap, path: &Path) -> Option<Gap> {
-    let is_ref = |name: &OsStr| matches!(name.as_bytes(), b"HEAD" | b"refs" | b"reftable" | b"packed-refs");
-    let mut names = path.strip_prefix(top).ok()?.iter();
+/// What a write in a whole folder changes, unless it does not matter. Merely running a program fills the
+/// caches among its dependencies.
+fn kind_of_write(top: &Path, kind: Gap, path: &Path, writer: Writer) -> Option<Gap> {
     match kind {
-        Gap::Git => names.next().filter(|name| is_ref(name)).map(|_| kind),
-        _ => Some(if names.any(generated::is_inner_cache) { Gap::Cache } else { kind }),
+        Gap::Git => git::matters(path, writer).then_some(kind),
+        _ if path.strip_prefix(top).ok()?.iter().any(generated::is_inner_cache) => Some(Gap::Cache),
+        _ => Some(kind),
     }
 }

@@ -27,13 +27,23 @@ impl Names {
         let is_it = |name: &&PathBuf| {
             fs::lstat(*name).is_ok_and(|it| (it.st_dev, it.st_ino) == (file.st_dev, file.st_ino))
         };
+        let known = self.by_inode.get(&file.st_ino).into_iter().flatten().filter(is_it).count();
         // A new name changes the file's time. A moved folder does not.
         let is_recent = self.walked.is_none_or(|walked| node::changed(file) >= walked - TICK);
-        if is_recent || !self.by_inode.get(&file.st_ino).into_iter().flatten().all(|name| is_it(&name)) {
+        let is_stale = is_recent || self.by_inode.get(&file.st_ino).is_some_and(|names| names.len() > known);
+        if known < file.st_nlink as usize && is_stale {
             self.walk(area);
         }
         let names = self.by_inode.get(&file.st_ino).into_iter().flatten();
         names.filter(|name| *name != path).filter(is_it).cloned().collect()
+    }
+
+    /// Takes note of a link that is about to be made in the area, which can save a walk.
+    pub fn add(&mut self, from: &Path, to: &Path) {
+        let Ok(file) = fs::lstat(from) else { return };
+        let names = self.by_inode.entry(file.st_ino).or_default();
+        names.retain(|name| name != from && name != to);
+        names.extend([from, to].map(PathBuf::from));
     }
 
     fn walk(&mut self, area: &Area) {
@@ -63,7 +73,8 @@ pub(super) fn part(area: &Area, path: &Path, others: &[PathBuf], stat: &Stat) ->
     let copy = File::from(fs::openat(dir, DRAFT, how, Mode::RUSR | Mode::WUSR)?);
     let replace = || {
         duplicate(&original, &copy, u64::MAX)?;
-        fs::fchown(&copy, Some(Uid::from_raw(stat.st_uid)), Some(Gid::from_raw(stat.st_gid)))?;
+        // Only the superuser can give a file away.
+        let _ = fs::fchown(&copy, Some(Uid::from_raw(stat.st_uid)), Some(Gid::from_raw(stat.st_gid)));
         fs::fchmod(&copy, Mode::from_raw_mode(stat.st_mode))?;
         fs::renameat(dir, DRAFT, dir, &place.name)?;
         others.iter().try_for_each(|other| {

@@ -6,6 +6,7 @@
 
 mod closing;
 mod coverage;
+mod git;
 mod hearing;
 mod links;
 mod log;
@@ -17,9 +18,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, TryLockError, Weak};
 use std::thread::Thread;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
-use tenon_sandbox::{Pace, Write};
+use tenon_sandbox::{Pace, Write, Writer};
 
 pub(super) use self::closing::Occasion;
 use self::coverage::Coverage;
@@ -28,7 +29,7 @@ use super::Error;
 use super::area::Area;
 use super::journal::{Cause, Change};
 use super::large::LargeFiles;
-use super::node::{Gap, Node, Stamp, Version};
+use super::node::{Gap, Node, Stamp, Version, earliest_new_time};
 use super::slot::Slot;
 use super::store::Store;
 use crate::lock;
@@ -47,6 +48,13 @@ struct State {
     keeping: Option<Keeping>,
     turn: i64,
     cause: Cause,
+    /// Whose announcement is being heard.
+    writer: Writer,
+    began: SystemTime,
+    /// How many commands and file tools have begun.
+    effects: u64,
+    /// The inodes of older files that were moved in from a place that is not covered.
+    strays: HashSet<u64>,
     coverage: Coverage,
     names: links::Names,
     open: HashMap<OsString, Open>,
@@ -82,10 +90,15 @@ struct Open {
     whole: Option<Gap>,
     /// What was there at the latest announcement. While it still is, that write may be yet to come.
     seen: Option<Stamp>,
+    /// And at the first.
+    first_seen: Option<Stamp>,
     announcements: u64,
+    writer: Writer,
+    /// Why the change is not simply the turn's.
+    cause: Option<Cause>,
     /// When the latest was first noticed, and when to look next.
     times: Option<(Instant, Instant)>,
-    /// How often it was closed before. A file that is written again and again is read ever more rarely.
+    /// How often it was closed during this command. A file that is written again and again is read ever more rarely.
     closings: u32,
     /// Whether an announced write would destroy it, and not only move it or change its mode.
     is_destroyed: bool,
@@ -96,7 +109,8 @@ struct Open {
 struct Closed {
     first: Node,
     last: Node,
-    closings: u32,
+    /// As [`Open::closings`], after the count of effects for which it holds.
+    closings: (u64, u32),
 }
 
 /// Where a turn is recorded.
@@ -107,7 +121,7 @@ pub(super) struct Record {
 }
 
 impl tenon_sandbox::Witness for Witness {
-    fn before(&self, write: &Write, pace: Pace) -> io::Result<()> {
+    fn before(&self, write: &Write, by: Writer, pace: Pace) -> io::Result<()> {
         let mut state = match (pace, self.state.try_lock()) {
             (_, Ok(state)) => state,
             (Pace::AtOnce, Err(TryLockError::WouldBlock)) => return Err(ErrorKind::WouldBlock.into()),
@@ -117,6 +131,7 @@ impl tenon_sandbox::Witness for Witness {
             }
         };
         let Some(state) = &mut *state else { return Ok(()) };
+        state.writer = by;
         let heard = state.hear(write, pace);
         self.rouse_closer(state);
         if let Some(error) = heard.as_ref().err().filter(|error| error.kind() != ErrorKind::WouldBlock) {
@@ -167,6 +182,10 @@ impl Witness {
             cause: Cause::Turn,
             coverage: Coverage::new(area.into()),
             names: links::Names::default(),
+            writer: Writer::default(),
+            began: earliest_new_time(),
+            effects: 0,
+            strays: HashSet::new(),
             open,
             closed,
             originals,
@@ -202,6 +221,7 @@ impl Witness {
     pub(super) fn before_tool(&self, path: &Path) -> Result<Vec<PathBuf>, Error> {
         let mut state = lock(&self.state);
         let Some(state) = &mut *state else { return Ok(Vec::new()) };
+        state.writer = Writer::default();
         let paths = state.hear_tool(path)?;
         self.rouse_closer(state);
         if let Some(Keeping { log, .. }) = state.keeping.as_mut().filter(|it| it.log.needs_sync) {
@@ -214,6 +234,14 @@ impl Witness {
     /// If the tool failed, as it does when the user has just saved the file, no change is its own.
     pub(super) fn after_tool(&self, paths: &[PathBuf], took_effect: bool) -> Result<(), Error> {
         self.close(if took_effect { Occasion::Tool(paths) } else { Occasion::ToolFailed(paths) })
+    }
+
+    /// Called before each command and file tool.
+    pub(super) fn next_effect(&self) {
+        // A busy witness only goes on waiting longer for a file that a job writes again and again.
+        if let Ok(mut state) = self.state.try_lock() {
+            state.iter_mut().for_each(|state| state.effects += 1);
+        }
     }
 
     /// Whether there is nothing to close or to report. It does not block.

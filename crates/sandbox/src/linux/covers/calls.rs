@@ -32,7 +32,7 @@ impl Covers {
         }
         let (from, to) = match write? {
             Write::Move { from, to, .. } => (Some(from.as_path()), Some(to)),
-            Write::Make(path) | Write::MakeFolder(path) => (None, Some(path)),
+            Write::Make(path) | Write::MakeFolder(path) | Write::Link { to: path, .. } => (None, Some(path)),
             _ => (None, None),
         };
         let is_swap = matches!(write?, Write::Move { swaps: true, .. });
@@ -44,7 +44,7 @@ impl Covers {
             return Some(Err(Errno::BUSY.into()));
         }
         match write? {
-            Write::Make(path) | Write::Alter(path) => {
+            Write::Make(path) | Write::Alter(path) | Write::Link { to: path, .. } => {
                 state.covered(path).map(|id| state.expect(path, id)).map(|()| None)
             }
             Write::Remove(path) => state.on_remove(path),

@@ -16,7 +16,7 @@ use super::super::place::Place;
 use super::{Cover, Role, Shown, State};
 use crate::files::{FileId, Stamp, read};
 use crate::secret_files::LARGEST_FILE;
-use crate::{Cause, Pace, Refusal, Write};
+use crate::{Cause, Pace, Refusal, Write, Writer};
 
 impl From<io::Error> for Cause {
     fn from(error: io::Error) -> Self {
@@ -160,7 +160,7 @@ impl State {
     /// In place, since a new file would have no cover at first.
     fn write_real(&self, path: &Path, id: FileId, content: &[u8]) -> Result<(), Cause> {
         if let Some(witness) = &self.witness {
-            witness.before(&Write::Alter(path.into()), Pace::AtLeisure)?;
+            witness.before(&Write::Alter(path.into()), Writer::default(), Pace::AtLeisure)?;
         }
         let file = self.open_to_write(path, id)?;
         // What is added comes first, so that a full disk leaves the old content as it is.
