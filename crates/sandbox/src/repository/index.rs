@@ -34,39 +34,64 @@ impl Entry {
     }
 }
 
-/// Is given an entry's type and name.
-type Choice<'a> = &'a dyn Fn(u32, &[u8]) -> bool;
+/// An entry as it lies in the index.
+struct Record<'a> {
+    name: &'a [u8],
+    mode: u32,
+    size: u32,
+    modified: u32,
+    object: &'a [u8],
+}
+
+impl Record<'_> {
+    fn is_submodule(&self) -> bool {
+        self.mode & 0o170_000 == SUBMODULE
+    }
+
+    /// `None` if its name leads out of the work tree.
+    fn entry(&self, top: &Path) -> Option<Entry> {
+        let Self { mode, size, modified, .. } = *self;
+        let name = Path::new(OsStr::from_bytes(self.name));
+        let stays_inside = name.components().all(|part| matches!(part, Component::Normal(_)));
+        stays_inside.then(|| Entry { path: top.join(name), mode, size, modified, object: self.object.into() })
+    }
+}
+
+type Pick<'a, T> = &'a dyn Fn(Record) -> Option<T>;
 
 /// The tracked files of the work tree at `top` whose names are wanted.
 pub fn files(store: &Path, top: &Path, is_wanted: &dyn Fn(&[u8]) -> bool) -> Vec<Entry> {
-    entries(store, top, &|kind, name| kind != SUBMODULE && is_wanted(name))
+    picked(store, &|record| (!record.is_submodule() && is_wanted(record.name)).then(|| record.entry(top))?)
 }
 
 /// The `.git` of each repository that `git status` would enter.
-pub fn submodules(store: &Path, top: &Path) -> impl Iterator<Item = PathBuf> {
-    entries(store, top, &|kind, _| kind == SUBMODULE).into_iter().map(|entry| entry.path.join(".git"))
+pub fn submodules(store: &Path, top: &Path) -> Vec<PathBuf> {
+    picked(store, &|record| Some(record.is_submodule().then(|| record.entry(top))??.path.join(".git")))
 }
 
-fn entries(store: &Path, top: &Path, is_wanted: Choice) -> Vec<Entry> {
+pub fn names(store: &Path) -> Vec<Box<[u8]>> {
+    picked(store, &|record| Some(record.name.into()))
+}
+
+fn picked<T>(store: &Path, pick: Pick<T>) -> Vec<T> {
+    // A split index keeps most of its entries in a second file.
     let is_index = |name: &OsStr| name == "index" || name.as_bytes().starts_with(b"sharedindex.");
     let indexes =
         store.read_dir().into_iter().flatten().flatten().filter(|entry| is_index(&entry.file_name()));
-    let names = indexes.filter_map(|entry| {
+    let picked = indexes.filter_map(|entry| {
         let index = crate::files::read(&entry.path(), LARGEST_INDEX)?;
         // The lengths of SHA-1 and SHA-256. With the wrong one, a name's stated length does not fit.
-        parse(&index, 20, is_wanted).or_else(|| parse(&index, 32, is_wanted))
+        parse(&index, 20, pick).or_else(|| parse(&index, 32, pick))
     });
-    let stays_inside =
-        |entry: &Entry| entry.path.components().all(|part| matches!(part, Component::Normal(_)));
-    names.flatten().filter(stays_inside).map(|entry| Entry { path: top.join(&entry.path), ..entry }).collect()
+    picked.flatten().collect()
 }
 
-fn parse(index: &[u8], hash: usize, is_wanted: Choice) -> Option<Vec<Entry>> {
+fn parse<T>(index: &[u8], hash: usize, pick: Pick<T>) -> Option<Vec<T>> {
     const EXTENDED: u16 = 0x4000;
     const NAME_LENGTH: u16 = 0xfff;
     let number = |at: usize| Some(u32::from_be_bytes(*index.get(at..)?.first_chunk()?));
     let (is_compressed, mut entry) = (number(4)? == 4, 12);
-    let (mut names, mut name) = (Vec::new(), Vec::new());
+    let (mut picked, mut name) = (Vec::new(), Vec::new());
     for _ in 0..number(8)? {
         let flags = u16::from_be_bytes(*index.get(entry + 40 + hash..)?.first_chunk()?);
         let mut at = entry + 42 + hash + if flags & EXTENDED == 0 { 0 } else { 2 };
@@ -78,16 +103,15 @@ fn parse(index: &[u8], hash: usize, is_wanted: Choice) -> Option<Vec<Entry>> {
         if name.len().min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH) {
             return None;
         }
-        let mode = number(entry + 24)?;
-        if is_wanted(mode & 0o170_000, &name) && (1..libc::PATH_MAX as usize).contains(&name.len()) {
-            let (size, modified) = (number(entry + 36)?, number(entry + 8)?);
-            let object = index.get(entry + 40..entry + 40 + hash)?.into();
-            names.push(Entry { path: OsStr::from_bytes(&name).into(), mode, size, modified, object });
+        if (1..libc::PATH_MAX as usize).contains(&name.len()) {
+            let (mode, size, modified) = (number(entry + 24)?, number(entry + 36)?, number(entry + 8)?);
+            let object = index.get(entry + 40..entry + 40 + hash)?;
+            picked.extend(pick(Record { name: &name, mode, size, modified, object }));
         }
         let size = at + rest.len() + 1 - entry;
         entry += if is_compressed { size } else { size.next_multiple_of(8) };
     }
-    Some(names)
+    Some(picked)
 }
 
 fn variable_number(bytes: &[u8], at: &mut usize) -> Option<usize> {

@@ -25,7 +25,7 @@ pub struct WorkTree {
 }
 
 impl WorkTree {
-    pub(crate) fn at(top: &Path) -> Option<Self> {
+    pub fn at(top: &Path) -> Option<Self> {
         let store = store_of(&top.join(".git"))?;
         let common = line_of(&store.join("commondir")).and_then(|line| store.join(line).canonicalize().ok());
         Some(Self { top: top.into(), common: common.unwrap_or_else(|| store.clone()), store })
@@ -34,6 +34,11 @@ impl WorkTree {
     /// Those that hold a path, from the innermost.
     pub fn around(path: &Path) -> impl Iterator<Item = Self> {
         path.ancestors().filter(|above| above.join(".git").exists()).filter_map(Self::at)
+    }
+
+    /// The paths from its top of all that it tracks, in no order.
+    pub fn tracked_names(&self) -> Vec<Box<[u8]>> {
+        index::names(&self.store)
     }
 
     /// The tracked files at or below these paths.

@@ -121,7 +121,9 @@ impl Guard {
                 let found = index::submodules(&store, entry.parent().unwrap_or(&entry));
                 let in_project =
                     |entry: &PathBuf| self.folders.iter().any(|folder| entry.starts_with(folder));
-                pending.extend(found.filter(in_project).filter(|entry| self.entries.insert(entry.clone())));
+                pending.extend(
+                    found.into_iter().filter(in_project).filter(|entry| self.entries.insert(entry.clone())),
+                );
             }
         }
     }

@@ -49,7 +49,9 @@ impl Repositories {
                 line_of(&store.join("commondir")).and_then(|line| store.join(line).canonicalize().ok());
             if policy.write || policy.git {
                 let top = entry.parent().unwrap_or(&entry);
-                found.entries.extend(index::submodules(&store, top).filter(|entry| in_project(entry)));
+                found
+                    .entries
+                    .extend(index::submodules(&store, top).into_iter().filter(|entry| in_project(entry)));
             }
             if store == entry || in_project(&store) || points_back(&store, &entry) {
                 // Git keeps a linked work tree's own data in `worktrees` of the common folder.
