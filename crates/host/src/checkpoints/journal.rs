@@ -184,9 +184,15 @@ impl Store {
         let join = "UPDATE changes SET after = ?5 WHERE cause = ?3 AND after = ?4
                     AND rowid = (SELECT max(rowid) FROM changes WHERE turn = ?1 AND path = ?2)";
         if change.before.is_folder() || self.db.prepare_cached(join)?.execute(row)? == 0 {
-            self.db.prepare_cached("INSERT INTO changes VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+            self.append(turn, cause, change)?;
         }
         Ok(())
+    }
+
+    /// [`Self::note`] for a change that has none to join.
+    pub fn append(&self, turn: i64, cause: Cause, change: &Change) -> Result<(), Error> {
+        let row = params![turn, change.path.as_os_str().as_bytes(), cause, change.before, change.after];
+        Ok(self.db.prepare_cached("INSERT INTO changes VALUES (?, ?, ?, ?, ?)")?.execute(row).map(drop)?)
     }
 
     /// Each path's changes, oldest first. Where one does not start from the last, someone else came between.

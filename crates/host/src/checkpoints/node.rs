@@ -1,6 +1,7 @@
 //! What is at a path, as far as undo is concerned.
 
 use std::ffi::OsStr;
+use std::fs::{File, Metadata};
 use std::hash::{DefaultHasher, Hash as _, Hasher};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
@@ -316,8 +317,8 @@ impl Found {
                 .map(|target| (Node::Link { target: hash(target.as_bytes()) }, target.into_bytes()))
                 .map_err(io::Error::from),
             FileType::RegularFile => open_file(dir, name, OFlags::RDONLY)
-                .and_then(|(file, metadata)| read_whole(&file, &metadata, LARGEST_FILE))
-                .map(|bytes| (Node::File { mode: mode(stat.st_mode), content: hash(&bytes) }, bytes)),
+                .and_then(|(file, metadata)| Self::of_file(&file, &metadata))
+                .map(|found| (found.node, found.bytes)),
             _ => bare(Node::unsaved(Gap::Special, &stat)),
         };
         let (node, bytes) = read.or_else(|error| match error.kind() {
@@ -327,12 +328,22 @@ impl Found {
         })?;
         Ok(Self { node, bytes, changed: changed(&stat) })
     }
+
+    /// Reads a regular file that has just been opened.
+    pub fn of_file(file: &File, metadata: &Metadata) -> io::Result<Self> {
+        // A new access time would be one more write to the disk. Only the file's owner may do without.
+        #[cfg(target_os = "linux")]
+        let _ = fs::fcntl_setfl(file, OFlags::NOATIME);
+        let bytes = read_whole(file, metadata, LARGEST_FILE)?;
+        let node = Node::File { mode: mode(metadata.mode() as fs::RawMode), content: hash(&bytes) };
+        Ok(Self { node, bytes, changed: time(metadata.ctime(), metadata.ctime_nsec()) })
+    }
 }
 
 /// Whether a file with no other name is from before a time. A move keeps both of its times, of which not
 /// every file system has the first.
 pub(super) fn is_older(path: &Path, time: SystemTime) -> bool {
-    let is_older = |file: std::fs::Metadata| {
+    let is_older = |file: Metadata| {
         file.nlink() == 1 && file.created().or(file.modified()).is_ok_and(|made| made < time)
     };
     path.symlink_metadata().is_ok_and(is_older)

@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, ToSql, Transaction, TransactionBehavior, params};
 use tenon_migrate::{Format, Migration};
@@ -65,6 +66,8 @@ impl Store {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 1048576;
              PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST",
         )?;
+        // Otherwise a statement is compiled again for each value, to see if it suits a partial index.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         gate.unlock()?;
         Ok(Self { db, path })
     }

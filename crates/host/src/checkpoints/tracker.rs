@@ -197,7 +197,7 @@ impl Tracker {
         let mut losses = BTreeMap::<_, Vec<_>>::new();
         for (path, why) in self.witness.take_losses() {
             // An installer removes its folder, and makes it anew.
-            if why != Gap::Built || !path.exists() {
+            if why != Gap::Built || is_emptied(&path) {
                 losses.entry(why).or_default().push(path);
             }
         }
@@ -223,8 +223,8 @@ impl Tracker {
             }
         }
         let mut changed = std::mem::take(&mut *lock(&self.turn)).changed;
-        changed.sort_unstable();
-        changed.dedup();
+        changed.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        changed.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
         changed
     }
 
@@ -308,6 +308,12 @@ impl Tracker {
             let _ = observer.observe(Progress::Warning(warning));
         }
     }
+}
+
+/// Whether a folder is gone, or holds only what `rm *` leaves.
+fn is_emptied(folder: &Path) -> bool {
+    let mut entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.all(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."))
 }
 
 fn lingers(recording: &Recording) -> bool {

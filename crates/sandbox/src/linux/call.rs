@@ -2,14 +2,16 @@
 
 use std::ffi::{CStr, OsStr};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
+use tenon_types::lock;
 
 use super::checked;
 
@@ -24,6 +26,9 @@ const FIRST_READ: usize = 256;
 pub struct Listener {
     descriptor: OwnedFd,
     root: OnceLock<OwnedFd>,
+    /// The link under `/proc` that was read last, with its thread and descriptor. Finding it costs more than
+    /// reading it again, which still gives what it names now.
+    last_link: Mutex<Option<((u32, i32), OwnedFd)>>,
 }
 
 impl Listener {
@@ -33,7 +38,7 @@ impl Listener {
         unsafe {
             libc::ioctl(descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, ON_THE_SAME_PROCESSOR)
         };
-        Arc::new(Self { descriptor, root: OnceLock::new() })
+        Arc::new(Self { descriptor, root: OnceLock::new(), last_link: None.into() })
     }
 
     /// `None` once no process is left that could make a call.
@@ -135,6 +140,22 @@ impl Call {
     /// Reads a link there.
     pub fn link(&self, name: impl AsRef<Path>) -> io::Result<PathBuf> {
         self.own(name).read_link()
+    }
+
+    /// The path of what the caller has open under a number, or of its current folder.
+    pub fn path_of(&self, descriptor: u64) -> io::Result<PathBuf> {
+        let read = |link: &OwnedFd| {
+            let mut buffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
+            Ok(OsStr::from_bytes(rustix::fs::readlinkat_raw(link, c"", &mut buffer)?.0).into())
+        };
+        let (key, mut last) = ((self.thread(), descriptor as i32), lock(&self.listener.last_link));
+        // A link is its own thread's, and fails once the id has passed to another.
+        if let Some(Ok(path)) = last.as_ref().filter(|(known, _)| *known == key).map(|(_, link)| read(link)) {
+            return Ok(path);
+        }
+        let name = if key.1 == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{}", key.1) };
+        let link = rustix::fs::open(self.own(name), PIN | OFlags::NOFOLLOW, Mode::empty())?;
+        read(&last.insert((key, link)).1)
     }
 
     /// The root that the sandbox's processes share.

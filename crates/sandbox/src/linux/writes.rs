@@ -130,7 +130,7 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
         libc::SYS_linkat => link(a, b, c, d),
         libc::SYS_symlinkat => make(b, c),
         libc::SYS_mkdirat => make_folder(a, b),
-        libc::SYS_fchmod => Ok(Some(Write::Chmod(folder_of(call, a)?))),
+        libc::SYS_fchmod => Ok(Some(Write::Chmod(call.path_of(a)?))),
         libc::SYS_fchmodat => chmod(a, b, End::Followed),
         SYS_FCHMODAT2 => chmod(a, b, End::unless(d as i32 & libc::AT_SYMLINK_NOFOLLOW != 0)),
         #[cfg(target_arch = "x86_64")]
@@ -186,27 +186,25 @@ pub fn reached_by(call: &Call) -> Option<(PathBuf, Reach)> {
     }
 }
 
-/// The path of what the caller has open under a number, or of its current folder.
-fn folder_of(call: &Call, descriptor: u64) -> io::Result<PathBuf> {
-    match descriptor as i32 {
-        libc::AT_FDCWD => call.link("cwd"),
-        descriptor => call.link(format!("fd/{descriptor}")),
-    }
-}
-
 /// Where the arguments of an `*at` call lead, among the caller's own mounts.
 fn locate(call: &Call, folder: u64, path: u64, end: End) -> io::Result<Target> {
     let given = call.path(path)?;
-    let path = if given.is_absolute() { given } else { folder_of(call, folder)?.join(given) };
+    let path = if given.is_absolute() { given } else { call.path_of(folder)?.join(given) };
     let flags = if end == End::Itself { PIN | OFlags::NOFOLLOW } else { PIN };
     let (root, plainly) = (call.root()?, ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS);
     let open = |path: &Path| rustix::fs::openat2(root, path, flags, Mode::empty(), plainly).map(drop);
     // Few paths have a link in them, which one call tells.
     if let plain @ (Ok(()) | Err(Errno::NOENT)) = open(&path) {
-        return Ok(Target { path: follow(call, None, path, end)?, exists: plain.is_ok() });
+        let path = if is_normal(&path) { path } else { follow(call, None, path, end)? };
+        return Ok(Target { path, exists: plain.is_ok() });
     }
     let path = follow(call, Some(root), path, end)?;
     Ok(Target { exists: open(&path) != Err(Errno::NOENT), path })
+}
+
+fn is_normal(absolute: &Path) -> bool {
+    let mut names = absolute.as_os_str().as_encoded_bytes().split(|&byte| byte == b'/').skip(1);
+    names.all(|name| !matches!(name, b"" | b"." | b".."))
 }
 
 /// Takes `.` and `..` out of a path, and the links too if there is a root to look for them in.

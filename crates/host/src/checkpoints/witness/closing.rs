@@ -4,7 +4,9 @@
 //! announcement, and nobody has it open for writing. Looking for that while the command still runs keeps a
 //! later save by the user out of the change, and leaves little to do at the command's end.
 
+use std::cell::LazyCell;
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Weak;
@@ -23,6 +25,9 @@ use crate::files::place::open_file;
 use crate::lock;
 
 const TICK: Duration = Duration::from_millis(5);
+/// While commands write many files, small transactions would slow them down.
+const BUSY_TICK: Duration = Duration::from_millis(40);
+const MANY_PATHS: usize = 32;
 /// The longest wait between two ticks, which also bounds the time of a crash.
 const LONGEST_TICK: Duration = Duration::from_millis(500);
 /// A write that has not shown after this long has failed, or changed nothing.
@@ -55,6 +60,9 @@ pub(super) fn keep_closing(witness: &Weak<Witness>) {
     loop {
         std::thread::park_timeout(wait);
         let Some(witness) = witness.upgrade() else { return };
+        if lock(&witness.state).as_ref().is_some_and(|state| state.open.len() > MANY_PATHS) {
+            std::thread::sleep(BUSY_TICK);
+        }
         let closed = witness.close(Occasion::Tick);
         let mut state = lock(&witness.state);
         let Some(state) = &mut *state else { return };
@@ -135,11 +143,9 @@ impl Witness {
                     bytes: open.saved.content(&file)?,
                     changed: 0,
                 })?;
-                store.note(
-                    turn,
-                    open.cause.unwrap_or(cause),
-                    &Change { path: path.into(), before, after: store.keep(after)? },
-                )?;
+                let change = Change { path: path.into(), before, after: store.keep(after)? };
+                let note = if open.is_first { Store::append } else { Store::note };
+                note(store, turn, open.cause.unwrap_or(cause), &change)?;
             }
             entered.iter().try_for_each(|(folder, kind)| store.note_inside(turn, folder, *kind))?;
             if is_blind { store.uncover(turn, None) } else { Ok(()) }
@@ -270,6 +276,10 @@ impl Looker<'_> {
             Some(dir) => fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).ok(),
             None => is_top.then(|| fs::lstat(path).ok()).flatten(),
         };
+        let file = LazyCell::new(|| {
+            let dir = dir.filter(|_| stat.as_ref().is_some_and(|stat| node::kind(stat).is_file()));
+            dir.map(|dir| open_file(dir, name, OFlags::RDONLY).map(|(file, _)| file).ok())
+        });
         let is_over = || {
             let is_new = open.times.is_none_or(|(since, _)| since.elapsed() < PATIENCE);
             // A large file is known by its time, which a program may yet set after closing it.
@@ -285,10 +295,8 @@ impl Looker<'_> {
             if open.cause == Some(Cause::Shared) && open.writer.has_ended() {
                 return true;
             }
-            let file = dir.filter(|_| stat.as_ref().is_some_and(|stat| node::kind(stat).is_file()));
-            let is_written =
-                |dir| tenon_sandbox::is_being_written(&open_file(dir, name, OFlags::RDONLY).ok()?.0);
-            file.is_none_or(|dir| !is_written(dir).unwrap_or(is_ticking))
+            let is_written = |file: &Option<File>| tenon_sandbox::is_being_written(file.as_ref()?);
+            file.as_ref().is_none_or(|file| !is_written(file).unwrap_or(is_ticking))
         };
         let (is_over, is_closed) = match occasion {
             Occasion::Tick | Occasion::Command { is_busy: true } => (is_over(), false),
@@ -298,14 +306,19 @@ impl Looker<'_> {
         if !is_over && !is_closed {
             return Ok((None, false));
         }
-        // A large file is known by its size and time, so one of them must show the write.
-        if let (Some(dir), Some(stat), Some(first)) = (dir, &stat, open.first_seen)
-            && open.is_destroyed
-            && open.before.version().is_some()
-            && Stamp::of(stat).hides_a_write_since(first)
-            && let Ok((file, metadata)) = open_file(dir, name, OFlags::RDONLY)
-        {
-            let _ = metadata.modified().and_then(|time| file.set_modified(time + Duration::from_nanos(1)));
+        if let Some(Some(file)) = &*file {
+            let metadata = file.metadata()?;
+            // A large file is known by its size and time, so one of them must show the write.
+            if let (Some(stat), Some(first)) = (&stat, open.first_seen)
+                && open.is_destroyed
+                && open.before.version().is_some()
+                && Stamp::of(stat).hides_a_write_since(first)
+            {
+                let _ =
+                    metadata.modified().and_then(|time| file.set_modified(time + Duration::from_nanos(1)));
+            } else if metadata.len() <= node::SMALL_FILE as u64 {
+                return Ok((Some(Found::of_file(file, &metadata)?), is_over));
+            }
         }
         let found = match dir {
             Some(dir) => Found::at(dir, name, Terms::witnessed(open.whole))?,

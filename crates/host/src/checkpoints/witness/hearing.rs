@@ -139,6 +139,14 @@ impl State {
 
     fn hear_of_old(&mut self, path: &Path, fate: Fate, pace: Pace) -> io::Result<()> {
         let is_covered = self.covers(path);
+        // It is told only if the folder ends up empty.
+        if let (Fate::Unlinked, false) = (fate, is_covered)
+            && let Cover::Whole(top, Gap::Built) = self.coverage.of(path)
+            && path.parent() == Some(&top)
+            && self.first_state(&top) != Some(Node::Absent)
+        {
+            self.losses.insert((top.to_path_buf(), Gap::Built));
+        }
         // A local clone shares its objects, which Git never changes.
         let is_foreign = |cover| matches!(cover, Cover::Outside | Cover::Whole(_, Gap::Git));
         if !is_covered && (fate == Fate::Unlinked || is_foreign(self.coverage.of(path))) {
@@ -270,6 +278,7 @@ impl State {
                 announcements: 0,
                 times: None,
                 closings,
+                is_first: closed.is_none(),
                 is_destroyed: false,
                 is_a_tools: false,
             });

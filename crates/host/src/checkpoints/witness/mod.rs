@@ -100,6 +100,8 @@ struct Open {
     times: Option<(Instant, Instant)>,
     /// How often it was closed during this command. A file that is written again and again is read ever more rarely.
     closings: u32,
+    /// The turn has not changed it before.
+    is_first: bool,
     /// Whether an announced write would destroy it, and not only move it or change its mode.
     is_destroyed: bool,
     /// A file tool has it, and will say when it is done.
