@@ -20,7 +20,9 @@ use tokio::time::timeout;
 
 use crate::message::{FromKeeper, Inbox, ToKeeper, ToSupervisor, send_async};
 use crate::platform::Covers;
-use crate::{Context, Error, Exit, HELPER_FLAG, Level, Policy, Refusal, Report, Request, Witness, platform};
+use crate::{
+    Activity, Context, Error, Exit, HELPER_FLAG, Level, Policy, Refusal, Report, Request, Witness, platform,
+};
 
 /// How long the helper may take to start, or to end a command after its grace.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -148,7 +150,13 @@ impl Sandbox {
 
     /// Whether a command, or a process that one left behind, may be running.
     pub fn is_busy(&self) -> bool {
-        self.0.busy.load(SeqCst) > 0
+        self.0.activity() == Activity::Busy
+    }
+
+    /// To be called before a command that will run while the user works on. A secrets file that they make
+    /// is then covered at once, and not only before the next command.
+    pub async fn watch_for_secrets(&self) {
+        self.0.watch_for_secrets().await;
     }
 
     /// Starts a command. Any number can run at once.
@@ -182,10 +190,10 @@ impl Sandbox {
     }
 
     async fn spawn_with(&self, request: &Request, stdin: Option<OwnedFd>) -> Result<Running, Error> {
-        let busy = Busy::new(&self.0);
+        let (others, busy) = (self.0.activity(), Busy::new(&self.0));
         let started = async {
             self.0.guard().await?;
-            self.0.with_covers(Covers::refresh).await.transpose()?;
+            self.0.with_covers(move |covers| covers.refresh(others)).await.transpose()?;
             let keeper = self.0.keeper().await?;
             let ((stdout, their_stdout), (stderr, their_stderr)) = (output_pipe()?, output_pipe()?);
             let message = ToKeeper::Run(request.clone());
@@ -237,7 +245,25 @@ impl Shared {
         Ok(())
     }
 
-    async fn with_covers<T: Send + 'static>(&self, work: fn(&Covers) -> T) -> Option<T> {
+    fn activity(&self) -> Activity {
+        if self.busy.load(SeqCst) > 0 { Activity::Busy } else { Activity::Idle }
+    }
+
+    async fn save_covers(&self) {
+        let others = self.activity();
+        self.with_covers(move |covers| covers.save(others)).await;
+    }
+
+    async fn watch_for_secrets(&self) {
+        if let Some(covers) = self.covers.clone() {
+            let _ = tokio::task::spawn_blocking(move || covers.watch_for_new_files()).await;
+        }
+    }
+
+    async fn with_covers<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Covers) -> T + Send + 'static,
+    ) -> Option<T> {
         let covers = self.covers.clone().filter(|covers| !covers.are_idle())?;
         tokio::task::spawn_blocking(move || work(&covers)).await.ok()
     }
@@ -250,7 +276,7 @@ impl Shared {
     async fn close(&self) -> Vec<PathBuf> {
         // The copies go with the sandbox.
         if !self.ended.load(SeqCst) {
-            self.with_covers(Covers::save).await;
+            self.save_covers().await;
         }
         self.end();
         let mut supervisor = self.supervisor.lock().await;
@@ -326,6 +352,7 @@ impl Running {
         let exit = match answer {
             Some(FromKeeper::Ended { exit, leftovers: true }) => {
                 tokio::spawn(self.discard_output());
+                shared.watch_for_secrets().await;
                 exit
             }
             Some(FromKeeper::Ended { exit, leftovers: false }) => {
@@ -342,7 +369,7 @@ impl Running {
                 return Err(Error::Lost);
             }
         };
-        shared.with_covers(Covers::save).await;
+        shared.save_covers().await;
         // If the supervisor is gone, the outcome is still known.
         let _ = shared.guard().await;
         Ok(Finished { exit, restored: std::mem::take(&mut shared.supervisor.lock().await.restored) })

@@ -109,6 +109,13 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// Whether any process of a sandbox's commands may be running.
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    Idle,
+    Busy,
+}
+
 /// Says what was being done when an error occurred.
 trait Context<T> {
     fn context(self, doing: impl fmt::Display) -> io::Result<T>;

@@ -13,7 +13,7 @@ use rustix::net::{RecvFlags, SendFlags};
 use rustix::process::Pid;
 
 use crate::helper::{Launcher, process};
-use crate::{Policy, Refusal, Report, Witness};
+use crate::{Activity, Policy, Refusal, Report, Witness};
 
 pub const SEND_FLAGS: SendFlags = SendFlags::empty();
 pub const RECEIVE_FLAGS: RecvFlags = RecvFlags::empty();
@@ -46,11 +46,15 @@ impl Covers {
         match *self {}
     }
 
-    pub fn refresh(&self) -> io::Result<()> {
+    pub fn watch_for_new_files(&self) {
         match *self {}
     }
 
-    pub fn save(&self) {
+    pub fn refresh(&self, _: Activity) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub fn save(&self, _: Activity) {
         match *self {}
     }
 

@@ -88,6 +88,7 @@ impl Commands {
             Ok(started) => started,
             Err(fault) => return outcome::not_started(&launch, fault),
         };
+        started.sandbox.watch_for_secrets().await;
         let running = match started.sandbox.spawn(&launch.request).await {
             Ok(running) => running,
             Err(error) => {

@@ -5,9 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use memchr::memmem;
 use tenon_sandbox::WorkTree;
-use tenon_types::secret::{FileKind, is_env_file};
+use tenon_types::secret::{self, FileKind, is_env_file};
 use tenon_types::{Code, Fault};
 
 use super::encoding::Form;
@@ -145,7 +144,7 @@ impl Files {
 }
 
 /// Where `folder` keeps its repository. `.git` may be a link to it, or a file that names it.
-pub(crate) fn git_dir(folder: &Path) -> Option<PathBuf> {
+fn git_dir(folder: &Path) -> Option<PathBuf> {
     let path = Route::follow(folder, Path::new(".git"))?.path;
     let file = path.is_file().then(|| Place::open(folder, &path).ok()?.load(PATH_LIMIT).ok()).flatten();
     match file.as_deref().and_then(|text| text.strip_prefix(b"gitdir:")) {
@@ -173,15 +172,10 @@ pub fn has_secret_name(path: &Path) -> bool {
         || FileKind::of(path) == Some(FileKind::PrivateKey)
 }
 
-/// Whether a file that starts with these bytes is a private key, alone or after its certificates.
+/// [`secret::is_private_key`] in any encoding.
 pub(crate) fn is_private_key(bytes: &[u8]) -> bool {
     let (form, body) = Form::of(&bytes[..bytes.len().min(16 << 10)]);
-    let start = form.as_utf8(body);
-    let start = start.trim_ascii_start();
-    let holds = |text: &str| memmem::find(start, text.as_bytes()).is_some();
-    start.starts_with(b"PuTTY-User-Key-File")
-        || (start.starts_with(b"-----BEGIN ") || start.starts_with(b"Bag Attributes"))
-            && (holds("PRIVATE KEY-----") || holds("PRIVATE KEY BLOCK-----"))
+    secret::is_private_key(&form.as_utf8(body))
 }
 
 pub(super) fn holds_secrets(shown: &str) -> Fault {

@@ -18,6 +18,11 @@ pub(crate) struct Links {
     pub has_outside: bool,
 }
 
+/// Whether a name in the project may change when its file is written by another name.
+pub(crate) fn follows_its_links(path: &Path) -> bool {
+    !path.iter().any(is_git) && !path.ends_with(MEMORY)
+}
+
 impl Files {
     /// Nothing lists a file's names, so for one that has several this walks until all are found.
     pub(crate) fn links(&self, path: &Path, file: &Metadata) -> Links {
@@ -35,9 +40,7 @@ impl Files {
             .filter(|entry| entry.ino() == Some(file.ino()))
             .filter(|entry| entry.metadata().is_ok_and(|found| identity(&found) == identity(file)))
             .map(ignore::DirEntry::into_path)
-            .filter(|path| {
-                !self.is_hidden(path, false) && !path.iter().any(is_git) && !path.ends_with(MEMORY)
-            })
+            .filter(|path| !self.is_hidden(path, false) && follows_its_links(path))
             .filter(|path| seen.insert(name(path)))
             .take(others)
             .collect();

@@ -32,8 +32,9 @@ use tenon_types::secret::FileKind;
 use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState, Secrets, ToolResult, text};
 
 pub use self::guard::has_secret_name;
-pub(crate) use self::guard::{Access, MEMORY, denied_globs, git_dir, is_denied, is_git, is_private_key};
+pub(crate) use self::guard::{Access, MEMORY, denied_globs, is_denied, is_git, is_private_key};
 pub use self::image::encoded_image;
+pub(crate) use self::links::follows_its_links;
 pub use self::mention::project_files;
 use crate::lock;
 use crate::scope::Scope;

@@ -96,6 +96,11 @@ impl SecretFiles {
         lock(&self.repositories).clone()
     }
 
+    /// Up to `most` of the folders that the last search came by, from the tops down.
+    pub(crate) fn uppermost_folders(&self, most: usize) -> Vec<PathBuf> {
+        lock(&self.searches).listings.uppermost(most)
+    }
+
     /// Takes note of a content that the session has written.
     pub fn add_made(&self, content: Digest) {
         lock(&self.made).insert(content);
@@ -147,7 +152,11 @@ impl SecretFiles {
             let inner = from
                 .and_then(|from| path.strip_prefix(from).ok())
                 .filter(|inner| inner.file_name().is_some());
-            inner.is_some_and(|inner| !self.walk.reaches(&to.join(inner)))
+            // Some files are told by the name of their folder.
+            let is_missed = |new: PathBuf| {
+                !self.walk.reaches(&new) || FileKind::of(path).is_some() && FileKind::of(&new).is_none()
+            };
+            inner.is_some_and(|inner| is_missed(to.join(inner)))
         };
         (marked.is_some() || from.is_some())
             && (files.any(|file| is_below_mark(file) || is_moved_away(file))

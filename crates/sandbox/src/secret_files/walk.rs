@@ -1,16 +1,19 @@
-//! Finds the files that are named like secrets files or keys, and each `.git`. It reads names only, and after
-//! the first time only those of folders that have changed.
+//! Finds the secrets files and keys, and each `.git`. It goes by names, except where one says nothing. After
+//! the first time, it reads only the folders that have changed.
 
-use std::collections::{HashMap, VecDeque};
-use std::ffi::OsStr;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ffi::{OsStr, OsString};
+use std::fs::Metadata;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::SystemTime;
 
 use rustix::fs::{Dir, FileType, Mode, OFlags};
-use tenon_types::secret::FileKind;
+use tenon_types::secret::{FileKind, is_private_key};
 
-use crate::files::Stamp;
+use crate::files::{Stamp, read};
 
 /// Folders that hold nothing of the user's own. Packages come with test keys, which they may need.
 const NOT_ENTERED: &[&str] = &[".git", "node_modules", "site-packages"];
@@ -22,16 +25,21 @@ const SMALLEST_SHARE: usize = 128;
 const MOST_THREADS: usize = 8;
 /// As many as a launch can afford to look at.
 const NEAREST_ENTRIES: usize = 2000;
+/// The files of one folder that are opened, to see if they are keys.
+const MOST_PEEKS: usize = 100;
+const KEY_SIZES: Range<u64> = 100..16 << 10;
 
 pub struct Walk {
     tops: Vec<PathBuf>,
     left_out: Vec<PathBuf>,
+    began: SystemTime,
 }
 
 /// The folders as a walk last saw them.
 #[derive(Default)]
-pub struct Listings(HashMap<PathBuf, Listing>);
+pub struct Listings(HashMap<OsString, Listing>);
 
+#[derive(Default)]
 struct Listing {
     /// `None` if it was so fresh that a further change might not alter it.
     stamp: Option<Stamp>,
@@ -39,9 +47,28 @@ struct Listing {
     found: Vec<PathBuf>,
 }
 
+impl Listings {
+    /// Asks each folder. Watching them all would use up a limit that the user's other programs share, and
+    /// miss what another machine saves.
+    fn changed(&self) -> Vec<PathBuf> {
+        let mut all: Vec<_> =
+            self.0.iter().map(|(folder, listing)| (Path::new(folder), listing.stamp)).collect();
+        in_parallel(&mut all, |(folder, stamp)| *stamp = stamp.filter(|old| Stamp::at(folder) == Some(*old)));
+        all.into_iter().filter(|(_, stamp)| stamp.is_none()).map(|(folder, _)| folder.into()).collect()
+    }
+
+    /// Up to `most` folders, from the tops down.
+    pub fn uppermost(&self, most: usize) -> Vec<PathBuf> {
+        let mut folders: Vec<_> = self.0.keys().map(Path::new).collect();
+        folders.sort_by_cached_key(|folder| folder.components().count());
+        folders.into_iter().take(most).map(PathBuf::from).collect()
+    }
+}
+
 impl Walk {
     pub fn new(tops: Vec<PathBuf>, private: &[PathBuf]) -> Self {
-        Self { tops, left_out: private.iter().cloned().chain(KERNEL.iter().map(PathBuf::from)).collect() }
+        let left_out = private.iter().cloned().chain(KERNEL.iter().map(PathBuf::from)).collect();
+        Self { tops, left_out, began: SystemTime::now() }
     }
 
     /// Whether it would come by this path.
@@ -65,26 +92,32 @@ impl Walk {
     }
 
     pub fn run(&self, listings: &mut Listings) -> Vec<PathBuf> {
-        let (mut old, mut level, mut found) =
-            (std::mem::take(&mut listings.0), self.tops.clone(), Vec::new());
+        let mut level = listings.changed();
+        level.extend(self.tops.iter().filter(|top| !listings.0.contains_key(top.as_os_str())).cloned());
         while !level.is_empty() {
-            let mut folders: Vec<_> = level.drain(..).map(|folder| (old.remove(&folder), folder)).collect();
-            in_parallel(&mut folders, |(listing, folder)| {
-                let stamp = listing.as_ref().and_then(|listing| listing.stamp);
-                if stamp.is_none() || stamp != Stamp::at(folder) {
-                    *listing = self.list(folder, &mut { usize::MAX });
-                }
+            let mut listed: Vec<_> = level.drain(..).map(|folder| (folder, Listing::default())).collect();
+            in_parallel(&mut listed, |(folder, listing)| {
+                *listing = self.list(folder, &mut { usize::MAX }).unwrap_or_default();
             });
-            for (listing, folder) in folders {
+            let mut gone = Vec::new();
+            for (folder, listing) in listed {
+                level.extend(
+                    listing.folders.iter().filter(|it| !listings.0.contains_key(it.as_os_str())).cloned(),
+                );
+                let old = listings.0.remove(folder.as_os_str()).unwrap_or_default();
+                let staying: HashSet<_> = listing.folders.iter().map(|it| it.as_os_str()).collect();
+                gone.extend(old.folders.into_iter().filter(|it| !staying.contains(it.as_os_str())));
+                listings.0.insert(folder.into(), listing);
+            }
+            while let Some(folder) = gone.pop() {
                 // One top may lie in another.
-                if let Some(listing) = listing.filter(|_| !listings.0.contains_key(&folder)) {
-                    level.extend_from_slice(&listing.folders);
-                    found.extend_from_slice(&listing.found);
-                    listings.0.insert(folder, listing);
+                if !self.tops.contains(&folder) {
+                    gone.extend(listings.0.remove(folder.as_os_str()).unwrap_or_default().folders);
                 }
             }
+            level.retain(|folder| folder.parent().is_some_and(|up| listings.0.contains_key(up.as_os_str())));
         }
-        found
+        listings.0.values().flat_map(|listing| &listing.found).cloned().collect()
     }
 
     /// The files in the tops, and among the nearest entries below them.
@@ -109,6 +142,7 @@ impl Walk {
         let open = std::fs::File::from(rustix::fs::open(folder, flags, Mode::empty()).ok()?);
         let stamp = Some(Stamp::of(&open.metadata().ok()?)).filter(Stamp::is_settled);
         let (mut listing, mut is_marked) = (Listing { stamp, folders: Vec::new(), found: Vec::new() }, false);
+        let mut peeks_left = MOST_PEEKS;
         for entry in Dir::new(open).ok()?.map_while(Result::ok).take(*entries_left) {
             *entries_left -= 1;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
@@ -121,6 +155,10 @@ impl Walk {
             let list = match is_folder {
                 true if name != "." && name != ".." => &mut listing.folders,
                 false if FileKind::of(&folder.join(name)).is_some() => &mut listing.found,
+                false if peeks_left > 0 && entry.file_type().is_file() && says_nothing(name) => {
+                    peeks_left -= 1;
+                    if self.is_older_key(&folder.join(name)) { &mut listing.found } else { continue }
+                }
                 _ => continue,
             };
             list.extend(Some(folder.join(name)).filter(|path| !self.leaves_out(path)));
@@ -130,6 +168,22 @@ impl Walk {
         }
         Some(listing)
     }
+
+    /// A newer one is as likely a command's own, which later ones need.
+    fn is_older_key(&self, path: &Path) -> bool {
+        let is_older = |file: Metadata| {
+            KEY_SIZES.contains(&file.len()) && file.modified().is_ok_and(|time| time < self.began)
+        };
+        path.symlink_metadata().is_ok_and(is_older)
+            && read(path, KEY_SIZES.end).is_some_and(|content| is_private_key(&content))
+    }
+}
+
+/// Whether a name does not say what kind of file it is, as with a key from `ssh-keygen -f deploy`.
+fn says_nothing(name: &OsStr) -> bool {
+    Path::new(name)
+        .extension()
+        .is_none_or(|extension| ["bak", "old", "orig", "priv"].iter().any(|it| extension == *it))
 }
 
 fn in_parallel<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync) {

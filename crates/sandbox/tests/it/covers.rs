@@ -11,8 +11,7 @@ const LEVELS: &[Setup] =
     &[(Level::Full, None), (Level::Full, Some(1)), (Level::Basic, None), (Level::Basic, Some(2))];
 const VALUE: &str = "Tr0ub4dor3xy";
 const ENV: &str = "PORT=1\nDB_PASSWORD=Tr0ub4dor3xy\n";
-const KEY: &str =
-    "-----BEGIN PRIVATE KEY-----\nTr0ub4dor3xyMC4CAQAwBQYDK2VwBCIEI\n-----END PRIVATE KEY-----\n";
+const KEY: &str = "-----BEGIN PRIVATE KEY-----\nTr0ub4dor3xyMC4CAQAwBQYDK2VwBCIEIJ0dummy0Zx81Qp7Lm9xT2q7Zr0dummy\n-----END PRIVATE KEY-----\n";
 
 struct Covered {
     session: Session,
@@ -50,7 +49,8 @@ fn untracked_secrets_have_stand_ins_wherever_they_lie() {
             world.policy.write = write;
             let names = [".env", ".envrc", "a/b/c/d/build/.env.local", "config/dev", "inner/.env"];
             names.iter().for_each(|name| drop(world.write(world.root.join(name), ENV)));
-            ["server.key", "tls/a.pem"].iter().for_each(|name| drop(world.write(world.root.join(name), KEY)));
+            let keys = ["server.key", "tls/a.pem", "ops/deploy", "ops/host.bak"];
+            keys.iter().for_each(|name| drop(world.write(world.root.join(name), KEY)));
             world.outside(
                 "git init -q; git init -q inner; ln -s config/dev .env.dev; ln .env .env.twin
                  mkdir -p node_modules/p; echo TOKEN=f1xtureT0ken | tee .env.test node_modules/p/.env
@@ -65,7 +65,9 @@ fn untracked_secrets_have_stand_ins_wherever_they_lie() {
             covered
                 .run("ln -s $PWD/.env $TMPDIR/l; cat $TMPDIR/l; cat /dev/stdin < .env; tar c . | strings")
                 .await;
-            assert!(covered.ok("cat tls/a.pem").await.contains("--allow-secrets"));
+            for name in keys {
+                assert!(covered.ok(&format!("cat {name}")).await.contains("--allow-secrets"), "{name}");
+            }
             let open = covered.ok("cat .env.test node_modules/p/.env tls/b.pem").await;
             assert_eq!(open, "TOKEN=f1xtureT0ken\nTOKEN=f1xtureT0ken\ncertificate\n");
             covered.run("echo A=1 >> .env").await;
@@ -126,6 +128,48 @@ fn no_command_loses_a_secret_or_brings_it_into_the_open() {
 }
 
 #[test]
+fn a_folder_that_marks_its_files_as_secrets_keeps_its_name() {
+    each(LEVELS, async |mut world| {
+        world.write("my project/secrets/db_password.txt", VALUE);
+        let covered = Covered::start(&mut world).await;
+        assert_eq!(covered.run("mv secrets plain").await.1, [Cause::WouldExpose]);
+        covered.ok("mkdir config; mv secrets config").await;
+        Covered::start(&mut world).await.ok("cat config/secrets/*").await;
+    });
+}
+
+#[test]
+fn a_search_follows_folders_that_come_go_and_swap() {
+    each(&LEVELS[..1], async |mut world| {
+        world.outside("mkdir -p a/inner b/inner c/x/y; touch c/CACHEDIR.TAG");
+        let covered = Covered::start(&mut world).await;
+        for change in [
+            format!("echo TOKEN={VALUE}1 > a/inner/.env"),
+            format!("mv a t; mv b a; mv t b; echo TOKEN={VALUE}2 > a/inner/.env"),
+            format!("echo TOKEN={VALUE}3 > c/x/y/.env; rm c/CACHEDIR.TAG"),
+            format!("rm -r a; mkdir -p a/inner/new; echo TOKEN={VALUE}4 > a/inner/new/.env"),
+        ] {
+            world.outside(&change);
+            let count = world.outside("grep -r TOKEN= . | wc -l");
+            assert_eq!(covered.ok("grep -r TOKEN= .").await.lines().count().to_string(), count.trim());
+        }
+    });
+}
+
+#[test]
+fn a_process_that_outlasts_its_command_gets_stand_ins_for_a_new_file() {
+    each(&LEVELS[..1], async |mut world| {
+        world.outside("mkdir -p web/app; mkfifo seen");
+        let covered = Covered::start(&mut world).await;
+        let server = "until grep -qs PORT web/app/.env && ! grep -q Tr0ub web/app/.env; do sleep .01; done";
+        covered.ok(&format!("({server}; cat web/app/.env > seen) & true")).await;
+        world.write("my project/web/app/.env", ENV);
+        let seen = world.outside("timeout 60 cat seen");
+        assert!(seen.starts_with("PORT=1\nDB_PASSWORD=") && !seen.contains(VALUE), "{seen}");
+    });
+}
+
+#[test]
 fn what_the_user_saves_is_covered_again() {
     each(LEVELS, async |mut world| {
         world.write("my project/.env", ENV);
@@ -161,6 +205,8 @@ fn what_a_command_makes_stays_usable_until_the_user_changes_it() {
         covered.ok("echo TOKEN=s0meT3stT0ken > .env; echo own key > t; mv t test.key").await;
         assert_eq!(covered.ok("cat .env test.key").await, own);
         assert!(!covered.session.sandbox.is_outdated().await);
+        covered.ok("printf -- '-----BEGIN PRIVATE KEY-----\\n%0100d' 0 > host").await;
+        assert!(covered.ok("cat host").await.starts_with("-----BEGIN"));
         let other = Covered::start(&mut world).await;
         assert_eq!(other.ok("cat .env test.key; rm test.key").await, own);
         world.outside(&format!("echo DB_PASSWORD={VALUE} >> .env"));
@@ -195,6 +241,20 @@ fn stand_ins_are_not_committed_to_a_new_repository_nor_by_force() {
         let forced = covered.run("git add -f 'my app/.env' || echo failed").await.0;
         assert!(forced.contains("cannot be committed") && forced.ends_with("failed\n"), "{forced}");
         assert_eq!(world.outside("git ls-files; git status --short"), "code\n?? \"my app/\"\n");
+    });
+}
+
+#[test]
+fn a_command_can_change_what_git_leaves_out_and_remove_its_own_repository() {
+    each(LEVELS, async |mut world| {
+        world.write("my project/.env", ENV);
+        world.policy.git = true;
+        let covered = Covered::start(&mut world).await;
+        covered.ok("touch a b c; git init -q --template=; git add a").await;
+        covered.ok("echo b >> .git/info/exclude; git add -A").await;
+        assert_eq!(world.outside("git ls-files; cat .git/info/exclude"), "a\nc\nb\n");
+        covered.ok("rm -rf .git").await;
+        assert_eq!(world.outside("ls -A"), ".env\na\nb\nc\n");
     });
 }
 
@@ -266,6 +326,7 @@ fn git_works_beside_denied_files_that_it_tracks_and_prints_none() {
             assert!(
                 covered.ok("git log -p; git log -p --text; git show; git grep . HEAD").await.contains("+one")
             );
+            assert!(covered.ok("git archive HEAD | tar xO").await.contains("one"));
             covered
                 .run("cat *.yml vault/file; git grep .; git blame vault/file; echo x >> my*; rm my*")
                 .await;

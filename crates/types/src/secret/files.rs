@@ -107,10 +107,13 @@ impl FileName {
                 || stem.replace(['-', '_'], "").contains("serviceaccount")
                 || stem.contains("firebase-adminsdk")
         };
+        // Google Cloud names a service account's key after the project and the key's id.
+        let is_key_id = |id: &str| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_settings = FORMATS.contains(&extension) || SHELLS.contains(&extension);
         (LOOSE_FILES.contains(&&*self.name)
             || is_variant_of(stem, "application") && matches!(extension, "properties" | "yaml" | "yml")
             || is_settings && is_named_so()
+            || extension == "json" && stem.rsplit_once('-').is_some_and(|(_, id)| is_key_id(id))
             || self.is_in_secrets_folder && (is_settings || extension.is_empty()))
             && !self.is_for_secrets()
     }
@@ -152,7 +155,7 @@ mod tests {
                 ".env a/b/.ENV.local prod.env .env~ .envrc .envrc.local .npmrc .pypirc .netrc credentials \
                  client_secret_1.json config/secrets.yml prod.auto.tfvars serviceAccountKey.json .dev.vars \
                  secrets.sh .secrets.sh secrets.txt secrets/db_password.txt secrets/api_key env.local \
-                 .env.dist.local config/database.yml config/application.yml token.json .mcp.json",
+                 .env.dist.local config/database.yml config/application.yml shop-431207-9f3c1a7be204.json token.json .mcp.json",
             ),
             (Some(FileKind::PrivateKey), "id_rsa id_ed25519_work tls/server.key master.key a.p12"),
             (Some(FileKind::PerhapsKey), "server.pem deploy_key"),

@@ -1,4 +1,4 @@
-//! Masks private keys that nobody knew of, by their armour.
+//! Tells private keys by their armour, and masks those that nobody knew of.
 
 use super::shapes::is_random;
 
@@ -9,6 +9,15 @@ const REMEMBERED: usize = 48;
 /// A key has ended once this much text has passed without any of it. `grep` puts a path before each line.
 const LONGEST_GAP: usize = 1024;
 const LONGEST_LINE: usize = 16 << 10;
+
+/// Whether a file that starts with these bytes is a private key, alone or after its certificates.
+pub fn is_private_key(start: &[u8]) -> bool {
+    let start = start.trim_ascii_start();
+    let holds = |mark: &&str| start.windows(mark.len()).any(|part| part == mark.as_bytes());
+    start.starts_with(b"PuTTY-User-Key-File")
+        || (start.starts_with(BEGIN.as_bytes()) || start.starts_with(b"Bag Attributes"))
+            && MARKS.iter().any(holds)
+}
 
 /// Masks the lines after a `-----BEGIN … PRIVATE KEY-----`, whatever stands around them, in text that comes
 /// in pieces.

@@ -17,7 +17,7 @@ use std::fmt;
 
 pub use files::{FileKind, is_env_file};
 pub use find::holds_secret;
-pub use keys::KeyMask;
+pub use keys::{KeyMask, is_private_key};
 pub use mask::{Secrets, StreamMask};
 pub use stand_in::{StandIns, stand_ins};
 

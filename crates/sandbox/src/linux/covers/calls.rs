@@ -1,8 +1,9 @@
 //! The broker's part: the system calls that name a covered file.
 
-use std::fs;
-use std::io;
+use std::fs::{self, Permissions};
+use std::io::{self, Write as _};
 use std::ops::Bound;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
@@ -13,9 +14,9 @@ use super::super::call::{Answer, Call};
 use super::super::place::Place;
 use super::super::writes::{self, Reach};
 use super::{Covers, Role, State};
-use crate::files::{FileId, read};
+use crate::files::{FileId, Stamp, read};
 use crate::secret_files::LARGEST_FILE;
-use crate::{Access, Cause, Write};
+use crate::{Access, Activity, Cause, Write};
 
 impl Covers {
     /// `None` if the call concerns no cover. `write` is what it would change.
@@ -58,6 +59,9 @@ impl Covers {
 impl State {
     /// What comes first at either level.
     fn prepare(&mut self, write: &Write) -> io::Result<()> {
+        if let Write::Alter(path) | Write::Remove(path) = write {
+            self.lift_exclusions(path)?;
+        }
         match write {
             // Git takes this lock before it reads what to leave out, also right after `git init`.
             Write::Make(path) if path.ends_with(".git/index.lock") => {
@@ -74,6 +78,26 @@ impl State {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Lets a command change one of Git's files that shows further lines. They come back before Git next
+    /// changes its index.
+    fn lift_exclusions(&mut self, path: &Path) -> io::Result<()> {
+        let has_exclusions = !self.denies && matches!(self.roles.get(path), Some(Role::Extended(_)));
+        if !has_exclusions || self.report.access(path) != Access::Write {
+            return Ok(());
+        }
+        self.roles.remove(path);
+        self.seen.remove(path);
+        let Some(cover) = Stamp::at(path).and_then(|stamp| self.covers.remove(&stamp.id)) else {
+            return Ok(());
+        };
+        // A new file has no mount on it.
+        let (place, content) = (Place::open(path)?, read(path, LARGEST_FILE).ok_or(Errno::BUSY)?);
+        let mut copy = tempfile::NamedTempFile::new_in(place.path().with_file_name(""))?;
+        copy.write_all(&content)?;
+        copy.as_file().set_permissions(Permissions::from_mode(cover.mode))?;
+        Ok(copy.persist(place.path()).map(drop)?)
     }
 
     /// Whether this would put a covered file where the next session does not look for one.
@@ -163,7 +187,7 @@ impl State {
             return Ok(None);
         }
         if self.covers.get(&id).is_some_and(|cover| cover.is_secret) {
-            self.save();
+            self.save(Activity::Busy);
             match change(self) {
                 Ok(()) => return Ok(Some(Answer::Done)),
                 Err(cause) => self.refuse(paths[0], cause),
@@ -179,7 +203,7 @@ impl State {
             later.map_while(|(path, role)| Some((to.join(path.strip_prefix(from).ok()?), role.clone())));
         let inner: Vec<_> = inner.collect();
         if !inner.is_empty() {
-            self.save();
+            self.save(Activity::Busy);
         }
         for (path, role) in inner {
             let role = match role {

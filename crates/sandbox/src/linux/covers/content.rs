@@ -21,7 +21,7 @@ const DENIED: &[u8] = b"[hidden by permissions.deny]\n";
 /// Why a file may need a cover.
 #[derive(Clone, PartialEq)]
 pub enum Role {
-    /// It is named like a secrets file or a key, or a link to it is.
+    /// It was found as a secrets file or a key, or a link to it was.
     Secret { name: PathBuf },
     /// It is denied, and cannot be opened.
     Closed,
@@ -77,7 +77,7 @@ impl Shown {
     }
 
     pub fn of_secret(name: &Path, real: &[u8]) -> Option<Self> {
-        let is_key = match FileKind::of(name)? {
+        let is_key = match FileKind::of(name).unwrap_or(FileKind::PerhapsKey) {
             FileKind::PrivateKey => !real.is_empty(),
             FileKind::PerhapsKey => {
                 let mut keys = Secrets::default();

@@ -16,7 +16,7 @@ use super::super::place::Place;
 use super::{Cover, Role, Shown, State};
 use crate::files::{FileId, Stamp, read};
 use crate::secret_files::LARGEST_FILE;
-use crate::{Cause, Pace, Refusal, Write, Writer};
+use crate::{Activity, Cause, Pace, Refusal, Write, Writer};
 
 impl From<io::Error> for Cause {
     fn from(error: io::Error) -> Self {
@@ -26,7 +26,9 @@ impl From<io::Error> for Cause {
 
 impl State {
     /// A file that is still being written waits for the next time.
-    pub(super) fn save(&mut self) {
+    pub(super) fn save(&mut self, commands: Activity) {
+        // With no command left, a writer can only be a child of the owner's between its fork and its exec.
+        let is_unfinished = |path: &Path| commands == Activity::Busy && is_open_for_writing(path);
         self.follow_events();
         for path in self.made.clone().iter().filter(|path| !is_unfinished(path)) {
             let adopted = self.look(path).map_err(Cause::from).and_then(|()| self.adopt(path));
@@ -34,13 +36,14 @@ impl State {
             self.being_made.remove(path);
             self.made.remove(path);
         }
-        for id in Vec::from_iter(self.covers.keys().copied()) {
+        let finished = self.covers.iter().filter(|(_, cover)| cover.is_secret && !is_unfinished(&cover.copy));
+        for id in Vec::from_iter(finished.map(|(id, _)| *id)) {
             self.save_cover(id);
         }
     }
 
     fn save_cover(&mut self, id: FileId) -> Option<()> {
-        let cover = self.covers.get(&id).filter(|cover| cover.is_secret && !is_unfinished(&cover.copy))?;
+        let cover = self.covers.get(&id)?;
         let (path, mode) = (cover.path.clone(), cover.copy.metadata().ok()?.mode());
         let mut saved = cover.edited().map_or(Ok(()), |edited| self.write_back(id, edited));
         if self.covers.get(&id)?.mode != mode && saved.is_ok() {
@@ -205,7 +208,7 @@ impl State {
     }
 }
 
-fn is_unfinished(path: &Path) -> bool {
+fn is_open_for_writing(path: &Path) -> bool {
     let file = rustix::fs::open(path, OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
     file.is_ok_and(|file| is_being_written(&file.into()) == Some(true))
 }

@@ -17,6 +17,9 @@ use super::content::{Role, Shown};
 use crate::repository::index::Entry;
 use crate::{Access, Level, Policy, Report, WorkTree};
 
+/// The attributes of each version of a denied file.
+const DENIED: &str = "diff=tenon-denied export-ignore";
+
 /// `git blame` puts the text of a file through its filter, which must not answer that with the content.
 const SETTINGS: &str = r#"[core]
     checkStat = minimal
@@ -62,13 +65,13 @@ pub fn roles_for_denied(policy: &Policy, report: &Report) -> BTreeMap<PathBuf, R
         let mut attributes = String::new();
         for pattern in &patterns {
             let (pattern, state) =
-                pattern.strip_prefix('!').map_or((&**pattern, "diff=tenon-denied"), |it| (it, "!diff"));
+                pattern.strip_prefix('!').map_or((&**pattern, DENIED), |it| (it, "!diff !export-ignore"));
             let pattern = pattern.trim_end_matches('/');
             attributes +=
                 &format!("{} {state}\n{} {state}\n", quoted(pattern), quoted(&format!("{pattern}/**")));
         }
         for name in tracked.iter().filter_map(|entry| entry.path.strip_prefix(&tree.top).ok()) {
-            attributes += &format!("{} diff=tenon-denied filter=tenon-denied\n", quoted(&literal(name)));
+            attributes += &format!("{} {DENIED} filter=tenon-denied\n", quoted(&literal(name)));
         }
         let lines = [
             ("config", SETTINGS.into()),

@@ -29,7 +29,10 @@ use self::mount::Mount;
 use self::watch::Watch;
 use crate::files::{FileId, Stamp, read};
 use crate::secret_files::LARGEST_FILE;
-use crate::{Access, Context, Policy, Refusal, Report, SecretFiles, Witness};
+use crate::{Access, Activity, Context, Policy, Refusal, Report, SecretFiles, Witness};
+
+/// Watches count against a limit that the user's other programs share.
+const MOST_WATCHED: usize = 1000;
 
 /// The covers of one sandbox.
 #[derive(Clone)]
@@ -40,6 +43,7 @@ struct State {
     files: Option<Arc<SecretFiles>>,
     /// A policy whose denied paths have yet to get their roles.
     denying: Option<Policy>,
+    denies: bool,
     witness: Option<Arc<dyn Witness>>,
     report: Report,
     /// The real paths at which a file may need a cover.
@@ -85,6 +89,7 @@ impl Covers {
             Mutex::new(State {
                 files: policy.secret_files.clone(),
                 denying: policy.denies_paths().then(|| policy.clone()),
+                denies: policy.denies_paths(),
                 witness,
                 report: Report::unconfined(),
                 roles,
@@ -114,8 +119,17 @@ impl Covers {
         lock(&self.0).report = report.clone();
     }
 
+    /// For a process that outlasts its command: a secrets file that the user makes meanwhile is covered at
+    /// once, also in a folder that had none. It blocks.
+    pub fn watch_for_new_files(&self) {
+        let state = &mut *lock(&self.0);
+        for folder in state.files.iter().flat_map(|files| files.uppermost_folders(MOST_WATCHED)) {
+            state.watch.add(&folder);
+        }
+    }
+
     /// Before a command, covers all that the last search found. It blocks.
-    pub fn refresh(&self) -> io::Result<()> {
+    pub fn refresh(&self, others: Activity) -> io::Result<()> {
         let state = &mut *lock(&self.0);
         if let Some(policy) = state.denying.take() {
             state.roles.extend(git::roles_for_denied(&policy, &state.report));
@@ -127,14 +141,14 @@ impl Covers {
             }
         }
         let looked = Vec::from_iter(state.roles.keys().cloned()).iter().try_for_each(|path| state.look(path));
-        state.save();
+        state.save(others);
         state.keep_all_from_git();
         looked.and(state.mount())
     }
 
     /// After a command, carries its changes over to the real files. It blocks.
-    pub fn save(&self) {
-        lock(&self.0).save();
+    pub fn save(&self, others: Activity) {
+        lock(&self.0).save(others);
     }
 
     /// Whether [`Self::refresh`] and [`Self::save`] have nothing to do.
@@ -148,7 +162,7 @@ impl Covers {
 
     /// Whether any file needs a cover. It blocks.
     pub fn exist(&self) -> bool {
-        self.refresh().is_ok() && !lock(&self.0).covers.is_empty()
+        self.refresh(Activity::Busy).is_ok() && !lock(&self.0).covers.is_empty()
     }
 
     /// The names of the files that have stand-ins, and what has been refused since the last time.

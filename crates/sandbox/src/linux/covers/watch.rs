@@ -29,12 +29,16 @@ impl Watch {
         Self { follower, started: None, folders: HashMap::new() }
     }
 
-    /// Where the system has no watch left, a saved file is covered only before the next command.
     pub fn add_folder_of(&mut self, file: &Path) {
+        file.parent().into_iter().for_each(|folder| self.add(folder));
+    }
+
+    /// Where the system has no watch left, a saved file is covered only before the next command.
+    pub fn add(&mut self, folder: &Path) {
         if self.started.is_none() {
             self.started = start(self.follower.clone()).ok();
         }
-        if let Some(((events, _), folder)) = self.started.as_ref().zip(file.parent())
+        if let Some((events, _)) = &self.started
             && let Ok(number) =
                 inotify::add_watch(events, folder, WatchFlags::CLOSE_WRITE | WatchFlags::MOVED_TO)
         {
