@@ -139,6 +139,41 @@ fn a_turn_that_only_commits_is_not_skipped() {
 }
 
 #[test]
+fn a_plan_tells_an_edited_rename_and_a_committed_deletion() {
+    let world = World::new();
+    world.write("old.py", "a\nb\nc\nd\n");
+    world.write("untracked", "x");
+    let script = "mv old.py new.py; echo e >> new.py; rm untracked README.md
+                  git -c user.name=a -c user.email=a@example.com commit -qam gone";
+    world.play(vec![bash(script)], &[ALL, &["--allow-git"]].concat()).exits(0);
+    let plan =
+        ["move     new.py back to old.py (its edits are taken back too)", "Already committed: README.md. "];
+    holds(&world.text(&["undo", "--yes"]).exits(0).out, &plan);
+    assert_eq!((world.read("old.py").as_str(), world.has("new.py")), ("a\nb\nc\nd\n", false));
+}
+
+#[test]
+fn the_model_is_told_of_packages_that_undo_cannot_bring_back() {
+    let world = World::new();
+    world.write("node_modules/left-pad/index.js", "x");
+    world.write("node_modules/other/index.js", "x");
+    let ran = world.play(vec![bash("rm -r node_modules/other"), bash("rm -r node_modules/*")], ALL).exits(0);
+    let is_told = |result: &String| result.contains("Undo cannot bring back node_modules");
+    assert_eq!(Vec::from_iter(ran.results().iter().map(is_told)), [false, true]);
+    holds(&world.text(&["undo", "--yes"]).exits(0).out, &["a tool makes it again: node_modules"]);
+    let ran = world.play(Vec::new(), &[ALL, &["--continue"]].concat()).exits(0);
+    holds(&ran.requests[0].user_texts.join("\n"), &["Not brought back to how they were: node_modules"]);
+}
+
+#[test]
+fn a_hard_link_does_not_lead_a_command_into_the_data_of_git() {
+    let world = World::new();
+    fs::hard_link(world.write("check.sh", "true\n"), world.project.join(".git/pre-commit")).unwrap();
+    world.play(vec![bash("echo false >> check.sh")], ALL).exits(0);
+    assert_eq!([world.read("check.sh"), world.read(".git/pre-commit")], ["true\nfalse\n", "true\n"]);
+}
+
+#[test]
 fn a_diff_hides_secrets_that_the_turn_removed_and_names_what_it_cannot_show() {
     let world = World::new();
     world.write(".env", "DB_PASSWORD=correct-horse-battery\nPLAIN=kept-close\n");

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use tenon_git::AtHead;
+
 use super::journal::{Cause, Edit, Turn};
-use super::node::{self, Gap, Node};
+use super::node::{self, Gap, Hash, Node};
 use super::store::Store;
 use super::{Error, list};
 
@@ -55,25 +57,24 @@ pub(super) fn for_undo(
     Ok(notes)
 }
 
-/// The files, from the root, that the repository's last commit has as the turn left them.
+/// The files, from the root, that the repository's last commit has as the turn left them, or has lost.
 pub(super) fn committed<'a>(turn: &Turn, edits: &'a BTreeMap<PathBuf, Vec<Edit>>) -> Vec<&'a Path> {
-    let written =
-        edits.iter().filter_map(|(path, edits)| match (edits.first()?.before, edits.last()?.after) {
-            (before, Node::File { content, .. }) if before.content() != Some(content) => {
-                Some((path.strip_prefix(&turn.area.root).ok()?, content))
-            }
-            _ => None,
-        });
-    let (paths, contents): (Vec<_>, Vec<_>) = written.take(MOST_COMPARED).unzip();
+    let changed = edits.iter().filter_map(|(path, edits)| {
+        let left = match (edits.first()?.before, edits.last()?.after) {
+            (before, Node::File { content, .. }) if before.content() != Some(content) => Some(content),
+            (Node::File { .. }, Node::Absent) => None,
+            _ => return None,
+        };
+        Some((path.strip_prefix(&turn.area.root).ok()?, left))
+    });
+    let (paths, left): (Vec<_>, Vec<_>) = changed.take(MOST_COMPARED).unzip();
     // Without a repository, a commit or Git, nothing is committed.
-    let at_head = (!paths.is_empty())
-        .then(|| tenon_git::files_at_head(&turn.area.root, &paths).ok())
-        .flatten()
-        .unwrap_or_default();
-    let same = paths
-        .iter()
-        .zip(contents)
-        .zip(at_head)
-        .filter(|((_, left), it)| it.as_deref().map(node::hash) == Some(*left));
-    same.map(|((path, _), _)| *path).collect()
+    let at_head = tenon_git::files_at_head(&turn.area.root, &paths).unwrap_or_default();
+    let is_same = |left: Option<Hash>, at_head: &AtHead| match at_head {
+        AtHead::File(content) => left == Some(node::hash(content)),
+        AtHead::Deleted => left.is_none(),
+        AtHead::Absent => false,
+    };
+    let same = paths.into_iter().zip(left).zip(at_head).filter(|((_, left), it)| is_same(*left, it));
+    same.map(|((path, _), _)| path).collect()
 }

@@ -41,7 +41,11 @@ pub(super) fn material(Owner { state_dir, session }: &Owner) -> Result<Option<Ma
                     && ![edit.before, edit.after].iter().any(|node| node.whole() == Some(Gap::Cache))
             };
             let kept = own.iter().filter(|(path, own)| !edits.contains_key(*path) && own.iter().any(matters));
-            let kept = list(kept.map(|(path, _)| turn.area.relative(path)), MOST_PATHS);
+            let entered = store.edits(turn.number, &[Cause::Inside])?;
+            let is_built = |edit: &Edit| edit.after.whole() == Some(Gap::Built);
+            let built =
+                entered.iter().filter(|(path, it)| !own.contains_key(*path) && it.iter().any(is_built));
+            let kept = list(kept.chain(built).map(|(path, _)| turn.area.relative(path)), MOST_PATHS);
             text.extend((!kept.is_empty()).then(|| format!(". Not brought back to how they were: {kept}")));
         }
     }

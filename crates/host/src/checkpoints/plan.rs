@@ -10,6 +10,7 @@ use super::journal::{Cause, State, Turn};
 use super::node::{Gap, Node};
 use super::planner::{Move, Planner, Source};
 use super::report::{Action, Collision, Report, Step};
+use super::store::Store;
 use super::{Error, NOTHING_TO_REDO, NOTHING_TO_UNDO, busy, notes, renames, settled, show};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -112,7 +113,7 @@ fn plan(
         return Err(Error::Refused(fault.hint("If it was moved, move it back for the undo.")));
     }
     let Planner { moves, kept, .. } = Planner::run(&store, &turn, &edits)?;
-    let (steps, mut notes) = (steps(&turn, &moves), Vec::new());
+    let (steps, mut notes) = (steps(&store, &turn, &moves), Vec::new());
     if direction == Direction::Undo {
         let is_empty = steps.is_empty() && kept.is_empty();
         notes = notes::for_undo(&store, &turn, &edits, is_empty, |path| moves.contains_key(path))?;
@@ -132,11 +133,11 @@ fn plan(
 }
 
 /// The moves as people would tell them: without caches, and a renamed file or folder as one step.
-fn steps(turn: &Turn, moves: &BTreeMap<PathBuf, Move>) -> Vec<Step> {
+fn steps(store: &Store, turn: &Turn, moves: &BTreeMap<PathBuf, Move>) -> Vec<Step> {
     let shown =
         moves.iter().filter(|(_, it)| ![it.from, it.to].iter().any(|node| node.whole() == Some(Gap::Cache)));
     let changes = shown.map(|(path, change)| (path.as_path(), (change.from, change.to))).collect();
-    let renamed = renames::of_files_and_folders(&changes);
+    let renamed = renames::of_files_and_folders(&changes, |hash| store.content(hash).ok());
     let ends: HashSet<&Path> = renamed.iter().flat_map(|(to, from)| [*to, *from]).collect();
     let is_told = |path: &Path| renamed.contains_key(path) || !path.ancestors().any(|up| ends.contains(up));
     let steps = changes.keys().filter(|path| is_told(path)).map(|&path| {
@@ -158,7 +159,9 @@ fn steps(turn: &Turn, moves: &BTreeMap<PathBuf, Move>) -> Vec<Step> {
         };
         let node = if change.to == Node::Absent { change.from } else { change.to };
         let is_folder = node.is_folder() || node.whole().is_some();
-        Step { action, path: turn.area.relative(path).into(), from, is_folder, doubt }
+        let is_edited =
+            renamed.get(path).is_some_and(|from| moves[*from].from.content() != change.to.content());
+        Step { action, path: turn.area.relative(path).into(), from, is_edited, is_folder, doubt }
     });
     steps.collect()
 }

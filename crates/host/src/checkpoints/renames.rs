@@ -72,8 +72,11 @@ pub(super) fn of_edited_files<'a>(
     pairs
 }
 
-/// The same as [`of_files`], where a folder that appears with all that another held stands for what is in it.
-pub(super) fn of_files_and_folders<'a>(changes: &Changes<'a>) -> BTreeMap<&'a Path, &'a Path> {
+/// The same as [`of_edited_files`], where a folder that appears with all that another held stands for what is in it.
+pub(super) fn of_files_and_folders<'a>(
+    changes: &Changes<'a>,
+    content: impl Fn(Hash) -> Option<Vec<u8>>,
+) -> BTreeMap<&'a Path, &'a Path> {
     let below = |folder: &'a Path| {
         let later = changes.range::<&Path, _>((Bound::Included(folder), Bound::Unbounded));
         later.map_while(move |(path, change)| Some((path.strip_prefix(folder).ok()?, *change)))
@@ -84,7 +87,7 @@ pub(super) fn of_files_and_folders<'a>(changes: &Changes<'a>) -> BTreeMap<&'a Pa
             && arrived.eq(below(from).map(|(name, (before, after))| (name, after, before.likeness())))
     };
     let (mut pairs, mut judged) = (BTreeMap::<&Path, &Path>::new(), HashMap::new());
-    for (mut to, mut from) in of_files(changes) {
+    for (mut to, mut from) in of_edited_files(changes, content) {
         while let (Some(up), Some(source)) = (to.parent(), from.parent())
             && to.file_name() == from.file_name()
             && changes.get(up).is_some_and(|(before, _)| *before == Node::Absent)

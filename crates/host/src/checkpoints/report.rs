@@ -34,6 +34,8 @@ pub struct Step {
     /// Where it is moved from.
     #[serde(serialize_with = "lossy_if_any", skip_serializing_if = "Option::is_none")]
     pub from: Option<PathBuf>,
+    /// Whether a file that is moved gets another content too.
+    pub is_edited: bool,
     pub is_folder: bool,
     /// Why the change may not have been the turn's.
     pub doubt: Option<&'static str>,
@@ -97,6 +99,9 @@ impl fmt::Display for Step {
         write!(f, "{:8} {from}{}", self.action.words().0, name(&self.path))?;
         if self.action == Action::Merge {
             f.write_str(" (someone else's changes stay)")?;
+        }
+        if self.is_edited {
+            f.write_str(" (its edits are taken back too)")?;
         }
         self.doubt.map_or(Ok(()), |doubt| write!(f, " ({doubt}, so perhaps not by the turn)"))
     }

@@ -156,7 +156,11 @@ fn renames_are_told_as_renames() {
         renamed.collect::<Vec<_>>(),
         ["src/b lib/b", "src/in/empty lib/in/empty", "edited renamed", "a z"]
     );
-    let plan = ["move     z back to a", "restore  edited", "remove   renamed", "move     lib/ back to src/"];
+    let plan = [
+        "move     z back to a",
+        "move     renamed back to edited (its edits are taken back too)",
+        "move     lib/ back to src/",
+    ];
     assert_eq!(lines(&rig.undo()), plan);
 }
 

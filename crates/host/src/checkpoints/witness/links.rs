@@ -12,6 +12,7 @@ use crate::checkpoints::area::Area;
 use crate::checkpoints::large::duplicate;
 use crate::checkpoints::node::{self, TICK, Time};
 use crate::checkpoints::replace::DRAFT;
+use crate::files::follows_its_links;
 use crate::files::place::SAFELY;
 
 /// The names of the area's files that have several there. Nothing lists those, so it takes a walk.
@@ -35,7 +36,7 @@ impl Names {
             self.walk(area);
         }
         let names = self.by_inode.get(&file.st_ino).into_iter().flatten();
-        names.filter(|name| *name != path).filter(is_it).cloned().collect()
+        names.filter(|name| *name != path && follows_its_links(name)).filter(is_it).cloned().collect()
     }
 
     /// Takes note of a link that is about to be made in the area, which can save a walk.
@@ -53,9 +54,9 @@ impl Names {
             let mut walk = WalkBuilder::new(top);
             walk.standard_filters(false)
                 .filter_entry(move |entry| left_out.iter().all(|it| it.as_os_str() != entry.path()));
-            for entry in
-                walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
-            {
+            let files =
+                walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+            for entry in files {
                 self.by_inode.entry(entry.ino().unwrap_or_default()).or_default().push(entry.into_path());
             }
         }
@@ -66,8 +67,7 @@ impl Names {
 /// Gives these names of a file a copy to share, so that a write no longer reaches its other names.
 pub(super) fn part(area: &Area, path: &Path, others: &[PathBuf], stat: &Stat) -> io::Result<()> {
     let place = area.place(path)?;
-    let (dir, (original, _)) =
-        (&place.dir, crate::files::place::open_file(&place.dir, &place.name, OFlags::RDONLY)?);
+    let (dir, (original, _)) = (&place.dir, place.file()?);
     let how = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | SAFELY;
     let _ = fs::unlinkat(dir, DRAFT, AtFlags::empty());
     let copy = File::from(fs::openat(dir, DRAFT, how, Mode::RUSR | Mode::WUSR)?);
