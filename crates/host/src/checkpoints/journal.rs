@@ -89,6 +89,8 @@ pub(super) struct Turn {
     /// Whether something wrote that neither a witness nor a snapshot covered.
     pub blind: bool,
     pub acted: Option<i64>,
+    /// In seconds since 1970.
+    pub began: Option<i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -117,7 +119,7 @@ impl Store {
     /// The turns that an SQL condition picks, newest first, but for the empty ones.
     pub fn turns(&self, condition: &str, params: impl Params) -> Result<Vec<Turn>, Error> {
         let mut select = self.db.prepare(&format!(
-            "SELECT number, session, id, area, state, uncovered, blind, acted, snapshot FROM turns
+            "SELECT number, session, id, area, state, uncovered, blind, acted, snapshot, began FROM turns
              WHERE NOT ({IS_EMPTY}) AND ({condition}) ORDER BY number DESC"
         ))?;
         let turns = select.query_map(params, |row| {
@@ -131,6 +133,7 @@ impl Store {
                 blind: row.get(6)?,
                 acted: row.get(7)?,
                 snapshot: row.get(8)?,
+                began: row.get(9)?,
             })
         })?;
         Ok(turns.collect::<Result<_, _>>()?)
@@ -152,7 +155,7 @@ impl Store {
 
     pub fn begin_turn(&self, session: &SessionId, id: &TurnId, area: &Area) -> Result<i64, Error> {
         self.db.execute(
-            "INSERT INTO turns (session, id, area, state) VALUES (?, ?, ?, ?)",
+            "INSERT INTO turns (session, id, area, state, began) VALUES (?, ?, ?, ?, unixepoch())",
             params![session.as_str(), id.as_str(), area.encode(), State::Running],
         )?;
         Ok(self.db.last_insert_rowid())

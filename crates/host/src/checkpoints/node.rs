@@ -340,13 +340,14 @@ impl Found {
     }
 }
 
-/// Whether a file with no other name is from before a time. A move keeps both of its times, of which not
-/// every file system has the first.
+/// Whether a file with no other name is from before a time.
 pub(super) fn is_older(path: &Path, time: SystemTime) -> bool {
-    let is_older = |file: Metadata| {
-        file.nlink() == 1 && file.created().or(file.modified()).is_ok_and(|made| made < time)
-    };
-    path.symlink_metadata().is_ok_and(is_older)
+    path.symlink_metadata().is_ok_and(|file| file.nlink() == 1 && is_made_before(&file, time))
+}
+
+/// A move keeps both of a file's times, of which not every file system has the first.
+pub(super) fn is_made_before(file: &Metadata, time: SystemTime) -> bool {
+    file.created().or(file.modified()).is_ok_and(|made| made < time)
 }
 
 /// No file that is made from now on has an earlier time.

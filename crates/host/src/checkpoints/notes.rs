@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use tenon_git::AtHead;
-
 use super::journal::{Cause, Edit, Turn};
-use super::node::{self, Gap, Hash, Node};
+use super::node::{self, Gap, Node};
 use super::store::Store;
 use super::{Error, list};
 
@@ -69,12 +67,15 @@ pub(super) fn committed<'a>(turn: &Turn, edits: &'a BTreeMap<PathBuf, Vec<Edit>>
     });
     let (paths, left): (Vec<_>, Vec<_>) = changed.take(MOST_COMPARED).unzip();
     // Without a repository, a commit or Git, nothing is committed.
-    let at_head = tenon_git::files_at_head(&turn.area.root, &paths).unwrap_or_default();
-    let is_same = |left: Option<Hash>, at_head: &AtHead| match at_head {
-        AtHead::File(content) => left == Some(node::hash(content)),
-        AtHead::Deleted => left.is_none(),
-        AtHead::Absent => false,
-    };
-    let same = paths.into_iter().zip(left).zip(at_head).filter(|((_, left), it)| is_same(*left, it));
+    let at_head = (!paths.is_empty())
+        .then(|| tenon_git::files_at_head(&turn.area.root, &paths).ok())
+        .flatten()
+        .unwrap_or_default();
+    let deleted = turn.began.filter(|_| left.contains(&None));
+    let deleted =
+        deleted.and_then(|time| tenon_git::deleted_since(&turn.area.root, time).ok()).unwrap_or_default();
+    let same = paths.into_iter().zip(left).zip(at_head).filter(|((path, left), content)| {
+        content.as_deref().map(node::hash) == *left && (left.is_some() || deleted.contains(*path))
+    });
     same.map(|((path, _), _)| path).collect()
 }

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use tenon_sandbox::is_being_written;
 
 use super::journal::{Cause, Edit, Turn};
 use super::merge::merge;
@@ -11,6 +14,11 @@ use super::node::{Found, Gap, Node, Terms};
 use super::replace::{DRAFT, waiting_name};
 use super::store::Store;
 use super::{Error, generated, show};
+
+/// For a program that has a file open only in passing.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// How the names of the files beside a SQLite database end.
+const JOURNALS: [&str; 3] = ["-wal", "-shm", "-journal"];
 
 /// What becomes of one path.
 pub(super) struct Move {
@@ -52,6 +60,8 @@ impl<'a> Planner<'a> {
         for (path, edits) in edits {
             planner.walk_back(path.clone(), edits)?;
         }
+        planner.keep_open_files();
+        planner.keep_databases_whole();
         planner.find_homes();
         while planner.find_sources() {}
         planner.keep_full_folders();
@@ -90,7 +100,7 @@ impl<'a> Planner<'a> {
                 _ if now == edit.before => continue,
                 (Some(why), _) => no_copy(why, now),
                 (_, Some(Gap::Overtaken)) => "someone else has changed it since Tenon was stopped".into(),
-                _ if edit.cause == Cause::Stray && now != Node::Absent && edit.after != Node::Absent => {
+                _ if edit.cause == Cause::Stray && edit.before == Node::Absent && now != Node::Absent => {
                     "it was moved here from a place that undo does not cover".into()
                 }
                 (_, Some(why)) if now != Node::Absent => format!("it cannot be saved first: {}", why.words()),
@@ -136,6 +146,50 @@ impl<'a> Planner<'a> {
             self.moves.insert(path, change);
         }
         Ok(())
+    }
+
+    /// A program that has a file open would go on writing to the one that undo has replaced.
+    fn keep_open_files(&mut self) {
+        let is_open = |path: &PathBuf| {
+            let file = self.turn.area.place(path).and_then(|place| place.file());
+            file.is_ok_and(|(file, _)| is_being_written(&file) == Some(true))
+        };
+        let files = self.moves.iter().filter(|(_, change)| change.from.is_file()).map(|(path, _)| path);
+        let mut open: Vec<_> = files.filter(|path| is_open(path)).cloned().collect();
+        let started = Instant::now();
+        while !open.is_empty() && started.elapsed() < PATIENCE {
+            std::thread::sleep(PATIENCE / 50);
+            open.retain(is_open);
+        }
+        for path in open {
+            self.moves.remove(&path);
+            self.kept.insert(
+                path,
+                "a program has it open for writing; stop that, and undo this turn again".into(),
+            );
+        }
+    }
+
+    /// The files of a SQLite database are valid only together.
+    fn keep_databases_whole(&mut self) {
+        let mut staying = Vec::new();
+        for path in self.moves.keys() {
+            let name = path.as_os_str().as_bytes();
+            let main =
+                JOURNALS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes())).unwrap_or(name);
+            let part = |ending: &str| PathBuf::from(OsStr::from_bytes(&[main, ending.as_bytes()].concat()));
+            let is_left = |journal: &PathBuf| {
+                !self.moves.contains_key(journal) && journal.symlink_metadata().is_ok_and(|it| it.len() > 0)
+            };
+            let other = Some(part("")).filter(|main| self.kept.contains_key(main) && main != path);
+            let other = other.or_else(|| ["-wal", "-journal"].map(part).into_iter().find(is_left));
+            staying.extend(other.map(|other| (path.clone(), other)));
+        }
+        for (path, other) in staying {
+            self.moves.remove(&path);
+            let other = show(self.turn.area.relative(&other));
+            self.kept.insert(path, format!("it is one database with {other}, which stays"));
+        }
     }
 
     /// Finds the place that each large file and whole folder is moved back from, or else its copy, and drops
@@ -212,6 +266,11 @@ impl<'a> Planner<'a> {
                 Some(rest) => self.moves.extend(rest),
                 None => {
                     self.moves.remove(&path);
+                    // Without it, Git would take what stays of a linked work tree for the project's.
+                    let link = path.join(".git");
+                    if self.moves.get(&link).is_some_and(|it| it.from.is_file() && it.to == Node::Absent) {
+                        self.moves.remove(&link);
+                    }
                     self.kept.insert(path, "the folder holds something that stays".into());
                 }
             }

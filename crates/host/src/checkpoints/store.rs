@@ -28,6 +28,7 @@ const FORMAT: Format<Error> = Format {
     migrations: &[
         Migration::Sql(include_str!("format/1-checkpoints.sql")),
         Migration::Sql(include_str!("format/2-witnessed.sql")),
+        Migration::Sql(include_str!("format/3-began.sql")),
     ],
 };
 const PART: usize = 1 << 20;

@@ -3,9 +3,10 @@
 use std::fs;
 
 use rusqlite::Connection;
+use tenon_host::checkpoints;
 
 use super::Rig;
-use crate::checkpoints::rig::{kept, picture};
+use crate::checkpoints::rig::{kept, lines, picture};
 
 fn database(rig: &Rig) -> Connection {
     let mut files = fs::read_dir(rig.state.join("checkpoints")).unwrap().map(|entry| entry.unwrap().path());
@@ -103,4 +104,24 @@ fn a_named_turn_is_tried_again_once_its_collision_is_resolved() {
     assert_eq!(rig.read("f"), "one\n");
     rig.redo();
     assert_eq!(rig.read("f"), "two\n");
+}
+
+#[test]
+fn a_file_that_a_program_has_open_stays_until_it_is_closed() {
+    let rig = Rig::new("echo old > app.log");
+    let turn = rig.turn(": > app.log");
+    let server = fs::File::options().append(true).open(rig.root.join("app.log")).unwrap();
+    assert_eq!(kept(&rig.undo()), ["app.log"]);
+    drop(server);
+    let plan = checkpoints::plan_undo(&rig.state, &rig.session, Some(&turn)).unwrap();
+    assert_eq!(lines(&plan), ["revert   app.log"]);
+}
+
+#[test]
+fn a_database_and_its_journal_go_back_only_together() {
+    let rig = Rig::new("echo 1 | tee a.db a.db-wal b.db c.db > c.db-wal");
+    rig.turn("echo 2 | tee a.db a.db-wal b.db c.db > c.db-wal");
+    rig.user("echo 3 > a.db; echo 3 > b.db-wal");
+    assert_eq!(kept(&rig.undo()), ["a.db", "a.db-wal", "b.db"]);
+    assert_eq!([rig.read("c.db"), rig.read("c.db-wal")], ["1\n"; 2]);
 }

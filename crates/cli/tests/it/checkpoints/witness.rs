@@ -300,6 +300,7 @@ fn a_file_that_the_users_server_has_open_is_the_turns_only_while_its_process_liv
     rig.finish();
     assert_eq!(rig.undo().lines(), ["remove   later"]);
     rig.turn("echo turn >> db");
+    drop(server);
     holds(&rig.plan().lines().concat(), &["another program had it open too"]);
 }
 
@@ -309,4 +310,74 @@ fn a_linked_worktree_moves_back_with_its_folder() {
     rig.command("true");
     rig.user("echo 'gitdir: elsewhere' > lib/target/wt/.git");
     rig.round_trip("mv lib third");
+}
+
+const COMMIT: &str = "git -c user.name=u -c user.email=u@example.com commit -q";
+
+#[test]
+fn a_repository_that_the_turn_has_moved_is_not_removed_too() {
+    let rig = Rig::new(&format!("git init -q v; cd v; echo a > a; git add a; {COMMIT} -m a"));
+    let before = rig.picture();
+    rig.turn("mv v old; ! rm -rf old");
+    holds(&rig.warnings(), &["old/.git stays"]);
+    rig.undo();
+    assert_eq!(rig.picture(), before);
+}
+
+#[test]
+fn what_another_program_renames_in_a_repository_comes_back() {
+    let rig =
+        Rig::new(&format!("git init -q; {COMMIT} --allow-empty -m a; git branch work; git pack-refs --all"));
+    let before = rig.picture();
+    rig.turn("sed -i /work/d .git/packed-refs; mv .git/objects/?? .; rm -r ??");
+    rig.undo();
+    assert_eq!(rig.picture(), before);
+}
+
+#[test]
+fn a_rebase_that_the_turn_began_and_removed_does_not_come_back() {
+    let rig = Rig::new("git init -q");
+    rig.turn("mkdir .git/rebase-merge; echo a > .git/rebase-merge/onto; rm -r .git/rebase-merge");
+    rig.undo();
+    assert!(!rig.has(".git/rebase-merge"));
+}
+
+#[test]
+fn a_branch_is_a_change_whatever_its_name() {
+    let rig = Rig::new(&format!("git init -q; {COMMIT} --allow-empty -m a"));
+    rig.turn("git branch diff");
+    holds(&rig.plan().notes.concat(), &["changed commits, branches or the index"]);
+}
+
+#[test]
+fn a_file_comes_back_that_one_from_a_tools_folder_replaced() {
+    let rig = Rig::new("mkdir node_modules; echo old > node_modules/i.js; echo mine > config.js");
+    let made = rig.root.join("config.js").metadata().unwrap().modified().unwrap();
+    wait_until("the file is from before the turn", || made.elapsed().unwrap_or_default().as_millis() > 40);
+    rig.turn("mv node_modules/i.js config.js");
+    rig.undo();
+    assert_eq!(rig.read("config.js"), "mine\n");
+    rig.redo();
+    assert_eq!(rig.read("config.js"), "old\n");
+}
+
+#[test]
+fn a_linked_worktree_that_stays_keeps_its_link() {
+    let rig = Rig::new("");
+    rig.turn("mkdir wt; echo 'gitdir: elsewhere' > wt/.git");
+    rig.user("echo mine > wt/mine");
+    rig.undo();
+    assert!(rig.has("wt/.git"));
+}
+
+#[test]
+fn a_file_that_another_program_opened_second_is_marked() {
+    let rig = Rig::new("echo old > log");
+    let server = std::sync::OnceLock::new();
+    rig.command_beside(&format!("exec 3>> log; echo turn >&3; {PAUSE}"), || {
+        server.get_or_init(|| fs::File::options().append(true).open(rig.root.join("log")).unwrap());
+    });
+    rig.finish();
+    drop(server);
+    holds(&rig.plan().lines().concat(), &["another program had it open too"]);
 }

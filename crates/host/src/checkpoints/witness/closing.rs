@@ -1,27 +1,22 @@
-//! Finding that a write is over, and putting the change into the database.
+//! Putting finished changes into the database.
 //!
-//! The kernel announces no end of a write. One is over when the file differs from what it was at the
-//! announcement, and nobody has it open for writing. Looking for that while the command still runs keeps a
-//! later save by the user out of the change, and leaves little to do at the command's end.
+//! Doing that while the command still runs keeps a later save by the user out of the change, and leaves
+//! little to do at the command's end.
 
-use std::cell::LazyCell;
 use std::ffi::OsString;
-use std::fs::File;
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Weak;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{self, AtFlags, OFlags};
+use rustix::fs;
 
+use super::looking::{Looked, Looker, Occasion};
 use super::{Closed, Keeping, Open, State, Witness, log};
 use crate::checkpoints::Error;
-use crate::checkpoints::area::Area;
-use crate::checkpoints::journal::{Cause, Change};
+use crate::checkpoints::journal::Change;
 use crate::checkpoints::large::Fate;
-use crate::checkpoints::node::{self, Found, Gap, Node, Stamp, Terms, is_gone};
+use crate::checkpoints::node::{Found, Gap, Node};
 use crate::checkpoints::store::Store;
-use crate::files::place::open_file;
 use crate::lock;
 
 const TICK: Duration = Duration::from_millis(5);
@@ -30,29 +25,9 @@ const BUSY_TICK: Duration = Duration::from_millis(40);
 const MANY_PATHS: usize = 32;
 /// The longest wait between two ticks, which also bounds the time of a crash.
 const LONGEST_TICK: Duration = Duration::from_millis(500);
-/// A write that has not shown after this long has failed, or changed nothing.
-const PATIENCE: Duration = Duration::from_secs(2);
 /// Bounds the memory and the length of a transaction.
 const BATCH_BYTES: usize = 16 << 20;
 const BATCH_PATHS: usize = 2000;
-
-/// `is_busy` says whether any process of the session is left.
-#[derive(Clone, Copy)]
-pub(in crate::checkpoints) enum Occasion<'a> {
-    /// Closes the changes that are over.
-    Tick,
-    /// The same without delay; with no process left, all.
-    Command {
-        is_busy: bool,
-    },
-    /// Closes all, and opens those again that are not over.
-    Turn {
-        is_busy: bool,
-    },
-    Tool(&'a [PathBuf]),
-    /// Drops the changes that were opened for it.
-    ToolFailed(&'a [PathBuf]),
-}
 
 /// The work of the closer's thread. It ends when nothing is open.
 pub(super) fn keep_closing(witness: &Weak<Witness>) {
@@ -78,15 +53,6 @@ pub(super) fn keep_closing(witness: &Weak<Witness>) {
     }
 }
 
-/// A change that was looked at.
-struct Looked {
-    path: OsString,
-    open: Open,
-    /// `None` if it stays open.
-    after: Option<Found>,
-    is_over: bool,
-}
-
 impl Witness {
     pub(in crate::checkpoints) fn close(&self, occasion: Occasion) -> Result<(), Error> {
         let store = lock(&self.store);
@@ -105,7 +71,7 @@ impl Witness {
         }
         // Neighbours share the way to their folder.
         due.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let (mut due, mut looker) = (due.into_iter().peekable(), Looker { area: &area, folder: None });
+        let (mut due, mut looker) = (due.into_iter().peekable(), Looker::new(&area));
         loop {
             let (mut batch, mut bytes) = (Vec::new(), 0);
             while bytes < BATCH_BYTES
@@ -234,97 +200,5 @@ impl State {
             }
             _ => before.gap().filter(|why| !matches!(why, Gap::Cache | Gap::Special)),
         }
-    }
-}
-
-struct Looker<'a> {
-    area: &'a Area,
-    /// The last one that was opened, or `None` for one that is gone.
-    folder: Option<(PathBuf, Option<OwnedFd>)>,
-}
-
-impl Looker<'_> {
-    fn look(&mut self, path: OsString, open: Open, occasion: Occasion) -> Looked {
-        let (after, is_over) = match occasion {
-            Occasion::ToolFailed(_) => (Some(Found { node: open.before, ..Found::ABSENT }), true),
-            _ => self.try_look(path.as_ref(), &open, occasion).unwrap_or_else(|_| {
-                // A folder on the way has been closed to Tenon.
-                let node = Node::Unsaved { why: Gap::Unreadable, mark: Some(0) };
-                (Some(Found { node, ..Found::ABSENT }).filter(|_| !matches!(occasion, Occasion::Tick)), true)
-            }),
-        };
-        Looked { path, open, after, is_over }
-    }
-
-    fn try_look(
-        &mut self,
-        path: &Path,
-        open: &Open,
-        occasion: Occasion,
-    ) -> std::io::Result<(Option<Found>, bool)> {
-        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok((None, true)) };
-        let is_top = self.area.tops().any(|top| top.as_os_str() == path.as_os_str());
-        if !is_top && self.folder.as_ref().is_none_or(|(last, _)| last.as_os_str() != folder.as_os_str()) {
-            let dir = match self.area.folder(folder) {
-                Err(error) if is_gone(&error) => None,
-                dir => Some(dir?),
-            };
-            self.folder = Some((folder.into(), dir));
-        }
-        let dir = self.folder.as_ref().and_then(|(_, dir)| dir.as_ref()).filter(|_| !is_top);
-        let stat = match dir {
-            Some(dir) => fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).ok(),
-            None => is_top.then(|| fs::lstat(path).ok()).flatten(),
-        };
-        let file = LazyCell::new(|| {
-            let dir = dir.filter(|_| stat.as_ref().is_some_and(|stat| node::kind(stat).is_file()));
-            dir.map(|dir| open_file(dir, name, OFlags::RDONLY).map(|(file, _)| file).ok())
-        });
-        let is_over = || {
-            let is_new = open.times.is_none_or(|(since, _)| since.elapsed() < PATIENCE);
-            // A large file is known by its time, which a program may yet set after closing it.
-            let is_large = stat.as_ref().is_some_and(|stat| stat.st_size > node::SMALL_FILE as i64);
-            let is_ticking = matches!(occasion, Occasion::Tick);
-            if is_new
-                && (stat.as_ref().map(Stamp::of) == open.seen || is_large && is_ticking)
-                && !open.writer.has_ended()
-            {
-                return false;
-            }
-            // The other program may keep it open for good.
-            if open.cause == Some(Cause::Shared) && open.writer.has_ended() {
-                return true;
-            }
-            let is_written = |file: &Option<File>| tenon_sandbox::is_being_written(file.as_ref()?);
-            file.as_ref().is_none_or(|file| !is_written(file).unwrap_or(is_ticking))
-        };
-        let (is_over, is_closed) = match occasion {
-            Occasion::Tick | Occasion::Command { is_busy: true } => (is_over(), false),
-            Occasion::Turn { is_busy: true } => (is_over(), true),
-            _ => (true, true),
-        };
-        if !is_over && !is_closed {
-            return Ok((None, false));
-        }
-        if let Some(Some(file)) = &*file {
-            let metadata = file.metadata()?;
-            // A large file is known by its size and time, so one of them must show the write.
-            if let (Some(stat), Some(first)) = (&stat, open.first_seen)
-                && open.is_destroyed
-                && open.before.version().is_some()
-                && Stamp::of(stat).hides_a_write_since(first)
-            {
-                let _ =
-                    metadata.modified().and_then(|time| file.set_modified(time + Duration::from_nanos(1)));
-            } else if metadata.len() <= node::SMALL_FILE as u64 {
-                return Ok((Some(Found::of_file(file, &metadata)?), is_over));
-            }
-        }
-        let found = match dir {
-            Some(dir) => Found::at(dir, name, Terms::witnessed(open.whole))?,
-            None if is_top => self.area.look(path, Terms::witnessed(None))?,
-            None => Found::ABSENT,
-        };
-        Ok((Some(found), is_over))
     }
 }

@@ -13,7 +13,6 @@ use crate::checkpoints::generated;
 use crate::checkpoints::journal::Cause;
 use crate::checkpoints::large::Fate;
 use crate::checkpoints::node::{self, Found, Gap, Node, Stamp, Terms, Version};
-use crate::files::is_git;
 
 /// A larger file is read at leisure.
 const QUICK_FILE: i64 = 64 << 10;
@@ -30,17 +29,15 @@ impl State {
                 }
                 self.hear_of_new(to, false)
             }
-            Write::Alter(path) | Write::Remove(path) if self.damages_a_repository(path) => {
-                at_leisure(pace)?;
-                let fate = if matches!(write, Write::Alter(_)) { Fate::Overwritten } else { Fate::Unlinked };
-                self.begin(path, fs::lstat(path).ok().as_ref(), fate, None).map(drop)
-            }
+            Write::Alter(path) if self.hear_of_damage(path, Fate::Overwritten, pace)? => Ok(()),
+            Write::Remove(path) if self.hear_of_damage(path, Fate::Unlinked, pace)? => Ok(()),
             Write::Alter(path) => self.hear_of_old(path, Fate::Overwritten, pace),
             Write::Chmod(path) => self.hear_of_old(path, Fate::Stays, pace),
             Write::Remove(path) => self.hear_of_old(path, Fate::Unlinked, pace),
             // It will fail.
             Write::Move { to, swaps: false, .. } if is_full_folder(to) => Ok(()),
             Write::Move { from, to, swaps: false } => {
+                self.hear_of_damaging_move(from, to, pace)?;
                 self.hear_of_old(to, Fate::Unlinked, pace)?;
                 self.hear_of_move(from, to, pace)
             }
@@ -85,14 +82,9 @@ impl State {
         }
     }
 
-    /// One that the turn has made is no loss.
-    fn damages_a_repository(&mut self, path: &Path) -> bool {
-        let top = match self.coverage.of(path) {
-            Cover::Whole(top, Gap::Git) => top,
-            Cover::Each if path.file_name().is_some_and(is_git) => path.into(),
-            _ => return false,
-        };
-        self.first_state(&top) != Some(Node::Absent) && git::is_damage(path, self.writer)
+    /// Whether a folder that is treated as a whole is older than the turn, which has moved it there.
+    pub(super) fn was_moved_to(&self, top: &Path) -> bool {
+        !self.moved.is_empty() && fs::lstat(top).is_ok_and(|stat| self.moved.contains(&stat.st_ino))
     }
 
     /// Whether the path is recorded by itself.
@@ -143,7 +135,7 @@ impl State {
         if let (Fate::Unlinked, false) = (fate, is_covered)
             && let Cover::Whole(top, Gap::Built) = self.coverage.of(path)
             && path.parent() == Some(&top)
-            && self.first_state(&top) != Some(Node::Absent)
+            && (self.first_state(&top) != Some(Node::Absent) || self.was_moved_to(&top))
         {
             self.losses.insert((top.to_path_buf(), Gap::Built));
         }
@@ -209,6 +201,9 @@ impl State {
             }
             let fate = if arrives { Fate::Stays } else { Fate::Unlinked };
             let whole = if leaves { self.hear_of(&from, &stat, fate, pace)? } else { None };
+            if whole.is_some() && self.first_state(&from) != Some(Node::Absent) {
+                self.moved.insert(stat.st_ino);
+            }
             if arrives {
                 let replaced = fs::lstat(&to).ok();
                 let whole = is_folder.then(|| self.coverage.whole(&to)).flatten().or(whole);
@@ -217,7 +212,7 @@ impl State {
                 }
                 let cause = self.strays.contains(&stat.st_ino).then_some(Cause::Stray);
                 let open = self.begin(&to, replaced.as_ref(), Fate::Stays, None)?;
-                (open.whole, open.cause) = (whole, cause);
+                (open.whole, open.cause) = (whole, cause.or(open.cause));
                 wholes.extend(whole.map(|kind| (to.clone(), kind)));
             }
             // Between two places that are not recorded, nothing is to be done for what is in it.
@@ -233,7 +228,7 @@ impl State {
         Ok(())
     }
 
-    fn first_state(&self, path: &Path) -> Option<Node> {
+    pub(super) fn first_state(&self, path: &Path) -> Option<Node> {
         let closed = self.closed.get(path.as_os_str()).map(|closed| closed.first);
         closed.or_else(|| self.open.get(path.as_os_str()).map(|open| open.before))
     }
@@ -313,7 +308,7 @@ fn is_linked(stat: &Stat) -> bool {
     stat.st_nlink > 1 && node::kind(stat).is_file()
 }
 
-fn at_leisure(pace: Pace) -> io::Result<()> {
+pub(super) fn at_leisure(pace: Pace) -> io::Result<()> {
     if pace == Pace::AtOnce { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
 }
 

@@ -1,7 +1,7 @@
 //! Recording what a turn's own processes write, as the sandbox announces it.
 //!
 //! Before a path's first write, its state is saved (`hearing`, `log`). The change stays open until the
-//! file is closed again; then its new state is read, and both go into the database (`closing`). So nothing
+//! file is closed again; then its new state is read (`looking`), and both go into the database (`closing`). So nothing
 //! that another process writes, even during the same command, counts as the turn's.
 
 mod closing;
@@ -10,6 +10,7 @@ mod git;
 mod hearing;
 mod links;
 mod log;
+mod looking;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
@@ -22,9 +23,9 @@ use std::time::{Instant, SystemTime};
 
 use tenon_sandbox::{Pace, Write, Writer};
 
-pub(super) use self::closing::Occasion;
 use self::coverage::Coverage;
 use self::log::{Log, Position};
+pub(super) use self::looking::Occasion;
 use super::Error;
 use super::area::Area;
 use super::journal::{Cause, Change};
@@ -55,6 +56,8 @@ struct State {
     effects: u64,
     /// The inodes of older files that were moved in from a place that is not covered.
     strays: HashSet<u64>,
+    /// Those of the folders, treated as a whole, that the turn found and then moved.
+    moved: HashSet<u64>,
     coverage: Coverage,
     names: links::Names,
     open: HashMap<OsString, Open>,
@@ -188,6 +191,7 @@ impl Witness {
             began: earliest_new_time(),
             effects: 0,
             strays: HashSet::new(),
+            moved: HashSet::new(),
             open,
             closed,
             originals,
