@@ -268,7 +268,8 @@ impl Config {
     fn secret_files(&self, place: &Place, extra_dirs: &[PathBuf], masks: &Arc<Secrets>) -> Arc<SecretFiles> {
         let below = (place.cwd != place.root).then_some(&place.cwd);
         let folders = std::iter::once(&place.root).chain(below).chain(extra_dirs).cloned().collect();
-        SecretFiles::new(folders, &self.private_paths(place), Arc::clone(masks))
+        // Only its masks are used, which take in what Git has too.
+        SecretFiles::new(folders, &self.private_paths(place), Arc::clone(masks), |_, _| None)
     }
 
     /// Every secret of the configuration, the environment and the files in this place. It blocks.

@@ -1,4 +1,4 @@
-//! Reading files from the last commit of a user's repository, without running anything that it names.
+//! Reading files from the history of a user's repository, without running anything that it names.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -44,4 +44,10 @@ pub fn deleted_since(dir: &Path, time: i64) -> Result<HashSet<PathBuf>> {
         git.run("log --no-show-signature --no-renames --diff-filter=D --name-only --relative --format= -z");
     let names = log.arg(format!("--max-age={time}")).limit(LIMIT).bytes()?;
     Ok(fields(&names).map(|name| OsStr::from_bytes(name).into()).collect())
+}
+
+/// The content of a file, by its id, from a Git folder that a command may have written. It blocks.
+pub fn read_object(git_dir: &Path, id: &str) -> Option<Vec<u8>> {
+    let git = Git::own(git_dir).env("GIT_ALLOW_PROTOCOL", "").env("GIT_NO_LAZY_FETCH", "1");
+    git.among_live_files().run("cat-file blob").arg(id).limit(LIMIT).bytes().ok()
 }

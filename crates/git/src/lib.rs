@@ -29,7 +29,7 @@ mod worktree;
 
 pub use checkout::Checkout;
 pub use error::code;
-pub use head::{deleted_since, files_at_head};
+pub use head::{deleted_since, files_at_head, read_object};
 pub use merge::Merged;
 pub use outside::{Errand, Leash, Said};
 pub use remote::{Remote, require_ref_name};

@@ -10,7 +10,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use tenon_types::Secrets;
-use tenon_types::secret::{FileKind, is_env_file, stand_ins};
+use tenon_types::secret::{FileKind, is_env_file, is_key_file, stand_ins};
 
 use crate::Checkout;
 use crate::disk::{Folder, os, split};
@@ -101,7 +101,7 @@ fn is_secret_file(path: &Path, start: &[u8]) -> bool {
                 || !stand_ins(path, start).is_empty()
         }
         Some(FileKind::PerhapsKey) => holds_key(),
-        None => start.trim_ascii_start().starts_with(b"-----BEGIN ") && holds_key(),
+        None => is_key_file(start),
     }
 }
 

@@ -49,7 +49,7 @@ pub use platform::{is_being_written, spawn_reading};
 pub use policy::{Access, Level, Limits, Loan, Locks, Lodging, Login, MOVABLE, Policy, Report};
 pub use renewal::{Claim, RenewsOn, unsaved_copy};
 pub use repository::WorkTree;
-pub use secret_files::{Cause, Refusal, SecretFiles};
+pub use secret_files::{Cause, ReadObject, Refusal, SecretFiles};
 pub use service::{Launch, Service};
 pub use witness::{Pace, Witness, Write, Writer};
 

@@ -79,6 +79,18 @@ fn copies_of_secrets_are_masked_wherever_their_file_lies() {
 }
 
 #[test]
+fn a_private_key_inside_another_file_is_masked_by_the_file_tools() {
+    let search = call("Search", json!({"pattern": "pem"}));
+    for answer in [read("settings.py"), search] {
+        let world = World::new();
+        let key = format!("-----BEGIN PRIVATE KEY-----\\n{KEY_LINE}\\n-----END PRIVATE KEY-----");
+        world.write("settings.py", format!("pem = '{key}'\n"));
+        holds(&world.play(vec![answer], &[]).exits(0).results()[0], &["pem = ", "[masked:PRIVATE_KEY]"]);
+        lacks(&world.stored(), &[KEY_LINE]);
+    }
+}
+
+#[test]
 fn a_private_key_under_any_name_is_masked_in_output() {
     let world = World::new();
     world.write("deploy", format!("-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----\n"));

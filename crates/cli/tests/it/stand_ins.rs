@@ -44,6 +44,20 @@ fn what_git_and_cp_say_of_a_covered_file_is_explained() {
 }
 
 #[test]
+fn a_failure_on_a_hidden_key_and_a_commit_without_a_covered_file_are_explained() {
+    let world = World::new();
+    world.write(".env", "PORT=1\n");
+    world.git("add .env");
+    world.write(".env", ENV);
+    world.write("config/master.key", "0f3a9c1be47d0f3a9c1be47d0f3a9c1b");
+    let commit = bash("git -c user.name=a -c user.email=a@example.com commit -qam all");
+    let answers = vec![bash("echo key must be 16 bytes; false"), commit];
+    let ran = world.play(answers, &[ALL, &["--allow-git"]].concat()).exits(0);
+    holds(&ran.results()[0], &["config/master.key", "--allow-secrets"]);
+    holds(&ran.results()[1], &["secrets in .env,", "out of commits"]);
+}
+
+#[test]
 fn the_first_secrets_file_of_a_session_is_covered_and_the_models_own_is_not() {
     at_each_level(|world| {
         // Under a name that it gets only once the sandbox runs.

@@ -228,7 +228,7 @@ fn test_scope(root: &std::path::Path) -> Scope {
 
 #[cfg(test)]
 fn test_commands(scope: Scope, settings: CommandSettings) -> Result<Arc<Commands>, Fault> {
-    let secret_files = SecretFiles::new(Vec::new(), &[], Arc::default());
+    let secret_files = SecretFiles::new(Vec::new(), &[], Arc::default(), tenon_git::read_object);
     Commands::new(Arc::new(scope), settings, secret_files)
 }
 

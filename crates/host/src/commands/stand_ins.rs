@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tenon_sandbox::{Cause, Refusal, Sandbox};
+use tenon_sandbox::{Cause, Refusal, Sandbox, WorkTree};
 use tenon_types::{Grant, text};
 
 use super::Launch;
@@ -13,6 +13,17 @@ use crate::scope::Scope;
 const MOST_FILES: usize = 5;
 /// How a server turns down a stand-in, in lower case.
 const TURNED_DOWN: &[&str] = &["401", "access denied", "api key", "authenticat", "password", "unauthorized"];
+/// How a program fails on a stand-in for a key.
+const UNUSABLE_KEY: &[&str] = &[
+    "decoder routines",
+    "decrypt",
+    "invalidmessage",
+    "key length",
+    "key must be",
+    "pem data",
+    "pem routines",
+    "private key",
+];
 const GIT: &str = " Tenon keeps such a file out of commits, so Git may call it ignored or unchanged here. For the \
                    user it is ignored only if a .gitignore says so.";
 const COPY: &str =
@@ -30,12 +41,14 @@ pub fn explain(
         |path: &Path| text::line(&path.strip_prefix(&scope.cwd).unwrap_or(path).to_string_lossy(), 200);
     let way = way_to(scope, Grant::Secrets, &launch.grants, launch.is_typed);
     if !refusals.is_empty() {
-        let is_mended_by_grant = |it: &Refusal| matches!(it.cause, Cause::WouldLose | Cause::WouldExpose);
+        let is_mended_by_grant =
+            |it: &Refusal| matches!(it.cause, Cause::WouldLose | Cause::WouldExpose | Cause::WouldRevert);
         let grant = refusals.iter().any(is_mended_by_grant).then_some(Grant::Secrets);
         let each = refusals.iter().take(MOST_FILES).map(|Refusal { path, cause }| {
             let why = match cause {
                 Cause::WouldLose => "that would lose a secret which no other file holds",
                 Cause::WouldExpose => "that would put a secret where commands can read it",
+                Cause::WouldRevert => "it has changes of the user's that Git does not see here",
                 Cause::ChangedMeanwhile => "the user has changed it meanwhile",
                 Cause::Failed(error) => error,
             };
@@ -44,20 +57,25 @@ pub fn explain(
         return Some(Hint { text: Vec::from_iter(each.chain(grant.map(|_| way))).join(" "), grant });
     }
     let printed = (!covered.is_empty()).then(|| output.text())?;
-    let is_turned_down = failed && launch.grants.contains(&Grant::Network) && {
-        let printed = printed.to_lowercase();
-        TURNED_DOWN.iter().any(|sign| printed.contains(sign))
+    let is_turned_down = failed && {
+        let (printed, has_network) = (printed.to_lowercase(), launch.grants.contains(&Grant::Network));
+        TURNED_DOWN.iter().filter(|_| has_network).chain(UNUSABLE_KEY).any(|sign| printed.contains(sign))
     };
     let is_named = |path: &Path, text: &str| {
         let mut words = text.split(|letter: char| !letter.is_alphanumeric() && !"._-/".contains(letter));
         words.any(|word| word.ends_with(name_of(path)) && launch.request.cwd.join(word) == path)
     };
-    let is_git = launch.shown.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == "git");
+    let says =
+        |wanted| launch.shown.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == wanted);
+    let is_git = says("git");
+    let is_left_out = |path: &Path| {
+        is_git && says("commit") && WorkTree::around(path).next().is_some_and(|tree| tree.tracks(path))
+    };
     covered.retain(|path| {
         // A name before a colon is how a search shows a match.
         let is_printed = (failed || is_git || printed.contains(&format!("{}:", name_of(path))))
             && is_named(path, &printed);
-        is_turned_down || is_printed || is_named(path, &launch.shown)
+        is_turned_down || is_printed || is_named(path, &launch.shown) || is_left_out(path)
     });
     let shown: Vec<_> = covered.iter().take(MOST_FILES).map(|path| show(path)).collect();
     let mut text = format!(

@@ -73,6 +73,7 @@ impl Files {
                 scope.folders().cloned().collect(),
                 &scope.private,
                 scope.secrets.clone(),
+                tenon_git::read_object,
             ),
             scope,
         }))

@@ -57,6 +57,7 @@ impl Files {
             if memchr::memchr(0, &start).is_some() {
                 return Err(self.binary(&path));
             }
+            self.scope.secrets.learn_keys_in(&start);
             let page = if is_whole {
                 self.page(body, form, input)
             } else {

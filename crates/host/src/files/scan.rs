@@ -87,14 +87,20 @@ impl<'a> Scanner<'a> {
         };
         // Masking is slow, so it is left for the files that need it, which are then searched as masked. A
         // line alone does not show whether it is part of a secret of several.
+        let has_key = !found.scan.lines.is_empty() && self.files.scope.secrets.learn_keys_in(start);
         if found.saw_secret
+            || has_key
             || self.files.scope.secrets.keeping_lines().is_some() && !found.scan.lines.is_empty()
         {
             let (form, body) = Form::of(start);
             file.seek(SeekFrom::Start((length - body.len()) as u64))?;
             let body = BufReader::with_capacity(CHUNK, Cancellable(file, self.cancel));
             found = collector(None);
-            outcome = self.searcher.search_reader(matcher, Masked::new(body, form, secrets), &mut found);
+            outcome = self.searcher.search_reader(
+                matcher,
+                Masked::new(body, form, self.files.secrets()),
+                &mut found,
+            );
         }
         Ok(Scan { skipped: found.scan.skipped.or(outcome.err().map(|_| Skipped::Unread)), ..found.scan })
     }

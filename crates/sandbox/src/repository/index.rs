@@ -23,6 +23,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn object_id(&self) -> String {
+        self.object.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
     /// Whether this is its content, with either kind of line end.
     pub fn holds(&self, content: &[u8]) -> bool {
         let is_named = |content: &[u8]| {

@@ -41,6 +41,10 @@ impl WorkTree {
         index::names(&self.store)
     }
 
+    pub fn tracks(&self, file: &Path) -> bool {
+        !self.entries_in(&[file.into()]).is_empty()
+    }
+
     /// The tracked files at or below these paths.
     pub(crate) fn tracked_in(&self, paths: &[PathBuf]) -> BTreeSet<PathBuf> {
         self.entries_in(paths).into_iter().map(|entry| entry.path).collect()

@@ -20,13 +20,17 @@ use crate::repository::index::Entry;
 pub(crate) const LARGEST_FILE: u64 = 16 << 20;
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
+/// Gives the content of an object, by its id, from a Git folder.
+pub type ReadObject = fn(&Path, &str) -> Option<Vec<u8>>;
+
 pub struct SecretFiles {
+    read_object: ReadObject,
     walk: Walk,
     folders: Vec<PathBuf>,
     masks: Arc<Secrets>,
     searches: Mutex<Searches>,
     first_search: Once,
-    /// Those whose content Git does not have: the names under which they were found, by real path.
+    /// Those whose secrets Git does not have: the names under which they were found, by real path.
     local: Mutex<BTreeMap<PathBuf, PathBuf>>,
     /// The paths named `.git`, which the same search finds.
     repositories: Mutex<Vec<PathBuf>>,
@@ -47,9 +51,15 @@ struct Searches {
 
 impl SecretFiles {
     /// Reads nothing yet. `masks` learn the values in the files that it finds.
-    pub fn new(folders: Vec<PathBuf>, private: &[PathBuf], masks: Arc<Secrets>) -> Arc<Self> {
+    pub fn new(
+        folders: Vec<PathBuf>,
+        private: &[PathBuf],
+        masks: Arc<Secrets>,
+        read_object: ReadObject,
+    ) -> Arc<Self> {
         let (searches, local, repositories, made) = Default::default();
         Arc::new(Self {
+            read_object,
             walk: Walk::new(folders.clone(), private),
             folders,
             masks,
@@ -70,7 +80,7 @@ impl SecretFiles {
         let mut found = self.by_target(named);
         self.learn(&found, &mut searches.learnt);
         searches.sort_out(found.keys());
-        found.retain(|path, _| !searches.is_in_index(path));
+        found.retain(|path, _| !searches.is_in_index(path, self.read_object));
         *lock(&self.local) = found;
     }
 
@@ -130,11 +140,11 @@ impl SecretFiles {
         self.walk.reaches(path)
     }
 
-    /// Whether Git tracks the file at a real path with the content that it now has.
+    /// Whether Git tracks the file at a real path with each secret that it now has.
     pub(crate) fn is_in_index(&self, path: &PathBuf) -> bool {
         let mut searches = lock(&self.searches);
         searches.sort_out([path].into_iter());
-        searches.is_in_index(path)
+        searches.is_in_index(path, self.read_object)
     }
 
     /// Whether later searches would miss one of these `files`, or a repository, once something is at `to`:
@@ -216,7 +226,7 @@ impl Searches {
     }
 
     /// For a path that has been sorted out. A tracked file that cannot be read counts as unchanged.
-    fn is_in_index(&mut self, path: &Path) -> bool {
+    fn is_in_index(&mut self, path: &Path, read_object: ReadObject) -> bool {
         let Some(entries) = self.entries.get(path).filter(|entries| !entries.is_empty()) else {
             return false;
         };
@@ -224,8 +234,19 @@ impl Searches {
         if let Some((_, answer)) = self.is_in_index.get(path).filter(|(known, _)| Some(*known) == stamp) {
             return *answer;
         }
-        let answer =
-            read(path, LARGEST_FILE).is_none_or(|content| entries.iter().any(|it| it.holds(&content)));
+        let has_no_new_secret = |content: &[u8]| {
+            let Some(tree) = WorkTree::around(path).next() else { return false };
+            // A file in conflict has several versions.
+            let versions = entries.iter().filter_map(|entry| read_object(&tree.store, &entry.object_id()));
+            let known: Vec<_> = versions.map(|version| stand_ins(path, &version)).collect();
+            stand_ins(path, content)
+                .values()
+                .all(|value| known.iter().any(|it| it.values().any(|old| old == value)))
+        };
+        let answer = read(path, LARGEST_FILE).is_none_or(|content| {
+            entries.iter().any(|entry| entry.holds(&content))
+                || FileKind::of(path) == Some(FileKind::Secrets) && has_no_new_secret(&content)
+        });
         self.is_in_index.extend(stamp.map(|stamp| (path.into(), (stamp, answer))));
         answer
     }
@@ -250,6 +271,8 @@ pub enum Cause {
     WouldLose,
     /// It would have put a secret where later commands could read it.
     WouldExpose,
+    /// Git takes a covered file for unchanged, and would drop what the user has not committed.
+    WouldRevert,
     ChangedMeanwhile,
     Failed(String),
 }

@@ -11,7 +11,7 @@ use std::thread;
 use std::time::SystemTime;
 
 use rustix::fs::{Dir, FileType, Mode, OFlags};
-use tenon_types::secret::{FileKind, is_private_key};
+use tenon_types::secret::{FileKind, is_key_file};
 
 use crate::files::{Stamp, read};
 
@@ -28,6 +28,8 @@ const NEAREST_ENTRIES: usize = 2000;
 /// The files of one folder that are opened, to see if they are keys.
 const MOST_PEEKS: usize = 100;
 const KEY_SIZES: Range<u64> = 100..16 << 10;
+/// Those of a service account's file.
+const JSON_KEY_SIZES: Range<u64> = 1500..4500;
 
 pub struct Walk {
     tops: Vec<PathBuf>,
@@ -88,6 +90,7 @@ impl Walk {
 
     fn leaves_out(&self, path: &Path) -> bool {
         path.file_name().is_some_and(|name| NOT_ENTERED.iter().any(|known| name == *known))
+            || path.ends_with("vendor/bundle")
             || self.left_out.iter().any(|private| private.as_os_str() == path.as_os_str())
     }
 
@@ -155,9 +158,12 @@ impl Walk {
             let list = match is_folder {
                 true if name != "." && name != ".." => &mut listing.folders,
                 false if FileKind::of(&folder.join(name)).is_some() => &mut listing.found,
-                false if peeks_left > 0 && entry.file_type().is_file() && says_nothing(name) => {
-                    peeks_left -= 1;
-                    if self.is_older_key(&folder.join(name)) { &mut listing.found } else { continue }
+                false => {
+                    if let Some(name) = perhaps_key(name).filter(|_| peeks_left > 0) {
+                        peeks_left -= 1;
+                        listing.found.extend(Some(folder.join(name)).filter(|path| self.is_older_key(path)));
+                    }
+                    continue;
                 }
                 _ => continue,
             };
@@ -171,19 +177,24 @@ impl Walk {
 
     /// A newer one is as likely a command's own, which later ones need.
     fn is_older_key(&self, path: &Path) -> bool {
+        let sizes = if path.extension().is_some_and(|it| it == "json") { JSON_KEY_SIZES } else { KEY_SIZES };
         let is_older = |file: Metadata| {
-            KEY_SIZES.contains(&file.len()) && file.modified().is_ok_and(|time| time < self.began)
+            sizes.contains(&file.len()) && file.modified().is_ok_and(|time| time < self.began)
         };
         path.symlink_metadata().is_ok_and(is_older)
-            && read(path, KEY_SIZES.end).is_some_and(|content| is_private_key(&content))
+            && !self.leaves_out(path)
+            && read(path, sizes.end).is_some_and(|content| is_key_file(&content))
     }
 }
 
-/// Whether a name does not say what kind of file it is, as with a key from `ssh-keygen -f deploy`.
-fn says_nothing(name: &OsStr) -> bool {
-    Path::new(name)
-        .extension()
-        .is_none_or(|extension| ["bak", "old", "orig", "priv"].iter().any(|it| extension == *it))
+/// The name of the file that may be a key, given that of some file: one that says little, or the one beside
+/// a public key.
+fn perhaps_key(name: &OsStr) -> Option<&OsStr> {
+    match Path::new(name).extension().map(OsStr::as_bytes) {
+        None | Some(b"bak" | b"json" | b"old" | b"orig") => Some(name),
+        Some(b"pub") => Path::new(name).file_stem(),
+        Some(_) => None,
+    }
 }
 
 fn in_parallel<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenon_sandbox::{Cause, Level, SecretFiles};
 use tenon_testkit::limits::Machine;
 
-use crate::world::{Session, Setup, World, each};
+use crate::world::{Session, Setup, World, each, read_object};
 
 const LEVELS: &[Setup] =
     &[(Level::Full, None), (Level::Full, Some(1)), (Level::Basic, None), (Level::Basic, Some(2))];
@@ -20,7 +20,7 @@ struct Covered {
 
 impl Covered {
     async fn start(world: &mut World) -> Self {
-        let new = || SecretFiles::new(world.policy.folders.clone(), &[], Arc::default());
+        let new = || SecretFiles::new(world.policy.folders.clone(), &[], Arc::default(), read_object);
         let files = world.policy.secret_files.clone().unwrap_or_else(new);
         world.policy.secret_files = Some(files.clone());
         files.search();
@@ -49,7 +49,9 @@ fn untracked_secrets_have_stand_ins_wherever_they_lie() {
             world.policy.write = write;
             let names = [".env", ".envrc", "a/b/c/d/build/.env.local", "config/dev", "inner/.env"];
             names.iter().for_each(|name| drop(world.write(world.root.join(name), ENV)));
-            let keys = ["server.key", "tls/a.pem", "ops/deploy", "ops/host.bak"];
+            let keys = ["server.key", "tls/a.pem", "ops/deploy", "ops/host.bak", "ops/example.com"];
+            world.write("my project/ops/example.com.pub", "public");
+            world.write("my project/sa.json", &format!(r#"{{"private_key": {KEY:?}{:2000}}}"#, ""));
             keys.iter().for_each(|name| drop(world.write(world.root.join(name), KEY)));
             world.outside(
                 "git init -q; git init -q inner; ln -s config/dev .env.dev; ln .env .env.twin
@@ -65,7 +67,7 @@ fn untracked_secrets_have_stand_ins_wherever_they_lie() {
             covered
                 .run("ln -s $PWD/.env $TMPDIR/l; cat $TMPDIR/l; cat /dev/stdin < .env; tar c . | strings")
                 .await;
-            for name in keys {
+            for name in keys.into_iter().chain(["sa.json"]) {
                 assert!(covered.ok(&format!("cat {name}")).await.contains("--allow-secrets"), "{name}");
             }
             let open = covered.ok("cat .env.test node_modules/p/.env tls/b.pem").await;
@@ -158,14 +160,59 @@ fn a_search_follows_folders_that_come_go_and_swap() {
 
 #[test]
 fn a_process_that_outlasts_its_command_gets_stand_ins_for_a_new_file() {
-    each(&LEVELS[..1], async |mut world| {
-        world.outside("mkdir -p web/app; mkfifo seen");
+    for there in ["web/app", "."] {
+        each(&LEVELS[..1], async |mut world| {
+            world.outside(&format!("mkdir -p {there}; mkfifo seen"));
+            let covered = Covered::start(&mut world).await;
+            let server =
+                "until grep -qs PORT web/app/.env && ! grep -q Tr0ub web/app/.env; do sleep .01; done";
+            covered.ok(&format!("({server}; cat web/app/.env > seen) & true")).await;
+            world.write("my project/web/app/.env", ENV);
+            let seen = world.outside("timeout 60 cat seen");
+            assert!(seen.starts_with("PORT=1\nDB_PASSWORD=") && !seen.contains(VALUE), "{seen}");
+        });
+    }
+}
+
+#[test]
+fn a_tracked_file_with_no_new_secret_is_like_any_other() {
+    each(LEVELS, async |mut world| {
+        world.outside(
+            "git init -q -b main; printf 'POOL=1\\nDB_PASSWORD=postgres\\n' > .env.test; git add .; git commit -qm 1
+             git checkout -qb other; sed -i s/1/2/ .env.test; git commit -qam 2
+             git checkout -q main; sed -i s/1/3/ .env.test",
+        );
+        world.policy.git = true;
         let covered = Covered::start(&mut world).await;
-        let server = "until grep -qs PORT web/app/.env && ! grep -q Tr0ub web/app/.env; do sleep .01; done";
-        covered.ok(&format!("({server}; cat web/app/.env > seen) & true")).await;
-        world.write("my project/web/app/.env", ENV);
-        let seen = world.outside("timeout 60 cat seen");
-        assert!(seen.starts_with("PORT=1\nDB_PASSWORD=") && !seen.contains(VALUE), "{seen}");
+        covered.ok("git stash -q; git stash pop -q; git commit -qam 3; ! git merge -q other").await;
+        covered.ok("git merge --abort").await;
+        assert_eq!(world.outside("git status -s; cat .env.test"), "POOL=3\nDB_PASSWORD=postgres\n");
+    });
+}
+
+#[test]
+fn git_does_not_revert_a_tracked_file_whose_secret_another_holds() {
+    each(LEVELS, async |mut world| {
+        world.outside("git init -q; touch .env.dev code; git add .; git commit -qm 1; echo 1 > code");
+        world.write("my project/.env", ENV);
+        world.write("my project/.env.dev", &format!("{ENV}MINE=1\n"));
+        world.policy.git = true;
+        let covered = Covered::start(&mut world).await;
+        assert_eq!(covered.run("git stash; git stash pop; rm .env.dev").await.1, [Cause::WouldRevert]);
+        assert_eq!(world.outside("cat .env.dev"), format!("{ENV}MINE=1\n"));
+    });
+}
+
+#[test]
+fn a_secret_can_pass_between_files_and_drop_out_of_a_tools_state() {
+    each(LEVELS, async |mut world| {
+        let (old, other) = (format!(r#"{{"password": "{VALUE}5"}}"#), "TOKEN=s0meT3stT0ken\n");
+        for (name, content) in [(".env.a", ENV), (".env.b", other), ("terraform.tfstate", &old)] {
+            world.write(world.root.join(name), content);
+        }
+        let covered = Covered::start(&mut world).await;
+        covered.ok("cat .env.a >> .env.b; echo > .env.a; echo {} > terraform.tfstate").await;
+        assert_eq!(world.outside("cat .env.a .env.b *.tfstate"), format!("\n{other}{ENV}{{}}\n"));
     });
 }
 

@@ -79,6 +79,18 @@ pub fn each(setups: &[Setup], test: impl AsyncFn(World) + Sync) {
     }
 }
 
+pub fn read_object(git_dir: &Path, id: &str) -> Option<Vec<u8>> {
+    Some(
+        Command::new("git")
+            .arg("--git-dir")
+            .arg(git_dir)
+            .args(["cat-file", "blob", id])
+            .output()
+            .ok()?
+            .stdout,
+    )
+}
+
 /// Asks another program, so that a sandbox which is broken does not skip its own tests.
 pub fn machine_has(level: Level) -> bool {
     let mut unshare = Command::new("unshare");
@@ -111,7 +123,12 @@ impl World {
     }
 
     pub async fn start(&self) -> Session {
-        let files = SecretFiles::new(self.policy.folders.clone(), &self.policy.private, Default::default());
+        let files = SecretFiles::new(
+            self.policy.folders.clone(),
+            &self.policy.private,
+            Default::default(),
+            read_object,
+        );
         files.search();
         let policy = Policy { repositories: files.repositories(), ..self.policy.clone() };
         let sandbox = Sandbox::start(HELPER.as_ref(), &policy, self.env.clone()).await.unwrap();

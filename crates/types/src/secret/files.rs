@@ -35,9 +35,28 @@ const SECRETS_FILES: &[&str] = &[
     "local.settings.json",
 ];
 /// These often hold secrets, and as often none.
-const LOOSE_FILES: &[&str] = &[".mcp.json", "auth.json", "database.yaml", "database.yml", "token.json"];
+const LOOSE_FILES: &[&str] = &[
+    ".mcp.json",
+    "auth.json",
+    "database.yaml",
+    "database.yml",
+    "env.sh",
+    "gradle.properties",
+    "key.properties",
+    "keystore.properties",
+    "local.properties",
+    "local_settings.py",
+    "token.json",
+];
+/// The same, each with its folder.
+const LOOSE_PATHS: &[&str] = &[".bundle/config", ".kamal/secrets"];
+const SECRETS_FOLDERS: &[&str] = &["secrets", ".secrets"];
+/// Ansible's, which hold a password and nothing else.
+const VAULT_PASSWORDS: &[&str] = &["vault_pass", "vault-pass", "vault_password", "vault-password"];
 const SECRETS_ENDINGS: &[&str] =
-    &[".kubeconfig", ".secret", ".secrets", ".tfvars", ".tfvars.json", ".tfstate", ".tfstate.backup"];
+    &[".kubeconfig", ".secret", ".secrets", ".tfvars", ".tfvars.json", ".tfstate"];
+/// A copy of a file is of that file's kind.
+const BACKUP_ENDINGS: &[&str] = &["~", ".backup", ".bak", ".old", ".orig", ".save"];
 /// The formats of settings. Under another ending, `secrets` is the name of some source code.
 const FORMATS: &[&str] = &["cfg", "conf", "ini", "json", "properties", "toml", "txt", "yaml", "yml"];
 const SHELLS: &[&str] = &["bash", "sh", "zsh"];
@@ -60,25 +79,30 @@ impl FileKind {
         if (file.is_for_secrets() || file.is_loose_match()) && !is_sample(&file.name) {
             return Some(Self::Secrets);
         }
-        (matches!(extension, "pem" | "asc") || extension.is_empty() && stem.ends_with("key"))
-            .then_some(Self::PerhapsKey)
+        (matches!(extension, "pem" | "asc" | "priv" | "rsa")
+            || matches!(extension, "" | "txt") && stem.ends_with("key"))
+        .then_some(Self::PerhapsKey)
     }
 }
 
 /// What a path says about how to read the file.
 pub(super) struct FileName {
-    /// In lower case.
-    name: String,
+    /// In lower case, and without the ending of a backup.
+    pub name: String,
+    /// Up to two levels below it.
     is_in_secrets_folder: bool,
+    is_loose_by_folder: bool,
 }
 
 impl FileName {
     pub fn of(path: &Path) -> Self {
-        let folder = path.parent().and_then(Path::file_name);
-        Self {
-            name: path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase(),
-            is_in_secrets_folder: folder.is_some_and(|folder| folder == "secrets" || folder == ".secrets"),
-        }
+        let mut name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        name.truncate(original(&name).len());
+        let lies_in = |names: &[&str]| {
+            path.iter().rev().skip(1).take(2).any(|folder| names.iter().any(|name| folder == *name))
+        };
+        let is_loose_by_folder = lies_in(&[".envs"]) || LOOSE_PATHS.iter().any(|end| path.ends_with(end));
+        Self { name, is_in_secrets_folder: lies_in(SECRETS_FOLDERS), is_loose_by_folder }
     }
 
     fn parts(&self) -> (&str, &str) {
@@ -94,6 +118,7 @@ impl FileName {
             || stem == "env" && ENVIRONMENTS.iter().any(|it| it.eq_ignore_ascii_case(extension))
             || matches!(name, "credentials" | ".credentials")
             || SECRETS_FILES.contains(&name)
+            || self.is_vault_password()
             || SECRETS_ENDINGS.iter().any(|ending| name.ends_with(ending))
             || FORMATS.contains(&extension) && matches!(first, "credentials" | "secret" | "secrets")
             || self.is_in_secrets_folder && self.may_be_one_value() && Naming::of(stem).is_certain()
@@ -111,6 +136,10 @@ impl FileName {
         let is_key_id = |id: &str| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_settings = FORMATS.contains(&extension) || SHELLS.contains(&extension);
         (LOOSE_FILES.contains(&&*self.name)
+            || self.is_loose_by_folder
+            || extension == "json"
+                && (stem.starts_with("appsettings.") || stem.rsplit(SEPARATORS).next() == Some("key"))
+            || stem.ends_with("compose.override") && is_settings
             || is_variant_of(stem, "application") && matches!(extension, "properties" | "yaml" | "yml")
             || is_settings && is_named_so()
             || extension == "json" && stem.rsplit_once('-').is_some_and(|(_, id)| is_key_id(id))
@@ -121,12 +150,34 @@ impl FileName {
     /// Whether its content may be a secret with no name before it.
     pub fn may_be_one_value(&self) -> bool {
         let extension = self.parts().1;
-        matches!(extension, "secret" | "txt") || self.is_in_secrets_folder && extension.is_empty()
+        matches!(extension, "secret" | "txt")
+            || self.is_in_secrets_folder && extension.is_empty()
+            || self.is_vault_password()
+    }
+
+    fn is_vault_password(&self) -> bool {
+        VAULT_PASSWORDS.contains(&self.name.trim_start_matches('.').trim_end_matches(".txt"))
     }
 
     pub fn is_shell_script(&self) -> bool {
         SHELLS.contains(&self.parts().1) || is_variant_of(&self.name, ".envrc")
     }
+}
+
+/// Without the ending of a backup, and the time that Terraform puts before it.
+fn original(name: &str) -> &str {
+    match BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).filter(|rest| !rest.is_empty()) {
+        Some(rest) => match rest.rsplit_once('.') {
+            Some((start, time)) if !start.is_empty() && time.parse::<u64>().is_ok() => start,
+            _ => rest,
+        },
+        None => name,
+    }
+}
+
+/// Whether a tool writes such a file anew as it works, and drops the secrets that it no longer needs.
+pub fn is_state_file(path: &Path) -> bool {
+    FileName::of(path).name.ends_with(".tfstate")
 }
 
 fn is_variant_of(name: &str, base: &str) -> bool {
@@ -155,15 +206,18 @@ mod tests {
                 ".env a/b/.ENV.local prod.env .env~ .envrc .envrc.local .npmrc .pypirc .netrc credentials \
                  client_secret_1.json config/secrets.yml prod.auto.tfvars serviceAccountKey.json .dev.vars \
                  secrets.sh .secrets.sh secrets.txt secrets/db_password.txt secrets/api_key env.local \
-                 .env.dist.local config/database.yml config/application.yml shop-431207-9f3c1a7be204.json token.json .mcp.json",
+                 .env.dist.local config/database.yml config/application.yml shop-431207-9f3c1a7be204.json token.json .mcp.json \
+                 terraform.tfvars.bak terraform.tfstate.1735689600.backup credentials.json.bak .npmrc~ \
+                 .envs/.production/.postgres .kamal/secrets .bundle/config .vault_pass key.properties \
+                 secrets/prod/db_password docker-compose.override.yml appsettings.Development.json gcp-key.json",
             ),
-            (Some(FileKind::PrivateKey), "id_rsa id_ed25519_work tls/server.key master.key a.p12"),
-            (Some(FileKind::PerhapsKey), "server.pem deploy_key"),
+            (Some(FileKind::PrivateKey), "id_rsa id_ed25519_work tls/server.key master.key a.p12 a.key.old"),
+            (Some(FileKind::PerhapsKey), "server.pem deploy_key private_key.txt jwt.rsa"),
             (
                 None,
                 ".env.example .envrc.sample example.env terraform.tfvars.example id_rsa.pub secrets.py \
                  credentials.rs env environment.yml .environment secrets secretary.json package.json \
-                 secrets/mod.rs secrets/README.md env.py notes.txt",
+                 secrets/mod.rs secrets/README.md env.py notes.txt monkey.json .bak app/config",
             ),
         ] {
             names.split(' ').for_each(|name| assert_eq!(FileKind::of(name.as_ref()), kind, "{name}"));

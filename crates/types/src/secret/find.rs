@@ -12,13 +12,16 @@ use super::files::FileName;
 use super::names::Naming;
 use super::shapes::{
     SHORTEST, has_digit, is_connection_string, is_distinctive, is_mail_address, is_password, is_path,
-    is_random, is_random_password, is_token_letter, is_vendor_token, is_words,
+    is_placeholder, is_random, is_random_password, is_token_letter, is_vendor_token, is_words,
 };
-use super::syntax::{LINE_ENDS, block, is_name_letter, is_upper_case_name, list, quoted, unquoted, until};
+use super::syntax::{
+    LINE_ENDS, block, erb_fallback, is_name_letter, is_upper_case_name, list, map, quoted, unquoted, until,
+};
 
 const NO_SECRETS: &[&str] = &[
     "0",
     "1",
+    "bool",
     "disabled",
     "enabled",
     "false",
@@ -26,10 +29,12 @@ const NO_SECRETS: &[&str] = &[
     "no",
     "none",
     "null",
+    "number",
     "off",
     "omit",
     "on",
     "same-origin",
+    "string",
     "true",
     "yes",
 ];
@@ -91,7 +96,7 @@ pub(super) fn in_file(path: &Path, text: &str) -> Vec<Found> {
     let (name, file) = (path.file_name().unwrap_or_default().to_string_lossy(), FileName::of(path));
     let mut search = Search { is_shell_script: file.is_shell_script(), ..Search::new(&name, text) };
     let is_alone = || name.ends_with(".secret") || !text.trim().contains(LINE_ENDS);
-    match &*name {
+    match &*file.name {
         ".netrc" | "_netrc" => search.netrc(),
         ".pgpass" => search.last_fields(5),
         ".htpasswd" => search.last_fields(2),
@@ -178,12 +183,13 @@ struct Search<'a> {
     is_shell_script: bool,
     /// The variables that the text sets.
     defined: OnceCell<HashSet<&'a str>>,
+    anchors: OnceCell<HashSet<&'a str>>,
 }
 
 impl<'a> Search<'a> {
     fn new(name: &'a str, text: &'a str) -> Self {
-        let (found, public, defined) = Default::default();
-        Self { text, found, public, names: vec![(0, name)], is_shell_script: false, defined }
+        let (found, public, defined, anchors) = Default::default();
+        Self { text, found, public, names: vec![(0, name)], is_shell_script: false, defined, anchors }
     }
 
     /// Whether a part of the text only says where the value comes from, or that one is wanted.
@@ -207,6 +213,13 @@ impl<'a> Search<'a> {
             || within("<", ">").is_some_and(|wanted| is_words(wanted) || !is_password(wanted))
             || within("`", "`").or(before.ends_with('`').then_some(value)).is_some_and(is_command)
             || value.strip_prefix('$').is_some_and(is_variable)
+            || value.strip_prefix('*').is_some_and(|alias| self.anchors().contains(alias))
+    }
+
+    /// The names that a YAML alias can refer to.
+    fn anchors(&self) -> &HashSet<&'a str> {
+        let name = |rest| until(rest, char::is_whitespace);
+        self.anchors.get_or_init(|| self.text.split(" &").skip(1).map(name).collect())
     }
 
     fn add(&mut self, secret: &str, role: Role) {
@@ -219,7 +232,7 @@ impl<'a> Search<'a> {
     fn judge(&mut self, naming: Naming, range: Range<usize>, role: Role) -> bool {
         let value = self.text[range.clone()].trim();
         let fallback = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')?.split_once(":-"));
-        let value = fallback.map_or(value, |(_, fallback)| fallback);
+        let value = fallback.map(|(_, fallback)| fallback).or_else(|| erb_fallback(value)).unwrap_or(value);
         let value = without_scheme(value);
         let is_setting = || {
             let has_parts = ["{\"", "{\\", "{ ", "{\n", "{\r"].iter().any(|start| value.starts_with(start))
@@ -233,6 +246,7 @@ impl<'a> Search<'a> {
                 || !value.contains(char::is_alphanumeric)
                 || NO_SECRETS.iter().any(|word| value.eq_ignore_ascii_case(word))
                 || self.is_reference(value)
+                || is_placeholder(value)
                 || is_path(value) && (naming != Naming::Password || value.contains('/'))
         };
         let is_opaque = || {
@@ -272,6 +286,8 @@ impl<'a> Search<'a> {
     fn pairs(&mut self, is_file: bool) {
         let text = self.text;
         let (mut done, mut line, mut is_first) = (0, 0, is_file);
+        // The end of a map whose name says that its values are secrets.
+        let (mut map_end, is_kubernetes) = (0, text.contains("kind: Secret"));
         for (at, sign) in text.match_indices(['=', ':', '\n', '\r']) {
             if sign.starts_with(LINE_ENDS) {
                 (line, is_first) = (at + 1, is_file);
@@ -297,7 +313,13 @@ impl<'a> Search<'a> {
             if may_be_prose && naming.is_certain() {
                 naming = Naming::Likely;
             }
-            let is_certain = naming.is_certain();
+            if at < map_end && naming == Naming::Silent {
+                naming = Naming::Likely;
+            }
+            let (is_certain, indent) = (naming.is_certain(), spelt.len() - spelt.trim_start().len());
+            if at >= map_end && (is_certain || is_kubernetes && matches!(name, "data" | "stringData")) {
+                map_end = range_in(text, map(rest, indent)).end;
+            }
             if has_line {
                 self.names.push((line, name));
             }
@@ -309,7 +331,7 @@ impl<'a> Search<'a> {
             if !items.is_empty() {
                 continue;
             }
-            let lines = || block(rest, spelt.len() - spelt.trim_start().len());
+            let lines = || block(rest, indent);
             let value = quoted(rest).or_else(|| (has_line && is_certain).then(lines)?).unwrap_or_else(|| {
                 if has_line && !is_quoted {
                     unquoted(after)
@@ -318,10 +340,26 @@ impl<'a> Search<'a> {
                     until(without_scheme(rest), |letter| letter.is_whitespace() || ends.contains(letter))
                 }
             });
+            // As the label of a form's field is.
+            if value.eq_ignore_ascii_case(name) {
+                continue;
+            }
             let range = range_in(text, value);
             let is_secret = self.judge(naming, range.clone(), Role::Value(line + start));
             if is_secret || is_certain && !has_line {
                 done = range.end;
+            }
+        }
+    }
+
+    /// As in `--requirepass VALUE`.
+    fn options(&mut self) {
+        let words = || self.text.split([' ', '\t', '\r', '\n', '"', '\'']);
+        for (word, value) in words().zip(words().skip(1)) {
+            let name = word.rsplit_once("--").map(|(_, name)| name).filter(|name| !name.contains('='));
+            let is_next = self.text[..range_in(self.text, value).start].ends_with(' ');
+            if is_next && !value.starts_with('-') && name.is_some_and(|name| Naming::of(name).is_certain()) {
+                self.judge(Naming::Likely, range_in(self.text, value), Role::Other);
             }
         }
     }
@@ -418,6 +456,7 @@ impl<'a> Search<'a> {
 
     fn finish(mut self) -> Vec<Found> {
         self.logins();
+        self.options();
         for (is_private, body) in armoured(self.text) {
             if is_private {
                 self.add(&self.text[body.clone()], Role::Other);

@@ -1,6 +1,7 @@
 //! Tells private keys by their armour, and masks those that nobody knew of.
 
 use super::shapes::is_random;
+use super::{Secrets, find};
 
 const BEGIN: &str = "-----BEGIN";
 const MARKS: [&str; 2] = ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"];
@@ -8,15 +9,47 @@ const MARKS: [&str; 2] = ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"];
 const REMEMBERED: usize = 48;
 /// A key has ended once this much text has passed without any of it. `grep` puts a path before each line.
 const LONGEST_GAP: usize = 1024;
+const SHORTEST_LINE: usize = 24;
 const LONGEST_LINE: usize = 16 << 10;
 
 /// Whether a file that starts with these bytes is a private key, alone or after its certificates.
 pub fn is_private_key(start: &[u8]) -> bool {
     let start = start.trim_ascii_start();
-    let holds = |mark: &&str| start.windows(mark.len()).any(|part| part == mark.as_bytes());
+    let holds = |mark: &&str| memchr::memmem::find(start, mark.as_bytes()).is_some();
     start.starts_with(b"PuTTY-User-Key-File")
         || (start.starts_with(BEGIN.as_bytes()) || start.starts_with(b"Bag Attributes"))
             && MARKS.iter().any(holds)
+}
+
+/// The same, or JSON with a `private_key`, as a service account's file is.
+pub fn is_key_file(start: &[u8]) -> bool {
+    let in_json = || {
+        let fields: serde_json::Value = serde_json::from_slice(start).ok()?;
+        Some(is_private_key(fields.get("private_key")?.as_str()?.as_bytes()))
+    };
+    is_private_key(start) || in_json() == Some(true)
+}
+
+impl Secrets {
+    /// Learns the private keys that stand anywhere in a text, and says whether it has any.
+    pub fn learn_keys_in(&self, bytes: &[u8]) -> bool {
+        if memchr::memmem::find(bytes, b"PRIVATE KEY").is_none() {
+            return false;
+        }
+        let (text, mut keys) = (String::from_utf8_lossy(bytes), Self::default());
+        for key in find::in_key("", &text, false) {
+            // Source code can name the armour around anything.
+            let lines = text[key.range].split("\\n").flat_map(|line| line.split(|letter| !is_base64(letter)));
+            let lines = lines.filter(|line| line.len() >= SHORTEST_LINE && is_random(line));
+            lines.for_each(|line| keys.add_token("PRIVATE_KEY", line));
+        }
+        self.learn(&keys);
+        keys.longest() > 0
+    }
+}
+
+fn is_base64(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "+/=".contains(letter)
 }
 
 /// Masks the lines after a `-----BEGIN … PRIVATE KEY-----`, whatever stands around them, in text that comes
@@ -59,7 +92,7 @@ impl KeyMask {
             if self.reach == 0 {
                 return shown.push_str(&text[at..]);
             }
-            if (letter.is_ascii_alphanumeric() || "+/=".contains(letter)) && self.held.len() < LONGEST_LINE {
+            if is_base64(letter) && self.held.len() < LONGEST_LINE {
                 self.held.push(letter);
             } else {
                 self.reach = self.reach.saturating_sub(self.held.len() + 1);

@@ -15,9 +15,9 @@ mod syntax;
 
 use std::fmt;
 
-pub use files::{FileKind, is_env_file};
+pub use files::{FileKind, is_env_file, is_state_file};
 pub use find::holds_secret;
-pub use keys::{KeyMask, is_private_key};
+pub use keys::{KeyMask, is_key_file, is_private_key};
 pub use mask::{Secrets, StreamMask};
 pub use stand_in::{StandIns, stand_ins};
 

@@ -216,7 +216,7 @@ fn certain_word(words: &[String]) -> Option<usize> {
         let before = at.checked_sub(1).map(|before| words[before].as_str());
         match words[at].as_str() {
             "PHRASE" => before.is_some_and(|before| KINDS_OF_PHRASE.contains(&before)),
-            "PWD" | "PW" => before.is_some(),
+            "PWD" | "PW" | "PSK" => before.is_some(),
             "KEY" | "KEYS" => before.is_some_and(|before| KINDS_OF_KEY.contains(&before)),
             "AUTH" => before == Some("BASIC"),
             word => means_password(word) || ENDINGS.iter().any(|ending| word.ends_with(ending)),

@@ -153,6 +153,13 @@ pub(super) fn is_random_password(value: &str) -> bool {
         && is_password(value)
 }
 
+/// Whether it asks for a value, as those in an example file do.
+pub(super) fn is_placeholder(value: &str) -> bool {
+    let lower = value.to_ascii_lowercase().replace(['_', ' '], "-");
+    let asks = ["your-", "change-me", "replace-me"].iter().any(|start| lower.starts_with(start));
+    (asks || lower.ends_with("-here")) && !has_digit(value) && is_words(value)
+}
+
 pub(super) fn is_mail_address(value: &str) -> bool {
     value.split_once('@').is_some_and(|(user, host)| {
         user.chars().chain(host.chars()).all(is_token_letter)

@@ -36,6 +36,22 @@ pub(super) fn block(text: &str, indent: usize) -> Option<&str> {
     Some(below[..below.split_inclusive('\n').take_while(is_inside).map(str::len).sum()].trim())
 }
 
+/// The map in braces with which `text` starts, or the YAML lines below it. It is empty if there is neither.
+pub(super) fn map(text: &str, indent: usize) -> &str {
+    if text.starts_with('{') {
+        return until(text, |letter| letter == '}');
+    }
+    let is_inside = |line: &&str| line.trim().is_empty() || line.len() - line.trim_start().len() > indent;
+    let below = text.split_inclusive('\n').take_while(is_inside);
+    &text[..if text.starts_with(LINE_ENDS) { below.map(str::len).sum() } else { 0 }]
+}
+
+/// The default in Ruby such as `<%= ENV.fetch("NAME") { "default" } %>`.
+pub(super) fn erb_fallback(value: &str) -> Option<&str> {
+    let code = value.strip_prefix("<%")?;
+    ["{", "||", ","].iter().find_map(|sign| quoted(code.split_once(sign)?.1.trim_start()))
+}
+
 /// The items of the YAML list below, or of the list of strings, with which `text` starts.
 pub(super) fn list(text: &str) -> Vec<&str> {
     let mut items = Vec::new();

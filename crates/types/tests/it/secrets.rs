@@ -304,3 +304,26 @@ fn no_text_breaks_the_reading_or_the_way_back() {
         Secrets::default().add_variable("A_TOKEN", &text);
     }
 }
+
+#[test]
+fn a_map_an_option_and_a_default_can_hold_a_secret() {
+    check(
+        "prod.tfvars",
+        "db_passwords = {\n  admin = \"«Hx7pQ2mZk9La»\"\n  region = \"us-east-1\"\n}\nsize = \"db.r6g.x1\"\n",
+    );
+    check("k8s/secret.yaml", "kind: Secret\ndata:\n  mysql-root: «SHg3cFEybVprOUxi»\ntype: Opaque\n");
+    check(
+        "config/secrets.yml",
+        "password: <%= ENV.fetch(\"DB_PASSWORD\") { \"«Hx7pQ2mZk9Lw»\" } %>\ntoken: <%= ENV[\"A\"] %>\n",
+    );
+    check(".env", "REDIS_ARGS=--requirepass «Hx7pQ2mZk9Le» --port 6379\nWIFI_PSK=«correcthorse»\n");
+    check(".vault_pass", "«correcthorse»\n");
+}
+
+#[test]
+fn types_aliases_labels_and_placeholders_are_no_secrets() {
+    check("terraform.tfstate", r#"{"value": {"password": "«hunter2»"}, "type": {"password": "string"}}"#);
+    check("secrets.yml", "base: &pw one\ndb_password: *pw\nother_password: «*unknown»\n");
+    check("credentials.json", r#"{"password": "Password"}"#);
+    check(".env", "OPENAI_API_KEY=your-api-key-here\nSECRET_KEY=change-me-in-production\n");
+}

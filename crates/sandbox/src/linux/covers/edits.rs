@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
-use tenon_types::secret::{FileKind, StandIns};
+use tenon_types::secret::{FileKind, StandIns, is_state_file};
 
 use super::super::is_being_written;
 use super::super::place::Place;
 use super::{Cover, Role, Shown, State};
 use crate::files::{FileId, Stamp, read};
 use crate::secret_files::LARGEST_FILE;
-use crate::{Activity, Cause, Pace, Refusal, Write, Writer};
+use crate::{Activity, Cause, Pace, Refusal, WorkTree, Write, Writer};
 
 impl From<io::Error> for Cause {
     fn from(error: io::Error) -> Self {
@@ -37,7 +37,14 @@ impl State {
             self.made.remove(path);
         }
         let finished = self.covers.iter().filter(|(_, cover)| cover.is_secret && !is_unfinished(&cover.copy));
-        for id in Vec::from_iter(finished.map(|(id, _)| *id)) {
+        let finished = Vec::from_iter(finished.map(|(id, _)| *id));
+        // One file's edit can take over a secret that another's drops, as a backup does.
+        for &id in &finished {
+            if let Some(edited) = self.covers.get(&id).and_then(Cover::edited) {
+                let _ = self.write_back(id, edited);
+            }
+        }
+        for id in finished {
             self.save_cover(id);
         }
     }
@@ -67,7 +74,10 @@ impl State {
         }
         let real = self.restore(cover.shown.stand_ins.as_deref(), &edited);
         let values = self.hidden_values(&cover.path, &edited, &real)?;
-        self.check_held_elsewhere(id, &(&cover.shown.values - &values))?;
+        // A tool's record of what it has done matters more than a password that it no longer needs.
+        if !is_state_file(&cover.path) {
+            self.check_held_elsewhere(id, &(&cover.shown.values - &values))?;
+        }
         self.write_real(&cover.path, id, &real)?;
         if let Some(cover) = self.covers.get_mut(&id) {
             (cover.real, cover.shown.bytes, cover.shown.values) = (real, edited, values);
@@ -105,6 +115,9 @@ impl State {
 
     pub(super) fn remove(&mut self, id: FileId, path: &Path) -> Result<(), Cause> {
         self.check_held_elsewhere(id, &self.covers.get(&id).ok_or(Cause::ChangedMeanwhile)?.shown.values)?;
+        if WorkTree::around(path).next().is_some_and(|tree| tree.tracks(path)) {
+            return Err(Cause::WouldRevert);
+        }
         // From outside, which also takes the mount away.
         fs::remove_file(Place::open(path)?.path())?;
         self.covers.remove(&id);

@@ -99,7 +99,7 @@ pub fn exclusions(path: &Path, report: &Report) -> Option<[(PathBuf, String); 2]
 /// Whether a tracked file may be ahead of the index only for a moment: Git writes that last.
 pub fn is_being_checked_out(path: &Path) -> bool {
     let tree = WorkTree::around(path).next().filter(|tree| tree.store.join("index.lock").exists());
-    tree.is_some_and(|tree| !tree.tracked_in(&[path.into()]).is_empty())
+    tree.is_some_and(|tree| tree.tracks(path))
 }
 
 /// One of Git's files, made if it is missing: a cover needs a file to lie on. An empty one changes nothing.

@@ -26,7 +26,7 @@ use tenon_types::secret::{FileKind, StandIns};
 use self::content::{Role, Shown};
 pub use self::git::show_tracked;
 use self::mount::Mount;
-use self::watch::Watch;
+use self::watch::{Changes, Watch};
 use crate::files::{FileId, Stamp, read};
 use crate::secret_files::LARGEST_FILE;
 use crate::{Access, Activity, Context, Policy, Refusal, Report, SecretFiles, Witness};
@@ -64,6 +64,8 @@ struct State {
     unmounted: Vec<Mount>,
     refusals: Vec<Refusal>,
     watch: Watch,
+    /// Also the folders without a secrets file, and new ones.
+    watches_all: bool,
 }
 
 struct Cover {
@@ -103,6 +105,7 @@ impl Covers {
                 unmounted,
                 refusals,
                 watch: Watch::new(Arc::new(follow)),
+                watches_all: false,
             })
         };
         (!policy.unconfined && (policy.secret_files.is_some() || policy.denies_paths()))
@@ -123,6 +126,7 @@ impl Covers {
     /// once, also in a folder that had none. It blocks.
     pub fn watch_for_new_files(&self) {
         let state = &mut *lock(&self.0);
+        state.watches_all = true;
         for folder in state.files.iter().flat_map(|files| files.uppermost_folders(MOST_WATCHED)) {
             state.watch.add(&folder);
         }
@@ -310,7 +314,21 @@ impl State {
 
     /// Looks at the files that have been saved.
     fn follow_events(&mut self) {
-        for path in self.watch.saved() {
+        let Changes { mut saved, mut new_folders } = self.watch.changes();
+        while let Some(folder) =
+            new_folders.pop().filter(|_| self.watches_all && self.watch.len() < 2 * MOST_WATCHED)
+        {
+            if self.files.as_ref().is_some_and(|files| files.reaches(&folder)) {
+                self.watch.add(&folder);
+                // What is there came before the watch.
+                for entry in folder.read_dir().into_iter().flatten().flatten() {
+                    let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+                    let list = if is_folder { &mut new_folders } else { &mut saved };
+                    list.extend(Some(entry.path()).filter(|path| !self.being_made.contains(path)));
+                }
+            }
+        }
+        for path in saved {
             if self.has_role(&path) {
                 self.seen.remove(&path);
                 let is_known =

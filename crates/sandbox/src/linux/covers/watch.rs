@@ -10,8 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::retry_on_intr;
+
+const EVENTS: WatchFlags = WatchFlags::CLOSE_WRITE.union(WatchFlags::MOVED_TO).union(WatchFlags::CREATE);
 
 /// Is called on a thread of its own when there is news, until it gives `None`.
 type Follower = Arc<dyn Fn() -> Option<()> + Send + Sync>;
@@ -39,25 +41,39 @@ impl Watch {
             self.started = start(self.follower.clone()).ok();
         }
         if let Some((events, _)) = &self.started
-            && let Ok(number) =
-                inotify::add_watch(events, folder, WatchFlags::CLOSE_WRITE | WatchFlags::MOVED_TO)
+            && let Ok(number) = inotify::add_watch(events, folder, EVENTS)
         {
             self.folders.insert(number, folder.into());
         }
     }
 
-    /// The files that were saved in its folders since the last time. It never waits.
-    pub fn saved(&self) -> Vec<PathBuf> {
-        let (mut saved, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 4096]);
+    pub fn len(&self) -> usize {
+        self.folders.len()
+    }
+
+    /// What has happened in its folders since the last time. It never waits.
+    pub fn changes(&self) -> Changes {
+        let (mut changes, mut buffer) = (Changes::default(), [MaybeUninit::uninit(); 4096]);
         if let Some((events, _)) = &self.started {
             let mut events = inotify::Reader::new(events, &mut buffer);
             while let Ok(event) = events.next() {
+                let list = match event.events() {
+                    kind if kind.contains(ReadFlags::ISDIR) => &mut changes.new_folders,
+                    kind if kind.contains(ReadFlags::CREATE) => continue,
+                    _ => &mut changes.saved,
+                };
                 let place = self.folders.get(&event.wd()).zip(event.file_name());
-                saved.extend(place.map(|(folder, name)| folder.join(OsStr::from_bytes(name.to_bytes()))));
+                list.extend(place.map(|(folder, name)| folder.join(OsStr::from_bytes(name.to_bytes()))));
             }
         }
-        saved
+        changes
     }
+}
+
+#[derive(Default)]
+pub struct Changes {
+    pub saved: Vec<PathBuf>,
+    pub new_folders: Vec<PathBuf>,
 }
 
 fn start(follower: Follower) -> io::Result<(Arc<OwnedFd>, PipeWriter)> {
