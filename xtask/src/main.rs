@@ -26,7 +26,6 @@ const TASKS: &[Task] = &[
     ("bench", "Measure what Tenon costs: [GROUP…]", bench::run),
     ("dist", "Pack the release binary with its completions and manual", dist::run),
     ("interop", "Test against real servers and clients: [GROUP…]", interop::run),
-    ("order", "List the functions of a usual run for the linker: BINARY", bench::order::run),
     ("picture", "Draw the terminal UI for the README, or photograph the web UI: [web]", picture::run),
     #[cfg(target_os = "linux")]
     (
@@ -74,9 +73,14 @@ fn chosen<'a, G>(groups: &'a [G], name: fn(&G) -> &str, names: &[String]) -> Res
 /// Builds the `tenon` binary in a Cargo profile, such as `dev` or `release`, and gives its path. `$TENON_BIN`
 /// names one to take instead.
 fn build_tenon(profile: &str) -> Result<PathBuf> {
-    if let Some(path) = std::env::var_os("TENON_BIN") {
-        return Ok(std::fs::canonicalize(path)?);
+    match std::env::var_os("TENON_BIN") {
+        Some(path) => Ok(std::fs::canonicalize(path)?),
+        None => compile_tenon(profile, &[]),
     }
+}
+
+/// `flags` are for the compiler's last step.
+fn compile_tenon(profile: &str, flags: &[String]) -> Result<PathBuf> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // What `cargo run` set for this package would make build scripts that watch it run again.
     for (name, _) in std::env::vars_os() {
@@ -85,8 +89,9 @@ fn build_tenon(profile: &str) -> Result<PathBuf> {
         }
     }
     let built = cargo
-        .args(["build", "--package", "tenon-cli", "--bin", "tenon", "--profile", profile])
-        .arg("--message-format=json-render-diagnostics")
+        .args(["rustc", "--locked", "--package", "tenon-cli", "--bin", "tenon", "--profile", profile])
+        .args(["--message-format=json-render-diagnostics", "--"])
+        .args(flags)
         .current_dir(workspace())
         .stderr(Stdio::inherit())
         .output()?;

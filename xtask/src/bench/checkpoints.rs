@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Bench, SHELL, Script, median, milliseconds, row, write_large_tree};
 use crate::Result;
@@ -15,8 +15,11 @@ const ROUNDS: usize = 9;
 const CHANGE: Script = |step| ("Bash", json!({"command": format!("echo $$ >> 0/src/0/0/{step}.txt")}));
 
 const NEW_FILES: u32 = 10_000;
-const MAKE: &str = "mkdir made; for ((n = 0; n < 10000; n++)); do echo $n > made/$n; done";
 const READ: &str = "for file in made/*; do read -r line < $file; done";
+
+fn make(folder: &str) -> String {
+    format!("mkdir {folder}; for ((n = 0; n < {NEW_FILES}; n++)); do echo $n > {folder}/$n; done")
+}
 
 pub fn run(binary: &Path, folder: &Path) -> Result {
     let (home, project) = (folder.join("home-large"), folder.join("project-large"));
@@ -56,23 +59,42 @@ pub fn run(binary: &Path, folder: &Path) -> Result {
         "200,000 files: the checkpoints' size, the project's",
         format!("{} KiB, {} MiB", stored >> 10, whole >> 20),
     );
+    per_file(binary, folder)
+}
 
-    // The first step starts the sandbox, and is left out. The run's end is in, since it finishes the record.
-    let [mut plain_makes, mut makes, mut plain_reads, mut reads] = [const { Vec::new() }; 4];
-    for _ in 0..ROUNDS {
-        let run = bench.run(|step| ("Bash", json!({"command": (["true", MAKE][step])})), 2)?;
-        makes.push((run.gaps[1] + run.end) / NEW_FILES);
-        reads.push(
-            bench.run(|step| ("Bash", json!({"command": (["true", READ][step])})), 2)?.gaps[1] / NEW_FILES,
-        );
-        fs::remove_dir_all(project.join("made"))?;
-        plain_makes.push(timed(Path::new("bash"), &["-c", MAKE])? / NEW_FILES);
-        plain_reads.push(timed(Path::new("bash"), &["-c", READ])? / NEW_FILES);
-        fs::remove_dir_all(project.join("made"))?;
+/// In a small project. The first step starts the sandbox, and is left out.
+fn per_file(binary: &Path, folder: &Path) -> Result {
+    let bench = Bench::new(binary, folder, 0)?;
+    let plain = |script: &str| -> Result<Duration> {
+        let started = Instant::now();
+        let status =
+            Command::new("bash").args(["-c", script]).current_dir(&bench.project).env_clear().status()?;
+        status.success().then(|| started.elapsed()).ok_or_else(|| format!("{script} failed").into())
+    };
+    fn second(step: usize, command: &str) -> (&'static str, Value) {
+        ("Bash", json!({"command": if step == 0 { "true" } else { command }}))
     }
-    let micros =
-        |times: [&[Duration]; 2]| times.map(|it| format!("{:.1} µs", milliseconds(it) * 1e3)).join(", ");
-    row("A command's new file: in Tenon, in a plain shell", micros([&makes, &plain_makes]));
-    row("A file that it reads: in Tenon, in a plain shell", micros([&reads, &plain_reads]));
+    let [mut makes, mut ends, mut installs, mut reads, mut plain_makes, mut plain_reads] =
+        [const { Vec::new() }; 6];
+    for _ in 0..ROUNDS {
+        let run = bench.run(|step| second(step, &make("made")), 2)?;
+        makes.push(run.gaps[1]);
+        ends.push(run.end);
+        reads.push(bench.run(|step| second(step, READ), 2)?.gaps[1]);
+        plain("rm -r made")?;
+        installs.push(bench.run(|step| second(step, &make("node_modules")), 2)?.gaps[1]);
+        plain("rm -r node_modules")?;
+        plain_makes.push(plain(&make("made"))?);
+        plain_reads.push(plain(READ)?);
+        plain("rm -r made")?;
+    }
+    let each = |times: &[Duration]| format!("{:.1} µs", milliseconds(times) * 1e3 / f64::from(NEW_FILES));
+    row("A command's new file: in a plain shell", each(&plain_makes));
+    row("The same in Tenon, and in `node_modules`", format!("{}, {}", each(&makes), each(&installs)));
+    row("The last reply to the exit, for each of those files", each(&ends));
+    row(
+        "A file that it reads: in a plain shell, in Tenon",
+        format!("{}, {}", each(&plain_reads), each(&reads)),
+    );
     Ok(())
 }

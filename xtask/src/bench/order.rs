@@ -1,7 +1,7 @@
-//! Finds the functions of a usual run with Valgrind, and lists them for the linker.
+//! Finds the functions of a usual run with Valgrind, and has the linker put them side by side. The kernel
+//! maps a program in pieces of 64 KiB, so scattered they would cost most of a run's memory.
 //!
-//! Each kind of launch gets a stretch of its own, by the functions' whole names. A name ends in a hash, which
-//! another compiler or `cargo install --git` changes, so a last stretch has them all again without it.
+//! Each kind of launch gets a stretch of its own.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,7 +14,7 @@ use serde_json::json;
 use tenon_testkit::Terminal;
 
 use super::{Bench, READ, SEARCH, SHELL, Script, write};
-use crate::{Result, workspace};
+use crate::Result;
 
 /// Parts of the names of what the sandbox, its helpers and a run's text output use, which are not traced.
 const UNTRACED: &[&str] = &[
@@ -46,11 +46,8 @@ const STEPS: Script = |step| match step {
     _ => SHELL(step),
 };
 
-/// Takes a release binary that has its symbols.
-pub fn run(arguments: &[String]) -> Result {
-    let [binary] = arguments else {
-        return Err("name a binary from `cargo rustc --release -p tenon-cli -- -C strip=none`".into());
-    };
+/// The linker's script for a release binary that has its symbols.
+pub fn script_for(binary: &Path) -> Result<String> {
     let folder = tempfile::tempdir()?;
     let (traced, profiles) = (folder.path().join("traced"), folder.path().join("profiles"));
     fs::create_dir(&profiles)?;
@@ -80,7 +77,6 @@ pub fn run(arguments: &[String]) -> Result {
         bench.run_with(STEPS, steps, &["--no-sandbox"])?;
     }
     stretches.push(take_functions(&profiles)?);
-    let stems = stretches.iter().flatten().filter_map(|symbol| stem(symbol)).collect();
 
     tenon("task message send task-1 Hello --json").output()?;
     let mut server = tenon("mcp serve").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
@@ -88,7 +84,7 @@ pub fn run(arguments: &[String]) -> Result {
     server.wait()?;
     tenon("controller stop").output()?;
     let untraced = UNTRACED.iter().map(|part| format!("{part}*")).collect();
-    stretches.extend([take_functions(&profiles)?, untraced, stems]);
+    stretches.extend([take_functions(&profiles)?, untraced]);
 
     let (mut script, mut listed) = (String::new(), BTreeSet::new());
     for stretch in &stretches {
@@ -96,11 +92,7 @@ pub fn run(arguments: &[String]) -> Result {
         // That of a cold function is `.text.unlikely.NAME`.
         script += &format!("*(\n{})\n", new.map(|name| format!(".text.*{name}\n")).collect::<String>());
     }
-    let head = "/* Written by `cargo xtask order`. A stale list costs only memory and time at launch. */";
-    let script = format!("{head}\nSECTIONS {{ .text.usual : {{\n{script}}} }} INSERT BEFORE .text;\n");
-    fs::write(workspace().join("crates/cli/hot.ld"), script)?;
-    println!("Listed {} names", listed.len());
-    Ok(())
+    Ok(format!("SECTIONS {{ .text.usual : {{\n{script}}} }} INSERT BEFORE .text;\n"))
 }
 
 /// The binary's own functions in the profiles, which it removes.
@@ -120,9 +112,4 @@ fn take_functions(profiles: &Path) -> Result<BTreeSet<String>> {
         fs::remove_file(path)?;
     }
     Ok(symbols)
-}
-
-/// A pattern for a symbol with any hash.
-fn stem(symbol: &str) -> Option<String> {
-    symbol.rsplit_once("17h").filter(|_| symbol.starts_with("_ZN")).map(|(stem, _)| format!("{stem}17h*"))
 }
