@@ -84,7 +84,7 @@ fn a_private_key_inside_another_file_is_masked_by_the_file_tools() {
     for answer in [read("settings.py"), search] {
         let world = World::new();
         let key = format!("-----BEGIN PRIVATE KEY-----\\n{KEY_LINE}\\n-----END PRIVATE KEY-----");
-        world.write("settings.py", format!("pem = '{key}'\n"));
+        world.write("settings.py", format!("# {}\npem = '{key}'\n", "long ".repeat(30_000)));
         holds(&world.play(vec![answer], &[]).exits(0).results()[0], &["pem = ", "[masked:PRIVATE_KEY]"]);
         lacks(&world.stored(), &[KEY_LINE]);
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -17,6 +19,7 @@ use super::{Error, generated, show};
 
 /// For a program that has a file open only in passing.
 const PATIENCE: Duration = Duration::from_secs(1);
+const SQLITE_HEADER: &[u8] = b"SQLite format 3";
 /// How the names of the files beside a SQLite database end.
 const JOURNALS: [&str; 3] = ["-wal", "-shm", "-journal"];
 
@@ -163,10 +166,7 @@ impl<'a> Planner<'a> {
         }
         for path in open {
             self.moves.remove(&path);
-            self.kept.insert(
-                path,
-                "a program has it open for writing; stop that, and undo this turn again".into(),
-            );
+            self.kept.insert(path, "a program has it open for writing, and must be stopped first".into());
         }
     }
 
@@ -178,11 +178,17 @@ impl<'a> Planner<'a> {
             let main =
                 JOURNALS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes())).unwrap_or(name);
             let part = |ending: &str| PathBuf::from(OsStr::from_bytes(&[main, ending.as_bytes()].concat()));
-            let is_left = |journal: &PathBuf| {
-                !self.moves.contains_key(journal) && journal.symlink_metadata().is_ok_and(|it| it.len() > 0)
+            let is_newer = |journal: &PathBuf| {
+                let is_newer = |file: Metadata| {
+                    file.is_file()
+                        && file.len() > 0
+                        && self.turn.began.is_none_or(|began| file.mtime() >= began)
+                };
+                !self.moves.contains_key(journal) && journal.symlink_metadata().is_ok_and(is_newer)
             };
             let other = Some(part("")).filter(|main| self.kept.contains_key(main) && main != path);
-            let other = other.or_else(|| ["-wal", "-journal"].map(part).into_iter().find(is_left));
+            let other = other.or_else(|| ["-wal", "-journal"].map(part).into_iter().find(is_newer));
+            let other = other.filter(|_| self.is_database(&part("")));
             staying.extend(other.map(|other| (path.clone(), other)));
         }
         for (path, other) in staying {
@@ -190,6 +196,12 @@ impl<'a> Planner<'a> {
             let other = show(self.turn.area.relative(&other));
             self.kept.insert(path, format!("it is one database with {other}, which stays"));
         }
+    }
+
+    fn is_database(&self, path: &Path) -> bool {
+        let mut header = [0; SQLITE_HEADER.len()];
+        let file = self.turn.area.place(path).and_then(|place| place.file());
+        file.is_ok_and(|(file, _)| file.read_exact_at(&mut header, 0).is_ok()) && header == SQLITE_HEADER
     }
 
     /// Finds the place that each large file and whole folder is moved back from, or else its copy, and drops

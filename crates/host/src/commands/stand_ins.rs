@@ -48,7 +48,7 @@ pub fn explain(
             let why = match cause {
                 Cause::WouldLose => "that would lose a secret which no other file holds",
                 Cause::WouldExpose => "that would put a secret where commands can read it",
-                Cause::WouldRevert => "it has changes of the user's that Git does not see here",
+                Cause::WouldRevert => "it has uncommitted changes that Git does not see here",
                 Cause::ChangedMeanwhile => "the user has changed it meanwhile",
                 Cause::Failed(error) => error,
             };
@@ -79,7 +79,7 @@ pub fn explain(
     });
     let shown: Vec<_> = covered.iter().take(MOST_FILES).map(|path| show(path)).collect();
     let mut text = format!(
-        "commands see stand-ins for the secrets in {}, and the real values are unchanged. Reading \
+        "commands see stand-ins for the secrets in {}, while the file itself has the real values. Reading \
          those is seldom needed. {way}",
         shown.join(", ")
     );

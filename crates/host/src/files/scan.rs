@@ -10,10 +10,21 @@ use tenon_types::{CancellationToken, Secrets};
 
 use super::encoding::{CHUNK, Cancellable, Form, Masked};
 use super::view::{window, without_ending};
-use super::{Files, TEXT_BUDGET, guard};
+use super::{FILE_LIMIT, Files, TEXT_BUDGET, guard};
 
 /// The most that one line and its context may take. A file with a longer one is searched up to there.
 const HEAP_LIMIT: usize = 32 << 20;
+
+/// The private keys in a file that has this `start`.
+fn keys_in(mut file: &File, start: &[u8], size: u64) -> io::Result<Option<Secrets>> {
+    if start.len() as u64 == size {
+        return Ok(Secrets::keys_in(start));
+    }
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(FILE_LIMIT as u64).read_to_end(&mut bytes)?;
+    Ok(Secrets::keys_in(&bytes))
+}
 
 /// A line to show, masked and cut.
 pub(super) struct Line {
@@ -85,22 +96,19 @@ impl<'a> Scanner<'a> {
         } else {
             self.searcher.search_reader(matcher, start.chain(Cancellable(file, self.cancel)), &mut found)
         };
+        let keys = if found.scan.lines.is_empty() { None } else { keys_in(file, start, size)? };
+        let secrets = keys.as_ref().inspect(|keys| keys.learn(secrets)).unwrap_or(secrets);
         // Masking is slow, so it is left for the files that need it, which are then searched as masked. A
         // line alone does not show whether it is part of a secret of several.
-        let has_key = !found.scan.lines.is_empty() && self.files.scope.secrets.learn_keys_in(start);
         if found.saw_secret
-            || has_key
+            || keys.is_some()
             || self.files.scope.secrets.keeping_lines().is_some() && !found.scan.lines.is_empty()
         {
             let (form, body) = Form::of(start);
             file.seek(SeekFrom::Start((length - body.len()) as u64))?;
             let body = BufReader::with_capacity(CHUNK, Cancellable(file, self.cancel));
             found = collector(None);
-            outcome = self.searcher.search_reader(
-                matcher,
-                Masked::new(body, form, self.files.secrets()),
-                &mut found,
-            );
+            outcome = self.searcher.search_reader(matcher, Masked::new(body, form, secrets), &mut found);
         }
         Ok(Scan { skipped: found.scan.skipped.or(outcome.err().map(|_| Skipped::Unread)), ..found.scan })
     }

@@ -25,7 +25,7 @@ const SMALLEST_SHARE: usize = 128;
 const MOST_THREADS: usize = 8;
 /// As many as a launch can afford to look at.
 const NEAREST_ENTRIES: usize = 2000;
-/// The files of one folder that are opened, to see if they are keys.
+/// The files of one folder that are looked into for a key: so many of JSON, and so many others.
 const MOST_PEEKS: usize = 100;
 const KEY_SIZES: Range<u64> = 100..16 << 10;
 /// Those of a service account's file.
@@ -145,7 +145,7 @@ impl Walk {
         let open = std::fs::File::from(rustix::fs::open(folder, flags, Mode::empty()).ok()?);
         let stamp = Some(Stamp::of(&open.metadata().ok()?)).filter(Stamp::is_settled);
         let (mut listing, mut is_marked) = (Listing { stamp, folders: Vec::new(), found: Vec::new() }, false);
-        let mut peeks_left = MOST_PEEKS;
+        let (mut json_peeks_left, mut other_peeks_left) = (MOST_PEEKS, MOST_PEEKS);
         for entry in Dir::new(open).ok()?.map_while(Result::ok).take(*entries_left) {
             *entries_left -= 1;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
@@ -159,8 +159,9 @@ impl Walk {
                 true if name != "." && name != ".." => &mut listing.folders,
                 false if FileKind::of(&folder.join(name)).is_some() => &mut listing.found,
                 false => {
-                    if let Some(name) = perhaps_key(name).filter(|_| peeks_left > 0) {
-                        peeks_left -= 1;
+                    let peeks_left = if is_json(name) { &mut json_peeks_left } else { &mut other_peeks_left };
+                    if let Some(name) = perhaps_key(name).filter(|_| *peeks_left > 0) {
+                        *peeks_left -= 1;
                         listing.found.extend(Some(folder.join(name)).filter(|path| self.is_older_key(path)));
                     }
                     continue;
@@ -177,7 +178,7 @@ impl Walk {
 
     /// A newer one is as likely a command's own, which later ones need.
     fn is_older_key(&self, path: &Path) -> bool {
-        let sizes = if path.extension().is_some_and(|it| it == "json") { JSON_KEY_SIZES } else { KEY_SIZES };
+        let sizes = if is_json(path.as_os_str()) { JSON_KEY_SIZES } else { KEY_SIZES };
         let is_older = |file: Metadata| {
             sizes.contains(&file.len()) && file.modified().is_ok_and(|time| time < self.began)
         };
@@ -195,6 +196,10 @@ fn perhaps_key(name: &OsStr) -> Option<&OsStr> {
         Some(b"pub") => Path::new(name).file_stem(),
         Some(_) => None,
     }
+}
+
+fn is_json(name: &OsStr) -> bool {
+    name.as_bytes().ends_with(b".json")
 }
 
 fn in_parallel<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync) {

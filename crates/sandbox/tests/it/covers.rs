@@ -51,6 +51,7 @@ fn untracked_secrets_have_stand_ins_wherever_they_lie() {
             names.iter().for_each(|name| drop(world.write(world.root.join(name), ENV)));
             let keys = ["server.key", "tls/a.pem", "ops/deploy", "ops/host.bak", "ops/example.com"];
             world.write("my project/ops/example.com.pub", "public");
+            world.outside("touch ops/{1..400}.json");
             world.write("my project/sa.json", &format!(r#"{{"private_key": {KEY:?}{:2000}}}"#, ""));
             keys.iter().for_each(|name| drop(world.write(world.root.join(name), KEY)));
             world.outside(
@@ -188,6 +189,22 @@ fn a_tracked_file_with_no_new_secret_is_like_any_other() {
         covered.ok("git merge --abort").await;
         assert_eq!(world.outside("git status -s; cat .env.test"), "POOL=3\nDB_PASSWORD=postgres\n");
     });
+}
+
+#[test]
+fn git_sees_a_tracked_file_again_once_its_secret_is_gone() {
+    for save in ["echo PORT=2 > .env", "echo PORT=2 > new; mv new .env"] {
+        each(LEVELS, async |mut world| {
+            world.outside("git init -q; echo PORT=0000 > .env; git add .; git commit -qm 1");
+            world.write("my project/.env", ENV);
+            world.policy.git = true;
+            let covered = Covered::start(&mut world).await;
+            covered.ok("git status").await;
+            world.outside(save);
+            covered.ok("git stash -q; git stash pop -q; git commit -qam 2").await;
+            assert_eq!(world.outside("git show HEAD:.env; cat .env"), "PORT=2\nPORT=2\n", "{save}");
+        });
+    }
 }
 
 #[test]

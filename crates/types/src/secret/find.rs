@@ -109,6 +109,12 @@ pub(super) fn in_file(path: &Path, text: &str) -> Vec<Found> {
     if file.is_loose_match() && !found.iter().any(|it| it.is_plain(text)) { Vec::new() } else { found }
 }
 
+/// `passwords` names a map of them, and `Password` a section of settings.
+fn is_plural(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.ends_with('s') && !name.ends_with("ss")
+}
+
 fn is_setting_line(line: &str) -> bool {
     line.split_once(['=', ':']).is_some_and(|(name, value)| {
         let name = name.trim_matches(|letter: char| !letter.is_ascii_alphanumeric());
@@ -317,7 +323,9 @@ impl<'a> Search<'a> {
                 naming = Naming::Likely;
             }
             let (is_certain, indent) = (naming.is_certain(), spelt.len() - spelt.trim_start().len());
-            if at >= map_end && (is_certain || is_kubernetes && matches!(name, "data" | "stringData")) {
+            if at >= map_end
+                && (is_certain && is_plural(name) || is_kubernetes && matches!(name, "data" | "stringData"))
+            {
                 map_end = range_in(text, map(rest, indent)).end;
             }
             if has_line {

@@ -31,11 +31,9 @@ pub fn is_key_file(start: &[u8]) -> bool {
 }
 
 impl Secrets {
-    /// Learns the private keys that stand anywhere in a text, and says whether it has any.
-    pub fn learn_keys_in(&self, bytes: &[u8]) -> bool {
-        if memchr::memmem::find(bytes, b"PRIVATE KEY").is_none() {
-            return false;
-        }
+    /// The private keys that stand anywhere in a text, if it has any.
+    pub fn keys_in(bytes: &[u8]) -> Option<Self> {
+        memchr::memmem::find(bytes, b"PRIVATE KEY")?;
         let (text, mut keys) = (String::from_utf8_lossy(bytes), Self::default());
         for key in find::in_key("", &text, false) {
             // Source code can name the armour around anything.
@@ -43,8 +41,7 @@ impl Secrets {
             let lines = lines.filter(|line| line.len() >= SHORTEST_LINE && is_random(line));
             lines.for_each(|line| keys.add_token("PRIVATE_KEY", line));
         }
-        self.learn(&keys);
-        keys.longest() > 0
+        (keys.longest() > 0).then_some(keys)
     }
 }
 

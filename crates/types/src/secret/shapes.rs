@@ -156,8 +156,10 @@ pub(super) fn is_random_password(value: &str) -> bool {
 /// Whether it asks for a value, as those in an example file do.
 pub(super) fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase().replace(['_', ' '], "-");
-    let asks = ["your-", "change-me", "replace-me"].iter().any(|start| lower.starts_with(start));
-    (asks || lower.ends_with("-here")) && !has_digit(value) && is_words(value)
+    let names_a_secret = ["key", "password", "secret", "token"].iter().any(|word| lower.contains(word));
+    let asks = (lower.starts_with("your-") || lower.ends_with("-here")) && names_a_secret
+        || ["change-me", "replace-me"].iter().any(|start| lower.starts_with(start));
+    asks && !has_digit(value) && is_words(value)
 }
 
 pub(super) fn is_mail_address(value: &str) -> bool {

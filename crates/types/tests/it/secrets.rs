@@ -317,6 +317,8 @@ fn a_map_an_option_and_a_default_can_hold_a_secret() {
         "password: <%= ENV.fetch(\"DB_PASSWORD\") { \"«Hx7pQ2mZk9Lw»\" } %>\ntoken: <%= ENV[\"A\"] %>\n",
     );
     check(".env", "REDIS_ARGS=--requirepass «Hx7pQ2mZk9Le» --port 6379\nWIFI_PSK=«correcthorse»\n");
+    check(".env", "WIFI_PASSWORD=\"«nothing to see here»\"\n");
+    check("secrets.json", r#"{"Token": {"Issuer": "MyShop2024"}}"#);
     check(".vault_pass", "«correcthorse»\n");
 }
 

@@ -119,9 +119,10 @@ fn a_file_that_a_program_has_open_stays_until_it_is_closed() {
 
 #[test]
 fn a_database_and_its_journal_go_back_only_together() {
-    let rig = Rig::new("echo 1 | tee a.db a.db-wal b.db c.db > c.db-wal");
-    rig.turn("echo 2 | tee a.db a.db-wal b.db c.db > c.db-wal");
-    rig.user("echo 3 > a.db; echo 3 > b.db-wal");
+    let write = |number, files| format!("echo SQLite format 3, {number} | tee {files}");
+    let rig = Rig::new(&write(1, "a.db a.db-wal b.db c.db c.db-wal d.db d.db-wal; echo 1 > notes"));
+    rig.turn(&write(2, "a.db a.db-wal b.db c.db c.db-wal; rm d.db; echo 2 > notes"));
+    rig.user(&write(3, "a.db b.db-wal notes-journal"));
     assert_eq!(kept(&rig.undo()), ["a.db", "a.db-wal", "b.db"]);
-    assert_eq!([rig.read("c.db"), rig.read("c.db-wal")], ["1\n"; 2]);
+    assert_eq!(["c.db", "c.db-wal", "d.db"].map(|name| rig.read(name)), ["SQLite format 3, 1\n"; 3]);
 }

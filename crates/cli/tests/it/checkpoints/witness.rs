@@ -318,10 +318,19 @@ const COMMIT: &str = "git -c user.name=u -c user.email=u@example.com commit -q";
 fn a_repository_that_the_turn_has_moved_is_not_removed_too() {
     let rig = Rig::new(&format!("git init -q v; cd v; echo a > a; git add a; {COMMIT} -m a"));
     let before = rig.picture();
-    rig.turn("mv v old; ! rm -rf old");
+    let made = std::time::Instant::now();
+    wait_until("the repository is from before the turn", || made.elapsed().as_millis() > 40);
+    rig.turn("set -e; mv v old; touch old/.git/a; mv old/.git/a old/.git/b; ! rm -rf old");
     holds(&rig.warnings(), &["old/.git stays"]);
     rig.undo();
     assert_eq!(rig.picture(), before);
+}
+
+#[test]
+fn a_new_repository_is_not_taken_for_a_folder_that_was_moved_and_removed() {
+    let rig = Rig::new("mkdir -p src/{a,b,c,d}/__pycache__");
+    rig.turn("set -e; mv src pkg; rm -r pkg/*/__pycache__; git init -q c; rm -rf c");
+    assert_eq!(rig.warnings(), "");
 }
 
 #[test]

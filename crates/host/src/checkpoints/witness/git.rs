@@ -42,7 +42,9 @@ impl State {
             return Ok(false);
         }
         if is_moved {
-            return if fate == Fate::Unlinked { Err(self.refuse_removal_in(&top)) } else { Ok(false) };
+            let loses_something =
+                fate == Fate::Unlinked && path.symlink_metadata().is_ok() && !self.is_new(path);
+            return if loses_something { Err(self.refuse_removal_in(&top)) } else { Ok(false) };
         }
         at_leisure(pace)?;
         let mut going = vec![path.to_owned()];
@@ -85,9 +87,10 @@ impl State {
     /// A repository moves back as a whole, so what it lost after a move could not come back.
     fn refuse_removal_in(&mut self, top: &Path) -> io::Error {
         let top = show(self.coverage.area.relative(top));
-        let message =
-            format!("{top} stays, since undo cannot bring back a repository that one turn moves and removes");
-        let fault = Fault::new(Code::PERMISSION_DENIED, message).hint("Remove it in the next turn.");
+        let message = format!(
+            "{top} stays as it is, since undo cannot bring back what a repository loses after a move"
+        );
+        let fault = Fault::new(Code::PERMISSION_DENIED, message).hint("Do this in the next turn.");
         self.failure.get_or_insert(Error::Refused(fault));
         Errno::BUSY.into()
     }

@@ -169,6 +169,7 @@ impl State {
             self.hear_of(path, &stat, fate, pace)?;
             if fate == Fate::Unlinked {
                 self.strays.remove(&stat.st_ino);
+                self.moved.remove(&stat.st_ino);
                 self.coverage.forget(path, false);
             }
         }

@@ -65,6 +65,7 @@ impl State {
         match write {
             // Git takes this lock before it reads what to leave out, also right after `git init`.
             Write::Make(path) if path.ends_with(".git/index.lock") => {
+                self.follow_events();
                 self.keep_all_from_git();
                 self.mount()
             }

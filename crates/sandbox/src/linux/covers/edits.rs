@@ -115,7 +115,9 @@ impl State {
 
     pub(super) fn remove(&mut self, id: FileId, path: &Path) -> Result<(), Cause> {
         self.check_held_elsewhere(id, &self.covers.get(&id).ok_or(Cause::ChangedMeanwhile)?.shown.values)?;
-        if WorkTree::around(path).next().is_some_and(|tree| tree.tracks(path)) {
+        if self.covers.get(&id).is_some_and(Cover::hides_secrets)
+            && WorkTree::around(path).next().is_some_and(|tree| tree.tracks(path))
+        {
             return Err(Cause::WouldRevert);
         }
         // From outside, which also takes the mount away.

@@ -59,6 +59,8 @@ struct State {
     being_made: BTreeSet<PathBuf>,
     /// Those that commands have written since their work was last saved.
     made: BTreeSet<PathBuf>,
+    /// The paths that Git has been told to leave alone.
+    kept_from_git: BTreeSet<PathBuf>,
     /// Git's files that have got further lines, which their covers lack.
     extended: BTreeSet<PathBuf>,
     unmounted: Vec<Mount>,
@@ -101,6 +103,7 @@ impl Covers {
                 stand_ins,
                 being_made,
                 made,
+                kept_from_git: BTreeSet::new(),
                 extended: BTreeSet::new(),
                 unmounted,
                 refusals,
@@ -238,7 +241,7 @@ impl State {
             let is_writable = cover.is_secret && self.report.access(path) == Access::Write;
             let source = if role == Role::Closed { "/dev/null".into() } else { cover.copy.clone() };
             self.unmounted.push(Mount { source, target: path.into(), id: stamp.id, is_writable });
-            if cover.is_secret {
+            if cover.hides_secrets() {
                 self.keep_from_git(path);
             }
         }
@@ -248,6 +251,7 @@ impl State {
 
     /// Else `git add -A` would commit the stand-ins, and the user's next checkout put them in the real file.
     fn keep_from_git(&mut self, path: &Path) {
+        self.kept_from_git.insert(path.into());
         for (file, line) in git::exclusions(path, &self.report).into_iter().flatten() {
             if let Role::Extended(lines) =
                 self.roles.entry(file.clone()).or_insert(Role::Extended(String::new()))
@@ -260,12 +264,21 @@ impl State {
         }
     }
 
-    /// A repository may be newer than the covers in it.
+    /// A repository may be newer than the covers in it, and a file may no longer have a secret.
     fn keep_all_from_git(&mut self) {
-        let covers = self.covers.iter().filter(|(id, cover)| cover.is_secret && cover.is_on(**id));
-        for path in Vec::from_iter(covers.map(|(_, cover)| cover.path.clone())) {
-            self.keep_from_git(&path);
+        let hiding = self.covers.iter().filter(|(id, cover)| cover.hides_secrets() && cover.is_on(**id));
+        let hiding: BTreeSet<_> = hiding.map(|(_, cover)| cover.path.clone()).collect();
+        for path in &self.kept_from_git - &hiding {
+            self.kept_from_git.remove(&path);
+            for (file, line) in git::exclusions(&path, &self.report).into_iter().flatten() {
+                if let Some(Role::Extended(lines)) = self.roles.get_mut(&file) {
+                    *lines = lines.replace(&line, "");
+                    self.seen.remove(&file);
+                    self.extended.insert(file);
+                }
+            }
         }
+        hiding.iter().for_each(|path| self.keep_from_git(path));
     }
 
     fn is_commands_own(&self, path: &Path, content: &[u8]) -> bool {
@@ -354,6 +367,10 @@ impl State {
 }
 
 impl Cover {
+    fn hides_secrets(&self) -> bool {
+        !self.shown.values.is_empty()
+    }
+
     /// Whether this is still the file at its path.
     fn is_on(&self, id: FileId) -> bool {
         Stamp::at(&self.path).is_some_and(|stamp| stamp.id == id)

@@ -52,7 +52,7 @@ impl Watch {
     }
 
     /// What has happened in its folders since the last time. It never waits.
-    pub fn changes(&self) -> Changes {
+    pub fn changes(&mut self) -> Changes {
         let (mut changes, mut buffer) = (Changes::default(), [MaybeUninit::uninit(); 4096]);
         if let Some((events, _)) = &self.started {
             let mut events = inotify::Reader::new(events, &mut buffer);
@@ -60,6 +60,11 @@ impl Watch {
                 let list = match event.events() {
                     kind if kind.contains(ReadFlags::ISDIR) => &mut changes.new_folders,
                     kind if kind.contains(ReadFlags::CREATE) => continue,
+                    // Its folder is gone.
+                    ReadFlags::IGNORED => {
+                        self.folders.remove(&event.wd());
+                        continue;
+                    }
                     _ => &mut changes.saved,
                 };
                 let place = self.folders.get(&event.wd()).zip(event.file_name());
