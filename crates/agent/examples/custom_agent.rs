@@ -14,7 +14,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 use tenon_agent::types::{
-    CancellationToken, Code, Event, Fault, Intent, Object, Observer, Progress, Recorder, ToolResult,
+    CallContext, CancellationToken, Code, Event, Fault, Object, Observer, Progress, Recorder, ToolResult,
     ToolSpec, async_trait,
 };
 use tenon_agent::{Agent, Tool, parse_input};
@@ -37,7 +37,7 @@ impl Tool for CountWords {
         }
     }
 
-    async fn run(&self, input: &Object, _: &Intent, _: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, _: &CallContext) -> ToolResult {
         match parse_input(input) {
             Ok(Input { text }) => {
                 let words = text.split_whitespace().count();

@@ -8,54 +8,16 @@ use tenon_host::audit::{Audit, AuditSettings};
 use tenon_host::checkpoints::{FileChange, Veil};
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
-use tenon_host::{CommandSettings, Gate, HostSettings, LocalHost, Scope, ToolName};
+use tenon_host::{ApprovalGate, CommandSettings, HostSettings, LocalHost, Scope, SessionHost, ToolName};
 use tenon_sandbox::{Credentials, SecretFiles};
-use tenon_types::{Approver, Code, Fault, Grant, Grants, Place, Secrets, SessionId};
+use tenon_types::{Approver, Fault, Grant, Place, Secrets, SessionId};
 
 use crate::config::{Chain, Config, Credential, folder, invalid, require_variable_name};
+use crate::host_spec::{Authority, Confinement, HostSpec};
 use crate::prompt;
 
-/// What the user allows in this invocation. It never comes from a file, the environment or a session.
-#[derive(Clone, Debug, Default)]
-pub struct Authority {
-    pub grants: Grants,
-    /// Further folders that are treated like the root.
-    pub extra_dirs: Vec<PathBuf>,
-    pub confinement: Confinement,
-    /// Globs of the names of extension tools whose calls need no approval.
-    pub tools: Vec<String>,
-    /// The names of variables that commands get although they hold secrets.
-    pub passed_env: Vec<String>,
-}
-
-impl AsRef<Grants> for Authority {
-    fn as_ref(&self) -> &Grants {
-        &self.grants
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Confinement {
-    #[default]
-    Sandbox,
-    None,
-}
-
-impl Confinement {
-    pub fn require_possible(self) -> Result<(), Fault> {
-        if self == Self::None || tenon_sandbox::can_confine() {
-            return Ok(());
-        }
-        Err(Fault::new(
-            Code::new("sandbox_unavailable"),
-            "This system cannot confine commands: that takes Linux with Landlock",
-        )
-        .hint("Inside a container or virtual machine that you trust, pass --no-sandbox."))
-    }
-}
-
 /// What a role in a team adds to a session.
-pub struct Post {
+pub struct RoleSetup {
     /// Says who the agent is, in place of the system prompt's own words on that.
     pub prompt: String,
     pub tools: Vec<Arc<dyn Tool>>,
@@ -68,7 +30,6 @@ pub struct Blueprint {
     pub(crate) settings: Settings,
     /// Where the keys are that commands do not get.
     pub(crate) key_places: Vec<Credential>,
-    state_dir: PathBuf,
 }
 
 impl Blueprint {
@@ -81,7 +42,7 @@ impl Blueprint {
         authority: &Authority,
         checks: Vec<String>,
     ) -> Result<Self, Fault> {
-        Self::assemble(config, chain, place, authority, checks, None, None)
+        Self::assemble(config, chain, &HostSpec::solo(place.clone(), authority.clone()), checks, None, None)
     }
 
     /// A session that offers every tool, and asks the user for what a call lacks.
@@ -94,43 +55,44 @@ impl Blueprint {
     ) -> Result<Self, Fault> {
         let cannot_confine = authority.confinement.require_possible().is_err();
         let confinement = if cannot_confine { Confinement::None } else { authority.confinement };
-        let gate = Gate::new(approver, &authority.grants, cannot_confine);
-        let authority = Authority { confinement, ..authority.clone() };
-        Self::assemble(config, chain, place, &authority, Vec::new(), None, Some(gate))
+        let gate = ApprovalGate::new(approver, &authority.grants, cannot_confine);
+        let spec = HostSpec::solo(place.clone(), Authority { confinement, ..authority.clone() });
+        Self::assemble(config, chain, &spec, Vec::new(), None, Some(gate))
     }
 
     /// A session that has a place in a team.
-    pub fn for_post(
+    pub fn for_role(
         config: &Config,
         chain: &Chain,
         place: &Place,
         authority: &Authority,
-        post: Post,
+        role: RoleSetup,
     ) -> Result<Self, Fault> {
-        Self::assemble(config, chain, place, authority, Vec::new(), Some(post), None)
+        let spec = HostSpec::team(place.clone(), authority.clone());
+        Self::assemble(config, chain, &spec, Vec::new(), Some(role), None)
     }
 
-    /// A session with no workspace: it has only the post's tools, and only its words as the system prompt.
+    /// A session with no workspace: it has only the role's tools, and only its words as the system prompt.
     pub fn without_workspace(
         config: &Config,
         chain: &Chain,
         place: &Place,
-        post: Post,
+        role: RoleSetup,
     ) -> Result<Self, Fault> {
         let mut config = config.clone();
-        (config.fields.tools, config.fields.system_prompt) = (Some(Vec::new()), Some(post.prompt));
-        let (post, authority) = (Post { prompt: String::new(), tools: post.tools }, Authority::default());
-        let mut blueprint = Self::for_post(&config, chain, place, &authority, post)?;
+        config.fields.tools = Some(Vec::new());
+        config.fields.system_prompt = Some(role.prompt);
+        let role = RoleSetup { prompt: String::new(), tools: role.tools };
+        let spec = HostSpec { project_context: false, ..HostSpec::team(place.clone(), Authority::default()) };
+        let mut blueprint = Self::assemble(&config, chain, &spec, Vec::new(), Some(role), None)?;
         blueprint.settings.system = blueprint.settings.system.trim_start().into();
-        blueprint.host.ignore_project();
         Ok(blueprint)
     }
 
-    /// Keeps checkpoints of the session's turns, so that they can be undone, and names it in the audit log.
+    /// See [`SessionHost::name_session`].
     #[must_use]
     pub fn checkpointed(self, session: &SessionId) -> Self {
-        self.host.checkpoints().keep_for(&self.state_dir, session);
-        self.host.audit().name(session);
+        self.host.name_session(session);
         self
     }
 
@@ -139,31 +101,25 @@ impl Blueprint {
         Arc::clone(&self.host)
     }
 
-    fn assemble(
+    pub(crate) fn assemble(
         config: &Config,
         chain: &Chain,
-        place: &Place,
-        authority: &Authority,
+        spec: &HostSpec,
         checks: Vec<String>,
-        post: Option<Post>,
-        gate: Option<Gate>,
+        role: Option<RoleSetup>,
+        gate: Option<ApprovalGate>,
     ) -> Result<Self, Fault> {
+        let authority = &spec.authority;
         let confined = authority.confinement == Confinement::Sandbox;
         if authority.grants.contains(&Grant::Command) || !checks.is_empty() {
             authority.confinement.require_possible()?;
         }
-        let (role, tools) = post.map(|post| (post.prompt, post.tools)).unzip();
-        let (scope, host) = config.build_host(Some(chain), place, authority, tools, gate)?;
+        let (role, tools) = role.map(|role| (role.prompt, role.tools)).unzip();
+        let (scope, host) = config.build_host(Some(chain), spec, tools.unwrap_or_default(), gate)?;
         let system = prompt::system(&config.fields, role.as_deref(), &scope, confined, &checks);
         let settings =
             Settings { grants: authority.grants.clone(), checks, ..config.settings(chain, system) };
-        Ok(Self {
-            scope,
-            host: host.into(),
-            settings,
-            key_places: config.credentials(),
-            state_dir: config.state_dir().into(),
-        })
+        Ok(Self { scope, host: host.into(), settings, key_places: config.credentials() })
     }
 }
 
@@ -175,28 +131,26 @@ impl Config {
         place: &Place,
         authority: &Authority,
     ) -> Result<(Arc<Scope>, LocalHost), Fault> {
-        self.host_with(chain, place, authority, None)
+        self.host_from(chain, &HostSpec::solo(place.clone(), authority.clone()))
     }
 
-    /// The host of a team's workspace, which has `post_tools`, learns from Git what changed.
-    pub fn host_with(
+    /// A host in which nobody can be asked.
+    pub fn host_from(
         &self,
         chain: Option<&Chain>,
-        place: &Place,
-        authority: &Authority,
-        post_tools: Option<Vec<Arc<dyn Tool>>>,
+        spec: &HostSpec,
     ) -> Result<(Arc<Scope>, LocalHost), Fault> {
-        self.build_host(chain, place, authority, post_tools, None)
+        self.build_host(chain, spec, Vec::new(), None)
     }
 
     fn build_host(
         &self,
         chain: Option<&Chain>,
-        place: &Place,
-        authority: &Authority,
-        post_tools: Option<Vec<Arc<dyn Tool>>>,
-        gate: Option<Gate>,
+        spec: &HostSpec,
+        further_tools: Vec<Arc<dyn Tool>>,
+        gate: Option<ApprovalGate>,
     ) -> Result<(Arc<Scope>, LocalHost), Fault> {
+        let HostSpec { place, authority, .. } = spec;
         let fields = &self.fields;
         if fields.command.is_none()
             && fields
@@ -223,7 +177,7 @@ impl Config {
             backup_dir: resolved(self.state_dir().into()).join("backups"),
             extra_dirs,
             grants: authority.grants.clone(),
-            in_team: post_tools.is_some(),
+            in_team: spec.in_team,
             gate: gate.map(|gate| Arc::new(gate.audited(&audit))),
             denied_paths: denied.clone(),
             denied_commands: denied,
@@ -249,17 +203,19 @@ impl Config {
             read: fields.sandbox.clone().unwrap_or_default().read,
             reviewed: fields.command.clone(),
         };
-        let is_alone = post_tools.is_none();
         let settings = HostSettings {
             commands,
             tools: fields.tools.clone(),
             home: self.home.clone(),
-            watches_commands: is_alone,
+            checkpoints_in: spec.checkpoints.then(|| self.state_dir().into()),
             allowed_tools: authority.tools.clone(),
-            further_tools: post_tools.unwrap_or_default(),
+            further_tools,
         };
         let host = LocalHost::new(Arc::clone(&scope), settings)?.audited(audit);
-        if is_alone && self.has_extensions {
+        if !spec.project_context {
+            host.ignore_project();
+        }
+        if spec.extensions && self.has_extensions {
             self.extend(&host, &scope);
         }
         Ok((scope, host))

@@ -10,14 +10,14 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tenon_engine::{History, OnToolFailure};
 use tenon_host::tool::{Proposal, Tool};
-use tenon_host::{Supply, ToolSource};
+use tenon_host::{SourceUpdate, ToolSource};
 use tenon_types::{
-    CancellationToken, Code, Event, Fault, Grant, Intent, Model, Object, Observer, Recorder, ToolResult,
-    ToolSpec, async_trait, lock,
+    CallContext, Code, Event, Fault, Grant, Intent, Model, Object, Observer, Recorder, ToolResult, ToolSpec,
+    async_trait, lock,
 };
 
 use crate::config::invalid;
-use crate::{Agent, Authority, Blueprint, Config, Environment, PlainHttp};
+use crate::{Agent, Authority, Blueprint, Config, Environment, HostSpec, PlainHttp};
 
 /// How long a turn's result waits for the observer, so that it can list its failures.
 const OBSERVER_PATIENCE: Duration = Duration::from_secs(1);
@@ -70,7 +70,7 @@ impl Agent {
 impl Builder {
     /// Unless its spec says that it only reads, each call is recorded before it runs, and never run again.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
-        self.tools.push(Arc::new(Guarded { spec: tool.spec(), tool }));
+        self.tools.push(Arc::new(GuardedTool { spec: tool.spec(), tool }));
         self
     }
 
@@ -117,18 +117,17 @@ impl Builder {
                 model
             }
         };
-        let blueprint = Blueprint::new(&config, &chain, &config.place()?, &self.authority, Vec::new())?;
+        let solo = HostSpec::solo(config.place()?, self.authority);
+        let spec = HostSpec { project_context: self.workspace.is_some(), ..solo };
+        let blueprint = Blueprint::assemble(&config, &chain, &spec, Vec::new(), None, None)?;
         let host = blueprint.host();
-        if self.workspace.is_none() {
-            host.ignore_project();
-        }
         let mut names: HashSet<_> = host.catalog().iter().map(|entry| entry.spec.name.clone()).collect();
         if let Some(twice) =
             self.tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone()))
         {
             return Err(invalid(format!("Two tools are named {twice}")).hint("Rename one."));
         }
-        host.add_source(Arc::new(Given(Some(self.tools).into())));
+        host.add_source(Arc::new(GivenTools(Some(self.tools).into())));
         host.catalog();
         let agent = Agent::start(blueprint, model, self.recorder, self.observer, self.history);
         Ok(agent.waiting_for_observer(OBSERVER_PATIENCE))
@@ -170,31 +169,32 @@ impl Builder {
     }
 }
 
-struct Given(Mutex<Option<Vec<Arc<dyn Tool>>>>);
+struct GivenTools(Mutex<Option<Vec<Arc<dyn Tool>>>>);
 
-impl ToolSource for Given {
-    fn supply(&self) -> Supply {
-        Supply { tools: lock(&self.0).take(), ..Supply::default() }
+impl ToolSource for GivenTools {
+    fn take_update(&self) -> SourceUpdate {
+        SourceUpdate { tools: lock(&self.0).take(), ..SourceUpdate::default() }
     }
 }
 
 /// Keeps the engine's promises for a tool that implements only `spec` and `run`, or that panics.
-struct Guarded<T> {
+struct GuardedTool<T> {
     spec: ToolSpec,
     tool: T,
 }
 
-impl<T> Guarded<T> {
+impl<T> GuardedTool<T> {
     async fn caught<V>(&self, work: impl Future<Output = V>) -> Result<V, ToolResult> {
         AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
-            let message = format!("{} broke down: {}", self.spec.name, crate::relay::panic_message(&*panic));
+            let message =
+                format!("{} broke down: {}", self.spec.name, crate::observer_queue::panic_message(&*panic));
             Fault::new(Code::TOOL_EXCEPTION, message).into()
         })
     }
 }
 
 #[async_trait]
-impl<T: Tool> Tool for Guarded<T> {
+impl<T: Tool> Tool for GuardedTool<T> {
     fn spec(&self) -> ToolSpec {
         self.spec.clone()
     }
@@ -215,7 +215,7 @@ impl<T: Tool> Tool for Guarded<T> {
         Ok(proposal)
     }
 
-    async fn run(&self, input: &Object, intent: &Intent, cancel: &CancellationToken) -> ToolResult {
-        self.caught(self.tool.run(input, intent, cancel)).await.unwrap_or_else(|failure| failure)
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
+        self.caught(self.tool.run(input, context)).await.unwrap_or_else(|failure| failure)
     }
 }

@@ -8,14 +8,14 @@ use std::time::Duration;
 use serde::Serialize;
 use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Settings, Steering};
 use tenon_host::scope::resolved;
-use tenon_host::{Enclosure, Level, LocalHost, Permissions, Scope, SkillSummary};
+use tenon_host::{Enclosure, Level, Permissions, Scope, SessionHost, SkillSummary};
 use tenon_types::{
-    Call, CancellationToken, Fault, Grants, Host, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
+    Call, CancellationToken, Fault, Grants, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
 };
 
 use crate::Blueprint;
 use crate::config::{Chain, Config, Credential, Link, invalid};
-use crate::relay::Relay;
+use crate::observer_queue::ObserverQueue;
 
 /// Files that one prompt can attach.
 const MOST_FILES: usize = 50;
@@ -24,8 +24,8 @@ const MOST_FILES: usize = 50;
 pub struct Agent {
     engine: Engine,
     scope: Arc<Scope>,
-    host: Arc<LocalHost>,
-    relay: Option<Arc<Relay>>,
+    host: Arc<dyn SessionHost>,
+    queue: Option<Arc<ObserverQueue>>,
     key_places: Vec<Credential>,
     /// How long a turn's result waits for the observer.
     patience: Option<Duration>,
@@ -66,12 +66,12 @@ impl Agent {
         observer: Option<Arc<dyn Observer>>,
         history: History,
     ) -> Self {
-        let relay = observer.map(Relay::start);
-        let observer = relay.clone().map(|relay| relay as Arc<dyn Observer>);
-        observer.iter().for_each(|observer| host.checkpoints().report_to(observer.clone()));
+        let queue = observer.map(ObserverQueue::start);
+        let observer = queue.clone().map(|queue| queue as Arc<dyn Observer>);
+        observer.iter().for_each(|observer| host.report_to(observer.clone()));
         let parts =
             Parts { model, host: host.clone(), recorder, observer, secrets: Arc::clone(&scope.secrets) };
-        Self { engine: Engine::new(parts, settings, history), scope, host, relay, key_places, patience: None }
+        Self { engine: Engine::new(parts, settings, history), scope, host, queue, key_places, patience: None }
     }
 
     pub(crate) fn waiting_for_observer(self, patience: Duration) -> Self {
@@ -84,7 +84,7 @@ impl Agent {
         if let Some(patience) = self.patience {
             let _ = tokio::time::timeout(patience, self.observed()).await;
         }
-        outcome.observations.observer_failures.extend(self.relay.iter().flat_map(|it| it.take_failures()));
+        outcome.observations.observer_failures.extend(self.queue.iter().flat_map(|it| it.take_failures()));
         Ok(outcome)
     }
 
@@ -188,7 +188,7 @@ impl Agent {
         self.host.tools().to_vec()
     }
 
-    pub fn host(&self) -> Arc<LocalHost> {
+    pub fn host(&self) -> Arc<dyn SessionHost> {
         Arc::clone(&self.host)
     }
 
@@ -232,8 +232,8 @@ impl Agent {
 
     /// Waits until the observer has had everything so far.
     pub async fn observed(&self) {
-        if let Some(relay) = &self.relay {
-            relay.flush().await;
+        if let Some(queue) = &self.queue {
+            queue.flush().await;
         }
     }
 }

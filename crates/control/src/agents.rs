@@ -7,17 +7,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tenon_drivers::{
-    Conversation, Launch, Leftovers, LentTools, Listener, Observation, Toolbox, Tools, TurnEnd,
-};
-use tenon_host::tool::blocking;
-use tenon_ops::{Effect, Offer, Porter, Spec, TOKEN_VARIABLE, answer_for_agent};
+use tenon_agent::Config;
+use tenon_drivers::{Conversation, Launch, Leftovers, LentTools, Listener, Observation, ServeTools, TurnEnd};
+use tenon_ops::{Effect, Porter, Spec, TOKEN_VARIABLE, answer_for_agent};
 use tenon_tasks::{
     Agent, Board, Delivery, Ending, Message, RecordId, RoleSessionId, Seat, Spend, TaskGrants, TaskId,
-    TaskState, refuse,
+    TaskState,
 };
 use tenon_types::{
-    CancellationToken, Fault, Object, Place, Secret, ToolResult, ToolSpec, TurnId, async_trait,
+    CallContext, CancellationToken, Fault, Object, Place, Secret, Tool, ToolResult, ToolSpec, TurnId,
+    async_trait,
 };
 
 use crate::caller::{Caller, role_of};
@@ -77,17 +76,12 @@ impl Desk {
         let roles = cast.config.role_names();
         let launch = Launch {
             prompt: prompts::role(record.seat, &cast.role),
+            serve_tools: token.serve_tools(cast.config.clone()),
             config: cast.config,
             own_folder: self.homes(record.seat.workspace()).join(session.to_string().replace('/', "-")),
             place: Place { cwd: root.clone(), root },
             authority: workspace::authority(grants, may_write, folders),
-            tools: Arc::new(Operations::new(
-                &token,
-                session,
-                record.seat,
-                self.board().task().plan.projects.len(),
-                &roles,
-            )),
+            tools: token.tools(session, record.seat, task.plan.projects.len(), &roles),
             resume: record.native_id.clone(),
             is_doubt_known: record.is_doubt_known,
         };
@@ -244,42 +238,56 @@ impl Listener for Ear {
 struct Operations {
     hub: Arc<Hub>,
     token: String,
-    revoked: CancellationToken,
-    task: TaskId,
     /// The task of a Leader, whose merges can end its jobs.
     leads: Option<TaskId>,
-    /// Each with the arguments that the agent's place implies.
-    tools: Vec<(&'static Spec, ToolSpec, Object)>,
 }
 
-impl Operations {
-    fn new(
-        Token(hub, token, revoked): &Token,
+/// An operation with the arguments that the agent's place implies.
+struct RoleTool {
+    operations: Arc<Operations>,
+    spec: &'static Spec,
+    tool: ToolSpec,
+    implied: Object,
+}
+
+impl Token {
+    fn tools(
+        &self,
         session: RoleSessionId,
         seat: Seat,
         projects: usize,
         roles: &[String],
-    ) -> Self {
+    ) -> Vec<Arc<dyn Tool>> {
         let role = role_of(seat);
+        let leads = (seat == Seat::Leader).then(|| session.task());
+        let operations = Arc::new(Operations { hub: Arc::clone(&self.0), token: self.1.clone(), leads });
         let tools = tenon_ops::specs().filter(|spec| spec.roles.contains(&role)).map(|spec| {
             let (tool, implied) = spec.tool(role, projects, roles);
             let value =
                 |name| if name == "task" { session.task().to_string() } else { seat.actor().to_string() };
-            (spec, tool, implied.into_iter().map(|name| (name.into(), value(name).into())).collect())
+            let implied = implied.into_iter().map(|name| (name.into(), value(name).into())).collect();
+            Arc::new(RoleTool { operations: Arc::clone(&operations), spec, tool, implied }) as Arc<dyn Tool>
         });
-        let leads = (seat == Seat::Leader).then(|| session.task());
-        let (token, revoked) = (token.clone(), revoked.clone());
-        Self { hub: Arc::clone(hub), token, revoked, task: session.task(), leads, tools: tools.collect() }
+        tools.collect()
     }
 
-    async fn answer(&self, name: &str, given: &Object, cancel: &CancellationToken) -> Result<Value> {
-        let Some((spec, tool, implied)) = self.tools.iter().find(|(_, tool, _)| tool.name == name) else {
-            return refuse(
-                "out_of_scope",
-                format!("Your role has no tool {name}"),
-                "Use the tools that you were given.",
-            );
-        };
+    fn serve_tools(&self, config: Config) -> ServeTools {
+        let Self(hub, token, revoked) = self;
+        let (doors, token, closed) = (hub.state_dir.join(DOORS), Secret::new(token), revoked.clone());
+        Box::new(move |tools| {
+            let door = Porter { tools, token, secrets: config.all_secrets(), closed }.open(&doors)?;
+            Ok(LentTools {
+                arguments: door.arguments(),
+                variable: (TOKEN_VARIABLE, door.token),
+                socket: door.socket,
+            })
+        })
+    }
+}
+
+impl RoleTool {
+    async fn answer(&self, given: &Object, cancel: &CancellationToken) -> Result<Value> {
+        let Self { operations, spec, tool, implied } = self;
         let mut input = implied.clone();
         for (field, value) in given.iter().filter(|(_, value)| !value.is_null()) {
             // Where the record is the task itself, `id` names it.
@@ -288,7 +296,7 @@ impl Operations {
                 && implied.contains_key("task");
             input.insert(if is_task { "task".into() } else { field.clone() }, value.clone());
         }
-        let mut output = Caller::role(&self.hub, &self.token, spec.path, &input, cancel).await?;
+        let mut output = Caller::role(&operations.hub, &operations.token, spec.path, &input, cancel).await?;
         if let (Effect::Change, Some(fields)) = (spec.effect, output.as_object_mut()) {
             let is_plain = |value: &Value| {
                 value.is_string()
@@ -301,41 +309,17 @@ impl Operations {
 }
 
 #[async_trait]
-impl Tools for Operations {
-    fn specs(&self) -> Vec<ToolSpec> {
-        self.tools.iter().map(|(_, tool, _)| tool.clone()).collect()
+impl Tool for RoleTool {
+    fn spec(&self) -> ToolSpec {
+        self.tool.clone()
     }
 
-    async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
         let mut result =
-            answer_for_agent(self.answer(name, input, cancel).await.as_ref().map_err(Fault::clone));
-        let desk = self.leads.and_then(|task| lock(&self.hub.desks).get(&task).cloned());
+            answer_for_agent(self.answer(input, &context.cancel).await.as_ref().map_err(Fault::clone));
+        let Operations { hub, leads, .. } = &*self.operations;
+        let desk = leads.and_then(|task| lock(&hub.desks).get(&task).cloned());
         result.text += desk.map_or("", |desk| desk.word_on_jobs());
         result
-    }
-}
-
-#[async_trait]
-impl Toolbox for Operations {
-    async fn lend(&self, front: Arc<dyn Tools>) -> Result<LentTools> {
-        let config = self.hub.desk(self.task).await?.config().await?;
-        let offers =
-            self.tools.iter().map(|(spec, tool, _)| Offer { tool: tool.clone(), effect: spec.effect });
-        let porter = Porter {
-            offers: offers.collect(),
-            token: Secret::new(&self.token),
-            secrets: blocking(move || config.all_secrets()).await?,
-            closed: self.revoked.clone(),
-            call: move |name: String, input, cancel| {
-                let front = Arc::clone(&front);
-                async move { front.call(&name, &input, &cancel).await }
-            },
-        };
-        let door = porter.open(&self.hub.state_dir.join(DOORS))?;
-        Ok(LentTools {
-            arguments: door.arguments(),
-            variable: (TOKEN_VARIABLE, door.token),
-            socket: door.socket,
-        })
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use tenon_agent::{Authority, Confinement};
+use tenon_agent::{Authority, Confinement, HostSpec};
 use tenon_git::code::WORKSPACE_MISMATCH;
 use tenon_git::{Checkout, Saved, Worktree};
+use tenon_host::SessionHost;
 use tenon_host::tool::blocking;
 use tenon_tasks::{
     Assignment, Binding, Board, Commits, Conflicts, EventKind, ProjectName, Run, TaskGrants, Workspace,
@@ -234,8 +235,7 @@ impl Desk {
         let others =
             all.keys().filter(|other| *other != project).map(|other| self.path(workspace, other)).collect();
         let (place, authority) = (Place { cwd: root.clone(), root }, authority(grants, true, others));
-        let (_, host) =
-            blocking(move || config.host_with(None, &place, &authority, Some(Vec::new()))).await??;
+        let (_, host) = blocking(move || config.host_from(None, &HostSpec::team(place, authority))).await??;
         let mut results = Vec::new();
         for command in commands {
             results.push(host.check(command, cancel).await);

@@ -14,8 +14,7 @@ use tenon_agent::config::Program;
 use tenon_agent::{Authority, Chain, Config};
 use tenon_store::Store;
 use tenon_types::{
-    CancellationToken, Fault, Object, Place, Secret, SessionId, Steer, ToolResult, ToolSpec, TurnId, Usage,
-    async_trait,
+    CancellationToken, Fault, Place, Secret, SessionId, Steer, Tool, TurnId, Usage, async_trait,
 };
 
 /// Opens conversations with agents.
@@ -70,7 +69,10 @@ pub struct Launch {
     pub authority: Authority,
     /// Who the agent is.
     pub prompt: String,
-    pub tools: Arc<dyn Toolbox>,
+    /// Those that the caller carries out for the agent.
+    pub tools: Vec<Arc<dyn Tool>>,
+    /// Called only for an outside agent, and where it may block.
+    pub serve_tools: ServeTools,
     pub resume: Option<String>,
     /// Where the conversation may keep files between launches. No agent can write to the folder above it.
     pub own_folder: PathBuf,
@@ -78,20 +80,8 @@ pub struct Launch {
     pub is_doubt_known: bool,
 }
 
-/// Tools that the caller carries out for the agent.
-#[async_trait]
-pub trait Tools: Send + Sync {
-    fn specs(&self) -> Vec<ToolSpec>;
-
-    async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult;
-}
-
-#[async_trait]
-pub trait Toolbox: Tools {
-    /// Serves the same tools to an agent in another process, for as long as its conversation is open. Its calls
-    /// go to `front`, which passes them on.
-    async fn lend(&self, front: Arc<dyn Tools>) -> Result<LentTools, Fault>;
-}
+/// Serves tools to an agent in another process, for as long as its conversation is open.
+pub type ServeTools = Box<dyn FnOnce(Vec<Arc<dyn Tool>>) -> Result<LentTools, Fault> + Send>;
 
 /// An MCP server on stdio that an agent starts: `tenon` with these arguments and this variable.
 pub struct LentTools {

@@ -2,19 +2,19 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use tenon_agent::{Agent, Blueprint, Chain, Confinement, Post};
+use tenon_agent::{Agent, Blueprint, Chain, Confinement, RoleSetup};
 use tenon_engine::{History, OnToolFailure, Outcome, unknown_outcome};
-use tenon_host::LocalHost;
-use tenon_host::tool::{Proposal, Tool, blocking};
+use tenon_host::tool::blocking;
+use tenon_host::{LocalHost, SessionHost};
 use tenon_models::Providers;
 use tenon_store::{SessionLog, Store};
 use tenon_types::{
-    CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Intent, Model, Object, Phase,
-    Recorder, SessionId, Status, ToolResult, ToolSpec, TurnId, async_trait, lock,
+    CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Model, Phase, Recorder, SessionId,
+    Status, TurnId, async_trait, lock,
 };
 
 use crate::record::{self, Total};
-use crate::{Conversation, Launch, Leftovers, Listener, Observation, Processes, Steering, Toolbox, TurnEnd};
+use crate::{Conversation, Launch, Leftovers, Listener, Observation, Processes, Steering, TurnEnd};
 
 /// Makes the model of a conversation, in place of the configured one.
 pub type ModelSource = Box<dyn Fn(&Chain) -> Box<dyn Model> + Send + Sync>;
@@ -43,13 +43,10 @@ impl Native {
         };
         let is_contained =
             authority.confinement == Confinement::Sandbox && !authority.grants.contains(&Grant::Network);
-        let specs = tools.specs();
-        let lent = specs
-            .iter()
-            .map(|spec| Arc::new(Lent { spec: spec.clone(), tools: tools.clone() }) as Arc<dyn Tool>);
-        let (post, own_place) = (Post { prompt, tools: lent.collect() }, place.clone());
+        let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
+        let (role, own_place) = (RoleSetup { prompt, tools }, place.clone());
         let blueprint =
-            blocking(move || Blueprint::for_post(&config, &chain, &own_place, &authority, post)).await??;
+            blocking(move || Blueprint::for_role(&config, &chain, &own_place, &authority, role)).await??;
         let (log, (mut history, total)) = match resume.map(SessionId::new) {
             None => (self.store.create_task_session(place).await?, Default::default()),
             Some(id) => {
@@ -70,7 +67,7 @@ impl Native {
             history.apply(unknown);
         }
         let id = log.id().to_string();
-        blueprint.host().audit().name(log.id());
+        blueprint.host().name_session(log.id());
         let reporter = Arc::new(Reporter { log, state: Mutex::new(Watch { total, ..Watch::default() }) });
         Ok(Box::new(Session {
             host: blueprint.host(),
@@ -214,26 +211,5 @@ impl Recorder for Reporter {
             Some(listener) => listener.observe(observations).await,
             None => Ok(()),
         }
-    }
-}
-
-/// One of the caller's tools, as the host takes it.
-struct Lent {
-    spec: ToolSpec,
-    tools: Arc<dyn Toolbox>,
-}
-
-#[async_trait]
-impl Tool for Lent {
-    fn spec(&self) -> ToolSpec {
-        self.spec.clone()
-    }
-
-    async fn prepare(&self, _: &Object) -> Result<Proposal, ToolResult> {
-        Ok(Proposal::from(if self.spec.read_only { Intent::Read } else { Intent::Opaque }))
-    }
-
-    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
-        self.tools.call(&self.spec.name, input, cancel).await
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 
 use tenon_store::Store;
-use tenon_types::{Call, Code, Compaction, Event, Fault, SessionId, TurnId, Usage, text};
+use tenon_types::{Call, Code, Event, Fault, SessionId, TurnId, Usage, text};
 
 use crate::Observation;
 
@@ -89,11 +89,8 @@ pub(crate) struct Total {
 impl Total {
     /// Says whether the event cost anything.
     pub fn add(&mut self, event: &Event) -> bool {
-        let (usage, estimate) = match event {
-            Event::ModelReplied(reply) => (reply.usage, reply.estimated_tokens),
-            Event::Compacted(Compaction::Summary { usage, .. }) => (*usage, None),
-            _ => return false,
-        };
+        let Some(usage) = event.usage() else { return false };
+        let estimate = if let Event::ModelReplied(reply) = event { reply.estimated_tokens } else { None };
         self.usage += usage;
         self.tokens = self.tokens.saturating_add(usage.uncached_tokens().or(estimate).unwrap_or(0));
         true

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, select};
 use tenon_types::{
-    Call, CallId, CancellationToken, Code, Event, Fault, Host, Intent, Progress, Slot, Stop, ToolResult,
+    Call, CallId, CancellationToken, Code, Event, Fault, Host, Intent, Progress, Stop, ToolResult,
+    WavePosition,
 };
 
-use crate::repetition::Verdict;
+use crate::repetition::RepeatVerdict;
 use crate::turn::{Engine, Halt, Turn, ms_since};
 use crate::{OnToolFailure, injection};
 
@@ -51,9 +52,13 @@ impl Engine {
         let reads = |call: &Call| host.only_reads(call);
         let runs = calls.chunk_by(|a, b| reads(a) && reads(b));
         let waves: Vec<_> = runs.flat_map(|run| run.chunks(host.widest_wave())).collect();
-        self.log.audience.tell(|| {
+        self.log.notifier.tell(|| {
             let slots = waves.iter().enumerate().flat_map(|(wave, calls)| {
-                calls.iter().map(move |call| Slot { wave, wave_size: calls.len(), read_only: reads(call) })
+                calls.iter().map(move |call| WavePosition {
+                    wave,
+                    wave_size: calls.len(),
+                    read_only: reads(call),
+                })
             });
             Progress::Scheduled(slots.collect())
         });
@@ -67,8 +72,11 @@ impl Engine {
             };
             for (call, mut result) in wave.iter().zip(results) {
                 done += 1;
-                if turn.repetition.observe(call, &result, done == calls.len()) == Verdict::Warn {
+                if turn.repetition.observe(call, &result, done == calls.len()) == RepeatVerdict::Warn {
                     result.text.push_str(crate::repetition::WARNING);
+                }
+                if let Some(usage) = result.usage {
+                    turn.spent.add(usage.uncached_tokens().unwrap_or(0), usage.cost);
                 }
                 turn.seen.tool_calls += 1;
                 turn.seen.missing_grants.extend(result.missing_grant);
@@ -84,7 +92,7 @@ impl Engine {
     }
 
     async fn run_effect(&mut self, call: &Call, cancel: &CancellationToken) -> Result<ToolResult, Fault> {
-        self.log.audience.tell(|| Progress::CallBegan(call.id.clone()));
+        self.log.notifier.tell(|| Progress::CallBegan(call.id.clone()));
         let prepared = cancel.run_until_cancelled(prepare(&*self.host, call));
         let intent = match self.log.during(prepared).await {
             Some(Err(refusal)) => return Ok(refusal),
@@ -101,13 +109,13 @@ impl Engine {
     /// Passes on what a call prints while it runs, if the observer wants that.
     async fn showing_output(&self, id: &CallId, run: impl Future<Output = ToolResult>) -> ToolResult {
         let output = |text| Progress::Output { call_id: id.clone(), text };
-        if !self.log.audience.wants(&output(String::new())) {
+        if !self.log.notifier.wants(&output(String::new())) {
             return run.await;
         }
         let show = async {
             loop {
                 let text = self.host.output().await;
-                self.log.audience.tell(|| output(text));
+                self.log.notifier.tell(|| output(text));
                 tokio::time::sleep(OUTPUT_PAUSE).await;
             }
         };
@@ -115,7 +123,7 @@ impl Engine {
     }
 
     async fn run_reads(&mut self, calls: &[Call], cancel: &CancellationToken) -> Vec<ToolResult> {
-        calls.iter().for_each(|call| self.log.audience.tell(|| Progress::CallBegan(call.id.clone())));
+        calls.iter().for_each(|call| self.log.notifier.tell(|| Progress::CallBegan(call.id.clone())));
         let host = &*self.host;
         let reads = async {
             let prepared = join_all(calls.iter().map(|call| prepare(host, call))).await;

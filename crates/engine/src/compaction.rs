@@ -11,11 +11,11 @@ use tenon_types::{
     Progress, Stop, ToolUse, Usage, Window, text,
 };
 
-use crate::context::{self, DEFAULT_WINDOW};
+use crate::History;
+use crate::context;
 use crate::history::Images;
-use crate::request::Stream;
+use crate::request::MaskedStream;
 use crate::turn::{Engine, Halt, Turn, ms_since};
-use crate::{History, Settings};
 
 /// What stays of an old tool result.
 const STUB: usize = 256;
@@ -33,51 +33,6 @@ const INSTRUCTION: &str = "[Tenon] The context window is nearly full, so the ste
     your summary. The user's requests and the project's guidance are kept, so do not repeat them. Write what \
     you need to carry on: what is done, what you answered to each earlier request, what you learnt (exact paths, names, commands and errors), decisions \
     and their reasons, what failed, and what remains. Call no tool.";
-
-/// What is known of the window.
-pub(crate) struct Capacity {
-    window: Option<Window>,
-    /// The window in tokens, as an overflow error gave it.
-    stated: Option<u64>,
-    reserve: Option<usize>,
-    /// The server has been asked after a reply, when a local one has its model loaded.
-    asked: bool,
-    /// The provider refused a request of about this many bytes.
-    ceiling: usize,
-    /// Steps until the model may be asked for another summary.
-    pause: u32,
-}
-
-impl Capacity {
-    pub fn new(settings: &Settings) -> Self {
-        let reserve = settings.output_reserve_bytes.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
-        Self { window: settings.window, stated: None, reserve, asked: false, ceiling: usize::MAX, pause: 0 }
-    }
-
-    pub fn window(&self) -> Window {
-        self.window.or(self.stated.map(Window::Tokens)).unwrap_or(DEFAULT_WINDOW)
-    }
-
-    /// An error can make the window smaller than the user's, but never larger.
-    fn window_bytes(&self, history: &History) -> usize {
-        let stated = self.stated.map_or(usize::MAX, |tokens| history.window_bytes(Window::Tokens(tokens)));
-        history.window_bytes(self.window()).min(stated)
-    }
-
-    /// The most that a request may hold.
-    fn usable_bytes(&self, history: &History) -> usize {
-        let window = self.window_bytes(history);
-        window.saturating_sub(self.reserve.unwrap_or(window / 8))
-    }
-
-    /// What a request should stay under: a size that was refused, and room for the longest reply.
-    fn advisable_bytes(&self, history: &History, output_tokens: Option<u64>) -> usize {
-        let window = self.window_bytes(history);
-        let output = output_tokens.filter(|_| self.reserve.is_none());
-        let output = output.map_or(0, |tokens| history.window_bytes(Window::Tokens(tokens)));
-        self.ceiling.min(window - output.min(window / 2))
-    }
-}
 
 impl Engine {
     /// Between turns, replaces all steps but the last with a summary that dwells on `focus`. `false` if
@@ -104,7 +59,7 @@ impl Engine {
 
     pub(crate) fn show_context(&self) {
         let history = &self.log.history;
-        self.log.audience.tell(|| Progress::Context {
+        self.log.notifier.tell(|| Progress::Context {
             used_bytes: history.used_bytes(),
             window_bytes: self.capacity.window_bytes(history),
         });
@@ -235,7 +190,7 @@ impl Engine {
         self.log.history.epoch += 2;
         let (system, tools) = (&self.settings.system, &*self.tools);
         let request = ModelRequest { system, tools, tool_use: ToolUse::Never, messages: &messages, epoch };
-        let mut stream = Stream::new(&self.secrets, &self.log.audience, &mut turn.seen);
+        let mut stream = MaskedStream::new(&self.secrets, &self.log.notifier, &mut turn.seen);
         let mut progress = |progress: ModelProgress<'_>| match progress {
             ModelProgress::Text(_) => {}
             trouble => stream.take(trouble),

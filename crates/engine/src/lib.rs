@@ -3,6 +3,7 @@
 //! It knows no files, processes, HTTP or SQL. Start at [`Engine::turn`].
 
 mod calls;
+mod capacity;
 mod checks;
 mod compaction;
 mod context;
@@ -20,6 +21,6 @@ mod turn;
 pub use context::{ContextReport, Part};
 pub use history::History;
 pub use recovery::unknown_outcome;
-pub use settings::{Budget, OnToolFailure, Settings};
+pub use settings::{Budget, OnEmptyReply, OnToolFailure, Settings};
 pub use steering::Steering;
 pub use turn::{Engine, Observations, Outcome, Parts};

@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_millis(10);
 
 pub(crate) struct Log {
     pub history: History,
-    pub audience: Audience,
+    pub notifier: Notifier,
     recorder: Arc<dyn Recorder>,
     unsaved: Vec<Event>,
     /// Once set, the history is ahead of the record for good.
@@ -22,9 +22,9 @@ pub(crate) struct Log {
 }
 
 #[derive(Clone)]
-pub(crate) struct Audience(pub Option<Arc<dyn Observer>>);
+pub(crate) struct Notifier(pub Option<Arc<dyn Observer>>);
 
-impl Audience {
+impl Notifier {
     pub fn wants(&self, progress: &Progress) -> bool {
         self.0.as_ref().is_some_and(|observer| observer.wants(progress))
     }
@@ -37,13 +37,13 @@ impl Audience {
 }
 
 impl Log {
-    pub fn new(history: History, recorder: Arc<dyn Recorder>, audience: Audience) -> Self {
-        Self { history, audience, recorder, unsaved: Vec::new(), failure: None }
+    pub fn new(history: History, recorder: Arc<dyn Recorder>, notifier: Notifier) -> Self {
+        Self { history, notifier, recorder, unsaved: Vec::new(), failure: None }
     }
 
     /// Adds an event, which is durable after the next [`Log::commit`].
     pub fn note(&mut self, event: Event) {
-        self.audience.tell(|| Progress::Event(event.clone()));
+        self.notifier.tell(|| Progress::Event(event.clone()));
         self.note_quietly(event);
     }
 
@@ -62,7 +62,7 @@ impl Log {
         if let Err(fault) = self.commit().await {
             result = TurnResult { status: Status::Failed, error: Some(fault), ..result };
         }
-        self.audience.tell(|| Progress::Event(Event::TurnFinished(result.clone())));
+        self.notifier.tell(|| Progress::Event(Event::TurnFinished(result.clone())));
         self.history.apply(Event::TurnFinished(result.clone()));
         result
     }

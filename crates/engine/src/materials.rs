@@ -19,7 +19,7 @@ impl Engine {
     }
 
     fn warn(&self, turn: &mut Turn<'_>, warning: String) {
-        self.log.audience.tell(|| Progress::Warning(warning.clone()));
+        self.log.notifier.tell(|| Progress::Warning(warning.clone()));
         turn.seen.warnings.push(warning);
     }
 

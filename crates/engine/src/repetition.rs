@@ -19,7 +19,7 @@ pub(crate) struct Repetition {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum RepeatVerdict {
     Fine,
     Warn,
 }
@@ -41,7 +41,7 @@ impl Streak {
 }
 
 impl Repetition {
-    pub fn observe(&mut self, call: &Call, result: &ToolResult, ends_step: bool) -> Verdict {
+    pub fn observe(&mut self, call: &Call, result: &ToolResult, ends_step: bool) -> RepeatVerdict {
         let mut hasher = DefaultHasher::new();
         (&call.name, &call.input, result.for_model(), result.file.as_ref().map(|file| &file.digest))
             .hash(&mut hasher);
@@ -51,7 +51,7 @@ impl Repetition {
         if ends_step {
             length = length.max(self.steps.extend(std::mem::take(&mut self.step).finish()));
         }
-        if length >= WARN_AT { Verdict::Warn } else { Verdict::Fine }
+        if length >= WARN_AT { RepeatVerdict::Warn } else { RepeatVerdict::Fine }
     }
 
     pub fn stuck(&self) -> Option<Fault> {

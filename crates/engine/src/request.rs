@@ -9,7 +9,7 @@ use tenon_types::{
 };
 
 use crate::context::{self, BYTES_PER_TOKEN};
-use crate::log::Audience;
+use crate::log::Notifier;
 use crate::settings::Spent;
 use crate::turn::{Engine, Halt, Observations, Turn, ms_since};
 
@@ -54,7 +54,7 @@ impl Engine {
             messages: self.log.history.messages(),
             epoch: self.log.history.epoch,
         };
-        let mut stream = Stream::new(&self.secrets, &self.log.audience, &mut turn.seen);
+        let mut stream = MaskedStream::new(&self.secrets, &self.log.notifier, &mut turn.seen);
         let mut progress = |progress: ModelProgress<'_>| stream.take(progress);
         let reply = turn.cancel.run_until_cancelled(self.model.reply(request, &mut progress)).await;
         // What is held back of a reply that broke off may be the start of a secret.
@@ -103,9 +103,7 @@ impl Engine {
             (bytes / BYTES_PER_TOKEN) as u64
         };
         let tokens = reply.usage.uncached_tokens().unwrap_or_else(estimate);
-        turn.spent.tokens = turn.spent.tokens.saturating_add(tokens);
-        turn.spent.cost += reply.usage.cost.unwrap_or(0.0);
-        turn.spent.unpriced |= reply.usage.cost.is_none();
+        turn.spent.add(tokens, reply.usage.cost);
         tokens
     }
 }
@@ -119,17 +117,17 @@ fn masked(secrets: &Secrets, error: ModelError) -> Fault {
 }
 
 /// Passes a request's progress on to the observer, masked.
-pub(crate) struct Stream<'a> {
+pub(crate) struct MaskedStream<'a> {
     secrets: &'a Secrets,
-    audience: &'a Audience,
+    notifier: &'a Notifier,
     seen: &'a mut Observations,
     mask: StreamMask,
     shown: String,
 }
 
-impl<'a> Stream<'a> {
-    pub fn new(secrets: &'a Secrets, audience: &'a Audience, seen: &'a mut Observations) -> Self {
-        Self { secrets, audience, seen, mask: StreamMask::default(), shown: String::new() }
+impl<'a> MaskedStream<'a> {
+    pub fn new(secrets: &'a Secrets, notifier: &'a Notifier, seen: &'a mut Observations) -> Self {
+        Self { secrets, notifier, seen, mask: StreamMask::default(), shown: String::new() }
     }
 
     pub fn take(&mut self, progress: ModelProgress<'_>) {
@@ -150,13 +148,13 @@ impl<'a> Stream<'a> {
         };
         self.mask = StreamMask::default();
         self.shown.clear();
-        self.audience.tell(|| progress);
+        self.notifier.tell(|| progress);
     }
 
     fn show(&mut self, piece: String) {
         if !piece.is_empty() {
             self.shown.push_str(&piece);
-            self.audience.tell(|| Progress::Text(piece));
+            self.notifier.tell(|| Progress::Text(piece));
         }
     }
 

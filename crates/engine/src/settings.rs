@@ -17,6 +17,14 @@ pub struct Settings {
     /// Commands that must pass before a turn counts as completed.
     pub checks: Vec<String>,
     pub on_tool_failure: OnToolFailure,
+    pub on_empty_reply: OnEmptyReply,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnEmptyReply {
+    AskAgain,
+    /// It is an answer like any other.
+    Accept,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +49,14 @@ pub(crate) struct Spent {
     pub cost: f64,
     /// A reply came without the usage from which its cost follows.
     pub unpriced: bool,
+}
+
+impl Spent {
+    pub fn add(&mut self, tokens: u64, cost: Option<f64>) {
+        self.tokens = self.tokens.saturating_add(tokens);
+        self.cost += cost.unwrap_or(0.0);
+        self.unpriced |= cost.is_none();
+    }
 }
 
 impl Budget {

@@ -10,11 +10,11 @@ use tenon_types::{
     Recorder, Secrets, Setup, Status, Stop, ToolSpec, TurnId, TurnResult,
 };
 
-use crate::compaction::Capacity;
-use crate::log::{Audience, Log};
+use crate::capacity::Capacity;
+use crate::log::{Log, Notifier};
 use crate::repetition::Repetition;
 use crate::settings::Spent;
-use crate::{ContextReport, History, Settings, Steering, context};
+use crate::{ContextReport, History, OnEmptyReply, Settings, Steering, context};
 
 /// How often failed checks go back to the model, and how often it may go on with a reply that was cut.
 pub(crate) const CHANCES: u32 = 3;
@@ -85,7 +85,7 @@ pub(crate) struct Turn<'a> {
     pub retry_after: Option<Duration>,
 }
 
-enum Job {
+enum TurnInput {
     Ask(Vec<Result<Attachment, String>>),
     Call(Call),
 }
@@ -131,7 +131,7 @@ impl Engine {
             settings,
             steering: Steering::default(),
             permitted: None,
-            log: Log::new(history, parts.recorder, Audience(parts.observer)),
+            log: Log::new(history, parts.recorder, Notifier(parts.observer)),
         }
     }
 
@@ -167,7 +167,7 @@ impl Engine {
         attachments: Vec<Result<Attachment, String>>,
         cancel: &CancellationToken,
     ) -> Result<Outcome, Fault> {
-        self.run(id, prompt, Job::Ask(attachments), cancel).await
+        self.run(id, prompt, TurnInput::Ask(attachments), cancel).await
     }
 
     /// A turn that is one call of the user's own, and asks no model. It is completed once the call has a
@@ -178,14 +178,14 @@ impl Engine {
         call: Call,
         cancel: &CancellationToken,
     ) -> Result<Outcome, Fault> {
-        self.run(TurnId::random(), prompt, Job::Call(call), cancel).await
+        self.run(TurnId::random(), prompt, TurnInput::Call(call), cancel).await
     }
 
     async fn run(
         &mut self,
         id: TurnId,
         prompt: &str,
-        job: Job,
+        input: TurnInput,
         cancel: &CancellationToken,
     ) -> Result<Outcome, Fault> {
         let started = Instant::now();
@@ -202,12 +202,12 @@ impl Engine {
         self.settle().await?;
         self.host.begin_turn(&id);
         let mut turn = Turn::new(cancel);
-        let end = match job {
-            Job::Call(call) => {
+        let end = match input {
+            TurnInput::Call(call) => {
                 self.begin(id, prompt);
                 self.run_own_call(&mut turn, call).await
             }
-            Job::Ask(attachments) => {
+            TurnInput::Ask(attachments) => {
                 self.steering.open();
                 let materials = match cancel.run_until_cancelled(self.host.ready()).await {
                     Some(Err(fault)) => Err(fault),
@@ -266,7 +266,9 @@ impl Engine {
                 turn.text.clear();
             }
             turn.text.push_str(&reply.text);
-            let is_empty = reply.calls.is_empty() && reply.text.trim().is_empty() && !self.model.is_engine();
+            let is_empty = reply.calls.is_empty()
+                && reply.text.trim().is_empty()
+                && self.settings.on_empty_reply == OnEmptyReply::AskAgain;
             self.run_calls(turn, &reply.calls, reply.stop).await?;
             cuts = if reply.stop == Stop::Length { cuts + 1 } else { 0 };
             match reply.stop {

@@ -1,4 +1,5 @@
-//! Tenon's built-in tools and their permission checks. [`LocalHost`] puts them behind the `Host` trait.
+//! Tenon's built-in tools and their permission checks. [`LocalHost`] puts them behind the traits `Host` and
+//! [`SessionHost`].
 
 pub mod audit;
 mod catalog;
@@ -11,13 +12,15 @@ mod local;
 mod permission;
 mod project;
 pub mod scope;
+mod session_host;
 pub mod tool;
 
-pub use catalog::{CatalogEntry, ServerStatus, Supply, ToolSource};
+pub use catalog::{CatalogEntry, ServerStatus, SourceUpdate, ToolSource};
 pub use commands::{CommandSettings, Level, Reviewed};
 pub use files::{has_secret_name, project_files};
-pub use local::{Enclosure, HostSettings, LocalHost, ToolName};
-pub use permission::{Gate, Mode, Permissions};
+pub use local::{HostSettings, LocalHost, ToolName};
+pub use permission::{ApprovalGate, Mode, Permissions};
 pub use project::SkillSummary;
 pub use scope::Scope;
+pub use session_host::{Enclosure, SessionHost};
 use tenon_types::lock;

@@ -1,28 +1,27 @@
 //! The host on this machine: one catalog, one permission check, and one way out for every result.
 
 mod extensions;
-mod guest;
-mod user;
+mod outside_agent;
+mod session;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_types::{
-    Call, CallId, CancellationToken, Code, Fault, FileIntent, FileState, Grant, Host, Intent, Materials,
-    Object, Permitted, ToolResult, ToolSpec, TurnId, async_trait, text,
+    Call, CallContext, CallId, CancellationToken, Code, Fault, FileIntent, FileState, Grant, Host, Intent,
+    Materials, Object, Permitted, SessionId, ToolResult, ToolSpec, TurnId, async_trait, text,
 };
 
-pub use self::user::Enclosure;
 use crate::audit::Audit;
 use crate::catalog::{Catalog, CatalogEntry};
 use crate::checkpoints::{self, Sight, Tracker};
-use crate::commands::{CommandSettings, Commands, Level, Programs};
+use crate::commands::{CommandSettings, Commands, Programs};
 use crate::files::{FILE_CHANGED, Files};
 use crate::lock;
-use crate::permission::{Permissions, Permit};
+use crate::permission::Permit;
 use crate::project::Project;
 use crate::scope::Scope;
 use crate::tool::{Proposal, Tool};
@@ -74,8 +73,8 @@ pub struct HostSettings {
     pub further_tools: Vec<Arc<dyn Tool>>,
     /// Globs of the names of tools whose calls need no approval.
     pub allowed_tools: Vec<String>,
-    /// Whether to find out which files commands change.
-    pub watches_commands: bool,
+    /// The state folder, for a host that keeps checkpoints. Only such a one finds out what commands change.
+    pub checkpoints_in: Option<PathBuf>,
 }
 
 pub struct LocalHost {
@@ -84,6 +83,7 @@ pub struct LocalHost {
     commands: Arc<Commands>,
     project: Arc<Project>,
     changes: Tracker,
+    checkpoints_in: Option<PathBuf>,
     commands_write: bool,
     catalog: Arc<Catalog>,
     /// For the effect that was prepared last. Effects take turns.
@@ -92,6 +92,8 @@ pub struct LocalHost {
     typed: Mutex<Option<CallId>>,
     shell: Arc<dyn Tool>,
     audit: Audit,
+    session: OnceLock<SessionId>,
+    turn: Mutex<Option<TurnId>>,
 }
 
 impl LocalHost {
@@ -102,7 +104,8 @@ impl LocalHost {
         };
         let files = Files::new(Arc::clone(&scope))?;
         let is_confined = settings.commands.confined && settings.allowed_tools.is_empty();
-        let commands_write = settings.watches_commands && (scope.can_get(Grant::Write) || !is_confined);
+        let commands_write =
+            settings.checkpoints_in.is_some() && (scope.can_get(Grant::Write) || !is_confined);
         let commands = Commands::new(Arc::clone(&scope), settings.commands, Arc::clone(&files.secret_files))?;
         let changes = Tracker::new(Arc::clone(&scope));
         if commands_write {
@@ -116,6 +119,9 @@ impl LocalHost {
         Ok(Self {
             changes,
             commands_write,
+            checkpoints_in: settings.checkpoints_in,
+            session: OnceLock::new(),
+            turn: Mutex::default(),
             typed: Mutex::default(),
             audit: Audit::default(),
             shell: commands.for_user(),
@@ -128,20 +134,7 @@ impl LocalHost {
         })
     }
 
-    /// The level at which commands run, or would run.
-    pub async fn sandbox_level(&self) -> Result<Level, Fault> {
-        self.commands.level().await
-    }
-
-    pub fn permissions(&self) -> Permissions {
-        Permissions { scope: Arc::clone(&self.scope), commands: Arc::downgrade(&self.commands) }
-    }
-
-    pub fn checkpoints(&self) -> &Tracker {
-        &self.changes
-    }
-
-    /// Logs its calls. An interactive session's [`crate::Gate`] must log to the same.
+    /// Logs its calls. An interactive session's [`crate::ApprovalGate`] must log to the same.
     #[must_use]
     pub fn audited(self, audit: Audit) -> Self {
         Self { audit, ..self }
@@ -155,26 +148,6 @@ impl LocalHost {
     /// Keeps the project's guidance, skills and memory from a session that has no work there.
     pub fn ignore_project(&self) {
         self.project.ignore();
-    }
-
-    pub fn audit(&self) -> &Audit {
-        &self.audit
-    }
-
-    pub fn has_processes(&self) -> bool {
-        self.commands.is_busy()
-    }
-
-    /// Ends every process that commands and extensions started. It gives the notices that the user has
-    /// yet to see, one on a line.
-    pub async fn close(&self) -> Option<String> {
-        for source in self.catalog.sources() {
-            source.close().await;
-        }
-        let notices: Vec<_> =
-            self.commands.close().await.into_iter().chain(self.catalog.news().warnings).collect();
-        self.changes.end().await;
-        (!notices.is_empty()).then(|| notices.join("\n"))
     }
 
     /// The tool of a call that may go to it.
@@ -251,7 +224,10 @@ impl LocalHost {
             Ok(entry) => entry,
             Err(refusal) => return self.release(*refusal),
         };
-        let run = entry.tool.run(&call.input, intent, cancel);
+        let mut context = CallContext::new(call.id.clone(), intent.clone(), cancel.clone());
+        context.session_id = self.session.get().cloned();
+        context.turn_id = lock(&self.turn).clone();
+        let run = entry.tool.run(&call.input, &context);
         self.release(match intent {
             Intent::Read => run.await,
             Intent::File(file) => {
@@ -364,6 +340,7 @@ impl Host for LocalHost {
     }
 
     fn begin_turn(&self, id: &TurnId) {
+        *lock(&self.turn) = Some(id.clone());
         self.changes.begin_turn(id);
         self.audit.begin_turn(id);
     }
@@ -373,9 +350,9 @@ impl Host for LocalHost {
     }
 
     async fn materials(&self) -> Result<Materials, Fault> {
-        let (mut materials, news) = (self.project.materials().await?, self.catalog.news());
-        materials.changed.extend(news.changed);
-        materials.warnings.extend(news.warnings.into_iter().chain(self.audit.warnings()));
+        let (mut materials, pending) = (self.project.materials().await?, self.catalog.take_materials());
+        materials.changed.extend(pending.changed);
+        materials.warnings.extend(pending.warnings.into_iter().chain(self.audit.warnings()));
         materials.changed.extend(self.changes.before_step(|| self.is_busy(Sight::Unseen)).await);
         Ok(Materials {
             permitted: self.scope.gate.as_ref().map(|gate| gate.permitted(&self.scope.grants)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenon_types::{Grants, Secrets};
 
-use crate::Gate;
+use crate::ApprovalGate;
 
 /// Fixed for the life of a host. Every path in it is absolute, with links resolved.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub struct Scope {
     /// Those of the flags. In an interactive session, its mode says which grants are in force.
     pub grants: Grants,
     /// Makes the session interactive.
-    pub gate: Option<Arc<Gate>>,
+    pub gate: Option<Arc<ApprovalGate>>,
     /// It is a role's in a team, where no flag grants writing or Git.
     pub in_team: bool,
     /// Globs of paths that file tools always refuse. They read like lines of a `.gitignore` in `root`.

@@ -81,7 +81,7 @@ pub fn can_confine() -> bool {
 
 /// Starts and ends an empty sandbox, to learn which level this machine gives.
 pub async fn probe(helper: &Path) -> Result<Report, Error> {
-    let env = std::env::vars_os().filter(|(name, _)| name == "TMPDIR");
+    let env = std::env::var_os("TMPDIR").map(|folder| ("TMPDIR".into(), folder));
     let sandbox = Sandbox::start(helper, &Policy::default(), env).await?;
     sandbox.close().await;
     Ok(sandbox.report().clone())

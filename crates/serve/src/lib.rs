@@ -3,3 +3,4 @@
 pub mod acp;
 pub mod engine;
 pub mod mcp;
+pub mod remote_engine;

@@ -11,7 +11,7 @@ use tenon_types::text;
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::command::{self, Command, Meaning, Verb};
-use crate::desk::{Answer, Desk, Launch, NO, When, Wish};
+use crate::desk::{Answer, Desk, Launch, NO, NOBODY, When, Wish};
 use crate::look::Para;
 use crate::signals::{Ending, Signals};
 use crate::words::{self, note};
@@ -80,7 +80,7 @@ impl Repl {
                 let ahead =
                     if live.is_operator { "" } else { " --allow-write and --allow-command grant ahead." };
                 live.say([note(format!("No line follows the question, so the answer is no.{ahead}"))]);
-                live.answer(Answer { key: NO, note: None });
+                live.answer(Answer { key: NOBODY, note: None });
             }
             tokio::select! {
                 ending = signals.next() => {

@@ -64,4 +64,6 @@ pub enum Verdict {
     Deny {
         note: Option<String>,
     },
+    /// No answer can come, as when piped input has ended. The call is refused.
+    NobodyToAsk,
 }

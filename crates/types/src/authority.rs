@@ -35,7 +35,7 @@ impl Grant {
 pub type Grants = BTreeSet<Grant>;
 
 /// Where a session works. It never changes. The paths are absolute Unicode, with links resolved.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     pub root: PathBuf,
     pub cwd: PathBuf,

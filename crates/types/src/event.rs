@@ -57,12 +57,13 @@ pub enum Event {
 }
 
 impl Event {
-    /// What the model request that it records has used.
+    /// What the model request or the call that it records has used.
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::ModelReplied(Reply { usage, .. }) | Self::Compacted(Compaction::Summary { usage, .. }) => {
                 Some(*usage)
             }
+            Self::CallFinished { result, .. } => result.usage,
             _ => None,
         }
     }
@@ -147,7 +148,7 @@ pub enum Progress {
     /// The next piece of a reply.
     Text(String),
     /// How the calls of the last reply will run, in their order.
-    Scheduled(Vec<Slot>),
+    Scheduled(Vec<WavePosition>),
     /// A call of the last reply is taken up.
     CallBegan(CallId),
     /// More of what a running command prints, about 30 times a second at most. It is for showing a tail:
@@ -185,7 +186,7 @@ impl Progress {
 
 /// A call's place in the schedule. The calls of one wave run at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot {
+pub struct WavePosition {
     pub wave: usize,
     pub wave_size: usize,
     pub read_only: bool,

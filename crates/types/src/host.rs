@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, CancellationToken, Digest, Fault, Grant, Grants, Object, TurnId};
+use crate::{Call, CancellationToken, Digest, Fault, Grant, Grants, Object, TurnId, Usage};
 
 /// Runs tools and decides what is allowed.
 ///
@@ -185,6 +185,9 @@ pub struct ToolResult {
     /// The grant whose lack made the call fail.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missing_grant: Option<Grant>,
+    /// What the call itself spent on models. It counts in the turn's usage, and against its budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 impl ToolResult {

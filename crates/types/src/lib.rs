@@ -14,13 +14,14 @@ mod message;
 mod model;
 pub mod secret;
 pub mod text;
+mod tool;
 mod usage;
 
 pub use approval::{Action, Approval, Approver, Verdict};
 pub use async_trait::async_trait;
 pub use authority::{Grant, Grants, Place};
 pub use event::{
-    Compaction, Event, Observer, Progress, Recorder, Setup, Slot, Status, Steer, TurnResult, Window,
+    Compaction, Event, Observer, Progress, Recorder, Setup, Status, Steer, TurnResult, WavePosition, Window,
 };
 pub use fault::{Circumstances, Code, Fault, Phase};
 pub use host::{
@@ -32,6 +33,7 @@ pub use message::{Call, Message, Native, Origin, Reply, Stop};
 pub use model::{Category, Model, ModelError, ModelProgress, ModelRequest, ToolUse};
 pub use secret::{Secret, Secrets, StreamMask};
 pub use tokio_util::sync::CancellationToken;
+pub use tool::{CallContext, Proposal, Tool, tool_from_fn};
 pub use usage::Usage;
 
 /// A JSON object.

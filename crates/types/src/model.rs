@@ -26,11 +26,6 @@ pub trait Model: Send + Sync {
         None
     }
 
-    /// Whether it runs a loop of its own, so that even an empty answer is final.
-    fn is_engine(&self) -> bool {
-        false
-    }
-
     /// The size of the window, if the server tells it.
     async fn context_tokens(&mut self) -> Option<u64> {
         None

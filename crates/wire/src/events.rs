@@ -3,7 +3,9 @@
 use std::collections::{HashSet, VecDeque};
 
 use serde_json::{Value, json};
-use tenon_types::{Call, CallId, Code, Event, Object, Progress, SessionId, Slot, Status, TurnId, TurnResult};
+use tenon_types::{
+    Call, CallId, Code, Event, Object, Progress, SessionId, Status, TurnId, TurnResult, WavePosition,
+};
 
 use crate::results::{error, to_wire};
 use crate::transcript::{call_to_wire, tool_name};
@@ -97,7 +99,7 @@ impl Events {
         events.into_iter().map(number).collect()
     }
 
-    fn request(&mut self, slots: &[Slot]) -> Vec<(&'static str, Value)> {
+    fn request(&mut self, slots: &[WavePosition]) -> Vec<(&'static str, Value)> {
         let batch_id =
             format!("{}:tool_batch:{}", self.turn.as_ref().map_or("", TurnId::as_str), self.rounds);
         (self.rounds, self.round_size) = (self.rounds + 1, slots.len());

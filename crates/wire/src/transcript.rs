@@ -63,16 +63,16 @@ pub(crate) fn tool_name(name: &str) -> &str {
 /// A history that every provider takes: it starts with the user, and each call has a distinct id and one
 /// result. A result without a call becomes user-level text.
 pub fn to_messages(entries: Vec<Entry>) -> Vec<Message> {
-    let mut seed = Seed::default();
+    let mut history = HistoryBuilder::default();
     for entry in entries {
         match entry {
             Entry::User(prompt) if prompt.content.0.trim().is_empty() => {}
             Entry::User(prompt) => {
-                seed.close_step();
-                seed.messages.push(Message::User { origin: Origin::Prompt, text: prompt.content.0 });
+                history.close_step();
+                history.messages.push(Message::User { origin: Origin::Prompt, text: prompt.content.0 });
             }
             Entry::Assistant(said) => {
-                let text = &mut seed.open_reply().text;
+                let text = &mut history.open_reply().text;
                 *text += &[if text.is_empty() { "" } else { "\n\n" }, &said.content.0].concat();
             }
             Entry::ToolCall(entry) => {
@@ -83,21 +83,21 @@ pub fn to_messages(entries: Vec<Entry>) -> Vec<Message> {
                     id: CallId::new(text("tool_call_id")),
                     ..Call::new(tool_name(text("tool_name")), input)
                 };
-                seed.open_reply().calls.push(call);
-                seed.results.push(None);
+                history.open_reply().calls.push(call);
+                history.results.push(None);
             }
-            Entry::ToolResult(entry) => seed.add_result(entry),
+            Entry::ToolResult(entry) => history.add_result(entry),
         }
     }
-    seed.close_step();
-    if let Some(Message::Assistant(_)) = seed.messages.first() {
-        seed.messages.insert(0, Message::User { origin: Origin::Notice, text: LEFT_OUT.into() });
+    history.close_step();
+    if let Some(Message::Assistant(_)) = history.messages.first() {
+        history.messages.insert(0, Message::User { origin: Origin::Notice, text: LEFT_OUT.into() });
     }
-    seed.messages
+    history.messages
 }
 
 #[derive(Default)]
-struct Seed {
+struct HistoryBuilder {
     messages: Vec<Message>,
     ids: HashSet<CallId>,
     /// The step that is being put together, with a place for each call's result.
@@ -107,7 +107,7 @@ struct Seed {
     strays: Vec<Message>,
 }
 
-impl Seed {
+impl HistoryBuilder {
     fn open_reply(&mut self) -> &mut Reply {
         if self.has_results {
             self.close_step();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tenon_engine::{Budget, OnToolFailure, Settings};
+use tenon_engine::{Budget, OnEmptyReply, OnToolFailure, Settings};
 use tenon_models::{Adapter, Endpoint, ModelOptions, Preset, Providers, is_loopback};
 use tenon_types::{Code, Fault, Grants, Model, Object, Secret, Secrets, Window, text};
 use url::Url;
@@ -35,6 +35,7 @@ pub struct Chain {
     pub options: ModelOptions,
     /// The `fake` model cannot correct a call, so a failed one ends its turn.
     pub on_tool_failure: OnToolFailure,
+    pub on_empty_reply: OnEmptyReply,
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +92,7 @@ impl Chain {
             window: None,
             options: ModelOptions::default(),
             on_tool_failure: OnToolFailure::EndTurn,
+            on_empty_reply: OnEmptyReply::AskAgain,
         }
     }
 
@@ -173,6 +175,7 @@ impl Config {
             output_reserve_bytes: self.fields.output_reserve_bytes,
             checks: Vec::new(),
             on_tool_failure: chain.on_tool_failure,
+            on_empty_reply: chain.on_empty_reply,
         }
     }
 
@@ -235,6 +238,7 @@ impl Config {
                 timeout: self.model_timeout(),
                 stall_timeout: fields.stall_timeout_ms.map(|ms| Duration::from_millis(ms.get())),
             },
+            on_empty_reply: OnEmptyReply::AskAgain,
             on_tool_failure: match primary.endpoint.adapter {
                 Adapter::Fake => OnToolFailure::EndTurn,
                 _ => OnToolFailure::TellModel,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenon_extensions::mcp::{Definition, Origin, ServerFields, Servers, Surroundings};
+use tenon_extensions::mcp::{Definition, Origin, ServerEnvironment, ServerFields, Servers};
 use tenon_types::{Digest, Fault, Place, Secrets, text};
 
 use super::{Config, Credential, Source, file, invalid, validate};
@@ -147,7 +147,7 @@ impl Config {
                 || secrets.holds_provider_key(value)
         };
         let inherited = self.environment.texts().filter(|variable| !is_private(variable));
-        let around = Surroundings {
+        let around = ServerEnvironment {
             root: place.root.clone(),
             folder: self.home.join(FOLDER),
             helper: self.helper.clone(),

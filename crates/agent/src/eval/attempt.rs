@@ -6,11 +6,11 @@ use tenon_engine::{History, Outcome};
 use tenon_types::{CancellationToken, Code, Fault, Status, text};
 
 use super::check::{Checked, timed_out};
-use super::entrant::Entrant;
-use super::project::Copy;
-use super::replies::Tap;
+use super::copy::ProjectCopy;
+use super::eval_model::EvalModel;
+use super::replies::ReplyRecorder;
 use super::suite::Case;
-use super::{Attempt, Evaluation, Operator, Verdict, blocking};
+use super::{Attempt, EvalFrontEnd, Evaluation, Verdict, blocking};
 use crate::{Agent, Blueprint};
 
 /// The ends of a turn that are the model's own doing. After any other error there is nothing to grade.
@@ -29,16 +29,16 @@ impl Evaluation {
     pub(super) async fn attempt(
         &self,
         case: &Arc<Case>,
-        entrant: &Entrant,
+        eval_model: &EvalModel,
         round: u8,
-        operator: &dyn Operator,
+        front_end: &dyn EvalFrontEnd,
         cancel: &CancellationToken,
     ) -> Attempt {
         let mut attempt =
-            Attempt { case: case.name.clone(), model: entrant.name().into(), round, ..Attempt::default() };
+            Attempt { case: case.name.clone(), model: eval_model.name().into(), round, ..Attempt::default() };
         let graded = async {
-            let copy = Copy::of(case).await?;
-            let graded = self.play(&mut attempt, case, entrant, &copy, operator, cancel).await;
+            let copy = ProjectCopy::of(case).await?;
+            let graded = self.play(&mut attempt, case, eval_model, &copy, front_end, cancel).await;
             match self.options.keep {
                 true => attempt.kept = Some(copy.keep()),
                 false => copy.remove().await,
@@ -58,23 +58,23 @@ impl Evaluation {
         &self,
         attempt: &mut Attempt,
         case: &Case,
-        entrant: &Entrant,
-        copy: &Copy,
-        operator: &dyn Operator,
+        eval_model: &EvalModel,
+        copy: &ProjectCopy,
+        front_end: &dyn EvalFrontEnd,
         cancel: &CancellationToken,
     ) -> Result<Verdict, Fault> {
-        let (Entrant { config, chain }, place) = (entrant, &copy.place);
+        let (EvalModel { config, chain }, place) = (eval_model, &copy.place);
         let mut blueprint = Blueprint::new(config, chain, place, &self.authority, Vec::new())?;
         blueprint.settings.budget.steps = blueprint.settings.budget.steps.min(case.max_steps);
         let model = match &case.recording {
             Some(recording) => recording.play(&place.root),
-            None => chain.model(&self.lineup.providers),
+            None => chain.model(&self.eval_models.providers),
         };
-        let (id, log) = operator.new_session(place).await?;
+        let (id, log) = front_end.new_session(place).await?;
         attempt.session_id = Some(id);
-        let tap = Tap::new(log);
+        let tap = ReplyRecorder::new(log);
         let mut agent =
-            Agent::start(blueprint, model, tap.clone(), Some(operator.observer()), History::default());
+            Agent::start(blueprint, model, tap.clone(), Some(front_end.observer()), History::default());
         let outcome = agent.turn(&case.prompt, cancel).await;
         agent.close().await;
         let Outcome { result, observations, .. } = outcome?;
@@ -101,7 +101,7 @@ impl Evaluation {
             return Ok(Verdict::Failed);
         }
         if let Some(record) = &self.options.record {
-            let (recording, folder) = (tap.take(entrant.name(), &place.root), case.folder.clone());
+            let (recording, folder) = (tap.take(eval_model.name(), &place.root), case.folder.clone());
             let replace = record.replace.contains(&case.name);
             blocking(move || recording.save(&folder, replace)).await.map_err(|fault| Fault {
                 message: format!("It passed, but its replies were not saved: {}", fault.message),

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use tenon_host::SessionHost;
 use tenon_types::{CancellationToken, Code, Fault, Host, Place, ToolResult, text};
 
 use super::suite::Case;
@@ -23,7 +24,7 @@ impl Evaluation {
         place: &Place,
         cancel: &CancellationToken,
     ) -> Result<Checked, Fault> {
-        let first = self.lineup.first();
+        let first = self.eval_models.first();
         let (_, host) = first.config.host(Some(&first.chain), place, &self.authority)?;
         let stop = cancel.child_token();
         let mut running = pin!(host.check(command, &stop));

@@ -4,14 +4,12 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use tenon_types::{Fault, Place};
+use tenon_types::Fault;
 
-use super::suite::Case;
-use super::{Undone, at, blocking, invalid};
+use super::{Undone, at, invalid};
 
 const MOST_ENTRIES: usize = 100_000;
 const MOST_BYTES: u64 = 1 << 30;
@@ -127,6 +125,15 @@ impl Project {
     }
 
     /// Nothing may be in the entry's place.
+    pub fn copy_to(&self, root: &Path) -> Result<(), Fault> {
+        // Caches that compare whole seconds, as Python's does, must notice an edit made at once.
+        let earlier = SystemTime::now() - Duration::from_secs(60);
+        for entry in &self.entries {
+            self.put(entry, root, earlier).map_err(at(self.folder.join(&entry.path)))?;
+        }
+        Ok(())
+    }
+
     fn put(&self, entry: &Entry, root: &Path, modified: SystemTime) -> io::Result<()> {
         let path = root.join(&entry.path);
         match &entry.kind {
@@ -155,7 +162,7 @@ impl Project {
     }
 
     /// Removes all that the patterns match, also what is new, and puts the originals back.
-    fn restore(&self, root: &Path) -> io::Result<Undone> {
+    pub fn restore(&self, root: &Path) -> io::Result<Undone> {
         let protected = self.entries.iter().filter(|entry| entry.is_protected);
         let changed = protected.clone().filter(|entry| !self.is_intact(entry, root));
         let mut changed: Vec<_> = changed.map(|entry| entry.path.display().to_string()).collect();
@@ -193,7 +200,7 @@ fn make_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Removes whatever is there, and follows no link.
-fn remove(path: &Path) -> io::Result<()> {
+pub(super) fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => sweep(path, |_, _| false).and_then(|_| fs::remove_dir_all(path)),
         Ok(_) => fs::remove_file(path),
@@ -216,50 +223,4 @@ fn sweep(top: &Path, chosen: impl Fn(&Path, bool) -> bool) -> io::Result<Vec<Pat
         }
     }
     doomed.iter().try_for_each(|path| remove(&top.join(path))).map(|()| doomed)
-}
-
-/// A project in a private temporary folder. Its path does not tell the case's name.
-pub(super) struct Copy {
-    pub place: Place,
-    case: Arc<Case>,
-    folder: tempfile::TempDir,
-}
-
-impl Copy {
-    pub async fn of(case: &Arc<Case>) -> Result<Self, Fault> {
-        let case = Arc::clone(case);
-        blocking(move || {
-            let mut builder = tempfile::Builder::new();
-            builder.prefix("tenon-eval-").permissions(Permissions::from_mode(0o700));
-            let folder = builder.tempdir().map_err(at(std::env::temp_dir()))?;
-            let root = folder.path().canonicalize().map_err(at(folder.path()))?.join("project");
-            // The search for guidance ends at a `.git`, and so never reaches a repository above.
-            [&root, &root.with_file_name(".git")]
-                .into_iter()
-                .try_for_each(fs::create_dir)
-                .map_err(at(&root))?;
-            // Caches that compare whole seconds, as Python's does, must notice an edit made at once.
-            let earlier = SystemTime::now() - Duration::from_secs(60);
-            for entry in &case.project.entries {
-                case.project.put(entry, &root, earlier).map_err(at(case.project.folder.join(&entry.path)))?;
-            }
-            Ok(Self { place: Place { cwd: root.clone(), root }, case, folder })
-        })
-        .await
-    }
-
-    /// Puts the protected files back. No process may be running in the copy.
-    pub async fn restore(&self) -> Result<Undone, Fault> {
-        let (case, root) = (Arc::clone(&self.case), self.place.root.clone());
-        blocking(move || case.project.restore(&root).map_err(at(root))).await
-    }
-
-    pub async fn remove(self) {
-        let _ = tokio::task::spawn_blocking(move || remove(&self.place.root).and(self.folder.close())).await;
-    }
-
-    pub fn keep(self) -> PathBuf {
-        let _ = self.folder.keep();
-        self.place.root
-    }
 }

@@ -13,8 +13,7 @@ use tenon_types::{
     Stop, ToolUse, Usage, async_trait, lock,
 };
 
-use super::suite::read_json;
-use super::{at, invalid};
+use super::{at, invalid, read_json};
 
 pub(super) const FILE: &str = "replies.json";
 const FILE_LIMIT: u64 = 8 << 20;
@@ -27,16 +26,16 @@ const ROOT: &str = "{{tenon:root}}";
 pub(super) struct Recording {
     /// For the reader: who gave the replies.
     model: Option<String>,
-    replies: Vec<Said>,
+    replies: Vec<RecordedReply>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-struct Said {
+struct RecordedReply {
     #[serde(skip_serializing_if = "is_default")]
     text: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    calls: Vec<Asked>,
+    calls: Vec<RecordedCall>,
     #[serde(skip_serializing_if = "is_default")]
     stop: Stop,
     #[serde(skip_serializing_if = "is_default")]
@@ -45,7 +44,7 @@ struct Said {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Asked {
+struct RecordedCall {
     name: String,
     input: Object,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -101,7 +100,7 @@ impl Recording {
     }
 }
 
-struct Replay(std::vec::IntoIter<Said>);
+struct Replay(std::vec::IntoIter<RecordedReply>);
 
 #[async_trait]
 impl Model for Replay {
@@ -112,26 +111,27 @@ impl Model for Replay {
     ) -> Result<Reply, ModelError> {
         // Summaries are not recorded. Refused one, the engine makes its own.
         let next = (request.tool_use == ToolUse::Auto).then(|| self.0.next()).flatten();
-        let Said { text, calls, stop, usage } = next.ok_or_else(|| ModelError {
+        let RecordedReply { text, calls, stop, usage } = next.ok_or_else(|| ModelError {
             hint: Some(
                 "End it with a reply that has text and no calls, or make it anew with --record.".into(),
             ),
             ..ModelError::new(Category::Runtime, "The recording ends before the turn does")
         })?;
         progress(ModelProgress::Text(&text));
-        let calls =
-            calls.into_iter().map(|Asked { name, input, flaw }| Call { flaw, ..Call::new(name, input) });
+        let calls = calls
+            .into_iter()
+            .map(|RecordedCall { name, input, flaw }| Call { flaw, ..Call::new(name, input) });
         Ok(Reply { text, calls: calls.collect(), stop, usage, ..Reply::default() })
     }
 }
 
 /// Takes the replies on their way to the log, where secrets are already masked.
-pub(super) struct Tap {
+pub(super) struct ReplyRecorder {
     log: Arc<dyn Recorder>,
-    replies: Mutex<Vec<Said>>,
+    replies: Mutex<Vec<RecordedReply>>,
 }
 
-impl Tap {
+impl ReplyRecorder {
     pub fn new(log: Arc<dyn Recorder>) -> Arc<Self> {
         Arc::new(Self { log, replies: Mutex::default() })
     }
@@ -143,14 +143,18 @@ impl Tap {
 }
 
 #[async_trait]
-impl Recorder for Tap {
+impl Recorder for ReplyRecorder {
     async fn record(&self, events: &[Event]) -> Result<(), Fault> {
         self.log.record(events).await?;
         for event in events {
             if let Event::ModelReplied(Reply { text, calls, stop, usage, .. }) = event {
-                let calls =
-                    calls.iter().cloned().map(|Call { name, input, flaw, .. }| Asked { name, input, flaw });
-                let said = Said { text: text.clone(), calls: calls.collect(), stop: *stop, usage: *usage };
+                let calls = calls.iter().cloned().map(|Call { name, input, flaw, .. }| RecordedCall {
+                    name,
+                    input,
+                    flaw,
+                });
+                let said =
+                    RecordedReply { text: text.clone(), calls: calls.collect(), stop: *stop, usage: *usage };
                 lock(&self.replies).push(said);
             }
         }

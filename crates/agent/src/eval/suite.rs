@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use tenon_types::{Fault, text};
 
 use super::project::Project;
 use super::replies::{self, Recording};
-use super::{INVALID_CASE, at, invalid};
-use crate::config::{self, file};
+use super::{at, invalid, read_json};
+use crate::config::{self};
 
 const FILE: &str = "case.json";
 const PROJECT: &str = "project";
@@ -83,9 +82,9 @@ impl Suite {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Fields {
-    prompt: Words,
-    check: Words,
-    requires: Option<Words>,
+    prompt: NonBlank,
+    check: NonBlank,
+    requires: Option<NonBlank>,
     protect: Option<Vec<String>>,
     max_steps: Option<NonZeroU32>,
     check_timeout_ms: Option<NonZeroU32>,
@@ -94,9 +93,9 @@ struct Fields {
 /// Text that is not blank.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Words(String);
+struct NonBlank(String);
 
-impl TryFrom<String> for Words {
+impl TryFrom<String> for NonBlank {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -146,18 +145,4 @@ impl Case {
             folder,
         })
     }
-}
-
-/// A case's file, or `None` if there is none.
-pub(super) fn read_json<T: DeserializeOwned>(
-    path: &Path,
-    limit: u64,
-    example: &str,
-) -> Result<Option<T>, Fault> {
-    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        return Err(invalid(format!("{} is not a regular file", path.display()))
-            .hint("Put the file itself there, not a link to it."));
-    }
-    let read = || file::read_up_to(path, limit)?.map(|text| file::parse_as(path, &text, example)).transpose();
-    read().map_err(|fault| Fault { code: INVALID_CASE, ..fault })
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use tenon_agent::config::Role;
 use tenon_agent::mcp::{Definition, Server};
 use tenon_agent::{Authority, Config, PlainHttp};
-use tenon_host::{Level, LocalHost};
+use tenon_host::{Level, LocalHost, SessionHost};
 use tenon_store::Store;
 use tenon_types::{CancellationToken, Code, Fault, Host};
 

@@ -11,7 +11,8 @@ use serde_json::json;
 use tenon_agent::Confinement;
 use tenon_agent::config::Flag;
 use tenon_agent::eval::{
-    Attempt, Evaluation, Exclusion, LeftOut, Lineup, Operator, Options, Record, Report, Suite, Tally, Verdict,
+    Attempt, EvalFrontEnd, EvalModels, Evaluation, Exclusion, LeftOut, Options, Record, Report, Suite, Tally,
+    Verdict,
 };
 use tenon_store::Store;
 use tenon_types::{Fault, Observer, Place, Recorder, SessionId, async_trait, text};
@@ -104,9 +105,9 @@ impl clap::FromArgMatches for Models {
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let suite = Suite::open(&args.suite, &args.case).map_err(Failure::misuse)?;
-    let lineup = lineup(&args)?;
+    let eval_models = eval_models(&args)?;
     let replace = if args.record { suite.recorded() } else { Vec::new() };
-    let models: Vec<_> = lineup.names().collect();
+    let models: Vec<_> = eval_models.names().collect();
     let plan = json!({"cases": suite.cases, "models": models, "replaces": replace});
     let whom = if args.offline { "recorded replies".into() } else { models.join(", ") };
     let what = format!("{} on {}", out::count(suite.cases.len() as u64, "case"), whom);
@@ -119,7 +120,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         keep: args.keep,
         record: args.record.then_some(Record { replace }),
     };
-    let evaluation = Evaluation::new(suite, lineup, options).map_err(Failure::misuse)?;
+    let evaluation = Evaluation::new(suite, eval_models, options).map_err(Failure::misuse)?;
     if args.consent.dry_run {
         let loss = loss.map(|cases| format!(", and replace the recordings of {cases}")).unwrap_or_default();
         format.print(&plan, |_| format!("Would run {what}{loss}."))?;
@@ -142,16 +143,16 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 }
 
 /// Each model is resolved as `run` would resolve it alone.
-fn lineup(args: &Args) -> Result<Lineup, Failure> {
+fn eval_models(args: &Args) -> Result<EvalModels, Failure> {
     let with_model = |model: &String| {
         let mut flags = args.config.clone();
         flags.fields.retain(|flag| flag.field != "model");
         flags.fields.push(Flag { field: "model", name: "--model".into(), text: model.clone() });
         flags.load()
     };
-    let lineup = match args.models.0.split_first() {
-        _ if args.offline => Lineup::recorded(args.config.load()?),
-        None => Lineup::of(args.config.load()?, Vec::new(), args.config.http).map_err(|fault| {
+    let eval_models = match args.models.0.split_first() {
+        _ if args.offline => EvalModels::recorded(args.config.load()?),
+        None => EvalModels::of(args.config.load()?, Vec::new(), args.config.http).map_err(|fault| {
             let hint = format!(
                 "{} To replay recorded replies, pass --offline.",
                 fault.hint.clone().unwrap_or_default()
@@ -160,10 +161,10 @@ fn lineup(args: &Args) -> Result<Lineup, Failure> {
         }),
         Some((first, further)) => {
             let further = further.iter().map(with_model).collect::<Result<_, _>>()?;
-            Lineup::of(with_model(first)?, further, args.config.http)
+            EvalModels::of(with_model(first)?, further, args.config.http)
         }
     };
-    lineup.map_err(Failure::misuse)
+    eval_models.map_err(Failure::misuse)
 }
 
 struct Terminal {
@@ -173,7 +174,7 @@ struct Terminal {
 }
 
 #[async_trait]
-impl Operator for Terminal {
+impl EvalFrontEnd for Terminal {
     async fn new_session(&self, place: &Place) -> Result<(SessionId, Arc<dyn Recorder>), Fault> {
         let log = self.store.create_session(place.clone()).await?;
         Ok((log.id().clone(), Arc::new(log)))

@@ -1,7 +1,7 @@
 //! `tenon tools`.
 
 use serde_json::{Value, json};
-use tenon_host::CatalogEntry;
+use tenon_host::{CatalogEntry, SessionHost};
 use tenon_types::{Code, Fault, Grant, text};
 
 use crate::exit::{Exit, Failure};

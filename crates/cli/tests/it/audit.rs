@@ -80,6 +80,16 @@ fn it_is_off_unless_a_file_is_named() {
 }
 
 #[test]
+fn a_question_after_the_end_of_piped_input_is_not_denied_by_the_user() {
+    let (world, file) = audited(json!({}));
+    let _model =
+        world.serve(ScriptedModel::play(vec![call("Write", json!({"path": "new", "content": "x"}))]));
+    world.start(&["repl"]).feed("write\n/quit\n").finish().exits(0);
+    assert_eq!(story(&file)[1..3], ["Write tool_decision ask", "Write tool_approval deny nobody_to_ask"]);
+    assert!(!world.has("new"));
+}
+
+#[test]
 fn secrets_and_secret_keys_are_masked_and_long_values_cut() {
     let (world, file) = audited(json!({"redactKeys": ["Card-PIN"]}));
     world.write(".env", "DEPLOY_TOKEN=deploy-0123456789abcdef\n");

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use serde_json::json;
 use tenon_agent::types::{
-    CancellationToken, Code, Event, Fault, Grant, Intent, Message, Model, ModelError, ModelProgress,
-    ModelRequest, Object, Observer, Progress, Recorder, Reply, Status, ToolResult, ToolSpec, async_trait,
+    CallContext, CancellationToken, Code, Event, Fault, Grant, Host, Message, Model, ModelError,
+    ModelProgress, ModelRequest, Object, Observer, Place, Progress, Recorder, Reply, Status, ToolResult,
+    ToolSpec, Usage, async_trait,
 };
-use tenon_agent::{Agent, Authority, Builder, Outcome, Tool};
+use tenon_agent::{Agent, Authority, Builder, Config, Environment, HostSpec, Outcome, Tool};
 use tenon_testkit::{Api, ScriptedModel};
 
 use crate::world::{World, bash, call, holds, lacks};
@@ -41,10 +42,62 @@ impl Tool for Bump {
         ToolSpec { name: "bump".into(), description: "Counts up".into(), input_schema, read_only: false }
     }
 
-    async fn run(&self, input: &Object, _: &Intent, _: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, _: &CallContext) -> ToolResult {
         assert!(input.is_empty(), "it takes nothing");
         ToolResult::ok(format!("now {}", self.0.fetch_add(1, SeqCst) + 1))
     }
+}
+
+/// Asks a model of its own, and tells which call it is in.
+struct Delegate;
+
+#[async_trait]
+impl Tool for Delegate {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec { name: "delegate".into(), ..Bump::default().spec() }
+    }
+
+    async fn run(&self, _: &Object, context: &CallContext) -> ToolResult {
+        let usage = Usage { output_tokens: Some(1_000_000), ..Usage::default() };
+        let text = json!([context.turn_id, context.call_id, context.intent]).to_string();
+        ToolResult { usage: Some(usage), ..ToolResult::ok(text) }
+    }
+}
+
+#[tokio::test]
+async fn a_tool_knows_its_call_and_its_usage_counts_against_the_budget() {
+    let (model, memory) = (ScriptedModel::play(vec![call("delegate", json!({}))]), Arc::<Memory>::default());
+    let settings =
+        json!({"adapter": "chat-completions", "endpoint": model.url(Api::Chat), "maxTokens": 500_000});
+    let result = turn(builder(&model, &memory).settings(settings).tool(Delegate)).await.result;
+    assert_eq!((result.status, result.steps), (Status::BudgetExhausted, 1));
+    assert!(result.usage.output_tokens >= Some(1_000_000));
+    let events = memory.events.lock().unwrap();
+    let turn_id = events.iter().find_map(|event| match event {
+        Event::TurnStarted { turn_id, .. } => Some(turn_id),
+        _ => None,
+    });
+    let Event::CallFinished { call_id, result: own } = &events[events.len() - 2] else {
+        panic!("{events:?}")
+    };
+    assert_eq!(own.text, json!([turn_id.unwrap(), call_id, {"kind": "opaque"}]).to_string());
+    let logged = events.iter().filter_map(|event| event.usage()?.output_tokens).sum();
+    assert_eq!(result.usage.output_tokens, Some(logged));
+}
+
+#[test]
+fn a_host_is_built_from_a_spec_that_came_as_json() {
+    let world = World::new();
+    let root = world.project.canonicalize().unwrap();
+    let authority = Authority { grants: [Grant::Write].into(), ..Authority::default() };
+    let sent = json!(HostSpec::team(Place { root: root.clone(), cwd: root.clone() }, authority));
+    let spec: HostSpec = serde_json::from_value(sent).unwrap();
+    let variables = vec![("TENON_HOME".into(), world.state.clone().into())];
+    let config = Config::load(Environment { variables, current_dir: root.clone() }, None, &[]).unwrap();
+    let (scope, host) = config.host_from(None, &spec).unwrap();
+    assert!(scope.in_team && scope.root == root);
+    let offered = |name| host.tools().iter().any(|tool| tool.name == name);
+    assert!(offered("Write") && !offered("Bash"));
 }
 
 struct Watcher<F>(F);

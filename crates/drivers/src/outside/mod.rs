@@ -18,8 +18,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tenon_agent::Config;
 use tenon_agent::config::{DriverName, Program};
+use tenon_agent::{Config, HostSpec};
 use tenon_host::tool::blocking;
 use tenon_host::{LocalHost, Scope};
 use tenon_store::Store;
@@ -93,16 +93,18 @@ pub async fn launch(
     launch: Launch,
     observer: Option<Arc<dyn Observer>>,
 ) -> Result<Box<dyn Conversation>, Fault> {
-    let Launch { config, place, authority, prompt, tools, resume, own_folder, is_doubt_known } = launch;
-    let operations: Vec<_> = tools.specs().into_iter().map(|spec| spec.name).collect();
+    let Launch { config, place, authority, prompt, tools, serve_tools, resume, own_folder, is_doubt_known } =
+        launch;
+    let operations: Vec<_> = tools.iter().map(|tool| tool.spec().name).collect();
     let prompt = format!(
         "{prompt}\n\nThese tools of yours are on the MCP server `{SERVER}`: {}.",
         operations.join(", ")
     );
-    let relay = Arc::new(Relay::to(tools.clone()));
-    let (tools, own_place) = (tools.lend(relay.clone()).await?, place.clone());
+    let relay = Arc::new(Relay::default());
+    let spec = HostSpec::team(place.clone(), authority);
     let post = blocking(move || {
-        let (scope, host) = config.host_with(None, &own_place, &authority, Some(Vec::new()))?;
+        let tools = serve_tools(tools.into_iter().map(|tool| relay.wrap(tool)).collect())?;
+        let (scope, host) = config.host_from(None, &spec)?;
         let (host, tenon) = (host.into(), process::tenon(&config));
         Ok::<_, Fault>(Arc::new(Post {
             program,

@@ -2,15 +2,14 @@
 
 use std::sync::{Arc, OnceLock, Weak};
 
-use tenon_types::{CancellationToken, Code, Fault, Object, ToolResult, ToolSpec, async_trait};
+use tenon_types::{CancellationToken, Code, Fault, Object, Tool, ToolResult, tool_from_fn};
 use tokio::sync::watch;
 
 use super::{Post, habits};
-use crate::Tools;
 
 /// Keeps the agent's login out of the records, which only its driver knows.
+#[derive(Default)]
 pub(super) struct Relay {
-    tools: Arc<dyn Tools>,
     post: OnceLock<Weak<Post>>,
     /// How many are under way.
     pub calls: watch::Sender<usize>,
@@ -25,31 +24,29 @@ impl Drop for UnderWay<'_> {
 }
 
 impl Relay {
-    pub fn to(tools: Arc<dyn Tools>) -> Self {
-        Self { tools, post: OnceLock::new(), calls: watch::Sender::new(0) }
-    }
-
     pub fn serve(&self, post: &Arc<Post>) {
         self.post.get_or_init(|| Arc::downgrade(post));
     }
-}
 
-#[async_trait]
-impl Tools for Relay {
-    fn specs(&self) -> Vec<ToolSpec> {
-        self.tools.specs()
+    /// The same tool, with its calls passing through here.
+    pub fn wrap(self: &Arc<Self>, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
+        let relay = Arc::clone(self);
+        tool_from_fn(tool.spec(), move |input, context| {
+            let (relay, tool) = (Arc::clone(&relay), Arc::clone(&tool));
+            async move { relay.call(tool, input, &context.cancel).await }
+        })
     }
 
-    async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult {
+    async fn call(&self, tool: Arc<dyn Tool>, mut input: Object, cancel: &CancellationToken) -> ToolResult {
         let Some(post) = self.post.get().and_then(Weak::upgrade) else {
             return Fault::new(Code::TOOL_CANCELLED, "The conversation has ended").into();
         };
         self.calls.send_modify(|calls| *calls += 1);
-        let (_under_way, mut input) = (UnderWay(&self.calls), input.clone());
+        let _under_way = UnderWay(&self.calls);
         if let Err(fault) = habits::learn_renewals(&post).await {
             return fault.into();
         }
         post.scope.secrets.mask_object(&mut input);
-        self.tools.call(name, &input, cancel).await
+        tool.call(&input, cancel).await
     }
 }

@@ -78,6 +78,7 @@ impl Rig {
             output_reserve_bytes: Some(0),
             checks: Vec::new(),
             on_tool_failure: OnToolFailure::TellModel,
+            on_empty_reply: tenon_engine::OnEmptyReply::AskAgain,
         };
         Engine::new(parts, settings, self.history())
     }

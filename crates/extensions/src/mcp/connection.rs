@@ -13,7 +13,9 @@ use tenon_types::{CancellationToken, Code, Fault};
 use tokio::sync::broadcast;
 
 use super::bounds::TOO_LARGE;
-use super::failure::{self, Failure, INVALID_RESPONSE, LOGIN_REQUIRED, LOST, REFUSED, TIMED_OUT, Voice};
+use super::failure::{
+    self, Failure, FaultWriter, INVALID_RESPONSE, LOGIN_REQUIRED, LOST, REFUSED, TIMED_OUT,
+};
 use super::handshake::{Listener, Service};
 use super::{list_of, once};
 
@@ -37,7 +39,7 @@ pub struct Connection {
     peer: Peer<RoleClient>,
     process: Option<Arc<Companion>>,
     timeout: Duration,
-    voice: Arc<Voice>,
+    fault_writer: Arc<FaultWriter>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +63,7 @@ impl Connection {
         service: &Service,
         process: Option<Arc<Companion>>,
         timeout: Duration,
-        voice: Arc<Voice>,
+        fault_writer: Arc<FaultWriter>,
     ) -> Self {
         let (peer, listener) = (service.peer().clone(), service.service().clone());
         Self {
@@ -71,7 +73,7 @@ impl Connection {
             peer,
             process,
             timeout,
-            voice,
+            fault_writer,
         }
     }
 
@@ -124,14 +126,14 @@ impl Connection {
         let method = request.method().to_owned();
         match self.exchange(request, self.timeout, cancel).await {
             Ok(result) if result["resultType"] == "input_required" => Err(self
-                .voice
+                .fault_writer
                 .tell(Fault::new(REFUSED, "it asks the user for input, which Tenon does not pass on"))),
             Ok(result)
                 if !result.is_object()
                     || result.get("content").is_some_and(|it| !it.is_array() && !it.is_null()) =>
             {
                 Err(self
-                    .voice
+                    .fault_writer
                     .tell(Fault::new(INVALID_RESPONSE, format!("its answer to {method} is malformed"))))
             }
             Ok(result) => Ok(result),
@@ -164,7 +166,7 @@ impl Connection {
     }
 
     async fn explain(&self, error: ServiceError) -> Fault {
-        self.voice.tell(match error {
+        self.fault_writer.tell(match error {
             ServiceError::McpError(error) if error.message == TOO_LARGE => {
                 Fault::new(INVALID_RESPONSE, TOO_LARGE).hint("Ask for a smaller part.")
             }
@@ -197,7 +199,7 @@ impl Connection {
                 if let Some(process) = &self.process {
                     process.end(SHORT_PATIENCE).await;
                     failure.fault.message = process.exit().unwrap_or(failure.fault.message);
-                    failure.stderr = self.voice.mask(&process.last_words());
+                    failure.stderr = self.fault_writer.mask(&process.last_words());
                 }
                 Fault { code: LOST, ..failure.into() }
             }
@@ -214,8 +216,9 @@ impl Connection {
             Listing::Prompts => ("prompts", "prompts/list", "prompts"),
         };
         let (mut items, mut cursors, mut params, mut bytes) = (Vec::new(), HashSet::new(), json!({}), 0);
-        let wrong =
-            |cause: &str| self.voice.tell(Fault::new(INVALID_RESPONSE, format!("its {method} {cause}")));
+        let wrong = |cause: &str| {
+            self.fault_writer.tell(Fault::new(INVALID_RESPONSE, format!("its {method} {cause}")))
+        };
         if self.info["capabilities"][capability].is_null() {
             return Ok(items);
         }
@@ -248,7 +251,7 @@ impl Connection {
         cancel: &CancellationToken,
     ) -> Result<broadcast::Receiver<String>, Fault> {
         if self.info["capabilities"]["resources"]["subscribe"] != true {
-            return Err(self.voice.tell(Fault::new(REFUSED, "it offers no subscriptions")));
+            return Err(self.fault_writer.tell(Fault::new(REFUSED, "it offers no subscriptions")));
         }
         let updates = self.listener.updates.subscribe();
         if !self.listen(json!({"resourceSubscriptions": uris})).await? {

@@ -58,13 +58,13 @@ pub(super) async fn fetch(
 
 /// What a session holds from its servers.
 #[derive(Default)]
-pub(super) struct Held {
+pub(super) struct LoadedContext {
     pub sources: HashSet<String>,
     texts: HashSet<Digest>,
     bytes: usize,
 }
 
-impl Held {
+impl LoadedContext {
     /// `None` for what is blank or held already. The error is a warning.
     pub fn take(
         &mut self,

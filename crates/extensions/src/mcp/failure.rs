@@ -50,7 +50,7 @@ pub struct Failure {
     /// The server answered, so it may speak another edition of the protocol.
     #[serde(skip)]
     pub(super) was_refused: bool,
-    /// The fault has passed through a [`Voice`].
+    /// The fault has passed through a [`FaultWriter`].
     #[serde(skip)]
     pub(super) is_worded: bool,
 }
@@ -139,14 +139,14 @@ pub(super) fn needs_login(challenge: Option<&str>) -> Fault {
 }
 
 /// Words a server's faults: with its name and a remedy, on one line, and with none of its values.
-pub(super) struct Voice {
+pub(super) struct FaultWriter {
     pub name: String,
     /// All values of its headers and variables.
     pub values: Secrets,
     pub secrets: Arc<Secrets>,
 }
 
-impl Voice {
+impl FaultWriter {
     pub fn mask(&self, words: &str) -> String {
         self.values.mask(&self.secrets.mask(words)).into_owned()
     }

@@ -18,8 +18,8 @@ use tenon_sandbox::Companion;
 use tokio::sync::{Notify, broadcast};
 
 use super::failure::{Failure, Phase};
-use super::plan::{Plan, Surroundings};
 use super::sse::Sse;
+use super::target::{ServerEnvironment, Target};
 use super::{Kind, Lines, lock, oauth};
 
 pub(super) type Service = RunningService<RoleClient, Listener>;
@@ -55,7 +55,7 @@ impl ClientHandler for Listener {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum HandshakeKind {
     Initialize,
     /// The edition of 2026, which has no `initialize`.
     Discover,
@@ -65,14 +65,16 @@ enum Way {
 /// Nearly every server answers `initialize`, while some die of a request that they do not know. So another
 /// way is tried only after a refusal, and the first failure is the one reported. A process is put in `slot`.
 pub(super) async fn open(
-    plan: &Plan,
-    around: &Surroundings,
+    plan: &Target,
+    around: &ServerEnvironment,
     slot: &Mutex<Option<Arc<Companion>>>,
 ) -> Result<Service, Failure> {
-    let (first, others): (_, &[Way]) = match plan {
-        Plan::Remote(remote) if remote.kind == Some(Kind::Sse) => (Way::Sse, &[]),
-        Plan::Remote(remote) if remote.kind.is_none() => (Way::Initialize, &[Way::Discover, Way::Sse]),
-        Plan::Remote(_) | Plan::Process(_) => (Way::Initialize, &[Way::Discover]),
+    let (first, others): (_, &[HandshakeKind]) = match plan {
+        Target::Remote(remote) if remote.kind == Some(Kind::Sse) => (HandshakeKind::Sse, &[]),
+        Target::Remote(remote) if remote.kind.is_none() => {
+            (HandshakeKind::Initialize, &[HandshakeKind::Discover, HandshakeKind::Sse])
+        }
+        Target::Remote(_) | Target::Process(_) => (HandshakeKind::Initialize, &[HandshakeKind::Discover]),
     };
     let failure = match attempt(first, plan, around, slot).await {
         Err(failure) if failure.was_refused => failure,
@@ -88,14 +90,14 @@ pub(super) async fn open(
 }
 
 async fn attempt(
-    way: Way,
-    plan: &Plan,
-    around: &Surroundings,
+    way: HandshakeKind,
+    plan: &Target,
+    around: &ServerEnvironment,
     slot: &Mutex<Option<Arc<Companion>>>,
 ) -> Result<Service, Failure> {
     let remote = match plan {
-        Plan::Remote(remote) => remote,
-        Plan::Process(launch) => {
+        Target::Remote(remote) => remote,
+        Target::Process(launch) => {
             let earlier = lock(slot).clone();
             if let Some(process) = earlier {
                 process.end(Duration::ZERO).await;
@@ -108,7 +110,7 @@ async fn attempt(
         }
     };
     let client = oauth::client(remote, around).await?;
-    if way == Way::Sse {
+    if way == HandshakeKind::Sse {
         return greet(
             way,
             Sse::connect(client, remote).await.map_err(|error| Failure::of_transport(&error))?,
@@ -123,10 +125,15 @@ async fn attempt(
     greet(way, StreamableHttpClientTransport::with_client(client, config)).await
 }
 
-async fn greet(way: Way, transport: impl Transport<RoleClient> + 'static) -> Result<Service, Failure> {
+async fn greet(
+    way: HandshakeKind,
+    transport: impl Transport<RoleClient> + 'static,
+) -> Result<Service, Failure> {
     let lifecycle = match way {
-        Way::Discover => ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] },
-        Way::Initialize | Way::Sse => ClientLifecycleMode::Initialize,
+        HandshakeKind::Discover => {
+            ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] }
+        }
+        HandshakeKind::Initialize | HandshakeKind::Sse => ClientLifecycleMode::Initialize,
     };
     let listener = Listener { tools_changed: Arc::default(), updates: broadcast::Sender::new(256) };
     serve_client_with_lifecycle(listener, transport, lifecycle).await.map_err(|error| match error {

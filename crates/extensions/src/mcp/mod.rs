@@ -1,6 +1,6 @@
 //! The MCP client.
 //!
-//! A [`Definition`] is a server as the user wrote it, and a `Plan` the same with its variables expanded.
+//! A [`Definition`] is a server as the user wrote it, and a `Target` the same with its variables expanded.
 //! A [`Server`] keeps one `Connection` alive by that plan, and [`Servers`] brings a session's servers to its
 //! host. rmcp speaks the protocol. Results are read as plain JSON, so one odd entry spoils no other.
 
@@ -14,12 +14,12 @@ mod handshake;
 mod names;
 mod oauth;
 mod once;
-mod plan;
 mod process;
 mod schema;
 mod server;
 mod source;
 mod sse;
+mod target;
 mod tool;
 
 pub use self::bounds::Lines;
@@ -28,11 +28,11 @@ pub use self::content::describe;
 pub use self::failure::{Failure, Phase};
 pub use self::fields::{ContextItem, Kind, OAuthFields, ServerFields};
 pub use self::oauth::Login;
-pub use self::plan::{Definition, Origin, Surroundings};
 pub(crate) use self::schema::mend;
 pub use self::server::Server;
 pub use self::source::Servers;
-pub use self::tool::Offer;
+pub use self::target::{Definition, Origin, ServerEnvironment};
+pub use self::tool::OfferedTool;
 use tenon_types::lock;
 
 /// A text, or an empty one for any other value.

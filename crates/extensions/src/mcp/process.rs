@@ -7,15 +7,15 @@ use std::time::Duration;
 use tenon_sandbox::{Companion, Error, Request};
 use tokio::net::unix::pipe;
 
-use super::plan::{Launch, Surroundings};
+use super::target::{ServerCommand, ServerEnvironment};
 
 /// Between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Also gives its output and its input.
 pub(super) async fn start(
-    launch: &Launch,
-    around: &Surroundings,
+    launch: &ServerCommand,
+    around: &ServerEnvironment,
 ) -> Result<(Companion, pipe::Receiver, pipe::Sender), Error> {
     if launch.cwd.starts_with(&around.folder) {
         let cwd = launch.cwd.clone();

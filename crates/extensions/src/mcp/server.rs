@@ -11,9 +11,9 @@ use tokio::time::timeout;
 
 use super::connection::{Connection, Listing};
 use super::context::{self, Fetched};
-use super::failure::{Failure, LOGIN_REQUIRED, Phase, UNAVAILABLE, Voice};
+use super::failure::{Failure, FaultWriter, LOGIN_REQUIRED, Phase, UNAVAILABLE};
 use super::handshake::{self, Service};
-use super::plan::{Definition, Plan, Planner, Surroundings};
+use super::target::{Definition, ServerEnvironment, Target, TargetResolver};
 use super::{lock, names};
 
 /// For a server to exit once its input is closed, or to take the end of its HTTP session.
@@ -24,11 +24,11 @@ const LISTING_PAUSE: Duration = Duration::from_millis(100);
 pub struct Server {
     pub definition: Definition,
     pub(super) prefix: String,
-    pub(super) plan: Result<Plan, String>,
-    pub(super) around: Arc<Surroundings>,
-    pub(super) voice: Arc<Voice>,
+    pub(super) plan: Result<Target, String>,
+    pub(super) around: Arc<ServerEnvironment>,
+    pub(super) fault_writer: Arc<FaultWriter>,
     pub(super) state: watch::Sender<State>,
-    pub(super) news: Mutex<News>,
+    pub(super) updates: Mutex<PendingUpdates>,
     /// As it last listed them.
     pub(super) tools: Mutex<Arc<[Value]>>,
     process: Mutex<Option<Arc<Companion>>>,
@@ -49,7 +49,7 @@ pub(super) enum State {
 
 /// What the session has yet to take.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct PendingUpdates {
     pub has_tools: bool,
     pub context: Vec<Fetched>,
     pub warnings: Vec<String>,
@@ -57,15 +57,28 @@ pub(super) struct News {
 
 impl Server {
     /// Starts nothing. The surroundings learn its secrets.
-    pub(super) fn new(definition: Definition, around: Arc<Surroundings>) -> Self {
-        let mut planner = Planner::new(&definition, &around);
+    pub(super) fn new(definition: Definition, around: Arc<ServerEnvironment>) -> Self {
+        let mut planner = TargetResolver::new(&definition, &around);
         let plan = planner.plan();
         around.secrets.learn(&planner.secrets);
         let (name, secrets) = (definition.name.clone(), Arc::clone(&around.secrets));
-        let voice = Voice { name, values: planner.values, secrets }.into();
-        let (news, tools, process, life, wanted, closing) = Default::default();
+        let fault_writer = FaultWriter { name, values: planner.values, secrets }.into();
+        let (updates, tools, process, life, wanted, closing) = Default::default();
         let (prefix, state) = (names::prefix(&definition.name), watch::Sender::new(State::Idle));
-        Self { definition, prefix, plan, around, voice, state, news, tools, process, life, wanted, closing }
+        Self {
+            definition,
+            prefix,
+            plan,
+            around,
+            fault_writer,
+            state,
+            updates,
+            tools,
+            process,
+            life,
+            wanted,
+            closing,
+        }
     }
 
     /// What is wrong with its entry, such as a variable that is not set.
@@ -80,7 +93,10 @@ impl Server {
 
     /// The end of its process's stderr, masked.
     pub fn stderr(&self) -> String {
-        lock(&self.process).as_ref().map(|process| self.voice.mask(&process.last_words())).unwrap_or_default()
+        lock(&self.process)
+            .as_ref()
+            .map(|process| self.fault_writer.mask(&process.last_words()))
+            .unwrap_or_default()
     }
 
     /// Starts it after a delay, or as soon as someone waits for it, unless it is up or on its way.
@@ -146,7 +162,7 @@ impl Server {
         self.end_process(Duration::ZERO).await;
         let failure = failure.map(|failure| self.word(failure));
         if let Some(failure) = failure.as_ref().filter(|_| !self.definition.fields.required) {
-            lock(&self.news).warnings.push(Fault::from(failure.clone()).to_string());
+            lock(&self.updates).warnings.push(Fault::from(failure.clone()).to_string());
         }
         self.state.send_replace(failure.map_or(State::Idle, |failure| State::Failed(failure.into())));
     }
@@ -156,16 +172,16 @@ impl Server {
         let service = handshake::open(plan, &self.around, &self.process).await?;
         let (process, fields) = (lock(&self.process).clone(), &self.definition.fields);
         let connection =
-            Arc::new(Connection::new(&service, process, fields.timeout(), Arc::clone(&self.voice)));
+            Arc::new(Connection::new(&service, process, fields.timeout(), Arc::clone(&self.fault_writer)));
         *phase = Phase::Tools;
         self.list_tools(&connection).await.map_err(|fault| {
             let phase = if fault.code == LOGIN_REQUIRED { Phase::Authorization } else { Phase::Tools };
             Failure { fault, is_worded: true, ..Failure::new(phase, "") }
         })?;
         let (context, warnings) = context::fetch(&self.definition, &connection, &self.closing).await;
-        let mut news = lock(&self.news);
-        news.context.extend(context);
-        news.warnings.extend(warnings);
+        let mut updates = lock(&self.updates);
+        updates.context.extend(context);
+        updates.warnings.extend(warnings);
         Ok((service, connection))
     }
 
@@ -173,7 +189,7 @@ impl Server {
         let tools = connection.list(Listing::Tools, &self.closing).await?;
         if *self.tools() != *tools {
             *lock(&self.tools) = tools.into();
-            lock(&self.news).has_tools = true;
+            lock(&self.updates).has_tools = true;
         }
         Ok(())
     }
@@ -228,7 +244,7 @@ impl Server {
                 failure.fault.message += &format!(": {exit}");
             }
         }
-        let fault = if failure.is_worded { failure.fault } else { self.voice.tell(failure.fault) };
+        let fault = if failure.is_worded { failure.fault } else { self.fault_writer.tell(failure.fault) };
         Failure { fault, stderr: self.stderr(), is_worded: true, ..failure }
     }
 }

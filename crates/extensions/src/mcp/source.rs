@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use tenon_host::tool::Tool;
-use tenon_host::{ServerStatus, Supply, ToolSource};
+use tenon_host::{ServerStatus, SourceUpdate, ToolSource};
 use tenon_types::{Fault, async_trait, text};
 
-use super::context::Held;
+use super::context::LoadedContext;
 use super::server::State;
 use super::tool::McpTool;
-use super::{Definition, Server, Surroundings, lock, text_of};
+use super::{Definition, Server, ServerEnvironment, lock, text_of};
 
 /// Starting processes takes the processor, so servers that no one waits for let the first request out first.
 const HEAD_START: Duration = Duration::from_millis(25);
@@ -19,7 +19,7 @@ const HEAD_START: Duration = Duration::from_millis(25);
 /// Dropping it ends them all.
 pub struct Servers {
     all: Vec<Arc<Server>>,
-    held: Mutex<Held>,
+    held: Mutex<LoadedContext>,
     /// Each server's tools, so that only a changed list is adapted again.
     tools: Mutex<Vec<Vec<Arc<dyn Tool>>>>,
     /// For the user, once a turn begins.
@@ -29,7 +29,7 @@ pub struct Servers {
 
 impl Servers {
     /// Starts nothing.
-    pub fn new(definitions: Vec<Definition>, around: Surroundings, notices: Vec<String>) -> Self {
+    pub fn new(definitions: Vec<Definition>, around: ServerEnvironment, notices: Vec<String>) -> Self {
         let around = Arc::new(around);
         let all: Vec<_> =
             definitions.into_iter().map(|it| Server::new(it, Arc::clone(&around)).into()).collect();
@@ -88,26 +88,27 @@ impl ToolSource for Servers {
         Ok(())
     }
 
-    fn supply(&self) -> Supply {
-        let mut supply = Supply { warnings: std::mem::take(&mut lock(&self.warnings)), ..Supply::default() };
+    fn take_update(&self) -> SourceUpdate {
+        let mut update =
+            SourceUpdate { warnings: std::mem::take(&mut lock(&self.warnings)), ..SourceUpdate::default() };
         let (mut tools, mut has_changed) = (lock(&self.tools), false);
         for (server, tools) in self.all.iter().zip(&mut *tools) {
             if matches!(*server.state.borrow(), State::Starting { is_first: true }) {
-                supply.starting.push(server.definition.name.clone());
+                update.starting.push(server.definition.name.clone());
             }
-            let news = std::mem::take(&mut *lock(&server.news));
-            supply.warnings.extend(news.warnings);
-            if news.has_tools {
-                (*tools, has_changed) = (adapt(server, &mut supply.warnings), true);
+            let updates = std::mem::take(&mut *lock(&server.updates));
+            update.warnings.extend(updates.warnings);
+            if updates.has_tools {
+                (*tools, has_changed) = (adapt(server, &mut update.warnings), true);
             }
-            for fetched in news.context {
+            for fetched in updates.context {
                 match lock(&self.held).take(fetched, &server.around.secrets) {
-                    Ok(material) => supply.materials.extend(material),
-                    Err(warning) => supply.warnings.push(warning),
+                    Ok(material) => update.materials.extend(material),
+                    Err(warning) => update.warnings.push(warning),
                 }
             }
         }
-        Supply { tools: has_changed.then(|| tools.concat()), ..supply }
+        SourceUpdate { tools: has_changed.then(|| tools.concat()), ..update }
     }
 
     async fn started(&self, name: Option<&str>) {

@@ -12,7 +12,7 @@ use rmcp::transport::Transport;
 use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError};
 
 use super::oauth::Client;
-use super::plan::Remote;
+use super::target::Remote;
 
 type Error = StreamableHttpError<reqwest::Error>;
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tenon_host::tool::{Proposal, Tool};
-use tenon_types::{CancellationToken, Code, Fault, Intent, Object, ToolResult, ToolSpec, async_trait, text};
+use tenon_types::{
+    CallContext, CancellationToken, Code, Fault, Intent, Object, ToolResult, ToolSpec, async_trait, text,
+};
 
 use super::connection::only_reads;
 use super::failure::LOST;
@@ -14,7 +16,7 @@ const DESCRIPTION_LIMIT: usize = 4096;
 const TOOL_FAILED: Code = Code::new("mcp_tool_failed");
 
 /// A tool as a model gets it.
-pub struct Offer {
+pub struct OfferedTool {
     pub spec: ToolSpec,
     /// The server's name for it.
     own_name: String,
@@ -24,7 +26,7 @@ pub struct Offer {
 
 impl Server {
     /// From an entry of its list. The error says why no model can get the tool.
-    pub fn offer(&self, listed: &Value) -> Result<Offer, String> {
+    pub fn offer(&self, listed: &Value) -> Result<OfferedTool, String> {
         let own_name = listed["name"].as_str().filter(|name| !name.is_empty()).ok_or("it has no name")?;
         if listed["execution"]["taskSupport"] == "required" {
             return Err("it runs only as an MCP task".into());
@@ -39,13 +41,13 @@ impl Server {
             input_schema: schema,
             read_only: only_reads(listed),
         };
-        Ok(Offer { spec, own_name: own_name.into(), renamed })
+        Ok(OfferedTool { spec, own_name: own_name.into(), renamed })
     }
 }
 
 pub(super) struct McpTool {
     pub server: Arc<Server>,
-    pub offer: Offer,
+    pub offer: OfferedTool,
 }
 
 impl McpTool {
@@ -55,7 +57,7 @@ impl McpTool {
         intent: &Intent,
         cancel: &CancellationToken,
     ) -> Result<Value, Fault> {
-        let Offer { spec, own_name, renamed } = &self.offer;
+        let OfferedTool { spec, own_name, renamed } = &self.offer;
         let connected = cancel.run_until_cancelled(self.server.connect()).await;
         let connection =
             connected.ok_or(Fault::new(Code::TOOL_CANCELLED, "Not run: the user cancelled the turn"))??;
@@ -103,8 +105,8 @@ impl Tool for McpTool {
         Ok(if self.offer.spec.read_only { Intent::Read } else { Intent::Opaque }.into())
     }
 
-    async fn run(&self, input: &Object, intent: &Intent, cancel: &CancellationToken) -> ToolResult {
-        match self.call(input, intent, cancel).await {
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
+        match self.call(input, &context.intent, &context.cancel).await {
             Ok(result) => {
                 let (text, images) = describe(&result);
                 let error = (result["isError"] == true)

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use tenon_host::commands::Programs;
 use tenon_host::tool::Tool;
-use tenon_host::{Supply, ToolSource};
+use tenon_host::{SourceUpdate, ToolSource};
 use tenon_types::{Material, lock};
 
 pub use self::manifest::{INVALID_PLUGIN, MANIFESTS, Manifest, Permission, Runtime, RuntimeKind, ToolFields};
@@ -20,25 +20,25 @@ use self::tool::PluginTool;
 const MARK: &str = "plugin ";
 
 /// The plugins that were enabled when a session began.
-pub struct Plugins(Mutex<Supply>);
+pub struct Plugins(Mutex<SourceUpdate>);
 
 impl Plugins {
     /// Reads the registry, and runs nothing. A damaged one costs the session its plugins, and no more.
     pub fn new(registry: &Registry, programs: &Programs) -> Self {
-        let mut supply = Supply::default();
-        let all = registry.list().map_err(|fault| supply.warnings.push(fault.to_string()));
+        let mut update = SourceUpdate::default();
+        let all = registry.list().map_err(|fault| update.warnings.push(fault.to_string()));
         for plugin in all.into_iter().flatten().filter(|plugin| plugin.enabled) {
             let Manifest { id, prompt_fragments, .. } = &plugin.manifest;
             if prompt_fragments.iter().any(|fragment| !fragment.trim().is_empty()) {
                 let lead =
                     format!("From the plugin {id}, which the user installed. It grants no permission.");
                 let text = format!("{lead}\n\n{}", prompt_fragments.join("\n\n"));
-                supply.materials.push(Material { source: format!("{MARK}{id}"), text });
+                update.materials.push(Material { source: format!("{MARK}{id}"), text });
             }
             let tools = PluginTool::all(registry.folder_of(&plugin), plugin.manifest, programs);
-            supply.tools.get_or_insert_default().extend(tools.map(|tool| Arc::new(tool) as Arc<dyn Tool>));
+            update.tools.get_or_insert_default().extend(tools.map(|tool| Arc::new(tool) as Arc<dyn Tool>));
         }
-        Self(supply.into())
+        Self(update.into())
     }
 }
 
@@ -53,7 +53,7 @@ impl ToolSource for Plugins {
         }
     }
 
-    fn supply(&self) -> Supply {
+    fn take_update(&self) -> SourceUpdate {
         std::mem::take(&mut lock(&self.0))
     }
 }

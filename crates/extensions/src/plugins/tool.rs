@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tenon_host::commands::{End, Exchange, Exchanged, Programs};
 use tenon_host::tool::{Proposal, Tool};
 use tenon_types::{
-    CancellationToken, Code, Fault, Grant, Grants, Intent, Object, ToolResult, ToolSpec, async_trait, text,
+    CallContext, Code, Fault, Grant, Grants, Intent, Object, ToolResult, ToolSpec, async_trait, text,
 };
 
 use super::manifest::{Manifest, Runtime, RuntimeKind, ToolFields};
@@ -71,7 +71,7 @@ impl Tool for PluginTool {
         Ok(Proposal { intent, needs: self.plugin.grants.clone(), action: None })
     }
 
-    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
         let Plugin { id, folder, runtime, grants, programs } = &*self.plugin;
         let entry = folder.join(&runtime.entry);
         let (program, arguments) = match runtime.kind {
@@ -95,7 +95,7 @@ impl Tool for PluginTool {
             timeout: Duration::from_millis(runtime.timeout_ms),
             output_limit: OUTPUT_LIMIT,
         };
-        self.plugin.result(programs.exchange(exchange, cancel).await)
+        self.plugin.result(programs.exchange(exchange, &context.cancel).await)
     }
 }
 

@@ -62,6 +62,10 @@ pub(super) enum Answer<'a> {
     Withdrawn,
 }
 
+impl Answer<'_> {
+    pub const NOBODY_TO_ASK: Self = Self::Deny { by: "nobody_to_ask", note: None };
+}
+
 pub(super) struct Entry<'a> {
     pub context: Context,
     pub call_id: &'a CallId,

@@ -33,9 +33,9 @@ fn unusable(path: &Path, cause: &dyn Display) -> Fault {
 
 /// One session's hand on the log. The default writes nothing.
 #[derive(Clone, Default)]
-pub struct Audit(Option<Arc<Trail>>);
+pub struct Audit(Option<Arc<SessionAudit>>);
 
-struct Trail {
+struct SessionAudit {
     settings: AuditSettings,
     secrets: Arc<Secrets>,
     writer: Arc<Writer>,
@@ -45,14 +45,14 @@ struct Trail {
 #[derive(Default)]
 struct State {
     context: Context,
-    open: BTreeMap<CallId, Open>,
+    open: BTreeMap<CallId, OpenCall>,
     /// This turn's failures, each once, and how many of them the user has been told.
     failures: Vec<String>,
     told: usize,
 }
 
 /// A call that has no `tool_finished` yet.
-struct Open {
+struct OpenCall {
     tool: String,
     stage: Stage,
     since: Instant,
@@ -72,7 +72,7 @@ impl Audit {
     /// Opens nothing.
     pub fn new(settings: &AuditSettings, secrets: &Arc<Secrets>) -> Self {
         Self(settings.file.clone().map(|path| {
-            Arc::new(Trail {
+            Arc::new(SessionAudit {
                 writer: Writer::new(path, settings),
                 settings: settings.clone(),
                 secrets: Arc::clone(secrets),
@@ -83,12 +83,12 @@ impl Audit {
 
     /// Names the session in the lines that follow.
     pub fn name(&self, session: &SessionId) {
-        self.0.iter().for_each(|trail| lock(&trail.state).context.session_id = Some(session.clone()));
+        self.0.iter().for_each(|audit| lock(&audit.state).context.session_id = Some(session.clone()));
     }
 
     pub(crate) fn begin_turn(&self, id: &TurnId) {
-        if let Some(trail) = &self.0 {
-            let State { context, failures, told, .. } = &mut *lock(&trail.state);
+        if let Some(audit) = &self.0 {
+            let State { context, failures, told, .. } = &mut *lock(&audit.state);
             context.turn_id = Some(id.clone());
             failures.drain(..std::mem::take(told));
         }
@@ -97,7 +97,7 @@ impl Audit {
     /// The same user, with their answers logged.
     pub(crate) fn watching(&self, user: Arc<dyn Approver>) -> Arc<dyn Approver> {
         match &self.0 {
-            Some(trail) => Arc::new(Watched { trail: Arc::clone(trail), user }),
+            Some(audit) => Arc::new(AuditedApprover { audit: Arc::clone(audit), user }),
             None => user,
         }
     }
@@ -109,57 +109,57 @@ impl Audit {
         is_typed: bool,
         decide: impl Future<Output = Result<Intent, ToolResult>>,
     ) -> Result<Intent, ToolResult> {
-        let Some(trail) = &self.0 else { return decide.await };
-        let open = Open {
+        let Some(audit) = &self.0 else { return decide.await };
+        let open = OpenCall {
             tool: call.name.clone(),
             stage: Stage::Requested,
             since: Instant::now(),
             warnings: vec![],
         };
-        lock(&trail.state).open.insert(call.id.clone(), open);
+        lock(&audit.state).open.insert(call.id.clone(), open);
         let by = if is_typed { "user" } else { "model" };
-        trail.log(&call.id, Event::ToolRequested { by, input: &call.input }).await;
+        audit.log(&call.id, Event::ToolRequested { by, input: &call.input }).await;
         match decide.await {
             Ok(intent) => {
-                if trail.advance(&call.id, Stage::Decided).await == Stage::Requested {
-                    trail.log(&call.id, Event::ToolDecision(Decision::Allow)).await;
+                if audit.advance(&call.id, Stage::Decided).await == Stage::Requested {
+                    audit.log(&call.id, Event::ToolDecision(Decision::Allow)).await;
                 }
                 Ok(intent)
             }
-            Err(refusal) => Err(trail.finish(&call.id, refusal).await),
+            Err(refusal) => Err(audit.finish(&call.id, refusal).await),
         }
     }
 
     /// Notes that a call is refused because nobody can be asked.
     pub(crate) fn lacks_approval(&self, call: &Call) {
-        self.0.as_ref().map(|trail| trail.enter(&call.id, Stage::Unapproved));
+        self.0.as_ref().map(|audit| audit.enter(&call.id, Stage::Unapproved));
     }
 
     pub(crate) async fn finished(&self, call: &Call, result: ToolResult) -> ToolResult {
         match &self.0 {
-            Some(trail) => trail.finish(&call.id, result).await,
+            Some(audit) => audit.finish(&call.id, result).await,
             None => result,
         }
     }
 
     /// Closes the calls that the turn gave up before they ran.
     pub(crate) async fn finish_turn(&self) {
-        let Some(trail) = &self.0 else { return };
-        let open: Vec<_> = lock(&trail.state).open.keys().cloned().collect();
+        let Some(audit) = &self.0 else { return };
+        let open: Vec<_> = lock(&audit.state).open.keys().cloned().collect();
         for id in open {
-            trail.finish(&id, Fault::new(Code::TOOL_CANCELLED, "Not run: the turn ended first").into()).await;
+            audit.finish(&id, Fault::new(Code::TOOL_CANCELLED, "Not run: the turn ended first").into()).await;
         }
     }
 
     /// The failures of which the user has yet to learn in this turn.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        let Some(trail) = &self.0 else { return Vec::new() };
-        let State { failures, told, .. } = &mut *lock(&trail.state);
+        let Some(audit) = &self.0 else { return Vec::new() };
+        let State { failures, told, .. } = &mut *lock(&audit.state);
         failures[std::mem::replace(told, failures.len())..].to_vec()
     }
 }
 
-impl Trail {
+impl SessionAudit {
     async fn log(&self, call_id: &CallId, event: Event<'_>) {
         let (context, tool) = {
             let state = lock(&self.state);
@@ -199,7 +199,7 @@ impl Trail {
             }
             (Stage::Requested | Stage::Unapproved, grant) => {
                 self.log(id, Event::ToolDecision(Decision::Ask { grants: &Grants::from_iter(grant) })).await;
-                self.log(id, Event::ToolApproval(Answer::Deny { by: "nobody_to_ask", note: None })).await;
+                self.log(id, Event::ToolApproval(Answer::NOBODY_TO_ASK)).await;
             }
             (Stage::Asked | Stage::Decided, _) => {}
         }
@@ -217,25 +217,26 @@ impl Trail {
     }
 }
 
-struct Watched {
-    trail: Arc<Trail>,
+struct AuditedApprover {
+    audit: Arc<SessionAudit>,
     user: Arc<dyn Approver>,
 }
 
 #[async_trait]
-impl Approver for Watched {
+impl Approver for AuditedApprover {
     async fn approve(&self, approval: Approval) -> Verdict {
         let (id, such_calls) = (approval.call_id.clone(), approval.such_calls.clone());
-        self.trail.advance(&id, Stage::Asked).await;
-        self.trail.log(&id, Event::ToolDecision(Decision::Ask { grants: &approval.grants })).await;
+        self.audit.advance(&id, Stage::Asked).await;
+        self.audit.log(&id, Event::ToolDecision(Decision::Ask { grants: &approval.grants })).await;
         let verdict = self.user.approve(approval).await;
         let answer = match (&verdict, &such_calls) {
             (Verdict::Deny { note }, _) => Answer::Deny { by: "user", note: note.as_deref() },
+            (Verdict::NobodyToAsk, _) => Answer::NOBODY_TO_ASK,
             (Verdict::Session, Some(covers)) => Answer::AllowSession { covers },
             (Verdict::Once | Verdict::Session, _) => Answer::AllowOnce,
         };
-        self.trail.enter(&id, Stage::Decided);
-        self.trail.log(&id, Event::ToolApproval(answer)).await;
+        self.audit.enter(&id, Stage::Decided);
+        self.audit.log(&id, Event::ToolApproval(answer)).await;
         verdict
     }
 

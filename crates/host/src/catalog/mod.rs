@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use globset::{Glob, GlobSet};
 use tenon_types::{Code, Fault, Grant, Materials, ToolResult, ToolSpec, text};
 
-pub use self::source::{ServerStatus, Supply, ToolSource};
+pub use self::source::{ServerStatus, SourceUpdate, ToolSource};
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::Tool;
@@ -53,11 +53,9 @@ struct State {
     starting: Vec<String>,
     /// The tools that the model has found or called, the latest last.
     loaded: Vec<String>,
-    /// The model learns of the tools only once.
-    is_fixed: bool,
     offered: Arc<[ToolSpec]>,
     /// For the next step.
-    news: Materials,
+    pending: Materials,
     /// The warnings that were given, and the tools that one named.
     warned: HashSet<String>,
 }
@@ -73,7 +71,7 @@ impl State {
 
     fn warn(&mut self, warning: String) {
         if self.warned.insert(warning.clone()) {
-            self.news.warnings.push(warning);
+            self.pending.warnings.push(warning);
         }
     }
 }
@@ -141,10 +139,6 @@ impl Catalog {
         Some(entry)
     }
 
-    pub fn fix(&self) {
-        lock(&self.state).is_fixed = true;
-    }
-
     /// See [`ToolSource::ready`].
     pub async fn ready(&self) -> Result<(), Fault> {
         for source in self.sources() {
@@ -152,9 +146,6 @@ impl Catalog {
                 self.scope.secrets.mask_in_place(&mut fault.message);
                 fault
             })?;
-        }
-        if lock(&self.state).is_fixed {
-            self.started(None).await;
         }
         Ok(())
     }
@@ -185,28 +176,29 @@ impl Catalog {
     }
 
     /// Takes in what the extensions have brought, and gives their materials and warnings, masked.
-    pub fn news(&self) -> Materials {
+    pub fn take_materials(&self) -> Materials {
         self.refresh();
-        let mut news = std::mem::take(&mut lock(&self.state).news);
-        news.changed.iter_mut().for_each(|material| material.source.insert_str(0, MATERIAL_MARK));
-        let texts = news.changed.iter_mut().flat_map(|material| [&mut material.source, &mut material.text]);
-        texts.chain(&mut news.warnings).for_each(|text| self.scope.secrets.mask_in_place(text));
-        news
+        let mut pending = std::mem::take(&mut lock(&self.state).pending);
+        pending.changed.iter_mut().for_each(|material| material.source.insert_str(0, MATERIAL_MARK));
+        let texts =
+            pending.changed.iter_mut().flat_map(|material| [&mut material.source, &mut material.text]);
+        texts.chain(&mut pending.warnings).for_each(|text| self.scope.secrets.mask_in_place(text));
+        pending
     }
 
     pub fn refresh(&self) {
-        let supplies: Vec<_> = self.sources().iter().map(|source| source.supply()).collect();
+        let updates: Vec<_> = self.sources().iter().map(|source| source.take_update()).collect();
         let state = &mut *lock(&self.state);
-        state.supplied.resize_with(supplies.len(), Vec::new);
+        state.supplied.resize_with(updates.len(), Vec::new);
         let (mut starting, mut has_changed) = (Vec::new(), false);
-        for (index, supply) in supplies.into_iter().enumerate() {
-            if let Some(tools) = supply.tools {
+        for (index, update) in updates.into_iter().enumerate() {
+            if let Some(tools) = update.tools {
                 state.supplied[index] = tools.into_iter().map(|tool| self.masked(tool).into()).collect();
                 has_changed = true;
             }
-            state.news.changed.extend(supply.materials);
-            supply.warnings.into_iter().for_each(|warning| state.warn(warning));
-            starting.extend(supply.starting);
+            state.pending.changed.extend(update.materials);
+            update.warnings.into_iter().for_each(|warning| state.warn(warning));
+            starting.extend(update.starting);
         }
         if has_changed {
             self.join(state);
@@ -252,7 +244,7 @@ impl Catalog {
 
     fn offer(&self, state: &mut State) {
         let usable: Vec<_> = state.joined.iter().filter(|entry| self.is_usable(entry)).collect();
-        let are_many = usable.len() > MOST_OFFERED && !state.is_fixed;
+        let are_many = usable.len() > MOST_OFFERED;
         let hidden: Vec<_> = usable.iter().filter(|_| are_many).map(|entry| &*entry.spec.name).collect();
         let search = (are_many || !state.starting.is_empty()).then(|| search::spec(&hidden, &state.starting));
         let built_in = self.built_in.iter().filter(|entry| self.is_usable(entry));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
-use tenon_types::{CancellationToken, Code, Fault, Intent, Object, ToolResult, ToolSpec, async_trait, text};
+use tenon_types::{CallContext, Code, Fault, Object, ToolResult, ToolSpec, async_trait, text};
 
 use super::{Catalog, CatalogEntry};
 use crate::lock;
@@ -115,7 +115,7 @@ impl Tool for ToolSearch {
         spec(&[], &[])
     }
 
-    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
         let query = match parse::<Input>(input) {
             Ok(input) => input.query.to_lowercase(),
             Err(fault) => return fault.into(),
@@ -127,7 +127,7 @@ impl Tool for ToolSearch {
                 .iter()
                 .find(|name| query.contains(&name.to_lowercase()))
                 .cloned();
-            if cancel.run_until_cancelled(self.0.started(named.as_deref())).await.is_none() {
+            if context.cancel.run_until_cancelled(self.0.started(named.as_deref())).await.is_none() {
                 return Fault::new(Code::TOOL_CANCELLED, "Cancelled while a server was starting").into();
             }
         }

@@ -22,7 +22,7 @@ pub trait ToolSource: Send + Sync {
     }
 
     /// What is new since the last call. Asked before every step, so it neither blocks nor does much.
-    fn supply(&self) -> Supply;
+    fn take_update(&self) -> SourceUpdate;
 
     /// Waits for the part that has this name or could have a tool of this name, or else for all that are
     /// starting. The future may be dropped.
@@ -45,7 +45,7 @@ pub struct ServerStatus {
 }
 
 #[derive(Default)]
-pub struct Supply {
+pub struct SourceUpdate {
     /// All its tools, if they have changed.
     pub tools: Option<Vec<Arc<dyn Tool>>>,
     /// The host masks them. One that the session already holds is not given to the model again.

@@ -6,11 +6,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tenon_types::{
-    CancellationToken, Code, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait, text,
-};
+use tenon_types::{CallContext, Code, Fault, Grant, Object, ToolResult, ToolSpec, async_trait, text};
 
-use super::{Commands, DEFAULT_TIMEOUT, LONGEST_TIMEOUT, Launch, denied, timeout};
+use super::{Commands, DEFAULT_TIMEOUT, LONGEST_TIMEOUT, PreparedCommand, denied, timeout};
 use crate::scope::Scope;
 use crate::tool::{Proposal, Tool, blocking, parse};
 
@@ -33,7 +31,7 @@ struct Input {
 }
 
 impl Bash {
-    async fn decide(&self, input: &Object) -> Result<Launch, Fault> {
+    async fn decide(&self, input: &Object) -> Result<PreparedCommand, Fault> {
         let (input, grants) = self.0.take_grants(input)?;
         let Input { command, cwd, timeout_ms, background, .. } = parse(&input)?;
         let scope = self.0.scope.clone();
@@ -44,9 +42,9 @@ impl Bash {
             None => scope.cwd.clone(),
         };
         denied::check_revisions(&self.0.scope, &cwd, &command)?;
-        let mut launch = Launch { grants, ..Launch::bash(&command, cwd, timeout) };
-        launch.request.whole_tree = background;
-        Ok(launch)
+        let mut prepared = PreparedCommand { grants, ..PreparedCommand::bash(&command, cwd, timeout) };
+        prepared.request.whole_tree = background;
+        Ok(prepared)
     }
 }
 
@@ -123,20 +121,20 @@ impl Tool for Bash {
         Ok(self.0.propose(self.decide(input).await?))
     }
 
-    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
         match self.decide(input).await {
-            Ok(launch) if launch.request.whole_tree => self.0.start_job(launch, cancel).await,
-            Ok(launch) => self.0.run(launch, cancel).await,
+            Ok(prepared) if prepared.request.whole_tree => self.0.start_job(prepared, &context.cancel).await,
+            Ok(prepared) => self.0.run(prepared, &context.cancel).await,
             Err(fault) => fault.into(),
         }
     }
 }
 
 /// `Bash` for a command that the user typed. They watch it, so it has no time limit to speak of.
-pub struct Typed(pub Bash);
+pub struct UserCommand(pub Bash);
 
 #[async_trait]
-impl Tool for Typed {
+impl Tool for UserCommand {
     fn spec(&self) -> ToolSpec {
         self.0.spec()
     }
@@ -149,13 +147,16 @@ impl Tool for Typed {
         self.0.prepare(input).await
     }
 
-    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
         let Self(bash @ Bash(commands)) = self;
         let grants = commands.scope.for_typed_commands();
         match bash.decide(input).await {
-            Ok(launch) => {
+            Ok(prepared) => {
                 commands
-                    .run(Launch { timeout: LONGEST_TIMEOUT, grants, is_typed: true, ..launch }, cancel)
+                    .run(
+                        PreparedCommand { timeout: LONGEST_TIMEOUT, grants, is_typed: true, ..prepared },
+                        &context.cancel,
+                    )
                     .await
             }
             Err(fault) => fault.into(),

@@ -12,7 +12,7 @@ use tenon_sandbox::{Access, Exit, Level, Sandbox};
 use tenon_types::{Grant, Grants, text};
 
 use super::capture::Output;
-use super::{Commands, Launch, environment};
+use super::{Commands, PreparedCommand, environment};
 use crate::scope::{Scope, resolved};
 use crate::tool::blocking;
 
@@ -23,7 +23,7 @@ const MOST_NAMES: usize = 8;
 const NOT_EXECUTABLE: Exit = Exit::Code(126);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Sign {
+enum Symptom {
     ReadOnly,
     Refused,
     Missing,
@@ -34,10 +34,10 @@ enum Sign {
 }
 
 /// In lower case.
-const SIGNS: &[(Sign, &[&str])] = &[
-    (Sign::NoSockets, &["address family not supported", "eafnosupport"]),
+const SIGNS: &[(Symptom, &[&str])] = &[
+    (Symptom::NoSockets, &["address family not supported", "eafnosupport"]),
     (
-        Sign::NoNetwork,
+        Symptom::NoNetwork,
         &[
             "network is unreachable",
             "enetunreach",
@@ -56,13 +56,13 @@ const SIGNS: &[(Sign, &[&str])] = &[
         ],
     ),
     (
-        Sign::NoListener,
+        Symptom::NoListener,
         &["connection refused", "econnrefused", "couldn't connect to server", "could not connect to server"],
     ),
-    (Sign::Interrupted, &["interrupted system call", "eintr"]),
-    (Sign::ReadOnly, &["read-only file system", "erofs:", "resource busy"]),
-    (Sign::Refused, &["permission denied", "operation not permitted", "eacces", "eperm"]),
-    (Sign::Missing, &["no such file or directory", "enoent", "directory nonexistent"]),
+    (Symptom::Interrupted, &["interrupted system call", "eintr"]),
+    (Symptom::ReadOnly, &["read-only file system", "erofs:", "resource busy"]),
+    (Symptom::Refused, &["permission denied", "operation not permitted", "eacces", "eperm"]),
+    (Symptom::Missing, &["no such file or directory", "enoent", "directory nonexistent"]),
 ];
 
 #[derive(Debug)]
@@ -88,7 +88,7 @@ struct Facts<'a> {
 pub async fn explain(
     scope: &Arc<Scope>,
     sandbox: Option<&Sandbox>,
-    launch: &Launch,
+    prepared: &PreparedCommand,
     output: &Output,
     exit: Option<Exit>,
 ) -> Option<Hint> {
@@ -100,8 +100,8 @@ pub async fn explain(
         return None;
     }
     let (scope, report, cwd, busy) =
-        (scope.clone(), sandbox.report().clone(), launch.request.cwd.clone(), sandbox.is_busy());
-    let (grants, is_typed) = (launch.grants.clone(), launch.is_typed);
+        (scope.clone(), sandbox.report().clone(), prepared.request.cwd.clone(), sandbox.is_busy());
+    let (grants, is_typed) = (prepared.grants.clone(), prepared.is_typed);
     let explain = move || {
         let (level, unix_sockets, access) =
             (report.level, report.unix_sockets, &|path: &Path| report.access(path));
@@ -112,14 +112,19 @@ pub async fn explain(
 }
 
 /// Names the withheld variables that a failure mentions, or that the command expands.
-pub fn withheld(commands: &Commands, launch: &Launch, output: &Output, exit: Option<Exit>) -> Option<String> {
+pub fn withheld(
+    commands: &Commands,
+    prepared: &PreparedCommand,
+    output: &Output,
+    exit: Option<Exit>,
+) -> Option<String> {
     let Commands { scope, settings, .. } = commands;
     let is_end = |letter: char| !letter.is_ascii_alphanumeric() && letter != '_';
-    let expanded = launch.shown.split('$').skip(1).map(|rest| rest.trim_start_matches(['{', '#']));
+    let expanded = prepared.shown.split('$').skip(1).map(|rest| rest.trim_start_matches(['{', '#']));
     let mut words: HashSet<_> = expanded.filter_map(|rest| rest.split(is_end).next()).collect();
     if exit.is_some_and(|exit| exit != Exit::Code(0)) {
         // A mask names a secret whose value the command had.
-        let parts = [&launch.shown, &output.stderr, &output.stdout].into_iter().flat_map(|text| {
+        let parts = [&prepared.shown, &output.stderr, &output.stdout].into_iter().flat_map(|text| {
             text.split("[masked:").enumerate().flat_map(|(at, part)| part.split(is_end).skip(at.min(1)))
         });
         words.extend(parts);
@@ -130,7 +135,7 @@ pub fn withheld(commands: &Commands, launch: &Launch, output: &Output, exit: Opt
     };
     let names = settings.env.iter().filter_map(|variable| {
         let name = variable.0.to_str().filter(|name| is_mentioned(name))?;
-        environment::is_withheld(settings, &scope.secrets, &launch.grants, variable).then_some(name)
+        environment::is_withheld(settings, &scope.secrets, &prepared.grants, variable).then_some(name)
     });
     let names: Vec<_> = names.take(MOST_NAMES).collect();
     let flags: Vec<_> = names.iter().map(|name| format!("--pass-env {name}")).collect();
@@ -147,7 +152,7 @@ pub fn withheld(commands: &Commands, launch: &Launch, output: &Output, exit: Opt
 }
 
 /// The last lines that sound like a refusal.
-fn suspicious_lines(stderr: &str, stdout: &str) -> Vec<(Sign, String)> {
+fn suspicious_lines(stderr: &str, stdout: &str) -> Vec<(Symptom, String)> {
     let mut found = Vec::new();
     for stream in [stderr, stdout] {
         let lines: Vec<_> = stream.lines().collect();
@@ -189,7 +194,7 @@ fn resolve(path: PathBuf) -> Option<PathBuf> {
 }
 
 impl Facts<'_> {
-    fn explain(&self, lines: &[(Sign, String)]) -> Option<Hint> {
+    fn explain(&self, lines: &[(Symptom, String)]) -> Option<Hint> {
         let hints = lines.iter().filter_map(|(sign, line)| self.explain_line(*sign, line));
         hints.min_by_key(|hint| hint.grant.is_none())
     }
@@ -202,43 +207,44 @@ impl Facts<'_> {
         way_to(self.scope, grant, self.grants, self.is_typed)
     }
 
-    fn explain_line(&self, sign: Sign, line: &str) -> Option<Hint> {
+    fn explain_line(&self, sign: Symptom, line: &str) -> Option<Hint> {
         let offline = !self.grants.contains(&Grant::Network);
         match sign {
-            Sign::NoNetwork | Sign::NoListener if offline && self.level == Level::Basic => {
+            Symptom::NoNetwork | Symptom::NoListener if offline && self.level == Level::Basic => {
                 self.needs(Grant::Network, "commands have no network, not even localhost")
             }
-            Sign::NoNetwork if offline => self.needs(Grant::Network, "commands have no network"),
-            Sign::NoListener if offline && !self.busy => note(format!(
+            Symptom::NoNetwork if offline => self.needs(Grant::Network, "commands have no network"),
+            Symptom::NoListener if offline && !self.busy => note(format!(
                 "localhost is private to this session. A server outside it takes the network. {}",
                 self.way_to(Grant::Network)
             )),
-            Sign::NoSockets if !self.unix_sockets => {
+            Symptom::NoSockets if !self.unix_sockets => {
                 note("on this kernel commands cannot open Unix sockets. Only --no-sandbox allows them.")
             }
-            Sign::Interrupted => note(
+            Symptom::Interrupted => note(
                 "a signal can interrupt a call that changes a file here, unless its handler restarts calls. That \
                  is no fault of the project: run it again.",
             ),
-            Sign::NoNetwork | Sign::NoListener | Sign::NoSockets => None,
-            Sign::ReadOnly | Sign::Refused | Sign::Missing => paths_in(line)
+            Symptom::NoNetwork | Symptom::NoListener | Symptom::NoSockets => None,
+            Symptom::ReadOnly | Symptom::Refused | Symptom::Missing => paths_in(line)
                 .into_iter()
                 .find_map(|path| self.explain_path(sign, &resolve(self.cwd.join(path))?)),
         }
     }
 
-    fn explain_path(&self, sign: Sign, path: &Path) -> Option<Hint> {
+    fn explain_path(&self, sign: Symptom, path: &Path) -> Option<Hint> {
         let (access, shown) = ((self.access)(path), text::line(&path.to_string_lossy(), 200));
         let granted = |grant| self.grants.contains(&grant);
         let in_project = self.scope.folders().any(|folder| path.starts_with(folder));
         let in_git = path.components().any(|part| part.as_os_str() == ".git");
         let is_settings =
             path.ancestors().any(|above| above.ends_with(".git/hooks") || above.ends_with(".git/config"));
-        let write_refused = sign == if self.level == Level::Full { Sign::ReadOnly } else { Sign::Refused };
+        let write_refused =
+            sign == if self.level == Level::Full { Symptom::ReadOnly } else { Symptom::Refused };
         let exists = path.exists();
         // Whether the file's own mode is the obstacle.
         let lacks = |mode| exists && rustix::fs::access(path, mode).is_err();
-        if sign == Sign::Refused
+        if sign == Symptom::Refused
             && (lacks(Mode::READ_OK)
                 || access >= Access::Read && (lacks(Mode::WRITE_OK) || self.exit == Some(NOT_EXECUTABLE)))
         {
@@ -257,7 +263,7 @@ impl Facts<'_> {
                 ))
             }
             Access::Write => None,
-            _ if sign == Sign::Missing && (self.level == Level::Basic || access != Access::Hidden) => None,
+            _ if sign == Symptom::Missing && (self.level == Level::Basic || access != Access::Hidden) => None,
             Access::Hidden
                 if in_project || self.scope.private.iter().any(|private| path.starts_with(private)) =>
             {
@@ -272,7 +278,7 @@ impl Facts<'_> {
                 "{shown} is read-only, because the user's Git would run or read it outside the sandbox."
             )),
             Access::Read if in_project => self.needs(Grant::Write, "the project is read-only"),
-            Access::Hidden | Access::List if exists && sign != Sign::ReadOnly => note(format!(
+            Access::Hidden | Access::List if exists && sign != Symptom::ReadOnly => note(format!(
                 "{shown} is hidden from commands. The user can list it in the setting sandbox.read, or pass --add-dir \
                  to have it treated like the project."
             )),

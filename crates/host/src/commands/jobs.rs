@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_sandbox::{Exit, Sandbox};
 use tenon_types::{
-    CancellationToken, Code, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait, text,
+    CallContext, CancellationToken, Code, Fault, Grant, Intent, Object, Proposal, ToolResult, ToolSpec,
+    async_trait, text,
 };
 
 use super::capture::Capture;
 use super::outcome::{self, Ending, Outcome};
-use super::{Commands, DEFAULT_TIMEOUT, Launch, lock, timeout};
+use super::{Commands, DEFAULT_TIMEOUT, PreparedCommand, lock, timeout};
 use crate::tool::{Tool, parse};
 
 const MOST_RUNNING: usize = 32;
@@ -21,10 +22,10 @@ const MOST_RUNNING: usize = 32;
 const MOST_KEPT: usize = 2 * MOST_RUNNING;
 
 #[derive(Default)]
-pub struct Jobs(Mutex<BTreeMap<u64, Arc<Job>>>);
+pub struct Jobs(Mutex<BTreeMap<u64, Arc<BackgroundJob>>>);
 
-struct Job {
-    launch: Launch,
+struct BackgroundJob {
+    prepared: PreparedCommand,
     /// Weak, so that no job keeps the sandbox alive.
     sandbox: Weak<Sandbox>,
     capture: Mutex<Capture>,
@@ -35,11 +36,11 @@ struct Job {
 }
 
 impl Jobs {
-    fn running(&self) -> Vec<Arc<Job>> {
+    fn running(&self) -> Vec<Arc<BackgroundJob>> {
         lock(&self.0).values().filter(|job| job.ending.get().is_none()).cloned().collect()
     }
 
-    fn add(&self, job: Arc<Job>) -> u64 {
+    fn add(&self, job: Arc<BackgroundJob>) -> u64 {
         let mut jobs = lock(&self.0);
         let id = jobs.last_key_value().map_or(1, |(last, _)| last + 1);
         if jobs.len() >= MOST_KEPT {
@@ -49,7 +50,7 @@ impl Jobs {
         id
     }
 
-    fn find(&self, id: &Value) -> Result<(u64, Arc<Job>), Fault> {
+    fn find(&self, id: &Value) -> Result<(u64, Arc<BackgroundJob>), Fault> {
         let jobs = lock(&self.0);
         let number = id.as_u64().or_else(|| id.as_str()?.trim().parse().ok());
         number.and_then(|number| Some((number, jobs.get(&number)?.clone()))).ok_or_else(|| {
@@ -77,39 +78,43 @@ impl Jobs {
 }
 
 impl Commands {
-    pub(super) async fn start_job(&self, mut launch: Launch, cancel: &CancellationToken) -> ToolResult {
+    pub(super) async fn start_job(
+        &self,
+        mut prepared: PreparedCommand,
+        cancel: &CancellationToken,
+    ) -> ToolResult {
         if self.jobs.running().len() >= MOST_RUNNING {
             let message = format!("{MOST_RUNNING} jobs are running, which is the limit");
             let fault = Fault::new(Code::INVALID_INPUT, message).hint("Stop one with Job first.");
-            return outcome::not_started(&launch, fault);
+            return outcome::not_started(&prepared, fault);
         }
-        let started = match self.sandbox(&mut launch).await {
+        let started = match self.sandbox(&mut prepared).await {
             Ok(started) if cancel.is_cancelled() => return started.abandon(super::cancelled()).await.into(),
             Ok(started) => started,
-            Err(fault) => return outcome::not_started(&launch, fault),
+            Err(fault) => return outcome::not_started(&prepared, fault),
         };
         started.sandbox.watch_for_secrets().await;
-        let running = match started.sandbox.spawn(&launch.request).await {
+        let running = match started.sandbox.spawn(&prepared.request).await {
             Ok(running) => running,
             Err(error) => {
-                return outcome::not_started(&launch, started.abandon(super::unavailable(error)).await);
+                return outcome::not_started(&prepared, started.abandon(super::unavailable(error)).await);
             }
         };
         let (sandbox, is_apart) = (Arc::downgrade(&started.sandbox), started.own().is_some());
         let capture = Mutex::new(Capture::new(self.scope.secrets.clone()));
         let (stop, ending, ended) = Default::default();
-        let job = Arc::new(Job { launch, sandbox, capture, stop, ending, ended });
+        let job = Arc::new(BackgroundJob { prepared, sandbox, capture, stop, ending, ended });
         let id = self.jobs.add(job.clone());
         let result = ToolResult::ok(format!(
             "Started job {id}. Use Job to read its output, wait for it or stop it."
         ))
         .with_output(
-            json!({"command": job.launch.shown, "cwd": job.launch.request.cwd.to_string_lossy(), "id": id}),
+            json!({"command": job.prepared.shown, "cwd": job.prepared.request.cwd.to_string_lossy(), "id": id}),
         );
         tokio::spawn(async move {
             let _ended = job.ended.drop_guard_ref();
             let keep = |stream, bytes: &[u8]| lock(&job.capture).push(stream, bytes);
-            let ending = Ending::of(running, job.launch.timeout, &job.stop, keep).await;
+            let ending = Ending::of(running, job.prepared.timeout, &job.stop, keep).await;
             let own = job.sandbox.upgrade().filter(|_| is_apart);
             let _ = job.ending.set(ending.closing(own.as_deref()).await);
         });
@@ -154,7 +159,7 @@ impl JobTool {
         let ending = job.ending.get();
         let output = lock(&job.capture).take(text::RESULT_LIMIT, ending.is_some());
         let sandbox = job.sandbox.upgrade();
-        let outcome = Outcome { launch: &job.launch, ending, output };
+        let outcome = Outcome { prepared: &job.prepared, ending, output };
         let mut result = outcome.into_result(&self.0, sandbox.as_deref()).await;
         let state = match ending.map(Ending::exit) {
             None => "is still running",
@@ -200,7 +205,12 @@ impl Tool for JobTool {
         Some(Grant::Command)
     }
 
-    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
-        self.act(input, cancel).await.unwrap_or_else(Into::into)
+    /// A job does not outlive its session, so neither does anything that is done to one.
+    async fn prepare(&self, _: &Object) -> Result<Proposal, ToolResult> {
+        Ok(Intent::Read.into())
+    }
+
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
+        self.act(input, &context.cancel).await.unwrap_or_else(Into::into)
     }
 }

@@ -14,14 +14,14 @@ use crate::lock;
 const PIECE: usize = 8 * 1024;
 
 #[derive(Default)]
-pub struct Live {
+pub struct LiveOutput {
     is_watched: AtomicBool,
     /// What has not been taken yet.
     unseen: Mutex<Option<Capture>>,
     grown: Notify,
 }
 
-impl Live {
+impl LiveOutput {
     pub fn push(&self, secrets: &Arc<Secrets>, stream: Stream, bytes: &[u8]) {
         if self.is_watched.load(Ordering::Relaxed) {
             lock(&self.unseen).get_or_insert_with(|| Capture::new(Arc::clone(secrets))).push(stream, bytes);

@@ -73,11 +73,11 @@ pub struct Commands {
     jobs: jobs::Jobs,
     secret_files: Arc<SecretFiles>,
     witness: OnceLock<Arc<dyn Witness>>,
-    pub(crate) live: live::Live,
+    pub(crate) live: live::LiveOutput,
 }
 
 /// A command that may run.
-struct Launch {
+struct PreparedCommand {
     /// As people would write it.
     shown: String,
     request: Request,
@@ -91,7 +91,7 @@ struct Launch {
     is_typed: bool,
 }
 
-impl Launch {
+impl PreparedCommand {
     fn bash(command: &str, cwd: PathBuf, timeout: Duration) -> Self {
         let arguments = vec!["-c".into(), "--".into(), command.into()];
         let request = Request { program: "bash".into(), arguments, cwd, grace: GRACE, ..Request::default() };
@@ -127,7 +127,7 @@ impl Commands {
             changing,
             jobs,
             witness: OnceLock::new(),
-            live: live::Live::default(),
+            live: live::LiveOutput::default(),
         }))
     }
 
@@ -143,46 +143,47 @@ impl Commands {
 
     /// The tool for the commands that the user types, whichever tools the model has.
     pub(crate) fn for_user(self: &Arc<Self>) -> Arc<dyn Tool> {
-        Arc::new(bash::Typed(bash::Bash(self.clone())))
+        Arc::new(bash::UserCommand(bash::Bash(self.clone())))
     }
 
     /// Runs one of the user's checks, which needs no grant.
     pub async fn check(&self, command: &str, cancel: &CancellationToken) -> ToolResult {
-        let launch = Launch::bash(command, self.scope.cwd.clone(), CHECK_TIMEOUT);
-        self.run(Launch { timeout_hint: "Find out what makes the check hang.", ..launch }, cancel).await
+        let prepared = PreparedCommand::bash(command, self.scope.cwd.clone(), CHECK_TIMEOUT);
+        self.run(PreparedCommand { timeout_hint: "Find out what makes the check hang.", ..prepared }, cancel)
+            .await
     }
 
-    fn propose(&self, Launch { shown, request, grants, .. }: Launch) -> Proposal {
+    fn propose(&self, PreparedCommand { shown, request, grants, .. }: PreparedCommand) -> Proposal {
         let (confined, background) = (self.settings.confined, request.whole_tree);
         let action = Action::Command { command: shown, cwd: request.cwd, confined, background };
         Proposal { intent: Intent::Opaque, needs: grants, action: Some(action) }
     }
 
     /// Runs a command to its end.
-    async fn run(&self, mut launch: Launch, cancel: &CancellationToken) -> ToolResult {
-        let started = match self.sandbox(&mut launch).await {
+    async fn run(&self, mut prepared: PreparedCommand, cancel: &CancellationToken) -> ToolResult {
+        let started = match self.sandbox(&mut prepared).await {
             Ok(started) => started,
-            Err(fault) => return outcome::not_started(&launch, fault),
+            Err(fault) => return outcome::not_started(&prepared, fault),
         };
         let sandbox = &started.sandbox;
         if cancel.is_cancelled() {
             return started.abandon(cancelled()).await.into();
         }
         let mut capture = Capture::new(self.scope.secrets.clone());
-        let ending = match sandbox.spawn(&launch.request).await {
+        let ending = match sandbox.spawn(&prepared.request).await {
             Ok(running) => {
                 let output = |stream, bytes: &[u8]| {
                     capture.push(stream, bytes);
                     self.live.push(&self.scope.secrets, stream, bytes);
                 };
-                Ending::of(running, launch.timeout, cancel, output).await
+                Ending::of(running, prepared.timeout, cancel, output).await
             }
             Err(error) => Ending::Broken(error),
         };
         self.live.clear();
         let ending = ending.closing(started.own()).await;
-        let output = capture.take(launch.output_limit, true);
-        Outcome { launch: &launch, ending: Some(&ending), output }.into_result(self, Some(sandbox)).await
+        let output = capture.take(prepared.output_limit, true);
+        Outcome { prepared: &prepared, ending: Some(&ending), output }.into_result(self, Some(sandbox)).await
     }
 }
 

@@ -8,7 +8,7 @@ use tenon_sandbox::{Error, Exit, Finished, Running, Sandbox, Stream};
 use tenon_types::{CancellationToken, Code, Fault, ToolResult, text};
 
 use super::capture::Output;
-use super::{Commands, Launch, hints, stand_ins};
+use super::{Commands, PreparedCommand, hints, stand_ins};
 
 const COMMAND_FAILED: Code = Code::new("command_failed");
 const COMMAND_TIMED_OUT: Code = Code::new("command_timed_out");
@@ -59,7 +59,7 @@ impl Ending {
         }
     }
 
-    fn fault(&self, launch: &Launch) -> Option<Fault> {
+    fn fault(&self, prepared: &PreparedCommand) -> Option<Fault> {
         Some(match self {
             Self::Ran { finished, timed_out } => match finished.exit {
                 Exit::Code(0) => return None,
@@ -67,8 +67,8 @@ impl Ending {
                 Exit::Signal(signal) => Fault::new(COMMAND_FAILED, format!("Killed by signal {signal}")),
                 Exit::Stopped if *timed_out => {
                     let message =
-                        format!("Timed out after {} ms, and was killed", launch.timeout.as_millis());
-                    Fault::new(COMMAND_TIMED_OUT, message).hint(launch.timeout_hint)
+                        format!("Timed out after {} ms, and was killed", prepared.timeout.as_millis());
+                    Fault::new(COMMAND_TIMED_OUT, message).hint(prepared.timeout_hint)
                 }
                 Exit::Stopped => Fault::new(Code::TOOL_CANCELLED, "Cancelled while it ran, and was killed")
                     .hint("It may have done part of its work."),
@@ -83,7 +83,7 @@ impl Ending {
 }
 
 pub struct Outcome<'a> {
-    pub launch: &'a Launch,
+    pub prepared: &'a PreparedCommand,
     /// `None` for a job that is still running.
     pub ending: Option<&'a Ending>,
     pub output: Output,
@@ -91,16 +91,16 @@ pub struct Outcome<'a> {
 
 impl Outcome<'_> {
     pub async fn into_result(self, commands: &Commands, sandbox: Option<&Sandbox>) -> ToolResult {
-        let Self { launch, ending, output } = self;
-        let error = ending.and_then(|ending| ending.fault(launch));
+        let Self { prepared, ending, output } = self;
+        let error = ending.and_then(|ending| ending.fault(prepared));
         if let (Some(Ending::Broken(Error::Spawn(_))), Some(fault)) = (ending, &error) {
-            return not_started(launch, fault.clone());
+            return not_started(prepared, fault.clone());
         }
         let scope = &commands.scope;
-        let hint = hints::explain(scope, sandbox, launch, &output, ending.and_then(Ending::exit)).await;
-        let withheld = hints::withheld(commands, launch, &output, ending.and_then(Ending::exit));
+        let hint = hints::explain(scope, sandbox, prepared, &output, ending.and_then(Ending::exit)).await;
+        let withheld = hints::withheld(commands, prepared, &output, ending.and_then(Ending::exit));
         let on_secrets =
-            sandbox.and_then(|it| stand_ins::explain(scope, it, launch, &output, error.is_some()));
+            sandbox.and_then(|it| stand_ins::explain(scope, it, prepared, &output, error.is_some()));
         let missing_grant = on_secrets.iter().chain(&hint).find_map(|hint| hint.grant);
         let mut text = output.text();
         let hints = on_secrets.into_iter().chain(hint).map(|hint| hint.text);
@@ -109,14 +109,14 @@ impl Outcome<'_> {
             text = format!("{text}{separator}[Sandbox: {note}]");
         }
         let mut fields = json!({
-            "command": launch.shown,
-            "cwd": launch.request.cwd.to_string_lossy(),
+            "command": prepared.shown,
+            "cwd": prepared.request.cwd.to_string_lossy(),
             "stdout": output.stdout,
             "stderr": output.stderr,
         });
         match (ending.and_then(Ending::exit), &error) {
             (_, Some(fault)) if fault.code == COMMAND_TIMED_OUT => {
-                fields["timeout_ms"] = json!(launch.timeout.as_millis());
+                fields["timeout_ms"] = json!(prepared.timeout.as_millis());
             }
             (Some(Exit::Code(0)), _) => fields["exit_code"] = json!(0),
             (Some(Exit::Code(code)), _) => {
@@ -133,9 +133,9 @@ impl Outcome<'_> {
     }
 }
 
-pub fn not_started(launch: &Launch, fault: Fault) -> ToolResult {
+pub fn not_started(prepared: &PreparedCommand, fault: Fault) -> ToolResult {
     ToolResult::from(Fault { code: SPAWN_FAILED, ..fault })
-        .with_output(json!({"command": launch.shown, "cwd": launch.request.cwd.to_string_lossy()}))
+        .with_output(json!({"command": prepared.shown, "cwd": prepared.request.cwd.to_string_lossy()}))
 }
 
 pub fn restored_note(restored: &[PathBuf]) -> Option<String> {

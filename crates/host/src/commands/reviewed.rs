@@ -10,11 +10,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tenon_sandbox::Request;
-use tenon_types::{
-    CancellationToken, Code, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait, text,
-};
+use tenon_types::{CallContext, Code, Fault, Grant, Object, ToolResult, ToolSpec, async_trait, text};
 
-use super::{Commands, DEFAULT_TIMEOUT, GRACE, LONGEST_TIMEOUT, Launch, denied};
+use super::{Commands, DEFAULT_TIMEOUT, GRACE, LONGEST_TIMEOUT, PreparedCommand, denied};
 use crate::tool::{Proposal, Tool, blocking, parse};
 
 const INVALID_CONFIGURATION: Code = Code::new("invalid_configuration");
@@ -149,7 +147,7 @@ struct Input {
 }
 
 impl Command {
-    async fn decide(&self, input: &Object) -> Result<Launch, ToolResult> {
+    async fn decide(&self, input: &Object) -> Result<PreparedCommand, ToolResult> {
         let (input, mut grants) = self.commands.take_grants(input)?;
         let Input { executable, argv } = parse(&input)?;
         let (scope, settings) = (&self.commands.scope, &self.pinned.settings);
@@ -183,7 +181,7 @@ impl Command {
             grace: settings.kill_grace_ms.map_or(GRACE, Duration::from_millis),
             ..Request::default()
         };
-        Ok(Launch {
+        Ok(PreparedCommand {
             shown,
             request,
             grants,
@@ -229,12 +227,12 @@ impl Tool for Command {
     }
 
     async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
-        self.decide(input).await.map(|launch| self.commands.propose(launch))
+        self.decide(input).await.map(|prepared| self.commands.propose(prepared))
     }
 
-    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
         match self.decide(input).await {
-            Ok(launch) => self.commands.run(launch, cancel).await,
+            Ok(prepared) => self.commands.run(prepared, &context.cancel).await,
             Err(refusal) => refusal,
         }
     }
@@ -286,7 +284,7 @@ mod tests {
         let prepare = async |argv: &[&str]| {
             tool.prepare(json!({"executable": script, "argv": argv}).as_object().unwrap()).await
         };
-        assert_eq!(prepare(&["a b"]).await.unwrap().intent, Intent::Opaque);
+        assert_eq!(prepare(&["a b"]).await.unwrap().intent, tenon_types::Intent::Opaque);
         for argv in [&["a", "b"][..], &["a b", "more"], &[]] {
             assert_eq!(prepare(argv).await.unwrap_err().error.unwrap().code, Code::PERMISSION_DENIED);
         }

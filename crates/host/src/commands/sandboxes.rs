@@ -11,7 +11,7 @@ use serde_json::json;
 use tenon_sandbox::{Credentials, Level, Policy, Report, Sandbox, Witness};
 use tenon_types::{Fault, Grant, Grants, Object, ToolSpec};
 
-use super::{Commands, Launch, denied, environment, outcome, unavailable};
+use super::{Commands, PreparedCommand, denied, environment, outcome, unavailable};
 use crate::lock;
 use crate::tool::{blocking, parse};
 
@@ -26,14 +26,14 @@ pub(super) struct Started {
 }
 
 #[derive(Deserialize)]
-struct Asked {
+struct GrantsInput {
     #[serde(default)]
-    grants: Vec<Wider>,
+    grants: Vec<ExtraGrant>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Wider {
+enum ExtraGrant {
     Write,
     Git,
     Network,
@@ -59,12 +59,12 @@ impl Commands {
         if self.scope.gate.is_none() {
             return Ok((Cow::Borrowed(input), Grants::new()));
         }
-        let asked = parse::<Asked>(input)?.grants.into_iter().filter(|_| self.settings.confined);
+        let asked = parse::<GrantsInput>(input)?.grants.into_iter().filter(|_| self.settings.confined);
         let grants = asked.map(|grant| match grant {
-            Wider::Write => Grant::Write,
-            Wider::Git => Grant::Git,
-            Wider::Network => Grant::Network,
-            Wider::Secrets => Grant::Secrets,
+            ExtraGrant::Write => Grant::Write,
+            ExtraGrant::Git => Grant::Git,
+            ExtraGrant::Network => Grant::Network,
+            ExtraGrant::Secrets => Grant::Secrets,
         });
         let mut rest = input.clone();
         rest.remove(GRANTS);
@@ -106,7 +106,7 @@ impl Commands {
         match known {
             Some(known) => known,
             None => self
-                .sandbox(&mut Launch::bash("", PathBuf::new(), Duration::ZERO))
+                .sandbox(&mut PreparedCommand::bash("", PathBuf::new(), Duration::ZERO))
                 .await
                 .as_ref()
                 .map_or(true, is_witnessed),
@@ -142,11 +142,11 @@ impl Commands {
     }
 
     /// The sandbox for a command, whose grants it completes with those that all commands have.
-    pub(super) async fn sandbox(&self, launch: &mut Launch) -> Result<Started, Fault> {
+    pub(super) async fn sandbox(&self, prepared: &mut PreparedCommand) -> Result<Started, Fault> {
         let _changing = self.changing.lock().await;
         let common = self.scope.for_commands();
-        launch.grants.extend(&common);
-        let shared = (launch.grants == common || !self.settings.confined).then_some(common);
+        prepared.grants.extend(&common);
+        let shared = (prepared.grants == common || !self.settings.confined).then_some(common);
         self.find_secret_files().await?;
         let known = lock(&self.sandboxes).clone();
         for started in known {
@@ -158,8 +158,8 @@ impl Commands {
                 return Ok(started);
             }
         }
-        let policy = self.policy(&launch.grants).await?;
-        let sandbox = self.start_sandbox(&policy, &launch.grants).await.map_err(unavailable)?;
+        let policy = self.policy(&prepared.grants).await?;
+        let sandbox = self.start_sandbox(&policy, &prepared.grants).await.map_err(unavailable)?;
         let started = Started { sandbox: Arc::new(sandbox), shared };
         let mut all = lock(&self.sandboxes);
         // The result of a job that has ended is still explained by its sandbox.

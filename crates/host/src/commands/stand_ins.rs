@@ -5,7 +5,7 @@ use std::path::Path;
 use tenon_sandbox::{Cause, Refusal, Sandbox, WorkTree};
 use tenon_types::{Grant, text};
 
-use super::Launch;
+use super::PreparedCommand;
 use super::capture::Output;
 use super::hints::{Hint, way_to};
 use crate::scope::Scope;
@@ -32,14 +32,14 @@ const COPY: &str =
 pub fn explain(
     scope: &Scope,
     sandbox: &Sandbox,
-    launch: &Launch,
+    prepared: &PreparedCommand,
     output: &Output,
     failed: bool,
 ) -> Option<Hint> {
     let (mut covered, refusals) = sandbox.covered();
     let show =
         |path: &Path| text::line(&path.strip_prefix(&scope.cwd).unwrap_or(path).to_string_lossy(), 200);
-    let way = way_to(scope, Grant::Secrets, &launch.grants, launch.is_typed);
+    let way = way_to(scope, Grant::Secrets, &prepared.grants, prepared.is_typed);
     if !refusals.is_empty() {
         let is_mended_by_grant =
             |it: &Refusal| matches!(it.cause, Cause::WouldLose | Cause::WouldExpose | Cause::WouldRevert);
@@ -58,15 +58,15 @@ pub fn explain(
     }
     let printed = (!covered.is_empty()).then(|| output.text())?;
     let is_turned_down = failed && {
-        let (printed, has_network) = (printed.to_lowercase(), launch.grants.contains(&Grant::Network));
+        let (printed, has_network) = (printed.to_lowercase(), prepared.grants.contains(&Grant::Network));
         TURNED_DOWN.iter().filter(|_| has_network).chain(UNUSABLE_KEY).any(|sign| printed.contains(sign))
     };
     let is_named = |path: &Path, text: &str| {
         let mut words = text.split(|letter: char| !letter.is_alphanumeric() && !"._-/".contains(letter));
-        words.any(|word| word.ends_with(name_of(path)) && launch.request.cwd.join(word) == path)
+        words.any(|word| word.ends_with(name_of(path)) && prepared.request.cwd.join(word) == path)
     };
     let says =
-        |wanted| launch.shown.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == wanted);
+        |wanted| prepared.shown.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == wanted);
     let is_git = says("git");
     let is_left_out = |path: &Path| {
         is_git && says("commit") && WorkTree::around(path).next().is_some_and(|tree| tree.tracks(path))
@@ -75,7 +75,7 @@ pub fn explain(
         // A name before a colon is how a search shows a match.
         let is_printed = (failed || is_git || printed.contains(&format!("{}:", name_of(path))))
             && is_named(path, &printed);
-        is_turned_down || is_printed || is_named(path, &launch.shown) || is_left_out(path)
+        is_turned_down || is_printed || is_named(path, &prepared.shown) || is_left_out(path)
     });
     let shown: Vec<_> = covered.iter().take(MOST_FILES).map(|path| show(path)).collect();
     let mut text = format!(

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tenon_types::{CancellationToken, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait, text};
+use tenon_types::{
+    CallContext, CancellationToken, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait, text,
+};
 
 use self::Kind::{Flag, Number, Required, Text};
 use super::change::{Plan, Refusal};
@@ -178,12 +180,12 @@ impl<I: Input> Tool for FileTool<I> {
         proposal.map_err(|refusal| *refusal.0)
     }
 
-    async fn run(&self, input: &Object, intent: &Intent, cancel: &CancellationToken) -> ToolResult {
-        let input = match go_on(cancel).and_then(|()| self.input(input)) {
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
+        let input = match go_on(&context.cancel).and_then(|()| self.input(input)) {
             Ok(input) => input,
             Err(fault) => return fault.into(),
         };
-        let (files, intent, cancel) = (self.files.clone(), intent.clone(), cancel.clone());
+        let (files, intent, cancel) = (self.files.clone(), context.intent.clone(), context.cancel.clone());
         let done = match self.work {
             Work::Look(look) => {
                 let look = move || {

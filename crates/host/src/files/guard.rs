@@ -1,6 +1,7 @@
 //! Which paths and contents the file tools refuse.
 
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ use tenon_types::{Code, Fault};
 use super::encoding::Form;
 use super::place::outermost;
 use super::place::{Place, Route};
-use super::{Files, invalid};
+use super::{FILE_TOO_LARGE, Files, READ_FAILED, invalid};
 
 const PATH_LIMIT: usize = 4096;
 pub(crate) const MEMORY: &str = ".agents/MEMORY.md";
@@ -117,6 +118,19 @@ impl Files {
     /// Whether the file at a real path, under this name, is one whose content is never shown.
     pub(super) fn is_secret(&self, name: &Path, path: &Path) -> bool {
         has_secret_name(name) || self.secret_files.has_stand_ins(name, path)
+    }
+
+    /// The content of a resolved path, or `None` if there is no such file. A private key is refused.
+    pub(crate) fn load(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>, Fault> {
+        match self.place(path).and_then(|place| place.load(limit)) {
+            Ok(bytes) if is_private_key(&bytes) => Err(holds_secrets(&self.show(path))),
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+                Err(Fault::new(FILE_TOO_LARGE, format!("{} is over {limit} bytes", self.show(path))))
+            }
+            Err(error) => Err(self.explain(path, &error, READ_FAILED)),
+        }
     }
 
     fn is_in_git(&self, route: &Route) -> bool {

@@ -10,7 +10,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use tenon_types::{Code, Fault};
 
-use super::{FILE_CHANGED, FILE_NOT_FOUND, FILE_TOO_LARGE, Files, NON_TEXT_FILE, READ_FAILED, guard};
+use super::{FILE_CHANGED, FILE_NOT_FOUND, FILE_TOO_LARGE, Files, NON_TEXT_FILE};
 
 const LINK_LIMIT: usize = 40;
 /// Opening never waits, even if a FIFO has just taken a file's place.
@@ -149,19 +149,6 @@ impl Files {
     /// Opens the way to a resolved path.
     pub(super) fn place(&self, path: &Path) -> io::Result<Place> {
         Place::open(self.folder_of(path).ok_or(ErrorKind::PermissionDenied)?, path)
-    }
-
-    /// The content of a resolved path, or `None` if there is no such file. A private key is refused.
-    pub(crate) fn load(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>, Fault> {
-        match self.place(path).and_then(|place| place.load(limit)) {
-            Ok(bytes) if guard::is_private_key(&bytes) => Err(guard::holds_secrets(&self.show(path))),
-            Ok(bytes) => Ok(Some(bytes)),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
-                Err(Fault::new(FILE_TOO_LARGE, format!("{} is over {limit} bytes", self.show(path))))
-            }
-            Err(error) => Err(self.explain(path, &error, READ_FAILED)),
-        }
     }
 
     /// Words a failure at `path`. It gets the code `otherwise` unless it has one of its own.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::LocalHost;
-use crate::{CatalogEntry, ServerStatus, ToolSource};
+use crate::{CatalogEntry, ToolSource};
 
 impl LocalHost {
     /// Joins an extension to the catalog. It is first asked when a turn begins.
@@ -11,22 +11,17 @@ impl LocalHost {
         self.catalog.add(source);
     }
 
-    /// For an engine that takes the tools only once: a turn waits for every extension, and all their tools
-    /// are offered, however many.
-    pub fn fix_catalog(&self) {
-        self.catalog.fix();
+    /// Waits until every extension that is starting has brought its tools or failed.
+    pub async fn wait_for_extensions(&self) {
+        self.catalog.started(None).await;
     }
 
     /// Starts the extensions, and waits until all have brought their tools or failed. It gives their
     /// warnings, and is for a host that runs no turn.
     pub async fn load_extensions(&self) -> Vec<String> {
         let failure = self.catalog.ready().await.err().map(|fault| fault.to_string());
-        self.catalog.started(None).await;
-        self.catalog.news().warnings.into_iter().chain(failure).collect()
-    }
-
-    pub fn servers(&self) -> Vec<ServerStatus> {
-        self.catalog.sources().iter().flat_map(|source| source.servers()).collect()
+        self.wait_for_extensions().await;
+        self.catalog.take_materials().warnings.into_iter().chain(failure).collect()
     }
 
     /// The tools that the configuration chooses and that extensions have brought, granted or not.

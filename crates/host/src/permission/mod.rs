@@ -21,7 +21,7 @@ use crate::scope::Scope;
 use crate::tool::{Proposal, lacks};
 
 /// The user of an interactive session, and what they have decided so far.
-pub struct Gate {
+pub struct ApprovalGate {
     approver: Arc<dyn Approver>,
     /// The system cannot confine commands, and the user has not waived that.
     asks_each_command: bool,
@@ -45,7 +45,7 @@ pub(crate) struct Permit {
     revoked: CancellationToken,
 }
 
-impl Gate {
+impl ApprovalGate {
     pub fn new(approver: Arc<dyn Approver>, flags: &Grants, asks_each_command: bool) -> Self {
         let state =
             State { mode: Mode::of(flags), rules: Rules::default(), narrowed: CancellationToken::new() };
@@ -105,6 +105,7 @@ impl Gate {
             let verdict = permit.revoked.run_until_cancelled(self.approver.approve(approval)).await;
             match verdict {
                 Some(Verdict::Deny { note }) => return Err(denied(note)),
+                Some(Verdict::NobodyToAsk) => return Err(nobody_to_ask()),
                 _ if permit.revoked.is_cancelled() => continue,
                 Some(Verdict::Session) => lock(&self.state).rules.add(wanted.unwrap_or_default()),
                 Some(Verdict::Once) | None => {}
@@ -153,9 +154,9 @@ impl Gate {
     }
 }
 
-impl fmt::Debug for Gate {
+impl fmt::Debug for ApprovalGate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gate").field("mode", &self.mode()).finish_non_exhaustive()
+        f.debug_struct("ApprovalGate").field("mode", &self.mode()).finish_non_exhaustive()
     }
 }
 
@@ -270,6 +271,11 @@ fn masked(mut action: Action, secrets: &Secrets) -> Action {
 fn read_only() -> Fault {
     Fault::new(Code::PERMISSION_DENIED, "The user has made this session read-only")
         .hint("Do what you can by reading, and say what you would change or run.")
+}
+
+fn nobody_to_ask() -> Fault {
+    Fault::new(Code::PERMISSION_DENIED, "Nobody is there to approve this call, so it was not run")
+        .hint("Do what you can without it, and tell the user.")
 }
 
 fn denied(note: Option<String>) -> Fault {

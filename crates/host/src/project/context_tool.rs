@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
-use tenon_types::{CancellationToken, Code, Fault, Intent, Object, ToolResult, ToolSpec, async_trait, text};
+use tenon_types::{CallContext, Code, Fault, Object, ToolResult, ToolSpec, async_trait, text};
 
 use super::skills::{self, Skill};
 use super::{FILE_LIMIT, Owner, Project, Reading, decode};
@@ -57,7 +57,7 @@ impl Tool for ProjectContext {
         }
     }
 
-    async fn run(&self, input: &Object, _: &Intent, _: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, _: &CallContext) -> ToolResult {
         let (project, input) = (Arc::clone(&self.0), parse::<Input>(input));
         let done = blocking(move || project.answer(input?)).await.flatten();
         done.map_or_else(ToolResult::from, ToolResult::ok)

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 use tenon_types::{
-    CancellationToken, Code, Digest, Fault, FileIntent, Grant, Intent, Material, Object, ToolResult,
-    ToolSpec, async_trait, text,
+    CallContext, Code, Digest, Fault, FileIntent, Grant, Intent, Material, Object, ToolResult, ToolSpec,
+    async_trait, text,
 };
 
 use super::{FILE_LIMIT, Project, Reading, decode, or_warn};
@@ -77,8 +77,8 @@ impl Tool for ProjectMemory {
         }
     }
 
-    async fn run(&self, input: &Object, intent: &Intent, _: &CancellationToken) -> ToolResult {
-        let (project, input, intent) = (Arc::clone(&self.0), parse::<Input>(input), intent.clone());
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
+        let (project, input, intent) = (Arc::clone(&self.0), parse::<Input>(input), context.intent.clone());
         let done = blocking(move || match intent {
             Intent::File(intent) => project.change_memory(&input?, &intent),
             _ => project.show_memory(),

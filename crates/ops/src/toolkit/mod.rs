@@ -5,34 +5,13 @@ mod porter;
 mod role;
 mod user;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tenon_types::{Fault, Object, ToolResult, ToolSpec, async_trait};
+use tenon_types::{Fault, ToolResult};
 
 pub use self::operator::{OPERATOR_PROMPT, needs_confirmation};
 pub use self::porter::Porter;
 pub use self::role::{Door, TOKEN_VARIABLE};
 pub use self::user::{Leave, UserTools};
-use crate::Effect;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Offer {
-    pub tool: ToolSpec,
-    pub effect: Effect,
-}
-
-/// The operations that one caller may use.
-#[async_trait]
-pub trait Toolkit: Send + Sync {
-    /// What an agent should know of them as a whole.
-    fn instructions(&self) -> &'static str;
-
-    /// They never change.
-    async fn offers(&self) -> Result<Vec<Offer>, Fault>;
-
-    /// If the future is dropped, a change is still made whole or not at all.
-    async fn call(&self, name: &str, input: Object) -> ToolResult;
-}
 
 /// An operation's answer as an agent reads it.
 pub fn answer_for_agent(answer: Result<&Value, Fault>) -> ToolResult {

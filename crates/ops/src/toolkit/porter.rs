@@ -11,32 +11,26 @@ use std::time::Duration;
 use serde_json::json;
 use tenon_tasks::refuse;
 use tenon_types::{
-    CancellationToken, Code, Digest, Fault, Object, Secret, Secrets, SessionId, ToolResult, text,
+    CancellationToken, Code, Digest, Fault, Object, Secret, Secrets, SessionId, Tool, ToolResult, text,
 };
 use tokio::net::{UnixListener, UnixStream};
 
+use super::Door;
 use super::role::{DoorRequest, Knock};
-use super::{Door, Offer};
 use crate::protocol::{self, Answer, Connection, REQUEST_LIMIT};
 
 /// How long a caller may take to send its request, or to read its answer.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub struct Porter<F> {
-    /// Carries out the call of this name.
-    pub call: F,
-    pub offers: Vec<Offer>,
+pub struct Porter {
+    pub tools: Vec<Arc<dyn Tool>>,
     pub token: Secret,
     pub secrets: Secrets,
     /// Cancelled when the session ends.
     pub closed: CancellationToken,
 }
 
-impl<F, R> Porter<F>
-where
-    F: Fn(String, Object, CancellationToken) -> R + Send + Sync + 'static,
-    R: Future<Output = ToolResult> + Send + 'static,
-{
+impl Porter {
     /// Listens until the session ends, in a new folder below this one, so that a sandbox can show just that.
     pub fn open(self, doors: &Path) -> Result<Door, Fault> {
         let folder = doors.join(SessionId::random().as_str());
@@ -75,7 +69,7 @@ where
             _ if Digest::of(token) != Digest::of(self.token.expose()) => {
                 refuse("session_revoked", "This session's token is not valid", "Stop here.")
             }
-            DoorRequest::Offers => Ok(json!(self.offers)),
+            DoorRequest::Tools => Ok(self.tools.iter().map(|tool| json!(tool.spec())).collect()),
             DoorRequest::Call { name, input } => {
                 // A caller that leaves ends what takes long, but a change runs to its end.
                 let cancel = self.closed.child_token();
@@ -86,11 +80,21 @@ where
                 };
                 Ok(json!(self.release(tokio::select! {
                     never = watch => never,
-                    result = (self.call)(name, input, cancel.clone()) => result,
+                    result = self.call(&name, &input, &cancel) => result,
                 })))
             }
         };
         let _ = tokio::time::timeout(PATIENCE, connection.send(&answer)).await;
+    }
+
+    async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult {
+        match self.tools.iter().find(|tool| tool.spec().name == name) {
+            Some(tool) => tool.call(input, cancel).await,
+            None => {
+                let message = format!("Your role has no tool {}", text::line(name, 80));
+                super::answer_for_agent(refuse("out_of_scope", message, "Use the tools that you were given."))
+            }
+        }
     }
 
     /// Masks and caps a result, as the host does for Tenon's own agent.

@@ -4,13 +4,14 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tenon_types::{Code, Fault, Object, Secret, ToolResult, async_trait};
+use tenon_types::{Code, Fault, Object, Secret, Tool, ToolSpec, tool_from_fn};
 use tokio::net::UnixStream;
 
-use super::{Offer, Toolkit, answer_for_agent};
+use super::answer_for_agent;
 use crate::protocol::{self, Connection};
 
 /// Holds the token, which other users could read on a command line.
@@ -30,13 +31,17 @@ pub(super) struct Knock {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum DoorRequest {
-    /// Answered by [`Offer`]s.
-    Offers,
-    /// Answered by a [`ToolResult`].
+    /// Answered by [`ToolSpec`]s.
+    Tools,
+    /// Answered by a `ToolResult`.
     Call { name: String, input: Object },
 }
 
 impl Door {
+    /// What an agent should know of the tools as a whole.
+    pub const INSTRUCTIONS: &str =
+        "The operations of your role in Tenon. Where one takes no task, yours is implied.";
+
     /// Those with which `tenon` is an MCP server for it.
     pub fn arguments(&self) -> Vec<String> {
         ["mcp", "serve", "--socket", &self.socket.to_string_lossy()].map(String::from).into()
@@ -61,20 +66,18 @@ impl Door {
                 .hint("The call may have taken effect. Look before you repeat it.")
         })?
     }
-}
 
-#[async_trait]
-impl Toolkit for Door {
-    fn instructions(&self) -> &'static str {
-        "The operations of your role in Tenon. Where one takes no task, yours is implied."
-    }
-
-    async fn offers(&self) -> Result<Vec<Offer>, Fault> {
-        self.knock(DoorRequest::Offers).await
-    }
-
-    async fn call(&self, name: &str, input: Object) -> ToolResult {
-        let answer = self.knock(DoorRequest::Call { name: name.into(), input }).await;
-        answer.unwrap_or_else(|fault| answer_for_agent(Err(fault)))
+    /// The role's operations. They never change.
+    pub async fn tools(self) -> Result<Vec<Arc<dyn Tool>>, Fault> {
+        let specs: Vec<ToolSpec> = self.knock(DoorRequest::Tools).await?;
+        let door = Arc::new(self);
+        let tools = specs.into_iter().map(|spec| {
+            let (door, name) = (Arc::clone(&door), spec.name.clone());
+            tool_from_fn(spec, move |input, _| {
+                let (door, request) = (Arc::clone(&door), DoorRequest::Call { name: name.clone(), input });
+                async move { door.knock(request).await.unwrap_or_else(|fault| answer_for_agent(Err(fault))) }
+            })
+        });
+        Ok(tools.collect())
     }
 }

@@ -1,10 +1,12 @@
 //! The operations for an agent that acts as the user, or as their Operator.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use tenon_tasks::{Task, TaskGrants};
-use tenon_types::{Code, Fault, Grant, Object, ToolResult, ToolSpec, async_trait, text};
+use tenon_types::{Code, Fault, Grant, Object, Tool, ToolResult, ToolSpec, text, tool_from_fn};
 
-use super::{Offer, Toolkit, answer_for_agent, operator};
+use super::{answer_for_agent, operator};
 use crate::protocol::Speaker;
 use crate::{
     Client, Effect, Operation, ProjectUpdate, Spec, TaskCancel, TaskCreate, TaskDeliver, TaskPause, TaskShow,
@@ -96,7 +98,7 @@ impl UserTools {
         spec.tool_with(&(spec.schema)(), spec.about.into(), |name| self.withholds(spec, name).is_none())
     }
 
-    fn offer(&self, spec: &Spec) -> Offer {
+    fn offer(&self, spec: &Spec) -> ToolSpec {
         let mut tool = self.tool(spec);
         let properties = &mut tool.input_schema["properties"];
         if spec.effect != Effect::Read {
@@ -105,7 +107,7 @@ impl UserTools {
         if spec.effect == Effect::Destroy {
             properties[YES] = json!({"type": "boolean", "description": "The user has confirmed it"});
         }
-        Offer { tool, effect: spec.effect }
+        tool
     }
 
     /// Only the user widens a task's grants, so no agent can between this and the call.
@@ -178,11 +180,9 @@ impl UserTools {
         }
         Ok(output)
     }
-}
 
-#[async_trait]
-impl Toolkit for UserTools {
-    fn instructions(&self) -> &'static str {
+    /// What an agent should know of the tools as a whole.
+    pub fn instructions(&self) -> &'static str {
         if self.is_operator() {
             return operator::INSTRUCTIONS;
         }
@@ -193,11 +193,21 @@ impl Toolkit for UserTools {
          such as `tenon task work accept`, the tool is its last two words."
     }
 
-    async fn offers(&self) -> Result<Vec<Offer>, Fault> {
-        Ok(self.specs().map(|spec| self.offer(spec)).collect())
+    /// As an MCP client gets them.
+    pub fn into_tools(self) -> Vec<Arc<dyn Tool>> {
+        let all = Arc::new(self);
+        let tools = all.specs().map(|spec| {
+            let (offered, all) = (all.offer(spec), Arc::clone(&all));
+            tool_from_fn(offered, move |input, _| {
+                let all = Arc::clone(&all);
+                async move { all.call(&spec.tool_name(), input).await }
+            })
+        });
+        tools.collect()
     }
 
-    async fn call(&self, name: &str, input: Object) -> ToolResult {
+    /// If the future is dropped, a change is still made whole or not at all.
+    pub async fn call(&self, name: &str, input: Object) -> ToolResult {
         let answer = self.answer(name, input).await;
         let output = answer.clone().unwrap_or_else(|fault| json!({"error": fault}));
         answer_for_agent(answer.map(|_| &output)).with_output(output)

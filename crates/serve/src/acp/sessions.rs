@@ -15,7 +15,7 @@ use tenon_engine::History;
 use tenon_host::tool::blocking;
 use tenon_models::Providers;
 use tenon_store::{ListQuery, SESSION_BUSY, SESSION_NOT_FOUND, Store};
-use tenon_types::{CancellationToken, Code, Fault, Host, Place, SessionId, text};
+use tenon_types::{CancellationToken, Code, Fault, Place, SessionId, text};
 use tokio::sync::{OnceCell, watch};
 
 use super::client::Client;

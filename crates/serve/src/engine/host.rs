@@ -13,7 +13,7 @@ use tenon_types::{
 use tenon_wire::transcript::call_to_wire;
 use tenon_wire::{SendError, results};
 
-use super::narrator::{Narrator, exception};
+use super::reporter::{TurnReporter, exception};
 
 const USUAL_BATCH: usize = 4;
 const LARGEST_BATCH: usize = 64;
@@ -40,7 +40,7 @@ impl Batching {
 }
 
 pub struct RemoteHost {
-    pub narrator: Arc<Narrator>,
+    pub reporter: Arc<TurnReporter>,
     pub tools: Arc<[ToolSpec]>,
     pub batching: Batching,
     pub secrets: Arc<Secrets>,
@@ -61,22 +61,22 @@ impl RemoteHost {
             let results: Option<Vec<_>> = answers.iter().map(|answer| self.take(answer)).collect();
             let results =
                 results.filter(|results| results.len() == calls.len()).ok_or(SendError::Malformed)?;
-            calls.iter().zip(answers).for_each(|(call, answer)| self.narrator.answered(&call.id, answer));
+            calls.iter().zip(answers).for_each(|(call, answer)| self.reporter.answered(&call.id, answer));
             Ok(results)
         });
         results.unwrap_or_else(|error| {
             let message = format!("A tool request failed: {error}");
-            self.narrator.break_off(exception(&message));
+            self.reporter.break_off(exception(&message));
             vec![Fault::new(Code::UNKNOWN_OUTCOME, message).into(); calls.len()]
         })
     }
 
     async fn request(&self, calls: &[&Call]) -> Result<Vec<Value>, SendError> {
         if let [call] = calls {
-            return Ok(vec![self.narrator.request("execute_tool", call_to_wire(call)).await?]);
+            return Ok(vec![self.reporter.request("execute_tool", call_to_wire(call)).await?]);
         }
         let calls: Value = calls.iter().map(|call| call_to_wire(call)).collect();
-        match self.narrator.request("execute_tools", json!({"tool_calls": calls})).await?["results"].take() {
+        match self.reporter.request("execute_tools", json!({"tool_calls": calls})).await?["results"].take() {
             Value::Array(answers) => Ok(answers),
             _ => Err(SendError::Malformed),
         }

@@ -1,7 +1,7 @@
 //! Tenon's engine for any host: the protocol's requests, and the sessions that they make.
 
 mod host;
-mod narrator;
+mod reporter;
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -17,7 +17,7 @@ use tenon_wire::{Events, Limits, Message, Peer, Refusal, VERSION, transcript};
 use tokio::task::JoinSet;
 
 use self::host::{Batching, RemoteHost};
-use self::narrator::Narrator;
+use self::reporter::TurnReporter;
 
 /// How long the last lines may take to be written.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -86,7 +86,7 @@ struct Session {
     chain: Chain,
     /// The `max_tokens` and `temperature` that its model was last given.
     options: (Option<u64>, Option<f64>),
-    narrator: Arc<Narrator>,
+    reporter: Arc<TurnReporter>,
     /// Away while a turn runs.
     engine: Option<Engine>,
 }
@@ -136,28 +136,28 @@ impl Server {
         let events = Events::new(SessionId::new(&session_id.0));
         let started = events.session_started(&cwd.0, &model_adapter.0);
         self.peer
-            .notify(narrator::METHOD, &started)
+            .notify(reporter::METHOD, &started)
             .map_err(|error| Refusal::invalid_params(error.to_string()))?;
 
         let tools: Arc<[ToolSpec]> = tool_catalog.0.into_iter().map(spec).collect();
         let strict = chain.is_fake().then(|| Arc::clone(&tools));
-        let narrator = Arc::new(Narrator::new(self.peer.clone(), session_id.0.clone(), events, strict));
+        let reporter = Arc::new(TurnReporter::new(self.peer.clone(), session_id.0.clone(), events, strict));
         let secrets = Arc::clone(&self.secrets);
         let host = Arc::new(RemoteHost {
-            narrator: Arc::clone(&narrator),
+            reporter: Arc::clone(&reporter),
             tools,
             batching,
             secrets: Arc::clone(&secrets),
         });
         let model = chain.model(&self.config.providers());
         let parts =
-            Parts { model, host: host.clone(), recorder: host, observer: Some(narrator.clone()), secrets };
+            Parts { model, host: host.clone(), recorder: host, observer: Some(reporter.clone()), secrets };
         let history = History::from_iter(transcript::to_messages(initial_messages.0.unwrap_or_default()));
         let mut settings = self.config.settings_for_host(&chain, &cwd.0);
         self.secrets.mask_in_place(&mut settings.system);
         let engine = Some(Engine::new(parts, settings, history));
         self.sessions
-            .insert(session_id.0.clone(), Session { chain, options: (None, None), narrator, engine });
+            .insert(session_id.0.clone(), Session { chain, options: (None, None), reporter, engine });
         Ok(json!({"session_id": session_id.0, "status": "created"}))
     }
 
@@ -180,15 +180,15 @@ impl Server {
             }
             engine.set_model(chain.model(&self.config.providers()), |_| {});
         }
-        let (id, narrator) = (TurnId::random(), Arc::clone(&session.narrator));
+        let (id, reporter) = (TurnId::random(), Arc::clone(&session.reporter));
         let accepted = json!({"session_id": session_id.0, "turn_id": id, "status": "accepted"});
-        let cancel = narrator.begin(id.clone(), turn_options.stream.0.unwrap_or(false));
+        let cancel = reporter.begin(id.clone(), turn_options.stream.0.unwrap_or(false));
         self.turns.spawn(async move {
             // Providers refuse a blank message.
             let prompt = if prompt.content.0.trim().is_empty() { "(blank)" } else { &prompt.content.0 };
             let outcome = tokio::select! {
                 outcome = engine.submit(id, prompt, &cancel) => outcome,
-                never = narrator.pace_deltas() => match never {},
+                never = reporter.pace_deltas() => match never {},
             };
             Finished { session: session_id.0, engine, outcome }
         });
@@ -197,7 +197,7 @@ impl Server {
 
     fn cancel_turn(&self, Scope { session_id, turn_id, .. }: &Scope) -> Result<Value, Refusal> {
         let session = self.sessions.get(&session_id.0).ok_or_else(unknown_session)?;
-        let is_found = session.engine.is_none() && session.narrator.cancel(&turn_id.0);
+        let is_found = session.engine.is_none() && session.reporter.cancel(&turn_id.0);
         let status = if is_found { "cancel_requested" } else { "not_found" };
         Ok(json!({"session_id": session_id.0, "turn_id": turn_id.0, "status": status}))
     }
@@ -206,7 +206,7 @@ impl Server {
     fn finish(&mut self, Finished { session, engine, outcome }: Finished) {
         if let Some(session) = self.sessions.get_mut(&session) {
             session.engine = Some(engine);
-            session.narrator.finish(outcome.map(|outcome| outcome.result));
+            session.reporter.finish(outcome.map(|outcome| outcome.result));
         }
     }
 }

@@ -30,7 +30,7 @@ pub use self::live::Live;
 use self::news::{News, Wire};
 pub use self::operator::{NEWS_HEADING, cursor_of};
 pub use self::outside::OutsideAgent;
-pub use self::question::{Answer, NO, Question};
+pub use self::question::{Answer, NO, NOBODY, Question};
 use self::worker::{Job, Worker};
 use crate::last_use::LastUse;
 use crate::look::theme::{BOLD, DIM};

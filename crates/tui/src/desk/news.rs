@@ -6,7 +6,7 @@ use tenon_store::SessionInfo;
 use tenon_types::{Fault, SessionId, Usage};
 use tokio::sync::{mpsc, oneshot};
 
-use super::question::{Answer, NO, Question};
+use super::question::{Answer, NO, NOBODY, Question};
 use crate::look::Para;
 
 pub enum News {
@@ -80,6 +80,6 @@ impl Wire {
             takes_note: false,
             reply,
         }));
-        answer.await.ok().map(|answer| answer.key).filter(|&key| key != NO)
+        answer.await.ok().map(|answer| answer.key).filter(|&key| key != NO && key != NOBODY)
     }
 }

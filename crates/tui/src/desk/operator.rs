@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tenon_agent::{Post, Proposal, Tool};
+use tenon_agent::{Proposal, RoleSetup, Tool};
 use tenon_ops::{
     Client, News as Bulletins, OPERATOR_PROMPT, Operation, QuestionAnswer, QuestionList, Spec, TaskNews,
-    Toolkit, UserTools, answer_for_agent, needs_confirmation,
+    UserTools, answer_for_agent, needs_confirmation,
 };
 use tenon_store::Store;
 use tenon_tasks::{QuestionId, RecordId};
 use tenon_types::{
-    CancellationToken, Code, Fault, Intent, Object, ToolResult, ToolSpec, TurnId, async_trait, lock,
+    CallContext, Code, Fault, Intent, Object, ToolResult, ToolSpec, TurnId, async_trait, lock,
 };
 use tokio::task::JoinSet;
 
@@ -52,13 +52,13 @@ impl Operator {
         Self { tools, user, wire, since, is_hearing, unheard, listener }
     }
 
-    pub fn post(&self, instructions: Option<&str>) -> Post {
+    pub fn post(&self, instructions: Option<&str>) -> RoleSetup {
         let folder = &self.user.caller.current_dir;
         let here =
             format!("The user is in the folder {folder:?}, where task_start works unless it gets a path.");
         let lent = self.lent().map(|lent| Arc::new(lent) as Arc<dyn Tool>);
         let parts = [OPERATOR_PROMPT, &here].into_iter().chain(instructions);
-        Post { prompt: parts.collect::<Vec<_>>().join("\n\n"), tools: lent.collect() }
+        RoleSetup { prompt: parts.collect::<Vec<_>>().join("\n\n"), tools: lent.collect() }
     }
 
     pub fn lent(&self) -> impl Iterator<Item = Lent> {
@@ -131,7 +131,7 @@ impl Operator {
 
 /// One of its operations, as the host takes it.
 pub struct Lent {
-    pub spec: &'static Spec,
+    spec: &'static Spec,
     tools: Arc<UserTools>,
     user: Arc<Client>,
     wire: Wire,
@@ -191,7 +191,7 @@ impl Tool for Lent {
         Ok(Intent::Opaque.into())
     }
 
-    async fn run(&self, input: &Object, _: &Intent, _: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, _: &CallContext) -> ToolResult {
         if self.spec.path != QuestionAnswer::PATH {
             return self.tools.call(&self.spec.tool_name(), input.clone()).await;
         }

@@ -4,19 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tenon_agent::config::Program;
-use tenon_agent::{Authority, Post, Tool};
-use tenon_drivers::{
-    Conversation, Launch, LentTools, Listener, Observation, Toolbox, Tools, TurnEnd, launch_outside,
-};
-use tenon_ops::{Offer, Porter, TOKEN_VARIABLE};
-use tenon_types::{
-    CancellationToken, Code, Fault, Object, Secret, Secrets, ToolResult, ToolSpec, TurnId, async_trait, text,
-};
+use tenon_agent::{Authority, RoleSetup, Tool};
+use tenon_drivers::{Conversation, Launch, LentTools, Listener, Observation, TurnEnd, launch_outside};
+use tenon_ops::{Porter, TOKEN_VARIABLE};
+use tenon_types::{CancellationToken, Code, Fault, Secret, TurnId, async_trait};
 use tokio::sync::mpsc;
 
 use super::news::{Ended, News};
-use super::operator::{Lent, Operator};
-use super::queries::blocking;
+use super::operator::Operator;
 use super::worker::{Job, Worker};
 use crate::words;
 
@@ -93,15 +88,24 @@ impl<'a> Outside<'a> {
         let (worker, OutsideAgent { program, authority, folder }) = (&self.worker, self.agent);
         let (store, config) = (worker.shared.store().await?, &worker.shared.launch.config);
         let (doors, known) = (folder.join(OutsideAgent::DOORS), config.clone());
-        let (secrets, Post { prompt, .. }) =
-            (blocking(move || Ok(known.all_secrets())).await?, self.operator.post(self.instructions));
-        let tools = self.operator.lent().collect();
+        let RoleSetup { prompt, tools } = self.operator.post(self.instructions);
+        let closed = self.closed.clone();
+        let serve_tools = Box::new(move |tools| {
+            let token = Secret::new(format!("{}{}", TurnId::random(), TurnId::random()));
+            let door = Porter { tools, token, secrets: known.all_secrets(), closed }.open(&doors)?;
+            Ok(LentTools {
+                arguments: door.arguments(),
+                variable: (TOKEN_VARIABLE, door.token),
+                socket: door.socket,
+            })
+        });
         let launch = Launch {
             config: config.clone(),
             place: worker.place.clone(),
             authority: authority.clone(),
             prompt,
-            tools: Arc::new(Operations { tools, doors, secrets, closed: self.closed.clone() }),
+            tools,
+            serve_tools,
             resume: worker.id.as_ref().map(ToString::to_string),
             own_folder: folder.join(OutsideAgent::HOME),
             // It is told of a call that was cut off, and can look at the task.
@@ -125,59 +129,5 @@ struct Unheeded;
 impl Listener for Unheeded {
     async fn observe(&self, _: Vec<Observation>) -> Result<(), Fault> {
         Ok(())
-    }
-}
-
-/// Those that Tenon's own agent would have, with the same questions to the user.
-struct Operations {
-    tools: Vec<Lent>,
-    doors: PathBuf,
-    secrets: Secrets,
-    closed: CancellationToken,
-}
-
-#[async_trait]
-impl Tools for Operations {
-    fn specs(&self) -> Vec<ToolSpec> {
-        self.tools.iter().map(Tool::spec).collect()
-    }
-
-    async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult {
-        let Some(tool) = self.tools.iter().find(|tool| tool.spec.tool_name() == name) else {
-            return Fault::new(Code::UNKNOWN_TOOL, format!("There is no tool {}", text::line(name, 80)))
-                .into();
-        };
-        // A yes that comes after the caller has left allows nothing.
-        match cancel.run_until_cancelled(tool.prepare(input)).await {
-            Some(Ok(proposal)) => tool.run(input, &proposal.intent, cancel).await,
-            Some(Err(refusal)) => refusal,
-            None => Fault::new(Code::TOOL_CANCELLED, "It was cancelled, and changed nothing").into(),
-        }
-    }
-}
-
-#[async_trait]
-impl Toolbox for Operations {
-    async fn lend(&self, front: Arc<dyn Tools>) -> Result<LentTools, Fault> {
-        let porter = Porter {
-            offers: self
-                .tools
-                .iter()
-                .map(|tool| Offer { tool: tool.spec(), effect: tool.spec.effect })
-                .collect(),
-            token: Secret::new(format!("{}{}", TurnId::random(), TurnId::random())),
-            secrets: self.secrets.clone(),
-            closed: self.closed.clone(),
-            call: move |name: String, input, cancel| {
-                let front = Arc::clone(&front);
-                async move { front.call(&name, &input, &cancel).await }
-            },
-        };
-        let door = porter.open(&self.doors)?;
-        Ok(LentTools {
-            arguments: door.arguments(),
-            variable: (TOKEN_VARIABLE, door.token),
-            socket: door.socket,
-        })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use tenon_agent::SessionHost;
 use tenon_engine::History;
 use tenon_host::checkpoints::{self, ChangeKind, Texts};
 use tenon_store::{ListQuery, SearchQuery, SessionInfo};

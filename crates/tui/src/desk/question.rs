@@ -12,6 +12,8 @@ use crate::words::{self, count};
 
 /// The key that refuses any question.
 pub const NO: char = 'n';
+/// Refuses any question when the input has ended. No key types it.
+pub const NOBODY: char = '\0';
 
 pub struct Question {
     /// All that the answer is about. It is never folded.
@@ -127,6 +129,7 @@ pub fn verdict(answer: Answer) -> Verdict {
     match answer.key {
         'y' => Verdict::Once,
         'a' => Verdict::Session,
+        NOBODY => Verdict::NobodyToAsk,
         _ => Verdict::Deny { note: answer.note },
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use tenon_agent::{Agent, Blueprint, Chain, Config, LocalHost, Mode, Prompt};
+use tenon_agent::{Agent, Blueprint, Chain, Config, Mode, Prompt, SessionHost};
 use tenon_engine::{History, Outcome, unknown_outcome};
 use tenon_store::SessionLog;
 use tenon_types::{
@@ -134,7 +134,7 @@ impl Worker {
         }
     }
 
-    fn host(&self) -> Result<Arc<LocalHost>, Fault> {
+    fn host(&self) -> Result<Arc<dyn SessionHost>, Fault> {
         Ok(match (&self.agent, &self.early) {
             (Some(agent), _) => agent.host(),
             (None, Some((blueprint, _))) => blueprint.host(),
@@ -234,7 +234,7 @@ impl Worker {
     }
 
     fn list_tools(&self) -> Result<(), Fault> {
-        self.say(self.host()?.catalog().iter().map(|entry| words::tool(&entry.spec)).collect());
+        self.say(self.host()?.all_tools().iter().map(words::tool).collect());
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tenon_sandbox::{Companion, Request};
-use tenon_types::{Code, Fault, Model, SessionId, lock, text};
+use tenon_types::{Code, Fault, Model, SessionId, ToolSpec, lock, text};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -101,10 +101,16 @@ impl RemoteEngine {
         &self.link.adapter
     }
 
-    /// The engine's session, in a folder. One of its steps may take as long as `patience`.
-    pub fn model(&self, cwd: &Path, patience: Duration) -> Box<dyn Model> {
+    /// The engine's session, in a folder. One of its steps may take as long as `patience`. The protocol
+    /// gives an engine its tools only once, so it gets `tools` in place of those of the first request.
+    pub fn model(
+        &self,
+        cwd: &Path,
+        patience: Duration,
+        tools: impl Fn() -> Vec<ToolSpec> + Send + Sync + 'static,
+    ) -> Box<dyn Model> {
         let (link, cwd) = (Arc::clone(&self.link), cwd.to_string_lossy().into());
-        Box::new(RemoteModel { link, cwd, patience, has_session: false })
+        Box::new(RemoteModel { link, cwd, patience, tools: Box::new(tools), has_session: false })
     }
 
     /// Cancels a turn that is still open, and ends the process: by asking, and then by force. No call of

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tenon_types::{
     Attachment, Call, CancellationToken, Category, Fault, Message, Model, ModelError, ModelProgress,
-    ModelRequest, Object, Reply, ToolResult, ToolUse, async_trait, text,
+    ModelRequest, Object, Reply, ToolResult, ToolSpec, ToolUse, async_trait, text,
 };
 
 use super::turns::Turn;
@@ -26,6 +26,7 @@ pub struct RemoteModel {
     pub cwd: String,
     /// How long the engine may take over one step.
     pub patience: Duration,
+    pub tools: Box<dyn Fn() -> Vec<ToolSpec> + Send + Sync>,
     pub has_session: bool,
 }
 
@@ -59,10 +60,6 @@ impl Model for RemoteModel {
         }
     }
 
-    fn is_engine(&self) -> bool {
-        true
-    }
-
     fn withdrawal(&self) -> Option<CancellationToken> {
         lock(&self.link.turns).current.as_ref().map(|turn| turn.marked.clone())
     }
@@ -73,31 +70,30 @@ impl RemoteModel {
     async fn send(&mut self, request: &ModelRequest<'_>) -> Result<(), Fault> {
         let messages = request.messages;
         let after = |found: Option<usize>| found.map_or(0, |at| at + 1);
-        let mut news =
+        let mut unsent =
             &messages[after(messages.iter().rposition(|it| matches!(it, Message::Assistant(_))))..];
         if let Some(turn) = &mut lock(&self.link.turns).current
             && let Some(mut running) = turn.running.take()
         {
             if !turn.marked.is_cancelled() {
-                let results = answers(&running.calls, news);
+                let results = answers(&running.calls, unsent);
                 running.answer(results);
             }
             return Ok(());
         }
         if !self.has_session {
             let earlier;
-            (earlier, news) = messages.split_at(messages.iter().rposition(Message::is_prompt).unwrap_or(0));
-            self.create_session(request, earlier).await?;
+            (earlier, unsent) = messages.split_at(messages.iter().rposition(Message::is_prompt).unwrap_or(0));
+            self.create_session(earlier).await?;
         }
         let turn = Turn::default();
-        tokio::spawn(submit(Arc::clone(&self.link), user_texts(news).join("\n\n"), turn.marked.clone()));
+        tokio::spawn(submit(Arc::clone(&self.link), user_texts(unsent).join("\n\n"), turn.marked.clone()));
         lock(&self.link.turns).current = Some(turn);
         Ok(())
     }
 
-    async fn create_session(&mut self, request: &ModelRequest<'_>, earlier: &[Message]) -> Result<(), Fault> {
-        let tools = request.tools.iter();
-        let catalog: Value = tools
+    async fn create_session(&mut self, earlier: &[Message]) -> Result<(), Fault> {
+        let catalog: Value = (self.tools)().iter()
             .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}))
             .collect();
         let room = LINE_LIMIT.saturating_sub(SLACK + self.cwd.len() + catalog.to_string().len());
@@ -190,13 +186,13 @@ fn user_texts(messages: &[Message]) -> Vec<&str> {
 
 /// The results among the new messages, which fit in one frame. The protocol has no other way for project
 /// text that arrives in mid-turn, so that joins the last of them.
-fn answers(calls: &[Call], news: &[Message]) -> Vec<Value> {
-    let results = news.iter().filter_map(|message| match message {
+fn answers(calls: &[Call], unsent: &[Message]) -> Vec<Value> {
+    let results = unsent.iter().filter_map(|message| match message {
         Message::Result { result, .. } => Some(result),
         _ => None,
     });
     let share = (LINE_LIMIT - SLACK) / calls.len();
-    let notices = user_texts(news).join("\n\n");
+    let notices = user_texts(unsent).join("\n\n");
     let answers = calls.iter().zip(results).enumerate().map(|(at, (call, result))| {
         let mut result = result.clone();
         if at + 1 == calls.len() && !notices.is_empty() {

@@ -8,7 +8,7 @@ use tenon_agent::mcp::{Connection, Listing, Server, describe};
 use tenon_types::{CancellationToken, Code, Fault, Object};
 use tokio::sync::broadcast::error::RecvError;
 
-use super::Here;
+use super::ConfiguredServers;
 use super::show::{self, list_of, text_of};
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
@@ -91,7 +91,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok()).ok_or("give a number of seconds")
 }
 
-pub async fn execute(verb: Verb, here: &Here) -> Result<Exit, Failure> {
+pub async fn execute(verb: Verb, here: &ConfiguredServers) -> Result<Exit, Failure> {
     let (Verb::Inspect { server }
     | Verb::Call { server, .. }
     | Verb::Resources { server }
@@ -102,7 +102,7 @@ pub async fn execute(verb: Verb, here: &Here) -> Result<Exit, Failure> {
     | Verb::Prompt { server, .. }
     | Verb::Complete { server, .. }) = &verb;
     let (server, signals) = (here.server(server)?, Signals::watch()?);
-    let done = Errand { here, server, cancel: &signals.cancel }.run(verb).await;
+    let done = ServerQuery { here, server, cancel: &signals.cancel }.run(verb).await;
     server.close().await;
     match done {
         Ok(_) if signals.cancel.is_cancelled() => Ok(signals.exit()),
@@ -113,8 +113,8 @@ pub async fn execute(verb: Verb, here: &Here) -> Result<Exit, Failure> {
     }
 }
 
-struct Errand<'a> {
-    here: &'a Here,
+struct ServerQuery<'a> {
+    here: &'a ConfiguredServers,
     server: &'a Arc<Server>,
     cancel: &'a CancellationToken,
 }
@@ -161,7 +161,7 @@ pub async fn complete(
     Ok(connection.request("completion/complete", params, cancel).await?["completion"].clone())
 }
 
-impl Errand<'_> {
+impl ServerQuery<'_> {
     async fn connect(&self) -> Result<Arc<Connection>, Fault> {
         Ok(self.cancel.run_until_cancelled(self.server.connect()).await.ok_or_else(cancelled)??)
     }

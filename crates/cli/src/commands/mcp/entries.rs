@@ -8,7 +8,7 @@ use tenon_agent::config::file::{self, Edit};
 use tenon_agent::mcp::{Definition, Origin, ServerFields};
 use tenon_types::Object;
 
-use super::{FileFlag, Here, show, unknown_server};
+use super::{ConfiguredServers, FileFlag, show, unknown_server};
 use crate::commands::Consent;
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
@@ -186,7 +186,7 @@ pub async fn remove(
     without()?;
     let is_done = consent.given(format, &format!("Remove {name} from {}", path.display())).await?;
     if is_done {
-        let before = Here::new(flags, format);
+        let before = ConfiguredServers::new(flags, format);
         file::save(&path, &without()?)?;
         if let Ok(here) = before {
             let server = here.server(&name)?;
@@ -202,7 +202,7 @@ pub async fn remove(
     Ok(Exit::Success)
 }
 
-pub async fn list(here: &Here) -> Result<Exit, Failure> {
+pub async fn list(here: &ConfiguredServers) -> Result<Exit, Failure> {
     let mut items = Vec::new();
     for server in here.servers.all() {
         let Definition { name, fields, origin, .. } = &server.definition;

@@ -7,7 +7,7 @@ use serde_json::json;
 use tenon_agent::mcp::Login;
 use tenon_types::{Code, Fault};
 
-use super::Here;
+use super::ConfiguredServers;
 use super::ask::cancelled;
 use super::entries::Remove;
 use crate::exit::{Exit, Failure};
@@ -28,7 +28,7 @@ pub struct Args {
     no_browser: bool,
 }
 
-pub async fn execute(args: Args, here: &Here) -> Result<Exit, Failure> {
+pub async fn execute(args: Args, here: &ConfiguredServers) -> Result<Exit, Failure> {
     let (server, signals) = (here.server(&args.server)?, Signals::watch()?);
     let log_in = async { wait_for_user(server.login(&args.scope).await?, &args, here).await };
     let scopes = signals.cancel.run_until_cancelled(log_in).await;
@@ -39,7 +39,7 @@ pub async fn execute(args: Args, here: &Here) -> Result<Exit, Failure> {
     Ok(Exit::Success)
 }
 
-async fn wait_for_user(login: Login, args: &Args, here: &Here) -> Result<Vec<String>, Fault> {
+async fn wait_for_user(login: Login, args: &Args, here: &ConfiguredServers) -> Result<Vec<String>, Fault> {
     out::note(&[(Style::Plain, "Open this address to log in:")]);
     out::note(&[(Style::Bold, login.url.as_str())]);
     let is_attended = out::can_ask(here.format);
@@ -74,7 +74,10 @@ async fn wait_for_user(login: Login, args: &Args, here: &Here) -> Result<Vec<Str
     login.finish(&answer).await
 }
 
-pub async fn logout(Remove { server: name, consent }: Remove, here: &Here) -> Result<Exit, Failure> {
+pub async fn logout(
+    Remove { server: name, consent }: Remove,
+    here: &ConfiguredServers,
+) -> Result<Exit, Failure> {
     let server = here.server(&name)?;
     let is_stored = server.has_login().await;
     let is_done = is_stored && consent.given(here.format, &format!("Delete the login to {name}")).await?;

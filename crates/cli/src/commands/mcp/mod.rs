@@ -58,7 +58,7 @@ enum Verb {
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
-    let here = || Here::new(&args.config, format);
+    let here = || ConfiguredServers::new(&args.config, format);
     match args.verb {
         Verb::Add(add) => entries::add(add, &args.config, format),
         Verb::Remove(remove) => entries::remove(remove, &args.config, format).await,
@@ -73,7 +73,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 }
 
 /// The servers that a session in the current place would have.
-struct Here {
+struct ConfiguredServers {
     config: Config,
     place: Place,
     servers: Servers,
@@ -81,7 +81,7 @@ struct Here {
     format: Format,
 }
 
-impl Here {
+impl ConfiguredServers {
     fn new(flags: &FileFlag, format: Format) -> Result<Self, Failure> {
         let config = flags.load()?;
         let place = config.place().map_err(Failure::misuse)?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use tenon_ops::protocol::Speaker;
-use tenon_ops::{Door, Leave, TOKEN_VARIABLE, Toolkit, UserTools};
+use tenon_ops::{Door, Leave, TOKEN_VARIABLE, UserTools};
 use tenon_types::Secret;
 
 use crate::commands::team;
@@ -31,13 +31,18 @@ pub struct Args {
 
 pub async fn execute(args: Args) -> Result<Exit, Failure> {
     let token = std::env::var_os(TOKEN_VARIABLE).map(|token| Secret::new(token.to_string_lossy()));
-    let toolkit: Box<dyn Toolkit> = match (args.socket, token) {
-        (Some(socket), Some(token)) => Box::new(Door { socket: std::path::absolute(socket)?, token }),
-        (None, None) => Box::new(UserTools::new(
-            team::client(&args.config.load()?, &args.config)?,
-            if args.operator { Speaker::Operator } else { Speaker::Client },
-            Leave { network: args.allow_network, no_sandbox: args.no_sandbox },
-        )),
+    let (instructions, tools) = match (args.socket, token) {
+        (Some(socket), Some(token)) => {
+            (Door::INSTRUCTIONS, Door { socket: std::path::absolute(socket)?, token }.tools().await?)
+        }
+        (None, None) => {
+            let tools = UserTools::new(
+                team::client(&args.config.load()?, &args.config)?,
+                if args.operator { Speaker::Operator } else { Speaker::Client },
+                Leave { network: args.allow_network, no_sandbox: args.no_sandbox },
+            );
+            (tools.instructions(), tools.into_tools())
+        }
         // Half of a role's settings must never make it the user.
         _ => {
             let message = format!("A role needs both --socket and {TOKEN_VARIABLE}");
@@ -46,6 +51,7 @@ pub async fn execute(args: Args) -> Result<Exit, Failure> {
     };
     let signals = Signals::watch()?;
     crate::out::note_for_a_person("an MCP client");
-    tenon_serve::mcp::serve(toolkit, tokio::io::stdin(), tokio::io::stdout(), &signals.cancel).await?;
+    tenon_serve::mcp::serve(instructions, tools, tokio::io::stdin(), tokio::io::stdout(), &signals.cancel)
+        .await?;
     Ok(signals.ending())
 }

@@ -8,7 +8,7 @@ use tenon_agent::mcp::Listing;
 use tenon_types::CancellationToken;
 
 use super::show::{list_of, text_of};
-use super::{Here, ask};
+use super::{ConfiguredServers, ask};
 use crate::exit::{Exit, Failure};
 use crate::out;
 
@@ -75,7 +75,7 @@ pub fn hook(shell: Shell) -> &'static str {
     }
 }
 
-pub(super) async fn candidates(words: &[String], here: &Here) -> Result<Exit, Failure> {
+pub(super) async fn candidates(words: &[String], here: &ConfiguredServers) -> Result<Exit, Failure> {
     let found = match words {
         [verb, _] if !["add", "list", "serve", "trust"].contains(&verb.as_str()) => {
             here.servers.all().iter().map(|server| server.definition.name.clone()).collect()
@@ -93,7 +93,12 @@ pub(super) async fn candidates(words: &[String], here: &Here) -> Result<Exit, Fa
     Ok(Exit::Success)
 }
 
-async fn from_server(verb: &str, name: &str, words: &[String], here: &Here) -> Result<Vec<String>, Failure> {
+async fn from_server(
+    verb: &str,
+    name: &str,
+    words: &[String],
+    here: &ConfiguredServers,
+) -> Result<Vec<String>, Failure> {
     let (listing, field) = match verb {
         "call" => (Listing::Tools, "name"),
         "prompt" | "complete" => (Listing::Prompts, "name"),

@@ -4,7 +4,7 @@ use serde_json::json;
 use tenon_agent::mcp::Origin;
 use tenon_types::{Code, Fault};
 
-use super::{Here, show};
+use super::{ConfiguredServers, show};
 use crate::commands::Consent;
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
@@ -18,7 +18,7 @@ pub struct Args {
     consent: Consent,
 }
 
-pub async fn execute(Args { revoke, consent }: Args, here: &Here) -> Result<Exit, Failure> {
+pub async fn execute(Args { revoke, consent }: Args, here: &ConfiguredServers) -> Result<Exit, Failure> {
     if revoke {
         let was_trusted = here.config.distrust(&here.place)?;
         let words = if was_trusted { "are no longer trusted" } else { "were not trusted" };

@@ -3,7 +3,8 @@
 use serde_json::json;
 use tenon_agent::Blueprint;
 use tenon_agent::config::{PROVIDER_FIELDS, PlainHttp};
-use tenon_engine::OnToolFailure;
+use tenon_engine::{OnEmptyReply, OnToolFailure};
+use tenon_serve::remote_engine::offer_all_tools;
 use tenon_types::{Place, Window};
 use tenon_wire::RemoteEngine;
 
@@ -42,10 +43,10 @@ impl Job {
         let (name, adapter) = (secrets.mask(&engine.name), secrets.mask(engine.adapter()));
         self.chain.primary.name = format!("the engine {name}");
         (self.chain.window, self.chain.on_tool_failure) = (Some(BOUNDLESS), OnToolFailure::TellModel);
+        self.chain.on_empty_reply = OnEmptyReply::Accept;
         let patience = self.config.model_timeout();
         let model = |blueprint: &Blueprint, place: &Place| {
-            blueprint.host().fix_catalog();
-            engine.model(&place.cwd, patience)
+            engine.model(&place.cwd, patience, offer_all_tools(blueprint.host()))
         };
         let report = self.run_with(model, &adapter, signals).await;
         engine.close().await;

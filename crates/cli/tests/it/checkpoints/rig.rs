@@ -11,10 +11,10 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tenon_host::checkpoints::{self, Plan, Report};
 use tenon_host::tool::{Proposal, Tool};
-use tenon_host::{CommandSettings, HostSettings, LocalHost, Scope};
+use tenon_host::{CommandSettings, HostSettings, LocalHost, Scope, SessionHost};
 use tenon_types::{
-    Call, CancellationToken, Fault, Grant, Host, Intent, Object, Observer, Progress, SessionId, ToolResult,
-    ToolSpec, TurnId, async_trait,
+    Call, CallContext, CancellationToken, Fault, Grant, Host, Intent, Object, Observer, Progress, SessionId,
+    ToolResult, ToolSpec, TurnId, async_trait,
 };
 
 /// Each path with its type and mode, and its content or target.
@@ -62,10 +62,10 @@ impl Tool for Shell {
         Ok(Intent::Opaque.into())
     }
 
-    async fn run(&self, input: &Object, _: &Intent, cancel: &CancellationToken) -> ToolResult {
+    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
         shell(&self.0, input["script"].as_str().unwrap());
         if input.contains_key("die") {
-            cancel.cancel();
+            context.cancel.cancel();
             std::future::pending::<()>().await;
         }
         ToolResult::ok("")
@@ -144,11 +144,11 @@ impl<const IN_SANDBOX: bool> Rig<IN_SANDBOX> {
             home: state.clone(),
             allowed_tools: Vec::new(),
             further_tools: vec![Arc::new(Shell(root.clone()))],
-            watches_commands: true,
+            checkpoints_in: Some(state.clone()),
         };
         let (host, warnings) = (LocalHost::new(scope.into(), settings).unwrap(), Arc::<Warnings>::default());
-        host.checkpoints().keep_for(&state, &session);
-        host.checkpoints().report_to(warnings.clone());
+        host.name_session(&session);
+        host.report_to(warnings.clone());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         Self { folder, root, state, session, host, runtime, cancel: CancellationToken::new(), warnings }
     }

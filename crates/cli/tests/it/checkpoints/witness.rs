@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
-use tenon_host::checkpoints;
+use tenon_host::{SessionHost, checkpoints};
 use tenon_types::Host;
 
 use super::Rig;

@@ -157,8 +157,9 @@ struct Lending(Drivers, mpsc::Sender<LentTools>);
 
 #[async_trait]
 impl Driver for Lending {
-    async fn launch(&self, player: Player, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
-        self.1.send(launch.tools.lend(launch.tools.clone()).await?).unwrap();
+    async fn launch(&self, player: Player, mut launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
+        let serve = std::mem::replace(&mut launch.serve_tools, Box::new(|_| panic!("it is served already")));
+        self.1.send(serve(launch.tools.clone())?).unwrap();
         self.0.launch(player, launch).await
     }
 

@@ -15,8 +15,8 @@ use url::Url;
 
 use super::store::{Saved, Store};
 use super::{discover, manager, may_reach};
-use crate::mcp::failure::{LOGIN_FAILED, Voice, cause};
-use crate::mcp::plan::{Plan, Remote};
+use crate::mcp::failure::{FaultWriter, LOGIN_FAILED, cause};
+use crate::mcp::target::{Remote, Target};
 use crate::mcp::{Phase, Server};
 
 const REQUEST_LIMIT: u64 = 32 * 1024;
@@ -35,11 +35,11 @@ pub struct Login {
     client_secret: Option<String>,
     challenge: Option<String>,
     store: Store,
-    voice: Arc<Voice>,
+    fault_writer: Arc<FaultWriter>,
 }
 
-fn failed(voice: &Voice, cause: impl std::fmt::Display) -> Fault {
-    voice.tell(Fault::new(LOGIN_FAILED, format!("the login failed: {cause}")))
+fn failed(fault_writer: &FaultWriter, cause: impl std::fmt::Display) -> Fault {
+    fault_writer.tell(Fault::new(LOGIN_FAILED, format!("the login failed: {cause}")))
 }
 
 fn parameter(url: &Url, name: &str) -> Option<String> {
@@ -49,12 +49,10 @@ fn parameter(url: &Url, name: &str) -> Option<String> {
 impl Server {
     fn remote(&self) -> Result<&Remote, Fault> {
         match &self.plan {
-            Ok(Plan::Remote(remote)) => Ok(remote),
-            Ok(Plan::Process(_)) => {
-                Err(failed(&self.voice, "it is a program")
-                    .hint("Give it its key in a variable of its `env`."))
-            }
-            Err(flaw) => Err(failed(&self.voice, flaw)),
+            Ok(Target::Remote(remote)) => Ok(remote),
+            Ok(Target::Process(_)) => Err(failed(&self.fault_writer, "it is a program")
+                .hint("Give it its key in a variable of its `env`.")),
+            Err(flaw) => Err(failed(&self.fault_writer, flaw)),
         }
     }
 
@@ -63,7 +61,7 @@ impl Server {
         let remote = self.remote()?;
         if remote.headers.contains_key("authorization") {
             return Err(failed(
-                &self.voice,
+                &self.fault_writer,
                 "its `Authorization` header would be sent in place of the token",
             )
             .hint("Correct the header, or remove it and log in."));
@@ -74,11 +72,11 @@ impl Server {
         };
         let port = remote.oauth.callback_port.unwrap_or(0);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
-            failed(&self.voice, format!("port {port} cannot be opened: {error}"))
+            failed(&self.fault_writer, format!("port {port} cannot be opened: {error}"))
                 .hint("Change `oauth.callbackPort`.")
         })?;
         self.authorize(remote, listener, challenge, scopes).await.map_err(|error| {
-            let fault = failed(&self.voice, cause(&error));
+            let fault = failed(&self.fault_writer, cause(&error));
             match error {
                 AuthError::RegistrationFailed(_) => {
                     fault.hint("Register a client with the provider, and name it in `oauth.clientId`.")
@@ -136,7 +134,7 @@ impl Server {
             client_secret,
             challenge,
             store,
-            voice: Arc::clone(&self.voice),
+            fault_writer: Arc::clone(&self.fault_writer),
         })
     }
 
@@ -149,7 +147,7 @@ impl Server {
     pub async fn logout(&self) -> Result<bool, Fault> {
         let Ok(remote) = self.remote() else { return Ok(false) };
         let removed = Store::of(remote, &self.around).remove().await;
-        removed.map_err(|error| self.voice.tell(Fault::new(LOGIN_FAILED, cause(&error))))
+        removed.map_err(|error| self.fault_writer.tell(Fault::new(LOGIN_FAILED, cause(&error))))
     }
 }
 
@@ -166,7 +164,7 @@ impl Login {
         loop {
             tokio::select! {
                 accepted = self.listener.accept() => {
-                    visitors.push(self.receive(accepted.map_err(|error| failed(&self.voice, error))?.0));
+                    visitors.push(self.receive(accepted.map_err(|error| failed(&self.fault_writer, error))?.0));
                 }
                 Some(answer) = visitors.next() => if let Some(url) = answer {
                     return Ok(url);
@@ -188,7 +186,10 @@ impl Login {
         let [code, state, issuer, error, about] =
             ["code", "state", "iss", "error", "error_description"].map(|name| parameter(answer, name));
         let (Some(code), Some(state)) = (code, state) else {
-            return Err(failed(&self.voice, about.or(error).unwrap_or("the answer holds no code".into())));
+            return Err(failed(
+                &self.fault_writer,
+                about.or(error).unwrap_or("the answer holds no code".into()),
+            ));
         };
         let stored = async {
             self.manager.exchange_code_for_token_with_issuer(&code, &state, issuer.as_deref()).await?;
@@ -199,6 +200,6 @@ impl Login {
             );
             self.store.write(&saved).await.map(|()| saved.credentials.granted_scopes)
         };
-        stored.await.map_err(|error| failed(&self.voice, cause(&error)))
+        stored.await.map_err(|error| failed(&self.fault_writer, cause(&error)))
     }
 }

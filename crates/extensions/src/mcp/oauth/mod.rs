@@ -17,7 +17,7 @@ pub use self::login::Login;
 use self::store::Store;
 use super::bounds;
 use super::failure::{Failure, Phase, cause};
-use super::plan::{Remote, Surroundings};
+use super::target::{Remote, ServerEnvironment};
 
 const BODY_LIMIT: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) type Client = AuthClient<bounds::Http>;
 
 /// A client that sends the stored token, if there is one and the user has set no `Authorization` header.
-pub(super) async fn client(remote: &Remote, around: &Surroundings) -> Result<Client, Failure> {
+pub(super) async fn client(remote: &Remote, around: &ServerEnvironment) -> Result<Client, Failure> {
     let http = around.web.client(&remote.url).await.map_err(|cause| Failure::new(Phase::Connect, cause))?;
     let restored = async {
         let (mut manager, store) = (manager(remote, around).await?, Store::of(remote, around));
@@ -48,7 +48,7 @@ pub(super) async fn client(remote: &Remote, around: &Surroundings) -> Result<Cli
     Ok(AuthClient::new(bounds::Http(http), manager))
 }
 
-async fn manager(remote: &Remote, around: &Surroundings) -> Result<AuthorizationManager, AuthError> {
+async fn manager(remote: &Remote, around: &ServerEnvironment) -> Result<AuthorizationManager, AuthError> {
     let http = Arc::new(Http::of(remote, around));
     AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), http).await
 }
@@ -57,7 +57,7 @@ async fn manager(remote: &Remote, around: &Surroundings) -> Result<Authorization
 async fn discover(
     manager: &mut AuthorizationManager,
     remote: &Remote,
-    around: &Surroundings,
+    around: &ServerEnvironment,
     challenge: Option<&str>,
 ) -> Result<(), AuthError> {
     let is_own = |issuer: &str| Url::parse(issuer).is_ok_and(|url| url.origin() == remote.url.origin());
@@ -97,7 +97,7 @@ struct Http {
 }
 
 impl Http {
-    fn of(remote: &Remote, around: &Surroundings) -> Self {
+    fn of(remote: &Remote, around: &ServerEnvironment) -> Self {
         Self { web: around.web.clone(), server: remote.url.clone() }
     }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tenon_types::{Digest, Secrets, async_trait};
 
-use crate::mcp::plan::{Remote, Surroundings};
+use crate::mcp::target::{Remote, ServerEnvironment};
 use crate::mcp::text_of;
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub(super) struct Saved {
 }
 
 impl Store {
-    pub fn of(remote: &Remote, around: &Surroundings) -> Self {
+    pub fn of(remote: &Remote, around: &ServerEnvironment) -> Self {
         let path = around.folder.join("logins").join(Digest::of(remote.url.as_str()).as_str());
         Self { path, secrets: Arc::clone(&around.secrets) }
     }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tenon_host::files::Files;
 use tenon_host::scope::Scope;
 use tenon_host::tool::Tool;
-use tenon_types::{CancellationToken, FileIntent, Grant, Intent, ToolResult, text};
+use tenon_types::{CallContext, CallId, CancellationToken, FileIntent, Grant, Intent, ToolResult, text};
 
 /// A root in a temporary folder, which also holds what lies outside it.
 struct Project {
@@ -100,18 +100,13 @@ impl Project {
     }
 
     fn run(&self, name: &str, input: &Value, intent: &FileIntent) -> ToolResult {
-        let intent = Intent::File(intent.clone());
-        self.runtime.block_on(self.tool(name).run(input.as_object().unwrap(), &intent, &self.cancel))
+        let context = CallContext::new(CallId::random(), Intent::File(intent.clone()), self.cancel.clone());
+        self.runtime.block_on(self.tool(name).run(input.as_object().unwrap(), &context))
     }
 
     fn call(&self, name: &str, input: Value) -> ToolResult {
         let (tool, input) = (self.tool(name), input.as_object().unwrap());
-        let result = self.runtime.block_on(async {
-            match tool.prepare(input).await {
-                Ok(proposal) => tool.run(input, &proposal.intent, &self.cancel).await,
-                Err(refusal) => refusal,
-            }
-        });
+        let result = self.runtime.block_on(tool.call(input, &self.cancel));
         assert!(result.for_model().len() <= text::RESULT_LIMIT);
         assert_ne!(code(&result), "tool_exception", "{result:?}");
         result

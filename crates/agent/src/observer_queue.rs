@@ -22,7 +22,7 @@ enum Item {
     Mark(#[expect(dead_code, reason = "its drop is the signal")] oneshot::Sender<()>),
 }
 
-pub(crate) struct Relay {
+pub(crate) struct ObserverQueue {
     items: mpsc::UnboundedSender<Item>,
     observer: Arc<dyn Observer>,
     /// The last item, if that is output.
@@ -30,16 +30,16 @@ pub(crate) struct Relay {
     failures: Arc<Mutex<Vec<Fault>>>,
 }
 
-impl Relay {
+impl ObserverQueue {
     /// It takes a thread only while there is something to deliver.
     pub fn start(observer: Arc<dyn Observer>) -> Arc<Self> {
-        let (items, mut queue) = mpsc::unbounded_channel();
+        let (items, mut receiver) = mpsc::unbounded_channel();
         let (last, failures): (_, Arc<Mutex<Vec<Fault>>>) = Default::default();
-        let relay =
+        let queue =
             Arc::new(Self { items, observer: Arc::clone(&observer), last, failures: failures.clone() });
         tokio::spawn(async move {
             let mut batch = Vec::new();
-            while queue.recv_many(&mut batch, 1024).await > 0 {
+            while receiver.recv_many(&mut batch, 1024).await > 0 {
                 let (observer, batch) = (Arc::clone(&observer), std::mem::take(&mut batch));
                 let failures = Arc::clone(&failures);
                 let deliver = move |item| {
@@ -55,7 +55,7 @@ impl Relay {
                 let _ = tokio::task::spawn_blocking(move || batch.into_iter().for_each(deliver)).await;
             }
         });
-        relay
+        queue
     }
 
     /// Those since the last call.
@@ -71,7 +71,7 @@ impl Relay {
     }
 }
 
-impl Observer for Relay {
+impl Observer for ObserverQueue {
     fn observe(&self, progress: Progress) -> Result<(), Fault> {
         if !self.wants(&progress) {
             return Ok(());
@@ -134,15 +134,15 @@ mod tests {
     #[tokio::test]
     async fn output_that_waits_is_joined_and_keeps_its_end() {
         let (seen, call_id) = (Arc::new(Seen(Mutex::default())), CallId::random());
-        let relay = Relay::start(seen.clone());
+        let queue = ObserverQueue::start(seen.clone());
         let output = |text: &str| Progress::Output { call_id: call_id.clone(), text: text.into() };
-        (0..100).for_each(|_| relay.observe(output(&"y".repeat(5000))).unwrap());
+        (0..100).for_each(|_| queue.observe(output(&"y".repeat(5000))).unwrap());
         [output("end"), Progress::Warning("between".into()), output("a")]
             .into_iter()
-            .for_each(|it| relay.observe(it).unwrap());
-        relay.flush().await;
-        relay.observe(output("b")).unwrap();
-        relay.flush().await;
+            .for_each(|it| queue.observe(it).unwrap());
+        queue.flush().await;
+        queue.observe(output("b")).unwrap();
+        queue.flush().await;
         let joined = output(&("y".repeat(WAITING_OUTPUT - 3) + "end"));
         assert_eq!(*lock(&seen.0), [joined, Progress::Warning("between".into()), output("a"), output("b")]);
     }

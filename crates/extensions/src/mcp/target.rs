@@ -40,7 +40,7 @@ pub enum Origin {
 }
 
 /// What a session's servers share.
-pub struct Surroundings {
+pub struct ServerEnvironment {
     pub root: PathBuf,
     /// A private folder, for logins.
     pub folder: PathBuf,
@@ -55,12 +55,12 @@ pub struct Surroundings {
     pub web: Web,
 }
 
-pub(super) enum Plan {
-    Process(Launch),
+pub(super) enum Target {
+    Process(ServerCommand),
     Remote(Remote),
 }
 
-pub(super) struct Launch {
+pub(super) struct ServerCommand {
     pub program: PathBuf,
     pub arguments: Vec<String>,
     pub env: Vec<(String, String)>,
@@ -76,9 +76,9 @@ pub(super) struct Remote {
 }
 
 /// Expands a definition's texts, and notes what is secret in them.
-pub(super) struct Planner<'a> {
+pub(super) struct TargetResolver<'a> {
     definition: &'a Definition,
-    around: &'a Surroundings,
+    around: &'a ServerEnvironment,
     /// What is masked everywhere.
     pub secrets: Secrets,
     /// All values of headers and variables, which are masked in errors and logs.
@@ -95,22 +95,22 @@ impl ServerFields {
     }
 }
 
-impl<'a> Planner<'a> {
-    pub fn new(definition: &'a Definition, around: &'a Surroundings) -> Self {
+impl<'a> TargetResolver<'a> {
+    pub fn new(definition: &'a Definition, around: &'a ServerEnvironment) -> Self {
         Self { definition, around, secrets: Secrets::default(), values: Secrets::default() }
     }
 
     /// The error quotes no value.
-    pub fn plan(&mut self) -> Result<Plan, String> {
+    pub fn plan(&mut self) -> Result<Target, String> {
         let fields = &self.definition.fields;
         fields.check().map_err(|(field, cause)| format!("`{field}` is wrong: {cause}"))?;
         match (&fields.command, &fields.url) {
-            (Some(command), _) => self.launch(command).map(Plan::Process),
-            (None, url) => self.remote(url.as_deref().unwrap_or_default()).map(Plan::Remote),
+            (Some(command), _) => self.launch(command).map(Target::Process),
+            (None, url) => self.remote(url.as_deref().unwrap_or_default()).map(Target::Remote),
         }
     }
 
-    fn launch(&mut self, command: &str) -> Result<Launch, String> {
+    fn launch(&mut self, command: &str) -> Result<ServerCommand, String> {
         let Definition { name, fields, origin, base } = self.definition;
         let own_cwd =
             fields.cwd.as_ref().map(|cwd| Ok::<_, String>(base.join(self.path(cwd)?))).transpose()?;
@@ -146,7 +146,7 @@ impl<'a> Planner<'a> {
             true => self.around.folder.join("folders").join(text::head(Digest::of(name).as_str(), 16)),
             false => self.around.root.clone(),
         });
-        Ok(Launch { program, arguments, env, cwd })
+        Ok(ServerCommand { program, arguments, env, cwd })
     }
 
     /// A search path without what an agent can write, such as an active `.venv`. A root that holds the home

@@ -18,7 +18,7 @@ pub const METHOD: &str = "god_code_event";
 /// Between two deltas, so that there are at most 60 a second.
 const DELTA_PAUSE: Duration = Duration::from_millis(17);
 
-pub struct Narrator {
+pub struct TurnReporter {
     peer: Peer,
     session: String,
     /// For a model that cannot correct itself: a call to any other tool than these ends the turn.
@@ -55,7 +55,7 @@ pub fn exception(message: &str) -> Value {
     json!({"code": "engine_exception", "message": message})
 }
 
-impl Narrator {
+impl TurnReporter {
     pub fn new(peer: Peer, session: String, events: Events, strict: Option<Arc<[ToolSpec]>>) -> Self {
         Self {
             peer,
@@ -184,8 +184,8 @@ impl Turn {
     }
 }
 
-impl Narrator {
-    fn narrate(&self, progress: Progress) {
+impl TurnReporter {
+    fn report(&self, progress: Progress) {
         let state = &mut *self.state();
         match &progress {
             Progress::Text(piece) if state.turn.streams => {
@@ -223,9 +223,9 @@ impl Narrator {
     }
 }
 
-impl Observer for Narrator {
+impl Observer for TurnReporter {
     fn observe(&self, progress: Progress) -> Result<(), Fault> {
-        self.narrate(progress);
+        self.report(progress);
         Ok(())
     }
 

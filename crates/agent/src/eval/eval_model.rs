@@ -12,20 +12,20 @@ use crate::config::{Chain, Config, PlainHttp, invalid};
 const REDIRECTIONS: &[&str] =
     &["CARGO_BUILD_TARGET_DIR", "CARGO_TARGET_DIR", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"];
 
-pub(super) struct Entrant {
+pub(super) struct EvalModel {
     pub config: Config,
     pub chain: Chain,
 }
 
 /// One model or more, all different.
-pub struct Lineup {
-    pub(super) entrants: Vec<Entrant>,
+pub struct EvalModels {
+    pub(super) models: Vec<EvalModel>,
     pub(super) providers: Providers,
     /// The one model is each case's recording.
     pub(super) offline: bool,
 }
 
-impl Entrant {
+impl EvalModel {
     fn new(mut config: Config, http: PlainHttp) -> Result<Self, Fault> {
         // Another model's answer would be counted as this one's.
         config.fields.fallbacks = None;
@@ -52,48 +52,48 @@ impl Entrant {
     }
 }
 
-impl Lineup {
+impl EvalModels {
     /// The model of each configuration, without its fallbacks.
     pub fn of(first: Config, further: Vec<Config>, http: PlainHttp) -> Result<Self, Fault> {
-        let (providers, mut entrants) = (first.providers(), Vec::<Entrant>::new());
+        let (providers, mut models) = (first.providers(), Vec::<EvalModel>::new());
         for config in std::iter::once(first).chain(further) {
-            let entrant = Entrant::new(config, http)?;
-            if entrants.iter().any(|other| other.name() == entrant.name()) {
-                return Err(invalid(format!("The model {} is named twice", entrant.name()))
+            let eval_model = EvalModel::new(config, http)?;
+            if models.iter().any(|other| other.name() == eval_model.name()) {
+                return Err(invalid(format!("The model {} is named twice", eval_model.name()))
                     .hint("For several attempts, use --repeat."));
             }
-            let other = entrants.iter().find_map(Entrant::overridden_provider);
+            let other = models.iter().find_map(EvalModel::overridden_provider);
             if let Some((one, other)) =
-                other.zip(entrant.overridden_provider()).filter(|(one, other)| one != other)
+                other.zip(eval_model.overridden_provider()).filter(|(one, other)| one != other)
             {
                 return Err(invalid(format!(
                     "One `endpoint`, `credentialRef` or `headers` would be used for both {one} and {other}"
                 ))
                 .hint("Give each provider its own under `providers` in the configuration."));
             }
-            entrants.push(entrant);
+            models.push(eval_model);
         }
-        Ok(Self { entrants, providers, offline: false })
+        Ok(Self { models, providers, offline: false })
     }
 
     /// The recorded replies, which need no key and cost nothing.
     pub fn recorded(mut config: Config) -> Result<Self, Fault> {
         (config.fields.adapter, config.fields.max_cost) = (Some(Adapter::Fake), None);
-        let (providers, mut entrant) = (config.providers(), Entrant::new(config, PlainHttp::Loopback)?);
-        entrant.chain.primary.name = "recorded".into();
-        Ok(Self { entrants: vec![entrant], providers, offline: true })
+        let (providers, mut eval_model) = (config.providers(), EvalModel::new(config, PlainHttp::Loopback)?);
+        eval_model.chain.primary.name = "recorded".into();
+        Ok(Self { models: vec![eval_model], providers, offline: true })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.entrants.iter().map(Entrant::name)
+        self.models.iter().map(EvalModel::name)
     }
 
     /// Checks run with its configuration, so that they are the same for all.
-    pub(super) fn first(&self) -> &Entrant {
-        &self.entrants[0]
+    pub(super) fn first(&self) -> &EvalModel {
+        &self.models[0]
     }
 
     pub(super) fn hide(&mut self, folder: &Path) {
-        self.entrants.iter_mut().for_each(|entrant| entrant.config.hidden.push(folder.into()));
+        self.models.iter_mut().for_each(|eval_model| eval_model.config.hidden.push(folder.into()));
     }
 }

@@ -1,0 +1,65 @@
+//! What a session asks of its host, beyond what its engine does.
+
+use std::path::Path;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use tenon_types::{
+    Attachment, Call, CancellationToken, Fault, Host, Observer, SessionId, ToolSpec, async_trait,
+};
+
+use crate::catalog::ServerStatus;
+use crate::commands::Level;
+use crate::permission::Permissions;
+use crate::project::SkillSummary;
+
+/// Content that the user's program sends with a prompt.
+#[derive(Clone, Debug)]
+pub enum Enclosure {
+    Text(String),
+    Image { base64: String },
+}
+
+/// The host of one session. Every method may be called while a turn runs.
+///
+/// The error of an attachment is a warning for the user.
+#[async_trait]
+pub trait SessionHost: Host {
+    /// Names the session to tools and in the audit log. Checkpoints are kept from then on, if at all.
+    fn name_session(&self, id: &SessionId);
+
+    /// Who is warned of what undo cannot bring back. It must not block.
+    fn report_to(&self, observer: Arc<dyn Observer>);
+
+    fn permissions(&self) -> Permissions;
+
+    /// The level at which commands run, or would run.
+    async fn sandbox_level(&self) -> Result<Level, Fault>;
+
+    /// The tools that the configuration chooses and that extensions have brought, granted or not.
+    fn all_tools(&self) -> Vec<ToolSpec>;
+
+    fn servers(&self) -> Vec<ServerStatus>;
+
+    /// The skills as they are when it is awaited, by name. It keeps no process alive.
+    fn skills(&self) -> Pin<Box<dyn Future<Output = Vec<SkillSummary>> + Send>>;
+
+    /// The call for a command that the user typed, which is allowed until the turn ends.
+    fn typed_command(&self, command: &str) -> Call;
+
+    /// A file or a folder's listing, by the rules of the file tools.
+    async fn attach_file(&self, path: &Path, cancel: &CancellationToken) -> Result<Attachment, String>;
+
+    /// Masked, capped and checked like a file.
+    fn attach_enclosure(&self, name: &str, enclosure: Enclosure) -> Result<Attachment, String>;
+
+    /// A skill's body.
+    async fn attach_skill(&self, name: &str) -> Result<Attachment, String>;
+
+    /// Whether a process that its commands started may still be running.
+    fn has_processes(&self) -> bool;
+
+    /// Ends every process that commands and extensions started. It gives the notices that the user has
+    /// yet to see, one on a line.
+    async fn close(&self) -> Option<String>;
+}
