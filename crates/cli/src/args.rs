@@ -56,6 +56,8 @@ pub enum Command {
     Doctor(doctor::Args),
     /// Show the tools that a model can get
     Tools(tools::Args),
+    /// Find the operations on tasks and projects, with who may call each
+    Capability(crate::commands::capability::Args),
     /// Add, inspect and use MCP servers
     Mcp(mcp::Args),
     /// List, search, read, branch, export and clean up stored sessions

@@ -6,17 +6,19 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 use tenon_agent::{Config, Environment};
-use tenon_ops::protocol::{Call, Speaker, Surroundings};
+use tenon_ops::protocol::{Call, CallerContext, CallerKind};
 use tenon_ops::{Effect, Role};
 use tenon_tasks::{
-    Actor, Board, Gate, LINE_LIMIT, Launch, RecordId, RoleSessionId, Seat, TaskId, TaskState, refuse,
+    Actor, Board, GateOutcome, LINE_LIMIT, RecordId, RoleSessionId, Seat, TaskFlags, TaskId, TaskState,
+    refuse,
 };
 use tenon_types::{CancellationToken, Digest, Fault, Object};
 
-use crate::cast::plain_http;
-use crate::desk::{Desk, load_config, max_parallel};
-use crate::hub::Hub;
-use crate::storage::{Receipt, Request};
+use crate::roles::plain_http;
+use crate::services::Services;
+use crate::storage::{Request, StoredAnswer};
+use crate::task::LoadedTask;
+use crate::tasks::LoadedTasks;
 use crate::{Result, kept_variables, lock};
 
 /// The fields that are prose, in which secrets are masked before they are stored.
@@ -37,7 +39,8 @@ const PROSE: &[&str] = &[
 ];
 
 pub(crate) struct Caller {
-    pub hub: Arc<Hub>,
+    pub services: Arc<Services>,
+    pub tasks: Arc<LoadedTasks>,
     pub actor: Actor,
     /// Ends what takes long, such as checks.
     pub cancel: CancellationToken,
@@ -52,7 +55,7 @@ pub(crate) struct Unsettled<T> {
 }
 
 enum Who {
-    User(Surroundings),
+    User(CallerContext),
     Role(RoleSessionId),
 }
 
@@ -65,7 +68,11 @@ pub(crate) fn role_of(seat: Seat) -> Role {
 }
 
 impl Caller {
-    pub async fn user(hub: &Arc<Hub>, Call { path, mut input, request_id, caller }: Call) -> Result<Value> {
+    pub async fn user(
+        tasks: &Arc<LoadedTasks>,
+        Call { path, mut input, request_id, caller }: Call,
+    ) -> Result<Value> {
+        let services = &tasks.services;
         let fingerprint = Digest::of(format!("{path}\0{}", Value::from(input.clone())));
         let spec = tenon_ops::spec(&path)?;
         if !spec.is_for(caller.speaker) {
@@ -78,9 +85,10 @@ impl Caller {
         let is_change = spec.effect != Effect::Read;
         let request = request_id.filter(|_| is_change).map(|id| Request { id, fingerprint });
         let this = Self {
-            hub: Arc::clone(hub),
-            actor: if caller.speaker == Speaker::Operator { Actor::Operator } else { Actor::User },
-            cancel: hub.stopping.child_token(),
+            services: Arc::clone(services),
+            tasks: Arc::clone(tasks),
+            actor: if caller.speaker == CallerKind::Operator { Actor::Operator } else { Actor::User },
+            cancel: services.stopping.child_token(),
             who: Who::User(caller),
             request,
         };
@@ -97,10 +105,10 @@ impl Caller {
                 "Give another.",
             );
         }
-        let turn = Arc::clone(lock(&hub.requests).entry(id.clone()).or_default());
+        let turn = Arc::clone(lock(&services.requests).entry(id.clone()).or_default());
         let answer = async {
             let _alone = turn.lock().await;
-            match hub.storage.answer(id.clone()).await? {
+            match services.storage.answer(id.clone()).await? {
                 Some((earlier, answer)) if earlier == *fingerprint => answer,
                 Some(_) => refuse(
                     "request_id_conflict",
@@ -112,23 +120,24 @@ impl Caller {
         };
         let answer = answer.await;
         drop(turn);
-        lock(&hub.requests).retain(|_, turn| Arc::strong_count(turn) > 1);
+        lock(&services.requests).retain(|_, turn| Arc::strong_count(turn) > 1);
         answer
     }
 
     /// A call by an agent. Its token, its role and its task's state are checked here, and again in the
     /// transaction of each change.
     pub async fn role(
-        hub: &Arc<Hub>,
+        tasks: &Arc<LoadedTasks>,
         token: &str,
         path: &str,
         input: &Object,
         cancel: &CancellationToken,
     ) -> Result<Value> {
-        let Some(session) = lock(&hub.tokens).get(token).copied() else {
+        let services = &tasks.services;
+        let Some(session) = lock(&services.tokens).get(token).copied() else {
             return refuse("session_revoked", "This session's token is not valid", "Stop here.");
         };
-        let seat = hub.desk(session.task()).await?.board().require_seated(session)?;
+        let seat = tasks.get(session.task()).await?.board().require_seated(session)?;
         if !tenon_ops::spec(path)?.roles.contains(&role_of(seat)) {
             return refuse(
                 "out_of_scope",
@@ -137,7 +146,8 @@ impl Caller {
             );
         }
         let this = Self {
-            hub: Arc::clone(hub),
+            services: Arc::clone(services),
+            tasks: Arc::clone(tasks),
             actor: seat.actor(),
             cancel: cancel.child_token(),
             who: Who::Role(session),
@@ -158,7 +168,7 @@ impl Caller {
         }
         // A broken file must neither block the call nor uncover the environment's secrets.
         if let Ok(config) =
-            self.config(self.launch()).await.or_else(|_| self.hub.bare_config(self.environment()))
+            self.config(self.launch()).await.or_else(|_| self.services.bare_config(self.environment()))
         {
             config.all_secrets().mask_object(&mut prose);
             input.extend(prose);
@@ -166,8 +176,8 @@ impl Caller {
     }
 
     pub fn environment(&self) -> Environment {
-        let Who::User(Surroundings { variables, current_dir, .. }) = &self.who else {
-            return self.hub.environment.clone();
+        let Who::User(CallerContext { variables, current_dir, .. }) = &self.who else {
+            return self.services.environment.clone();
         };
         Environment {
             variables: variables.iter().map(|(name, value)| (name.into(), value.into())).collect(),
@@ -180,14 +190,14 @@ impl Caller {
     }
 
     /// The configuration that the caller's own command names.
-    pub fn launch(&self) -> Launch {
+    pub fn launch(&self) -> TaskFlags {
         let config_file =
             if let Who::User(surroundings) = &self.who { surroundings.config_file.clone() } else { None };
-        Launch { config_file, ..Launch::default() }
+        TaskFlags { config_file, ..TaskFlags::default() }
     }
 
-    pub async fn config(&self, launch: Launch) -> Result<Config> {
-        load_config(&self.hub, self.environment(), launch).await
+    pub async fn config(&self, launch: TaskFlags) -> Result<Config> {
+        self.services.load_config(self.environment(), launch).await
     }
 
     /// A path as the caller meant it.
@@ -202,25 +212,25 @@ impl Caller {
     }
 
     /// The only way to a task, so that no agent reaches another than its own.
-    pub async fn desk(&self, id: TaskId) -> Result<Arc<Desk>> {
+    pub async fn task(&self, id: TaskId) -> Result<Arc<LoadedTask>> {
         match self.own_task() {
             Some(own) if own != id => {
                 refuse("out_of_scope", format!("{id} is not your task"), format!("Name a record of {own}."))
             }
-            _ => self.hub.desk(id).await,
+            _ => self.tasks.get(id).await,
         }
     }
 
     /// A task on which this call may set agents to work. They get the environment of the user's command,
     /// unless that has no usable model and an earlier one had.
-    pub async fn working_desk(&self, id: TaskId) -> Result<Arc<Desk>> {
-        let desk = self.desk(id).await?;
+    pub async fn working_task(&self, id: TaskId) -> Result<Arc<LoadedTask>> {
+        let task = self.task(id).await?;
         // This also gives the limit on Workers. If it cannot be read, whatever needs it will say so.
-        let earlier = desk.config().await.ok();
+        let earlier = task.config.load().await.ok();
         if !self.actor.speaks_for_user() {
-            return Ok(desk);
+            return Ok(task);
         }
-        let launch = desk.board().task().plan.launch.clone();
+        let launch = task.board().task().plan.launch.clone();
         let own = self.config(launch.clone()).await.ok();
         let has_model =
             |config: &Option<Config>| config.as_ref().is_some_and(|it| it.chain(plain_http(&launch)).is_ok());
@@ -228,7 +238,7 @@ impl Caller {
         let mut environment = self.environment();
         // The keys of outside agents and passed variables stay too, unless a pause has given the user the
         // chance to take them away.
-        if let Some(earlier) = earlier.filter(|_| desk.board().task().state == TaskState::Active) {
+        if let Some(earlier) = earlier.filter(|_| task.board().task().state == TaskState::Active) {
             let programs = earlier.agent_names().into_iter().flat_map(|name| earlier.outside_agent(&name));
             let keys = programs.flatten().flat_map(|program| tenon_drivers::key_variables(&program));
             let names = Vec::from_iter(keys.chain(launch.pass_env.iter().cloned()));
@@ -237,57 +247,57 @@ impl Caller {
             let models = Vec::from_iter(links.map(|link| link.name));
             kept_variables::keep(&names, &earlier.environment, &mut environment, &models);
         }
-        let mut live = lock(&desk.live);
-        live.resting.clear();
+        task.store.activity().failed_jobs.clear();
         if is_usable {
-            live.environment = Some(environment);
-            live.secrets_read.clear();
-            live.max_parallel = own.as_ref().map_or(live.max_parallel, max_parallel);
+            *lock(&task.config.environment) = environment;
+            lock(&task.secrets.read).clear();
+            own.inspect(|own| task.config.take_limit_from(own));
         }
-        drop(live);
-        Ok(desk)
+        Ok(task)
     }
 
     pub fn require_seat(&self, board: &Board) -> Result {
         if let Who::Role(session) = self.who { board.require_seated(session).map(drop) } else { Ok(()) }
     }
 
-    pub fn receipt(&self, answer: &impl Serialize) -> Option<Receipt> {
-        Some(Receipt(self.request.clone()?, Ok(serde_json::to_value(answer).ok()?)))
+    pub fn receipt(&self, answer: &impl Serialize) -> Option<StoredAnswer> {
+        Some(StoredAnswer(self.request.clone()?, Ok(serde_json::to_value(answer).ok()?)))
     }
 
-    fn refusal(&self, fault: &Fault) -> Option<Receipt> {
-        Some(Receipt(self.request.clone()?, Err(fault.clone())))
+    fn refusal(&self, fault: &Fault) -> Option<StoredAnswer> {
+        Some(StoredAnswer(self.request.clone()?, Err(fault.clone())))
     }
 
     /// A change on the way to the answer.
     pub async fn change<T>(
         &self,
-        desk: &Desk,
+        task: &LoadedTask,
         transitions: impl FnOnce(&mut Board) -> Result<T>,
     ) -> Result<T> {
-        desk.change(self.actor, |board| self.require_seat(board).and_then(|()| transitions(board))).await
+        task.store
+            .change(self.actor, |board| self.require_seat(board).and_then(|()| transitions(board)))
+            .await
     }
 
     /// The change that gives the answer, which is stored with it.
     pub async fn conclude<T: Serialize>(
         &self,
-        desk: &Desk,
+        task: &LoadedTask,
         transitions: impl FnOnce(&mut Board) -> Result<T>,
     ) -> Result<T> {
-        self.conclude_or_hold(desk, |board| transitions(board).map(Gate::Open)).await
+        self.conclude_or_hold(task, |board| transitions(board).map(GateOutcome::Open)).await
     }
 
     /// The same for a change that may be held up. What it started is stored, and the caller is refused.
     pub async fn conclude_or_hold<T: Serialize>(
         &self,
-        desk: &Desk,
-        transitions: impl FnOnce(&mut Board) -> Result<Gate<T>>,
+        task: &LoadedTask,
+        transitions: impl FnOnce(&mut Board) -> Result<GateOutcome<T>>,
     ) -> Result<T> {
-        let change = desk.change_with_receipt(self.actor, |board| {
+        let change = task.store.change_with_answer(self.actor, |board| {
             self.require_seat(board)?;
             let gate = transitions(board)?;
-            let receipt = if let Gate::Open(answer) = &gate { self.receipt(answer) } else { None };
+            let receipt = if let GateOutcome::Open(answer) = &gate { self.receipt(answer) } else { None };
             Ok((gate, receipt))
         });
         change.await?.into_result()
@@ -297,10 +307,10 @@ impl Caller {
     /// error that is the stored answer until [`Self::settle`] replaces it.
     pub async fn commence<T: Serialize>(
         &self,
-        desk: &Desk,
+        task: &LoadedTask,
         transitions: impl FnOnce(&mut Board) -> Result<Unsettled<T>>,
     ) -> Result<Unsettled<T>> {
-        let change = desk.change_with_receipt(self.actor, |board| {
+        let change = task.store.change_with_answer(self.actor, |board| {
             self.require_seat(board)?;
             let begun = transitions(board)?;
             let receipt =
@@ -313,14 +323,15 @@ impl Caller {
     /// Stores how that step ended, with the transitions that follow from it, and gives the answer.
     pub async fn settle<T: Serialize>(
         &self,
-        desk: &Desk,
+        task: &LoadedTask,
         Unsettled { answer, doubt }: Unsettled<T>,
         outcome: Result,
         transitions: impl FnOnce(&mut Board) -> Result,
     ) -> Result<T> {
         let Some(doubt) = doubt else { return Ok(answer) };
         let receipt = outcome.as_ref().map_or_else(|fault| self.refusal(fault), |()| self.receipt(&answer));
-        let stored = desk.change_with_receipt(Actor::Tenon, |board| Ok((transitions(board)?, receipt))).await;
+        let stored =
+            task.store.change_with_answer(Actor::Tenon, |board| Ok((transitions(board)?, receipt))).await;
         stored.map_err(|_| doubt).and(outcome).map(|()| answer)
     }
 }

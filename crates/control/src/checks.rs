@@ -1,93 +1,79 @@
-//! Running the projects' checks, in the integration workspace, whose build caches stay warm.
+//! Running the projects' checks, in the integration workspace, whose build caches stay warm. The caller has
+//! its turn in the merge queue.
 
-use tenon_tasks::{CheckResult, ChecksId, Commits, Workspace};
+use tenon_tasks::{CheckResult, ChecksId, Commits, WorkspaceId};
 use tenon_types::{CancellationToken, Digest, text};
 
 use crate::Result;
-use crate::desk::Desk;
-use crate::workspace::{LOG_LIMIT, SETUP_FAILED};
+use crate::errors::{LOG_LIMIT, SETUP_FAILED};
+use crate::task_store::TaskStore;
+use crate::workspaces::Workspaces;
 
-impl Desk {
-    /// Runs the checks on the base commits, unless that has been done. The caller holds `merging`.
-    pub async fn check_base(&self, cancel: &CancellationToken) -> Result {
-        let board = self.board();
-        if board.baseline().is_some() {
-            return Ok(());
+/// Runs the checks on the base commits, unless that has been done.
+pub(crate) async fn run_on_base(
+    store: &TaskStore,
+    workspaces: &Workspaces,
+    cancel: &CancellationToken,
+) -> Result {
+    let board = store.board();
+    if board.baseline().is_some() {
+        return Ok(());
+    }
+    let bases = board.task().bases();
+    match run(store, workspaces, &bases, cancel).await {
+        // That too is a red start. Whoever needs a workspace next gets the error itself.
+        Err(fault) if fault.code == SETUP_FAILED => {
+            let project = board.task().plan.projects[0].name.clone();
+            let result = CheckResult {
+                project,
+                command: "the setup command".into(),
+                passed: false,
+                log: fault.message,
+            };
+            store.record(|board| board.record_checks(bases, Digest::of(""), vec![result])).await.map(drop)
         }
-        let bases = board.task().bases();
-        match self.check(&bases, cancel).await {
-            // That too is a red start. Whoever needs a workspace next gets the error itself.
-            Err(fault) if fault.code == SETUP_FAILED => {
-                let project = board.task().plan.projects[0].name.clone();
-                let result = CheckResult {
-                    project,
-                    command: "the setup command".into(),
-                    passed: false,
-                    log: fault.message,
-                };
-                self.record(|board| board.record_checks(bases, Digest::of(""), vec![result])).await.map(drop)
-            }
-            checked => checked.map(drop),
+        checked => checked.map(drop),
+    }
+}
+
+/// Records the checks' results on these commits. A pass for the same trees and commands is reused.
+pub(crate) async fn run(
+    store: &TaskStore,
+    workspaces: &Workspaces,
+    commits: &Commits,
+    cancel: &CancellationToken,
+) -> Result<ChecksId> {
+    let mut plan = Vec::new();
+    let mut key = String::new();
+    for (project, commit) in store.projects_at(commits) {
+        let recipe = store.services.recipe(&project)?;
+        let tree = store.services.repo(&project).tree(&commit).await?;
+        key += &format!("{} {tree} {recipe:?}\n", project.name);
+        if !recipe.checks.is_empty() {
+            plan.push((project.name, recipe.checks));
         }
     }
-
-    /// Records the checks' results on these commits. A pass for the same trees and commands is reused.
-    /// The caller holds `merging`.
-    pub async fn check(&self, commits: &Commits, cancel: &CancellationToken) -> Result<ChecksId> {
-        let (mut plan, mut key) = (Vec::new(), String::new());
-        for (project, commit) in self.bound(commits) {
-            let recipe = self.hub.recipe(&project)?;
-            key += &format!("{} {} {recipe:?}\n", project.name, self.hub.repo(&project).tree(&commit).await?);
-            plan.push((project, commit, recipe.checks));
+    let key = Digest::of(key);
+    let board = store.board();
+    let mut results = Vec::new();
+    if let Some(earlier) = board.passed_checks(&key) {
+        if earlier.commits == *commits {
+            return Ok(earlier.id);
         }
-        let (key, board) = (Digest::of(key), self.board());
-        let mut results = Vec::new();
-        if let Some(earlier) = board.passed_checks(&key) {
-            if earlier.commits == *commits {
-                return Ok(earlier.id);
-            }
-            results.clone_from(&earlier.results);
-        } else if plan.iter().any(|(.., checks)| !checks.is_empty()) {
-            self.stage(commits).await?;
-            self.make_ready(Workspace::Integration, commits, cancel).await?;
-            for (project, _, checks) in plan.into_iter().filter(|(.., checks)| !checks.is_empty()) {
-                let ran = self
-                    .run_commands(
-                        Workspace::Integration,
-                        &project.name,
-                        commits,
-                        board.task().plan.grants,
-                        &checks,
-                        cancel,
-                    )
-                    .await?;
-                results.extend(checks.into_iter().zip(ran).map(|(command, result)| {
-                    let passed = result.error.is_none();
-                    let log = if passed {
-                        String::new()
-                    } else {
-                        text::clip(&result.for_model(), LOG_LIMIT, "Run it to see all.").into_owned()
-                    };
-                    CheckResult { project: project.name.clone(), command, passed, log }
-                }));
-            }
+        results.clone_from(&earlier.results);
+    } else if !plan.is_empty() {
+        workspaces.stage(commits).await?;
+        workspaces.ready(WorkspaceId::Integration, commits, cancel).await?;
+        for (project, checks) in plan {
+            let scope = workspaces.command_scope(&project, commits);
+            let ran = workspaces.get(WorkspaceId::Integration).host_commands(&scope, &checks, cancel).await?;
+            results.extend(checks.into_iter().zip(ran).map(|(command, result)| {
+                let passed = result.error.is_none();
+                let log = if passed { String::new() } else { result.for_model().to_string() };
+                let log = text::clip(&log, LOG_LIMIT, "Run it to see all.").into_owned();
+                CheckResult { project: project.clone(), command, passed, log }
+            }));
         }
-        self.record(|board| board.record_checks(commits.clone(), key, results)).await
     }
-
-    /// Puts the integration workspace at exactly these commits.
-    pub async fn stage(&self, commits: &Commits) -> Result {
-        self.note(|board| board.claim(Workspace::Integration)).await?;
-        for (project, commit) in self.bound(commits) {
-            let worktree = self.worktree(Workspace::Integration, &project);
-            // `reset` mends whatever a check has done to it.
-            if let Err(fault) = worktree.ensure(&commit).await
-                && fault.code != tenon_git::code::WORKSPACE_MISMATCH
-            {
-                return Err(fault);
-            }
-            worktree.reset(&commit).await?;
-        }
-        Ok(())
-    }
+    store.record(|board| board.record_checks(commits.clone(), key, results)).await
 }

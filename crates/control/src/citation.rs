@@ -7,7 +7,7 @@ use tenon_tasks::*;
 use tenon_types::{Digest, Fault, text};
 
 use crate::Result;
-use crate::desk::Desk;
+use crate::task::LoadedTask;
 
 const MOST_REFERENCES: usize = 16;
 const DIGEST_LENGTH: usize = 12;
@@ -16,27 +16,17 @@ const EXCERPT_LIMIT: usize = 256 * 1024;
 /// A larger file is not pinned, so none is ever read in part.
 pub(crate) const ARTIFACT_LIMIT: usize = 256 * 1024;
 
-/// A record that can be cited.
 pub(crate) trait Citable: Clone {
-    const STORE: &'static str;
-
-    fn id(&self) -> impl Display;
-    /// What a Worker is given of it.
-    fn text(&self) -> String;
+    /// Its reference, and what a Worker is given of it. `None` while it cannot be cited.
+    fn excerpt(&self) -> Option<Excerpt>;
 }
 
 macro_rules! citable {
     ($($record:ident in $store:literal: |$it:ident| $text:expr;)*) => {$(
         impl Citable for $record {
-            const STORE: &'static str = $store;
-
-            fn id(&self) -> impl Display {
-                &self.id
-            }
-
-            fn text(&self) -> String {
+            fn excerpt(&self) -> Option<Excerpt> {
                 let $it = self;
-                $text
+                excerpt_of($store, &self.id, $text)
             }
         }
     )*};
@@ -47,98 +37,111 @@ citable! {
     Candidate in "candidate": |it| format!("{}\nCommits: {}", it.summary, it.commits.values().map(|id| id.as_str()).collect::<Vec<_>>().join(", "));
     Decision in "decision": |it| it.reason.iter().fold(it.text.clone(), |text, reason| format!("{text}\nBecause: {reason}"));
     Item in "work": |it| it.accept.iter().fold(format!("{}\n{}", it.title, it.objective), |text, criterion| format!("{text}\nAccepted when: {criterion}"));
-    Knowledge in "knowledge": |it| it.text.clone();
-    Message in "message": |it| if let Body::Text { text } = &it.body { text.clone() } else { String::new() };
+    Knowledge in "knowledge": |it| (it.status == KnowledgeState::Accepted).then(|| it.text.clone())?;
     Question in "question": |it| if let QuestionState::Answered { answer } = &it.state { format!("{}\nThe answer: {answer}", it.text) } else { it.text.clone() };
-    Run in "run": |it| it.output().unwrap_or_default().into();
+    Run in "run": |it| outcome(it)?;
 }
 
-pub(crate) fn of<R: Citable>(record: &R) -> String {
-    format!("{}/{}@{}", R::STORE, record.id(), text::head(Digest::of(record.text()).as_str(), DIGEST_LENGTH))
+fn excerpt_of(store: &str, id: &impl Display, text: String) -> Option<Excerpt> {
+    if text.len() > EXCERPT_LIMIT {
+        return None;
+    }
+    let reference = format!("{store}/{id}@{}", text::head(Digest::of(&text).as_str(), DIGEST_LENGTH));
+    Some(Excerpt { reference, text })
+}
+
+/// A Run's reports, or without any, why it failed.
+fn outcome(run: &Run) -> Option<String> {
+    run.reports().or_else(|| Some(format!("{} failed: {}", run.id, run.failure()?.message)))
+}
+
+/// A result stands for the outcome of its Run.
+fn message_excerpt(board: &Board, message: &Message) -> Option<Excerpt> {
+    let text = match &message.body {
+        Body::Text { text } => text.clone(),
+        Body::Result { run } => outcome(board.runs.get(*run).ok()?)?,
+        Body::Reminder => return None,
+    };
+    excerpt_of("message", &message.id, text)
+}
+
+/// What follows the mention of a record in a prompt.
+pub(crate) fn label(record: &impl Citable) -> String {
+    record.excerpt().map(|it| format!(" (contextRef {})", it.reference)).unwrap_or_default()
 }
 
 pub(crate) fn cited<R: Citable>(record: &R) -> Cited<R> {
-    Cited { context_ref: of(record), record: record.clone() }
+    Cited { context_ref: record.excerpt().map(|it| it.reference), record: record.clone() }
 }
 
-impl Desk {
-    /// The texts that references name. One that is missing, forbidden or changed refuses them all.
-    pub async fn excerpts(&self, references: &[String]) -> Result<Vec<Excerpt>> {
-        if references.len() > MOST_REFERENCES {
-            return refuse(
-                "invalid_input",
-                format!("A dispatch takes {MOST_REFERENCES} context references"),
-                "Give fewer.",
-            );
-        }
-        let mut excerpts = Vec::new();
-        for reference in references {
-            excerpts.push(self.excerpt(reference.trim()).await?);
-        }
-        Ok(excerpts)
-    }
+pub(crate) fn cited_message(board: &Board, message: &Message) -> Cited<Message> {
+    Cited { context_ref: message_excerpt(board, message).map(|it| it.reference), record: message.clone() }
+}
 
-    async fn excerpt(&self, given: &str) -> Result<Excerpt> {
-        let malformed = |_| {
-            let message = format!("{:?} is not a context reference", text::line(given, 100));
-            Fault::new(tenon_types::Code::new("invalid_reference"), message)
-                .hint("Use a record's contextRef, which looks like decision/task-1/decision-1@DIGEST.")
-        };
-        let (store, id) = given
-            .split_once('@')
-            .and_then(|(name, _)| name.split_once('/'))
-            .ok_or_else(|| malformed(String::new()))?;
-        let board = self.board();
-        fn quote<R: Citable>(record: &R) -> (String, String) {
-            (of(record), record.text())
-        }
-        let (reference, mut text) = match store {
-            "artifact" => quote(board.artifacts.get(id.parse().map_err(malformed)?)?),
-            "candidate" => quote(board.candidates.get(id.parse().map_err(malformed)?)?),
-            "decision" => quote(board.decisions.get(id.parse().map_err(malformed)?)?),
-            "message" => quote(board.messages.get(id.parse().map_err(malformed)?)?),
-            "question" => quote(board.questions.get(id.parse().map_err(malformed)?)?),
-            "run" => quote(board.runs.get(id.parse().map_err(malformed)?)?),
-            "work" => quote(board.items.get(id.parse().map_err(malformed)?)?),
-            "knowledge" => {
-                let id: KnowledgeId = id.parse().map_err(malformed)?;
-                let project = self.hub.project_of(board.task().project(Some(&id.0))?)?;
-                let entry = project.accepted().find(|entry| entry.id == id).map(quote);
-                entry.map_or_else(
-                    || refuse("not_found", format!("{id} is not accepted knowledge"), "Leave it out."),
-                    Ok,
-                )?
-            }
-            _ => return Err(malformed(String::new())),
-        };
-        if !reference.eq_ignore_ascii_case(given) {
-            return refuse(
-                "stale_reference",
-                format!("{id} is not as the reference has it"),
-                format!("Look at it again. It is now {reference}."),
-            );
-        } else if store == "artifact" {
-            text = format!(
-                "{text}\n\n{}",
-                self.read_artifact(board.artifacts.get(id.parse().map_err(malformed)?)?).await?
-            );
-        }
-        match text.len() {
-            0 => refuse("invalid_reference", format!("{id} has no text"), "Leave it out."),
-            length if length > EXCERPT_LIMIT => refuse(
-                "invalid_reference",
-                format!("{id} is over {EXCERPT_LIMIT} bytes"),
-                "Cite something shorter.",
-            ),
-            _ => Ok(Excerpt { reference, text }),
-        }
+/// The texts that references name. One that is missing, forbidden or changed refuses them all.
+pub(crate) async fn excerpts(task: &LoadedTask, references: &[String]) -> Result<Vec<Excerpt>> {
+    if references.len() > MOST_REFERENCES {
+        return refuse(
+            "invalid_input",
+            format!("A dispatch takes {MOST_REFERENCES} context references"),
+            "Give fewer.",
+        );
     }
+    let mut excerpts = Vec::new();
+    for reference in references {
+        excerpts.push(excerpt(task, reference.trim()).await?);
+    }
+    Ok(excerpts)
+}
 
-    /// A pinned file as text, with secrets masked.
-    pub async fn read_artifact(&self, artifact: &Artifact) -> Result<String> {
-        let board = self.board();
-        let repo = self.hub.repo(board.task().project(Some(&artifact.project))?);
-        let bytes = repo.file(&artifact.commit, &artifact.path, ARTIFACT_LIMIT).await?.unwrap_or_default();
-        Ok(self.config().await?.all_secrets().mask(&String::from_utf8_lossy(&bytes)).into_owned())
+async fn excerpt(task: &LoadedTask, given: &str) -> Result<Excerpt> {
+    let malformed = |_| {
+        let message = format!("{:?} is not a context reference", text::line(given, 100));
+        Fault::new(tenon_types::Code::new("invalid_reference"), message)
+            .hint("Use a record's contextRef, which looks like decision/task-1/decision-1@DIGEST.")
+    };
+    let (store, id) = given
+        .split_once('@')
+        .and_then(|(name, _)| name.split_once('/'))
+        .ok_or_else(|| malformed(String::new()))?;
+    let board = task.board();
+    let found = match store {
+        "artifact" => board.artifacts.get(id.parse().map_err(malformed)?)?.excerpt(),
+        "candidate" => board.candidates.get(id.parse().map_err(malformed)?)?.excerpt(),
+        "decision" => board.decisions.get(id.parse().map_err(malformed)?)?.excerpt(),
+        "message" => message_excerpt(&board, board.messages.get(id.parse().map_err(malformed)?)?),
+        "question" => board.questions.get(id.parse().map_err(malformed)?)?.excerpt(),
+        "run" => board.runs.get(id.parse().map_err(malformed)?)?.excerpt(),
+        "work" => board.items.get(id.parse().map_err(malformed)?)?.excerpt(),
+        "knowledge" => {
+            let id: KnowledgeId = id.parse().map_err(malformed)?;
+            let project = task.services.project_of(board.task().project(Some(&id.0))?)?;
+            let Some(entry) = project.accepted().find(|entry| entry.id == id) else {
+                return refuse("not_found", format!("{id} is not accepted knowledge"), "Leave it out.");
+            };
+            entry.excerpt()
+        }
+        _ => return Err(malformed(String::new())),
+    };
+    let Some(mut excerpt) = found else {
+        let message = format!("{id} has no text, or over {EXCERPT_LIMIT} bytes");
+        return refuse("invalid_reference", message, "Leave it out, or cite something shorter.");
+    };
+    if !excerpt.reference.eq_ignore_ascii_case(given) {
+        let hint = format!("Look at it again. It is now {}.", excerpt.reference);
+        return refuse("stale_reference", format!("{id} is not as the reference has it"), hint);
     }
+    if store == "artifact" {
+        let content = read_artifact(task, board.artifacts.get(id.parse().map_err(malformed)?)?).await?;
+        excerpt.text += &format!("\n\n{content}");
+    }
+    Ok(excerpt)
+}
+
+/// A pinned file as text, with secrets masked.
+pub(crate) async fn read_artifact(task: &LoadedTask, artifact: &Artifact) -> Result<String> {
+    let board = task.board();
+    let repo = task.services.repo(board.task().project(Some(&artifact.project))?);
+    let bytes = repo.file(&artifact.commit, &artifact.path, ARTIFACT_LIMIT).await?.unwrap_or_default();
+    Ok(task.config.load().await?.all_secrets().mask(&String::from_utf8_lossy(&bytes)).into_owned())
 }

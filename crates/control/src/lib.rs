@@ -1,32 +1,41 @@
 //! Tenon's Controller, which carries out the operations on tasks.
 //!
-//! An operation (`handlers`) changes a task's board in one transaction (`desk`). Each change signals the
+//! An operation (`handlers`) changes a task's board in one transaction (`task_store`). Each change signals the
 //! scheduler (`schedule`), which starts and stops `jobs` until they match what the boards want. Recovery
 //! is therefore no special path: a new Controller loads the boards and does the same.
 
-mod agents;
+mod activity;
+mod bulletins;
 mod caller;
-mod cast;
 mod checks;
 mod citation;
-mod desk;
+mod conversation;
+mod delivery;
+mod errors;
 mod handlers;
-mod hub;
-mod integrate;
 mod jobs;
 mod kept_variables;
 mod lanes;
-mod news;
+mod leader_jobs;
+mod merge_queue;
 mod open_files;
 mod prompts;
 mod release;
+mod role_tools;
+mod roles;
 mod schedule;
 mod secrets;
 mod server;
+mod services;
 mod storage;
 mod suggest;
+mod task;
+mod task_config;
+mod task_store;
+mod tasks;
 mod views;
 mod workspace;
+mod workspaces;
 
 pub use server::{Controller, Lifetime};
 pub use storage::sessions_in_use;

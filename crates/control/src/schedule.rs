@@ -4,78 +4,26 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_tasks::{Board, Duty, RunId, RunState, TaskState, WakeId, WakeState, WorkflowId, Workspace};
-use tenon_types::{CancellationToken, Code, Fault};
+use tenon_tasks::{Board, Duty, RunState, TaskState, WakeState, WorkspaceId};
+use tenon_types::CancellationToken;
 use tokio::task::JoinSet;
 
-use crate::desk::Desk;
-use crate::hub::Hub;
+use crate::activity::{FailedJob, JobKind, JobSlot};
+use crate::errors::joined;
+use crate::task::LoadedTask;
+use crate::tasks::LoadedTasks;
 use crate::{jobs, lock, open_files};
 
-/// One job runs in a slot at a time, so a job that was told to stop has ended before the next begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Slot {
-    Workspace(Workspace),
-    Delivery,
-    Release,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Want {
-    Baseline,
-    Lead(WakeId),
-    Run {
-        run: RunId,
-        turn: u32,
-        is_work: bool,
-    },
-    /// Record what an ended lane has made.
-    Weigh(RunId),
-    Tidy(Workspace),
-    Deliver,
-    Release(WorkflowId),
-}
-
-pub(crate) struct Job {
-    want: Want,
-    cancel: CancellationToken,
-}
-
-/// A job that failed in a way that could not be recorded. It is not started again until the user acts.
-pub(crate) struct Rest {
-    slot: Slot,
-    want: Want,
-    fault: Fault,
-}
-
-impl Rest {
-    /// The failure, if the task cannot end without the job.
-    pub fn obstacle(&self, board: &Board) -> Option<&Fault> {
-        let is_needed = match self.want {
-            Want::Tidy(_) => false,
-            Want::Deliver => board.wants_delivery(),
-            _ => true,
-        };
-        is_needed.then_some(&self.fault)
-    }
-}
-
-impl Want {
-    fn is_worker(self) -> bool {
-        matches!(self, Self::Run { is_work: true, .. })
-    }
-}
-
 pub(crate) struct Scheduler {
-    hub: Arc<Hub>,
+    tasks: Arc<LoadedTasks>,
     running: JoinSet<()>,
     /// When the next parked agent may go on.
     alarm: Option<Timestamp>,
 }
 
 impl Scheduler {
-    pub fn new(hub: &Arc<Hub>) -> Self {
-        Self { hub: Arc::clone(hub), running: JoinSet::new(), alarm: None }
+    pub fn new(tasks: &Arc<LoadedTasks>) -> Self {
+        Self { tasks: Arc::clone(tasks), running: JoinSet::new(), alarm: None }
     }
 
     /// Returns when there may be something new to plan.
@@ -83,7 +31,7 @@ impl Scheduler {
         let wait =
             self.alarm.map(|alarm| Timestamp::now().duration_until(alarm).try_into().unwrap_or_default());
         tokio::select! {
-            () = self.hub.signal.notified() => {}
+            () = self.tasks.services.signal.notified() => {}
             Some(_) = self.running.join_next() => {}
             () = tokio::time::sleep(wait.unwrap_or_default()), if wait.is_some() => {}
         }
@@ -91,50 +39,52 @@ impl Scheduler {
 
     /// Says whether there is nothing to do, now or at a known time.
     pub fn plan(&mut self) -> bool {
-        let mut desks: Vec<_> = {
-            let mut desks = lock(&self.hub.desks);
-            desks.retain(|_, desk| {
-                Arc::strong_count(desk) > 1
-                    || !desk.board().task().is_over()
-                    || desk.board().wants_controller()
+        let mut tasks: Vec<_> = {
+            let mut tasks = lock(&self.tasks.all);
+            tasks.retain(|_, task| {
+                Arc::strong_count(task) > 1
+                    || !task.board().task().is_over()
+                    || task.board().wants_controller()
             });
-            desks.values().cloned().collect()
+            tasks.values().cloned().collect()
         };
-        desks.sort_by_cached_key(|desk| (Reverse(desk.board().task().plan.priority), desk.id));
-        let mut workers: usize = desks
+        tasks.sort_by_cached_key(|task| (Reverse(task.board().task().plan.priority), task.id));
+        let mut workers: usize = tasks
             .iter()
-            .map(|desk| lock(&desk.live).jobs.values().filter(|job| job.want.is_worker()).count())
+            .map(|task| task.store.activity().jobs.values().filter(|(kind, _)| kind.is_worker()).count())
             .sum();
         // An active task has a Leader or a merge, which keep their files also when they are no job.
-        let active = desks.iter().filter(|desk| desk.board().task().state == TaskState::Active).count();
+        let active = tasks.iter().filter(|task| task.board().task().state == TaskState::Active).count();
         let room = open_files::room().saturating_sub(active);
         self.alarm = None;
-        for desk in desks {
-            let board = desk.board();
+        for task in tasks {
+            let board = task.board();
             let wants = self.wants(&board);
-            let mut live = lock(&desk.live);
-            live.resting.retain(|rest| wants.contains(&(rest.slot, rest.want)));
-            for (slot, job) in &live.jobs {
-                if !matches!(job.want, Want::Tidy(_) | Want::Deliver) && !wants.contains(&(*slot, job.want)) {
-                    job.cancel.cancel();
+            let mut activity = task.store.activity();
+            activity.failed_jobs.retain(|job| wants.contains(&(job.slot, job.kind)));
+            for (slot, (kind, cancel)) in &activity.jobs {
+                if !matches!(*kind, JobKind::Remove(_) | JobKind::Deliver) && !wants.contains(&(*slot, *kind))
+                {
+                    cancel.cancel();
                 }
             }
-            for (slot, want) in wants {
-                let is_full = workers >= live.max_parallel || (workers > 0 && self.running.len() >= room);
-                if live.jobs.contains_key(&slot)
-                    || live.resting.iter().any(|rest| rest.slot == slot)
-                    || (want.is_worker() && is_full)
+            for (slot, kind) in wants {
+                let is_full =
+                    workers >= task.config.max_parallel() || (workers > 0 && self.running.len() >= room);
+                if activity.jobs.contains_key(&slot)
+                    || activity.failed_jobs.iter().any(|job| job.slot == slot)
+                    || (kind.is_worker() && is_full)
                 {
                     continue;
                 }
-                workers += usize::from(want.is_worker());
-                let cancel = self.hub.stopping.child_token();
-                live.jobs.insert(slot, Job { want, cancel: cancel.clone() });
-                self.running.spawn(work(Arc::clone(&desk), slot, want, cancel));
+                workers += usize::from(kind.is_worker());
+                let cancel = self.tasks.services.stopping.child_token();
+                activity.jobs.insert(slot, (kind, cancel.clone()));
+                self.running.spawn(work(Arc::clone(&self.tasks), Arc::clone(&task), slot, kind, cancel));
             }
             // A task that stands still keeps no process, such as a server that its Leader started.
             if matches!(board.task().state, TaskState::Paused { .. })
-                && let Some(leader) = desk.leader.try_lock().ok().and_then(|mut leader| leader.take())
+                && let Some(leader) = task.leader.try_lock().ok().and_then(|mut leader| leader.take())
             {
                 self.running.spawn(leader.close());
             }
@@ -142,7 +92,7 @@ impl Scheduler {
         self.running.is_empty() && self.alarm.is_none()
     }
 
-    fn wants(&mut self, board: &Board) -> Vec<(Slot, Want)> {
+    fn wants(&mut self, board: &Board) -> Vec<(JobSlot, JobKind)> {
         let now = Timestamp::now();
         let mut is_due = |until: Option<Timestamp>| {
             let later = until.filter(|&until| until > now);
@@ -157,29 +107,35 @@ impl Scheduler {
                 None
             })
         {
-            wants.push((Slot::Workspace(Workspace::Main), Want::Lead(wake.id)));
+            wants.push((JobSlot::Workspace(WorkspaceId::Main), JobKind::Lead(wake.id)));
         }
         // Before a retry or the cleanup gets the workspace.
-        for run in board.wants_weighing() {
-            wants.push((Slot::Workspace(run.duty.seat().workspace()), Want::Weigh(run.id)));
+        for run in board.lanes_to_measure() {
+            wants.push((JobSlot::Workspace(run.duty.seat().workspace()), JobKind::MeasureLane(run.id)));
         }
         for run in board.active_runs().filter(|_| board.task().state == TaskState::Active) {
             if is_due(if let RunState::Parked { until } = run.state { Some(until) } else { None }) {
-                let want = Want::Run {
+                let kind = JobKind::Run {
                     run: run.id,
                     turn: run.turn.number,
                     is_work: matches!(run.duty, Duty::Work { .. }),
                 };
-                wants.push((Slot::Workspace(run.duty.seat().workspace()), want));
+                wants.push((JobSlot::Workspace(run.duty.seat().workspace()), kind));
             }
         }
         wants.extend(
-            board.wants_baseline().then_some((Slot::Workspace(Workspace::Integration), Want::Baseline)),
+            board
+                .wants_baseline()
+                .then_some((JobSlot::Workspace(WorkspaceId::Integration), JobKind::CheckBase)),
         );
-        wants.extend(board.wants_delivery().then_some((Slot::Delivery, Want::Deliver)));
-        wants.extend(board.running_workflow().map(|workflow| (Slot::Release, Want::Release(workflow.id))));
+        wants.extend(board.wants_delivery().then_some((JobSlot::Delivery, JobKind::Deliver)));
         wants.extend(
-            board.spare_workspaces().map(|workspace| (Slot::Workspace(workspace), Want::Tidy(workspace))),
+            board.running_workflow().map(|workflow| (JobSlot::Release, JobKind::Release(workflow.id))),
+        );
+        wants.extend(
+            board
+                .spare_workspaces()
+                .map(|workspace| (JobSlot::Workspace(workspace), JobKind::Remove(workspace))),
         );
         wants
     }
@@ -190,14 +146,17 @@ impl Scheduler {
     }
 }
 
-async fn work(desk: Arc<Desk>, slot: Slot, want: Want, cancel: CancellationToken) {
-    // In a task of its own, so that even a panic frees the slot.
-    let ended = tokio::spawn(jobs::run(Arc::clone(&desk), want, cancel)).await;
-    let ended = ended.unwrap_or_else(|error| {
-        Err(Fault::new(Code::new("internal_error"), error.to_string()).hint("Please report this."))
-    });
-    desk.update_live(|live| {
-        live.jobs.remove(&slot);
-        live.resting.extend(ended.err().map(|fault| Rest { slot, want, fault }));
+async fn work(
+    tasks: Arc<LoadedTasks>,
+    task: Arc<LoadedTask>,
+    slot: JobSlot,
+    kind: JobKind,
+    cancel: CancellationToken,
+) {
+    // Spawned, so that even a panic frees the slot.
+    let ended = joined(tokio::spawn(jobs::run(tasks, Arc::clone(&task), kind, cancel))).await;
+    task.store.update_activity(|activity| {
+        activity.jobs.remove(&slot);
+        activity.failed_jobs.extend(ended.err().map(|fault| FailedJob { slot, kind, fault }));
     });
 }

@@ -1,14 +1,16 @@
-//! The secrets that a task's commits must not hold, and telling its agents what was left out for them.
+//! The secrets that a task's commits must not hold.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
 use tenon_agent::Config;
 use tenon_git::{Repo, Withheld};
 use tenon_host::tool::blocking;
-use tenon_tasks::{Binding, LeftOut, Project, Workspace};
-use tenon_types::{Place, Secrets, text};
+use tenon_tasks::{LeftOut, Project, ProjectName, TaskProject, WorkspaceId};
+use tenon_types::{Place, Secrets};
 
-use crate::desk::Desk;
+use crate::services::Services;
+use crate::task_config::TaskConfig;
 use crate::{Result, lock};
 
 /// Those of the configuration, the environment and the files in the user's checkout.
@@ -17,46 +19,43 @@ pub(crate) async fn of_project(config: Config, project: &Project) -> Result<Secr
     blocking(move || config.all_secrets_in(&place)).await
 }
 
-pub(crate) fn left_out(withheld: Withheld, workspace: Option<Workspace>) -> Vec<LeftOut> {
+pub(crate) fn left_out(withheld: Withheld, workspace: Option<WorkspaceId>) -> Vec<LeftOut> {
     withheld
         .into_iter()
         .map(|(path, reason)| LeftOut { path, reason: reason.to_string(), workspace })
         .collect()
 }
 
-impl Desk {
+pub(crate) struct TaskSecrets {
+    services: Arc<Services>,
+    config: Arc<TaskConfig>,
+    /// It only grows.
+    known: Arc<Secrets>,
+    /// The projects whose secrets have been read since the task's environment last changed.
+    pub read: Mutex<BTreeSet<ProjectName>>,
+}
+
+impl TaskSecrets {
+    pub fn new(services: Arc<Services>, config: Arc<TaskConfig>) -> Self {
+        Self { services, config, known: Arc::default(), read: Mutex::default() }
+    }
+
     /// A project's repository, whose commits leave out every secret that this task has known of.
-    pub async fn guarded_repo(&self, project: &Binding) -> Result<Repo> {
-        if !lock(&self.live).secrets_read.contains(&project.name) {
-            self.learn_secrets(project).await?;
+    pub async fn guarded_repo(&self, project: &TaskProject) -> Result<Repo> {
+        if !lock(&self.read).contains(&project.name) {
+            self.learn(project).await?;
         }
-        Ok(self.hub.repo(project).keeping_out(Arc::clone(&self.secrets)))
+        Ok(self.services.repo(project).keeping_out(Arc::clone(&self.known)))
     }
 
     /// Reads a project's secrets again, unless it has been removed.
-    pub async fn learn_secrets(&self, binding: &Binding) -> Result {
-        let Ok(project) = self.hub.project_of(binding) else { return Ok(()) };
+    pub async fn learn(&self, project: &TaskProject) -> Result {
+        let Ok(record) = self.services.project_of(project) else { return Ok(()) };
         // A broken configuration must not keep work from being saved.
-        let config = self.config().await.or_else(|_| self.hub.bare_config(self.environment()))?;
-        self.secrets.learn(&of_project(config, &project).await?);
-        lock(&self.live).secrets_read.insert(binding.name.clone());
+        let without_file = |_| self.services.bare_config(lock(&self.config.environment).clone());
+        let config = self.config.load().await.or_else(without_file)?;
+        self.known.learn(&of_project(config, &record).await?);
+        lock(&self.read).insert(project.name.clone());
         Ok(())
-    }
-
-    /// What to add to the text of a turn in this workspace. The Leader hears of all workspaces.
-    pub fn word_on_secrets(&self, workspace: Workspace) -> String {
-        let board = self.board();
-        let is_told =
-            |it: &&LeftOut| it.workspace.is_some_and(|own| own == workspace || workspace == Workspace::Main);
-        let all = board.task().plan.projects.iter().flat_map(|project| &project.left_out);
-        let lines: String = all.filter(is_told).map(|it| format!("- {it}\n")).collect();
-        if lines.is_empty() {
-            return lines;
-        }
-        format!(
-            "\n\n# From Tenon\nNo commit has the changes to these files:\n{}If the work needs one, have the secret \
-             taken out of it and read from the environment.",
-            text::clip(&lines, 2048, "There are more.")
-        )
     }
 }

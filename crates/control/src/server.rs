@@ -17,18 +17,17 @@ use tenon_types::{CancellationToken, Code, Fault};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
-use crate::agents::DOORS;
 use crate::caller::Caller;
-use crate::hub::Hub;
+use crate::role_tools::ROLE_SOCKETS;
 use crate::schedule::Scheduler;
+use crate::services::{Services, TETHER};
 use crate::storage::Storage;
+use crate::tasks::LoadedTasks;
 use crate::{Result, lock};
 
 /// How long it waits for the next command once there is nothing to do.
 const LINGER: Duration = Duration::from_secs(5);
-/// In the state folder. Each sandbox has it locked, so that the next Controller can wait for the processes of a
-/// killed one, and for how long it does.
-pub(crate) const TETHER: &str = "sandboxes.lock";
+/// How long it waits for the processes of a killed Controller.
 const LONGEST_DYING: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +38,7 @@ pub enum Lifetime {
 
 /// One per state folder, by a lock that dies with the process.
 pub struct Controller {
-    hub: Arc<Hub>,
+    tasks: Arc<LoadedTasks>,
     listener: UnixListener,
     lock: File,
 }
@@ -85,8 +84,8 @@ impl Controller {
         let storage = Storage(store.clone());
         let projects =
             storage.projects().await?.into_iter().map(|project| (project.name.clone(), Arc::new(project)));
-        let (signal, stopping, desks, loading, tokens, requests, repos) = Default::default();
-        let hub = Arc::new(Hub {
+        let (signal, stopping, tokens, requests, repos) = Default::default();
+        let services = Arc::new(Services {
             state_dir: state_dir.canonicalize().map_err(failed)?,
             driver: driver(store),
             projects: std::sync::Mutex::new(projects.collect()),
@@ -98,21 +97,22 @@ impl Controller {
             signal,
             published: Default::default(),
             stopping,
-            desks,
-            loading,
             tokens,
             requests,
             repos,
         });
-        Ok(Self { listener: listen(&hub.state_dir).map_err(failed)?, hub, lock })
+        let listener = listen(&services.state_dir).map_err(failed)?;
+        let tasks = Arc::new(LoadedTasks { services, all: Default::default(), loading: Default::default() });
+        Ok(Self { tasks, listener, lock })
     }
 
     /// Takes up the tasks that have work, and serves. Whatever runs when it is stopped goes on with the
     /// next Controller.
     pub async fn serve(self, lifetime: Lifetime, stop: &CancellationToken) {
-        let Self { hub, listener, lock: own_lock } = self;
-        let (mut scheduler, mut clients) = (Scheduler::new(&hub), JoinSet::new());
-        clients.spawn(recover(Arc::clone(&hub)));
+        let Self { tasks, listener, lock: own_lock } = self;
+        let services = &tasks.services;
+        let (mut scheduler, mut clients) = (Scheduler::new(&tasks), JoinSet::new());
+        clients.spawn(recover(Arc::clone(&tasks)));
         // Held until the end, since that is how those who asked for it learn of it.
         let mut stoppers = Vec::new();
         loop {
@@ -120,10 +120,10 @@ impl Controller {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
-                () = hub.stopping.cancelled() => break,
+                () = services.stopping.cancelled() => break,
                 Some(served) = clients.join_next() => stoppers.extend(served.ok().flatten()),
                 accepted = listener.accept() => match accepted {
-                    Ok((stream, _)) => drop(clients.spawn(attend(Arc::clone(&hub), stream))),
+                    Ok((stream, _)) => drop(clients.spawn(attend(Arc::clone(&tasks), stream))),
                     // Out of descriptors, most likely: some must close first.
                     Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
                 },
@@ -132,18 +132,18 @@ impl Controller {
             }
         }
         // In this order, since a socket that refuses is taken for a dead Controller's.
-        let _ = fs::remove_file(hub.state_dir.join(SOCKET));
+        let _ = fs::remove_file(services.state_dir.join(SOCKET));
         drop(listener);
-        hub.stopping.cancel();
+        services.stopping.cancel();
         scheduler.finish().await;
         while let Some(served) = clients.join_next().await {
             stoppers.extend(served.ok().flatten());
         }
-        let desks = std::mem::take(&mut *lock(&hub.desks));
-        for desk in desks.into_values() {
-            desk.dismiss_leader().await;
+        let loaded = std::mem::take(&mut *lock(&tasks.all));
+        for task in loaded.into_values() {
+            task.close_leader().await;
         }
-        hub.storage.0.checkpoint().await;
+        services.storage.0.checkpoint().await;
         drop((own_lock, stoppers));
     }
 }
@@ -151,7 +151,7 @@ impl Controller {
 fn listen(state_dir: &Path) -> io::Result<UnixListener> {
     // The lock is held, so a socket that is there is a dead Controller's.
     let _ = fs::remove_file(state_dir.join(SOCKET));
-    let _ = fs::remove_dir_all(state_dir.join(DOORS));
+    let _ = fs::remove_dir_all(state_dir.join(ROLE_SOCKETS));
     let (address, _folder) = protocol::address(state_dir)?;
     let listener = UnixListener::bind(&address)?;
     fs::set_permissions(&address, Permissions::from_mode(0o600))?;
@@ -159,31 +159,32 @@ fn listen(state_dir: &Path) -> io::Result<UnixListener> {
 }
 
 /// A task that cannot be loaded is left for the command that names it, which then says why.
-async fn recover(hub: Arc<Hub>) -> Option<Connection> {
-    for id in hub.storage.busy_tasks().await.unwrap_or_default() {
-        let _ = hub.desk(id).await;
+async fn recover(tasks: Arc<LoadedTasks>) -> Option<Connection> {
+    for id in tasks.services.storage.busy_tasks().await.unwrap_or_default() {
+        let _ = tasks.get(id).await;
     }
-    let _ = hub.storage.forget_old_requests().await;
+    let _ = tasks.services.storage.forget_old_requests().await;
     None
 }
 
 /// Answers one request. It gives the connection back if that asked the Controller to stop.
-async fn attend(hub: Arc<Hub>, stream: UnixStream) -> Option<Connection> {
+async fn attend(tasks: Arc<LoadedTasks>, stream: UnixStream) -> Option<Connection> {
     stream.peer_cred().ok().filter(|peer| [0, rustix::process::geteuid().as_raw()].contains(&peer.uid()))?;
+    let services = &tasks.services;
     let mut connection = Connection::new(stream);
     connection.send(&Greeting { version: VERSION.into(), pid: std::process::id() }).await.ok()?;
-    let call = match hub.stopping.run_until_cancelled(connection.receive(REQUEST_LIMIT)).await?.ok()? {
+    let call = match services.stopping.run_until_cancelled(connection.receive(REQUEST_LIMIT)).await?.ok()? {
         Request::Call(call) => call,
         Request::Stop => {
-            hub.stopping.cancel();
+            services.stopping.cancel();
             return Some(connection);
         }
     };
     let only_reads = tenon_ops::spec(&call.path).is_ok_and(|spec| spec.effect == Effect::Read);
     // A change runs to its end, whether or not anyone waits for the answer.
     let answer: Answer = tokio::select! {
-        answer = Caller::user(&hub, *call) => answer,
-        () = hub.stopping.cancelled(), if only_reads => Err(stopped()),
+        answer = Caller::user(&tasks, *call) => answer,
+        () = services.stopping.cancelled(), if only_reads => Err(stopped()),
         () = connection.closed(), if only_reads => return None,
     };
     let _ = tokio::time::timeout(LINGER * 6, connection.send(&answer)).await;

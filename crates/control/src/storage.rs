@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tenon_store::{Error, Store};
-use tenon_tasks::{Board, Bulletin, Change, Event, Project, ProjectName, Row, Task, TaskId};
+use tenon_tasks::{Board, BoardChange, Bulletin, Project, ProjectName, Row, Task, TaskEvent, TaskId};
 use tenon_types::Digest;
 
 use crate::{Result, status};
@@ -27,7 +27,7 @@ pub(crate) struct Request {
 }
 
 /// Stored in the transaction of the change that it answers. It replaces one from an earlier step.
-pub(crate) struct Receipt(pub Request, pub Result<Value>);
+pub(crate) struct StoredAnswer(pub Request, pub Result<Value>);
 
 pub(crate) struct TaskQuery {
     /// `None` is all but archived.
@@ -63,7 +63,7 @@ impl Storage {
         &self,
         name: ProjectName,
         project: Option<Project>,
-        receipt: Option<Receipt>,
+        receipt: Option<StoredAnswer>,
     ) -> Result {
         self.0
             .write(move |db| {
@@ -124,7 +124,7 @@ impl Storage {
     }
 
     /// The events after one, through another.
-    pub async fn events(&self, id: TaskId, after: u32, through: u32) -> Result<Vec<Event>> {
+    pub async fn events(&self, id: TaskId, after: u32, through: u32) -> Result<Vec<TaskEvent>> {
         let sql = "SELECT body FROM task_records WHERE task = ?1 AND kind = 'event' AND number > ?2 AND number <= ?3 ORDER BY number";
         self.0.read(move |db, _| bodies(db, sql, [id.0, after, through])).await
     }
@@ -132,8 +132,8 @@ impl Storage {
     /// Stores a change, its events and its answer in one transaction.
     pub async fn commit(
         &self,
-        Change { board, rows, events, bulletins, .. }: Change,
-        receipt: Option<Receipt>,
+        BoardChange { board, rows, events, bulletins, .. }: BoardChange,
+        receipt: Option<StoredAnswer>,
     ) -> Result {
         self.0
             .write(move |db| {
@@ -199,8 +199,8 @@ impl Storage {
     }
 }
 
-fn put_receipt(db: &Connection, receipt: Option<Receipt>) -> std::result::Result<(), Error> {
-    if let Some(Receipt(Request { id, fingerprint }, answer)) = receipt {
+fn put_receipt(db: &Connection, receipt: Option<StoredAnswer>) -> std::result::Result<(), Error> {
+    if let Some(StoredAnswer(Request { id, fingerprint }, answer)) = receipt {
         let answer = serde_json::to_string(&answer)?;
         let values = params![id, Timestamp::now().as_second(), fingerprint.as_str(), answer];
         db.prepare_cached("REPLACE INTO requests VALUES (?1, ?2, ?3, ?4)")?.execute(values)?;

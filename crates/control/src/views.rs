@@ -1,12 +1,12 @@
 //! Records as operations show them.
 
-use tenon_ops::{IntegrationView, ItemLine, ItemView, ReviewView, RunLine, RunView, TaskLine, TaskView};
+use tenon_ops::*;
 use tenon_tasks::*;
 
 use crate::citation::cited;
-use crate::desk::Desk;
-use crate::hub::Hub;
-use crate::{Result, lock, status};
+use crate::services::Services;
+use crate::task::LoadedTask;
+use crate::{Result, status};
 
 /// Where an item stands, in a few words.
 pub(crate) fn stage(board: &Board, item: &Item) -> String {
@@ -54,31 +54,29 @@ pub(crate) fn stage(board: &Board, item: &Item) -> String {
     }
 }
 
-impl Hub {
-    fn is_unverified(&self, task: &Task) -> bool {
-        match task.state {
-            TaskState::Completed { verified, .. } | TaskState::Archived { verified, .. } => !verified,
-            _ => task
-                .plan
-                .projects
-                .iter()
-                .any(|project| self.recipe(project).unwrap_or_default().checks.is_empty()),
-        }
+fn is_unverified(services: &Services, task: &Task) -> bool {
+    match task.state {
+        TaskState::Completed { verified, .. } | TaskState::Archived { verified, .. } => !verified,
+        _ => task
+            .plan
+            .projects
+            .iter()
+            .any(|project| services.recipe(project).unwrap_or_default().checks.is_empty()),
     }
+}
 
-    pub fn task_line(&self, task: Task) -> TaskLine {
-        let unverified = self.is_unverified(&task);
-        let Task { id, state, plan: TaskPlan { title, projects, priority, tags, .. }, updated_at, .. } = task;
-        TaskLine {
-            id,
-            state,
-            title,
-            projects: projects.into_iter().map(|project| project.name).collect(),
-            priority,
-            tags,
-            unverified,
-            updated_at,
-        }
+pub(crate) fn task_line(services: &Services, task: Task) -> TaskLine {
+    let unverified = is_unverified(services, &task);
+    let Task { id, state, plan: TaskPlan { title, projects, priority, tags, .. }, updated_at, .. } = task;
+    TaskLine {
+        id,
+        state,
+        title,
+        projects: projects.into_iter().map(|project| project.name).collect(),
+        priority,
+        tags,
+        unverified,
+        updated_at,
     }
 }
 
@@ -93,7 +91,7 @@ pub(crate) fn item_line(board: &Board, item: &Item) -> ItemLine {
     }
 }
 
-pub(crate) fn review(board: &Board, id: ReviewId) -> Result<ReviewView> {
+pub(crate) fn review_view(board: &Board, id: ReviewId) -> Result<ReviewView> {
     let review = board.reviews.get(id)?.clone();
     let run = board.runs.get(review.run)?;
     let runs = match run.part {
@@ -103,115 +101,148 @@ pub(crate) fn review(board: &Board, id: ReviewId) -> Result<ReviewView> {
     Ok(ReviewView { findings: run.output().map(String::from), part: run.part.clone(), runs, review })
 }
 
-impl Desk {
-    fn activity(&self, seat: Seat) -> Option<String> {
-        lock(&self.live).turns.get(&seat).map(|turn| turn.activity.clone())
-    }
+fn doing(task: &LoadedTask, seat: Seat) -> Option<String> {
+    task.store.activity().turns.get(&seat).map(|turn| turn.doing.clone())
+}
 
-    pub fn task_view(&self, board: &Board) -> TaskView {
-        let task = board.task();
-        // A finished task shows the checks that it passed, whatever its projects have been given since.
-        let is_finished =
-            matches!(task.state, TaskState::Completed { .. } | TaskState::Archived { summary: Some(_), .. });
-        let last = board.checks.iter().rfind(|checks| is_finished && checks.commits == task.heads());
-        let recipes = task.plan.projects.iter().map(|project| {
-            let mut recipe = self.hub.recipe(project).unwrap_or_default();
-            if let Some(last) = last {
-                let own = last.results.iter().filter(|result| result.project == project.name);
-                recipe.checks = own.map(|result| result.command.clone()).collect();
-            }
-            (project.name.clone(), recipe)
-        });
-        TaskView {
-            outlook: self.obstacle(board).map_or_else(|| board.outlook(), |error| board.outlook_after(error)),
-            unverified: self.hub.is_unverified(task),
-            recipes: recipes.collect(),
-            base_passes: board.baseline().filter(|checks| !checks.results.is_empty()).map(Checks::passed),
-            spend: board.spend(),
-            items: board.items.iter().map(|item| item_line(board, item)).collect(),
-            runs: board.active_runs().map(|run| self.run_line(run)).collect(),
-            leader: self.activity(Seat::Leader).filter(|_| !task.is_over()),
-            questions: board.open_questions().cloned().collect(),
-            workspace: self.paths(board, Workspace::Main),
-            release: board.latest_release().cloned(),
-            task: task.clone(),
+pub(crate) fn task_view(task: &LoadedTask, board: &Board) -> TaskView {
+    let record = board.task();
+    // A finished task shows the checks that it passed, whatever its projects have been given since.
+    let is_finished =
+        matches!(record.state, TaskState::Completed { .. } | TaskState::Archived { summary: Some(_), .. });
+    let last = board.checks.iter().rfind(|checks| is_finished && checks.commits == record.heads());
+    let recipes = record.plan.projects.iter().map(|project| {
+        let mut recipe = task.services.recipe(project).unwrap_or_default();
+        if let Some(last) = last {
+            let own = last.results.iter().filter(|result| result.project == project.name);
+            recipe.checks = own.map(|result| result.command.clone()).collect();
         }
+        (project.name.clone(), recipe)
+    });
+    TaskView {
+        outlook: task
+            .store
+            .obstacle(board)
+            .map_or_else(|| board.outlook(), |error| board.outlook_after(error)),
+        unverified: is_unverified(&task.services, record),
+        recipes: recipes.collect(),
+        base_passes: board.baseline().filter(|checks| !checks.results.is_empty()).map(Checks::passed),
+        spend: board.spend(),
+        items: board.items.iter().map(|item| item_line(board, item)).collect(),
+        runs: board.active_runs().map(|run| run_line(task, run)).collect(),
+        leader: doing(task, Seat::Leader).filter(|_| !record.is_over()),
+        questions: board.open_questions().cloned().collect(),
+        workspace: task.workspaces.locations(board, WorkspaceId::Main),
+        release: board.latest_release().cloned(),
+        task: record.clone(),
     }
+}
 
-    pub fn item_view(&self, board: &Board, id: ItemId) -> Result<ItemView> {
-        let item = board.items.get(id)?;
-        Ok(ItemView {
-            stage: stage(board, item),
-            runs: board
-                .runs
-                .iter()
-                .filter(|run| run.item() == Some(id))
-                .map(|run| self.run_line(run))
-                .collect(),
-            candidates: board.candidates.iter().filter(|candidate| candidate.item == id).map(cited).collect(),
-            integrations: board
-                .integrations
-                .iter()
-                .filter(|integration| integration.item == id)
-                .cloned()
-                .collect(),
-            workspace: self.paths(board, Workspace::Item(id)),
-            item: cited(item),
-        })
+pub(crate) fn item_view(task: &LoadedTask, board: &Board, id: ItemId) -> Result<ItemView> {
+    let item = board.items.get(id)?;
+    Ok(ItemView {
+        stage: stage(board, item),
+        runs: board.runs.iter().filter(|run| run.item() == Some(id)).map(|run| run_line(task, run)).collect(),
+        candidates: board.candidates.iter().filter(|candidate| candidate.item == id).map(cited).collect(),
+        integrations: board
+            .integrations
+            .iter()
+            .filter(|integration| integration.item == id)
+            .cloned()
+            .collect(),
+        workspace: task.workspaces.locations(board, WorkspaceId::Item(id)),
+        item: cited(item),
+    })
+}
+
+pub(crate) fn run_line(task: &LoadedTask, run: &Run) -> RunLine {
+    let detail = match &run.state {
+        RunState::Running => doing(task, run.duty.seat()).or_else(|| {
+            let is_measured = run.lane().is_some() && task.store.activity().measuring.contains(&run.id);
+            is_measured.then(|| "running the checks".into())
+        }),
+        RunState::Parked { until } => Some(format!("until {until:.0}")),
+        RunState::Failed { failure, .. } => Some(tenon_types::text::line(&failure.message, 200)),
+        RunState::Queued | RunState::Completed { .. } => None,
+    };
+    let Run { id, duty, started_at, ended_at, .. } = *run;
+    RunLine {
+        id,
+        status: status(&run.state),
+        duty,
+        part: run.part.clone(),
+        agent: run.agent.name.clone(),
+        model: run.agent.label(),
+        detail,
+        started_at,
+        ended_at,
     }
+}
 
-    pub fn run_line(&self, run: &Run) -> RunLine {
-        let detail = match &run.state {
-            RunState::Running => self.activity(run.duty.seat()).or_else(|| {
-                let is_weighed = run.lane().is_some() && lock(&self.live).weighing.contains(&run.id);
-                is_weighed.then(|| "running the checks".into())
-            }),
-            RunState::Parked { until } => Some(format!("until {until:.0}")),
-            RunState::Failed { failure, .. } => Some(tenon_types::text::line(&failure.message, 200)),
-            RunState::Queued | RunState::Completed { .. } => None,
-        };
-        let Run { id, duty, started_at, ended_at, .. } = *run;
-        RunLine {
-            id,
-            status: status(&run.state),
-            duty,
-            part: run.part.clone(),
-            agent: run.agent.name.clone(),
-            model: run.agent.label(),
-            detail,
-            started_at,
-            ended_at,
-        }
+pub(crate) fn run_view(task: &LoadedTask, board: &Board, id: RunId) -> Result<RunView> {
+    let run = board.runs.get(id)?;
+    Ok(RunView {
+        frozen: board.assignment_of(run).ok().cloned(),
+        candidate: board.candidate_of(id).map(|candidate| candidate.id),
+        checks: board.checks_of(run).map(|checks| checks.results.clone()).unwrap_or_default(),
+        workspace: task.workspaces.locations(board, run.duty.seat().workspace()),
+        run: cited(run),
+    })
+}
+
+pub(crate) fn integration_view(
+    task: &LoadedTask,
+    board: &Board,
+    id: IntegrationId,
+) -> Result<IntegrationView> {
+    let integration = board.integrations.get(id)?.clone();
+    let checks = match integration.state {
+        IntegrationState::Committed { checks, .. } => Some(checks),
+        IntegrationState::Running { checks, .. } | IntegrationState::Failed { checks, .. } => checks,
+        IntegrationState::Conflicted { .. } | IntegrationState::Aborted => None,
+    };
+    let results = checks
+        .map(|checks| board.checks.get(checks))
+        .transpose()?
+        .map(|checks| checks.results.clone())
+        .unwrap_or_default();
+    let is_laid_out = board.stuck_integration().is_some_and(|stuck| stuck.id == id);
+    Ok(IntegrationView {
+        integration,
+        results,
+        workspace: if is_laid_out {
+            task.workspaces.locations(board, WorkspaceId::Resolve)
+        } else {
+            Vec::new()
+        },
+    })
+}
+
+pub(crate) fn lanes_view(task: &LoadedTask, board: &Board, id: String, groups: &[RunId]) -> LanesView {
+    let lanes = groups.iter().flat_map(|&group| board.lanes(group));
+    let syntheses = groups.iter().flat_map(|&group| board.syntheses(group));
+    LanesView {
+        id,
+        lanes: lanes.map(|run| lane_view(task, board, run)).collect(),
+        syntheses: syntheses.map(|run| run_line(task, run)).collect(),
     }
+}
 
-    pub fn run_view(&self, board: &Board, id: RunId) -> Result<RunView> {
-        let run = board.runs.get(id)?;
-        Ok(RunView {
-            frozen: board.assignment_of(run).ok().cloned(),
-            candidate: board.candidate_of(id).map(|candidate| candidate.id),
-            checks: board.checks_of(run).map(|checks| checks.results.clone()).unwrap_or_default(),
-            workspace: self.paths(board, run.duty.seat().workspace()),
-            run: cited(run),
-        })
-    }
-
-    pub fn integration_view(&self, board: &Board, id: IntegrationId) -> Result<IntegrationView> {
-        let integration = board.integrations.get(id)?.clone();
-        let checks = match integration.state {
-            IntegrationState::Committed { checks, .. } => Some(checks),
-            IntegrationState::Running { checks, .. } | IntegrationState::Failed { checks, .. } => checks,
-            IntegrationState::Conflicted { .. } | IntegrationState::Aborted => None,
-        };
-        let results = checks
-            .map(|checks| board.checks.get(checks))
-            .transpose()?
-            .map(|checks| checks.results.clone())
-            .unwrap_or_default();
-        let is_laid_out = board.stuck_integration().is_some_and(|stuck| stuck.id == id);
-        Ok(IntegrationView {
-            integration,
-            results,
-            workspace: if is_laid_out { self.paths(board, Workspace::Resolve) } else { Vec::new() },
-        })
+fn lane_view(task: &LoadedTask, board: &Board, run: &Run) -> LaneView {
+    let all: Vec<_> = board.runs.iter().filter(|other| other.part == run.part).collect();
+    let sessions = board.sessions.iter().filter(|it| all.iter().any(|run| run.duty.seat() == it.seat));
+    let checks = board.checks_of(run);
+    LaneView {
+        run: run_line(task, run),
+        name: run.duty.seat().actor(),
+        configured_role: run.agent.role.clone(),
+        earlier_runs: all.iter().map(|other| other.id).filter(|&other| other != run.id).collect(),
+        made: run.made.clone(),
+        passed: checks.filter(|checks| !checks.results.is_empty()).map(|checks| checks.passed()),
+        checks: checks.map(|checks| checks.results.clone()).unwrap_or_default(),
+        verdict: run.review().and_then(|review| board.reviews.get(review).ok()?.verdict),
+        spend: Spend::of(sessions),
+        report: run.reports(),
+        workspace: task.workspaces.locations(board, run.duty.seat().workspace()),
     }
 }

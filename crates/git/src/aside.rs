@@ -7,7 +7,7 @@ use crate::Checkout;
 use crate::disk::{self, os, split};
 use crate::error::{At, Result};
 use crate::files::{Files, Paths};
-use crate::held::Held;
+use crate::locked::LockedWorktree;
 use crate::run::{fields, joined};
 
 /// The paths. One that ends with a slash keeps a folder, and says nothing about what is in it.
@@ -15,7 +15,7 @@ const ASIDE: &str = "aside";
 /// What was untracked before a `set_aside` that has not ended.
 const BEFORE_ASIDE: &str = "before-aside";
 
-impl Held<'_> {
+impl LockedWorktree<'_> {
     pub fn aside(&self) -> Result<Paths> {
         Ok(self.list(ASIDE)?.unwrap_or_default())
     }

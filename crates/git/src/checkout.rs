@@ -6,11 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tenon_types::{CommitId, Fault};
 
-use crate::Repo;
 use crate::disk::os;
-use crate::error::{At, Result, code, id, listed, reference};
-use crate::import::copy_objects;
-use crate::repo::printed_path;
+use crate::error::{At, Result, code, listed, reference};
 use crate::run::{FALLBACK_IDENTITY, Git, blocking, fields, lossy};
 
 /// The user's repository. Its files, index, current branch and stash are never touched, except by
@@ -41,41 +38,6 @@ impl Checkout {
     pub async fn is_dirty(&self) -> Result<bool> {
         let this = self.clone();
         blocking(move || dirty(this.git())).await
-    }
-
-    /// Creates or fast-forwards the branch, but never one that is checked out. A branch that holds the
-    /// commit as its head is left alone.
-    pub async fn deliver(&self, repo: &Repo, commit: &CommitId, branch: &str) -> Result<()> {
-        let (this, commit, name) = (self.clone(), id(commit)?, branch.to_owned());
-        let branch = reference("heads", branch)?;
-        repo.work(move |repo| {
-            let lock = repo.lock("deliver")?;
-            let old = this.git().resolve(&branch)?;
-            if old.as_ref() == Some(&commit) {
-                return Ok(());
-            }
-            let known =
-                this.git().run("rev-parse --branches").text()? + "\n" + &this.head().unwrap_or_default();
-            let ends = (&*repo.dir.join("objects"), &*this.git_path("objects")?);
-            copy_objects(this.git().holding(&lock), ends, &commit, known.trim(), "error")?;
-            if let Some(old) = &old
-                && !this.git().contains(old, &commit)?
-            {
-                return Err(Fault::new(code::BRANCH_EXISTS, format!("The branch {name} has other commits"))
-                    .hint("Rename it with `git branch -m`, and deliver again."));
-            }
-            let worktrees = this.git().run("worktree list --porcelain").text()?;
-            if worktrees.lines().any(|line| line.strip_prefix("branch ") == Some(&branch)) {
-                return Err(Fault::new(
-                    code::BRANCH_CHECKED_OUT,
-                    format!("The branch {name} is checked out"),
-                )
-                .hint("Switch to another branch, and deliver again."));
-            }
-            let git = this.git().holding(&lock).run("update-ref --no-deref -m").arg("tenon: deliver");
-            git.args([branch, commit, old.unwrap_or_default()]).done()
-        })
-        .await
     }
 
     /// Merges the branch into a clean checkout, with the user's hooks and `env` as the whole environment.
@@ -224,4 +186,9 @@ fn settings(git: Git) -> Result<BTreeMap<String, String>> {
         (key.into(), value.into())
     };
     Ok(fields(&git.run("config -z --list").bytes()?).map(lossy).map(pair).collect())
+}
+
+/// A path that Git printed on a line.
+fn printed_path(line: &[u8]) -> PathBuf {
+    os(line.strip_suffix(b"\n").unwrap_or(line)).into()
 }

@@ -3,41 +3,25 @@
 //! No filter, such as Git LFS or git-crypt, runs here. A worktree shows such a file as it is stored: a
 //! pointer, or encrypted. A new version would be committed without the filter, so it is left out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::disk::{self, split};
 use crate::error::Result;
 use crate::files::{Entry, Files};
-use crate::held::Held;
-use crate::index::DRAFT;
+use crate::locked::{DRAFT, LockedWorktree};
+use crate::repo::FILTERS;
 use crate::run::{fields, joined, lossy};
-use crate::walk::Found;
-
-/// The file in the repository that lists their names.
-pub(crate) const FILTERS: &str = "info/filters";
+use crate::walk::{WorktreeFiles, names_filter};
 
 /// The list of a worktree's [`unstable`] files.
 const UNSTABLE: &str = "unstable";
-
-pub(crate) fn names_filter(attributes: &[u8]) -> bool {
-    attributes.windows(7).any(|word| word == b"filter=")
-}
-
-/// The names of the filters that store a file in another form than the user works with.
-pub(crate) fn storing_filters(config: &BTreeMap<String, String>) -> String {
-    let names = config.iter().filter_map(|(key, command)| {
-        let (name, step) = key.strip_prefix("filter.")?.rsplit_once('.')?;
-        (matches!(step, "smudge" | "process") && command != "cat").then_some(name)
-    });
-    names.chain(["lfs"]).flat_map(|name| [name, "\0"]).collect()
-}
 
 /// Says that a file which is checked out from one blob is hashed as another.
 fn unstable(path: &[u8], stored: &Entry, hashed: &Entry) -> Vec<u8> {
     [stored.id.as_bytes(), hashed.id.as_bytes(), path].concat()
 }
 
-impl Held<'_> {
+impl LockedWorktree<'_> {
     /// Notes which drafts in the private folder Git would take for changed, such as those committed with
     /// CRLF before an attribute called them text.
     pub fn note_unstable(&self, files: &Files, drafts: &[&Vec<u8>]) -> Result<()> {
@@ -67,7 +51,7 @@ impl Held<'_> {
     }
 
     /// Puts the draft index back to `base` for each such file with new content, and gives their paths.
-    pub fn unstage_filtered(&self, base: &str, found: &Found) -> Result<Vec<String>> {
+    pub fn unstage_filtered(&self, base: &str, found: &WorktreeFiles) -> Result<Vec<String>> {
         let record = |name| disk::read(&self.repo.dir.join(name)).map(Option::unwrap_or_default);
         let outer = [record("info/attributes")?, record("info/global-attributes")?];
         if !found.has_filters && !outer.iter().any(|attributes| names_filter(attributes)) {

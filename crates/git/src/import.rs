@@ -8,7 +8,7 @@ use std::path::Path;
 use tenon_types::{CommitId, Fault, Secrets};
 
 use crate::disk::{self, os};
-use crate::error::{At, Result, code, failed, listed};
+use crate::error::{At, Result, code, failed, id, listed, reference};
 use crate::files::{Files, Paths};
 use crate::run::{Git, fields, lossy};
 use crate::{Checkout, Repo, Withheld};
@@ -16,7 +16,7 @@ use crate::{Checkout, Repo, Withheld};
 /// Packs into the repository of `git`, whose objects are at `into`, what `commit` needs beyond the
 /// commits in `known`. The source is borrowed for this command only, so no remote, transport or hook takes
 /// part, and nothing comes along that the commit does not reach.
-pub(crate) fn copy_objects<'a>(
+fn copy_objects<'a>(
     git: Git<'a>,
     (source, into): (&Path, &Path),
     commit: &str,
@@ -41,6 +41,22 @@ pub(crate) struct Content {
 }
 
 impl Repo {
+    /// Copies the checkout's `HEAD` with its history and submodules. `refs/imports/<keep_as>` keeps it.
+    pub async fn import(&self, from: &Checkout, keep_as: &str) -> Result<CommitId> {
+        let (from, keep_as) = (from.clone(), reference("imports", keep_as)?);
+        self.work(move |repo| repo.import_now(&from, &from.head()?, &keep_as)).await
+    }
+
+    /// The same for a commit on top of it that holds the uncommitted changes, but for those with secrets.
+    pub async fn import_dirty(&self, from: &Checkout, keep_as: &str) -> Result<(CommitId, Withheld)> {
+        let (from, keep_as) = (from.clone(), reference("imports", keep_as)?);
+        self.work(move |repo| {
+            let (commit, withheld) = from.commit_changes(&from.head()?, &repo.secrets)?;
+            Ok((repo.import_now(&from, &commit, &keep_as)?, withheld))
+        })
+        .await
+    }
+
     pub(crate) fn content(&self, tree: &str) -> Result<Content> {
         let mut content = Content::default();
         let mut trees = vec![(Vec::new(), tree.to_owned())];
@@ -67,7 +83,7 @@ impl Repo {
         Ok(self.git().run("cat-file -e").arg(object).answer()?.is_some())
     }
 
-    pub(crate) fn import_now(&self, from: &Checkout, commit: &str, keep_as: &str) -> Result<CommitId> {
+    fn import_now(&self, from: &Checkout, commit: &str, keep_as: &str) -> Result<CommitId> {
         self.adopt_settings(from)?;
         self.take(&self.lock("import")?, from, commit, keep_as).map(|()| CommitId::new(commit))
     }
@@ -125,9 +141,44 @@ impl Repo {
 }
 
 impl Checkout {
+    /// Creates or fast-forwards the branch, but never one that is checked out. A branch that holds the
+    /// commit as its head is left alone.
+    pub async fn deliver(&self, repo: &Repo, commit: &CommitId, branch: &str) -> Result<()> {
+        let (this, commit, name) = (self.clone(), id(commit)?, branch.to_owned());
+        let branch = reference("heads", branch)?;
+        repo.work(move |repo| {
+            let lock = repo.lock("deliver")?;
+            let old = this.git().resolve(&branch)?;
+            if old.as_ref() == Some(&commit) {
+                return Ok(());
+            }
+            let known =
+                this.git().run("rev-parse --branches").text()? + "\n" + &this.head().unwrap_or_default();
+            let ends = (&*repo.dir.join("objects"), &*this.git_path("objects")?);
+            copy_objects(this.git().holding(&lock), ends, &commit, known.trim(), "error")?;
+            if let Some(old) = &old
+                && !this.git().contains(old, &commit)?
+            {
+                return Err(Fault::new(code::BRANCH_EXISTS, format!("The branch {name} has other commits"))
+                    .hint("Rename it with `git branch -m`, and deliver again."));
+            }
+            let worktrees = this.git().run("worktree list --porcelain").text()?;
+            if worktrees.lines().any(|line| line.strip_prefix("branch ") == Some(&branch)) {
+                return Err(Fault::new(
+                    code::BRANCH_CHECKED_OUT,
+                    format!("The branch {name} is checked out"),
+                )
+                .hint("Switch to another branch, and deliver again."));
+            }
+            let git = this.git().holding(&lock).run("update-ref --no-deref -m").arg("tenon: deliver");
+            git.args([branch, commit, old.unwrap_or_default()]).done()
+        })
+        .await
+    }
+
     /// A commit on `head` with the uncommitted changes, or `head` if there are none. It is made with the
     /// user's filters and a copy of their index, and no ref of theirs points to it.
-    pub(crate) fn commit_changes(&self, head: &str, secrets: &Secrets) -> Result<(String, Withheld)> {
+    fn commit_changes(&self, head: &str, secrets: &Secrets) -> Result<(String, Withheld)> {
         let status = self.git().run("status --porcelain=v2 -z -uall --no-renames").bytes()?;
         let nested = |line: String| match line.splitn(9, ' ').collect::<Vec<_>>()[..] {
             ["?", ..] if line.ends_with('/') => Some(line[2..].to_owned()),

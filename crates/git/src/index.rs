@@ -6,11 +6,9 @@ use std::{io, thread};
 use crate::disk;
 use crate::error::{At, Result};
 use crate::files::{Entry, Files};
-use crate::held::Held;
+use crate::locked::{DRAFT, LockedWorktree};
 
-pub(crate) const DRAFT: &str = "draft";
-
-impl Held<'_> {
+impl LockedWorktree<'_> {
     /// Starts the draft as the worktree's index, and gives its files. An id has `id_size` bytes.
     pub fn draft_index(&self, id_size: usize) -> Result<Files> {
         let (index, draft) = (self.admin.join("index"), self.admin.join(DRAFT));

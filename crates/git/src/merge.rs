@@ -5,7 +5,7 @@ use tenon_types::{CommitId, Fault};
 use crate::disk::os;
 use crate::error::{Result, code, listed};
 use crate::files::{Paths, folders};
-use crate::held::{Held, Other, State};
+use crate::locked::{Incoming, LockedWorktree, MoveState};
 use crate::run::{fields, joined, lossy};
 use crate::walk::walk;
 
@@ -16,11 +16,12 @@ pub enum Merged {
     Conflicts(Vec<String>),
 }
 
-impl Held<'_> {
+impl LockedWorktree<'_> {
     /// Merges `other`, or with a `base` only the difference from there to `other`.
     pub fn merge(&mut self, other: &str, base: Option<&str>, message: &str) -> Result<Merged> {
         let head = self.ready()?;
-        let kind = if base.is_some() { Other::Revert(other.into()) } else { Other::Merge(other.into()) };
+        let kind =
+            if base.is_some() { Incoming::Revert(other.into()) } else { Incoming::Merge(other.into()) };
         let unsaved = |what: String| Fault::new(code::UNSAVED_WORK, what).hint("Save the workspace first.");
         match self.unfinished(&head) {
             Some(open) if *open == kind => {
@@ -44,11 +45,14 @@ impl Held<'_> {
             }
             let parents = if base.is_some() { &[&*head][..] } else { &[&*head, other] };
             let commit = self.git().commit(&tree, parents, message)?;
-            let state = State { head: commit.clone(), tree: commit.clone(), ..State::default() };
+            let state = MoveState { head: commit.clone(), tree: commit.clone(), ..MoveState::default() };
             (state, Merged::Clean(CommitId::new(commit)))
         } else {
             let merged = Merged::Conflicts(conflicts.iter().map(lossy).collect());
-            (State { head: head.clone(), tree, other: Some(kind), conflicts, ..State::default() }, merged)
+            (
+                MoveState { head: head.clone(), tree, other: Some(kind), conflicts, ..MoveState::default() },
+                merged,
+            )
         };
         match &self.go(&head, state)?[..] {
             [] => Ok(merged),

@@ -1,13 +1,14 @@
 //! From commits to a worktree's files: advancing, resetting, and finishing a move after a kill.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use crate::disk::{self, os, parents, split};
 use crate::error::{At, Result};
 use crate::files::{Files, Paths, differing, folders};
-use crate::held::{Held, Other, Progress, State};
 use crate::import::Content;
+use crate::locked::{Incoming, LockedWorktree, MoveState, Progress};
 use crate::run::{joined, lossy};
 use crate::save::Scope;
 
@@ -17,23 +18,55 @@ type Stamp = Option<(u64, u64, i64, i64)>;
 /// Above this many files, one sync of everything is quicker than one of each.
 const SYNC_EACH: usize = 2000;
 
-impl Held<'_> {
+impl LockedWorktree<'_> {
+    pub fn ensure(&mut self, start: &str) -> Result<bool> {
+        if self.is_removing() {
+            self.erase()?;
+        }
+        if !self.path.is_symlink() {
+            fs::create_dir_all(self.path).at(self.path)?;
+        }
+        if !self.is_folder() {
+            return Err(self.mismatch("is a link"));
+        }
+        if self.is_empty()? {
+            let head = self.git().resolve(&self.branch)?;
+            if head.is_none() {
+                self.repo.set_ref(&self.lock, &self.branch, start, Some(""))?;
+            }
+            let head = head.unwrap_or_else(|| start.into());
+            disk::erase(&self.admin)?;
+            self.scratch()?;
+            self.set_state(MoveState {
+                tree: head.clone(),
+                head,
+                files: Progress::Arriving,
+                ..MoveState::default()
+            })?;
+            self.register()?;
+        }
+        self.refuse_foreign()?;
+        let is_new = self.state.files == Progress::Arriving;
+        self.settle(&self.head()?)?;
+        Ok(is_new)
+    }
+
     pub fn advance(&mut self, old: &str, new: &str) -> Result<bool> {
         if self.ready()? != old || self.unfinished(old).is_some() {
             return Ok(false);
         }
         let conflicts = if self.state.head == old { self.state.conflicts.clone() } else { Paths::new() };
         Ok(self
-            .go(old, State { head: new.into(), tree: new.into(), conflicts, ..State::default() })?
+            .go(old, MoveState { head: new.into(), tree: new.into(), conflicts, ..MoveState::default() })?
             .is_empty())
     }
 
-    pub fn unfinished(&self, head: &str) -> Option<&Other> {
+    pub fn unfinished(&self, head: &str) -> Option<&Incoming> {
         self.state.other.as_ref().filter(|_| self.state.head == head)
     }
 
     /// Moves branch and files from `head` to a state, unless unsaved files are in the way, which it gives.
-    pub fn go(&mut self, head: &str, state: State) -> Result<Vec<String>> {
+    pub fn go(&mut self, head: &str, state: MoveState) -> Result<Vec<String>> {
         let (from, to) = (self.repo.content(head)?, self.repo.content(&state.tree)?);
         let changed = differing(&from.files, &to.files);
         let seen = changed.iter().map(|path| (&path[..], self.stamp(path))).collect();
@@ -50,7 +83,7 @@ impl Held<'_> {
             return Ok(blocking);
         }
         let target = state.head.clone();
-        self.set_state(State { files: Progress::Leaving(head.into()), ..state })?;
+        self.set_state(MoveState { files: Progress::Leaving(head.into()), ..state })?;
         if target != head {
             self.repo.set_ref(&self.lock, &self.branch, &target, Some(head))?;
         }
@@ -72,7 +105,7 @@ impl Held<'_> {
     pub fn settle(&mut self, head: &str) -> Result<()> {
         let base = match self.state.files.clone() {
             Progress::InPlace => return Ok(()),
-            _ if self.state.head != head => return self.set_state(State::default()),
+            _ if self.state.head != head => return self.set_state(MoveState::default()),
             Progress::Arriving => self.tree_of(&Files::new())?,
             Progress::Leaving(base) => base,
         };
@@ -106,7 +139,12 @@ impl Held<'_> {
         let from = self.repo.content(&base)?;
         let now = self.snapshot(&base, &from, Scope::Tracked)?.files;
         let files = Progress::Leaving(self.tree_of(&now)?);
-        self.set_state(State { head: commit.into(), tree: commit.into(), files, ..State::default() })?;
+        self.set_state(MoveState {
+            head: commit.into(),
+            tree: commit.into(),
+            files,
+            ..MoveState::default()
+        })?;
         self.repo.set_ref(&self.lock, &self.branch, commit, None)?;
         self.place(&differing(&now, &to.files), &to.files, &BTreeMap::new())?;
         // Only now do the commit's own rules say what is ignored. An untracked `.gitignore` hides more.
@@ -192,6 +230,6 @@ impl Held<'_> {
         }
         self.tree_id(&self.state.head)?;
         disk::erase(&self.admin.join("scratch"))?;
-        self.set_state(State { files: Progress::InPlace, ..self.state.clone() })
+        self.set_state(MoveState { files: Progress::InPlace, ..self.state.clone() })
     }
 }

@@ -7,7 +7,7 @@ use tenon_types::{Code, CommitId, Fault, text};
 
 use crate::error::{At, Result, id, reference};
 use crate::run::FALLBACK_IDENTITY;
-use crate::{Checkout, Errand};
+use crate::{Checkout, ProgramRunner};
 
 pub struct Remote {
     checkout: Checkout,
@@ -21,16 +21,16 @@ pub fn require_ref_name(name: &str) -> Result<()> {
     reference("heads", name).map(drop)
 }
 
-async fn git(errand: Errand<'_>, folder: &Path, arguments: &[&str], input: &str) -> Result<String> {
+async fn git(runner: ProgramRunner<'_>, folder: &Path, arguments: &[&str], input: &str) -> Result<String> {
     let own = ["-c", "gc.auto=0", "-c", "maintenance.auto=false", "-C"].map(Path::new);
     let all = own.into_iter().chain([folder]).chain(arguments.iter().map(Path::new));
-    errand.run("git", all, Path::new("/"), input).await?.success(&format!("git {}", arguments[0]))
+    runner.run("git", all, Path::new("/"), input).await?.success(&format!("git {}", arguments[0]))
 }
 
 impl Remote {
-    pub async fn of(checkout: Checkout, name: &str, errand: Errand<'_>) -> Result<Self> {
+    pub async fn of(checkout: Checkout, name: &str, runner: ProgramRunner<'_>) -> Result<Self> {
         reference("remotes", name)?;
-        let urls = git(errand, checkout.top(), &["remote", "get-url", "--push", "--all", name], "").await;
+        let urls = git(runner, checkout.top(), &["remote", "get-url", "--push", "--all", name], "").await;
         match urls.as_deref().map(|urls| urls.lines().collect::<Vec<_>>()).as_deref() {
             Ok([url]) if !url.starts_with('-') => {
                 Ok(Self { url: (*url).into(), name: name.into(), checkout })
@@ -54,28 +54,28 @@ impl Remote {
         on_forge(&self.url())
     }
 
-    async fn git(&self, errand: Errand<'_>, arguments: &[&str], input: &str) -> Result<String> {
-        git(errand, self.checkout.top(), arguments, input)
+    async fn git(&self, runner: ProgramRunner<'_>, arguments: &[&str], input: &str) -> Result<String> {
+        git(runner, self.checkout.top(), arguments, input)
             .await
             .map_err(|fault| Fault { message: fault.message.replace(&self.url, &self.url()), ..fault })
     }
 
-    pub async fn default_branch(&self, errand: Errand<'_>) -> Result<Option<String>> {
-        let listing = self.git(errand, &["ls-remote", "--symref", &self.url, "HEAD"], "").await?;
+    pub async fn default_branch(&self, runner: ProgramRunner<'_>) -> Result<Option<String>> {
+        let listing = self.git(runner, &["ls-remote", "--symref", &self.url, "HEAD"], "").await?;
         let branch =
             listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
         Ok(branch.map(String::from))
     }
 
-    pub async fn branch(&self, name: &str, errand: Errand<'_>) -> Result<Option<CommitId>> {
+    pub async fn branch(&self, name: &str, runner: ProgramRunner<'_>) -> Result<Option<CommitId>> {
         let name = reference("heads", name)?;
-        let listing = self.git(errand, &["ls-remote", &self.url, &name], "").await?;
+        let listing = self.git(runner, &["ls-remote", &self.url, &name], "").await?;
         Ok(entries(&listing).find(|(_, found)| *found == name).map(|(commit, _)| commit))
     }
 
     /// Each with the commit that it stands for.
-    pub async fn tags(&self, errand: Errand<'_>) -> Result<BTreeMap<String, CommitId>> {
-        let listing = self.git(errand, &["ls-remote", "--tags", &self.url], "").await?;
+    pub async fn tags(&self, runner: ProgramRunner<'_>) -> Result<BTreeMap<String, CommitId>> {
+        let listing = self.git(runner, &["ls-remote", "--tags", &self.url], "").await?;
         // An annotated tag is followed by its commit.
         let named = entries(&listing).filter_map(|(commit, name)| {
             Some((name.strip_prefix("refs/tags/")?.trim_end_matches("^{}").into(), commit))
@@ -84,22 +84,22 @@ impl Remote {
     }
 
     /// Whether one of its branches held the commit when they were last fetched.
-    pub async fn is_known_to_hold(&self, commit: &CommitId, errand: Errand<'_>) -> Result<bool> {
+    pub async fn is_known_to_hold(&self, commit: &CommitId, runner: ProgramRunner<'_>) -> Result<bool> {
         let arguments = ["rev-list", "-1", &id(commit)?, "--not", &format!("--remotes={}", self.name)];
-        Ok(self.git(errand, &arguments, "").await.is_ok_and(|rest| rest.is_empty()))
+        Ok(self.git(runner, &arguments, "").await.is_ok_and(|rest| rest.is_empty()))
     }
 
     /// Gets a branch's commits, and changes no ref.
-    pub async fn fetch(&self, branch: &str, errand: Errand<'_>) -> Result<()> {
+    pub async fn fetch(&self, branch: &str, runner: ProgramRunner<'_>) -> Result<()> {
         let options = ["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
-        self.git(errand, &[&options[..], &[&self.url, &reference("heads", branch)?]].concat(), "")
+        self.git(runner, &[&options[..], &[&self.url, &reference("heads", branch)?]].concat(), "")
             .await
             .map(drop)
     }
 
     /// Only ever as a fast-forward.
-    pub async fn push_branch(&self, commit: &CommitId, name: &str, errand: Errand<'_>) -> Result<()> {
-        self.push(&id(commit)?, &reference("heads", name)?, errand).await
+    pub async fn push_branch(&self, commit: &CommitId, name: &str, runner: ProgramRunner<'_>) -> Result<()> {
+        self.push(&id(commit)?, &reference("heads", name)?, runner).await
     }
 
     /// The tag is annotated, is not signed, and gets no ref in the user's repository.
@@ -108,10 +108,10 @@ impl Remote {
         commit: &CommitId,
         name: &str,
         message: &str,
-        errand: Errand<'_>,
+        runner: ProgramRunner<'_>,
     ) -> Result<()> {
         let (target, [(_, someone), (_, email)]) = (reference("tags", name)?, FALLBACK_IDENTITY);
-        let tagger = self.git(errand, &["var", "GIT_COMMITTER_IDENT"], "").await.unwrap_or_else(|_| {
+        let tagger = self.git(runner, &["var", "GIT_COMMITTER_IDENT"], "").await.unwrap_or_else(|_| {
             let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             format!("{someone} <{email}> {now} +0000")
         });
@@ -120,31 +120,31 @@ impl Remote {
             id(commit)?,
             text::plain(message)
         );
-        self.push(&self.git(errand, &["mktag"], &tag).await?, &target, errand).await
+        self.push(&self.git(runner, &["mktag"], &tag).await?, &target, runner).await
     }
 
-    async fn push(&self, object: &str, target: &str, errand: Errand<'_>) -> Result<()> {
+    async fn push(&self, object: &str, target: &str, runner: ProgramRunner<'_>) -> Result<()> {
         let options = ["push", "--no-follow-tags", "--recurse-submodules=no", "--no-force"];
-        self.git(errand, &[&options[..], &[&self.name, &format!("{object}:{target}")]].concat(), "")
+        self.git(runner, &[&options[..], &[&self.name, &format!("{object}:{target}")]].concat(), "")
             .await
             .map(drop)
     }
 
     /// Makes a repository of its own with just this commit, unless the folder is there.
-    pub async fn lay_out(&self, commit: &CommitId, folder: &Path, errand: Errand<'_>) -> Result<()> {
+    pub async fn lay_out(&self, commit: &CommitId, folder: &Path, runner: ProgramRunner<'_>) -> Result<()> {
         if folder.exists() {
             return Ok(());
         }
         let (commit, above) = (id(commit)?, folder.parent().unwrap_or(folder));
         let draft = std::fs::create_dir_all(above).and_then(|()| tempfile::tempdir_in(above)).at(above)?;
-        let format = self.git(errand, &["rev-parse", "--show-object-format"], "").await?;
+        let format = self.git(runner, &["rev-parse", "--show-object-format"], "").await?;
         let source = self.checkout.top().to_string_lossy();
-        git(errand, draft.path(), &["init", "-q", "--template=", "--object-format", &format], "").await?;
-        git(errand, draft.path(), &["config", "protocol.version", "2"], "").await?;
-        git(errand, draft.path(), &["fetch", "-q", "--no-tags", "--depth=1", &source, &commit], "").await?;
+        git(runner, draft.path(), &["init", "-q", "--template=", "--object-format", &format], "").await?;
+        git(runner, draft.path(), &["config", "protocol.version", "2"], "").await?;
+        git(runner, draft.path(), &["fetch", "-q", "--no-tags", "--depth=1", &source, &commit], "").await?;
         // A hook at a relative path would be the commit's own.
-        git(errand, draft.path(), &["config", "core.hooksPath", "/dev/null"], "").await?;
-        git(errand, draft.path(), &["checkout", "-q", "--detach", &commit], "").await?;
+        git(runner, draft.path(), &["config", "core.hooksPath", "/dev/null"], "").await?;
+        git(runner, draft.path(), &["checkout", "-q", "--detach", &commit], "").await?;
         std::fs::rename(draft.path(), folder).at(folder)
     }
 }

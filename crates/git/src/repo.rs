@@ -1,9 +1,9 @@
 //! Tenon's own repository of a project.
 
-use std::ffi::{OsStr, OsString};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use tenon_types::{CommitId, Digest, Secrets, text};
 use tokio::sync::Semaphore;
 
+use crate::checkout::Checkout;
 use crate::disk::{self, split};
 use crate::error::{At, Result, failed, id, is_id, reference};
-use crate::filters::{FILTERS, storing_filters};
 use crate::run::{FALLBACK_IDENTITY, Git, blocking, fields, lossy};
-use crate::{Checkout, Withheld, Worktree};
 
+/// The file in the repository that lists the names of the storing filters.
+pub(crate) const FILTERS: &str = "info/filters";
 /// How many operations, each with one Git process at a time, a [`Repo`] and its clones run at once.
 const AT_ONCE: usize = 8;
 
@@ -29,7 +30,7 @@ pub struct Repo {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Change {
+pub struct FileChange {
     pub path: String,
     pub kind: ChangeKind,
 }
@@ -66,22 +67,6 @@ impl Repo {
         Self { secrets, ..self.clone() }
     }
 
-    /// Copies the checkout's `HEAD` with its history and submodules. `refs/imports/<keep_as>` keeps it.
-    pub async fn import(&self, from: &Checkout, keep_as: &str) -> Result<CommitId> {
-        let (from, keep_as) = (from.clone(), reference("imports", keep_as)?);
-        self.work(move |repo| repo.import_now(&from, &from.head()?, &keep_as)).await
-    }
-
-    /// The same for a commit on top of it that holds the uncommitted changes, but for those with secrets.
-    pub async fn import_dirty(&self, from: &Checkout, keep_as: &str) -> Result<(CommitId, Withheld)> {
-        let (from, keep_as) = (from.clone(), reference("imports", keep_as)?);
-        self.work(move |repo| {
-            let (commit, withheld) = from.commit_changes(&from.head()?, &repo.secrets)?;
-            Ok((repo.import_now(&from, &commit, &keep_as)?, withheld))
-        })
-        .await
-    }
-
     pub async fn head(&self, branch: &str) -> Result<Option<CommitId>> {
         let branch = reference("heads", branch)?;
         self.work(move |repo| Ok(repo.git().resolve(&branch)?.map(CommitId::new))).await
@@ -107,7 +92,7 @@ impl Repo {
     }
 
     /// A renamed file is one deleted and one added.
-    pub async fn changes(&self, from: &CommitId, to: &CommitId) -> Result<Vec<Change>> {
+    pub async fn changes(&self, from: &CommitId, to: &CommitId) -> Result<Vec<FileChange>> {
         let ends = [id(from)?, id(to)?];
         self.work(move |repo| {
             let listing = repo.git().run("diff-tree -r -z --name-status --no-renames").args(ends).bytes()?;
@@ -118,7 +103,7 @@ impl Repo {
                     b"D" => ChangeKind::Deleted,
                     _ => ChangeKind::Modified,
                 };
-                Some(Change { path: lossy(fields.next()?), kind })
+                Some(FileChange { path: lossy(fields.next()?), kind })
             };
             Ok(std::iter::from_fn(next).collect())
         })
@@ -195,12 +180,6 @@ impl Repo {
             Ok(Digest::of(named).to_string())
         })
         .await
-    }
-
-    /// A handle; nothing is made. The path must be on the repository's file system, and a branch belongs
-    /// to one path at a time. Agents must not be able to write the folders above it.
-    pub fn worktree(&self, path: &Path, branch: &str) -> Worktree {
-        Worktree { repo: self.clone(), path: disk::absolute(path), branch: branch.into() }
     }
 
     pub(crate) async fn work<T: Send + 'static>(
@@ -314,7 +293,11 @@ impl Repo {
     }
 }
 
-/// A path that Git printed on a line.
-pub(crate) fn printed_path(line: &[u8]) -> PathBuf {
-    OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(line)).into()
+/// The names of the filters that store a file in another form than the user works with.
+fn storing_filters(config: &BTreeMap<String, String>) -> String {
+    let names = config.iter().filter_map(|(key, command)| {
+        let (name, step) = key.strip_prefix("filter.")?.rsplit_once('.')?;
+        (matches!(step, "smudge" | "process") && command != "cat").then_some(name)
+    });
+    names.chain(["lfs"]).flat_map(|name| [name, "\0"]).collect()
 }

@@ -9,11 +9,10 @@ use crate::Withheld;
 use crate::disk::{self, os, split};
 use crate::error::{At, Result, code, is_id, listed};
 use crate::files::{Files, Paths, differing};
-use crate::held::{Held, Other, State};
 use crate::import::Content;
-use crate::index::DRAFT;
+use crate::locked::{DRAFT, Incoming, LockedWorktree, MoveState};
 use crate::run::{joined, lossy};
-use crate::walk::Found;
+use crate::walk::WorktreeFiles;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Saved {
@@ -41,7 +40,7 @@ pub(crate) enum Scope {
     All,
 }
 
-impl Held<'_> {
+impl LockedWorktree<'_> {
     pub fn save(&mut self, message: &str) -> Result<Saved> {
         let head = self.ready()?;
         self.end_interrupted_aside()?;
@@ -59,7 +58,7 @@ impl Held<'_> {
         }
         let state = Some(&self.state).filter(|state| state.head == head).cloned().unwrap_or_default();
         let mut parents = vec![head.as_str()];
-        if let Some(Other::Merge(other)) = &state.other {
+        if let Some(Incoming::Merge(other)) = &state.other {
             parents.push(other);
         }
         let conflicted = self.with_markers(&state.conflicts)?;
@@ -73,7 +72,7 @@ impl Held<'_> {
             self.repo.set_ref(&self.lock, &self.branch, &commit, Some(&head))?;
         }
         if state.other.is_some() || !state.conflicts.is_empty() {
-            self.set_state(State::default())?;
+            self.set_state(MoveState::default())?;
         }
         if tracked.values().any(|entry| entry.is_submodule()) {
             let content = self.repo.content(&commit)?;
@@ -85,7 +84,7 @@ impl Held<'_> {
     }
 
     /// Makes an index that lists `tracked` show what was found, and gives the paths that Git refused.
-    pub fn stage(&self, index: &str, tracked: &Files, found: &Found) -> Result<Vec<String>> {
+    pub fn stage(&self, index: &str, tracked: &Files, found: &WorktreeFiles) -> Result<Vec<String>> {
         let gone: Vec<_> = tracked.iter().filter(|(path, _)| !found.tracked.contains(*path)).collect();
         if !gone.is_empty() {
             self.git_on(index).set_entries(gone.into_iter().map(|(path, entry)| (path, 0, &*entry.id)))?;

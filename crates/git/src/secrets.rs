@@ -16,24 +16,23 @@ use crate::Checkout;
 use crate::disk::{Folder, os, split};
 use crate::error::{At, Result};
 use crate::files::{Entry, Files, differing};
-use crate::held::Held;
-use crate::index::DRAFT;
+use crate::locked::{DRAFT, LockedWorktree};
 use crate::run::{Git, fields, lossy};
 
 /// How much of a file is in memory at a time.
 const PIECE: u64 = 1 << 20;
 
 /// The paths whose changes a commit lacks, each with the reason.
-pub type Withheld = BTreeMap<String, Reason>;
+pub type Withheld = BTreeMap<String, WithheldReason>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum WithheldReason {
     SecretsFile,
     /// The secret of this name.
     Holds(String),
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for WithheldReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SecretsFile => f.write_str("a secrets file"),
@@ -43,7 +42,7 @@ impl fmt::Display for Reason {
 }
 
 /// Judges the files of a folder against the commit that they would follow.
-struct Judge<'a, G> {
+struct SecretScanner<'a, G> {
     top: &'a Path,
     secrets: &'a Secrets,
     git: G,
@@ -52,21 +51,21 @@ struct Judge<'a, G> {
     is_committed: BTreeMap<Vec<u8>, bool>,
 }
 
-impl<'a, G: Fn() -> Git<'a>> Judge<'a, G> {
+impl<'a, G: Fn() -> Git<'a>> SecretScanner<'a, G> {
     fn new(top: &'a Path, secrets: &'a Secrets, git: G, base: &'a str) -> Self {
         Self { top, secrets, git, base, is_committed: BTreeMap::new() }
     }
 
-    fn objection(&mut self, path: &[u8], is_new: bool) -> Result<Option<Reason>> {
+    fn objection(&mut self, path: &[u8], is_new: bool) -> Result<Option<WithheldReason>> {
         let Some(file) = open(self.top, path).at(os(path))? else { return Ok(None) };
         let (mut piece, mut is_start) = (Vec::new(), true);
         while (&file).take(PIECE).read_to_end(&mut piece).at(os(path))? > 0 || is_start {
             if std::mem::take(&mut is_start) && is_new && is_secret_file(os(path), &piece) {
-                return Ok(Some(Reason::SecretsFile));
+                return Ok(Some(WithheldReason::SecretsFile));
             }
             for (secret, name) in self.secrets.found_in(&piece) {
                 if !self.is_committed(&piece[secret])? {
-                    return Ok(Some(Reason::Holds(name.into())));
+                    return Ok(Some(WithheldReason::Holds(name.into())));
                 }
             }
             piece.drain(..piece.len().saturating_sub(self.secrets.longest()));
@@ -119,18 +118,18 @@ fn read(top: &Path, path: &[u8], limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-impl Held<'_> {
+impl LockedWorktree<'_> {
     /// Puts the draft index, whose tree is `tree`, back to `base` for each file that must stay out.
     pub fn unstage_secrets(&self, base: &str, tree: &str) -> Result<Withheld> {
         let (before, after) = self.git().changed_files(base, tree)?;
-        let mut judge = Judge::new(self.path, &self.repo.secrets, || self.git(), base);
+        let mut scanner = SecretScanner::new(self.path, &self.repo.secrets, || self.git(), base);
         let gone = before.iter().filter(|(path, _)| !after.contains_key(*path));
         let gone: BTreeSet<_> = gone.map(|(_, old)| &old.id).collect();
         let (mut withheld, mut entries) = (Withheld::new(), Vec::new());
         // A file that was only moved is committed already.
         for (path, entry) in after.iter().filter(|(_, entry)| entry.is_plain() && !gone.contains(&entry.id)) {
             let old = before.get(path);
-            if let Some(reason) = judge.objection(path, old.is_none())? {
+            if let Some(reason) = scanner.objection(path, old.is_none())? {
                 withheld.insert(lossy(path), reason);
                 entries.push(old.map_or((path, 0, &*entry.id), |old| (path, old.mode, &*old.id)));
             }
@@ -144,10 +143,10 @@ impl Held<'_> {
     /// Replaces each of `files` that differs from `base` and holds secrets by a copy in which they are masked.
     pub fn mask_secrets(&self, base: &str, before: &Files, files: &mut Files) -> Result<()> {
         let secrets = &self.repo.secrets;
-        let mut judge = Judge::new(self.path, secrets, || self.git(), base);
+        let mut scanner = SecretScanner::new(self.path, secrets, || self.git(), base);
         for path in differing(before, files) {
             if let Some(Entry { id, .. }) = files.get_mut(&path).filter(|entry| entry.is_plain())
-                && judge.objection(&path, !before.contains_key(&path))?.is_some()
+                && scanner.objection(&path, !before.contains_key(&path))?.is_some()
             {
                 let masked = secrets.mask_bytes(&read(self.path, &path, u64::MAX)?);
                 *id = self.git().run("hash-object -w --stdin").input(masked).text()?;
@@ -159,7 +158,11 @@ impl Held<'_> {
 
 impl Checkout {
     /// Those of the user's changed files that must stay out of a commit on `head`.
-    pub(crate) fn secret_changes(&self, head: &str, known: &Secrets) -> Result<BTreeMap<Vec<u8>, Reason>> {
+    pub(crate) fn secret_changes(
+        &self,
+        head: &str,
+        known: &Secrets,
+    ) -> Result<BTreeMap<Vec<u8>, WithheldReason>> {
         let status = self.git().run("status --porcelain -z -uall --no-renames").bytes()?;
         let changed: Vec<_> = fields(&status).filter_map(|line| line.get(3..)).collect();
         let (before, mut secrets) = (self.git().tree_files(head)?, known.clone());
@@ -167,10 +170,11 @@ impl Checkout {
         for path in changed.iter().filter(|path| FileKind::of(os(path)).is_some()) {
             secrets.add_file(os(path), &read(self.top(), path, PIECE)?);
         }
-        let mut judge = Judge::new(self.top(), &secrets, || self.git(), head);
+        let mut scanner = SecretScanner::new(self.top(), &secrets, || self.git(), head);
         let mut withheld = BTreeMap::new();
         for path in changed {
-            withheld.extend(judge.objection(path, !before.contains_key(path))?.map(|why| (path.into(), why)));
+            withheld
+                .extend(scanner.objection(path, !before.contains_key(path))?.map(|why| (path.into(), why)));
         }
         Ok(withheld)
     }

@@ -10,13 +10,12 @@ use rustix::fs::FileType;
 use crate::disk::{Folder, MAX_DEPTH, os, too_deep};
 use crate::error::{At, Result};
 use crate::files::{Files, Paths};
-use crate::filters::names_filter;
 
 /// Git's own limit for a file of patterns.
 const RULES_LIMIT: u64 = 100 << 20;
 
 #[derive(Default)]
-pub(crate) struct Found {
+pub(crate) struct WorktreeFiles {
     /// Tracked files that are there, and submodules whose folder is.
     pub tracked: Paths,
     pub untracked: Paths,
@@ -36,14 +35,18 @@ struct Walk<'a> {
     aside: &'a Paths,
     /// Each with the length of the path of the folder that it applies to. The last match decides.
     rules: Vec<(usize, Pattern)>,
-    found: Found,
+    found: WorktreeFiles,
 }
 
-pub(crate) fn walk(top: &Path, tracked: &Files, aside: &Paths, excludes: &[u8]) -> Result<Found> {
-    let mut walk = Walk { top, tracked, aside, rules: Vec::new(), found: Found::default() };
+pub(crate) fn walk(top: &Path, tracked: &Files, aside: &Paths, excludes: &[u8]) -> Result<WorktreeFiles> {
+    let mut walk = Walk { top, tracked, aside, rules: Vec::new(), found: WorktreeFiles::default() };
     walk.learn(0, excludes);
     walk.enter(&Folder::open(top).at(top)?, &[], false, 0)?;
     Ok(walk.found)
+}
+
+pub(crate) fn names_filter(attributes: &[u8]) -> bool {
+    attributes.windows(7).any(|word| word == b"filter=")
 }
 
 impl Walk<'_> {

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use tenon_types::CommitId;
 
+use crate::disk;
 use crate::error::{Result, code, id, reference};
-use crate::held::Held;
+use crate::locked::{LockedWorktree, REMOVING};
 use crate::{Checkout, Merged, Repo, Saved};
 
 /// A live command can remove a file, or put a pipe in its place, between the walk and Git's read.
@@ -15,9 +16,17 @@ const SAVE_TRIES: u32 = 3;
 /// worktree take turns, also across processes.
 #[derive(Clone, Debug)]
 pub struct Worktree {
-    pub(crate) repo: Repo,
-    pub(crate) path: PathBuf,
-    pub(crate) branch: String,
+    repo: Repo,
+    path: PathBuf,
+    branch: String,
+}
+
+impl Repo {
+    /// A handle; nothing is made. The path must be on the repository's file system, and a branch belongs
+    /// to one path at a time. Agents must not be able to write the folders above it.
+    pub fn worktree(&self, path: &Path, branch: &str) -> Worktree {
+        Worktree { repo: self.clone(), path: disk::absolute(path), branch: branch.into() }
+    }
 }
 
 impl Worktree {
@@ -29,7 +38,7 @@ impl Worktree {
     /// is kept. An empty folder keeps its inode; one with files of unknown origin is refused.
     pub async fn ensure(&self, start: &CommitId) -> Result<bool> {
         let start = id(start)?;
-        self.hold(move |held| held.ensure(&start)).await
+        self.hold(move |locked| locked.ensure(&start)).await
     }
 
     /// Copies the user's untracked or ignored files that match, and counts them. The globs are lines of a
@@ -39,15 +48,15 @@ impl Worktree {
             return Ok(0);
         }
         let (from, globs) = (from.clone(), globs.to_vec());
-        self.hold(move |held| held.copy_from(&from, &globs)).await
+        self.hold(move |locked| locked.copy_from(&from, &globs)).await
     }
 
     /// Untracked files that appear while the future runs are from then on neither committed nor cleaned.
     /// One that is interrupted, or fails, lasts until the next call or `save`.
     pub async fn set_aside<T>(&self, during: impl Future<Output = T>) -> Result<T> {
-        let before = self.hold(|held| held.begin_aside()).await?;
+        let before = self.hold(|locked| locked.begin_aside()).await?;
         let value = during.await;
-        self.hold(move |held| held.end_aside(&before)).await?;
+        self.hold(move |locked| locked.end_aside(&before)).await?;
         Ok(value)
     }
 
@@ -57,7 +66,7 @@ impl Worktree {
         loop {
             let message = message.to_owned();
             tries_left -= 1;
-            match self.hold(move |held| held.save(&message)).await {
+            match self.hold(move |locked| locked.save(&message)).await {
                 Err(fault) if fault.code == code::GIT_FAILED && tries_left > 0 => {}
                 saved => return saved,
             }
@@ -68,19 +77,19 @@ impl Worktree {
     /// dropped; ignored files and those set aside stay, and unchanged files keep their times.
     pub async fn reset(&self, commit: &CommitId) -> Result<()> {
         let commit = id(commit)?;
-        self.hold(move |held| held.reset(&commit)).await
+        self.hold(move |locked| locked.reset(&commit)).await
     }
 
     /// Merges the commit, never by a fast-forward. Repeating the call repeats its answer.
     pub async fn merge(&self, commit: &CommitId, message: &str) -> Result<Merged> {
         let (commit, message) = (id(commit)?, message.to_owned());
-        self.hold(move |held| held.merge(&commit, None, &message)).await
+        self.hold(move |locked| locked.merge(&commit, None, &message)).await
     }
 
     /// Undoes the difference between the two commits. If it is undone already, the answer is the head.
     pub async fn revert(&self, before: &CommitId, after: &CommitId, message: &str) -> Result<Merged> {
         let (before, after, message) = (id(before)?, id(after)?, message.to_owned());
-        self.hold(move |held| held.merge(&before, Some(&after), &message)).await
+        self.hold(move |locked| locked.merge(&before, Some(&after), &message)).await
     }
 
     /// Moves the branch from `old` to `new`, with index and files. False, with nothing changed, if the branch
@@ -88,27 +97,36 @@ impl Worktree {
     /// merges what was edited meanwhile.
     pub async fn advance(&self, old: &CommitId, new: &CommitId) -> Result<bool> {
         let (old, new) = (id(old)?, id(new)?);
-        self.hold(move |held| held.advance(&old, &new)).await
+        self.hold(move |locked| locked.advance(&old, &new)).await
     }
 
     /// Commits unsaved work, if there is any, to a new ref under `refs/rescue/`, and gives the ref. In that
     /// commit, submodules and nested repositories are ordinary folders, and known secrets are masked.
     pub async fn rescue(&self, name: &str) -> Result<Option<String>> {
         let name = reference("rescue", name)?;
-        self.hold(move |held| held.rescue(&name)).await
+        self.hold(move |locked| locked.rescue(&name)).await
     }
 
     /// Removes the worktree once [`rescue`](Self::rescue) has succeeded. The branch stays.
     pub async fn remove(&self, name: &str) -> Result<Option<String>> {
         let name = reference("rescue", name)?;
-        self.hold(move |held| held.remove(&name)).await
+        self.hold(move |locked| locked.remove(&name)).await
     }
 
     async fn hold<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Held) -> Result<T> + Send + 'static,
+        job: impl FnOnce(&mut LockedWorktree) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let this = self.clone();
-        self.repo.work(move |_| job(&mut Held::take(&this)?)).await
+        self.repo.work(move |_| job(&mut LockedWorktree::take(&this.repo, &this.path, &this.branch)?)).await
+    }
+}
+
+impl LockedWorktree<'_> {
+    fn remove(&mut self, rescue_as: &str) -> Result<Option<String>> {
+        let rescued = self.rescue(rescue_as)?;
+        self.scratch()?;
+        disk::record(&self.admin.join(REMOVING), "")?;
+        self.erase().map(|()| rescued)
     }
 }

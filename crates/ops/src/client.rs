@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
-use crate::protocol::{self, Answer, Call, Connection, Greeting, Request, Surroundings, VERSION};
+use crate::protocol::{self, Answer, Call, CallerContext, Connection, Greeting, Request, VERSION};
 use crate::{ControllerStatus, Effect, Operation};
 
 /// The error of a Controller that finds another in its place.
@@ -32,7 +32,7 @@ enum Start {
 
 pub struct Client {
     pub state_dir: PathBuf,
-    pub caller: Surroundings,
+    pub caller: CallerContext,
     /// The program and arguments that start a Controller. It prints one line of JSON: an error, or
     /// anything else once it listens.
     pub starter: (PathBuf, Vec<std::ffi::OsString>),

@@ -40,23 +40,23 @@ pub struct Call {
     pub input: Object,
     /// A change with the id of an earlier one is not made again, and gets that one's answer.
     pub request_id: Option<String>,
-    pub caller: Surroundings,
+    pub caller: CallerContext,
 }
 
 /// Where the user's command ran. It holds keys, so it is kept in memory only.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Surroundings {
+pub struct CallerContext {
     pub variables: Vec<(String, String)>,
     pub current_dir: PathBuf,
     /// Absolute, if `--config` gave one.
     pub config_file: Option<PathBuf>,
-    pub speaker: Speaker,
+    pub speaker: CallerKind,
 }
 
 /// A front that passes an agent's calls on says so, and the Controller then takes fewer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Speaker {
+pub enum CallerKind {
     User,
     /// An agent that acts as the user.
     Client,

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tenon_types::{Code, Fault, Object, ToolSpec};
 
-use crate::protocol::Speaker;
+use crate::protocol::CallerKind;
 
 /// The input of an operation.
 pub trait Operation: Serialize + DeserializeOwned + clap::Args + schemars::JsonSchema {
@@ -81,12 +81,17 @@ pub(crate) fn parse<O: Operation>(mut input: Object) -> Result<O, Fault> {
 }
 
 impl Spec {
-    pub fn is_for(&self, speaker: Speaker) -> bool {
+    pub fn is_for(&self, speaker: CallerKind) -> bool {
         match speaker {
-            Speaker::User => true,
-            Speaker::Client => self.effect != Effect::Authorize,
-            Speaker::Operator => self.roles.contains(&Role::Operator),
+            CallerKind::User => true,
+            CallerKind::Client => self.effect != Effect::Authorize,
+            CallerKind::Operator => self.roles.contains(&Role::Operator),
         }
+    }
+
+    /// The JSON Schema of its whole input.
+    pub fn input_schema(&self) -> Value {
+        self.tool_with(&(self.schema)(), String::new(), |_| true).input_schema
     }
 
     /// `task work dispatch` is `work_dispatch`, and `task complete` is `task_complete`.

@@ -25,7 +25,8 @@ views! {
     pub struct Cited<T> {
         #[serde(flatten)]
         pub record: T,
-        pub context_ref: String,
+        /// `None` while a dispatch would refuse the record.
+        pub context_ref: Option<String>,
     }
 
     /// Plain text.
@@ -61,7 +62,7 @@ views! {
         /// The open ones.
         pub questions: Vec<Question>,
         /// The main workspace's worktrees, while they exist.
-        pub workspace: Vec<PathBuf>,
+        pub workspace: Vec<String>,
         /// The latest workflow for the commit that it is completed with.
         pub release: Option<tenon_tasks::Workflow>,
     }
@@ -80,12 +81,12 @@ views! {
 
     pub struct Events {
         #[serde(flatten)]
-        pub page: Page<Event>,
+        pub page: Page<TaskEvent>,
         /// Differs whenever anything that `task show` gives does.
         pub revision: u64,
     }
 
-    pub struct News {
+    pub struct Bulletins {
         /// The oldest first.
         pub items: Vec<Bulletin>,
         /// With it, the next call gives what follows these.
@@ -97,7 +98,7 @@ views! {
         #[serde(flatten)]
         pub spend: Spend,
         pub budget: Budget,
-        pub sessions: Vec<Session>,
+        pub sessions: Vec<RoleSession>,
     }
 
     pub struct ItemLine {
@@ -118,7 +119,7 @@ views! {
         pub runs: Vec<RunLine>,
         pub candidates: Vec<Cited<Candidate>>,
         pub integrations: Vec<Integration>,
-        pub workspace: Vec<PathBuf>,
+        pub workspace: Vec<String>,
     }
 
     pub struct Dispatched {
@@ -153,7 +154,7 @@ views! {
         pub candidate: Option<CandidateId>,
         /// Those that ran on what a lane has made.
         pub checks: Vec<CheckResult>,
-        pub workspace: Vec<PathBuf>,
+        pub workspace: Vec<String>,
     }
 
     /// The lanes of an item or a review, side by side.
@@ -177,7 +178,7 @@ views! {
         /// Its Runs that failed before this one.
         pub earlier_runs: Vec<RunId>,
         /// A lane of work has it once it has ended.
-        pub made: Option<Yield>,
+        pub made: Option<LaneChanges>,
         /// `None` if the checks have not run, or there are none.
         pub passed: Option<bool>,
         pub checks: Vec<CheckResult>,
@@ -186,7 +187,7 @@ views! {
         /// Of all its Runs.
         pub spend: Spend,
         pub report: Option<String>,
-        pub workspace: Vec<PathBuf>,
+        pub workspace: Vec<String>,
     }
 
     pub struct ReviewView {
@@ -204,17 +205,35 @@ views! {
         pub integration: Integration,
         pub results: Vec<CheckResult>,
         /// Where it can be mended, if it is stuck.
-        pub workspace: Vec<PathBuf>,
+        pub workspace: Vec<String>,
     }
 
     pub struct RoleView {
         /// Its name.
         pub id: String,
         /// What it would run on now.
-        pub agent: Option<Agent>,
+        pub agent: Option<RoleAgent>,
         /// Why it has no agent.
         pub error: Option<tenon_types::Fault>,
         pub sessions: Vec<RoleSessionId>,
+    }
+
+    pub struct SessionView {
+        #[serde(flatten)]
+        pub session: RoleSession,
+        /// Where it works, while that exists.
+        pub workspace: Vec<String>,
+        /// Those whose files it may change there.
+        pub writable_projects: Vec<ProjectName>,
+    }
+
+    pub struct MessageView {
+        #[serde(flatten)]
+        pub message: Cited<Message>,
+        /// For the result of a Run, all that its agent has reported.
+        pub report: Option<String>,
+        /// Why that Run failed.
+        pub failure: Option<tenon_types::Fault>,
     }
 
     pub struct WakeView {
@@ -225,7 +244,7 @@ views! {
     }
 
     pub struct GrantView {
-        pub status: Standing,
+        pub status: GrantStatus,
         pub used: u32,
         #[serde(flatten)]
         pub grant: ReleaseGrant,

@@ -12,7 +12,7 @@ use tenon_types::{Fault, text};
 use crate::id::*;
 use crate::{
     Artifact, Assignment, Bulletin, Candidate, Checks, Decision, Integration, Item, Message, Question,
-    ReleaseGrant, Review, Run, Session, Task, Wake, Workflow, refuse,
+    ReleaseGrant, Review, RoleSession, Run, Task, Wake, Workflow, refuse,
 };
 
 /// The most records of one kind in a task.
@@ -79,7 +79,7 @@ impl FromStr for Actor {
 
 /// An entry of a task's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Event {
+pub struct TaskEvent {
     /// From 1, without gaps.
     pub sequence: u32,
     pub at: Timestamp,
@@ -110,12 +110,12 @@ pub enum EventKind {
 
 /// A transition that went through, or that was held up and may have started what it waits for.
 #[derive(Debug)]
-pub enum Gate<T> {
+pub enum GateOutcome<T> {
     Open(T),
     Held(Fault),
 }
 
-impl<T> Gate<T> {
+impl<T> GateOutcome<T> {
     pub fn into_result(self) -> Result<T, Fault> {
         match self {
             Self::Open(value) => Ok(value),
@@ -123,14 +123,14 @@ impl<T> Gate<T> {
         }
     }
 
-    pub fn map<U>(self, map: impl FnOnce(T) -> U) -> Gate<U> {
-        self.into_result().map(map).map_or_else(Gate::Held, Gate::Open)
+    pub fn map<U>(self, map: impl FnOnce(T) -> U) -> GateOutcome<U> {
+        self.into_result().map(map).map_or_else(GateOutcome::Held, GateOutcome::Open)
     }
 
-    pub fn try_map<U>(self, map: impl FnOnce(T) -> Result<U, Fault>) -> Result<Gate<U>, Fault> {
+    pub fn try_map<U>(self, map: impl FnOnce(T) -> Result<U, Fault>) -> Result<GateOutcome<U>, Fault> {
         match self {
-            Self::Open(value) => map(value).map(Gate::Open),
-            Self::Held(fault) => Ok(Gate::Held(fault)),
+            Self::Open(value) => map(value).map(GateOutcome::Open),
+            Self::Held(fault) => Ok(GateOutcome::Held(fault)),
         }
     }
 
@@ -218,11 +218,11 @@ pub struct Row {
 }
 
 /// What transitions made of a board.
-pub struct Change {
+pub struct BoardChange {
     pub board: Board,
     /// The records, other than the task's own, that are new or differ.
     pub rows: Vec<Row>,
-    pub events: Vec<Event>,
+    pub events: Vec<TaskEvent>,
     pub bulletins: Vec<Bulletin>,
     /// Whether anything differs at all.
     pub is_real: bool,
@@ -241,7 +241,7 @@ macro_rules! board {
             $(pub $field: Table<$record>,)*
             pub(crate) now: Timestamp,
             pub(crate) by: Actor,
-            events: Vec<Event>,
+            events: Vec<TaskEvent>,
             pub(crate) bulletins: Vec<Bulletin>,
         }
 
@@ -290,7 +290,7 @@ board! {
     questions: Question by QuestionId,
     reviews: Review by ReviewId,
     runs: Run by RunId,
-    sessions: Session by RoleSessionId,
+    sessions: RoleSession by RoleSessionId,
     wakes: Wake by WakeId,
     workflows: Workflow by WorkflowId,
 }
@@ -310,7 +310,7 @@ impl Board {
         by: Actor,
         now: Timestamp,
         transitions: impl FnOnce(&mut Self) -> Result<T, Fault>,
-    ) -> Result<(Change, T), Fault> {
+    ) -> Result<(BoardChange, T), Fault> {
         let mut board = Self { by, now, ..self.clone() };
         let value = transitions(&mut board)?;
         let rows = board
@@ -318,7 +318,7 @@ impl Board {
             .or_else(|error| refuse("invalid_input", error.to_string(), "Use names that are Unicode."))?;
         let is_real = !rows.is_empty() || !Arc::ptr_eq(&board.task, &self.task);
         let (events, bulletins) = (std::mem::take(&mut board.events), std::mem::take(&mut board.bulletins));
-        Ok((Change { events, bulletins, board, rows, is_real }, value))
+        Ok((BoardChange { events, bulletins, board, rows, is_real }, value))
     }
 
     /// Adds to the task's log.
@@ -328,7 +328,7 @@ impl Board {
         task.events += 1;
         task.updated_at = at;
         let sequence = task.events;
-        self.events.push(Event {
+        self.events.push(TaskEvent {
             sequence,
             at,
             by,

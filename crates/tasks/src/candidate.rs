@@ -6,8 +6,8 @@ use tenon_types::{Fault, text};
 use crate::id::*;
 use crate::item::FRESH;
 use crate::{
-    Agent, Board, Commits, Dispatch, EventKind, Gate, ItemState, Part, ReviewRule, Subject, TEXT_LIMIT,
-    given, refuse,
+    Board, Commits, Dispatch, EventKind, GateOutcome, ItemState, Part, ReviewRule, RoleAgent, Subject,
+    TEXT_LIMIT, given, refuse,
 };
 
 const SUMMARY_BYTES: usize = 300;
@@ -107,8 +107,8 @@ impl Board {
         &mut self,
         id: CandidateId,
         overriding: Option<&str>,
-        reviewer: Result<Agent, Fault>,
-    ) -> Result<Gate<()>, Fault> {
+        reviewer: Result<RoleAgent, Fault>,
+    ) -> Result<GateOutcome<()>, Fault> {
         let item = self.candidates.get(id)?.item;
         self.chosen_candidate(item, Some(id))?;
         self.require_ready(self.items.get(item)?, "Accept those first.")?;
@@ -145,8 +145,8 @@ impl Board {
         &mut self,
         id: ItemId,
         reason: &str,
-        feedback: impl FnOnce(&Agent) -> Result<Dispatch, Fault>,
-    ) -> Result<Gate<Vec<RunId>>, Fault> {
+        feedback: impl FnOnce(&RoleAgent) -> Result<Dispatch, Fault>,
+    ) -> Result<GateOutcome<Vec<RunId>>, Fault> {
         self.idle_item(id)?;
         let (candidate, source) =
             self.chosen_candidate(id, None).map(|candidate| (candidate.id, candidate.source))?;
@@ -154,7 +154,7 @@ impl Board {
         let Source::Run { run } = source else {
             self.items.get_mut(id)?.state = FRESH;
             self.log(EventKind::Item, id, &words);
-            return self.tell_leader_of_user(&words).map(|()| Gate::Open(Vec::new()));
+            return self.tell_leader_of_user(&words).map(|()| GateOutcome::Open(Vec::new()));
         };
         self.task.require_active()?;
         if self.has_attempts_left(id, &Part::Whole) {

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use tenon_types::Fault;
 
 use crate::{
-    Actor, Agent, Board, ChecksId, Gate, ItemState, ReviewRule, ReviewState, Subject, TEXT_LIMIT, TaskState,
-    given, names, refuse,
+    Actor, Board, ChecksId, GateOutcome, ItemState, ReviewRule, ReviewState, RoleAgent, Subject, TEXT_LIMIT,
+    TaskState, given, names, refuse,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,8 +49,8 @@ impl Board {
         checks: ChecksId,
         summary: Option<&str>,
         overriding: Option<&str>,
-        reviewer: Result<Agent, Fault>,
-    ) -> Result<Gate<()>, Fault> {
+        reviewer: Result<RoleAgent, Fault>,
+    ) -> Result<GateOutcome<()>, Fault> {
         self.require_finished()?;
         if self.by == Actor::Leader && self.has_unread_word_of_user() {
             return refuse(
@@ -66,7 +66,7 @@ impl Board {
             ReviewRule::Always => self.task.has_own_changes,
             ReviewRule::Leader => false,
         };
-        if let Gate::Held(fault) = self.pass_review(Subject::Heads, is_due, overriding, reviewer)? {
+        if let GateOutcome::Held(fault) = self.pass_review(Subject::Heads, is_due, overriding, reviewer)? {
             if let Some(review) = self
                 .reviews
                 .iter()
@@ -74,7 +74,7 @@ impl Board {
             {
                 self.reviews.get_mut(review.id)?.report = summary;
             }
-            return Ok(Gate::Held(fault));
+            return Ok(GateOutcome::Held(fault));
         }
         self.cancel_lanes(|_| true, "The task was completed without it")?;
         let results = &self.checks.get(checks)?.results;
@@ -86,7 +86,7 @@ impl Board {
             format!("Completed: {summary}"),
         );
         self.publish_completion();
-        self.end_wake().map(Gate::Open)
+        self.end_wake().map(GateOutcome::Open)
     }
 
     pub fn record_delivery(&mut self, outcome: Delivered) -> Result<(), Fault> {

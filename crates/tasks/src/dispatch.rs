@@ -6,15 +6,15 @@ use tenon_types::Fault;
 use crate::id::*;
 use crate::item::FRESH;
 use crate::{
-    Agent, Board, Commits, Conflicts, Duty, EventKind, Gate, Item, ItemState, Part, Pause, RunState,
-    TEXT_LIMIT, given, refuse,
+    Board, Commits, Conflicts, Duty, EventKind, GateOutcome, Item, ItemState, Part, Pause, RoleAgent,
+    RunState, TEXT_LIMIT, given, refuse,
 };
 
 /// What the dispatcher adds to an item.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dispatch {
     /// Several make lanes.
-    pub agents: Vec<Agent>,
+    pub agents: Vec<RoleAgent>,
     pub input: Option<String>,
     pub context: Vec<Excerpt>,
 }
@@ -48,7 +48,7 @@ impl Board {
         id: ItemId,
         dispatch: Dispatch,
         when_ready: bool,
-    ) -> Result<Gate<Vec<RunId>>, Fault> {
+    ) -> Result<GateOutcome<Vec<RunId>>, Fault> {
         self.task.require_active()?;
         self.require_no_lanes(id)?;
         self.dispatch_beside_lanes(id, dispatch, when_ready)
@@ -60,7 +60,7 @@ impl Board {
         id: ItemId,
         dispatch: Dispatch,
         when_ready: bool,
-    ) -> Result<Gate<Vec<RunId>>, Fault> {
+    ) -> Result<GateOutcome<Vec<RunId>>, Fault> {
         let item = self.idle_item(id)?;
         if dispatch.agents.len() != 1 {
             crate::require_lane_count(dispatch.agents.len())?;
@@ -70,15 +70,15 @@ impl Board {
         if !when_ready {
             readiness.clone()?;
         }
-        if let Gate::Held(fault) = self.spend_attempt(id, &Part::Whole)? {
-            return Ok(Gate::Held(fault));
+        if let GateOutcome::Held(fault) = self.spend_attempt(id, &Part::Whole)? {
+            return Ok(GateOutcome::Held(fault));
         } else if readiness.is_ok() {
-            return self.assign(id, dispatch).map(Gate::Open);
+            return self.assign(id, dispatch).map(GateOutcome::Open);
         }
         self.items.get_mut(id)?.state =
             ItemState::Open { candidate: None, when_ready: Some(dispatch.into()) };
         self.log(EventKind::Item, id, "Starts once its dependencies are accepted");
-        Ok(Gate::Open(Vec::new()))
+        Ok(GateOutcome::Open(Vec::new()))
     }
 
     fn assign(
@@ -143,17 +143,17 @@ impl Board {
     }
 
     /// Pauses the task if the item has no attempt left.
-    pub(crate) fn spend_attempt(&mut self, item: ItemId, next: &Part) -> Result<Gate<()>, Fault> {
+    pub(crate) fn spend_attempt(&mut self, item: ItemId, next: &Part) -> Result<GateOutcome<()>, Fault> {
         if self.has_attempts_left(item, next) {
-            return Ok(Gate::Open(()));
+            return Ok(GateOutcome::Open(()));
         }
         let (message, hint) = self.explain_pause(&Pause::Attempts { item });
         self.halt(Pause::Attempts { item });
-        Gate::held("attempt_limit", format!("The task is paused: {message}"), &hint)
+        GateOutcome::held("attempt_limit", format!("The task is paused: {message}"), &hint)
     }
 
     /// Runs a failed Run's Assignment again, in a fresh conversation and the same workspace.
-    pub fn retry(&mut self, id: RunId, agent: &Agent) -> Result<Gate<RunId>, Fault> {
+    pub fn retry(&mut self, id: RunId, agent: &RoleAgent) -> Result<GateOutcome<RunId>, Fault> {
         self.task.require_active()?;
         let run = self.runs.get(id)?;
         if !matches!(run.state, RunState::Failed { .. }) {
@@ -175,19 +175,19 @@ impl Board {
                     Part::Whole => self.request_review(self.reviews.get(review)?.subject, agent)?,
                     part => self.add_to_group(id, part, agent)?,
                 };
-                Ok(Gate::Open(self.reviews.get(review)?.run))
+                Ok(GateOutcome::Open(self.reviews.get(review)?.run))
             }
             Duty::Work { item, lane, .. } => {
                 let record = if lane.is_some() { self.open_item(item) } else { self.idle_item(item) };
                 self.require_ready(record?, "Accept those first.")?;
-                if let Gate::Held(fault) = self.spend_attempt(item, &part)? {
-                    return Ok(Gate::Held(fault));
+                if let GateOutcome::Held(fault) = self.spend_attempt(item, &part)? {
+                    return Ok(GateOutcome::Held(fault));
                 }
                 self.vacate(duty.seat(), "its Run was retried")?;
                 if lane.is_none() {
                     self.items.get_mut(item)?.state = FRESH;
                 }
-                self.add_run(duty, part, agent).map(Gate::Open)
+                self.add_run(duty, part, agent).map(GateOutcome::Open)
             }
         }
     }

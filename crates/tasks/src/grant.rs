@@ -69,7 +69,7 @@ pub struct Allowed {
 /// What the user grants. It never changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Terms {
+pub struct GrantTerms {
     pub actions: BTreeSet<StepKind>,
     pub project: ProjectName,
     pub repository: Repository,
@@ -88,7 +88,7 @@ pub struct Terms {
 pub struct ReleaseGrant {
     pub id: GrantId,
     #[serde(flatten)]
-    pub terms: Terms,
+    pub terms: GrantTerms,
     /// What the uses went to.
     pub taken: Vec<Step>,
     pub revoked_at: Option<Timestamp>,
@@ -96,7 +96,7 @@ pub struct ReleaseGrant {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum GrantStatus {
     Valid,
     Revoked,
     Expired,
@@ -108,12 +108,12 @@ impl ReleaseGrant {
         self.taken.len() as u32
     }
 
-    pub fn standing(&self, now: Timestamp) -> Standing {
+    pub fn standing(&self, now: Timestamp) -> GrantStatus {
         match self.revoked_at {
-            Some(_) => Standing::Revoked,
-            None if now >= self.terms.expires_at => Standing::Expired,
-            None if self.used() >= self.terms.uses => Standing::Spent,
-            None => Standing::Valid,
+            Some(_) => GrantStatus::Revoked,
+            None if now >= self.terms.expires_at => GrantStatus::Expired,
+            None if self.used() >= self.terms.uses => GrantStatus::Spent,
+            None => GrantStatus::Valid,
         }
     }
 
@@ -127,7 +127,7 @@ impl ReleaseGrant {
 
     /// Refuses a step that the terms do not name.
     pub(crate) fn cover(&self, workflow: &Workflow, step: &Step) -> Result<(), Fault> {
-        let (Terms { actions, project, repository, allowed, commit, .. }, plan) =
+        let (GrantTerms { actions, project, repository, allowed, commit, .. }, plan) =
             (&self.terms, &workflow.plan);
         let lacks = |what: &str, value: &str, patterns: &[String]| {
             (!patterns.iter().any(|pattern| fits(pattern, value))).then(|| format!("the {what} {value}"))
@@ -227,9 +227,9 @@ impl Board {
         self.task.require(!matches!(self.task.state, TaskState::Cancelled | TaskState::Archived { .. }))
     }
 
-    pub fn issue_grant(&mut self, terms: Terms) -> Result<GrantId, Fault> {
+    pub fn issue_grant(&mut self, terms: GrantTerms) -> Result<GrantId, Fault> {
         self.require_user().and_then(|()| self.require_releasable())?;
-        let Terms { actions, allowed, .. } = &terms;
+        let GrantTerms { actions, allowed, .. } = &terms;
         for values in [&allowed.branch, &allowed.base, &allowed.tag, &allowed.command, &allowed.probe] {
             all_given("allowed value", values, TEXT_LIMIT)?;
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tenon_types::{Digest, Fault};
 
 use crate::id::*;
-use crate::{Board, Commits, EventKind, ProjectName, Workspace, names, refuse};
+use crate::{Board, Commits, EventKind, ProjectName, WorkspaceId, names, refuse};
 
 /// Paths in each of some projects.
 pub type Conflicts = BTreeMap<ProjectName, BTreeSet<String>>;
@@ -208,7 +208,7 @@ impl Board {
         };
         let (state, expected) = (IntegrationState::Running { merged: None, checks: None }, self.task.heads());
         let id = self.integrations.add(|id| Integration { id, state, item, purpose, expected })?;
-        self.claim(Workspace::Integration);
+        self.claim(WorkspaceId::Integration);
         self.log(EventKind::Integration, id, words);
         Ok(id)
     }

@@ -72,7 +72,7 @@ pub struct ItemEdit {
 
 /// What becomes of an item's changes that are already on the task's branch when it is retired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Leftover {
+pub enum MergedChanges {
     Unspecified,
     Keep,
 }
@@ -220,10 +220,10 @@ impl Board {
         committed.take_while(|integration| integration.purpose != Purpose::Revert).collect()
     }
 
-    pub fn retire(&mut self, id: ItemId, leftover: Leftover) -> Result<(), Fault> {
+    pub fn retire(&mut self, id: ItemId, leftover: MergedChanges) -> Result<(), Fault> {
         self.task.require_open()?;
         self.idle_item(id)?;
-        if leftover == Leftover::Unspecified && !self.merges_of(id).is_empty() {
+        if leftover == MergedChanges::Unspecified && !self.merges_of(id).is_empty() {
             return refuse(
                 "changes_integrated",
                 format!("The changes of {id} are on the task's branch"),

@@ -9,8 +9,8 @@ use tenon_types::Fault;
 use crate::id::*;
 use crate::item::FRESH;
 use crate::{
-    Agent, Assignment, Board, Checks, Commits, Delivery, Duty, EventKind, Gate, Recipient, Run, RunState,
-    Seat, TEXT_LIMIT, TaskState, given, names, refuse,
+    Assignment, Board, Checks, Commits, Delivery, Duty, EventKind, GateOutcome, Recipient, RoleAgent, Run,
+    RunState, Seat, TEXT_LIMIT, TaskState, given, names, refuse,
 };
 
 const LANES: RangeInclusive<usize> = 2..=8;
@@ -51,7 +51,7 @@ impl Part {
 
 /// What a lane of work had made when its Run ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Yield {
+pub struct LaneChanges {
     pub commits: Commits,
     pub files: u64,
     /// Lines.
@@ -137,7 +137,7 @@ impl Board {
         &mut self,
         item: ItemId,
         assignment: AssignmentId,
-        agents: &[Agent],
+        agents: &[RoleAgent],
     ) -> Result<Vec<RunId>, Fault> {
         let earlier = self.runs.iter().filter_map(Run::lane).filter(|lane| lane.item == item);
         let (first, group) = (earlier.map(|lane| lane.number).max().unwrap_or(0) + 1, self.next_run());
@@ -192,15 +192,15 @@ impl Board {
         &mut self,
         item: ItemId,
         sources: &[RunId],
-        agent: &Agent,
+        agent: &RoleAgent,
         input: Option<&str>,
-    ) -> Result<Gate<RunId>, Fault> {
+    ) -> Result<GateOutcome<RunId>, Fault> {
         self.task.require_active()?;
         self.require_ready(self.idle_item(item)?, "Accept those first.")?;
         let (group, part) = self.synthesis_of(item, sources, |run| run.item() == Some(item))?;
         let input = input.map(|input| given("input", input, TEXT_LIMIT)).transpose()?;
-        if let Gate::Held(fault) = self.spend_attempt(item, &part)? {
-            return Ok(Gate::Held(fault));
+        if let GateOutcome::Held(fault) = self.spend_attempt(item, &part)? {
+            return Ok(GateOutcome::Held(fault));
         }
         let frozen = self.assignment_of(self.runs.get(group)?)?.clone();
         let input =
@@ -209,7 +209,7 @@ impl Board {
         self.vacate(Seat::Worker(item), "a synthesis started")?;
         self.items.get_mut(item)?.state = FRESH;
         self.log(EventKind::Item, item, format!("Synthesis of {}", names(sources)));
-        self.add_run(Duty::Work { item, assignment, lane: None }, part, agent).map(Gate::Open)
+        self.add_run(Duty::Work { item, assignment, lane: None }, part, agent).map(GateOutcome::Open)
     }
 
     /// Stops the lanes that are still at work when their result is no longer wanted.
@@ -222,13 +222,13 @@ impl Board {
     }
 
     /// The ended Runs of lanes of work whose changes are not on record yet.
-    fn unweighed(&self) -> impl Iterator<Item = &Run> {
+    fn unmeasured(&self) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(|run| run.lane().is_some() && !run.is_active() && run.made.is_none())
     }
 
-    /// Those of them that can be weighed now. A paused task runs no checks.
-    pub fn wants_weighing(&self) -> impl Iterator<Item = &Run> {
-        self.unweighed().filter(|run| self.task.state == TaskState::Active || !self.is_worth_checking(run))
+    /// Those of them that can be measured now. A paused task runs no checks.
+    pub fn lanes_to_measure(&self) -> impl Iterator<Item = &Run> {
+        self.unmeasured().filter(|run| self.task.state == TaskState::Active || !self.is_worth_checking(run))
     }
 
     pub fn is_worth_checking(&self, lane: &Run) -> bool {
@@ -237,11 +237,11 @@ impl Board {
     }
 
     /// Records what an ended lane has made, once.
-    pub fn weigh(&mut self, id: RunId, made: Yield) -> Result<(), Fault> {
-        if self.unweighed().all(|run| run.id != id) {
+    pub fn record_lane_changes(&mut self, id: RunId, made: LaneChanges) -> Result<(), Fault> {
+        if self.unmeasured().all(|run| run.id != id) {
             return Ok(());
         }
-        let (seat, outcome) = (self.runs.get(id)?.duty.seat().actor(), self.describe_yield(&made));
+        let (seat, outcome) = (self.runs.get(id)?.duty.seat().actor(), self.describe_lane_changes(&made));
         self.log(EventKind::Checks, id, format!("{seat}: {outcome}"));
         self.runs.get_mut(id)?.made = Some(made);
         Ok(())
@@ -253,8 +253,8 @@ impl Board {
     }
 
     /// Such as `2 files, +10 -3; the checks pass`.
-    pub fn describe_yield(&self, made: &Yield) -> String {
-        let Yield { files, added, removed, .. } = made;
+    pub fn describe_lane_changes(&self, made: &LaneChanges) -> String {
+        let LaneChanges { files, added, removed, .. } = made;
         let checks = match (made.checks.and_then(|id| self.checks.get(id).ok()), &made.error) {
             (_, Some(error)) => format!("not checked: {}", tenon_types::text::line(&error.message, 200)),
             (None, None) => "not checked".into(),

@@ -6,8 +6,8 @@ use tenon_types::{Fault, text};
 
 use crate::id::*;
 use crate::{
-    Actor, Agent, Board, Body, Ending, EventKind, Lead, Pause, Recipient, Seat, TaskState, Topic, Workspace,
-    refuse,
+    Actor, Board, Body, EventKind, Lead, Pause, Recipient, RoleAgent, Seat, TaskState, Topic, TurnEnding,
+    WorkspaceId, refuse,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,12 +76,12 @@ impl Board {
     }
 
     /// Takes the current wake up, for the first time or again, and says in which session.
-    pub fn start_wake(&mut self, id: WakeId, agent: &Agent) -> Result<RoleSessionId, Fault> {
+    pub fn start_wake(&mut self, id: WakeId, agent: &RoleAgent) -> Result<RoleSessionId, Fault> {
         let Some(wake) = self.wants_leader().filter(|wake| wake.id == id).cloned() else {
             return refuse("wake_ended", format!("{id} is not the Leader's turn"), "Wait for the next.");
         };
         let session = self.seat(Seat::Leader, agent)?;
-        self.claim(Workspace::Main);
+        self.claim(WorkspaceId::Main);
         let has_seen = |wake: &Wake| matches!(wake.state, WakeState::Done { session: Some(seen), .. } if seen == session);
         let (briefs, accepted) = match wake.state {
             WakeState::Running { session: same, parked_until: None, .. } if same == session => {
@@ -126,12 +126,17 @@ impl Board {
     }
 
     /// Takes the outcome of the Leader's turn. A late one ends nothing.
-    pub fn end_leader_turn(&mut self, id: WakeId, by: RoleSessionId, ending: Ending) -> Result<(), Fault> {
+    pub fn end_leader_turn(
+        &mut self,
+        id: WakeId,
+        by: RoleSessionId,
+        ending: TurnEnding,
+    ) -> Result<(), Fault> {
         if !matches!(self.wakes.get(id)?.state, WakeState::Running { session, .. } if session == by) {
             return Ok(());
         }
         match ending {
-            Ending::Parked { until } => {
+            TurnEnding::Parked { until } => {
                 if let WakeState::Running { parked_until, .. } = &mut self.wakes.get_mut(id)?.state {
                     *parked_until = Some(until);
                 }
@@ -141,8 +146,8 @@ impl Board {
                     format!("The Leader is parked until {until:.0}, as the provider asked"),
                 );
             }
-            Ending::Failed { failure, .. } => self.fail_leader(failure)?,
-            Ending::Reported { output, remarks, .. } => {
+            TurnEnding::Failed { failure, .. } => self.fail_leader(failure)?,
+            TurnEnding::Reported { output, remarks, .. } => {
                 let wake = self.wakes.get_mut(id)?;
                 wake.state =
                     WakeState::Done { session: Some(by), reply: text::head(&output, REPLY_LIMIT).into() };

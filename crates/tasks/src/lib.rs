@@ -3,10 +3,10 @@
 //! A [`Board`] holds one task with all its records. [`Board::change`] runs transitions on a copy, so a
 //! refusal changes nothing, and gives the rows and events to store in one transaction.
 
+mod agent_choice;
 mod board;
 mod bulletin;
 mod candidate;
-mod casting;
 mod completion;
 mod conversation;
 mod dispatch;
@@ -26,30 +26,31 @@ mod session;
 mod task;
 mod workflow;
 
-pub use board::{Actor, Board, Change, Event, EventKind, Gate, Record, Row, Table};
+pub use agent_choice::*;
+pub use board::{Actor, Board, BoardChange, EventKind, GateOutcome, Record, Row, Table, TaskEvent};
 pub use bulletin::{Bulletin, Topic};
 pub use candidate::{Candidate, Source};
-pub use casting::*;
 pub use completion::Delivered;
 pub use conversation::{Body, Delivery, Message, Mode, Question, QuestionState, Recipient};
 pub use dispatch::{Assignment, Dispatch, Excerpt};
-pub use grant::{Allowed, MergeMethod, ReleaseGrant, Repository, Standing, StepKind, Terms};
+pub use grant::{Allowed, GrantStatus, GrantTerms, MergeMethod, ReleaseGrant, Repository, StepKind};
 pub use id::*;
 pub use integration::{CheckResult, Checks, Conflicts, Integration, IntegrationState, Purpose};
-pub use item::{Item, ItemEdit, ItemState, Leftover, NewItem};
-pub use lane::{Part, Yield, require_lane_count};
+pub use item::{Item, ItemEdit, ItemState, MergedChanges, NewItem};
+pub use lane::{LaneChanges, Part, require_lane_count};
 pub use leader::{Wake, WakeState};
 pub use notes::{Artifact, Decision};
-pub use outlook::{Outlook, Workspace};
-pub use plan::{Binding, Budget, Launch, Lead, LeftOut, TaskEdit, TaskGrants, TaskPlan};
+pub use outlook::{Outlook, WorkspaceId};
+pub use plan::{Budget, Lead, LeftOut, TaskEdit, TaskFlags, TaskGrants, TaskPlan, TaskProject};
 pub use project::{Knowledge, KnowledgeState, Project, ProjectName, Recipe};
 pub use review::{Review, ReviewRule, ReviewState, Subject, Verdict};
-pub use run::{Duty, Ending, Run, RunState, Turn};
-pub use session::{Agent, Seat, Session, Spend};
+pub use run::{Duty, Run, RunState, RunTurn, TurnEnding};
+pub use session::{RoleAgent, RoleSession, Seat, Spend};
 pub use task::{Commits, Pause, Task, TaskState};
 use tenon_types::{Code, Fault};
 pub use workflow::{
-    PullRequest, ReleasePlan, Stage, Step, StepState, Trace, Workflow, WorkflowState, require_order,
+    PullRequest, ReleasePlan, Step, StepOutcome, StepState, Workflow, WorkflowState, WorkflowStep,
+    require_order,
 };
 
 /// The longest title, tag or other text of one line, in bytes.

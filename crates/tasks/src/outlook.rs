@@ -5,14 +5,14 @@ use tenon_types::Fault;
 
 use crate::id::*;
 use crate::{
-    Board, Delivered, EventKind, ItemState, Lead, Pause, RunState, Subject, TaskState, WakeState,
-    WorkflowState, names,
+    Board, Delivered, EventKind, ItemState, Lead, Pause, ProjectName, RunState, Subject, TaskState,
+    WakeState, WorkflowState, names,
 };
 
 /// A set of worktrees, one for each project that it covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Workspace {
+pub enum WorkspaceId {
     /// The Leader's, on the task's branch.
     Main,
     /// Where merges are made and checked. No agent works in it.
@@ -25,7 +25,7 @@ pub enum Workspace {
     Review(ReviewId),
 }
 
-impl Workspace {
+impl WorkspaceId {
     pub fn item(self) -> Option<ItemId> {
         match self {
             Self::Item(item) | Self::Lane(LaneId { item, .. }) => Some(item),
@@ -57,17 +57,24 @@ pub struct Outlook {
 }
 
 impl Board {
+    /// The projects that a workspace covers, in the task's order.
+    pub fn projects_in(&self, workspace: WorkspaceId) -> Vec<ProjectName> {
+        let item = workspace.item().and_then(|item| self.items.get(item).ok());
+        let names = self.task.plan.projects.iter().map(|project| project.name.clone());
+        names.filter(|name| item.is_none_or(|item| item.projects.contains(name))).collect()
+    }
+
     /// Notes a workspace before it is made, so that it is cleaned up whatever happens.
-    pub fn claim(&mut self, workspace: Workspace) {
+    pub fn claim(&mut self, workspace: WorkspaceId) {
         if !self.task.workspaces.contains(&workspace) {
             self.task_mut().workspaces.insert(workspace);
         }
     }
 
     /// Notes that a workspace is gone, with the refs that hold what was unsaved in it.
-    pub fn release(&mut self, workspace: Workspace, rescued: &[String]) {
+    pub fn release(&mut self, workspace: WorkspaceId, rescued: &[String]) {
         self.task_mut().workspaces.remove(&workspace);
-        if workspace == Workspace::Resolve {
+        if workspace == WorkspaceId::Resolve {
             self.lay_out(None);
         }
         for name in rescued {
@@ -79,17 +86,17 @@ impl Board {
         }
     }
 
-    pub fn spare_workspaces(&self) -> impl Iterator<Item = Workspace> {
+    pub fn spare_workspaces(&self) -> impl Iterator<Item = WorkspaceId> {
         self.task.workspaces.iter().copied().filter(|workspace| {
             self.task.is_over()
                 || match *workspace {
-                    Workspace::Item(item) | Workspace::Lane(LaneId { item, .. }) => {
+                    WorkspaceId::Item(item) | WorkspaceId::Lane(LaneId { item, .. }) => {
                         self.items.get(item).is_ok_and(|item| !matches!(item.state, ItemState::Open { .. }))
                     }
-                    Workspace::Review(review) => {
+                    WorkspaceId::Review(review) => {
                         self.reviews.get(review).is_ok_and(|review| !review.is_active())
                     }
-                    Workspace::Main | Workspace::Integration | Workspace::Resolve => false,
+                    WorkspaceId::Main | WorkspaceId::Integration | WorkspaceId::Resolve => false,
                 }
         })
     }
@@ -109,7 +116,7 @@ impl Board {
             || self.running_workflow().is_some()
             || self.wants_leader().is_some()
             || self.running_integration().is_some()
-            || self.wants_weighing().next().is_some()
+            || self.lanes_to_measure().next().is_some()
             || self.spare_workspaces().next().is_some()
             || (self.task.state == TaskState::Active && self.active_runs().next().is_some())
     }
@@ -257,7 +264,7 @@ impl Board {
                 .then(|| "the checks on the base commit".into()),
             leader,
             self.running_integration().map(|integration| format!("the merge of {}", integration.item)),
-            self.wants_weighing().next().map(|run| format!("the changes of {}", run.duty.seat().actor())),
+            self.lanes_to_measure().next().map(|run| format!("the changes of {}", run.duty.seat().actor())),
             (!runs.is_empty()).then_some(runs),
         ];
         parts.into_iter().flatten().reduce(|all, next| format!("{all}; {next}"))

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tenon_types::{CommitId, Fault};
 
-use crate::{Choices, LINE_LIMIT, ProjectName, Recipe, ReviewRule, TEXT_LIMIT, all_given, given, refuse};
+use crate::{
+    AgentChoices, LINE_LIMIT, ProjectName, Recipe, ReviewRule, TEXT_LIMIT, all_given, given, refuse,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,20 +18,20 @@ pub struct TaskPlan {
     /// Workers of a higher one leave the queue first.
     pub priority: i32,
     pub tags: Vec<String>,
-    pub projects: Vec<Binding>,
+    pub projects: Vec<TaskProject>,
     pub lead: Lead,
     pub review: ReviewRule,
     pub budget: Budget,
     pub grants: TaskGrants,
     /// Its branch is delivered as soon as it is completed.
     pub delivers: bool,
-    pub launch: Launch,
+    pub launch: TaskFlags,
 }
 
 /// A project in a task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Binding {
+pub struct TaskProject {
     pub name: ProjectName,
     /// The project's, which outlasts its record.
     pub repository: String,
@@ -51,7 +53,7 @@ pub struct LeftOut {
     pub path: String,
     pub reason: String,
     /// `None` for the user's checkout.
-    pub workspace: Option<crate::Workspace>,
+    pub workspace: Option<crate::WorkspaceId>,
 }
 
 impl std::fmt::Display for LeftOut {
@@ -96,12 +98,12 @@ pub struct TaskGrants {
 /// Where its agents' configuration comes from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Launch {
+pub struct TaskFlags {
     pub config_file: Option<PathBuf>,
     /// Fields that flags gave, as text.
     pub fields: BTreeMap<String, String>,
     pub allow_http: bool,
-    pub agents: Choices,
+    pub agents: AgentChoices,
     /// The names of the secret variables that its commands get.
     #[serde(default)]
     pub pass_env: BTreeSet<String>,
@@ -146,7 +148,7 @@ impl TaskPlan {
         self.review = edit.review.unwrap_or(self.review);
         Recipe::default().with(&edit.recipe)?;
         let Recipe { checks, setup, copy } = &edit.recipe;
-        for Binding { recipe, .. } in &mut self.projects {
+        for TaskProject { recipe, .. } in &mut self.projects {
             let pick = |new: &Vec<String>, old: &Vec<String>| if new.is_empty() { old } else { new }.clone();
             *recipe = Recipe {
                 checks: pick(checks, &recipe.checks),

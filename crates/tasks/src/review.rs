@@ -10,8 +10,8 @@ use tenon_types::Fault;
 use crate::id::*;
 use crate::lane::attempts;
 use crate::{
-    Actor, Agent, Board, Commits, Duty, EventKind, Gate, MergeMethod, Part, RunState, StepKind, TEXT_LIMIT,
-    given, names, refuse, require_lane_count,
+    Actor, Board, Commits, Duty, EventKind, GateOutcome, MergeMethod, Part, RoleAgent, RunState, StepKind,
+    TEXT_LIMIT, given, names, refuse, require_lane_count,
 };
 
 /// The bases, and the commits that are compared with them.
@@ -143,7 +143,7 @@ impl Board {
     }
 
     /// Starts a review, unless one of the same commits is under way.
-    pub fn request_review(&mut self, subject: Subject, reviewer: &Agent) -> Result<ReviewId, Fault> {
+    pub fn request_review(&mut self, subject: Subject, reviewer: &RoleAgent) -> Result<ReviewId, Fault> {
         self.task.require_active()?;
         let range = self.range(subject)?;
         let earlier = self.reviews_of(&range);
@@ -155,7 +155,11 @@ impl Board {
     }
 
     /// Starts a review in each lane, and gives the first. Their verdicts are only advice for a synthesis.
-    pub fn request_review_lanes(&mut self, subject: Subject, reviewers: &[Agent]) -> Result<ReviewId, Fault> {
+    pub fn request_review_lanes(
+        &mut self,
+        subject: Subject,
+        reviewers: &[RoleAgent],
+    ) -> Result<ReviewId, Fault> {
         self.task.require_active()?;
         require_lane_count(reviewers.len())?;
         let (range, group) = (self.range(subject)?, self.next_run());
@@ -170,7 +174,7 @@ impl Board {
     }
 
     /// Starts the review that weighs lanes' findings and gives the verdict.
-    pub fn synthesize_reviews(&mut self, sources: &[RunId], reviewer: &Agent) -> Result<ReviewId, Fault> {
+    pub fn synthesize_reviews(&mut self, sources: &[RunId], reviewer: &RoleAgent) -> Result<ReviewId, Fault> {
         self.task.require_active()?;
         let (group, part) = self.synthesis_of("a review", sources, |run| run.review().is_some())?;
         self.add_to_group(group, part, reviewer)
@@ -181,7 +185,7 @@ impl Board {
         &mut self,
         like: RunId,
         part: Part,
-        reviewer: &Agent,
+        reviewer: &RoleAgent,
     ) -> Result<ReviewId, Fault> {
         let Some(Review { subject, bases, commits, .. }) =
             self.reviews.iter().find(|it| it.run == like).cloned()
@@ -200,7 +204,7 @@ impl Board {
         subject: Subject,
         (bases, commits): Range,
         part: Part,
-        reviewer: &Agent,
+        reviewer: &RoleAgent,
     ) -> Result<ReviewId, Fault> {
         let (task, run) = (self.task.id, self.next_run());
         let status = ReviewState::Pending;
@@ -260,13 +264,13 @@ impl Board {
         Ok(())
     }
 
-    pub(crate) fn review_pending<T>(&self, review: ReviewId) -> Result<Gate<T>, Fault> {
+    pub(crate) fn review_pending<T>(&self, review: ReviewId) -> Result<GateOutcome<T>, Fault> {
         let run = self.reviews.get(review)?.run;
         let hint = match self.by {
             Actor::Leader => "End your turn. Its result will wake you; then make this call again.".into(),
             _ => format!("Wait with `tenon task run wait {run}`, then try again."),
         };
-        Gate::held("review_pending", format!("{review} must finish first"), &hint)
+        GateOutcome::held("review_pending", format!("{review} must finish first"), &hint)
     }
 
     /// The first of the latest lanes on the subject, if no other review has followed them and they have
@@ -284,7 +288,7 @@ impl Board {
     }
 
     /// The same for lanes, which are never a verdict by themselves.
-    fn pass_lanes(&mut self, first: ReviewId, overriding: Option<&str>) -> Result<Gate<()>, Fault> {
+    fn pass_lanes(&mut self, first: ReviewId, overriding: Option<&str>) -> Result<GateOutcome<()>, Fault> {
         let group = self.reviews.get(first)?.run;
         let synthesize = match self.by {
             Actor::Leader => "Call review_request with their Runs as source_run".into(),
@@ -304,11 +308,11 @@ impl Board {
         }
     }
 
-    fn override_review(&mut self, id: ReviewId, reason: &str) -> Result<Gate<()>, Fault> {
+    fn override_review(&mut self, id: ReviewId, reason: &str) -> Result<GateOutcome<()>, Fault> {
         self.reviews.get_mut(id)?.overridden = Some(given("reason", reason, TEXT_LIMIT)?);
         self.task_mut().overrides.push(format!("{id}: {reason}"));
         self.log(EventKind::Review, id, format!("Overridden: {reason}"));
-        Ok(Gate::Open(()))
+        Ok(GateOutcome::Open(()))
     }
 
     /// Lets the subject pass if it is approved, or needs no review and has none against it, or has been
@@ -318,8 +322,8 @@ impl Board {
         subject: Subject,
         is_due: bool,
         overriding: Option<&str>,
-        reviewer: Result<Agent, Fault>,
-    ) -> Result<Gate<()>, Fault> {
+        reviewer: Result<RoleAgent, Fault>,
+    ) -> Result<GateOutcome<()>, Fault> {
         if let Some(first) = self.lanes_awaiting_synthesis(subject) {
             return self.pass_lanes(first.id, overriding);
         }
@@ -327,13 +331,13 @@ impl Board {
         let (lanes, reviews): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| self.part_of(it).is_lane());
         let is_latest = |lane: &&Review| reviews.first().is_none_or(|review| review.id < lane.id);
         if lanes.iter().any(|lane| lane.overridden.is_some() && is_latest(lane)) {
-            return Ok(Gate::Open(()));
+            return Ok(GateOutcome::Open(()));
         }
         // A lane's objection stands until a review that counts has given a verdict.
         let is_due = is_due || lanes.iter().any(|lane| lane.verdict == Some(Verdict::RequestChanges));
         let Some(&latest) = reviews.first() else {
             let started = is_due.then(|| self.request_review(subject, &reviewer?)).transpose()?;
-            return started.map_or(Ok(Gate::Open(())), |review| self.review_pending(review));
+            return started.map_or(Ok(GateOutcome::Open(())), |review| self.review_pending(review));
         };
         // A later review that gave no verdict does not undo an earlier one's.
         let counts = |review: &&&Review| {
@@ -346,9 +350,9 @@ impl Board {
         let may_override = self.by == Actor::User || judged.is_some() || !reviews.iter().all(is_cancelled);
         match (judged.map(|(_, verdict)| verdict), overriding.filter(|_| may_override)) {
             _ if latest.is_active() => self.review_pending(latest.id),
-            (Some(Verdict::Approve), _) => Ok(Gate::Open(())),
-            (None, _) if !is_due => Ok(Gate::Open(())),
-            _ if self.reviews.get(id)?.overridden.is_some() => Ok(Gate::Open(())),
+            (Some(Verdict::Approve), _) => Ok(GateOutcome::Open(())),
+            (None, _) if !is_due => Ok(GateOutcome::Open(())),
+            _ if self.reviews.get(id)?.overridden.is_some() => Ok(GateOutcome::Open(())),
             (_, Some(reason)) => self.override_review(id, reason),
             (Some(Verdict::RequestChanges), None) => refuse(
                 "changes_requested",

@@ -6,8 +6,8 @@ use tenon_types::{Code, Fault, Usage, text};
 
 use crate::id::*;
 use crate::{
-    Agent, Assignment, Board, Body, Commits, EventKind, Part, Recipient, ReviewRule, Seat, Source, Subject,
-    Yield, refuse,
+    Assignment, Board, Body, Commits, EventKind, LaneChanges, Part, Recipient, ReviewRule, RoleAgent, Seat,
+    Source, Subject, refuse,
 };
 
 const OUTPUT_LIMIT: usize = 1 << 20;
@@ -23,10 +23,10 @@ pub struct Run {
     pub duty: Duty,
     pub part: Part,
     /// Only a lane of work has it, once it has ended.
-    pub made: Option<Yield>,
-    pub agent: Agent,
+    pub made: Option<LaneChanges>,
+    pub agent: RoleAgent,
     pub session: RoleSessionId,
-    pub turn: Turn,
+    pub turn: RunTurn,
     /// The final messages of its earlier turns, after which a queued message made it go on.
     pub earlier_reports: Vec<String>,
     pub usage: Usage,
@@ -67,7 +67,7 @@ pub enum RunState {
 
 /// The input that a Run's agent is working on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Turn {
+pub struct RunTurn {
     /// From 1. An outcome of an earlier one is void.
     pub number: u32,
     /// It starts with the Assignment or the review's subject.
@@ -79,7 +79,7 @@ pub struct Turn {
 
 /// How an agent's turn ended.
 #[derive(Clone, Debug)]
-pub enum Ending {
+pub enum TurnEnding {
     /// With its final message, and the commits of its saved workspace. `remarks` are Tenon's on those.
     Reported {
         output: String,
@@ -130,6 +130,10 @@ impl Run {
     pub fn reports(&self) -> Option<String> {
         let all = self.earlier_reports.iter().map(String::as_str).chain(self.output());
         all.map(String::from).reduce(|all, next| format!("{all}\n\n[Then, after a message:]\n{next}"))
+    }
+
+    pub fn failure(&self) -> Option<&Fault> {
+        if let RunState::Failed { failure, .. } = &self.state { Some(failure) } else { None }
     }
 
     pub fn output(&self) -> Option<&str> {
@@ -200,10 +204,10 @@ impl Board {
         duty.seat().recipient().map_or(Ok(Vec::new()), |to| self.take_queued(to))
     }
 
-    pub(crate) fn add_run(&mut self, duty: Duty, part: Part, agent: &Agent) -> Result<RunId, Fault> {
+    pub(crate) fn add_run(&mut self, duty: Duty, part: Part, agent: &RoleAgent) -> Result<RunId, Fault> {
         let session = self.seat(duty.seat(), agent)?;
         let messages = self.take_queued_for(duty)?;
-        let (turn, created_at) = (Turn { number: 1, briefs: true, messages, accepted: false }, self.now);
+        let (turn, created_at) = (RunTurn { number: 1, briefs: true, messages, accepted: false }, self.now);
         let (state, agent, usage) = (RunState::Queued, agent.clone(), Usage::default());
         let id = self.runs.add(|id| Run {
             id,
@@ -259,7 +263,7 @@ impl Board {
     /// Moves an active Run on to the messages that wait for it.
     pub(crate) fn next_turn(&mut self, id: RunId, messages: Vec<MessageId>) -> Result<(), Fault> {
         let turn = &mut self.runs.get_mut(id)?.turn;
-        *turn = Turn { number: turn.number + 1, briefs: false, messages, accepted: false };
+        *turn = RunTurn { number: turn.number + 1, briefs: false, messages, accepted: false };
         Ok(())
     }
 
@@ -269,13 +273,13 @@ impl Board {
         &mut self,
         id: RunId,
         number: u32,
-        ending: Ending,
-        reviewer: Option<&Agent>,
+        ending: TurnEnding,
+        reviewer: Option<&RoleAgent>,
     ) -> Result<(), Fault> {
         let run = self.runs.get(id)?;
         let (duty, is_current) = (run.duty, run.turn.number == number);
         match (ending, &run.state) {
-            (Ending::Reported { output, .. }, RunState::Failed { failure, output: None })
+            (TurnEnding::Reported { output, .. }, RunState::Failed { failure, output: None })
                 if is_current && flaw(&output).is_none() =>
             {
                 self.runs.get_mut(id)?.state =
@@ -283,15 +287,15 @@ impl Board {
                 Ok(())
             }
             _ if !is_current || !run.is_active() => Ok(()),
-            (Ending::Parked { until }, _) => {
+            (TurnEnding::Parked { until }, _) => {
                 self.runs.get_mut(id)?.state = RunState::Parked { until };
                 self.log(EventKind::Run, id, format!("Parked until {until:.0}, as the provider asked"));
                 Ok(())
             }
-            (Ending::Failed { failure, output }, _) => {
+            (TurnEnding::Failed { failure, output }, _) => {
                 self.fail_run(id, failure, output.filter(|output| flaw(output).is_none()))
             }
-            (Ending::Reported { output, commits, remarks }, _) => {
+            (TurnEnding::Reported { output, commits, remarks }, _) => {
                 let queued = self.take_queued_for(duty)?;
                 if !queued.is_empty() {
                     self.runs.get_mut(id)?.earlier_reports.extend(flaw(&output).is_none().then_some(output));

@@ -5,7 +5,7 @@ use tenon_types::{Fault, Usage, text};
 
 use crate::{
     Actor, Board, EventKind, ItemId, LINE_LIMIT, LaneId, Pause, Recipient, ReviewId, RoleSessionId, RunState,
-    TaskState, Turn, Workspace, given, refuse,
+    RunTurn, TaskState, WorkspaceId, given, refuse,
 };
 
 /// A place in the team.
@@ -38,12 +38,12 @@ impl Seat {
         }
     }
 
-    pub fn workspace(self) -> Workspace {
+    pub fn workspace(self) -> WorkspaceId {
         match self {
-            Self::Leader => Workspace::Main,
-            Self::Worker(item) => Workspace::Item(item),
-            Self::Lane(lane) => Workspace::Lane(lane),
-            Self::Reviewer(review) => Workspace::Review(review),
+            Self::Leader => WorkspaceId::Main,
+            Self::Worker(item) => WorkspaceId::Item(item),
+            Self::Lane(lane) => WorkspaceId::Lane(lane),
+            Self::Reviewer(review) => WorkspaceId::Review(review),
         }
     }
 }
@@ -51,7 +51,7 @@ impl Seat {
 /// The effective configuration of a role, without secrets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Agent {
+pub struct RoleAgent {
     /// Its name under `roles`.
     pub role: String,
     /// Its name under `agents`.
@@ -63,7 +63,7 @@ pub struct Agent {
     pub may_write: bool,
 }
 
-impl Agent {
+impl RoleAgent {
     /// Its model, or an outside agent's name with that.
     pub fn label(&self) -> String {
         match self.model.as_str() {
@@ -83,11 +83,11 @@ impl Agent {
 /// One conversation with an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Session {
+pub struct RoleSession {
     pub id: RoleSessionId,
     #[serde(flatten)]
     pub seat: Seat,
-    pub agent: Agent,
+    pub agent: RoleAgent,
     /// The agent's own id for it, once it has been launched.
     pub native_id: Option<String>,
     /// A call with unknown effects has been reported as a failure, so the next launch may go past it.
@@ -112,7 +112,7 @@ impl Spend {
         Self { usage, tokens, unpriced: tokens > 0 && usage.cost.is_none() }
     }
 
-    pub fn of<'a>(sessions: impl Iterator<Item = &'a Session>) -> Self {
+    pub fn of<'a>(sessions: impl Iterator<Item = &'a RoleSession>) -> Self {
         sessions.fold(Self::default(), |mut total, session| {
             total.usage += session.spend.usage;
             total.unpriced |= session.spend.unpriced;
@@ -122,7 +122,12 @@ impl Spend {
 }
 
 impl Board {
-    pub fn session_of(&self, seat: Seat) -> Option<&Session> {
+    /// Whether a session's agent may change its workspace's files. In a draft, it only plans.
+    pub fn may_write(&self, session: &RoleSession) -> bool {
+        session.agent.may_write && self.task.state != TaskState::Draft
+    }
+
+    pub fn session_of(&self, seat: Seat) -> Option<&RoleSession> {
         self.sessions
             .iter()
             .rfind(|session| session.seat == seat)
@@ -130,7 +135,7 @@ impl Board {
     }
 
     /// The seat's session if it has this role, else a new one.
-    pub(crate) fn seat(&mut self, seat: Seat, agent: &Agent) -> Result<RoleSessionId, Fault> {
+    pub(crate) fn seat(&mut self, seat: Seat, agent: &RoleAgent) -> Result<RoleSessionId, Fault> {
         match self.session_of(seat).map(|session| (session.id, &session.agent)) {
             Some((id, current)) if current == agent => return Ok(id),
             Some((id, current)) if agent.can_follow(current) => {
@@ -139,7 +144,7 @@ impl Board {
             }
             _ => self.vacate(seat, "another agent took over")?,
         }
-        self.sessions.add(|id| Session {
+        self.sessions.add(|id| RoleSession {
             id,
             seat,
             agent: agent.clone(),
@@ -163,7 +168,7 @@ impl Board {
         &mut self,
         seat: Seat,
         reason: &str,
-        agent: &Agent,
+        agent: &RoleAgent,
     ) -> Result<RoleSessionId, Fault> {
         self.task.require_open()?;
         let Some(old) = self.session_of(seat).map(|session| session.id) else {
@@ -175,7 +180,7 @@ impl Board {
             self.runs.iter().find(|run| run.is_active() && run.session == old).map(|run| run.id)
         {
             let run = self.runs.get_mut(run)?;
-            let turn = Turn {
+            let turn = RunTurn {
                 number: run.turn.number + 1,
                 briefs: true,
                 accepted: false,
@@ -191,7 +196,7 @@ impl Board {
     }
 
     /// Hands what a seat is doing to this agent, if another has it. Says whether it did.
-    pub fn recast(&mut self, seat: Seat, agent: &Agent) -> Result<bool, Fault> {
+    pub fn recast(&mut self, seat: Seat, agent: &RoleAgent) -> Result<bool, Fault> {
         let is_other = self.session_of(seat).is_some_and(|session| !agent.can_follow(&session.agent));
         if is_other {
             self.replace_session(seat, &text::line(&format!("{} takes over", agent.label()), 200), agent)?;

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use tenon_types::{CommitId, Fault};
 
 use crate::{
-    Actor, Binding, Board, Delivered, EventKind, IntegrationId, ItemId, ProjectName, TaskEdit, TaskId,
-    TaskPlan, Topic, Workspace, names, refuse,
+    Actor, Board, Delivered, EventKind, IntegrationId, ItemId, ProjectName, TaskEdit, TaskId, TaskPlan,
+    TaskProject, Topic, WorkspaceId, names, refuse,
 };
 
 /// A commit in each of some projects.
@@ -33,7 +33,7 @@ pub struct Task {
     /// The merge whose files the workspace for resolving holds.
     pub laid_out: Option<IntegrationId>,
     /// Those that may be on disk.
-    pub workspaces: BTreeSet<Workspace>,
+    pub workspaces: BTreeSet<WorkspaceId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,7 +83,7 @@ impl Task {
     }
 
     /// The project that is meant, which need not be named if there is only one.
-    pub fn project(&self, name: Option<&ProjectName>) -> Result<&Binding, Fault> {
+    pub fn project(&self, name: Option<&ProjectName>) -> Result<&TaskProject, Fault> {
         let all =
             || format!("Name one of {}.", names(self.plan.projects.iter().map(|project| &project.name)));
         match (name, self.plan.projects.as_slice()) {
@@ -206,7 +206,7 @@ impl Board {
     pub fn set_left_out(
         &mut self,
         project: &ProjectName,
-        workspace: Workspace,
+        workspace: WorkspaceId,
         files: Vec<crate::LeftOut>,
     ) -> Result<(), Fault> {
         let earlier = self.task.project(Some(project))?.left_out.iter().cloned();

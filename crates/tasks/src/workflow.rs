@@ -6,7 +6,7 @@ use tenon_types::{Code, CommitId, Fault};
 
 use crate::id::*;
 use crate::{
-    Board, EventKind, MergeMethod, ProjectName, Repository, Standing, StepKind, TaskState, Topic, names,
+    Board, EventKind, GrantStatus, MergeMethod, ProjectName, Repository, StepKind, TaskState, Topic, names,
     refuse,
 };
 
@@ -74,7 +74,7 @@ pub struct Workflow {
     pub grant: GrantId,
     #[serde(flatten)]
     pub plan: ReleasePlan,
-    pub steps: Vec<Stage>,
+    pub steps: Vec<WorkflowStep>,
     pub pull_request: Option<PullRequest>,
     /// The commit that the merge made, which the later steps are on.
     pub merged: Option<CommitId>,
@@ -90,7 +90,7 @@ pub enum WorkflowState {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stage {
+pub struct WorkflowStep {
     #[serde(flatten)]
     pub step: Step,
     #[serde(flatten)]
@@ -120,7 +120,7 @@ pub struct PullRequest {
 
 /// What a finished step has left in the outside world.
 #[derive(Clone, Debug)]
-pub enum Trace {
+pub enum StepOutcome {
     Plain(String),
     Opened(PullRequest),
     Merged(CommitId),
@@ -128,7 +128,7 @@ pub enum Trace {
 
 impl Workflow {
     /// The first step that is not done, with its position.
-    pub fn current(&self) -> Option<(usize, &Stage)> {
+    pub fn current(&self) -> Option<(usize, &WorkflowStep)> {
         self.steps.iter().enumerate().find(|(_, stage)| !matches!(stage.state, StepState::Done { .. }))
     }
 
@@ -184,7 +184,7 @@ impl Board {
             return refuse(code, format!("{grant} {what}"), "It needs another (`tenon task grant issue`).");
         }
         let words = format!("Planned {} for {}", names(steps.iter().map(Step::kind)), plan.commit);
-        let steps = steps.into_iter().map(|step| Stage { step, state: StepState::Pending }).collect();
+        let steps = steps.into_iter().map(|step| WorkflowStep { step, state: StepState::Pending }).collect();
         let (state, pull_request, merged) = (WorkflowState::Ready, None, None);
         let id = self.workflows.add(|id| Workflow { id, state, grant, plan, steps, pull_request, merged })?;
         self.require_covered(id)?;
@@ -287,13 +287,13 @@ impl Board {
     }
 
     /// It is a fact, so it is recorded even if the workflow was stopped meanwhile.
-    pub fn finish_step(&mut self, id: WorkflowId, trace: Trace) -> Result<(), Fault> {
+    pub fn finish_step(&mut self, id: WorkflowId, trace: StepOutcome) -> Result<(), Fault> {
         let (at, workflow) = (self.now, self.workflows.get_mut(id)?);
         let Some((position, _)) = workflow.current() else { return Ok(()) };
         let note = match trace {
-            Trace::Plain(note) => note,
-            Trace::Opened(pull) => workflow.pull_request.insert(pull).url.clone(),
-            Trace::Merged(commit) => format!("merged as {}", workflow.merged.insert(commit)),
+            StepOutcome::Plain(note) => note,
+            StepOutcome::Opened(pull) => workflow.pull_request.insert(pull).url.clone(),
+            StepOutcome::Merged(commit) => format!("merged as {}", workflow.merged.insert(commit)),
         };
         let words = format!("Step {} is done: {note}", position + 1);
         workflow.steps[position].state = StepState::Done { at, note };
@@ -328,14 +328,14 @@ impl Board {
     }
 }
 
-fn lapse(standing: Standing) -> Option<(&'static str, &'static str)> {
+fn lapse(standing: GrantStatus) -> Option<(&'static str, &'static str)> {
     match standing {
-        Standing::Revoked => Some(("grant_revoked", "is revoked")),
-        Standing::Expired => Some(("grant_expired", "has expired")),
-        Standing::Spent | Standing::Valid => None,
+        GrantStatus::Revoked => Some(("grant_revoked", "is revoked")),
+        GrantStatus::Expired => Some(("grant_expired", "has expired")),
+        GrantStatus::Spent | GrantStatus::Valid => None,
     }
 }
 
-fn takes_use(stage: &Stage, own: GrantId) -> bool {
+fn takes_use(stage: &WorkflowStep, own: GrantId) -> bool {
     stage.step != Step::Ci && !matches!(stage.state, StepState::Begun { grant, .. } if grant == own)
 }

@@ -4,8 +4,9 @@ use clap::{ArgAction, Command};
 use tenon_ops::{Effect, Operation, TaskStart};
 use tenon_types::{Code, Fault};
 
+use crate::Result;
+use crate::app::App;
 use crate::route::Fields;
-use crate::{App, Result};
 
 /// Gives the page to go to, if that is another.
 pub async fn perform(app: &App, form: &Fields) -> Result<Option<String>> {

@@ -17,9 +17,10 @@ use tenon_store::Bell;
 use tenon_types::{Fault, text};
 use tokio::sync::mpsc;
 
+use crate::app::{App, internal};
 use crate::route::{Address, Route};
 use crate::show::frame;
-use crate::{App, Result, internal, pages};
+use crate::{Result, pages};
 
 /// The least time between two renderings. A slow page rests for as long as it took.
 const REST: Duration = Duration::from_millis(20);
@@ -45,7 +46,7 @@ pub fn is_live(address: &Address) -> bool {
 pub fn stream(app: Arc<App>, address: Address) -> Response {
     let (sender, mut receiver) = mpsc::channel(1);
     tokio::spawn(async move {
-        let feed = Feed { app, address, sender };
+        let feed = PageStream { app, address, sender };
         tokio::select! {
             () = feed.sender.closed() => {}
             // The browser connects again.
@@ -58,13 +59,13 @@ pub fn stream(app: Arc<App>, address: Address) -> Response {
     Sse::new(events).into_response()
 }
 
-struct Feed {
+struct PageStream {
     app: Arc<App>,
     address: Address,
     sender: mpsc::Sender<Event>,
 }
 
-impl Feed {
+impl PageStream {
     async fn send(&self, kind: &str, data: &str) {
         let event = Event::default().event(kind).retry(REST_AFTER_FAILURE).data(data);
         let _ = self.sender.send(event).await;
@@ -77,7 +78,7 @@ impl Feed {
     /// A Controller that the user has stopped stays so. The next writes to the store as it starts.
     async fn run(&self) -> Result<Infallible> {
         let mut bell = self.app.store.bell().await?;
-        self.app.wake(&self.address.route).await?;
+        self.app.start_controller(&self.address.route).await?;
         loop {
             let Err(fault) = self.follow(&mut bell).await;
             self.report(&fault).await;

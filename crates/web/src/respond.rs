@@ -12,10 +12,11 @@ use futures_util::TryFutureExt;
 use serde_json::json;
 use tenon_types::{Code, Fault};
 
+use crate::app::App;
 use crate::guard::{Admission, HEADERS};
 use crate::route::{Address, Fields, Route};
 use crate::show::frame;
-use crate::{App, action, live, pages};
+use crate::{action, live, pages};
 
 /// Twice the longest text, with each byte escaped.
 const FORM_LIMIT: usize = 6 * tenon_tasks::TEXT_LIMIT;
@@ -62,7 +63,7 @@ async fn inside(app: Arc<App>, request: &Parts, path: &str, body: Body) -> Respo
     match request.method {
         Method::GET if accepts("text/event-stream") => live::stream(app, address),
         Method::GET | Method::HEAD => {
-            match app.wake(&address.route).and_then(|()| pages::render(&app, &address)).await {
+            match app.start_controller(&address.route).and_then(|()| pages::render(&app, &address)).await {
                 Ok(page) => {
                     Html(frame::document(&app.guard.base, &page, live::is_live(&address))).into_response()
                 }

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;
 use tenon_display::Syntaxes;
-use tenon_store::{Entry, SESSION_NOT_FOUND};
-use tenon_types::{Call, Compaction, Event, Fault, SessionId, Status, ToolResult, text};
+use tenon_store::Entry;
+use tenon_types::{Call, Compaction, Event, Status, ToolResult, text};
 
 use crate::route::Address;
-use crate::{App, Result, show};
+use crate::show;
+use crate::show::step::StepContent;
 
 /// A page ends at so many steps, or after the one that brings it to this size.
 const PAGE: usize = 150;
@@ -18,7 +19,7 @@ const PAGE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Transcript {
-    seen: u32,
+    pub seen: u32,
     /// The id of the latest turn.
     turn: Arc<str>,
     steps: Vec<Step>,
@@ -27,58 +28,34 @@ pub struct Transcript {
 struct Step {
     turn: Arc<str>,
     at: Timestamp,
-    deed: Deed,
+    content: StepContent,
     shown: Option<Markup>,
 }
 
-pub enum Deed {
-    /// What the agent was told, and as what.
-    Input(&'static str, String),
-    Reply(String),
-    /// Also a check, as a call of that name. The result comes with its time.
-    Call(Call, Option<(Box<ToolResult>, Timestamp)>),
-    /// A heading, and what lies behind it.
-    Note(String, String),
-    Stopped(Fault),
-}
-
-/// The page of a session's steps that the address asks for, of the turns whose ids have this start.
-pub async fn page(app: &App, address: &Address, id: &SessionId, turns: String) -> Result<Markup> {
-    let shared = app.transcripts.get_or(id.clone(), async { Ok(Arc::default()) }).await?;
-    let transcript = shared.lock_owned().await;
-    let seen = transcript.seen;
-    let mut transcript = match app.store.fold_on(id, (transcript, seen), |it, entry| it.add(entry)).await {
-        Err(fault) if fault.code == SESSION_NOT_FOUND => {
-            return Ok(show::empty("No transcript", "Its session is not in the store."));
-        }
-        read => read?,
-    };
-    let address = address.clone();
-    app.aside(move |syntaxes| transcript.render(syntaxes, &address, &turns)).await
-}
-
 impl Transcript {
-    fn add(&mut self, Entry { revision, at, event }: Entry) {
+    pub fn add(&mut self, Entry { revision, at, event }: Entry) {
         self.seen = revision;
-        let note = |heading: &str, text| Deed::Note(heading.into(), text);
-        let deeds = match event {
+        let note = |heading: &str, text| StepContent::Note(heading.into(), text);
+        let contents = match event {
             Event::TurnStarted { turn_id, prompt, .. } => {
                 self.turn = turn_id.as_str().into();
-                vec![Deed::Input("Prompt", prompt)]
+                vec![StepContent::Input("Prompt", prompt)]
             }
-            Event::Steered(steer) => vec![Deed::Input("Steering", steer.text)],
+            Event::Steered(steer) => vec![StepContent::Input("Steering", steer.text)],
             Event::Attached(it) => vec![note(&format!("Attached {}", it.source), it.text)],
             Event::Notice { text } => vec![note("Tenon told the agent", text)],
             Event::Compacted(Compaction::Summary { text, .. }) => {
                 vec![note("Earlier steps were summarised", text)]
             }
-            Event::UserCalled(call) => vec![Deed::Call(call, None)],
+            Event::UserCalled(call) => vec![StepContent::Call(call, None)],
             Event::ModelReplied(reply) => {
-                let said = (!reply.text.trim().is_empty()).then_some(Deed::Reply(reply.text));
-                said.into_iter().chain(reply.calls.into_iter().map(|call| Deed::Call(call, None))).collect()
+                let said = (!reply.text.trim().is_empty()).then_some(StepContent::Reply(reply.text));
+                said.into_iter()
+                    .chain(reply.calls.into_iter().map(|call| StepContent::Call(call, None)))
+                    .collect()
             }
             Event::CheckStarted { command } => {
-                vec![Deed::Call(
+                vec![StepContent::Call(
                     Call::new("Check", [("command".into(), command.into())].into_iter().collect()),
                     None,
                 )]
@@ -93,7 +70,7 @@ impl Transcript {
             }
             Event::TurnFinished(result) => match (result.error, result.status) {
                 (_, Status::Cancelled) => vec![note("The turn was cancelled", String::new())],
-                (error, _) => error.map(Deed::Stopped).into_iter().collect(),
+                (error, _) => error.map(StepContent::Stopped).into_iter().collect(),
             },
             Event::Material(_)
             | Event::Bookmark(_)
@@ -103,17 +80,17 @@ impl Transcript {
                 return;
             }
         };
-        self.steps.extend(deeds.into_iter().map(|deed| Step {
+        self.steps.extend(contents.into_iter().map(|content| Step {
             turn: self.turn.clone(),
             at,
-            deed,
+            content,
             shown: None,
         }));
     }
 
     fn finish(&mut self, is_meant: impl Fn(&Call) -> bool, mut result: ToolResult, at: Timestamp) {
         for step in self.steps.iter_mut().rev() {
-            if let Deed::Call(call, outcome @ None) = &mut step.deed
+            if let StepContent::Call(call, outcome @ None) = &mut step.content
                 && is_meant(call)
             {
                 result.images.clear();
@@ -123,12 +100,12 @@ impl Transcript {
         }
     }
 
-    fn render(&mut self, syntaxes: &Syntaxes, address: &Address, turns: &str) -> Markup {
+    pub fn render(&mut self, syntaxes: &Syntaxes, address: &Address, turns: &str) -> Markup {
         let query = address.query.get("q");
         let wanted = query.map(folded);
         let mut steps: Vec<_> = (self.steps.iter_mut().enumerate())
             .filter(|(_, step)| step.turn.starts_with(turns))
-            .filter(|(_, step)| wanted.as_ref().is_none_or(|wanted| step.deed.holds(wanted)))
+            .filter(|(_, step)| wanted.as_ref().is_none_or(|wanted| step.content.holds(wanted)))
             .collect();
         let total = steps.len();
         let before = address.query.parsed("before").unwrap_or(usize::MAX);
@@ -139,7 +116,7 @@ impl Transcript {
             let (index, step) = &mut steps[start];
             bytes += step
                 .shown
-                .get_or_insert_with(|| show::deed::deed(syntaxes, *index, step.at, &step.deed))
+                .get_or_insert_with(|| show::step::render(syntaxes, *index, step.at, &step.content))
                 .0
                 .len();
         }
@@ -171,7 +148,7 @@ impl Transcript {
     }
 }
 
-impl Deed {
+impl StepContent {
     fn holds(&self, wanted: &str) -> bool {
         let has = |text: &str| folded(text).contains(wanted);
         match self {

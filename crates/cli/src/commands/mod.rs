@@ -2,6 +2,7 @@
 
 pub mod acp;
 pub mod audit;
+pub mod capability;
 pub mod chat;
 pub mod config;
 pub mod demo;
@@ -35,6 +36,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Team(invocation) => team::execute(invocation, format).await,
         Command::Operator(args) => operator::execute(args, format).await,
         Command::Controller(args) => team::controller::execute(args, format).await,
+        Command::Capability(args) => capability::execute(args, format),
         Command::Web(args) => web::execute(args, format).await,
         Command::Demo(args) => demo::execute(args, format).await,
         Command::Setup(args) => setup::execute(args, format).await,

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use serde_json::json;
 use tenon_agent::config::{Casting, NATIVE, NO_MODEL, OPERATOR as ROLE, Program, Role};
 use tenon_agent::{Authority, Config, Confinement, PlainHttp};
-use tenon_ops::protocol::Speaker;
-use tenon_ops::{Leave, UserTools};
+use tenon_ops::protocol::CallerKind;
+use tenon_ops::{AllowedGrants, UserTools};
 use tenon_store::{ListQuery, SessionInfo, Store};
-use tenon_tasks::{Choice, Choices};
+use tenon_tasks::{AgentChoice, AgentChoices};
 use tenon_tui::{Launch, OperatorLaunch, OutsideAgent};
 use tenon_types::{Code, Digest, Fault, Grant, Object, Place};
 
@@ -59,13 +59,13 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     };
     let file = args.config.file.as_ref().map(|_| config.file.clone());
     let client = || team::client_in(config.environment.clone(), config.state_dir(), file.clone());
-    let leave = Leave { network: args.allow_network, no_sandbox: args.no_sandbox };
+    let leave = AllowedGrants { network: args.allow_network, no_sandbox: args.no_sandbox };
     let is_team_outside = if args.agent.is_some() { agent.is_some() } else { has_default_agent };
     let mut flags =
         if is_team_outside && args.agent.is_none() { Object::new() } else { model_flags(&args.config) };
     flags.extend(args.agent.iter().map(|choice| ("agent".into(), json!([choice]))));
     flags.extend((is_team_outside && args.allow_network).then(|| ("allow_network".into(), true.into())));
-    let tools = Arc::new(UserTools::new(client()?, Speaker::Operator, leave).starting_with(flags));
+    let tools = Arc::new(UserTools::new(client()?, CallerKind::Operator, leave).starting_with(flags));
     let launch = Launch {
         place: config.place().map_err(Failure::misuse)?,
         tasks: Arc::new(client()?),
@@ -92,7 +92,7 @@ fn lacks_model(config: &Config, args: &Args) -> bool {
 /// Who the Operator is: by the flag, else by its role, else Tenon's own agent if that has a model, else the
 /// default agent of a task's roles.
 fn cast(mut config: Config, args: &Args) -> Result<(Config, Role), Failure> {
-    let mut choices = Choices::default();
+    let mut choices = AgentChoices::default();
     choices.choose(args.agent.as_slice()).map_err(Failure::misuse)?;
     if !choices.roles.is_empty() {
         return Err(Failure::usage("--agent takes no role here", "Write NAME or NAME:MODEL."));
@@ -103,7 +103,7 @@ fn cast(mut config: Config, args: &Args) -> Result<(Config, Role), Failure> {
     }
     let flag =
         |field| args.config.fields.iter().find(|flag| flag.field == field).map(|flag| flag.text.clone());
-    let chosen = choices.all.map(|Choice { agent, model, .. }| Casting {
+    let chosen = choices.all.map(|AgentChoice { agent, model, .. }| Casting {
         agent,
         model: model.or_else(|| flag("model")),
         effort: flag("effort"),

@@ -1,10 +1,10 @@
 //! The operations' handlers, in the groups of their table.
 
+mod overview;
 mod planning;
 mod project;
 mod release;
 mod run;
-mod survey;
 mod talk;
 mod task;
 mod work;

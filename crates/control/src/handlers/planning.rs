@@ -7,8 +7,8 @@ use tenon_tasks::*;
 use tenon_types::TurnId;
 
 use crate::caller::Caller;
-use crate::cast::Cast;
-use crate::desk::LAUNCH_FIELDS;
+use crate::roles::ResolvedRole;
+use crate::services::LAUNCH_FIELDS;
 use crate::{Result, secrets, workspace};
 
 impl Caller {
@@ -19,7 +19,7 @@ impl Caller {
         edit: &TaskEdit,
         delivers: bool,
     ) -> Result<TaskPlan> {
-        let mut launch = Launch { allow_http: options.allow_http, ..self.launch() };
+        let mut launch = TaskFlags { allow_http: options.allow_http, ..self.launch() };
         launch.agents.choose(&options.settings.agent)?;
         let (config, mut model, mut effort) =
             (self.config(launch.clone()).await?, options.model.clone(), options.effort.clone());
@@ -35,7 +35,7 @@ impl Caller {
             launch.fields.insert(field.into(), flag.saved_text(&self.environment())?);
         }
         let grants = TaskGrants { network: options.allow_network, no_sandbox: options.no_sandbox };
-        workspace::authority(grants, true, Vec::new()).confinement.require_possible()?;
+        workspace::confinement(grants).require_possible()?;
         let (title, brief, priority, tags, projects, review, budget) = Default::default();
         let lead = if options.manual { Lead::Manual } else { Lead::Agent };
         let mut plan = TaskPlan {
@@ -81,8 +81,8 @@ impl Caller {
     async fn require_native_role(&self, plan: &TaskPlan) -> Result {
         let (config, mut outside) = (self.config(plan.launch.clone()).await?, String::new());
         for role in config.role_names() {
-            match Cast::of(config.clone(), &role, plan).await {
-                Ok(cast) if cast.role.program.is_some() => outside = cast.agent.name,
+            match ResolvedRole::of(config.clone(), &role, plan).await {
+                Ok(resolved) if resolved.role.program.is_some() => outside = resolved.agent.name,
                 _ => return Ok(()),
             }
         }
@@ -90,12 +90,12 @@ impl Caller {
         refuse("invalid_input", message, format!("Write --agent {outside}:MODEL, or add --agent native."))
     }
 
-    async fn installed(&self, plan: &TaskPlan, role: &str) -> Result<Agent> {
-        Cast::of(self.config(plan.launch.clone()).await?, role, plan).await?.installed().await
+    async fn installed(&self, plan: &TaskPlan, role: &str) -> Result<RoleAgent> {
+        ResolvedRole::of(self.config(plan.launch.clone()).await?, role, plan).await?.installed().await
     }
 
     /// Whether the roles that these choices are for can be played.
-    pub(super) async fn require_chosen(&self, plan: &TaskPlan, chosen: &Choices) -> Result {
+    pub(super) async fn require_chosen(&self, plan: &TaskPlan, chosen: &AgentChoices) -> Result {
         let of_all = chosen.all.iter().flat_map(|_| ["leader", "worker", "reviewer"]);
         for role in of_all.chain(chosen.roles.keys().map(String::as_str)).collect::<Vec<_>>() {
             self.installed(plan, role).await?;
@@ -109,9 +109,9 @@ impl Caller {
         project: &Project,
         plan: &TaskPlan,
         include_dirty: bool,
-    ) -> Result<Binding> {
+    ) -> Result<TaskProject> {
         let checkout = Checkout::find(&project.path).await?;
-        let repo = Repo::open(&self.hub.repo_dir(&project.repository), &checkout).await?;
+        let repo = Repo::open(&self.services.repo_dir(&project.repository), &checkout).await?;
         let keep_as = TurnId::random();
         let (base, withheld) = if include_dirty {
             let secrets = secrets::of_project(self.config(plan.launch.clone()).await?, project).await?;
@@ -120,7 +120,7 @@ impl Caller {
             (repo.import(&checkout, keep_as.as_str()).await?, Default::default())
         };
         let left_dirty = !include_dirty && checkout.is_dirty().await?;
-        Ok(Binding {
+        Ok(TaskProject {
             name: project.name.clone(),
             repository: project.repository.clone(),
             head: base.clone(),

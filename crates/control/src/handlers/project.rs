@@ -11,11 +11,11 @@ use tenon_types::SessionId;
 use crate::caller::Caller;
 use crate::citation::cited;
 use crate::storage::TaskQuery;
-use crate::{Result, lock, suggest};
+use crate::{Result, lock, suggest, workspace};
 
 impl Caller {
     pub(super) fn project_at(&self, top: &Path) -> Option<Arc<Project>> {
-        lock(&self.hub.projects).values().find(|project| project.path == top).cloned()
+        lock(&self.services.projects).values().find(|project| project.path == top).cloned()
     }
 
     pub(super) async fn checkout(&self, path: &Path) -> Result<Checkout> {
@@ -24,7 +24,7 @@ impl Caller {
             top if top.to_str().is_none() => {
                 refuse("invalid_input", "The repository's path is not UTF-8", "Rename or move it.")
             }
-            top if top.starts_with(self.hub.state_dir.join("work")) => {
+            top if workspace::local::contains(&self.services, top) => {
                 refuse("invalid_input", "That is one of Tenon's own workspaces", "Name your own checkout.")
             }
             _ => Ok(checkout),
@@ -38,7 +38,7 @@ impl Caller {
         name: Option<ProjectName>,
         recipe: &Recipe,
     ) -> Result<Project> {
-        let is_free = |name: &ProjectName| self.hub.project(name).is_err();
+        let is_free = |name: &ProjectName| self.services.project(name).is_err();
         let folder = ProjectName::like(&top.file_name().unwrap_or_default().to_string_lossy());
         let numbered = || (2..).flat_map(|number| format!("{folder}-{number}").parse()).find(is_free);
         match name.or_else(|| Some(folder.clone()).filter(is_free)).or_else(numbered) {
@@ -67,8 +67,8 @@ impl Caller {
         answer: Option<&(impl Serialize + Sync)>,
     ) -> Result {
         let receipt = answer.and_then(|answer| self.receipt(answer));
-        self.hub.storage.put_project(project.name.clone(), Some(project.clone()), receipt).await?;
-        lock(&self.hub.projects).insert(project.name.clone(), Arc::new(project));
+        self.services.storage.put_project(project.name.clone(), Some(project.clone()), receipt).await?;
+        lock(&self.services.projects).insert(project.name.clone(), Arc::new(project));
         Ok(())
     }
 
@@ -77,8 +77,8 @@ impl Caller {
         name: &ProjectName,
         change: impl FnOnce(&mut Project) -> Result<T>,
     ) -> Result<T> {
-        let _alone = self.hub.registry.lock().await;
-        let mut project = (*self.hub.project(name)?).clone();
+        let _alone = self.services.registry.lock().await;
+        let mut project = (*self.services.project(name)?).clone();
         let answer = change(&mut project)?;
         self.put_project(project, Some(&answer)).await.map(|()| answer)
     }
@@ -94,7 +94,7 @@ impl ProjectOperations for Caller {
         ProjectAdd { path, name, check, setup, copy }: ProjectAdd,
     ) -> Result<Project> {
         let checkout = self.checkout(&path).await?;
-        let _alone = self.hub.registry.lock().await;
+        let _alone = self.services.registry.lock().await;
         if let Some(known) = self.project_at(checkout.top()).filter(|_| name.is_none()) {
             return refuse(
                 "project_exists",
@@ -107,11 +107,11 @@ impl ProjectOperations for Caller {
     }
 
     async fn project_list(&self, _: ProjectList) -> Result<Page<Project>> {
-        Ok(lock(&self.hub.projects).values().map(|project| (**project).clone()).collect())
+        Ok(lock(&self.services.projects).values().map(|project| (**project).clone()).collect())
     }
 
     async fn project_show(&self, input: ProjectShow) -> Result<Project> {
-        Ok((*self.hub.project(&input.name)?).clone())
+        Ok((*self.services.project(&input.name)?).clone())
     }
 
     async fn project_update(
@@ -129,8 +129,8 @@ impl ProjectOperations for Caller {
 
     /// Tenon's repository stays, since it may hold work that was never delivered.
     async fn project_remove(&self, ProjectRemove { name }: ProjectRemove) -> Result<Project> {
-        let _alone = self.hub.registry.lock().await;
-        let project = (*self.hub.project(&name)?).clone();
+        let _alone = self.services.registry.lock().await;
+        let project = (*self.services.project(&name)?).clone();
         for status in ["draft", "active", "paused"] {
             let query = TaskQuery {
                 status: Some(status.into()),
@@ -139,7 +139,7 @@ impl ProjectOperations for Caller {
                 before: u32::MAX,
                 limit: 1,
             };
-            if let Some(task) = self.hub.storage.tasks(query).await?.first() {
+            if let Some(task) = self.services.storage.tasks(query).await?.first() {
                 return refuse(
                     "project_in_use",
                     format!("{} still works on {name}", task.id),
@@ -147,8 +147,8 @@ impl ProjectOperations for Caller {
                 );
             }
         }
-        self.hub.storage.put_project(name.clone(), None, self.receipt(&project)).await?;
-        lock(&self.hub.projects).remove(&name);
+        self.services.storage.put_project(name.clone(), None, self.receipt(&project)).await?;
+        lock(&self.services.projects).remove(&name);
         Ok(project)
     }
 
@@ -169,7 +169,7 @@ impl ProjectOperations for Caller {
     async fn knowledge_propose(&self, input: KnowledgePropose) -> Result<Cited<Knowledge>> {
         let name = match (self.own_task(), input.project) {
             (Some(task), named) => {
-                self.desk(task).await?.board().task().project(named.as_ref())?.name.clone()
+                self.task(task).await?.board().task().project(named.as_ref())?.name.clone()
             }
             (None, Some(name)) => name,
             (None, None) => return refuse("invalid_input", "The project is missing", "Name it."),
@@ -190,6 +190,6 @@ impl ProjectOperations for Caller {
     }
 
     async fn knowledge_list(&self, input: KnowledgeList) -> Result<Page<Cited<Knowledge>>> {
-        Ok(self.hub.project(&input.project)?.knowledge.iter().map(cited).collect())
+        Ok(self.services.project(&input.project)?.knowledge.iter().map(cited).collect())
     }
 }

@@ -5,8 +5,8 @@ use tenon_tasks::*;
 use tenon_types::{Code, CommitId, Fault, text};
 
 use crate::caller::Caller;
-use crate::desk::Desk;
-use crate::release::{Envoy, open_pull};
+use crate::release::{self, ReleaseEnvironment, open_pull};
+use crate::task::LoadedTask;
 use crate::{Result, lock};
 
 const USUAL_LIFE: SignedDuration = SignedDuration::from_hours(2);
@@ -129,14 +129,14 @@ impl Caller {
     /// `repo` is needed where a forge is, and the remote's address does not name one.
     async fn repository(
         &self,
-        desk: &Desk,
-        envoy: &Envoy,
-        project: &Binding,
+        task: &LoadedTask,
+        environment: &ReleaseEnvironment,
+        project: &TaskProject,
         (name, repo): (Option<String>, Option<String>),
         needs_forge: bool,
     ) -> Result<(Remote, Repository)> {
         let name = name.unwrap_or_else(|| "origin".into());
-        let remote = desk.remote(project, &name, envoy.looking(&self.cancel)).await?;
+        let remote = release::remote(task, project, &name, environment.looking(&self.cancel)).await?;
         let forge = repo.or_else(|| remote.on_forge());
         let is_part = |part: &str| {
             !part.is_empty()
@@ -154,9 +154,11 @@ impl Caller {
         Ok((remote, repository))
     }
 
-    async fn default_base(&self, envoy: &Envoy, remote: &Remote) -> Result<String> {
-        let branch =
-            remote.default_branch(envoy.looking(&self.cancel)).await.map_err(|fault| envoy.masked(fault))?;
+    async fn default_base(&self, environment: &ReleaseEnvironment, remote: &Remote) -> Result<String> {
+        let branch = remote
+            .default_branch(environment.looking(&self.cancel))
+            .await
+            .map_err(|fault| environment.masked(fault))?;
         branch.map_or_else(
             || refuse("invalid_input", "The remote has no default branch", "Name one with --base."),
             Ok,
@@ -169,14 +171,13 @@ impl Caller {
         id: WorkflowId,
         transition: impl FnOnce(&mut Board) -> Result,
     ) -> Result<Workflow> {
-        let desk = self.desk(id.task()).await?;
-        self.conclude(&desk, |board| {
+        let task = self.task(id.task()).await?;
+        self.conclude(&task, |board| {
             let was_idle = board.running_workflow().is_none();
             transition(board)?;
             if was_idle {
-                let mut live = lock(&desk.live);
-                live.release_env = self.variables().into();
-                live.resting.clear();
+                *lock(&task.release_variables) = self.variables().into();
+                task.store.activity().failed_jobs.clear();
             }
             board.workflows.get(id).cloned()
         })
@@ -199,18 +200,19 @@ impl ReleaseOperations for Caller {
             probe,
             ..
         } = input;
-        let desk = self.desk(task).await?;
-        let (board, expires_at) = (desk.board(), expiry(input.expires.as_deref())?);
-        let (task, project) = (board.task(), board.task().project(input.project.as_ref())?);
+        let task = self.task(task).await?;
+        let (board, expires_at) = (task.board(), expiry(input.expires.as_deref())?);
+        let record = board.task();
+        let project = record.project(input.project.as_ref())?;
         let actions: std::collections::BTreeSet<_> = action.into_iter().collect();
         let needs_forge = actions.contains(&StepKind::Pr) || actions.contains(&StepKind::Merge);
-        let envoy = desk.envoy(self.variables().into()).await?;
+        let environment = release::environment(&task, self.variables().into()).await?;
         let (remote, repository) =
-            self.repository(&desk, &envoy, project, (remote, repo), needs_forge).await?;
+            self.repository(&task, &environment, project, (remote, repo), needs_forge).await?;
         if needs_forge && base.is_empty() {
-            base.push(self.default_base(&envoy, &remote).await?);
+            base.push(self.default_base(&environment, &remote).await?);
         }
-        branch.extend(branch.is_empty().then(|| own_branch(task)));
+        branch.extend(branch.is_empty().then(|| own_branch(record)));
         method.extend(method.is_empty().then_some(MergeMethod::Merge));
         branch
             .iter()
@@ -222,8 +224,8 @@ impl ReleaseOperations for Caller {
             StepKind::Command => command.len().max(1) as u32,
             _ => 1,
         });
-        let is_completed = matches!(task.state, TaskState::Completed { .. });
-        let terms = Terms {
+        let is_completed = matches!(record.state, TaskState::Completed { .. });
+        let terms = GrantTerms {
             uses: input.uses.unwrap_or(each.sum()),
             once_each: input.uses.is_none(),
             commit: input
@@ -238,44 +240,45 @@ impl ReleaseOperations for Caller {
             repository,
             expires_at,
         };
-        self.conclude(&desk, |board| {
+        self.conclude(&task, |board| {
             board.issue_grant(terms).and_then(|id| board.grants.get(id).map(grant_view))
         })
         .await
     }
 
     async fn grant_revoke(&self, GrantRevoke { id }: GrantRevoke) -> Result<GrantView> {
-        let desk = self.desk(id.task()).await?;
-        self.conclude(&desk, |board| {
+        let task = self.task(id.task()).await?;
+        self.conclude(&task, |board| {
             board.revoke_grant(id).and_then(|()| board.grants.get(id).map(grant_view))
         })
         .await
     }
 
     async fn grant_list(&self, input: GrantList) -> Result<Page<GrantView>> {
-        Ok(self.desk(input.task).await?.board().grants.iter().map(grant_view).collect())
+        Ok(self.task(input.task).await?.board().grants.iter().map(grant_view).collect())
     }
 
     async fn workflow_preview(&self, input: WorkflowPreview) -> Result<ReleaseTarget> {
-        let desk = self.desk(input.task).await?;
-        let board = desk.board();
-        let (task, project) = (board.task(), board.task().project(input.project.as_ref())?);
-        let body = description(task)?;
-        let envoy = desk.envoy(self.variables().into()).await?;
+        let task = self.task(input.task).await?;
+        let board = task.board();
+        let record = board.task();
+        let project = record.project(input.project.as_ref())?;
+        let body = description(record)?;
+        let environment = release::environment(&task, self.variables().into()).await?;
         let (remote, repository) =
-            self.repository(&desk, &envoy, project, (input.remote, input.repo), true).await?;
-        let look = envoy.looking(&self.cancel);
+            self.repository(&task, &environment, project, (input.remote, input.repo), true).await?;
+        let look = environment.looking(&self.cancel);
         let base = match input.base {
             Some(base) => base,
-            None => self.default_base(&envoy, &remote).await?,
+            None => self.default_base(&environment, &remote).await?,
         };
         let plan = ReleasePlan {
             project: project.name.clone(),
             repository,
             commit: project.head.clone(),
-            branch: input.branch.unwrap_or_else(|| own_branch(task)),
+            branch: input.branch.unwrap_or_else(|| own_branch(record)),
             base: Some(base.clone()),
-            title: text::line(&task.plan.title, TITLE_LIMIT),
+            title: text::line(&record.plan.title, TITLE_LIMIT),
             body,
             draft: false,
             ci_timeout: 0.0,
@@ -283,7 +286,7 @@ impl ReleaseOperations for Caller {
         };
         require_ref_name(&plan.branch).and(require_ref_name(&base)).and(require_order(&[Step::Pr], &plan))?;
         let open = open_pull(&plan, look).await.map_err(|fault| {
-            envoy.masked(fault).hint(
+            environment.masked(fault).hint(
                 "Nothing was pushed. `gh auth status` shows whether gh is installed and logged in; --repo names the repository.",
             )
         })?;
@@ -303,12 +306,12 @@ impl ReleaseOperations for Caller {
     }
 
     async fn workflow_list(&self, input: WorkflowList) -> Result<Page<Workflow>> {
-        Ok(self.desk(input.task).await?.board().workflows.iter().cloned().collect())
+        Ok(self.task(input.task).await?.board().workflows.iter().cloned().collect())
     }
 
     async fn workflow_create(&self, input: WorkflowCreate) -> Result<Workflow> {
-        let desk = self.desk(input.task).await?;
-        self.conclude(&desk, |board| {
+        let task = self.task(input.task).await?;
+        self.conclude(&task, |board| {
             let (task, body) = (board.task(), description(board.task())?);
             if !matches!(task.state, TaskState::Completed { delivery: Some(Delivered::Delivered { .. }), .. })
             {
@@ -322,7 +325,7 @@ impl ReleaseOperations for Caller {
                 );
                 return refuse("no_grant", "Finishing a task authorises no release", hint);
             };
-            let Terms { project, repository, allowed, .. } = &board.grants.get(grant)?.terms;
+            let GrantTerms { project, repository, allowed, .. } = &board.grants.get(grant)?.terms;
             let steps = steps(&input.step, &input.probe, allowed)?;
             let needs = |kind| steps.iter().any(|step| step.kind() == kind);
             let plan = ReleasePlan {
@@ -367,16 +370,18 @@ impl ReleaseOperations for Caller {
             Code::new("cancelled"),
             "It was stopped by hand. A step that has begun runs to its end",
         );
-        self.conclude(&*self.desk(id.task()).await?, |board| {
+        self.conclude(&*self.task(id.task()).await?, |board| {
             board.stop_workflow(id, by_hand).and_then(|()| board.workflows.get(id).cloned())
         })
         .await
     }
 
     async fn workflow_status(&self, WorkflowStatus { id, wait }: WorkflowStatus) -> Result<Workflow> {
-        let desk = self.desk(id.task()).await?;
-        let (board, _) =
-            desk.wait_for(|board, _| !wait || board.running_workflow().is_none_or(|it| it.id != id)).await;
+        let task = self.task(id.task()).await?;
+        let (board, _) = task
+            .store
+            .wait_for(|board, _| !wait || board.running_workflow().is_none_or(|it| it.id != id))
+            .await;
         board.workflows.get(id).cloned()
     }
 }

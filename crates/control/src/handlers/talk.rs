@@ -3,8 +3,8 @@ use tenon_tasks::*;
 use tenon_types::{Code, Fault, Steer};
 
 use crate::caller::{Caller, Unsettled};
-use crate::citation::{ARTIFACT_LIMIT, cited};
-use crate::{Result, lock, prompts};
+use crate::citation::{ARTIFACT_LIMIT, cited, cited_message, read_artifact};
+use crate::{Result, prompts};
 
 impl TalkOperations for Caller {
     async fn message_send(
@@ -19,11 +19,12 @@ impl TalkOperations for Caller {
             (false, true) => Mode::Interrupt,
             (false, false) => Mode::Queue,
         };
-        let (desk, to) = (
-            self.working_desk(task).await?,
+        let (task, to) = (
+            self.working_task(task).await?,
             to.unwrap_or(if self.actor == Actor::Leader { Recipient::User } else { Recipient::Leader }),
         );
-        let is_deaf = |seat| lock(&desk.live).turns.get(&seat).is_some_and(|turn| turn.steering.is_none());
+        let is_deaf =
+            |seat| task.store.activity().turns.get(&seat).is_some_and(|turn| turn.steering.is_none());
         if mode == Mode::Steer && to.seat().is_some_and(is_deaf) {
             return refuse(
                 "cannot_steer",
@@ -32,47 +33,54 @@ impl TalkOperations for Caller {
             );
         }
         // It is stored first, and then handed over at most once.
-        let sent = self.commence(&desk, |board| {
+        let sent = self.commence(&task, |board| {
             let id = board.send(to, &text, mode)?;
             let doubt = (mode == Mode::Steer).then(|| {
                 Fault::new(Code::DELIVERY_UNKNOWN, format!("It is not known whether {id} reached {to}"))
                     .hint(format!("It is not sent again. `tenon task message show {id}` may tell."))
             });
-            Ok(Unsettled { answer: cited(board.messages.get(id)?), doubt })
+            Ok(Unsettled { answer: cited_message(board, board.messages.get(id)?), doubt })
         });
         let sent = sent.await?;
         if mode != Mode::Steer {
             return Ok(sent.answer);
         }
         let id = sent.answer.record.id;
-        let steering = to.seat().and_then(|seat| lock(&desk.live).turns.get(&seat)?.steering.clone());
+        let steering = to.seat().and_then(|seat| task.store.activity().turns.get(&seat)?.steering.clone());
         let steer = Steer { id: id.to_string(), text: format!("From the {}: {text}", self.actor) };
         if steering.is_some_and(|offer| offer(steer)) {
-            return self.settle(&desk, sent, Ok(()), |_| Ok(())).await;
+            return self.settle(&task, sent, Ok(()), |_| Ok(())).await;
         }
         let late = refuse(
             "no_live_turn",
             format!("The turn of {to} ended before {id} reached it"),
             "Queue the message instead.",
         );
-        self.settle(&desk, sent, late, |board| board.drop_steering(|it| it.id == id, Delivery::Undelivered))
+        self.settle(&task, sent, late, |board| board.drop_steering(|it| it.id == id, Delivery::Undelivered))
             .await
     }
 
     async fn message_list(&self, input: MessageList) -> Result<Page<Cited<Message>>> {
-        let board = self.desk(input.task).await?.board();
+        let board = self.task(input.task).await?.board();
         let earlier = input.last.map_or(0, |last| board.messages.iter().len().saturating_sub(last as usize));
-        Ok(board.messages.iter().skip(earlier).map(cited).collect())
+        Ok(board.messages.iter().skip(earlier).map(|it| cited_message(&board, it)).collect())
     }
 
-    async fn message_show(&self, MessageShow { id }: MessageShow) -> Result<Cited<Message>> {
-        self.desk(id.task()).await?.board().messages.get(id).map(cited)
+    async fn message_show(&self, MessageShow { id }: MessageShow) -> Result<MessageView> {
+        let board = self.task(id.task()).await?.board();
+        let message = board.messages.get(id)?;
+        let run = if let Body::Result { run } = message.body { Some(board.runs.get(run)?) } else { None };
+        Ok(MessageView {
+            message: cited_message(&board, message),
+            report: run.and_then(Run::reports),
+            failure: run.and_then(Run::failure).cloned(),
+        })
     }
 
     async fn wake_show(&self, WakeShow { task, number }: WakeShow) -> Result<WakeView> {
-        let desk = self.desk(task).await?;
-        let board = desk.board();
-        let Some(id) = number.map(|number| WakeId::new(task, number)).or(board
+        let task = self.task(task).await?;
+        let board = task.board();
+        let Some(id) = number.map(|number| WakeId::new(task.id, number)).or(board
             .wakes
             .iter()
             .next_back()
@@ -80,15 +88,15 @@ impl TalkOperations for Caller {
         else {
             return refuse(
                 "not_found",
-                format!("The Leader of {task} has not been woken"),
+                format!("The Leader of {} has not been woken", task.id),
                 "A task that you lead yourself has no wakes.",
             );
         };
-        Ok(WakeView { wake: board.wakes.get(id)?.clone(), text: prompts::news(&desk, &board, id).await? })
+        Ok(WakeView { wake: board.wakes.get(id)?.clone(), text: prompts::news(&task, &board, id).await? })
     }
 
     async fn question_ask(&self, QuestionAsk { task, text, option }: QuestionAsk) -> Result<Cited<Question>> {
-        self.conclude(&*self.desk(task).await?, |board| {
+        self.conclude(&*self.task(task).await?, |board| {
             board.ask(&text, &option).and_then(|id| board.questions.get(id).map(cited))
         })
         .await
@@ -98,35 +106,35 @@ impl TalkOperations for Caller {
         &self,
         QuestionAnswer { id, answer }: QuestionAnswer,
     ) -> Result<Cited<Question>> {
-        let desk = self.working_desk(id.task()).await?;
-        self.conclude(&desk, |board| {
+        let task = self.working_task(id.task()).await?;
+        self.conclude(&task, |board| {
             board.answer(id, &answer).and_then(|()| board.questions.get(id).map(cited))
         })
         .await
     }
 
     async fn question_list(&self, input: QuestionList) -> Result<Page<Cited<Question>>> {
-        Ok(self.desk(input.task).await?.board().questions.iter().map(cited).collect())
+        Ok(self.task(input.task).await?.board().questions.iter().map(cited).collect())
     }
 
     async fn decision_add(&self, DecisionAdd { task, text, reason }: DecisionAdd) -> Result<Cited<Decision>> {
-        let desk = self.desk(task).await?;
-        self.conclude(&desk, |board| {
+        let task = self.task(task).await?;
+        self.conclude(&task, |board| {
             board.decide(&text, reason.as_deref()).and_then(|id| board.decisions.get(id).map(cited))
         })
         .await
     }
 
     async fn decision_list(&self, input: DecisionList) -> Result<Page<Cited<Decision>>> {
-        Ok(self.desk(input.task).await?.board().decisions.iter().map(cited).collect())
+        Ok(self.task(input.task).await?.board().decisions.iter().map(cited).collect())
     }
 
     async fn artifact_save(
         &self,
         ArtifactSave { task, path, title, project }: ArtifactSave,
     ) -> Result<Cited<Artifact>> {
-        let desk = self.desk(task).await?;
-        let board = desk.board();
+        let task = self.task(task).await?;
+        let board = task.board();
         board.task().require_open()?;
         let (project, path) = (board.task().project(project.as_ref())?, path.trim_start_matches("./"));
         if tenon_host::has_secret_name(path.as_ref()) {
@@ -137,8 +145,8 @@ impl TalkOperations for Caller {
             );
         }
         let commits = match board.runs.iter().rfind(|run| run.duty.seat().actor() == self.actor) {
-            Some(own) => desk.save_work(own, board.assignment_of(own)?).await?.commits,
-            None => desk.save_main().await?.commits,
+            Some(own) => task.workspaces.save_work(own, board.assignment_of(own)?).await?.commits,
+            None => task.workspaces.save_main().await?.commits,
         };
         let Some(commit) = commits.get(&project.name) else {
             return refuse(
@@ -147,7 +155,7 @@ impl TalkOperations for Caller {
                 "Name one that is.",
             );
         };
-        let Some(content) = self.hub.repo(project).file(commit, path, ARTIFACT_LIMIT + 1).await? else {
+        let Some(content) = self.services.repo(project).file(commit, path, ARTIFACT_LIMIT + 1).await? else {
             return refuse(
                 "not_found",
                 format!("The commit has no file {path:?}"),
@@ -161,15 +169,15 @@ impl TalkOperations for Caller {
         let pin = |board: &mut Board| {
             board.pin(title.as_deref().unwrap_or(path), project.name.clone(), commit.clone(), path)
         };
-        self.conclude(&desk, |board| pin(board).and_then(|id| board.artifacts.get(id).map(cited))).await
+        self.conclude(&task, |board| pin(board).and_then(|id| board.artifacts.get(id).map(cited))).await
     }
 
     async fn artifact_read(&self, ArtifactRead { id }: ArtifactRead) -> Result<Document> {
-        let desk = self.desk(id.task()).await?;
-        Ok(Document { text: desk.read_artifact(desk.board().artifacts.get(id)?).await? })
+        let task = self.task(id.task()).await?;
+        Ok(Document { text: read_artifact(&task, task.board().artifacts.get(id)?).await? })
     }
 
     async fn artifact_list(&self, input: ArtifactList) -> Result<Page<Cited<Artifact>>> {
-        Ok(self.desk(input.task).await?.board().artifacts.iter().map(cited).collect())
+        Ok(self.task(input.task).await?.board().artifacts.iter().map(cited).collect())
     }
 }

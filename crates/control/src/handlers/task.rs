@@ -8,10 +8,10 @@ use tenon_tasks::*;
 use tenon_types::{Code, Fault, text};
 
 use crate::caller::{Caller, Unsettled};
-use crate::cast::Cast;
-use crate::desk::Desk;
+use crate::roles::ResolvedRole;
 use crate::storage::TaskQuery;
-use crate::{Result, lock, prompts};
+use crate::task::LoadedTask;
+use crate::{Result, bulletins, delivery, lock, prompts, views};
 
 const STATUSES: &[&str] = &["draft", "active", "paused", "completed", "cancelled", "archived"];
 const DIFF_LIMIT: usize = 16 << 20;
@@ -70,71 +70,79 @@ fn made_by(board: &Board, id: RunId) -> Result<(Commits, Commits)> {
 
 /// Makes a task active. With no Leader to make it, the user needs the main workspace at once.
 fn begin(
-    desk: &Desk,
+    task: &LoadedTask,
     board: &mut Board,
     transition: fn(&mut Board) -> Result,
 ) -> Result<Unsettled<TaskView>> {
     transition(board)?;
     let doubt = (board.task().plan.lead == Lead::Manual).then(|| {
-        board.claim(Workspace::Main);
-        without_workspace(desk, "Tenon stopped while it made it")
+        board.claim(WorkspaceId::Main);
+        without_workspace(task, "Tenon stopped while it made it")
     });
-    Ok(Unsettled { answer: desk.task_view(board), doubt })
+    Ok(Unsettled { answer: views::task_view(task, board), doubt })
 }
 
-fn without_workspace(desk: &Desk, cause: &str) -> Fault {
-    let message = format!("{} is active, but its main workspace is not ready: {cause}", desk.id);
+fn without_workspace(task: &LoadedTask, cause: &str) -> Fault {
+    let message = format!("{} is active, but its main workspace is not ready: {cause}", task.id);
     Fault::new(Code::new("workspace_missing"), message).hint("The task's next dispatch or submit makes it.")
 }
 
 impl Caller {
     /// The step after [`begin`].
-    async fn open_for_user(&self, desk: &Desk, begun: Unsettled<TaskView>) -> Result<TaskView> {
+    async fn open_for_user(&self, task: &LoadedTask, begun: Unsettled<TaskView>) -> Result<TaskView> {
         if begun.doubt.is_none() {
             return Ok(begun.answer);
         }
-        let _alone = desk.main.lock().await;
-        let board = desk.board();
+        let _alone = task.workspaces.main.lock().await;
+        let board = task.board();
         let opened = match board.task().state {
-            TaskState::Active => desk.open(Workspace::Main, &board.task().heads()).await,
+            TaskState::Active => task.workspaces.open(WorkspaceId::Main, &board.task().heads()).await,
             _ => Ok(()),
         };
-        let opened = opened.map_err(|fault| without_workspace(desk, &fault.message));
-        self.settle(desk, begun, opened, |_| Ok(())).await
+        let opened = opened.map_err(|fault| without_workspace(task, &fault.message));
+        self.settle(task, begun, opened, |_| Ok(())).await
     }
 
     /// Stores a new task, and with `activate` starts it in the same transaction.
     async fn create(&self, mut plan: TaskPlan, edit: &TaskEdit, activate: bool) -> Result<TaskView> {
         plan.edit(edit)?;
-        let mut last = self.hub.registry.lock().await;
-        plan.projects.iter().try_for_each(|project| self.hub.project_of(project).map(drop))?;
+        let mut last = self.services.registry.lock().await;
+        plan.projects.iter().try_for_each(|project| self.services.project_of(project).map(drop))?;
         // No other call may load it from the store before it is in memory.
-        let unseen = self.hub.loading.lock().await;
-        let desk = Desk::new(&self.hub, Board::draft(TaskId(*last + 1), plan, Timestamp::now()));
-        lock(&desk.live).environment = Some(self.environment());
-        let begun = self.commence(&desk, |board| {
+        let unseen = self.tasks.loading.lock().await;
+        let task = LoadedTask::new(&self.services, Board::draft(TaskId(*last + 1), plan, Timestamp::now()));
+        *lock(&task.config.environment) = self.environment();
+        let begun = self.commence(&task, |board| {
             board.announce();
             match activate {
-                true => begin(&desk, board, Board::activate),
-                false => Ok(Unsettled { answer: desk.task_view(board), doubt: None }),
+                true => begin(&task, board, Board::activate),
+                false => Ok(Unsettled { answer: views::task_view(&task, board), doubt: None }),
             }
         });
         let begun = begun.await?;
         *last += 1;
-        self.hub.admit(Arc::clone(&desk)).await;
+        self.tasks.admit(&task).await;
         drop((last, unseen));
-        self.open_for_user(&desk, begun).await
+        self.open_for_user(&task, begun).await
     }
 
     /// Makes a stored task active.
-    async fn set_going(&self, desk: Arc<Desk>, transition: fn(&mut Board) -> Result) -> Result<TaskView> {
-        let begun = self.commence(&desk, |board| begin(&desk, board, transition)).await?;
-        self.open_for_user(&desk, begun).await
+    async fn set_going(
+        &self,
+        task: Arc<LoadedTask>,
+        transition: fn(&mut Board) -> Result,
+    ) -> Result<TaskView> {
+        let begun = self.commence(&task, |board| begin(&task, board, transition)).await?;
+        self.open_for_user(&task, begun).await
     }
 
     /// One transition, answered with the task.
-    async fn step(&self, desk: Arc<Desk>, transition: impl FnOnce(&mut Board) -> Result) -> Result<TaskView> {
-        self.conclude(&desk, |board| transition(board).map(|()| desk.task_view(board))).await
+    async fn step(
+        &self,
+        task: Arc<LoadedTask>,
+        transition: impl FnOnce(&mut Board) -> Result,
+    ) -> Result<TaskView> {
+        self.conclude(&task, |board| transition(board).map(|()| views::task_view(&task, board))).await
     }
 }
 
@@ -150,10 +158,10 @@ impl TaskOperations for Caller {
         let mut plan = self.plan(&options, &edit, true).await?;
         self.require_team(&plan).await?;
         let project = {
-            let _alone = self.hub.registry.lock().await;
-            let named = name
-                .as_ref()
-                .map(|name| self.hub.project(name).ok().filter(|project| project.path == checkout.top()));
+            let _alone = self.services.registry.lock().await;
+            let named = name.as_ref().map(|name| {
+                self.services.project(name).ok().filter(|project| project.path == checkout.top())
+            });
             match named.unwrap_or_else(|| self.project_at(checkout.top())) {
                 Some(project) => (*project).clone(),
                 // A new project keeps the recipe for later tasks. For a known one, it is this task's own.
@@ -177,7 +185,7 @@ impl TaskOperations for Caller {
         if project.is_empty() {
             return refuse("invalid_input", "A task needs a project", "Name one with --project.");
         }
-        for project in project.iter().map(|name| self.hub.project(name)).collect::<Result<Vec<_>>>()? {
+        for project in project.iter().map(|name| self.services.project(name)).collect::<Result<Vec<_>>>()? {
             if plan.projects.iter().all(|bound| bound.name != project.name) {
                 plan.projects.push(self.bind(&project, &plan, options.include_dirty).await?);
             }
@@ -186,11 +194,11 @@ impl TaskOperations for Caller {
     }
 
     async fn task_activate(&self, input: TaskActivate) -> Result<TaskView> {
-        let desk = self.working_desk(input.task).await?;
-        let board = desk.board();
+        let task = self.working_task(input.task).await?;
+        let board = task.board();
         board.task().require(board.task().state == TaskState::Draft)?;
         self.require_team(&board.task().plan).await?;
-        self.set_going(desk, Board::activate).await
+        self.set_going(task, Board::activate).await
     }
 
     async fn task_list(
@@ -221,35 +229,39 @@ impl TaskOperations for Caller {
             before => before.flatten().unwrap_or(u32::MAX),
         };
         let mut tasks =
-            self.hub.storage.tasks(TaskQuery { status, project, tag, before, limit: limit + 1 }).await?;
+            self.services.storage.tasks(TaskQuery { status, project, tag, before, limit: limit + 1 }).await?;
         let has_more = tasks.split_off(limit.min(tasks.len())).pop().is_some();
         let next_cursor = tasks.last().filter(|_| has_more).map(|last| format!("{binding}{}", last.id.0));
-        Ok(Page { items: tasks.into_iter().map(|task| self.hub.task_line(task)).collect(), next_cursor })
+        Ok(Page {
+            items: tasks.into_iter().map(|task| views::task_line(&self.services, task)).collect(),
+            next_cursor,
+        })
     }
 
     async fn task_show(&self, input: TaskShow) -> Result<TaskView> {
-        let desk = self.desk(input.task).await?;
-        Ok(desk.task_view(&desk.board()))
+        let task = self.task(input.task).await?;
+        Ok(views::task_view(&task, &task.board()))
     }
 
     async fn task_events(
         &self,
         TaskEvents { task, cursor, limit, changed_since }: TaskEvents,
     ) -> Result<Events> {
-        let (desk, after, limit) =
-            (self.desk(task).await?, cursor.unwrap_or(0), within(limit.unwrap_or(200), 1000)?);
-        let (board, revision) = desk
+        let (task, after, limit) =
+            (self.task(task).await?, cursor.unwrap_or(0), within(limit.unwrap_or(200), 1000)?);
+        let (board, revision) = task
+            .store
             .wait_for(|board, revision| Some(revision) != changed_since || board.task().events > after)
             .await;
         let through = board.task().events.min(after.saturating_add(limit.into()));
-        let items = self.hub.storage.events(task, after, through).await?;
+        let items = self.services.storage.events(task.id, after, through).await?;
         Ok(Events {
             page: Page { items, next_cursor: (through < board.task().events).then(|| through.to_string()) },
             revision,
         })
     }
 
-    async fn task_news(&self, TaskNews { cursor, since, wait }: TaskNews) -> Result<News> {
+    async fn task_news(&self, TaskNews { cursor, since, wait }: TaskNews) -> Result<Bulletins> {
         let since = match since.map(|since| since.parse()) {
             Some(Ok(since)) => since,
             Some(Err(_)) => {
@@ -258,16 +270,16 @@ impl TaskOperations for Caller {
             None if cursor.is_some() => Timestamp::MIN,
             None => Timestamp::now() - jiff::SignedDuration::from_hours(24),
         };
-        self.hub.news(cursor.unwrap_or(0), since, wait).await
+        bulletins::after(&self.tasks, cursor.unwrap_or(0), since, wait).await
     }
 
     async fn task_context(&self, input: TaskContext) -> Result<Document> {
-        let desk = self.desk(input.task).await?;
-        Ok(Document { text: prompts::context(&desk, &desk.board())? })
+        let task = self.task(input.task).await?;
+        Ok(Document { text: prompts::context(&task, &task.board())? })
     }
 
     async fn task_usage(&self, input: TaskUsage) -> Result<UsageView> {
-        let board = self.desk(input.task).await?.board();
+        let board = self.task(input.task).await?.board();
         Ok(UsageView {
             id: input.task,
             spend: board.spend(),
@@ -277,8 +289,8 @@ impl TaskOperations for Caller {
     }
 
     async fn task_diff(&self, input: TaskDiff) -> Result<Document> {
-        let desk = self.desk(input.task).await?;
-        let board = desk.board();
+        let task = self.task(input.task).await?;
+        let board = task.board();
         let (bases, commits) = match (input.candidate, input.run) {
             (Some(_), Some(_)) => {
                 return refuse("invalid_input", "A diff is of a Candidate or of a Run", "Choose one.");
@@ -288,12 +300,12 @@ impl TaskOperations for Caller {
             (None, None) => (board.task().bases(), board.task().heads()),
         };
         let mut text = String::new();
-        for (project, base) in desk.bound(&bases) {
+        for (project, base) in task.store.projects_at(&bases) {
             let Some(commit) = commits.get(&project.name) else { continue };
             if bases.len() > 1 {
                 text += &format!("# {}\n", project.name);
             }
-            text += &self.hub.repo(&project).diff(&base, commit, DIFF_LIMIT).await?;
+            text += &self.services.repo(&project).diff(&base, commit, DIFF_LIMIT).await?;
         }
         Ok(Document { text })
     }
@@ -302,19 +314,22 @@ impl TaskOperations for Caller {
         &self,
         TaskUpdate { task, settings, title, brief, allow_network }: TaskUpdate,
     ) -> Result<TaskView> {
-        let (desk, flags) = (self.working_desk(task).await?, settings.agent.clone());
-        let (board, edit) = (desk.board(), edit(settings, title, brief)?);
-        let (mut plan, mut chosen, mut agents) = (board.task().plan.clone(), Choices::default(), Vec::new());
+        let (task, flags) = (self.working_task(task).await?, settings.agent.clone());
+        let (board, edit) = (task.board(), edit(settings, title, brief)?);
+        let (mut plan, mut chosen, mut agents) =
+            (board.task().plan.clone(), AgentChoices::default(), Vec::new());
         plan.grants.network |= allow_network;
         if !flags.is_empty() {
             plan.edit(&edit).and(plan.launch.agents.choose(&flags)).and(chosen.choose(&flags))?;
             self.require_chosen(&plan, &chosen).await?;
-            let config = desk.config().await?;
+            let config = task.config.load().await?;
             for role in config.role_names() {
-                agents.extend(Cast::of(config.clone(), &role, &plan).await.map(|cast| cast.agent));
+                agents.extend(
+                    ResolvedRole::of(config.clone(), &role, &plan).await.map(|resolved| resolved.agent),
+                );
             }
         }
-        self.step(desk, |board| {
+        self.step(task, |board| {
             if allow_network {
                 board.allow_network()?;
             }
@@ -324,15 +339,15 @@ impl TaskOperations for Caller {
     }
 
     async fn task_pause(&self, input: TaskPause) -> Result<TaskView> {
-        self.step(self.desk(input.task).await?, Board::pause).await
+        self.step(self.task(input.task).await?, Board::pause).await
     }
 
     async fn task_resume(&self, input: TaskResume) -> Result<TaskView> {
-        let desk = self.desk(input.task).await?;
-        let is_held_up = desk.obstacle(&desk.board()).is_some();
+        let task = self.task(input.task).await?;
+        let is_held_up = task.store.obstacle(&task.board()).is_some();
         // This starts the jobs again that have failed, also those of a draft or a completed task.
-        let desk = self.working_desk(input.task).await?;
-        self.step(desk, |board| match board.task().state {
+        let task = self.working_task(input.task).await?;
+        self.step(task, |board| match board.task().state {
             TaskState::Draft | TaskState::Completed { .. } if is_held_up => Ok(()),
             _ => board.resume(),
         })
@@ -340,66 +355,66 @@ impl TaskOperations for Caller {
     }
 
     async fn task_complete(&self, input: TaskComplete) -> Result<TaskView> {
-        let desk = self.working_desk(input.task).await?;
-        desk.board().require_finished()?;
-        let _turn = desk.take_turn(&self.cancel).await?;
-        let checks = desk.check(&desk.save_main().await?.commits, &self.cancel).await?;
-        let reviewer = desk.agent("reviewer").await;
+        let task = self.working_task(input.task).await?;
+        task.board().require_finished()?;
+        let _turn = task.merges.take_turn(&self.cancel).await?;
+        let checks = task.merges.check(&task.workspaces.save_main().await?.commits, &self.cancel).await?;
+        let reviewer = task.config.agent("reviewer").await;
         // Whatever has been written meanwhile moves the heads, and so refuses the completion.
-        let _alone = desk.main.lock().await;
-        desk.save_main_locked().await?;
-        self.conclude_or_hold(&desk, |board| {
+        let _alone = task.workspaces.main.lock().await;
+        task.workspaces.save_main_locked().await?;
+        self.conclude_or_hold(&task, |board| {
             Ok(board
                 .complete(checks, input.summary.as_deref(), input.r#override.as_deref(), reviewer)?
-                .map(|()| desk.task_view(board)))
+                .map(|()| views::task_view(&task, board)))
         })
         .await
     }
 
     async fn task_deliver(&self, input: TaskDeliver) -> Result<TaskView> {
-        let desk = self.desk(input.task).await?;
-        let board = desk.board();
+        let task = self.task(input.task).await?;
+        let board = task.board();
         let TaskState::Completed { delivery, .. } = &board.task().state else {
-            return board.task().require(false).map(|()| desk.task_view(&board));
+            return board.task().require(false).map(|()| views::task_view(&task, &board));
         };
         let (earlier, was_merged) = if let Some(Delivered::Delivered { branch, merged }) = delivery {
             (Some(branch.clone()), *merged)
         } else {
             (None, false)
         };
-        let branch = desk.deliver(input.branch.or(earlier)).await?;
+        let branch = delivery::deliver(&task, input.branch.or(earlier)).await?;
         let delivered = |merged| Delivered::Delivered { branch: branch.clone(), merged };
         if input.merge {
-            self.change(&desk, |board| board.record_delivery(delivered(was_merged))).await?;
+            self.change(&task, |board| board.record_delivery(delivered(was_merged))).await?;
             for project in &board.task().plan.projects {
-                Checkout::find(&self.hub.project_of(project)?.path)
+                Checkout::find(&self.services.project_of(project)?.path)
                     .await?
                     .merge(&branch, self.variables())
                     .await?;
             }
         }
-        self.step(desk, |board| board.record_delivery(delivered(was_merged || input.merge))).await
+        self.step(task, |board| board.record_delivery(delivered(was_merged || input.merge))).await
     }
 
     async fn task_cancel(&self, input: TaskCancel) -> Result<TaskView> {
-        let desk = self.desk(input.task).await?;
-        let view = self.step(Arc::clone(&desk), Board::cancel).await?;
-        lock(&desk.live).integration.iter().for_each(|(_, cancel)| cancel.cancel());
+        let task = self.task(input.task).await?;
+        let view = self.step(Arc::clone(&task), Board::cancel).await?;
+        task.store.activity().integration.iter().for_each(|(_, cancel)| cancel.cancel());
         Ok(view)
     }
 
     async fn task_reopen(&self, input: TaskReopen) -> Result<TaskView> {
-        let desk = self.working_desk(input.task).await?;
-        desk.board()
+        let task = self.working_task(input.task).await?;
+        task.board()
             .task()
             .plan
             .projects
             .iter()
-            .try_for_each(|project| self.hub.project_of(project).map(drop))?;
-        self.set_going(desk, Board::reopen).await
+            .try_for_each(|project| self.services.project_of(project).map(drop))?;
+        self.set_going(task, Board::reopen).await
     }
 
     async fn task_archive(&self, input: TaskArchive) -> Result<TaskView> {
-        self.step(self.desk(input.task).await?, Board::archive).await
+        self.step(self.task(input.task).await?, Board::archive).await
     }
 }

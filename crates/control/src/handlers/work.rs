@@ -3,10 +3,11 @@ use tenon_tasks::*;
 use tenon_types::text;
 
 use crate::caller::Caller;
-use crate::desk::Desk;
-use crate::integrate::Change;
-use crate::workspace::list_paths;
-use crate::{Result, lock, status, views};
+use crate::errors::list_paths;
+use crate::merge_queue::MergeInput;
+use crate::task::LoadedTask;
+use crate::workspace::branch;
+use crate::{Result, citation, status, views};
 
 pub(super) fn dispatched(board: &Board, item: ItemId, runs: Vec<RunId>) -> Result<Dispatched> {
     Ok(Dispatched { id: item.to_string(), status: status(&board.items.get(item)?.state), runs })
@@ -43,38 +44,39 @@ fn feedback(board: &Board, item: ItemId, reason: &str) -> Result<String> {
 impl Caller {
     async fn item_step(
         &self,
-        desk: &Desk,
+        task: &LoadedTask,
         id: ItemId,
         transition: impl FnOnce(&mut Board) -> Result,
     ) -> Result<ItemView> {
-        self.conclude(desk, |board| transition(board).and_then(|()| desk.item_view(board, id))).await
+        self.conclude(task, |board| transition(board).and_then(|()| views::item_view(task, board, id))).await
     }
 
-    /// Starts an integration and carries it out. The caller holds `merging`.
+    /// Starts an integration and carries it out. The caller has its turn.
     async fn integrate(
         &self,
-        desk: &Desk,
+        task: &LoadedTask,
         item: ItemId,
         purpose: Purpose,
-        change: Change,
+        change: MergeInput,
     ) -> Result<IntegrationId> {
-        let id = self.change(desk, |board| board.start_integration(item, purpose)).await?;
-        desk.integrate(id, self.actor, &change, &self.cancel).await.map(|()| id)
+        let id = self.change(task, |board| board.start_integration(item, purpose)).await?;
+        task.merges.integrate(id, self.actor, &change, &self.cancel).await.map(|()| id)
     }
 
-    /// Merges an item's Candidate unless it is on the branch, if its review allows. The caller holds `merging`.
+    /// Merges an item's Candidate unless it is on the branch, if its review allows. The caller has its turn.
     async fn merge_candidate(
         &self,
-        desk: &Desk,
+        task: &LoadedTask,
         item: ItemId,
         named: Option<CandidateId>,
         overriding: Option<&str>,
     ) -> Result<CandidateId> {
-        let Candidate { id, commits, .. } = desk.board().chosen_candidate(item, named)?.clone();
-        let reviewer = desk.agent("reviewer").await;
-        self.change(desk, |board| board.clear_candidate(id, overriding, reviewer)).await?.into_result()?;
-        if !desk.board().is_integrated(id) {
-            self.integrate(desk, item, Purpose::Merge { candidate: id }, Change::Commits(commits)).await?;
+        let Candidate { id, commits, .. } = task.board().chosen_candidate(item, named)?.clone();
+        let reviewer = task.config.agent("reviewer").await;
+        self.change(task, |board| board.clear_candidate(id, overriding, reviewer)).await?.into_result()?;
+        if !task.board().is_integrated(id) {
+            self.integrate(task, item, Purpose::Merge { candidate: id }, MergeInput::Commits(commits))
+                .await?;
         }
         Ok(id)
     }
@@ -85,46 +87,49 @@ impl WorkOperations for Caller {
         &self,
         WorkCreate { task, title, objective, accept, after, project }: WorkCreate,
     ) -> Result<ItemView> {
-        let (desk, new) =
-            (self.desk(task).await?, NewItem { title, objective, accept, after, projects: project });
-        self.conclude(&desk, |board| board.create_item(&new).and_then(|id| desk.item_view(board, id))).await
+        let (task, new) =
+            (self.task(task).await?, NewItem { title, objective, accept, after, projects: project });
+        self.conclude(&task, |board| {
+            board.create_item(&new).and_then(|id| views::item_view(&task, board, id))
+        })
+        .await
     }
 
     async fn work_dispatch(
         &self,
         WorkDispatch { id, role, input, context_ref, when_ready, lanes, lane_role }: WorkDispatch,
     ) -> Result<Dispatched> {
-        let desk = self.working_desk(id.task()).await?;
-        desk.board().task().require_active()?;
-        desk.board().idle_item(id)?;
+        let task = self.working_task(id.task()).await?;
+        task.board().task().require_active()?;
+        task.board().idle_item(id)?;
         let dispatch = Dispatch {
-            context: desk.excerpts(&context_ref).await?,
-            agents: desk.crew("worker", role.as_deref(), lanes, &lane_role).await?,
+            context: citation::excerpts(&task, &context_ref).await?,
+            agents: task.config.agents("worker", role.as_deref(), lanes, &lane_role).await?,
             input,
         };
         // The Worker starts from all that the Leader has written.
-        desk.save_main().await?;
-        self.conclude_or_hold(&desk, |board| {
+        task.workspaces.save_main().await?;
+        self.conclude_or_hold(&task, |board| {
             board.dispatch(id, dispatch, when_ready)?.try_map(|run| dispatched(board, id, run))
         })
         .await
     }
 
     async fn work_lanes(&self, WorkLanes { id }: WorkLanes) -> Result<LanesView> {
-        let desk = self.desk(id.task()).await?;
-        let board = desk.board();
+        let task = self.task(id.task()).await?;
+        let board = task.board();
         board.items.get(id)?;
-        Ok(desk.lanes_view(&board, id.to_string(), &board.groups_of(id).collect::<Vec<_>>()))
+        Ok(views::lanes_view(&task, &board, id.to_string(), &board.groups_of(id).collect::<Vec<_>>()))
     }
 
     async fn work_synthesize(
         &self,
         WorkSynthesize { id, source_run, role, input }: WorkSynthesize,
     ) -> Result<Dispatched> {
-        let desk = self.working_desk(id.task()).await?;
-        desk.board().task().require_active()?;
-        let agent = desk.agent(role.as_deref().unwrap_or("worker")).await?;
-        self.conclude_or_hold(&desk, |board| {
+        let task = self.working_task(id.task()).await?;
+        task.board().task().require_active()?;
+        let agent = task.config.agent(role.as_deref().unwrap_or("worker")).await?;
+        self.conclude_or_hold(&task, |board| {
             board
                 .synthesize(id, &source_run, &agent, input.as_deref())?
                 .try_map(|run| dispatched(board, id, vec![run]))
@@ -133,13 +138,13 @@ impl WorkOperations for Caller {
     }
 
     async fn work_list(&self, input: WorkList) -> Result<Page<ItemLine>> {
-        let board = self.desk(input.task).await?.board();
+        let board = self.task(input.task).await?.board();
         Ok(board.items.iter().map(|item| views::item_line(&board, item)).collect())
     }
 
     async fn work_show(&self, WorkShow { id }: WorkShow) -> Result<ItemView> {
-        let desk = self.desk(id.task()).await?;
-        desk.item_view(&desk.board(), id)
+        let task = self.task(id.task()).await?;
+        views::item_view(&task, &task.board(), id)
     }
 
     async fn work_edit(
@@ -147,30 +152,30 @@ impl WorkOperations for Caller {
         WorkEdit { id, title, objective, accept, after, expected_revision }: WorkEdit,
     ) -> Result<ItemView> {
         let edit = ItemEdit { title, objective, accept, after, revision: expected_revision };
-        self.item_step(&*self.desk(id.task()).await?, id, |board| board.edit_item(id, &edit)).await
+        self.item_step(&*self.task(id.task()).await?, id, |board| board.edit_item(id, &edit)).await
     }
 
     async fn work_submit(&self, WorkSubmit { id, summary }: WorkSubmit) -> Result<ItemView> {
-        let desk = self.desk(id.task()).await?;
-        desk.board().task().require_started()?;
-        let summary = summary.unwrap_or(desk.board().idle_item(id)?.title.clone());
-        desk.save_main().await?;
-        self.item_step(&desk, id, |board| board.submit(id, &summary).map(drop)).await
+        let task = self.task(id.task()).await?;
+        task.board().task().require_started()?;
+        let summary = summary.unwrap_or(task.board().idle_item(id)?.title.clone());
+        task.workspaces.save_main().await?;
+        self.item_step(&task, id, |board| board.submit(id, &summary).map(drop)).await
     }
 
     async fn work_accept(&self, WorkAccept { id, candidate, r#override }: WorkAccept) -> Result<ItemView> {
-        let desk = self.working_desk(id.task()).await?;
-        desk.board().chosen_candidate(id, candidate)?;
-        let _turn = desk.take_turn(&self.cancel).await?;
-        let candidate = self.merge_candidate(&desk, id, candidate, r#override.as_deref()).await?;
-        self.item_step(&desk, id, |board| board.accept(candidate)).await
+        let task = self.working_task(id.task()).await?;
+        task.board().chosen_candidate(id, candidate)?;
+        let _turn = task.merges.take_turn(&self.cancel).await?;
+        let candidate = self.merge_candidate(&task, id, candidate, r#override.as_deref()).await?;
+        self.item_step(&task, id, |board| board.accept(candidate)).await
     }
 
     async fn work_reject(&self, WorkReject { id, reason }: WorkReject) -> Result<Dispatched> {
-        let desk = self.working_desk(id.task()).await?;
-        desk.board().chosen_candidate(id, None)?;
-        desk.save_main().await?;
-        self.conclude_or_hold(&desk, |board| {
+        let task = self.working_task(id.task()).await?;
+        task.board().chosen_candidate(id, None)?;
+        task.workspaces.save_main().await?;
+        self.conclude_or_hold(&task, |board| {
             let input = Some(feedback(board, id, &reason)?);
             let context = board
                 .assignments
@@ -186,17 +191,17 @@ impl WorkOperations for Caller {
     }
 
     async fn work_withdraw(&self, WorkWithdraw { id }: WorkWithdraw) -> Result<ItemView> {
-        self.item_step(&*self.desk(id.task()).await?, id, |board| board.withdraw(id)).await
+        self.item_step(&*self.task(id.task()).await?, id, |board| board.withdraw(id)).await
     }
 
     async fn work_retire(&self, WorkRetire { id, revert, keep }: WorkRetire) -> Result<ItemView> {
         if revert && keep {
             return refuse("invalid_input", "The changes cannot be both reverted and kept", "Choose one.");
         }
-        let desk = self.desk(id.task()).await?;
-        desk.board().idle_item(id)?;
-        let _turn = if revert { Some(desk.take_turn(&self.cancel).await?) } else { None };
-        let board = desk.board();
+        let task = self.task(id.task()).await?;
+        task.board().idle_item(id)?;
+        let _turn = if revert { Some(task.merges.take_turn(&self.cancel).await?) } else { None };
+        let board = task.board();
         if let merges @ [_, ..] = &*board.merges_of(id)
             && revert
         {
@@ -215,11 +220,11 @@ impl WorkOperations for Caller {
                     "Undo it there, then retire the item and keep what is left.",
                 );
             }
-            self.integrate(&desk, id, Purpose::Revert, Change::Reversal(undo.collect())).await?;
-            return self.item_step(&desk, id, |_| Ok(())).await;
+            self.integrate(&task, id, Purpose::Revert, MergeInput::Reversal(undo.collect())).await?;
+            return self.item_step(&task, id, |_| Ok(())).await;
         }
-        self.item_step(&desk, id, |board| {
-            board.retire(id, if keep { Leftover::Keep } else { Leftover::Unspecified })
+        self.item_step(&task, id, |board| {
+            board.retire(id, if keep { MergedChanges::Keep } else { MergedChanges::Unspecified })
         })
         .await
     }
@@ -228,13 +233,13 @@ impl WorkOperations for Caller {
         &self,
         IntegrationStart { id, candidate }: IntegrationStart,
     ) -> Result<IntegrationView> {
-        let desk = self.working_desk(id.task()).await?;
-        desk.board().chosen_candidate(id, candidate)?;
-        let _turn = desk.take_turn(&self.cancel).await?;
-        let candidate = self.merge_candidate(&desk, id, candidate, None).await?;
-        self.conclude(&desk, |board| {
+        let task = self.working_task(id.task()).await?;
+        task.board().chosen_candidate(id, candidate)?;
+        let _turn = task.merges.take_turn(&self.cancel).await?;
+        let candidate = self.merge_candidate(&task, id, candidate, None).await?;
+        self.conclude(&task, |board| {
             match board.merges_of(id).iter().find(|merge| merge.purpose == Purpose::Merge { candidate }) {
-                Some(merge) => desk.integration_view(board, merge.id),
+                Some(merge) => views::integration_view(&task, board, merge.id),
                 None => {
                     refuse("not_integrated", format!("{candidate} is not on the task's branch"), "Try again.")
                 }
@@ -248,10 +253,10 @@ impl WorkOperations for Caller {
         &self,
         IntegrationContinue { id }: IntegrationContinue,
     ) -> Result<IntegrationView> {
-        let desk = self.desk(id.task()).await?;
-        desk.board().integrations.get(id)?;
-        let _turn = desk.take_turn(&self.cancel).await?;
-        let board = desk.board();
+        let task = self.task(id.task()).await?;
+        task.board().integrations.get(id)?;
+        let _turn = task.merges.take_turn(&self.cancel).await?;
+        let board = task.board();
         let Some(stuck) = board.stuck_integration().filter(|stuck| stuck.id == id) else {
             let message = format!("{id} is not the merge that is laid out to be mended");
             return refuse(
@@ -261,18 +266,20 @@ impl WorkOperations for Caller {
             );
         };
         let title = &board.items.get(stuck.item)?.title;
-        let mended = desk
-            .save(Workspace::Resolve, &board.task().heads(), &format!("Mend {}: {title}", stuck.item))
+        let mended = task
+            .workspaces
+            .save(WorkspaceId::Resolve, &board.task().heads(), &format!("Mend {}: {title}", stuck.item))
             .await?
             .commits;
         // The next merge that gets stuck takes the workspace over.
-        for (project, commit) in desk.bound(&mended) {
-            let name = desk.hub.repo(&project).keep(&desk.branch(Workspace::Resolve), &commit).await?;
+        for (project, commit) in task.store.projects_at(&mended) {
+            let name =
+                task.services.repo(&project).keep(&branch(task.id, WorkspaceId::Resolve), &commit).await?;
             let words = format!("What was mended for {} is kept as {name}", stuck.item);
-            desk.note(|board| board.log(EventKind::Workspace, id, words)).await?;
+            task.store.note(|board| board.log(EventKind::Workspace, id, words)).await?;
         }
         if let IntegrationState::Conflicted { paths } = &stuck.state
-            && let left = desk.unresolved(paths, &mended).await?
+            && let left = task.workspaces.unresolved(paths, &mended).await?
             && !left.is_empty()
         {
             return refuse(
@@ -281,37 +288,38 @@ impl WorkOperations for Caller {
                 "Resolve them, then continue again.",
             );
         }
-        let done = self.change(&desk, |board| board.start_mended(stuck)).await?;
-        desk.integrate(done, self.actor, &Change::Commits(mended), &self.cancel).await?;
-        self.conclude(&desk, |board| desk.integration_view(board, done)).await
+        let done = self.change(&task, |board| board.start_mended(stuck)).await?;
+        task.merges.integrate(done, self.actor, &MergeInput::Commits(mended), &self.cancel).await?;
+        self.conclude(&task, |board| views::integration_view(&task, board, done)).await
     }
 
     async fn integration_abort(&self, IntegrationAbort { id }: IntegrationAbort) -> Result<IntegrationView> {
-        let desk = self.desk(id.task()).await?;
-        let was_running = desk.board().integrations.get(id)?.is_running();
+        let task = self.task(id.task()).await?;
+        let was_running = task.board().integrations.get(id)?.is_running();
         if was_running {
-            lock(&desk.live)
+            task.store
+                .activity()
                 .integration
                 .iter()
                 .filter(|(running, _)| *running == id)
                 .for_each(|(_, cancel)| cancel.cancel());
             // Whoever runs it ends it. If nobody does, the queue is free and Git is asked.
             tokio::select! {
-                _ = desk.wait_for(|board, _| board.integrations.get(id).is_ok_and(|it| !it.is_running())) => {}
-                _turn = desk.merging.lock() => desk.reconcile_integration().await?,
+                _ = task.store.wait_for(|board, _| board.integrations.get(id).is_ok_and(|it| !it.is_running())) => {}
+                _turn = task.merges.turn.lock() => task.merges.reconcile().await?,
             }
         }
-        self.conclude(&desk, |board| {
+        self.conclude(&task, |board| {
             if board.integrations.get(id)?.is_stuck() {
                 board.stop_integration(id, IntegrationState::Aborted)?;
             }
-            desk.integration_view(board, id)
+            views::integration_view(&task, board, id)
         })
         .await
     }
 
     async fn integration_show(&self, IntegrationShow { id }: IntegrationShow) -> Result<IntegrationView> {
-        let desk = self.desk(id.task()).await?;
-        desk.integration_view(&desk.board(), id)
+        let task = self.task(id.task()).await?;
+        views::integration_view(&task, &task.board(), id)
     }
 }

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use tenon_git::Merged;
 use tenon_git::code::DISK_FULL;
 use tenon_store::{STORE_LOCKED, STORE_UNAVAILABLE};
-use tenon_tasks::{Assignment, Board, Commits, Duty, Ending, Part, ReviewRule, Run, RunId, Workspace};
+use tenon_tasks::{Assignment, Board, Commits, Duty, Part, ReviewRule, Run, RunId, TurnEnding, WorkspaceId};
 use tenon_types::{CancellationToken, Code, Fault, TurnId};
 
-use crate::cast::Cast;
-use crate::desk::Desk;
-use crate::workspace::list_paths;
-use crate::{Result, prompts};
+use super::launch::launch;
+use crate::errors::list_paths;
+use crate::roles::ResolvedRole;
+use crate::task::LoadedTask;
+use crate::tasks::LoadedTasks;
+use crate::workspace::branch;
+use crate::{Result, lanes, prompts};
 
 /// Another attempt would meet these too.
 const OF_THE_MACHINE: &[Code] =
@@ -19,53 +22,61 @@ const OF_THE_MACHINE: &[Code] =
 
 /// An error is not the Run's fault, such as a key that is missing: it pauses the task and keeps the Run.
 pub(super) async fn take_turn(
-    desk: &Arc<Desk>,
+    tasks: &Arc<LoadedTasks>,
+    task: &LoadedTask,
     id: RunId,
     number: u32,
     cancel: &CancellationToken,
 ) -> Result {
-    let cast = desk.cast(&desk.board().runs.get(id)?.agent.role).await?;
-    let started = desk.record(|board| {
+    let resolved = task.config.resolve(&task.board().runs.get(id)?.agent.role).await?;
+    let started = task.store.record(|board| {
         let is_wanted = board.task().require_active().is_ok()
             && board.runs.get(id).is_ok_and(|run| run.is_active() && run.turn.number == number);
         // The configuration may name another agent by now, which starts with a turn of its own.
-        let is_wanted = is_wanted && !board.recast(board.runs.get(id)?.duty.seat(), &cast.agent)?;
+        let is_wanted = is_wanted && !board.recast(board.runs.get(id)?.duty.seat(), &resolved.agent)?;
         is_wanted.then(|| board.start_run(id).and_then(|()| board.runs.get(id).cloned())).transpose()
     });
     let Some(run) = started.await? else { return Ok(()) };
-    let ending = match work(desk, &run, cast, cancel).await {
+    let ending = match work(tasks, task, &run, resolved, cancel).await {
         Ok(Some(ending)) => ending,
-        Err(failure) if !cancel.is_cancelled() => Ending::Failed { failure, output: None },
+        Err(failure) if !cancel.is_cancelled() => TurnEnding::Failed { failure, output: None },
         Ok(None) | Err(_) => return Ok(()),
     };
-    if let Ending::Failed { failure, .. } = &ending
+    if let TurnEnding::Failed { failure, .. } = &ending
         && OF_THE_MACHINE.contains(&failure.code)
     {
         return Err(failure.clone());
     }
-    let reviewer = match desk.board().task().plan.review {
+    let reviewer = match task.board().task().plan.review {
         // If there is none, the acceptance says why.
-        ReviewRule::Always => desk.agent("reviewer").await.ok(),
+        ReviewRule::Always => task.config.agent("reviewer").await.ok(),
         _ => None,
     };
     // So that the Leader gets a lane's report and its checks together.
     let made = match ending {
-        Ending::Reported { .. } | Ending::Failed { .. } if run.lane().is_some() => {
-            desk.weigh(id, cancel).await
+        TurnEnding::Reported { .. } | TurnEnding::Failed { .. } if run.lane().is_some() => {
+            lanes::measure(task, id, cancel).await
         }
         _ => None,
     };
-    desk.record(|board| {
-        board.end_turn(id, number, ending, reviewer.as_ref())?;
-        made.map_or(Ok(()), |made| board.weigh(id, made))?;
-        board.start_pending_wake()
-    })
-    .await
+    task.store
+        .record(|board| {
+            board.end_turn(id, number, ending, reviewer.as_ref())?;
+            made.map_or(Ok(()), |made| board.record_lane_changes(id, made))?;
+            board.start_pending_wake()
+        })
+        .await
 }
 
 /// `None` if the turn was interrupted.
-async fn work(desk: &Arc<Desk>, run: &Run, cast: Cast, cancel: &CancellationToken) -> Result<Option<Ending>> {
-    let (board, workspace) = (desk.board(), run.duty.seat().workspace());
+async fn work(
+    tasks: &Arc<LoadedTasks>,
+    task: &LoadedTask,
+    run: &Run,
+    resolved: ResolvedRole,
+    cancel: &CancellationToken,
+) -> Result<Option<TurnEnding>> {
+    let (board, workspace) = (task.board(), run.duty.seat().workspace());
     let assignment = if let Duty::Work { assignment, .. } = run.duty {
         Some(board.assignments.get(assignment)?)
     } else {
@@ -84,82 +95,85 @@ async fn work(desk: &Arc<Desk>, run: &Run, cast: Cast, cancel: &CancellationToke
             .collect(),
     };
     // A source that was just cancelled may still be being saved.
-    if cancel.run_until_cancelled(desk.weighed(run.part.sources())).await.is_none() {
+    if cancel.run_until_cancelled(lanes::wait_until_measured(task, run.part.sources())).await.is_none() {
         return Ok(None);
     }
-    desk.open(workspace, &starts).await?;
+    task.workspaces.open(workspace, &starts).await?;
     if let Some(assignment) = assignment.filter(|_| run.turn.briefs && !run.turn.accepted) {
         match (&run.part, board.has_earlier_work(run)) {
-            (Part::Synthesis { .. }, false) if run.turn.number == 1 => start_afresh(desk, assignment).await?,
+            (Part::Synthesis { .. }, false) if run.turn.number == 1 => start_afresh(task, assignment).await?,
             (Part::Lane { .. }, _) | (_, false) => {}
-            (_, true) => catch_up(desk, assignment).await?,
+            (_, true) => catch_up(task, assignment).await?,
         }
     }
     let remark = if run.turn.accepted {
         String::new()
     } else {
-        desk.ready_for_turn(workspace, &starts, cancel).await?
+        task.workspaces.ready_for_turn(workspace, &starts, cancel).await?
     };
-    let mut seated = desk.seat(run.session, cast, desk.paths(&desk.board(), workspace)).await?;
+    let mut conversation = launch(tasks, task, run.session, resolved).await?;
     let (id, number) = (run.id, run.turn.number);
     let accept = Box::new(move |board: &mut Board| board.accept_turn(id, number));
-    let text = prompts::turn(desk, run).await? + &remark + &desk.word_on_secrets(workspace);
-    let end = seated.turn(desk, TurnId::new(format!("{id}#{number}")), &text, accept, cancel).await;
-    seated.close().await;
+    let text = prompts::turn(task, run).await? + &remark + &prompts::withheld_files(&task.board(), workspace);
+    let end =
+        conversation.turn(&task.store, TurnId::new(format!("{id}#{number}")), &text, accept, cancel).await;
+    conversation.close().await;
     // However the turn ended, its work is saved.
     let saved = match assignment {
-        Some(assignment) => save(desk, assignment, run).await,
+        Some(assignment) => save(task, assignment, run).await,
         None => Ok((starts, Vec::new())),
     };
     let (end, spending) = end?;
     spending.done().await?;
     Ok(end.map(|end| match (end, saved) {
-        (Ok(output), Ok((commits, remarks))) => Ending::Reported { output, commits, remarks },
-        (Ok(output), Err(failure)) => Ending::Failed { failure, output: Some(output) },
+        (Ok(output), Ok((commits, remarks))) => TurnEnding::Reported { output, commits, remarks },
+        (Ok(output), Err(failure)) => TurnEnding::Failed { failure, output: Some(output) },
         (Err(ending), _) => ending,
     }))
 }
 
 /// Puts the item's workspace where its lanes started, so that their changes apply to it.
-async fn start_afresh(desk: &Desk, assignment: &Assignment) -> Result {
-    let (item, workspace) = (assignment.item, Workspace::Item(assignment.item));
-    for (project, base) in desk.bound(&assignment.bases) {
-        let (repo, branch) = (desk.hub.repo(&project), desk.branch(workspace));
+async fn start_afresh(task: &LoadedTask, assignment: &Assignment) -> Result {
+    let (item, workspace) = (assignment.item, WorkspaceId::Item(assignment.item));
+    for (project, base) in task.store.projects_at(&assignment.bases) {
+        let (repo, branch) = (task.services.repo(&project), branch(task.id, workspace));
         if let Some(head) = repo.head(&branch).await?.filter(|head| *head != base) {
             let words = format!("The earlier work on {item} is kept as {}", repo.keep(&branch, &head).await?);
-            desk.note(|board| board.log(tenon_tasks::EventKind::Workspace, item, words)).await?;
+            task.store.note(|board| board.log(tenon_tasks::EventKind::Workspace, item, words)).await?;
         }
-        desk.reset(workspace, &project, &base).await?;
+        task.workspaces.reset(workspace, &project, &base).await?;
     }
-    desk.record(|board| board.set_conflicts(item, Default::default())).await
+    task.store.record(|board| board.set_conflicts(item, Default::default())).await
 }
 
 /// Merges the head that the Assignment froze into a workspace that has been worked in.
-async fn catch_up(desk: &Desk, assignment: &Assignment) -> Result {
-    let (item, workspace) = (assignment.item, Workspace::Item(assignment.item));
-    let saved = desk.save(workspace, &assignment.bases, &assignment.title).await?;
-    let mut conflicts = desk.board().items.get(item)?.conflicts.clone();
+async fn catch_up(task: &LoadedTask, assignment: &Assignment) -> Result {
+    let (item, workspace) = (assignment.item, WorkspaceId::Item(assignment.item));
+    let saved = task.workspaces.save(workspace, &assignment.bases, &assignment.title).await?;
+    let mut conflicts = task.board().items.get(item)?.conflicts.clone();
     saved
         .conflicts
         .into_iter()
         .for_each(|(project, paths)| conflicts.entry(project).or_default().extend(paths));
-    for (project, base) in desk.bound(&assignment.bases) {
-        let message = format!("Merge the head of {} into {item}", desk.id);
-        if let Merged::Conflicts(paths) = desk.worktree(workspace, &project).merge(&base, &message).await? {
+    for (project, base) in task.store.projects_at(&assignment.bases) {
+        let message = format!("Merge the head of {} into {item}", task.id);
+        if let Merged::Conflicts(paths) =
+            task.workspaces.get(workspace).merge(&project, &base, &message).await?
+        {
             conflicts.entry(project.name).or_default().extend(paths);
         }
     }
-    desk.record(|board| board.set_conflicts(item, conflicts)).await
+    task.store.record(|board| board.set_conflicts(item, conflicts)).await
 }
 
 /// Commits a Worker's workspace. Commits that still hold conflict markers are no result.
-async fn save(desk: &Desk, assignment: &Assignment, run: &Run) -> Result<(Commits, Vec<String>)> {
-    let (item, saved) = (assignment.item, desk.save_work(run, assignment).await?);
+async fn save(task: &LoadedTask, assignment: &Assignment, run: &Run) -> Result<(Commits, Vec<String>)> {
+    let (item, saved) = (assignment.item, task.workspaces.save_work(run, assignment).await?);
     if run.lane().is_some() {
         return Ok((saved.commits, saved.remarks));
     }
-    let left = desk.unresolved(&desk.board().items.get(item)?.conflicts, &saved.commits).await?;
-    desk.record(|board| board.set_conflicts(item, left.clone())).await?;
+    let left = task.workspaces.unresolved(&task.board().items.get(item)?.conflicts, &saved.commits).await?;
+    task.store.record(|board| board.set_conflicts(item, left.clone())).await?;
     match left.is_empty() {
         true => Ok((saved.commits, saved.remarks)),
         false => Err(Fault::new(

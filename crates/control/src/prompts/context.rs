@@ -1,35 +1,37 @@
 //! A task's context: all that a fresh Leader needs.
 
 use tenon_tasks::{
-    Actor, Board, Body, Delivery, ItemState, Part, QuestionState, Recipient, ReviewRule, TaskState, Workspace,
+    Actor, Board, Body, Delivery, ItemState, Part, QuestionState, Recipient, ReviewRule, TaskState,
+    WorkspaceId,
 };
 use tenon_types::text;
 
-use super::{Page, REPORT_LIMIT, REPORTS_LIMIT};
-use crate::desk::Desk;
+use super::sections::{REPORT_LIMIT, REPORTS_LIMIT, Sections};
+use crate::task::LoadedTask;
 use crate::{Result, citation, status, views};
 
-pub(crate) fn context(desk: &Desk, board: &Board) -> Result<String> {
-    let (task, mut page) = (board.task(), Page::default());
-    page.section(&format!("{}: {}", task.id, task.plan.title), &task.plan.brief);
-    page.projects(desk, Workspace::Main, &task.heads());
+pub(crate) fn context(task: &LoadedTask, board: &Board) -> Result<String> {
+    let record = board.task();
+    let mut page = Sections::default();
+    page.section(&format!("{}: {}", record.id, record.plan.title), &record.plan.brief);
+    page.projects(task, WorkspaceId::Main, &record.heads());
     if let Some(red) = board.baseline().filter(|checks| !checks.passed()) {
         page.section(
             "The checks already fail on the base commit",
             &text::clip(&red.failures(), REPORT_LIMIT, "Run them to see all."),
         );
     }
-    let rule = match task.plan.review {
+    let rule = match record.plan.review {
         ReviewRule::Final => "task_complete has the whole change reviewed",
         ReviewRule::Always => "Each Candidate is reviewed before it can be accepted",
         ReviewRule::Leader => "Reviews happen only if you request them",
     };
-    let (budget, spent) = (task.plan.budget, board.spend().tokens);
+    let (budget, spent) = (record.plan.budget, board.spend().tokens);
     let terms = [
-        (task.state == TaskState::Draft).then(|| "The task is a draft. Only plan: read, create items and ask. Nothing is changed or dispatched until the user activates it".into()),
+        (record.state == TaskState::Draft).then(|| "The task is a draft. Only plan: read, create items and ask. Nothing is changed or dispatched until the user activates it".into()),
         Some(rule.to_owned()),
         Some(format!("The team has used {spent} of {} tokens, and each item gets {} attempts", budget.max_tokens, budget.max_attempts)),
-        (task.heads() != task.bases()).then(|| "The branch already holds changes, which task_diff shows".into()),
+        (record.heads() != record.bases()).then(|| "The branch already holds changes, which task_diff shows".into()),
     ];
     page.list("Terms", terms.into_iter().flatten());
 
@@ -98,7 +100,7 @@ pub(crate) fn context(desk: &Desk, board: &Board) -> Result<String> {
         board.decisions.iter().map(|decision| {
             let reason =
                 decision.reason.as_ref().map(|reason| format!(" Because: {reason}")).unwrap_or_default();
-            format!("{}{reason} (contextRef {})", decision.text, citation::of(decision))
+            format!("{}{reason}{}", decision.text, citation::label(decision))
         }),
     );
     page.list(
@@ -110,7 +112,7 @@ pub(crate) fn context(desk: &Desk, board: &Board) -> Result<String> {
     );
     page.list(
         "Artifacts",
-        board.artifacts.iter().map(|it| format!("{}: {} (contextRef {})", it.id, it.title, citation::of(it))),
+        board.artifacts.iter().map(|it| format!("{}: {}{}", it.id, it.title, citation::label(it))),
     );
     let said =
         board.messages.iter().filter(|it| it.to == Recipient::Leader && it.status == Delivery::Delivered);

@@ -3,13 +3,13 @@
 use tenon_tasks::{Body, Delivery, Run, RunState};
 use tenon_types::text;
 
-use super::{Page, REPORT_LIMIT};
+use super::sections::{REPORT_LIMIT, Sections};
 use crate::Result;
-use crate::desk::Desk;
+use crate::task::LoadedTask;
 
 /// Adds nothing unless the Run is the first of a session that replaces another.
-pub(super) async fn brief(page: &mut Page, desk: &Desk, run: &Run) -> Result {
-    let (board, seat) = (desk.board(), run.duty.seat());
+pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, run: &Run) -> Result {
+    let (board, seat) = (task.board(), run.duty.seat());
     let earlier = board.sessions.iter().filter(|session| session.seat == seat && session.id != run.session);
     let is_first = !board.runs.iter().any(|other| other.session == run.session && other.id != run.id);
     let Some(last) =
@@ -17,7 +17,7 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, run: &Run) -> Result {
     else {
         return Ok(());
     };
-    let record = desk.hub.driver.transcript(last, "").await?;
+    let record = task.services.driver.transcript(last, "").await?;
     let before = board.runs.iter().rfind(|other| other.duty.seat() == seat && other.id != run.id);
     let end = match before.map(|before| &before.state) {
         Some(RunState::Failed { failure, .. }) if run.turn.number == 1 => {

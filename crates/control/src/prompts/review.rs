@@ -1,20 +1,20 @@
 //! A Reviewer's brief: the requirements first, then the author's own report and the change.
 
 use tenon_git::ChangeKind;
-use tenon_tasks::{Body, ItemState, Recipient, Review, Source, Subject, Workspace};
+use tenon_tasks::{Body, ItemState, Recipient, Review, Source, Subject, WorkspaceId};
 use tenon_types::text;
 
-use super::{Page, REPORT_LIMIT, REPORTS_LIMIT};
+use super::sections::{REPORT_LIMIT, REPORTS_LIMIT, Sections};
 use crate::Result;
-use crate::desk::Desk;
+use crate::task::LoadedTask;
 
 /// A diff up to this size saves the Reviewer its first call.
 const DIFF_LIMIT: usize = 40_000;
 
-pub(super) async fn brief(page: &mut Page, desk: &Desk, review: &Review) -> Result {
-    let board = desk.board();
-    let task = board.task();
-    page.section(&format!("The task: {}", task.plan.title), &task.plan.brief);
+pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Review) -> Result {
+    let board = task.board();
+    let plan = &board.task().plan;
+    page.section(&format!("The task: {}", plan.title), &plan.brief);
     let said = board
         .messages
         .iter()
@@ -65,7 +65,7 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, review: &Review) -> Resu
     if let Some(findings) = earlier.and_then(|earlier| board.runs.get(earlier.run).ok()?.output()) {
         page.section("An earlier version's review", &text::clip(findings, REPORT_LIMIT, "It is longer."));
     }
-    page.projects(desk, Workspace::Review(review.id), &review.commits);
+    page.projects(task, WorkspaceId::Review(review.id), &review.commits);
     if board
         .checks
         .iter()
@@ -73,9 +73,9 @@ pub(super) async fn brief(page: &mut Page, desk: &Desk, review: &Review) -> Resu
     {
         page.section("Checks", "Tenon has run them on exactly these commits, and they pass.");
     }
-    for (project, commit) in desk.bound(&review.commits) {
+    for (project, commit) in task.store.projects_at(&review.commits) {
         let Some(base) = review.bases.get(&project.name) else { continue };
-        let repo = desk.hub.repo(&project);
+        let repo = task.services.repo(&project);
         let changes = repo.changes(base, &commit).await?;
         let tests = changes.iter().filter(|change| change.kind != ChangeKind::Added && is_test(&change.path));
         let tests: String = tests

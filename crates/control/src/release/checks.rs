@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tenon_git::Errand;
+use tenon_git::ProgramRunner;
 
 use super::forge::{Forge, Pull};
 use crate::Result;
 
 /// Each but `passed` holds names.
 #[derive(Default, PartialEq)]
-pub(super) struct Tally {
+pub(super) struct CheckCounts {
     pub passed: usize,
     pub awaited: BTreeSet<String>,
     pub failed: BTreeSet<String>,
@@ -104,12 +104,12 @@ enum Conclusion {
 impl Forge<'_> {
     /// For a pull request that was viewed with `statusCheckRollup`. Only `gh pr checks` can tell a check that
     /// was run again from one that ran for another event, but it fails where there are none.
-    pub async fn tally(&self, pull: &Pull, errand: Errand<'_>) -> Result<Tally> {
+    pub async fn tally(&self, pull: &Pull, runner: ProgramRunner<'_>) -> Result<CheckCounts> {
         let mut shown: Vec<Check> = Vec::new();
         if pull.status_check_rollup.as_ref().is_some_and(|all| !all.is_empty()) {
-            shown = self.ask("checks", &[&pull.number.to_string(), "--json", "name,bucket"], errand).await?;
+            shown = self.ask("checks", &[&pull.number.to_string(), "--json", "name,bucket"], runner).await?;
         }
-        let mut tally = Tally::default();
+        let mut tally = CheckCounts::default();
         for Check { name, bucket } in &shown {
             match bucket {
                 Bucket::Pass => tally.passed += 1,
@@ -121,8 +121,8 @@ impl Forge<'_> {
         if !tally.awaited.is_empty() || !tally.failed.is_empty() {
             return Ok(tally);
         }
-        let (checks, workflows) = self.required(&pull.base_ref_name, errand).await?;
-        let runs = self.latest_runs(errand).await?;
+        let (checks, workflows) = self.required(&pull.base_ref_name, runner).await?;
+        let runs = self.latest_runs(runner).await?;
         let is_absent = |name: &String| !shown.iter().any(|check| check.name == *name);
         let has_no_run = |path: &String| !runs.iter().any(|run| run.path.contains(path));
         let missing = checks.into_iter().filter(is_absent).chain(workflows.into_iter().filter(has_no_run));
@@ -139,18 +139,18 @@ impl Forge<'_> {
     }
 
     /// The checks' names and the workflows' files that a branch's protection and its rulesets ask for.
-    async fn required(&self, base: &str, errand: Errand<'_>) -> Result<(Vec<String>, Vec<String>)> {
+    async fn required(&self, base: &str, runner: ProgramRunner<'_>) -> Result<(Vec<String>, Vec<String>)> {
         let escape = |byte: u8| match byte {
             b'-' | b'.' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).into(),
             _ => format!("%{byte:02X}"),
         };
         let base: String = base.bytes().map(escape).collect();
-        let branch: Vec<Branch> = self.pages(&format!("branches/{base}"), errand).await?;
+        let branch: Vec<Branch> = self.pages(&format!("branches/{base}"), runner).await?;
         let protected = branch.into_iter().filter_map(|branch| branch.protection?.required_status_checks);
         let enforced = protected.filter(|protected| protected.enforcement_level.as_deref() != Some("off"));
         let (mut checks, mut workflows): (Vec<_>, _) =
             (enforced.flat_map(|it| it.contexts).collect(), Vec::new());
-        let rules: Vec<Vec<Rule>> = self.pages_if_offered(&format!("rules/branches/{base}"), errand).await?;
+        let rules: Vec<Vec<Rule>> = self.pages_if_offered(&format!("rules/branches/{base}"), runner).await?;
         for parameters in rules.into_iter().flatten().filter_map(|rule| rule.parameters) {
             checks.extend(parameters.required_status_checks.into_iter().map(|check| check.context));
             workflows.extend(parameters.workflows.into_iter().map(|workflow| workflow.path));
@@ -160,9 +160,9 @@ impl Forge<'_> {
 
     /// The commit's latest run of each workflow for each event. A job has no check until those that it needs
     /// have ended, and a run that waits for its turn or cannot start has none at all.
-    async fn latest_runs(&self, errand: Errand<'_>) -> Result<Vec<Run>> {
+    async fn latest_runs(&self, runner: ProgramRunner<'_>) -> Result<Vec<Run>> {
         let path = format!("actions/runs?head_sha={}&exclude_pull_requests=true", self.0.commit);
-        let pages: Vec<Runs> = self.pages_if_offered(&path, errand).await?;
+        let pages: Vec<Runs> = self.pages_if_offered(&path, runner).await?;
         let mut runs: Vec<_> = pages.into_iter().flat_map(|page| page.workflow_runs).collect();
         runs.sort_by_key(|run| (run.conclusion.is_none(), run.id));
         let latest: BTreeMap<_, _> =
@@ -172,8 +172,12 @@ impl Forge<'_> {
 
     /// An older or a self-hosted forge may lack a feature, and a private repository on a free plan has no
     /// rulesets. Any other refusal leaves unknown what is to be waited for.
-    async fn pages_if_offered<T: DeserializeOwned>(&self, path: &str, errand: Errand<'_>) -> Result<Vec<T>> {
-        match self.pages(path, errand).await {
+    async fn pages_if_offered<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        runner: ProgramRunner<'_>,
+    ) -> Result<Vec<T>> {
+        match self.pages(path, runner).await {
             Err(fault) if ["(HTTP 404)", "Upgrade to GitHub"].iter().any(|it| fault.message.contains(it)) => {
                 Ok(Vec::new())
             }

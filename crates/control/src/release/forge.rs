@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use tenon_git::Errand;
+use tenon_git::ProgramRunner;
 use tenon_tasks::{MergeMethod, PullRequest, ReleasePlan, refuse};
 use tenon_types::CommitId;
 
@@ -40,8 +40,8 @@ pub(super) struct Commit {
     pub oid: CommitId,
 }
 
-pub(crate) async fn open_pull(plan: &ReleasePlan, errand: Errand<'_>) -> Result<Option<PullRequest>> {
-    Ok(Forge(plan).list(errand).await?.iter().find(|pull| pull.state == PullState::Open).map(Pull::record))
+pub(crate) async fn open_pull(plan: &ReleasePlan, runner: ProgramRunner<'_>) -> Result<Option<PullRequest>> {
+    Ok(Forge(plan).list(runner).await?.iter().find(|pull| pull.state == PullState::Open).map(Pull::record))
 }
 
 impl Pull {
@@ -70,18 +70,24 @@ impl Forge<'_> {
     }
 
     /// It runs outside any repository, so that only the plan says which one is meant.
-    async fn gh(&self, verb: &str, arguments: &[&str], input: &str, errand: Errand<'_>) -> Result<String> {
+    async fn gh(
+        &self,
+        verb: &str,
+        arguments: &[&str],
+        input: &str,
+        runner: ProgramRunner<'_>,
+    ) -> Result<String> {
         let all = ["pr", verb, "--repo", self.repo()].into_iter().chain(arguments.iter().copied());
-        errand.run("gh", all, Path::new("/"), input).await?.success(&format!("gh pr {verb}"))
+        runner.run("gh", all, Path::new("/"), input).await?.success(&format!("gh pr {verb}"))
     }
 
     pub async fn ask<T: DeserializeOwned>(
         &self,
         verb: &str,
         arguments: &[&str],
-        errand: Errand<'_>,
+        runner: ProgramRunner<'_>,
     ) -> Result<T> {
-        read(&format!("pr {verb}"), &self.gh(verb, arguments, "", errand).await?)
+        read(&format!("pr {verb}"), &self.gh(verb, arguments, "", runner).await?)
     }
 
     fn ends(&self) -> [&str; 4] {
@@ -89,23 +95,23 @@ impl Forge<'_> {
     }
 
     /// Those of the plan's branch and base, without any from a fork's branch of the same name.
-    pub async fn list(&self, errand: Errand<'_>) -> Result<Vec<Pull>> {
+    pub async fn list(&self, runner: ProgramRunner<'_>) -> Result<Vec<Pull>> {
         let arguments = [&self.ends()[..], &["--state", "all", "--limit", "500", "--json", FIELDS]].concat();
-        let pulls: Vec<Pull> = self.ask("list", &arguments, errand).await?;
+        let pulls: Vec<Pull> = self.ask("list", &arguments, runner).await?;
         Ok(pulls.into_iter().filter(|pull| !pull.is_cross_repository).collect())
     }
 
     /// With one further field. A token may be able to merge, but not to read checks.
-    pub async fn view(&self, number: u64, extra: &str, errand: Errand<'_>) -> Result<Pull> {
-        self.ask("view", &[&number.to_string(), "--json", &format!("{FIELDS},{extra}")], errand).await
+    pub async fn view(&self, number: u64, extra: &str, runner: ProgramRunner<'_>) -> Result<Pull> {
+        self.ask("view", &[&number.to_string(), "--json", &format!("{FIELDS},{extra}")], runner).await
     }
 
     /// Each page of a path below the repository in the REST API.
-    pub async fn pages<T: DeserializeOwned>(&self, path: &str, errand: Errand<'_>) -> Result<Vec<T>> {
+    pub async fn pages<T: DeserializeOwned>(&self, path: &str, runner: ProgramRunner<'_>) -> Result<Vec<T>> {
         let (host, name) = self.repo().split_once('/').unwrap_or_default();
         let path = format!("repos/{name}/{path}");
         let said =
-            errand.run("gh", ["api", &path, "--hostname", host, "--paginate", "--slurp"], Path::new("/"), "");
+            runner.run("gh", ["api", &path, "--hostname", host, "--paginate", "--slurp"], Path::new("/"), "");
         let pages = said.await?.success(&format!("gh api {path}"));
         read(
             "api",
@@ -115,15 +121,15 @@ impl Forge<'_> {
         )
     }
 
-    pub async fn create(&self, errand: Errand<'_>) -> Result {
+    pub async fn create(&self, runner: ProgramRunner<'_>) -> Result {
         let draft: &[&str] = if self.0.draft { &["--draft"] } else { &[] };
         let arguments = [&self.ends()[..], &["--title", &self.0.title, "--body-file", "-"], draft].concat();
-        self.gh("create", &arguments, &self.0.body, errand).await.map(drop)
+        self.gh("create", &arguments, &self.0.body, runner).await.map(drop)
     }
 
-    pub async fn merge(&self, number: u64, method: MergeMethod, errand: Errand<'_>) -> Result {
+    pub async fn merge(&self, number: u64, method: MergeMethod, runner: ProgramRunner<'_>) -> Result {
         let arguments =
             [&number.to_string(), &format!("--{method}"), "--match-head-commit", self.0.commit.as_str()];
-        self.gh("merge", &arguments, "", errand).await.map(drop)
+        self.gh("merge", &arguments, "", runner).await.map(drop)
     }
 }

@@ -4,28 +4,28 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use tenon_git::{Errand, Remote, Said};
-use tenon_tasks::{ReleaseGrant, Step, Trace, Workflow, refuse};
+use tenon_git::{ProgramOutput, ProgramRunner, Remote};
+use tenon_tasks::{ReleaseGrant, Step, StepOutcome, Workflow, refuse};
 use tenon_types::{Code, Fault, text};
 
-use super::checks::Tally;
+use super::checks::CheckCounts;
 use super::forge::{Forge, Pull, PullState};
 use crate::Result;
-use crate::workspace::cancelled;
+use crate::errors::cancelled;
 
 /// A wait outlasts this many failed looks in a row.
 const FAILED_LOOKS: u32 = 5;
 
-pub(super) struct World<'a> {
+pub(super) struct StepRunner<'a> {
     pub workflow: &'a Workflow,
     pub grant: &'a ReleaseGrant,
     pub remote: Remote,
     /// The workflow's own.
     pub folder: PathBuf,
-    pub look: Errand<'a>,
+    pub look: ProgramRunner<'a>,
 }
 
-impl World<'_> {
+impl StepRunner<'_> {
     fn forge(&self) -> Forge<'_> {
         Forge(&self.workflow.plan)
     }
@@ -47,7 +47,7 @@ impl World<'_> {
 
     /// What is there of a step. `None` means that it is certainly absent, and an error that nobody knows, or
     /// that something else is in its place.
-    pub async fn find(&self, step: &Step) -> Result<Option<Trace>> {
+    pub async fn find(&self, step: &Step) -> Result<Option<StepOutcome>> {
         let (plan, target) = (&self.workflow.plan, self.workflow.target());
         match step {
             Step::Push if self.is_pushed().await? => Ok(Some(self.at(&plan.branch))),
@@ -59,7 +59,7 @@ impl World<'_> {
                 Ok(pulls
                     .iter()
                     .find(is_merged)
-                    .map(|pull| Trace::Plain(format!("{} has merged it", pull.url))))
+                    .map(|pull| StepOutcome::Plain(format!("{} has merged it", pull.url))))
             }
             Step::Push => Ok(None),
             Step::Pr => self.find_pull().await,
@@ -67,7 +67,7 @@ impl World<'_> {
             Step::Merge { .. } => {
                 match self.judge(self.forge().view(self.number()?, "mergeCommit", self.look).await?)? {
                     Pull { state: PullState::Open, .. } => Ok(None),
-                    Pull { merge_commit: Some(commit), .. } => Ok(Some(Trace::Merged(commit.oid))),
+                    Pull { merge_commit: Some(commit), .. } => Ok(Some(StepOutcome::Merged(commit.oid))),
                     pull => refuse(
                         "unknown_outcome",
                         format!("{} is merged, but as no commit yet", pull.url),
@@ -96,9 +96,9 @@ impl World<'_> {
                     self.remote.lay_out(target, &self.checkout(), self.look).await?;
                 }
                 match self.shell(probe, self.look).await? {
-                    Said { code: Some(1), .. } => Ok(None),
+                    ProgramOutput { code: Some(1), .. } => Ok(None),
                     said => match said.success("The probe") {
-                        Ok(_) => Ok(Some(Trace::Plain("its probe finds it done".into()))),
+                        Ok(_) => Ok(Some(StepOutcome::Plain("its probe finds it done".into()))),
                         Err(fault) => Err(Fault::new(Code::UNKNOWN_OUTCOME, fault.message)
                             .hint("Only 0 means done, and 1 absent. Mend the cause, then resume.")),
                     },
@@ -108,11 +108,11 @@ impl World<'_> {
     }
 
     /// `None` if only a further look tells what came of it.
-    pub async fn act(&self, step: &Step, errand: Errand<'_>) -> Result<Option<Trace>> {
+    pub async fn act(&self, step: &Step, runner: ProgramRunner<'_>) -> Result<Option<StepOutcome>> {
         let plan = &self.workflow.plan;
         Ok(match step {
             Step::Push => {
-                if let Err(fault) = self.remote.push_branch(&plan.commit, &plan.branch, errand).await {
+                if let Err(fault) = self.remote.push_branch(&plan.commit, &plan.branch, runner).await {
                     return Err(match self.remote.branch(&plan.branch, self.look).await {
                         Ok(Some(_)) => {
                             fault.hint("If that branch is another's, deliver with another --branch.")
@@ -122,28 +122,28 @@ impl World<'_> {
                 }
                 Some(self.at(&plan.branch))
             }
-            Step::Pr => self.forge().create(errand).await.map(|()| None)?,
+            Step::Pr => self.forge().create(runner).await.map(|()| None)?,
             Step::Ci => None,
             Step::Merge { method } => {
-                self.forge().merge(self.number()?, *method, errand).await.map(|()| None)?
+                self.forge().merge(self.number()?, *method, runner).await.map(|()| None)?
             }
             Step::Tag { name } => {
-                self.remote.push_tag(self.workflow.target(), name, &plan.title, errand).await?;
+                self.remote.push_tag(self.workflow.target(), name, &plan.title, runner).await?;
                 Some(self.at(name))
             }
             // Its probe may lag behind it, and must not have it run again.
             Step::Command { command, .. } => {
-                self.shell(command, errand).await?.success("The command")?;
-                Some(Trace::Plain("it exited with 0".into()))
+                self.shell(command, runner).await?.success("The command")?;
+                Some(StepOutcome::Plain("it exited with 0".into()))
             }
         })
     }
 
     /// A pass counts once two looks in a row have seen the same, since checks appear one by one.
-    pub async fn await_checks(&self, is_allowed: impl Fn() -> Result) -> Result<Trace> {
+    pub async fn await_checks(&self, is_allowed: impl Fn() -> Result) -> Result<StepOutcome> {
         let (plan, started) = (&self.workflow.plan, Instant::now());
         let names = |all: &BTreeSet<String>| text::line(&Vec::from_iter(all.clone()).join(", "), 500);
-        let (mut last, mut failures) = (Tally::default(), 0);
+        let (mut last, mut failures) = (CheckCounts::default(), 0);
         loop {
             is_allowed()?;
             match self.look_at_checks().await? {
@@ -158,7 +158,7 @@ impl World<'_> {
                             "Run them again and resume, or reopen the task to mend the cause.",
                         );
                     } else if tally.awaited.is_empty() && tally.passed > 0 && tally == last {
-                        return Ok(Trace::Plain(format!("{} passed", tally.passed)));
+                        return Ok(StepOutcome::Plain(format!("{} passed", tally.passed)));
                     }
                     (last, failures) = (tally, 0);
                 }
@@ -178,7 +178,7 @@ impl World<'_> {
     }
 
     /// The inner error is a look that failed, and may work the next time.
-    async fn look_at_checks(&self) -> Result<Result<Tally>> {
+    async fn look_at_checks(&self) -> Result<Result<CheckCounts>> {
         let pull = match self.forge().view(self.number()?, "statusCheckRollup", self.look).await {
             Ok(pull) => pull,
             Err(fault) => return Ok(Err(fault)),
@@ -188,13 +188,13 @@ impl World<'_> {
             && pull.head_ref_oid != self.workflow.plan.commit
             && self.is_pushed().await?
         {
-            return Ok(Ok(Tally::default()));
+            return Ok(Ok(CheckCounts::default()));
         }
         Ok(self.forge().tally(&self.judge(pull)?, self.look).await)
     }
 
-    fn at(&self, name: &str) -> Trace {
-        Trace::Plain(format!("{name} is at {}", self.workflow.target()))
+    fn at(&self, name: &str) -> StepOutcome {
+        StepOutcome::Plain(format!("{name} is at {}", self.workflow.target()))
     }
 
     async fn is_pushed(&self) -> Result<bool> {
@@ -202,9 +202,9 @@ impl World<'_> {
         Ok(self.remote.branch(&plan.branch, self.look).await?.as_ref() == Some(&plan.commit))
     }
 
-    async fn find_pull(&self) -> Result<Option<Trace>> {
+    async fn find_pull(&self) -> Result<Option<StepOutcome>> {
         let (plan, pulls) = (&self.workflow.plan, self.forge().list(self.look).await?);
-        let opened = |pull: &Pull| Some(Trace::Opened(pull.record()));
+        let opened = |pull: &Pull| Some(StepOutcome::Opened(pull.record()));
         let of_commit =
             |state| pulls.iter().find(|pull| pull.state == state && pull.head_ref_oid == plan.commit);
         if let Some(pull) = of_commit(PullState::Merged).or(of_commit(PullState::Open)) {
@@ -255,9 +255,9 @@ impl World<'_> {
         self.folder.join(if self.workflow.merged.is_some() { "merged" } else { "pinned" })
     }
 
-    /// Its output joins its errors, so that any process of it holds the leash.
-    async fn shell(&self, command: &str, errand: Errand<'_>) -> Result<Said> {
-        errand
+    /// Its output joins its errors, so that any process of it holds the lock.
+    async fn shell(&self, command: &str, runner: ProgramRunner<'_>) -> Result<ProgramOutput> {
+        runner
             .run("/bin/sh", ["-c", r#"exec /bin/sh -c "$1" >&2"#, "sh", command], &self.checkout(), "")
             .await
     }

@@ -1,20 +1,20 @@
 //! The operations, by group.
 
+mod overview;
 mod project;
 mod release;
 mod run;
-mod survey;
 mod talk;
 mod task;
 mod work;
 
 use std::pin::Pin;
 
+pub use overview::*;
 pub use project::*;
 pub use release::*;
 pub use run::*;
 use serde_json::Value;
-pub use survey::*;
 pub use talk::*;
 pub use task::*;
 use tenon_types::{Code, Fault, Object};
@@ -45,7 +45,7 @@ pub const GROUPS: &[(&str, &str)] = &[
 ];
 
 pub fn specs() -> impl Iterator<Item = &'static Spec> + Clone {
-    [project::SPECS, task::SPECS, work::SPECS, run::SPECS, talk::SPECS, release::SPECS, survey::SPECS]
+    [project::SPECS, task::SPECS, work::SPECS, run::SPECS, talk::SPECS, release::SPECS, overview::SPECS]
         .into_iter()
         .flatten()
 }
@@ -63,7 +63,7 @@ where
         + RunOperations
         + TalkOperations
         + ReleaseOperations
-        + SurveyOperations,
+        + OverviewOperations,
 {
     let answer = project::call(handler, path, input)
         .or_else(|| task::call(handler, path, input))
@@ -71,7 +71,7 @@ where
         .or_else(|| run::call(handler, path, input))
         .or_else(|| release::call(handler, path, input))
         .or_else(|| talk::call(handler, path, input))
-        .or_else(|| survey::call(handler, path, input));
+        .or_else(|| overview::call(handler, path, input));
     answer.ok_or_else(|| unknown(path))?.await
 }
 

@@ -1,7 +1,7 @@
-use tenon_tasks::{Actor, CandidateId, ReviewId, RunId, Session, TaskId, Verdict};
+use tenon_tasks::{Actor, CandidateId, ReviewId, RoleSession, RunId, TaskId, Verdict};
 
 use crate::spec::operations;
-use crate::{Dispatched, Document, LanesView, Page, ReviewView, RoleView, RunLine, RunView};
+use crate::{Dispatched, Document, LanesView, Page, ReviewView, RoleView, RunLine, RunView, SessionView};
 
 operations! {
     RunOperations;
@@ -71,14 +71,14 @@ operations! {
     "task role list" as role_list: Read for []
     RoleList(task: TaskId) -> Page<RoleView>;
 
-    /// Show a role's session
+    /// Show a role's session, its workspace and the projects that it may change
     "task role session inspect" as session_inspect: Read for []
     SessionInspect(
         task: TaskId,
         /// leader, or the id of an item, a lane or a review
         #[arg(default_value = "leader")]
         role: Actor,
-    ) -> Session;
+    ) -> SessionView;
 
     /// Give a role a fresh session that starts from the task's records, and revoke the old one
     "task role session new" as session_new: Change for []
@@ -90,5 +90,5 @@ operations! {
     ) {
         /// Why, for the log
         reason: String,
-    } -> Session;
+    } -> RoleSession;
 }

@@ -3,7 +3,7 @@ use tenon_tasks::{
 };
 
 use crate::spec::operations;
-use crate::{Cited, Document, Page, WakeView};
+use crate::{Cited, Document, MessageView, Page, WakeView};
 
 operations! {
     TalkOperations;
@@ -33,9 +33,9 @@ operations! {
         last: Option<u32>,
     ] -> Page<Cited<Message>>;
 
-    /// Show a message, and whether it was delivered
+    /// Show a message and whether it was delivered; for a result, the report
     "task message show" as message_show: Read for []
-    MessageShow(id: MessageId) -> Cited<Message>;
+    MessageShow(id: MessageId) -> MessageView;
 
     /// Show what the Leader was last told, or will be told next, and its reply
     "task wake show" as wake_show: Read for [Operator]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tenon_tasks::{CandidateId, ProjectName, ReviewRule, RunId, TaskId};
 
 use crate::spec::operations;
-use crate::{Document, Events, News, Page, TaskLine, TaskView, UsageView};
+use crate::{Bulletins, Document, Events, Page, TaskLine, TaskView, UsageView};
 
 /// What `task start` and `task create` both take.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -167,7 +167,7 @@ operations! {
         since: Option<String>,
         /// Wait until there is some
         wait: bool,
-    ] -> News;
+    ] -> Bulletins;
 
     /// Show the Brief, items, results and decisions
     "task context" as task_context: Read for [Operator, Leader]

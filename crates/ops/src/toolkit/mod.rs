@@ -1,17 +1,17 @@
 //! The operations as tools of an agent that runs in another process.
 
 mod operator;
-mod porter;
-mod role;
+mod role_client;
+mod role_server;
 mod user;
 
 use serde_json::Value;
 use tenon_types::{Fault, ToolResult};
 
 pub use self::operator::{OPERATOR_PROMPT, needs_confirmation};
-pub use self::porter::Porter;
-pub use self::role::{Door, TOKEN_VARIABLE};
-pub use self::user::{Leave, UserTools};
+pub use self::role_client::{RoleToolClient, TOKEN_VARIABLE};
+pub use self::role_server::RoleToolServer;
+pub use self::user::{AllowedGrants, UserTools};
 
 /// An operation's answer as an agent reads it.
 pub fn answer_for_agent(answer: Result<&Value, Fault>) -> ToolResult {

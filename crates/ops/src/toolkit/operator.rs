@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use serde_json::Value;
 use tenon_types::{Object, text};
 
-use crate::{Effect, News, Operation, QuestionAnswer, Spec, TaskCancel, TaskResume, TaskUpdate};
+use crate::{Bulletins, Effect, Operation, QuestionAnswer, Spec, TaskCancel, TaskResume, TaskUpdate};
 
 /// For an Operator that is given the news.
 pub const OPERATOR_PROMPT: &str = concat!(
@@ -51,7 +51,7 @@ pub(super) fn shorten(spec: &Spec, output: &mut Value) {
     }
 }
 
-impl News {
+impl Bulletins {
     /// An agent's words are set off, so that none can pass for Tenon's.
     pub fn describe(&self) -> String {
         self.items.iter().fold(String::new(), |mut all, bulletin| {

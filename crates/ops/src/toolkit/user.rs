@@ -7,7 +7,7 @@ use tenon_tasks::{Task, TaskGrants};
 use tenon_types::{Code, Fault, Grant, Object, Tool, ToolResult, ToolSpec, text, tool_from_fn};
 
 use super::{answer_for_agent, operator};
-use crate::protocol::Speaker;
+use crate::protocol::CallerKind;
 use crate::{
     Client, Effect, Operation, ProjectUpdate, Spec, TaskCancel, TaskCreate, TaskDeliver, TaskPause, TaskShow,
     TaskStart, TaskView,
@@ -18,12 +18,12 @@ const YES: &str = "yes";
 
 /// What the user lets that agent give to tasks. An agent's word is not the user's.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Leave {
+pub struct AllowedGrants {
     pub network: bool,
     pub no_sandbox: bool,
 }
 
-impl Leave {
+impl AllowedGrants {
     /// For an argument that the agent may not give, what the user can do instead.
     fn withholds(self, argument: &str) -> Option<String> {
         let flag = match argument {
@@ -61,15 +61,15 @@ impl Leave {
 
 pub struct UserTools {
     client: Client,
-    leave: Leave,
+    allowed: AllowedGrants,
     /// The user's own arguments for each task that is started.
     start_with: Object,
 }
 
 impl UserTools {
-    pub fn new(mut client: Client, speaker: Speaker, leave: Leave) -> Self {
+    pub fn new(mut client: Client, speaker: CallerKind, allowed: AllowedGrants) -> Self {
         client.caller.speaker = speaker;
-        Self { client, leave, start_with: Object::new() }
+        Self { client, allowed, start_with: Object::new() }
     }
 
     #[must_use]
@@ -78,7 +78,7 @@ impl UserTools {
     }
 
     fn is_operator(&self) -> bool {
-        self.client.caller.speaker == Speaker::Operator
+        self.client.caller.speaker == CallerKind::Operator
     }
 
     pub fn specs(&self) -> impl Iterator<Item = &'static Spec> {
@@ -90,7 +90,7 @@ impl UserTools {
         // A grant's branch on the remote is by default the delivered one.
         let of_delivery = ((spec.path, argument) == (TaskDeliver::PATH, "branch"))
             .then_some("Only the user names the branch, on the command line.");
-        of_operator.or(of_delivery).map(String::from).or_else(|| self.leave.withholds(argument))
+        of_operator.or(of_delivery).map(String::from).or_else(|| self.allowed.withholds(argument))
     }
 
     /// The operation with the arguments that this agent may give.
@@ -115,7 +115,7 @@ impl UserTools {
         match spec.path {
             _ if spec.effect == Effect::Read => Ok(()),
             // Its checks would run in the user's own tasks, and its setup and copies in another repository.
-            ProjectUpdate::PATH => self.leave.withholds("no_sandbox").map_or(Ok(()), |remedy| {
+            ProjectUpdate::PATH => self.allowed.withholds("no_sandbox").map_or(Ok(()), |remedy| {
                 Err(Fault::new(Code::PERMISSION_DENIED, "You may not change a project").hint(remedy))
             }),
             TaskStart::PATH | TaskCreate::PATH | TaskPause::PATH | TaskCancel::PATH => Ok(()),
@@ -127,7 +127,7 @@ impl UserTools {
                 let shown = self.client.call_path(TaskShow::PATH, json!({"task": task}), None).await?;
                 let view: TaskView = serde_json::from_value(shown)
                     .map_err(|error| Fault::new(Code::TOOL_EXCEPTION, error.to_string()))?;
-                self.leave.admit(&view.task)
+                self.allowed.admit(&view.task)
             }
         }
     }

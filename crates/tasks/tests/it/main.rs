@@ -25,8 +25,8 @@ fn changes(commits: &Commits) -> BTreeSet<u32> {
         .collect()
 }
 
-fn agent() -> Agent {
-    Agent {
+fn agent() -> RoleAgent {
+    RoleAgent {
         role: "worker".into(),
         name: "native".into(),
         model: "m".into(),
@@ -38,7 +38,7 @@ fn agent() -> Agent {
 
 fn draft(rng: &mut Rng) -> Board {
     let base = CommitId::new("");
-    let project = Binding {
+    let project = TaskProject {
         name: "app".parse().unwrap(),
         repository: "app".into(),
         head: base.clone(),
@@ -58,7 +58,7 @@ fn draft(rng: &mut Rng) -> Board {
         budget: Budget::default(),
         grants: TaskGrants::default(),
         delivers: rng.bool(),
-        launch: Launch::default(),
+        launch: TaskFlags::default(),
     };
     Board::draft(TASK, plan, Timestamp::UNIX_EPOCH)
 }
@@ -70,14 +70,14 @@ fn any<R: Record>(rng: &mut Rng, table: &Table<R>) -> R::Id {
     R::Id::new(if rng.u8(..50) == 0 { TaskId(2) } else { TASK }, number)
 }
 
-fn ending(rng: &mut Rng, from: &Commits) -> Ending {
+fn ending(rng: &mut Rng, from: &Commits) -> TurnEnding {
     let mut made = changes(from);
     made.insert(rng.u32(..));
     match rng.u8(..8) {
-        0 => Ending::Failed { failure: Fault::new(Code::new("transport"), "down"), output: None },
-        1 => Ending::Parked { until: Timestamp::MAX },
-        2 => Ending::Reported { output: " ".into(), commits: commit(&made), remarks: Vec::new() },
-        _ => Ending::Reported {
+        0 => TurnEnding::Failed { failure: Fault::new(Code::new("transport"), "down"), output: None },
+        1 => TurnEnding::Parked { until: Timestamp::MAX },
+        2 => TurnEnding::Reported { output: " ".into(), commits: commit(&made), remarks: Vec::new() },
+        _ => TurnEnding::Reported {
             output: format!("report {}", rng.u32(..)),
             commits: commit(&made),
             remarks: Vec::new(),
@@ -137,12 +137,14 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
         23 => board.submit(item, "summary").map(drop),
         24 => board.reject(item, "no", |_| Ok(Dispatch { agents: vec![agent()], ..dispatch })).map(drop),
         25 => board.withdraw(item),
-        26..29 => board.retire(item, if rng.bool() { Leftover::Keep } else { Leftover::Unspecified }),
+        26..29 => {
+            board.retire(item, if rng.bool() { MergedChanges::Keep } else { MergedChanges::Unspecified })
+        }
         29..34 => match board.clear_candidate(candidate, reason, Ok(agent()))? {
-            Gate::Open(()) => board
+            GateOutcome::Open(()) => board
                 .start_integration(board.candidates.get(candidate)?.item, Purpose::Merge { candidate })
                 .map(drop),
-            Gate::Held(_) => Ok(()),
+            GateOutcome::Held(_) => Ok(()),
         },
         34..40 => {
             let Purpose::Merge { candidate } = board.integrations.get(integration)?.purpose else {

@@ -3,7 +3,7 @@
 use ratatui::style::Style;
 use ratatui::text::Span;
 use tenon_ops::{ItemLine, RunLine, TaskLine, TaskView};
-use tenon_tasks::{Delivered, Event, Question, TaskState};
+use tenon_tasks::{Delivered, Question, TaskEvent, TaskState};
 
 use super::age;
 use super::list::Row;
@@ -86,7 +86,7 @@ pub fn body(view: &TaskView) -> Vec<Para> {
 }
 
 pub fn detail(Followed { view, events, .. }: &Followed) -> Vec<Para> {
-    let event = |event: &Event| {
+    let event = |event: &TaskEvent| {
         let time = Span::styled(format!("{:>4} ", age(event.at)), DIM);
         Para::new(DIM, local(view, &event.text)).indent(time, "     ".into())
     };

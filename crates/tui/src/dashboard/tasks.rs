@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tenon_ops::{Client, TaskEvents, TaskLine, TaskList, TaskShow, TaskView};
 use tenon_store::Store;
-use tenon_tasks::{Event, Question, TaskId, TaskState};
+use tenon_tasks::{Question, TaskEvent, TaskId, TaskState};
 use tenon_types::Fault;
 
 use super::job::Job;
@@ -43,7 +43,7 @@ pub enum Listing {
 
 pub struct Followed {
     pub view: TaskView,
-    pub events: Vec<Event>,
+    pub events: Vec<TaskEvent>,
     revision: u64,
 }
 

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tenon_agent::{Proposal, RoleSetup, Tool};
 use tenon_ops::{
-    Client, News as Bulletins, OPERATOR_PROMPT, Operation, QuestionAnswer, QuestionList, Spec, TaskNews,
-    UserTools, answer_for_agent, needs_confirmation,
+    Bulletins, Client, OPERATOR_PROMPT, Operation, QuestionAnswer, QuestionList, Spec, TaskNews, UserTools,
+    answer_for_agent, needs_confirmation,
 };
 use tenon_store::Store;
 use tenon_tasks::{QuestionId, RecordId};

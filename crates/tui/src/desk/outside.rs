@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tenon_agent::config::Program;
 use tenon_agent::{Authority, RoleSetup, Tool};
 use tenon_drivers::{Conversation, Launch, LentTools, Listener, Observation, TurnEnd, launch_outside};
-use tenon_ops::{Porter, TOKEN_VARIABLE};
+use tenon_ops::{RoleToolServer, TOKEN_VARIABLE};
 use tenon_types::{CancellationToken, Code, Fault, Secret, TurnId, async_trait};
 use tokio::sync::mpsc;
 
@@ -92,7 +92,7 @@ impl<'a> Outside<'a> {
         let closed = self.closed.clone();
         let serve_tools = Box::new(move |tools| {
             let token = Secret::new(format!("{}{}", TurnId::random(), TurnId::random()));
-            let door = Porter { tools, token, secrets: known.all_secrets(), closed }.open(&doors)?;
+            let door = RoleToolServer { tools, token, secrets: known.all_secrets(), closed }.open(&doors)?;
             Ok(LentTools {
                 arguments: door.arguments(),
                 variable: (TOKEN_VARIABLE, door.token),

@@ -4,12 +4,14 @@ use maud::{Markup, html};
 use tenon_ops::*;
 use tenon_tasks::{Delivered, Lead, TaskId, TaskState};
 
-use super::{Page, top};
+use super::top;
+use crate::Result;
+use crate::app::App;
 use crate::route::{Address, Route};
 use crate::show::form::{self, Form};
+use crate::show::frame::Page;
 use crate::show::prose::prose;
 use crate::show::{self, Tone, diff, evidence, local, release};
-use crate::{App, Result};
 
 pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
     let (view, checks, reviews) = tokio::try_join!(
@@ -41,7 +43,7 @@ pub async fn changes(app: &App, address: &Address, compared: String, query: Task
     let (key, address) = (format!("{compared} {}", address.with(&[])), address.clone());
     let render = async {
         let patch = app.patches.get_or(compared, async { Ok(app.ask(query).await?.text.into()) }).await?;
-        app.aside(move |syntaxes| diff::paged(syntaxes, &patch, &address)).await
+        app.off_thread(move |syntaxes| diff::paged(syntaxes, &patch, &address)).await
     };
     let shown = match app.diffs.get_or(key, render).await {
         Err(fault) if fault.code != CONTROLLER_STOPPED => show::fault(&fault),

@@ -4,12 +4,14 @@ use maud::{Markup, html};
 use tenon_ops::*;
 use tenon_tasks::{Candidate, Item, ItemId, ItemState, Purpose, RecordId, Source, Subject, TaskState};
 
-use super::{Page, delivery, lanes};
+use super::{delivery, lanes};
+use crate::Result;
+use crate::app::App;
 use crate::route::Address;
 use crate::show::form::{self, Form};
+use crate::show::frame::Page;
 use crate::show::prose::prose;
 use crate::show::{Tone, badge, evidence, local, within};
-use crate::{App, Result};
 
 pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
     let (task, view) = tokio::try_join!(app.ask(TaskShow { task: id.task() }), app.ask(WorkShow { id }))?;

@@ -4,10 +4,11 @@ use maud::{Markup, html};
 use tenon_ops::{LaneView, TaskDiff, WorkLanes, WorkSynthesize};
 use tenon_tasks::{ItemId, Part, RecordId};
 
+use crate::Result;
+use crate::app::App;
 use crate::show::form::Form;
 use crate::show::prose::prose;
 use crate::show::{self, Tone, badge, diff, evidence, local};
-use crate::{App, Result};
 
 const ROWS: usize = 120;
 
@@ -49,7 +50,7 @@ async fn changes(app: &App, lane: &LaneView) -> Markup {
     let run = lane.run.id;
     let render = async {
         let patch = app.ask(TaskDiff { task: run.task(), candidate: None, run: Some(run) }).await?.text;
-        app.aside(move |syntaxes| diff::start(syntaxes, &patch, ROWS, &format!("{run}/diff"))).await
+        app.off_thread(move |syntaxes| diff::start(syntaxes, &patch, ROWS, &format!("{run}/diff"))).await
     };
     match lane.made.as_ref().filter(|made| made.files > 0) {
         Some(_) => {

@@ -5,17 +5,19 @@ use tenon_ops::{TaskShow, TaskUsage};
 use tenon_tasks::{Lead, Recipient, Seat, TaskId};
 use tenon_types::SessionId;
 
-use super::{Page, top};
+use super::top;
+use crate::Result;
+use crate::app::App;
 use crate::route::Address;
+use crate::show::frame::Page;
 use crate::show::{self, form, local};
-use crate::{App, Result, transcript};
 
 pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
     let (view, usage) = tokio::try_join!(app.ask(TaskShow { task }), app.ask(TaskUsage { task }))?;
     let sessions = usage.sessions.iter().filter(|it| it.seat == Seat::Leader);
     let mut earlier: Vec<_> = sessions.filter_map(|it| Some((it.id, it.native_id.as_ref()?))).collect();
     let steps = match earlier.pop() {
-        Some((_, latest)) => transcript::page(app, address, &SessionId::new(latest), String::new()).await?,
+        Some((_, latest)) => super::steps::page(app, address, &SessionId::new(latest), String::new()).await?,
         None => show::empty("No transcript", "No Leader has had a turn."),
     };
     let body = html! {

@@ -7,28 +7,19 @@ mod leader;
 mod new;
 mod run;
 mod sessions;
+mod steps;
 mod talk;
 mod task;
 mod tasks;
 mod top;
 
-use maud::{Markup, html};
+use maud::html;
 use tenon_types::Fault;
 
+use crate::app::App;
 use crate::route::{Address, Route};
-use crate::{App, Result, show};
-
-pub struct Page {
-    pub title: String,
-    pub body: Markup,
-    pub is_of_sessions: bool,
-}
-
-impl Page {
-    fn new(title: impl Into<String>, body: Markup) -> Self {
-        Self { title: title.into(), body, is_of_sessions: false }
-    }
-}
+use crate::show::frame::Page;
+use crate::{Result, show};
 
 pub async fn render(app: &App, address: &Address) -> Result<Page> {
     match &address.route {

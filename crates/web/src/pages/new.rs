@@ -4,10 +4,11 @@ use maud::html;
 use tenon_ops::{ProjectList, ProjectSuggest, TaskStart};
 use tenon_tasks::Recipe;
 
-use super::Page;
+use crate::app::App;
 use crate::route::{Address, link};
 use crate::show::form::Form;
-use crate::{App, Result, show};
+use crate::show::frame::Page;
+use crate::{Result, show};
 
 pub async fn page(app: &App, address: &Address) -> Result<Page> {
     let projects = app.ask(ProjectList {}).await?.items;

@@ -5,11 +5,13 @@ use tenon_ops::*;
 use tenon_tasks::{Duty, RecordId, RunId, RunState, Spend};
 use tenon_types::SessionId;
 
-use super::{Page, delivery};
+use super::delivery;
+use crate::Result;
+use crate::app::App;
 use crate::route::{Address, Route};
 use crate::show::form::{self, Form};
+use crate::show::frame::Page;
 use crate::show::{self, Tone, badge, local};
-use crate::{App, Result, transcript};
 
 pub async fn page(app: &App, address: &Address, id: RunId) -> Result<Page> {
     let task = id.task();
@@ -26,7 +28,7 @@ pub async fn page(app: &App, address: &Address, id: RunId) -> Result<Page> {
                 .await?
         }
         Some((_, session)) => {
-            transcript::page(app, address, &SessionId::new(*session), format!("{id}#")).await?
+            super::steps::page(app, address, &SessionId::new(*session), format!("{id}#")).await?
         }
         None => show::empty("No transcript", "Its agent has not started."),
     };

@@ -5,10 +5,11 @@ use tenon_display::count;
 use tenon_store::{ListQuery, SearchQuery, SessionInfo, SessionStatus};
 use tenon_types::{SessionId, text};
 
-use super::Page;
+use crate::Result;
+use crate::app::App;
 use crate::route::{Address, link};
+use crate::show::frame::Page;
 use crate::show::{self, Tone, badge};
-use crate::{App, Result, transcript};
 
 const PAGE: u8 = 30;
 
@@ -47,7 +48,7 @@ pub async fn list(app: &App, address: &Address) -> Result<Page> {
 
 pub async fn one(app: &App, address: &Address, id: &SessionId) -> Result<Page> {
     let session = app.store.session(&app.store.resolve(id).await?).await?;
-    let steps = transcript::page(app, address, &session.id, String::new()).await?;
+    let steps = super::steps::page(app, address, &session.id, String::new()).await?;
     let body = html! {
         .reading {
             header.heading {

@@ -4,15 +4,17 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use tenon_display::{amount, cost};
 use tenon_ops::*;
-use tenon_tasks::{Event, Lead, QuestionState, TaskId, TaskState};
+use tenon_tasks::{Lead, QuestionState, TaskEvent, TaskId, TaskState};
 use tenon_types::text;
 
 use super::top::waiting;
-use super::{Page, talk, top};
+use super::{talk, top};
+use crate::Result;
+use crate::app::App;
 use crate::route::{Address, Route};
+use crate::show::frame::Page;
 use crate::show::prose::{inline, prose};
 use crate::show::{self, Tone, axis, graph, local};
-use crate::{App, Result};
 
 const EVENTS: u16 = 12;
 const MESSAGES: u32 = 8;
@@ -134,7 +136,7 @@ fn budget(view: &TaskView) -> Markup {
     }
 }
 
-fn activity(address: &Address, events: &[Event], total: u32) -> Markup {
+fn activity(address: &Address, events: &[TaskEvent], total: u32) -> Markup {
     let link = |through: &str| format!("{}#activity", address.with(&[("event", through)]));
     html! {
         section #activity {

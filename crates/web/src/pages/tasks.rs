@@ -6,10 +6,12 @@ use maud::{Markup, html};
 use tenon_ops::{ProjectList, TaskLine, TaskList, TaskShow, TaskView};
 use tenon_tasks::TaskState;
 
-use super::{Page, talk, top};
+use super::{talk, top};
+use crate::Result;
+use crate::app::App;
 use crate::route::Address;
 use crate::show;
-use crate::{App, Result};
+use crate::show::frame::Page;
 
 const PAGE: u8 = 30;
 const STATUSES: [&str; 6] = ["active", "paused", "completed", "draft", "cancelled", "archived"];

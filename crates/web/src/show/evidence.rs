@@ -42,7 +42,7 @@ pub fn merge(IntegrationView { integration, results, workspace }: &IntegrationVi
             IntegrationState::Failed { .. } => p.muted { "It was not merged, and the task's branch is unchanged." },
             IntegrationState::Aborted => p.muted { "The merge was given up." },
         }
-        @for folder in workspace { p.muted { "It can be mended by hand in " code { (folder.display()) } } }
+        @for folder in workspace { p.muted { "It can be mended by hand in " code { (folder) } } }
     }
 }
 

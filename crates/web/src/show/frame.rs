@@ -3,7 +3,17 @@
 use maud::{DOCTYPE, Markup, html};
 use tenon_types::text;
 
-use crate::pages::Page;
+pub struct Page {
+    pub title: String,
+    pub body: Markup,
+    pub is_of_sessions: bool,
+}
+
+impl Page {
+    pub fn new(title: impl Into<String>, body: Markup) -> Self {
+        Self { title: title.into(), body, is_of_sessions: false }
+    }
+}
 
 /// What a live page gets anew. No control character of any text reaches the browser as one.
 pub fn content(page: &Page) -> String {

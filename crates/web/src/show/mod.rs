@@ -2,7 +2,6 @@
 
 pub mod axis;
 pub mod code;
-pub mod deed;
 pub mod diff;
 pub mod evidence;
 pub mod form;
@@ -10,6 +9,7 @@ pub mod frame;
 pub mod graph;
 pub mod prose;
 pub mod release;
+pub mod step;
 
 use jiff::Timestamp;
 use maud::{Markup, html};

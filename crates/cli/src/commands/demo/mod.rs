@@ -1,6 +1,6 @@
 //! `tenon demo`: the real loop, tools, sandbox and store on a throw-away project, with a scripted model.
 
-mod cast;
+mod scripted_team;
 mod team;
 
 use std::fs;

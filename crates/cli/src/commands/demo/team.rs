@@ -11,7 +11,7 @@ use tenon_ops::{TaskOptions, TaskSettings, TaskStart, TaskView};
 use tenon_types::{CancellationToken, Code, Fault};
 
 use super::CHECK;
-use super::cast::Cast;
+use super::scripted_team::ScriptedTeam;
 use crate::commands::team::follow::Watch;
 use crate::commands::team::{client_in, start, text};
 use crate::exit::Failure;
@@ -64,9 +64,12 @@ pub async fn run(
     }
 
     let pace = if out::can_ask(format) { PACE } else { Duration::ZERO };
-    let controller =
-        Controller::start(&home, environment.clone(), Some(Box::new(move |_| Box::new(Cast { pace }))))
-            .await?;
+    let controller = Controller::start(
+        &home,
+        environment.clone(),
+        Some(Box::new(move |_| Box::new(ScriptedTeam { pace }))),
+    )
+    .await?;
     let client = client_in(environment.clone(), &home, None)?;
     let options = TaskOptions {
         no_sandbox,

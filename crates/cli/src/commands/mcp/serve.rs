@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use tenon_ops::protocol::Speaker;
-use tenon_ops::{Door, Leave, TOKEN_VARIABLE, UserTools};
+use tenon_ops::protocol::CallerKind;
+use tenon_ops::{AllowedGrants, RoleToolClient, TOKEN_VARIABLE, UserTools};
 use tenon_types::Secret;
 
 use crate::commands::team;
@@ -32,14 +32,15 @@ pub struct Args {
 pub async fn execute(args: Args) -> Result<Exit, Failure> {
     let token = std::env::var_os(TOKEN_VARIABLE).map(|token| Secret::new(token.to_string_lossy()));
     let (instructions, tools) = match (args.socket, token) {
-        (Some(socket), Some(token)) => {
-            (Door::INSTRUCTIONS, Door { socket: std::path::absolute(socket)?, token }.tools().await?)
-        }
+        (Some(socket), Some(token)) => (
+            RoleToolClient::INSTRUCTIONS,
+            RoleToolClient { socket: std::path::absolute(socket)?, token }.tools().await?,
+        ),
         (None, None) => {
             let tools = UserTools::new(
                 team::client(&args.config.load()?, &args.config)?,
-                if args.operator { Speaker::Operator } else { Speaker::Client },
-                Leave { network: args.allow_network, no_sandbox: args.no_sandbox },
+                if args.operator { CallerKind::Operator } else { CallerKind::Client },
+                AllowedGrants { network: args.allow_network, no_sandbox: args.no_sandbox },
             );
             (tools.instructions(), tools.into_tools())
         }

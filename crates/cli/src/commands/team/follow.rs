@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tenon_ops::{Client, QuestionAnswer, TaskEvents, TaskShow, TaskView};
-use tenon_tasks::{Delivered, Event, Pause, Question, QuestionId, TaskId, TaskState};
+use tenon_tasks::{Delivered, Pause, Question, QuestionId, TaskEvent, TaskId, TaskState};
 use tenon_types::{CancellationToken, Fault};
 
 use super::prompt::Prompt;
@@ -113,7 +113,7 @@ struct Feed<'a> {
 
 impl Feed<'_> {
     /// Waits for a change, and gives the task with all the events that led to it.
-    async fn next(&mut self) -> Result<(Vec<Event>, TaskView), Fault> {
+    async fn next(&mut self) -> Result<(Vec<TaskEvent>, TaskView), Fault> {
         if self.revision.is_some() {
             tokio::time::sleep(PACE).await;
         }
@@ -126,7 +126,7 @@ impl Feed<'_> {
         Ok((events, view))
     }
 
-    async fn read(&mut self, changed_since: Option<u64>, events: &mut Vec<Event>) -> Result<u64, Fault> {
+    async fn read(&mut self, changed_since: Option<u64>, events: &mut Vec<TaskEvent>) -> Result<u64, Fault> {
         let query = TaskEvents { task: self.task, cursor: Some(self.seen), limit: Some(1000), changed_since };
         let answer = self.client.call(&query, None).await?;
         self.seen = answer.page.items.last().map_or(self.seen, |event| event.sequence);
@@ -140,7 +140,7 @@ struct Display<'a> {
     view: TaskView,
     screen: Screen,
     /// The events that are not shown yet. They wait while an answer is being typed.
-    held: Vec<Event>,
+    held: Vec<TaskEvent>,
     told: HashSet<QuestionId>,
     prompt: Option<Prompt>,
 }

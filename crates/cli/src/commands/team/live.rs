@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use tenon_ops::{ItemLine, RunLine, TaskView};
-use tenon_tasks::{Actor, Duty, Event, EventKind};
+use tenon_tasks::{Actor, Duty, EventKind, TaskEvent};
 use unicode_width::UnicodeWidthStr;
 
 use super::screen::{Line, Size, cut, fit, wrap};
@@ -18,7 +18,7 @@ const MOST_ROWS: usize = 12;
 const NARROW: usize = 60;
 
 /// On a terminal, it is wrapped under its own start.
-pub fn event(event: &Event, view: &TaskView, size: Option<Size>) -> Vec<Line> {
+pub fn event(event: &TaskEvent, view: &TaskView, size: Option<Size>) -> Vec<Line> {
     // The region shows the queue.
     if size.is_some() && event.kind == EventKind::Run && event.text.starts_with("Queued") {
         return Vec::new();

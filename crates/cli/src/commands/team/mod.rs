@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_agent::config::{INVALID_CONFIGURATION, MISSING_KEY, NO_MODEL};
 use tenon_agent::{Config, Environment};
-use tenon_ops::protocol::{Speaker, Surroundings};
+use tenon_ops::protocol::{CallerContext, CallerKind};
 use tenon_ops::{
     Client, Effect, Operation, Spec, TaskCreate, TaskDeliver, TaskShow, TaskStart, TaskView, WorkflowResume,
     WorkflowRun,
@@ -124,11 +124,11 @@ pub fn client_in(
     let variables = environment.variables.into_iter();
     let variables =
         variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let caller = Surroundings {
+    let caller = CallerContext {
         variables: variables.collect(),
         current_dir: environment.current_dir,
         config_file,
-        speaker: Speaker::User,
+        speaker: CallerKind::User,
     };
     Ok(Client { starter: controller::starter(&state_dir)?, state_dir, caller })
 }

@@ -5,7 +5,9 @@ use tenon_ops::{
     Client, GrantIssue, GrantList, GrantRevoke, TaskDeliver, TaskEvents, TaskShow, WorkflowCreate,
     WorkflowPreview, WorkflowRun, WorkflowStatus, WorkflowStop,
 };
-use tenon_tasks::{EventKind, GrantId, ProjectName, RecordId, Standing, StepKind, Workflow, WorkflowState};
+use tenon_tasks::{
+    EventKind, GrantId, GrantStatus, ProjectName, RecordId, StepKind, Workflow, WorkflowState,
+};
 use tenon_types::{CancellationToken, Fault};
 
 use super::refusal;
@@ -127,7 +129,7 @@ impl Release<'_> {
     /// Revokes what is left of a grant.
     async fn take_back(&self, id: GrantId) -> Result<(), Failure> {
         let grants = self.client.call(&GrantList { task: id.task() }, None).await?.items;
-        if grants.iter().any(|it| it.grant.id == id && it.status == Standing::Valid) {
+        if grants.iter().any(|it| it.grant.id == id && it.status == GrantStatus::Valid) {
             self.client.call(&GrantRevoke { id }, None).await?;
         }
         Ok(())

@@ -4,6 +4,7 @@ mod authority;
 #[macro_use]
 pub mod drivers;
 mod input;
+mod inspection;
 mod integration;
 mod lanes;
 mod leader;

@@ -7,7 +7,7 @@ use crossterm::event::{Event, KeyCode};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use tempfile::TempDir;
-use tenon_ops::protocol::Surroundings;
+use tenon_ops::protocol::CallerContext;
 
 use super::*;
 
@@ -29,11 +29,11 @@ impl Bench {
         let variables =
             [("PATH", std::env::var("PATH").unwrap()), ("HOME", home.path().display().to_string())];
         let variables = variables.map(|(name, value)| (name.into(), value)).into();
-        let caller = Surroundings {
+        let caller = CallerContext {
             variables,
             current_dir: home.path().into(),
             config_file: None,
-            speaker: tenon_ops::protocol::Speaker::User,
+            speaker: tenon_ops::protocol::CallerKind::User,
         };
         let client = Arc::new(Client { state_dir, caller, starter: (home.path().join("none"), Vec::new()) });
         let dashboard =

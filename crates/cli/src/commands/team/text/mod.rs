@@ -2,8 +2,8 @@
 
 mod generic;
 mod lanes;
+mod overview;
 pub mod release;
-mod survey;
 pub mod talk;
 pub mod task;
 pub mod work;
@@ -41,8 +41,8 @@ pub fn describe(spec: &Spec, output: &Value) -> String {
         MessageList::PATH => view(output, talk::messages),
         MessageShow::PATH => view(output, talk::message),
         QuestionList::PATH => view(output, talk::questions),
-        TaskChecks::PATH => view(output, survey::checks),
-        ReviewList::PATH => view(output, survey::reviews),
+        TaskChecks::PATH => view(output, overview::checks),
+        ReviewList::PATH => view(output, overview::reviews),
         WakeShow::PATH => view(output, talk::wake),
         GrantIssue::PATH | GrantRevoke::PATH => view(output, release::grant),
         GrantList::PATH => view(output, release::grants),
@@ -110,10 +110,6 @@ fn quoted(title: &str, words: &str) -> String {
 
 fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
-}
-
-fn paths(paths: &[std::path::PathBuf]) -> String {
-    joined(paths.iter().map(|path| path.display()), "\n")
 }
 
 /// `0:07`, `12:30` or `1:05:00`.

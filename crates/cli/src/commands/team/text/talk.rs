@@ -1,9 +1,10 @@
 //! Messages, questions and wakes.
 
-use tenon_ops::{Cited, Page, WakeView};
+use tenon_ops::{Cited, MessageView, Page, WakeView};
 use tenon_tasks::{Body, Message, Mode, Question, QuestionState, WakeState};
 use tenon_types::text;
 
+use super::generic::fields;
 use super::work::local;
 use super::{joined, listing, paragraphs, quoted};
 use crate::out;
@@ -17,7 +18,8 @@ pub fn messages(page: &Page<Cited<Message>>) -> String {
     listing("There are no messages.", ["MESSAGE", "FROM", "TO", "STATUS", "TEXT"], rows)
 }
 
-pub fn message(Cited { record: message, .. }: &Cited<Message>) -> String {
+pub fn message(view: &MessageView) -> String {
+    let message = &view.message.record;
     let Message { id, from, to, .. } = message;
     let mode = match message.mode {
         Mode::Queue => "",
@@ -25,7 +27,12 @@ pub fn message(Cited { record: message, .. }: &Cited<Message>) -> String {
         Mode::Interrupt => ", to interrupt it",
     };
     let (status, age) = (out::name(&message.status), out::age(message.at));
-    quoted(&format!("{id} ({status}) from {from} to {to}{mode}, {age}"), &body(message))
+    paragraphs([
+        quoted(&format!("{id} ({status}) from {from} to {to}{mode}, {age}"), &body(message)),
+        quoted("It failed", view.failure.as_ref().map_or("", |fault| &fault.message)),
+        quoted("Report", view.report.as_deref().unwrap_or_default()),
+        fields([("Context ref", view.message.context_ref.clone().unwrap_or_default())]),
+    ])
 }
 
 fn body(message: &Message) -> String {

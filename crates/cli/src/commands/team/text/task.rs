@@ -1,13 +1,14 @@
 //! Tasks and projects.
 
-use tenon_ops::{Events, News, Page, Suggestion, TaskLine, TaskView, UsageView};
+use tenon_ops::{Bulletins, Events, Page, Suggestion, TaskLine, TaskView, UsageView};
 use tenon_tasks::{
-    Binding, Budget, Choice, Choices, Delivered, Lead, Project, Recipe, ReviewRule, Spend, TaskState,
+    AgentChoice, AgentChoices, Budget, Delivered, Lead, Project, Recipe, ReviewRule, Spend, TaskProject,
+    TaskState,
 };
 use tenon_types::text;
 
 use super::generic::{fields, more};
-use super::{joined, listing, paragraphs, paths, prose, quoted, work};
+use super::{joined, listing, paragraphs, prose, quoted, work};
 use crate::commands::team::screen::Size;
 use crate::out;
 
@@ -44,7 +45,7 @@ pub fn changed(view: &TaskView) -> String {
 
 pub fn show(view: &TaskView) -> String {
     let (task, plan) = (&view.task, &view.task.plan);
-    let project = |project: &Binding| {
+    let project = |project: &TaskProject| {
         let moved =
             (project.head != project.base).then(|| format!(", now at {}", work::short(&project.head)));
         let dirty = if project.left_dirty { " without your uncommitted changes" } else { "" };
@@ -74,7 +75,7 @@ pub fn show(view: &TaskView) -> String {
         ("Tags", joined(&plan.tags, ", ")),
         ("Priority", if plan.priority == 0 { String::new() } else { plan.priority.to_string() }),
         ("Leader", leader.unwrap_or_default().into()),
-        ("Workspace", paths(&view.workspace)),
+        ("Workspace", view.workspace.join("\n")),
     ]);
     let questions = paragraphs(view.questions.iter().map(super::talk::question));
     let (items, runs) = (work::item_table("", &view.items), work::run_table("", &view.runs));
@@ -177,8 +178,8 @@ fn by_project(view: &TaskView, lines: impl Fn(&Recipe) -> Vec<String>) -> String
 
 /// Those that the task has in place of the configuration's.
 fn agents(view: &TaskView) -> String {
-    let Choices { all, roles } = &view.task.plan.launch.agents;
-    let name = |it: &Choice| joined([&it.agent].into_iter().chain(&it.model), ":");
+    let AgentChoices { all, roles } = &view.task.plan.launch.agents;
+    let name = |it: &AgentChoice| joined([&it.agent].into_iter().chain(&it.model), ":");
     joined(all.iter().map(name).chain(roles.iter().map(|(role, it)| format!("{role}={}", name(it)))), ", ")
 }
 
@@ -223,7 +224,7 @@ pub fn events(Events { page, .. }: &Events) -> String {
         + &more(page.next_cursor.as_deref())
 }
 
-pub fn news(news: &News) -> String {
+pub fn news(news: &Bulletins) -> String {
     let told = if news.items.is_empty() { "There is no news.".into() } else { news.describe() };
     paragraphs([told, format!("For what follows, add --cursor {}", news.cursor)])
 }

@@ -10,7 +10,7 @@ use tenon_tasks::{
 use tenon_types::{CommitId, text};
 
 use super::generic::fields;
-use super::{clock, joined, listing, paragraphs, paths, quoted};
+use super::{clock, joined, listing, paragraphs, quoted};
 use crate::out;
 
 const CELL_BYTES: usize = 60;
@@ -64,8 +64,8 @@ pub fn item(view: &ItemView) -> String {
         ("After", joined(&item.after, ", ")),
         ("Writes to", joined(&item.projects, ", ")),
         ("Conflicts", conflicts(&item.conflicts)),
-        ("Workspace", paths(&view.workspace)),
-        ("Context ref", view.item.context_ref.clone()),
+        ("Workspace", view.workspace.join("\n")),
+        ("Context ref", view.item.context_ref.clone().unwrap_or_default()),
     ]);
     let candidates = view.candidates.iter().map(|candidate| {
         let candidate = &candidate.record;
@@ -128,8 +128,8 @@ pub fn run(view: &RunView) -> String {
         ("Changes", joined(run.made.iter().map(changes), "")),
         ("Checks", verdicts(&view.checks)),
         ("Candidate", joined(view.candidate, "")),
-        ("Workspace", paths(&view.workspace)),
-        ("Context ref", view.run.context_ref.clone()),
+        ("Workspace", view.workspace.join("\n")),
+        ("Context ref", view.run.context_ref.clone().unwrap_or_default()),
     ]);
     let (status, seat) = (out::status(&run.state), run.duty.seat().actor());
     let headline = format!("{} ({status}) for {seat}{}", run.id, title.unwrap_or_default());
@@ -161,7 +161,7 @@ pub fn integration(IntegrationView { integration: merge, results, workspace }: &
         ("Onto", commits(&merge.expected)),
         ("Stopped by", if logs.is_empty() { obstacle(merge) } else { String::new() }),
         ("Checks", verdicts(results)),
-        ("Workspace", paths(workspace)),
+        ("Workspace", workspace.join("\n")),
     ]);
     paragraphs([headline, facts, logs])
 }
@@ -177,7 +177,7 @@ pub fn roles(page: &Page<RoleView>) -> String {
     listing("There are no roles.", ["ROLE", "SESSIONS", "AGENT"], rows)
 }
 
-pub fn changes(made: &tenon_tasks::Yield) -> String {
+pub fn changes(made: &tenon_tasks::LaneChanges) -> String {
     format!("{} +{} -{}", out::count(made.files, "file"), made.added, made.removed)
 }
 

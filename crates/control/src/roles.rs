@@ -1,23 +1,22 @@
-//! Which agent plays a role, by the configuration as it is now and the task's own choices.
+//! Which agent has a role, by the configuration as it is now and the task's own choices.
 
 use tenon_agent::config::{Access, Casting, DriverName, NO_MODEL, OPERATOR, Program, Role};
 use tenon_agent::{Chain, Config, PlainHttp};
 use tenon_drivers::Player;
 use tenon_host::tool::blocking;
-use tenon_tasks::{Agent, Choice, TaskPlan, refuse};
+use tenon_tasks::{AgentChoice, RoleAgent, TaskPlan, refuse};
 use tenon_types::Fault;
 
-use crate::desk::Desk;
 use crate::{Result, status};
 
-pub(crate) struct Cast {
-    pub agent: Agent,
+pub(crate) struct ResolvedRole {
+    pub agent: RoleAgent,
     pub role: Role,
     pub config: Config,
     pub player: Player,
 }
 
-pub(crate) fn plain_http(launch: &tenon_tasks::Launch) -> PlainHttp {
+pub(crate) fn plain_http(launch: &tenon_tasks::TaskFlags) -> PlainHttp {
     if launch.allow_http { PlainHttp::Anywhere } else { PlainHttp::Loopback }
 }
 
@@ -55,14 +54,14 @@ fn admit(Program { name, fields, .. }: &Program, role: &str, plan: &TaskPlan) ->
     Ok(())
 }
 
-impl Cast {
+impl ResolvedRole {
     pub async fn of(config: Config, role: &str, plan: &TaskPlan) -> Result<Self> {
         let (name, plan) = (role.trim().to_lowercase(), plan.clone());
         if name == OPERATOR {
             return refuse("unknown_role", "The Operator is no member of a team", "Name another role.");
         }
         blocking(move || {
-            let casting = |Choice { agent, model, effort }| Casting { agent, model, effort };
+            let casting = |AgentChoice { agent, model, effort }| Casting { agent, model, effort };
             let mut chosen = plan.launch.agents.clone();
             let (config, role) =
                 config.for_role(&name, chosen.roles.remove(&name).map(casting), chosen.all.map(casting))?;
@@ -85,7 +84,7 @@ impl Cast {
                 }
             };
             let may_write = role.fields.access == Access::Write;
-            let agent = Agent {
+            let agent = RoleAgent {
                 role: name,
                 name: role.agent.clone(),
                 driver: status(&driver),
@@ -99,7 +98,7 @@ impl Cast {
     }
 
     /// For when the user is there to be told. Otherwise a missing program fails the agent's Run.
-    pub async fn installed(self) -> Result<Agent> {
+    pub async fn installed(self) -> Result<RoleAgent> {
         blocking(move || {
             self.role
                 .program
@@ -108,15 +107,5 @@ impl Cast {
                 .map(|()| self.agent)
         })
         .await?
-    }
-}
-
-impl Desk {
-    pub async fn cast(&self, role: &str) -> Result<Cast> {
-        Cast::of(self.config().await?, role, &self.board().task().plan).await
-    }
-
-    pub async fn agent(&self, role: &str) -> Result<Agent> {
-        Ok(self.cast(role).await?.agent)
     }
 }

@@ -11,7 +11,7 @@ pub struct Revision {
 }
 
 operations! {
-    SurveyOperations;
+    OverviewOperations;
 
     /// Give a number that changes with a task, or wait until it has changed
     "task watch" as task_watch: Read for []

@@ -1,6 +1,6 @@
 //! A role's operations, through a socket that serves one role session and nothing else.
 //!
-//! Each connection carries one [`Knock`] and its answer, a line of JSON each.
+//! Each connection carries one [`SignedRequest`] and its answer, a line of JSON each.
 
 use std::io;
 use std::path::PathBuf;
@@ -17,27 +17,27 @@ use crate::protocol::{self, Connection};
 /// Holds the token, which other users could read on a command line.
 pub const TOKEN_VARIABLE: &str = "TENON_ROLE_TOKEN";
 
-pub struct Door {
+pub struct RoleToolClient {
     pub socket: PathBuf,
     pub token: Secret,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Knock {
+pub(super) struct SignedRequest {
     pub token: String,
-    pub request: DoorRequest,
+    pub request: RoleRequest,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum DoorRequest {
+pub(super) enum RoleRequest {
     /// Answered by [`ToolSpec`]s.
     Tools,
     /// Answered by a `ToolResult`.
     Call { name: String, input: Object },
 }
 
-impl Door {
+impl RoleToolClient {
     /// What an agent should know of the tools as a whole.
     pub const INSTRUCTIONS: &str =
         "The operations of your role in Tenon. Where one takes no task, yours is implied.";
@@ -48,9 +48,9 @@ impl Door {
     }
 
     /// Nothing is sent twice: a session does not outlive the process that serves it.
-    async fn knock<T: DeserializeOwned>(&self, request: DoorRequest) -> Result<T, Fault> {
-        let knock = Knock { token: self.token.expose().into(), request };
-        protocol::require_short(&knock)?;
+    async fn send<T: DeserializeOwned>(&self, request: RoleRequest) -> Result<T, Fault> {
+        let signed = SignedRequest { token: self.token.expose().into(), request };
+        protocol::require_short(&signed)?;
         let connect = async {
             let (address, _folder) = protocol::address_of(&self.socket)?;
             UnixStream::connect(address).await.map(Connection::new)
@@ -60,7 +60,7 @@ impl Door {
                 format!("This session is over, or {} cannot be reached: {error}", self.socket.display());
             Fault::new(Code::new("session_revoked"), message).hint("Stop here.")
         })?;
-        let answer = async { connection.send(&knock).await.and(connection.receive(u64::MAX).await) };
+        let answer = async { connection.send(&signed).await.and(connection.receive(u64::MAX).await) };
         answer.await.map_err(|error: io::Error| {
             Fault::new(Code::UNKNOWN_OUTCOME, format!("Tenon gave no answer: {error}"))
                 .hint("The call may have taken effect. Look before you repeat it.")
@@ -69,13 +69,14 @@ impl Door {
 
     /// The role's operations. They never change.
     pub async fn tools(self) -> Result<Vec<Arc<dyn Tool>>, Fault> {
-        let specs: Vec<ToolSpec> = self.knock(DoorRequest::Tools).await?;
-        let door = Arc::new(self);
+        let specs: Vec<ToolSpec> = self.send(RoleRequest::Tools).await?;
+        let client = Arc::new(self);
         let tools = specs.into_iter().map(|spec| {
-            let (door, name) = (Arc::clone(&door), spec.name.clone());
+            let (client, name) = (Arc::clone(&client), spec.name.clone());
             tool_from_fn(spec, move |input, _| {
-                let (door, request) = (Arc::clone(&door), DoorRequest::Call { name: name.clone(), input });
-                async move { door.knock(request).await.unwrap_or_else(|fault| answer_for_agent(Err(fault))) }
+                let (client, request) =
+                    (Arc::clone(&client), RoleRequest::Call { name: name.clone(), input });
+                async move { client.send(request).await.unwrap_or_else(|fault| answer_for_agent(Err(fault))) }
             })
         });
         Ok(tools.collect())

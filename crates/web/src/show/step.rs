@@ -4,31 +4,41 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;
 use tenon_display::Syntaxes;
-use tenon_types::{Call, text};
+use tenon_types::{Call, Fault, ToolResult, text};
 
 use super::prose::{clipped, markdown};
 use super::{Tone, code, fault, span, time};
-use crate::transcript::Deed;
 
 /// A longer input starts folded.
 const SHORT_INPUT: usize = 600;
 
-pub fn deed(syntaxes: &Syntaxes, index: usize, at: Timestamp, deed: &Deed) -> Markup {
+pub enum StepContent {
+    /// What the agent was told, and as what.
+    Input(&'static str, String),
+    Reply(String),
+    /// Also a check, as a call of that name. The result comes with its time.
+    Call(Call, Option<(Box<ToolResult>, Timestamp)>),
+    /// A heading, and what lies behind it.
+    Note(String, String),
+    Stopped(Fault),
+}
+
+pub fn render(syntaxes: &Syntaxes, index: usize, at: Timestamp, content: &StepContent) -> Markup {
     let id = format!("step-{index}");
-    match deed {
-        Deed::Input(kind, text) => html! {
+    match content {
+        StepContent::Input(kind, text) => html! {
             details.input id=(id) open[text.len() <= SHORT_INPUT] {
                 summary { b { (kind) } span.subject.folded { (text::line(&text::plain(text::head(text, 1000)), 200)) } (time(at)) }
                 (markdown(Some(syntaxes), text))
             }
         },
-        Deed::Reply(text) => html! { .reply id=(id) { (markdown(Some(syntaxes), text)) } },
-        Deed::Note(heading, text) if text.is_empty() => html! { p.note id=(id) { (heading) } },
-        Deed::Note(heading, text) => html! {
+        StepContent::Reply(text) => html! { .reply id=(id) { (markdown(Some(syntaxes), text)) } },
+        StepContent::Note(heading, text) if text.is_empty() => html! { p.note id=(id) { (heading) } },
+        StepContent::Note(heading, text) => html! {
             details.note id=(id) { summary { (text::line(heading, 200)) } (code::output(text)) }
         },
-        Deed::Stopped(error) => html! { div id=(id) { (fault(error)) } },
-        Deed::Call(call, outcome) => {
+        StepContent::Stopped(error) => html! { div id=(id) { (fault(error)) } },
+        StepContent::Call(call, outcome) => {
             let (tone, state) = match outcome {
                 None => (Tone::Busy, "no result yet".into()),
                 Some((result, _)) if result.error.is_some() => (Tone::Bad, "failed".into()),

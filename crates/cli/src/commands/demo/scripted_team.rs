@@ -12,7 +12,7 @@ use tenon_types::{
 
 use super::{CHECK, say};
 
-struct Job {
+struct DemoItem {
     item: &'static str,
     name: &'static str,
     objective: &'static str,
@@ -20,15 +20,15 @@ struct Job {
     test: &'static str,
 }
 
-const JOBS: [Job; 2] = [
-    Job {
+const ITEMS: [DemoItem; 2] = [
+    DemoItem {
         item: "task-1/work-1",
         name: "tax",
         objective: "`taxed CENTS` adds 20 percent, with a test.",
         code: "RATE=20\ntaxed() { echo $(($1 + $1 * RATE / 100)); }\n",
         test: "expect 1200 taxed 1000\n",
     },
-    Job {
+    DemoItem {
         item: "task-1/work-2",
         name: "shipping",
         objective: "`shipping KILOS` is 500 cents a kilo, with a test.",
@@ -37,12 +37,12 @@ const JOBS: [Job; 2] = [
     },
 ];
 
-pub struct Cast {
+pub struct ScriptedTeam {
     pub pace: Duration,
 }
 
 #[async_trait]
-impl Model for Cast {
+impl Model for ScriptedTeam {
     async fn reply(
         &mut self,
         request: ModelRequest<'_>,
@@ -50,7 +50,7 @@ impl Model for Cast {
     ) -> Result<Reply, ModelError> {
         tokio::time::sleep(self.pace).await;
         let has = |name: &str| request.tools.iter().any(|tool| tool.name == name);
-        let past = Past(request.messages);
+        let past = Conversation(request.messages);
         Ok(match () {
             () if has("work_dispatch") => leader(past),
             () if has("review_verdict") => reviewer(past),
@@ -60,9 +60,9 @@ impl Model for Cast {
 }
 
 #[derive(Clone, Copy)]
-struct Past<'a>(&'a [Message]);
+struct Conversation<'a>(&'a [Message]);
 
-impl<'a> Past<'a> {
+impl<'a> Conversation<'a> {
     /// From the last reply on.
     fn step(self) -> Self {
         Self(&self.0[self.0.iter().rposition(|it| matches!(it, Message::Assistant(_))).unwrap_or(0)..])
@@ -98,10 +98,10 @@ fn check() -> Reply {
     say("", vec![("Bash", json!({"command": CHECK}))])
 }
 
-fn leader(past: Past<'_>) -> Reply {
+fn leader(past: Conversation<'_>) -> Reply {
     let step = past.step();
     let for_each =
-        |tool, input: fn(&Job) -> Value| say("", JOBS.iter().map(|job| (tool, input(job))).collect());
+        |tool, input: fn(&DemoItem) -> Value| say("", ITEMS.iter().map(|job| (tool, input(job))).collect());
     if past.passed("work_create").is_none() {
         return for_each(
             "work_create",
@@ -111,7 +111,7 @@ fn leader(past: Past<'_>) -> Reply {
     if step.passed("work_create") == Some(true) {
         return for_each("work_dispatch", |job| json!({"id": job.item}));
     }
-    let reported = JOBS.iter().filter(|job| step.was_told(&format!("of {} has ended", job.item)));
+    let reported = ITEMS.iter().filter(|job| step.was_told(&format!("of {} has ended", job.item)));
     let accept = reported.map(|job| ("work_accept", json!({"id": job.item})));
     let failed = step
         .calls("work_accept")
@@ -126,7 +126,7 @@ fn leader(past: Past<'_>) -> Reply {
         _ if !calls.is_empty() => say("", calls),
         Some(true) => say("Done.", Vec::new()),
         Some(false) => say("Both items are merged. Waiting for the review.", Vec::new()),
-        None if accepted == JOBS.len() => say("", vec![("task_complete", json!({"summary": summary}))]),
+        None if accepted == ITEMS.len() => say("", vec![("task_complete", json!({"summary": summary}))]),
         None if step.passed("work_dispatch").is_some() => {
             say("I am a scripted model. Two Workers are on it.", Vec::new())
         }
@@ -137,8 +137,8 @@ fn leader(past: Past<'_>) -> Reply {
     }
 }
 
-fn worker(past: Past<'_>) -> Reply {
-    let Some(job) = JOBS.iter().find(|job| past.was_told(job.objective)) else {
+fn worker(past: Conversation<'_>) -> Reply {
+    let Some(job) = ITEMS.iter().find(|job| past.was_told(job.objective)) else {
         return say("This script has no part for that Assignment.", Vec::new());
     };
     let (step, turn, path) = (past.step(), past.turn(), format!("lib/{}.sh", job.name));
@@ -161,7 +161,7 @@ fn worker(past: Past<'_>) -> Reply {
     }
 }
 
-fn reviewer(past: Past<'_>) -> Reply {
+fn reviewer(past: Conversation<'_>) -> Reply {
     match (past.passed("Bash"), past.passed("review_verdict")) {
         (None, _) => check(),
         (Some(passes), None) => say(

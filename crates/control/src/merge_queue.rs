@@ -1,52 +1,73 @@
 //! Bringing a change onto a task's branch: merge, check, then compare and swap.
 
+use std::sync::Arc;
+
 use tenon_git::Merged;
 use tenon_tasks::{
-    Actor, Commits, Conflicts, IntegrationId, IntegrationState, ItemId, Pause, Purpose, Workspace, refuse,
+    Actor, ChecksId, Commits, Conflicts, IntegrationId, IntegrationState, ItemId, Pause, Purpose,
+    WorkspaceId, refuse,
 };
 use tenon_types::{CancellationToken, Code, Fault};
 
-use crate::Result;
-use crate::desk::Desk;
-use crate::workspace::{SETUP_FAILED, list_paths};
+use crate::errors::{SETUP_FAILED, cancelled, list_paths};
+use crate::task_store::TaskStore;
+use crate::workspace::branch;
+use crate::workspaces::Workspaces;
+use crate::{Result, checks};
 
 /// How often a merge starts again because the branch moved under it.
 const ROUNDS: u32 = 10;
 
 /// What is to be merged into the task's heads.
-pub(crate) enum Change {
+pub(crate) enum MergeInput {
     Commits(Commits),
     /// The differences between each pair are undone, in this order.
     Reversal(Vec<(Commits, Commits)>),
 }
 
-impl Desk {
-    /// Carries a started integration to its end. The caller holds `merging`. Unless it succeeds, the
+pub(crate) struct MergeQueue {
+    store: Arc<TaskStore>,
+    workspaces: Arc<Workspaces>,
+    /// Held while the integration workspace is in use. It is taken before [`Workspaces::main`].
+    pub turn: tokio::sync::Mutex<()>,
+}
+
+impl MergeQueue {
+    pub fn new(store: Arc<TaskStore>, workspaces: Arc<Workspaces>) -> Self {
+        Self { store, workspaces, turn: Default::default() }
+    }
+
+    /// The caller has its turn.
+    pub async fn check(&self, commits: &Commits, cancel: &CancellationToken) -> Result<ChecksId> {
+        checks::run(&self.store, &self.workspaces, commits, cancel).await
+    }
+
+    /// Carries a started integration to its end. The caller has its turn. Unless it succeeds, the
     /// branch and the item are as they were.
     pub async fn integrate(
         &self,
         id: IntegrationId,
         by: Actor,
-        change: &Change,
+        change: &MergeInput,
         cancel: &CancellationToken,
     ) -> Result {
         let cancel = cancel.child_token();
-        self.update_live(|live| live.integration = Some((id, cancel.clone())));
+        self.store.update_activity(|activity| activity.integration = Some((id, cancel.clone())));
         let outcome = self.merge_and_swap(id, by, change, &cancel).await;
-        self.update_live(|live| live.integration = None);
+        self.store.update_activity(|activity| activity.integration = None);
         let (state, fault) = match outcome {
             Ok(None) => return Ok(()),
             Ok(Some(stuck)) => stuck,
             // The error may have come in the middle of the swap.
             Err(_) if self.swap_was_made(id).await? => {
-                return self.change(by, |board| board.commit_integration(id)).await;
+                return self.store.change(by, |board| board.commit_integration(id)).await;
             }
             Err(fault) if cancel.is_cancelled() => (IntegrationState::Aborted, fault),
             Err(fault) => {
                 (IntegrationState::Failed { error: fault.clone(), merged: None, checks: None }, fault)
             }
         };
-        self.change(by, |board| board.stop_integration(id, state)).await?;
+        self.store.change(by, |board| board.stop_integration(id, state)).await?;
         Err(fault)
     }
 
@@ -55,15 +76,19 @@ impl Desk {
         &self,
         id: IntegrationId,
         by: Actor,
-        change: &Change,
+        change: &MergeInput,
         cancel: &CancellationToken,
     ) -> Result<Option<(IntegrationState, Fault)>> {
-        let (item, purpose) =
-            self.board().integrations.get(id).map(|integration| (integration.item, integration.purpose))?;
+        let (item, purpose) = self
+            .store
+            .board()
+            .integrations
+            .get(id)
+            .map(|integration| (integration.item, integration.purpose))?;
         for _ in 0..ROUNDS {
-            let expected = self.save_main().await?.commits;
-            self.stage(&expected).await?;
-            let (merged, conflicts) = self.apply(Workspace::Integration, &expected, item, change).await?;
+            let expected = self.workspaces.save_main().await?.commits;
+            self.workspaces.stage(&expected).await?;
+            let (merged, conflicts) = self.apply(WorkspaceId::Integration, &expected, item, change).await?;
             if !conflicts.is_empty() {
                 let fault = Fault::new(
                     Code::new("integration_conflict"),
@@ -73,7 +98,7 @@ impl Desk {
                 return Ok(Some((IntegrationState::Conflicted { paths: conflicts }, fault)));
             }
             let checks = self.check(&merged, cancel).await?;
-            let board = self.board();
+            let board = self.store.board();
             if let Some(failed) = Some(board.checks.get(checks)?).filter(|checks| !checks.passed()) {
                 let what = if purpose == Purpose::Revert { "reverted" } else { "merged" };
                 let error = Fault::new(
@@ -95,12 +120,12 @@ impl Desk {
                 // The Leader has no network to fetch what a merged manifest adds. Setup must not run while
                 // it writes, so after the user's merge it waits for the next turn, which also reports a failure.
                 if by == Actor::Leader
-                    && let Err(error) = self.make_ready(Workspace::Main, &merged, cancel).await
+                    && let Err(error) = self.workspaces.ready(WorkspaceId::Main, &merged, cancel).await
                     && error.code != SETUP_FAILED
                     && !cancel.is_cancelled()
                 {
                     // The setup may not be closed, and what the Leader wrote next would count as its files.
-                    let _ = self.note(|board| board.halt(Pause::Failure { error })).await;
+                    let _ = self.store.note(|board| board.halt(Pause::Failure { error })).await;
                 }
                 return Ok(None);
             }
@@ -115,28 +140,30 @@ impl Desk {
     /// Makes the change in a workspace that is at `heads`. It gives the new commits, or the conflicts.
     async fn apply(
         &self,
-        workspace: Workspace,
+        workspace: WorkspaceId,
         heads: &Commits,
         item: ItemId,
-        change: &Change,
+        change: &MergeInput,
     ) -> Result<(Commits, Conflicts)> {
-        let title = self.board().items.get(item)?.title.clone();
+        let title = self.store.board().items.get(item)?.title.clone();
+        let workspace = self.workspaces.get(workspace);
         let (mut commits, mut conflicts) = (heads.clone(), Conflicts::new());
-        for (project, head) in self.bound(heads) {
-            let (worktree, name) = (self.worktree(workspace, &project), project.name);
+        for (project, head) in self.store.projects_at(heads) {
+            let name = project.name.clone();
             let mut merged = Merged::Clean(head);
             match change {
-                Change::Commits(commits) if let Some(commit) = commits.get(&name) => {
-                    merged = worktree.merge(commit, &format!("Merge {item}: {title}")).await?
+                MergeInput::Commits(commits) if let Some(commit) = commits.get(&name) => {
+                    merged = workspace.merge(&project, commit, &format!("Merge {item}: {title}")).await?
                 }
-                Change::Commits(_) => {}
-                Change::Reversal(merges) => {
+                MergeInput::Commits(_) => {}
+                MergeInput::Reversal(merges) => {
                     for (before, after) in
                         merges.iter().filter_map(|(before, after)| before.get(&name).zip(after.get(&name)))
                     {
                         if before != after && matches!(merged, Merged::Clean(_)) {
-                            merged =
-                                worktree.revert(before, after, &format!("Revert {item}: {title}")).await?;
+                            merged = workspace
+                                .revert(&project, [before, after], &format!("Revert {item}: {title}"))
+                                .await?;
                         }
                     }
                 }
@@ -155,20 +182,21 @@ impl Desk {
         id: IntegrationId,
         by: Actor,
         heads: &Commits,
-        change: &Change,
+        change: &MergeInput,
     ) -> Result<String> {
-        let (item, purpose) =
-            self.board().integrations.get(id).map(|integration| (integration.item, integration.purpose))?;
-        self.open(Workspace::Resolve, heads).await?;
-        for (project, head) in self.bound(heads) {
-            self.reset(Workspace::Resolve, &project, &head).await?;
+        let (item, purpose) = self
+            .store
+            .board()
+            .integrations
+            .get(id)
+            .map(|integration| (integration.item, integration.purpose))?;
+        self.workspaces.open(WorkspaceId::Resolve, heads).await?;
+        for (project, head) in self.store.projects_at(heads) {
+            self.workspaces.reset(WorkspaceId::Resolve, &project, &head).await?;
         }
-        self.apply(Workspace::Resolve, heads, item, change).await?;
-        self.note(|board| board.lay_out(Some(id))).await?;
-        let folders: Vec<_> = heads
-            .keys()
-            .map(|project| self.path(Workspace::Resolve, project).display().to_string())
-            .collect();
+        self.apply(WorkspaceId::Resolve, heads, item, change).await?;
+        self.store.note(|board| board.lay_out(Some(id))).await?;
+        let folders = self.workspaces.locations(&self.store.board(), WorkspaceId::Resolve);
         let (reject, go_on) = match by {
             Actor::User => (
                 format!("`tenon task work reject {item} --reason …`"),
@@ -190,74 +218,74 @@ impl Desk {
         id: IntegrationId,
         by: Actor,
         expected: &Commits,
-        checks: tenon_tasks::ChecksId,
+        checks: ChecksId,
         cancel: &CancellationToken,
     ) -> Result<bool> {
-        let _alone = self.main.lock().await;
+        let _alone = self.workspaces.main.lock().await;
         if cancel.is_cancelled() {
-            return crate::workspace::cancelled();
+            return cancelled();
         }
-        self.note(|board| board.claim(Workspace::Main)).await?;
-        if self.save_main_locked().await?.commits != *expected {
+        self.store.note(|board| board.claim(WorkspaceId::Main)).await?;
+        if self.workspaces.save_main_locked().await?.commits != *expected {
             return Ok(false);
         }
-        self.change(by, |board| board.prepare_swap(id, expected.clone(), checks)).await?;
-        let merged = self.board().checks.get(checks)?.commits.clone();
-        for (project, new) in self.bound(&merged) {
+        self.store.change(by, |board| board.prepare_swap(id, expected.clone(), checks)).await?;
+        let merged = self.store.board().checks.get(checks)?.commits.clone();
+        for (project, new) in self.store.projects_at(&merged) {
             if let Some(old) = expected.get(&project.name).filter(|old| **old != new)
-                && !self.worktree(Workspace::Main, &project).advance(old, &new).await?
+                && !self.workspaces.get(WorkspaceId::Main).advance(&project, old, &new).await?
             {
                 return Ok(false);
             }
         }
-        self.change(by, |board| board.commit_integration(id)).await.map(|()| true)
+        self.store.change(by, |board| board.commit_integration(id)).await.map(|()| true)
     }
 
     /// Asks Git whether a running integration's swap has begun. If so, it is finished in every project.
     async fn swap_was_made(&self, id: IntegrationId) -> Result<bool> {
-        let integration = self.board().integrations.get(id)?.clone();
+        let integration = self.store.board().integrations.get(id)?.clone();
         let IntegrationState::Running { merged: Some(merged), .. } = &integration.state else {
             return Ok(false);
         };
-        let _alone = self.main.lock().await;
+        let _alone = self.workspaces.main.lock().await;
         let (mut made, mut rest) = (false, Vec::new());
-        for (project, new) in self.bound(merged) {
+        for (project, new) in self.store.projects_at(merged) {
             let Some(old) = integration.expected.get(&project.name).filter(|old| **old != new) else {
                 continue;
             };
-            let repo = self.hub.repo(&project);
+            let repo = self.store.services.repo(&project);
             // This waits for any Git process that a dead Controller left at work on it.
-            self.worktree(Workspace::Main, &project).ensure(old).await?;
-            match repo.head(&self.branch(Workspace::Main)).await? {
+            self.workspaces.get(WorkspaceId::Main).open(&project, old).await?;
+            match repo.head(&branch(self.store.id, WorkspaceId::Main)).await? {
                 Some(head) if repo.contains(&new, &head).await? => made = true,
                 _ => rest.push((project, old, new)),
             }
         }
         for (project, old, new) in rest {
-            made = made && self.worktree(Workspace::Main, &project).advance(old, &new).await?;
+            made = made && self.workspaces.get(WorkspaceId::Main).advance(&project, old, &new).await?;
         }
         Ok(made)
     }
 
     /// Ends an integration that a crash left running: as committed if Git made the swap, else as aborted.
-    /// The caller holds `merging`, or is alone.
-    pub async fn reconcile_integration(&self) -> Result {
-        let Some(id) = self.board().running_integration().map(|integration| integration.id) else {
+    /// The caller has its turn, or is alone.
+    pub async fn reconcile(&self) -> Result {
+        let Some(id) = self.store.board().running_integration().map(|integration| integration.id) else {
             return Ok(());
         };
         match self.swap_was_made(id).await? {
-            true => self.record(|board| board.commit_integration(id)).await,
-            false => self.record(|board| board.stop_integration(id, IntegrationState::Aborted)).await,
+            true => self.store.record(|board| board.commit_integration(id)).await,
+            false => self.store.record(|board| board.stop_integration(id, IntegrationState::Aborted)).await,
         }
     }
 
     /// Joins the queue for the integration workspace. Then the records agree with Git, and the base is checked.
     pub async fn take_turn(&self, cancel: &CancellationToken) -> Result<tokio::sync::MutexGuard<'_, ()>> {
-        let Some(turn) = cancel.run_until_cancelled(self.merging.lock()).await else {
-            return crate::workspace::cancelled();
+        let Some(turn) = cancel.run_until_cancelled(self.turn.lock()).await else {
+            return cancelled();
         };
-        self.board().task().require_started()?;
-        self.reconcile_integration().await?;
-        self.check_base(cancel).await.map(|()| turn)
+        self.store.board().task().require_started()?;
+        self.reconcile().await?;
+        checks::run_on_base(&self.store, &self.workspaces, cancel).await.map(|()| turn)
     }
 }

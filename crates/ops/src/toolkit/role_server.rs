@@ -1,4 +1,4 @@
-//! The serving end of a [`Door`].
+//! The serving end of a [`RoleToolClient`].
 //!
 //! It is the only part of Tenon that an agent in another process must reach, and nobody is the user on it.
 
@@ -15,14 +15,13 @@ use tenon_types::{
 };
 use tokio::net::{UnixListener, UnixStream};
 
-use super::Door;
-use super::role::{DoorRequest, Knock};
+use super::role_client::{RoleRequest, RoleToolClient, SignedRequest};
 use crate::protocol::{self, Answer, Connection, REQUEST_LIMIT};
 
 /// How long a caller may take to send its request, or to read its answer.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub struct Porter {
+pub struct RoleToolServer {
     pub tools: Vec<Arc<dyn Tool>>,
     pub token: Secret,
     pub secrets: Secrets,
@@ -30,14 +29,14 @@ pub struct Porter {
     pub closed: CancellationToken,
 }
 
-impl Porter {
+impl RoleToolServer {
     /// Listens until the session ends, in a new folder below this one, so that a sandbox can show just that.
-    pub fn open(self, doors: &Path) -> Result<Door, Fault> {
-        let folder = doors.join(SessionId::random().as_str());
-        let door = Door { socket: folder.join("role.sock"), token: self.token.clone() };
+    pub fn open(self, parent: &Path) -> Result<RoleToolClient, Fault> {
+        let folder = parent.join(SessionId::random().as_str());
+        let client = RoleToolClient { socket: folder.join("role.sock"), token: self.token.clone() };
         let bind = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-            let (address, _folder) = protocol::address_of(&door.socket)?;
+            let (address, _folder) = protocol::address_of(&client.socket)?;
             UnixListener::bind(address)
         };
         let listener = bind().map_err(|error| {
@@ -55,12 +54,12 @@ impl Porter {
             }
             let _ = fs::remove_dir_all(folder);
         });
-        Ok(door)
+        Ok(client)
     }
 
     async fn attend(self: Arc<Self>, stream: UnixStream) {
         let mut connection = Connection::new(stream);
-        let Ok(Ok(Knock { token, request })) =
+        let Ok(Ok(SignedRequest { token, request })) =
             tokio::time::timeout(PATIENCE, connection.receive(REQUEST_LIMIT)).await
         else {
             return;
@@ -69,8 +68,8 @@ impl Porter {
             _ if Digest::of(token) != Digest::of(self.token.expose()) => {
                 refuse("session_revoked", "This session's token is not valid", "Stop here.")
             }
-            DoorRequest::Tools => Ok(self.tools.iter().map(|tool| json!(tool.spec())).collect()),
-            DoorRequest::Call { name, input } => {
+            RoleRequest::Tools => Ok(self.tools.iter().map(|tool| json!(tool.spec())).collect()),
+            RoleRequest::Call { name, input } => {
                 // A caller that leaves ends what takes long, but a change runs to its end.
                 let cancel = self.closed.child_token();
                 let watch = async {

@@ -5,23 +5,23 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tenon_types::Fault;
 
-use crate::{Agent, Board, LINE_LIMIT, Seat, given, refuse};
+use crate::{Board, LINE_LIMIT, RoleAgent, Seat, given, refuse};
 
 /// They hold over the configuration.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Choices {
-    pub all: Option<Choice>,
-    pub roles: BTreeMap<String, Choice>,
+pub struct AgentChoices {
+    pub all: Option<AgentChoice>,
+    pub roles: BTreeMap<String, AgentChoice>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Choice {
+pub struct AgentChoice {
     pub agent: String,
     pub model: Option<String>,
     pub effort: Option<String>,
 }
 
-impl Choices {
+impl AgentChoices {
     /// Takes flags of the form `[ROLE=]NAME[:MODEL]`. One without a role replaces all earlier choices.
     pub fn choose(&mut self, flags: &[String]) -> Result<(), Fault> {
         let mut chosen = Self::default();
@@ -38,8 +38,11 @@ impl Choices {
                     "Write NAME, ROLE=NAME or NAME:MODEL, as in worker=codex.",
                 );
             }
-            let choice =
-                Choice { agent: agent.trim().to_lowercase(), model: model.map(String::from), effort: None };
+            let choice = AgentChoice {
+                agent: agent.trim().to_lowercase(),
+                model: model.map(String::from),
+                effort: None,
+            };
             match role {
                 Some(role) => drop(chosen.roles.insert(role.to_lowercase(), choice)),
                 None => chosen.all = Some(choice),
@@ -55,7 +58,7 @@ impl Choices {
 
 impl Board {
     /// Takes those flags. `agents` are what they make of the roles, and take over what is under way.
-    pub fn choose_agents(&mut self, flags: &[String], agents: &[Agent]) -> Result<(), Fault> {
+    pub fn choose_agents(&mut self, flags: &[String], agents: &[RoleAgent]) -> Result<(), Fault> {
         if flags.is_empty() {
             return Ok(());
         }

@@ -33,9 +33,9 @@ const UNATTENDED: [(&str, &str); 3] =
 
 /// A locked file that becomes a program's standard error. So the lock lasts while that program or a child of
 /// it lives, even if Tenon does not.
-pub struct Leash(File);
+pub struct ProcessLock(File);
 
-impl Leash {
+impl ProcessLock {
     /// `None` while an earlier program holds it.
     pub fn take(path: &Path) -> Result<Option<Self>> {
         path.parent().map_or(Ok(()), std::fs::create_dir_all).at(path)?;
@@ -50,23 +50,23 @@ impl Leash {
 
 /// How a program is run.
 #[derive(Clone, Copy)]
-pub struct Errand<'a> {
+pub struct ProgramRunner<'a> {
     /// Its whole environment.
     pub env: &'a [(String, String)],
     /// After this long, it is ended with its process group.
     pub patience: Duration,
     /// So it is when this is cancelled.
     pub cancel: &'a CancellationToken,
-    pub leash: Option<&'a Leash>,
+    pub lock: Option<&'a ProcessLock>,
 }
 
-pub struct Said {
+pub struct ProgramOutput {
     pub code: Option<i32>,
     pub out: String,
     pub errors: String,
 }
 
-impl Said {
+impl ProgramOutput {
     /// Its output, if it succeeded.
     pub fn success(self, what: &str) -> Result<String> {
         if self.code == Some(0) {
@@ -80,7 +80,7 @@ impl Said {
     }
 }
 
-impl Errand<'_> {
+impl ProgramRunner<'_> {
     /// It has files and no pipes, so that it can run to its end if Tenon dies.
     pub async fn run(
         &self,
@@ -88,7 +88,7 @@ impl Errand<'_> {
         arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
         folder: &Path,
         input: &str,
-    ) -> Result<Said> {
+    ) -> Result<ProgramOutput> {
         let mut command = Command::new(program);
         let env = self.env.iter().filter(|(name, _)| !DROPPED.contains(&name.as_str())).cloned();
         command.args(arguments).current_dir(folder).env_clear().envs(env).envs(UNATTENDED).process_group(0);
@@ -111,13 +111,13 @@ impl Errand<'_> {
             return Err(Fault::new(Code::UNKNOWN_OUTCOME, format!("{program} was ended {why}")));
         };
         let (out, errors) = (last(out, ANSWER_LIMIT).at(program)?, last(errors, ERRORS_LIMIT).at(program)?);
-        Ok(Said { code: status.at(program)?.code(), out, errors })
+        Ok(ProgramOutput { code: status.at(program)?.code(), out, errors })
     }
 
     fn streams(&self, command: &mut Command, input: &str) -> io::Result<[File; 2]> {
         let (mut given, out) = (tempfile::tempfile()?, tempfile::tempfile()?);
         given.write_all(input.as_bytes()).and_then(|()| given.rewind())?;
-        let errors = self.leash.map_or_else(tempfile::tempfile, |leash| leash.0.try_clone())?;
+        let errors = self.lock.map_or_else(tempfile::tempfile, |lock| lock.0.try_clone())?;
         errors.set_len(0)?;
         command.stdin(Stdio::from(given)).stdout(out.try_clone()?).stderr(errors.try_clone()?);
         Ok([out, errors])

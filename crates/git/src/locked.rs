@@ -1,8 +1,7 @@
-//! A worktree under its lock: its records, its making and its removal.
+//! A worktree under its lock: its records, and its link to the repository.
 
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
-
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,17 +10,18 @@ use tenon_types::{Digest, Fault, text};
 use crate::disk::{self, Folder};
 use crate::error::{At, Result, code, is_id, reference};
 use crate::files::{Files, Paths};
-use crate::index::DRAFT;
+use crate::repo::Repo;
 use crate::run::{Git, fields, joined, lossy};
-use crate::walk::{Found, walk};
-use crate::{Repo, Worktree};
+use crate::walk::{WorktreeFiles, walk};
 
+/// The index that a save works on.
+pub(crate) const DRAFT: &str = "draft";
 const STATE: &str = "state";
 const LAST_TREE: &str = "last-tree";
 /// Marks a worktree whose work is rescued and whose files are going.
-const REMOVING: &str = "removing";
+pub(crate) const REMOVING: &str = "removing";
 
-pub(crate) struct Held<'a> {
+pub(crate) struct LockedWorktree<'a> {
     pub repo: &'a Repo,
     pub path: &'a Path,
     /// The branch's full ref.
@@ -29,18 +29,18 @@ pub(crate) struct Held<'a> {
     /// Git's folder for this worktree, inside the repository, where agents cannot write.
     pub admin: PathBuf,
     pub lock: File,
-    pub state: State,
+    pub state: MoveState,
 }
 
 /// What is under way. It is recorded before the branch moves, and holds only while the branch is at `head`.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct State {
+pub(crate) struct MoveState {
     pub head: String,
     /// The commit, or the tree of an unfinished merge, that the files should show.
     pub tree: String,
     pub files: Progress,
     /// What an unfinished merge or revert brings in.
-    pub other: Option<Other>,
+    pub other: Option<Incoming>,
     pub conflicts: Paths,
 }
 
@@ -53,14 +53,13 @@ pub(crate) enum Progress {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Other {
+pub(crate) enum Incoming {
     Merge(String),
     Revert(String),
 }
 
-impl<'a> Held<'a> {
-    pub fn take(worktree: &'a Worktree) -> Result<Self> {
-        let Worktree { repo, path, branch } = worktree;
+impl<'a> LockedWorktree<'a> {
+    pub fn take(repo: &'a Repo, path: &'a Path, branch: &str) -> Result<Self> {
         let digest = Digest::of(disk::resolved(path).as_os_str().as_bytes());
         let name = text::head(digest.as_str(), 20);
         let (branch, lock) = (reference("heads", branch)?, repo.lock(name)?);
@@ -102,7 +101,7 @@ impl<'a> Held<'a> {
         Folder::open(self.path).at(self.path)
     }
 
-    pub fn set_state(&mut self, state: State) -> Result<()> {
+    pub fn set_state(&mut self, state: MoveState) -> Result<()> {
         let path = self.admin.join(STATE);
         disk::record(&path, serde_json::to_vec(&state).at(&path)?)?;
         self.state = state;
@@ -206,52 +205,13 @@ impl<'a> Held<'a> {
         Ok(self.top()?.list().at(self.path)?.is_empty())
     }
 
-    pub fn ensure(&mut self, start: &str) -> Result<bool> {
-        if self.is_removing() {
-            self.erase()?;
-        }
-        if !self.path.is_symlink() {
-            fs::create_dir_all(self.path).at(self.path)?;
-        }
-        if !self.is_folder() {
-            return Err(self.mismatch("is a link"));
-        }
-        if self.is_empty()? {
-            let head = self.git().resolve(&self.branch)?;
-            if head.is_none() {
-                self.repo.set_ref(&self.lock, &self.branch, start, Some(""))?;
-            }
-            let head = head.unwrap_or_else(|| start.into());
-            disk::erase(&self.admin)?;
-            self.scratch()?;
-            self.set_state(State {
-                tree: head.clone(),
-                head,
-                files: Progress::Arriving,
-                ..State::default()
-            })?;
-            self.register()?;
-        }
-        self.refuse_foreign()?;
-        let is_new = self.state.files == Progress::Arriving;
-        self.settle(&self.head()?)?;
-        Ok(is_new)
-    }
-
-    pub fn remove(&mut self, rescue_as: &str) -> Result<Option<String>> {
-        let rescued = self.rescue(rescue_as)?;
-        self.scratch()?;
-        disk::record(&self.admin.join(REMOVING), "")?;
-        self.erase().map(|()| rescued)
-    }
-
     pub fn erase(&mut self) -> Result<()> {
-        self.state = State::default();
+        self.state = MoveState::default();
         disk::erase(self.path)?;
         disk::erase(&self.admin)
     }
 
-    pub fn walk(&self, tracked: &Files) -> Result<Found> {
+    pub fn walk(&self, tracked: &Files) -> Result<WorktreeFiles> {
         let excludes = disk::read(&self.repo.dir.join("info/exclude"))?.unwrap_or_default();
         walk(self.path, tracked, &self.aside()?, &excludes)
     }

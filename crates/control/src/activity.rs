@@ -1,0 +1,67 @@
+//! What is running for a task. None of it is stored.
+
+use std::collections::HashMap;
+
+use tenon_drivers::Steering;
+use tenon_tasks::{Board, IntegrationId, RunId, Seat, WakeId, WorkflowId, WorkspaceId};
+use tenon_types::{CancellationToken, Fault};
+
+#[derive(Default)]
+pub(crate) struct Activity {
+    pub jobs: HashMap<JobSlot, (JobKind, CancellationToken)>,
+    pub failed_jobs: Vec<FailedJob>,
+    /// The seats that are in a turn.
+    pub turns: HashMap<Seat, LiveTurn>,
+    pub integration: Option<(IntegrationId, CancellationToken)>,
+    /// The lanes whose changes are being checked.
+    pub measuring: Vec<RunId>,
+}
+
+pub(crate) struct LiveTurn {
+    pub steering: Option<Steering>,
+    pub doing: String,
+}
+
+/// One job runs in a slot at a time, so a job that was told to stop has ended before the next begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum JobSlot {
+    Workspace(WorkspaceId),
+    Delivery,
+    Release,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum JobKind {
+    CheckBase,
+    Lead(WakeId),
+    Run { run: RunId, turn: u32, is_work: bool },
+    MeasureLane(RunId),
+    Remove(WorkspaceId),
+    Deliver,
+    Release(WorkflowId),
+}
+
+/// A job that failed in a way that could not be recorded. It is not started again until the user acts.
+pub(crate) struct FailedJob {
+    pub slot: JobSlot,
+    pub kind: JobKind,
+    pub fault: Fault,
+}
+
+impl JobKind {
+    pub fn is_worker(self) -> bool {
+        matches!(self, Self::Run { is_work: true, .. })
+    }
+}
+
+impl Activity {
+    /// The failure of a job without which the task cannot end. It is in no record, since it could not be stored.
+    pub fn obstacle(&self, board: &Board) -> Option<Fault> {
+        let needed = self.failed_jobs.iter().find(|job| match job.kind {
+            JobKind::Remove(_) => false,
+            JobKind::Deliver => board.wants_delivery(),
+            _ => true,
+        });
+        needed.map(|job| job.fault.clone())
+    }
+}

@@ -1,0 +1,23 @@
+//! Handing a task's commits to the user's repositories.
+
+use tenon_git::Checkout;
+
+use crate::Result;
+use crate::task::LoadedTask;
+
+/// Creates the task's branch in each of the user's repositories, and gives its name.
+pub(crate) async fn deliver(task: &LoadedTask, name: Option<String>) -> Result<String> {
+    let branch = name.unwrap_or_else(|| format!("tenon/{}", task.id));
+    for project in &task.board().task().plan.projects {
+        let checkout = Checkout::find(&task.services.project_of(project)?.path).await?;
+        checkout.deliver(&task.services.repo(project), &project.head, &branch).await.map_err(|fault| {
+            match fault.code == tenon_git::code::BRANCH_EXISTS {
+                true => {
+                    fault.hint(format!("Name another with `tenon task deliver {} --branch NAME`.", task.id))
+                }
+                false => fault,
+            }
+        })?;
+    }
+    Ok(branch)
+}

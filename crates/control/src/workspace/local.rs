@@ -1,0 +1,252 @@
+//! A workspace on this machine: a Git worktree for each project, in the state folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tenon_agent::{Authority, HostSpec};
+use tenon_drivers::{Conversation, Launch};
+use tenon_git::{Checkout, Merged, Saved, Worktree};
+use tenon_host::SessionHost;
+use tenon_host::tool::blocking;
+use tenon_tasks::{ProjectName, TaskId, TaskProject, WorkspaceId};
+use tenon_types::{
+    CancellationToken, Code, CommitId, Digest, Fault, Grant, Host, Place, ToolResult, async_trait, text,
+};
+
+use super::{HostScope, HostedAgent, UnsavedWork, Workspace, branch, confinement};
+use crate::errors::{LOG_LIMIT, SETUP_FAILED, cancelled};
+use crate::leader_jobs::LeaderJobs;
+use crate::secrets::TaskSecrets;
+use crate::services::Services;
+use crate::task_config::TaskConfig;
+use crate::{Result, suggest};
+
+const FOLDER: &str = "work";
+
+pub(crate) struct LocalWorkspace {
+    pub task: TaskId,
+    pub id: WorkspaceId,
+    pub services: Arc<Services>,
+    pub config: Arc<TaskConfig>,
+    pub secrets: Arc<TaskSecrets>,
+}
+
+/// Whether a folder is in any task's workspace.
+pub(crate) fn contains(services: &Services, folder: &Path) -> bool {
+    folder.starts_with(services.state_dir.join(FOLDER))
+}
+
+impl LocalWorkspace {
+    fn task_folder(&self) -> PathBuf {
+        self.services.state_dir.join(FOLDER).join(self.task.to_string())
+    }
+
+    /// It holds the worktrees. No agent can write to it, so none can put a link in a worktree's place.
+    fn folder(&self) -> PathBuf {
+        self.task_folder().join(self.id.name())
+    }
+
+    fn path(&self, project: &ProjectName) -> PathBuf {
+        self.folder().join(project.as_str())
+    }
+
+    /// Has a folder for each conversation, in which an outside agent keeps its files.
+    fn homes(&self) -> PathBuf {
+        self.folder().join(".homes")
+    }
+
+    /// Says for which recipe, manifests and commit a worktree was last made ready.
+    fn marker(&self, project: &TaskProject) -> PathBuf {
+        self.folder().join(format!(".ready-{}", project.name))
+    }
+
+    async fn remove_marker(&self, project: &TaskProject) -> Result {
+        let marker = self.marker(project);
+        blocking(move || drop(fs::remove_file(marker))).await
+    }
+
+    fn worktree(&self, project: &TaskProject) -> Worktree {
+        self.services.repo(project).worktree(&self.path(&project.name), &branch(self.task, self.id))
+    }
+
+    /// For whatever makes a commit of its files.
+    async fn guarded_worktree(&self, project: &TaskProject) -> Result<Worktree> {
+        let repo = self.secrets.guarded_repo(project).await?;
+        Ok(repo.worktree(&self.path(&project.name), &branch(self.task, self.id)))
+    }
+
+    /// The scope as folders and grants. A sandbox can only be given folders that exist.
+    async fn prepare(&self, scope: &HostScope) -> Result<(Place, Authority)> {
+        let others = scope.projects.iter().filter(|project| **project != scope.root);
+        let mut extra_dirs: Vec<_> = others.map(|project| self.path(project)).collect();
+        if let Some(also) = scope.also {
+            let folder = self.task_folder().join(also.name());
+            let folders: Vec<_> = scope.projects.iter().map(|it| folder.join(it.as_str())).collect();
+            extra_dirs.extend(folders.clone());
+            blocking(move || folders.iter().try_for_each(fs::create_dir_all)).await?.map_err(|error| {
+                Fault::new(Code::new("io_error"), format!("A workspace cannot be made: {error}"))
+                    .hint("Check the free space.")
+            })?;
+        }
+        // A workspace has only the secrets files that the user had copied there.
+        let grants = [Grant::Command, Grant::Secrets]
+            .into_iter()
+            .chain(scope.may_write.then_some(Grant::Write))
+            .chain(scope.grants.network.then_some(Grant::Network))
+            .collect();
+        let confinement = confinement(scope.grants);
+        let root = self.path(&scope.root);
+        Ok((
+            Place { cwd: root.clone(), root },
+            Authority { grants, extra_dirs, confinement, ..Authority::default() },
+        ))
+    }
+}
+
+#[async_trait]
+impl Workspace for LocalWorkspace {
+    fn location(&self, project: &ProjectName) -> String {
+        self.path(project).display().to_string()
+    }
+
+    async fn open(&self, project: &TaskProject, start: &CommitId) -> Result {
+        if self.worktree(project).ensure(start).await? {
+            self.remove_marker(project).await?;
+        }
+        Ok(())
+    }
+
+    async fn ready(
+        &self,
+        project: &TaskProject,
+        commit: &CommitId,
+        scope: &HostScope,
+        jobs: Option<&LeaderJobs>,
+        cancel: &CancellationToken,
+    ) -> Result {
+        let recipe = self.services.recipe(project)?;
+        if recipe.setup.is_none() && recipe.copy.is_empty() {
+            return Ok(());
+        }
+        let marker = self.marker(project);
+        let done = blocking(move || fs::read_to_string(marker).unwrap_or_default()).await?;
+        let commit_key = Digest::of(format!("{recipe:?} {commit}"));
+        if done.contains(commit_key.as_str()) {
+            return Ok(());
+        }
+        let worktree = self.worktree(project);
+        let manifests = self.services.repo(project).fingerprint(commit, suggest::MANIFESTS).await?;
+        let copy_key = Digest::of(format!("{:?}", recipe.copy));
+        let setup_key = Digest::of(format!("{:?} {manifests}", recipe.setup));
+        if !done.contains(copy_key.as_str()) && !recipe.copy.is_empty() {
+            let checkout = Checkout::find(&self.services.project_of(project)?.path).await?;
+            worktree.copy_from(&checkout, &recipe.copy).await?;
+            self.secrets.learn(project).await?;
+        }
+        if let Some(setup) = recipe.setup.filter(|_| !done.contains(setup_key.as_str())) {
+            // What they wrote meanwhile would count as the setup's, and never be committed.
+            if let Some(jobs) = jobs
+                && !jobs.end().await
+            {
+                return Ok(());
+            }
+            let run = self.host_commands(scope, std::slice::from_ref(&setup), cancel);
+            if let Some(failed) = worktree.set_aside(run).await??.iter().find(|it| it.error.is_some()) {
+                let log = failed.for_model();
+                let log = text::clip(&log, LOG_LIMIT, "Run it to see all.");
+                let message = format!("The setup command `{setup}` failed in {}:\n{log}", project.name);
+                let hint =
+                    format!("The user can replace it with `tenon task update {} --setup CMD`.", self.task);
+                return Err(Fault::new(SETUP_FAILED, message).hint(hint));
+            }
+        }
+        // Without it the setup only runs once more.
+        let marker = self.marker(project);
+        blocking(move || drop(fs::write(marker, format!("{copy_key}{setup_key}{commit_key}")))).await
+    }
+
+    async fn was_ready(&self, project: &TaskProject) -> Result<bool> {
+        let marker = self.marker(project);
+        blocking(move || marker.exists()).await
+    }
+
+    async fn host_commands(
+        &self,
+        scope: &HostScope,
+        commands: &[String],
+        cancel: &CancellationToken,
+    ) -> Result<Vec<ToolResult>> {
+        let config = self.config.load().await?;
+        let (place, authority) = self.prepare(scope).await?;
+        let (_, host) = blocking(move || config.host_from(None, &HostSpec::team(place, authority))).await??;
+        let mut results = Vec::new();
+        for command in commands {
+            results.push(host.check(command, cancel).await);
+        }
+        host.close().await;
+        if cancel.is_cancelled() { cancelled() } else { Ok(results) }
+    }
+
+    async fn host_agent(&self, scope: &HostScope, agent: HostedAgent<'_>) -> Result<Box<dyn Conversation>> {
+        let HostedAgent { session, player, config, prompt, tools, serve_tools } = agent;
+        let (place, authority) = self.prepare(scope).await?;
+        let launch = Launch {
+            config,
+            place,
+            authority,
+            prompt,
+            tools,
+            serve_tools,
+            resume: session.native_id.clone(),
+            own_folder: self.homes().join(session.id.to_string().replace('/', "-")),
+            is_doubt_known: session.is_doubt_known,
+        };
+        self.services.driver.launch(player, launch).await
+    }
+
+    async fn save(&self, project: &TaskProject, message: &str) -> Result<Saved> {
+        self.guarded_worktree(project).await?.save(message).await
+    }
+
+    async fn rescue(&self, project: &TaskProject) -> Result<Option<String>> {
+        self.guarded_worktree(project).await?.rescue(&branch(self.task, self.id)).await
+    }
+
+    async fn reset(&self, project: &TaskProject, commit: &CommitId) -> Result {
+        self.worktree(project).reset(commit).await
+    }
+
+    async fn merge(&self, project: &TaskProject, commit: &CommitId, message: &str) -> Result<Merged> {
+        self.worktree(project).merge(commit, message).await
+    }
+
+    async fn revert(&self, project: &TaskProject, between: [&CommitId; 2], message: &str) -> Result<Merged> {
+        self.worktree(project).revert(between[0], between[1], message).await
+    }
+
+    async fn advance(&self, project: &TaskProject, old: &CommitId, new: &CommitId) -> Result<bool> {
+        self.worktree(project).advance(old, new).await
+    }
+
+    async fn remove(&self, projects: &[TaskProject], unsaved: UnsavedWork) -> Result<Vec<String>> {
+        let mut rescued = Vec::new();
+        for project in projects {
+            let worktree = self.guarded_worktree(project).await?;
+            if unsaved == UnsavedWork::Drop && worktree.path().exists() {
+                worktree.reset(&project.head).await?;
+            }
+            rescued.extend(worktree.remove(&branch(self.task, self.id)).await?);
+            self.remove_marker(project).await?;
+        }
+        let homes = self.homes();
+        // The first may be gone since before a crash, and the second goes with the last workspace.
+        let folders = [self.folder(), self.task_folder()];
+        blocking(move || {
+            let _ = fs::remove_dir_all(homes);
+            folders.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+            rescued
+        })
+        .await
+    }
+}
