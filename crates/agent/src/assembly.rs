@@ -1,6 +1,8 @@
 //! From the configuration and the user's grants to a host, and the settings of an engine.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenon_engine::Settings;
@@ -10,7 +12,7 @@ use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{ApprovalGate, CommandSettings, HostSettings, LocalHost, Scope, SessionHost, ToolName};
 use tenon_sandbox::{Credentials, SecretFiles};
-use tenon_types::{Approver, Fault, Grant, Place, Secrets, SessionId};
+use tenon_types::{Approver, Fault, Grant, Place, Secrets, SessionId, layout, log};
 
 use crate::config::{Chain, Config, Credential, folder, invalid, require_variable_name};
 use crate::host_spec::{Authority, Confinement, HostSpec};
@@ -165,6 +167,7 @@ impl Config {
         let extra_dirs = authority.extra_dirs.iter().map(|dir| folder("--add-dir", &here.join(dir)));
         let extra_dirs = extra_dirs.collect::<Result<Vec<_>, _>>()?;
         let secrets = Arc::new(self.secrets(chain));
+        log::keep_out(&secrets);
         self.secret_files(place, &extra_dirs, &secrets).search_nearby();
         let denied = fields.permissions.clone().unwrap_or_default().deny;
         let audit = fields.audit.as_ref().map(|settings| Audit::new(settings, &secrets)).unwrap_or_default();
@@ -174,7 +177,7 @@ impl Config {
             root: place.root.clone(),
             cwd: place.cwd.clone(),
             private: [self.private_paths(place), credentials].concat(),
-            backup_dir: resolved(self.state_dir().into()).join("backups"),
+            backup_dir: resolved(self.state_dir().into()).join(layout::FILE_BACKUPS),
             extra_dirs,
             grants: authority.grants.clone(),
             in_team: spec.in_team,
@@ -274,32 +277,16 @@ impl Config {
 
     /// Tenon's state, configuration, key files and audit log. A folder that is the root cannot be hidden whole.
     fn private_paths(&self, place: &Place) -> Vec<PathBuf> {
-        const STATE: &[&str] = &[
-            "tenon.db",
-            "tenon.db-wal",
-            "tenon.db-shm",
-            "tenon.lock",
-            "locks",
-            "search",
-            "watchers",
-            "evals",
-            "backups",
-            tenon_host::checkpoints::FOLDER,
-            "local-server",
-            "controller.lock",
-            "controller.sock",
-            "sandboxes.lock",
-            "doors",
-            "operator",
-            "plugins",
-            "repos",
-            "work",
-            "config.json",
-            crate::config::mcp::FOLDER,
-        ];
+        let own_entries = |folder: &Path| {
+            let present = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+            let backups =
+                present.filter(|name| name.as_encoded_bytes().starts_with(layout::DATABASE.as_bytes()));
+            let names: BTreeSet<OsString> = layout::ALL.iter().map(OsString::from).chain(backups).collect();
+            names.iter().map(|name| folder.join(name)).collect()
+        };
         let folders = [self.state_dir().into(), self.home.clone()].into_iter().chain(self.hidden.clone());
         let state = folders.map(resolved).flat_map(|folder| match place.root == folder {
-            true => STATE.iter().map(|name| folder.join(name)).collect(),
+            true => own_entries(&folder),
             false => vec![folder],
         });
         let keys = self.credentials().into_iter().filter_map(|credential| match credential {

@@ -13,7 +13,7 @@ use tenon_host::tool::{Proposal, Tool};
 use tenon_host::{SourceUpdate, ToolSource};
 use tenon_types::{
     CallContext, Code, Event, Fault, Grant, Intent, Model, Object, Observer, Recorder, ToolResult, ToolSpec,
-    async_trait, lock,
+    async_trait, layout, lock,
 };
 
 use crate::config::invalid;
@@ -147,13 +147,13 @@ impl Builder {
         let mut environment = Environment::of_process()?;
         let users_home = environment.tenon_home().unwrap_or_else(|_| std::env::temp_dir().join("tenon"));
         // A home of its own has none of the user's guidance, skills and plugins.
-        let home = users_home.join("library");
+        let home = users_home.join(layout::LIBRARY);
         environment.variables.retain(|(name, _)| !name.as_encoded_bytes().starts_with(b"TENON_"));
         environment.variables.push(("TENON_HOME".into(), home.clone().into()));
         let here = environment.current_dir.clone();
         let mut config =
             Config::from_text(environment, here.join("settings"), &Value::from(fields).to_string(), &[])?;
-        config.file = home.join("config.json");
+        config.file = home.join(layout::CONFIGURATION);
         config.hidden.push(users_home);
         config.has_extensions = config.fields.mcp_servers.is_some();
         config.fields.root = self.workspace.as_ref().map(|root| here.join(root));

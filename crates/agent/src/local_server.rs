@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tenon_models::{LocalApi, LocalModel, PullProgress, ServerState};
-use tenon_sandbox::{Launch, Service};
+use tenon_sandbox::{Service, ServiceSpec};
 use tenon_types::{CancellationToken, Code, Digest, Fault, Secrets, text};
 
 const START_FAILED: Code = Code::new("server_start_failed");
@@ -21,7 +21,7 @@ const TAIL_LINES: usize = 12;
 pub struct LocalServer {
     pub(crate) api: LocalApi,
     pub(crate) service: Service,
-    pub(crate) launch: Launch,
+    pub(crate) launch: ServiceSpec,
     /// Tells a server that was started with these settings from one that was started with others.
     pub(crate) settings: Digest,
     pub(crate) start_timeout: Duration,

@@ -2,10 +2,11 @@
 //!
 //! It holds nothing that changes by itself, such as the date, since caches and signed reasoning depend on it.
 
+use tenon_engine::Settings;
 use tenon_host::Scope;
 use tenon_types::Grant;
 
-use crate::config::Fields;
+use crate::config::{Chain, Config, Fields};
 
 const ROLE: &str = "\
 You are Tenon, a coding agent. Do what the user asks, all of it and no more, with the tools given. Nobody \
@@ -64,7 +65,7 @@ pub(crate) fn system(
 }
 
 /// For a session whose host is another program, which alone knows what is allowed.
-pub(crate) fn for_host(fields: &Fields, cwd: &str) -> String {
+fn for_host(fields: &Fields, cwd: &str) -> String {
     let method = METHOD.replace("{way_out}", "say what is blocked");
     let own = || format!("{ROLE}\n\nWorking folder, where relative paths start: {cwd:?}\n\n{method}");
     with_instructions(fields.system_prompt.clone().unwrap_or_else(own), fields)
@@ -117,4 +118,11 @@ fn situation(scope: &Scope, confined: bool, checks: &[String]) -> String {
         lines.push(format!("When you finish, these checks are run for you and must pass: {checks:?}"));
     }
     lines.join("\n")
+}
+
+impl Config {
+    /// The settings of an engine whose tools another program runs, in `cwd`.
+    pub fn settings_for_host(&self, chain: &Chain, cwd: &str) -> Settings {
+        self.settings(chain, for_host(&self.fields, cwd))
+    }
 }

@@ -42,6 +42,9 @@ impl Failure {
     }
 
     pub fn report(self, format: Format) -> Exit {
+        if self.exit == Exit::Failed {
+            log::error!("{}: {}", self.fault.code.as_str(), self.fault.message);
+        }
         if format == Format::Text || out::json(&json!({"error": self.fault})).is_err() {
             out::error(&self.fault);
         }

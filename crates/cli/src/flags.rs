@@ -119,7 +119,8 @@ impl<const GROUPS: u32> ConfigFlags<GROUPS> {
 
     pub fn load(&self) -> Result<Config, Failure> {
         let environment = Environment::of_process().map_err(Failure::misuse)?;
-        Config::load(environment, self.file.as_deref(), &self.fields).map_err(Failure::misuse)
+        let config = Config::load(environment, self.file.as_deref(), &self.fields);
+        config.inspect(crate::logger::follow).map_err(Failure::misuse)
     }
 
     /// For a command that has no use for a new store, so that a mistyped `--state-dir` makes none.

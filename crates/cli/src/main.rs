@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod exit;
 mod flags;
+mod logger;
 mod out;
 mod signals;
 
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
 
 fn execute(cli: Cli) -> Result<Exit, Failure> {
     let format: Format = cli.format();
+    logger::start()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let done = runtime.block_on(commands::execute(cli.command, format));
     // Whatever matters has been awaited; a name lookup or a blocked write must not hold up the exit.

@@ -106,6 +106,7 @@ pub fn error(fault: &Fault) {
 }
 
 pub fn warning(words: &str) {
+    log::warn!("{words}");
     note(&[(Style::Warning, "warning: "), (Style::Plain, words)]);
 }
 

@@ -14,7 +14,8 @@ use crate::History;
 
 pub(crate) const CONTEXT_EXCEEDED: Code = Code::new("context_exceeded");
 pub(crate) const DEFAULT_WINDOW: Window = Window::Tokens(128_000);
-pub(crate) const BYTES_PER_TOKEN: usize = 4;
+/// Until a reply has shown better.
+pub const BYTES_PER_TOKEN: usize = 4;
 
 /// Roles, ids and the like.
 const FRAMING: usize = 48;

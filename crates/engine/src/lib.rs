@@ -18,6 +18,7 @@ mod settings;
 mod steering;
 mod turn;
 
+pub use context::BYTES_PER_TOKEN;
 pub use context::{ContextReport, Part};
 pub use history::History;
 pub use recovery::unknown_outcome;

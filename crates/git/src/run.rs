@@ -200,6 +200,13 @@ impl<'a> Git<'a> {
         output
             .collect(&mut child, &mut errors, self.limit, self.may_sleep)
             .map_err(|error| failed(format!("git {} was ended: {error}", output.name)))?;
+        // Its arguments may hold a remote's address with a password.
+        tenon_types::log::debug!(
+            "git {} in {}: exit {:?}",
+            output.name,
+            output.folder.display(),
+            output.code
+        );
         Ok(output)
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tenon_types::log::warn;
 use tenon_types::{Category, Model, ModelError, ModelProgress, ModelRequest, Reply, async_trait};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -139,6 +140,7 @@ impl Link {
                 Err(_) => return Err(Failure::timed_out(&self.endpoint, self.options.timeout)),
             };
             drop(permit);
+            warn!("Attempt {} for {} failed: {}", retries + 1, self.endpoint.model, failure.error.message);
             time_left = time_left.saturating_sub(started.elapsed());
             if let Some(words) = failure.refusal_words(&self.endpoint).filter(|_| !has_text) {
                 let is_invalid =

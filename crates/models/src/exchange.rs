@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::{Method, Response};
+use tenon_types::log::{Level, debug, log_enabled, trace};
 use tokio::time::{Instant, timeout, timeout_at};
-use url::Url;
+use url::{Position, Url};
 
 use crate::api::{Beat, Draft};
 use crate::failure::Failure;
@@ -14,6 +15,7 @@ use crate::reader::{OnText, Reader};
 use crate::{Endpoint, Providers};
 
 const ERROR_BODY_LIMIT: usize = 64 << 10;
+const MOST_TRACED: usize = 4 << 20;
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(2);
 /// How long the usage may lag behind a reply that is whole.
 const USAGE_WAIT: Duration = Duration::from_secs(3);
@@ -38,16 +40,22 @@ pub(crate) async fn send_as(
     body: Option<Bytes>,
 ) -> Result<Response, Failure> {
     let client = providers.clients.get(&url).await?;
+    let started = Instant::now();
+    // A query may hold a key.
+    let name = log_enabled!(Level::Debug).then(|| format!("{method} {}", &url[..Position::AfterPath]));
+    body.iter().for_each(|body| trace!("Sending {}", String::from_utf8_lossy(body)));
     let mut request = reqwest::Request::new(method, url);
     *request.headers_mut() = endpoint.request_headers()?;
     *request.body_mut() = body.map(Into::into);
     let mut response = client.execute(request).await.map_err(|error| Failure::transport(endpoint, error))?;
+    debug!("{}: {} after {:.0?}", name.unwrap_or_default(), response.status(), started.elapsed());
     if response.status().is_success() {
         return Ok(response);
     }
     let mut body = Vec::new();
     // The status is the news, whatever becomes of the body.
     let _ = timeout(ERROR_BODY_WAIT, read_body(&mut response, ERROR_BODY_LIMIT, &mut body)).await;
+    trace!("Received {}", String::from_utf8_lossy(&body));
     Err(Failure::refusal(endpoint, response.status().as_u16(), response.headers(), &body))
 }
 
@@ -61,6 +69,24 @@ pub(crate) struct Patience {
     pub stall: Duration,
 }
 
+/// An answer's body, which is logged whole, however it ends, so that no secret is split.
+#[derive(Default)]
+struct Traced(Vec<u8>);
+
+impl Traced {
+    fn add(&mut self, chunk: &[u8]) {
+        if log_enabled!(Level::Trace) && self.0.len() < MOST_TRACED {
+            self.0.extend_from_slice(chunk);
+        }
+    }
+}
+
+impl Drop for Traced {
+    fn drop(&mut self) {
+        trace!("Received {}", String::from_utf8_lossy(&self.0));
+    }
+}
+
 /// Reads an answer to its end.
 pub(crate) async fn receive(
     endpoint: &Endpoint,
@@ -70,7 +96,7 @@ pub(crate) async fn receive(
     on_text: &mut OnText<'_>,
 ) -> Result<Draft, Failure> {
     let (mut due, mut finished) = (opening.and_then(|wait| started.checked_add(wait)), false);
-    let mut allowed = opening.unwrap_or(stall);
+    let (mut allowed, mut traced) = (opening.unwrap_or(stall), Traced::default());
     loop {
         let chunk = match due {
             // A timeout alone would never fire while keep-alives pour in.
@@ -84,6 +110,7 @@ pub(crate) async fn receive(
             None => return Err(Failure::stalled(allowed)),
         };
         let Some(chunk) = chunk else { break };
+        traced.add(&chunk);
         match reader.push(&chunk, on_text)? {
             Beat::Idle => {}
             Beat::Thinking => due = None,

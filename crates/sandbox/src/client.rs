@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use rustix::net::{RecvFlags, Shutdown};
+use tenon_types::log::OrWarn;
+use tenon_types::log::{debug, warn};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
@@ -111,6 +113,11 @@ impl Sandbox {
             covers.iter().for_each(|covers| covers.attach(&report));
             let could_cover = report.level == Level::Basic && report.is_witnessed && !report.stops_opens;
             report.is_witnessed &= witness.is_some();
+            let Report { level, reason, is_witnessed, .. } = &report;
+            debug!(
+                "Started a sandbox at level {level} ({reason:?}), witnessed: {is_witnessed}, for {:?}",
+                policy.folders
+            );
             let supervisor = Mutex::new(Supervisor { process, inbox, unanswered: 0, restored: Vec::new() });
             io::Result::Ok(Shared {
                 socket,
@@ -190,6 +197,13 @@ impl Sandbox {
     }
 
     async fn spawn_with(&self, request: &Request, stdin: Option<OwnedFd>) -> Result<Running, Error> {
+        // Escaped, a secret in an argument would get past its mask.
+        debug!(
+            "Running {} {} in {}",
+            request.program.display(),
+            request.arguments.join(" "),
+            request.cwd.display()
+        );
         let (others, busy) = (self.0.activity(), Busy::new(&self.0));
         let started = async {
             self.0.guard().await?;
@@ -364,14 +378,16 @@ impl Running {
                 return Err(Error::Spawn(reason));
             }
             Some(FromKeeper::Empty) | None => {
+                warn!("{}", Error::Lost);
                 drop(self);
                 shared.close().await;
                 return Err(Error::Lost);
             }
         };
+        debug!("A command has ended: {exit:?}");
         shared.save_covers().await;
         // If the supervisor is gone, the outcome is still known.
-        let _ = shared.guard().await;
+        shared.guard().await.or_warn("compare the hooks of Git after a command");
         Ok(Finished { exit, restored: std::mem::take(&mut shared.supervisor.lock().await.restored) })
     }
 

@@ -21,6 +21,8 @@ mod credentials;
 mod files;
 mod helper;
 mod message;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "only Linux enforces a plan"))]
+mod plan;
 #[cfg_attr(
     all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")),
     path = "linux/mod.rs"
@@ -46,11 +48,11 @@ pub use credentials::Credentials;
 pub use helper::process::close_inherited;
 pub use message::{Exit, Request};
 pub use platform::{is_being_written, spawn_reading};
-pub use policy::{Access, Level, Limits, Loan, Locks, Lodging, Login, MOVABLE, Policy, Report};
+pub use policy::{Access, AgentHome, Level, Limits, Locks, Login, MOVABLE, Policy, Report, UserPath};
 pub use renewal::{Claim, RenewsOn, unsaved_copy};
 pub use repository::WorkTree;
 pub use secret_files::{Cause, ReadObject, Refusal, SecretFiles};
-pub use service::{Launch, Service};
+pub use service::{Service, ServiceSpec};
 pub use witness::{Pace, Witness, Write, Writer};
 
 /// The helper's only argument.

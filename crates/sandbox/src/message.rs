@@ -29,7 +29,7 @@ pub struct Request {
     pub whole_tree: bool,
     /// The time between `SIGTERM` and `SIGKILL` when it is stopped.
     pub grace: Duration,
-    /// The [home](crate::Lodging::home) whose logins it renews. It is not ended in the middle of that.
+    /// The [home](crate::AgentHome::home) whose logins it renews. It is not ended in the middle of that.
     pub renews_in: Option<PathBuf>,
 }
 

@@ -53,7 +53,7 @@ pub struct Policy {
     /// Further readable paths.
     pub read: Vec<PathBuf>,
     /// For a program that keeps files of its own in the home folder.
-    pub lodging: Option<Lodging>,
+    pub agent_home: Option<AgentHome>,
     /// Out of reach at any price: at level `basic`, nothing can be created beside one.
     pub private: Vec<PathBuf>,
     /// Out of reach where that has no such price: all but a folder's untracked files at level `basic`, in a
@@ -86,20 +86,20 @@ pub struct Limits {
 /// A home folder that stands in for the user's, so that nothing which a program keeps there is ever run
 /// by the user. It has links to what the sandbox shows of the real one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Lodging {
+pub struct AgentHome {
     /// It exists, and commands cannot write to the folder above it.
     pub home: PathBuf,
     /// Further writable folders.
     pub writable: Vec<PathBuf>,
     /// The user's files and folders that can be read in it.
-    pub settings: Vec<Loan>,
+    pub settings: Vec<UserPath>,
     pub logins: Vec<Login>,
 }
 
 /// A file of the user's of which the program gets a copy. Each gets the tokens that are renewed in the other.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Login {
-    pub file: Loan,
+    pub file: UserPath,
     pub locks: Locks,
     /// Until another is [announced](RenewsOn::announce).
     pub renews_on: Option<RenewsOn>,
@@ -115,21 +115,21 @@ pub enum Locks {
     },
     /// It makes a folder, and removes it afterwards. To renew it needs two, and tries again if one exists.
     Folders {
-        first: Loan,
-        second: Loan,
+        first: UserPath,
+        second: UserPath,
         write: PathBuf,
     },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Loan {
+pub struct UserPath {
     /// From the top of the home folder.
     pub place: PathBuf,
     /// Where the user has it. It need not exist.
     pub source: PathBuf,
 }
 
-/// The folders that variables can move out of the home folder. A [`Lodging`] has them in their usual place.
+/// The folders that variables can move out of the home folder. A [`AgentHome`] has them in their usual place.
 pub const MOVABLE: [(&str, &str); 3] =
     [(".config", "XDG_CONFIG_HOME"), (".local/share", "XDG_DATA_HOME"), (".local/state", "XDG_STATE_HOME")];
 

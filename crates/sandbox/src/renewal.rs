@@ -1,4 +1,4 @@
-//! How processes take turns to renew a login, and tell each other of it through files in the lodging.
+//! How processes take turns to renew a login, and tell each other of it through files in the agent_home.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -79,7 +79,7 @@ impl RenewsOn {
         std::thread::Builder::new().spawn(hold).ok().map(|_| Claim(claim))
     }
 
-    /// Tells the supervisor of the lodging at `home`, and blocks until it is ready.
+    /// Tells the supervisor of the agent_home at `home`, and blocks until it is ready.
     pub fn announce(&self, home: &Path, place: &Path) -> io::Result<()> {
         let path = home.join(ANNOUNCEMENT);
         // The program may have left a link there, to anywhere.

@@ -42,7 +42,7 @@ pub struct Service {
 
 /// How to start a [`Service`].
 #[derive(Clone)]
-pub struct Launch {
+pub struct ServiceSpec {
     pub program: PathBuf,
     pub arguments: Vec<String>,
     pub cwd: PathBuf,
@@ -74,7 +74,7 @@ impl Service {
 
     /// Starts it unless it is running, and tells whether it did. The running executable must call
     /// [`run_if_helper`](crate::run_if_helper) first in its `main`.
-    pub fn start(&self, launch: &Launch, label: &str) -> io::Result<bool> {
+    pub fn start(&self, launch: &ServiceSpec, label: &str) -> io::Result<bool> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let _turn = self.take_turn()?;
         if self.label()?.is_some() {

@@ -32,6 +32,7 @@ use rusqlite::Connection;
 pub use search::{Hit, SearchQuery};
 pub use shelve::Sweep;
 use tenon_types::Fault;
+use tenon_types::layout;
 pub use timeline::{Moment, Turn};
 pub use transcript::{Damage, Imported, Line, Novelty, Said, Transcript, Transcripts};
 pub use watch::{Bell, News, Watcher};
@@ -57,7 +58,7 @@ impl Store {
     }
 
     pub fn file(dir: &Path) -> PathBuf {
-        dir.join("tenon.db")
+        dir.join(layout::DATABASE)
     }
 
     /// Whether the store in a folder has ever had a task. It creates nothing.

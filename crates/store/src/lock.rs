@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use tenon_types::layout;
 
 use crate::open::{private_file, private_folder};
 
@@ -16,7 +17,7 @@ pub(crate) struct Ownership {
 impl Ownership {
     /// `None` if another owner has the session.
     pub fn take(dir: &Path, number: i64) -> io::Result<Option<Self>> {
-        let folder = dir.join("locks");
+        let folder = dir.join(layout::SESSION_LOCKS);
         private_folder(&folder)?;
         let path = folder.join(number.to_string());
         loop {
@@ -38,14 +39,14 @@ impl Ownership {
 
     /// The numbers of the sessions that have an owner.
     pub fn taken(dir: &Path) -> impl Iterator<Item = i64> {
-        let files = fs::read_dir(dir.join("locks")).into_iter().flatten().flatten();
+        let files = fs::read_dir(dir.join(layout::SESSION_LOCKS)).into_iter().flatten().flatten();
         files
             .filter_map(|file| file.file_name().to_str()?.parse().ok())
             .filter(|&number| Self::is_taken(dir, number))
     }
 
     pub fn is_taken(dir: &Path, number: i64) -> bool {
-        let file = File::open(dir.join("locks").join(number.to_string()));
+        let file = File::open(dir.join(layout::SESSION_LOCKS).join(number.to_string()));
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 }

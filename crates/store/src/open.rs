@@ -9,13 +9,13 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tenon_migrate::Format;
-use tenon_types::{Code, Fault, failpoint};
+use tenon_types::{Code, Fault, failpoint, layout};
 
 use crate::Store;
 use crate::error::Error;
 use crate::format::{FORMAT, VIEW_OF_FIRST};
 
-const LOG: &str = "tenon.db-wal";
+const LOG: &str = layout::DATABASE_LOG;
 /// A database up to this size is rewritten to shrink it. A larger one would lock out other writers too long.
 const REWRITE_BYTES: i64 = 64 << 20;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(15);
@@ -38,7 +38,7 @@ pub(crate) fn writer(dir: &Path, format: &Format<Error>) -> Result<Database, Err
         return Err(Error::Damaged("its content is gone".into()));
     }
     create_private(dir)?;
-    let in_use = private_file().open(dir.join("tenon.lock"))?;
+    let in_use = private_file().open(dir.join(layout::DATABASE_LOCK))?;
     check_header(dir)?;
     let connection = connect(dir, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     let version = format.version(&connection)?;
@@ -167,7 +167,7 @@ fn check_header(dir: &Path) -> Result<(), Error> {
 
 /// The copy that is made before a migration, for going back to the earlier release.
 pub(crate) fn backup_file(dir: &Path, version: usize) -> PathBuf {
-    dir.join(format!("tenon.db.v{version}.backup"))
+    dir.join(format!("{}.v{version}.backup", layout::DATABASE))
 }
 
 fn back_up(connection: &Connection, backup: &Path) -> Result<(), Error> {
@@ -186,7 +186,9 @@ fn create_private(dir: &Path) -> io::Result<()> {
         other => other?,
     };
     // A folder that the user made for Tenon is closed to others; one with another use is left alone.
-    let is_ours = |name: &str| matches!(name, "tenon.db" | "config.json" | "AGENTS.md" | "skills");
+    let is_ours = |name: &str| {
+        [layout::DATABASE, layout::CONFIGURATION, layout::LOGS, "AGENTS.md", "skills"].contains(&name)
+    };
     if fs::read_dir(dir)?.flatten().all(|entry| entry.file_name().to_str().is_some_and(is_ours)) {
         // This fails for a mounted folder of another owner, where the files' own mode protects them.
         let _ = fs::set_permissions(dir, Permissions::from_mode(0o700));

@@ -49,7 +49,7 @@ pub struct Turn {
 
 impl Store {
     pub async fn timeline(&self, id: &SessionId) -> Result<Vec<Moment>, Fault> {
-        let mut narrator = Narrator::default();
+        let mut narrator = TimelineBuilder::default();
         let add = move |moments: &mut Vec<_>, entry| moments.push(narrator.moment(&entry));
         Ok(self.fold_entries(id, add).await?.0)
     }
@@ -103,14 +103,14 @@ fn add_turn(turns: &mut Vec<Turn>, Entry { at, event, .. }: Entry) {
 
 /// Words a session's events in order, and keeps what has begun in order to time it.
 #[derive(Default)]
-pub(crate) struct Narrator {
+pub(crate) struct TimelineBuilder {
     turn: Option<Timestamp>,
     /// The model request or the check that is under way.
     wait: Option<Timestamp>,
     calls: HashMap<CallId, (String, Timestamp)>,
 }
 
-impl Narrator {
+impl TimelineBuilder {
     pub fn moment(&mut self, &Entry { revision, at, ref event }: &Entry) -> Moment {
         let (kind, began, summary) = match event {
             Event::TurnStarted { prompt, .. } => {

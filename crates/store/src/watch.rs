@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OptionalExtension, params};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
-use tenon_types::{Event, Fault, SessionId};
+use tenon_types::{Event, Fault, SessionId, layout};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
@@ -19,10 +19,10 @@ use crate::error::Error;
 use crate::lock::Ownership;
 use crate::open::private_folder;
 use crate::rows::{self, GO_ON};
-use crate::timeline::Narrator;
+use crate::timeline::TimelineBuilder;
 use crate::{Entry, Moment, Store, catalog, recency};
 
-const FOLDER: &str = "watchers";
+const FOLDER: &str = layout::WATCHERS;
 
 /// Called after each commit. With no watcher it costs a look at a folder.
 pub(crate) fn wake_watchers(dir: &Path) {
@@ -77,7 +77,7 @@ struct Following {
     /// By number: how many events each session had then.
     lengths: HashMap<i64, u32>,
     /// By number: the id and the last revision that is not new.
-    sessions: BTreeMap<i64, (SessionId, u32, Narrator)>,
+    sessions: BTreeMap<i64, (SessionId, u32, TimelineBuilder)>,
 }
 
 impl Store {
@@ -157,7 +157,7 @@ impl Following {
         );
         if let Some((id, copied)) = found.optional()? {
             let seen = self.lengths.get(&number).copied().unwrap_or(copied);
-            self.sessions.insert(number, (id, seen, Narrator::default()));
+            self.sessions.insert(number, (id, seen, TimelineBuilder::default()));
         }
         Ok(())
     }

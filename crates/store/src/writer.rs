@@ -14,15 +14,15 @@ use crate::{open, watch};
 
 /// Runs in a transaction, unless none could begin. It says whether it succeeded, and how to answer its
 /// caller once the commit is decided.
-type Job = Box<dyn FnOnce(Result<&Connection, Error>) -> (bool, Answer) + Send>;
+type Operation = Box<dyn FnOnce(Result<&Connection, Error>) -> (bool, Answer) + Send>;
 type Answer = Box<dyn FnOnce(Result<(), Error>)>;
 
 #[derive(Clone)]
-pub(crate) struct Writer(mpsc::Sender<Job>);
+pub(crate) struct Writer(mpsc::Sender<Operation>);
 
 impl Writer {
     pub async fn start(dir: Arc<Path>) -> Result<Self, Error> {
-        let (jobs, queue) = mpsc::channel::<Job>();
+        let (jobs, queue) = mpsc::channel::<Operation>();
         let (opened, outcome) = oneshot::channel();
         thread::Builder::new().name("store".into()).spawn(move || {
             match failpoint::around("store.open", || open::writer(&dir, &FORMAT)) {
@@ -47,7 +47,7 @@ impl Writer {
         change: impl FnOnce(&Connection) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (done, outcome) = oneshot::channel();
-        let job: Job = Box::new(move |connection| {
+        let job: Operation = Box::new(move |connection| {
             let value = connection.and_then(change);
             let succeeded = value.is_ok();
             (
@@ -61,7 +61,7 @@ impl Writer {
 }
 
 /// One job's failure undoes only that job, unless SQLite ends the whole transaction over it.
-fn commit_group(connection: &Connection, dir: &Path, jobs: Vec<Job>) {
+fn commit_group(connection: &Connection, dir: &Path, jobs: Vec<Operation>) {
     let run = |sql| -> Result<(), Error> { Ok(connection.prepare_cached(sql)?.execute([]).map(drop)?) };
     failpoint::pass("store.commit:before");
     let mut transaction = run("BEGIN IMMEDIATE");

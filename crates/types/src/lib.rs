@@ -10,6 +10,8 @@ pub mod failpoint;
 mod fault;
 mod host;
 mod id;
+pub mod layout;
+pub mod log;
 mod message;
 mod model;
 pub mod secret;

@@ -1,29 +1,20 @@
 //! From model fields and presets to endpoints with their keys.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use tenon_engine::{Budget, OnEmptyReply, OnToolFailure, Settings};
+use tenon_engine::{BYTES_PER_TOKEN, Budget, OnEmptyReply, OnToolFailure, Settings};
 use tenon_models::{Adapter, Endpoint, ModelOptions, Preset, Providers, is_loopback};
 use tenon_types::{Code, Fault, Grants, Model, Object, Secret, Secrets, Window, text};
-use url::Url;
 
+use super::address::{Credential, FULL_URL, PlainHttp, parse_url};
 use super::fields::ModelFields;
 use super::gateways::{self, ANTHROPIC_TOKEN, Gateway};
-use super::{Config, MAX_STEPS, MODEL_TIMEOUT_MS, PROVIDER_FIELDS, Source, file, invalid, provider};
+use super::{Config, MAX_STEPS, MODEL_TIMEOUT_MS, PROVIDER_FIELDS, Source, file, invalid, preset_of};
 
 pub const NO_MODEL: Code = Code::new("no_model");
 pub const MISSING_KEY: Code = Code::new("missing_key");
-const FULL_URL: &str = "Give the API's full URL, such as https://provider.example/v1/chat/completions.";
-
-/// Where a key and a conversation may be sent unencrypted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum PlainHttp {
-    #[default]
-    Loopback,
-    Anywhere,
-}
 
 /// The configured model and its fallbacks, ready to use.
 #[derive(Clone, Debug)]
@@ -45,37 +36,6 @@ pub struct Link {
     pub name: String,
     pub credential: Credential,
     pub preset: Option<Preset>,
-}
-
-/// Where a key is.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Credential {
-    Variable(String),
-    File(PathBuf),
-    Anonymous,
-}
-
-impl Credential {
-    /// The error never repeats the text, which is often the key itself.
-    pub(super) fn parse(reference: &str) -> Result<Self, Fault> {
-        let (kind, place) = reference.split_once(':').unwrap_or((reference, ""));
-        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        match (kind.trim().to_lowercase().as_str(), place.trim()) {
-            ("anonymous", "") => Ok(Self::Anonymous),
-            ("env", name) if !name.is_empty() && is_name(name) => Ok(Self::Variable(name.into())),
-            ("file", path) if !path.is_empty() => Ok(Self::File(path.into())),
-            _ => Err(invalid("`credentialRef` must be env:NAME, file:PATH or anonymous")
-                .hint("It says where the key is, and never holds the key itself.")),
-        }
-    }
-
-    pub fn reference(&self) -> String {
-        match self {
-            Self::Variable(name) => format!("env:{name}"),
-            Self::File(path) => format!("file:{}", path.display()),
-            Self::Anonymous => "anonymous".into(),
-        }
-    }
 }
 
 impl Chain {
@@ -140,7 +100,7 @@ impl Config {
             return Err(invalid("The model's name is empty").hint("Write it as PROVIDER/NAME."));
         }
         let present = self.chosen_preset();
-        match provider(&name).filter(|preset| self.presets().contains_key(preset)) {
+        match preset_of(&name).filter(|preset| self.presets().contains_key(preset)) {
             Some(preset) if Some(&preset) == present.as_ref() => {}
             Some(_) => config
                 .values
@@ -159,9 +119,19 @@ impl Config {
         Duration::from_millis(self.fields.model_timeout_ms.map_or(MODEL_TIMEOUT_MS, u64::from))
     }
 
-    /// The settings of an engine whose tools another program runs, in `cwd`.
-    pub fn settings_for_host(&self, chain: &Chain, cwd: &str) -> Settings {
-        self.settings(chain, crate::prompt::for_host(&self.fields, cwd))
+    /// A window that only the server knows cannot be judged.
+    pub fn check_reserve(&self, chain: &Chain) -> Result<(), Fault> {
+        let window = chain.window.map(|window| match window {
+            Window::Bytes(bytes) => bytes,
+            Window::Tokens(tokens) => tokens.saturating_mul(BYTES_PER_TOKEN as u64),
+        });
+        match self.fields.output_reserve_bytes.zip(window) {
+            Some((reserve, window)) if reserve >= window => Err(invalid(format!(
+                "`outputReserveBytes` is {reserve}, and leaves nothing of a window of {window} bytes"
+            ))
+            .hint("Lower it, or leave it out for an eighth of the window.")),
+            _ => Ok(()),
+        }
     }
 
     /// With no grants and no checks.
@@ -371,24 +341,5 @@ impl Config {
             }
             Some(key) => Ok(Some(Secret::new(key))),
         }
-    }
-}
-
-/// The errors never repeat the text, which may hold a password.
-pub(super) fn parse_url(text: &str, http: PlainHttp) -> Result<Url, Fault> {
-    let url = Url::parse(text.trim())
-        .map_err(|error| invalid(format!("`endpoint` is not a URL: {error}")).hint(FULL_URL))?;
-    match url.scheme() {
-        _ if !url.username().is_empty() || url.password().is_some() => {
-            Err(invalid("`endpoint` holds a user name or password")
-                .hint("Give the key with `credentialRef`."))
-        }
-        "http" if http == PlainHttp::Loopback && !is_loopback(&url) => {
-            let host = url.host_str().unwrap_or_default();
-            Err(invalid(format!("`endpoint` would send the key and your code to {host} unencrypted"))
-                .hint("Use https, or pass --allow-http."))
-        }
-        "http" | "https" => Ok(url),
-        _ => Err(invalid("`endpoint` must start with https:// or http://").hint(FULL_URL)),
     }
 }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use tenon_types::{Fault, Object};
 
 use super::validate::{self, Kind, Problem};
-use super::{invalid, provider};
+use super::{invalid, preset_of};
 
 const LIMIT: u64 = 64 * 1024;
 
@@ -148,7 +148,7 @@ pub fn edited(path: &Path, edits: &[Edit<'_>]) -> Result<String, Fault> {
     let root = CstRootNode::parse(&text, &SYNTAX).map_err(|error| syntax_error(path, &error))?;
     let Some(top) = root.object_value_or_create() else { return parse(path, &text).map(|_| text) };
     let text_of = |field| Some(top.get(field)?.to_serde_value()?.as_str()?.to_owned());
-    let preset = || provider(&text_of("model").filter(|_| text_of("adapter").is_none())?);
+    let preset = || preset_of(&text_of("model").filter(|_| text_of("adapter").is_none())?);
     let old_preset = preset();
     for edit in edits {
         let (Edit::Set { field, .. } | Edit::Unset { field }) = *edit;

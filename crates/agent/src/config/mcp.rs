@@ -7,12 +7,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_extensions::mcp::{Definition, Origin, ServerEnvironment, ServerFields, Servers};
-use tenon_types::{Digest, Fault, Place, Secrets, text};
+use tenon_types::{Digest, Fault, Place, Secrets, layout, text};
 
 use super::{Config, Credential, Source, file, invalid, validate};
 
 /// In Tenon's home: logins, trust and the servers' working folders.
-pub(crate) const FOLDER: &str = "mcp";
+pub(crate) const FOLDER: &str = layout::MCP;
 const PROJECT_FILE: &str = ".mcp.json";
 const EXAMPLE: &str = r#"For example: {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}"#;
 

@@ -2,6 +2,7 @@
 //!
 //! Nothing here is read from the project but a `.mcp.json` that the user trusts, and nothing here grants anything.
 
+mod address;
 mod agents;
 mod endpoints;
 mod fields;
@@ -19,8 +20,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+pub use address::{Credential, PlainHttp};
 pub use agents::{AgentFields, DriverName, NATIVE, Program, in_home};
-pub use endpoints::{Chain, Credential, Link, MISSING_KEY, NO_MODEL, PlainHttp};
+pub use endpoints::{Chain, Link, MISSING_KEY, NO_MODEL};
 pub use fields::{Fields, PROVIDER_FIELDS};
 pub(crate) use fields::{MAX_STEPS, MODEL_TIMEOUT_MS};
 pub use mcp::ProjectServers;
@@ -32,7 +34,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tenon_extensions::mcp::ServerFields;
 use tenon_models::Providers;
-use tenon_types::{Code, Fault, Object};
+use tenon_types::{Code, Fault, Object, layout};
 use validate::{Kind, Problem};
 
 pub const INVALID_CONFIGURATION: Code = Code::new("invalid_configuration");
@@ -91,7 +93,7 @@ impl Environment {
     pub fn config_file(&self, given: Option<&Path>) -> Result<PathBuf, Fault> {
         match given {
             Some(path) => Ok(self.current_dir.join(path)),
-            None => Ok(self.tenon_home()?.join("config.json")),
+            None => Ok(self.tenon_home()?.join(layout::CONFIGURATION)),
         }
     }
 
@@ -229,7 +231,7 @@ impl Config {
         self.shadowed_keys.extend(self.fields.credential_ref.clone());
         // A key or an address that was meant for one provider must not be used with another.
         if let (None, Some(old), Some(new)) = (self.fields.adapter, &self.fields.model, values.get("model"))
-            && provider(old) != new.as_str().and_then(provider)
+            && preset_of(old) != new.as_str().and_then(preset_of)
         {
             self.values.retain(|field, _| !PROVIDER_FIELDS.contains(&field.as_str()));
         }
@@ -257,7 +259,7 @@ impl Config {
 }
 
 /// The preset that a model's name picks, if there is no `adapter`.
-fn provider(model: &str) -> Option<String> {
+fn preset_of(model: &str) -> Option<String> {
     model.split_once('/').map(|(provider, _)| provider.trim().to_lowercase())
 }
 

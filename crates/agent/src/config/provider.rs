@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_models::{Adapter, Endpoint, LocalApi, is_loopback};
-use tenon_sandbox::{Launch, Service};
-use tenon_types::{Digest, Fault, Secrets, text};
+use tenon_sandbox::{Service, ServiceSpec};
+use tenon_types::{Digest, Fault, Secrets, layout, text};
 use url::Url;
 
 use super::{Config, Credential, PlainHttp, Source, file, invalid};
@@ -130,7 +130,7 @@ impl Config {
 
     pub fn local_server(&self) -> Result<LocalServer, Fault> {
         let fields = self.fields.local_server.clone().unwrap_or_default();
-        let folder = self.state_dir().join("local-server");
+        let folder = self.state_dir().join(layout::LOCAL_SERVER);
         // Never the project, unless the section was given there by a flag or a variable.
         let cwd = match self.source("localServer") {
             Some(Source::File) => self.file.parent().unwrap_or(&folder),
@@ -154,7 +154,7 @@ impl Config {
             settings: Digest::of(
                 serde_json::json!([command, arguments, fields.env, url.as_str()]).to_string(),
             ),
-            launch: Launch {
+            launch: ServiceSpec {
                 program,
                 arguments,
                 cwd: cwd.into(),

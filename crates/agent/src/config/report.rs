@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_models::Adapter;
-use tenon_types::{Object, Place, Window};
+use tenon_types::{Object, Place, Secrets, Window};
 use url::Url;
 
 use super::{Chain, Config, Credential, Source, fields};
@@ -80,7 +80,6 @@ fn hide(section: &mut Object) {
             ("headers" | "env", Value::Object(values)) => {
                 values.values_mut().for_each(|value| *value = HIDDEN.into())
             }
-            ("clientSecret", secret) => *secret = HIDDEN.into(),
             ("endpoint" | "url", Value::String(url)) => {
                 if let Some((address, _)) = url.split_once('?') {
                     *url = format!("{address}?{HIDDEN}");
@@ -92,6 +91,10 @@ fn hide(section: &mut Object) {
                 }
             }
             ("credentialRef", Value::String(text)) if Credential::parse(text).is_err() => {
+                *text = HIDDEN.into()
+            }
+            // So a new field for a secret is hidden by its name alone.
+            (name, Value::String(text)) if name != "credentialRef" && Secrets::is_secret_name(name) => {
                 *text = HIDDEN.into()
             }
             (_, Value::Object(inner)) => hide(inner),

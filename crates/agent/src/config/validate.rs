@@ -6,7 +6,7 @@ use serde_path_to_error::Segment;
 use tenon_extensions::mcp::ServerFields;
 use tenon_types::{Fault, Object};
 
-use super::endpoints::parse_url;
+use super::address::parse_url;
 use super::{Credential, Fields, PlainHttp, invalid};
 
 /// What is wrong with a value, before it is known where the value came from.

@@ -5,6 +5,7 @@ use std::path::Path;
 use tenon_engine::OnToolFailure;
 use tenon_models::{Adapter, Providers};
 use tenon_types::Fault;
+use tenon_types::layout;
 
 use crate::config::{Chain, Config, PlainHttp, invalid};
 
@@ -31,7 +32,7 @@ impl EvalModel {
         config.fields.fallbacks = None;
         config.has_extensions = false;
         // A home of its own has none of the user's guidance and skills.
-        let home = config.state_dir().join("evals");
+        let home = config.state_dir().join(layout::EVALUATIONS);
         config.hidden.extend([config.state_dir().into(), config.home.clone()]);
         (config.fields.state_dir, config.home) = (Some(home.clone()), home);
         config.environment.variables.retain(|(name, _)| !REDIRECTIONS.iter().any(|known| name == known));

@@ -74,6 +74,7 @@ fn check(flags: &ConfigFlags<{ group::ALL }>, format: Format) -> Result<(), Fail
             Err(fault) if fault.code == NO_MODEL && is_for_outsiders => None,
             chain => Some(chain?),
         };
+        chain.iter().try_for_each(|chain| config.check_reserve(chain))?;
         let place = config.place()?;
         config.host(chain.as_ref(), &place, &Authority::default())?;
         let mut report = config.report(chain.as_ref().unwrap_or(&Chain::fake()), &place);

@@ -399,3 +399,20 @@ fn what_is_saved_means_what_was_typed() {
     holds(&world.tenon(&["config", "set", "maxStep", "--unset"]).exits(2).error(), &["maxSteps"]);
     world.ok(&["config", "set", "maxCost", "--unset"]);
 }
+
+#[test]
+fn a_reserve_that_fills_the_window_is_refused() {
+    let world = World::new();
+    let check = |window: [&str; 2], reserve| {
+        world.tenon(
+            &[&["config", "check", "--model", "fake", "--output-reserve-bytes", reserve], &window[..]]
+                .concat(),
+        )
+    };
+    check(["--context-bytes", "9000"], "8000").exits(0);
+    for window in [["--context-bytes", "8000"], ["--context-tokens", "2000"]] {
+        assert!(
+            check(window, "8000").exits(2).error()["message"].as_str().unwrap().contains("leaves nothing")
+        );
+    }
+}

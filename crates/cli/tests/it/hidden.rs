@@ -83,3 +83,13 @@ fn no_command_puts_a_secrets_file_where_the_next_session_would_not_look() {
         lacks(&ran.requests[1].tool_results[0], &["8Zr2LmX0vTn4KpW"]);
     });
 }
+
+#[test]
+fn a_project_that_is_the_state_folder_hides_the_backups_and_the_log() {
+    let world = World::new();
+    let names = ["tenon.db.v1.backup", "logs/tenon.log"];
+    names.iter().for_each(|name| drop(world.write(world.state.join(name), "an earlier conversation")));
+    let root = world.state.to_str().unwrap();
+    let ran = world.play(names.map(crate::world::read).into(), &["--root", root, "--cwd", root]).exits(0);
+    ran.results().iter().for_each(|result| holds(result, &["private to Tenon"]));
+}

@@ -19,6 +19,7 @@ mod guidance;
 mod hidden;
 mod library;
 mod live;
+mod log;
 mod manual;
 mod mcp;
 mod network;

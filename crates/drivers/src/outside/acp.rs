@@ -8,9 +8,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tenon_types::{Category, Object, Usage, text};
 
-use super::dialect::{Deed, Dialect, End, News, Out, Reading, Step, Trouble, list, words};
+use super::dialect::{
+    AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, Reading, Step, list, words,
+};
 use super::journal::MESSAGE_LIMIT;
-use super::{Post, SERVER};
+use super::{AgentSetup, SERVER};
 
 const VERSION: u64 = 1;
 const AUTHENTICATION_REQUIRED: i64 = -32000;
@@ -25,7 +27,7 @@ enum Asked {
 }
 
 pub(super) struct Acp {
-    post: Arc<Post>,
+    setup: Arc<AgentSetup>,
     /// The one to resume, until the reply names one.
     session: Option<String>,
     /// The protocol has no system prompt, so a new session's first message starts with it.
@@ -53,13 +55,13 @@ fn is_about_login(message: &str) -> bool {
 }
 
 impl Acp {
-    pub fn new(post: Arc<Post>, session: Option<String>) -> Self {
-        let wanted = [("thought_level", &post.program.effort), ("model", &post.program.model)];
+    pub fn new(setup: Arc<AgentSetup>, session: Option<String>) -> Self {
+        let wanted = [("thought_level", &setup.program.effort), ("model", &setup.program.model)];
         let settings =
             wanted.into_iter().filter_map(|(category, value)| Some((category, value.clone()?))).collect();
         let (open, last_id, message, last_words, calls, is_stopping) = Default::default();
         Self {
-            post,
+            setup,
             needs_role: session.is_none(),
             session,
             open,
@@ -73,13 +75,13 @@ impl Acp {
         }
     }
 
-    fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Out) {
+    fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Outbox) {
         (self.open, self.last_id) = (Some(asked), self.last_id + 1);
         out.lines.push(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
     }
 
-    fn open_session(&mut self, capabilities: &Value, out: &mut Out) {
-        let Post { scope, tools, tenon, .. } = &*self.post;
+    fn open_session(&mut self, capabilities: &Value, out: &mut Outbox) {
+        let AgentSetup { scope, tools, tenon, .. } = &*self.setup;
         let env = json!([{"name": tools.variable.0, "value": tools.variable.1.expose()}]);
         let server =
             json!({"name": SERVER, "command": tenon.to_string_lossy(), "args": tools.arguments, "env": env});
@@ -93,17 +95,17 @@ impl Acp {
             None => "session/new",
             Some(_) if can("resume") => "session/resume",
             Some(_) if capabilities["loadSession"] == true => "session/load",
-            Some(_) => return out.news.push(News::Lost),
+            Some(_) => return out.events.push(AgentEvent::Lost),
         };
         self.session.iter().for_each(|session| params["sessionId"] = json!(session));
         self.ask(Asked::Session, method, params, out);
     }
 
     /// Sets the next of the wanted options.
-    fn configure(&mut self, options: &Value, out: &mut Out) {
+    fn configure(&mut self, options: &Value, out: &mut Outbox) {
         let chosen = list(options).iter().find(|option| option["category"] == "model");
         self.model = chosen.map(|option| words(&option["currentValue"]).into()).or(self.model.take());
-        let Some((category, value)) = self.settings.pop() else { return out.news.push(News::Ready) };
+        let Some((category, value)) = self.settings.pop() else { return out.events.push(AgentEvent::Ready) };
         match list(options).iter().find(|option| option["category"] == category) {
             Some(option) if option["currentValue"] == value => self.configure(options, out),
             Some(option) => {
@@ -114,18 +116,20 @@ impl Acp {
                 let field = if category == "model" { category } else { "effort" };
                 let message =
                     format!("It offers no choice of {field}, so leave that out or give it in `args`");
-                out.fail(Trouble::new(Category::InvalidRequest, message));
+                out.fail(AgentFailure::new(Category::InvalidRequest, message));
             }
         }
     }
 
-    fn reply(&mut self, message: &Value, out: &mut Out) {
+    fn reply(&mut self, message: &Value, out: &mut Outbox) {
         let Some(asked) = self.open.take_if(|_| message["id"] == self.last_id) else { return };
         let (result, error) = (&message["result"], &message["error"]);
         if !error.is_null() {
             let category = match error["code"].as_i64() {
                 Some(AUTHENTICATION_REQUIRED) => Category::Access,
-                _ if asked == Asked::Session && self.session.is_some() => return out.news.push(News::Lost),
+                _ if asked == Asked::Session && self.session.is_some() => {
+                    return out.events.push(AgentEvent::Lost);
+                }
                 _ if asked == Asked::Setting => Category::InvalidRequest,
                 Some(-32002) => Category::Session,
                 Some(-32800) => Category::Cancelled,
@@ -134,7 +138,7 @@ impl Acp {
                 _ => Category::Unknown,
             };
             self.end_message(out);
-            return out.fail(Trouble::new(category, words(&error["message"])).with(error));
+            return out.fail(AgentFailure::new(category, words(&error["message"])).with(error));
         }
         match asked {
             Asked::Initialize if result["protocolVersion"] != VERSION => {
@@ -142,7 +146,7 @@ impl Acp {
                     "It speaks version {} of the protocol, and Tenon {VERSION}",
                     result["protocolVersion"]
                 );
-                out.fail(Trouble::new(Category::Runtime, message).with(result));
+                out.fail(AgentFailure::new(Category::Runtime, message).with(result));
             }
             Asked::Initialize => self.open_session(&result["agentCapabilities"], out),
             Asked::Session | Asked::Setting => {
@@ -153,7 +157,7 @@ impl Acp {
         }
     }
 
-    fn finish(&mut self, result: &Value, out: &mut Out) {
+    fn finish(&mut self, result: &Value, out: &mut Outbox) {
         let count = |name: &str| result["usage"][name].as_u64();
         let usage = Usage {
             input_tokens: count("inputTokens"),
@@ -163,9 +167,10 @@ impl Acp {
             cost: None,
         };
         // No request is free, so zeroes stand for a figure that it does not have.
-        out.news.extend((usage.uncached_tokens() > Some(0)).then_some(News::Used(Reading::Apart(usage))));
+        out.events
+            .extend((usage.uncached_tokens() > Some(0)).then_some(AgentEvent::Used(Reading::Apart(usage))));
         let reason = words(&result["stopReason"]);
-        out.news.extend(self.session.clone().filter(|_| reason != "cancelled").map(News::Taken));
+        out.events.extend(self.session.clone().filter(|_| reason != "cancelled").map(AgentEvent::Taken));
         // What it said before a call that was stopped is no report.
         if self.is_stopping {
             self.last_words.clear();
@@ -173,9 +178,11 @@ impl Acp {
         self.end_message(out);
         let last = std::mem::take(&mut self.last_words);
         let stopped = |category| {
-            End::Failed(Trouble::new(category, format!("It stopped with the reason {reason:?}")).with(result))
+            End::Failed(
+                AgentFailure::new(category, format!("It stopped with the reason {reason:?}")).with(result),
+            )
         };
-        out.news.push(News::Ended(match reason {
+        out.events.push(AgentEvent::Ended(match reason {
             "end_turn" if self.is_stopping && last.trim().is_empty() => End::Interrupted,
             "end_turn" => End::Finished(last),
             "cancelled" => End::Interrupted,
@@ -185,20 +192,20 @@ impl Acp {
         }));
     }
 
-    fn end_message(&mut self, out: &mut Out) {
+    fn end_message(&mut self, out: &mut Outbox) {
         let (words, _) = std::mem::take(&mut self.message);
         if !words.is_empty() {
             if !words.trim().is_empty() {
                 self.last_words.clone_from(&words);
             }
-            out.news.push(News::Said(words));
+            out.events.push(AgentEvent::Said(words));
         }
     }
 
-    fn update(&mut self, update: &Value, out: &mut Out) {
+    fn update(&mut self, update: &Value, out: &mut Outbox) {
         let kind = words(&update["sessionUpdate"]);
         if kind.starts_with("agent_") || kind.starts_with("tool_call") || kind == "plan" {
-            out.news.extend(self.session.clone().map(News::Taken));
+            out.events.extend(self.session.clone().map(AgentEvent::Taken));
         }
         match kind {
             "agent_message_chunk" => {
@@ -217,7 +224,7 @@ impl Acp {
                 let call = self.merge(update);
                 // Until then its arguments may be incomplete.
                 if call["status"] != "pending" {
-                    out.news.push(News::Began(self.step(&call)));
+                    out.events.push(AgentEvent::Began(self.step(&call)));
                 }
                 if call["status"] == "completed" || call["status"] == "failed" {
                     self.calls.insert(id.into(), Object::new());
@@ -225,7 +232,7 @@ impl Acp {
                         .iter()
                         .filter_map(|part| part["content"]["text"].as_str().or(part["newText"].as_str()));
                     let output = texts.collect::<Vec<_>>().join("\n");
-                    out.news.push(News::Finished {
+                    out.events.push(AgentEvent::Finished {
                         id: id.into(),
                         output,
                         failed: call["status"] == "failed",
@@ -237,7 +244,7 @@ impl Acp {
                     .as_f64()
                     .filter(|&cost| cost >= 0.0 && update["cost"]["currency"] == "USD")
                     .map(|cost| Usage { cost: Some(cost), ..Usage::default() });
-                out.news.extend(total.map(|total| News::Used(Reading::Total(total))));
+                out.events.extend(total.map(|total| AgentEvent::Used(Reading::Total(total))));
             }
             _ => {}
         }
@@ -258,12 +265,12 @@ impl Acp {
         let mut input = call["rawInput"].as_object().cloned().unwrap_or_default();
         // The protocol does not say which server a tool is from. Agents name both in the title.
         let operation = self
-            .post
+            .setup
             .operations
             .iter()
             .find(|name| kind == "other" && title.contains(SERVER) && title.contains(*name));
-        let (name, deed) = match kind {
-            _ if let Some(name) = operation => (name.as_str(), Deed::Operation),
+        let (name, effect) = match kind {
+            _ if let Some(name) = operation => (name.as_str(), CallEffect::Operation),
             "execute" => {
                 let given = input.get("command").unwrap_or(&Value::Null);
                 let parts: Vec<_> = list(given).iter().map(words).collect();
@@ -272,37 +279,37 @@ impl Acp {
                     String::from,
                 );
                 input.insert("command".into(), json!(command));
-                ("Bash", Deed::Command(command))
+                ("Bash", CallEffect::Command(command))
             }
             _ => {
                 let subject =
                     paths.first().map_or(("name", title.into()), |path| ("path", path.to_string_lossy()));
                 input.entry(subject.0).or_insert(subject.1.into());
                 match kind {
-                    "edit" | "delete" | "move" => (kind, Deed::Change(paths)),
-                    "read" | "search" | "think" => (kind, Deed::Read(paths)),
-                    _ => (kind, Deed::Other),
+                    "edit" | "delete" | "move" => (kind, CallEffect::Change(paths)),
+                    "read" | "search" | "think" => (kind, CallEffect::Read(paths)),
+                    _ => (kind, CallEffect::Other),
                 }
             }
         };
-        Step { id: words(&call["toolCallId"]).into(), name: name.into(), input: input.into(), deed }
+        Step { id: words(&call["toolCallId"]).into(), name: name.into(), input: input.into(), effect }
     }
 }
 
 impl Dialect for Acp {
-    fn open(&mut self, out: &mut Out) {
+    fn open(&mut self, out: &mut Outbox) {
         let client = json!({"name": "tenon", "title": "Tenon", "version": env!("CARGO_PKG_VERSION")});
         let params = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
         self.ask(Asked::Initialize, "initialize", params, out);
     }
 
     fn model(&self) -> Option<&str> {
-        self.post.program.model.as_deref().or(self.model.as_deref())
+        self.setup.program.model.as_deref().or(self.model.as_deref())
     }
 
-    fn prompt(&mut self, text: &str, out: &mut Out) {
+    fn prompt(&mut self, text: &str, out: &mut Outbox) {
         let text = if std::mem::take(&mut self.needs_role) {
-            format!("{}\n\n{text}", self.post.prompt)
+            format!("{}\n\n{text}", self.setup.prompt)
         } else {
             text.into()
         };
@@ -314,14 +321,14 @@ impl Dialect for Acp {
         );
     }
 
-    fn interrupt(&mut self, out: &mut Out) {
+    fn interrupt(&mut self, out: &mut Outbox) {
         self.is_stopping = true;
         out.lines.push(
             json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": self.session}}),
         );
     }
 
-    fn hear(&mut self, message: Value, out: &mut Out) {
+    fn hear(&mut self, message: Value, out: &mut Outbox) {
         let Some(method) = message["method"].as_str() else { return self.reply(&message, out) };
         // Before the prompt, updates replay the history.
         let (params, is_live) = (&message["params"], self.open == Some(Asked::Prompt));
@@ -335,9 +342,9 @@ impl Dialect for Acp {
                 self.end_message(out);
                 let call = self.merge(&params["toolCall"]);
                 let step = self.step(&call);
-                let deed = step.deed.clone();
-                out.news.extend(self.session.clone().map(News::Taken));
-                out.news.extend([News::Began(step), News::Asked { request: message, deed }]);
+                let effect = step.effect.clone();
+                out.events.extend(self.session.clone().map(AgentEvent::Taken));
+                out.events.extend([AgentEvent::Began(step), AgentEvent::Asked { request: message, effect }]);
             }
             ("session/request_permission", Some(_)) => self.answer(&message, Some("No turn is running"), out),
             (_, Some(id)) => out.lines.push(
@@ -348,7 +355,7 @@ impl Dialect for Acp {
     }
 
     /// Never for good, which would outlast this role's scope.
-    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Out) {
+    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Outbox) {
         if refusal.is_some() {
             self.last_words.clear();
         }

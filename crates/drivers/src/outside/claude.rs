@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use tenon_types::{Category, Digest, Steer, TurnId, Usage};
 
 use super::dialect::{
-    Deed, Dialect, End, News, Out, Reading, Step, Trouble, by_status, list, text_of, words,
+    AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, Reading, Step, by_status, list, text_of,
+    words,
 };
-use super::{Post, SERVER};
+use super::{AgentSetup, SERVER};
 
 /// They need a person, a later turn or another workspace.
 const UNFIT_TOOLS: &[&str] = &[
@@ -27,7 +28,7 @@ const UNFIT_TOOLS: &[&str] = &[
 ];
 
 pub(super) struct Claude {
-    post: Arc<Post>,
+    setup: Arc<AgentSetup>,
     resume: Option<String>,
     has_begun: bool,
     /// The ids of Tenon's messages, with those of the steering that it has not taken yet.
@@ -45,13 +46,13 @@ pub(super) struct Claude {
 }
 
 impl Claude {
-    pub fn new(post: Arc<Post>, resume: Option<String>) -> Self {
+    pub fn new(setup: Arc<AgentSetup>, resume: Option<String>) -> Self {
         let (has_begun, sent, steering, is_stopping, seen, used, error, reset) = Default::default();
-        Self { post, resume, has_begun, sent, steering, is_stopping, seen, used, error, reset }
+        Self { setup, resume, has_begun, sent, steering, is_stopping, seen, used, error, reset }
     }
 
     /// Gives the message's id, by which it is confirmed.
-    fn say(&mut self, text: &str, out: &mut Out) -> String {
+    fn say(&mut self, text: &str, out: &mut Outbox) -> String {
         let random = Digest::of(TurnId::random().as_str());
         let part = |from: usize, length: usize| &random.as_str()[from..from + length];
         let id = format!("{}-{}-4{}-8{}-{}", part(0, 8), part(8, 4), part(12, 3), part(15, 3), part(18, 12));
@@ -60,7 +61,7 @@ impl Claude {
         id
     }
 
-    fn assistant(&mut self, line: &Value, out: &mut Out) {
+    fn assistant(&mut self, line: &Value, out: &mut Outbox) {
         let message = &line["message"];
         if let Some(error) = line["error"].as_str() {
             return self.error = error.into();
@@ -68,19 +69,24 @@ impl Claude {
         for block in list(&message["content"]) {
             match words(&block["type"]) {
                 "text" if line["parent_tool_use_id"].is_null() => {
-                    out.news.push(News::Said(words(&block["text"]).into()))
+                    out.events.push(AgentEvent::Said(words(&block["text"]).into()))
                 }
                 "tool_use" => {
                     let (name, mut input) = (words(&block["name"]), block["input"].clone());
-                    let deed = deed(name, &input);
-                    if let (Some(fields), Deed::Read(paths) | Deed::Change(paths)) =
-                        (input.as_object_mut(), &deed)
+                    let effect = effect(name, &input);
+                    if let (Some(fields), CallEffect::Read(paths) | CallEffect::Change(paths)) =
+                        (input.as_object_mut(), &effect)
                     {
                         fields
                             .extend(paths.first().map(|path| ("path".into(), path.to_string_lossy().into())));
                     }
                     let name = operation(name).unwrap_or(name).into();
-                    out.news.push(News::Began(Step { id: words(&block["id"]).into(), name, input, deed }));
+                    out.events.push(AgentEvent::Began(Step {
+                        id: words(&block["id"]).into(),
+                        name,
+                        input,
+                        effect,
+                    }));
                 }
                 _ => {}
             }
@@ -90,16 +96,16 @@ impl Claude {
         let before = self.used.entry(words(&message["id"]).into()).or_default();
         let added = usage(&message["usage"], names).since(before);
         *before += added;
-        out.news.push(News::Used(Reading::Part(added)));
+        out.events.push(AgentEvent::Used(Reading::Part(added)));
     }
 
-    fn result(&mut self, line: &Value, out: &mut Out) {
+    fn result(&mut self, line: &Value, out: &mut Outbox) {
         let is_error = line["is_error"] == true || line["subtype"] != "success";
         let answers = list(&line["user_message_uuids"]);
         if !answers.is_empty() && !answers.iter().any(|id| self.sent.contains(words(id))) {
             return;
         } else if is_error && !self.has_begun && self.resume.is_some() {
-            return out.news.push(News::Lost);
+            return out.events.push(AgentEvent::Lost);
         }
         let mut total = Usage::default();
         for model in line["modelUsage"].as_object().into_iter().flat_map(|models| models.values()) {
@@ -109,21 +115,24 @@ impl Claude {
             );
         }
         if total != Usage::default() {
-            out.news
-                .push(News::Used(Reading::Total(Usage { cost: line["total_cost_usd"].as_f64(), ..total })));
+            out.events.push(AgentEvent::Used(Reading::Total(Usage {
+                cost: line["total_cost_usd"].as_f64(),
+                ..total
+            })));
         }
-        out.news.extend(answers.iter().filter_map(|id| self.steering.remove(words(id))).map(News::Steered));
+        out.events
+            .extend(answers.iter().filter_map(|id| self.steering.remove(words(id))).map(AgentEvent::Steered));
         if !is_error {
             // Steering that came during its last reply starts a further turn, which is part of this one.
             if self.steering.is_empty() || self.is_stopping {
-                out.news.push(News::Ended(End::Finished(words(&line["result"]).into())));
+                out.events.push(AgentEvent::Ended(End::Finished(words(&line["result"]).into())));
             }
             return;
         }
         let category =
             match (line["api_error_status"].as_u64(), words(&line["terminal_reason"]), self.error.as_str()) {
                 (_, reason, _) if reason.starts_with("aborted") => {
-                    return out.news.push(News::Ended(End::Interrupted));
+                    return out.events.push(AgentEvent::Ended(End::Interrupted));
                 }
                 (_, "prompt_too_long" | "blocking_limit", _) => Category::Context,
                 (_, _, "authentication_failed" | "billing_error") => Category::Access,
@@ -139,7 +148,7 @@ impl Claude {
             list(&line["errors"]).iter().chain([&line["result"]]).filter_map(Value::as_str).collect();
         let message =
             if said.is_empty() { format!("Its turn ended as {}", line["subtype"]) } else { said.join("; ") };
-        out.fail(Trouble::new(category, message).with(line).until(self.reset));
+        out.fail(AgentFailure::new(category, message).with(line).until(self.reset));
     }
 }
 
@@ -153,7 +162,7 @@ fn operation(tool: &str) -> Option<&str> {
     tool.strip_prefix("mcp__")?.strip_prefix(SERVER)?.strip_prefix("__")
 }
 
-fn deed(tool: &str, input: &Value) -> Deed {
+fn effect(tool: &str, input: &Value) -> CallEffect {
     let paths = || {
         ["file_path", "notebook_path", "path"]
             .iter()
@@ -162,21 +171,21 @@ fn deed(tool: &str, input: &Value) -> Deed {
             .collect()
     };
     match tool {
-        "Bash" => Deed::Command(words(&input["command"]).into()),
-        "Edit" | "MultiEdit" | "NotebookEdit" | "Write" => Deed::Change(paths()),
+        "Bash" => CallEffect::Command(words(&input["command"]).into()),
+        "Edit" | "MultiEdit" | "NotebookEdit" | "Write" => CallEffect::Change(paths()),
         // A subagent's calls are reported one by one.
         "Agent" | "Glob" | "Grep" | "Read" | "Skill" | "Task" | "TodoWrite" | "ToolSearch" | "WebSearch" => {
-            Deed::Read(paths())
+            CallEffect::Read(paths())
         }
-        _ if operation(tool).is_some() => Deed::Operation,
-        _ if tool.starts_with("mcp__") || UNFIT_TOOLS.contains(&tool) => Deed::Beyond,
-        _ => Deed::Other,
+        _ if operation(tool).is_some() => CallEffect::Operation,
+        _ if tool.starts_with("mcp__") || UNFIT_TOOLS.contains(&tool) => CallEffect::Beyond,
+        _ => CallEffect::Other,
     }
 }
 
 impl Dialect for Claude {
     fn arguments(&self) -> Vec<String> {
-        let Post { program, scope, prompt, tools, tenon, .. } = &*self.post;
+        let AgentSetup { program, scope, prompt, tools, tenon, .. } = &*self.setup;
         let servers = json!({"mcpServers": {SERVER: {"command": tenon.to_string_lossy(), "args": tools.arguments, "alwaysLoad": true}}});
         // Tenon's sandbox is around it, in which its own cannot start.
         let settings = json!({"sandbox": {"enabled": false}});
@@ -186,7 +195,7 @@ impl Dialect for Claude {
             ("--permission-mode", Some("manual".into())),
             ("--permission-prompt-tool", Some("stdio".into())),
             ("--disallowedTools", Some(UNFIT_TOOLS.join(","))),
-            ("--tools", (!self.post.may_run_commands()).then(String::new)),
+            ("--tools", (!self.setup.may_run_commands()).then(String::new)),
             ("--mcp-config", Some(servers.to_string())),
             ("--settings", Some(settings.to_string())),
             ("--append-system-prompt", Some(prompt.clone())),
@@ -204,25 +213,25 @@ impl Dialect for Claude {
             .collect()
     }
 
-    fn open(&mut self, out: &mut Out) {
-        out.news.push(News::Ready);
+    fn open(&mut self, out: &mut Outbox) {
+        out.events.push(AgentEvent::Ready);
     }
 
-    fn prompt(&mut self, text: &str, out: &mut Out) {
+    fn prompt(&mut self, text: &str, out: &mut Outbox) {
         self.say(text, out);
     }
 
-    fn steer(&mut self, steer: &Steer, out: &mut Out) {
+    fn steer(&mut self, steer: &Steer, out: &mut Outbox) {
         let id = self.say(&steer.text, out);
         self.steering.insert(id, steer.id.clone());
     }
 
-    fn interrupt(&mut self, out: &mut Out) {
+    fn interrupt(&mut self, out: &mut Outbox) {
         self.is_stopping = true;
         out.lines.push(json!({"type": "control_request", "request_id": "interrupt", "request": {"subtype": "interrupt"}}));
     }
 
-    fn hear(&mut self, line: Value, out: &mut Out) {
+    fn hear(&mut self, line: Value, out: &mut Outbox) {
         if line["uuid"].as_str().is_some_and(|id| !self.seen.insert(id.into())) {
             return;
         }
@@ -232,18 +241,20 @@ impl Dialect for Claude {
                 let server = list(&line["mcp_servers"]).iter().find(|server| server["name"] == SERVER);
                 match server.filter(|server| server["status"] == "failed") {
                     Some(server) => out.fail(
-                        Trouble::new(Category::Runtime, "It could not start its role's MCP server")
+                        AgentFailure::new(Category::Runtime, "It could not start its role's MCP server")
                             .with(server),
                     ),
-                    None => out.news.extend(line["session_id"].as_str().map(|id| News::Taken(id.into()))),
+                    None => {
+                        out.events.extend(line["session_id"].as_str().map(|id| AgentEvent::Taken(id.into())))
+                    }
                 }
             }
             "assistant" if self.has_begun => self.assistant(&line, out),
             "user" => {
-                out.news.extend(self.steering.remove(words(&line["uuid"])).map(News::Steered));
+                out.events.extend(self.steering.remove(words(&line["uuid"])).map(AgentEvent::Steered));
                 let results =
                     list(&line["message"]["content"]).iter().filter(|block| block["type"] == "tool_result");
-                out.news.extend(results.map(|result| News::Finished {
+                out.events.extend(results.map(|result| AgentEvent::Finished {
                     id: words(&result["tool_use_id"]).into(),
                     output: text_of(&result["content"]),
                     failed: result["is_error"] == true,
@@ -254,8 +265,8 @@ impl Dialect for Claude {
                 self.reset = limit["resetsAt"].as_u64().filter(|_| limit["status"] == "rejected");
             }
             "control_request" if line["request"]["subtype"] == "can_use_tool" => {
-                let deed = deed(words(&line["request"]["tool_name"]), &line["request"]["input"]);
-                out.news.push(News::Asked { request: line, deed });
+                let effect = effect(words(&line["request"]["tool_name"]), &line["request"]["input"]);
+                out.events.push(AgentEvent::Asked { request: line, effect });
             }
             "control_request" => {
                 let response =
@@ -267,7 +278,7 @@ impl Dialect for Claude {
         }
     }
 
-    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Out) {
+    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Outbox) {
         let verdict = match refusal {
             None => json!({"behavior": "allow", "updatedInput": request["request"]["input"]}),
             Some(reason) => json!({"behavior": "deny", "message": reason}),

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use tenon_types::{Category, Steer, Usage};
 
 use super::dialect::{
-    Deed, Dialect, End, News, Out, Reading, Step, Trouble, by_status, list, text_of, words,
+    AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, Reading, Step, by_status, list, text_of,
+    words,
 };
-use super::{Post, SERVER, TOOL_TIMEOUT};
+use super::{AgentSetup, SERVER, TOOL_TIMEOUT};
 
 /// The features that give it tools of its own, which it does not always ask for.
 const OWN_TOOLS: &[&str] =
@@ -29,7 +30,7 @@ enum Asked {
 }
 
 pub(super) struct Codex {
-    post: Arc<Post>,
+    setup: Arc<AgentSetup>,
     /// The API key that it is to use in place of a login.
     key: Option<String>,
     /// The one to resume, until the reply names one.
@@ -51,11 +52,11 @@ pub(super) struct Codex {
 }
 
 impl Codex {
-    pub fn new(post: Arc<Post>, thread: Option<String>, key: Option<String>) -> Self {
+    pub fn new(setup: Arc<AgentSetup>, thread: Option<String>, key: Option<String>) -> Self {
         let (turn, early, wants_interrupt, requests, last_id, changes, said, last_words, others, reset) =
             Default::default();
         Self {
-            post,
+            setup,
             key,
             thread,
             turn,
@@ -71,14 +72,14 @@ impl Codex {
         }
     }
 
-    fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Out) {
+    fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Outbox) {
         self.last_id += 1;
         self.requests.insert(self.last_id, asked);
         out.lines.push(json!({"id": self.last_id, "method": method, "params": params}));
     }
 
-    fn open_thread(&mut self, out: &mut Out) {
-        let Post { program, scope, prompt, tools, tenon, .. } = &*self.post;
+    fn open_thread(&mut self, out: &mut Outbox) {
+        let AgentSetup { program, scope, prompt, tools, tenon, .. } = &*self.setup;
         let server = json!({
             "command": tenon.to_string_lossy(), "args": tools.arguments, "env": {tools.variable.0: tools.variable.1.expose()},
             "enabled": true, "required": true, "default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"],
@@ -99,7 +100,7 @@ impl Codex {
                 "features.apps": false,
             },
         });
-        if !self.post.may_run_commands() {
+        if !self.setup.may_run_commands() {
             OWN_TOOLS.iter().for_each(|name| params["config"][format!("features.{name}")] = json!(false));
             params["config"]["web_search"] = json!("disabled");
         }
@@ -113,7 +114,7 @@ impl Codex {
         self.ask(Asked::Thread, method, params, out);
     }
 
-    fn reply(&mut self, message: &Value, out: &mut Out) {
+    fn reply(&mut self, message: &Value, out: &mut Outbox) {
         let Some(asked) = message["id"].as_u64().and_then(|id| self.requests.remove(&id)) else { return };
         let (result, error) = (&message["result"], &message["error"]);
         // Another provider must not be sent OpenAI's key.
@@ -123,18 +124,18 @@ impl Codex {
                 self.ask(Asked::Login, "account/login/start", json!({"type": "apiKey", "apiKey": key}), out);
             }
             Asked::Account if needs_account && result["account"].is_null() => {
-                out.fail(Trouble::new(Category::Access, "It is not logged in").with(result));
+                out.fail(AgentFailure::new(Category::Access, "It is not logged in").with(result));
             }
             Asked::Login if !error.is_null() => {
-                out.fail(Trouble::new(Category::Access, words(&error["message"])).with(error));
+                out.fail(AgentFailure::new(Category::Access, words(&error["message"])).with(error));
             }
             Asked::Account | Asked::Login => self.open_thread(out),
             Asked::Other => {}
-            Asked::Thread if !error.is_null() && self.thread.is_some() => out.news.push(News::Lost),
+            Asked::Thread if !error.is_null() && self.thread.is_some() => out.events.push(AgentEvent::Lost),
             _ if !error.is_null() => {
                 let category =
                     if error["code"] == -32603 { Category::Runtime } else { Category::InvalidRequest };
-                out.fail(Trouble::new(category, words(&error["message"])).with(error));
+                out.fail(AgentFailure::new(category, words(&error["message"])).with(error));
             }
             Asked::Initialize => {
                 out.lines.push(json!({"method": "initialized"}));
@@ -142,7 +143,7 @@ impl Codex {
             }
             Asked::Thread => {
                 self.thread = Some(words(&result["thread"]["id"]).into());
-                out.news.push(News::Ready);
+                out.events.push(AgentEvent::Ready);
             }
             Asked::Turn => {
                 self.turn = Some(words(&result["turn"]["id"]).into());
@@ -154,17 +155,17 @@ impl Codex {
         }
     }
 
-    fn request(&mut self, message: Value, is_stale: bool, out: &mut Out) {
+    fn request(&mut self, message: Value, is_stale: bool, out: &mut Outbox) {
         let params = &message["params"];
-        let deed = match words(&message["method"]) {
-            "item/commandExecution/requestApproval" => Deed::Command(words(&params["command"]).into()),
+        let effect = match words(&message["method"]) {
+            "item/commandExecution/requestApproval" => CallEffect::Command(words(&params["command"]).into()),
             "item/fileChange/requestApproval" => {
-                Deed::Change(self.changes.get(words(&params["itemId"])).cloned().unwrap_or_default())
+                CallEffect::Change(self.changes.get(words(&params["itemId"])).cloned().unwrap_or_default())
             }
-            "mcpServer/elicitation/request" if params["serverName"] == SERVER => Deed::Operation,
+            "mcpServer/elicitation/request" if params["serverName"] == SERVER => CallEffect::Operation,
             "mcpServer/elicitation/request"
             | "item/permissions/requestApproval"
-            | "item/tool/requestUserInput" => Deed::Beyond,
+            | "item/tool/requestUserInput" => CallEffect::Beyond,
             _ => {
                 return out.lines.push(
                     json!({"id": message["id"], "error": {"code": -32601, "message": "Unknown method"}}),
@@ -173,11 +174,11 @@ impl Codex {
         };
         match is_stale {
             true => self.answer(&message, Some("That turn is over"), out),
-            false => out.news.push(News::Asked { request: message, deed }),
+            false => out.events.push(AgentEvent::Asked { request: message, effect }),
         }
     }
 
-    fn usage(&mut self, params: &Value, is_own: bool, out: &mut Out) {
+    fn usage(&mut self, params: &Value, is_own: bool, out: &mut Outbox) {
         let count = |name: &str| params["tokenUsage"]["total"][name].as_u64();
         let (read, written) = (count("cachedInputTokens"), count("cacheWriteInputTokens"));
         let total = Usage {
@@ -189,32 +190,35 @@ impl Codex {
             cost: None,
         };
         if is_own {
-            return out.news.push(News::Used(Reading::Total(total)));
+            return out.events.push(AgentEvent::Used(Reading::Total(total)));
         }
         let before = self.others.entry(words(&params["threadId"]).into()).or_default();
         let added = total.since(before);
         *before += added;
-        out.news.push(News::Used(Reading::Apart(added)));
+        out.events.push(AgentEvent::Used(Reading::Apart(added)));
     }
 
-    fn item(&mut self, item: &Value, is_complete: bool, is_own: bool, out: &mut Out) {
+    fn item(&mut self, item: &Value, is_complete: bool, is_own: bool, out: &mut Outbox) {
         let id = words(&item["id"]).to_owned();
-        let (name, input, deed, output) = match words(&item["type"]) {
+        let (name, input, effect, output) = match words(&item["type"]) {
             "userMessage" => {
-                return out.news.extend(
-                    item["clientId"].as_str().filter(|_| is_complete).map(|id| News::Steered(id.into())),
+                return out.events.extend(
+                    item["clientId"]
+                        .as_str()
+                        .filter(|_| is_complete)
+                        .map(|id| AgentEvent::Steered(id.into())),
                 );
             }
             "agentMessage" if is_complete && is_own && self.said.insert(id.clone()) => {
                 self.last_words = words(&item["text"]).into();
-                return out.news.push(News::Said(self.last_words.clone()));
+                return out.events.push(AgentEvent::Said(self.last_words.clone()));
             }
             "commandExecution" => {
                 let command = words(&item["command"]);
                 (
                     "Bash".into(),
                     json!({"command": command}),
-                    Deed::Command(command.into()),
+                    CallEffect::Command(command.into()),
                     words(&item["aggregatedOutput"]).into(),
                 )
             }
@@ -222,38 +226,43 @@ impl Codex {
                 let changes = list(&item["changes"]);
                 let paths = changes.iter().flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
                 let paths: Vec<_> = paths.filter_map(Value::as_str).collect();
-                let deed: Vec<_> = paths.iter().map(PathBuf::from).collect();
-                self.changes.insert(id.clone(), deed.clone());
+                let effect: Vec<_> = paths.iter().map(PathBuf::from).collect();
+                self.changes.insert(id.clone(), effect.clone());
                 let diffs: Vec<_> = changes.iter().map(|change| words(&change["diff"])).collect();
-                ("apply_patch".into(), json!({"path": paths.join(" ")}), Deed::Change(deed), diffs.join("\n"))
+                (
+                    "apply_patch".into(),
+                    json!({"path": paths.join(" ")}),
+                    CallEffect::Change(effect),
+                    diffs.join("\n"),
+                )
             }
             "mcpToolCall" => {
                 let (server, tool) = (words(&item["server"]), words(&item["tool"]));
-                let (name, deed) = if server == SERVER {
-                    (tool.into(), Deed::Operation)
+                let (name, effect) = if server == SERVER {
+                    (tool.into(), CallEffect::Operation)
                 } else {
-                    (format!("{server}_{tool}"), Deed::Beyond)
+                    (format!("{server}_{tool}"), CallEffect::Beyond)
                 };
                 (
                     name,
                     item["arguments"].clone(),
-                    deed,
+                    effect,
                     text_of(&item["result"]["content"]) + words(&item["error"]["message"]),
                 )
             }
             "webSearch" => (
                 "web_search".into(),
                 json!({"pattern": item["query"]}),
-                Deed::Read(Vec::new()),
+                CallEffect::Read(Vec::new()),
                 String::new(),
             ),
             _ => return,
         };
-        out.news.push(News::Began(Step { id: id.clone(), name, input, deed }));
+        out.events.push(AgentEvent::Began(Step { id: id.clone(), name, input, effect }));
         if is_complete {
             self.changes.remove(&id);
             let failed = item["status"].as_str().is_some_and(|status| status != "completed");
-            out.news.push(News::Finished { id, output, failed });
+            out.events.push(AgentEvent::Finished { id, output, failed });
         }
     }
 
@@ -271,7 +280,9 @@ impl Codex {
                     .as_str()
                     .map_or_else(|| format!("Its turn ended as {status:?}"), String::from);
                 End::Failed(
-                    Trouble::new(category(&error["codexErrorInfo"]), message).with(error).until(self.reset),
+                    AgentFailure::new(category(&error["codexErrorInfo"]), message)
+                        .with(error)
+                        .until(self.reset),
                 )
             }
         }
@@ -302,30 +313,30 @@ fn category(info: &Value) -> Category {
 
 impl Dialect for Codex {
     fn arguments(&self) -> Vec<String> {
-        let is_given = self.post.program.fields.args.iter().any(|word| word == "app-server");
+        let is_given = self.setup.program.fields.args.iter().any(|word| word == "app-server");
         // Else the key would be saved in the login's place.
         let unsaved = self.key.iter().flat_map(|_| ["-c", r#"cli_auth_credentials_store="ephemeral""#]);
         unsaved.chain((!is_given).then_some("app-server")).map(String::from).collect()
     }
 
-    fn open(&mut self, out: &mut Out) {
+    fn open(&mut self, out: &mut Outbox) {
         let client = json!({"name": "tenon", "title": "Tenon", "version": env!("CARGO_PKG_VERSION")});
         self.ask(Asked::Initialize, "initialize", json!({"clientInfo": client}), out);
     }
 
-    fn prompt(&mut self, text: &str, out: &mut Out) {
+    fn prompt(&mut self, text: &str, out: &mut Outbox) {
         self.early = Some(Vec::new());
-        let params = json!({"threadId": self.thread, "input": [{"type": "text", "text": text}], "effort": self.post.program.effort});
+        let params = json!({"threadId": self.thread, "input": [{"type": "text", "text": text}], "effort": self.setup.program.effort});
         self.ask(Asked::Turn, "turn/start", params, out);
     }
 
-    fn steer(&mut self, Steer { id, text }: &Steer, out: &mut Out) {
+    fn steer(&mut self, Steer { id, text }: &Steer, out: &mut Outbox) {
         let input = json!([{"type": "text", "text": text}]);
         let params = json!({"threadId": self.thread, "expectedTurnId": self.turn, "input": input, "clientUserMessageId": id});
         self.ask(Asked::Other, "turn/steer", params, out);
     }
 
-    fn interrupt(&mut self, out: &mut Out) {
+    fn interrupt(&mut self, out: &mut Outbox) {
         self.wants_interrupt = self.turn.is_none();
         if self.turn.is_some() {
             self.ask(
@@ -337,7 +348,7 @@ impl Dialect for Codex {
         }
     }
 
-    fn hear(&mut self, message: Value, out: &mut Out) {
+    fn hear(&mut self, message: Value, out: &mut Outbox) {
         // Its own requests' ids can be the same as Tenon's.
         let Some(method) = message["method"].as_str() else { return self.reply(&message, out) };
         if let Some(early) = &mut self.early {
@@ -358,7 +369,7 @@ impl Dialect for Codex {
             && (method.starts_with("item/")
                 || method == "turn/completed" && params["turn"]["status"] == "completed")
         {
-            out.news.extend(self.thread.clone().map(News::Taken));
+            out.events.extend(self.thread.clone().map(AgentEvent::Taken));
         }
         match method {
             "thread/tokenUsage/updated" => self.usage(params, is_own, out),
@@ -372,12 +383,12 @@ impl Dialect for Codex {
             "item/started" | "item/completed" => {
                 self.item(&params["item"], method == "item/completed", is_own, out)
             }
-            "turn/completed" if is_own => out.news.push(News::Ended(self.end(&params["turn"]))),
+            "turn/completed" if is_own => out.events.push(AgentEvent::Ended(self.end(&params["turn"]))),
             _ => {}
         }
     }
 
-    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Out) {
+    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Outbox) {
         let verdict = if refusal.is_none() { "accept" } else { "decline" };
         let result = match words(&request["method"]) {
             "mcpServer/elicitation/request" => {

@@ -13,36 +13,36 @@ pub(super) trait Dialect: Send {
         Vec::new()
     }
 
-    /// Leads to [`News::Ready`], [`News::Lost`] or a failure.
-    fn open(&mut self, out: &mut Out);
+    /// Leads to [`AgentEvent::Ready`], [`AgentEvent::Lost`] or a failure.
+    fn open(&mut self, out: &mut Outbox);
 
     /// The one that it has said it will use, once it is ready.
     fn model(&self) -> Option<&str> {
         None
     }
 
-    /// Leads to [`News::Ended`], after which it may be called again.
-    fn prompt(&mut self, text: &str, out: &mut Out);
+    /// Leads to [`AgentEvent::Ended`], after which it may be called again.
+    fn prompt(&mut self, text: &str, out: &mut Outbox);
 
-    /// Called only after [`News::Taken`], and only if the agent can be steered.
-    fn steer(&mut self, _steer: &Steer, _out: &mut Out) {}
+    /// Called only after [`AgentEvent::Taken`], and only if the agent can be steered.
+    fn steer(&mut self, _steer: &Steer, _out: &mut Outbox) {}
 
-    fn interrupt(&mut self, out: &mut Out);
+    fn interrupt(&mut self, out: &mut Outbox);
 
-    fn hear(&mut self, message: Value, out: &mut Out);
+    fn hear(&mut self, message: Value, out: &mut Outbox);
 
-    /// Answers the message of a [`News::Asked`]. A refusal has its reason.
-    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Out);
+    /// Answers the message of a [`AgentEvent::Asked`]. A refusal has its reason.
+    fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Outbox);
 }
 
 /// What is to be sent, once what has been learnt is stored.
 #[derive(Default)]
-pub(super) struct Out {
+pub(super) struct Outbox {
     pub lines: Vec<Value>,
-    pub news: Vec<News>,
+    pub events: Vec<AgentEvent>,
 }
 
-pub(super) enum News {
+pub(super) enum AgentEvent {
     Ready,
     /// It cannot resume the conversation, and has taken no input.
     Lost,
@@ -60,7 +60,7 @@ pub(super) enum News {
     },
     Asked {
         request: Value,
-        deed: Deed,
+        effect: CallEffect,
     },
     Used(Reading),
     Ended(End),
@@ -71,12 +71,12 @@ pub(super) struct Step {
     pub id: String,
     pub name: String,
     pub input: Value,
-    pub deed: Deed,
+    pub effect: CallEffect,
 }
 
 /// What a call would do.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Deed {
+pub(super) enum CallEffect {
     Command(String),
     Change(Vec<PathBuf>),
     /// Nothing beyond reading these.
@@ -102,10 +102,10 @@ pub(super) enum End {
     /// With the final message.
     Finished(String),
     Interrupted,
-    Failed(Trouble),
+    Failed(AgentFailure),
 }
 
-pub(super) struct Trouble {
+pub(super) struct AgentFailure {
     pub category: Category,
     /// In the agent's own words, where it had any.
     pub message: String,
@@ -113,7 +113,7 @@ pub(super) struct Trouble {
     pub retry_after: Option<Duration>,
 }
 
-impl Trouble {
+impl AgentFailure {
     pub fn new(category: Category, message: impl Into<String>) -> Self {
         Self { category, message: message.into(), payload: None, retry_after: None }
     }
@@ -134,9 +134,9 @@ impl Trouble {
     }
 }
 
-impl Out {
-    pub fn fail(&mut self, trouble: Trouble) {
-        self.news.push(News::Ended(End::Failed(trouble)));
+impl Outbox {
+    pub fn fail(&mut self, failure: AgentFailure) {
+        self.events.push(AgentEvent::Ended(End::Failed(failure)));
     }
 }
 

@@ -12,8 +12,8 @@ use tenon_types::{
     Setup, Status, ToolResult, TurnId, TurnResult, Usage, Window, text,
 };
 
-use super::Post;
-use super::dialect::{Deed, Step};
+use super::AgentSetup;
+use super::dialect::{CallEffect, Step};
 use crate::Observation;
 use crate::record::{self, Total};
 
@@ -25,7 +25,7 @@ const ADVICE: &str = "The agent had all of it.";
 /// What the next process needs.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Mark {
+pub(super) struct ResumePoint {
     /// The agent's own id for the conversation, once that holds an input.
     pub conversation: Option<String>,
     /// It had one, which it could not resume.
@@ -48,7 +48,7 @@ pub(super) enum Input {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum TurnState {
     Open,
     /// It failed or was interrupted.
     Stopped,
@@ -65,9 +65,9 @@ pub(super) enum Cut {
 /// A fold over the events, live and on a resume alike.
 #[derive(Default)]
 struct State {
-    mark: Mark,
+    mark: ResumePoint,
     total: Total,
-    latest: Option<(TurnId, Standing)>,
+    latest: Option<(TurnId, TurnState)>,
     steps: u32,
     usage: Usage,
     /// Those without a result, and whether each can have effects outside the workspace.
@@ -87,7 +87,7 @@ impl State {
             Event::TurnStarted { turn_id, prompt, .. } => {
                 self.unheard.extend(Some(prompt.clone()).filter(|prompt| !prompt.is_empty()));
                 (self.latest, self.steps, self.usage) =
-                    (Some((turn_id.clone(), Standing::Open)), 0, Usage::default());
+                    (Some((turn_id.clone(), TurnState::Open)), 0, Usage::default());
             }
             Event::ModelReplied(reply) => {
                 self.steps = self.steps.saturating_add(1);
@@ -103,9 +103,9 @@ impl State {
             Event::CallFinished { call_id, .. } => self.open.retain(|(call, _)| call.id != *call_id),
             Event::TurnFinished(TurnResult { status, text, .. }) => {
                 let standing = if *status == Status::Completed {
-                    Standing::Completed(text.clone())
+                    TurnState::Completed(text.clone())
                 } else {
-                    Standing::Stopped
+                    TurnState::Stopped
                 };
                 self.latest = self.latest.take().map(|(id, _)| (id, standing));
             }
@@ -116,10 +116,10 @@ impl State {
 
 pub(super) struct Journal {
     log: SessionLog,
-    post: Arc<Post>,
+    setup: Arc<AgentSetup>,
     state: State,
     /// Stored with the next commit, if it has changed.
-    pub mark: Mark,
+    pub mark: ResumePoint,
     unsaved: Vec<Event>,
     /// What has been said and used since the last reply.
     reply: Reply,
@@ -135,7 +135,7 @@ impl Journal {
         store: &Store,
         place: Place,
         resume: Option<SessionId>,
-        post: &Arc<Post>,
+        setup: &Arc<AgentSetup>,
     ) -> Result<Self, Fault> {
         let (log, state) = match resume {
             None => (store.create_task_session(place).await?, State::default()),
@@ -147,7 +147,7 @@ impl Journal {
         let (unsaved, reply, unreported, ids, seen) = Default::default();
         Ok(Self {
             log,
-            post: Arc::clone(post),
+            setup: Arc::clone(setup),
             mark: state.mark.clone(),
             state,
             unsaved,
@@ -162,7 +162,7 @@ impl Journal {
         self.log.id()
     }
 
-    pub fn latest(&self) -> Option<(TurnId, Standing)> {
+    pub fn latest(&self) -> Option<(TurnId, TurnState)> {
         self.state.latest.clone()
     }
 
@@ -191,7 +191,7 @@ impl Journal {
     }
 
     pub fn masked(&self, words: &str, limit: usize) -> String {
-        text::clip(&self.post.scope.secrets.mask(words), limit, ADVICE).into_owned()
+        text::clip(&self.setup.scope.secrets.mask(words), limit, ADVICE).into_owned()
     }
 
     pub fn note(&mut self, event: Event) {
@@ -200,7 +200,7 @@ impl Journal {
     }
 
     pub fn begin_turn(&mut self, turn_id: TurnId, prompt: &str) {
-        let Post { program, scope, prompt: system, .. } = &*self.post;
+        let AgentSetup { program, scope, prompt: system, .. } = &*self.setup;
         let setup = Setup {
             model: program.label(),
             grants: scope.grants.clone(),
@@ -222,7 +222,7 @@ impl Journal {
     }
 
     pub fn charge(&mut self, mut usage: Usage) {
-        if let Some(prices) = self.post.program.fields.prices {
+        if let Some(prices) = self.setup.program.fields.prices {
             usage.cost = prices.cost(&usage);
         }
         self.unreported.take_if(|_| usage.uncached_tokens().is_some_and(|tokens| tokens > 0));
@@ -233,12 +233,12 @@ impl Journal {
         self.unreported = self.unreported.map(|counted| counted.saturating_add(bytes));
     }
 
-    pub fn begin_call(&mut self, Step { id, name, input, deed }: Step) {
+    pub fn begin_call(&mut self, Step { id, name, input, effect }: Step) {
         if !self.seen.insert(id.clone()) {
             return;
         }
         let mut input = if let Value::Object(fields) = input { fields } else { Object::new() };
-        self.post.scope.secrets.mask_object(&mut input);
+        self.setup.scope.secrets.mask_object(&mut input);
         for value in input.values_mut() {
             let whole = value.as_str().map_or_else(|| value.to_string(), String::from);
             self.count(whole.len());
@@ -250,7 +250,7 @@ impl Journal {
         let call_id = call.id.clone();
         self.ids.push((id, call_id.clone()));
         self.end_reply(vec![call]);
-        if matches!(deed, Deed::Command(_) | Deed::Beyond | Deed::Other) {
+        if matches!(effect, CallEffect::Command(_) | CallEffect::Beyond | CallEffect::Other) {
             self.note(Event::CallStarted { call_id, intent: Intent::Opaque });
         }
     }
@@ -261,7 +261,7 @@ impl Journal {
         self.count(output.len());
         let mut result = ToolResult::ok(self.masked(output, text::RESULT_LIMIT));
         if failed {
-            let is_operation = |call: &Call| call.id == call_id && self.post.operations.contains(&call.name);
+            let is_operation = |call: &Call| call.id == call_id && self.setup.operations.contains(&call.name);
             // An operation's first line says why.
             let cause = match result.text.lines().next() {
                 Some(first) if self.state.open.iter().any(|(call, _)| is_operation(call)) => {
@@ -313,13 +313,13 @@ impl Journal {
     pub async fn commit(&mut self) -> Result<(), Fault> {
         // A total must not be stored before what it added.
         let is_charged = self.reply.usage == Usage::default();
-        let mark = Mark {
+        let mark = ResumePoint {
             reported: if is_charged { self.mark.reported } else { self.state.mark.reported },
             ..self.mark.clone()
         };
         if mark != self.state.mark {
             let json = serde_json::to_string(&mark).unwrap_or_default();
-            let bookmark = Event::Bookmark(Native { origin: self.post.program.name.clone(), json });
+            let bookmark = Event::Bookmark(Native { origin: self.setup.program.name.clone(), json });
             self.state.apply(&bookmark);
             // A session that has ended its turn says so in its last event.
             let at =
@@ -330,7 +330,7 @@ impl Journal {
         if !events.is_empty() {
             self.log.record(&events).await?;
         }
-        if let Some(observer) = &self.post.observer {
+        if let Some(observer) = &self.setup.observer {
             events.into_iter().for_each(|event| drop(observer.observe(Progress::Event(event))));
         }
         Ok(())

@@ -5,12 +5,12 @@ mod acp;
 mod claude;
 mod codex;
 mod dialect;
-mod habits;
 mod journal;
 mod keys;
+mod known_agents;
+mod masked_tools;
 mod meter;
 mod process;
-mod relay;
 mod renewal;
 mod turn;
 
@@ -26,9 +26,9 @@ use tenon_store::Store;
 use tenon_types::{CancellationToken, Fault, Grant, Observer, SessionId, Steer, TurnId, async_trait, lock};
 use tokio::sync::mpsc;
 
-pub use self::habits::key_variables;
 use self::journal::Journal;
-use self::relay::Relay;
+pub use self::known_agents::key_variables;
+use self::masked_tools::MaskedTools;
 use crate::{Conversation, Launch, Leftovers, LentTools, Listener, Processes, Steering, TurnEnd, record};
 
 /// The name under which an agent knows its role's MCP server.
@@ -38,7 +38,7 @@ const SERVER: &str = "tenon";
 const TOOL_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What holds for all turns of a conversation.
-struct Post {
+struct AgentSetup {
     program: Program,
     config: Config,
     scope: Arc<Scope>,
@@ -50,13 +50,13 @@ struct Post {
     /// The program that serves them.
     tenon: PathBuf,
     home: PathBuf,
-    relay: Arc<Relay>,
+    masked_tools: Arc<MaskedTools>,
     observer: Option<Arc<dyn Observer>>,
     /// How its login files were when their secrets were last learnt.
-    logins: Mutex<Vec<habits::Stamp>>,
+    logins: Mutex<Vec<known_agents::Stamp>>,
 }
 
-impl Post {
+impl AgentSetup {
     /// What a variable holds for the agent.
     fn variable(&self, name: &str) -> Option<&str> {
         let own = self.program.fields.env.get(name).map(String::as_str);
@@ -70,7 +70,7 @@ impl Post {
 }
 
 struct Session {
-    post: Arc<Post>,
+    setup: Arc<AgentSetup>,
     journal: Journal,
     live: Arc<Live>,
 }
@@ -100,13 +100,13 @@ pub async fn launch(
         "{prompt}\n\nThese tools of yours are on the MCP server `{SERVER}`: {}.",
         operations.join(", ")
     );
-    let relay = Arc::new(Relay::default());
+    let masked_tools = Arc::new(MaskedTools::default());
     let spec = HostSpec::team(place.clone(), authority);
-    let post = blocking(move || {
-        let tools = serve_tools(tools.into_iter().map(|tool| relay.wrap(tool)).collect())?;
+    let setup = blocking(move || {
+        let tools = serve_tools(tools.into_iter().map(|tool| masked_tools.wrap(tool)).collect())?;
         let (scope, host) = config.host_from(None, &spec)?;
         let (host, tenon) = (host.into(), process::tenon(&config));
-        Ok::<_, Fault>(Arc::new(Post {
+        Ok::<_, Fault>(Arc::new(AgentSetup {
             program,
             config,
             scope,
@@ -116,20 +116,20 @@ pub async fn launch(
             tools,
             tenon,
             home: own_folder,
-            relay,
+            masked_tools,
             observer,
             logins: Mutex::default(),
         }))
     });
-    let post = post.await??;
-    post.relay.serve(&post);
-    let mut journal = Journal::open(store, place, resume.map(SessionId::new), &post).await?;
+    let setup = setup.await??;
+    setup.masked_tools.serve(&setup);
+    let mut journal = Journal::open(store, place, resume.map(SessionId::new), &setup).await?;
     if let Some(call) = journal.call_in_doubt().filter(|_| !is_doubt_known) {
         return Err(record::unknown_effects(call));
     }
     journal.close_calls(journal::Cut::Unknown);
     journal.commit().await?;
-    Ok(Box::new(Session { post, journal, live: Arc::default() }))
+    Ok(Box::new(Session { setup, journal, live: Arc::default() }))
 }
 
 #[async_trait]
@@ -141,7 +141,7 @@ impl Conversation for Session {
     fn steering(&self) -> Option<Steering> {
         let live = Arc::clone(&self.live);
         let offer = move |steer| live.turn().as_ref().is_some_and(|turn| turn.send(steer).is_ok());
-        (self.post.program.fields.driver != DriverName::Acp).then(|| Arc::new(offer) as Steering)
+        (self.setup.program.fields.driver != DriverName::Acp).then(|| Arc::new(offer) as Steering)
     }
 
     fn processes(&self) -> Arc<dyn Processes> {
@@ -157,7 +157,7 @@ impl Conversation for Session {
     ) -> TurnEnd {
         let (sender, steers) = mpsc::unbounded_channel();
         *self.live.turn() = Some(sender);
-        let turn = turn::Turn::new(&self.post, &mut self.journal, &*listener, interrupt, steers);
+        let turn = turn::Turn::new(&self.setup, &mut self.journal, &*listener, interrupt, steers);
         let end = turn.run(id, text).await;
         *self.live.turn() = None;
         end.unwrap_or_else(|fault| TurnEnd::Failed { fault, retry_after: None })

@@ -16,8 +16,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 
-use super::dialect::Trouble;
-use super::{Post, habits, keys, renewal};
+use super::dialect::AgentFailure;
+use super::{AgentSetup, keys, known_agents, renewal};
 
 const LINE_LIMIT: u64 = 64 << 20;
 /// How many lines may wait for it to read them.
@@ -56,8 +56,8 @@ fn installation(program: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 impl Process {
-    pub async fn start(post: &Arc<Post>, arguments: Vec<String>) -> Result<Self, Fault> {
-        let name = &post.program.name;
+    pub async fn start(setup: &Arc<AgentSetup>, arguments: Vec<String>) -> Result<Self, Fault> {
+        let name = &setup.program.name;
         let failed = |cause: &dyn std::fmt::Display| {
             Fault::from(ModelError::new(
                 Category::Runtime,
@@ -66,27 +66,29 @@ impl Process {
             .hint("`tenon doctor` checks the agents and the sandbox.")
             .or_shortage()
         };
-        let ((mut policy, env), own) = (post.host.terms().await?, Arc::clone(post));
+        let ((mut policy, env), own) = (setup.host.terms().await?, Arc::clone(setup));
         let prepared = blocking(move || {
-            let (habits, program) = (habits::of(&own.program), own.config.locate(&own.program)?);
-            own.scope.secrets.learn(&habits.secrets(&own));
+            let (known, program) = (known_agents::of(&own.program), own.config.locate(&own.program)?);
+            own.scope.secrets.learn(&known.secrets(&own));
             let files = own.program.fields.args.iter().map(Path::new).chain([&*program, &*own.tenon]);
             policy.read.extend(files.flat_map(installation));
             policy.network = true;
-            let lodging = (!policy.unconfined).then(|| habits.lodge(&own, renewal::logins(&own))).transpose();
+            let agent_home =
+                (!policy.unconfined).then(|| known.lodge(&own, renewal::logins(&own))).transpose();
             let claim = policy.unconfined.then(|| renewal::claim_at_start(&own)).flatten();
             // Codex uses a variable only for a provider whose settings name it.
             let passed_over =
                 keys::passed_over(&own).filter(|_| own.program.fields.driver != DriverName::Codex);
-            Ok::<_, Fault>((program, policy, lodging, claim, passed_over))
+            Ok::<_, Fault>((program, policy, agent_home, claim, passed_over))
         });
-        let (program, mut policy, lodging, claim, passed_over) = prepared.await??;
-        policy.lodging = lodging.map_err(|error| failed(&format!("{}: {error}", post.home.display())))?;
-        let is_lodged = policy.lodging.is_some();
-        let mut env = environment(post, env, is_lodged);
+        let (program, mut policy, agent_home, claim, passed_over) = prepared.await??;
+        policy.agent_home =
+            agent_home.map_err(|error| failed(&format!("{}: {error}", setup.home.display())))?;
+        let is_lodged = policy.agent_home.is_some();
+        let mut env = environment(setup, env, is_lodged);
         env.retain(|name, _| passed_over.is_none_or(|key| name != key));
         let sandbox =
-            Sandbox::start(&post.config.helper, &policy, env).await.map_err(|error| failed(&error))?;
+            Sandbox::start(&setup.config.helper, &policy, env).await.map_err(|error| failed(&error))?;
         if !sandbox.report().unix_sockets {
             return Err(failed(
                 &"this system's sandbox allows no Unix sockets, so its role's tools are out of reach",
@@ -95,8 +97,8 @@ impl Process {
                 "Allow user namespaces. Inside a container that you trust, start the task with --no-sandbox.",
             ));
         }
-        let arguments = post.program.fields.args.iter().cloned().chain(arguments).collect();
-        let (cwd, renews_in) = (post.scope.cwd.clone(), policy.lodging.map(|lodging| lodging.home));
+        let arguments = setup.program.fields.args.iter().cloned().chain(arguments).collect();
+        let (cwd, renews_in) = (setup.scope.cwd.clone(), policy.agent_home.map(|agent_home| agent_home.home));
         let request = Request { program, arguments, cwd, grace: GRACE, renews_in, ..Request::default() };
         let (companion, stdout, mut stdin) =
             Companion::start_in(sandbox, &request).await.map_err(|error| failed(&error))?;
@@ -112,8 +114,12 @@ impl Process {
     }
 
     /// Comes before its first prompt to this model.
-    pub async fn prepare_renewal(&mut self, post: &Arc<Post>, model: Option<&str>) -> Result<(), Fault> {
-        self.claim = renewal::announce(post, model, self.is_lodged).await?.or(self.claim.take());
+    pub async fn prepare_renewal(
+        &mut self,
+        setup: &Arc<AgentSetup>,
+        model: Option<&str>,
+    ) -> Result<(), Fault> {
+        self.claim = renewal::announce(setup, model, self.is_lodged).await?.or(self.claim.take());
         Ok(())
     }
 
@@ -123,23 +129,26 @@ impl Process {
     }
 
     /// The next message, or `None` at the end of its output. The future may be dropped.
-    pub async fn next(&mut self) -> Option<Result<Value, Trouble>> {
+    pub async fn next(&mut self) -> Option<Result<Value, AgentFailure>> {
         if self.is_deaf {
-            return Some(Err(Trouble::new(Category::Runtime, "It asks on, but does not read the answers")));
+            return Some(Err(AgentFailure::new(
+                Category::Runtime,
+                "It asks on, but does not read the answers",
+            )));
         }
         let words = || format!("It sent a line of over {} MiB, or a million values", LINE_LIMIT >> 20);
-        let too_long = || Trouble::new(Category::Runtime, words());
+        let too_long = || AgentFailure::new(Category::Runtime, words());
         Some(self.output.recv().await?.ok_or_else(too_long))
     }
 
     /// Why its output has ended.
-    pub async fn autopsy(&self) -> Trouble {
+    pub async fn autopsy(&self) -> AgentFailure {
         self.companion.end(GRACE).await;
         let message = match (self.companion.obstacle(), self.companion.exit()) {
             (Some(obstacle), _) => format!("It could not be started: {obstacle}"),
             (_, exit) => format!("It gave no result: {}", exit.as_deref().unwrap_or("it closed its output")),
         };
-        Trouble::new(Category::Runtime, message + &self.last_words())
+        AgentFailure::new(Category::Runtime, message + &self.last_words())
     }
 
     /// The end of its stderr, as a further sentence.
@@ -157,22 +166,22 @@ impl Process {
 
 /// That of commands, with the agent's own keys and settings.
 fn environment(
-    post: &Post,
+    setup: &AgentSetup,
     of_commands: Vec<(OsString, OsString)>,
     is_lodged: bool,
 ) -> BTreeMap<OsString, OsString> {
-    let (habits, fields) = (habits::of(&post.program), &post.program.fields);
-    let keys = habits::key_variables(&post.program);
-    let keys = keys.iter().filter_map(|name| Some((name.as_str(), post.config.environment.get(name)?)));
+    let (known, fields) = (known_agents::of(&setup.program), &setup.program.fields);
+    let keys = known_agents::key_variables(&setup.program);
+    let keys = keys.iter().filter_map(|name| Some((name.as_str(), setup.config.environment.get(name)?)));
     // Claude Code takes its servers on the command line, which other users can read. They inherit this.
     let token = (fields.driver == DriverName::Claude)
-        .then(|| (post.tools.variable.0, post.tools.variable.1.expose()));
+        .then(|| (setup.tools.variable.0, setup.tools.variable.1.expose()));
     let own = fields.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    let added = keys.chain(habits.env.iter().copied()).chain(own).chain(token);
+    let added = keys.chain(known.env.iter().copied()).chain(own).chain(token);
     let mut env: BTreeMap<_, _> =
         of_commands.into_iter().chain(added.map(|(name, value)| (name.into(), value.into()))).collect();
-    env.retain(|name, _| !(is_lodged && habits.folder.is_some_and(|(_, variable)| name == variable)));
-    habits::adjust(post, &mut env);
+    env.retain(|name, _| !(is_lodged && known.folder.is_some_and(|(_, variable)| name == variable)));
+    known_agents::adjust(setup, &mut env);
     env
 }
 

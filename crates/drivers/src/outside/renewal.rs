@@ -9,11 +9,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tenon_agent::config::DriverName;
 use tenon_host::tool::blocking;
-use tenon_sandbox::{Claim, Loan, Locks, Login, RenewsOn};
+use tenon_sandbox::{Claim, Locks, Login, RenewsOn, UserPath};
+use tenon_types::log::OrWarn;
 use tenon_types::{Fault, Object};
 use tokio::time::{Instant, sleep};
 
-use super::{Post, habits};
+use super::{AgentSetup, known_agents};
 
 /// Codex renews a token this long before it expires, or at this age if that is not known.
 const CODEX_EARLY: Duration = Duration::from_mins(5);
@@ -27,20 +28,20 @@ const PAUSE: Duration = Duration::from_millis(100);
 pub(super) struct Snapshot(Vec<Object>);
 
 impl Snapshot {
-    pub async fn take(post: &Arc<Post>) -> Result<Self, Fault> {
-        let post = Arc::clone(post);
+    pub async fn take(setup: &Arc<AgentSetup>) -> Result<Self, Fault> {
+        let setup = Arc::clone(setup);
         blocking(move || {
-            let logins = habits::of(&post.program).logins(&post);
-            Self(logins.iter().map(|login| habits::read_login(&login.source)).collect())
+            let logins = known_agents::of(&setup.program).logins(&setup);
+            Self(logins.iter().map(|login| known_agents::read_login(&login.source)).collect())
         })
         .await
     }
 
     /// Whether an agent that started with these, and was refused, would now get others.
-    pub async fn is_superseded(&self, post: &Arc<Post>) -> Result<bool, Fault> {
+    pub async fn is_superseded(&self, setup: &Arc<AgentSetup>) -> Result<bool, Fault> {
         let (started, is_renewable) = (Instant::now(), self.0.iter().any(has_refresh_token));
         loop {
-            let present = Self::take(post).await?;
+            let present = Self::take(setup).await?;
             // A file that is being written in place reads as empty.
             if present.0.iter().zip(&self.0).any(|(now, before)| now != before && !now.is_empty()) {
                 return Ok(true);
@@ -60,24 +61,24 @@ fn has_refresh_token(login: &Object) -> bool {
 }
 
 /// The agent's logins, with the terms on which it gets them. It blocks.
-pub(super) fn logins(post: &Post) -> Vec<Login> {
-    habits::of(&post.program).logins(post).into_iter().map(|file| lend(post, file)).collect()
+pub(super) fn logins(setup: &AgentSetup) -> Vec<Login> {
+    known_agents::of(&setup.program).logins(setup).into_iter().map(|file| lend(setup, file)).collect()
 }
 
-fn lend(post: &Post, file: Loan) -> Login {
-    let is_own = habits::of(&post.program).login.is_some_and(|own| file.place == Path::new(own));
-    let (locks, renews_on) = match post.program.fields.driver {
+fn lend(setup: &AgentSetup, file: UserPath) -> Login {
+    let is_own = known_agents::of(&setup.program).login.is_some_and(|own| file.place == Path::new(own));
+    let (locks, renews_on) = match setup.program.fields.driver {
         DriverName::Codex if is_own => {
             let is_due =
-                codex_due(&habits::read_login(&file.source)).is_some_and(|due| due <= Timestamp::now());
+                codex_due(&known_agents::read_login(&file.source)).is_some_and(|due| due <= Timestamp::now());
             (Locks::File { write: lock_of(&file.source) }, is_due.then_some(RenewsOn::NextRead))
         }
         DriverName::Claude if is_own => {
-            let beside = |name| Loan {
+            let beside = |name| UserPath {
                 place: file.place.with_file_name(name),
                 source: file.source.with_file_name(name),
             };
-            let second = Loan { place: ".claude.lock".into(), source: lock_of(&beside("").source) };
+            let second = UserPath { place: ".claude.lock".into(), source: lock_of(&beside("").source) };
             let (first, write) = (beside(".oauth_refresh.lock"), beside(".storage-write.lock").source);
             (Locks::Folders { first, second, write }, None)
         }
@@ -87,8 +88,8 @@ fn lend(post: &Post, file: Loan) -> Login {
 }
 
 /// Waits for the turn of an agent that has no sandbox, if it will renew its login as it starts. It blocks.
-pub(super) fn claim_at_start(post: &Post) -> Option<Claim> {
-    let Login { file, renews_on, .. } = logins(post).into_iter().next()?;
+pub(super) fn claim_at_start(setup: &AgentSetup) -> Option<Claim> {
+    let Login { file, renews_on, .. } = logins(setup).into_iter().next()?;
     renews_on?.claim(file.source)
 }
 
@@ -112,15 +113,15 @@ fn codex_due(login: &Object) -> Option<Timestamp> {
 /// Tells the sandbox when an agent that has started, and takes no lock, will renew its login. Without
 /// a sandbox, it waits for the agent's turn if that is now.
 pub(super) async fn announce(
-    post: &Arc<Post>,
+    setup: &Arc<AgentSetup>,
     model: Option<&str>,
     is_lodged: bool,
 ) -> Result<Option<Claim>, Fault> {
     let renews_on = match model.and_then(|model| model.split_once('/')) {
         // From now on it reads its login only when the token is due or was refused.
-        _ if post.program.fields.driver == DriverName::Codex => RenewsOn::EachRead,
+        _ if setup.program.fields.driver == DriverName::Codex => RenewsOn::EachRead,
         // It reads it for each request, and renews only the entry of the model's provider.
-        Some((provider, _)) if habits::is_opencode(&post.program) => {
+        Some((provider, _)) if known_agents::is_opencode(&setup.program) => {
             let minutes = match provider {
                 "gitlab" => 5,
                 "snowflake-cortex" | "xai" => 2,
@@ -130,15 +131,15 @@ pub(super) async fn announce(
         }
         _ => return Ok(None),
     };
-    let post = Arc::clone(post);
+    let setup = Arc::clone(setup);
     blocking(move || {
-        let own = habits::of(&post.program).logins(&post).into_iter().next();
-        let login = own.filter(|login| has_refresh_token(&habits::read_login(&login.source)))?;
+        let own = known_agents::of(&setup.program).logins(&setup).into_iter().next();
+        let login = own.filter(|login| has_refresh_token(&known_agents::read_login(&login.source)))?;
         if !is_lodged {
             return renews_on.claim(login.source);
         }
         // If it fails, a turn that loses the race to renew still goes on with the winner's token.
-        let _ = renews_on.announce(&post.home, &login.place);
+        renews_on.announce(&setup.home, &login.place).or_warn("announce a login's renewal");
         None
     })
     .await

@@ -17,12 +17,12 @@ use tenon_types::{
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::dialect::{Deed, Dialect, End, News, Out, Trouble};
-use super::journal::{Cut, Input, Journal, MESSAGE_LIMIT, Mark, Standing};
+use super::dialect::{AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox};
+use super::journal::{Cut, Input, Journal, MESSAGE_LIMIT, ResumePoint, TurnState};
 use super::meter::Meter;
 use super::process::Process;
 use super::renewal::Snapshot;
-use super::{Post, acp, claude, codex, habits, keys};
+use super::{AgentSetup, acp, claude, codex, keys, known_agents};
 use crate::{Listener, Observation, TurnEnd};
 
 /// The longest wait for its first message, and for its answer to an interrupt.
@@ -41,7 +41,7 @@ const GO_ON: &str = "[Tenon] Your turn was stopped before its end, and so were y
 const MAYBE_REPEATED: &str = "[Tenon] This may have reached you before. If so, repeat nothing that is done.";
 
 pub(super) struct Turn<'a> {
-    post: &'a Arc<Post>,
+    setup: &'a Arc<AgentSetup>,
     journal: &'a mut Journal,
     listener: &'a dyn Listener,
     interrupt: &'a CancellationToken,
@@ -56,7 +56,7 @@ pub(super) struct Turn<'a> {
     nudges: u32,
     restarts: u32,
     /// That of the conversation which it could not resume, until another has begun.
-    forsaken: Option<Mark>,
+    forsaken: Option<ResumePoint>,
 }
 
 /// How a process's part of the turn ended.
@@ -69,7 +69,7 @@ enum Outcome {
 
 impl<'a> Turn<'a> {
     pub fn new(
-        post: &'a Arc<Post>,
+        setup: &'a Arc<AgentSetup>,
         journal: &'a mut Journal,
         listener: &'a dyn Listener,
         interrupt: &'a CancellationToken,
@@ -77,7 +77,7 @@ impl<'a> Turn<'a> {
     ) -> Self {
         let (steering, observations, meter, refusals, nudges) = Default::default();
         Self {
-            post,
+            setup,
             journal,
             listener,
             interrupt,
@@ -102,34 +102,34 @@ impl<'a> Turn<'a> {
         self.observations.push(self.journal.spent());
         self.observations.extend((input == Input::Taken).then_some(Observation::Accepted));
         match (&standing, input) {
-            (Some(Standing::Completed(output)), _) => {
+            (Some(TurnState::Completed(output)), _) => {
                 return self.report().await.map(|()| TurnEnd::Finished(output.clone()));
             }
-            (Some(Standing::Open), Input::Sent) => {
+            (Some(TurnState::Open), Input::Sent) => {
                 self.phase = Phase::Submit;
                 let message = format!(
                     "Tenon stopped while it gave {} its input, so whether that arrived is unknown",
-                    self.post.program.name
+                    self.setup.program.name
                 );
                 let fault = Fault::new(Code::DELIVERY_UNKNOWN, message)
                     .hint("Look at the workspace before the work goes on.");
                 return self.fail(fault, None, None).await;
             }
-            _ if latest.is_some_and(|(_, standing)| standing == Standing::Open) => {
+            _ if latest.is_some_and(|(_, standing)| standing == TurnState::Open) => {
                 let fault = Fault::new(Code::new("interrupted"), "Tenon stopped before the turn ended");
                 self.journal.finish_turn(Status::Failed, String::new(), Some(fault));
             }
             _ => {}
         }
         self.journal.mark.input = input;
-        habits::learn_renewals(self.post).await?;
-        let text = self.post.scope.secrets.mask(text).into_owned();
+        known_agents::learn_renewals(self.setup).await?;
+        let text = self.setup.scope.secrets.mask(text).into_owned();
         let mut missed = self.journal.unheard().join("\n\n");
         self.journal.begin_turn(id.clone(), if standing.is_some() { "" } else { &text });
         loop {
             let message = self.message(&id, &text, &missed, input).await?;
-            let (mut dialect, logins) = (self.dialect().await?, Snapshot::take(self.post).await?);
-            let mut process = match Process::start(self.post, dialect.arguments()).await {
+            let (mut dialect, logins) = (self.dialect().await?, Snapshot::take(self.setup).await?);
+            let mut process = match Process::start(self.setup, dialect.arguments()).await {
                 Ok(process) => process,
                 Err(fault) => return self.fail(fault, None, None).await,
             };
@@ -138,7 +138,7 @@ impl<'a> Turn<'a> {
                 Ok(Outcome::Ended(end, cut)) => Some(self.conclude(end, cut).await),
                 Ok(Outcome::Lost) => {
                     let mark = &mut self.journal.mark;
-                    self.forsaken = Some(Mark { input, ..mark.clone() });
+                    self.forsaken = Some(ResumePoint { input, ..mark.clone() });
                     (mark.conversation, mark.is_lost, mark.reported, mark.input) =
                         (None, true, Usage::default(), input);
                     None
@@ -161,14 +161,14 @@ impl<'a> Turn<'a> {
     }
 
     async fn dialect(&mut self) -> Result<Box<dyn Dialect>, Fault> {
-        let (post, resume) = (Arc::clone(self.post), self.journal.mark.conversation.clone());
-        Ok(match post.program.fields.driver {
+        let (setup, resume) = (Arc::clone(self.setup), self.journal.mark.conversation.clone());
+        Ok(match setup.program.fields.driver {
             DriverName::Codex => {
-                let own = Arc::clone(&post);
-                Box::new(codex::Codex::new(post, resume, blocking(move || keys::for_codex(&own)).await?))
+                let own = Arc::clone(&setup);
+                Box::new(codex::Codex::new(setup, resume, blocking(move || keys::for_codex(&own)).await?))
             }
-            DriverName::Claude => Box::new(claude::Claude::new(post, resume)),
-            DriverName::Acp | DriverName::Native => Box::new(acp::Acp::new(post, resume)),
+            DriverName::Claude => Box::new(claude::Claude::new(setup, resume)),
+            DriverName::Acp | DriverName::Native => Box::new(acp::Acp::new(setup, resume)),
         })
     }
 
@@ -179,11 +179,11 @@ impl<'a> Turn<'a> {
         logins: &Snapshot,
     ) -> Result<Outcome, Fault> {
         match outcome? {
-            Outcome::Ended(End::Failed(Trouble { category: Category::Access, .. }), cut)
-                if self.restarts < MOST_RESTARTS && logins.is_superseded(self.post).await? =>
+            Outcome::Ended(End::Failed(AgentFailure { category: Category::Access, .. }), cut)
+                if self.restarts < MOST_RESTARTS && logins.is_superseded(self.setup).await? =>
             {
                 self.restarts += 1;
-                habits::learn_renewals(self.post).await?;
+                known_agents::learn_renewals(self.setup).await?;
                 self.journal.close_calls(cut);
                 Ok(Outcome::Outdated)
             }
@@ -205,7 +205,7 @@ impl<'a> Turn<'a> {
             let recap = self.journal.recap((input != Input::Taken).then(|| id.clone())).await?;
             let recap = text::clip(&recap, RECAP_LIMIT, "Your workspace has the results.");
             parts.push(format!("[Tenon] Your earlier conversation cannot be resumed. This is its record:\n\n{recap}[End of the record]"));
-        } else if self.post.observer.is_some() && !missed.is_empty() {
+        } else if self.setup.observer.is_some() && !missed.is_empty() {
             let missed = text::clip(missed, RECAP_LIMIT, "It was longer.");
             parts.push(format!("[Tenon] These turns were stopped before you had confirmed their input. Do nothing that they ask unless you are asked again:\n\n{missed}\n[End of those turns]"));
         }
@@ -226,22 +226,22 @@ impl<'a> Turn<'a> {
         dialect: &mut dyn Dialect,
         message: &str,
     ) -> Result<Outcome, Fault> {
-        let (mut out, silence) = (Out::default(), self.post.program.silence);
+        let (mut out, silence) = (Outbox::default(), self.setup.program.silence);
         let (mut since, mut patience, mut is_stopping) = (Instant::now(), silence.min(STARTING), false);
-        let cut_off = |trouble| Ok(Outcome::Ended(End::Failed(trouble), Cut::Unknown));
-        let mut calls = self.post.relay.calls.subscribe();
+        let cut_off = |failure| Ok(Outcome::Ended(End::Failed(failure), Cut::Unknown));
+        let mut calls = self.setup.masked_tools.calls.subscribe();
         dialect.open(&mut out);
         loop {
-            if !out.news.is_empty() {
-                habits::learn_renewals(self.post).await?;
+            if !out.events.is_empty() {
+                known_agents::learn_renewals(self.setup).await?;
             }
-            let mut news = VecDeque::new();
+            let mut events = VecDeque::new();
             while let Some(next) = {
-                news.extend(out.news.drain(..));
-                news.pop_front()
+                events.extend(out.events.drain(..));
+                events.pop_front()
             } {
-                if matches!(next, News::Ready) {
-                    process.prepare_renewal(self.post, dialect.model()).await?;
+                if matches!(next, AgentEvent::Ready) {
+                    process.prepare_renewal(self.setup, dialect.model()).await?;
                 }
                 if let Some(outcome) = self.take(next, dialect, message, &mut out).await? {
                     return Ok(outcome);
@@ -263,7 +263,7 @@ impl<'a> Turn<'a> {
                     return Ok(Outcome::Ended(End::Interrupted, Cut::TurnEnded));
                 }
                 Some(steer) = self.steers.recv(), if self.phase == Phase::Turn && !is_stopping => {
-                    let steer = Steer { text: self.post.scope.secrets.mask(&steer.text).into(), ..steer };
+                    let steer = Steer { text: self.setup.scope.secrets.mask(&steer.text).into(), ..steer };
                     dialect.steer(&steer, &mut out);
                     self.steering.push(steer);
                 }
@@ -276,12 +276,12 @@ impl<'a> Turn<'a> {
                         dialect.hear(heard, &mut out);
                     }
                     _ if is_stopping => return Ok(Outcome::Ended(End::Interrupted, Cut::TurnEnded)),
-                    Some(Err(trouble)) => return cut_off(trouble),
+                    Some(Err(failure)) => return cut_off(failure),
                     None => return cut_off(process.autopsy().await),
                 },
                 () = tokio::time::sleep(patience.saturating_sub(since.elapsed())), if is_timed && !is_stopping => {
                     let message = format!("It hung: nothing came from it for {patience:?}{}", process.last_words());
-                    return cut_off(Trouble::new(Category::Availability, message));
+                    return cut_off(AgentFailure::new(Category::Availability, message));
                 }
             }
         }
@@ -289,13 +289,13 @@ impl<'a> Turn<'a> {
 
     async fn take(
         &mut self,
-        news: News,
+        events: AgentEvent,
         dialect: &mut dyn Dialect,
         message: &str,
-        out: &mut Out,
+        out: &mut Outbox,
     ) -> Result<Option<Outcome>, Fault> {
-        match news {
-            News::Ready if self.phase == Phase::Start && !self.interrupt.is_cancelled() => {
+        match events {
+            AgentEvent::Ready if self.phase == Phase::Start && !self.interrupt.is_cancelled() => {
                 self.phase = Phase::Submit;
                 match self.journal.mark.input {
                     Input::Taken => self.journal.note(Event::Notice { text: GO_ON.into() }),
@@ -303,45 +303,45 @@ impl<'a> Turn<'a> {
                 }
                 dialect.prompt(message, out);
             }
-            News::Lost if self.phase != Phase::Turn && self.journal.mark.conversation.is_some() => {
+            AgentEvent::Lost if self.phase != Phase::Turn && self.journal.mark.conversation.is_some() => {
                 return Ok(Some(Outcome::Lost));
             }
-            News::Taken(conversation) if self.phase == Phase::Submit => {
+            AgentEvent::Taken(conversation) if self.phase == Phase::Submit => {
                 self.phase = Phase::Turn;
                 let mark = &mut self.journal.mark;
                 (mark.conversation, mark.is_lost, mark.input, mark.untold) =
                     (Some(conversation), false, Input::Taken, Vec::new());
                 self.observations.push(Observation::Accepted);
             }
-            News::Ready | News::Lost | News::Taken(_) => {}
-            News::Steered(id) => {
+            AgentEvent::Ready | AgentEvent::Lost | AgentEvent::Taken(_) => {}
+            AgentEvent::Steered(id) => {
                 for steer in self.steering.extract_if(.., |steer| steer.id == id) {
                     self.journal.note(Event::Steered(steer));
                     self.observations.push(Observation::Steered(id.clone()));
                 }
             }
-            News::Said(words) => self.journal.say(&words),
-            News::Began(step) => {
+            AgentEvent::Said(words) => self.journal.say(&words),
+            AgentEvent::Began(step) => {
                 self.journal.begin_call(step);
                 self.observations.push(Observation::Busy(self.journal.activity()));
             }
-            News::Finished { id, output, failed } => {
+            AgentEvent::Finished { id, output, failed } => {
                 self.journal.finish_call(&id, &output, failed);
                 self.observations.push(Observation::Busy(self.journal.activity()));
             }
-            News::Used(reading) => {
+            AgentEvent::Used(reading) => {
                 let added = self.meter.read(reading, &mut self.journal.mark.reported);
                 self.journal.charge(added);
                 self.observations.push(self.journal.spent());
             }
-            News::Asked { request, deed } => {
+            AgentEvent::Asked { request, effect } => {
                 // The listener may stop the turn, as when the budget has run out.
                 self.report().await?;
-                let refusal = self.vet(deed).await?.err();
+                let refusal = self.vet(effect).await?.err();
                 dialect.answer(&request, refusal.as_deref(), out);
                 self.refusals.extend(refusal.filter(|_| self.refusals.len() < 16));
             }
-            News::Ended(End::Finished(output))
+            AgentEvent::Ended(End::Finished(output))
                 if output.trim().is_empty()
                     && !self.refusals.is_empty()
                     && self.nudges < MOST_NUDGES
@@ -356,33 +356,33 @@ impl<'a> Turn<'a> {
                 self.journal.note(Event::Notice { text });
             }
             // An agent may end its turn in any way when it is told to stop.
-            News::Ended(End::Failed(_)) if self.interrupt.is_cancelled() => {
+            AgentEvent::Ended(End::Failed(_)) if self.interrupt.is_cancelled() => {
                 return Ok(Some(Outcome::Ended(End::Interrupted, Cut::TurnEnded)));
             }
-            News::Ended(End::Interrupted) if !self.interrupt.is_cancelled() => {
-                let trouble = Trouble::new(Category::Cancelled, "It cancelled its turn by itself");
-                return Ok(Some(Outcome::Ended(End::Failed(trouble), Cut::TurnEnded)));
+            AgentEvent::Ended(End::Interrupted) if !self.interrupt.is_cancelled() => {
+                let failure = AgentFailure::new(Category::Cancelled, "It cancelled its turn by itself");
+                return Ok(Some(Outcome::Ended(End::Failed(failure), Cut::TurnEnded)));
             }
-            News::Ended(end) => return Ok(Some(Outcome::Ended(end, Cut::TurnEnded))),
+            AgentEvent::Ended(end) => return Ok(Some(Outcome::Ended(end, Cut::TurnEnded))),
         }
         Ok(None)
     }
 
     /// Answers from the role's scope. The sandbox holds the same line for what is done unasked.
-    async fn vet(&self, deed: Deed) -> Result<Result<(), String>, Fault> {
+    async fn vet(&self, effect: CallEffect) -> Result<Result<(), String>, Fault> {
         if self.interrupt.is_cancelled() {
             return Ok(Err("The turn is being stopped".into()));
         }
-        let host = Arc::clone(&self.post.host);
-        let verdict = blocking(move || match deed {
-            Deed::Command(line) => host.vet_command(&line),
-            Deed::Change(paths) => host.vet_changes(&paths),
-            Deed::Read(paths) => paths.iter().try_for_each(|path| host.vet_read(path)),
-            Deed::Beyond => Err(Fault::new(
+        let host = Arc::clone(&self.setup.host);
+        let verdict = blocking(move || match effect {
+            CallEffect::Command(line) => host.vet_command(&line),
+            CallEffect::Change(paths) => host.vet_changes(&paths),
+            CallEffect::Read(paths) => paths.iter().try_for_each(|path| host.vet_read(path)),
+            CallEffect::Beyond => Err(Fault::new(
                 Code::PERMISSION_DENIED,
                 "Nobody can be asked during your turn, and your role has only its own tools",
             )),
-            Deed::Operation | Deed::Other => Ok(()),
+            CallEffect::Operation | CallEffect::Other => Ok(()),
         });
         Ok(verdict.await?.map_err(|fault| self.journal.masked(&fault.message, ERROR_LIMIT)))
     }
@@ -395,17 +395,17 @@ impl<'a> Turn<'a> {
 
     async fn conclude(&mut self, end: End, cut: Cut) -> Result<TurnEnd, Fault> {
         self.steers.close();
-        habits::learn_renewals(self.post).await?;
+        known_agents::learn_renewals(self.setup).await?;
         self.journal.close_calls(cut);
         let (status, output) = match end {
-            End::Failed(Trouble { category, message, payload, retry_after }) => {
+            End::Failed(AgentFailure { category, message, payload, retry_after }) => {
                 let words = text::line(&self.journal.masked(&message, ERROR_LIMIT), ERROR_LIMIT);
                 let fault = Fault::from(ModelError::new(
                     category,
-                    format!("The agent {} failed: {words}", self.post.program.name),
+                    format!("The agent {} failed: {words}", self.setup.program.name),
                 ));
-                let post = Arc::clone(self.post);
-                let remedy = self.remedy(category, blocking(move || keys::passed_over(&post)).await?);
+                let setup = Arc::clone(self.setup);
+                let remedy = self.remedy(category, blocking(move || keys::passed_over(&setup)).await?);
                 return self.fail(fault.hint(remedy), payload, retry_after).await;
             }
             End::Interrupted => (Status::Cancelled, None),
@@ -417,8 +417,8 @@ impl<'a> Turn<'a> {
     }
 
     fn remedy(&self, category: Category, unused_key: Option<&str>) -> String {
-        let name = &self.post.program.name;
-        match (category, habits::of(&self.post.program).log_in) {
+        let name = &self.setup.program.name;
+        match (category, known_agents::of(&self.setup.program).log_in) {
             (Category::Access, "") => format!("Log in to it, and name its files or variables in `agents.{name}.logins` or `.keys`."),
             (Category::Access, log_in) if let Some(key) = unused_key => format!(
                 "Run `{log_in}`, or check the account, and try again. To be billed for {key} instead, name it in `agents.{name}.keys`."
@@ -440,7 +440,7 @@ impl<'a> Turn<'a> {
     ) -> Result<TurnEnd, Fault> {
         let payload = payload.and_then(|payload| {
             let mut whole = Object::from_iter([(String::new(), payload)]);
-            self.post.scope.secrets.mask_object(&mut whole);
+            self.setup.scope.secrets.mask_object(&mut whole);
             let (payload, length) =
                 whole.remove("").map(|payload| (payload.clone(), payload.to_string().len()))?;
             Some(if length > PAYLOAD_LIMIT {

@@ -39,13 +39,13 @@ use std::path::Path;
 
 use rusqlite::params;
 use tenon_migrate::Refusal;
-use tenon_types::{CancellationToken, Code, Fault, SessionId, TurnId, text};
+use tenon_types::{CancellationToken, Code, Fault, SessionId, TurnId, layout, text};
 
 pub use self::diff::{ChangeKind, FileChange, Texts, Veil, changes};
 use self::journal::State;
 pub(crate) use self::notice::SOURCE;
-pub use self::plan::{Direction, Plan, plan_redo, plan_undo};
-pub use self::report::{Action, Collision, Report, Step};
+pub use self::plan::{Plan, plan_redo, plan_undo};
+pub use self::report::{Action, Collision, Direction, Report, Step};
 use self::slot::Slot;
 use self::store::Store;
 pub(crate) use self::tracker::Sight;
@@ -53,7 +53,7 @@ pub use self::tracker::Tracker;
 use self::witness::Witness;
 
 /// The folder in the state's that holds all checkpoints.
-pub const FOLDER: &str = "checkpoints";
+pub const FOLDER: &str = layout::CHECKPOINTS;
 const CHECKPOINT_FAILED: Code = Code::new("checkpoint_failed");
 pub const NOTHING_TO_UNDO: Code = Code::new("nothing_to_undo");
 pub const NOTHING_TO_REDO: Code = Code::new("nothing_to_redo");

@@ -3,22 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use tenon_types::{Code, Fault, SessionId, TurnId};
 
 use super::journal::{Cause, State, Turn};
 use super::node::{Gap, Node};
 use super::planner::{Move, Planner, Source};
-use super::report::{Action, Collision, Report, Step};
+use super::report::{Action, Collision, Direction, Report, Step};
 use super::store::Store;
 use super::{Error, NOTHING_TO_REDO, NOTHING_TO_UNDO, busy, notes, renames, settled, show};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Direction {
-    Undo,
-    Redo,
-}
 
 /// What an undo or a redo would do. It reads like the [`Report`] that it would give.
 pub struct Plan {

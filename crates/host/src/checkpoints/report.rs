@@ -6,8 +6,14 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, Serializer};
 use tenon_types::{SessionId, TurnId};
 
-use super::plan::Direction;
 use super::show;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Undo,
+    Redo,
+}
 
 /// What an undo or a redo does, or did.
 #[derive(Clone, Debug, Serialize)]

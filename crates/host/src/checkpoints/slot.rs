@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tenon_types::log::OrWarn;
 use tenon_types::{Digest, SessionId, text};
 
 use super::node::{SECOND, Time, now};
@@ -120,7 +121,7 @@ impl Marker {
     pub fn mark(&self, until: Option<Time>) {
         let mark = [&until.unwrap_or(0).to_le_bytes(), self.boot.as_bytes()].concat();
         // The file's block is there already, so only a failing disk refuses this.
-        let _ = self.file.write_all_at(&mark, NAME as u64);
+        self.file.write_all_at(&mark, NAME as u64).or_warn("mark a running turn");
     }
 
     /// The last mark. One from before the machine went down may be out of date, and then all that is

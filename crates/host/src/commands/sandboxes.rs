@@ -202,7 +202,7 @@ impl Commands {
                 .collect(),
             network: grants.contains(&Grant::Network),
             read: self.settings.read.iter().cloned().chain(executables).collect(),
-            lodging: None,
+            agent_home: None,
             private: scope.private.iter().filter(|path| !credentials.contains(path)).cloned().collect(),
             denied_globs: scope.denied_paths.clone(),
             secret_files: (!grants.contains(&Grant::Secrets)).then(|| Arc::clone(&self.secret_files)),

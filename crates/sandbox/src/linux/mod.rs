@@ -1,24 +1,20 @@
 //! Confinement on Linux. The launcher confines itself once, and every command inherits that.
 
-mod blinkers;
+mod agent_home;
 mod broker;
-mod builds;
 mod call;
 mod covers;
 mod filter;
-mod git;
-mod homes;
+mod git_guard;
 mod lease;
+mod limited_reading;
 mod limits;
-mod lodging;
 mod logins;
 mod mounts;
 mod namespaces;
 mod place;
 mod ruleset;
-mod scratch;
-mod toolchains;
-mod view;
+mod system_paths;
 mod writes;
 
 use std::collections::{BTreeMap, HashMap};
@@ -32,18 +28,17 @@ use rustix::net::{RecvFlags, SendFlags};
 use rustix::process::{DumpableBehavior, Pid, Signal, geteuid, getpid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-pub use self::blinkers::spawn_reading;
 pub use self::broker::start_for as start_broker_for;
 pub use self::covers::Covers;
 use self::filter::{Filter, Sockets};
-use self::git::{Guard, Repositories};
+use self::git_guard::Guard;
+pub use self::limited_reading::spawn_reading;
 pub use self::limits::Quota;
-use self::scratch::Scratch;
-use self::view::View;
 pub use self::writes::is_being_written;
-use crate::files::{existing, read};
+use crate::files::read;
 use crate::helper::{Launcher, process};
 use crate::message::{receive, send};
+use crate::plan::{self, Inputs, Repositories, Scratch};
 use crate::{Access, Context, Level, Policy, Report};
 
 pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
@@ -108,7 +103,7 @@ pub fn confine(
     let repositories = Repositories::find(policy);
     let start = |level| {
         let scratch = Scratch::new()?;
-        let started = Plan {
+        let started = Attempt {
             policy,
             repositories: &repositories,
             scratch: &scratch,
@@ -125,16 +120,17 @@ pub fn confine(
             ((launcher, Report { reason: Some(reason.to_string()), ..report }, namespaces), scratch)
         })
     })?;
-    let guard = repositories.guard(policy, report.level);
+    let guard = Guard::over(repositories, policy, report.level);
     report.guards_git = guard.is_some();
     let for_owner = |file: &File| format!("/proc/{}/fd/{}", getpid(), file.as_raw_fd()).into();
     report.namespaces = namespaces.as_ref().map(|files| files.each_ref().map(for_owner));
-    let logins = policy.lodging.as_ref().map(|it| logins::Logins::lend(it, &policy.folders)).transpose()?;
+    let logins =
+        policy.agent_home.as_ref().map(|it| logins::Logins::lend(it, &policy.folders)).transpose()?;
     Ok((launcher, report, Confinement { guard, logins, _scratch: scratch, _namespaces: namespaces }))
 }
 
 /// One attempt to confine a launcher.
-struct Plan<'a> {
+struct Attempt<'a> {
     policy: &'a Policy,
     repositories: &'a Repositories,
     scratch: &'a Scratch,
@@ -145,7 +141,7 @@ struct Plan<'a> {
     has_covers: bool,
 }
 
-impl Plan<'_> {
+impl Attempt<'_> {
     fn start(&self) -> io::Result<(Launcher, Report, Option<[File; 2]>)> {
         let is_full = self.level == Level::Full;
         let fork = || if is_full { namespaces::fork(self.policy.network) } else { process::fork() };
@@ -182,35 +178,40 @@ impl Plan<'_> {
         if level == Level::Full {
             mounts::detach().context("mounting in a user namespace")?;
         }
-        let (view, covers) = (View::new(self)?, self.scratch.folder("covers")?);
+        let overlay = (level == Level::Full).then_some(mounts::overlay as _);
+        let inputs = Inputs { policy, scratch: self.scratch, overlay };
+        let mut plan = plan::make(&inputs, self.repositories)?;
+        covers::show_tracked(&mut plan, &inputs)?;
+        system_paths::add(&mut plan, &inputs)?;
+        let covers = self.scratch.folder("covers")?;
         if level == Level::Full {
-            mounts::enter(&view, &self.scratch.folder("root")?)?;
-            if !policy.network {
+            mounts::enter(&plan, &self.scratch.folder("root")?)?;
+            if !plan.network {
                 namespaces::raise_loopback().context("starting the loopback interface")?;
             }
         }
-        for (name, value) in &view.env {
+        for (name, value) in &plan.env {
             // SAFETY: the launcher has one thread.
             unsafe { std::env::set_var(name, value) };
         }
         rustix::thread::set_no_new_privs(true)?;
         // The first Landlock forbids every move between folders. The mounts hold without it.
         if level == Level::Basic || landlock > 1 {
-            ruleset::enforce(&view, level, landlock).context("enforcing Landlock")?;
+            ruleset::enforce(&plan, level, landlock).context("enforcing Landlock")?;
         }
         drop_capabilities().context("dropping capabilities")?;
         // Commands share the launcher's Landlock domain, and must not trace it or its keepers.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         // Only now, when the links that an earlier command left there lead nowhere that it could not go.
-        if let Some(lodging) = &policy.lodging {
-            lodging::move_in(&view, lodging).context("preparing the home folder")?;
+        if let Some(agent_home) = &policy.agent_home {
+            agent_home::enter(&plan, agent_home).context("preparing the home folder")?;
         }
         // Last, since nobody answers the calls that it stops until this process has reported.
         let (witnessed, stops_opens) = (self.witness.is_some(), level == Level::Basic && self.has_covers);
-        let filter = Filter { level, landlock, network: policy.network, witnessed, stops_opens };
+        let filter = Filter { level, landlock, network: plan.network, witnessed, stops_opens };
         let (sockets, listener) = filter.install().context("installing seccomp")?;
         let mut paths: BTreeMap<_, _> =
-            view.rules.into_iter().map(|(path, rule)| (path, rule.access)).collect();
+            plan.rules.into_iter().map(|(path, rule)| (path, rule.access)).collect();
         // Placeholders do not count.
         for denied in &policy.denied {
             paths.entry(denied.clone()).and_modify(|access| *access = Access::Hidden);

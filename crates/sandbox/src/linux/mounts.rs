@@ -13,9 +13,8 @@ use rustix::mount::{
     mount_change,
 };
 
-use super::scratch::Scratch;
-use super::view::{Rule, View};
 use super::{checked, path_of};
+use crate::plan::{Plan, Rule, Scratch};
 use crate::{Access, Context};
 
 pub const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
@@ -26,7 +25,7 @@ pub fn detach() -> io::Result<()> {
     Ok(mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?)
 }
 
-/// Mounts a view of `lower` whose changes go to the scratch folder, and says where.
+/// Mounts a plan of `lower` whose changes go to the scratch folder, and says where.
 pub fn overlay(lower: &Path, scratch: &Scratch, name: &Path) -> io::Result<PathBuf> {
     let (upper, work) = (scratch.folder(name.join("upper"))?, scratch.folder(name.join("work"))?);
     // By descriptor, because a comma or colon in a path would be read as syntax.
@@ -38,21 +37,21 @@ pub fn overlay(lower: &Path, scratch: &Scratch, name: &Path) -> io::Result<PathB
     Ok(upper)
 }
 
-/// Builds the view on the empty folder `stage`, and makes it the root.
-pub fn enter(view: &View, stage: &Path) -> io::Result<()> {
+/// Builds the plan on the empty folder `stage`, and makes it the root.
+pub fn enter(plan: &Plan, stage: &Path) -> io::Result<()> {
     // What is mounted on `/tmp` may hold the stage, which must not be copied into itself.
     let mut frames = vec![empty_folder(stage)?];
     mount_change(stage, MountPropagationFlags::UNBINDABLE)?;
     let inside = |path: &Path| stage.join(path.strip_prefix("/").unwrap_or(path));
-    for (path, rule) in &view.rules {
+    for (path, rule) in &plan.rules {
         let target = inside(path);
         let placed = match rule.access {
-            Access::Hidden => hide(view, path, &target).map(|frame| frames.extend(frame)),
+            Access::Hidden => hide(plan, path, &target).map(|frame| frames.extend(frame)),
             _ => show(path, rule, &target),
         };
         placed.context(format_args!("mounting {}", path.display()))?;
     }
-    for (link, target) in view.links.iter().map(|(link, target)| (inside(link), target)) {
+    for (link, target) in plan.links.iter().map(|(link, target)| (inside(link), target)) {
         // It exists already where its folder is mounted.
         let _ = link.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| symlink(target, &link));
     }
@@ -95,7 +94,7 @@ fn show(path: &Path, rule: &Rule, target: &Path) -> io::Result<()> {
 }
 
 /// Covers a path, if it can be seen at all. Gives the folder that covers it.
-fn hide(view: &View, path: &Path, target: &Path) -> io::Result<Option<OwnedFd>> {
+fn hide(plan: &Plan, path: &Path, target: &Path) -> io::Result<Option<OwnedFd>> {
     if !target.exists() {
         return Ok(None);
     }
@@ -105,8 +104,8 @@ fn hide(view: &View, path: &Path, target: &Path) -> io::Result<Option<OwnedFd>> 
         return restrict(&pin(target)?, READ_ONLY | NO_DEVICES, 0).map(|()| None);
     }
     let frame = empty_folder(target)?;
-    if view.below(path).all(|(_, rule)| rule.access == Access::Hidden)
-        && !view.links.keys().any(|link| link.starts_with(path))
+    if plan.below(path).all(|(_, rule)| rule.access == Access::Hidden)
+        && !plan.links.keys().any(|link| link.starts_with(path))
     {
         // To Git, files that it may not look at are unchanged, and missing ones are deleted.
         fs::set_permissions(target, Permissions::from_mode(0o000))?;

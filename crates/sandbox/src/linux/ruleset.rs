@@ -1,4 +1,4 @@
-//! Turns a view into Landlock rules.
+//! Turns a plan into Landlock rules.
 
 use std::io;
 use std::path::Path;
@@ -10,7 +10,7 @@ use landlock::{
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 
 use super::checked;
-use super::view::View;
+use crate::plan::Plan;
 use crate::{Access, Level};
 
 /// The first versions that confine truncation, signals with abstract sockets, and named sockets.
@@ -27,7 +27,7 @@ pub fn version() -> io::Result<u8> {
     Ok(version.min(NAMED_SOCKETS.into()) as u8)
 }
 
-pub fn enforce(view: &View, level: Level, version: u8) -> io::Result<()> {
+pub fn enforce(plan: &Plan, level: Level, version: u8) -> io::Result<()> {
     let abi = ABI::from(i32::from(version));
     let mut ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
@@ -36,11 +36,11 @@ pub fn enforce(view: &View, level: Level, version: u8) -> io::Result<()> {
         ruleset = ruleset.and_then(|ruleset| ruleset.scope(Scope::from_all(abi)));
     }
     let created = ruleset.and_then(Ruleset::create).map_err(io::Error::other)?;
-    let mut rules = Rules { created, view, abi, carves: level == Level::Basic };
+    let mut rules = Rules { created, plan, abi, carves: level == Level::Basic };
     if level == Level::Full {
         rules.add("/".as_ref(), AccessFs::ReadDir.into())?;
     }
-    for (path, rule) in &view.rules {
+    for (path, rule) in &plan.rules {
         let rights = match rule.access {
             Access::Hidden => continue,
             Access::List => AccessFs::ReadDir.into(),
@@ -49,7 +49,7 @@ pub fn enforce(view: &View, level: Level, version: u8) -> io::Result<()> {
         };
         rules.allow(path, rights)?;
     }
-    view.tracked.iter().try_for_each(|file| rules.add(file, AccessFs::ReadFile | AccessFs::Execute))?;
+    plan.tracked.iter().try_for_each(|file| rules.add(file, AccessFs::ReadFile | AccessFs::Execute))?;
     match rules.created.restrict_self().map_err(io::Error::other)?.ruleset {
         RulesetStatus::FullyEnforced => Ok(()),
         status => Err(io::Error::other(format!("the rules are {status:?}"))),
@@ -58,7 +58,7 @@ pub fn enforce(view: &View, level: Level, version: u8) -> io::Result<()> {
 
 struct Rules<'a> {
     created: RulesetCreated,
-    view: &'a View,
+    plan: &'a Plan,
     abi: ABI,
     /// No mounts cover the hidden paths.
     carves: bool,
@@ -67,13 +67,13 @@ struct Rules<'a> {
 impl Rules<'_> {
     /// A rule holds for all below its path. So above a hidden path, each neighbour gets its own.
     fn allow(&mut self, path: &Path, rights: BitFlags<AccessFs>) -> io::Result<()> {
-        if !(self.carves && self.view.below(path).any(|(_, rule)| rule.access == Access::Hidden)) {
+        if !(self.carves && self.plan.below(path).any(|(_, rule)| rule.access == Access::Hidden)) {
             return self.add(path, rights);
         }
         self.add(path, AccessFs::ReadDir.into())?;
         let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         entries
-            .filter(|entry| !self.view.rules.contains_key(entry))
+            .filter(|entry| !self.plan.rules.contains_key(entry))
             .try_for_each(|entry| self.allow(&entry, rights))
     }
 

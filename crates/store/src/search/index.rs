@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OpenFlags, params};
 use tenon_migrate::{Format, Migration};
+use tenon_types::layout;
 
 use super::words;
 use crate::error::Error;
@@ -35,7 +36,7 @@ pub(super) fn shard_of(number: i64) -> i64 {
 }
 
 fn file(dir: &Path, shard: i64) -> PathBuf {
-    dir.join("search").join(format!("{shard}.db"))
+    dir.join(layout::SEARCH_INDEX).join(format!("{shard}.db"))
 }
 
 pub(super) struct Progress {
@@ -135,7 +136,7 @@ pub(crate) fn forget(dir: &Path, numbers: &[i64]) -> Result<(), Error> {
 }
 
 fn lock_file(dir: &Path) -> Result<fs::File, Error> {
-    private_folder(&dir.join("search"))?;
+    private_folder(&dir.join(layout::SEARCH_INDEX))?;
     Ok(private_file().open(dir.join("search/lock"))?)
 }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, params};
 use serde::Serialize;
+use tenon_types::log::OrWarn;
 use tenon_types::{Code, Fault};
 
 pub(crate) use self::index::forget;
@@ -84,7 +85,9 @@ impl Store {
             let page = search(&mut sources, &query)?;
             if sources.into_iter().next().is_some_and(|own| own.unindexed_bytes > BACKLOG_BYTES) {
                 // The answer is right without it.
-                let _ = index::update(dir, Some(Instant::now() + CATCH_UP));
+                index::update(dir, Some(Instant::now() + CATCH_UP))
+                    .map_err(|error| format!("{error:?}"))
+                    .or_warn("update the search index");
             }
             Ok(page)
         })

@@ -9,7 +9,7 @@ use serde_json::json;
 use tenon_types::{Code, Digest, Event, Fault, Place, SessionId, text};
 
 use super::mend::{self, NO_PROMPT, NO_RESULT};
-use super::{Line, Said, Scribe, Transcript};
+use super::{Line, LineMaker, Said, Transcript};
 use crate::error::Error;
 use crate::log::{Batch, Stored, own, remove};
 use crate::{Entry, IMPORTED, SESSION_NOT_FOUND, SessionInfo, Store, catalog};
@@ -150,7 +150,7 @@ fn choose(
     let source = if source.is_empty() { &start } else { source };
     let mut id = if is_ours { SessionId::new(source) } else { derive(source) };
     while let Some(stored) = find(db, &id)? {
-        let (mut scribe, mut is_untouched) = (Scribe::default(), stored.receipt.revision > 0);
+        let (mut scribe, mut is_untouched) = (LineMaker::default(), stored.receipt.revision > 0);
         stored.replay(db, |entry: Entry| {
             is_untouched &=
                 !matches!(&entry.event, Event::TurnStarted { setup, .. } if setup.model != IMPORTED);

@@ -49,20 +49,20 @@ pub enum Said {
 
 impl Store {
     pub async fn transcript(&self, id: &SessionId) -> Result<Transcript, Fault> {
-        let (Scribe { lines, .. }, _) = self.fold_entries(id, Scribe::add).await?;
+        let (LineMaker { lines, .. }, _) = self.fold_entries(id, LineMaker::add).await?;
         Ok(Transcript { source: id.to_string(), title: self.session(id).await?.title, lines })
     }
 }
 
 /// Turns events into lines.
 #[derive(Default)]
-struct Scribe {
+struct LineMaker {
     lines: Vec<Line>,
     turn: String,
     tools: HashMap<CallId, String>,
 }
 
-impl Scribe {
+impl LineMaker {
     fn add(&mut self, Entry { at, event, .. }: Entry) {
         let said = match event {
             Event::TurnStarted { turn_id, prompt, .. } => {

@@ -18,7 +18,7 @@ use tenon_types::CancellationToken;
 
 use self::tree::Tree;
 use self::walk::Reach;
-use self::watch::{News, Watcher};
+use self::watch::{FolderChanges, Watcher};
 use super::area::Area;
 use super::journal::{Cause, Change, Turn};
 use super::node::{Gap, Node, Terms, Time, earliest_new_time};
@@ -129,13 +129,13 @@ impl Comparison {
 
     pub fn finish(&mut self, journal: Journal) -> Result<(), Error> {
         let (cause, spans) = (self.meanwhile(), std::mem::take(&mut self.spans));
-        let news = self.tree.as_mut().map_or(News::Unknown, Tree::news);
-        let was_watched = matches!(news, News::In(_));
+        let news = self.tree.as_mut().map_or(FolderChanges::Unknown, Tree::news);
+        let was_watched = matches!(news, FolderChanges::In(_));
         self.catch_up(journal, Some(news), |_, _| Some(cause))?;
         if was_watched {
             // A write through another hard link, for one, raises no event in the file's folder.
             let in_an_effect = |time| spans.iter().any(|span| span.contains(&time));
-            self.catch_up(journal, Some(News::Unknown), |_, time| {
+            self.catch_up(journal, Some(FolderChanges::Unknown), |_, time| {
                 in_an_effect(time).then_some(Cause::Unseen)
             })?;
         }
@@ -152,12 +152,12 @@ impl Comparison {
     fn catch_up(
         &mut self,
         journal: Journal,
-        news: Option<News>,
+        news: Option<FolderChanges>,
         cause: impl Fn(&Path, Time) -> Option<Cause>,
     ) -> Result<bool, Error> {
         let Ok(tree) = &mut self.tree else { return Ok(false) };
         let news = news.unwrap_or_else(|| tree.news());
-        if matches!(&news, News::In(folders) if folders.is_empty()) {
+        if matches!(&news, FolderChanges::In(folders) if folders.is_empty()) {
             return Ok(false);
         }
         let store = journal.map(|(store, _)| store);
@@ -212,7 +212,7 @@ pub(super) fn note_the_rest(store: &Store, turn: &Turn, until: Time) -> Result<(
     let mut changes = Vec::new();
     if let (None, Some(snapshot)) = (&turn.uncovered, turn.snapshot) {
         let mut tree = Tree::new(turn.area.clone(), Reach::All, store.folders(snapshot)?, Watcher::default());
-        match tree.update(&News::Unknown, Some(store)) {
+        match tree.update(&FolderChanges::Unknown, Some(store)) {
             Err(Error::TooLarge(limit)) => store.uncover(turn.number, Some(limit))?,
             since_the_start => changes = since_the_start?,
         }

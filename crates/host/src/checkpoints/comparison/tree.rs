@@ -8,7 +8,7 @@ use tenon_types::CancellationToken;
 
 use super::strays::Strays;
 use super::walk::{Pass, Reach, Visit, Walk};
-use super::watch::{News, Watcher};
+use super::watch::{FolderChanges, Watcher};
 use crate::checkpoints::Error;
 use crate::checkpoints::area::Area;
 use crate::checkpoints::journal::Change;
@@ -60,15 +60,19 @@ impl Tree {
         Ok(changed)
     }
 
-    pub fn news(&mut self) -> News {
+    pub fn news(&mut self) -> FolderChanges {
         self.watcher.news(&self.area.left_out)
     }
 
     /// What has changed since the last look, and when, if a stamp says so.
-    pub fn update(&mut self, news: &News, store: Option<&Store>) -> Result<Vec<(Change, Time)>, Error> {
+    pub fn update(
+        &mut self,
+        news: &FolderChanges,
+        store: Option<&Store>,
+    ) -> Result<Vec<(Change, Time)>, Error> {
         let only = match news {
-            News::In(folders) => Some(folders),
-            News::Unknown => None,
+            FolderChanges::In(folders) => Some(folders),
+            FolderChanges::Unknown => None,
         };
         let to_the_end = CancellationToken::new();
         let visits = match self.visit(Pass::Later, only, store, &to_the_end) {

@@ -71,7 +71,7 @@ pub(super) type Visit = (PathBuf, Option<Listing>);
 
 /// A folder that is to be read.
 #[derive(Clone)]
-struct Job {
+struct PendingFolder {
     /// `None` for a top.
     parent: Option<Arc<OwnedFd>>,
     path: PathBuf,
@@ -95,7 +95,7 @@ struct Progress {
 
 #[derive(Default)]
 struct Queue {
-    jobs: Vec<Job>,
+    jobs: Vec<PendingFolder>,
     busy: usize,
     visits: Vec<Visit>,
     error: Option<Error>,
@@ -106,15 +106,19 @@ impl Walk<'_> {
     pub fn run(&self) -> Result<Vec<Visit>, Error> {
         let progress = Progress::default();
         let tops = self.area.tops().filter(|top| !self.area.left_out.contains(top));
-        let jobs = tops.filter(|top| self.only.is_none_or(|only| only.contains(*top))).map(|top| Job {
-            parent: None,
-            path: top.clone(),
-            depth: 0,
-            rules: self.ignores.above(top, top),
-            tracked: top.ancestors().find(|up| up.join(".git").exists()).map(|up| Tracked::new(up).into()),
-            is_ignored: false,
-            is_new: false,
-        });
+        let jobs =
+            tops.filter(|top| self.only.is_none_or(|only| only.contains(*top))).map(|top| PendingFolder {
+                parent: None,
+                path: top.clone(),
+                depth: 0,
+                rules: self.ignores.above(top, top),
+                tracked: top
+                    .ancestors()
+                    .find(|up| up.join(".git").exists())
+                    .map(|up| Tracked::new(up).into()),
+                is_ignored: false,
+                is_new: false,
+            });
         lock(&progress.queue).jobs.extend(jobs);
         self.work(&progress, WORTH_THREADS);
         if !lock(&progress.queue).jobs.is_empty() {
@@ -161,9 +165,9 @@ impl Walk<'_> {
 
     fn list(
         &self,
-        mut job: Job,
+        mut job: PendingFolder,
         progress: &Progress,
-        inner: &mut Vec<Job>,
+        inner: &mut Vec<PendingFolder>,
     ) -> Result<Option<Listing>, Error> {
         let known = self.known.get(&job.path);
         self.watcher.watch(&job.path);
@@ -273,12 +277,12 @@ impl Walk<'_> {
     /// The job for a folder inside that of `job`, or why it is left alone.
     fn enter(
         &self,
-        job: &Job,
+        job: &PendingFolder,
         dir: &Arc<OwnedFd>,
         name: &OsStr,
         old: Option<&Entry>,
         stamp: Stamp,
-    ) -> Result<Job, Gap> {
+    ) -> Result<PendingFolder, Gap> {
         let path = job.path.join(name);
         let is_ignored = job.is_ignored || job.rules.ignore(&path, true);
         match old.filter(|_| self.pass != Pass::First).map(|old| old.node) {
@@ -292,7 +296,7 @@ impl Walk<'_> {
             _ if job.depth >= DEEPEST || can_list(dir, name).is_err() => return Err(Gap::Unreadable),
             _ => {}
         }
-        Ok(Job {
+        Ok(PendingFolder {
             parent: Some(dir.clone()),
             path,
             depth: job.depth + 1,
@@ -304,7 +308,7 @@ impl Walk<'_> {
     }
 
     /// [`Gap::Unread`] for a file or link that is to be saved.
-    fn judge(&self, job: &Job, name: &OsStr, stat: &Stat, old: Option<&Entry>) -> Gap {
+    fn judge(&self, job: &PendingFolder, name: &OsStr, stat: &Stat, old: Option<&Entry>) -> Gap {
         let is_ignored = || {
             let path = job.path.join(name);
             self.reach == Reach::Unignored
@@ -322,7 +326,7 @@ impl Walk<'_> {
     }
 }
 
-impl Job {
+impl PendingFolder {
     fn tracks(&self, path: &Path) -> bool {
         self.tracked.as_ref().is_some_and(|tracked| tracked.holds(path))
     }

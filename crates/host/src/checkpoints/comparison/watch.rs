@@ -6,7 +6,7 @@ use std::path::PathBuf;
 pub(super) use self::kernel::Watcher;
 
 /// What has happened since the last time that a watcher was asked.
-pub(super) enum News {
+pub(super) enum FolderChanges {
     /// These folders hold, at some depth, all that has changed.
     In(HashSet<PathBuf>),
     /// The kernel does not say: it has no such service, or one of its limits was reached.
@@ -27,7 +27,7 @@ mod kernel {
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
     use rustix::io::Errno;
 
-    use super::News;
+    use super::FolderChanges;
     use crate::lock;
 
     const EVENTS: WatchFlags = WatchFlags::MODIFY
@@ -75,11 +75,11 @@ mod kernel {
             self.queue().is_some_and(|queue| rustix::io::ioctl_fionread(queue) == Ok(0))
         }
 
-        pub fn news(&mut self, left_out: &[PathBuf]) -> News {
+        pub fn news(&mut self, left_out: &[PathBuf]) -> FolderChanges {
             let Some(queue) = self.queue() else {
                 // The watches count against a limit that the user's other programs share.
                 self.queue = None;
-                return News::Unknown;
+                return FolderChanges::Unknown;
             };
             let (folders, mut changed) = (lock(&self.folders), HashSet::new());
             let mut buffer = [MaybeUninit::uninit(); 16 << 10];
@@ -87,7 +87,7 @@ mod kernel {
             // Something that writes without a pause must not keep this loop going.
             for _ in 0..1 << 20 {
                 let event = match events.next() {
-                    Err(Errno::AGAIN) => return News::In(changed),
+                    Err(Errno::AGAIN) => return FolderChanges::In(changed),
                     Ok(event) if !event.events().contains(ReadFlags::QUEUE_OVERFLOW) => event,
                     _ => break,
                 };
@@ -99,7 +99,7 @@ mod kernel {
                     changed.extend(folder.ancestors().map(PathBuf::from));
                 }
             }
-            News::Unknown
+            FolderChanges::Unknown
         }
     }
 }
@@ -122,8 +122,8 @@ mod kernel {
             false
         }
 
-        pub fn news(&mut self, _: &[PathBuf]) -> super::News {
-            super::News::Unknown
+        pub fn news(&mut self, _: &[PathBuf]) -> super::FolderChanges {
+            super::FolderChanges::Unknown
         }
     }
 }

@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Weak;
 use std::time::{Duration, Instant};
+use tenon_types::log::OrWarn;
 
 use rustix::fs;
 
@@ -185,7 +186,8 @@ impl State {
         if !*is_over {
             self.writer = looked.writer;
             // If it cannot be opened again, the rest of the write is taken for someone else's.
-            let _ = self.begin(path, fs::lstat(path).ok().as_ref(), Fate::Stays, looked.whole);
+            self.begin(path, fs::lstat(path).ok().as_ref(), Fate::Stays, looked.whole)
+                .or_warn("follow an open file");
         }
         true
     }

@@ -9,9 +9,8 @@ use rustix::io::Errno;
 use tenon_sandbox::{Pace, Writer};
 use tenon_types::{Code, Fault};
 
-use super::State;
 use super::coverage::Cover;
-use super::hearing::at_leisure;
+use super::{State, at_leisure};
 use crate::checkpoints::large::Fate;
 use crate::checkpoints::node::{self, Gap, Node};
 use crate::checkpoints::{Error, show};

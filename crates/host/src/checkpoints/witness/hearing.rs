@@ -8,7 +8,7 @@ use rustix::fs::{self, FileType, Stat};
 use tenon_sandbox::{Pace, Write, Writer};
 
 use super::coverage::Cover;
-use super::{Open, State, git, links};
+use super::{Open, State, at_leisure, git, links};
 use crate::checkpoints::generated;
 use crate::checkpoints::journal::Cause;
 use crate::checkpoints::large::Fate;
@@ -307,10 +307,6 @@ fn is_full_folder(path: &Path) -> bool {
 
 fn is_linked(stat: &Stat) -> bool {
     stat.st_nlink > 1 && node::kind(stat).is_file()
-}
-
-pub(super) fn at_leisure(pace: Pace) -> io::Result<()> {
-    if pace == Pace::AtOnce { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
 }
 
 /// What a write in a whole folder changes, unless it does not matter. Merely running a program fills the

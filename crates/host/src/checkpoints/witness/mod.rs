@@ -287,6 +287,11 @@ impl State {
     }
 }
 
+/// Has a call that must be answered at once asked again.
+fn at_leisure(pace: Pace) -> io::Result<()> {
+    if pace == Pace::AtOnce { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
+}
+
 fn open_log(slot: &Slot, store: &Store) -> Result<Option<Log>, Error> {
     let transaction = store.write(&Default::default())?;
     let Some(mut log) = Log::open(&slot.log(), store)? else { return Ok(None) };

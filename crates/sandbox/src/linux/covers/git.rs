@@ -10,10 +10,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use super::super::Plan;
 use super::super::place::Place;
-use super::super::view::View;
 use super::content::{Role, Shown};
+use crate::plan::{Inputs, Plan};
 use crate::repository::index::Entry;
 use crate::{Access, Level, Policy, Report, WorkTree};
 
@@ -111,17 +110,17 @@ fn made(tree: &WorkTree, name: &str) -> PathBuf {
 }
 
 /// Shows what Git tracks of the denied paths: a file until it has its cover, and a folder as placeholders.
-pub fn show_tracked(view: &mut View, plan: &Plan) -> io::Result<()> {
-    let tracked: Vec<_> = match plan.level == Level::Full && !plan.policy.denied.is_empty() {
-        true => tracked(plan.policy).into_values().flatten().collect(),
+pub fn show_tracked(plan: &mut Plan, inputs: &Inputs) -> io::Result<()> {
+    let tracked: Vec<_> = match inputs.can_mount() && !inputs.policy.denied.is_empty() {
+        true => tracked(inputs.policy).into_values().flatten().collect(),
         false => return Ok(()),
     };
     for entry in tracked {
-        let denied = plan.policy.denied.iter().enumerate().find(|(_, path)| entry.path.starts_with(path));
-        let Some((number, denied)) = denied.filter(|(_, path)| view.rules.contains_key(*path)) else {
+        let denied = inputs.policy.denied.iter().enumerate().find(|(_, path)| entry.path.starts_with(path));
+        let Some((number, denied)) = denied.filter(|(_, path)| plan.rules.contains_key(*path)) else {
             continue;
         };
-        let stand_in = plan.scratch.folder("denied")?.join(number.to_string());
+        let stand_in = inputs.scratch.folder("denied")?.join(number.to_string());
         let file = stand_in.components().chain(entry.path.components().skip(denied.components().count()));
         let file: PathBuf = file.collect();
         file.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -130,9 +129,9 @@ pub fn show_tracked(view: &mut View, plan: &Plan) -> io::Result<()> {
             Err(_) => Shown::of_tracked(&entry).write_to(&file, 0o644, UNIX_EPOCH)?,
         }
         if denied.is_dir() == stand_in.is_dir()
-            && view.below(denied).all(|(_, rule)| rule.access == Access::Hidden)
+            && plan.below(denied).all(|(_, rule)| rule.access == Access::Hidden)
         {
-            view.replace(denied, Access::Read, stand_in);
+            plan.replace(denied, Access::Read, stand_in);
         }
     }
     Ok(())

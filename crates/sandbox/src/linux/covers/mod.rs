@@ -21,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
 use tenon_types::lock;
+use tenon_types::log::OrWarn;
 use tenon_types::secret::{FileKind, StandIns};
 
 use self::content::{Role, Shown};
@@ -348,12 +349,12 @@ impl State {
                     self.being_made.contains(&path) || self.covers.values().any(|it| it.path == path);
                 if is_known || !git::is_being_checked_out(&path) {
                     // The next command's refresh tries again, and says why it cannot.
-                    let _ = self.look(&path);
+                    self.look(&path).or_warn("cover a secrets file that was saved");
                 }
                 self.being_made.remove(&path);
             }
         }
-        let _ = self.mount();
+        self.mount().or_warn("mount a cover");
     }
 
     fn mount(&mut self) -> io::Result<()> {

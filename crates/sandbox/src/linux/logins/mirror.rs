@@ -129,7 +129,7 @@ impl Mirror {
         recorded.map(|()| Outcome::Updated)
     }
 
-    /// Leaves no token in the lodging.
+    /// Leaves no token in the agent_home.
     pub fn remove(&mut self, home: &Home) {
         home.remove(self.record());
         home.remove(&self.login.file.place);
@@ -176,14 +176,14 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::{Loan, Locks};
+    use crate::{Locks, UserPath};
 
     #[test]
     fn a_renewal_outlasts_a_save_that_removes_the_users_file_first() {
-        let (user, lodging) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let (source, copy) = (user.path().join("login"), lodging.path().join("login"));
-        let home = Home::open(&lodging.path().canonicalize().unwrap()).unwrap();
-        let file = Loan { place: "login".into(), source: source.clone() };
+        let (user, agent_home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let (source, copy) = (user.path().join("login"), agent_home.path().join("login"));
+        let home = Home::open(&agent_home.path().canonicalize().unwrap()).unwrap();
+        let file = UserPath { place: "login".into(), source: source.clone() };
         let mut mirror = Mirror::new(&home, Login { file, locks: Locks::None, renews_on: None });
         fs::write(&source, r#"{"token":"old"}"#).unwrap();
         assert!(mirror.update(&home, None) == Outcome::Updated);

@@ -23,7 +23,7 @@ use self::locks::Held;
 use self::mirror::{Mirror, Outcome};
 use super::read;
 use crate::renewal::{self, ANNOUNCEMENT, Delay, LONGEST_RENEWAL, is_busy, wait_until};
-use crate::{Context, Lodging, Login, RenewsOn};
+use crate::{AgentHome, Context, Login, RenewsOn};
 
 /// The files are polled, since no event tells of a change from another machine to a shared home folder.
 const PERIOD: Duration = Duration::from_millis(50);
@@ -35,7 +35,7 @@ pub struct Logins {
     thread: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
-struct Lender {
+struct LoginCopies {
     mirror: Mirror,
     gate: Box<dyn Gate>,
     renewal: Option<Renewal>,
@@ -51,15 +51,16 @@ struct Renewal {
 
 impl Logins {
     /// Returns once the copies are in place. No command may be running.
-    pub fn lend(lodging: &Lodging, project: &[PathBuf]) -> io::Result<Self> {
-        let home = Home::open(&lodging.home).context(lodging.home.display())?;
+    pub fn lend(agent_home: &AgentHome, project: &[PathBuf]) -> io::Result<Self> {
+        let home = Home::open(&agent_home.home).context(agent_home.home.display())?;
         // A link in the project may be a command's work.
         let is_in_project = |source: &Path| {
             let mut real = source.ancestors().filter_map(|above| above.canonicalize().ok());
             real.any(|path| project.iter().any(|folder| path.starts_with(folder)))
         };
-        let logins = lodging.logins.iter().filter(|login| !is_in_project(&login.file.source));
-        let mut lenders = logins.map(|login| Lender::new(&home, login)).collect::<io::Result<Vec<_>>>()?;
+        let logins = agent_home.logins.iter().filter(|login| !is_in_project(&login.file.source));
+        let mut lenders =
+            logins.map(|login| LoginCopies::new(&home, login)).collect::<io::Result<Vec<_>>>()?;
         home.remove(ANNOUNCEMENT);
         let (stop, stopped) = mpsc::channel();
         let thread = thread::Builder::new().spawn(move || {
@@ -76,7 +77,7 @@ impl Logins {
             }
             lenders.into_iter().for_each(|lender| lender.finish(&home));
         })?;
-        Ok(Self { home: lodging.home.clone(), thread: Some((stop, thread)) })
+        Ok(Self { home: agent_home.home.clone(), thread: Some((stop, thread)) })
     }
 
     /// Blocks while a renewal is under way. None starts while the result is kept.
@@ -94,7 +95,7 @@ impl Drop for Logins {
     }
 }
 
-impl Lender {
+impl LoginCopies {
     fn new(home: &Home, login: &Login) -> io::Result<Self> {
         let source = &login.file.source;
         if source.metadata().is_ok_and(|file| file.len() > mirror::LIMIT) {
@@ -147,7 +148,7 @@ impl Lender {
         })
     }
 
-    /// What cannot be saved stays, for the next sandbox in this lodging.
+    /// What cannot be saved stays, for the next sandbox in this agent_home.
     fn finish(mut self, home: &Home) {
         drop(self.gate);
         if wait_until(LAST_TRIES, || self.mirror.update(home, None) != Outcome::Pending) {

@@ -11,10 +11,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tenon_agent::config::{DriverName, Program, in_home};
 use tenon_host::tool::blocking;
-use tenon_sandbox::{Loan, Lodging, Login, MOVABLE, unsaved_copy};
+use tenon_sandbox::{AgentHome, Login, MOVABLE, UserPath, unsaved_copy};
 use tenon_types::{Fault, Object, Secrets, lock};
 
-use super::{Post, SERVER, TOOL_TIMEOUT};
+use super::{AgentSetup, SERVER, TOOL_TIMEOUT};
 
 /// Files are read up to these sizes.
 const STATE_LIMIT: u64 = 64 << 20;
@@ -22,7 +22,7 @@ const LOGIN_LIMIT: u64 = 1 << 20;
 
 /// Paths start at the home folder.
 #[derive(Default)]
-pub(super) struct Habits {
+pub(super) struct KnownAgent {
     /// Its folder, and the variable that moves it.
     pub folder: Option<(&'static str, &'static str)>,
     settings: &'static [&'static str],
@@ -37,9 +37,9 @@ pub(super) struct Habits {
 }
 
 #[rustfmt::skip]
-pub(super) fn of(program: &Program) -> Habits {
+pub(super) fn of(program: &Program) -> KnownAgent {
     match program.fields.driver {
-        DriverName::Codex => Habits {
+        DriverName::Codex => KnownAgent {
             folder: Some((".codex", "CODEX_HOME")),
             settings: &[
                 ".agents/skills", ".codex/AGENTS.md", ".codex/AGENTS.override.md", ".codex/agents",
@@ -48,9 +48,9 @@ pub(super) fn of(program: &Program) -> Habits {
             login: Some(".codex/auth.json"),
             keys: &["CODEX_ACCESS_TOKEN", "CODEX_API_KEY", "OPENAI_API_KEY"],
             log_in: "codex login",
-            ..Habits::default()
+            ..KnownAgent::default()
         },
-        DriverName::Claude => Habits {
+        DriverName::Claude => KnownAgent {
             folder: Some((".claude", "CLAUDE_CONFIG_DIR")),
             settings: &[
                 ".claude/CLAUDE.md", ".claude/agents", ".claude/commands", ".claude/hooks", ".claude/local",
@@ -63,7 +63,7 @@ pub(super) fn of(program: &Program) -> Habits {
             env: &[("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"), ("DISABLE_AUTOUPDATER", "1")],
             log_in: "claude auth login",
         },
-        _ if is_opencode(program) => Habits {
+        _ if is_opencode(program) => KnownAgent {
             settings: &[
                 ".config/opencode/AGENTS.md", ".config/opencode/agent", ".config/opencode/agents",
                 ".config/opencode/config.json", ".config/opencode/opencode.json", ".config/opencode/opencode.jsonc",
@@ -72,9 +72,9 @@ pub(super) fn of(program: &Program) -> Habits {
             login: Some(".local/share/opencode/auth.json"),
             env: &[("OPENCODE_DISABLE_AUTOUPDATE", "1")],
             log_in: "opencode auth login",
-            ..Habits::default()
+            ..KnownAgent::default()
         },
-        _ => Habits::default(),
+        _ => KnownAgent::default(),
     }
 }
 
@@ -83,8 +83,8 @@ pub(super) fn is_opencode(program: &Program) -> bool {
 }
 
 /// Adds the settings that the protocol cannot give to OpenCode.
-pub(super) fn adjust(post: &Post, env: &mut BTreeMap<OsString, OsString>) {
-    if !is_opencode(&post.program) {
+pub(super) fn adjust(setup: &AgentSetup, env: &mut BTreeMap<OsString, OsString>) {
+    if !is_opencode(&setup.program) {
         return;
     }
     let given = env.entry("OPENCODE_CONFIG_CONTENT".into()).or_insert("{}".into());
@@ -95,7 +95,7 @@ pub(super) fn adjust(post: &Post, env: &mut BTreeMap<OsString, OsString>) {
         further.entry("mcp_timeout").or_insert(json!(TOOL_TIMEOUT.as_millis()));
         *given = Value::from(settings).to_string().into();
     }
-    if !post.may_run_commands() {
+    if !setup.may_run_commands() {
         // The last rule that matches holds, and one that the user has too keeps its place.
         let denied =
             ["*", "bash", "edit", "read", "task", "webfetch"].map(|tool| (tool.into(), json!("deny")));
@@ -113,63 +113,64 @@ pub fn key_variables(program: &Program) -> Vec<String> {
 pub(super) type Stamp = Option<(u64, u64, i64, i64)>;
 
 /// Learns the secrets of its login, if that has changed, in the agent's copy or in the user's file.
-pub(super) async fn learn_renewals(post: &Arc<Post>) -> Result<(), Fault> {
-    let post = Arc::clone(post);
+pub(super) async fn learn_renewals(setup: &Arc<AgentSetup>) -> Result<(), Fault> {
+    let setup = Arc::clone(setup);
     blocking(move || {
         // In this order, since a copy counts as saved only after the user's file is written.
-        let files = |login: Loan| unsaved_copy(&post.home, &login.place).into_iter().chain([login.source]);
-        let files: Vec<_> = of(&post.program).logins(&post).into_iter().flat_map(files).collect();
-        let mut known = lock(&post.logins);
+        let files =
+            |login: UserPath| unsaved_copy(&setup.home, &login.place).into_iter().chain([login.source]);
+        let files: Vec<_> = of(&setup.program).logins(&setup).into_iter().flat_map(files).collect();
+        let mut known = lock(&setup.logins);
         let stamp =
             |file: &PathBuf| file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
         let stamps: Vec<_> = files.iter().map(stamp).collect();
         if stamps != *known {
             let mut secrets = Secrets::default();
             files.iter().for_each(|file| learn(&mut secrets, &read_login(file)));
-            post.scope.secrets.learn(&secrets);
+            setup.scope.secrets.learn(&secrets);
             *known = stamps;
         }
     })
     .await
 }
 
-impl Habits {
+impl KnownAgent {
     /// Where a variable points for the agent.
-    fn variable(post: &Post, name: &str) -> Option<PathBuf> {
-        post.variable(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    fn variable(setup: &AgentSetup, name: &str) -> Option<PathBuf> {
+        setup.variable(name).map(PathBuf::from).filter(|path| path.is_absolute())
     }
 
     /// Where the user has what is usually at this place.
-    pub fn source(&self, post: &Post, place: &Path) -> Option<PathBuf> {
+    pub fn source(&self, setup: &AgentSetup, place: &Path) -> Option<PathBuf> {
         let moved = |(folder, name): &(&str, &str)| {
-            Some(Self::variable(post, name)?.join(place.strip_prefix(folder).ok()?))
+            Some(Self::variable(setup, name)?.join(place.strip_prefix(folder).ok()?))
         };
         self.folder
             .iter()
             .chain(&MOVABLE)
             .find_map(moved)
-            .or_else(|| Some(Self::variable(post, "HOME")?.join(place)))
+            .or_else(|| Some(Self::variable(setup, "HOME")?.join(place)))
     }
 
-    fn loans(&self, post: &Post, usual: &[&str], further: &[PathBuf]) -> Vec<Loan> {
+    fn user_paths(&self, setup: &AgentSetup, usual: &[&str], further: &[PathBuf]) -> Vec<UserPath> {
         let places = usual.iter().map(PathBuf::from).chain(further.iter().filter_map(|path| in_home(path)));
-        places.filter_map(|place| Some(Loan { source: self.source(post, &place)?, place })).collect()
+        places.filter_map(|place| Some(UserPath { source: self.source(setup, &place)?, place })).collect()
     }
 
     /// Its own comes first.
-    pub fn logins(&self, post: &Post) -> Vec<Loan> {
+    pub fn logins(&self, setup: &AgentSetup) -> Vec<UserPath> {
         let (mut logins, mut places) =
-            (self.loans(post, self.login.as_slice(), &post.program.fields.logins), HashSet::new());
+            (self.user_paths(setup, self.login.as_slice(), &setup.program.fields.logins), HashSet::new());
         logins.retain(|login| places.insert(login.place.clone()));
         logins
     }
 
-    pub fn excerpt(&self, post: &Post) -> Option<(&'static str, Object)> {
+    pub fn excerpt(&self, setup: &AgentSetup) -> Option<(&'static str, Object)> {
         let (name, wanted) = self.excerpt?;
         let folder = self
             .folder
-            .and_then(|(_, variable)| Self::variable(post, variable))
-            .or(Self::variable(post, "HOME"))?;
+            .and_then(|(_, variable)| Self::variable(setup, variable))
+            .or(Self::variable(setup, "HOME"))?;
         let mut all = read_object(&folder.join(name), STATE_LIMIT);
         Some((
             name,
@@ -178,11 +179,11 @@ impl Habits {
     }
 
     /// Makes the agent's own home folder. None of its processes may be running. It blocks.
-    pub fn lodge(&self, post: &Post, logins: Vec<Login>) -> io::Result<Lodging> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&post.home)?;
-        if let Some((name, excerpt)) = self.excerpt(post) {
+    pub fn lodge(&self, setup: &AgentSetup, logins: Vec<Login>) -> io::Result<AgentHome> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&setup.home)?;
+        if let Some((name, excerpt)) = self.excerpt(setup) {
             // The agent may have left a link there, to anywhere.
-            let path = post.home.join(name);
+            let path = setup.home.join(name);
             let mut state = if path.is_symlink() { Object::new() } else { read_object(&path, STATE_LIMIT) };
             state.extend(excerpt);
             state.retain(|_, value| !value.is_null());
@@ -190,24 +191,24 @@ impl Habits {
             let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
             file.write_all(Value::from(state).to_string().as_bytes())?;
         }
-        let fields = &post.program.fields;
-        Ok(Lodging {
-            home: post.home.clone(),
-            writable: post.tools.socket.parent().into_iter().map(Path::to_owned).collect(),
-            settings: self.loans(post, self.settings, &fields.settings),
+        let fields = &setup.program.fields;
+        Ok(AgentHome {
+            home: setup.home.clone(),
+            writable: setup.tools.socket.parent().into_iter().map(Path::to_owned).collect(),
+            settings: self.user_paths(setup, self.settings, &fields.settings),
             logins,
         })
     }
 
     /// Those of its state and its variables, which its commands can print. It blocks.
-    pub fn secrets(&self, post: &Post) -> Secrets {
-        let (fields, mut secrets) = (&post.program.fields, Secrets::default());
-        self.excerpt(post).inspect(|(_, excerpt)| learn(&mut secrets, excerpt));
+    pub fn secrets(&self, setup: &AgentSetup) -> Secrets {
+        let (fields, mut secrets) = (&setup.program.fields, Secrets::default());
+        self.excerpt(setup).inspect(|(_, excerpt)| learn(&mut secrets, excerpt));
         fields.env.iter().for_each(|(name, value)| secrets.add_variable(name, value));
         for name in &fields.keys {
-            post.config.environment.get(name).inspect(|value| secrets.add_token(name, value));
+            setup.config.environment.get(name).inspect(|value| secrets.add_token(name, value));
         }
-        secrets.add_token(post.tools.variable.0, post.tools.variable.1.expose());
+        secrets.add_token(setup.tools.variable.0, setup.tools.variable.1.expose());
         secrets
     }
 }

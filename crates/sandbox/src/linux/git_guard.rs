@@ -14,11 +14,12 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 
-use super::super::path_of;
-use super::super::place::Place;
-use crate::WorkTree;
+use super::path_of;
+use super::place::Place;
 use crate::files::read;
+use crate::plan::Repositories;
 use crate::repository::{LARGEST_FILE, index, store_of};
+use crate::{Level, Policy, WorkTree};
 
 /// Added to the name of what is taken out, which may have been the user's own change.
 const REJECTED: &str = ".rejected";
@@ -62,7 +63,28 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(
+    /// `None` if commands can write nothing that Git would obey.
+    pub fn over(repositories: Repositories, policy: &Policy, level: Level) -> Option<Self> {
+        let is_writable = |path: &PathBuf| {
+            // A nested repository's mount can be moved away with the folder above it.
+            let is_mounted = |folder: &PathBuf| {
+                let top = folder.join(".git");
+                level == Level::Full && path.starts_with(&top) && top.exists() && !top.is_symlink()
+            };
+            let is_inside = |folder: &PathBuf| path.starts_with(folder);
+            policy.git
+                || policy.write
+                    && policy.folders.iter().any(is_inside)
+                    && !policy.folders.iter().any(is_mounted)
+        };
+        let tops =
+            repositories.entries.iter().filter_map(|entry| entry.parent().map(Path::to_owned)).collect();
+        let [entries, stores] = [repositories.entries, repositories.stores]
+            .map(|paths| BTreeSet::from_iter(paths.into_iter().filter(is_writable)));
+        (policy.write || policy.git).then(|| Self::new(entries, stores, tops, policy.folders.clone()))
+    }
+
+    fn new(
         entries: BTreeSet<PathBuf>,
         stores: BTreeSet<PathBuf>,
         tops: Vec<PathBuf>,

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock, Weak};
 use tenon_types::{CancellationToken, Code, Fault, Object, Tool, ToolResult, tool_from_fn};
 use tokio::sync::watch;
 
-use super::{Post, habits};
+use super::{AgentSetup, known_agents};
 
 /// Keeps the agent's login out of the records, which only its driver knows.
 #[derive(Default)]
-pub(super) struct Relay {
-    post: OnceLock<Weak<Post>>,
+pub(super) struct MaskedTools {
+    setup: OnceLock<Weak<AgentSetup>>,
     /// How many are under way.
     pub calls: watch::Sender<usize>,
 }
@@ -23,30 +23,30 @@ impl Drop for UnderWay<'_> {
     }
 }
 
-impl Relay {
-    pub fn serve(&self, post: &Arc<Post>) {
-        self.post.get_or_init(|| Arc::downgrade(post));
+impl MaskedTools {
+    pub fn serve(&self, setup: &Arc<AgentSetup>) {
+        self.setup.get_or_init(|| Arc::downgrade(setup));
     }
 
     /// The same tool, with its calls passing through here.
     pub fn wrap(self: &Arc<Self>, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
-        let relay = Arc::clone(self);
+        let masked_tools = Arc::clone(self);
         tool_from_fn(tool.spec(), move |input, context| {
-            let (relay, tool) = (Arc::clone(&relay), Arc::clone(&tool));
-            async move { relay.call(tool, input, &context.cancel).await }
+            let (masked_tools, tool) = (Arc::clone(&masked_tools), Arc::clone(&tool));
+            async move { masked_tools.call(tool, input, &context.cancel).await }
         })
     }
 
     async fn call(&self, tool: Arc<dyn Tool>, mut input: Object, cancel: &CancellationToken) -> ToolResult {
-        let Some(post) = self.post.get().and_then(Weak::upgrade) else {
+        let Some(setup) = self.setup.get().and_then(Weak::upgrade) else {
             return Fault::new(Code::TOOL_CANCELLED, "The conversation has ended").into();
         };
         self.calls.send_modify(|calls| *calls += 1);
         let _under_way = UnderWay(&self.calls);
-        if let Err(fault) = habits::learn_renewals(&post).await {
+        if let Err(fault) = known_agents::learn_renewals(&setup).await {
             return fault.into();
         }
-        post.scope.secrets.mask_object(&mut input);
+        setup.scope.secrets.mask_object(&mut input);
         tool.call(&input, cancel).await
     }
 }

@@ -23,6 +23,11 @@ impl Scratch {
         Ok(Self(folder.context("making a temporary folder")?.keep()))
     }
 
+    /// The commands' `$TMPDIR`.
+    pub fn temporary(&self) -> io::Result<PathBuf> {
+        self.folder("tmp")
+    }
+
     pub fn folder(&self, name: impl AsRef<Path>) -> io::Result<PathBuf> {
         let path = self.0.join(name);
         fs::create_dir_all(&path).context(path.display())?;

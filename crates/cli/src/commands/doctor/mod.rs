@@ -1,5 +1,7 @@
 //! `tenon doctor`: whether each thing that a run needs is in order.
 
+mod report;
+
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -17,6 +19,9 @@ use crate::out::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Also write a file to attach to a bug report, with the configuration and the log
+    #[arg(long)]
+    report: bool,
     #[command(flatten)]
     config: ConfigFlags<{ group::ALL }>,
 }
@@ -49,7 +54,8 @@ impl Finding {
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
-    let loaded = args.config.load().map_err(|failure| failure.fault).and_then(|config| {
+    let config = args.config.load().map_err(|failure| failure.fault);
+    let loaded = config.clone().and_then(|config| {
         let (_, host) = config.host(None, &config.place()?, &Authority::default())?;
         Ok((config, host))
     });
@@ -78,12 +84,17 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     findings.push(Finding::new("git", git().await, Health::Warning));
     findings.push(sandbox(loaded.as_ref().ok().map(|(_, host)| host)).await);
     let ok = findings.iter().all(|finding| finding.status != Health::Failed);
-    format.print(&json!({"ok": ok, "items": findings, "nextCursor": null}), |_| {
-        out::table(findings.iter().flat_map(|Finding { name, status, message, hint }| {
-            let remedy = hint.iter().map(|hint| [String::new(), String::new(), hint.clone()]);
-            [[out::name(status), (*name).into(), message.clone()]].into_iter().chain(remedy)
-        }))
-    })?;
+    let table = out::table(findings.iter().flat_map(|Finding { name, status, message, hint }| {
+        let remedy = hint.iter().map(|hint| [String::new(), String::new(), hint.clone()]);
+        [[out::name(status), (*name).into(), message.clone()]].into_iter().chain(remedy)
+    }));
+    let (mut value, mut words) = (json!({"ok": ok, "items": findings, "nextCursor": null}), table);
+    if args.report {
+        let path = report::write(config.as_ref().ok(), &words)?;
+        value["report"] = path.to_string_lossy().into();
+        words = format!("{}\n\nWrote {}. Read it before you send it.", words.trim_end(), path.display());
+    }
+    format.print(&value, |_| words.clone())?;
     Ok(if ok { Exit::Success } else { Exit::Failed })
 }
 

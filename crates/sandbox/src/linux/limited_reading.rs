@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 
 use landlock::{AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
 
-use super::toolchains::SYSTEM;
+use crate::plan::SYSTEM;
 
 /// Starts the command so that it can read the content of no files but those in `folders`, and those that a
 /// program needs to run. It is not confined otherwise, nor at all where commands cannot be.

@@ -2,18 +2,15 @@
 //!
 //! All of it may have been written by a command, so none of it is trusted to point outside the project.
 
-mod guard;
-
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-pub use guard::Guard;
-
-use super::view::View;
-use super::{homes, read};
+use super::inputs::{Inputs, user_home};
+use super::paths::Plan;
+use crate::files::read;
 use crate::repository::{LARGEST_FILE, index, line_of, store_of};
-use crate::{Access, Level, Policy, WorkTree};
+use crate::{Access, Policy, WorkTree};
 
 /// What builds and package managers fill and delete. Clones in there are not the user's.
 const GENERATED: &[&str] =
@@ -22,9 +19,9 @@ const GENERATED: &[&str] =
 #[derive(Default)]
 pub struct Repositories {
     /// The paths named `.git` that matter, also where there is none yet.
-    entries: BTreeSet<PathBuf>,
+    pub entries: BTreeSet<PathBuf>,
     /// The folders that they lead to.
-    stores: BTreeSet<PathBuf>,
+    pub stores: BTreeSet<PathBuf>,
     /// The tops of the work trees that a project folder is a part of.
     enclosing: Vec<PathBuf>,
 }
@@ -65,12 +62,13 @@ impl Repositories {
         found
     }
 
-    pub fn add_to(&self, view: &mut View, policy: &Policy, level: Level) {
+    pub fn add_to(&self, plan: &mut Plan, inputs: &Inputs) {
+        let policy = inputs.policy;
         for top in &self.enclosing {
-            if view.access(top) == Access::Hidden {
+            if plan.access(top) == Access::Hidden {
                 // `git status` looks at the whole work tree. Its history holds the tracked files anyway.
-                view.set(top, Access::List);
-                view.tracked.extend(
+                plan.set(top, Access::List);
+                plan.tracked.extend(
                     WorkTree::at(top).iter().flat_map(|tree| tree.tracked_in(std::slice::from_ref(top))),
                 );
             }
@@ -81,20 +79,19 @@ impl Repositories {
                 .filter(|above| above.starts_with(top));
             for packages in between.map(|above| above.join(".venv")) {
                 if !packages.is_symlink() {
-                    view.show(&packages);
+                    plan.show(&packages);
                 }
             }
         }
         let mut set = |path: &Path, access| {
-            // Landlock cannot take away below what it has given above.
-            let can_enforce = level == Level::Full || view.access(path) < access;
-            let is_closed = view.is_in_project(path) && view.access(path) == Access::Hidden;
+            let can_enforce = inputs.can_mount() || plan.access(path) < access;
+            let is_closed = plan.is_in_project(path) && plan.access(path) == Access::Hidden;
             if can_enforce
                 && !is_closed
                 && path.to_str().is_some()
                 && path.canonicalize().is_ok_and(|real| real == path)
             {
-                view.set(path, access);
+                plan.set(path, access);
             }
         };
         self.entries.iter().filter(|entry| entry.is_file()).for_each(|entry| set(entry, Access::Read));
@@ -118,26 +115,6 @@ impl Repositories {
     fn work_trees(&self) -> impl Iterator<Item = WorkTree> {
         self.entries.iter().filter_map(|entry| WorkTree::at(entry.parent()?))
     }
-
-    /// A guard, unless commands can write nothing that Git would obey.
-    pub fn guard(self, policy: &Policy, level: Level) -> Option<Guard> {
-        let is_writable = |path: &PathBuf| {
-            // A nested repository's mount can be moved away with the folder above it.
-            let is_mounted = |folder: &PathBuf| {
-                let top = folder.join(".git");
-                level == Level::Full && path.starts_with(&top) && top.exists() && !top.is_symlink()
-            };
-            let is_inside = |folder: &PathBuf| path.starts_with(folder);
-            policy.git
-                || policy.write
-                    && policy.folders.iter().any(is_inside)
-                    && !policy.folders.iter().any(is_mounted)
-        };
-        let tops = self.entries.iter().filter_map(|entry| entry.parent().map(Path::to_owned)).collect();
-        let [entries, stores] = [self.entries, self.stores]
-            .map(|paths| BTreeSet::from_iter(paths.into_iter().filter(is_writable)));
-        (policy.write || policy.git).then(|| Guard::new(entries, stores, tops, policy.folders.clone()))
-    }
 }
 
 /// The top of the work tree that `folder` lies in, unless that is the home folder or somebody else's.
@@ -145,7 +122,7 @@ fn enclosing_top<'a>(folder: &'a Path, policy: &Policy) -> Option<&'a Path> {
     let top = folder.ancestors().find(|above| above.join(".git").exists()).filter(|top| *top != folder)?;
     let owner = |path: &Path| path.metadata().ok().map(|metadata| metadata.uid());
     let holds_home =
-        homes::home().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home.starts_with(top));
+        user_home().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home.starts_with(top));
     let is_walled_off =
         policy.private.iter().any(|private| folder.starts_with(private) && private.starts_with(top));
     (!holds_home && !is_walled_off && owner(&top.join(".git")) == owner(folder)).then_some(top)

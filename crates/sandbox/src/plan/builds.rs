@@ -5,34 +5,35 @@
 use std::path::{Component, Path, PathBuf};
 use std::{env, io};
 
+use super::inputs::Inputs;
+use super::paths::Plan;
 use super::toolchains::OUTPUT_VARIABLES;
-use super::view::View;
-use super::{Plan, existing, read};
 use crate::Access;
 use crate::credentials::holds_credential;
+use crate::files::{existing, read};
 
 const LARGEST_FILE: u64 = 1 << 20;
 const ENVIRONMENTS: &[&str] = &[".env", ".venv", "env", "venv"];
 const CARGO_SETTINGS: [&str; 2] = ["config", "config.toml"];
 
-pub fn add(view: &mut View, plan: &Plan, home: Option<&Path>) -> io::Result<()> {
-    let folders = &plan.policy.folders;
+pub fn add(plan: &mut Plan, inputs: &Inputs, home: Option<&Path>) -> io::Result<()> {
+    let folders = &inputs.policy.folders;
     let Some(root) = folders.first() else { return Ok(()) };
     for above in folders.iter().flat_map(|folder| folder.ancestors()) {
-        show_unlinked(view, &above.join("node_modules"));
-        ENVIRONMENTS.iter().for_each(|name| show_interpreter(view, &above.join(name)));
+        show_unlinked(plan, &above.join("node_modules"));
+        ENVIRONMENTS.iter().for_each(|name| show_interpreter(plan, &above.join(name)));
         // Cargo stops at a settings file that it can see and cannot read.
         for settings in CARGO_SETTINGS.map(|name| above.join(".cargo").join(name)) {
             if text(&settings).is_some_and(|text| !text.lines().any(holds_credential)) {
-                show_unlinked(view, &settings);
+                show_unlinked(plan, &settings);
             }
         }
     }
-    env::var_os("VIRTUAL_ENV").iter().for_each(|folder| show_interpreter(view, folder.as_ref()));
+    env::var_os("VIRTUAL_ENV").iter().for_each(|folder| show_interpreter(plan, folder.as_ref()));
 
     let cargo = Cargo::of(root, home);
     let workspace = cargo_workspace(root);
-    workspace.iter().for_each(|top| show_unlinked(view, &top.join("Cargo.lock")));
+    workspace.iter().for_each(|top| show_unlinked(plan, &top.join("Cargo.lock")));
     // Its server either cannot be reached, or would run the compiler outside the sandbox.
     let wrapper = ["RUSTC_WRAPPER", "CARGO_BUILD_RUSTC_WRAPPER"].into_iter().find_map(env::var_os);
     if wrapper
@@ -40,7 +41,7 @@ pub fn add(view: &mut View, plan: &Plan, home: Option<&Path>) -> io::Result<()> 
         .or_else(|| cargo.path("rustc-wrapper"))
         .is_some_and(|path| path.ends_with("sccache"))
     {
-        view.env.push(("RUSTC_WRAPPER", "".into()));
+        plan.env.push(("RUSTC_WRAPPER", "".into()));
     }
     for &variable in OUTPUT_VARIABLES {
         let given = |name| env::var_os(name).map(|value| root.join(value));
@@ -51,22 +52,22 @@ pub fn add(view: &mut View, plan: &Plan, home: Option<&Path>) -> io::Result<()> 
             "CARGO_BUILD_BUILD_DIR" => cargo.path("build-dir"),
             _ => None,
         });
-        let is_closed = |path: &PathBuf| !view.is_in_project(path) && view.access(path) != Access::Write;
+        let is_closed = |path: &PathBuf| !plan.is_in_project(path) && plan.access(path) != Access::Write;
         if output.map(|path| real(&path)).as_ref().is_some_and(is_closed) {
-            view.env.push((variable, plan.scratch.folder(Path::new("cache").join(variable))?.into()));
+            plan.env.push((variable, inputs.scratch.folder(Path::new("cache").join(variable))?.into()));
         }
     }
     Ok(())
 }
 
-fn show_unlinked(view: &mut View, path: &Path) {
+fn show_unlinked(plan: &mut Plan, path: &Path) {
     if existing(path).is_some_and(|real| real == path) {
-        view.show(path);
+        plan.show(path);
     }
 }
 
 /// Shows the Python that a virtual environment was made from, if that is a Python.
-fn show_interpreter(view: &mut View, environment: &Path) {
+fn show_interpreter(plan: &mut Plan, environment: &Path) {
     let Some(settings) = text(&environment.join("pyvenv.cfg")) else { return };
     let Some(programs) = value(&settings, "home").map(Path::new) else { return };
     let pythons = |folder: &Path| {
@@ -74,7 +75,7 @@ fn show_interpreter(view: &mut View, environment: &Path) {
         let names = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python"));
         names.map(|entry| entry.path())
     };
-    if view.access(&real(programs)) >= Access::Read {
+    if plan.access(&real(programs)) >= Access::Read {
         return;
     }
     for program in pythons(programs) {
@@ -84,8 +85,8 @@ fn show_interpreter(view: &mut View, environment: &Path) {
         };
         let is_python = file.is_file() && pythons(&top.join("bin")).any(|other| other == file);
         if is_python && pythons(&top.join("lib")).any(|library| library.join("os.py").is_file()) {
-            view.show(&program);
-            ["include", "lib"].iter().for_each(|name| show_unlinked(view, &top.join(name)));
+            plan.show(&program);
+            ["include", "lib"].iter().for_each(|name| show_unlinked(plan, &top.join(name)));
         }
     }
 }

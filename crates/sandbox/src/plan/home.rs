@@ -1,44 +1,36 @@
-//! Adds to a view what commands need from the home folder, by the tables in [`super::toolchains`].
+//! Adds to a plan what commands need from the home folder, by the tables in [`super::toolchains`].
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use super::inputs::{Inputs, Overlay, moved};
+use super::paths::Plan;
 use super::toolchains::{CACHES, Cache, NAMED_FILES, PROGRAM_STORES, TOOLCHAIN_VARIABLES, TOOLCHAINS};
-use super::view::View;
-use super::{Plan, existing, mounts};
 use crate::credentials::{SETTINGS, holds_credential};
+use crate::files::existing;
 use crate::repository::DEEPEST_INCLUDE;
-use crate::{Access, Credentials, Level, MOVABLE};
+use crate::{Access, Credentials, MOVABLE};
 
-pub fn home() -> Option<PathBuf> {
-    env::home_dir().filter(|home| home.is_absolute())
-}
-
-/// Where a variable points.
-pub fn moved(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os(name)?).next().filter(|path| path.is_absolute())
-}
-
-pub fn add(view: &mut View, plan: &Plan, home: Option<&Path>) -> io::Result<()> {
-    let cache = plan.scratch.folder("cache")?;
-    view.set(&cache, Access::Write);
-    let mut home = Home { view, plan, home: home.unwrap_or("/nonexistent".as_ref()), cache, copies: 0 };
+pub fn add(plan: &mut Plan, inputs: &Inputs, home: Option<&Path>) -> io::Result<()> {
+    let cache = inputs.scratch.folder("cache")?;
+    plan.set(&cache, Access::Write);
+    let mut home = Home { plan, inputs, home: home.unwrap_or("/nonexistent".as_ref()), cache, copies: 0 };
     home.add_toolchains();
     CACHES.iter().try_for_each(|cache| home.add_cache(cache))?;
     for (variable, default) in SETTINGS {
         let path = home.locate(variable, default).unwrap_or_default();
         if let Some(copy) = home.add_settings(&path, DEEPEST_INCLUDE)?.filter(|_| !variable.is_empty()) {
-            home.view.env.push((variable, copy.into()));
+            home.plan.env.push((variable, copy.into()));
         }
     }
-    let credentials = Credentials { env: &Vec::from_iter(env::vars_os()), folders: &plan.policy.folders };
-    credentials.whole().iter().for_each(|path| home.view.hide(path));
+    let credentials = Credentials { env: &Vec::from_iter(env::vars_os()), folders: &inputs.policy.folders };
+    credentials.whole().iter().for_each(|path| home.plan.hide(path));
     Ok(())
 }
 
 struct Home<'a> {
-    view: &'a mut View,
-    plan: &'a Plan<'a>,
+    plan: &'a mut Plan,
+    inputs: &'a Inputs<'a>,
     home: &'a Path,
     /// The private cache folder.
     cache: PathBuf,
@@ -57,7 +49,7 @@ impl Home<'_> {
 
     fn show(&mut self, path: &Path) {
         if existing(path).is_some_and(|real| !self.home.starts_with(real)) {
-            self.view.show(path);
+            self.plan.show(path);
         }
     }
 
@@ -82,34 +74,34 @@ impl Home<'_> {
 
     fn add_cache(&mut self, cache: &Cache) -> io::Result<()> {
         let Some(given) = self.locate(cache.variable, cache.default) else { return Ok(()) };
-        if self.view.is_in_project(&given) && self.plan.policy.write {
+        if self.plan.is_in_project(&given) && self.inputs.policy.write {
             return Ok(());
         }
-        if self.plan.policy.network && !self.view.is_in_project(&given) {
+        if self.inputs.policy.network && !self.plan.is_in_project(&given) {
             make_stores(cache, &given);
         }
         let own = self.stand_in(&given);
         let (mut is_writable, mut filled) = (false, Vec::new());
         if let Some(folder) = self
-            .view
+            .plan
             .resolve_outside(&given)
             .filter(|folder| folder.is_dir() && !self.home.starts_with(folder))
         {
-            let holds_project = self.plan.policy.folders.iter().any(|project| project.starts_with(&folder));
-            is_writable = self.plan.level == Level::Full
-                && !holds_project
-                && self.add_overlays(cache, &folder, &own).is_ok();
+            let holds_project = self.inputs.policy.folders.iter().any(|project| project.starts_with(&folder));
+            if let Some(overlay) = self.inputs.overlay.filter(|_| !holds_project) {
+                is_writable = self.add_overlays(overlay, cache, &folder, &own).is_ok();
+            }
             if !is_writable {
                 cache.stores.iter().for_each(|store| self.show(&folder.join(store)));
             }
-            if self.plan.policy.network && !holds_project {
+            if self.inputs.policy.network && !holds_project {
                 filled = self.open_stores(cache, &folder);
             }
             for tool in cache.tools.iter().map(|tool| folder.join(tool)) {
                 if tool.is_file() { self.add_settings(&tool, 0).map(drop)? } else { self.show(&tool) }
             }
         }
-        if is_writable || cache.works_read_only && (!self.plan.policy.network || !filled.is_empty()) {
+        if is_writable || cache.works_read_only && (!self.inputs.policy.network || !filled.is_empty()) {
             return Ok(());
         }
         for store in filled {
@@ -120,7 +112,7 @@ impl Home<'_> {
             own.join(part).parent().map_or(Ok(()), fs::create_dir_all)?;
             mirror(&given.join(part), &own.join(part), *levels)?;
         }
-        self.view.env.push(match cache.variable {
+        self.plan.env.push(match cache.variable {
             "" => (
                 "MAVEN_OPTS",
                 format!(
@@ -145,9 +137,9 @@ impl Home<'_> {
             } else if cache.works_read_only {
                 let _ = fs::create_dir(folder.join(store));
             }
-            self.view
+            self.plan
                 .resolve_outside(&folder.join(store))
-                .map(|real| self.view.set(&real, Access::Write))
+                .map(|real| self.plan.set(&real, Access::Write))
                 .is_some()
         });
         stores
@@ -155,20 +147,20 @@ impl Home<'_> {
 
     /// Puts the empty folder `own` in the cache's place, with an overlay for each store. Paths stay the
     /// same, so that nothing is built again.
-    fn add_overlays(&mut self, cache: &Cache, folder: &Path, own: &Path) -> io::Result<()> {
+    fn add_overlays(&mut self, overlay: Overlay, cache: &Cache, folder: &Path, own: &Path) -> io::Result<()> {
         let mut layers = Vec::new();
         for store in cache
             .stores
             .iter()
-            .filter_map(|store| self.view.resolve_outside(&folder.join(store)))
+            .filter_map(|store| self.plan.resolve_outside(&folder.join(store)))
             .collect::<Vec<_>>()
         {
             let name = self.fresh_name(&store);
-            layers.push((mounts::overlay(&store, self.plan.scratch, &name)?, store));
+            layers.push((overlay(&store, self.inputs.scratch, &name)?, store));
         }
         fs::create_dir(own)?;
-        self.view.replace(folder, Access::Write, own.into());
-        layers.into_iter().for_each(|(layer, store)| self.view.replace(&store, Access::Write, layer));
+        self.plan.replace(folder, Access::Write, own.into());
+        layers.into_iter().for_each(|(layer, store)| self.plan.replace(&store, Access::Write, layer));
         Ok(())
     }
 
@@ -176,7 +168,7 @@ impl Home<'_> {
     /// copy in its place, gives the copy.
     fn add_settings(&mut self, path: &Path, depth: usize) -> io::Result<Option<PathBuf>> {
         let Some(bytes) = path.is_file().then(|| fs::read(path).ok()).flatten() else { return Ok(None) };
-        let (text, outside) = (String::from_utf8_lossy(&bytes), self.view.resolve_outside(path));
+        let (text, outside) = (String::from_utf8_lossy(&bytes), self.plan.resolve_outside(path));
         let (mut kept, mut section, mut is_changed) = (String::new(), "", false);
         for line in text.split_inclusive('\n') {
             if line.trim_start().starts_with('[') {
@@ -205,16 +197,16 @@ impl Home<'_> {
             kept += line;
         }
         if !is_changed {
-            self.view.show(path);
+            self.plan.show(path);
             return Ok(None);
         }
         let copy = self.stand_in(path);
         fs::write(&copy, kept)?;
-        if let Some(real) = outside.filter(|_| self.plan.level == Level::Full) {
-            self.view.replace(&real, Access::Read, copy);
+        if let Some(real) = outside.filter(|_| self.inputs.can_mount()) {
+            self.plan.replace(&real, Access::Read, copy);
             return Ok(None);
         }
-        self.view.hide(path);
+        self.plan.hide(path);
         Ok(Some(copy))
     }
 

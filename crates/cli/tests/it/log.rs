@@ -1,0 +1,74 @@
+//! The log, and the file for a bug report.
+
+use std::fs;
+
+use serde_json::json;
+use tenon_testkit::Answer;
+
+use crate::world::{ALL, KEY, World, bash, holds, lacks};
+
+fn log(world: &World) -> String {
+    world.read(world.state.join("logs/tenon.log"))
+}
+
+#[test]
+fn a_run_with_nothing_to_log_writes_none() {
+    let world = World::new();
+    world.play(vec![bash("false")], ALL).exits(0);
+    assert!(!world.state.join("logs").exists());
+}
+
+#[test]
+fn a_providers_refusal_is_logged_on_one_line_without_the_key() {
+    let world = World::new();
+    world.play(vec![Answer::error(400, &format!("bad key {KEY}\n\x1b[2Jforged"))], &[]).exits(1);
+    let log = log(&world);
+    holds(&log, &["WARN tenon_models: ", "400", "bad key [masked:"]);
+    lacks(&log, &[KEY, "\x1b", "\nforged", "DEBUG"]);
+}
+
+#[test]
+fn debug_adds_what_was_done_and_trace_the_bodies() {
+    let mut world = World::new();
+    world.write(".env", "DB_PASSWORD=Tr0ub4dor3xy\n");
+    world.env.insert("TENON_LOG".into(), "debug".into());
+    world.play(vec![bash("echo Tr0ub4dor3xy")], ALL).exits(0);
+    holds(
+        &log(&world),
+        &["POST http://127.0.0.1", " 200 ", "tenon_sandbox: Started a sandbox", "echo [masked:"],
+    );
+    lacks(&log(&world), &["Do the job."]);
+    world.env.insert("TENON_LOG".into(), "TRACE".into());
+    world.play(vec![Answer::text("Tr0ub4dor3xy")], &[]).exits(0);
+    holds(&log(&world), &["Do the job.", "Received "]);
+    lacks(&log(&world), &[KEY, "Tr0ub4dor3xy"]);
+    world.env.insert("TENON_LOG".into(), "loud".into());
+    holds(&world.text(&["doctor"]).exits(2).err, &["TENON_LOG", "debug or trace"]);
+}
+
+#[test]
+fn a_full_log_is_moved_aside() {
+    let world = World::new();
+    world.write(world.state.join("logs/tenon.log"), "old line\n".repeat(500_000));
+    world.write(world.state.join("logs/tenon.1.log"), "oldest\n");
+    for _ in 0..2 {
+        world.play(vec![Answer::error(400, "refused")], &[]).exits(1);
+    }
+    assert!(log(&world).len() < 10_000);
+    assert!(world.read(world.state.join("logs/tenon.1.log")).starts_with("old line\n"));
+}
+
+#[test]
+fn a_report_has_the_findings_the_configuration_and_the_log() {
+    let mut world = World::new();
+    world.fields = json!({"headers": {"X-Team": "blue-team"}});
+    world.play(vec![Answer::error(400, "no such model")], &[]).exits(1);
+    let path = world.ok(&["doctor", "--report"])["report"].as_str().unwrap().to_owned();
+    let report = fs::read_to_string(&path).unwrap();
+    holds(&report, &[env!("CARGO_PKG_VERSION"), "sandbox", "\"model\": \"scripted\"", "no such model"]);
+    lacks(&report, &[KEY, "blue-team"]);
+
+    world.write(world.state.join("config.json"), "{");
+    holds(&world.text(&["doctor", "--report"]).exits(1).out, &[&path]);
+    holds(&fs::read_to_string(&path).unwrap(), &["config.json", "no such model"]);
+}

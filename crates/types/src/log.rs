@@ -1,0 +1,35 @@
+//! What is written to the log. The program decides where that goes; without a logger, nowhere.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, Weak};
+
+pub use ::log::{Level, debug, error, log_enabled, trace, warn};
+
+use crate::{Secrets, lock};
+
+/// The log is one for the process, so it must know the secrets of all its sessions.
+static MASKS: Mutex<Vec<Weak<Secrets>>> = Mutex::new(Vec::new());
+
+/// Keeps these secrets out of the log, and those that they learn, for as long as they are in use.
+pub fn keep_out(secrets: &Arc<Secrets>) {
+    let mut masks = lock(&MASKS);
+    masks.retain(|known| known.strong_count() > 0);
+    masks.push(Arc::downgrade(secrets));
+}
+
+pub fn mask(text: &mut String) {
+    let masks: Vec<_> = lock(&MASKS).iter().filter_map(Weak::upgrade).collect();
+    masks.iter().for_each(|secrets| secrets.mask_in_place(text));
+}
+
+/// For a failure that the caller can do nothing about.
+pub trait OrWarn<T> {
+    /// `doing` completes "Failed to …".
+    fn or_warn(self, doing: &str) -> Option<T>;
+}
+
+impl<T, E: Display> OrWarn<T> for Result<T, E> {
+    fn or_warn(self, doing: &str) -> Option<T> {
+        self.inspect_err(|error| warn!(target: "tenon", "Failed to {doing}: {error}")).ok()
+    }
+}
