@@ -80,7 +80,7 @@ impl Engine {
                 }
                 turn.seen.tool_calls += 1;
                 turn.seen.missing_grants.extend(result.missing_grant);
-                turn.seen.suspected_injections += u32::from(injection::mark(&mut result.text));
+                turn.seen.suspected_injections += u32::from(injection::mark_result(&mut result));
                 failure = failure.or_else(|| result.error.clone());
                 self.log.note(Event::CallFinished { call_id: call.id.clone(), result });
             }

@@ -10,7 +10,7 @@ use tenon_types::{
 
 use crate::context::{self, BYTES_PER_TOKEN};
 use crate::log::Notifier;
-use crate::settings::Spent;
+use crate::settings::{Budget, Spent};
 use crate::turn::{Engine, Halt, Observations, Turn, ms_since};
 
 /// How often one step is compacted after the provider refused its size.
@@ -32,7 +32,9 @@ impl Engine {
                 Ok(reply) => return Ok(self.take(turn, reply)),
                 Err(error) if error.category != Category::Context => {
                     turn.retry_after = error.retry_after;
-                    return Err(masked(&self.secrets, error).into());
+                    let fault = masked(&self.secrets, error);
+                    let is_budget = Budget::CODES.contains(&fault.code);
+                    return Err(if is_budget { Halt::OverBudget(fault) } else { Halt::Failed(fault) });
                 }
                 Err(error) => {
                     overflows += 1;

@@ -2,6 +2,10 @@
 
 use tenon_types::{Code, Fault, Grants, Window};
 
+const STEP_LIMIT: Code = Code::new("step_limit_exceeded");
+const TOKEN_LIMIT: Code = Code::new("token_limit_exceeded");
+const COST_LIMIT: Code = Code::new("cost_limit_exceeded");
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub system: String,
@@ -60,25 +64,26 @@ impl Spent {
 }
 
 impl Budget {
+    /// Those of a budget that is used up, also where a model keeps one of its own.
+    pub(crate) const CODES: [Code; 3] = [STEP_LIMIT, TOKEN_LIMIT, COST_LIMIT];
+
     pub(crate) fn check(&self, spent: Spent) -> Result<(), Fault> {
         let used_up = |code, what: String, flag: &str| {
-            Err(Fault::new(Code::new(code), format!("The turn used up its budget of {what}"))
+            Err(Fault::new(code, format!("The turn used up its budget of {what}"))
                 .hint(format!("Go on with --continue, or raise {flag}.")))
         };
         if spent.steps >= self.steps {
             return used_up(
-                "step_limit_exceeded",
+                STEP_LIMIT,
                 format!("{} step{}", self.steps, if self.steps == 1 { "" } else { "s" }),
                 "--max-steps",
             );
         }
         if let Some(tokens) = self.tokens.filter(|&tokens| spent.tokens >= tokens) {
-            return used_up("token_limit_exceeded", format!("{tokens} tokens"), "--max-tokens");
+            return used_up(TOKEN_LIMIT, format!("{tokens} tokens"), "--max-tokens");
         }
         match self.cost {
-            Some(cost) if spent.cost >= cost => {
-                used_up("cost_limit_exceeded", format!("{cost} in cost"), "--max-cost")
-            }
+            Some(cost) if spent.cost >= cost => used_up(COST_LIMIT, format!("{cost} in cost"), "--max-cost"),
             Some(_) if spent.unpriced => Err(Fault::new(
                 Code::new("cost_unknown"),
                 "The provider reports no usage, so the cost budget cannot be kept",

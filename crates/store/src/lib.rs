@@ -34,7 +34,7 @@ pub use shelve::Sweep;
 use tenon_types::Fault;
 use tenon_types::layout;
 pub use timeline::{Moment, Turn};
-pub use transcript::{Damage, Imported, Line, Novelty, Said, Transcript, Transcripts};
+pub use transcript::{Damage, Imported, Line, LineMaker, Novelty, Said, Transcript, Transcripts};
 pub use watch::{Bell, News, Watcher};
 
 use crate::writer::Writer;

@@ -1,6 +1,6 @@
 //! A history, to and from the `initial_messages` of a session.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use serde_json::{Value, json};
 use tenon_types::{Attachment, Call, CallId, Code, Fault, Message, Origin, Reply, ToolResult};
@@ -12,12 +12,13 @@ const LEFT_OUT: &str = "[Tenon] The oldest steps of this session are left out.";
 
 /// As many of the newest steps as fit in `room` bytes, and every prompt and material. Images stay behind.
 pub(crate) fn to_entries(messages: &[Message], room: usize) -> Vec<Value> {
-    let all: Vec<_> = messages.iter().map(|message| (message, entries(message))).collect();
+    let mut calls = VecDeque::new();
+    let all: Vec<_> = messages.iter().map(|message| (message, entries(message, &mut calls))).collect();
     let size = |entries: &[Value]| entries.iter().map(|entry| entry.to_string().len() + 1).sum::<usize>();
     let mut excess = all.iter().map(|(_, entries)| size(entries)).sum::<usize>().saturating_sub(room);
     let (mut kept, mut is_dropping) = (Vec::from_iter((excess > 0).then(|| user(LEFT_OUT))), false);
     for (message, entries) in all {
-        // A result goes with its call.
+        // A reply stays or goes with its results.
         if !matches!(message, Message::Result { .. }) {
             is_dropping = excess > 0 && !message.is_required();
         }
@@ -34,19 +35,23 @@ fn user(text: &str) -> Value {
     json!({"kind": "user", "role": "user", "content": text})
 }
 
-fn entries(message: &Message) -> Vec<Value> {
+/// Each call waits in `calls` until it can stand right before its result: an engine may make a message of
+/// each entry, and providers refuse a call that its result does not follow.
+fn entries<'a>(message: &'a Message, calls: &mut VecDeque<&'a Call>) -> Vec<Value> {
     match message {
         Message::User { text, .. } | Message::Attachment(Attachment { text, .. }) => vec![user(text)],
-        Message::Assistant(Reply { text, calls, .. }) => {
-            let text = (!text.is_empty())
-                .then(|| json!({"kind": "assistant", "role": "assistant", "content": text}));
-            let calls =
-                calls.iter().map(|call| json!({"kind": "tool_call", "tool_call": call_to_wire(call)}));
-            text.into_iter().chain(calls).collect()
+        Message::Assistant(reply) => {
+            *calls = reply.calls.iter().collect();
+            let said = json!({"kind": "assistant", "role": "assistant", "content": reply.text});
+            if reply.text.is_empty() { Vec::new() } else { vec![said] }
         }
         Message::Result { call_id, tool, result } => {
+            let call =
+                calls.pop_front().map(|call| json!({"kind": "tool_call", "tool_call": call_to_wire(call)}));
             let (name, result) = (tool_name(tool), results::to_wire(result));
-            vec![json!({"kind": "tool_result", "tool_call_id": call_id, "tool_name": name, "result": result})]
+            let result =
+                json!({"kind": "tool_result", "tool_call_id": call_id, "tool_name": name, "result": result});
+            call.into_iter().chain([result]).collect()
         }
     }
 }

@@ -34,7 +34,7 @@ const SYNTAX: ParseOptions = ParseOptions {
 };
 
 /// A small text file of the user's, or `None` if there is none.
-pub(crate) fn read_text(path: &Path) -> Result<Option<String>, Fault> {
+pub fn read_text(path: &Path) -> Result<Option<String>, Fault> {
     read_up_to(path, LIMIT)
 }
 
@@ -91,7 +91,13 @@ fn parse_with<T>(
         return Err(invalid(message).hint("Remove one of them."));
     }
     let Value::Object(values) = tree.clone().into() else {
-        return Err(invalid(format!("{} must hold one JSON object", path.display())).hint(example));
+        let lists_servers = Value::from(tree)[0].get("id").is_some();
+        let hint = if lists_servers {
+            "`tenon mcp add --from FILE` imports a list of MCP servers."
+        } else {
+            example
+        };
+        return Err(invalid(format!("{} must hold one JSON object", path.display())).hint(hint));
     };
     check(values).map_err(|problem| {
         let place = place(offset_of(&tree, &problem.path));

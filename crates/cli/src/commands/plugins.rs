@@ -82,12 +82,14 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         Verb::Schema => format.print(&Manifest::json_schema(), |schema| format!("{schema:#}"))?,
         Verb::Validate { folder } => {
             let (folder, manifest) = read_plugin(&folder)?;
+            manifest.warnings().iter().for_each(|warning| out::warning(warning));
             registry.validate(&folder, &manifest)?;
             let report = json!({"valid": true, "folder": folder, "manifest": manifest});
             format.print(&report, |_| format!("The plugin is valid.\n{}", out::table(facts(&manifest))))?;
         }
         Verb::Install { folder } => {
             let (folder, manifest) = read_plugin(&folder)?;
+            manifest.warnings().iter().for_each(|warning| out::warning(warning));
             let plugin = registry.install(&folder, manifest)?;
             let next = if plugin.enabled { "New sessions get it." } else { "It stays disabled." };
             show(&plugin, format!("Installed. {next}\n{}", out::table(facts(&plugin.manifest))))?;

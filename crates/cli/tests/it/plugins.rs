@@ -255,8 +255,11 @@ fn a_wrong_manifest_is_refused_with_its_cause() {
     let cases = [
         (json!({"id": "../up"}), "`id` must be"),
         (json!({"permission": []}), "Did you mean `permissions`"),
-        (json!({"permissions": ["root"]}), "`permissions` is wrong"),
-        (json!({"runtime": null}), "need a `runtime`"),
+        (json!({"permissions": [7]}), "`permissions` is wrong"),
+        (
+            json!({"tools": [{"name": "a", "description": "x", "inputSchema": {}}]}),
+            "Did you mean `input_schema`",
+        ),
         (json!({"entry": "../p/bin/run"}), "inside the plugin"),
         (json!({"entry": "/bin/sh"}), "inside the plugin"),
         (json!({"entry": "gone"}), "does not exist"),
@@ -286,6 +289,25 @@ fn a_wrong_manifest_is_refused_with_its_cause() {
     holds(&on(&world, "validate", &folder).exits(1).error(), &["outer is a link"]);
     assert_eq!(world.ok(&["plugins", "list"])["items"], json!([]));
     assert_eq!(world.ok(&["plugins", "schema"])["required"], json!(["id", "name", "version"]));
+}
+
+#[test]
+fn what_a_manifest_declares_for_another_host_has_no_effect() {
+    let world = World::new();
+    let foreign = json!({"author": "Someone", "permissions": ["root", "write-workspace"]});
+    let script = r#"touch "$project/made"; echo '{"ok": true, "output": {"text": "ran"}}'"#;
+    let ran = on(&world, "install", &plugin(&world, "runs", script, foreign)).exits(0);
+    holds(&ran.err, &["no effect: author", "grant nothing: root, write-workspace"]);
+    let declared = json!({"runtime": null, "promptFragments": ["Be brief."]});
+    holds(
+        &on(&world, "install", &plugin(&world, "declared", "", declared)).exits(0).err,
+        &["not offered: declared"],
+    );
+
+    let ran = world.play(vec![bare("runs")], &["--allow-write"]).exits(0);
+    assert!(ran.results() == ["ran"] && !world.has("made"));
+    assert!(!ran.requests[0].tool_names.contains(&"declared".into()));
+    holds(&ran.requests[0].raw, &["Be brief."]);
 }
 
 #[test]

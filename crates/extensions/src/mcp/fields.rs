@@ -101,13 +101,19 @@ impl ServerFields {
     /// Brings an entry as other clients write it into this shape. Their ways of approving tools grant nothing.
     pub fn tidy(entry: &mut Object) {
         const FOREIGN: &[&str] =
-            &["alwaysAllow", "autoApprove", "description", "name", "timeout", "transportType", "trust"];
+            &["alwaysAllow", "autoApprove", "description", "id", "name", "timeout", "transportType", "trust"];
         entry.retain(|field, value| !value.is_null() && !FOREIGN.contains(&field.as_str()));
         for alias in ["serverUrl", "httpUrl"] {
             if let Some(url) = entry.shift_remove(alias) {
                 entry.entry("url").or_insert(url);
             }
         }
+        if entry.get("transport").is_some_and(|kind| Kind::deserialize(kind).is_ok())
+            && let Some(kind) = entry.shift_remove("transport")
+        {
+            entry.entry("type").or_insert(kind);
+        }
+        expand_header_variables(entry);
         if entry.shift_remove("enabled") == Some(false.into()) {
             entry.insert("disabled".into(), true.into());
         }
@@ -130,6 +136,33 @@ impl ServerFields {
 
     pub fn transport(&self) -> Kind {
         self.kind.unwrap_or(if self.command.is_some() { Kind::Stdio } else { Kind::Http })
+    }
+}
+
+/// Some clients name the variable that holds a header in a field of its own.
+fn expand_header_variables(entry: &mut Object) {
+    let mut headers = Object::new();
+    entry.retain(|field, value| {
+        match (field.as_str(), &*value) {
+            ("bearer_token_env" | "bearerTokenEnv", Value::String(variable)) => {
+                headers.insert("Authorization".into(), format!("Bearer ${{{variable}}}").into());
+            }
+            ("headers_env" | "headersEnv", Value::Object(named)) if named.values().all(Value::is_string) => {
+                for (name, variable) in named {
+                    headers.insert(
+                        name.clone(),
+                        format!("${{{}}}", variable.as_str().unwrap_or_default()).into(),
+                    );
+                }
+            }
+            _ => return true,
+        }
+        false
+    });
+    if !headers.is_empty()
+        && let Value::Object(given) = entry.entry("headers").or_insert(Object::new().into())
+    {
+        given.extend(headers);
     }
 }
 

@@ -16,11 +16,12 @@ pub const MANIFESTS: [&str; 2] = ["plugin.json", "skill.json"];
 
 const BUILT_IN: &str =
     "Read ListFiles Find Search Write Edit Bash Job Command ProjectContext ProjectMemory ToolSearch";
+const PERMISSIONS: [(&str, Grant); 2] = [("write", Grant::Write), ("network", Grant::Network)];
 const LONGEST_TIMEOUT_MS: u64 = 3_600_000;
 
 /// A plugin of Tenon's.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 #[schemars(title = "Tenon plugin")]
 pub struct Manifest {
     /// For editors: the path of the file that `tenon plugins schema` writes.
@@ -38,19 +39,22 @@ pub struct Manifest {
     /// What the model can call.
     #[serde(default)]
     pub tools: Vec<ToolFields>,
-    /// The program that carries calls out. Tools need one.
+    /// The program that carries calls out. Without one, its tools are not offered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
-    /// What the program may do beyond reading the project, if the session may too.
+    /// What the program may do beyond reading the project, if the session may too: `write` and `network`.
+    /// Any other word grants nothing.
     #[serde(default, deserialize_with = "in_any_case")]
-    pub permissions: BTreeSet<Permission>,
+    pub permissions: BTreeSet<String>,
     /// Text for the model, at the level of a user's message.
     #[serde(default)]
     pub prompt_fragments: Vec<String>,
+    #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
+    further: Object,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 pub struct ToolFields {
     /// Up to 64 letters, digits, dots, dashes and underscores. No other tool may have it.
     pub name: String,
@@ -59,10 +63,12 @@ pub struct ToolFields {
     /// A JSON Schema of an object. The program checks its own input.
     #[serde(default)]
     pub input_schema: Object,
+    #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
+    further: Object,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Runtime {
     #[serde(deserialize_with = "in_any_case")]
     pub kind: RuntimeKind,
@@ -75,6 +81,9 @@ pub struct Runtime {
     /// The only variables that it gets. A provider's key is never among them.
     #[serde(default)]
     pub env_keys: Vec<String>,
+    #[serde(flatten, skip_serializing)]
+    #[schemars(skip)]
+    further: Object,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -84,15 +93,6 @@ pub enum RuntimeKind {
     Subprocess,
     /// `node ENTRY` is executed.
     NodeSubprocess,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Permission {
-    /// Change the project's files.
-    Write,
-    /// Use the network.
-    Network,
 }
 
 fn usual_timeout() -> u64 {
@@ -117,11 +117,45 @@ impl Manifest {
     }
 
     pub fn grants(&self) -> Grants {
-        let grant = |permission: &Permission| match permission {
-            Permission::Write => Grant::Write,
-            Permission::Network => Grant::Network,
-        };
-        self.permissions.iter().map(grant).collect()
+        PERMISSIONS
+            .iter()
+            .filter(|(word, _)| self.permissions.contains(*word))
+            .map(|(_, grant)| *grant)
+            .collect()
+    }
+
+    /// Each with the field that it misspells, if there is one.
+    fn unknown_fields(&self) -> Vec<(&str, Option<&'static str>)> {
+        let mut objects = vec![(&self.further, "description tools runtime permissions promptFragments")];
+        objects.extend(self.tools.iter().map(|tool| (&tool.further, "input_schema")));
+        objects.extend(self.runtime.iter().map(|runtime| (&runtime.further, "timeout_ms env_keys")));
+        let letters = |name: &str| text::head(name, 70).replace('_', "").to_lowercase();
+        let mut unknown = Vec::new();
+        for (further, optional) in objects {
+            for name in further.keys() {
+                let is_near =
+                    |known: &&str| strsim::damerau_levenshtein(&letters(name), &letters(known)) <= 1;
+                unknown.push((name.as_str(), optional.split(' ').find(is_near)));
+            }
+        }
+        unknown
+    }
+
+    /// What it declares to no effect, for whoever installs it.
+    pub fn warnings(&self) -> Vec<String> {
+        let fields: BTreeSet<_> = self.unknown_fields().into_iter().map(|(name, _)| name).collect();
+        let words = self.permissions.iter().filter(|word| PERMISSIONS.iter().all(|(known, _)| known != word));
+        let tools = self.tools.iter().filter(|_| self.runtime.is_none());
+        let lists: [(&str, Vec<&str>); 3] = [
+            ("These fields have no effect", fields.into_iter().collect()),
+            (
+                "Only `write` and `network` are permissions, so these grant nothing",
+                words.map(String::as_str).collect(),
+            ),
+            ("Without a `runtime`, these tools are not offered", tools.map(|tool| &*tool.name).collect()),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        lists.map(|(lead, names)| format!("{lead}: {}", text::line(&names.join(", "), 500))).collect()
     }
 
     /// Checks it against its folder, which is absolute with links resolved. The error names every fault.
@@ -136,11 +170,15 @@ impl Manifest {
             !self.tools.is_empty() || !self.prompt_fragments.is_empty(),
             "it has no tools or promptFragments".into(),
         );
-        require(self.tools.is_empty() || self.runtime.is_some(), "its tools need a `runtime`".into());
+        for (name, meant) in self.unknown_fields() {
+            if let Some(meant) = meant {
+                require(false, format!("`{}` is not a field. Did you mean `{meant}`?", text::line(name, 70)));
+            }
+        }
         let size: usize = self.prompt_fragments.iter().map(String::len).sum();
         require(size <= text::RESULT_LIMIT, "`promptFragments` has over 32 KiB".into());
         let mut names = HashSet::new();
-        for ToolFields { name, description, input_schema } in &self.tools {
+        for ToolFields { name, description, input_schema, .. } in &self.tools {
             let (tool, lower) = (format!("the tool {:?}", text::line(name, 70)), name.to_lowercase());
             let is_taken =
                 lower.starts_with("mcp__") || BUILT_IN.split(' ').any(|it| it.eq_ignore_ascii_case(name));

@@ -46,7 +46,7 @@ impl PluginTool {
 #[async_trait]
 impl Tool for PluginTool {
     fn spec(&self) -> ToolSpec {
-        let ToolFields { name, description, mut input_schema } = self.fields.clone();
+        let ToolFields { name, description, mut input_schema, .. } = self.fields.clone();
         input_schema.insert("type".into(), "object".into());
         input_schema.entry("properties").or_insert(json!({}));
         let mut input_schema = input_schema.into();

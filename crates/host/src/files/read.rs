@@ -139,15 +139,20 @@ impl Files {
         if text.is_empty() {
             text += "[The file is empty.]\n";
         }
+        let mut output = json!({"path": path.to_string_lossy(), "content": content});
+        if page.has_cut || page.has_more {
+            output["truncated"] = true.into();
+        }
         if page.has_cut {
             text += "[For more of a cut line, read it with limit=1, or Search for text in it.]\n";
         }
         if page.has_more {
             let total = total.map_or(String::new(), |total| format!(" of {total}"));
             text += &format!("[Stopped after line {last}{total}. Continue with offset={}.]\n", last + 1);
+            output["next_offset"] = (last + 1).into();
         }
         text.pop();
-        Ok(ToolResult::ok(text).with_output(json!({"path": path.to_string_lossy(), "content": content})))
+        Ok(ToolResult::ok(text).with_output(output))
     }
 }
 

@@ -7,14 +7,17 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tenon_types::{
-    Call, CancellationToken, Code, Event, Fault, FileIntent, FileState, Host, Intent, Materials, Object,
-    Recorder, Secrets, ToolResult, ToolSpec, async_trait, text,
+    Call, CancellationToken, Code, Fault, FileIntent, FileState, Host, Intent, Materials, Object, Secrets,
+    ToolResult, ToolSpec, async_trait, text,
 };
 use tenon_wire::transcript::call_to_wire;
-use tenon_wire::{SendError, results};
+use tenon_wire::{LINE_LIMIT, Refusal, SendError, results};
 
 use super::reporter::{TurnReporter, exception};
 
+const RESULT_TOO_LARGE: Code = Code::new("result_too_large");
+/// A result goes back to the host in an event, which must fit a line too.
+const LARGEST_RESULT: usize = LINE_LIMIT - 2048;
 const USUAL_BATCH: usize = 4;
 const LARGEST_BATCH: usize = 64;
 /// How long a tool request is still awaited in a cancelled turn. A response that was lost must not keep
@@ -57,7 +60,16 @@ impl RemoteHost {
             answers = self.request(calls) => answers,
             () = given_up => Err(SendError::TimedOut),
         };
-        let results = answers.and_then(|answers| {
+        let answers = match answers {
+            Err(SendError::Refused(Refusal { code: Refusal::UNSENDABLE, message })) => {
+                Ok(vec![too_large(&text::line(&message, 200), calls.len()); calls.len()])
+            }
+            answers => answers,
+        };
+        let results = answers.and_then(|mut answers| {
+            for answer in answers.iter_mut().filter(|answer| answer.to_string().len() > LARGEST_RESULT) {
+                *answer = too_large("it does not fit in 1 MiB", 1);
+            }
             let results: Option<Vec<_>> = answers.iter().map(|answer| self.take(answer)).collect();
             let results =
                 results.filter(|results| results.len() == calls.len()).ok_or(SendError::Malformed)?;
@@ -87,6 +99,14 @@ impl RemoteHost {
         self.secrets.mask_object(&mut masked);
         results::from_wire(&masked.into()).map(results::capped)
     }
+}
+
+/// What stands for a result that no line can carry, in a response to this many calls.
+fn too_large(cause: &str, calls: usize) -> Value {
+    let message = format!("The call may have run, but its result cannot be delivered: {cause}");
+    let hint =
+        if calls > 1 { "Make one call at a time, or ask for less." } else { "Ask for a smaller part." };
+    results::to_wire(&Fault::new(RESULT_TOO_LARGE, message).hint(hint).into())
 }
 
 #[async_trait]
@@ -141,13 +161,5 @@ impl Host for RemoteHost {
 
     async fn finish_turn(&self) -> Vec<PathBuf> {
         Vec::new()
-    }
-}
-
-/// Sessions last as long as the process. Storing them is the host's job.
-#[async_trait]
-impl Recorder for RemoteHost {
-    async fn record(&self, _: &[Event]) -> Result<(), Fault> {
-        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod host;
 mod reporter;
+mod transcript;
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -13,11 +14,13 @@ use tenon_agent::{Chain, Config};
 use tenon_engine::{Engine, History, Outcome, Parts};
 use tenon_types::{Fault, Secrets, SessionId, ToolSpec, TurnId};
 use tenon_wire::shapes::{self, CreateSession, Initialize, Scope, Shutdown, SubmitTurn, parse};
-use tenon_wire::{Events, Limits, Message, Peer, Refusal, VERSION, transcript};
+use tenon_wire::transcript::to_messages;
+use tenon_wire::{Events, Limits, Message, Peer, Refusal, VERSION};
 use tokio::task::JoinSet;
 
 use self::host::{Batching, RemoteHost};
 use self::reporter::TurnReporter;
+use self::transcript::TranscriptFile;
 
 /// How long the last lines may take to be written.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -150,9 +153,9 @@ impl Server {
             secrets: Arc::clone(&secrets),
         });
         let model = chain.model(&self.config.providers());
-        let parts =
-            Parts { model, host: host.clone(), recorder: host, observer: Some(reporter.clone()), secrets };
-        let history = History::from_iter(transcript::to_messages(initial_messages.0.unwrap_or_default()));
+        let recorder = Arc::new(TranscriptFile::new(&self.config.environment, &session_id.0));
+        let parts = Parts { model, host, recorder, observer: Some(reporter.clone()), secrets };
+        let history = History::from_iter(to_messages(initial_messages.0.unwrap_or_default()));
         let mut settings = self.config.settings_for_host(&chain, &cwd.0);
         self.secrets.mask_in_place(&mut settings.system);
         let engine = Some(Engine::new(parts, settings, history));

@@ -150,13 +150,13 @@ fn choose(
     let source = if source.is_empty() { &start } else { source };
     let mut id = if is_ours { SessionId::new(source) } else { derive(source) };
     while let Some(stored) = find(db, &id)? {
-        let (mut scribe, mut is_untouched) = (LineMaker::default(), stored.receipt.revision > 0);
+        let (mut line_maker, mut is_untouched) = (LineMaker::default(), stored.receipt.revision > 0);
         stored.replay(db, |entry: Entry| {
             is_untouched &=
                 !matches!(&entry.event, Event::TurnStarted { setup, .. } if setup.model != IMPORTED);
-            scribe.add(entry);
+            line_maker.add(entry.at, entry.event);
         })?;
-        let old = Content::of(&scribe.lines);
+        let old = Content::of(&line_maker.lines);
         if old.covers(content) {
             return Ok((id, Novelty::Unchanged, None));
         } else if is_untouched && content.covers(&old) {

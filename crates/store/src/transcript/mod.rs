@@ -49,21 +49,29 @@ pub enum Said {
 
 impl Store {
     pub async fn transcript(&self, id: &SessionId) -> Result<Transcript, Fault> {
-        let (LineMaker { lines, .. }, _) = self.fold_entries(id, LineMaker::add).await?;
+        let add = |line_maker: &mut LineMaker, entry: Entry| line_maker.add(entry.at, entry.event);
+        let (LineMaker { lines, .. }, _) = self.fold_entries(id, add).await?;
         Ok(Transcript { source: id.to_string(), title: self.session(id).await?.title, lines })
     }
 }
 
 /// Turns events into lines.
 #[derive(Default)]
-struct LineMaker {
+pub struct LineMaker {
     lines: Vec<Line>,
     turn: String,
     tools: HashMap<CallId, String>,
 }
 
 impl LineMaker {
-    fn add(&mut self, Entry { at, event, .. }: Entry) {
+    /// The lines of events that happen now, and follow those that it was given before.
+    pub fn lines_of(&mut self, events: &[Event]) -> Vec<Line> {
+        let at = Timestamp::now();
+        events.iter().for_each(|event| self.add(at, event.clone()));
+        std::mem::take(&mut self.lines)
+    }
+
+    fn add(&mut self, at: Timestamp, event: Event) {
         let said = match event {
             Event::TurnStarted { turn_id, prompt, .. } => {
                 self.turn = turn_id.to_string();

@@ -43,7 +43,7 @@ pub struct Refusal {
 impl Refusal {
     pub const INVALID_PARAMS: i64 = -32602;
     const INVALID_REQUEST: i64 = -32600;
-    const UNSENDABLE: i64 = -32603;
+    pub const UNSENDABLE: i64 = -32603;
     const OTHER: i64 = -32000;
 
     fn new(code: i64, message: impl Into<String>) -> Self {

@@ -1,6 +1,6 @@
 //! `tenon mcp add`, `remove` and `list`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tenon_agent::Environment;
@@ -8,7 +8,7 @@ use tenon_agent::config::file::{self, Edit};
 use tenon_agent::mcp::{Definition, Origin, ServerFields};
 use tenon_types::Object;
 
-use super::{ConfiguredServers, FileFlag, show, unknown_server};
+use super::{ConfiguredServers, FileFlag, import, show, unknown_server};
 use crate::commands::Consent;
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
@@ -17,19 +17,24 @@ const EXAMPLES: &str = "\
 Examples:
   tenon mcp add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   tenon mcp add issues https://mcp.example/mcp --header 'Authorization: Bearer ${ISSUES_TOKEN}'
-  tenon mcp add pasted --entry '{\"command\": \"uvx\", \"args\": [\"mcp-server-time\"]}'";
+  tenon mcp add pasted --entry '{\"command\": \"uvx\", \"args\": [\"mcp-server-time\"]}'
+  tenon mcp add --from servers.json";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Add {
     /// Its tools appear as mcp__NAME__TOOL
-    name: String,
+    #[arg(required_unless_present_any = ["entry", "from"])]
+    name: Option<String>,
     /// A URL, or after `--` a command with its arguments
-    #[arg(required_unless_present = "entry", value_name = "URL | COMMAND")]
+    #[arg(required_unless_present_any = ["entry", "from"], value_name = "URL | COMMAND")]
     target: Vec<String>,
     /// The entry as JSON, as another client's configuration has it
     #[arg(long, value_name = "JSON", conflicts_with = "target")]
     entry: Option<String>,
+    /// Import another client's file: a list of entries with an `id` each, or its `mcpServers`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "entry"])]
+    from: Option<PathBuf>,
     /// The default is stdio for a command, and for a URL whichever the server speaks
     #[arg(long, visible_alias = "type", value_parser = ["stdio", "http", "sse"], ignore_case = true)]
     transport: Option<String>,
@@ -65,34 +70,50 @@ pub struct Remove {
 }
 
 impl Add {
-    /// No error quotes a value, which may be a key.
-    fn entry(&self, here: &Path) -> Result<Object, Failure> {
-        // The server will not run here, so what names a file here is saved with its whole path.
-        let placed =
-            |word: &str| here.join(word).components().as_path().display().to_string().replace("/./", "/");
-        let mut entry: Object = match (&self.entry, &self.target[..]) {
-            (Some(text), _) => serde_json::from_str(text).map_err(|_| {
-                Failure::usage(
-                    "--entry is not a JSON object",
-                    r#"For example: {"command": "PROGRAM", "args": []}"#,
+    /// Each server with its name. No error quotes a value, which may be a key.
+    fn servers(&self, here: &Path) -> Result<Vec<(String, Object)>, Failure> {
+        let (source, text) = match (&self.from, &self.entry) {
+            (Some(path), _) => {
+                let absent =
+                    || Failure::usage(format!("{} does not exist", path.display()), "Correct --from.");
+                (
+                    path.display().to_string(),
+                    file::read_text(path).map_err(Failure::misuse)?.ok_or_else(absent)?,
                 )
-            })?,
-            (_, [url]) if url.contains("://") => Object::from_iter([("url".into(), json!(url))]),
-            (_, [word]) if word.contains([' ', ':']) && !here.join(word).exists() => {
+            }
+            (None, Some(text)) => ("--entry".into(), text.clone()),
+            (None, None) => {
+                return Ok(vec![(self.name.clone().unwrap_or_default(), self.target_entry(here)?)]);
+            }
+        };
+        import::servers(&source, &text, self.name.as_deref(), here)
+    }
+
+    fn target_entry(&self, here: &Path) -> Result<Object, Failure> {
+        Ok(match &self.target[..] {
+            [url] if url.contains("://") => Object::from_iter([("url".into(), json!(url))]),
+            [word] if word.contains([' ', ':']) && !here.join(word).exists() => {
                 return Err(Failure::usage(
                     "That is neither a URL nor a program",
                     "Start a URL with http:// or https://, and give a command's words apart, after `--`.",
                 ));
             }
-            (_, words) => Object::from_iter([
+            words => Object::from_iter([
                 ("command".into(), json!(words.first())),
                 ("args".into(), json!(words.get(1..))),
             ]),
-        };
+        })
+    }
+
+    /// The entry as it is saved, with what the flags add.
+    fn complete(&self, mut entry: Object, here: &Path) -> Result<Object, Failure> {
+        // The server will not run here, so what names a file here is saved with its whole path.
+        let placed =
+            |word: &str| here.join(word).components().as_path().display().to_string().replace("/./", "/");
         ServerFields::tidy(&mut entry);
         let is_apart = self.cwd.is_none() && !entry.contains_key("cwd");
         if let Some(Value::String(program)) =
-            entry.get_mut("command").filter(|_| is_apart || self.entry.is_none())
+            entry.get_mut("command").filter(|_| is_apart || !self.target.is_empty())
             && program.contains('/')
             && here.join(&program).is_file()
         {
@@ -139,35 +160,40 @@ impl Add {
 }
 
 pub fn add(add: Add, flags: &FileFlag, format: Format) -> Result<Exit, Failure> {
-    let name = &add.name;
-    if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter))
-    {
-        return Err(Failure::usage(
-            format!("{name:?} cannot name a server"),
-            "Use letters, digits, - and _.",
-        ));
-    }
     let environment = Environment::of_process().map_err(Failure::misuse)?;
     let path = environment.config_file(flags.file.as_deref()).map_err(Failure::misuse)?;
-    let entry = add.entry(&environment.current_dir)?;
-    if !add.replace && file::without_server(&path, name).map_err(Failure::misuse)?.is_some() {
-        return Err(Failure::usage(
-            format!("There is a server {name} already"),
-            "Pass --replace, or choose another name.",
-        ));
+    let (mut names, mut changes) = (Vec::new(), Vec::new());
+    for (name, entry) in add.servers(&environment.current_dir)? {
+        if name.is_empty() || !name.chars().all(import::is_in_name) {
+            return Err(Failure::usage(
+                format!("{name:?} cannot name a server"),
+                "Use letters, digits, - and _.",
+            ));
+        }
+        let entry = add.complete(entry, &environment.current_dir)?;
+        if !add.replace && file::without_server(&path, &name).map_err(Failure::misuse)?.is_some() {
+            return Err(Failure::usage(
+                format!("There is a server {name} already"),
+                "Pass --replace, or choose another name.",
+            ));
+        }
+        changes.push((format!("mcpServers.{name}"), json!(entry).to_string()));
+        names.push(name);
     }
-    let edit = Edit::Set { field: &format!("mcpServers.{name}"), text: &json!(entry).to_string() };
-    let text = file::edited(&path, &[edit]).map_err(Failure::misuse)?;
+    let edits: Vec<_> = changes.iter().map(|(field, text)| Edit::Set { field, text }).collect();
+    let text = file::edited(&path, &edits).map_err(Failure::misuse)?;
     if !add.dry_run {
         file::save(&path, &text)?;
     }
-    format.print(
-        &json!({"file": path.to_string_lossy(), "name": name, "saved": !add.dry_run}),
-        |_| match add.dry_run {
-            true => format!("Would add {name} to {}", path.display()),
-            false => format!("Added {name} to {}\n`tenon mcp inspect {name}` tries it.", path.display()),
-        },
-    )?;
+    let only = names.first().filter(|_| names.len() == 1);
+    let report = json!({"file": path.to_string_lossy(), "name": only, "names": names, "saved": !add.dry_run});
+    format.print(&report, |_| {
+        let (names, path, name) = (names.join(", "), path.display(), only.map_or("NAME", String::as_str));
+        match add.dry_run {
+            true => format!("Would add {names} to {path}"),
+            false => format!("Added {names} to {path}\n`tenon mcp inspect {name}` tries it."),
+        }
+    })?;
     Ok(Exit::Success)
 }
 

@@ -2,6 +2,7 @@
 
 mod ask;
 mod entries;
+mod import;
 mod login;
 mod serve;
 pub mod shell;
@@ -32,7 +33,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Add a server to your configuration
+    /// Add a server to your configuration, or import another client's
     Add(entries::Add),
     /// Remove a server from your configuration, with its login
     Remove(entries::Remove),

@@ -55,6 +55,42 @@ fn servers_are_added_and_removed_and_comments_stay() {
 }
 
 #[test]
+fn a_list_of_servers_is_imported_whole_or_not_at_all() {
+    let world = World::new();
+    let (file, script) =
+        (world.write(world.state.join("config.json"), "{}"), world.write("bin/serve.py", ""));
+    let list = json!([
+        {"id": "my.files", "command": "python3", "args": ["bin/serve.py"]},
+        {"id": "placed", "transport": "stdio", "command": "x", "cwd": "bin"},
+        {"id": "new", "transport": "streamable-http", "url": "https://a.example/", "bearer_token_env": "T"},
+        {"id": "old", "transport": "sse", "url": "https://b.example/", "headers": {"A": "b"}, "headersEnv": {"C": "D"}},
+    ]);
+    world.write("servers.json", format!("\u{feff}{list:#}").replace('\n', "\r\n"));
+    holds(&world.tenon(&["mcp", "list", "--config", "servers.json"]).exits(2).error(), &["mcp add --from"]);
+    for (entries, words) in [
+        (json!([list[0], {"command": "x"}]), "no `id`"),
+        (json!([list[0], list[0]]), "two servers named my-files"),
+        (json!([list[0], {"id": "a", "transport": "sse", "command": "x"}]), "mcpServers.a.type"),
+        (json!([]), "no server"),
+    ] {
+        holds(&world.tenon(&["mcp", "add", "--entry", &entries.to_string()]).exits(2).error(), &[words]);
+    }
+    assert_eq!(world.read(&file), "{}");
+
+    assert_eq!(world.ok(&["mcp", "add", "old", "--from", "servers.json"])["names"], json!(["old"]));
+    holds(&world.tenon(&["mcp", "add", "--from", "servers.json"]).exits(2).error(), &["--replace"]);
+    world.ok(&["mcp", "add", "--from", "servers.json", "--replace"]);
+    let wanted = json!({
+        "my-files": {"command": "python3", "args": [script]},
+        "placed": {"type": "stdio", "command": "x", "cwd": script.parent()},
+        "new": {"type": "streamable-http", "url": "https://a.example/", "headers": {"Authorization": "Bearer ${T}"}},
+        "old": {"type": "sse", "url": "https://b.example/", "headers": {"A": "b", "C": "${D}"}},
+    });
+    assert_eq!(serde_json::from_str::<Value>(&world.read(&file)).unwrap()["mcpServers"], wanted);
+    assert_eq!(statuses(&world).len(), 4);
+}
+
+#[test]
 fn a_flawed_entry_is_named_and_can_be_removed() {
     let world = having(json!({"a.b": {"args": []}, "far": {"url": "http://mcp.example/mcp"}}));
     holds(&world.tenon(&["mcp", "list"]).exits(2).error(), &["line 1", "mcpServers.a.b.command"]);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tenon_testkit::{Answer, Api, ScriptedModel};
 
 use super::{Line, MIB, with};
-use crate::world::{KEY, Running, World, holds, lacks, read};
+use crate::world::{KEY, Running, World, call, holds, lacks, read};
 
 struct Engine {
     line: Line,
@@ -126,7 +126,7 @@ fn a_turn_that_cannot_go_on_ends_with_the_protocols_error_and_the_session_stays(
         ),
         (json!({"result": {"ok": true, "output": null}}), "god_code_error", "engine_exception"),
         (json!({"error": {"code": -32000, "message": "Broken."}}), "god_code_error", "engine_exception"),
-        (json!({"result": huge}), "god_code_error", "engine_exception"),
+        (json!({"result": huge}), "tool_result_received god_code_error", "result_too_large"),
     ] {
         let scope = engine.submit(prompt("s", "read a", json!({})));
         let id = engine.line.expect("execute_tool")["id"].take();
@@ -199,6 +199,53 @@ fn calls_run_in_waves_of_the_hosts_size_and_a_real_model_gets_the_failures() {
         );
         assert_eq!(request.body["max_tokens"], 64);
     }
+}
+
+#[test]
+fn results_that_the_host_cannot_send_are_failed_calls() {
+    let world = World::new();
+    let model = world.serve(ScriptedModel::play(vec![batch()]));
+    let mut engine = Engine::open(&world, "chat-completions", json!({"execute_tools": true}));
+    let scope = engine.submit(prompt("s", "Go", json!({})));
+    for method in ["execute_tools", "execute_tool"] {
+        let id = engine.line.expect(method)["id"].take();
+        engine.line.send(json!({"id": id, "error": {"code": -32603, "message": "Too long."}}));
+    }
+    let request = engine.line.expect("execute_tool");
+    engine.line.answer(&request, json!({"ok": true, "output": {"content": "x".repeat(MIB - 100)}}));
+    let events = engine.events(&scope);
+    assert_eq!(end(&events)["status"], "success");
+    assert!(events[6..11].iter().all(|it| it["payload"]["result"]["error"]["code"] == "result_too_large"));
+    let results = model.wait_for(2).tool_results;
+    holds(&results[0], &["Too long.", "one call at a time"]);
+    holds(&results[4], &["1 MiB", "smaller part"]);
+}
+
+#[test]
+fn a_transcript_is_written_where_the_host_asks_before_each_call() {
+    let mut world = World::new();
+    world.env.insert("GOD_CODE_TRANSCRIPT_DIR".into(), "kept/here".into());
+    let _model = world.serve(ScriptedModel::play(vec![call("Edit", json!({"path": "a"}))]));
+    let mut engine = Engine::open(&world, "chat-completions", json!({}));
+    engine.line.ask("create_session", session("../s 1", "chat-completions"));
+    let scope = engine.submit(prompt("../s 1", &format!("Use {KEY}"), json!({})));
+    let records = || -> Vec<Value> {
+        world.read("kept/here/___s_1.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    };
+    let request = engine.line.expect("execute_tool");
+    assert_eq!(records()[1]["payload"]["tool_call"]["tool_call_id"], request["params"]["tool_call_id"]);
+    engine.line.answer(&request, json!({"ok": true, "output": {"text": "Edited."}}));
+    engine.events(&scope);
+    let records = records();
+    let types: Value = records.iter().map(|record| record["type"].clone()).collect();
+    assert_eq!(types, json!(["user", "tool_call", "tool_result", "assistant"]));
+    assert!(records.iter().all(|it| it["session_id"] == "../s 1" && it["turn_id"] == scope["turn_id"]));
+    assert_eq!(records[0]["payload"]["message"]["content"], "Use [masked:TEST_API_KEY]");
+    assert_eq!(records[2]["payload"]["result"], json!({"ok": true, "output": {"text": "Edited."}}));
+
+    std::fs::create_dir(world.project.join("kept/here/s.jsonl")).unwrap();
+    let scope = engine.submit(prompt("s", "Go", json!({})));
+    assert_eq!(end(&engine.events(&scope))["error"]["details"]["tenon_code"], "recording_failed");
 }
 
 #[test]
