@@ -75,7 +75,7 @@ impl Engine {
                 if turn.repetition.observe(call, &result, done == calls.len()) == RepeatVerdict::Warn {
                     result.text.push_str(crate::repetition::WARNING);
                 }
-                if let Some(usage) = result.usage {
+                if let Some(usage) = &result.usage {
                     turn.spent.add(usage.uncached_tokens().unwrap_or(0), usage.cost);
                 }
                 turn.seen.tool_calls += 1;

@@ -224,7 +224,7 @@ impl History {
     fn add_result(&mut self, call_id: CallId, mut result: ToolResult) {
         let Some(turn) = &mut self.turn else { return };
         let Some(call) = turn.waiting.pop_front_if(|call| call.id == call_id) else { return };
-        turn.usage += result.usage.unwrap_or_default();
+        turn.usage += result.usage.as_deref().copied().unwrap_or_default();
         if turn.by_user {
             turn.started = None;
             let (command, output) = (call.subject(), result.for_model());

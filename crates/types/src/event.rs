@@ -63,7 +63,7 @@ impl Event {
             Self::ModelReplied(Reply { usage, .. }) | Self::Compacted(Compaction::Summary { usage, .. }) => {
                 Some(*usage)
             }
-            Self::CallFinished { result, .. } => result.usage,
+            Self::CallFinished { result, .. } => result.usage.as_deref().copied(),
             _ => None,
         }
     }

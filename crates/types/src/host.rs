@@ -187,7 +187,7 @@ pub struct ToolResult {
     pub missing_grant: Option<Grant>,
     /// What the call itself spent on models. It counts in the turn's usage, and against its budget.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub usage: Option<Usage>,
+    pub usage: Option<Box<Usage>>,
 }
 
 impl ToolResult {

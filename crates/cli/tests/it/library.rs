@@ -60,7 +60,7 @@ impl Tool for Delegate {
     async fn run(&self, _: &Object, context: &CallContext) -> ToolResult {
         let usage = Usage { output_tokens: Some(1_000_000), ..Usage::default() };
         let text = json!([context.turn_id, context.call_id, context.intent]).to_string();
-        ToolResult { usage: Some(usage), ..ToolResult::ok(text) }
+        ToolResult { usage: Some(usage.into()), ..ToolResult::ok(text) }
     }
 }
 
