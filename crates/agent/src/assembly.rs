@@ -19,6 +19,7 @@ use crate::host_spec::{Authority, Confinement, HostSpec};
 use crate::prompt;
 
 /// What a role in a team adds to a session.
+#[derive(Clone)]
 pub struct RoleSetup {
     /// Says who the agent is, in place of the system prompt's own words on that.
     pub prompt: String,

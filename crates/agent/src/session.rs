@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Settings, Steering};
 use tenon_host::scope::resolved;
 use tenon_host::{Enclosure, Level, Permissions, Scope, SessionHost, SkillSummary};
@@ -32,7 +32,7 @@ pub struct Agent {
 }
 
 /// A prompt with what comes with it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Prompt {
     /// As the user typed it.
     pub text: String,
@@ -45,12 +45,12 @@ pub struct Prompt {
 }
 
 /// Where an agent works, and with what authority.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Binding {
     pub root: PathBuf,
     pub cwd: PathBuf,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extra_dirs: Vec<PathBuf>,
     pub tools: Vec<String>,
     pub grants: Grants,

@@ -38,7 +38,6 @@ mod workspace;
 mod workspaces;
 
 pub use server::{Controller, Lifetime};
-pub use storage::sessions_in_use;
 use tenon_types::lock;
 
 type Result<T = ()> = std::result::Result<T, tenon_types::Fault>;

@@ -1,7 +1,5 @@
 //! Projects, tasks and answered requests in the store.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
@@ -36,21 +34,6 @@ pub(crate) struct TaskQuery {
     pub tag: Option<String>,
     pub before: u32,
     pub limit: usize,
-}
-
-/// The agents' sessions that a task may resume, by id. Any task can go on until it is archived.
-pub async fn sessions_in_use(store: &Store) -> Result<HashMap<String, TaskId>> {
-    store
-        .read(|db, _| {
-            let mut query = db.prepare(
-                "SELECT record.body ->> 'nativeId' AS id, task FROM tasks CROSS JOIN task_records AS record \
-                 ON task = tasks.number AND kind = 'session' WHERE status <> 'archived' AND id IS NOT NULL",
-            )?;
-            Ok(query
-                .query_map([], |row| Ok((row.get(0)?, TaskId(row.get(1)?))))?
-                .collect::<rusqlite::Result<_>>()?)
-        })
-        .await
 }
 
 impl Storage {

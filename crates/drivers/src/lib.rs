@@ -12,10 +12,9 @@ pub use native::ModelSource;
 pub use outside::{key_variables, launch as launch_outside};
 use tenon_agent::config::Program;
 use tenon_agent::{Authority, Chain, Config};
+pub use tenon_session::Steering;
 use tenon_store::Store;
-use tenon_types::{
-    CancellationToken, Fault, Place, Secret, SessionId, Steer, Tool, TurnId, Usage, async_trait,
-};
+use tenon_types::{CancellationToken, Fault, Place, Secret, SessionId, Tool, TurnId, Usage, async_trait};
 
 /// Opens conversations with agents.
 #[async_trait]
@@ -96,7 +95,7 @@ pub trait Conversation: Send + Sync {
     /// The id of its session in the store.
     fn native_id(&self) -> &str;
 
-    /// `None` if the agent cannot be steered.
+    /// `None` if the agent cannot be steered. [`Observation::Steered`] confirms an input.
     fn steering(&self) -> Option<Steering>;
 
     /// A handle that also works during a turn.
@@ -130,9 +129,6 @@ pub enum Leftovers {
     /// They cannot be told from the agent's own processes, and end with its turn.
     Inseparable,
 }
-
-/// Offers input to the live turn. `false` if there is none; [`Observation::Steered`] confirms it.
-pub type Steering = Arc<dyn Fn(Steer) -> bool + Send + Sync>;
 
 #[async_trait]
 pub trait Listener: Send + Sync {

@@ -1,16 +1,14 @@
 //! Tenon's own agent, in this process.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use tenon_agent::{Agent, Blueprint, Chain, Confinement, RoleSetup};
-use tenon_engine::{History, OnToolFailure, Outcome, unknown_outcome};
-use tenon_host::tool::blocking;
-use tenon_host::{LocalHost, SessionHost};
-use tenon_models::Providers;
-use tenon_store::{SessionLog, Store};
+use tenon_agent::{Chain, Confinement, RoleSetup};
+use tenon_engine::{OnToolFailure, Outcome};
+use tenon_session::{Client, Command, Kind, ModelFactory, Reply, Request, Runtime, Session, Spec, Update};
+use tenon_store::Store;
 use tenon_types::{
-    CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Model, Phase, Recorder, SessionId,
-    Status, TurnId, async_trait, lock,
+    CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Model, Phase, Progress, Recorder,
+    SessionId, Status, TurnId, async_trait, lock,
 };
 
 use crate::record::{self, Total};
@@ -20,84 +18,74 @@ use crate::{Conversation, Launch, Leftovers, Listener, Observation, Processes, S
 pub type ModelSource = Box<dyn Fn(&Chain) -> Box<dyn Model> + Send + Sync>;
 
 pub(crate) struct Native {
-    store: Store,
-    /// One rate limit for the process: that of the first configuration.
-    providers: OnceLock<Providers>,
+    runtime: Runtime,
     models: Option<ModelSource>,
 }
 
 impl Native {
     pub fn new(store: Store, models: Option<ModelSource>) -> Self {
-        Self { store, providers: OnceLock::new(), models }
+        Self { runtime: Runtime::new(tokio::runtime::Handle::current(), Some(store)), models }
     }
 
     pub async fn launch(&self, mut chain: Chain, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
         let Launch { config, place, authority, prompt, tools, resume, is_doubt_known, .. } = launch;
-        let model = match &self.models {
-            Some(source) => {
-                // It stands in for the `fake` model too, but unlike that one can correct a call.
-                chain.on_tool_failure = OnToolFailure::TellModel;
-                source(&chain)
-            }
-            None => chain.model(self.providers.get_or_init(|| config.providers())),
-        };
+        let model = self.models.as_ref().map(|source| {
+            // It stands in for the `fake` model too, but unlike that one can correct a call.
+            chain.on_tool_failure = OnToolFailure::TellModel;
+            let model = source(&chain);
+            Box::new(|_: &_, _: &_| model) as ModelFactory
+        });
         let is_contained =
             authority.confinement == Confinement::Sandbox && !authority.grants.contains(&Grant::Network);
         let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
-        let (role, own_place) = (RoleSetup { prompt, tools }, place.clone());
-        let blueprint =
-            blocking(move || Blueprint::for_role(&config, &chain, &own_place, &authority, role)).await??;
-        let (log, (mut history, total)) = match resume.map(SessionId::new) {
-            None => (self.store.create_task_session(place).await?, Default::default()),
-            Some(id) => {
-                let fold = |(history, total): &mut (History, Total), event| {
-                    total.add(&event);
-                    history.apply(event);
-                };
-                (self.store.own_session(&id).await?, self.store.fold(&id, fold).await?.0)
-            }
+        let reporter = Arc::new(Reporter::default());
+        let kind = Kind::Role { role: RoleSetup { prompt, tools }, after_store: reporter.clone() };
+        let stored = resume.map(SessionId::new);
+        let session =
+            self.runtime.open(Spec { authority, stored, model, ..Spec::new(kind, config, Ok(chain), place) });
+        session.attach(reporter.clone());
+        let (id, call_in_doubt) = match session.request(Request::Open).reply().await? {
+            Reply::Opened { id, call_in_doubt } => (id, call_in_doubt),
+            other => return Err(other.unexpected()),
         };
-        if let Some(call) = history.call_in_doubt().cloned() {
+        if let Some(call) = call_in_doubt {
             // What a contained command did is all in the workspace, where the agent can look.
             if !is_contained && !is_doubt_known && specs.iter().all(|spec| spec.name != call.name) {
+                session.close().await;
                 return Err(record::unknown_effects(&call));
             }
-            let unknown = unknown_outcome(&call);
-            log.record(std::slice::from_ref(&unknown)).await?;
-            history.apply(unknown);
+            session.request(Request::AcceptUnknownOutcome).reply().await?;
         }
-        let id = log.id().to_string();
-        blueprint.host().name_session(log.id());
-        let reporter = Arc::new(Reporter { log, state: Mutex::new(Watch { total, ..Watch::default() }) });
-        Ok(Box::new(Session {
-            host: blueprint.host(),
-            agent: Agent::start(blueprint, model, reporter.clone(), None, history),
-            id,
-            reporter,
-        }))
+        Ok(Box::new(NativeConversation { session, id, reporter }))
     }
 }
 
-struct Session {
-    agent: Agent,
-    host: Arc<LocalHost>,
-    id: String,
+struct NativeConversation {
+    session: Session,
+    id: SessionId,
     reporter: Arc<Reporter>,
 }
 
+impl Drop for NativeConversation {
+    /// The handles for its steering and its processes may outlive it.
+    fn drop(&mut self) {
+        drop(self.session.close());
+    }
+}
+
 #[async_trait]
-impl Conversation for Session {
+impl Conversation for NativeConversation {
     fn native_id(&self) -> &str {
-        &self.id
+        self.id.as_str()
     }
 
     fn steering(&self) -> Option<Steering> {
-        let steering = self.agent.steering();
-        Some(Arc::new(move |steer| steering.offer(steer)))
+        let session = self.session.clone();
+        Some(Arc::new(move |steer| matches!(session.send(Command::Steer(steer)).reply_so_far(), Some(Ok(_)))))
     }
 
     fn processes(&self) -> Arc<dyn Processes> {
-        self.host.clone()
+        Arc::new(self.session.clone())
     }
 
     async fn submit(
@@ -110,7 +98,10 @@ impl Conversation for Session {
         // A crash may have come between the last reply's record and its report.
         let total = self.reporter.listen(Some(listener.clone()));
         let outcome = match listener.observe(vec![total.observation()]).await {
-            Ok(()) => self.agent.submit(id, text, interrupt).await,
+            Ok(()) => {
+                let turn = self.session.request_until(Request::Turn { id, text: text.into() }, interrupt);
+                turn.reply().await.and_then(Reply::into_outcome)
+            }
             Err(fault) => Err(fault),
         };
         self.reporter.listen(None);
@@ -134,26 +125,24 @@ impl Conversation for Session {
     }
 
     async fn close(self: Box<Self>) {
-        // An idle sandbox ends by itself once it is dropped, and nobody need wait for that.
-        self.host.end().await;
+        self.session.close().await;
     }
 }
 
 #[async_trait]
-impl Processes for LocalHost {
+impl Processes for Session {
     async fn end(&self) -> Leftovers {
-        if !self.has_processes() {
-            return Leftovers::None;
+        match self.send(Command::EndProcesses).reply().await {
+            Ok(Reply::Done) => Leftovers::Ended,
+            _ => Leftovers::None,
         }
-        self.close().await;
-        Leftovers::Ended
     }
 }
 
-/// Stores the session's events, and then tells the listener what they mean. The engine awaits both, so
-/// a budget that has run out stops the very next request.
+/// Tells the listener what the session's events mean, once they are stored. The engine awaits that, so a
+/// budget that has run out stops the very next request.
+#[derive(Default)]
 struct Reporter {
-    log: SessionLog,
     state: Mutex<Watch>,
 }
 
@@ -177,10 +166,26 @@ impl Reporter {
     }
 }
 
+/// It adds up what a resumed session has spent so far.
+impl Client for Reporter {
+    fn update(&self, update: Update) {
+        if let Update::Stored(event) = update {
+            lock(&self.state).total.add(&event);
+        }
+    }
+
+    fn wants_progress(&self, _: &Progress) -> bool {
+        false
+    }
+
+    fn wants_stored(&self, event: &Event) -> bool {
+        event.usage().is_some()
+    }
+}
+
 #[async_trait]
 impl Recorder for Reporter {
     async fn record(&self, events: &[Event]) -> Result<(), Fault> {
-        self.log.record(events).await?;
         let mut observations = Vec::new();
         let listener = {
             let Watch { total, listener, calls } = &mut *lock(&self.state);

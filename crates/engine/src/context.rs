@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_types::{Attachment, Code, Fault, Message, Object, Origin, Setup, ToolSpec, Window, text};
 
@@ -55,7 +55,7 @@ fn value_size(value: &Value) -> usize {
 }
 
 /// What fills the window.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ContextReport {
     pub window: Window,
@@ -66,7 +66,7 @@ pub struct ContextReport {
     pub parts: Vec<Part>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
     pub name: String,
     pub bytes: usize,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tenon_types::{
     Attachment, Call, CancellationToken, Code, Event, Fault, Grant, Host, Model, Observer, Permitted,
     Recorder, Secrets, Setup, Status, Stop, ToolSpec, TurnId, TurnResult,
@@ -44,7 +44,8 @@ pub struct Engine {
     pub(crate) permitted: Option<Permitted>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub result: TurnResult,
     pub observations: Observations,
@@ -53,7 +54,7 @@ pub struct Outcome {
 }
 
 /// Facts about a turn, with none of its content.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Observations {
     pub duration_ms: f64,
@@ -71,7 +72,7 @@ pub struct Observations {
     /// Guidance, skills and attachments that were left out, and why.
     pub warnings: Vec<String>,
     /// The observer's errors and panics, each once.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub observer_failures: Vec<Fault>,
 }
 

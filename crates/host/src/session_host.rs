@@ -4,6 +4,7 @@ use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tenon_types::{
     Attachment, Call, CancellationToken, Fault, Host, Observer, SessionId, ToolSpec, async_trait,
 };
@@ -14,7 +15,8 @@ use crate::permission::Permissions;
 use crate::project::SkillSummary;
 
 /// Content that the user's program sends with a prompt.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Enclosure {
     Text(String),
     Image { base64: String },

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use tenon_types::{Code, Event, Fault, Intent, Place, SessionId, text};
 
 use crate::cursor::{self, Listing, PAGE_SIZE};
@@ -18,7 +18,7 @@ const TITLE_CHARACTERS: usize = 200;
 /// A longer prompt holds a piped file or a paste, not something to type again.
 const RECALL_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionInfo {
     pub id: SessionId,
@@ -42,7 +42,7 @@ pub struct SessionInfo {
     pub preview: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SessionStatus {
     Ready,

@@ -35,6 +35,19 @@ impl Listing {
         cursor.map(|cursor| parse(cursor).ok_or_else(invalid)).transpose()
     }
 
+    /// For a listing that is read from its start.
+    pub fn page_after<T>(
+        &self,
+        cursor: Option<&str>,
+        limit: u8,
+        mut items: impl Iterator<Item = (Position, T)>,
+    ) -> Result<Page<T>, Error> {
+        if self.position(cursor)?.is_some_and(|start| !items.any(|(position, _)| position == start)) {
+            return Err(stale());
+        }
+        self.page(limit, items.map(Ok))
+    }
+
     /// Takes one item more than the page holds, to learn whether another page follows.
     pub fn page<T>(
         &self,

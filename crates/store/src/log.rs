@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use tenon_types::{Code, Digest, Event, Fault, Place, Recorder, SessionId, TurnId, async_trait, text};
 use tokio::sync::Mutex;
@@ -18,7 +18,7 @@ use crate::{SESSION_BUSY, Store, catalog, recency};
 const PREVIEW_BYTES: usize = 120;
 
 /// Proof of how far a session is stored.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
     pub session_id: SessionId,

@@ -1,5 +1,6 @@
 //! Putting sessions away: archiving, restoring and deleting them, and giving the space back.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -21,6 +22,18 @@ pub struct Sweep {
 impl Store {
     pub fn sweep(&self) -> Sweep {
         Sweep { store: self.clone(), deleted: Vec::new() }
+    }
+
+    /// The ids of the sessions that a task may resume, each with its number. It can until it is archived.
+    pub async fn sessions_in_tasks(&self) -> Result<HashMap<String, u32>, Fault> {
+        self.read(|db, _| {
+            let mut query = db.prepare(
+                "SELECT record.body ->> 'nativeId' AS id, task FROM tasks CROSS JOIN task_records AS record \
+                 ON task = tasks.number AND kind = 'session' WHERE status <> 'archived' AND id IS NOT NULL",
+            )?;
+            Ok(query.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<rusqlite::Result<_>>()?)
+        })
+        .await
     }
 
     /// The sessions that have not been used since a time, archived ones too, the oldest first.

@@ -9,7 +9,7 @@ use tenon_types::{
 };
 
 use crate::catalog::rfc3339;
-use crate::cursor::{self, Listing};
+use crate::cursor::Listing;
 use crate::log::Stored;
 use crate::{Entry, Page, Store};
 
@@ -54,6 +54,20 @@ impl Store {
         Ok(self.fold_entries(id, add).await?.0)
     }
 
+    /// A page of the timeline, with the time of the session's first event.
+    pub async fn timeline_page(
+        &self,
+        id: &SessionId,
+        limit: u8,
+        cursor: Option<String>,
+    ) -> Result<(Page<Moment>, Option<Timestamp>), Fault> {
+        let (listing, moments) = (Listing::of(&format!("timeline {id}")), self.timeline(id).await?);
+        let start = moments.first().map(|moment| moment.at);
+        let moments = moments.into_iter().map(|it| ((it.at.as_microsecond(), it.revision.into()), it));
+        let page = listing.page_after(cursor.as_deref(), limit, moments);
+        Ok((page.map_err(|error| error.into_fault(&self.dir))?, start))
+    }
+
     /// A session's turns, from the first.
     pub async fn history(
         &self,
@@ -63,16 +77,11 @@ impl Store {
     ) -> Result<Page<Turn>, Fault> {
         let id = id.clone();
         self.read(move |db, _| {
-            let listing = Listing::of(&format!("history {id}"));
-            let start = listing.position(cursor.as_deref())?;
             let mut turns = Vec::new();
             Stored::find(db, &id)?.replay(db, |entry| add_turn(&mut turns, entry))?;
-            let mut turns =
+            let turns =
                 turns.into_iter().map(|turn| ((turn.started_at.as_microsecond(), turn.number.into()), turn));
-            if start.is_some_and(|start| !turns.any(|(position, _)| position == start)) {
-                return Err(cursor::stale());
-            }
-            listing.page(limit, turns.map(Ok))
+            Listing::of(&format!("history {id}")).page_after(cursor.as_deref(), limit, turns)
         })
         .await
     }

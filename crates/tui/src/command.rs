@@ -1,7 +1,7 @@
 //! What a line of input means, in both UIs.
 
-use crate::look::Para;
-use crate::look::theme::{ACCENT, PLAIN};
+use crate::render::Para;
+use crate::render::theme::{ACCENT, PLAIN};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -46,7 +46,7 @@ pub const COMMANDS: &[Command] = &[
     command(Verb::Undo, "undo", "[PART]", "Undo the last turn: files, conversation or both"),
     command(Verb::Redo, "redo", "", "Bring back the files that were last undone"),
     command(Verb::Diff, "diff", "", "Show the last changes to files"),
-    command(Verb::New, "new", "", "Start another session beside this one"),
+    command(Verb::New, "new", "[TITLE]", "Start another session beside this one"),
     command(Verb::Sessions, "sessions", "[TEXT]", "List or search sessions"),
     command(Verb::Use, "use", "SESSION", "Go to a session, by its number or id"),
     command(Verb::Rename, "rename", "TITLE", "Give this session a title"),
@@ -108,22 +108,6 @@ pub fn split(line: &str) -> (&str, &str) {
     line.split_once(char::is_whitespace).map_or((line, ""), |(name, argument)| (name, argument.trim()))
 }
 
-/// What follows each `@` that starts a word. A name with spaces stands in double quotes.
-pub fn mentions(text: &str) -> impl Iterator<Item = &str> {
-    text.match_indices('@').filter_map(|(at, _)| {
-        let starts_word = text[..at].chars().next_back().is_none_or(|it| it.is_whitespace() || it == '(');
-        let rest = tenon_types::text::head(&text[at + 1..], 4096);
-        let name = match rest.strip_prefix('"').filter(|_| starts_word) {
-            Some(quoted) => quoted.split_once('"')?.0,
-            None if starts_word => rest.split(char::is_whitespace).next()?.trim_end_matches(PUNCTUATION),
-            None => return None,
-        };
-        Some(name).filter(|name| !name.is_empty())
-    })
-}
-
-pub const PUNCTUATION: [char; 9] = ['.', ',', ';', ':', '?', '!', ')', '，', '。'];
-
 impl Verb {
     pub fn needs_workspace(self) -> bool {
         matches!(self, Self::Undo | Self::Redo | Self::Diff | Self::Mode | Self::Mcp | Self::Fork)
@@ -156,7 +140,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_path_or_an_address_is_only_text() {
+    fn a_path_is_only_text() {
         assert!(
             ["/usr/bin/x fails", " /help", "/", "// note", "/a.rs"]
                 .iter()
@@ -164,7 +148,5 @@ mod tests {
         );
         assert!(matches!(meaning("/Undo files"), Meaning::Command(Command { verb: Verb::Undo, .. })));
         assert!(matches!(meaning("/review it"), Meaning::Skill));
-        let found: Vec<_> = mentions("see @a.rs, (@b) me@example.com @\"c d.png\" @ @\"open").collect();
-        assert_eq!(found, ["a.rs", "b", "c d.png"]);
     }
 }

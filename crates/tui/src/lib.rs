@@ -1,22 +1,22 @@
 //! The terminal UI and the line UI.
 //!
-//! The `desk` holds the live sessions and carries out input. A `story` turns a session's progress into
-//! lines, in the styles of `look`. `terminal`, with its `dashboard`, and `repl` show them.
+//! `live` holds the live sessions and carries out input. `transcript` turns a session's progress into lines,
+//! which `render` styles. `terminal`, with its `dashboard`, and `repl` show them.
 
 mod command;
 mod dashboard;
-mod desk;
 mod editor;
 mod fuzzy;
 mod last_use;
-mod look;
+mod live;
+mod render;
 mod repl;
 mod signals;
-mod story;
 mod terminal;
-mod words;
+mod transcript;
+mod wording;
 
-pub use desk::{Launch, OperatorLaunch, OutsideAgent};
+pub use live::UiOptions;
 pub use repl::lines;
 pub use signals::Ending;
 pub use terminal::terminal;

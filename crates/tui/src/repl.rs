@@ -11,20 +11,20 @@ use tenon_types::text;
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::command::{self, Command, Meaning, Verb};
-use crate::desk::{Answer, Desk, Launch, NO, NOBODY, When, Wish};
-use crate::look::Para;
+use crate::live::{KeyAnswer, LiveSessions, NO, QuestionKey, UiAction, UiOptions, When};
+use crate::render::Para;
 use crate::signals::{Ending, Signals};
-use crate::words::{self, note};
+use crate::wording::{self, note};
 
 const LINE_LIMIT: u64 = 8 << 20;
 
 struct Repl {
-    desk: Desk,
+    sessions: LiveSessions,
     is_terminal: bool,
     /// Lines from a pipe, whose turn has not come.
     waiting: VecDeque<String>,
     /// The open question, and when it was put.
-    asked: Option<((usize, usize), Instant)>,
+    asked: Option<(QuestionKey, Instant)>,
     /// The output ends in the sign that asks for a line.
     is_prompting: bool,
     has_left: bool,
@@ -33,21 +33,21 @@ struct Repl {
 }
 
 /// Runs the line UI until the user leaves or the input ends.
-pub async fn lines(launch: Launch) -> io::Result<Ending> {
+pub async fn lines(options: UiOptions) -> io::Result<Ending> {
     let mut signals = Signals::watch()?;
     let is_terminal = io::stdin().is_terminal();
     let (waiting, asked, is_prompting, has_left) = Default::default();
-    let is_on_first = launch.prompt.is_some() && !is_terminal;
-    let (desk, workshop) = Desk::new(launch)?;
-    workshop.start()?;
-    let mut repl = Repl { desk, is_terminal, waiting, asked, is_prompting, has_left, is_on_first };
+    let is_on_first = options.prompt.is_some() && !is_terminal;
+    let (sessions, thread) = LiveSessions::new(options)?;
+    thread.start()?;
+    let mut repl = Repl { sessions, is_terminal, waiting, asked, is_prompting, has_left, is_on_first };
     let ended = match repl.run(&mut signals).await {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Ending::Left),
         ended => ended,
     };
-    let Repl { mut desk, waiting, is_prompting, .. } = repl;
-    desk.current_mut().returned.extend(waiting);
-    let last = signals.allow(desk.leave()).await.unwrap_or_default();
+    let Repl { mut sessions, waiting, is_prompting, .. } = repl;
+    sessions.current_mut().returned.extend(waiting);
+    let last = signals.allow(sessions.leave()).await.unwrap_or_default();
     let _ = print(is_prompting.then(Para::blank).iter().chain(&last));
     ended
 }
@@ -56,9 +56,9 @@ impl Repl {
     async fn run(&mut self, signals: &mut Signals) -> io::Result<Ending> {
         let (mut input, mut is_open) = (read_lines()?, true);
         loop {
-            self.is_on_first &= !self.desk.current().is_idle();
+            self.is_on_first &= !self.sessions.current().is_idle();
             while !self.has_left
-                && self.desk.current().is_idle()
+                && self.sessions.current().is_idle()
                 && let Some(line) = self.waiting.pop_front()
             {
                 self.act(line);
@@ -69,7 +69,7 @@ impl Repl {
             }
             // A script that ends in /quit has asked for all before it to be done, and has no more to say.
             let will_quit = self.waiting.iter().any(|line| verb(line) == Some(Verb::Quit));
-            let live = self.desk.current_mut();
+            let live = self.sessions.current_mut();
             if !is_open && !will_quit && !self.is_on_first && live.queries == 0 {
                 if live.busy.is_some() && !self.is_terminal {
                     live.say([note("The input has ended. To wait for the turn, end it with /quit.")]);
@@ -78,13 +78,13 @@ impl Repl {
             }
             if (will_quit || !is_open) && live.question.is_some() {
                 let ahead =
-                    if live.is_operator { "" } else { " --allow-write and --allow-command grant ahead." };
+                    if live.is_operator() { "" } else { " --allow-write and --allow-command grant ahead." };
                 live.say([note(format!("No line follows the question, so the answer is no.{ahead}"))]);
-                live.answer(Answer { key: NOBODY, note: None });
+                live.answer_with(tenon_session::Answer::NobodyToAsk);
             }
             tokio::select! {
                 ending = signals.next() => {
-                    let stops_turn = ending == Ending::Interrupted && self.is_terminal && self.desk.current_mut().cancel();
+                    let stops_turn = ending == Ending::Interrupted && self.is_terminal && self.sessions.current_mut().cancel();
                     if !stops_turn {
                         return Ok(ending);
                     }
@@ -93,14 +93,14 @@ impl Repl {
                     Some((line, read_at)) => self.take(line?, read_at),
                     None => is_open = false,
                 },
-                () = self.desk.changed() => {}
+                () = self.sessions.changed() => {}
             }
         }
     }
 
     fn take(&mut self, line: String, read_at: Instant) {
         self.is_prompting = false;
-        let live = self.desk.current_mut();
+        let live = self.sessions.current_mut();
         let question = live.question.as_ref().filter(|_| {
             self.asked.is_some_and(|(id, at)| id == live.question_id() && at <= read_at)
                 && verb(&line).is_none()
@@ -120,7 +120,7 @@ impl Repl {
         // "a note that…" allows nothing.
         match key.filter(|&key| question.offers(key) && (key == NO || rest.is_empty())) {
             Some(key) => {
-                live.answer(Answer { key, note: Some(rest.trim().into()).filter(|_| !rest.is_empty()) })
+                live.answer(KeyAnswer { key, note: Some(rest.trim().into()).filter(|_| !rest.is_empty()) })
             }
             None => {
                 live.say([note("Answer with one of the letters. After n, words for the model may follow.")])
@@ -132,27 +132,27 @@ impl Repl {
         if line.trim().is_empty() {
             return;
         }
-        match self.desk.submit(command::meaning(&line), line, When::Now) {
+        match self.sessions.submit(command::meaning(&line), line, When::Now) {
             None => {}
-            Some(Wish::Quit) => self.has_left = true,
-            Some(Wish::Help) => {
-                let live = self.desk.current_mut();
-                live.say(command::help(!live.is_operator));
+            Some(UiAction::Quit) => self.has_left = true,
+            Some(UiAction::Help) => {
+                let live = self.sessions.current_mut();
+                live.say(command::help(!live.is_operator()));
             }
-            Some(Wish::Sessions) => self.desk.list_sessions(String::new()),
-            Some(Wish::Tasks) => self.desk.list_tasks(),
+            Some(UiAction::Sessions) => self.sessions.list_sessions(String::new()),
+            Some(UiAction::Tasks) => self.sessions.list_tasks(),
         }
     }
 
     fn show(&mut self) -> io::Result<()> {
         let elsewhere = self
-            .desk
-            .call
+            .sessions
+            .alert
             .take()
-            .and_then(|_| self.desk.others().iter().find(|live| live.question.is_some()));
+            .and_then(|_| self.sessions.others().iter().find(|live| live.question.is_some()));
         let elsewhere =
-            elsewhere.map(|live| words::warning(&format!("Another session asks: /use {}", live.key())));
-        let live = self.desk.current_mut();
+            elsewhere.map(|live| wording::warning(&format!("Another session asks: /use {}", live.key())));
+        let live = self.sessions.current_mut();
         let mut lines = std::mem::take(&mut live.unseen);
         lines.extend(
             live.returned.drain(..).map(|line| note(format!("Not sent: {}", text::line(&line, 200)))),

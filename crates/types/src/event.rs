@@ -142,7 +142,8 @@ pub trait Recorder: Send + Sync {
 
 /// What happens in a turn, as it happens: an event may be seen before it is durable. Secrets are
 /// masked; terminal control sequences are the observer's to remove.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Progress {
     Event(Event),
     /// The next piece of a reply.
@@ -185,7 +186,8 @@ impl Progress {
 }
 
 /// A call's place in the schedule. The calls of one wave run at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct WavePosition {
     pub wave: usize,
     pub wave_size: usize,

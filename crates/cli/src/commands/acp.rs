@@ -1,6 +1,6 @@
 //! `tenon acp`: the agent in an editor.
 
-use tenon_serve::acp::{self, Launch};
+use tenon_serve::acp::{self, ServerOptions};
 
 use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, GrantFlags, group};
@@ -18,11 +18,11 @@ pub struct Args {
 pub async fn execute(Args { grants, config }: Args) -> Result<Exit, Failure> {
     let signals = Signals::watch()?;
     crate::out::note_for_a_person("an editor that speaks the Agent Client Protocol");
-    let launch = Launch {
+    let options = ServerOptions {
         http: config.http,
         authority: grants.authority(),
         config: Box::new(move || config.load().map_err(|failure| failure.fault)),
     };
-    acp::serve(launch, tokio::io::stdin(), tokio::io::stdout(), &signals.cancel).await?;
+    acp::serve(options, tokio::io::stdin(), tokio::io::stdout(), &signals.cancel).await?;
     Ok(signals.ending())
 }

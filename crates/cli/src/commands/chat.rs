@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use tenon_store::Store;
-use tenon_tui::{Ending, Launch};
+use tenon_tui::{Ending, UiOptions};
 
 use super::run::Resume;
 use super::{setup, team};
@@ -46,12 +46,10 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
     if let Some(session) = args.resume.session() {
         args.config.require_store(&config)?;
         let store = Store::open(config.state_dir()).await?;
-        let found = store.session(&session.find(&store, &config).await?).await?;
-        config.confirm_place(&found.place).map_err(Failure::misuse)?;
-        stored = Some(found);
+        stored = Some(session.find(&store, &config).await?);
     }
     let file = args.config.file.as_ref().map(|_| config.file.clone());
-    let launch = Launch {
+    let options = UiOptions {
         place: stored
             .as_ref()
             .map_or_else(|| config.place(), |it| Ok(it.place.clone()))
@@ -65,13 +63,13 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
         chain: Ok(chain),
         config,
     };
-    converse(launch, ui).await
+    converse(options, ui).await
 }
 
-pub async fn converse(launch: Launch, ui: Ui) -> Result<Exit, Failure> {
+pub async fn converse(options: UiOptions, ui: Ui) -> Result<Exit, Failure> {
     let ending = match ui {
-        Ui::Terminal if !out::is_dumb() => tenon_tui::terminal(launch).await?,
-        Ui::Terminal | Ui::Lines => tenon_tui::lines(launch).await?,
+        Ui::Terminal if !out::is_dumb() => tenon_tui::terminal(options).await?,
+        Ui::Terminal | Ui::Lines => tenon_tui::lines(options).await?,
     };
     Ok(match ending {
         Ending::Left => Exit::Success,

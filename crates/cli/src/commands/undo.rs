@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use tenon_host::checkpoints::{self, Direction, Report};
-use tenon_host::tool::blocking;
+use tenon_session::undo::{self, Direction, Report};
 use tenon_store::Store;
 use tenon_types::SessionId;
 
@@ -44,7 +43,7 @@ struct Outcome {
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let config = args.config.load()?;
     args.config.require_store(&config)?;
-    let (state, store) = (config.state_dir().to_owned(), Store::open(config.state_dir()).await?);
+    let (state, store) = (config.state_dir(), Store::open(config.state_dir()).await?);
     let (direction, verb, done, reverse) = match args.redo {
         false => (Direction::Undo, "Undo", "Undid", " --redo"),
         true => (Direction::Redo, "Redo", "Redid", ""),
@@ -56,25 +55,13 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
                 Some(root) => tenon_host::scope::resolved(std::path::absolute(root)?),
                 None => config.place().map_err(Failure::misuse)?.root,
             };
-            let none = direction.nothing_to_do(&checkpoints::show(&root));
-            let is_near =
-                |other: &PathBuf| *other != root && (other.starts_with(&root) || root.starts_with(other));
-            let hint = match store.roots().await?.into_iter().map(|it| it.root).find(is_near) {
-                Some(near) => {
-                    format!("There are sessions in {}: pass that as --root.", checkpoints::show(&near))
-                }
-                None => "For another project, pass --root or --session.".into(),
-            };
-            let state = state.clone();
-            blocking(move || checkpoints::newest(&state, &root, direction)).await??.ok_or(none.hint(hint))?
+            undo::latest_session(&store, state, root, direction).await?
         }
     };
-    // No turn can start while this is held.
-    let _log = store.own_session(&id).await?;
+    let log = store.own_session(&id).await?;
     let turns = Turn::all(&store, &id).await?;
-    let (session, turn) = (id.clone(), args.turn.map(|turn| turn.among(&turns)).transpose()?);
-    let plan = if args.redo { checkpoints::plan_redo } else { checkpoints::plan_undo };
-    let plan = blocking(move || plan(&state, &session, turn.as_ref())).await??;
+    let turn = args.turn.map(|turn| turn.among(&turns)).transpose()?;
+    let plan = undo::plan(&log, state, direction, turn).await?;
 
     let what = Turn::describe(&plan.turn, &turns, &id);
     if format == Format::Text {
@@ -83,7 +70,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     }
     let applied = args.consent.given(format, &format!("{verb} this turn ({})", plan.summary())).await?;
     let planned = plan.collisions.len();
-    let report = if applied { blocking(move || plan.apply()).await?? } else { Report::clone(&plan) };
+    let report = if applied { undo::apply(plan).await? } else { Report::clone(&plan) };
     format.print(&Outcome { applied, report }, |Outcome { report, .. }| {
         let late: String = report.collisions[planned..].iter().map(|kept| format!("  {kept}\n")).collect();
         let retry = match (report.collisions.is_empty(), args.redo) {

@@ -27,6 +27,7 @@ mod plugins;
 mod provider;
 mod rpc;
 mod run;
+mod runtime;
 mod secrets;
 mod sessions;
 #[cfg(all(debug_assertions, target_os = "linux"))]

@@ -1,11 +1,13 @@
 //! How much an interactive session may do without asking.
 
+use serde::{Deserialize, Serialize};
 use tenon_types::{Grant, Grants};
 
 const IN_SANDBOX: [Grant; 2] = [Grant::Write, Grant::Command];
 
 /// From the narrowest to the widest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// No grants. Nothing is asked, and every effect is refused.
     ReadOnly,

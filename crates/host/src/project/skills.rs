@@ -5,7 +5,7 @@ use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tenon_types::{Material, text};
 
 use super::{Owner, Project, Reading, find_file};
@@ -27,7 +27,7 @@ pub(super) struct Skill {
 }
 
 /// What a user chooses a skill by.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SkillSummary {
     pub name: String,
     pub description: String,

@@ -57,14 +57,15 @@ impl Channel {
     pub async fn ask(
         &self,
         about: ToolCallUpdate,
-        choices: &[(PermissionOptionKind, &str)],
+        choices: &[(PermissionOptionKind, String)],
     ) -> PermissionOptionKind {
         let id = |kind| match kind {
             PermissionOptionKind::AllowOnce => "once",
             PermissionOptionKind::AllowAlways => "session",
             _ => "deny",
         };
-        let options = choices.iter().map(|&(kind, name)| PermissionOption::new(id(kind), name, kind));
+        let options =
+            choices.iter().map(|(kind, name)| PermissionOption::new(id(*kind), name.clone(), *kind));
         let request = RequestPermissionRequest::new(self.session.clone(), about, options.collect());
         let chosen = match self.client.0.send_request(request).block_task().await.map(|it| it.outcome) {
             Ok(RequestPermissionOutcome::Selected(selected)) => {

@@ -7,10 +7,10 @@ mod client;
 mod commands;
 mod lines;
 mod modes;
-mod narrator;
 mod prompt;
 mod session;
 mod sessions;
+mod translator;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +30,7 @@ use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tenon_agent::{Authority, Config, PlainHttp};
+use tenon_session::Command;
 use tenon_store::SESSION_NOT_FOUND;
 use tenon_types::{CancellationToken, Code, Fault, lock, text};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -41,7 +42,7 @@ use self::sessions::{Opening, Past, Sessions};
 const FAREWELL: Duration = Duration::from_secs(2);
 
 /// What the user gave when they set the agent up.
-pub struct Launch {
+pub struct ServerOptions {
     /// Asked for each session, so that a mistake in it is shown in the editor, and can be mended meanwhile.
     pub config: Box<dyn Fn() -> Result<Config, Fault> + Send + Sync>,
     pub http: PlainHttp,
@@ -50,12 +51,12 @@ pub struct Launch {
 
 /// Serves until the input ends or `stop` is cancelled. Running turns are then cancelled and saved.
 pub async fn serve(
-    launch: Launch,
+    options: ServerOptions,
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
-    let sessions = Arc::new(Sessions::new(launch));
+    let sessions = Arc::new(Sessions::new(options));
     let own = Arc::clone(&sessions);
     let handle = async move |message: Dispatch, connection: ConnectionTo<agent_client_protocol::Client>| {
         match message {
@@ -64,7 +65,7 @@ pub async fn serve(
                 let named = parse(note.into_parts().1).ok();
                 named
                     .and_then(|it: CancelNotification| own.find(&it.session_id).ok())
-                    .inspect(|it| it.cancel());
+                    .inspect(|it| drop(it.handle.send(Command::Cancel(None))));
             }
             message => return Ok(Handled::No { message, retry: false }),
         }
@@ -168,24 +169,22 @@ fn route(
             async move { Ok(json!(sessions.list(request).await.map_err(error)?)) }.boxed()
         }
         _ if method == names.session_close => {
-            let session =
-                sessions.remove(&parse::<CloseSessionRequest>(params)?.session_id).map_err(error)?;
-            async move { session.close().await }.map(|()| Ok(json!({}))).boxed()
+            let closed = sessions.close(&parse::<CloseSessionRequest>(params)?.session_id).map_err(error)?;
+            closed.map(|()| Ok(json!({}))).boxed()
         }
         _ if method == names.session_set_mode => {
             let SetSessionModeRequest { session_id, mode_id, .. } = parse(params)?;
             let (session, mode) =
                 (sessions.find(&session_id).map_err(error)?, modes::named(&mode_id).map_err(error)?);
-            async move { session.permissions.set_mode(mode).await }.map(|()| Ok(json!({}))).boxed()
+            session.handle.send(Command::SetMode(mode)).reply().map(|_| Ok(json!({}))).boxed()
         }
         _ if method == names.session_prompt => {
             let PromptRequest { session_id, prompt, .. } = parse(params)?;
             let (session, prompt) =
                 (sessions.find(&session_id).map_err(error)?, prompt::read(prompt).map_err(error)?);
-            // Taken now, so that a cancellation that follows at once finds it.
-            *cancel = session.token();
-            let cancel = cancel.clone();
-            async move { Ok(json!(PromptResponse::new(session.prompt(prompt, &cancel).await.map_err(error)?))) }.boxed()
+            let stopped;
+            (*cancel, stopped) = session.prompt(prompt, &sessions.closing);
+            async move { Ok(json!(PromptResponse::new(stopped.await.map_err(error)?))) }.boxed()
         }
         _ => return Err(Error::method_not_found().data(text::line(method, 100))),
     })

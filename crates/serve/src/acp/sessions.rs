@@ -3,34 +3,32 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use agent_client_protocol::v1::schema::{
     self as acp, ClientCapabilities, ListSessionsRequest, ListSessionsResponse, McpServer,
 };
 use serde_json::{Value, json};
+use tenon_agent::Config;
 use tenon_agent::mcp::{Kind, ServerFields};
-use tenon_agent::{Agent, Blueprint, Config};
-use tenon_engine::History;
 use tenon_host::tool::blocking;
-use tenon_models::Providers;
+use tenon_session::{Command, Reply, Request, Runtime, Session, Spec};
 use tenon_store::{ListQuery, SESSION_BUSY, SESSION_NOT_FOUND, Store};
 use tenon_types::{CancellationToken, Code, Fault, Place, SessionId, text};
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::watch;
 
 use super::client::Client;
-use super::narrator::Narrator;
-use super::session::Session;
-use super::{Launch, lock, modes};
+use super::session::EditorSession;
+use super::translator::UpdateTranslator;
+use super::{ServerOptions, lock, modes};
 
 pub struct Sessions {
-    launch: Launch,
-    store: OnceCell<Store>,
-    /// One rate limit for the process: that of the first configuration.
-    providers: OnceLock<Providers>,
+    options: ServerOptions,
+    runtime: Runtime,
     takes_notices: AtomicBool,
-    live: Mutex<HashMap<acp::SessionId, Arc<Session>>>,
-    closing: CancellationToken,
+    live: Mutex<HashMap<acp::SessionId, EditorSession>>,
+    /// Cancels every prompt.
+    pub closing: CancellationToken,
     /// Each request that is being served holds a receiver.
     requests: watch::Sender<()>,
 }
@@ -49,9 +47,10 @@ pub enum Past {
 }
 
 impl Sessions {
-    pub fn new(launch: Launch) -> Self {
-        let (store, providers, takes_notices, live, closing, requests) = Default::default();
-        Self { launch, store, providers, takes_notices, live, closing, requests }
+    pub fn new(options: ServerOptions) -> Self {
+        let (takes_notices, live, closing, requests) = Default::default();
+        let runtime = Runtime::new(tokio::runtime::Handle::current(), None);
+        Self { options, runtime, takes_notices, live, closing, requests }
     }
 
     pub fn greeted(&self, client: &ClientCapabilities) {
@@ -64,7 +63,7 @@ impl Sessions {
         self.requests.subscribe()
     }
 
-    pub fn find(&self, id: &acp::SessionId) -> Result<Arc<Session>, Fault> {
+    pub fn find(&self, id: &acp::SessionId) -> Result<EditorSession, Fault> {
         lock(&self.live).get(id).cloned().ok_or_else(|| {
             Fault::new(SESSION_NOT_FOUND, format!("Session {} is not open", text::line(&id.0, 80)))
                 .hint("Load it first.")
@@ -72,27 +71,26 @@ impl Sessions {
     }
 
     /// Its turns are cancelled at once.
-    pub fn remove(&self, id: &acp::SessionId) -> Result<Arc<Session>, Fault> {
+    pub fn close(&self, id: &acp::SessionId) -> Result<impl Future<Output = ()> + use<>, Fault> {
         let session = self.find(id)?;
         lock(&self.live).remove(id);
-        session.cancel();
-        Ok(session)
+        Ok(session.handle.close())
     }
 
     pub async fn close_all(&self) {
         self.closing.cancel();
         self.requests.closed().await;
         let all = std::mem::take(&mut *lock(&self.live));
-        futures_util::future::join_all(all.values().map(|session| session.close())).await;
-        if let Some(store) = self.store.get().filter(|_| !all.is_empty()) {
+        futures_util::future::join_all(all.values().map(|session| session.handle.close())).await;
+        if let Some(store) = self.runtime.opened_store().filter(|_| !all.is_empty()) {
             store.checkpoint().await;
         }
     }
 
     async fn configured(self: &Arc<Self>) -> Result<(Config, &Store), Fault> {
         let this = Arc::clone(self);
-        let config = blocking(move || (this.launch.config)()).await??;
-        let store = self.store.get_or_try_init(|| Store::open(config.state_dir())).await?;
+        let config = blocking(move || (this.options.config)()).await??;
+        let store = self.runtime.store(&config).await?;
         Ok((config, store))
     }
 
@@ -124,7 +122,6 @@ impl Sessions {
         }
     }
 
-    /// A new session is stored only once nothing else can be refused.
     pub async fn open(self: &Arc<Self>, client: Client, opening: Opening) -> Result<Value, Fault> {
         let Opening { cwd, dirs, servers, stored } = opening;
         dirs.iter().chain([&cwd]).try_for_each(|path| absolute(path))?;
@@ -134,68 +131,63 @@ impl Sessions {
         if let Some((id, _)) = &stored {
             place = same_place(&config, store.session(&SessionId::new(&*id.0)).await?.place, &place)?;
         }
-        let (mut authority, http) = (self.launch.authority.clone(), self.launch.http);
+        let (mut authority, http) = (self.options.authority.clone(), self.options.http);
         authority.extra_dirs.extend(dirs);
-        let narrator = Arc::new(Narrator::new(place.cwd.clone()));
-        let (user, own_place) = (Arc::clone(&narrator), place.clone());
-        let plan = move || {
-            let chain = config.chain(http)?;
-            Blueprint::interactive(&config, &chain, &own_place, &authority, user)
-                .map(|it| (it, config, chain))
-        };
-        let (blueprint, config, chain) = blocking(plan).await??;
-        let mode = stored.as_ref().and_then(|(id, _)| self.find(id).ok()).map(|open| open.permissions.mode());
-        let log = match &stored {
-            None => store.create_session(place).await?,
+        let (own, cwd) = (config.clone(), place.cwd.clone());
+        let chain = blocking(move || own.chain(http)).await?;
+        let id = stored.as_ref().map(|(id, _)| SessionId::new(&*id.0));
+        let spec = Spec::new(tenon_session::Kind::Interactive, config, chain, place);
+        let handle = self.runtime.open(Spec { http, authority, stored: id, ..spec });
+        let opened = self.start(&handle, client, cwd, stored).await;
+        if opened.is_err() {
+            handle.close().await;
+        }
+        opened
+    }
+
+    async fn start(
+        &self,
+        handle: &Session,
+        client: Client,
+        cwd: PathBuf,
+        stored: Option<(acp::SessionId, Past)>,
+    ) -> Result<Value, Fault> {
+        handle.request(Request::Prepare).reply().await?;
+        let id = match &stored {
             Some((id, _)) => {
-                self.give_up(id).await?;
-                store.own_session(&SessionId::new(&*id.0)).await?
+                if let Ok(open) = self.find(id) {
+                    handle.send(Command::SetMode(open.handle.mode().min(handle.mode())));
+                }
+                self.give_up(id).await.map(|()| id.clone())?
             }
+            None => match handle.request(Request::Open).reply().await? {
+                Reply::Opened { id, .. } => id.to_string().into(),
+                other => return Err(other.unexpected()),
+            },
         };
-        let id = acp::SessionId::from(log.id().to_string());
-        narrator.channel.get_or_init(|| client.about(id.clone(), self.takes_notices.load(Ordering::Relaxed)));
-        let mut history = History::default();
-        if let Some((_, past)) = stored {
-            let listener = (past == Past::Retold).then(|| Arc::clone(&narrator));
-            let read = move |history: &mut History, event| {
-                listener.iter().for_each(|narrator| narrator.retell(&event));
-                history.apply(event);
-            };
-            history = store.fold(log.id(), read).await?.0;
-        }
-        let (log, model) = (Arc::new(log), chain.model(self.providers.get_or_init(|| config.providers())));
-        let agent = Agent::start(
-            blueprint.checkpointed(log.id()),
-            model,
-            log.clone(),
-            Some(narrator.clone()),
-            history,
-        );
-        if let Some(narrower) = mode.filter(|mode| *mode < agent.permissions().mode()) {
-            agent.permissions().set_mode(narrower).await;
-        }
-        // MCP servers start while the user types. A failure shows at the first turn.
-        let host = agent.host();
-        tokio::spawn(async move { host.ready().await });
-        let session =
-            Session::new(agent, narrator, log.id().clone(), config.state_dir().into(), &self.closing);
-        let mut answer = json!({"modes": modes::state(session.permissions.mode())});
+        let channel = Arc::new(client.about(id.clone(), self.takes_notices.load(Ordering::Relaxed)));
+        let session = EditorSession { handle: handle.clone(), channel };
+        let retells = matches!(stored, Some((_, Past::Retold)));
+        handle.attach(Arc::new(UpdateTranslator::new(session.clone(), cwd, retells)));
+        handle.request(Request::Open).reply().await?;
+        handle.request(Request::StartServers).reply().await?;
+        let mut answer = json!({"modes": modes::state(handle.mode())});
         match stored {
             Some(_) => session.offer_commands().await,
             None => answer["sessionId"] = json!(id),
         }
-        lock(&self.live).insert(id, session.into());
+        lock(&self.live).insert(id, session);
         Ok(answer)
     }
 
     /// Lets go of a session that is opened again, with what may be other servers and folders.
     async fn give_up(&self, id: &acp::SessionId) -> Result<(), Fault> {
         match self.find(id) {
-            Ok(session) if session.is_busy() => {
+            Ok(session) if session.handle.is_busy() => {
                 return Err(Fault::new(SESSION_BUSY, format!("Session {id} is in a turn"))
                     .hint("Cancel it, or wait."));
             }
-            Ok(_) => self.remove(id)?.close().await,
+            Ok(_) => self.close(id)?.await,
             Err(_) => {}
         }
         Ok(())

@@ -19,7 +19,7 @@
 
 mod login;
 mod peers;
-mod voice;
+mod protocol;
 
 use std::fs;
 use std::io::BufRead;
@@ -31,7 +31,7 @@ use serde_json::{Value, json};
 
 pub use self::login::Login;
 use self::peers::Server;
-use self::voice::{Heard, Voice};
+use self::protocol::{Heard, Protocol};
 
 const REFUSED: &str = "refused";
 
@@ -46,7 +46,7 @@ enum Stop {
 }
 
 struct Agent {
-    voice: Voice,
+    protocol: Protocol,
     inbox: Receiver<Event>,
     post: Sender<Event>,
     server: Option<Server>,
@@ -76,12 +76,12 @@ pub fn run() {
         }
         std::process::exit(0);
     });
-    let (voice, opening) = Voice::of(&std::env::args().collect::<Vec<_>>());
-    let mut agent = Agent { voice, inbox, post, server: None, history: Vec::new(), steers: Vec::new() };
+    let (protocol, opening) = Protocol::of(&std::env::args().collect::<Vec<_>>());
+    let mut agent = Agent { protocol, inbox, post, server: None, history: Vec::new(), steers: Vec::new() };
     opening.into_iter().for_each(|heard| agent.obey(heard));
     while let Ok(event) = agent.inbox.recv() {
         if let Event::Line(line) = event {
-            agent.voice.hear(&line, false).into_iter().for_each(|heard| agent.obey(heard));
+            agent.protocol.hear(&line, false).into_iter().for_each(|heard| agent.obey(heard));
         }
     }
 }
@@ -93,20 +93,20 @@ impl Agent {
                 let stored =
                     resume.as_ref().map(|id| fs::read(file_of(id)).ok().filter(|_| !has_quirk("forgetful")));
                 match stored {
-                    _ if has_quirk("broken") => return self.voice.lost(),
-                    Some(None) => return self.voice.lost(),
+                    _ if has_quirk("broken") => return self.protocol.lost(),
+                    Some(None) => return self.protocol.lost(),
                     Some(Some(bytes)) => {
-                        (self.history, self.voice.total) =
+                        (self.history, self.protocol.total) =
                             serde_json::from_slice(&bytes).expect("it wrote JSON")
                     }
                     None => self
                         .history
                         .extend((!system.is_empty()).then(|| json!({"role": "system", "content": system}))),
                 }
-                self.voice.session = resume
+                self.protocol.session = resume
                     .unwrap_or_else(|| format!("s{:?}", std::time::UNIX_EPOCH.elapsed().unwrap_or_default()));
                 self.server = server.as_ref().map(Server::start);
-                self.voice.opened();
+                self.protocol.opened();
             }
             Heard::Prompt(prompt) if has_quirk("deaf") => fs::write("heard", prompt).expect("it may write"),
             Heard::Prompt(prompt) => {
@@ -119,9 +119,9 @@ impl Agent {
                     self.add(json!({"role": "tool", "tool_call_id": call, "content": "aborted"}));
                 }
                 self.add(json!({"role": "user", "content": prompt}));
-                self.voice.began();
+                self.protocol.began();
                 let end = self.turn();
-                self.voice.ended(end);
+                self.protocol.ended(end);
             }
             Heard::Steer(..) | Heard::Interrupt | Heard::Verdict(_) => {}
         }
@@ -129,9 +129,10 @@ impl Agent {
 
     fn add(&mut self, message: Value) {
         self.history.push(message);
-        let file = file_of(&self.voice.session);
+        let file = file_of(&self.protocol.session);
         fs::create_dir_all(file.with_file_name("")).expect("its home is writable");
-        fs::write(file, json!([self.history, self.voice.total]).to_string()).expect("its home is writable");
+        fs::write(file, json!([self.history, self.protocol.total]).to_string())
+            .expect("its home is writable");
     }
 
     fn turn(&mut self) -> Result<String, Stop> {
@@ -141,10 +142,10 @@ impl Agent {
         loop {
             for (id, steer) in std::mem::take(&mut self.steers) {
                 self.add(json!({"role": "user", "content": steer}));
-                self.voice.steered(&id);
+                self.protocol.steered(&id);
             }
-            let body = peers::request(&self.history, &self.voice.model, self.server.as_ref());
-            let (key, login) = (self.voice.key.clone(), self.voice.login());
+            let body = peers::request(&self.history, &self.protocol.model, self.server.as_ref());
+            let (key, login) = (self.protocol.key.clone(), self.protocol.login());
             let answer = self.wait_for(move || peers::ask_model(&body, key, login))?;
             if let Some(status) = answer["status"].as_u64() {
                 return Err(Stop::Failed { status, message: text(&answer["error"]["message"]).into() });
@@ -153,19 +154,19 @@ impl Agent {
             let (words, call) = (text(&message["content"]), &message["tool_calls"][0]);
             let used = ["prompt_tokens", "completion_tokens"]
                 .map(|name| answer["usage"][name].as_u64().unwrap_or(0));
-            self.voice.replied(words, Some(used).filter(|_| !has_quirk("unmetered")));
+            self.protocol.replied(words, Some(used).filter(|_| !has_quirk("unmetered")));
             self.add(message.clone());
             if !call.is_null() {
                 let input = serde_json::from_str(text(&call["function"]["arguments"])).unwrap_or_default();
                 let result = self.call(text(&call["id"]), text(&call["function"]["name"]), &input)?;
                 self.add(json!({"role": "tool", "tool_call_id": call["id"], "content": format!("result: {result}")}));
-                if result == REFUSED && self.voice.stops_at_a_refusal() {
+                if result == REFUSED && self.protocol.stops_at_a_refusal() {
                     return Ok(String::new());
                 }
             } else if self.steers.is_empty() {
                 return Ok(words.into());
             } else {
-                self.voice.goes_on_after(words);
+                self.protocol.goes_on_after(words);
             }
         }
     }
@@ -173,14 +174,14 @@ impl Agent {
     fn call(&mut self, id: &str, name: &str, input: &Value) -> Result<String, Stop> {
         match name {
             "Emit" => {
-                input["lines"].as_array().into_iter().flatten().for_each(|line| self.voice.emit(line));
+                input["lines"].as_array().into_iter().flatten().for_each(|line| self.protocol.emit(line));
                 return Ok("emitted".into());
             }
             "Exit" => {
                 let _ = std::io::Write::write_all(&mut std::io::stderr(), b"a fatal stand-in error\n");
                 std::process::exit(3);
             }
-            _ => self.voice.calls(id, name, input),
+            _ => self.protocol.calls(id, name, input),
         }
         let is_allowed = self.wait()? == true;
         let output = match name {
@@ -195,7 +196,7 @@ impl Agent {
             "Write" => format!("{:?}", fs::write(text(&input["path"]), text(&input["content"]))),
             _ => self.server.as_mut().expect("it has a server").call(name, input),
         };
-        self.voice.called(id, name, input, &output, is_allowed);
+        self.protocol.called(id, name, input, &output, is_allowed);
         Ok(output)
     }
 
@@ -210,10 +211,10 @@ impl Agent {
         loop {
             match self.inbox.recv().expect("it holds a sender") {
                 Event::Done(value) => return Ok(value),
-                Event::Line(line) => match self.voice.hear(&line, true) {
+                Event::Line(line) => match self.protocol.hear(&line, true) {
                     Some(Heard::Verdict(is_allowed)) => return Ok(is_allowed.into()),
                     Some(Heard::Interrupt) => {
-                        self.voice.login().inspect(|_| drop(fs::write("interrupted", "")));
+                        self.protocol.login().inspect(|_| drop(fs::write("interrupted", "")));
                         return Err(Stop::Interrupted);
                     }
                     Some(Heard::Steer(id, steer)) => {

@@ -8,9 +8,9 @@ use ratatui::text::{Line, Span, Text};
 use super::list::{Detail, Emphasis, Row};
 use super::tasks::{Listing, NONE};
 use super::{Asking, Dashboard, LiveRow, LiveState, Pane, Purpose, task};
-use crate::look::Para;
-use crate::look::theme::{ACCENT, BOLD, CODE, DIM, GOOD, PLAIN, WARN};
-use crate::words::{self, note};
+use crate::render::Para;
+use crate::render::theme::{ACCENT, BOLD, CODE, DIM, GOOD, PLAIN, WARN};
+use crate::wording::{self, note};
 
 const PANES: [Pane; 3] = [Pane::Live, Pane::Stored, Pane::Tasks];
 /// From this size all three lists are in view, and below the other only one pane.
@@ -147,7 +147,7 @@ impl Dashboard {
         let stored = &self.stored;
         let words = match (pane, &stored.fault, &self.tasks.listing) {
             (Pane::Stored, Some(fault), _) | (Pane::Tasks, _, Listing::Failed(fault)) => {
-                return words::failure(fault);
+                return wording::failure(fault);
             }
             (Pane::Live, ..) => "No live session matches.",
             (Pane::Stored, ..) if stored.outdated => "…",
@@ -207,7 +207,7 @@ impl Dashboard {
     /// The notice, the field and the hints, with the cursor's place among them.
     fn footer(&self, width: u16, most: usize) -> (Vec<Line<'static>>, Option<(u16, u16)>) {
         let above = match (&self.notice, &self.asking) {
-            (Some(Err(fault)), _) => words::failure(fault),
+            (Some(Err(fault)), _) => wording::failure(fault),
             (Some(Ok(done)), _) => vec![Para::new(GOOD, "✓ ").then(PLAIN, done)],
             (None, Some(Asking::Close(_))) => {
                 vec![Para::new(WARN, "It is in a turn. Cancel that and close it?")]

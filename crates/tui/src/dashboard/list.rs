@@ -6,8 +6,8 @@ use crossterm::event::KeyCode;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::look::Para;
-use crate::look::theme::{BOLD, PLAIN, SELECTED};
+use crate::render::Para;
+use crate::render::theme::{BOLD, PLAIN, SELECTED};
 
 /// The least that is left for a name before a column gives way.
 const NAME_COLUMNS: u16 = 24;

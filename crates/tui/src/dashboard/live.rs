@@ -8,8 +8,8 @@ use ratatui::text::Span;
 use super::list::{List, Row};
 use super::{LiveRow, LiveState, age};
 use crate::fuzzy;
-use crate::look::Para;
-use crate::look::theme::{ACCENT, BAD, CODE, DIM, PLAIN, WARN};
+use crate::render::Para;
+use crate::render::theme::{ACCENT, BAD, CODE, DIM, PLAIN, WARN};
 
 #[derive(Default)]
 pub struct Live {

@@ -1,7 +1,7 @@
 //! The dashboard: live sessions, stored sessions and tasks, each a list beside the detail of one entry.
 
+mod background;
 mod draw;
-mod job;
 mod keys;
 mod list;
 mod live;

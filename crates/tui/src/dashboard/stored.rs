@@ -8,12 +8,12 @@ use ratatui::text::Span;
 use tenon_store::{ListQuery, Page, SearchQuery, SessionInfo, SessionStatus, Store};
 use tenon_types::Fault;
 
-use super::job::Job;
+use super::background::BackgroundRead;
 use super::list::{List, Row};
 use super::{LiveRow, age};
-use crate::look::Para;
-use crate::look::theme::{CODE, DIM, PLAIN, WARN};
-use crate::words::count;
+use crate::render::Para;
+use crate::render::theme::{CODE, DIM, PLAIN, WARN};
+use crate::wording::count;
 
 const PAGE: u8 = 60;
 /// The next page is read when the selection is so near the end.
@@ -30,7 +30,7 @@ pub struct Stored {
     pub outdated: bool,
     pub cursor: Option<String>,
     pub fault: Option<Fault>,
-    job: Job<Result<Answer, Fault>>,
+    job: BackgroundRead<Result<Answer, Fault>>,
 }
 
 pub struct Entry {
@@ -89,7 +89,7 @@ impl Stored {
         let (store, text) = (self.store.clone(), self.query.trim().to_owned());
         let root = (!self.everywhere).then(|| self.root.clone());
         let known = if self.outdated { 0 } else { self.entries.len() + usize::from(cursor.is_some()) };
-        self.job = Job::start(async move {
+        self.job = BackgroundRead::start(async move {
             // A cursor goes stale when its session is used. The list is then read from its start.
             if cursor.is_some()
                 && let Ok(page) = read(&store, &text, &root, cursor).await

@@ -8,9 +8,9 @@ use tenon_tasks::{Delivered, Question, TaskEvent, TaskState};
 use super::age;
 use super::list::Row;
 use super::tasks::Followed;
-use crate::look::theme::{BAD, BOLD, CODE, DIM, GOOD, PLAIN, WARN};
-use crate::look::{self, Para};
-use crate::words::{self, marked};
+use crate::render::theme::{BAD, BOLD, CODE, DIM, GOOD, PLAIN, WARN};
+use crate::render::{self, Para};
+use crate::wording::{self, marked};
 
 fn look(state: &TaskState) -> (Style, &'static str, &'static str) {
     match state {
@@ -45,7 +45,7 @@ pub fn questions(view: &TaskView) -> &[Question] {
 }
 
 pub fn question(question: &Question) -> Vec<Para> {
-    let mut lines = marked(Span::styled("? ", WARN), look::lines(BOLD, question.text.trim()));
+    let mut lines = marked(Span::styled("? ", WARN), render::lines(BOLD, question.text.trim()));
     lines.extend(question.options.iter().zip(1..).map(|(option, number)| {
         Para::new(PLAIN, option).indent(Span::styled(format!("{number:>3} "), WARN), "    ".into())
     }));
@@ -59,7 +59,7 @@ pub fn body(view: &TaskView) -> Vec<Para> {
     let waits = outlook.waiting_for != "nothing" && parts.is_empty();
     let leader = view.leader.as_deref().map(|doing| if doing.is_empty() { "thinking" } else { doing });
     let spent =
-        format!("{} of {} tokens", words::amount(view.spend.tokens), words::amount(budget.max_tokens));
+        format!("{} of {} tokens", wording::amount(view.spend.tokens), wording::amount(budget.max_tokens));
     let cost = view
         .spend
         .usage
@@ -77,7 +77,7 @@ pub fn body(view: &TaskView) -> Vec<Para> {
     };
     parts.push(facts.into_iter().filter_map(fact).collect());
     if let TaskState::Completed { summary, .. } = &view.task.state {
-        parts.push(section("Summary", look::lines(PLAIN, summary.trim())));
+        parts.push(section("Summary", render::lines(PLAIN, summary.trim())));
     }
     parts.push(section("Items", view.items.iter().map(|line| item(view, line)).collect()));
     parts.push(section("Runs", view.runs.iter().map(|line| run(view, line)).collect()));

@@ -10,11 +10,11 @@ use tenon_store::Store;
 use tenon_tasks::{Question, TaskEvent, TaskId, TaskState};
 use tenon_types::Fault;
 
-use super::job::Job;
+use super::background::BackgroundRead;
 use super::list::List;
 use super::task;
-use crate::look::Para;
-use crate::words;
+use crate::render::Para;
+use crate::wording;
 
 pub const NONE: &str = "No tasks yet. `tenon task start \"GOAL\"` sets a team of agents to work.";
 /// The least time between two looks at a task.
@@ -29,8 +29,8 @@ pub struct Tasks {
     pub list: List,
     pub listing: Listing,
     pub followed: HashMap<TaskId, Followed>,
-    job: Job<Listing>,
-    watches: HashMap<TaskId, Job<Result<Followed, Fault>>>,
+    job: BackgroundRead<Listing>,
+    watches: HashMap<TaskId, BackgroundRead<Result<Followed, Fault>>>,
 }
 
 pub enum Listing {
@@ -58,7 +58,10 @@ impl Tasks {
     /// A Controller takes up the tasks that were stopped, so only a look at this pane may start one.
     pub fn load(&mut self, may_start: bool) {
         let client = Arc::clone(&self.client);
-        self.job = Job::start(async move { list(&client, may_start).await.unwrap_or_else(Listing::Failed) });
+        self.job =
+            BackgroundRead::start(
+                async move { list(&client, may_start).await.unwrap_or_else(Listing::Failed) },
+            );
         if !matches!(self.listing, Listing::Lines(_)) {
             self.listing = Listing::Loading;
         }
@@ -85,7 +88,9 @@ impl Tasks {
         self.followed.retain(|id, _| wanted.contains(id));
         for id in wanted {
             let known = self.followed.get(&id).map(|followed| (followed.view.task.events, followed.revision));
-            self.watches.entry(id).or_insert_with(|| Job::start(next(Arc::clone(&self.client), id, known)));
+            self.watches
+                .entry(id)
+                .or_insert_with(|| BackgroundRead::start(next(Arc::clone(&self.client), id, known)));
         }
     }
 
@@ -108,7 +113,7 @@ impl Tasks {
                         self.load(false);
                     }
                 }
-                Err(fault) => (self.listing, self.job) = (Listing::Failed(fault), Job::default()),
+                Err(fault) => (self.listing, self.job) = (Listing::Failed(fault), BackgroundRead::default()),
             }
         }
         any
@@ -156,7 +161,7 @@ pub async fn tasks_summary(tasks: &Client) -> Result<Vec<Para>, Fault> {
     const MOST: usize = 20;
     let lines = match list(tasks, true).await? {
         Listing::Lines(lines) if !lines.is_empty() => lines,
-        _ => return Ok(vec![words::note(NONE)]),
+        _ => return Ok(vec![wording::note(NONE)]),
     };
     let mut summary = Vec::new();
     for line in lines.iter().take(MOST) {
@@ -167,6 +172,6 @@ pub async fn tasks_summary(tasks: &Client) -> Result<Vec<Para>, Fault> {
             summary.extend(body.map(|para| para.indent("  ".into(), "  ".into())));
         }
     }
-    summary.extend((lines.len() > MOST).then(|| words::note("`tenon task list` has the older ones.")));
+    summary.extend((lines.len() > MOST).then(|| wording::note("`tenon task list` has the older ones.")));
     Ok(summary)
 }

@@ -7,10 +7,10 @@ use tenon_store::{Moment, Store};
 use tenon_types::{Fault, SessionId};
 
 use super::LiveRow;
-use super::job::Job;
-use crate::look::Para;
-use crate::look::theme::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARN};
-use crate::words;
+use super::background::BackgroundRead;
+use crate::render::Para;
+use crate::render::theme::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARN};
+use crate::wording;
 
 pub struct Timeline {
     store: Store,
@@ -18,12 +18,12 @@ pub struct Timeline {
     wanted: (Option<SessionId>, Option<LiveRow>),
     stale: bool,
     lines: Vec<Para>,
-    job: Job<(SessionId, Result<Vec<Para>, Fault>)>,
+    job: BackgroundRead<(SessionId, Result<Vec<Para>, Fault>)>,
 }
 
 impl Timeline {
     pub fn new(store: Store) -> Self {
-        Self { store, wanted: (None, None), stale: false, lines: Vec::new(), job: Job::default() }
+        Self { store, wanted: (None, None), stale: false, lines: Vec::new(), job: BackgroundRead::default() }
     }
 
     pub fn lines(&self) -> &[Para] {
@@ -41,7 +41,7 @@ impl Timeline {
         if let Some(id) = self.wanted.0.clone().filter(|_| self.stale && !self.job.is_running()) {
             let store = self.store.clone();
             self.stale = false;
-            self.job = Job::start(async move {
+            self.job = BackgroundRead::start(async move {
                 let moments = store.timeline(&id).await;
                 let worded = tokio::task::spawn_blocking(|| moments.map(|moments| lines(&moments)));
                 (id, worded.await.unwrap_or(Ok(Vec::new())))
@@ -52,7 +52,7 @@ impl Timeline {
     pub fn poll(&mut self, context: &mut Context<'_>) -> bool {
         let Some((id, lines)) = self.job.poll(context) else { return false };
         if Some(id) == self.wanted.0 {
-            self.lines = lines.unwrap_or_else(|fault| words::failure(&fault));
+            self.lines = lines.unwrap_or_else(|fault| wording::failure(&fault));
         }
         true
     }
@@ -84,7 +84,7 @@ fn lines(moments: &[Moment]) -> Vec<Para> {
         let time = match *duration_ms {
             None => String::new(),
             Some(milliseconds @ ..1000) => format!("{milliseconds}ms"),
-            Some(milliseconds) => words::duration(std::time::Duration::from_millis(milliseconds)),
+            Some(milliseconds) => wording::duration(std::time::Duration::from_millis(milliseconds)),
         };
         let line =
             Para::new(style, text).indent(Span::styled(format!("{mark} "), mark_style), Span::default());

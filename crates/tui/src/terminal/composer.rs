@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::draft::Draft;
 use super::menu::{self, Choice, Menu, Query};
 use super::tty::is_control;
-use crate::desk::{Desk, Shared, When};
+use crate::live::{LiveSessions, Shared, When};
 
 const MOST_FILES: usize = 200_000;
 const MOST_HISTORY: usize = 500;
@@ -55,9 +55,9 @@ impl Composer {
         self.aside.is_some()
     }
 
-    pub fn key(&mut self, key: KeyEvent, width: u16, desk: &Desk) -> Wanted {
-        let wanted = self.menu_key(key).unwrap_or_else(|| self.draft_key(key, width, desk));
-        self.refresh(desk);
+    pub fn key(&mut self, key: KeyEvent, width: u16, sessions: &LiveSessions) -> Wanted {
+        let wanted = self.menu_key(key).unwrap_or_else(|| self.draft_key(key, width, sessions));
+        self.refresh(sessions);
         wanted
     }
 
@@ -109,7 +109,7 @@ impl Composer {
         Some(Wanted::Nothing)
     }
 
-    fn draft_key(&mut self, key: KeyEvent, width: u16, desk: &Desk) -> Wanted {
+    fn draft_key(&mut self, key: KeyEvent, width: u16, sessions: &LiveSessions) -> Wanted {
         let draft = &mut self.draft;
         let (up, down) = (
             key.code == KeyCode::Up || is_control(key, 'p'),
@@ -122,7 +122,7 @@ impl Composer {
             _ if is_control(key, 'j') => draft.editor.insert("\n"),
             KeyCode::Enter | KeyCode::Tab if draft.editor.text().trim().is_empty() => {}
             KeyCode::Enter => return Wanted::Send(When::Now),
-            KeyCode::Tab if desk.current().busy.is_some() => return Wanted::Send(When::Next),
+            KeyCode::Tab if sessions.current().busy.is_some() => return Wanted::Send(When::Next),
             _ if up || down => {
                 match (draft.editor.climb(if up { -1 } else { 1 }, width), up) {
                     (true, _) => return Wanted::Nothing,
@@ -143,7 +143,7 @@ impl Composer {
     }
 
     /// Makes the menu match the draft.
-    pub fn refresh(&mut self, desk: &Desk) {
+    pub fn refresh(&mut self, sessions: &LiveSessions) {
         let asked = match self.aside {
             Some(_) => Some((Query::History(self.draft.editor.text().into()), 0..0)),
             None => Query::of(&self.draft),
@@ -156,7 +156,7 @@ impl Composer {
             return;
         };
         let selected = old.as_ref().filter(|old| old.query == query).map_or(0, |old| old.selected);
-        let (shared, place) = (Arc::clone(&desk.shared), desk.current().place.clone());
+        let (shared, place) = (Arc::clone(&sessions.shared), sessions.current().place.clone());
         let choices = match &query {
             Query::History(query) => Some(menu::history(query, &self.draft.history)),
             Query::Command(query) => {

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use crate::desk::{Answer, NO, Question};
 use crate::editor::Editor;
+use crate::live::{KeyAnswer, NO, QuestionView};
 
 /// Without a key for this long, the user has stopped typing.
 pub const PAUSE: Duration = Duration::from_millis(700);
@@ -25,7 +25,7 @@ pub struct Dialog {
 
 pub enum Effect {
     Nothing,
-    Answer(Answer),
+    Answer(KeyAnswer),
     /// The user is typing: these keys are the prompt's, and the dialog gives way.
     Typing(Vec<KeyEvent>),
     /// The key is not the dialog's.
@@ -37,7 +37,7 @@ impl Dialog {
         Self { shown_at: None, held: None, note }
     }
 
-    pub fn key(&mut self, key: KeyEvent, read_at: Instant, question: &Question) -> Effect {
+    pub fn key(&mut self, key: KeyEvent, read_at: Instant, question: &QuestionView) -> Effect {
         if self.note.is_none() && self.shown_at.is_none_or(|shown_at| read_at < shown_at) {
             return Effect::Typing(vec![key]);
         }
@@ -45,7 +45,7 @@ impl Dialog {
             match key.code {
                 KeyCode::Enter => {
                     let note = Some(note.text().trim().to_owned()).filter(|note| !note.is_empty());
-                    return Effect::Answer(Answer { key: NO, note });
+                    return Effect::Answer(KeyAnswer { key: NO, note });
                 }
                 KeyCode::Esc => self.note = None,
                 _ if note.key(key) => {}
@@ -56,7 +56,7 @@ impl Dialog {
         match (letter(key), self.held.take()) {
             (None, held) if key.code == KeyCode::Enter => {
                 let key = held.and_then(|(held, _)| letter(held));
-                key.map_or(Effect::Nothing, |key| Effect::Answer(Answer { key, note: None }))
+                key.map_or(Effect::Nothing, |key| Effect::Answer(KeyAnswer { key, note: None }))
             }
             (None, _) if matches!(key.code, KeyCode::Esc | KeyCode::BackTab) => Effect::Pass,
             (None, _) if key.modifiers.contains(KeyModifiers::CONTROL) => Effect::Pass,
@@ -74,15 +74,15 @@ impl Dialog {
         self.held.map(|(_, until)| until)
     }
 
-    pub fn time_passed(&mut self, question: &Question) -> Effect {
+    pub fn time_passed(&mut self, question: &QuestionView) -> Effect {
         let due = self.held.take_if(|(_, until)| *until <= Instant::now());
         due.map_or(Effect::Nothing, |(key, _)| self.choose(key, question))
     }
 
-    fn choose(&mut self, key: KeyEvent, question: &Question) -> Effect {
+    fn choose(&mut self, key: KeyEvent, question: &QuestionView) -> Effect {
         match letter(key) {
             Some(NO) if question.takes_note => self.note = Some(Editor::default()),
-            Some(key) => return Effect::Answer(Answer { key, note: None }),
+            Some(key) => return Effect::Answer(KeyAnswer { key, note: None }),
             None => {}
         }
         Effect::Nothing
@@ -101,9 +101,7 @@ mod tests {
     #[test]
     fn only_a_key_by_itself_after_the_dialog_appeared_answers() {
         let options = vec![('y', String::new()), ('a', String::new()), (NO, String::new())];
-        let reply = tokio::sync::oneshot::channel().0;
-        let question =
-            Question { subject: Vec::new(), title: String::new(), options, takes_note: true, reply };
+        let question = QuestionView { subject: Vec::new(), title: String::new(), options, takes_note: true };
         let start = Instant::now();
         let answers = |keys: &[(char, u64)]| {
             let mut dialog =

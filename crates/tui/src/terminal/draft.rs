@@ -2,7 +2,7 @@
 
 use crate::command::{self, Meaning};
 use crate::editor::Editor;
-use crate::words::{amount, count};
+use crate::wording::{amount, count};
 
 /// As for the standard input of `tenon run`.
 pub const LIMIT: usize = 8 << 20;

@@ -10,13 +10,13 @@ use super::composer::Wanted;
 use super::dialog::Effect;
 use super::tty::{Input, is_control};
 use super::view::{self, Aside};
-use super::{App, live_rows, outside};
+use super::{App, external_editor, live_rows};
 use crate::command;
 use crate::dashboard::{Choice, Dashboard, Pane};
-use crate::desk::{When, Wish};
-use crate::look::Para;
+use crate::live::{UiAction, When};
+use crate::render::Para;
 use crate::signals::Ending;
-use crate::words;
+use crate::wording;
 
 const OTHERS_WORK: &str = "Other sessions are working. Ctrl-C again stops them and leaves.";
 
@@ -38,14 +38,15 @@ impl App {
             event if self.dashboard.is_some() => self.dashboard_input(event.clone()),
             Event::Paste(pasted) => self.paste(pasted, input.read_at),
             &Event::Key(key) => {
-                let asked = self.dialog.as_mut().zip(self.desk.current().question.as_ref());
-                let keys = match asked.filter(|_| self.presented == Some(self.desk.current().question_id())) {
-                    None => vec![key],
-                    Some((dialog, question)) => match dialog.key(key, input.read_at, question) {
-                        Effect::Pass => return self.session_key(key, None).await,
-                        effect => self.dialog_effect(effect),
-                    },
-                };
+                let asked = self.dialog.as_mut().zip(self.sessions.current().question.as_ref());
+                let keys =
+                    match asked.filter(|_| self.presented == Some(self.sessions.current().question_id())) {
+                        None => vec![key],
+                        Some((dialog, question)) => match dialog.key(key, input.read_at, question) {
+                            Effect::Pass => return self.session_key(key, None).await,
+                            effect => self.dialog_effect(effect),
+                        },
+                    };
                 for key in keys {
                     self.typed_at = Some(input.read_at);
                     self.prompt_key(key).await?;
@@ -60,7 +61,7 @@ impl App {
         if self.widening.is_some_and(|(_, at)| at <= Instant::now()) {
             self.settle_mode();
         }
-        let live = self.desk.current();
+        let live = self.sessions.current();
         let asked = self.dialog.as_mut().zip(live.question.as_ref());
         if let Some((dialog, question)) = asked.filter(|_| self.presented == Some(live.question_id())) {
             let effect = dialog.time_passed(question);
@@ -70,16 +71,16 @@ impl App {
 
     /// The way from `ask` to `read-only` leads through the widest mode, in which nothing may run meanwhile.
     fn cycle_mode(&mut self) {
-        let (next, mode) = (self.shown_mode().next(), &self.desk.current().mode);
-        self.widening = (next > *mode.borrow()).then(|| (next, Instant::now() + TWICE));
+        let (next, live) = (self.shown_mode().next(), self.sessions.current());
+        self.widening = (next > live.session.mode()).then(|| (next, Instant::now() + TWICE));
         if self.widening.is_none() {
-            mode.send_replace(next);
+            live.set_mode(next);
         }
     }
 
     fn settle_mode(&mut self) {
         if let Some((mode, _)) = self.widening.take() {
-            self.desk.current().mode.send_replace(mode);
+            self.sessions.current().set_mode(mode);
         }
     }
 
@@ -89,7 +90,7 @@ impl App {
             Effect::Nothing | Effect::Pass => {}
             Effect::Answer(answer) => {
                 self.dialog = None;
-                self.desk.current_mut().answer(answer);
+                self.sessions.current_mut().answer(answer);
             }
             Effect::Typing(keys) => {
                 self.dialog = None;
@@ -109,7 +110,7 @@ impl App {
         let refusal =
             "The paste was refused: a message has at most 8 MiB. Save it, and attach the file with @.";
         self.aside = (!self.composer.draft.paste(pasted)).then(|| Aside::Remark(refusal.into()));
-        self.composer.refresh(&self.desk);
+        self.composer.refresh(&self.sessions);
     }
 
     async fn prompt_key(&mut self, key: KeyEvent) -> io::Result<()> {
@@ -118,21 +119,26 @@ impl App {
         match key.code {
             KeyCode::Char('?') | KeyCode::Esc if matches!(aside, Some(Aside::Keys)) => {}
             KeyCode::Char('?') if is_blank => self.aside = Some(Aside::Keys),
-            _ if is_control(key, 'd') && is_blank && self.desk.current().busy.is_none() => self.leave(aside),
-            _ => match self.composer.key(key, self.screen.width().saturating_sub(view::MARGIN), &self.desk) {
-                Wanted::Nothing => {}
-                Wanted::Send(when) => self.send(when).await,
-                Wanted::Pass => self.session_key(key, aside).await?,
-            },
+            _ if is_control(key, 'd') && is_blank && self.sessions.current().busy.is_none() => {
+                self.leave(aside)
+            }
+            _ => {
+                match self.composer.key(key, self.screen.width().saturating_sub(view::MARGIN), &self.sessions)
+                {
+                    Wanted::Nothing => {}
+                    Wanted::Send(when) => self.send(when).await,
+                    Wanted::Pass => self.session_key(key, aside).await?,
+                }
+            }
         }
         Ok(())
     }
 
     async fn session_key(&mut self, key: KeyEvent, aside: Option<Aside>) -> io::Result<()> {
-        let live = self.desk.current_mut();
+        let live = self.sessions.current_mut();
         match key.code {
             KeyCode::Esc => drop(live.cancel()),
-            KeyCode::BackTab if live.is_operator => {}
+            KeyCode::BackTab if live.is_operator() => {}
             KeyCode::BackTab => self.cycle_mode(),
             _ if is_control(key, 'c') => match live.cancel() {
                 true => self.stopped_at = Some(Instant::now()),
@@ -144,12 +150,12 @@ impl App {
             _ if is_control(key, 'l') => self.screen.resized(),
             _ => {}
         }
-        self.composer.refresh(&self.desk);
+        self.composer.refresh(&self.sessions);
         Ok(())
     }
 
     fn leave(&mut self, aside: Option<Aside>) {
-        let warning = match self.desk.others().iter().any(|live| live.busy.is_some()) {
+        let warning = match self.sessions.others().iter().any(|live| live.busy.is_some()) {
             true => Some(OTHERS_WORK),
             false => self.stopped_at.take().filter(|at| at.elapsed() < TWICE).map(|_| AGAIN),
         };
@@ -163,16 +169,16 @@ impl App {
         let (meaning, line) = self.composer.draft.take();
         (self.typed_at, self.stopped_at) = (None, None);
         self.settle_mode();
-        self.composer.refresh(&self.desk);
-        match self.desk.submit(meaning, line, when) {
+        self.composer.refresh(&self.sessions);
+        match self.sessions.submit(meaning, line, when) {
             None => {}
-            Some(Wish::Quit) => self.ending = Some(Ending::Left),
-            Some(Wish::Help) => {
-                let live = self.desk.current_mut();
-                live.say(view::keys().chain([Para::blank()]).chain(command::help(!live.is_operator)))
+            Some(UiAction::Quit) => self.ending = Some(Ending::Left),
+            Some(UiAction::Help) => {
+                let live = self.sessions.current_mut();
+                live.say(view::keys().chain([Para::blank()]).chain(command::help(!live.is_operator())))
             }
-            Some(Wish::Sessions) => self.open_dashboard(Pane::Stored).await,
-            Some(Wish::Tasks) => self.open_dashboard(Pane::Tasks).await,
+            Some(UiAction::Sessions) => self.open_dashboard(Pane::Stored).await,
+            Some(UiAction::Tasks) => self.open_dashboard(Pane::Tasks).await,
         }
     }
 
@@ -180,7 +186,8 @@ impl App {
         self.close_dialog();
         self.screen.give_back();
         let draft = self.composer.draft.text();
-        let mut edit = std::pin::pin!(outside::edit(&draft, &self.desk.shared.launch.config.environment));
+        let mut edit =
+            std::pin::pin!(external_editor::edit(&draft, &self.sessions.shared.options.config.environment));
         let edited = loop {
             tokio::select! {
                 biased;
@@ -200,31 +207,34 @@ impl App {
     }
 
     async fn open_dashboard(&mut self, pane: Pane) {
-        let (tasks, root) = (self.desk.shared.launch.tasks.clone(), self.desk.current().place.root.clone());
-        match self.desk.shared.store().await.cloned() {
+        let (tasks, root) =
+            (self.sessions.shared.options.tasks.clone(), self.sessions.current().place.root.clone());
+        match self.sessions.shared.store().await.cloned() {
             Ok(store) => {
                 self.close_dialog();
                 self.settle_mode();
-                let secrets = self.desk.shared.launch.config.secrets_in(&self.desk.current().place);
+                let secrets = self.sessions.shared.options.config.secrets_in(&self.sessions.current().place);
                 self.dashboard = Some(Dashboard::new(store, tasks, root, secrets, pane));
             }
-            Err(fault) => self.desk.current_mut().say(words::failure(&fault)),
+            Err(fault) => self.sessions.current_mut().say(wording::failure(&fault)),
         }
     }
 
     fn dashboard_input(&mut self, event: Event) {
-        let rows = live_rows(&self.desk);
+        let rows = live_rows(&self.sessions);
         let Some(choice) = self.dashboard.as_mut().and_then(|dashboard| dashboard.input(event, &rows)) else {
             return;
         };
         match choice {
-            Choice::Close(key) => return self.desk.close(key),
-            Choice::Pin(key) => return self.desk.find(key).into_iter().for_each(|live| live.pinned ^= true),
-            Choice::Rename(key, title) => return self.desk.rename(key, title),
+            Choice::Close(key) => return self.sessions.close(key),
+            Choice::Pin(key) => {
+                return self.sessions.find(key).into_iter().for_each(|live| live.pinned ^= true);
+            }
+            Choice::Rename(key, title) => return self.sessions.rename(key, title),
             Choice::Leave => {}
-            Choice::Switch(key) => self.desk.switch(key),
-            Choice::New => self.desk.open(None),
-            Choice::Open(id) => self.desk.go_to(id.to_string()),
+            Choice::Switch(key) => self.sessions.switch(key),
+            Choice::New => self.sessions.open(None),
+            Choice::Open(id) => self.sessions.go_to(id.to_string()),
         }
         self.dashboard = None;
     }

@@ -6,10 +6,10 @@ use ratatui::text::Line;
 use tenon_types::text;
 
 use super::draft::Draft;
-use crate::command::{COMMANDS, PUNCTUATION};
+use crate::command::COMMANDS;
 use crate::fuzzy;
-use crate::look::Para;
-use crate::look::theme::{ACCENT, DIM, PLAIN};
+use crate::render::Para;
+use crate::render::theme::{ACCENT, DIM, PLAIN};
 
 const MOST_CHOICES: usize = 50;
 
@@ -116,7 +116,7 @@ pub fn files(query: &str, files: &[String]) -> Vec<Choice> {
     let choice = |path: &String| Choice {
         label: path.clone(),
         about: String::new(),
-        text: match path.contains(char::is_whitespace) || path.ends_with(PUNCTUATION) {
+        text: match path.contains(char::is_whitespace) || path.ends_with(tenon_session::PUNCTUATION) {
             true => format!("@\"{path}\" "),
             false => format!("@{path} "),
         },

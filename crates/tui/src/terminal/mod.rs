@@ -3,10 +3,10 @@
 mod composer;
 mod dialog;
 mod draft;
+mod external_editor;
 mod inline;
 mod keys;
 mod menu;
-mod outside;
 mod screen;
 mod tty;
 mod view;
@@ -25,25 +25,25 @@ use self::screen::Screen;
 use self::tty::Input;
 use self::view::{Aside, View};
 use crate::dashboard::{Dashboard, LiveRow, LiveState};
-use crate::desk::{Call, Desk, Launch, Live};
 use crate::editor::Editor;
-use crate::look::Para;
+use crate::live::{Alert, LiveSession, LiveSessions, QuestionKey, UiOptions};
+use crate::render::Para;
 use crate::signals::{Ending, Signals};
-use crate::words::note;
+use crate::wording::note;
 
 /// News is drawn at most this often. A key is drawn at once.
 const FRAME: Duration = Duration::from_millis(16);
 
 struct App {
-    desk: Desk,
+    sessions: LiveSessions,
     screen: Screen,
     signals: Signals,
     composer: Composer,
     dialog: Option<Dialog>,
     /// The session and the number of the question whose subject ends the finished lines.
-    presented: Option<(usize, usize)>,
+    presented: Option<QuestionKey>,
     /// The words of a refusal whose dialog is out of sight, with its question.
-    note: Option<((usize, usize), Editor)>,
+    note: Option<(QuestionKey, Editor)>,
     /// A wider mode that Shift-Tab has reached and may yet pass, with the time when it takes effect.
     widening: Option<(Mode, Instant)>,
     /// When Ctrl-C last stopped a turn.
@@ -58,13 +58,13 @@ struct App {
 }
 
 /// Runs the terminal UI until the user leaves. Standard input and output must be a terminal.
-pub async fn terminal(launch: Launch) -> io::Result<Ending> {
+pub async fn terminal(options: UiOptions) -> io::Result<Ending> {
     tty::restore_on_panic();
     let signals = Signals::watch()?;
-    let screen = Screen::take(launch.config.environment.get("NO_COLOR").is_none())?;
-    let (desk, workshop) = Desk::new(launch)?;
+    let screen = Screen::take(options.config.environment.get("NO_COLOR").is_none())?;
+    let (sessions, thread) = LiveSessions::new(options)?;
     let mut app = App {
-        desk,
+        sessions,
         screen,
         signals,
         composer: Composer::default(),
@@ -79,19 +79,22 @@ pub async fn terminal(launch: Launch) -> io::Result<Ending> {
         has_focus: None,
         ending: None,
     };
-    let greeting = view::greeting(&app.desk);
-    app.desk.current_mut().unseen.push(greeting);
+    let greeting = view::greeting(&app.sessions);
+    app.sessions.current_mut().unseen.push(greeting);
     let first = app.draw();
-    workshop.start()?;
+    thread.start()?;
     let ended = async {
         first?;
         app.run().await
     }
     .await;
-    let App { mut desk, mut screen, mut signals, composer, .. } = app;
-    desk.current_mut().returned.extend(Some(composer.draft.text()).filter(|draft| !draft.trim().is_empty()));
+    let App { mut sessions, mut screen, mut signals, composer, .. } = app;
+    sessions
+        .current_mut()
+        .returned
+        .extend(Some(composer.draft.text()).filter(|draft| !draft.trim().is_empty()));
     screen.give_back();
-    let last = signals.allow(desk.leave()).await.unwrap_or_default();
+    let last = signals.allow(sessions.leave()).await.unwrap_or_default();
     let _ = screen.draw(&last, Region::default()).and_then(|()| tty::write("\x1b[?25h"));
     ended
 }
@@ -99,7 +102,7 @@ pub async fn terminal(launch: Launch) -> io::Result<Ending> {
 impl App {
     async fn run(&mut self) -> io::Result<Ending> {
         let mut inputs = tty::inputs()?;
-        self.composer.load_history(self.desk.shared.clone());
+        self.composer.load_history(self.sessions.shared.clone());
         let (mut drawn_at, mut is_stale) = (Instant::now(), false);
         loop {
             let deadline = self.deadline(drawn_at, is_stale);
@@ -109,9 +112,9 @@ impl App {
                 ending = self.signals.next() => return Ok(ending),
                 input = inputs.recv() => self.take_inputs(input, &mut inputs).await?,
                 () = timer => self.time_passed(),
-                () = self.composer.loaded() => self.composer.refresh(&self.desk),
+                () = self.composer.loaded() => self.composer.refresh(&self.sessions),
                 () = or_never(self.dashboard.as_mut().map(Dashboard::changed)) => {}
-                () = self.desk.changed() => if drawn_at.elapsed() < FRAME {
+                () = self.sessions.changed() => if drawn_at.elapsed() < FRAME {
                     is_stale = true;
                     continue;
                 },
@@ -139,7 +142,8 @@ impl App {
     }
 
     fn deadline(&self, drawn_at: Instant, is_stale: bool) -> Option<Instant> {
-        let spins = self.desk.current().busy.is_some() && self.dialog.is_none() && self.dashboard.is_none();
+        let spins =
+            self.sessions.current().busy.is_some() && self.dialog.is_none() && self.dashboard.is_none();
         let deadlines = [
             is_stale.then(|| drawn_at + FRAME),
             spins.then(|| drawn_at + Duration::from_millis(view::SPIN_MS)),
@@ -152,15 +156,15 @@ impl App {
     fn draw(&mut self) -> io::Result<()> {
         self.call_user()?;
         if let Some(dashboard) = &mut self.dashboard {
-            let rows = live_rows(&self.desk);
+            let rows = live_rows(&self.sessions);
             return self.screen.draw_second(|frame| dashboard.draw(frame, &rows));
         }
         self.take_returned();
-        let mut finished = std::mem::take(&mut self.desk.current_mut().unseen);
+        let mut finished = std::mem::take(&mut self.sessions.current_mut().unseen);
         self.present_question(&mut finished);
-        let live = self.desk.current();
+        let live = self.sessions.current();
         let view = View {
-            desk: &self.desk,
+            sessions: &self.sessions,
             composer: &self.composer,
             dialog: self.dialog.as_ref().zip(live.question.as_ref()),
             aside: self.aside.as_ref(),
@@ -178,7 +182,7 @@ impl App {
 
     /// Makes the subject of an open question the last of the finished lines, and opens its dialog.
     fn present_question(&mut self, finished: &mut Vec<Para>) {
-        let live = self.desk.current();
+        let live = self.sessions.current();
         let asked = live.question.as_ref().map(|_| live.question_id());
         if self.presented != asked || !finished.is_empty() {
             self.close_dialog();
@@ -188,7 +192,7 @@ impl App {
             self.composer.draft.history.insert(0, note.text().into());
         }
         let has_paused = self.typed_at.is_none_or(|at| at.elapsed() >= dialog::PAUSE);
-        if let Some(question) = self.desk.current().question.as_ref().filter(|_| has_paused) {
+        if let Some(question) = self.sessions.current().question.as_ref().filter(|_| has_paused) {
             if std::mem::replace(&mut self.presented, asked).is_none() {
                 finished.extend(question.introduction());
             }
@@ -204,16 +208,16 @@ impl App {
     }
 
     fn shown_mode(&self) -> Mode {
-        self.widening.map_or_else(|| *self.desk.current().mode.borrow(), |(mode, _)| mode)
+        self.widening.map_or_else(|| self.sessions.current().session.mode(), |(mode, _)| mode)
     }
 
     /// What was never acted on goes back to the prompt if that is free. Up has the rest.
     fn take_returned(&mut self) {
-        for line in std::mem::take(&mut self.desk.current_mut().returned) {
+        for line in std::mem::take(&mut self.sessions.current_mut().returned) {
             match self.composer.draft.is_empty() {
                 true => self.composer.draft.set(&line),
                 false => self
-                    .desk
+                    .sessions
                     .current_mut()
                     .say([note(format!("Not sent (Up has it): {}", text::line(&line, 200)))]),
             }
@@ -223,10 +227,10 @@ impl App {
     /// The bell, and the desktop notification that some terminals show. A terminal that reports no focus
     /// rings only for a question.
     fn call_user(&mut self) -> io::Result<()> {
-        match (self.desk.call.take(), self.has_focus) {
-            (Some(Call::Question), None) => tty::write("\x07"),
-            (Some(Call::Question), Some(false)) => tty::write("\x1b]9;Tenon has a question\x1b\\\x07"),
-            (Some(Call::Finished), Some(false)) => tty::write("\x1b]9;Tenon has finished\x1b\\\x07"),
+        match (self.sessions.alert.take(), self.has_focus) {
+            (Some(Alert::Question), None) => tty::write("\x07"),
+            (Some(Alert::Question), Some(false)) => tty::write("\x1b]9;Tenon has a question\x1b\\\x07"),
+            (Some(Alert::Finished), Some(false)) => tty::write("\x1b]9;Tenon has finished\x1b\\\x07"),
             _ => Ok(()),
         }
     }
@@ -239,8 +243,8 @@ async fn or_never(wait: Option<impl Future<Output = ()>>) {
     }
 }
 
-fn live_rows(desk: &Desk) -> Vec<LiveRow> {
-    let row = |live: &Live| LiveRow {
+fn live_rows(sessions: &LiveSessions) -> Vec<LiveRow> {
+    let row = |live: &LiveSession| LiveRow {
         key: live.key(),
         id: live.id.clone(),
         title: live.name().into(),
@@ -252,11 +256,11 @@ fn live_rows(desk: &Desk) -> Vec<LiveRow> {
         },
         unread: live.unread,
         pinned: live.pinned,
-        current: live.key() == desk.current().key(),
+        current: live.key() == sessions.current().key(),
         model: live.model.clone(),
         used_at: live.used_at,
     };
-    let mut rows: Vec<_> = desk.all().map(row).collect();
+    let mut rows: Vec<_> = sessions.all().map(row).collect();
     rows.sort_by_key(|row| row.key);
     rows
 }

@@ -8,7 +8,7 @@ use ratatui::style::Color;
 
 use super::inline::{Inline, Region};
 use super::tty::{self, Modes, SecondScreen};
-use crate::look::Para;
+use crate::render::Para;
 
 pub struct Screen {
     colour: bool,

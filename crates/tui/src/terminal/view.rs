@@ -8,11 +8,11 @@ use super::composer::Composer;
 use super::dialog::Dialog;
 use super::inline::{Cursor, Region};
 use crate::command::{self, entry};
-use crate::desk::{Desk, Live, Question, mode_name};
 use crate::editor::Editor;
-use crate::look::Para;
-use crate::look::theme::{ACCENT, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN};
-use crate::words::{self, count, note};
+use crate::live::{LiveSession, LiveSessions, QuestionView, mode_name};
+use crate::render::Para;
+use crate::render::theme::{ACCENT, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN};
+use crate::wording::{self, count, note};
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 pub const SPIN_MS: u64 = 100;
@@ -41,11 +41,11 @@ pub fn keys() -> impl Iterator<Item = Para> {
 }
 
 /// The first line, which says where the agent works.
-pub fn greeting(desk: &Desk) -> Para {
-    let (live, launch) = (desk.current(), &desk.shared.launch);
+pub fn greeting(sessions: &LiveSessions) -> Para {
+    let (live, options) = (sessions.current(), &sessions.shared.options);
     let (name, place) =
-        if live.is_operator { ("Tenon Operator", &launch.place) } else { ("Tenon", &live.place) };
-    let (root, home) = (&place.root, launch.config.environment.get("HOME"));
+        if live.is_operator() { ("Tenon Operator", &options.place) } else { ("Tenon", &live.place) };
+    let (root, home) = (&place.root, options.config.environment.get("HOME"));
     let root = match home.and_then(|home| root.strip_prefix(home).ok()) {
         Some(below) if below != "" => format!("~/{}", below.display()),
         _ => root.display().to_string(),
@@ -54,9 +54,9 @@ pub fn greeting(desk: &Desk) -> Para {
 }
 
 pub struct View<'a> {
-    pub desk: &'a Desk,
+    pub sessions: &'a LiveSessions,
     pub composer: &'a Composer,
-    pub dialog: Option<(&'a Dialog, &'a Question)>,
+    pub dialog: Option<(&'a Dialog, &'a QuestionView)>,
     /// In place of the status line, until the next key.
     pub aside: Option<&'a Aside>,
     pub mode: Mode,
@@ -83,9 +83,9 @@ impl View<'_> {
         region
     }
 
-    fn asking(&self, dialog: &Dialog, question: &Question) -> Region {
+    fn asking(&self, dialog: &Dialog, question: &QuestionView) -> Region {
         let mut region = Region { rows: vec![Line::default()], cursor: Cursor::Hidden };
-        region.rows.extend(self.waiting(self.desk.current()));
+        region.rows.extend(self.waiting(self.sessions.current()));
         region.rows.extend(question.title_line().rows(self.width));
         let hint = match &dialog.note {
             Some(editor) => {
@@ -103,7 +103,7 @@ impl View<'_> {
     }
 
     /// The last messages that the model does not have yet.
-    fn waiting(&self, live: &Live) -> Vec<Line<'static>> {
+    fn waiting(&self, live: &LiveSession) -> Vec<Line<'static>> {
         let steers = live.steers.iter().map(|steer| ("steering", &steer.text));
         let waiting: Vec<_> = steers.chain(live.queue.iter().map(|order| ("queued", &order.line))).collect();
         let line = |(kind, line): &(&str, &String)| {
@@ -113,7 +113,7 @@ impl View<'_> {
     }
 
     fn conversation(&self) -> Region {
-        let (live, editor) = (self.desk.current(), &self.composer.draft.editor);
+        let (live, editor) = (self.sessions.current(), &self.composer.draft.editor);
         let below = self.below(live);
         let mut above = Vec::new();
         if let Some(busy) = &live.busy {
@@ -124,7 +124,7 @@ impl View<'_> {
         let sign = match &live.busy {
             _ if self.composer.is_searching_history() => ("⌕ ", "Search earlier messages"),
             Some(_) => ("› ", "Enter steers, Tab queues"),
-            None if live.is_operator => ("› ", "Ask for work, or about a task; Ctrl-O shows them"),
+            None if live.is_operator() => ("› ", "Ask for work, or about a task; Ctrl-O shows them"),
             None => ("› ", "Ask anything; ? shows the keys"),
         };
         let most =
@@ -171,19 +171,19 @@ impl View<'_> {
         }
     }
 
-    fn activity(&self, live: &Live, doing: &str, since: std::time::Instant) -> Line<'static> {
+    fn activity(&self, live: &LiveSession, doing: &str, since: std::time::Instant) -> Line<'static> {
         let time = since.elapsed();
         let sign = SPINNER[(time.as_millis() / u128::from(SPIN_MS)) as usize % SPINNER.len()];
         let line = match live.question {
             Some(_) if self.composer.draft.is_empty() => Para::new(WARN, "? A question waits"),
             Some(_) => Para::new(WARN, "? To answer, first send, queue or clear the draft"),
             None => Para::new(ACCENT, format!("{sign} {doing}"))
-                .then(DIM, format!(" · {} · Esc stops", words::duration(time))),
+                .then(DIM, format!(" · {} · Esc stops", wording::duration(time))),
         };
         line.row(self.width)
     }
 
-    fn below(&self, live: &Live) -> Vec<Line<'static>> {
+    fn below(&self, live: &LiveSession) -> Vec<Line<'static>> {
         let room = self.height.saturating_sub(2).max(1);
         match (&self.composer.menu, self.aside) {
             (Some(menu), _) => menu.rows(self.width, MOST_MENU.min(room / 2).max(1)),
@@ -197,7 +197,7 @@ impl View<'_> {
     }
 
     /// The parts that matter least give way first.
-    fn status(&self, live: &Live) -> Line<'static> {
+    fn status(&self, live: &LiveSession) -> Line<'static> {
         let mode = self.mode;
         let style = match mode {
             Mode::ReadOnly => GOOD,
@@ -207,16 +207,16 @@ impl View<'_> {
         let is_named =
             |grant: &Grant| mode == Mode::Sandbox && matches!(grant, Grant::Write | Grant::Command);
         let further = mode
-            .grants(&self.desk.shared.launch.authority.grants)
+            .grants(&self.sessions.shared.options.authority.grants)
             .into_iter()
             .filter(|grant| !is_named(grant))
             .collect();
-        let grants = match words::grants(&further).as_str() {
-            _ if live.is_operator => "operator".into(),
+        let grants = match wording::grants(&further).as_str() {
+            _ if live.is_operator() => "operator".into(),
             "" => mode_name(mode).into(),
             further => format!("{} + {further}", mode_name(mode)),
         };
-        let others = self.desk.others();
+        let others = self.sessions.others();
         let (asking, unread) =
             (others.iter().any(|live| live.question.is_some()), others.iter().any(|live| live.unread > 0));
         let elsewhere = match (asking, unread) {
@@ -231,7 +231,7 @@ impl View<'_> {
         let mut parts = vec![(0, style, grants), (1, DIM, live.model.clone())];
         parts.extend(context);
         parts.extend(
-            words::spend(&live.usage).into_iter().zip([4, 3]).map(|(spent, rank)| (rank, DIM, spent)),
+            wording::spend(&live.usage).into_iter().zip([4, 3]).map(|(spent, rank)| (rank, DIM, spent)),
         );
         parts.extend(elsewhere);
         let line = |rank: u8| {

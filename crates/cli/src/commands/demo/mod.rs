@@ -15,7 +15,7 @@ use tenon_types::{
     Call, Grant, Message, Model, ModelError, ModelProgress, ModelRequest, Reply, Status, async_trait,
 };
 
-use crate::commands::run::{Job, Report, View};
+use crate::commands::run::{Report, Run, View};
 use crate::commands::team::follow;
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format, Style};
@@ -75,7 +75,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         confinement: if args.no_sandbox { Confinement::None } else { Confinement::Sandbox },
         ..Authority::default()
     };
-    let job = Job {
+    let run = Run {
         config,
         chain,
         authority,
@@ -84,7 +84,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         session: None,
         view,
     };
-    let run = job.run(Box::new(Script), &signals).await?;
+    let run = run.with_model(Some(Box::new(|_, _| Box::new(Script))), &signals).await?;
     if view == View::Steps || run.result.status != Status::Completed {
         let exit = run.print(view, &signals)?;
         if exit != Exit::Success {

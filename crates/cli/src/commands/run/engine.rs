@@ -1,5 +1,7 @@
 //! `tenon run --engine`: the same turn, with another engine in the model's place.
 
+use std::sync::Arc;
+
 use serde_json::json;
 use tenon_agent::Blueprint;
 use tenon_agent::config::{PROVIDER_FIELDS, PlainHttp};
@@ -8,7 +10,7 @@ use tenon_serve::remote_engine::offer_all_tools;
 use tenon_types::{Place, Window};
 use tenon_wire::RemoteEngine;
 
-use super::{Job, Report, before_the_turn};
+use super::{Report, Run, before_the_turn};
 use crate::exit::Failure;
 use crate::out;
 use crate::signals::Signals;
@@ -16,8 +18,8 @@ use crate::signals::Signals;
 /// The engine minds its own window, so nothing is compacted here.
 const BOUNDLESS: Window = Window::Bytes(1 << 30);
 
-impl Job {
-    pub(super) async fn run_in_engine(mut self, command: &str, signals: &Signals) -> Result<Report, Failure> {
+impl Run {
+    pub(super) async fn in_engine(mut self, command: &str, signals: &Signals) -> Result<Report, Failure> {
         if command.trim().is_empty() {
             return Err(Failure::usage("--engine is empty", "Give it a command, such as \"tenon engine\"."));
         }
@@ -33,7 +35,7 @@ impl Job {
             around.variables.clone(),
         );
         let started = before_the_turn(start, signals).await?;
-        let engine = started.map_err(|mut fault| {
+        let engine = started.map(Arc::new).map_err(|mut fault| {
             secrets.mask_in_place(&mut fault.message);
             fault
         })?;
@@ -45,10 +47,11 @@ impl Job {
         (self.chain.window, self.chain.on_tool_failure) = (Some(BOUNDLESS), OnToolFailure::TellModel);
         self.chain.on_empty_reply = OnEmptyReply::Accept;
         let patience = self.config.model_timeout();
-        let model = |blueprint: &Blueprint, place: &Place| {
-            engine.model(&place.cwd, patience, offer_all_tools(blueprint.host()))
+        let own = Arc::clone(&engine);
+        let model = move |blueprint: &Blueprint, place: &Place| {
+            own.model(&place.cwd, patience, offer_all_tools(blueprint.host()))
         };
-        let report = self.run_with(model, &adapter, signals).await;
+        let report = self.take_turn(Some(Box::new(model)), &adapter, signals).await;
         engine.close().await;
         let mut report = report?;
         report

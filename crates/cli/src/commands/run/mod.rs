@@ -8,10 +8,9 @@ mod resume;
 use std::io::Read;
 use std::sync::{Arc, Mutex};
 
-use tenon_agent::{Agent, Authority, Blueprint, Chain, Config};
-use tenon_engine::History;
-use tenon_store::{SessionLog, Store};
-use tenon_types::{Code, Fault, Model, Observer, Place};
+use tenon_agent::{Authority, Chain, Config};
+use tenon_session::{Client, Kind, ModelFactory, ProgressClient, Reply, Request, Runtime, Spec};
+use tenon_types::{Code, Fault, TurnId};
 
 pub use self::progress::Troubles;
 use self::progress::{EventLines, StepLines, Unwritten};
@@ -50,7 +49,7 @@ pub struct Args {
 }
 
 /// One turn, resolved.
-pub struct Job {
+pub struct Run {
     pub config: Config,
     pub chain: Chain,
     pub authority: Authority,
@@ -97,7 +96,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     if session.is_some() {
         args.config.require_store(&config)?;
     }
-    let job = Job {
+    let run = Run {
         chain,
         prompt: prompt(&args)?,
         authority: args.grants.authority(),
@@ -108,11 +107,8 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     };
     let signals = Signals::watch()?;
     let report = match &args.engine {
-        Some(command) => job.run_in_engine(command, &signals).await,
-        None => {
-            let model = job.chain.model(&job.config.providers());
-            job.run(model, &signals).await
-        }
+        Some(command) => run.in_engine(command, &signals).await,
+        None => run.with_model(None, &signals).await,
     };
     report?.print(view, &signals)
 }
@@ -158,64 +154,67 @@ async fn before_the_turn<T>(work: impl Future<Output = T>, signals: &Signals) ->
     })
 }
 
-impl Job {
-    /// An error means that the turn did not begin.
-    pub async fn run(self, model: Box<dyn Model>, signals: &Signals) -> Result<Report, Failure> {
+impl Run {
+    /// By default with the chain's. An error means that the turn did not begin.
+    pub async fn with_model(self, model: Option<ModelFactory>, signals: &Signals) -> Result<Report, Failure> {
         let adapter = out::name(&self.chain.primary.endpoint.adapter);
-        self.run_with(|_, _| model, &adapter, signals).await
+        self.take_turn(model, &adapter, signals).await
     }
 
-    async fn run_with(
+    async fn take_turn(
         self,
-        model: impl FnOnce(&Blueprint, &Place) -> Box<dyn Model>,
+        model: Option<ModelFactory>,
         adapter: &str,
         signals: &Signals,
     ) -> Result<Report, Failure> {
-        let (blueprint, log, history) = before_the_turn(self.open(), signals).await??;
-        let model = model(&blueprint, log.place());
-        let (log, unwritten) = (Arc::new(log), Unwritten::default());
-        let observer: Arc<dyn Observer> = match self.view {
-            View::Steps => Arc::new(StepLines::new(unwritten.clone())),
-            View::Troubles => Arc::new(Troubles),
+        let Self { config, chain, authority, prompt, checks, session, view } = self;
+        let runtime = Runtime::new(tokio::runtime::Handle::current(), None);
+        let open = async {
+            let (stored, place) = match session {
+                Some(stored) => {
+                    let found = stored.find(runtime.store(&config).await?, &config).await?;
+                    (Some(found.id), found.place)
+                }
+                None => (None, config.place().map_err(Failure::misuse)?),
+            };
+            let spec =
+                Spec::new(Kind::Unattended { checks }, config.clone(), Ok(chain.clone()), place.clone());
+            let session = runtime.open(Spec { authority, stored, model, ..spec });
+            session.request(Request::Prepare).reply().await.map_err(Failure::misuse)?;
+            match session.request(Request::Open).reply().await? {
+                Reply::Opened { id, .. } => Ok((session, id, place)),
+                other => Err(Failure::from(other.unexpected())),
+            }
+        };
+        let (session, id, place) = before_the_turn(open, signals).await??;
+        let unwritten = Unwritten::default();
+        let client: Arc<dyn Client> = match view {
+            View::Steps => Arc::new(ProgressClient(StepLines::new(unwritten.clone()))),
+            View::Troubles => Arc::new(ProgressClient(Troubles)),
             View::Events => {
-                let events = tenon_wire::Events::new(log.id().clone());
-                out::json(&events.session_started(&log.place().cwd.to_string_lossy(), adapter))?;
-                Arc::new(EventLines(Mutex::new(events), unwritten.clone()))
+                let events = tenon_wire::Events::new(id.clone());
+                out::json(&events.session_started(&place.cwd.to_string_lossy(), adapter))?;
+                Arc::new(ProgressClient(EventLines(Mutex::new(events), unwritten.clone())))
             }
         };
-        let blueprint = blueprint.checkpointed(log.id());
-        let mut agent = Agent::start(blueprint, model, log.clone(), Some(observer), history);
-        let outcome = agent.turn(&self.prompt, &signals.cancel).await.map_err(|fault| {
-            match fault.code == Code::UNKNOWN_EFFECTS {
-                true => fault.hint(format!(
-                    "Look at what it did, then run `tenon sessions recover {} --yes`.",
-                    log.id()
-                )),
-                false => fault,
-            }
-        })?;
-        let (binding, ()) = tokio::join!(agent.binding(), log.store().checkpoint());
-        let notice = agent.close().await;
-        notice.unwrap_or_default().lines().for_each(out::warning);
-        let configuration = self.config.report(&self.chain, log.place()).configuration;
-        Ok(Report::new(configuration, binding, outcome, &log, unwritten).await)
-    }
-
-    /// A new session is stored only once nothing else can be refused.
-    async fn open(&self) -> Result<(Blueprint, SessionLog, History), Failure> {
-        let Self { config, chain, authority, checks, .. } = self;
-        let plan =
-            |place| Blueprint::new(config, chain, place, authority, checks.clone()).map_err(Failure::misuse);
-        let store = Store::open(config.state_dir());
-        let Some(stored) = &self.session else {
-            let place = config.place().map_err(Failure::misuse)?;
-            let blueprint = plan(&place)?;
-            return Ok((blueprint, store.await?.create_session(place.clone()).await?, History::default()));
+        session.attach(client);
+        let turn = Request::Turn { id: TurnId::random(), text: prompt };
+        let outcome =
+            session.request_until(turn, &signals.cancel).reply().await.and_then(Reply::into_outcome);
+        let summary = match outcome {
+            Ok(_) => session.request(Request::Summarise).reply().await,
+            Err(_) => Ok(Reply::Skipped),
         };
-        let store = store.await?;
-        let id = stored.find(&store, config).await?;
-        let log = store.own_session(&id).await?;
-        config.confirm_place(log.place()).map_err(Failure::misuse)?;
-        Ok((plan(log.place())?, log, store.fold(&id, History::apply).await?.0))
+        session.close().await;
+        match (outcome, summary?) {
+            (Ok(outcome), Reply::Summary(summary)) => {
+                Ok(Report::new(config.report(&chain, &place).configuration, *summary, outcome, unwritten))
+            }
+            (Ok(_), other) => Err(other.unexpected().into()),
+            (Err(fault), _) if fault.code == Code::UNKNOWN_EFFECTS => Err(fault
+                .hint(format!("Look at what it did, then run `tenon sessions recover {id} --yes`."))
+                .into()),
+            (Err(fault), _) => Err(fault.into()),
+        }
     }
 }

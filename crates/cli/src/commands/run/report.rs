@@ -3,7 +3,8 @@
 use serde::Serialize;
 use tenon_agent::Binding;
 use tenon_engine::{Observations, Outcome};
-use tenon_store::{Receipt, SessionLog};
+use tenon_session::Summary;
+use tenon_store::Receipt;
 use tenon_types::{Code, Fault, Grant, Object, Status, TurnResult};
 
 use super::{Unwritten, View};
@@ -44,24 +45,24 @@ enum Saved {
 }
 
 impl Report {
-    pub(super) async fn new(
+    pub(super) fn new(
         configuration: Object,
-        binding: Binding,
+        summary: Summary,
         outcome: Outcome,
-        log: &SessionLog,
         unwritten: Unwritten,
     ) -> Self {
+        let Summary { binding, receipt, last_confirmed } = summary;
         let Outcome { mut result, observations, .. } = outcome;
         let read_back = match &result.error {
             Some(fault) if fault.code == Code::RECORDING_FAILED => Err(fault.clone()),
-            _ => log.receipt().await,
+            _ => receipt,
         };
         let saved = match read_back {
             Ok(receipt) => Saved::Receipt(receipt),
             Err(fault) => {
                 (result.status, result.error) =
                     (Status::Failed, Some(Fault { code: Code::RECORDING_FAILED, ..fault }));
-                Saved::LastConfirmedReceipt(log.last_confirmed().await)
+                Saved::LastConfirmedReceipt(last_confirmed)
             }
         };
         for path in &mut result.changed_files {

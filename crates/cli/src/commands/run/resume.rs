@@ -1,7 +1,8 @@
 //! Which session a command works in.
 
 use tenon_agent::Config;
-use tenon_store::{ListQuery, SESSION_NOT_FOUND, Store};
+use tenon_session::stored;
+use tenon_store::{SESSION_NOT_FOUND, SessionInfo, Store};
 use tenon_types::{Fault, SessionId};
 
 use crate::exit::Failure;
@@ -31,21 +32,18 @@ pub enum Stored {
 }
 
 impl Stored {
-    pub async fn find(&self, store: &Store, config: &Config) -> Result<SessionId, Failure> {
-        if let Self::Named(id) = self {
-            return Ok(store.resolve(id).await?);
-        }
-        let root = config.place().map_err(Failure::misuse)?.root;
-        let none = Fault::new(SESSION_NOT_FOUND, format!("There is no session in {}", root.display()));
-        let mut query = ListQuery { root: Some(root), limit: 1, ..ListQuery::default() };
-        loop {
-            let page = store.list_sessions(query.clone()).await?;
-            // An editor opens sessions that never get a turn.
-            if let Some(found) = page.items.into_iter().find(|session| session.turns > 0) {
-                return Ok(found.id);
+    /// It is refused if the flags name another place.
+    pub async fn find(&self, store: &Store, config: &Config) -> Result<SessionInfo, Failure> {
+        let found = match self {
+            Self::Named(id) => store.session(&store.resolve(id).await?).await?,
+            Self::Newest => {
+                let root = config.place().map_err(Failure::misuse)?.root;
+                let none =
+                    Fault::new(SESSION_NOT_FOUND, format!("There is no session in {}", root.display()));
+                stored::newest(store, root).await?.ok_or(none.hint("Leave out --continue."))?
             }
-            query.cursor = Some(page.next_cursor.ok_or_else(|| none.clone().hint("Leave out --continue."))?);
-            query.limit = 100;
-        }
+        };
+        config.confirm_place(&found.place).map_err(Failure::misuse)?;
+        Ok(found)
     }
 }

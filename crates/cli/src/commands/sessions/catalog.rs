@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tenon_agent::Config;
-use tenon_host::checkpoints;
-use tenon_host::tool::blocking;
+use tenon_session::stored;
 use tenon_store::{ListQuery, Page, SearchQuery, SessionInfo, SessionStatus, Store};
 use tenon_types::{Code, Fault, SessionId, text};
 
@@ -120,9 +119,7 @@ pub struct Rename {
 impl Rename {
     pub async fn execute(self, config: &Config, store: &Store, format: Format) -> Result<(), Failure> {
         let id = store.resolve(&self.session.id).await?;
-        let secrets = config.secrets_in(&store.session(&id).await?.place);
-        let title = self.title.map(|title| secrets.mask(&title).into_owned());
-        let renamed = store.rename(&id, title, self.expected_metadata_revision).await;
+        let renamed = stored::rename(config, store, &id, self.title, self.expected_metadata_revision).await;
         Ok(format.print(&renamed.map_err(invalid_is_misuse)?, |session| match &session.title {
             Some(title) => format!("Session {id} is now “{title}”."),
             None => format!("Session {id} has no title now."),
@@ -141,12 +138,8 @@ pub async fn fork(
         Some(at) => Some(at.count(&Turn::all(store, id).await?, id)?),
         None => None,
     };
-    let fork = store.fork(id, turns).await?;
-    let kept: Vec<_> = Turn::all(store, &fork.id).await?.into_iter().map(|(turn, _)| turn).collect();
-    let (state_dir, from, to) = (state_dir.to_owned(), id.clone(), fork.id.clone());
-    if let Err(fault) = blocking(move || checkpoints::inherit(&state_dir, &from, &to, &kept)).await? {
-        out::warning(&format!("The fork cannot undo the turns that it took over: {fault}"));
-    }
+    let (fork, warning) = stored::fork(store, state_dir, id, turns).await?;
+    warning.inspect(|warning| out::warning(warning));
     Ok(format.print(&fork, |SessionInfo { id: new, turns, .. }| {
         let turns = out::count((*turns).into(), "turn");
         format!("Session {new} has {turns} of {id}. Go on with: tenon run --session {new} \"…\"")

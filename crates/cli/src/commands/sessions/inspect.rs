@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tenon_engine::{ContextReport, History, unknown_outcome};
+use tenon_engine::ContextReport;
+use tenon_session::stored::OwnedSession;
 use tenon_store::{Moment, News, Page, Receipt, SessionInfo, SessionStatus, Store, Turn};
-use tenon_types::{Event, Recorder, SessionId, TurnResult, Usage, Window, text};
+use tenon_types::{Event, SessionId, TurnResult, Usage, Window, text};
 
-use super::{Paging, catalog};
+use super::{PAGE_SIZE, Paging, catalog};
 use crate::commands::Consent;
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format, Style};
@@ -31,10 +32,21 @@ pub async fn history(store: &Store, id: &SessionId, paging: Paging, format: Form
     catalog::print_page(&page, "The session has no turns.", describe, format)
 }
 
-pub async fn timeline(store: &Store, id: &SessionId, format: Format) -> Result<(), Failure> {
-    let page = Page { items: store.timeline(id).await?, next_cursor: None };
-    let describe =
-        |moments: &[Moment]| moments.iter().map(|moment| describe_moment(moment, moments[0].at)).collect();
+/// With neither a limit nor a cursor, it is the whole.
+pub async fn timeline(
+    store: &Store,
+    id: &SessionId,
+    limit: Option<u8>,
+    cursor: Option<String>,
+    format: Format,
+) -> Result<(), Failure> {
+    let (page, start) = match (limit, &cursor) {
+        (None, None) => (Page { items: store.timeline(id).await?, next_cursor: None }, None),
+        _ => store.timeline_page(id, limit.unwrap_or(PAGE_SIZE), cursor).await?,
+    };
+    let describe = |moments: &[Moment]| {
+        moments.iter().map(|moment| describe_moment(moment, start.unwrap_or(moments[0].at))).collect()
+    };
     catalog::print_page(&page, "The session has no events.", describe, format)
 }
 
@@ -89,11 +101,11 @@ pub async fn verify(store: &Store, id: &SessionId, format: Format) -> Result<(),
 }
 
 pub async fn recover(store: &Store, id: &SessionId, consent: Consent, format: Format) -> Result<(), Failure> {
-    let log = store.own_session(id).await?;
-    let (history, _) = store.fold(id, History::apply).await?;
+    let mut session = OwnedSession::take(store, id, |_| {}).await?;
+    let call = session.call_in_doubt().cloned();
     let mut recovered = false;
     let mut told = format!("Session {id} is sound, so there is nothing to recover.");
-    if let Some(call) = history.call_in_doubt() {
+    if let Some(call) = &call {
         let outcome = format!(
             "the outcome of {} {} as unknown",
             call.name,
@@ -102,12 +114,13 @@ pub async fn recover(store: &Store, id: &SessionId, consent: Consent, format: Fo
         recovered = consent.given(format, &format!("Record {outcome}")).await?;
         told = format!("Would record {outcome}.");
         if recovered {
-            log.record(&[unknown_outcome(call)]).await?;
+            session.accept_unknown_outcome().await?;
             store.checkpoint().await;
             told = format!("Recorded {outcome}. Go on with: tenon run --session {id} \"…\"");
         }
     }
-    let report = json!({"id": id, "recovered": recovered, "call": history.call_in_doubt(), "receipt": log.receipt().await?});
+    let report =
+        json!({"id": id, "recovered": recovered, "call": call, "receipt": session.log.receipt().await?});
     Ok(format.print(&report, |_| told)?)
 }
 

@@ -12,14 +12,16 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, ArgMatches};
 use tenon_engine::History;
+use tenon_session::shelve::Action;
 use tenon_store::Store;
 use tenon_types::SessionId;
 
-use self::shelve::Action;
 use super::Consent;
 use crate::exit::{Exit, Failure};
 use crate::flags::StoreFlags;
 use crate::out::Format;
+
+const PAGE_SIZE: u8 = 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "An ID may be shortened to a start that only one session has.")]
@@ -64,7 +66,16 @@ enum Verb {
         full: bool,
     },
     /// Print one line for each event, with durations
-    Timeline(Id),
+    Timeline {
+        #[command(flatten)]
+        session: Id,
+        /// How many on a page, from 1 to 100 [default: all, or 20 with --cursor]
+        #[arg(long, value_parser = clap::value_parser!(u8).range(1..=100))]
+        limit: Option<u8>,
+        /// Go on where an earlier page ended
+        #[arg(long)]
+        cursor: Option<String>,
+    },
     /// Follow the new events of one session, or of all
     Watch {
         /// The session's id [default: all]
@@ -118,7 +129,7 @@ struct Id {
 #[derive(clap::Args)]
 struct Paging {
     /// How many, from 1 to 100
-    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=100))]
+    #[arg(long, default_value_t = PAGE_SIZE, value_parser = clap::value_parser!(u8).range(1..=100))]
     limit: u8,
     /// Go on where an earlier page ended
     #[arg(long)]
@@ -197,7 +208,9 @@ pub async fn execute(
         Verb::History { session, paging } => {
             inspect::history(store, &find(session).await?, paging, format).await?
         }
-        Verb::Timeline(session) => inspect::timeline(store, &find(session).await?, format).await?,
+        Verb::Timeline { session, limit, cursor } => {
+            inspect::timeline(store, &find(session).await?, limit, cursor, format).await?
+        }
         Verb::Watch { id } => return inspect::watch(store, id, format).await,
         Verb::Context(session) => {
             let (history, _) = store.fold(&find(session).await?, History::apply).await?;

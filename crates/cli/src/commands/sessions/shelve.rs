@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use tenon_host::checkpoints;
-use tenon_host::tool::blocking;
-use tenon_store::{SESSION_BUSY, SessionInfo, SessionStatus, Store};
-use tenon_types::{Code, Fault, SessionId};
+use tenon_session::shelve::{Action, Plan, Skipped};
+use tenon_store::{SessionInfo, Store};
+use tenon_types::{Fault, SessionId};
 
 use super::{catalog, parse_id, parse_root};
 use crate::commands::Consent;
@@ -16,14 +15,6 @@ use crate::out::{self, Format};
 
 /// In text, a plan or a report lists this many sessions.
 const LISTED: usize = 20;
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Archive,
-    Restore,
-    Delete,
-}
 
 #[derive(clap::Args)]
 pub struct Named {
@@ -71,17 +62,10 @@ fn parse_age(text: &str) -> Result<SignedDuration, &'static str> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Report {
-    action: Action,
+    #[serde(flatten)]
+    plan: Plan,
     dry_run: bool,
-    items: Vec<SessionInfo>,
     next_cursor: (),
-    skipped: Vec<Skipped>,
-}
-
-#[derive(Serialize)]
-struct Skipped {
-    id: SessionId,
-    error: Fault,
 }
 
 impl Named {
@@ -100,16 +84,16 @@ impl Named {
                 sessions.push(store.session(&id).await?);
             }
         }
-        let mut report = Report::plan(action, sessions, store, self.consent).await?;
-        if report.skipped.is_empty() {
+        let mut report = Report::new(action, sessions, store, self.consent).await?;
+        if report.plan.skipped.is_empty() {
             report.carry_out(store, state_dir, self.consent, format).await?;
         } else {
-            report.items.clear();
+            report.plan.items.clear();
         }
-        let Some(Skipped { error, .. }) = report.skipped.pop() else {
+        let Some(Skipped { error, .. }) = report.plan.skipped.pop() else {
             return Ok(format.print(&report, Report::describe)?);
         };
-        if !report.items.is_empty() || !report.skipped.is_empty() {
+        if !report.plan.items.is_empty() || !report.plan.skipped.is_empty() {
             out::notes(&report.describe());
         }
         Err(error.into())
@@ -121,49 +105,24 @@ impl Cleanup {
         let action = if self.delete { Action::Delete } else { Action::Archive };
         let time = Timestamp::now().checked_sub(self.older_than).unwrap_or(Timestamp::UNIX_EPOCH);
         let mut report =
-            Report::plan(action, store.unused_since(time, self.root).await?, store, self.consent).await?;
+            Report::new(action, store.unused_since(time, self.root).await?, store, self.consent).await?;
         report.carry_out(store, state_dir, self.consent, format).await?;
         Ok(format.print(&report, Report::describe)?)
     }
 }
 
 impl Report {
-    /// Leaves out the sessions that are as wanted already, and skips those that are in use.
-    async fn plan(
+    async fn new(
         action: Action,
         sessions: Vec<SessionInfo>,
         store: &Store,
         consent: Consent,
     ) -> Result<Self, Fault> {
-        let needed = tenon_control::sessions_in_use(store).await?;
-        let mut report = Self {
-            action,
+        Ok(Self {
+            plan: Plan::new(store, action, sessions).await?,
             dry_run: consent.dry_run,
-            items: Vec::new(),
             next_cursor: (),
-            skipped: Vec::new(),
-        };
-        for session in sessions {
-            let id = session.id.clone();
-            let error = match (action, session.archived, needed.get(id.as_str())) {
-                (Action::Archive, true, _) | (Action::Restore, false, _) => continue,
-                (Action::Archive | Action::Delete, _, Some(task)) => Fault::new(
-                    Code::new("session_in_task"),
-                    format!("Session {id} belongs to {task}, which can still go on"),
-                )
-                .hint(format!("Once it has ended, `tenon task archive {task}` lets go of its sessions.")),
-                _ if session.status == SessionStatus::Running => {
-                    Fault::new(SESSION_BUSY, format!("Session {id} is in use by another Tenon process"))
-                        .hint("Wait for it to finish.")
-                }
-                _ => {
-                    report.items.push(session);
-                    continue;
-                }
-            };
-            report.skipped.push(Skipped { id, error });
-        }
-        Ok(report)
+        })
     }
 
     /// Only deleting needs consent, since the other two undo each other.
@@ -174,64 +133,45 @@ impl Report {
         consent: Consent,
         format: Format,
     ) -> Result<(), Failure> {
-        if self.dry_run || self.items.is_empty() {
+        if self.dry_run || self.plan.items.is_empty() {
             return Ok(());
         }
-        if self.action == Action::Delete {
+        if self.plan.action == Action::Delete {
             if consent.will_ask(format) {
                 out::notes(&self.table());
             }
             consent.given(format, &format!("Delete {} for good", self.subject())).await?;
         }
-        let mut sweep = store.sweep();
-        for mut session in std::mem::take(&mut self.items) {
-            let (state_dir, id) = (state_dir.to_owned(), session.id.clone());
-            let done = match self.action {
-                Action::Archive => sweep.archive(&session).await,
-                Action::Restore => sweep.restore(&session).await,
-                Action::Delete => {
-                    sweep
-                        .delete(&session, async {
-                            blocking(move || checkpoints::forget(&state_dir, &id)).await?
-                        })
-                        .await
-                }
-            };
-            if self.action != Action::Delete {
-                session.archived = self.action == Action::Archive;
-            }
-            match done {
-                Ok(()) => self.items.push(session),
-                Err(error) => self.skipped.push(Skipped { id: session.id, error }),
-            }
-        }
-        Ok(sweep.finish().await?)
+        Ok(self.plan.carry_out(store, state_dir).await?)
     }
 
     fn subject(&self) -> String {
-        match self.items.as_slice() {
+        match self.plan.items.as_slice() {
             [only] => format!("session {}", only.id),
             items => out::count(items.len() as u64, "session"),
         }
     }
 
     fn table(&self) -> String {
-        let more = self.items.len().saturating_sub(LISTED) as u64;
+        let more = self.plan.items.len().saturating_sub(LISTED) as u64;
         let more = if more > 0 { format!("… and {} more\n", out::number(more)) } else { String::new() };
-        catalog::table(self.items.iter().take(LISTED)) + &more
+        catalog::table(self.plan.items.iter().take(LISTED)) + &more
     }
 
     fn describe(&self) -> String {
-        let (verb, done) = match self.action {
+        let (verb, done) = match self.plan.action {
             Action::Archive => ("archive", "Archived"),
             Action::Restore => ("restore", "Restored"),
             Action::Delete => ("delete", "Deleted"),
         };
-        let told = match (self.items.is_empty(), self.dry_run) {
+        let told = match (self.plan.items.is_empty(), self.dry_run) {
             (true, _) => format!("There is nothing to {verb}.\n"),
             (false, true) => format!("{}Would {verb} {}.\n", self.table(), self.subject()),
             (false, false) => format!("{done} {}.\n", self.subject()),
         };
-        self.skipped.iter().fold(told, |told, Skipped { error, .. }| told + &format!("Skipped: {error}\n"))
+        self.plan
+            .skipped
+            .iter()
+            .fold(told, |told, Skipped { error, .. }| told + &format!("Skipped: {error}\n"))
     }
 }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::str::FromStr;
 
 use tenon_store::Store;
-use tenon_types::{Code, Event, Fault, SessionId, TurnId, text};
+use tenon_types::{Code, Fault, SessionId, TurnId, text};
 
 const NOT_FOUND: Code = Code::new("turn_not_found");
 
@@ -25,12 +25,8 @@ impl FromStr for Turn {
 
 impl Turn {
     pub async fn all(store: &Store, session: &SessionId) -> Result<Turns, Fault> {
-        let add = |turns: &mut Turns, event| {
-            if let Event::TurnStarted { turn_id, prompt, .. } = event {
-                turns.push((turn_id, text::line(&prompt, 60)));
-            }
-        };
-        Ok(store.fold(session, add).await?.0)
+        let turns = tenon_session::stored::turns(store, session, 4096).await?;
+        Ok(turns.into_iter().map(|(id, prompt)| (id, text::line(&prompt, 60))).collect())
     }
 
     pub fn among(&self, turns: &Turns) -> Result<TurnId, Fault> {

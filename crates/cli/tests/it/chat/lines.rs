@@ -23,6 +23,15 @@ fn a_script_runs_line_by_line_however_it_was_saved() {
 }
 
 #[test]
+fn a_new_session_takes_a_title() {
+    let world = World::new();
+    let _model = world.serve(script(vec![]));
+    world.start(&["repl"]).feed("one\n/new Second try\ntwo\n/quit\n").finish().exits(0);
+    let stored = &world.ok(&["sessions", "list"])["items"];
+    assert_eq!([&stored[0]["title"], &stored[1]["title"]], [&json!("Second try"), &json!(null)]);
+}
+
+#[test]
 fn a_question_is_answered_only_by_a_line_that_follows_it() {
     let world = World::new();
     let write = |path| call("Write", json!({"path": path, "content": "text\n"}));

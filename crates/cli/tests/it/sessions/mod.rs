@@ -132,6 +132,15 @@ fn a_session_reads_as_turns_as_events_and_as_a_conversation() {
     assert_eq!(world.sessions_text(&["timeline", &id]).out.lines().count(), moments.len());
     assert!(moments.iter().any(|it| it["summary"] == "Bash echo printed: ok" && it["durationMs"].is_u64()));
 
+    let first = world.sessions(&["timeline", &id, "--limit", "3"]);
+    let next = first["nextCursor"].as_str().unwrap();
+    let rest = world.sessions(&["timeline", &id, "--cursor", next, "--limit", "100"]);
+    assert_eq!([&first["items"], &rest["items"]], [&json!(moments[..3]), &json!(moments[3..])]);
+    assert!(rest["nextCursor"].is_null());
+    let (whole, page) = (["timeline", &id], ["timeline", &id, "--cursor", next, "--limit", "100"]);
+    assert!(world.sessions_text(&whole).out.ends_with(&world.sessions_text(&page).out));
+    world.refuses(&["timeline", &id, "--cursor", cursor], 1, "invalid_cursor");
+
     let replay = world.sessions_text(&["replay", &id]).out;
     holds(
         &replay,

@@ -4,7 +4,7 @@ use tenon_control::{Controller, Lifetime};
 use tenon_types::CancellationToken;
 
 use super::*;
-use crate::look::Para;
+use crate::render::Para;
 
 async fn call(bench: &Bench, path: &str, input: Value) -> Value {
     bench.client.call_path(path, input, None).await.unwrap()

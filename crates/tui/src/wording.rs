@@ -6,8 +6,8 @@ use ratatui::text::Span;
 pub use tenon_display::{amount, count, duration};
 use tenon_types::{Fault, Grant, Grants, Usage};
 
-use crate::look::theme::{BAD, DIM, PLAIN, WARN};
-use crate::look::{self, Para};
+use crate::render::theme::{BAD, DIM, PLAIN, WARN};
+use crate::render::{self, Para};
 
 /// What the provider reported of tokens and cost.
 pub fn spend(usage: &Usage) -> Vec<String> {
@@ -38,12 +38,12 @@ pub fn note(text: impl AsRef<str>) -> Para {
 }
 
 pub fn warning(text: &str) -> Vec<Para> {
-    marked(Span::styled("! ", WARN), look::lines(PLAIN, text))
+    marked(Span::styled("! ", WARN), render::lines(PLAIN, text))
 }
 
 pub fn failure(fault: &Fault) -> Vec<Para> {
-    let hint = fault.hint.iter().flat_map(|hint| look::lines(DIM, hint));
-    marked(Span::styled("✗ ", BAD), look::lines(BAD, &fault.message).into_iter().chain(hint))
+    let hint = fault.hint.iter().flat_map(|hint| render::lines(DIM, hint));
+    marked(Span::styled("✗ ", BAD), render::lines(BAD, &fault.message).into_iter().chain(hint))
 }
 
 /// With a sign of two columns before the first line, and the others in line with it.
@@ -72,6 +72,6 @@ pub fn barred(line: Para) -> Para {
 /// A tool's line in a list.
 pub fn tool(tool: &tenon_types::ToolSpec) -> Para {
     let about = tool.description.split(". ").next().unwrap_or_default();
-    Para::new(look::theme::ACCENT, format!("  {:15} ", tool.name))
+    Para::new(render::theme::ACCENT, format!("  {:15} ", tool.name))
         .then(DIM, tenon_types::text::line(about, 60))
 }

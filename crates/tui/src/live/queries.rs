@@ -1,69 +1,74 @@
 //! The commands that need only the store, and so are answered while a turn runs.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tenon_agent::SessionHost;
 use tenon_engine::History;
 use tenon_host::checkpoints::{self, ChangeKind, Texts};
+use tenon_session::stored::{self, no_turn};
 use tenon_store::{ListQuery, SearchQuery, SessionInfo};
-use tenon_types::{Code, Event, Fault, Place, SessionId, TurnId, text};
+use tenon_types::{Fault, Place, SessionId, text};
 
-use super::news::{News, Wire};
-use super::{Desk, Launch, Shared};
-use crate::look::theme::{ACCENT, BOLD, DIM, PLAIN};
-use crate::look::{self, Para};
-use crate::story::{Detail, Story};
-use crate::words::{amount, count, fact, note};
+use super::event::{EventSender, UiEvent};
+use super::list::LiveSessions;
+use super::renderer::LastTurns;
+use super::session::LiveSession;
+use super::shared::Shared;
+use crate::render::theme::{ACCENT, BOLD, DIM, PLAIN};
+use crate::render::{self, Para};
+use crate::transcript::{Detail, TranscriptView};
+use crate::wording::{self, amount, count, fact, note};
 
 const LISTED: u8 = 15;
 const MOST_DIFF_LINES: usize = 5000;
 
-impl Desk {
-    fn query<F>(&mut self, key: usize, query: impl FnOnce(Arc<Shared>, Wire) -> F)
+impl LiveSessions {
+    fn query<F>(&mut self, key: usize, query: impl FnOnce(Arc<Shared>, EventSender) -> F)
     where
         F: Future<Output = Result<Vec<Para>, Fault>> + Send + 'static,
     {
-        let (shared, runtime) = (Arc::clone(&self.shared), self.runtime.clone());
+        let (shared, executor) = (Arc::clone(&self.shared), self.shared.executor.clone());
         if let Some(live) = self.find(key) {
             live.queries += 1;
-            let (wire, answer) = (live.wire.clone(), query(shared, live.wire.clone()));
-            runtime.spawn(async move { wire.send(News::QueryEnded(answer.await)) });
+            let (events, answer) = (live.events.clone(), query(shared, live.events.clone()));
+            executor.spawn(async move { events.send(UiEvent::QueryEnded(answer.await)) });
         }
     }
 
     /// A query on the current session, which must have begun.
-    fn query_stored<F>(&mut self, query: impl FnOnce(Arc<Shared>, Wire, SessionId) -> F) -> Result<(), Fault>
+    fn query_stored<F>(
+        &mut self,
+        query: impl FnOnce(Arc<Shared>, EventSender, SessionId) -> F,
+    ) -> Result<(), Fault>
     where
         F: Future<Output = Result<Vec<Para>, Fault>> + Send + 'static,
     {
         let id = self.current.id.clone().ok_or_else(no_turn)?;
-        self.query(self.current.key(), |shared, wire| query(shared, wire, id));
+        self.query(self.current.key(), |shared, events| query(shared, events, id));
         Ok(())
     }
 
     pub fn go_to(&mut self, id: String) {
-        self.query(self.current.key(), |shared, wire| async move {
+        self.query(self.current.key(), |shared, events| async move {
             let store = shared.store().await?;
             let session = store.session(&store.resolve(&SessionId::new(id.to_lowercase())).await?).await?;
-            shared.launch.config.confirm_place(&session.place)?;
-            wire.send(News::Go(session.into()));
+            shared.options.config.confirm_place(&session.place)?;
+            events.send(UiEvent::Go(session.into()));
             Ok(Vec::new())
         });
     }
 
     pub fn rename(&mut self, key: usize, title: String) {
-        let Some(super::Live { id, place, .. }) = self.find(key) else { return };
+        let Some(LiveSession { id, place, .. }) = self.find(key) else { return };
         let (id, place) = (id.clone(), place.clone());
-        self.query(key, |shared, wire| async move {
-            let title = shared.launch.config.secrets_in(&place).mask(&text::plain(&title)).into_owned();
+        self.query(key, |shared, events| async move {
+            let title = shared.options.config.secrets_in(&place).mask(&text::plain(&title)).into_owned();
             let title = Some(text::line(&title, usize::MAX).chars().take(200).collect::<String>())
                 .filter(|title| !title.is_empty());
             if let Some(id) = id {
                 shared.store().await?.rename(&id, title.clone(), None).await?;
             }
             let told = fact("Title", title.as_deref().unwrap_or("none"));
-            wire.send(News::Title(title));
+            events.send(UiEvent::Title(title));
             Ok(vec![told])
         });
     }
@@ -72,7 +77,7 @@ impl Desk {
     pub fn list_sessions(&mut self, text: String) {
         let mut live: Vec<_> = self.all().filter(|_| text.is_empty()).collect();
         live.sort_by_key(|live| live.key());
-        let line = |live: &super::Live| {
+        let line = |live: &LiveSession| {
             let state = match (&live.question, &live.busy) {
                 _ if live.key() == self.current.key() => "current".into(),
                 (Some(_), _) => "asks".into(),
@@ -112,7 +117,7 @@ impl Desk {
 
     pub fn list_tasks(&mut self) {
         self.query(self.current.key(), |shared, _| async move {
-            crate::dashboard::tasks_summary(&shared.launch.tasks).await
+            crate::dashboard::tasks_summary(&shared.options.tasks).await
         });
     }
 
@@ -129,20 +134,23 @@ impl Desk {
     }
 
     pub(super) fn fork(&mut self, turns: Option<u32>) -> Result<(), Fault> {
-        self.query_stored(|shared, wire, id| async move {
-            let fork = shared.fork(&id, turns).await?;
-            wire.send(News::Said(vec![note(format!("Forked as {}. The files are shared.", fork.id))]));
-            wire.send(News::Go(fork.into()));
+        self.query_stored(|shared, events, id| async move {
+            let state_dir = shared.options.config.state_dir();
+            let (fork, warning) = stored::fork(shared.store().await?, state_dir, &id, turns).await?;
+            warning.inspect(|warning| events.send(UiEvent::Said(wording::warning(warning))));
+            events.send(UiEvent::Said(vec![note(format!("Forked as {}. The files are shared.", fork.id))]));
+            events.send(UiEvent::Go(fork.into()));
             Ok(Vec::new())
         })
     }
 
     pub(super) fn history(&mut self, turns: u32) -> Result<(), Fault> {
-        let story = Story::new(self.current.place.cwd.clone(), self.shared.syntaxes.clone(), Detail::Whole);
+        let transcript =
+            TranscriptView::new(self.current.place.cwd.clone(), self.shared.syntaxes.clone(), Detail::Whole);
         self.query_stored(|shared, _, id| async move {
-            let keep = move |last: &mut LastTurns, event| last.add(&event, turns as usize);
+            let keep = move |last: &mut LastTurns, event| last.add(event, turns as usize);
             let (last, _) = shared.store().await?.fold(&id, keep).await?;
-            blocking(move || Ok(last.retell(story))).await
+            blocking(move || Ok(last.retell(transcript))).await
         })
     }
 
@@ -190,41 +198,9 @@ impl Desk {
 }
 
 impl Shared {
-    pub async fn recent_prompts(&self, limit: usize) -> Vec<String> {
-        let Ok(store) = self.store().await else { return Vec::new() };
-        let mut prompts = store.recent_prompts(&self.first_root, limit).await.unwrap_or_default();
-        prompts.retain(|prompt| !prompt.starts_with(super::NEWS_HEADING));
-        prompts
-    }
-
-    /// Their names and descriptions.
-    pub async fn skills(&self, place: Place) -> Result<Vec<(String, String)>, Fault> {
-        let Launch { config, chain, authority, .. } = &self.launch;
-        let skills = config.host(chain.as_ref().ok(), &place, authority)?.1.skills().await;
-        Ok(skills.into_iter().map(|skill| (skill.name, skill.description)).collect())
-    }
-
-    /// Those of the configured provider, as `/model` takes them.
-    pub async fn models(&self) -> Result<Vec<String>, Fault> {
-        let Some((provider, endpoint)) = self.launch.config.catalog(None, self.launch.http)? else {
-            return Ok(Vec::new());
-        };
-        let provider = provider.map(|provider| provider + "/").unwrap_or_default();
-        let models = self.launch.config.providers().list_models(&endpoint).await?;
-        Ok(models.into_iter().map(|model| format!("{provider}{}", model.id)).collect())
-    }
-
-    pub(super) async fn fork(&self, id: &SessionId, turns: Option<u32>) -> Result<SessionInfo, Fault> {
-        let fork = self.store().await?.fork(id, turns).await?;
-        let (turns, _) = self.store().await?.fold(&fork.id, note_turn).await?;
-        let turns: Vec<_> = turns.into_iter().map(|(id, _)| id).collect();
-        let (state, from, to) = (self.launch.config.state_dir().to_owned(), id.clone(), fork.id.clone());
-        blocking(move || checkpoints::inherit(&state, &from, &to, &turns)).await.map(|_| fork)
-    }
-
     fn diff(&self, id: &SessionId, place: &Place) -> Result<Vec<Para>, Fault> {
-        let changes = checkpoints::changes(self.launch.config.state_dir(), id, None)?;
-        let (veil, mut lines) = (self.launch.config.veil(place, &changes)?, Vec::new());
+        let changes = checkpoints::changes(self.options.config.state_dir(), id, None)?;
+        let (veil, mut lines) = (self.options.config.veil(place, &changes)?, Vec::new());
         for change in changes {
             if lines.len() > MOST_DIFF_LINES {
                 lines.truncate(MOST_DIFF_LINES);
@@ -237,7 +213,7 @@ impl Shared {
                     let side = |text, absent| Some(text).filter(|_| change.kind != absent);
                     let (before, after) =
                         (side(before.as_str(), ChangeKind::Added), side(&after, ChangeKind::Deleted));
-                    let diff = look::diff(&self.syntaxes, &change.path, before, after);
+                    let diff = render::diff(&self.syntaxes, &change.path, before, after);
                     (format!("+{} −{}", diff.added, diff.removed), diff.lines)
                 }
             };
@@ -265,48 +241,13 @@ impl Shared {
     }
 }
 
-/// The events of a session's last turns.
-#[derive(Default)]
-pub struct LastTurns {
-    turns: VecDeque<Vec<Event>>,
-    earlier: usize,
-}
-
-impl LastTurns {
-    pub fn add(&mut self, event: &Event, most: usize) {
-        if matches!(event, Event::TurnStarted { .. }) {
-            self.turns.push_back(Vec::new());
-            self.earlier += usize::from(self.turns.len() > most && self.turns.pop_front().is_some());
-        }
-        self.turns.back_mut().into_iter().for_each(|turn| turn.push(event.clone()));
-    }
-
-    pub fn retell(self, story: Story) -> Vec<Para> {
-        let all = self.earlier + self.turns.len();
-        let earlier = (self.earlier > 0)
-            .then(|| note(format!("… {} (/history {all})", count(self.earlier, "earlier turn"))));
-        earlier.into_iter().chain(story.retell(self.turns.into_iter().flatten())).collect()
-    }
-}
-
-/// Collects each turn's id and prompt.
-pub fn note_turn(turns: &mut Vec<(TurnId, String)>, event: Event) {
-    if let Event::TurnStarted { turn_id, prompt, .. } = event {
-        turns.push((turn_id, prompt));
-    }
-}
-
 fn stored_line(session: &SessionInfo) -> Para {
     let name = session.title.as_deref().or(session.preview.as_deref()).unwrap_or_default();
     let turns = format!(" · {}", count(session.turns as usize, "turn"));
     Para::new(ACCENT, format!("  {}  ", session.id)).then(PLAIN, text::line(name, 80)).then(DIM, turns)
 }
 
-pub fn no_turn() -> Fault {
-    Fault::new(Code::INVALID_INPUT, "This session has no turn yet").hint("Send a message first.")
-}
-
-pub async fn blocking<T: Send + 'static>(
+async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
 ) -> Result<T, Fault> {
     tenon_host::tool::blocking(work).await?

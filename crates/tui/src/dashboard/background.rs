@@ -5,15 +5,15 @@ use std::task::{Context, Poll};
 use tokio::task::JoinSet;
 
 /// At most one read. Starting another, or dropping this, ends it, so a stale answer never arrives.
-pub struct Job<T>(JoinSet<T>);
+pub struct BackgroundRead<T>(JoinSet<T>);
 
-impl<T> Default for Job<T> {
+impl<T> Default for BackgroundRead<T> {
     fn default() -> Self {
         Self(JoinSet::new())
     }
 }
 
-impl<T: Send + 'static> Job<T> {
+impl<T: Send + 'static> BackgroundRead<T> {
     pub fn start(read: impl Future<Output = T> + Send + 'static) -> Self {
         Self(JoinSet::from_iter([read]))
     }

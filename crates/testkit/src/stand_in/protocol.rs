@@ -22,7 +22,7 @@ pub(super) enum Heard {
     Verdict(bool),
 }
 
-pub(super) struct Voice {
+pub(super) struct Protocol {
     kind: Kind,
     pub session: String,
     pub model: String,
@@ -41,7 +41,7 @@ fn print(line: &str) {
     let _ = std::io::stdout().write_all(format!("{line}\n").as_bytes());
 }
 
-impl Voice {
+impl Protocol {
     /// Claude Code's conversation is opened by its arguments.
     pub fn of(arguments: &[String]) -> (Self, Option<Heard>) {
         let has = |word| arguments.iter().any(|it| it == word);

@@ -8,9 +8,9 @@ use serde_json::Value;
 use tenon_types::{Action, Call, CallId, ToolResult, text};
 
 use super::Detail;
-use crate::look::theme::{BAD, BOLD, DIM, GOOD, PLAIN};
-use crate::look::{self, Para, Syntaxes};
-use crate::words::{self, count, marked};
+use crate::render::theme::{BAD, BOLD, DIM, GOOD, PLAIN};
+use crate::render::{self, Para, Syntaxes};
+use crate::wording::{self, count, marked};
 
 const TAIL_LINES: usize = 5;
 const TAIL_BYTES: usize = 4096;
@@ -68,13 +68,13 @@ impl Step {
         let field = |name: &str| self.call.input.get(name).and_then(Value::as_str);
         let found = |name: &str| Some(result.output.as_ref()?.get(name)?.as_array()?.len());
         let subject = match field("path").filter(|_| self.call.input.get("pattern").is_none()) {
-            Some(path) if Path::new(path).is_absolute() => words::path(Path::new(path), cwd),
+            Some(path) if Path::new(path).is_absolute() => wording::path(Path::new(path), cwd),
             _ => self.call.subject(),
         };
         let printed = || detail.fold(output(&result.text, detail), 2, 5);
         let change = || match &action {
             Some(Action::Change { path, before, after }) => {
-                let diff = look::diff(syntaxes, path, before.as_deref(), after.as_deref());
+                let diff = render::diff(syntaxes, path, before.as_deref(), after.as_deref());
                 let lines = if self.was_shown { Vec::new() } else { detail.fold(diff.lines, 30, 0) };
                 (format!("+{} −{}", diff.added, diff.removed), lines)
             }
@@ -82,8 +82,8 @@ impl Step {
             _ => {
                 let sides = [("- ", BAD, field("find")), ("+ ", GOOD, field("replace").or(field("content")))];
                 let lines = sides.into_iter().flat_map(|(sign, style, text)| {
-                    let lines =
-                        look::lines(style, &detail.narrow(text.unwrap_or_default(), LINE_BYTES)).into_iter();
+                    let lines = render::lines(style, &detail.narrow(text.unwrap_or_default(), LINE_BYTES))
+                        .into_iter();
                     lines.map(move |line| line.verbatim().indent(Span::styled(sign, style), "  ".into()))
                 });
                 (String::new(), detail.fold(lines.collect(), 30, 0))
@@ -106,12 +106,12 @@ impl Step {
             }
             (_, None) => {
                 let time = self.began.map(|began| began.elapsed()).filter(|time| time.as_secs() >= 2);
-                (time.map(words::duration).unwrap_or_default(), printed())
+                (time.map(wording::duration).unwrap_or_default(), printed())
             }
         };
         let mut lines = heading(result.error.is_none(), self.name(), &subject, &outcome);
         if detail == Detail::Whole && subject != short(&subject) {
-            lines.extend(look::exact(PLAIN, &subject).into_iter().map(below));
+            lines.extend(render::exact(PLAIN, &subject).into_iter().map(below));
         }
         lines.extend(body.into_iter().map(below));
         lines
@@ -146,13 +146,13 @@ fn title(name: &str, subject: &str) -> Para {
 
 fn short(subject: &str) -> String {
     let line = text::head(subject, 4 * LINE_BYTES).replace('\n', " ⏎ ").replace('\t', " ");
-    text::line(&look::spelled_out(&line), LINE_BYTES)
+    text::line(&render::spelled_out(&line), LINE_BYTES)
 }
 
 fn output(printed: &str, detail: Detail) -> Vec<Para> {
     match printed.trim() {
         "" => Vec::new(),
-        _ => look::lines(DIM, &detail.narrow(&text::plain(&last_states(printed)), LINE_BYTES))
+        _ => render::lines(DIM, &detail.narrow(&text::plain(&last_states(printed)), LINE_BYTES))
             .into_iter()
             .map(Para::verbatim)
             .collect(),

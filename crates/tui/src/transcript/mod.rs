@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use ratatui::text::Span;
+use tenon_operator::{NEWS_HEADING, cursor_of};
 use tenon_types::{Action, CallId, Compaction, Event, Fault, Progress, Status, TurnResult, text};
 
 use self::calls::Step;
-use crate::desk::{NEWS_HEADING, cursor_of};
-use crate::look::theme::{ACCENT, BOLD, DIM, GOOD, PLAIN};
-use crate::look::{self, Markdown, Para, Syntaxes};
-use crate::words::{self, count, marked, note};
+use crate::render::theme::{ACCENT, BOLD, DIM, GOOD, PLAIN};
+use crate::render::{self, Markdown, Para, Syntaxes};
+use crate::wording::{self, count, marked, note};
 
 /// How much of a long text is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ impl Detail {
     }
 }
 
-pub struct Story {
+pub struct TranscriptView {
     cwd: PathBuf,
     detail: Detail,
     syntaxes: Syntaxes,
@@ -70,7 +70,7 @@ enum Reply {
     Shown,
 }
 
-impl Story {
+impl TranscriptView {
     pub fn new(cwd: PathBuf, syntaxes: Syntaxes, detail: Detail) -> Self {
         Self {
             cwd,
@@ -111,7 +111,7 @@ impl Story {
                 self.void(&format!("Retry {attempt} in {:.1} s", delay_ms as f64 / 1000.0), &error)
             }
             Progress::Fallback { model, error } => self.void(&format!("Falling back to {model}"), &error),
-            Progress::Warning(warning) => self.block(words::warning(&warning)),
+            Progress::Warning(warning) => self.block(wording::warning(&warning)),
             Progress::Scheduled(_) | Progress::Context { .. } => {}
         }
         std::mem::take(&mut self.finished)
@@ -155,8 +155,8 @@ impl Story {
             Event::TurnStarted { turn_id, prompt, .. } if cursor_of(&turn_id).is_some() => {
                 let news = prompt.trim_start_matches(NEWS_HEADING).trim_end();
                 let line = |line: &str| match line.strip_prefix("  | ") {
-                    Some(quoted) => look::lines(PLAIN, quoted).into_iter().map(words::barred).collect(),
-                    None => marked(Span::styled("● ", ACCENT), look::lines(BOLD, line)),
+                    Some(quoted) => render::lines(PLAIN, quoted).into_iter().map(wording::barred).collect(),
+                    None => marked(Span::styled("● ", ACCENT), render::lines(BOLD, line)),
                 };
                 self.block(news.lines().flat_map(line).collect());
             }
@@ -211,7 +211,7 @@ impl Story {
     }
 
     fn said(&mut self, words: &str) {
-        let lines = self.detail.fold(look::lines(BOLD, &self.detail.narrow(words, 1000)), 8, 3);
+        let lines = self.detail.fold(render::lines(BOLD, &self.detail.narrow(words, 1000)), 8, 3);
         self.block(marked(Span::styled("› ", ACCENT), lines));
     }
 
@@ -242,7 +242,7 @@ impl Story {
         let void = if self.reply == Reply::Shown { " The reply above is void." } else { "" };
         self.markdown.finish();
         self.reply = Reply::Awaited;
-        self.block(words::warning(&format!("{what}: {}.{void}", error.message.trim_end_matches('.'))));
+        self.block(wording::warning(&format!("{what}: {}.{void}", error.message.trim_end_matches('.'))));
     }
 
     fn end(&mut self, result: &TurnResult) {
@@ -250,18 +250,18 @@ impl Story {
         (self.steps, self.check) = (Vec::new(), None);
         match (&result.error, result.status) {
             (Some(fault), Status::BudgetExhausted) => {
-                self.block(words::warning(&format!("{}. Send a message to go on.", fault.message)))
+                self.block(wording::warning(&format!("{}. Send a message to go on.", fault.message)))
             }
-            (Some(fault), _) => self.block(words::failure(fault)),
-            (None, Status::Cancelled) => self.block(words::warning("Cancelled.")),
+            (Some(fault), _) => self.block(wording::failure(fault)),
+            (None, Status::Cancelled) => self.block(wording::warning("Cancelled.")),
             (None, _) => {}
         }
         if let Some(began) = self.began.take().filter(|_| !result.changed_files.is_empty()) {
             let changed = match &result.changed_files[..] {
-                [only] => words::path(only, &self.cwd),
+                [only] => wording::path(only, &self.cwd),
                 several => count(several.len(), "file"),
             };
-            let time = words::duration(began.elapsed());
+            let time = wording::duration(began.elapsed());
             let line = Para::new(PLAIN, format!("Changed {changed}"))
                 .then(DIM, format!(" · {time} · /diff · /undo"));
             self.block(marked(Span::styled("● ", GOOD), [line]));

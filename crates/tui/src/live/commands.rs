@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering;
 
 use tenon_agent::Mode;
+use tenon_session::{Reply, Request, UndoPart};
 use tenon_types::{Code, Fault, text};
 
-use super::Desk;
-use super::undo::Part;
-use super::worker::Job;
+use super::list::LiveSessions;
+use super::session::message;
 use crate::command::{self, Command, Meaning, Verb};
-use crate::words::{self, fact, note};
+use crate::wording::{self, fact, note};
 
 /// When a message reaches a model that is busy.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum When {
 }
 
 /// What only the UI can do.
-pub enum Wish {
+pub enum UiAction {
     Help,
     Sessions,
     Tasks,
@@ -36,8 +36,14 @@ pub fn mode_name(mode: Mode) -> &'static str {
     }
 }
 
-impl Desk {
-    pub fn submit(&mut self, meaning: Meaning, line: String, when: When) -> Option<Wish> {
+fn undo_part(name: &str) -> Option<UndoPart> {
+    let names =
+        [("files", UndoPart::Files), ("conversation", UndoPart::Conversation), ("both", UndoPart::Both)];
+    names.into_iter().find(|(whole, _)| whole.starts_with(&name.to_lowercase())).map(|(_, part)| part)
+}
+
+impl LiveSessions {
+    pub fn submit(&mut self, meaning: Meaning, line: String, when: When) -> Option<UiAction> {
         let live = &mut self.current;
         let needs_workspace = match meaning {
             Meaning::Prompt => false,
@@ -45,25 +51,28 @@ impl Desk {
             Meaning::Command(command) => command.verb.needs_workspace(),
         };
         match meaning {
-            _ if live.is_operator && needs_workspace => live.say([note(
+            _ if live.is_operator() && needs_workspace => live.say([note(
                 "The Operator has no workspace, and no such command. /new starts a session that has.",
             )]),
             Meaning::Prompt if when == When::Now => live.steer(line),
-            Meaning::Prompt => live.order(Job::Ask(line.clone()), line),
-            Meaning::Skill => live.order(Job::Skill(line.clone()), line),
+            Meaning::Prompt => live.order(message(&line), line),
+            Meaning::Skill => {
+                let skill = Some(command::split(&line).0.into());
+                live.order(Request::Message { text: line.clone(), skill }, line)
+            }
             Meaning::Shell => match line.trim_start_matches('!').trim() {
                 "" => live.say([note("A command follows the !, as in !git status")]),
-                command => live.order(Job::Shell(command.into()), line),
+                command => live.order(Request::Shell(command.into()), line),
             },
             Meaning::Command(command) => match self.command(command, &line) {
-                Ok(wish) => return wish,
-                Err(fault) => self.current.say(words::failure(&fault)),
+                Ok(action) => return action,
+                Err(fault) => self.current.say(wording::failure(&fault)),
             },
         }
         None
     }
 
-    fn command(&mut self, command: &Command, line: &str) -> Result<Option<Wish>, Fault> {
+    fn command(&mut self, command: &Command, line: &str) -> Result<Option<UiAction>, Fault> {
         let argument = command::split(line).1;
         let wrong = || {
             let message = match argument {
@@ -90,22 +99,27 @@ impl Desk {
             return Err(wrong());
         }
         let number = || given.as_deref().map(str::parse::<u32>).transpose().map_err(|_| wrong());
-        let mut order = |job| self.current.order(job, line.into());
+        let mut order = |request| self.current.order(request, line.into());
         match command.verb {
-            Verb::Help => return Ok(Some(Wish::Help)),
-            Verb::Tasks => return Ok(Some(Wish::Tasks)),
-            Verb::Quit => return Ok(Some(Wish::Quit)),
-            Verb::Sessions if given.is_none() => return Ok(Some(Wish::Sessions)),
+            Verb::Help => return Ok(Some(UiAction::Help)),
+            Verb::Tasks => return Ok(Some(UiAction::Tasks)),
+            Verb::Quit => return Ok(Some(UiAction::Quit)),
+            Verb::Sessions if given.is_none() => return Ok(Some(UiAction::Sessions)),
             Verb::Sessions => self.list_sessions(argument.into()),
             Verb::Undo => {
-                order(Job::Undo(given.map(|part| Part::named(&part).ok_or_else(wrong)).transpose()?))
+                order(Request::Undo(given.map(|part| undo_part(&part).ok_or_else(wrong)).transpose()?))
             }
-            Verb::Redo => order(Job::Redo),
-            Verb::Compact => order(Job::Compact(given)),
-            Verb::Tools => order(Job::Tools),
-            Verb::Model if given.is_some() => order(Job::Model(argument.into())),
+            Verb::Redo => order(Request::Redo),
+            Verb::Compact => order(Request::Compact(given)),
+            Verb::Tools => order(Request::ListTools),
+            Verb::Model if given.is_some() => order(Request::SetModel(argument.into())),
             Verb::Model => self.list_models(),
-            Verb::New => self.open(None),
+            Verb::New => {
+                self.open(None);
+                if let Some(title) = given {
+                    self.rename(self.current.key(), title);
+                }
+            }
             Verb::Use => match argument.parse().ok().filter(|&key| self.find(key).is_some()) {
                 Some(key) => self.switch(key),
                 // A short number is a live session's, and not the start of an id.
@@ -119,7 +133,7 @@ impl Desk {
             Verb::Info => self.info()?,
             Verb::Context => self.context()?,
             Verb::Mode => self.set_mode(argument).ok_or_else(wrong)?,
-            Verb::Mcp => order(Job::Servers),
+            Verb::Mcp => order(Request::ListServers),
             Verb::Status => self.status(),
             Verb::Debug => self.toggle_debug(),
             Verb::Cancel if self.current.cancel() => {}
@@ -130,13 +144,13 @@ impl Desk {
 
     fn set_mode(&mut self, name: &str) -> Option<()> {
         let mode = match name.to_lowercase().as_str() {
-            "" => *self.current.mode.borrow(),
+            "" => self.current.session.mode(),
             "read-only" | "readonly" | "read" => Mode::ReadOnly,
             "ask" => Mode::Ask,
             "sandbox" | "write and run" => Mode::Sandbox,
             _ => return None,
         };
-        self.current.mode.send_replace(mode);
+        self.current.set_mode(mode);
         self.current.say([fact("Mode", mode_name(mode))]);
         Some(())
     }
@@ -159,12 +173,15 @@ impl Desk {
         let mut lines = vec![
             fact("Model", &live.model),
             fact("Root", live.place.root.to_string_lossy()),
-            fact("Mode", if live.is_operator { "operator" } else { mode_name(*live.mode.borrow()) }),
-            fact("Grants", or_none(words::grants(&grants))),
-            fact("Usage", or_none(words::spend(&live.usage).join(", "))),
+            fact("Mode", if live.is_operator() { "operator" } else { mode_name(live.session.mode()) }),
+            fact("Grants", or_none(wording::grants(&grants))),
+            fact("Usage", or_none(wording::spend(&live.usage).join(", "))),
         ];
-        let rules = live.permissions.iter().flat_map(|it| it.remembered());
-        lines.extend(rules.map(|rule| fact("Allowed", crate::look::spelled_out(&rule))));
+        if let Some(Ok(Reply::Allowed(rules))) =
+            live.session.send(tenon_session::Command::ListAllowed).reply_so_far()
+        {
+            lines.extend(rules.iter().map(|rule| fact("Allowed", crate::render::spelled_out(rule))));
+        }
         lines.extend(live.context_percent.map(|used| fact("Context", format!("{used}% used"))));
         lines.push(fact("Sessions", format!("{} live", self.others.len() + 1)));
         self.current.say(lines);

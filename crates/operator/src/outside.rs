@@ -1,0 +1,98 @@
+//! An outside agent in the Operator's role.
+
+use std::sync::Arc;
+
+use tenon_agent::{Config, RoleSetup};
+use tenon_drivers::{Conversation, Launch, LentTools, Listener, Observation, TurnEnd, launch_outside};
+use tenon_ops::{RoleToolServer, TOKEN_VARIABLE};
+use tenon_session::{OutsideAgent, Spec, Steering};
+use tenon_store::Store;
+use tenon_types::{
+    CancellationToken, Code, Fault, Observer, Place, Secret, SessionId, Status, ToolSpec, TurnId, async_trait,
+};
+
+use crate::home::{HOME, OutsideProgram, SOCKETS};
+
+pub(crate) struct OutsideOperator {
+    program: OutsideProgram,
+    config: Config,
+    place: Place,
+    id: Option<SessionId>,
+    role: RoleSetup,
+    conversation: Option<Box<dyn Conversation>>,
+    /// Closes the socket.
+    closed: CancellationToken,
+}
+
+impl OutsideOperator {
+    pub fn new(program: OutsideProgram, spec: &Spec, role: RoleSetup) -> Self {
+        let (config, place, id) = (spec.config.clone(), spec.place.clone(), spec.stored.clone());
+        Self { program, config, place, id, role, conversation: None, closed: CancellationToken::new() }
+    }
+}
+
+impl Drop for OutsideOperator {
+    fn drop(&mut self) {
+        self.closed.cancel();
+    }
+}
+
+#[async_trait]
+impl OutsideAgent for OutsideOperator {
+    async fn open(&mut self, store: &Store, observer: Arc<dyn Observer>) -> Result<Option<Steering>, Fault> {
+        self.conversation = None;
+        let OutsideProgram { program, authority, folder } = self.program.clone();
+        let (config, sockets, closed) = (self.config.clone(), folder.join(SOCKETS), self.closed.clone());
+        let serve_tools = Box::new(move |tools| {
+            let token = Secret::new(format!("{}{}", TurnId::random(), TurnId::random()));
+            let door =
+                RoleToolServer { tools, token, secrets: config.all_secrets(), closed }.open(&sockets)?;
+            Ok(LentTools {
+                arguments: door.arguments(),
+                variable: (TOKEN_VARIABLE, door.token),
+                socket: door.socket,
+            })
+        });
+        let launch = Launch {
+            config: self.config.clone(),
+            place: self.place.clone(),
+            authority,
+            prompt: self.role.prompt.clone(),
+            tools: self.role.tools.clone(),
+            serve_tools,
+            resume: self.id.as_ref().map(ToString::to_string),
+            own_folder: folder.join(HOME),
+            // It is told of a call that was cut off, and can look at the task.
+            is_doubt_known: true,
+        };
+        let conversation = launch_outside(store, program, launch, Some(observer)).await?;
+        Ok(self.conversation.insert(conversation).steering())
+    }
+
+    async fn turn(&mut self, id: TurnId, text: &str, cancel: &CancellationToken) -> Result<Status, Fault> {
+        let Some(conversation) = &mut self.conversation else {
+            return Err(Fault::new(Code::INVALID_INPUT, "The Operator's conversation is not open"));
+        };
+        match conversation.submit(id, text, Arc::new(NoListener), cancel).await {
+            TurnEnd::Finished(_) => Ok(Status::Completed),
+            TurnEnd::Interrupted => Ok(Status::Cancelled),
+            // Only the agent's own failures are on record, and so have been told.
+            TurnEnd::Failed { fault, .. } if fault.agent.is_none() => Err(fault),
+            TurnEnd::Failed { .. } => Ok(Status::Failed),
+        }
+    }
+
+    fn tools(&self) -> Vec<ToolSpec> {
+        self.role.tools.iter().map(|tool| tool.spec()).collect()
+    }
+}
+
+/// No budget hangs on a turn's facts, and the user sees them in its events.
+struct NoListener;
+
+#[async_trait]
+impl Listener for NoListener {
+    async fn observe(&self, _: Vec<Observation>) -> Result<(), Fault> {
+        Ok(())
+    }
+}

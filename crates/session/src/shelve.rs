@@ -1,0 +1,86 @@
+//! Archiving, restoring and deleting sessions.
+
+use std::path::Path;
+
+use serde::Serialize;
+use tenon_host::checkpoints;
+use tenon_store::{SESSION_BUSY, SessionInfo, SessionStatus, Store};
+use tenon_tasks::TaskId;
+use tenon_types::{Code, Fault, SessionId};
+
+use crate::blocking;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Archive,
+    Restore,
+    Delete,
+}
+
+/// What an action would do, and once it is carried out, what it did.
+#[derive(Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    pub action: Action,
+    pub items: Vec<SessionInfo>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Serialize)]
+pub struct Skipped {
+    pub id: SessionId,
+    pub error: Fault,
+}
+
+impl Plan {
+    /// Leaves out the sessions that are as wanted already, and skips those that a process or a task uses.
+    pub async fn new(store: &Store, action: Action, sessions: Vec<SessionInfo>) -> Result<Self, Fault> {
+        let in_tasks = store.sessions_in_tasks().await?;
+        let mut plan = Self { action, items: Vec::new(), skipped: Vec::new() };
+        for session in sessions {
+            let id = session.id.clone();
+            let error = match (action, session.archived, in_tasks.get(id.as_str()).copied().map(TaskId)) {
+                (Action::Archive, true, _) | (Action::Restore, false, _) => continue,
+                (Action::Archive | Action::Delete, _, Some(task)) => Fault::new(
+                    Code::new("session_in_task"),
+                    format!("Session {id} belongs to {task}, which can still go on"),
+                )
+                .hint(format!("Once it has ended, `tenon task archive {task}` lets go of its sessions.")),
+                _ if session.status == SessionStatus::Running => {
+                    Fault::new(SESSION_BUSY, format!("Session {id} is in use by another Tenon process"))
+                        .hint("Wait for it to finish.")
+                }
+                _ => {
+                    plan.items.push(session);
+                    continue;
+                }
+            };
+            plan.skipped.push(Skipped { id, error });
+        }
+        Ok(plan)
+    }
+
+    /// A session for which it fails is skipped.
+    pub async fn carry_out(&mut self, store: &Store, state_dir: &Path) -> Result<(), Fault> {
+        let mut sweep = store.sweep();
+        for mut session in std::mem::take(&mut self.items) {
+            let (state_dir, id) = (state_dir.to_owned(), session.id.clone());
+            let done = match self.action {
+                Action::Archive => sweep.archive(&session).await,
+                Action::Restore => sweep.restore(&session).await,
+                Action::Delete => {
+                    sweep.delete(&session, blocking(move || checkpoints::forget(&state_dir, &id))).await
+                }
+            };
+            if self.action != Action::Delete {
+                session.archived = self.action == Action::Archive;
+            }
+            match done {
+                Ok(()) => self.items.push(session),
+                Err(error) => self.skipped.push(Skipped { id: session.id, error }),
+            }
+        }
+        sweep.finish().await
+    }
+}

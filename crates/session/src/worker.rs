@@ -1,0 +1,315 @@
+//! The requests of a session with Tenon's own agent.
+//!
+//! It opens in three stages, each when a request first needs it: the blueprint checks all that can be refused,
+//! then the stored session is created or taken over, and once no call is in doubt the agent starts.
+
+use std::sync::Arc;
+
+use tenon_agent::{Agent, Blueprint, Chain, Prompt, SessionHost};
+use tenon_engine::Outcome;
+use tenon_store::SessionLog;
+use tenon_types::{CancellationToken, Code, Event, Fault, Observer, Recorder, async_trait};
+
+use crate::approvals::Approvals;
+use crate::hub::Hub;
+use crate::protocol::{Reply, Request, ServerState, Summary, Update};
+use crate::question::{Answer, Question};
+use crate::queue::CarryOut;
+use crate::shared::Shared;
+use crate::spec::{Kind, Spec};
+use crate::stored::{OwnedSession, no_turn};
+use crate::undo::Undoer;
+use crate::{blocking, mentions};
+
+pub(crate) struct Worker {
+    hub: Arc<Hub>,
+    shared: Arc<Shared>,
+    spec: Spec,
+    approvals: Arc<Approvals>,
+    /// These two give way to the agent.
+    blueprint: Option<Blueprint>,
+    owned: Option<OwnedSession>,
+    running: Option<Running>,
+}
+
+struct Running {
+    agent: Agent,
+    log: Arc<SessionLog>,
+}
+
+#[async_trait]
+impl CarryOut for Worker {
+    async fn carry_out(&mut self, request: Request, cancel: &CancellationToken) -> Result<Reply, Fault> {
+        use Request::{Close, Compact, Message, Prompt, Shell, Turn};
+        let has_progress =
+            matches!(request, Prompt(_) | Message { .. } | Turn { .. } | Shell(_) | Compact(_));
+        let tells_context = self.has_user() && !matches!(request, Close);
+        let reply = self.dispatch(request, cancel).await;
+        if let Some(Running { agent, .. }) = &self.running {
+            if has_progress {
+                agent.observed().await;
+            }
+            if tells_context {
+                self.hub.tell(Update::Context(agent.context()));
+            }
+        }
+        reply
+    }
+}
+
+impl Worker {
+    pub fn new(hub: Arc<Hub>, shared: Arc<Shared>, spec: Spec) -> Self {
+        let approvals = Arc::new(Approvals::new(Arc::clone(&hub)));
+        Self { hub, shared, spec, approvals, blueprint: None, owned: None, running: None }
+    }
+
+    fn has_user(&self) -> bool {
+        matches!(self.spec.kind, Kind::Interactive | Kind::WithoutWorkspace(_))
+    }
+
+    fn chain(&self) -> Result<&Chain, Fault> {
+        self.spec.chain.as_ref().map_err(Fault::clone)
+    }
+
+    async fn dispatch(&mut self, request: Request, cancel: &CancellationToken) -> Result<Reply, Fault> {
+        let turn = |outcome: Outcome| Reply::Turn(Box::new(outcome));
+        match request {
+            Request::Prepare => self.host().await.map(|_| Reply::Done),
+            Request::StartServers => Ok(self.start_servers().await),
+            Request::Open => self.open().await,
+            Request::Resume => self.start(cancel).await.map(|_| Reply::Done),
+            Request::AcceptUnknownOutcome => {
+                self.open().await?;
+                let Some(owned) = &mut self.owned else { return Ok(Reply::Unchanged) };
+                owned.accept_unknown_outcome().await.map(|()| Reply::Done)
+            }
+            Request::Prompt(mut prompt) => {
+                if let Some(name) = prompt.skill.take() {
+                    prompt.skill = self.skill(&name).await?.ok();
+                }
+                self.start(cancel).await?.agent.ask(prompt, cancel).await.map(turn)
+            }
+            Request::Message { text, skill } => {
+                let files = mentions::existing_files(&text, &self.spec.place.cwd).await?;
+                let mut prompt = Prompt { text, files, ..Prompt::default() };
+                if let Some(name) = skill {
+                    match self.skill(&name).await? {
+                        Ok(skill) => prompt.skill = Some(skill),
+                        Err(known) => return Ok(Reply::NoSuchSkill { name, known }),
+                    }
+                }
+                self.start(cancel).await?.agent.ask(prompt, cancel).await.map(turn)
+            }
+            Request::Turn { id, text } => {
+                self.start(cancel).await?.agent.submit(id, &text, cancel).await.map(turn)
+            }
+            Request::Shell(command) => {
+                self.start(cancel).await?.agent.shell(&command, cancel).await.map(turn)
+            }
+            Request::Compact(_) if self.spec.stored.is_none() => Ok(Reply::Unchanged),
+            Request::Compact(focus) => {
+                let is_done = self.start(cancel).await?.agent.compact(focus.as_deref(), cancel).await?;
+                Ok(if is_done { Reply::Done } else { Reply::Unchanged })
+            }
+            Request::SetModel(name) => self.set_model(&name).await,
+            Request::Undo(part) => self.undoer(cancel).await?.undo(part).await,
+            Request::Redo => self.undoer(cancel).await?.redo().await,
+            Request::ListTools => Ok(Reply::Tools(self.host().await?.all_tools())),
+            Request::ListServers => {
+                let servers = self.host().await?.servers().into_iter();
+                let servers = servers.map(|it| ServerState {
+                    name: it.name,
+                    state: it.state.into(),
+                    detail: it.detail,
+                });
+                Ok(Reply::Servers(servers.collect()))
+            }
+            Request::Summarise => {
+                let Running { agent, log } = self.start(cancel).await?;
+                let (binding, ()) = tokio::join!(agent.binding(), log.store().checkpoint());
+                let (receipt, last_confirmed) = (log.receipt().await, log.last_confirmed().await);
+                Ok(Reply::Summary(Box::new(Summary { binding, receipt, last_confirmed })))
+            }
+            Request::Close => {
+                self.close().await;
+                Ok(Reply::Done)
+            }
+        }
+    }
+
+    /// The first stage.
+    async fn host(&mut self) -> Result<Arc<dyn SessionHost>, Fault> {
+        let known = self.hub.state().host.clone();
+        if let Some(host) = known {
+            return Ok(host);
+        }
+        let blueprint = self.new_blueprint().await?;
+        let host = self.blueprint.insert(blueprint).host() as Arc<dyn SessionHost>;
+        self.hub.state().host = Some(Arc::clone(&host));
+        Ok(host)
+    }
+
+    async fn new_blueprint(&self) -> Result<Blueprint, Fault> {
+        let Spec { kind, config, place, authority, .. } = &self.spec;
+        if let Kind::Unattended { checks } = kind {
+            // It has the thread to itself, and its launch is waited for.
+            return Blueprint::new(config, self.chain()?, place, authority, checks.clone());
+        }
+        let (config, chain, place) = (config.clone(), self.chain()?.clone(), place.clone());
+        let (authority, approvals) = (authority.clone(), Arc::clone(&self.approvals));
+        match kind {
+            Kind::Role { role, .. } => {
+                let role = role.clone();
+                blocking(move || Blueprint::for_role(&config, &chain, &place, &authority, role)).await
+            }
+            Kind::WithoutWorkspace(role) => {
+                let role = role.clone();
+                blocking(move || Blueprint::without_workspace(&config, &chain, &place, role)).await
+            }
+            _ => {
+                blocking(move || Blueprint::interactive(&config, &chain, &place, &authority, approvals)).await
+            }
+        }
+    }
+
+    async fn start_servers(&mut self) -> Reply {
+        let Spec { kind, config, place, .. } = &self.spec;
+        if matches!(kind, Kind::Interactive)
+            && config.may_have_servers(place)
+            && let Ok(host) = self.host().await
+        {
+            tokio::spawn(async move { host.ready().await });
+            return Reply::Done;
+        }
+        Reply::Unchanged
+    }
+
+    /// The second stage. A new session is stored only once nothing else can be refused.
+    async fn open(&mut self) -> Result<Reply, Fault> {
+        self.host().await?;
+        if self.owned.is_none() && self.running.is_none() {
+            let Spec { kind, config, place, stored, .. } = &self.spec;
+            let (store, hub) = (self.shared.store(config).await?, Arc::clone(&self.hub));
+            let owned = match (stored, kind) {
+                (Some(id), _) => OwnedSession::take(store, id, move |event| hub.tell_stored(event)).await?,
+                (None, Kind::Role { .. }) => store.create_task_session(place.clone()).await?.into(),
+                (None, _) => store.create_session(place.clone()).await?.into(),
+            };
+            let id = self.owned.insert(owned).log.id().clone();
+            self.spec.stored = Some(id.clone());
+            self.hub.state().id = Some(id.clone());
+            self.hub.tell_off_thread(Update::Opened(id)).await;
+        }
+        let call_in_doubt = self.owned.as_ref().and_then(OwnedSession::call_in_doubt).cloned();
+        Ok(Reply::Opened { id: self.spec.stored.clone().ok_or_else(no_turn)?, call_in_doubt })
+    }
+
+    /// The last stage. The agent is in the mode that the user has chosen by now.
+    async fn start(&mut self, cancel: &CancellationToken) -> Result<&mut Running, Fault> {
+        if self.running.is_none() {
+            let was_open = self.owned.is_some();
+            self.open().await?;
+            if let Err(fault) = self.settle(cancel).await {
+                // Nobody asked to keep it, so another process may have it.
+                self.owned.take_if(|_| !was_open);
+                return Err(fault);
+            }
+            self.running = self.start_agent()?;
+        }
+        let running = self.running.as_mut().ok_or_else(no_turn)?;
+        let mode = self.hub.state().mode;
+        running.agent.permissions().set_mode(mode).await;
+        Ok(running)
+    }
+
+    /// Has the user settle a call that a crash cut short. Without a user, the engine refuses the turn.
+    async fn settle(&mut self, cancel: &CancellationToken) -> Result<(), Fault> {
+        let has_user = self.has_user();
+        let Some(owned) = self.owned.as_mut().filter(|_| has_user) else { return Ok(()) };
+        owned.history.require_own()?;
+        let Some(call) = owned.call_in_doubt().cloned() else { return Ok(()) };
+        if cancel.run_until_cancelled(self.hub.ask(Question::CallInDoubt(call))).await != Some(Answer::Yes) {
+            return Err(Fault::new(
+                Code::UNKNOWN_EFFECTS,
+                "The session cannot go on before that is recorded",
+            )
+            .hint("Look at what the call did, then send a message, or start another session."));
+        }
+        owned.accept_unknown_outcome().await
+    }
+
+    fn start_agent(&mut self) -> Result<Option<Running>, Fault> {
+        let Some((blueprint, OwnedSession { log, history })) = self.blueprint.take().zip(self.owned.take())
+        else {
+            return Ok(None);
+        };
+        let model = match self.spec.model.take() {
+            Some(model) => model(&blueprint, &self.spec.place),
+            None => self.chain()?.model(self.shared.providers(&self.spec.config)),
+        };
+        let log = Arc::new(log);
+        let mut recorder: Arc<dyn Recorder> = log.clone();
+        if let Kind::Role { after_store, .. } = &self.spec.kind {
+            recorder = Arc::new(InOrder(recorder, Arc::clone(after_store)));
+        }
+        let observer: Arc<dyn Observer> = match self.spec.kind {
+            Kind::Interactive => self.approvals.clone(),
+            _ => self.hub.clone(),
+        };
+        let agent = Agent::start(blueprint.checkpointed(log.id()), model, recorder, Some(observer), history);
+        let steering = agent.steering();
+        self.hub.state().steering = Some(Arc::new(move |steer| steering.offer(steer)));
+        Ok(Some(Running { agent, log }))
+    }
+
+    /// The name of the skill, or else the names of all.
+    async fn skill(&mut self, name: &str) -> Result<Result<String, Vec<String>>, Fault> {
+        let known: Vec<_> = self.host().await?.skills().await.into_iter().map(|skill| skill.name).collect();
+        Ok(known.iter().find(|known| known.eq_ignore_ascii_case(name)).cloned().ok_or(known))
+    }
+
+    async fn set_model(&mut self, name: &str) -> Result<Reply, Fault> {
+        let config = self.spec.config.with_model(name)?;
+        let chain = config.chain(self.spec.http)?;
+        if let Some(Running { agent, .. }) = &mut self.running {
+            agent.set_model(&config, &chain)?;
+        }
+        self.hub.tell(Update::ModelChanged(chain.primary.name.clone()));
+        (self.spec.config, self.spec.chain) = (config, Ok(chain));
+        if self.running.is_none() {
+            if let Some(blueprint) = self.blueprint.take() {
+                self.hub.state().host = None;
+                blueprint.host().close().await;
+            }
+            self.start_servers().await;
+        }
+        Ok(Reply::Done)
+    }
+
+    async fn undoer<'a>(&'a mut self, cancel: &'a CancellationToken) -> Result<Undoer<'a>, Fault> {
+        self.spec.stored.as_ref().ok_or_else(no_turn)?;
+        let log = Arc::clone(&self.start(cancel).await?.log);
+        Ok(Undoer { hub: &self.hub, state_dir: self.spec.config.state_dir(), log, cancel })
+    }
+
+    async fn close(&mut self) {
+        let notices = match (&self.running, &self.blueprint) {
+            // An idle sandbox ends by itself once it is dropped, and no team need wait for that.
+            (Some(it), _) if matches!(self.spec.kind, Kind::Role { .. }) && !it.agent.has_processes() => None,
+            (Some(running), _) => running.agent.close().await,
+            (None, Some(blueprint)) => blueprint.host().close().await,
+            (None, None) => None,
+        };
+        notices.unwrap_or_default().lines().for_each(|notice| self.hub.warn(notice));
+    }
+}
+
+struct InOrder(Arc<dyn Recorder>, Arc<dyn Recorder>);
+
+#[async_trait]
+impl Recorder for InOrder {
+    async fn record(&self, events: &[Event]) -> Result<(), Fault> {
+        self.0.record(events).await?;
+        self.1.record(events).await
+    }
+}

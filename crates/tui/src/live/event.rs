@@ -1,0 +1,67 @@
+//! What the UI's thread hears from a session and from the queries on it.
+
+use tenon_session::QuestionId;
+use tenon_store::SessionInfo;
+use tenon_types::{Fault, SessionId, Usage};
+use tokio::sync::mpsc;
+
+use super::question::QuestionView;
+use crate::render::Para;
+
+pub enum UiEvent {
+    /// The session is stored and owned, and has spent this much so far.
+    Opened(SessionId, Usage),
+    /// Lines that are finished, and all that now follows them.
+    Told {
+        finished: Vec<Para>,
+        now: Vec<Para>,
+        doing: &'static str,
+    },
+    Spent(Usage),
+    /// The part of the window that is used, in percent.
+    Context(usize),
+    /// The model has the steer with this id.
+    Steered(String),
+    Model(String),
+    Title(Option<String>),
+    Question(QuestionId, QuestionView),
+    QuestionClosed(QuestionId),
+    /// The tasks have news for the Operator.
+    TaskNews,
+    /// An answer of Tenon's own.
+    Said(Vec<Para>),
+    /// The user is to be taken to a session.
+    Go(Box<SessionInfo>),
+    /// A fork takes the place of this session, with the prompt of this turn back in the draft.
+    Rewound {
+        fork: Box<SessionInfo>,
+        turn: usize,
+        prompt: String,
+    },
+    RequestEnded(Ended),
+    QueryEnded(Result<Vec<Para>, Fault>),
+}
+
+#[derive(Debug)]
+pub enum Ended {
+    Well,
+    /// The transcript has told why.
+    Early {
+        failed: bool,
+    },
+    /// Nothing of it was done.
+    Refused(Fault),
+}
+
+/// Sends the events of the session with this key.
+#[derive(Clone)]
+pub struct EventSender {
+    pub key: usize,
+    pub channel: mpsc::UnboundedSender<(usize, UiEvent)>,
+}
+
+impl EventSender {
+    pub fn send(&self, event: UiEvent) {
+        let _ = self.channel.send((self.key, event));
+    }
+}

@@ -1,0 +1,199 @@
+//! A session's question as lines to show, and the keys that answer it.
+
+use std::path::Path;
+
+use ratatui::text::Span;
+use tenon_session::{FilePlan, UndoOffer, UndoPart};
+use tenon_types::{Action, Approval, Grant};
+
+use crate::render::theme::{ACCENT, BOLD, DIM, PLAIN, WARN};
+use crate::render::{self, Para, Syntaxes};
+use crate::wording::{self, count, note};
+
+/// The key that refuses any question.
+pub const NO: char = 'n';
+
+pub struct QuestionView {
+    /// All that the answer is about. It is never folded.
+    pub subject: Vec<Para>,
+    pub title: String,
+    /// Each key with its meaning. The last is [`NO`].
+    pub options: Vec<(char, String)>,
+    /// A refusal can carry words for the model.
+    pub takes_note: bool,
+}
+
+pub struct KeyAnswer {
+    pub key: char,
+    pub note: Option<String>,
+}
+
+impl QuestionView {
+    pub fn offers(&self, key: char) -> bool {
+        self.options.iter().any(|(offered, _)| *offered == key)
+    }
+
+    /// The finished lines that come before it.
+    pub fn introduction(&self) -> impl Iterator<Item = Para> {
+        std::iter::once(Para::blank()).chain(self.subject.iter().cloned())
+    }
+
+    pub fn title_line(&self) -> Para {
+        Para::new(BOLD, &self.title).indent(Span::styled("? ", WARN.patch(BOLD)), "  ".into())
+    }
+
+    pub fn option_lines(&self) -> impl Iterator<Item = Para> {
+        self.options.iter().map(|(key, meaning)| {
+            Para::new(PLAIN, meaning).indent(Span::styled(format!("  {key}  "), ACCENT), "     ".into())
+        })
+    }
+
+    pub fn new(question: tenon_session::Question, cwd: &Path, syntaxes: &Syntaxes) -> Self {
+        use tenon_session::Question::{Approval, CallInDoubt, Confirm, Redo, Undo};
+        let exact = |text: &str| render::exact(PLAIN, text).into_iter().map(wording::barred);
+        match question {
+            Approval(approval) => Self::of_approval(&approval, cwd, syntaxes),
+            Undo(offer) => Self::of_undo(&offer),
+            CallInDoubt(call) => {
+                let heading =
+                    format!("Tenon stopped during this {} call, which it never runs again:", call.name);
+                let subject = wording::warning(&heading).into_iter().chain(exact(&call.subject())).collect();
+                let meanings = ["Record it, tell the model, and go on", "Leave the session as it is"];
+                Self::yes_or_no(subject, "Record its outcome as unknown?", meanings)
+            }
+            Redo(plan) => {
+                let subject = [Para::new(BOLD, "The last undo")].into_iter().chain(plan_lines(&plan));
+                Self::yes_or_no(
+                    wording::headed(subject.collect()),
+                    "Bring these changes back?",
+                    ["Yes", "No"],
+                )
+            }
+            Confirm { title, sections } => {
+                let mut subject = Vec::new();
+                for (heading, text) in &sections {
+                    let heading = Para::new(BOLD, heading);
+                    subject.push(if subject.is_empty() {
+                        heading
+                    } else {
+                        heading.indent("  ".into(), "  ".into())
+                    });
+                    subject.extend(exact(text));
+                }
+                Self::yes_or_no(wording::headed(subject), &title, ["Yes", "No"])
+            }
+        }
+    }
+
+    fn yes_or_no(subject: Vec<Para>, title: &str, [yes, no]: [&str; 2]) -> Self {
+        Self {
+            subject,
+            title: title.into(),
+            options: vec![('y', yes.into()), (NO, no.into())],
+            takes_note: false,
+        }
+    }
+
+    fn of_undo(UndoOffer { turn: (number, prompt), last_turn, files, parts }: &UndoOffer) -> Self {
+        let mut subject = vec![Para::new(BOLD, format!("Turn {number}: “{prompt}”"))];
+        match files {
+            Some(plan) => subject.extend(plan_lines(plan)),
+            None => subject.push(wording::barred(note("No file is reverted."))),
+        }
+        let option = |part: &UndoPart| match part {
+            UndoPart::Files => ('f', "Files: revert them, and tell the model".into()),
+            UndoPart::Conversation => ('c', format!("Conversation: forget “{}”", last_turn.1)),
+            UndoPart::Both => (
+                'b',
+                format!("Both: revert the files, and forget {}", count(last_turn.0 - number + 1, "turn")),
+            ),
+        };
+        let options = parts.iter().map(option).chain([(NO, "Nothing".into())]).collect();
+        Self { subject: wording::headed(subject), title: "Undo what?".into(), options, takes_note: false }
+    }
+
+    fn of_approval(approval: &Approval, cwd: &Path, syntaxes: &Syntaxes) -> Self {
+        let exact = |text: &str| render::exact(PLAIN, text);
+        let (heading, body, title) = match &approval.action {
+            Action::Change { path, before, after } => {
+                let diff = render::diff(syntaxes, path, before.as_deref(), after.as_deref());
+                let verb = match (before, after) {
+                    (None, _) => "Create",
+                    (_, None) => "Delete",
+                    _ => "Change",
+                };
+                let what = format!("{verb} {}", quoted(&wording::path(path, cwd)));
+                let heading =
+                    Para::new(BOLD, &what).then(DIM, format!(" · +{} −{}", diff.added, diff.removed));
+                (heading, diff.lines, format!("{what}?"))
+            }
+            Action::Command { command, cwd: folder, confined, background } => {
+                let place = match wording::path(folder, cwd).as_str() {
+                    "" => String::new(),
+                    folder => format!(" in {}", quoted(folder)),
+                };
+                // Where commands are asked at all, writing goes without saying.
+                let lacks = |grant| approval.grants.contains(&grant);
+                let reach = [
+                    (lacks(Grant::Write) && !lacks(Grant::Command), ", writing in the project"),
+                    (lacks(Grant::Network), ", with the network"),
+                    (lacks(Grant::Git), ", writing to .git"),
+                    (lacks(Grant::Secrets), ", with the project's real secrets"),
+                ];
+                let reach = reach.iter().filter(|(is_asked, _)| *is_asked);
+                let when = if *background { " in the background" } else { "" };
+                let how = match confined {
+                    true => reach.map(|(_, words)| *words).collect(),
+                    false => ", with no sandbox".to_owned(),
+                };
+                // Its start may have left the screen.
+                let size = match (command.lines().count(), command.chars().count()) {
+                    (..=3, ..=200) => String::new(),
+                    (lines, letters) => {
+                        format!(" ({}, {})", count(lines, "line"), count(letters, "character"))
+                    }
+                };
+                (
+                    Para::new(BOLD, format!("Command{place}")),
+                    exact(command),
+                    format!("Run this command{size}{when}{how}?"),
+                )
+            }
+            Action::Call { tool, input } => {
+                let input = serde_json::to_string_pretty(input).unwrap_or_default();
+                (Para::new(BOLD, tool), exact(&input), format!("Call {tool}?"))
+            }
+        };
+        let subject =
+            wording::headed(std::iter::once(heading).chain(body.into_iter().map(wording::barred)).collect());
+        let such_calls = approval.such_calls.as_deref().map(render::spelled_out);
+        let always = such_calls.map(|calls| ('a', format!("Allow {calls} in this session")));
+        let options = [Some(('y', "Allow once".into())), always, Some((NO, "Deny, and say why".into()))];
+        Self { subject, title, options: options.into_iter().flatten().collect(), takes_note: true }
+    }
+}
+
+/// A name stays as it is only if nothing in it could mislead.
+fn quoted(name: &str) -> String {
+    match name.chars().all(|letter| letter.is_alphanumeric() || letter.is_ascii_graphic()) {
+        true => name.into(),
+        false => format!("{name:?}"),
+    }
+}
+
+fn plan_lines(plan: &FilePlan) -> impl Iterator<Item = Para> {
+    plan.lines.iter().map(|line| wording::barred(Para::new(PLAIN, line)))
+}
+
+impl From<KeyAnswer> for tenon_session::Answer {
+    fn from(answer: KeyAnswer) -> Self {
+        match answer.key {
+            'y' => Self::Yes,
+            'a' => Self::Always,
+            'f' => Self::Undo(UndoPart::Files),
+            'c' => Self::Undo(UndoPart::Conversation),
+            'b' => Self::Undo(UndoPart::Both),
+            _ => Self::No(answer.note),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The UI's client of a session. It renders updates away from both the turn and the keyboard.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use tenon_session::undo::Direction;
+use tenon_session::{Client, Update};
+use tenon_types::{Event, Progress, SessionId, Usage, lock, text};
+
+use super::event::{EventSender, UiEvent};
+use super::question::QuestionView;
+use super::shared::Shared;
+use crate::render::Para;
+use crate::transcript::{Detail, TranscriptView};
+use crate::wording::{self, count, fact, note};
+
+/// The turns that are shown again when a stored session opens.
+const RETOLD_TURNS: usize = 3;
+
+pub struct Renderer {
+    shared: Arc<Shared>,
+    events: EventSender,
+    cwd: PathBuf,
+    /// Said when the session opens.
+    warning: Option<String>,
+    transcript: Mutex<TranscriptView>,
+    /// Gathered while a stored session is opened.
+    past: Mutex<(LastTurns, Usage)>,
+    created: Instant,
+}
+
+impl Renderer {
+    pub fn new(shared: Arc<Shared>, events: EventSender, cwd: PathBuf, warning: Option<String>) -> Self {
+        let transcript = TranscriptView::new(cwd.clone(), shared.syntaxes.clone(), Detail::Folded).into();
+        Self { shared, events, cwd, warning, transcript, past: Mutex::default(), created: Instant::now() }
+    }
+
+    fn progress(&self, progress: Progress) {
+        match &progress {
+            Progress::Context { used_bytes, window_bytes } => self.context(*used_bytes, *window_bytes),
+            Progress::Event(Event::Steered(steer)) => self.events.send(UiEvent::Steered(steer.id.clone())),
+            Progress::Event(event) => {
+                event.usage().into_iter().for_each(|usage| self.events.send(UiEvent::Spent(usage)))
+            }
+            _ => {}
+        }
+        let trace = match &progress {
+            Progress::Event(event) if self.shared.debug.load(Ordering::Relaxed) => {
+                let event = text::line(&serde_json::to_string(event).unwrap_or_default(), 300);
+                Some(note(format!("{:9.3} {event}", self.created.elapsed().as_secs_f64())).verbatim())
+            }
+            _ => None,
+        };
+        let mut transcript = lock(&self.transcript);
+        let mut finished = transcript.tell(progress);
+        finished.extend(trace);
+        self.events.send(UiEvent::Told { finished, now: transcript.now(), doing: transcript.doing() });
+    }
+
+    fn context(&self, used_bytes: usize, window_bytes: usize) {
+        self.events.send(UiEvent::Context(100 * used_bytes / window_bytes.max(1)));
+    }
+
+    /// Shows how a stored session ended.
+    fn opened(&self, id: SessionId) {
+        let (last, usage) = std::mem::take(&mut *lock(&self.past));
+        let lines =
+            last.retell(TranscriptView::new(self.cwd.clone(), self.shared.syntaxes.clone(), Detail::Folded));
+        if !lines.is_empty() {
+            self.events.send(UiEvent::Said(lines));
+        }
+        if let Some(warning) = &self.warning {
+            self.events.send(UiEvent::Said(wording::warning(warning)));
+        }
+        self.events.send(UiEvent::Opened(id, usage));
+    }
+}
+
+impl Client for Renderer {
+    fn update(&self, update: Update) {
+        match update {
+            Update::Progress(progress) => self.progress(progress),
+            Update::Stored(event) => {
+                let (last, usage) = &mut *lock(&self.past);
+                *usage += event.usage().unwrap_or_default();
+                last.add(event, RETOLD_TURNS);
+            }
+            Update::Opened(id) => self.opened(id),
+            Update::WillChange(id, action) => lock(&self.transcript).foresee(id, action),
+            Update::Asked(id, question) => {
+                if let tenon_session::Question::Approval(approval) = &question {
+                    lock(&self.transcript).asked(&approval.call_id, &approval.action);
+                }
+                self.events.send(UiEvent::Question(
+                    id,
+                    QuestionView::new(question, &self.cwd, &self.shared.syntaxes),
+                ));
+            }
+            Update::QuestionClosed(id, _) => self.events.send(UiEvent::QuestionClosed(id)),
+            Update::ModelChanged(model) => {
+                self.events.send(UiEvent::Said(vec![fact("Model", &model)]));
+                self.events.send(UiEvent::Model(model));
+            }
+            Update::Context(report) => self.context(report.used_bytes, report.window_bytes),
+            Update::FilesReverted { direction, summary, kept } => {
+                let mut lines = vec![note(match direction {
+                    Direction::Undo => format!("Undid the files: {summary}. /redo brings them back."),
+                    Direction::Redo => format!("Brought back: {summary}. /undo reverts them again."),
+                })];
+                lines.extend(kept.iter().flat_map(|kept| wording::warning(kept)));
+                self.events.send(UiEvent::Said(lines));
+            }
+            Update::Rewound { fork, turn, prompt } => {
+                self.events.send(UiEvent::Rewound { fork, turn, prompt })
+            }
+            Update::Started(_) | Update::Ended(..) | Update::ModeChanged(_) => {}
+        }
+    }
+
+    fn wants_stored(&self, _: &Event) -> bool {
+        true
+    }
+}
+
+/// The events of a session's last turns.
+#[derive(Default)]
+pub struct LastTurns {
+    turns: VecDeque<Vec<Event>>,
+    earlier: usize,
+}
+
+impl LastTurns {
+    pub fn add(&mut self, event: Event, most: usize) {
+        if matches!(event, Event::TurnStarted { .. }) {
+            self.turns.push_back(Vec::new());
+            self.earlier += usize::from(self.turns.len() > most && self.turns.pop_front().is_some());
+        }
+        if let Some(turn) = self.turns.back_mut() {
+            turn.push(event);
+        }
+    }
+
+    pub fn retell(self, transcript: TranscriptView) -> Vec<Para> {
+        let all = self.earlier + self.turns.len();
+        let earlier = (self.earlier > 0)
+            .then(|| note(format!("… {} (/history {all})", count(self.earlier, "earlier turn"))));
+        earlier.into_iter().chain(transcript.retell(self.turns.into_iter().flatten())).collect()
+    }
+}
