@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use tenon_agent::config::{NATIVE, OPERATOR, Program};
+use tenon_agent::config::{NATIVE, Program};
 use tenon_agent::{Authority, Config, Confinement};
 use tenon_ops::AllowedGrants;
 use tenon_store::{ListQuery, SESSION_BUSY, SessionInfo, Store};
-use tenon_types::{Code, Digest, Fault, Grant, Place};
+use tenon_types::{Code, Digest, Fault, Grant, Place, layout};
 
 /// In the conversation's folder: an outside agent's home, and the socket for its tools.
 pub(crate) const HOME: &str = "home";
-pub(crate) const SOCKETS: &str = "doors";
+pub(crate) const SOCKETS: &str = layout::ROLE_SOCKETS;
 
 #[derive(Clone)]
 pub struct OutsideProgram {
@@ -40,7 +40,7 @@ impl OutsideProgram {
 
 /// Each agent has its own conversation, since none can resume another's.
 fn folder(config: &Config, program: Option<&Program>) -> PathBuf {
-    config.state_dir().join(OPERATOR).join(match program {
+    config.state_dir().join(layout::OPERATOR).join(match program {
         Some(program) => Digest::of(&program.name).as_str()[..12].to_owned(),
         None => NATIVE.into(),
     })
@@ -74,7 +74,7 @@ pub async fn conversation(config: &Config, program: Option<&Program>) -> Result<
 }
 
 fn empty_root(folder: &Path) -> std::io::Result<PathBuf> {
-    let root = folder.join(OPERATOR);
+    let root = folder.join(layout::OPERATOR);
     std::fs::create_dir_all(&root)?;
     root.canonicalize()
 }

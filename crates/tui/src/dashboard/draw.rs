@@ -181,7 +181,12 @@ impl Dashboard {
                 log,
             }),
             (Pane::Tasks, _) => self.tasks.selected().map(|line| {
-                let head = self.tasks.followed.get(&line.id).map(task::detail).unwrap_or_default();
+                let head = self
+                    .tasks
+                    .followed
+                    .get(&line.id)
+                    .map(|it| task::detail(&it.view, &it.events))
+                    .unwrap_or_default();
                 Detail { title: format!("{} {}", line.id, line.title), head, log: &[] }
             }),
         };

@@ -7,12 +7,11 @@ use tenon_tasks::{Delivered, Question, TaskEvent, TaskState};
 
 use super::age;
 use super::list::Row;
-use super::tasks::Followed;
 use crate::render::theme::{BAD, BOLD, CODE, DIM, GOOD, PLAIN, WARN};
 use crate::render::{self, Para};
 use crate::wording::{self, marked};
 
-fn look(state: &TaskState) -> (Style, &'static str, &'static str) {
+fn appearance(state: &TaskState) -> (Style, &'static str, &'static str) {
     match state {
         TaskState::Draft => (DIM, "○", "draft"),
         TaskState::Active => (CODE, "●", "active"),
@@ -26,14 +25,14 @@ fn look(state: &TaskState) -> (Style, &'static str, &'static str) {
 }
 
 pub fn row(line: &TaskLine, asks: bool) -> Row {
-    let (style, mark, state) = if asks { (WARN, "?", "asks") } else { look(&line.state) };
+    let (style, mark, state) = if asks { (WARN, "?", "asks") } else { appearance(&line.state) };
     let name = Para::new(DIM, format!("{} ", line.id)).then(PLAIN, &line.title);
     let cells = vec![(4, Para::new(DIM, age(line.updated_at))), (11, Para::new(style, state))];
     Row { mark: Span::styled(mark, style), name, cells, note: None }
 }
 
 pub fn headline(line: &TaskLine) -> Para {
-    let (style, _, state) = look(&line.state);
+    let (style, _, state) = appearance(&line.state);
     Para::new(BOLD, format!("{} ", line.id))
         .then(style, format!("({state})"))
         .then(PLAIN, format!(": {}", line.title))
@@ -85,7 +84,7 @@ pub fn body(view: &TaskView) -> Vec<Para> {
     parts.join(&Para::blank())
 }
 
-pub fn detail(Followed { view, events, .. }: &Followed) -> Vec<Para> {
+pub fn detail(view: &TaskView, events: &[TaskEvent]) -> Vec<Para> {
     let event = |event: &TaskEvent| {
         let time = Span::styled(format!("{:>4} ", age(event.at)), DIM);
         Para::new(DIM, local(view, &event.text)).indent(time, "     ".into())

@@ -1,6 +1,7 @@
 //! How text looks: pure functions from text to styled lines, with no terminal.
 
 mod diff;
+mod escape;
 mod inline;
 mod markdown;
 mod para;

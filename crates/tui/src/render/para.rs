@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use super::signs::push_safe;
+use super::escape::push_safe;
 use super::table::TableRow;
 use super::theme::DIM;
 

@@ -1,10 +1,11 @@
 //! Foreign text as lines, with signs for the characters that a terminal would act on or not show.
 
 use ratatui::style::Style;
-use tenon_types::text::{is_control, is_invisible, plain};
+use tenon_types::text::{is_invisible, plain};
 use unicode_width::UnicodeWidthChar;
 
 use super::Para;
+use super::escape::sign;
 use super::para::columns;
 use super::theme::{DIM, WARN};
 
@@ -52,22 +53,4 @@ pub(super) fn exact_line<'a>(pieces: impl IntoIterator<Item = (Style, &'a str)>,
         }
     }
     para
-}
-
-pub(super) fn push_safe(safe: &mut String, text: &str) {
-    for character in text.chars() {
-        match character {
-            '\t' => safe.push_str("    "),
-            '\n' | '\u{2028}' | '\u{2029}' => safe.push_str(&sign(character)),
-            _ if is_control(character) => safe.push_str(&sign(character)),
-            _ => safe.push(character),
-        }
-    }
-}
-
-fn sign(character: char) -> String {
-    match (u32::from(character), char::from_u32(0x2400 + u32::from(character))) {
-        (..0x20, Some(picture)) => picture.into(),
-        (code, _) => format!("⟨U+{code:04X}⟩"),
-    }
 }
