@@ -72,6 +72,13 @@ pub(crate) fn parse_as<T: DeserializeOwned>(path: &Path, text: &str, example: &s
     parse_with(path, text, example, |values| validate::deserialize(&values), explain)
 }
 
+/// Any value in the same syntax. The error is the number of the line that is wrong.
+pub fn parse_value(text: &str) -> Result<Value, usize> {
+    let parsed =
+        parse_to_ast(text, &CollectOptions::default(), &SYNTAX).map_err(|error| error.line_display())?;
+    parsed.value.map(Value::from).ok_or(1)
+}
+
 fn parse_with<T>(
     path: &Path,
     text: &str,

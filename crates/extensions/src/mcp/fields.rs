@@ -102,16 +102,19 @@ impl ServerFields {
     pub fn tidy(entry: &mut Object) {
         const FOREIGN: &[&str] =
             &["alwaysAllow", "autoApprove", "description", "id", "name", "timeout", "transportType", "trust"];
+        // Beside an `id` it can only mean the type, so a wrong one is reported as that.
+        if let Some(kind) = entry.get("transport").and_then(Value::as_str) {
+            let kind = Value::from(kind.trim().to_lowercase());
+            if entry.contains_key("id") || Kind::deserialize(&kind).is_ok() {
+                entry.shift_remove("transport");
+                entry.entry("type").or_insert(kind);
+            }
+        }
         entry.retain(|field, value| !value.is_null() && !FOREIGN.contains(&field.as_str()));
         for alias in ["serverUrl", "httpUrl"] {
             if let Some(url) = entry.shift_remove(alias) {
                 entry.entry("url").or_insert(url);
             }
-        }
-        if entry.get("transport").is_some_and(|kind| Kind::deserialize(kind).is_ok())
-            && let Some(kind) = entry.shift_remove("transport")
-        {
-            entry.entry("type").or_insert(kind);
         }
         expand_header_variables(entry);
         if entry.shift_remove("enabled") == Some(false.into()) {

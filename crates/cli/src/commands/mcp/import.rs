@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use tenon_agent::config::file;
 use tenon_types::{Object, text};
 
 use crate::exit::Failure;
@@ -21,8 +22,8 @@ pub fn servers(
     here: &Path,
 ) -> Result<Vec<(String, Object)>, Failure> {
     let wrong = |what: &str| Failure::usage(format!("{source} {what}"), EXAMPLE);
-    let value: Value = serde_json::from_str(json)
-        .map_err(|error| wrong(&format!("is not a JSON object or list: see line {}", error.line())))?;
+    let value = file::parse_value(json)
+        .map_err(|line| wrong(&format!("is not a JSON object or list: see line {line}")))?;
     let given: Vec<(Option<&str>, &Value)> = match (&value, &value["mcpServers"]) {
         (Value::Array(entries), _) => entries.iter().map(|entry| (entry["id"].as_str(), entry)).collect(),
         (_, Value::Object(named)) => named.iter().map(|(id, entry)| (Some(id.as_str()), entry)).collect(),

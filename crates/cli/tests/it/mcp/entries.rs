@@ -63,14 +63,15 @@ fn a_list_of_servers_is_imported_whole_or_not_at_all() {
         {"id": "my.files", "command": "python3", "args": ["bin/serve.py"]},
         {"id": "placed", "transport": "stdio", "command": "x", "cwd": "bin"},
         {"id": "new", "transport": "streamable-http", "url": "https://a.example/", "bearer_token_env": "T"},
-        {"id": "old", "transport": "sse", "url": "https://b.example/", "headers": {"A": "b"}, "headersEnv": {"C": "D"}},
+        {"id": "old", "transport": "SSE", "url": "https://b.example/", "headers": {"A": "b"}, "headersEnv": {"C": "D"}},
     ]);
-    world.write("servers.json", format!("\u{feff}{list:#}").replace('\n', "\r\n"));
+    world.write("servers.json", format!("\u{feff}// Mine\n{list:#}").replace('\n', "\r\n"));
     holds(&world.tenon(&["mcp", "list", "--config", "servers.json"]).exits(2).error(), &["mcp add --from"]);
     for (entries, words) in [
         (json!([list[0], {"command": "x"}]), "no `id`"),
         (json!([list[0], list[0]]), "two servers named my-files"),
         (json!([list[0], {"id": "a", "transport": "sse", "command": "x"}]), "mcpServers.a.type"),
+        (json!([{"id": "a", "transport": "pigeon", "command": "x"}]), "pigeon"),
         (json!([]), "no server"),
     ] {
         holds(&world.tenon(&["mcp", "add", "--entry", &entries.to_string()]).exits(2).error(), &[words]);
