@@ -34,8 +34,8 @@ pub(crate) enum JobSlot {
 pub(crate) enum JobKind {
     CheckBase,
     Lead(WakeId),
-    Run { run: RunId, turn: u32, is_work: bool },
-    MeasureLane(RunId),
+    Run { run: RunId, turn: u32, seat: Seat },
+    MeasureLane(RunId, Seat),
     Remove(WorkspaceId),
     Deliver,
     Release(WorkflowId),
@@ -43,14 +43,24 @@ pub(crate) enum JobKind {
 
 /// A job that failed in a way that could not be recorded. It is not started again until the user acts.
 pub(crate) struct FailedJob {
-    pub slot: JobSlot,
     pub kind: JobKind,
     pub fault: Fault,
 }
 
 impl JobKind {
     pub fn is_worker(self) -> bool {
-        matches!(self, Self::Run { is_work: true, .. })
+        matches!(self, Self::Run { seat: Seat::Worker(_) | Seat::Lane(_), .. })
+    }
+
+    pub fn slot(self) -> JobSlot {
+        match self {
+            Self::CheckBase => JobSlot::Workspace(WorkspaceId::Integration),
+            Self::Lead(_) => JobSlot::Workspace(WorkspaceId::Main),
+            Self::Run { seat, .. } | Self::MeasureLane(_, seat) => JobSlot::Workspace(seat.workspace()),
+            Self::Remove(workspace) => JobSlot::Workspace(workspace),
+            Self::Deliver => JobSlot::Delivery,
+            Self::Release(_) => JobSlot::Release,
+        }
     }
 }
 

@@ -31,9 +31,10 @@ pub(crate) async fn after(
             return Ok(Bulletins { items, cursor });
         }
         for (number, bulletin) in next {
-            let is_wanted = match bulletin.topic.needs_user() {
-                true => tasks.get(bulletin.task).await?.board().still_awaits(bulletin.topic),
-                false => bulletin.at >= since,
+            let is_wanted = if bulletin.topic.needs_user() {
+                tasks.get(bulletin.task).await?.board().still_awaits(bulletin.topic)
+            } else {
+                bulletin.at >= since
             };
             items.extend(is_wanted.then_some(bulletin));
             cursor = number;

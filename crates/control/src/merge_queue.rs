@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tenon_git::Merged;
 use tenon_tasks::{
-    Actor, ChecksId, Commits, Conflicts, IntegrationId, IntegrationState, ItemId, Pause, Purpose,
-    WorkspaceId, refuse,
+    Actor, ChecksId, Commits, Conflicts, Integration, IntegrationId, IntegrationState, ItemId, Pause,
+    Purpose, WorkspaceId, refuse,
 };
 use tenon_types::{CancellationToken, Code, Fault};
 
@@ -79,12 +79,7 @@ impl MergeQueue {
         change: &MergeInput,
         cancel: &CancellationToken,
     ) -> Result<Option<(IntegrationState, Fault)>> {
-        let (item, purpose) = self
-            .store
-            .board()
-            .integrations
-            .get(id)
-            .map(|integration| (integration.item, integration.purpose))?;
+        let Integration { item, purpose, .. } = *self.store.board().integrations.get(id)?;
         for _ in 0..ROUNDS {
             let expected = self.workspaces.save_main().await?.commits;
             self.workspaces.stage(&expected).await?;
@@ -108,9 +103,10 @@ impl MergeQueue {
                         failed.failures()
                     ),
                 );
-                let fault = error.hint(match merged == expected {
-                    true => "Fix the cause in the main workspace, then try again.".into(),
-                    false => self.offer_resolution(id, by, &expected, change).await?,
+                let fault = error.hint(if merged == expected {
+                    "Fix the cause in the main workspace, then try again.".into()
+                } else {
+                    self.offer_resolution(id, by, &expected, change).await?
                 });
                 let error = Fault::new(Code::CHECK_FAILED, "The checks fail on the merged commit");
                 let merged = Some(merged).filter(|merged| *merged != expected);
@@ -161,9 +157,8 @@ impl MergeQueue {
                         merges.iter().filter_map(|(before, after)| before.get(&name).zip(after.get(&name)))
                     {
                         if before != after && matches!(merged, Merged::Clean(_)) {
-                            merged = workspace
-                                .revert(&project, [before, after], &format!("Revert {item}: {title}"))
-                                .await?;
+                            let message = format!("Revert {item}: {title}");
+                            merged = workspace.revert(&project, [before, after], &message).await?;
                         }
                     }
                 }
@@ -184,12 +179,7 @@ impl MergeQueue {
         heads: &Commits,
         change: &MergeInput,
     ) -> Result<String> {
-        let (item, purpose) = self
-            .store
-            .board()
-            .integrations
-            .get(id)
-            .map(|integration| (integration.item, integration.purpose))?;
+        let Integration { item, purpose, .. } = *self.store.board().integrations.get(id)?;
         self.workspaces.open(WorkspaceId::Resolve, heads).await?;
         for (project, head) in self.store.projects_at(heads) {
             self.workspaces.reset(WorkspaceId::Resolve, &project, &head).await?;
@@ -273,9 +263,10 @@ impl MergeQueue {
         let Some(id) = self.store.board().running_integration().map(|integration| integration.id) else {
             return Ok(());
         };
-        match self.swap_was_made(id).await? {
-            true => self.store.record(|board| board.commit_integration(id)).await,
-            false => self.store.record(|board| board.stop_integration(id, IntegrationState::Aborted)).await,
+        if self.swap_was_made(id).await? {
+            self.store.record(|board| board.commit_integration(id)).await
+        } else {
+            self.store.record(|board| board.stop_integration(id, IntegrationState::Aborted)).await
         }
     }
 

@@ -78,8 +78,8 @@ impl ResolvedRole {
                 }
                 None => {
                     let chain = chain(&config, &plan)?;
-                    let (model, effort) =
-                        (chain.primary.name.clone(), chain.primary.endpoint.effort.as_ref().map(status));
+                    let model = chain.primary.name.clone();
+                    let effort = chain.primary.endpoint.effort.as_ref().map(status);
                     (DriverName::Native, model, effort, Player::Native(chain.into()))
                 }
             };

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_tasks::{Board, Duty, RunState, TaskState, WakeState, WorkspaceId};
+use tenon_tasks::{Board, RunState, TaskState, WakeState};
 use tenon_types::CancellationToken;
 use tokio::task::JoinSet;
 
-use crate::activity::{FailedJob, JobKind, JobSlot};
+use crate::activity::{FailedJob, JobKind};
 use crate::errors::joined;
 use crate::task::LoadedTask;
 use crate::tasks::LoadedTasks;
@@ -61,18 +61,18 @@ impl Scheduler {
             let board = task.board();
             let wants = self.wants(&board);
             let mut activity = task.store.activity();
-            activity.failed_jobs.retain(|job| wants.contains(&(job.slot, job.kind)));
-            for (slot, (kind, cancel)) in &activity.jobs {
-                if !matches!(*kind, JobKind::Remove(_) | JobKind::Deliver) && !wants.contains(&(*slot, *kind))
-                {
+            activity.failed_jobs.retain(|job| wants.contains(&job.kind));
+            for (kind, cancel) in activity.jobs.values() {
+                if !matches!(kind, JobKind::Remove(_) | JobKind::Deliver) && !wants.contains(kind) {
                     cancel.cancel();
                 }
             }
-            for (slot, kind) in wants {
+            for kind in wants {
+                let slot = kind.slot();
                 let is_full =
                     workers >= task.config.max_parallel() || (workers > 0 && self.running.len() >= room);
                 if activity.jobs.contains_key(&slot)
-                    || activity.failed_jobs.iter().any(|job| job.slot == slot)
+                    || activity.failed_jobs.iter().any(|job| job.kind.slot() == slot)
                     || (kind.is_worker() && is_full)
                 {
                     continue;
@@ -80,7 +80,7 @@ impl Scheduler {
                 workers += usize::from(kind.is_worker());
                 let cancel = self.tasks.services.stopping.child_token();
                 activity.jobs.insert(slot, (kind, cancel.clone()));
-                self.running.spawn(work(Arc::clone(&self.tasks), Arc::clone(&task), slot, kind, cancel));
+                self.running.spawn(work(Arc::clone(&self.tasks), Arc::clone(&task), kind, cancel));
             }
             // A task that stands still keeps no process, such as a server that its Leader started.
             if matches!(board.task().state, TaskState::Paused { .. })
@@ -92,7 +92,7 @@ impl Scheduler {
         self.running.is_empty() && self.alarm.is_none()
     }
 
-    fn wants(&mut self, board: &Board) -> Vec<(JobSlot, JobKind)> {
+    fn wants(&mut self, board: &Board) -> Vec<JobKind> {
         let now = Timestamp::now();
         let mut is_due = |until: Option<Timestamp>| {
             let later = until.filter(|&until| until > now);
@@ -100,43 +100,22 @@ impl Scheduler {
             later.is_none()
         };
         let mut wants = Vec::new();
-        if let Some(wake) = board.wants_leader()
-            && is_due(if let WakeState::Running { parked_until, .. } = wake.state {
-                parked_until
-            } else {
-                None
-            })
-        {
-            wants.push((JobSlot::Workspace(WorkspaceId::Main), JobKind::Lead(wake.id)));
+        if let Some(wake) = board.wants_leader() {
+            let until =
+                if let WakeState::Running { parked_until, .. } = wake.state { parked_until } else { None };
+            wants.extend(is_due(until).then_some(JobKind::Lead(wake.id)));
         }
         // Before a retry or the cleanup gets the workspace.
-        for run in board.lanes_to_measure() {
-            wants.push((JobSlot::Workspace(run.duty.seat().workspace()), JobKind::MeasureLane(run.id)));
-        }
+        wants.extend(board.lanes_to_measure().map(|run| JobKind::MeasureLane(run.id, run.duty.seat())));
         for run in board.active_runs().filter(|_| board.task().state == TaskState::Active) {
             if is_due(if let RunState::Parked { until } = run.state { Some(until) } else { None }) {
-                let kind = JobKind::Run {
-                    run: run.id,
-                    turn: run.turn.number,
-                    is_work: matches!(run.duty, Duty::Work { .. }),
-                };
-                wants.push((JobSlot::Workspace(run.duty.seat().workspace()), kind));
+                wants.push(JobKind::Run { run: run.id, turn: run.turn.number, seat: run.duty.seat() });
             }
         }
-        wants.extend(
-            board
-                .wants_baseline()
-                .then_some((JobSlot::Workspace(WorkspaceId::Integration), JobKind::CheckBase)),
-        );
-        wants.extend(board.wants_delivery().then_some((JobSlot::Delivery, JobKind::Deliver)));
-        wants.extend(
-            board.running_workflow().map(|workflow| (JobSlot::Release, JobKind::Release(workflow.id))),
-        );
-        wants.extend(
-            board
-                .spare_workspaces()
-                .map(|workspace| (JobSlot::Workspace(workspace), JobKind::Remove(workspace))),
-        );
+        wants.extend(board.wants_baseline().then_some(JobKind::CheckBase));
+        wants.extend(board.wants_delivery().then_some(JobKind::Deliver));
+        wants.extend(board.running_workflow().map(|workflow| JobKind::Release(workflow.id)));
+        wants.extend(board.spare_workspaces().map(JobKind::Remove));
         wants
     }
 
@@ -146,17 +125,11 @@ impl Scheduler {
     }
 }
 
-async fn work(
-    tasks: Arc<LoadedTasks>,
-    task: Arc<LoadedTask>,
-    slot: JobSlot,
-    kind: JobKind,
-    cancel: CancellationToken,
-) {
+async fn work(tasks: Arc<LoadedTasks>, task: Arc<LoadedTask>, kind: JobKind, cancel: CancellationToken) {
     // Spawned, so that even a panic frees the slot.
     let ended = joined(tokio::spawn(jobs::run(tasks, Arc::clone(&task), kind, cancel))).await;
     task.store.update_activity(|activity| {
-        activity.jobs.remove(&slot);
-        activity.failed_jobs.extend(ended.err().map(|fault| FailedJob { slot, kind, fault }));
+        activity.jobs.remove(&kind.slot());
+        activity.failed_jobs.extend(ended.err().map(|fault| FailedJob { kind, fault }));
     });
 }

@@ -91,8 +91,8 @@ impl LockedWorktree<'_> {
         let written = found.tracked.iter().chain(&found.untracked).chain(&found.ignored);
         let written: Vec<_> = written.filter(|path| !merged.contains_key(*path) && is_file(path)).collect();
         // Where Git wrote nothing, it meant our side to stay.
-        let (folders, none) =
-            (folders(merged.keys().chain(written.iter().copied())), "0".repeat(theirs.len()));
+        let folders = folders(merged.keys().chain(written.iter().copied()));
+        let none = "0".repeat(theirs.len());
         git().set_entries(conflicts.iter().map(|path| match ours.get(path) {
             Some(entry) if !folders.contains(&path[..]) => (path, entry.mode, &*entry.id),
             _ => (path, 0, &*none),

@@ -63,9 +63,8 @@ impl LockedWorktree<'_> {
         }
         let conflicted = self.with_markers(&state.conflicts)?;
         let is_new = parents.len() > 1 || last_tree != tree;
-        let commit = self.adopt_draft(|| match is_new {
-            true => self.git().commit(&tree, &parents, message),
-            false => Ok(head.clone()),
+        let commit = self.adopt_draft(|| {
+            if is_new { self.git().commit(&tree, &parents, message) } else { Ok(head.clone()) }
         })?;
         if is_new {
             self.keep_tree_id(&commit, &tree)?;

@@ -78,9 +78,12 @@ impl Walk<'_> {
         }
         let outer_rules = self.rules.len();
         let entries = folder.list().at(&here)?;
-        let read = |wanted: &[u8]| match entries.iter().any(|(name, _)| name == wanted) {
-            true => folder.read(wanted, RULES_LIMIT).map(Option::unwrap_or_default).at(here.join(os(wanted))),
-            false => Ok(Vec::new()),
+        let read = |wanted: &[u8]| {
+            if entries.iter().any(|(name, _)| name == wanted) {
+                folder.read(wanted, RULES_LIMIT).map(Option::unwrap_or_default).at(here.join(os(wanted)))
+            } else {
+                Ok(Vec::new())
+            }
         };
         self.learn(prefix.len(), &read(b".gitignore")?);
         self.found.has_filters |= names_filter(&read(b".gitattributes")?);

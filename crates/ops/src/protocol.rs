@@ -95,9 +95,10 @@ impl Connection {
 }
 
 pub(crate) fn require_short(request: &impl Serialize) -> Result<(), Fault> {
-    match serde_json::to_vec(request).is_ok_and(|line| line.len() as u64 >= REQUEST_LIMIT) {
-        true => Err(Fault::new(Code::INVALID_INPUT, "The request is over 8 MiB").hint("Shorten it.")),
-        false => Ok(()),
+    if serde_json::to_vec(request).is_ok_and(|line| line.len() as u64 >= REQUEST_LIMIT) {
+        Err(Fault::new(Code::INVALID_INPUT, "The request is over 8 MiB").hint("Shorten it."))
+    } else {
+        Ok(())
     }
 }
 

@@ -305,8 +305,8 @@ impl Board {
 
     pub fn ask(&mut self, text: &str, options: &[String]) -> Result<QuestionId, Fault> {
         self.task.require_open()?;
-        let (question, options) =
-            (given("question", text, TEXT_LIMIT)?, all_given("option", options, LINE_LIMIT)?);
+        let question = given("question", text, TEXT_LIMIT)?;
+        let options = all_given("option", options, LINE_LIMIT)?;
         let numbered = options.iter().zip(1..).map(|(option, number)| format!("\n{number}. {option}"));
         let quote = question.clone() + &numbered.collect::<String>();
         let id =

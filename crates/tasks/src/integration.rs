@@ -214,13 +214,10 @@ impl Board {
     }
 
     fn running_mut(&mut self, id: IntegrationId) -> Result<&mut Integration, Fault> {
-        match self.integrations.get(id)?.is_running() {
-            true => self.integrations.get_mut(id),
-            false => refuse(
-                "integration_ended",
-                format!("{id} has ended"),
-                "Accept its item again to start another.",
-            ),
+        if self.integrations.get(id)?.is_running() {
+            self.integrations.get_mut(id)
+        } else {
+            refuse("integration_ended", format!("{id} has ended"), "Accept its item again to start another.")
         }
     }
 

@@ -86,10 +86,10 @@ impl Board {
         } else {
             named.collect::<Result<_, Fault>>()?
         };
-        let (title, objective) =
-            (given("title", &new.title, LINE_LIMIT)?, given("objective", &new.objective, TEXT_LIMIT)?);
-        let (accept, after) =
-            (all_given("criterion", &new.accept, CRITERION_LIMIT)?, self.dependencies(None, &new.after)?);
+        let title = given("title", &new.title, LINE_LIMIT)?;
+        let objective = given("objective", &new.objective, TEXT_LIMIT)?;
+        let accept = all_given("criterion", &new.accept, CRITERION_LIMIT)?;
+        let after = self.dependencies(None, &new.after)?;
         let id = self.items.add(|id| Item {
             id,
             state: FRESH,

@@ -222,10 +222,8 @@ impl Board {
 
     fn release_outlook(&self) -> Option<Outlook> {
         let workflow = self.latest_release()?;
-        let (id, step) = (
-            workflow.id,
-            workflow.current().map(|(_, stage)| workflow.describe(&stage.step)).unwrap_or_default(),
-        );
+        let id = workflow.id;
+        let step = workflow.current().map(|(_, stage)| workflow.describe(&stage.step)).unwrap_or_default();
         let (waiting_for, next) = match &workflow.state {
             WorkflowState::Ready => {
                 (format!("the start of {id}"), format!("Run `tenon task workflow run {id}`."))

@@ -212,13 +212,10 @@ impl Board {
             (TaskState::Active, _) | (TaskState::Draft, Seat::Leader)
         ))?;
         let has_work = session.seat == Seat::Leader || self.active_runs().any(|run| run.session == id);
-        match session.replaced.is_none() && has_work {
-            true => Ok(session.seat),
-            false => refuse(
-                "session_revoked",
-                format!("{id} has been replaced, or its Run has ended"),
-                "Stop here.",
-            ),
+        if session.replaced.is_none() && has_work {
+            Ok(session.seat)
+        } else {
+            refuse("session_revoked", format!("{id} has been replaced, or its Run has ended"), "Stop here.")
         }
     }
 

@@ -96,7 +96,8 @@ impl PageStream {
             false if changed_since.is_none() => Ok(0),
             false => pending::<Result<u64>>().await,
         };
-        let (mut shown, mut revision) = (String::new(), watch(None).await?);
+        let mut shown = String::new();
+        let mut revision = watch(None).await?;
         loop {
             let began = Instant::now();
             let content = frame::content(&pages::render(app, address).await?);

@@ -34,10 +34,11 @@ pub async fn respond(State(app): State<Arc<App>>, request: Request) -> Response 
         Admission::Arriving => {
             let (base, cookie) = (app.guard.base.as_str(), [(SET_COOKIE, app.guard.cookie())]);
             // After a link on another site, a redirect would still be that site's, and lack the cookie.
-            match request.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site") {
-                true => (cookie, [("refresh", format!("0; url={base}"))], Html(frame::bare("Opening…")))
-                    .into_response(),
-                false => (cookie, Redirect::to(base)).into_response(),
+            if request.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site") {
+                (cookie, [("refresh", format!("0; url={base}"))], Html(frame::bare("Opening…")))
+                    .into_response()
+            } else {
+                (cookie, Redirect::to(base)).into_response()
             }
         }
         Admission::Refused(status, why) => (status, Html(frame::bare(why))).into_response(),

@@ -21,8 +21,9 @@ impl Caller {
     ) -> Result<TaskPlan> {
         let mut launch = TaskFlags { allow_http: options.allow_http, ..self.launch() };
         launch.agents.choose(&options.settings.agent)?;
-        let (config, mut model, mut effort) =
-            (self.config(launch.clone()).await?, options.model.clone(), options.effort.clone());
+        let config = self.config(launch.clone()).await?;
+        let mut model = options.model.clone();
+        let mut effort = options.effort.clone();
         if let Some(all) = &mut launch.agents.all
             && config.outside_agent(&all.agent)?.is_some()
         {
@@ -79,7 +80,8 @@ impl Caller {
 
     /// Whether `--model` would be of any use.
     async fn require_native_role(&self, plan: &TaskPlan) -> Result {
-        let (config, mut outside) = (self.config(plan.launch.clone()).await?, String::new());
+        let config = self.config(plan.launch.clone()).await?;
+        let mut outside = String::new();
         for role in config.role_names() {
             match ResolvedRole::of(config.clone(), &role, plan).await {
                 Ok(resolved) if resolved.role.program.is_some() => outside = resolved.agent.name,

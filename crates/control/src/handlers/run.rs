@@ -108,10 +108,8 @@ impl RunOperations for Caller {
     ) -> Result<ReviewView> {
         let task = self.working_task(task).await?;
         task.board().task().require_active()?;
-        let (reviewers, subject) = (
-            task.config.agents("reviewer", role.as_deref(), lanes, &lane_role).await?,
-            candidate.map_or(Subject::Heads, |candidate| Subject::Candidate { candidate }),
-        );
+        let reviewers = task.config.agents("reviewer", role.as_deref(), lanes, &lane_role).await?;
+        let subject = candidate.map_or(Subject::Heads, |candidate| Subject::Candidate { candidate });
         task.workspaces.save_main().await?;
         self.conclude(&task, |board| {
             let id = match &reviewers[..] {
@@ -178,8 +176,8 @@ impl RunOperations for Caller {
 
     async fn session_new(&self, SessionNew { task, role, reason }: SessionNew) -> Result<RoleSession> {
         let task = self.working_task(task).await?;
-        let (seat, agent) =
-            (seat_of(role)?, task.config.agent(&session_of(&task.board(), role)?.agent.role).await?);
+        let seat = seat_of(role)?;
+        let agent = task.config.agent(&session_of(&task.board(), role)?.agent.role).await?;
         self.conclude(&task, |board| {
             board.replace_session(seat, &reason, &agent).and_then(|id| board.sessions.get(id).cloned())
         })

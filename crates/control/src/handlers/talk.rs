@@ -19,10 +19,8 @@ impl TalkOperations for Caller {
             (false, true) => Mode::Interrupt,
             (false, false) => Mode::Queue,
         };
-        let (task, to) = (
-            self.working_task(task).await?,
-            to.unwrap_or(if self.actor == Actor::Leader { Recipient::User } else { Recipient::Leader }),
-        );
+        let task = self.working_task(task).await?;
+        let to = to.unwrap_or(if self.actor == Actor::Leader { Recipient::User } else { Recipient::Leader });
         let is_deaf =
             |seat| task.store.activity().turns.get(&seat).is_some_and(|turn| turn.steering.is_none());
         if mode == Mode::Steer && to.seat().is_some_and(is_deaf) {

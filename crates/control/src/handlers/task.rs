@@ -114,9 +114,10 @@ impl Caller {
         *lock(&task.config.environment) = self.environment();
         let begun = self.commence(&task, |board| {
             board.announce();
-            match activate {
-                true => begin(&task, board, Board::activate),
-                false => Ok(Unsettled { answer: views::task_view(&task, board), doubt: None }),
+            if activate {
+                begin(&task, board, Board::activate)
+            } else {
+                Ok(Unsettled { answer: views::task_view(&task, board), doubt: None })
             }
         });
         let begun = begun.await?;
@@ -205,10 +206,8 @@ impl TaskOperations for Caller {
         &self,
         TaskList { status, project, tag, limit, cursor }: TaskList,
     ) -> Result<Page<TaskLine>> {
-        let (limit, status) = (
-            usize::from(within(limit.unwrap_or(20), 100)?),
-            status.map(|status| status.trim().to_lowercase()),
-        );
+        let limit = usize::from(within(limit.unwrap_or(20), 100)?);
+        let status = status.map(|status| status.trim().to_lowercase());
         if status.as_deref().is_some_and(|status| !STATUSES.contains(&status)) {
             return refuse(
                 "invalid_input",
@@ -247,8 +246,9 @@ impl TaskOperations for Caller {
         &self,
         TaskEvents { task, cursor, limit, changed_since }: TaskEvents,
     ) -> Result<Events> {
-        let (task, after, limit) =
-            (self.task(task).await?, cursor.unwrap_or(0), within(limit.unwrap_or(200), 1000)?);
+        let task = self.task(task).await?;
+        let after = cursor.unwrap_or(0);
+        let limit = within(limit.unwrap_or(200), 1000)?;
         let (board, revision) = task
             .store
             .wait_for(|board, revision| Some(revision) != changed_since || board.task().events > after)
@@ -314,10 +314,12 @@ impl TaskOperations for Caller {
         &self,
         TaskUpdate { task, settings, title, brief, allow_network }: TaskUpdate,
     ) -> Result<TaskView> {
-        let (task, flags) = (self.working_task(task).await?, settings.agent.clone());
+        let task = self.working_task(task).await?;
+        let flags = settings.agent.clone();
         let (board, edit) = (task.board(), edit(settings, title, brief)?);
-        let (mut plan, mut chosen, mut agents) =
-            (board.task().plan.clone(), AgentChoices::default(), Vec::new());
+        let mut plan = board.task().plan.clone();
+        let mut chosen = AgentChoices::default();
+        let mut agents = Vec::new();
         plan.grants.network |= allow_network;
         if !flags.is_empty() {
             plan.edit(&edit).and(plan.launch.agents.choose(&flags)).and(chosen.choose(&flags))?;

@@ -87,8 +87,8 @@ impl WorkOperations for Caller {
         &self,
         WorkCreate { task, title, objective, accept, after, project }: WorkCreate,
     ) -> Result<ItemView> {
-        let (task, new) =
-            (self.task(task).await?, NewItem { title, objective, accept, after, projects: project });
+        let task = self.task(task).await?;
+        let new = NewItem { title, objective, accept, after, projects: project };
         self.conclude(&task, |board| {
             board.create_item(&new).and_then(|id| views::item_view(&task, board, id))
         })
@@ -297,12 +297,9 @@ impl WorkOperations for Caller {
         let task = self.task(id.task()).await?;
         let was_running = task.board().integrations.get(id)?.is_running();
         if was_running {
-            task.store
-                .activity()
-                .integration
-                .iter()
-                .filter(|(running, _)| *running == id)
-                .for_each(|(_, cancel)| cancel.cancel());
+            if let Some((_, cancel)) = task.store.activity().integration.as_ref().filter(|it| it.0 == id) {
+                cancel.cancel();
+            }
             // Whoever runs it ends it. If nobody does, the queue is free and Git is asked.
             tokio::select! {
                 _ = task.store.wait_for(|board, _| board.integrations.get(id).is_ok_and(|it| !it.is_running())) => {}

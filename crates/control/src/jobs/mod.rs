@@ -1,4 +1,4 @@
-//! What the scheduler starts. A job records how it ended; one that is cancelled is started again while it is wanted.
+//! What the scheduler starts. A job records how it ended; a cancelled one starts again if it is wanted.
 
 mod launch;
 mod leader;
@@ -6,7 +6,7 @@ mod run;
 
 use std::sync::Arc;
 
-use tenon_tasks::{Delivered, EventKind, Pause, WorkspaceId};
+use tenon_tasks::{EventKind, Pause, WorkspaceId};
 use tenon_types::CancellationToken;
 
 use crate::activity::JobKind;
@@ -28,19 +28,10 @@ pub(crate) async fn run(
             _ => Ok(()),
         },
         JobKind::Run { run, turn, .. } => run::take_turn(&tasks, &task, run, turn, &cancel).await,
-        JobKind::MeasureLane(run) => return lanes::measure_ended(&task, run, &cancel).await,
+        JobKind::MeasureLane(run, _) => return lanes::measure_ended(&task, run, &cancel).await,
         JobKind::Remove(workspace) => return remove(&task, workspace).await,
         JobKind::Release(workflow) => return release::run(&task, workflow, &cancel).await,
-        JobKind::Deliver => {
-            let outcome = delivery::deliver(&task, None).await.map_or_else(
-                |error| Delivered::Failed { error },
-                |branch| Delivered::Delivered { branch, merged: false },
-            );
-            return task
-                .store
-                .record(|board| if board.wants_delivery() { board.record_delivery(outcome) } else { Ok(()) })
-                .await;
-        }
+        JobKind::Deliver => return delivery::deliver_and_record(&task).await,
     };
     match outcome {
         Err(error) if !cancel.is_cancelled() => {

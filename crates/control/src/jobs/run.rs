@@ -5,8 +5,10 @@ use std::sync::Arc;
 use tenon_git::Merged;
 use tenon_git::code::DISK_FULL;
 use tenon_store::{STORE_LOCKED, STORE_UNAVAILABLE};
-use tenon_tasks::{Assignment, Board, Commits, Duty, Part, ReviewRule, Run, RunId, TurnEnding, WorkspaceId};
-use tenon_types::{CancellationToken, Code, Fault, TurnId};
+use tenon_tasks::{
+    Assignment, Board, Commits, Duty, Part, ReviewRule, Run, RunId, TurnEnding, WorkspaceId, refuse,
+};
+use tenon_types::{CancellationToken, Code, TurnId};
 
 use super::launch::launch;
 use crate::errors::list_paths;
@@ -82,18 +84,11 @@ async fn work(
     } else {
         None
     };
-    let starts = match (assignment, run.review()) {
-        (Some(assignment), _) => assignment.bases.clone(),
+    let mut starts = assignment.map_or_else(|| board.task().heads(), |assignment| assignment.bases.clone());
+    if let Some(review) = run.review() {
         // A Candidate may cover only some of the projects.
-        (None, review) => board
-            .task()
-            .heads()
-            .into_iter()
-            .chain(
-                review.map_or(Ok(Commits::new()), |id| board.reviews.get(id).map(|it| it.commits.clone()))?,
-            )
-            .collect(),
-    };
+        starts.extend(board.reviews.get(review)?.commits.clone());
+    }
     // A source that was just cancelled may still be being saved.
     if cancel.run_until_cancelled(lanes::wait_until_measured(task, run.part.sources())).await.is_none() {
         return Ok(None);
@@ -151,10 +146,9 @@ async fn catch_up(task: &LoadedTask, assignment: &Assignment) -> Result {
     let (item, workspace) = (assignment.item, WorkspaceId::Item(assignment.item));
     let saved = task.workspaces.save(workspace, &assignment.bases, &assignment.title).await?;
     let mut conflicts = task.board().items.get(item)?.conflicts.clone();
-    saved
-        .conflicts
-        .into_iter()
-        .for_each(|(project, paths)| conflicts.entry(project).or_default().extend(paths));
+    for (project, paths) in saved.conflicts {
+        conflicts.entry(project).or_default().extend(paths);
+    }
     for (project, base) in task.store.projects_at(&assignment.bases) {
         let message = format!("Merge the head of {} into {item}", task.id);
         if let Merged::Conflicts(paths) =
@@ -168,18 +162,16 @@ async fn catch_up(task: &LoadedTask, assignment: &Assignment) -> Result {
 
 /// Commits a Worker's workspace. Commits that still hold conflict markers are no result.
 async fn save(task: &LoadedTask, assignment: &Assignment, run: &Run) -> Result<(Commits, Vec<String>)> {
-    let (item, saved) = (assignment.item, task.workspaces.save_work(run, assignment).await?);
+    let item = assignment.item;
+    let saved = task.workspaces.save_work(run, assignment).await?;
     if run.lane().is_some() {
         return Ok((saved.commits, saved.remarks));
     }
     let left = task.workspaces.unresolved(&task.board().items.get(item)?.conflicts, &saved.commits).await?;
     task.store.record(|board| board.set_conflicts(item, left.clone())).await?;
-    match left.is_empty() {
-        true => Ok((saved.commits, saved.remarks)),
-        false => Err(Fault::new(
-            Code::new("conflict_unresolved"),
-            format!("Conflict markers are left in {}", list_paths(&left)),
-        )
-        .hint("Its work is saved: dispatch the item again.")),
+    if !left.is_empty() {
+        let message = format!("Conflict markers are left in {}", list_paths(&left));
+        return refuse("conflict_unresolved", message, "Its work is saved: dispatch the item again.");
     }
+    Ok((saved.commits, saved.remarks))
 }

@@ -203,7 +203,8 @@ impl StepRunner<'_> {
     }
 
     async fn find_pull(&self) -> Result<Option<StepOutcome>> {
-        let (plan, pulls) = (&self.workflow.plan, self.forge().list(self.look).await?);
+        let plan = &self.workflow.plan;
+        let pulls = self.forge().list(self.look).await?;
         let opened = |pull: &Pull| Some(StepOutcome::Opened(pull.record()));
         let of_commit =
             |state| pulls.iter().find(|pull| pull.state == state && pull.head_ref_oid == plan.commit);

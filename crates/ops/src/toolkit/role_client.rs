@@ -74,8 +74,8 @@ impl RoleToolClient {
         let tools = specs.into_iter().map(|spec| {
             let (client, name) = (Arc::clone(&client), spec.name.clone());
             tool_from_fn(spec, move |input, _| {
-                let (client, request) =
-                    (Arc::clone(&client), RoleRequest::Call { name: name.clone(), input });
+                let client = Arc::clone(&client);
+                let request = RoleRequest::Call { name: name.clone(), input };
                 async move { client.send(request).await.unwrap_or_else(|fault| answer_for_agent(Err(fault))) }
             })
         });

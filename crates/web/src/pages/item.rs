@@ -24,9 +24,10 @@ pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
     let is_open = matches!(item.state, ItemState::Open { .. });
     let is_active = task.task.state == TaskState::Active;
     let may_decide = is_open && matches!(task.task.state, TaskState::Active | TaskState::Paused { .. });
-    let lanes = match view.runs.iter().any(|run| run.part.is_lane()) {
-        true => lanes::section(app, id, is_open && is_active && standing(item).is_none()).await?,
-        false => html! {},
+    let lanes = if view.runs.iter().any(|run| run.part.is_lane()) {
+        lanes::section(app, id, is_open && is_active && standing(item).is_none()).await?
+    } else {
+        html! {}
     };
     let shown = match chosen {
         Some(chosen) => candidate(app, address, &view, chosen, may_decide && !is_busy).await?,

@@ -8,7 +8,7 @@ use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, T
 use tenon_display::Syntaxes;
 use tenon_types::text;
 
-use super::code;
+use super::code::{block, output};
 
 const LONGEST: usize = tenon_tasks::TEXT_LIMIT;
 /// Deeper tags are left out, and their text stays.
@@ -48,9 +48,9 @@ pub fn markdown(syntaxes: Option<&Syntaxes>, source: &str) -> Markup {
                     .collect();
                 match (syntaxes, &kind) {
                     (Some(syntaxes), CodeBlockKind::Fenced(info)) => {
-                        code::block(syntaxes, info.split([' ', ',']).next().unwrap_or_default(), &body)
+                        block(syntaxes, info.split([' ', ',']).next().unwrap_or_default(), &body)
                     }
-                    _ => code::output(&body),
+                    _ => output(&body),
                 }
                 .render_to(&mut out);
             }

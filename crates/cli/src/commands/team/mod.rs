@@ -52,8 +52,8 @@ pub async fn execute(Invocation { path, matches }: Invocation, format: Format) -
     let release = Release { client: &client, request_id, format };
     match path.as_str() {
         TaskDeliver::PATH if matches.get_flag("pr") => {
-            let (args, consent) =
-                (release::Args::from_arg_matches(&matches)?, Consent::from_arg_matches(&matches)?);
+            let args = release::Args::from_arg_matches(&matches)?;
+            let consent = Consent::from_arg_matches(&matches)?;
             return release.pull_request(TaskDeliver::from_arg_matches(&matches)?, args, consent).await;
         }
         WorkflowRun::PATH => {
@@ -134,9 +134,10 @@ pub fn client_in(
 }
 
 fn refusal(fault: Fault) -> Failure {
-    match [INVALID_CONFIGURATION, NO_MODEL, MISSING_KEY].contains(&fault.code) {
-        true => Failure::misuse(fault),
-        false => fault.into(),
+    if [INVALID_CONFIGURATION, NO_MODEL, MISSING_KEY].contains(&fault.code) {
+        Failure::misuse(fault)
+    } else {
+        fault.into()
     }
 }
 

@@ -141,8 +141,8 @@ impl Release<'_> {
         task: tenon_tasks::TaskId,
         start: impl Future<Output = Result<Workflow, Fault>>,
     ) -> Result<Exit, Failure> {
-        let (signals, seen) =
-            (Signals::watch()?, self.client.call(&TaskShow { task }, None).await?.task.events);
+        let signals = Signals::watch()?;
+        let seen = self.client.call(&TaskShow { task }, None).await?.task.events;
         let started = start.await.map_err(refusal)?;
         let workflow = self.watch(started, seen, &signals.cancel).await?;
         if self.format == Format::Text {

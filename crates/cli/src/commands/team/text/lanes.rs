@@ -13,12 +13,13 @@ const REPORT_BYTES: usize = 1200;
 /// What has become of a review, or of the lanes that it is the first of.
 pub fn requested(view: &ReviewView) -> String {
     let (id, status) = (view.review.id, out::name(&view.review.status));
-    match view.part.is_lane() && view.review.verdict.is_none() {
-        true => format!(
+    if view.part.is_lane() && view.review.verdict.is_none() {
+        format!(
             "Dispatched {} as lanes; `tenon task review lanes {id}` compares them\n",
             joined(&view.runs, ", ")
-        ),
-        false => format!("{id} is {status}\n"),
+        )
+    } else {
+        format!("{id} is {status}\n")
     }
 }
 

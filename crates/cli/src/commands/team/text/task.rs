@@ -145,9 +145,8 @@ fn branch(view: &TaskView) -> String {
 
 /// A line for each check, and one for how they stand.
 pub fn checks(view: &TaskView) -> String {
-    let commands = by_project(view, |recipe| match recipe.checks.is_empty() {
-        true => vec![NO_CHECKS.into()],
-        false => recipe.checks.clone(),
+    let commands = by_project(view, |recipe| {
+        if recipe.checks.is_empty() { vec![NO_CHECKS.into()] } else { recipe.checks.clone() }
     });
     let standing = match (&view.task.state, view.base_passes) {
         (TaskState::Completed { verified, .. } | TaskState::Archived { verified, .. }, _) => match verified {

@@ -103,8 +103,8 @@ pub fn runs(page: &Page<RunLine>) -> String {
 
 pub fn run_table(none: &str, runs: &[RunLine]) -> String {
     let rows = runs.iter().map(|run| {
-        let (seat, detail) =
-            (run.duty.seat().actor().to_string(), run.detail.as_deref().map_or("", activity));
+        let seat = run.duty.seat().actor().to_string();
+        let detail = run.detail.as_deref().map_or("", activity);
         let time = time(run.started_at, run.ended_at);
         [run.id.to_string(), run.status.clone(), local(&seat).into(), time, text::line(detail, CELL_BYTES)]
     });
