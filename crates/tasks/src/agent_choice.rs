@@ -68,7 +68,7 @@ impl Board {
         for seat in seats {
             let role = self.session_of(seat).map(|session| session.agent.role.clone());
             if let Some(agent) = agents.iter().find(|agent| Some(&agent.role) == role.as_ref()) {
-                self.recast(seat, agent)?;
+                self.switch_agent(seat, agent)?;
             }
         }
         Ok(())

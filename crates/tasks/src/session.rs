@@ -196,7 +196,7 @@ impl Board {
     }
 
     /// Hands what a seat is doing to this agent, if another has it. Says whether it did.
-    pub fn recast(&mut self, seat: Seat, agent: &RoleAgent) -> Result<bool, Fault> {
+    pub fn switch_agent(&mut self, seat: Seat, agent: &RoleAgent) -> Result<bool, Fault> {
         let is_other = self.session_of(seat).is_some_and(|session| !agent.can_follow(&session.agent));
         if is_other {
             self.replace_session(seat, &text::line(&format!("{} takes over", agent.label()), 200), agent)?;

@@ -136,7 +136,7 @@ impl Caller {
         needs_forge: bool,
     ) -> Result<(Remote, Repository)> {
         let name = name.unwrap_or_else(|| "origin".into());
-        let remote = release::remote(task, project, &name, environment.looking(&self.cancel)).await?;
+        let remote = release::remote(task, project, &name, environment.for_queries(&self.cancel)).await?;
         let forge = repo.or_else(|| remote.on_forge());
         let is_part = |part: &str| {
             !part.is_empty()
@@ -156,7 +156,7 @@ impl Caller {
 
     async fn default_base(&self, environment: &ReleaseEnvironment, remote: &Remote) -> Result<String> {
         let branch = remote
-            .default_branch(environment.looking(&self.cancel))
+            .default_branch(environment.for_queries(&self.cancel))
             .await
             .map_err(|fault| environment.masked(fault))?;
         branch.map_or_else(
@@ -267,7 +267,7 @@ impl ReleaseOperations for Caller {
         let environment = release::environment(&task, self.variables().into()).await?;
         let (remote, repository) =
             self.repository(&task, &environment, project, (input.remote, input.repo), true).await?;
-        let look = environment.looking(&self.cancel);
+        let look = environment.for_queries(&self.cancel);
         let base = match input.base {
             Some(base) => base,
             None => self.default_base(&environment, &remote).await?,

@@ -35,7 +35,7 @@ pub(super) async fn take_turn(
         let is_wanted = board.task().require_active().is_ok()
             && board.runs.get(id).is_ok_and(|run| run.is_active() && run.turn.number == number);
         // The configuration may name another agent by now, which starts with a turn of its own.
-        let is_wanted = is_wanted && !board.recast(board.runs.get(id)?.duty.seat(), &resolved.agent)?;
+        let is_wanted = is_wanted && !board.switch_agent(board.runs.get(id)?.duty.seat(), &resolved.agent)?;
         is_wanted.then(|| board.start_run(id).and_then(|()| board.runs.get(id).cloned())).transpose()
     });
     let Some(run) = started.await? else { return Ok(()) };

@@ -32,7 +32,7 @@ pub(crate) struct ReleaseEnvironment {
 }
 
 impl ReleaseEnvironment {
-    pub fn looking<'a>(&'a self, cancel: &'a CancellationToken) -> ProgramRunner<'a> {
+    pub fn for_queries<'a>(&'a self, cancel: &'a CancellationToken) -> ProgramRunner<'a> {
         ProgramRunner { env: &self.env, patience: LOOK_PATIENCE, cancel, lock: None }
     }
 
@@ -80,7 +80,7 @@ pub(crate) async fn run(task: &LoadedTask, id: WorkflowId, cancel: &Cancellation
         Err(fault) => return task.store.record(|board| board.stop_workflow(id, fault)).await,
     };
     while !cancel.is_cancelled() && task.board().running_workflow().is_some_and(|it| it.id == id) {
-        match take_step(task, id, environment.looking(cancel)).await {
+        match take_step(task, id, environment.for_queries(cancel)).await {
             Err(fault) if !cancel.is_cancelled() => {
                 task.store.record(|board| board.stop_workflow(id, environment.masked(fault))).await?;
             }
@@ -129,7 +129,7 @@ async fn take_step(task: &LoadedTask, id: WorkflowId, look: ProgramRunner<'_>) -
     }
     let steps = StepRunner { workflow, grant: board.grants.get(workflow.grant)?, remote, folder, look };
     if position == 0 && stage.state == StepState::Pending {
-        steps.foresee().await?;
+        steps.check_versions().await?;
     }
     if let Some(trace) = steps.find(step).await? {
         return task.store.record(|board| board.finish_step(id, trace)).await;

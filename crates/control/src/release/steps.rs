@@ -31,7 +31,7 @@ impl StepRunner<'_> {
     }
 
     /// Refuses, before the first effect, a plan that would stop at a major version.
-    pub async fn foresee(&self) -> Result {
+    pub async fn check_versions(&self) -> Result {
         let steps = self.workflow.steps.iter().map(|stage| &stage.step);
         let names: Vec<_> =
             steps.filter_map(|step| if let Step::Tag { name } = step { Some(name) } else { None }).collect();
@@ -65,7 +65,9 @@ impl StepRunner<'_> {
             Step::Pr => self.find_pull().await,
             Step::Ci => Ok(None),
             Step::Merge { .. } => {
-                match self.judge(self.forge().view(self.number()?, "mergeCommit", self.look).await?)? {
+                match self
+                    .require_planned(self.forge().view(self.number()?, "mergeCommit", self.look).await?)?
+                {
                     Pull { state: PullState::Open, .. } => Ok(None),
                     Pull { merge_commit: Some(commit), .. } => Ok(Some(StepOutcome::Merged(commit.oid))),
                     pull => refuse(
@@ -190,7 +192,7 @@ impl StepRunner<'_> {
         {
             return Ok(Ok(CheckCounts::default()));
         }
-        Ok(self.forge().tally(&self.judge(pull)?, self.look).await)
+        Ok(self.forge().tally(&self.require_planned(pull)?, self.look).await)
     }
 
     fn at(&self, name: &str) -> StepOutcome {
@@ -228,7 +230,7 @@ impl StepRunner<'_> {
     }
 
     /// Refuses a pull request that is no longer what was planned.
-    fn judge(&self, pull: Pull) -> Result<Pull> {
+    fn require_planned(&self, pull: Pull) -> Result<Pull> {
         let plan = &self.workflow.plan;
         if pull.state == PullState::Closed {
             return pull.refusal();

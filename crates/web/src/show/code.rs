@@ -1,10 +1,17 @@
 //! Lines of code.
 
+use std::borrow::Cow;
+
 use maud::{Markup, html};
 use tenon_display::{Highlighter, Kind, Syntaxes};
 use tenon_types::text;
 
 const LONGEST_LINE: usize = 2000;
+const LONGEST: usize = tenon_tasks::TEXT_LIMIT;
+
+pub fn clipped(text: &str) -> Cow<'_, str> {
+    text::clip(text, LONGEST, "The command line shows it all.")
+}
 
 /// The frame spells out its control characters.
 pub fn line(highlighter: Option<&mut Highlighter>, whole: &str) -> Markup {
@@ -33,7 +40,7 @@ pub fn block(syntaxes: &Syntaxes, language: &str, code: &str) -> Markup {
 
 /// What a command printed.
 pub fn output(printed: &str) -> Markup {
-    html! { pre tabindex="0" { samp { (super::prose::clipped(text::plain(printed).trim_end())) } } }
+    html! { pre tabindex="0" { samp { (clipped(text::plain(printed).trim_end())) } } }
 }
 
 fn class(kind: Kind) -> Option<&'static str> {

@@ -154,7 +154,7 @@ pub fn empty(heading: &str, advice: &str) -> Markup {
 pub fn fault(fault: &Fault) -> Markup {
     html! {
         .notice.bad {
-            p.lines { (prose::clipped(&text::plain(&fault.message))) }
+            p.lines { (code::clipped(&text::plain(&fault.message))) }
             @if let Some(hint) = &fault.hint { p.muted { (prose::inline(hint)) } }
         }
     }

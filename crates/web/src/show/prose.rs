@@ -1,22 +1,15 @@
 //! Markdown from agents and users. Only the tags that are named here come out: HTML in it is text, an
 //! image is a link, and a link leads only to the web.
 
-use std::borrow::Cow;
-
 use maud::{Markup, PreEscaped, Render, html};
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use tenon_display::Syntaxes;
 use tenon_types::text;
 
-use super::code::{block, output};
+use super::code::{self, clipped};
 
-const LONGEST: usize = tenon_tasks::TEXT_LIMIT;
 /// Deeper tags are left out, and their text stays.
 const DEEPEST: usize = 16;
-
-pub fn clipped(text: &str) -> Cow<'_, str> {
-    text::clip(text, LONGEST, "The command line shows it all.")
-}
 
 /// A sentence of Tenon's own, whose only marks are backticks.
 pub fn inline(sentence: &str) -> Markup {
@@ -48,9 +41,9 @@ pub fn markdown(syntaxes: Option<&Syntaxes>, source: &str) -> Markup {
                     .collect();
                 match (syntaxes, &kind) {
                     (Some(syntaxes), CodeBlockKind::Fenced(info)) => {
-                        block(syntaxes, info.split([' ', ',']).next().unwrap_or_default(), &body)
+                        code::block(syntaxes, info.split([' ', ',']).next().unwrap_or_default(), &body)
                     }
-                    _ => output(&body),
+                    _ => code::output(&body),
                 }
                 .render_to(&mut out);
             }

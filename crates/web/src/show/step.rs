@@ -6,7 +6,7 @@ use serde_json::Value;
 use tenon_display::Syntaxes;
 use tenon_types::{Call, Fault, ToolResult, text};
 
-use super::prose::{clipped, markdown};
+use super::prose::markdown;
 use super::{Tone, code, fault, span, time};
 
 /// A longer input starts folded.
@@ -75,7 +75,7 @@ fn arguments(syntaxes: &Syntaxes, call: &Call) -> Markup {
         dl.arguments {
             @for (name, value) in &call.input {
                 @let text = value.as_str().map_or_else(|| format!("{value:#}"), String::from);
-                @let text = clipped(&text);
+                @let text = code::clipped(&text);
                 dt { (text::line(name, 80)) }
                 @match name.as_str() {
                     "find" => dd.removed { (code::block(syntaxes, language, &text)) },

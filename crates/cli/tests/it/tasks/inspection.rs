@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tenon_testkit::{Answer, ScriptedModel};
 
-use super::{REPORT, Role, TASK, Team, input, led_by, requests_of, text, worker};
+use super::{REPORT, Role, TASK, Team, input, requests_of, role, text, worker};
 use crate::world::{World, holds, lacks};
 
 fn references(value: &Value) -> Vec<String> {
@@ -34,7 +34,7 @@ fn a_result_shows_its_report_and_every_printed_reference_can_be_cited() {
     assert_eq!(result["report"], REPORT);
     let shown = team.text(&["task", "message", "show", "task-1/message-1"]).exits(0).out;
     holds(&shown, &["not parsed", &text(&result["contextRef"])]);
-    assert_eq!(team.task(&["message", "show", "task-1/message-2"])["failure"]["code"], "invalid_output");
+    assert_eq!(team.task(&["message", "show", "task-1/message-2"])["failure"]["code"], "empty_reply");
 
     std::fs::write(team.workspace("main").join("largest"), "a\n".repeat(128 * 1024)).unwrap();
     let mut printed = vec![
@@ -66,7 +66,10 @@ fn a_result_shows_its_report_and_every_printed_reference_can_be_cited() {
 fn a_session_shows_its_workspace_and_the_projects_that_it_may_change() {
     let mut team = Team::new();
     team.fields = json!({"roles": {"scout": {"access": "read"}}});
-    let model = team.serve(led_by(Vec::new()));
+    let model = team.serve(ScriptedModel::start(|request| match role(request) {
+        Role::Leader => Answer::silence(),
+        _ => worker(request),
+    }));
     team.ok(&["project", "add", ".", "--name", "app"]);
     team.ok(&["project", "add", ".", "--name", "lib"]);
     team.task(&["create", "--project", "app", "--project", "lib", "--title", "Both"]);
