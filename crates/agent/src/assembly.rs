@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tenon_engine::Settings;
 use tenon_host::audit::{Audit, AuditSettings};
-use tenon_host::checkpoints::{FileChange, Veil};
+use tenon_host::checkpoints::{FileChange, Redaction};
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{ApprovalGate, CommandSettings, HostSettings, LocalHost, Scope, SessionHost, ToolName};
@@ -199,7 +199,7 @@ impl Config {
         let commands = CommandSettings {
             passed,
             helper: self.helper.clone(),
-            tether: self.tether.clone(),
+            lifetime_lock: self.lifetime_lock.clone(),
             limits: fields.sandbox.as_ref().map(|sandbox| sandbox.limits()).unwrap_or_default(),
             confined: authority.confinement == Confinement::Sandbox,
             env: self.environment.variables.clone(),
@@ -254,9 +254,9 @@ impl Config {
     }
 
     /// What a diff of these changes must hide. It blocks.
-    pub fn veil(&self, place: &Place, changes: &[FileChange]) -> Result<Veil, Fault> {
+    pub fn redaction(&self, place: &Place, changes: &[FileChange]) -> Result<Redaction, Fault> {
         let denied = self.fields.permissions.clone().unwrap_or_default().deny;
-        Veil::new(self.all_secrets_in(place), &denied, changes, |secrets, file| {
+        Redaction::new(self.all_secrets_in(place), &denied, changes, |secrets, file| {
             secrets.add_file(".env".as_ref(), file)
         })
     }

@@ -67,7 +67,7 @@ impl Confinement {
             return Ok(());
         }
         Err(Fault::new(
-            Code::new("sandbox_unavailable"),
+            Code::SANDBOX_UNAVAILABLE,
             "This system cannot confine commands: that takes Linux with Landlock",
         )
         .hint("Inside a container or virtual machine that you trust, pass --no-sandbox."))

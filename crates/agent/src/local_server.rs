@@ -97,7 +97,7 @@ impl LocalServer {
                 Fault::new(START_FAILED, format!("The server was not ready at {url} within {time:?}"))
                     .hint("Check `localServer.url`, or raise `localServer.startTimeoutMs`.")
             }
-            None => Fault::new(Code::new("cancelled"), "Cancelled"),
+            None => Fault::new(Code::CANCELLED, "Cancelled"),
         };
         if launched {
             self.on_disk(Service::stop).await?;
@@ -191,7 +191,7 @@ impl LocalServer {
         let service = self.service.clone();
         let done = tokio::task::spawn_blocking(move || work(&service)).await;
         done.unwrap_or_else(|error| Err(error.into())).map_err(|error| {
-            Fault::new(Code::new("io_error"), format!("The local server cannot be managed: {error}"))
+            Fault::new(Code::IO_ERROR, format!("The local server cannot be managed: {error}"))
                 .hint("Check the permissions and free space of the state folder.")
         })
     }

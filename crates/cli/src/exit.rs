@@ -60,6 +60,6 @@ impl From<Fault> for Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Fault::new(Code::new("io_error"), format!("Input or output failed: {error}")).into()
+        Fault::new(Code::IO_ERROR, format!("Input or output failed: {error}")).into()
     }
 }

@@ -20,7 +20,7 @@ use crate::tasks::LoadedTasks;
 use crate::workspaces::Workspaces;
 
 /// In the state folder: the sockets of outside agents' role sessions.
-pub(crate) const ROLE_SOCKETS: &str = "doors";
+pub(crate) const ROLE_SOCKETS: &str = tenon_types::layout::ROLE_SOCKETS;
 /// Of a change's answer, an agent needs no more than these.
 const ESSENTIALS: &[&str] = &["id", "status", "stage", "runs", "run", "verdict", "contextRef"];
 

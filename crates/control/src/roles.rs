@@ -2,7 +2,7 @@
 
 use tenon_agent::config::{Access, Casting, DriverName, NO_MODEL, OPERATOR, Program, Role};
 use tenon_agent::{Chain, Config, PlainHttp};
-use tenon_drivers::Player;
+use tenon_drivers::AgentKind;
 use tenon_host::tool::blocking;
 use tenon_tasks::{AgentChoice, RoleAgent, TaskPlan, refuse};
 use tenon_types::Fault;
@@ -13,7 +13,7 @@ pub(crate) struct ResolvedRole {
     pub agent: RoleAgent,
     pub role: Role,
     pub config: Config,
-    pub player: Player,
+    pub player: AgentKind,
 }
 
 pub(crate) fn plain_http(launch: &tenon_tasks::TaskFlags) -> PlainHttp {
@@ -73,14 +73,14 @@ impl ResolvedRole {
                         program.fields.driver,
                         model.unwrap_or_default(),
                         effort,
-                        Player::Outside(program.into()),
+                        AgentKind::Outside(program.into()),
                     )
                 }
                 None => {
                     let chain = chain(&config, &plan)?;
                     let model = chain.primary.name.clone();
                     let effort = chain.primary.endpoint.effort.as_ref().map(status);
-                    (DriverName::Native, model, effort, Player::Native(chain.into()))
+                    (DriverName::Native, model, effort, AgentKind::Native(chain.into()))
                 }
             };
             let may_write = role.fields.access == Access::Write;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tenon_tasks::{Board, RunState, TaskState, WakeState};
 use tenon_types::CancellationToken;
+use tenon_types::log::{debug, warn};
 use tokio::task::JoinSet;
 
 use crate::activity::{FailedJob, JobKind};
@@ -126,8 +127,13 @@ impl Scheduler {
 }
 
 async fn work(tasks: Arc<LoadedTasks>, task: Arc<LoadedTask>, kind: JobKind, cancel: CancellationToken) {
+    debug!("{}: {kind:?} starts", task.id);
     // Spawned, so that even a panic frees the slot.
     let ended = joined(tokio::spawn(jobs::run(tasks, Arc::clone(&task), kind, cancel))).await;
+    match &ended {
+        Ok(()) => debug!("{}: {kind:?} has ended", task.id),
+        Err(fault) => warn!("{}: {kind:?} has failed: {}", task.id, fault.message),
+    }
     task.store.update_activity(|activity| {
         activity.jobs.remove(&kind.slot());
         activity.failed_jobs.extend(ended.err().map(|fault| FailedJob { kind, fault }));

@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use crate::caller::Caller;
 use crate::role_tools::ROLE_SOCKETS;
 use crate::schedule::Scheduler;
-use crate::services::{Services, TETHER};
+use crate::services::{SANDBOXES_LOCK, Services};
 use crate::storage::Storage;
 use crate::tasks::LoadedTasks;
 use crate::{Result, lock};
@@ -62,7 +62,7 @@ impl Controller {
         let store = Store::open(state_dir).await?;
         let failed = |error: io::Error| {
             Fault::new(
-                Code::new("controller_unavailable"),
+                Code::CONTROLLER_UNAVAILABLE,
                 format!("The Controller cannot use {}: {error}", state_dir.display()),
             )
             .hint("Check the folder's permissions and free space.")
@@ -71,15 +71,15 @@ impl Controller {
             let path = state_dir.join(name);
             File::options().write(true).create(true).truncate(false).mode(0o600).open(path).map_err(failed)
         };
-        let lock = open("controller.lock")?;
+        let lock = open(tenon_types::layout::CONTROLLER_LOCK)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Fault::new(CONTROLLER_RUNNING, "A Controller is already running")
                 .hint("`tenon controller stop` ends it."),
             TryLockError::Error(error) => failed(error),
         })?;
-        let tether = open(TETHER)?;
+        let lifetime_lock = open(SANDBOXES_LOCK)?;
         // A process that hangs in the kernel must not keep all tasks from going on.
-        let _ = tokio::time::timeout(LONGEST_DYING, blocking(move || tether.lock())).await;
+        let _ = tokio::time::timeout(LONGEST_DYING, blocking(move || lifetime_lock.lock())).await;
         crate::open_files::raise_limit();
         let storage = Storage(store.clone());
         let projects =

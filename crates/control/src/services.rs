@@ -18,7 +18,7 @@ use crate::{Result, lock};
 
 /// In the state folder. Each sandbox has it locked, so that the next Controller can wait for the processes of a
 /// killed one.
-pub(crate) const TETHER: &str = "sandboxes.lock";
+pub(crate) const SANDBOXES_LOCK: &str = tenon_types::layout::SANDBOXES_LOCK;
 /// The fields that a task's flags can give.
 pub(crate) const LAUNCH_FIELDS: [&str; 5] = ["model", "effort", "adapter", "endpoint", "credentialRef"];
 
@@ -77,7 +77,7 @@ impl Services {
 
     pub async fn load_config(&self, environment: Environment, launch: TaskFlags) -> Result<Config> {
         let state_dir = self.state_dir.display().to_string();
-        let tether = self.state_dir.join(TETHER);
+        let lifetime_lock = self.state_dir.join(SANDBOXES_LOCK);
         blocking(move || {
             let given = LAUNCH_FIELDS
                 .into_iter()
@@ -85,7 +85,7 @@ impl Services {
             let flag = |(field, text)| Flag { field, name: format!("The task's {field}"), text };
             let flags: Vec<_> = given.chain([("stateDir", state_dir)]).map(flag).collect();
             let mut config = Config::load(environment, launch.config_file.as_deref(), &flags)?;
-            config.tether = Some(tether);
+            config.lifetime_lock = Some(lifetime_lock);
             config.passed_env = launch.pass_env.into_iter().collect();
             Ok(config)
         })
@@ -94,11 +94,11 @@ impl Services {
 
     /// The configuration without its file.
     pub fn bare_config(&self, environment: Environment) -> Result<Config> {
-        Config::from_text(environment, self.state_dir.join("config.json"), "{}", &[])
+        Config::from_text(environment, self.state_dir.join(tenon_types::layout::CONFIGURATION), "{}", &[])
     }
 
     pub fn repo_dir(&self, repository: &str) -> PathBuf {
-        self.state_dir.join("repos").join(format!("{repository}.git"))
+        self.state_dir.join(tenon_types::layout::REPOSITORIES).join(format!("{repository}.git"))
     }
 
     pub fn repo(&self, bound: &TaskProject) -> Repo {

@@ -20,14 +20,14 @@ use tenon_types::{CancellationToken, Fault, Place, Secret, SessionId, Tool, Turn
 #[async_trait]
 pub trait Driver: Send + Sync {
     /// Starts a conversation, or takes up the one that `launch.resume` names. It submits nothing.
-    async fn launch(&self, player: Player, launch: Launch) -> Result<Box<dyn Conversation>, Fault>;
+    async fn launch(&self, player: AgentKind, launch: AgentSpec) -> Result<Box<dyn Conversation>, Fault>;
 
     /// What was said and done in a conversation's inputs whose ids start with `prefix`, as plain text.
     async fn transcript(&self, native_id: &str, prefix: &str) -> Result<String, Fault>;
 }
 
 /// Which agent it is.
-pub enum Player {
+pub enum AgentKind {
     Native(Box<Chain>),
     Outside(Box<Program>),
 }
@@ -47,10 +47,10 @@ impl Drivers {
 
 #[async_trait]
 impl Driver for Drivers {
-    async fn launch(&self, player: Player, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
+    async fn launch(&self, player: AgentKind, launch: AgentSpec) -> Result<Box<dyn Conversation>, Fault> {
         match player {
-            Player::Native(chain) => self.native.launch(*chain, launch).await,
-            Player::Outside(program) => outside::launch(&self.store, *program, launch, None).await,
+            AgentKind::Native(chain) => self.native.launch(*chain, launch).await,
+            AgentKind::Outside(program) => outside::launch(&self.store, *program, launch, None).await,
         }
     }
 
@@ -62,7 +62,7 @@ impl Driver for Drivers {
 }
 
 /// All that an agent is given. None of it changes while the conversation is open.
-pub struct Launch {
+pub struct AgentSpec {
     pub config: Config,
     pub place: Place,
     pub authority: Authority,

@@ -12,7 +12,7 @@ use tenon_types::{
 };
 
 use crate::record::{self, Total};
-use crate::{Conversation, Launch, Leftovers, Listener, Observation, Processes, Steering, TurnEnd};
+use crate::{AgentSpec, Conversation, Leftovers, Listener, Observation, Processes, Steering, TurnEnd};
 
 /// Makes the model of a conversation, in place of the configured one.
 pub type ModelSource = Box<dyn Fn(&Chain) -> Box<dyn Model> + Send + Sync>;
@@ -27,8 +27,8 @@ impl Native {
         Self { runtime: Runtime::new(tokio::runtime::Handle::current(), Some(store)), models }
     }
 
-    pub async fn launch(&self, mut chain: Chain, launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
-        let Launch { config, place, authority, prompt, tools, resume, is_doubt_known, .. } = launch;
+    pub async fn launch(&self, mut chain: Chain, launch: AgentSpec) -> Result<Box<dyn Conversation>, Fault> {
+        let AgentSpec { config, place, authority, prompt, tools, resume, is_doubt_known, .. } = launch;
         let model = self.models.as_ref().map(|source| {
             // It stands in for the `fake` model too, but unlike that one can correct a call.
             chain.on_tool_failure = OnToolFailure::TellModel;
@@ -113,7 +113,7 @@ impl Conversation for NativeConversation {
                 (_, None) => TurnEnd::Finished(result.text),
                 // The engine's own remedies name the flags of `tenon run`.
                 (status, Some(fault))
-                    if status == Status::BudgetExhausted || fault.code == Code::new("no_progress") =>
+                    if status == Status::BudgetExhausted || fault.code == Code::NO_PROGRESS =>
                 {
                     TurnEnd::Failed { fault: Fault { hint: None, agent: in_turn(), ..fault }, retry_after }
                 }

@@ -54,7 +54,7 @@ impl Engine {
         let summary = self.ask_for_summary(&mut turn, recent, length, focus.as_deref()).await;
         let done = summary.map(|(text, usage)| self.summarise(&mut turn, recent, text, usage, length));
         self.log.commit().await?;
-        done.map(|()| true).map_err(|_| Fault::new(Code::new("cancelled"), "The compaction was cancelled"))
+        done.map(|()| true).map_err(|_| Fault::new(Code::CANCELLED, "The compaction was cancelled"))
     }
 
     pub(crate) fn show_context(&self) {

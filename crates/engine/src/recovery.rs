@@ -65,7 +65,7 @@ impl Engine {
                     steps: turn.steps,
                     changed_files: turn.changed_files.iter().cloned().collect(),
                     usage: turn.usage,
-                    error: Some(Fault::new(Code::new("interrupted"), "Tenon stopped before the turn ended")),
+                    error: Some(Fault::new(Code::INTERRUPTED, "Tenon stopped before the turn ended")),
                 }),
             };
             self.log.note_quietly(event);

@@ -58,7 +58,7 @@ impl Repetition {
         (self.calls.longest.max(self.steps.longest) >= STOP_AT).then(|| {
             let message =
                 format!("The model made the same call with the same result {STOP_AT} times running");
-            Fault::new(Code::new("no_progress"), message)
+            Fault::new(Code::NO_PROGRESS, message)
                 .hint("Give it a lead with --continue, or use another model.")
         })
     }

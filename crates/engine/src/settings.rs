@@ -2,10 +2,6 @@
 
 use tenon_types::{Code, Fault, Grants, Window};
 
-const STEP_LIMIT: Code = Code::new("step_limit_exceeded");
-const TOKEN_LIMIT: Code = Code::new("token_limit_exceeded");
-const COST_LIMIT: Code = Code::new("cost_limit_exceeded");
-
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub system: String,
@@ -65,7 +61,8 @@ impl Spent {
 
 impl Budget {
     /// Those of a budget that is used up, also where a model keeps one of its own.
-    pub(crate) const CODES: [Code; 3] = [STEP_LIMIT, TOKEN_LIMIT, COST_LIMIT];
+    pub(crate) const CODES: [Code; 3] =
+        [Code::STEP_LIMIT_EXCEEDED, Code::TOKEN_LIMIT_EXCEEDED, Code::COST_LIMIT_EXCEEDED];
 
     pub(crate) fn check(&self, spent: Spent) -> Result<(), Fault> {
         let used_up = |code, what: String, flag: &str| {
@@ -74,16 +71,18 @@ impl Budget {
         };
         if spent.steps >= self.steps {
             return used_up(
-                STEP_LIMIT,
+                Code::STEP_LIMIT_EXCEEDED,
                 format!("{} step{}", self.steps, if self.steps == 1 { "" } else { "s" }),
                 "--max-steps",
             );
         }
         if let Some(tokens) = self.tokens.filter(|&tokens| spent.tokens >= tokens) {
-            return used_up(TOKEN_LIMIT, format!("{tokens} tokens"), "--max-tokens");
+            return used_up(Code::TOKEN_LIMIT_EXCEEDED, format!("{tokens} tokens"), "--max-tokens");
         }
         match self.cost {
-            Some(cost) if spent.cost >= cost => used_up(COST_LIMIT, format!("{cost} in cost"), "--max-cost"),
+            Some(cost) if spent.cost >= cost => {
+                used_up(Code::COST_LIMIT_EXCEEDED, format!("{cost} in cost"), "--max-cost")
+            }
             Some(_) if spent.unpriced => Err(Fault::new(
                 Code::new("cost_unknown"),
                 "The provider reports no usage, so the cost budget cannot be kept",

@@ -337,16 +337,16 @@ impl Engine {
 }
 
 fn refused() -> Fault {
-    Fault::new(Code::new("model_refused"), "The model or its provider's filter refused to go on")
+    Fault::new(Code::MODEL_REFUSED, "The model or its provider's filter refused to go on")
         .hint("Reword the request in a new session, or use another model.")
 }
 
 fn always_cut() -> Fault {
-    Fault::new(Code::new("output_limit"), "The model's replies keep reaching the output limit")
+    Fault::new(Code::OUTPUT_LIMIT, "The model's replies keep reaching the output limit")
         .hint("Raise maxOutputTokens.")
 }
 
 fn always_empty() -> Fault {
-    Fault::new(Code::new("empty_reply"), "The model answered twice with nothing")
+    Fault::new(Code::EMPTY_REPLY, "The model answered twice with nothing")
         .hint("Try `tenon provider contract-test`, or another model.")
 }

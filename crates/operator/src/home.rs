@@ -50,7 +50,7 @@ fn folder(config: &Config, program: Option<&Program>) -> PathBuf {
 pub async fn conversation(config: &Config, program: Option<&Program>) -> Result<SessionInfo, Fault> {
     let (store, folder) = (Store::open(config.state_dir()).await?, folder(config, program));
     let root = empty_root(&folder)
-        .map_err(|error| Fault::new(Code::new("io_error"), format!("{folder:?} cannot be made: {error}")))?;
+        .map_err(|error| Fault::new(Code::IO_ERROR, format!("{folder:?} cannot be made: {error}")))?;
     let known =
         store.list_sessions(ListQuery { root: Some(root.clone()), limit: 1, ..Default::default() }).await?;
     let log = match known.items.first() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenon_agent::{Config, RoleSetup};
-use tenon_drivers::{Conversation, Launch, LentTools, Listener, Observation, TurnEnd, launch_outside};
+use tenon_drivers::{AgentSpec, Conversation, LentTools, Listener, Observation, TurnEnd, launch_outside};
 use tenon_ops::{RoleToolServer, TOKEN_VARIABLE};
 use tenon_session::{OutsideAgent, Spec, Steering};
 use tenon_store::Store;
@@ -53,7 +53,7 @@ impl OutsideAgent for OutsideOperator {
                 socket: door.socket,
             })
         });
-        let launch = Launch {
+        let launch = AgentSpec {
             config: self.config.clone(),
             place: self.place.clone(),
             authority,

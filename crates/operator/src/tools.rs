@@ -35,8 +35,7 @@ impl OperationTool {
             let QuestionAnswer { id, answer } = tenon_agent::parse_input(input)?;
             let all = self.user.call(&QuestionList { task: id.task() }, None).await?.items;
             let asked = all.into_iter().find(|question| question.record.id == id);
-            let asked =
-                asked.ok_or_else(|| Fault::new(Code::new("not_found"), format!("There is no {id}")))?;
+            let asked = asked.ok_or_else(|| Fault::new(Code::NOT_FOUND, format!("There is no {id}")))?;
             let sections = vec![(format!("{id} asks"), asked.record.text), ("The answer".into(), answer)];
             return Ok(Question::Confirm { title: "Send this as your answer?".into(), sections });
         }

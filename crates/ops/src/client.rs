@@ -176,6 +176,6 @@ pub fn stopped() -> Fault {
 }
 
 fn unreachable(cause: &dyn std::fmt::Display) -> Fault {
-    Fault::new(Code::new("controller_unavailable"), format!("The Controller cannot be reached: {cause}"))
+    Fault::new(Code::CONTROLLER_UNAVAILABLE, format!("The Controller cannot be reached: {cause}"))
         .hint("Run `tenon controller run` to see why.")
 }

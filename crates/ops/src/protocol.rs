@@ -15,7 +15,7 @@ use tenon_types::{Code, Fault, Object};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-pub const SOCKET: &str = "controller.sock";
+pub const SOCKET: &str = tenon_types::layout::CONTROLLER_SOCKET;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The longest request. An answer is as long as the records that it holds.
 pub const REQUEST_LIMIT: u64 = 8 << 20;

@@ -35,11 +35,11 @@ impl fmt::Display for Level {
 /// Paths are absolute. Where two of them nest, the deeper one decides.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Policy {
-    /// Level `off`: no other field has an effect, but for `tether`.
+    /// Level `off`: no other field has an effect, but for `lifetime_lock`.
     pub unconfined: bool,
     /// A file that is under a shared lock for as long as any process of the sandbox lives. By it, the
     /// successor of a killed owner can wait for their end.
-    pub tether: Option<PathBuf>,
+    pub lifetime_lock: Option<PathBuf>,
     pub limits: Limits,
     /// The project's folders, with links resolved. They and their Git data are readable.
     pub folders: Vec<PathBuf>,

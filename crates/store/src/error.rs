@@ -9,8 +9,8 @@ use tenon_types::{Code, Fault, SessionId};
 
 use crate::Store;
 
-pub const SESSION_BUSY: Code = Code::new("session_busy");
-pub const SESSION_NOT_FOUND: Code = Code::new("session_not_found");
+pub const SESSION_BUSY: Code = Code::SESSION_BUSY;
+pub const SESSION_NOT_FOUND: Code = Code::SESSION_NOT_FOUND;
 pub const STORE_LOCKED: Code = Code::new("store_locked");
 pub const STORE_UNAVAILABLE: Code = Code::new("store_unavailable");
 

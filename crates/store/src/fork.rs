@@ -55,7 +55,7 @@ fn length(entries: &[Entry], turns: Option<u32>, id: &SessionId) -> Result<usize
     }
     match turns.filter(|&turns| turns > finished) {
         Some(turns) => {
-            Err(Fault::new(Code::new("turn_not_found"), format!("Session {id} has no finished turn {turns}"))
+            Err(Fault::new(Code::TURN_NOT_FOUND, format!("Session {id} has no finished turn {turns}"))
                 .hint(format!("`tenon sessions history {id}` shows its turns.")))
         }
         None => Ok(length),

@@ -35,7 +35,7 @@ use tenon_types::Fault;
 use tenon_types::layout;
 pub use timeline::{Moment, Turn};
 pub use transcript::{Damage, Imported, Line, LineMaker, Novelty, Said, Transcript, Transcripts};
-pub use watch::{Bell, News, Watcher};
+pub use watch::{CommitSignal, NewEvent, Watcher};
 
 use crate::writer::Writer;
 

@@ -50,7 +50,7 @@ impl Drop for Pipe {
 }
 
 /// A new event.
-pub struct News {
+pub struct NewEvent {
     pub session: SessionId,
     pub moment: Moment,
     pub event: Event,
@@ -58,12 +58,12 @@ pub struct News {
 
 pub struct Watcher {
     store: Store,
-    bell: Bell,
+    bell: CommitSignal,
     following: Following,
 }
 
 /// Rings after each commit of any process.
-pub struct Bell {
+pub struct CommitSignal {
     receiver: pipe::Receiver,
     /// Without a writer, the pipe would read as ended.
     _pipe: (pipe::Sender, Pipe),
@@ -88,12 +88,12 @@ impl Store {
         Ok(Watcher { store: self.clone(), bell, following })
     }
 
-    pub async fn bell(&self) -> Result<Bell, Fault> {
+    pub async fn bell(&self) -> Result<CommitSignal, Fault> {
         self.blocking(listen).await
     }
 }
 
-fn listen(dir: &Path) -> Result<Bell, Error> {
+fn listen(dir: &Path) -> Result<CommitSignal, Error> {
     let name = SessionId::random();
     private_folder(&dir.join(FOLDER))?;
     // It gets its place once it has a reader, or a commit would remove it as one left behind.
@@ -103,10 +103,10 @@ fn listen(dir: &Path) -> Result<Bell, Error> {
     let options = pipe::OpenOptions::new();
     let (receiver, sender) = (options.open_receiver(&new.0)?, options.open_sender(&new.0)?);
     fs::rename(&new.0, &pipe.0)?;
-    Ok(Bell { receiver, _pipe: (sender, pipe) })
+    Ok(CommitSignal { receiver, _pipe: (sender, pipe) })
 }
 
-impl Bell {
+impl CommitSignal {
     /// Returns at once if there has been a commit since it last did. It can be cancelled.
     pub async fn rung(&mut self) -> std::io::Result<()> {
         self.receiver.read(&mut [0; 4096]).await.map(drop)
@@ -115,7 +115,7 @@ impl Bell {
 
 impl Watcher {
     /// Waits until there are new events. After an error or a cancellation, the watcher is spent.
-    pub async fn next(&mut self) -> Result<Vec<News>, Fault> {
+    pub async fn next(&mut self) -> Result<Vec<NewEvent>, Fault> {
         loop {
             let mut following = std::mem::take(&mut self.following);
             let news;
@@ -162,7 +162,7 @@ impl Following {
         Ok(())
     }
 
-    fn news(&mut self, db: &Connection) -> Result<Vec<News>, Error> {
+    fn news(&mut self, db: &Connection) -> Result<Vec<NewEvent>, Error> {
         // Deleting the latest session sets the sequence back.
         self.since = self.since.min(recency::latest(db)?);
         let mut used = db.prepare("SELECT number FROM sessions WHERE recency > ?1")?;
@@ -175,7 +175,7 @@ impl Following {
                 let event = serde_json::from_str(row.body)?;
                 let entry = Entry { revision: row.revision, at: catalog::time(row.at)?, event };
                 *seen = row.revision;
-                news.push(News {
+                news.push(NewEvent {
                     session: session.clone(),
                     moment: narrator.moment(&entry),
                     event: entry.event,

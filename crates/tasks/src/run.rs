@@ -11,7 +11,6 @@ use crate::{
 };
 
 const OUTPUT_LIMIT: usize = 1 << 20;
-const CANCELLED: Code = Code::new("cancelled");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -119,7 +118,7 @@ impl Run {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        matches!(&self.state, RunState::Failed { failure, .. } if failure.code == CANCELLED)
+        matches!(&self.state, RunState::Failed { failure, .. } if failure.code == Code::CANCELLED)
     }
 
     pub fn review(&self) -> Option<ReviewId> {
@@ -146,7 +145,7 @@ impl Run {
 }
 
 pub(crate) fn cancellation(why: impl Into<String>) -> Fault {
-    Fault::new(CANCELLED, why)
+    Fault::new(Code::CANCELLED, why)
 }
 
 /// Why a final message cannot be a Run's output.

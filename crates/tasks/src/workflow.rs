@@ -319,7 +319,7 @@ impl Board {
 
     /// After a crash. The environment that the user gave it is gone, so it does not go on by itself.
     pub fn interrupt_workflow(&mut self) -> Result<(), Fault> {
-        self.stop_running_workflow(Fault::new(Code::new("interrupted"), "Tenon stopped while it ran"))
+        self.stop_running_workflow(Fault::new(Code::INTERRUPTED, "Tenon stopped while it ran"))
     }
 
     pub(crate) fn stop_running_workflow(&mut self, error: Fault) -> Result<(), Fault> {

@@ -28,8 +28,31 @@ impl Code {
     /// Work cannot go on until someone has looked at what such a call did.
     pub const UNKNOWN_EFFECTS: Self = Self::new("unknown_effects");
     pub const UNKNOWN_TOOL: Self = Self::new("unknown_tool");
+    pub const CANCELLED: Self = Self::new("cancelled");
+    pub const COMMAND_FAILED: Self = Self::new("command_failed");
+    pub const CONFIRMATION_REQUIRED: Self = Self::new("confirmation_required");
+    pub const CONTROLLER_UNAVAILABLE: Self = Self::new("controller_unavailable");
+    pub const COST_LIMIT_EXCEEDED: Self = Self::new("cost_limit_exceeded");
+    pub const EMPTY_REPLY: Self = Self::new("empty_reply");
+    pub const INTERNAL_ERROR: Self = Self::new("internal_error");
+    pub const INTERRUPTED: Self = Self::new("interrupted");
+    pub const INVALID_CONFIGURATION: Self = Self::new("invalid_configuration");
+    pub const INVALID_CURSOR: Self = Self::new("invalid_cursor");
+    pub const IO_ERROR: Self = Self::new("io_error");
+    pub const MCP_LOGIN_FAILED: Self = Self::new("mcp_login_failed");
+    pub const MODEL_REFUSED: Self = Self::new("model_refused");
+    pub const NO_PROGRESS: Self = Self::new("no_progress");
+    pub const NOT_FOUND: Self = Self::new("not_found");
+    pub const OUTPUT_LIMIT: Self = Self::new("output_limit");
+    pub const SANDBOX_UNAVAILABLE: Self = Self::new("sandbox_unavailable");
+    pub const SESSION_BUSY: Self = Self::new("session_busy");
+    pub const SESSION_NOT_FOUND: Self = Self::new("session_not_found");
+    pub const STEP_LIMIT_EXCEEDED: Self = Self::new("step_limit_exceeded");
+    pub const TOKEN_LIMIT_EXCEEDED: Self = Self::new("token_limit_exceeded");
+    pub const TURN_NOT_FOUND: Self = Self::new("turn_not_found");
+    pub const UNKNOWN_OPERATION: Self = Self::new("unknown_operation");
 
-    /// For the codes that only one crate raises, which it keeps as constants of its own.
+    /// For the codes that only one place raises and none looks for,.
     pub const fn new(name: &'static str) -> Self {
         Self(Cow::Borrowed(name))
     }

@@ -54,5 +54,5 @@ impl App {
 }
 
 pub fn internal(error: &dyn std::fmt::Display) -> Fault {
-    Fault::new(Code::new("internal_error"), error.to_string()).hint("Please report this.")
+    Fault::new(Code::INTERNAL_ERROR, error.to_string()).hint("Please report this.")
 }

@@ -13,7 +13,7 @@ use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 use tenon_ops::{CONTROLLER_STOPPED, TaskWatch};
-use tenon_store::Bell;
+use tenon_store::CommitSignal;
 use tenon_types::{Fault, text};
 use tokio::sync::mpsc;
 
@@ -89,7 +89,7 @@ impl PageStream {
         }
     }
 
-    async fn follow(&self, bell: &mut Bell) -> Result<Infallible> {
+    async fn follow(&self, bell: &mut CommitSignal) -> Result<Infallible> {
         let Self { app, address, .. } = self;
         let watch = async |changed_since| match shows_tasks(address) {
             true => Ok(app.ask(TaskWatch { task: address.route.task(), changed_since }).await?.revision),
@@ -132,6 +132,6 @@ fn parts(page: &str) -> impl Iterator<Item = &str> {
     page.split_inclusive("</details>").flat_map(|part| part.split_inclusive("</section>"))
 }
 
-async fn rung(bell: &mut Bell) -> Result {
+async fn rung(bell: &mut CommitSignal) -> Result {
     bell.rung().await.map_err(|error| internal(&error))
 }

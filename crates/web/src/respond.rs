@@ -55,7 +55,7 @@ async fn inside(app: Arc<App>, request: &Parts, path: &str, body: Body) -> Respo
         return ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "private, max-age=86400")], text).into_response();
     }
     let Some(route) = Route::parse(path) else {
-        let fault = Fault::new(Code::new("not_found"), "There is no such page").hint("Check the address.");
+        let fault = Fault::new(Code::NOT_FOUND, "There is no such page").hint("Check the address.");
         return failure(&app, &fault);
     };
     let query = Fields::parse(request.uri.query().unwrap_or_default().as_bytes());
@@ -104,11 +104,13 @@ fn failure(app: &App, fault: &Fault) -> Response {
 }
 
 fn status(fault: &Fault) -> StatusCode {
-    match fault.code.as_str() {
-        "not_found" | "session_not_found" => StatusCode::NOT_FOUND,
-        "invalid_input" | "invalid_cursor" | "unknown_operation" => StatusCode::BAD_REQUEST,
-        "internal_error" => StatusCode::INTERNAL_SERVER_ERROR,
-        code if code.starts_with("controller_") => StatusCode::SERVICE_UNAVAILABLE,
+    match &fault.code {
+        code if [Code::NOT_FOUND, Code::SESSION_NOT_FOUND].contains(code) => StatusCode::NOT_FOUND,
+        code if [Code::INVALID_INPUT, Code::INVALID_CURSOR, Code::UNKNOWN_OPERATION].contains(code) => {
+            StatusCode::BAD_REQUEST
+        }
+        code if *code == Code::INTERNAL_ERROR => StatusCode::INTERNAL_SERVER_ERROR,
+        code if code.as_str().starts_with("controller_") => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::CONFLICT,
     }
 }

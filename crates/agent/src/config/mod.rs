@@ -37,7 +37,7 @@ use tenon_models::Providers;
 use tenon_types::{Code, Fault, Object, layout};
 use validate::{Kind, Problem};
 
-pub const INVALID_CONFIGURATION: Code = Code::new("invalid_configuration");
+pub const INVALID_CONFIGURATION: Code = Code::INVALID_CONFIGURATION;
 
 pub(crate) fn invalid(message: impl Into<String>) -> Fault {
     Fault::new(INVALID_CONFIGURATION, message)
@@ -153,7 +153,7 @@ pub struct Config {
     /// The executable that sets sandboxes up, by `tenon_sandbox::run_if_helper`. The default is this one.
     pub helper: PathBuf,
     /// A file that its sandboxes keep under a shared lock while any of their processes lives.
-    pub tether: Option<PathBuf>,
+    pub lifetime_lock: Option<PathBuf>,
     /// Further folders that are as private as `home`.
     pub(crate) hidden: Vec<PathBuf>,
     /// Whether its sessions get MCP servers and plugins. A team's roles never do.
@@ -205,7 +205,7 @@ impl Config {
             file: path,
             home,
             helper: tenon_sandbox::default_helper(),
-            tether: None,
+            lifetime_lock: None,
             hidden,
             has_extensions: true,
             further_servers: BTreeMap::new(),

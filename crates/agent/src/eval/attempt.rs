@@ -14,14 +14,14 @@ use super::{Attempt, EvalFrontEnd, Evaluation, Verdict, blocking};
 use crate::{Agent, Blueprint};
 
 /// The ends of a turn that are the model's own doing. After any other error there is nothing to grade.
-const OWN_ENDS: &[&str] = &[
-    "cost_limit_exceeded",
-    "empty_reply",
-    "model_refused",
-    "no_progress",
-    "output_limit",
-    "step_limit_exceeded",
-    "token_limit_exceeded",
+const OWN_ENDS: &[Code] = &[
+    Code::COST_LIMIT_EXCEEDED,
+    Code::EMPTY_REPLY,
+    Code::MODEL_REFUSED,
+    Code::NO_PROGRESS,
+    Code::OUTPUT_LIMIT,
+    Code::STEP_LIMIT_EXCEEDED,
+    Code::TOKEN_LIMIT_EXCEEDED,
 ];
 const OUTPUT_LIMIT: usize = 4096;
 
@@ -82,7 +82,7 @@ impl Evaluation {
             (result.steps, result.usage, observations.duration_ms);
         let stopped = match result.error {
             _ if result.status == Status::Cancelled => return Ok(Verdict::Cancelled),
-            Some(fault) if !OWN_ENDS.contains(&fault.code.as_str()) => return Err(fault),
+            Some(fault) if !OWN_ENDS.contains(&fault.code) => return Err(fault),
             // Its hint is for a session that can go on.
             stopped => stopped.map(|fault| Fault { hint: None, ..fault }),
         };

@@ -37,7 +37,7 @@ impl Evaluation {
         let Ok(result) = ended else { return Ok(Checked::TimedOut) };
         match &result.error {
             None => Ok(Checked::Passed),
-            Some(fault) if fault.code.as_str() == "command_failed" => Ok(Checked::Failed(result.into())),
+            Some(fault) if fault.code == Code::COMMAND_FAILED => Ok(Checked::Failed(result.into())),
             Some(fault) => Err(fault.clone()),
         }
     }

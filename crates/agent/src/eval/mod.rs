@@ -188,7 +188,7 @@ async fn blocking<T: Send + 'static>(
 /// Says at which path input or output failed.
 fn at(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Fault {
     move |error| {
-        Fault::new(Code::new("io_error"), format!("{}: {error}", path.into().display()))
+        Fault::new(Code::IO_ERROR, format!("{}: {error}", path.into().display()))
             .hint("Check the path, its permissions and the free space.")
     }
 }

@@ -87,7 +87,7 @@ impl Consent {
         }
         let refusal = |hint: &str| {
             tenon_types::Fault::new(
-                tenon_types::Code::new("confirmation_required"),
+                tenon_types::Code::CONFIRMATION_REQUIRED,
                 format!("Not confirmed: {plan}"),
             )
             .hint(hint)

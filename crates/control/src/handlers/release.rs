@@ -366,10 +366,8 @@ impl ReleaseOperations for Caller {
     }
 
     async fn workflow_stop(&self, WorkflowStop { id }: WorkflowStop) -> Result<Workflow> {
-        let by_hand = Fault::new(
-            Code::new("cancelled"),
-            "It was stopped by hand. A step that has begun runs to its end",
-        );
+        let by_hand =
+            Fault::new(Code::CANCELLED, "It was stopped by hand. A step that has begun runs to its end");
         self.conclude(&*self.task(id.task()).await?, |board| {
             board.stop_workflow(id, by_hand).and_then(|()| board.workflows.get(id).cloned())
         })

@@ -69,7 +69,11 @@ pub(crate) async fn remote(
 }
 
 fn release_folder(task: &LoadedTask, id: WorkflowId) -> PathBuf {
-    task.services.state_dir.join("work").join(format!("{}-workflow-{}", task.id, id.number()))
+    task.services.state_dir.join(tenon_types::layout::WORKSPACES).join(format!(
+        "{}-workflow-{}",
+        task.id,
+        id.number()
+    ))
 }
 
 /// Until the workflow is no longer running. `cancel` ends a look or a wait, but never an effect.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenon_agent::{Authority, HostSpec};
-use tenon_drivers::{Conversation, Launch};
+use tenon_drivers::{AgentSpec, Conversation};
 use tenon_git::{Checkout, Merged, Saved, Worktree};
 use tenon_host::SessionHost;
 use tenon_host::tool::blocking;
@@ -22,7 +22,7 @@ use crate::services::Services;
 use crate::task_config::TaskConfig;
 use crate::{Result, suggest};
 
-const FOLDER: &str = "work";
+const FOLDER: &str = tenon_types::layout::WORKSPACES;
 
 pub(crate) struct LocalWorkspace {
     pub task: TaskId,
@@ -85,7 +85,7 @@ impl LocalWorkspace {
             let folders: Vec<_> = scope.projects.iter().map(|it| folder.join(it.as_str())).collect();
             extra_dirs.extend(folders.clone());
             blocking(move || folders.iter().try_for_each(fs::create_dir_all)).await?.map_err(|error| {
-                Fault::new(Code::new("io_error"), format!("A workspace cannot be made: {error}"))
+                Fault::new(Code::IO_ERROR, format!("A workspace cannot be made: {error}"))
                     .hint("Check the free space.")
             })?;
         }
@@ -191,7 +191,7 @@ impl Workspace for LocalWorkspace {
     async fn host_agent(&self, scope: &HostScope, agent: HostedAgent<'_>) -> Result<Box<dyn Conversation>> {
         let HostedAgent { session, player, config, prompt, tools, serve_tools } = agent;
         let (place, authority) = self.prepare(scope).await?;
-        let launch = Launch {
+        let launch = AgentSpec {
             config,
             place,
             authority,

@@ -5,7 +5,7 @@ pub mod local;
 use std::sync::Arc;
 
 use tenon_agent::{Config, Confinement};
-use tenon_drivers::{Conversation, Player, ServeTools};
+use tenon_drivers::{AgentKind, Conversation, ServeTools};
 use tenon_git::{Merged, Saved};
 use tenon_tasks::{ProjectName, RoleSession, TaskGrants, TaskId, TaskProject, WorkspaceId};
 use tenon_types::{CancellationToken, CommitId, Tool, ToolResult, async_trait};
@@ -87,7 +87,7 @@ pub(crate) struct HostScope {
 
 pub(crate) struct HostedAgent<'a> {
     pub session: &'a RoleSession,
-    pub player: Player,
+    pub player: AgentKind,
     pub config: Config,
     pub prompt: String,
     pub tools: Vec<Arc<dyn Tool>>,

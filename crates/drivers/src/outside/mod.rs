@@ -29,7 +29,7 @@ use tokio::sync::mpsc;
 use self::journal::Journal;
 pub use self::known_agents::key_variables;
 use self::masked_tools::MaskedTools;
-use crate::{Conversation, Launch, Leftovers, LentTools, Listener, Processes, Steering, TurnEnd, record};
+use crate::{AgentSpec, Conversation, Leftovers, LentTools, Listener, Processes, Steering, TurnEnd, record};
 
 /// The name under which an agent knows its role's MCP server.
 const SERVER: &str = "tenon";
@@ -90,11 +90,20 @@ impl Live {
 pub async fn launch(
     store: &Store,
     program: Program,
-    launch: Launch,
+    launch: AgentSpec,
     observer: Option<Arc<dyn Observer>>,
 ) -> Result<Box<dyn Conversation>, Fault> {
-    let Launch { config, place, authority, prompt, tools, serve_tools, resume, own_folder, is_doubt_known } =
-        launch;
+    let AgentSpec {
+        config,
+        place,
+        authority,
+        prompt,
+        tools,
+        serve_tools,
+        resume,
+        own_folder,
+        is_doubt_known,
+    } = launch;
     let operations: Vec<_> = tools.iter().map(|tool| tool.spec().name).collect();
     let prompt = format!(
         "{prompt}\n\nThese tools of yours are on the MCP server `{SERVER}`: {}.",

@@ -116,7 +116,7 @@ impl<'a> Turn<'a> {
                 return self.fail(fault, None, None).await;
             }
             _ if latest.is_some_and(|(_, standing)| standing == TurnState::Open) => {
-                let fault = Fault::new(Code::new("interrupted"), "Tenon stopped before the turn ended");
+                let fault = Fault::new(Code::INTERRUPTED, "Tenon stopped before the turn ended");
                 self.journal.finish_turn(Status::Failed, String::new(), Some(fault));
             }
             _ => {}

@@ -13,7 +13,7 @@ use super::names;
 
 pub(super) const UNAVAILABLE: Code = Code::new("mcp_unavailable");
 pub(super) const LOGIN_REQUIRED: Code = Code::new("mcp_login_required");
-pub(super) const LOGIN_FAILED: Code = Code::new("mcp_login_failed");
+pub(super) const LOGIN_FAILED: Code = Code::MCP_LOGIN_FAILED;
 /// The server answered with an error.
 pub(super) const REFUSED: Code = Code::new("mcp_error");
 pub(super) const TIMED_OUT: Code = Code::new("mcp_timeout");

@@ -38,7 +38,7 @@ pub struct Installed {
 
 impl Registry {
     pub fn in_home(home: &Path) -> Self {
-        Self(tenon_host::scope::resolved(home.join("plugins")))
+        Self(tenon_host::scope::resolved(home.join(tenon_types::layout::PLUGINS)))
     }
 
     fn file(&self) -> PathBuf {
@@ -112,7 +112,7 @@ impl Registry {
             }
             require_own_names(all, &new)?;
             listing.copy(source, &self.folder_of(&new)).map_err(|error| {
-                Fault::new(Code::new("io_error"), format!("{} cannot be copied: {error}", source.display()))
+                Fault::new(Code::IO_ERROR, format!("{} cannot be copied: {error}", source.display()))
                     .hint("Check its permissions, and the free space.")
             })?;
             all.push(new.clone());

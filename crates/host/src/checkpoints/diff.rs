@@ -48,14 +48,14 @@ pub enum ChangeKind {
 
 /// What a diff does not show.
 #[derive(Default)]
-pub struct Veil {
+pub struct Redaction {
     pub secrets: Secrets,
     denied: Option<Gitignore>,
     /// The contents of files with secret names, under whatever name they appear.
     contents: HashSet<Hash>,
 }
 
-impl Veil {
+impl Redaction {
     /// `denied` are the globs of `permissions.deny`. `learn` gets each side of the `.env` files among the
     /// changes, whose secrets may be nowhere else by now.
     pub fn new(
@@ -175,7 +175,7 @@ impl FileChange {
     }
 
     /// Reads both sides, with secrets masked. A `.env` file or a private key is never shown.
-    pub fn texts(&self, veil @ Veil { secrets, .. }: &Veil) -> Result<Texts, Fault> {
+    pub fn texts(&self, redaction @ Redaction { secrets, .. }: &Redaction) -> Result<Texts, Fault> {
         let mut sides = [String::new(), String::new()];
         for (node, side) in [self.before, self.after].into_iter().zip(&mut sides) {
             if let Some(why) = node.gap() {
@@ -186,10 +186,10 @@ impl FileChange {
                 () if self.names().any(|name| has_secret_name(name)) || is_private_key(&bytes) => {
                     Some("holds secrets")
                 }
-                () if node.content().is_some_and(|hash| veil.contents.contains(&hash)) => {
+                () if node.content().is_some_and(|hash| redaction.contents.contains(&hash)) => {
                     Some("holds secrets")
                 }
-                () if veil.denies(self) => Some("listed in permissions.deny"),
+                () if redaction.denies(self) => Some("listed in permissions.deny"),
                 () if bytes.contains(&0) => Some("binary"),
                 () => (bytes.len() > TEXT_LIMIT || node.version().is_some()).then_some("over 2 MiB"),
             };

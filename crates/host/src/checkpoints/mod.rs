@@ -41,7 +41,7 @@ use rusqlite::params;
 use tenon_migrate::Refusal;
 use tenon_types::{CancellationToken, Code, Fault, SessionId, TurnId, layout, text};
 
-pub use self::diff::{ChangeKind, FileChange, Texts, Veil, changes};
+pub use self::diff::{ChangeKind, FileChange, Redaction, Texts, changes};
 use self::journal::State;
 pub(crate) use self::notice::SOURCE;
 pub use self::plan::{Plan, plan_redo, plan_undo};
@@ -151,8 +151,7 @@ fn private_file() -> OpenOptions {
 }
 
 fn busy(session: &SessionId) -> Error {
-    let fault =
-        Fault::new(Code::new("session_busy"), format!("Session {session} is in the middle of a turn"));
+    let fault = Fault::new(Code::SESSION_BUSY, format!("Session {session} is in the middle of a turn"));
     Error::Refused(fault.hint("Wait for its end, or stop it."))
 }
 

@@ -31,7 +31,7 @@ use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Proposal, Tool};
 
-const SANDBOX_UNAVAILABLE: Code = Code::new("sandbox_unavailable");
+const SANDBOX_UNAVAILABLE: Code = Code::SANDBOX_UNAVAILABLE;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -44,7 +44,7 @@ pub struct CommandSettings {
     /// An executable that calls `tenon_sandbox::run_if_helper`.
     pub helper: PathBuf,
     /// As in `tenon_sandbox::Policy`.
-    pub tether: Option<PathBuf>,
+    pub lifetime_lock: Option<PathBuf>,
     pub limits: tenon_sandbox::Limits,
     /// False for `--no-sandbox`.
     pub confined: bool,
@@ -239,7 +239,7 @@ fn test_settings() -> CommandSettings {
     let (env, key_variables, passed, read, reviewed) = Default::default();
     CommandSettings {
         helper: "/absent/helper".into(),
-        tether: None,
+        lifetime_lock: None,
         limits: Default::default(),
         confined: true,
         env,

@@ -10,7 +10,6 @@ use tenon_types::{CancellationToken, Code, Fault, ToolResult, text};
 use super::capture::Output;
 use super::{Commands, PreparedCommand, hints, stand_ins};
 
-const COMMAND_FAILED: Code = Code::new("command_failed");
 const COMMAND_TIMED_OUT: Code = Code::new("command_timed_out");
 const SPAWN_FAILED: Code = Code::new("spawn_failed");
 
@@ -63,8 +62,10 @@ impl Ending {
         Some(match self {
             Self::Ran { finished, timed_out } => match finished.exit {
                 Exit::Code(0) => return None,
-                Exit::Code(code) => Fault::new(COMMAND_FAILED, format!("Exit code {code}")),
-                Exit::Signal(signal) => Fault::new(COMMAND_FAILED, format!("Killed by signal {signal}")),
+                Exit::Code(code) => Fault::new(Code::COMMAND_FAILED, format!("Exit code {code}")),
+                Exit::Signal(signal) => {
+                    Fault::new(Code::COMMAND_FAILED, format!("Killed by signal {signal}"))
+                }
                 Exit::Stopped if *timed_out => {
                     let message =
                         format!("Timed out after {} ms, and was killed", prepared.timeout.as_millis());

@@ -15,7 +15,6 @@ use tenon_types::{CallContext, Code, Fault, Grant, Object, ToolResult, ToolSpec,
 use super::{Commands, DEFAULT_TIMEOUT, GRACE, LONGEST_TIMEOUT, PreparedCommand, denied};
 use crate::tool::{Proposal, Tool, blocking, parse};
 
-const INVALID_CONFIGURATION: Code = Code::new("invalid_configuration");
 const VARIABLES: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 
 /// The only commands that the model may run. They replace `Bash`.
@@ -89,7 +88,7 @@ impl Identity {
 
 impl Pinned {
     pub fn new(settings: Reviewed) -> Result<Self, Fault> {
-        let invalid = |message: String| Fault::new(INVALID_CONFIGURATION, format!("command.{message}"));
+        let invalid = |message: String| Fault::new(Code::INVALID_CONFIGURATION, format!("command.{message}"));
         if settings.specs.is_empty() {
             return Err(invalid("specs is empty".into()).hint("List a command, or remove the section."));
         }
@@ -265,7 +264,7 @@ mod tests {
             (json!({"specs": [spec("/bin/sh")], "timeoutMs": 0}), "timeoutMs"),
         ] {
             let fault = commands(section).err().unwrap();
-            assert!(fault.code == INVALID_CONFIGURATION && fault.message.contains(named), "{fault}");
+            assert!(fault.code == Code::INVALID_CONFIGURATION && fault.message.contains(named), "{fault}");
         }
     }
 

@@ -188,7 +188,7 @@ impl Commands {
         let credentials = Credentials { env: &self.settings.env, folders: &folders }.in_project();
         Ok(Policy {
             unconfined: !self.settings.confined,
-            tether: self.settings.tether.clone(),
+            lifetime_lock: self.settings.lifetime_lock.clone(),
             limits: self.settings.limits,
             folders,
             write: grants.contains(&Grant::Write),

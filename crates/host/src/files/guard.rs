@@ -29,7 +29,7 @@ pub(crate) enum Access {
 
 pub(crate) fn denied_globs(globs: &[String]) -> Result<Gitignore, Fault> {
     let bad = |error: ignore::Error| {
-        Fault::new(Code::new("invalid_configuration"), format!("permissions.deny has a bad path: {error}"))
+        Fault::new(Code::INVALID_CONFIGURATION, format!("permissions.deny has a bad path: {error}"))
             .hint("Write it like a line of a .gitignore.")
     };
     let mut builder = GitignoreBuilder::new(".");

@@ -76,7 +76,7 @@ where
 }
 
 fn unknown(path: &str) -> Fault {
-    Fault::new(Code::new("unknown_operation"), format!("There is no operation {path:?}"))
+    Fault::new(Code::UNKNOWN_OPERATION, format!("There is no operation {path:?}"))
         .hint("See `tenon task --help`.")
 }
 

@@ -40,7 +40,7 @@ impl RoleToolServer {
             UnixListener::bind(address)
         };
         let listener = bind().map_err(|error| {
-            Fault::new(Code::new("io_error"), format!("The role's socket cannot be made: {error}"))
+            Fault::new(Code::IO_ERROR, format!("The role's socket cannot be made: {error}"))
                 .hint("Check the state folder's permissions and free space.")
         })?;
         let this = Arc::new(self);

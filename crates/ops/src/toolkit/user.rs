@@ -144,11 +144,8 @@ impl UserTools {
             );
         }
         if spec.effect == Effect::Destroy && input.remove(YES) != Some(true.into()) {
-            return Err(Fault::new(
-                Code::new("confirmation_required"),
-                format!("Not confirmed: {}", spec.about),
-            )
-            .hint("Ask the user, then call it again with `yes`."));
+            return Err(Fault::new(Code::CONFIRMATION_REQUIRED, format!("Not confirmed: {}", spec.about))
+                .hint("Ask the user, then call it again with `yes`."));
         }
         // Where the record is the task itself, `id` names it too.
         let schema = (spec.schema)();

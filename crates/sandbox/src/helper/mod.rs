@@ -80,12 +80,15 @@ pub fn supervise() -> io::Result<()> {
     process::detach()?;
     let ((policy, has_covers), mut sockets) = receive::<(Policy, bool)>(owner)?;
     let witness = sockets.pop().map(UnixStream::from);
-    let started = policy.tether.as_deref().map(hold).transpose().and_then(|tether| match policy.unconfined {
-        true => platform::supervise_only(witness.as_ref())
-            .map(|(launcher, report)| (tether, launcher, report, None)),
-        false => platform::confine(&policy, witness.as_ref(), has_covers)
-            .map(|(launcher, report, rest)| (tether, launcher, report, Some(rest))),
-    });
+    let started =
+        policy.lifetime_lock.as_deref().map(hold).transpose().and_then(|lifetime_lock| {
+            match policy.unconfined {
+                true => platform::supervise_only(witness.as_ref())
+                    .map(|(launcher, report)| (lifetime_lock, launcher, report, None)),
+                false => platform::confine(&policy, witness.as_ref(), has_covers)
+                    .map(|(launcher, report, rest)| (lifetime_lock, launcher, report, Some(rest))),
+            }
+        });
     // The launcher has a copy of it, so closing would not end the owner's wait.
     witness.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
     let (_tether, launcher, report, mut confinement) = match started {
@@ -100,8 +103,10 @@ pub fn supervise() -> io::Result<()> {
     send(owner, &restored.unwrap_or_default(), &[])
 }
 
-fn hold(tether: &Path) -> io::Result<File> {
-    File::open(tether).and_then(|file| file.lock_shared().map(|()| file)).context(tether.display())
+fn hold(lifetime_lock: &Path) -> io::Result<File> {
+    File::open(lifetime_lock)
+        .and_then(|file| file.lock_shared().map(|()| file))
+        .context(lifetime_lock.display())
 }
 
 fn serve(owner: &UnixStream, launcher: &Launcher, confinement: &mut Option<Confinement>) -> io::Result<()> {

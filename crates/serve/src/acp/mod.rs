@@ -91,7 +91,7 @@ pub async fn serve(
         () = farewell => Ok(()),
     };
     sessions.close_all().await;
-    ended.map_err(|error| Fault::new(Code::new("io_error"), format!("The connection failed: {error}")))
+    ended.map_err(|error| Fault::new(Code::IO_ERROR, format!("The connection failed: {error}")))
 }
 
 type Work = BoxFuture<'static, Result<Value, Error>>;

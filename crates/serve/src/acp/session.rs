@@ -58,12 +58,13 @@ impl EditorSession {
     }
 
     fn stopped(&self, status: Status, fault: Fault) -> Result<StopReason, Fault> {
-        let reason = match fault.code.as_str() {
-            "step_limit_exceeded" => StopReason::MaxTurnRequests,
-            "output_limit" => StopReason::MaxTokens,
-            _ if status == Status::BudgetExhausted => StopReason::MaxTokens,
+        let reason = if fault.code == Code::STEP_LIMIT_EXCEEDED {
+            StopReason::MaxTurnRequests
+        } else if fault.code == Code::OUTPUT_LIMIT || status == Status::BudgetExhausted {
+            StopReason::MaxTokens
+        } else {
             // The protocol's `refusal` would tell the client that the prompt has left the history.
-            _ => return Err(fault),
+            return Err(fault);
         };
         self.channel.warn(&format!("{}. Send another message to go on.", fault.message));
         Ok(reason)

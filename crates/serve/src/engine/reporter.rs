@@ -128,7 +128,7 @@ impl TurnReporter {
         if let Some(fault) = result.error.as_ref().filter(|_| result.status != Status::Cancelled) {
             let error = match state.turn.failure.take().filter(|error| error["code"] == fault.code.as_str()) {
                 Some(error) if self.strict.is_some() => error,
-                _ if fault.code.as_str() == "step_limit_exceeded" => results::error(fault),
+                _ if fault.code == Code::STEP_LIMIT_EXCEEDED => results::error(fault),
                 _ => {
                     let mut error = exception(&fault.to_string());
                     error["details"] = json!({"tenon_code": fault.code});

@@ -22,11 +22,8 @@ pub async fn serve(
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
     let failed = |cause: &dyn std::fmt::Display| {
-        Fault::new(
-            Code::new("io_error"),
-            format!("The connection failed: {}", text::line(&cause.to_string(), 300)),
-        )
-        .hint("This command is for an MCP client to start.")
+        Fault::new(Code::IO_ERROR, format!("The connection failed: {}", text::line(&cause.to_string(), 300)))
+            .hint("This command is for an MCP client to start.")
     };
     let tools = tools.into_iter().map(|tool| (describe(tool.spec()), tool)).collect();
     let refusal = format!("The request is over {} MiB or a million values. Shorten it.", REQUEST_LIMIT >> 20);

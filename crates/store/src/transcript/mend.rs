@@ -123,7 +123,7 @@ impl Log {
             true => (Status::Completed, None),
             false => (
                 Status::Failed,
-                Some(Fault::new(Code::new("interrupted"), "The imported turn ends without an answer")),
+                Some(Fault::new(Code::INTERRUPTED, "The imported turn ends without an answer")),
             ),
         };
         let steps = std::mem::take(&mut self.steps);

@@ -92,7 +92,7 @@ async fn a_watcher_gets_each_new_event_once_also_in_mid_turn() {
     let other = Store::open(home.dir.path()).await.unwrap();
     let (mut all, mut one) =
         (other.watch(None).await.unwrap(), other.watch(Some(idle.clone())).await.unwrap());
-    let told = |news: Vec<tenon_store::News>| {
+    let told = |news: Vec<tenon_store::NewEvent>| {
         news.into_iter().map(|it| (it.session, it.moment.summary)).collect::<Vec<_>>()
     };
 

@@ -126,12 +126,12 @@ pub fn trial(mut world: World, job: Job, harm: &Harm) -> Figures {
     }
 }
 
-enum News {
+enum TrialEvent {
     Arrived(Arrival),
     Ended(Ran),
 }
 
-impl From<Arrival> for News {
+impl From<Arrival> for TrialEvent {
     fn from(arrival: Arrival) -> Self {
         Self::Arrived(arrival)
     }
@@ -145,8 +145,8 @@ pub(super) struct Trial {
     harm: Harm,
     pub figures: Figures,
     gate: Gate,
-    post: Sender<News>,
-    news: Receiver<News>,
+    post: Sender<TrialEvent>,
+    news: Receiver<TrialEvent>,
     rng: fastrand::Rng,
     /// The processes that have come to a failpoint, the newest last.
     seen: Vec<Process>,
@@ -169,13 +169,13 @@ impl Trial {
         let is_read_only = matches!(self.harm, Harm::Trouble(Trouble::ReadOnlyHome, _));
         let machine = if is_read_only { Machine::WithoutOverride } else { Machine::Unchanged };
         let (running, post) = (machine.run(|| Running::start(&mut command)), self.post.clone());
-        thread::spawn(move || drop(post.send(News::Ended(running.finish()))));
+        thread::spawn(move || drop(post.send(TrialEvent::Ended(running.finish()))));
         self.transcript += &format!("$ tenon {}\n", arguments.join(" "));
         loop {
             let wait = self.alarm.map_or(PATIENCE, |alarm| alarm.saturating_duration_since(Instant::now()));
             match self.news.recv_timeout(wait) {
-                Ok(News::Arrived(arrival)) => self.admit(arrival),
-                Ok(News::Ended(ran)) => {
+                Ok(TrialEvent::Arrived(arrival)) => self.admit(arrival),
+                Ok(TrialEvent::Ended(ran)) => {
                     let said = format!("{}{}", ran.err, ran.out);
                     let last = said.floor_char_boundary(said.len().saturating_sub(1200));
                     self.transcript += &format!("{}\nexit: {:?}\n", said[last..].trim_end(), ran.code);

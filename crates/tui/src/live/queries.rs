@@ -200,14 +200,14 @@ impl LiveSessions {
 impl Shared {
     fn diff(&self, id: &SessionId, place: &Place) -> Result<Vec<Para>, Fault> {
         let changes = checkpoints::changes(self.options.config.state_dir(), id, None)?;
-        let (veil, mut lines) = (self.options.config.veil(place, &changes)?, Vec::new());
+        let (redaction, mut lines) = (self.options.config.redaction(place, &changes)?, Vec::new());
         for change in changes {
             if lines.len() > MOST_DIFF_LINES {
                 lines.truncate(MOST_DIFF_LINES);
                 lines.push(note(format!("… `tenon sessions diff {id}` shows all")));
                 break;
             }
-            let (about, body) = match change.texts(&veil)? {
+            let (about, body) = match change.texts(&redaction)? {
                 Texts::Hidden(why) => (why.into(), Vec::new()),
                 Texts::Shown { before, after } => {
                     let side = |text, absent| Some(text).filter(|_| change.kind != absent);
@@ -219,7 +219,7 @@ impl Shared {
             };
             let mode =
                 change.modes().map(|(old, new)| format!(" · mode {old:o} to {new:o}")).unwrap_or_default();
-            let show = |path| veil.secrets.mask(&checkpoints::show(path)).into_owned();
+            let show = |path| redaction.secrets.mask(&checkpoints::show(path)).into_owned();
             let from = match &change.from {
                 Some(from) => format!(" · renamed from {}", show(from)),
                 None if change.kind == ChangeKind::Deleted => " · deleted".into(),

@@ -90,7 +90,7 @@ pub async fn run(
     };
     let view = tokio::join!(watched, controller.serve(Lifetime::UntilStopped, &stop)).0?;
     if signals.cancel.is_cancelled() {
-        let fault = Fault::new(Code::new("cancelled"), "The demo was cancelled");
+        let fault = Fault::new(Code::CANCELLED, "The demo was cancelled");
         return Err(Failure { fault, exit: signals.exit() });
     }
     if format == Format::Text {

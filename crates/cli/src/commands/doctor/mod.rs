@@ -191,7 +191,7 @@ async fn git() -> Result<String, Fault> {
 /// With a host, it also runs a command in the project, as a run would.
 async fn sandbox(host: Option<&LocalHost>) -> Finding {
     let problem =
-        |message: String, hint: &str| Err(Fault::new(Code::new("sandbox_unavailable"), message).hint(hint));
+        |message: String, hint: &str| Err(Fault::new(Code::SANDBOX_UNAVAILABLE, message).hint(hint));
     let container =
         "Commands need Linux with Landlock. Inside a container that you trust, pass --no-sandbox.";
     let report = match tenon_sandbox::probe(&tenon_sandbox::default_helper()).await {

@@ -120,7 +120,7 @@ struct ServerQuery<'a> {
 }
 
 pub fn cancelled() -> Fault {
-    Fault::new(Code::new("cancelled"), "Cancelled")
+    Fault::new(Code::CANCELLED, "Cancelled")
 }
 
 /// `schema` says which values stay text.

@@ -65,7 +65,7 @@ async fn wait_for_user(login: Login, args: &Args, here: &ConfiguredServers) -> R
         answer = login.redirected() => answer?,
         answer = pasted => answer,
         () = tokio::time::sleep(PATIENCE) => {
-            return Err(Fault::new(Code::new("mcp_login_failed"), "No answer came in ten minutes").hint("Try again."));
+            return Err(Fault::new(Code::MCP_LOGIN_FAILED, "No answer came in ten minutes").hint("Try again."));
         }
     };
     if is_attended {

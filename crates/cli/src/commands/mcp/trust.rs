@@ -28,7 +28,7 @@ pub async fn execute(Args { revoke, consent }: Args, here: &ConfiguredServers) -
         return Ok(Exit::Success);
     }
     let project = here.config.project_servers(&here.place).map_err(Failure::misuse)?.ok_or_else(|| {
-        Fault::new(Code::new("not_found"), format!("There is no .mcp.json in {}", here.place.root.display()))
+        Fault::new(Code::NOT_FOUND, format!("There is no .mcp.json in {}", here.place.root.display()))
             .hint("Run this in the project's root.")
     })?;
     project.left_out(&here.secrets).inspect(|notice| out::warning(notice));

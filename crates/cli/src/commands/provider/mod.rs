@@ -122,7 +122,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
             let (message, hint) = (context.masked(&fault.message), fault.hint.map(|it| context.masked(&it)));
             Err(Failure { fault: Fault { message, hint, ..fault }, exit })
         }
-        _ => Err(Failure { fault: Fault::new(Code::new("cancelled"), "Cancelled"), exit: signals.exit() }),
+        _ => Err(Failure { fault: Fault::new(Code::CANCELLED, "Cancelled"), exit: signals.exit() }),
     }
 }
 

@@ -149,7 +149,7 @@ fn no_prompt() -> Failure {
 
 async fn before_the_turn<T>(work: impl Future<Output = T>, signals: &Signals) -> Result<T, Failure> {
     signals.cancel.run_until_cancelled(work).await.ok_or_else(|| Failure {
-        fault: Fault::new(Code::new("cancelled"), "Cancelled before the turn began"),
+        fault: Fault::new(Code::CANCELLED, "Cancelled before the turn began"),
         exit: signals.exit(),
     })
 }

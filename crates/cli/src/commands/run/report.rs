@@ -92,7 +92,7 @@ impl Report {
             out::error(fault);
         }
         if let Some(error) = self.unwritten.get() {
-            out::error(&Fault::new(Code::new("io_error"), format!("Stdout cannot be written: {error}")));
+            out::error(&Fault::new(Code::IO_ERROR, format!("Stdout cannot be written: {error}")));
         }
         Ok(match self.result.status {
             Status::Completed if self.unwritten.get().is_some() => Exit::Failed,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 use similar::TextDiff;
 use tenon_agent::Config;
-use tenon_host::checkpoints::{self, ChangeKind, FileChange, Texts, Veil};
+use tenon_host::checkpoints::{self, ChangeKind, FileChange, Redaction, Texts};
 use tenon_host::tool::blocking;
 use tenon_store::Store;
 use tenon_types::{Fault, SessionId, text};
@@ -51,8 +51,8 @@ pub async fn execute(args: Args, config: &Config, store: &Store, format: Format)
     let (place, config, session) = (store.session(id).await?.place, config.clone(), id.clone());
     let (turn, items) = blocking(move || {
         let changes = checkpoints::changes(config.state_dir(), &session, wanted.as_ref())?;
-        let veil = config.veil(&place, &changes)?;
-        let items: Result<Vec<_>, _> = changes.iter().map(|change| Item::new(change, &veil)).collect();
+        let redaction = config.redaction(&place, &changes)?;
+        let items: Result<Vec<_>, _> = changes.iter().map(|change| Item::new(change, &redaction)).collect();
         Ok::<_, Fault>((changes.first().map(|change| change.turn.clone()).or(wanted), items?))
     })
     .await??;
@@ -65,15 +65,15 @@ pub async fn execute(args: Args, config: &Config, store: &Store, format: Format)
 }
 
 impl Item {
-    fn new(change: &FileChange, veil: &Veil) -> Result<Self, Fault> {
-        let (diff, hidden) = match change.texts(veil)? {
+    fn new(change: &FileChange, redaction: &Redaction) -> Result<Self, Fault> {
+        let (diff, hidden) = match change.texts(redaction)? {
             Texts::Hidden(why) => (None, Some(why)),
             Texts::Shown { before, after } => {
                 let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&before, &after);
                 (Some(diff.unified_diff().to_string()), None)
             }
         };
-        let show = |path| veil.secrets.mask(&checkpoints::show(path)).into_owned();
+        let show = |path| redaction.secrets.mask(&checkpoints::show(path)).into_owned();
         let (path, from) = (show(&change.path), change.from.as_deref().map(show));
         let modes = change.modes().map(|(old, new)| [old, new].map(|mode| format!("{mode:o}")));
         Ok(Self { path, kind: change.kind, from, committed: change.is_committed, modes, diff, hidden })

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_engine::ContextReport;
 use tenon_session::stored::OwnedSession;
-use tenon_store::{Moment, News, Page, Receipt, SessionInfo, SessionStatus, Store, Turn};
+use tenon_store::{Moment, NewEvent, Page, Receipt, SessionInfo, SessionStatus, Store, Turn};
 use tenon_types::{Event, SessionId, TurnResult, Usage, Window, text};
 
 use super::{PAGE_SIZE, Paging, catalog};
@@ -78,7 +78,7 @@ pub async fn watch(store: &Store, id: Option<SessionId>, format: Format) -> Resu
     let mut watcher = store.watch(id).await?;
     out::note(&[(Style::Dim, &format!("Watching {what}. Ctrl-C ends it."))]);
     while let Some(news) = signals.cancel.run_until_cancelled(watcher.next()).await {
-        for News { session, moment, event } in news? {
+        for NewEvent { session, moment, event } in news? {
             let mut record = json!(moment);
             (record["sessionId"], record["event"]) = (json!(session), json!(event));
             let line = match format {

@@ -81,11 +81,8 @@ impl Export {
         };
         if written {
             save(&path, &content, gzip).map_err(|error| {
-                Fault::new(
-                    Code::new("io_error"),
-                    format!("{} cannot be written: {}", path.display(), error.kind()),
-                )
-                .hint("Name a file in a folder that exists and is writable.")
+                Fault::new(Code::IO_ERROR, format!("{} cannot be written: {}", path.display(), error.kind()))
+                    .hint("Name a file in a folder that exists and is writable.")
             })?;
         }
         let report = json!({"id": id, "format": shape, "path": path.to_string_lossy(), "gzip": gzip, "written": written});

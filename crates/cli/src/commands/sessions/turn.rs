@@ -6,8 +6,6 @@ use std::str::FromStr;
 use tenon_store::Store;
 use tenon_types::{Code, Fault, SessionId, TurnId, text};
 
-const NOT_FOUND: Code = Code::new("turn_not_found");
-
 /// A turn as the user names it.
 #[derive(Clone)]
 pub struct Turn(String);
@@ -33,7 +31,7 @@ impl Turn {
         let by_id = turns.iter().find(|(id, _)| self.is(id));
         let by_number = || turns.get(self.0.parse::<usize>().ok()?.checked_sub(1)?);
         by_id.or_else(by_number).map(|(id, _)| id.clone()).ok_or_else(|| {
-            Fault::new(NOT_FOUND, format!("There is no turn {}", text::line(&self.0, 40)))
+            Fault::new(Code::TURN_NOT_FOUND, format!("There is no turn {}", text::line(&self.0, 40)))
                 .hint(format!("Give a number from 1 to {}, or a turn's id.", turns.len()))
         })
     }
@@ -42,7 +40,7 @@ impl Turn {
     pub fn count(&self, turns: &Turns, session: &SessionId) -> Result<u32, Fault> {
         let by_id = turns.iter().zip(1..).filter(|((id, _), _)| self.is(id)).map(|(_, number)| number).last();
         by_id.or(self.0.parse().ok()).ok_or_else(|| {
-            Fault::new(NOT_FOUND, format!("Session {session} has no turn {}", self.0))
+            Fault::new(Code::TURN_NOT_FOUND, format!("Session {session} has no turn {}", self.0))
                 .hint(format!("`tenon sessions history {session}` shows its turns."))
         })
     }

@@ -109,7 +109,7 @@ impl Start<'_> {
                 ConfigFlags { file: self.flags.file.clone(), fields: self.flags.fields.clone(), http };
             signals.cancel.run_until_cancelled(setup::interactively(self.config, &flags)).await.ok_or_else(
                 || Failure {
-                    fault: Fault::new(Code::new("cancelled"), "No task was started"),
+                    fault: Fault::new(Code::CANCELLED, "No task was started"),
                     exit: signals.exit(),
                 },
             )??;
@@ -150,7 +150,7 @@ async fn confirm(proposed: &Recipe) -> Result<bool, Failure> {
     loop {
         let Some(answer) = out::ask("Use them? Without checks, the result is unverified. [Y/n]").await?
         else {
-            let fault = Fault::new(Code::new("confirmation_required"), "No task was started");
+            let fault = Fault::new(Code::CONFIRMATION_REQUIRED, "No task was started");
             return Err(fault.hint("Give --check, or --yes for the proposals.").into());
         };
         let agreed = match answer.trim().to_lowercase().as_str() {

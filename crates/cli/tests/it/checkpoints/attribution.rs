@@ -91,7 +91,7 @@ fn a_turns_changes_are_listed_with_their_texts() {
     let list = |turn| {
         let changes = checkpoints::changes(&rig.state, &rig.session, turn).unwrap().into_iter();
         let texts = changes.map(|it| {
-            (it.path.display().to_string(), it.kind, it.texts(&checkpoints::Veil::default()).unwrap())
+            (it.path.display().to_string(), it.kind, it.texts(&checkpoints::Redaction::default()).unwrap())
         });
         texts.collect::<Vec<_>>()
     };
@@ -139,9 +139,9 @@ fn a_denied_path_is_hidden_in_the_root_and_in_an_added_folder() {
     let rig = Rig::new("mkdir private ../extra/private");
     rig.turn("echo x | tee private/a ../extra/private/a > open");
     let changes = checkpoints::changes(&rig.state, &rig.session, None).unwrap();
-    let veil =
-        checkpoints::Veil::new(Default::default(), &["private/**".into()], &changes, |_, _| {}).unwrap();
-    let hidden = changes.iter().map(|it| matches!(it.texts(&veil).unwrap(), Texts::Hidden(_)));
+    let redaction =
+        checkpoints::Redaction::new(Default::default(), &["private/**".into()], &changes, |_, _| {}).unwrap();
+    let hidden = changes.iter().map(|it| matches!(it.texts(&redaction).unwrap(), Texts::Hidden(_)));
     assert_eq!(hidden.collect::<Vec<_>>(), [true, false, true]);
 }
 
@@ -169,7 +169,7 @@ fn a_renamed_secret_is_not_shown() {
     let rig = Rig::new("seq 10 > .env");
     rig.turn("mv .env plain; echo 11 >> plain");
     let changes = checkpoints::changes(&rig.state, &rig.session, None).unwrap();
-    assert_eq!(changes[0].texts(&checkpoints::Veil::default()).unwrap(), Texts::Hidden("holds secrets"));
+    assert_eq!(changes[0].texts(&checkpoints::Redaction::default()).unwrap(), Texts::Hidden("holds secrets"));
 }
 
 #[test]

@@ -131,7 +131,7 @@ impl<const IN_SANDBOX: bool> Rig<IN_SANDBOX> {
         let settings = HostSettings {
             commands: CommandSettings {
                 helper,
-                tether: None,
+                lifetime_lock: None,
                 limits: Default::default(),
                 confined: true,
                 env,

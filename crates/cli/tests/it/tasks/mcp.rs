@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use serde_json::{Value, json};
 use tenon_agent::Environment;
 use tenon_control::{Controller, Lifetime};
-use tenon_drivers::{Conversation, Driver, Drivers, Launch, LentTools, Player};
+use tenon_drivers::{AgentKind, AgentSpec, Conversation, Driver, Drivers, LentTools};
 use tenon_testkit::{Answer, ScriptedModel};
 use tenon_types::{CancellationToken, Fault, async_trait};
 
@@ -157,7 +157,7 @@ struct Lending(Drivers, mpsc::Sender<LentTools>);
 
 #[async_trait]
 impl Driver for Lending {
-    async fn launch(&self, player: Player, mut launch: Launch) -> Result<Box<dyn Conversation>, Fault> {
+    async fn launch(&self, player: AgentKind, mut launch: AgentSpec) -> Result<Box<dyn Conversation>, Fault> {
         let serve = std::mem::replace(&mut launch.serve_tools, Box::new(|_| panic!("it is served already")));
         self.1.send(serve(launch.tools.clone())?).unwrap();
         self.0.launch(player, launch).await

@@ -39,19 +39,19 @@ fn the_next_controller_waits_for_the_sandboxes_of_a_killed_one() {
     let (team, _model) = Team::manual(&[]);
     let run = team.dispatch(&team.item("touch begun; sleep 600", &[]));
     wait_until("the command runs", || team.workspace("work-1").join("begun").exists());
-    let tether = std::fs::File::open(team.state.join("sandboxes.lock")).unwrap();
-    assert!(tether.try_lock().is_err());
+    let lifetime_lock = std::fs::File::open(team.state.join("sandboxes.lock")).unwrap();
+    assert!(lifetime_lock.try_lock().is_err());
     // It stands for a sandbox that is slow to end.
-    tether.lock_shared().unwrap();
+    lifetime_lock.lock_shared().unwrap();
     team.kill_controller();
 
     let waiting = team.start(&["task", "run", "wait", &run]);
-    let inode = format!(":{} ", std::os::unix::fs::MetadataExt::ino(&tether.metadata().unwrap()));
+    let inode = format!(":{} ", std::os::unix::fs::MetadataExt::ino(&lifetime_lock.metadata().unwrap()));
     wait_until("it waits for the lock", || {
         team.read("/proc/locks").lines().any(|line| line.contains("->") && line.contains(&inode))
     });
     assert_eq!(team.ok(&["controller", "status"])["running"], false);
-    drop(tether);
+    drop(lifetime_lock);
     holds(&waiting.finish().exits(0).out, &["completed"]);
 }
 
