@@ -67,10 +67,11 @@ pub fn latest(state_dir: &Path, bytes: usize) -> String {
     if end.len() < all.len() { end.split_once('\n').unwrap_or_default().1.into() } else { end.into() }
 }
 
-/// Opens a file of the log's folder to add to it. It makes no state folder, whose name may be mistyped.
+/// Opens a file of the log's folder to add to it. Unless a log was asked for, it makes no state folder, whose
+/// name may be mistyped.
 pub fn open(state_dir: &Path, name: &str) -> io::Result<(File, PathBuf)> {
     let folder = state_dir.join(layout::LOGS);
-    match DirBuilder::new().mode(0o700).create(&folder) {
+    match DirBuilder::new().recursive(log::max_level() > LevelFilter::Warn).mode(0o700).create(&folder) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
         _ => {}
     }

@@ -56,12 +56,13 @@ impl Native {
             }
             session.request(Request::AcceptUnknownOutcome).reply().await?;
         }
-        Ok(Box::new(NativeConversation { session, id, reporter }))
+        Ok(Box::new(NativeConversation { session: session.into(), id, reporter }))
     }
 }
 
 struct NativeConversation {
-    session: Session,
+    /// Whoever has only a weak handle on its processes can end them while this lives.
+    session: Arc<Session>,
     id: SessionId,
     reporter: Arc<Reporter>,
 }
@@ -85,7 +86,7 @@ impl Conversation for NativeConversation {
     }
 
     fn processes(&self) -> Arc<dyn Processes> {
-        Arc::new(self.session.clone())
+        self.session.clone()
     }
 
     async fn submit(

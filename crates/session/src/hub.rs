@@ -84,6 +84,9 @@ impl Hub {
 
     /// The last client gets the update itself, so with one client nothing is copied.
     pub fn tell(&self, update: Update) {
+        if let Update::Progress(Progress::Warning(words)) = &update {
+            tenon_types::log::warn!("{words}");
+        }
         let clients = self.clients();
         let mut clients = clients.iter().filter(|client| match &update {
             Update::Progress(progress) => client.wants_progress(progress),

@@ -44,12 +44,11 @@ impl OwnedSession {
     }
 
     /// Records that the outcome of that call stays unknown, which the model is then told.
-    pub async fn accept_unknown_outcome(&mut self) -> Result<(), Fault> {
-        if let Some(event) = self.call_in_doubt().map(unknown_outcome) {
-            self.log.record(std::slice::from_ref(&event)).await?;
-            self.history.apply(event);
-        }
-        Ok(())
+    pub async fn accept_unknown_outcome(&mut self) -> Result<Option<Event>, Fault> {
+        let Some(event) = self.call_in_doubt().map(unknown_outcome) else { return Ok(None) };
+        self.log.record(std::slice::from_ref(&event)).await?;
+        self.history.apply(event.clone());
+        Ok(Some(event))
     }
 }
 

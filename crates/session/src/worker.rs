@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tenon_agent::{Agent, Blueprint, Chain, Prompt, SessionHost};
 use tenon_engine::Outcome;
 use tenon_store::SessionLog;
-use tenon_types::{CancellationToken, Code, Event, Fault, Observer, Recorder, async_trait};
+use tenon_types::{CancellationToken, Code, Event, Fault, Observer, Progress, Recorder, async_trait};
 
 use crate::approvals::Approvals;
 use crate::hub::Hub;
@@ -81,7 +81,7 @@ impl Worker {
             Request::AcceptUnknownOutcome => {
                 self.open().await?;
                 let Some(owned) = &mut self.owned else { return Ok(Reply::Unchanged) };
-                owned.accept_unknown_outcome().await.map(|()| Reply::Done)
+                owned.accept_unknown_outcome().await.map(|_| Reply::Done)
             }
             Request::Prompt(mut prompt) => {
                 if let Some(name) = prompt.skill.take() {
@@ -114,9 +114,9 @@ impl Worker {
             Request::SetModel(name) => self.set_model(&name).await,
             Request::Undo(part) => self.undoer(cancel).await?.undo(part).await,
             Request::Redo => self.undoer(cancel).await?.redo().await,
-            Request::ListTools => Ok(Reply::Tools(self.host().await?.all_tools())),
+            Request::ListTools => Ok(Reply::Tools(self.host_to_ask().await?.all_tools())),
             Request::ListServers => {
-                let servers = self.host().await?.servers().into_iter();
+                let servers = self.host_to_ask().await?.servers().into_iter();
                 let servers = servers.map(|it| ServerState {
                     name: it.name,
                     state: it.state.into(),
@@ -147,6 +147,15 @@ impl Worker {
         let host = self.blueprint.insert(blueprint).host() as Arc<dyn SessionHost>;
         self.hub.state().host = Some(Arc::clone(&host));
         Ok(host)
+    }
+
+    /// A host learns the project's secrets when it is built, so one that only answers a question is not kept.
+    async fn host_to_ask(&self) -> Result<Arc<dyn SessionHost>, Fault> {
+        let known = self.hub.state().host.clone();
+        match known {
+            Some(host) => Ok(host),
+            None => Ok(self.new_blueprint().await?.host()),
+        }
     }
 
     async fn new_blueprint(&self) -> Result<Blueprint, Fault> {
@@ -235,7 +244,10 @@ impl Worker {
             )
             .hint("Look at what the call did, then send a message, or start another session."));
         }
-        owned.accept_unknown_outcome().await
+        if let Some(event) = owned.accept_unknown_outcome().await? {
+            self.hub.tell(Update::Progress(Progress::Event(event)));
+        }
+        Ok(())
     }
 
     fn start_agent(&mut self) -> Result<Option<Running>, Fault> {
@@ -264,7 +276,8 @@ impl Worker {
 
     /// The name of the skill, or else the names of all.
     async fn skill(&mut self, name: &str) -> Result<Result<String, Vec<String>>, Fault> {
-        let known: Vec<_> = self.host().await?.skills().await.into_iter().map(|skill| skill.name).collect();
+        let known: Vec<_> =
+            self.host_to_ask().await?.skills().await.into_iter().map(|skill| skill.name).collect();
         Ok(known.iter().find(|known| known.eq_ignore_ascii_case(name)).cloned().ok_or(known))
     }
 

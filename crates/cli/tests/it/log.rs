@@ -72,3 +72,20 @@ fn a_report_has_the_findings_the_configuration_and_the_log() {
     holds(&world.text(&["doctor", "--report"]).exits(1).out, &[&path]);
     holds(&fs::read_to_string(&path).unwrap(), &["config.json", "no such model"]);
 }
+
+#[test]
+fn a_warning_in_a_conversation_is_logged() {
+    let world = World::new();
+    world.write(".env", "DB_PASSWORD=Tr0ub4dor3xy\n");
+    world.start(&["repl", "--model", "fake"]).feed("see @.env\n").finish();
+    assert_eq!(log(&world).matches("Did not attach .env").count(), 1);
+}
+
+#[test]
+fn a_log_that_is_asked_for_is_written_in_a_new_home_too() {
+    let mut world = World::new();
+    world.env.insert("TENON_LOG".into(), "debug".into());
+    let state = world.home.join("new");
+    world.tenon(&["sessions", "list", "--state-dir", state.to_str().unwrap()]);
+    holds(&world.read(state.join("logs/tenon.log")), &["store_not_found"]);
+}

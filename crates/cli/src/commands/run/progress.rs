@@ -35,7 +35,8 @@ impl Observer for Troubles {
                     (Style::Plain, &error.message),
                 ]);
             }
-            Progress::Warning(words) => out::warning(&words),
+            // The session has logged it.
+            Progress::Warning(words) => out::note(&[(Style::Warning, "warning: "), (Style::Plain, &words)]),
             _ => {}
         }
         Ok(())
