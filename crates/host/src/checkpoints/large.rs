@@ -23,6 +23,15 @@ const MOST_BYTES: u64 = 10 << 30;
 #[derive(Clone)]
 pub(super) struct LargeFiles(pub PathBuf);
 
+pub(super) struct FolderLock(File);
+
+impl Drop for FolderLock {
+    /// A child between its fork and its exec would otherwise keep the lock.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 /// What is about to happen to a file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fate {
@@ -54,10 +63,10 @@ impl LargeFiles {
     }
 
     /// While the result lives, nothing is swept: what is saved now is in no turn's record yet.
-    pub fn hold(&self) -> io::Result<File> {
+    pub fn hold(&self) -> io::Result<FolderLock> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
         let folder = File::open(&self.0)?;
-        folder.lock_shared().map(|()| folder)
+        folder.lock_shared().map(|()| FolderLock(folder))
     }
 
     /// Saves the file at a place. It needs [`Self::hold`].
@@ -108,7 +117,9 @@ impl LargeFiles {
         &self,
         needed: impl FnOnce() -> Result<Vec<(i64, Version)>, E>,
     ) -> Result<(), E> {
-        let Some(_alone) = File::open(&self.0).ok().filter(|folder| folder.try_lock().is_ok()) else {
+        let Some(_alone) =
+            File::open(&self.0).ok().filter(|folder| folder.try_lock().is_ok()).map(FolderLock)
+        else {
             return Ok(());
         };
         let (needed, mut kept, mut bytes) = (needed()?, HashSet::new(), 0_u64);

@@ -23,6 +23,20 @@ fn a_script_runs_line_by_line_however_it_was_saved() {
 }
 
 #[test]
+fn a_secret_that_is_saved_after_a_mere_question_is_masked() {
+    use std::io::{BufRead, BufReader, Write};
+    let world = World::new();
+    let model = world.serve(script(vec![]));
+    let mut repl = world.start(&["repl"]);
+    repl.child().stdin.as_mut().unwrap().write_all(b"/tools\n").unwrap();
+    let shown = BufReader::new(repl.child().stdout.as_mut().unwrap());
+    assert!(shown.lines().any(|line| line.unwrap().contains("Search")));
+    world.write(".env", "DB_PASSWORD=Late83Kd92Ls01Mx74\n");
+    repl.feed("it is Late83Kd92Ls01Mx74\n/quit\n").finish().exits(0);
+    assert_eq!(told(&model.wait_for(1)), "it is [masked:DB_PASSWORD]");
+}
+
+#[test]
 fn a_new_session_takes_a_title() {
     let world = World::new();
     let _model = world.serve(script(vec![]));

@@ -14,7 +14,6 @@ mod looking;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, TryLockError, Weak};
@@ -29,7 +28,7 @@ pub(super) use self::looking::Occasion;
 use super::Error;
 use super::area::Area;
 use super::journal::{Cause, Change};
-use super::large::LargeFiles;
+use super::large::{FolderLock, LargeFiles};
 use super::node::{Gap, Node, Stamp, Version, earliest_new_time};
 use super::slot::Slot;
 use super::store::Store;
@@ -81,7 +80,7 @@ struct Keeping {
     log: Log,
     large: LargeFiles,
     /// From [`LargeFiles::hold`].
-    hold: Option<File>,
+    hold: Option<FolderLock>,
 }
 
 /// A path that a process has announced a write of.
