@@ -169,13 +169,14 @@ impl LocalHost {
             self.audit.lacks_approval(call);
             return Err(Box::new(self.catalog.unapproved(&call.name)));
         }
-        if self.fields_hold_key(&call.input) {
+        if texts_in(&call.input).any(|text| self.scope.secrets.holds_provider_key(text)) {
             let fault = Fault::new(
                 Code::PERMISSION_DENIED,
                 "The arguments hold a provider's key, which no tool may get",
             );
             return Err(Box::new(fault.hint("Leave the key out.").into()));
         }
+        texts_in(&call.input).for_each(|text| self.scope.secrets.spare_tokens_in(text));
         Ok(entry)
     }
 
@@ -237,24 +238,10 @@ impl LocalHost {
         })
     }
 
-    fn fields_hold_key(&self, fields: &Object) -> bool {
-        fields
-            .iter()
-            .any(|(name, value)| self.scope.secrets.holds_provider_key(name) || self.holds_key(value))
-    }
-
-    fn holds_key(&self, value: &Value) -> bool {
-        match value {
-            Value::String(text) => self.scope.secrets.holds_provider_key(text),
-            Value::Array(items) => items.iter().any(|item| self.holds_key(item)),
-            Value::Object(fields) => self.fields_hold_key(fields),
-            Value::Null | Value::Bool(_) | Value::Number(_) => false,
-        }
-    }
-
     /// Masks and caps a result.
     fn release(&self, mut result: ToolResult) -> ToolResult {
         let fit = |words: &mut String, limit| {
+            self.scope.secrets.learn_tokens_in(words);
             self.scope.secrets.mask_in_place(words);
             if words.len() > limit {
                 *words = text::clip(words, limit, "Ask for a smaller part.").into_owned();
@@ -294,6 +281,24 @@ impl LocalHost {
     fn is_busy(&self, sight: Sight) -> bool {
         self.commands.has_busy(|report| report.is_witnessed == (sight == Sight::Witnessed))
     }
+}
+
+/// Every string in a call's arguments, names too.
+fn texts_in(fields: &Object) -> impl Iterator<Item = &str> {
+    let mut texts = Vec::from_iter(fields.keys());
+    let mut values = Vec::from_iter(fields.values());
+    while let Some(value) = values.pop() {
+        match value {
+            Value::String(text) => texts.push(text),
+            Value::Array(items) => values.extend(items),
+            Value::Object(fields) => {
+                texts.extend(fields.keys());
+                values.extend(fields.values());
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+    texts.into_iter().map(String::as_str)
 }
 
 #[async_trait]

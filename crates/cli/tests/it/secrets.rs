@@ -91,6 +91,44 @@ fn a_private_key_inside_another_file_is_masked_by_the_file_tools() {
 }
 
 #[test]
+fn a_key_that_one_tool_has_come_across_is_masked_by_all() {
+    let edit = call("Edit", json!({"path": "a.py", "find": "pem =", "replace": "key ="}));
+    let search = call("Search", json!({"pattern": "pw", "context": 4}));
+    for (first, is_utf16) in [(edit, false), (search.clone(), false), (search, true)] {
+        let world = World::new();
+        world.write(".env", "DB_PASSWORD=Hx7pQ2mZk9Lw\n");
+        let text = format!(
+            "\u{feff}pw = 'Hx7pQ2mZk9Lw'\npem = `-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\nQp7Lm9xT2q7Zr0==\n\
+             -----END PRIVATE KEY-----`\n"
+        );
+        let wide = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        world.write("a.py", if is_utf16 { wide } else { text.into_bytes() });
+        let ran = world.play(vec![first, bash("tr -d '\\0' < a.py | tail -n 3")], ALL).exits(0);
+        ran.results().iter().for_each(|result| holds(result, &["[masked:PRIVATE_KEY]"]));
+        lacks(&world.stored(), &[KEY_LINE, "Qp7Lm9xT2q7Zr0"]);
+    }
+}
+
+#[test]
+fn a_vendors_token_is_masked_in_any_file_unless_it_is_a_stand_in_or_the_models_own() {
+    let [users, models] =
+        ["Hx7p", "Jm4q"].map(|start| format!("ghp_{start}Q2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q"));
+    let harmless = "ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx npm_config_fetch_retry_maxtimeout";
+    for answer in [bash("git show HEAD:notes"), read("notes"), call("Search", json!({"pattern": "deploy"}))] {
+        let world = World::new();
+        world.write("notes", format!("deploy with {users}. {harmless}\n"));
+        world.git("add notes");
+        world.git("commit -qm notes");
+        world.write(".env", format!("STRIPE_SK=sk_live_{SECRET}\n"));
+        let own = bash(&format!("echo {models} > test; cat test .env"));
+        let ran = world.play(vec![answer, own], ALL).exits(0);
+        holds(&ran.results()[0], &["deploy with [masked:TOKEN].", harmless]);
+        holds(&ran.results()[1], &[&models, "STRIPE_SK=sk_live_"]);
+        lacks(&world.stored(), &[&users, SECRET]);
+    }
+}
+
+#[test]
 fn a_private_key_under_any_name_is_masked_in_output() {
     let world = World::new();
     world.write("deploy", format!("-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----\n"));

@@ -17,13 +17,13 @@ const HEAP_LIMIT: usize = 32 << 20;
 
 /// The private keys in a file that has this `start`.
 fn keys_in(mut file: &File, start: &[u8], size: u64) -> io::Result<Option<Secrets>> {
-    if start.len() as u64 == size {
-        return Ok(Secrets::keys_in(start));
+    let mut whole = Vec::new();
+    if start.len() as u64 != size {
+        file.rewind()?;
+        file.take(FILE_LIMIT as u64).read_to_end(&mut whole)?;
     }
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.take(FILE_LIMIT as u64).read_to_end(&mut bytes)?;
-    Ok(Secrets::keys_in(&bytes))
+    let (form, body) = Form::of(if whole.is_empty() { start } else { &whole });
+    Ok(Secrets::keys_in(&form.as_utf8(body)))
 }
 
 /// A line to show, masked and cut.
@@ -59,6 +59,8 @@ pub(super) struct Scanner<'a> {
     searcher: Searcher,
     max_matches: usize,
     start: Vec<u8>,
+    /// The private keys that it has come across.
+    keys: Secrets,
     cancel: &'a CancellationToken,
 }
 
@@ -77,7 +79,15 @@ impl<'a> Scanner<'a> {
             .after_context(context)
             .heap_limit(Some(HEAP_LIMIT))
             .build();
-        Self { files, matcher, searcher, max_matches, start: vec![0; CHUNK], cancel }
+        Self {
+            files,
+            matcher,
+            searcher,
+            max_matches,
+            start: vec![0; CHUNK],
+            keys: Secrets::default(),
+            cancel,
+        }
     }
 
     /// Finds at most one match more than the maximum, and little more than a result can hold.
@@ -96,7 +106,9 @@ impl<'a> Scanner<'a> {
         } else {
             self.searcher.search_reader(matcher, start.chain(Cancellable(file, self.cancel)), &mut found)
         };
-        let keys = if found.scan.lines.is_empty() { None } else { keys_in(file, start, size)? };
+        let has_matched = found.saw_secret || !found.scan.lines.is_empty();
+        let keys = if has_matched { keys_in(file, start, size)? } else { None };
+        keys.iter().for_each(|keys| self.keys.extend(keys));
         let secrets = keys.as_ref().inspect(|keys| keys.learn(secrets)).unwrap_or(secrets);
         // Masking is slow, so it is left for the files that need it, which are then searched as masked. A
         // line alone does not show whether it is part of a secret of several.
@@ -111,6 +123,15 @@ impl<'a> Scanner<'a> {
             outcome = self.searcher.search_reader(matcher, Masked::new(body, form, secrets), &mut found);
         }
         Ok(Scan { skipped: found.scan.skipped.or(outcome.err().map(|_| Skipped::Unread)), ..found.scan })
+    }
+}
+
+impl Drop for Scanner<'_> {
+    /// Once for all its files, since learning copies all that is known.
+    fn drop(&mut self) {
+        if self.keys.longest() > 0 {
+            self.files.scope.secrets.learn(&self.keys);
+        }
     }
 }
 

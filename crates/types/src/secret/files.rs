@@ -76,13 +76,22 @@ impl FileKind {
         {
             return Some(Self::PrivateKey);
         }
-        if (file.is_for_secrets() || file.is_loose_match()) && !is_sample(&file.name) {
+        if file.sign().is_some() && !is_sample(&file.name) {
             return Some(Self::Secrets);
         }
         (matches!(extension, "pem" | "asc" | "priv" | "rsa")
             || matches!(extension, "" | "txt") && stem.ends_with("key"))
         .then_some(Self::PerhapsKey)
     }
+}
+
+/// How surely a name is that of a secrets file.
+pub(super) enum Sign {
+    Certain,
+    /// Source code has such a name too, so it takes a value that is plainly a secret.
+    Loose,
+    /// It says only that the file has settings, so the secret must also be named, or have a known shape.
+    Settings,
 }
 
 /// What a path says about how to read the file.
@@ -109,6 +118,19 @@ impl FileName {
         self.name.rsplit_once('.').unwrap_or((&self.name, ""))
     }
 
+    pub fn sign(&self) -> Option<Sign> {
+        let (stem, extension) = self.parts();
+        let says_settings = |word| matches!(word, "config" | "local" | "settings");
+        if self.is_for_secrets() {
+            Some(Sign::Certain)
+        } else if self.is_loose_match() {
+            Some(Sign::Loose)
+        } else {
+            (FORMATS.contains(&extension) && stem.split(SEPARATORS).any(says_settings))
+                .then_some(Sign::Settings)
+        }
+    }
+
     /// Whether only a file of secrets has such a name.
     fn is_for_secrets(&self) -> bool {
         let (name, (stem, extension)) = (self.name.as_str(), self.parts());
@@ -124,8 +146,7 @@ impl FileName {
             || self.is_in_secrets_folder && self.may_be_one_value() && Naming::of(stem).is_certain()
     }
 
-    /// Whether source code has such a name too, so that it takes a value that is plainly a secret.
-    pub fn is_loose_match(&self) -> bool {
+    fn is_loose_match(&self) -> bool {
         let (stem, extension) = self.parts();
         let is_named_so = || {
             stem.split(SEPARATORS).any(|word| matches!(word, "credentials" | "secret" | "secrets"))
@@ -135,7 +156,7 @@ impl FileName {
         // Google Cloud names a service account's key after the project and the key's id.
         let is_key_id = |id: &str| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_settings = FORMATS.contains(&extension) || SHELLS.contains(&extension);
-        (LOOSE_FILES.contains(&&*self.name)
+        LOOSE_FILES.contains(&&*self.name)
             || self.is_loose_by_folder
             || extension == "json"
                 && (stem.starts_with("appsettings.") || stem.rsplit(SEPARATORS).next() == Some("key"))
@@ -143,8 +164,7 @@ impl FileName {
             || is_variant_of(stem, "application") && matches!(extension, "properties" | "yaml" | "yml")
             || is_settings && is_named_so()
             || extension == "json" && stem.rsplit_once('-').is_some_and(|(_, id)| is_key_id(id))
-            || self.is_in_secrets_folder && (is_settings || extension.is_empty()))
-            && !self.is_for_secrets()
+            || self.is_in_secrets_folder && (is_settings || extension.is_empty())
     }
 
     /// Whether its content may be a secret with no name before it.

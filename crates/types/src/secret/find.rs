@@ -8,11 +8,11 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 
-use super::files::FileName;
+use super::files::{FileName, Sign};
 use super::names::Naming;
 use super::shapes::{
     SHORTEST, has_digit, is_connection_string, is_distinctive, is_mail_address, is_password, is_path,
-    is_placeholder, is_random, is_random_password, is_token_letter, is_vendor_token, is_words,
+    is_placeholder, is_random, is_random_password, is_token_letter, is_vendor_token, is_words, issued_tokens,
 };
 use super::syntax::{
     LINE_ENDS, block, erb_fallback, is_name_letter, is_upper_case_name, list, map, quoted, unquoted, until,
@@ -38,6 +38,8 @@ const NO_SECRETS: &[&str] = &[
     "true",
     "yes",
 ];
+/// The fields that say something about a secret, in a section that has its name.
+const DESCRIPTIONS: &[&str] = &["algorithm", "audience", "header", "issuer", "name", "type"];
 /// In a `.env` file backticks may be mere quotes, unless one of these follows.
 const SECRET_PRINTERS: &[&str] = &[
     "aws",
@@ -106,13 +108,12 @@ pub(super) fn in_file(path: &Path, text: &str) -> Vec<Found> {
         _ => search.pairs(true),
     }
     let found = search.finish();
-    if file.is_loose_match() && !found.iter().any(|it| it.is_plain(text)) { Vec::new() } else { found }
-}
-
-/// `passwords` names a map of them, and `Password` a section of settings.
-fn is_plural(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    name.ends_with('s') && !name.ends_with("ss")
+    let is_evidence = |found: &Found| match file.sign() {
+        Some(Sign::Loose) => found.is_plain(text),
+        Some(Sign::Settings) => found.is_plain(text) && found.is_more_than_random(text),
+        Some(Sign::Certain) | None => true,
+    };
+    if found.iter().any(is_evidence) { found } else { Vec::new() }
 }
 
 fn is_setting_line(line: &str) -> bool {
@@ -123,6 +124,18 @@ fn is_setting_line(line: &str) -> bool {
 }
 
 impl Found {
+    /// Whether its name, its place or its shape says so too. Settings are full of random ids and hashes.
+    fn is_more_than_random(&self, text: &str) -> bool {
+        let is_named = match self.role {
+            Role::Value(start) => {
+                Naming::of(until(&text[start..], |it| "=:\"' \t".contains(it))).is_certain()
+            }
+            Role::Password => true,
+            Role::Other => false,
+        };
+        is_named || issued_tokens(&text[self.range.clone()]).next().is_some()
+    }
+
     /// Whether it can be no label of a form, and no name of a secret that is kept elsewhere.
     fn is_plain(&self, text: &str) -> bool {
         let secret = &text[self.range.clone()];
@@ -319,13 +332,12 @@ impl<'a> Search<'a> {
             if may_be_prose && naming.is_certain() {
                 naming = Naming::Likely;
             }
-            if at < map_end && naming == Naming::Silent {
+            let describes = || DESCRIPTIONS.iter().any(|it| name.eq_ignore_ascii_case(it));
+            if at < map_end && naming == Naming::Silent && !describes() {
                 naming = Naming::Likely;
             }
             let (is_certain, indent) = (naming.is_certain(), spelt.len() - spelt.trim_start().len());
-            if at >= map_end
-                && (is_certain && is_plural(name) || is_kubernetes && matches!(name, "data" | "stringData"))
-            {
+            if at >= map_end && (is_certain || is_kubernetes && matches!(name, "data" | "stringData")) {
                 map_end = range_in(text, map(rest, indent)).end;
             }
             if has_line {

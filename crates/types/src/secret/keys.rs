@@ -3,6 +3,7 @@
 use super::shapes::is_random;
 use super::{Secrets, find};
 
+pub(super) const KEY_MASK: &str = "[masked:PRIVATE_KEY]";
 const BEGIN: &str = "-----BEGIN";
 const MARKS: [&str; 2] = ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"];
 /// The text that is remembered holds a whole line of armour.
@@ -38,11 +39,17 @@ impl Secrets {
         for key in find::in_key("", &text, false) {
             // Source code can name the armour around anything.
             let lines = text[key.range].split("\\n").flat_map(|line| line.split(|letter| !is_base64(letter)));
-            let lines = lines.filter(|line| line.len() >= SHORTEST_LINE && is_random(line));
+            let lines =
+                lines.filter(|line| line.len() >= SHORTEST_LINE && is_random(line) || is_last_line(line));
             lines.for_each(|line| keys.add_token("PRIVATE_KEY", line));
         }
         (keys.longest() > 0).then_some(keys)
     }
+}
+
+/// It may be short.
+fn is_last_line(line: &str) -> bool {
+    line.len().is_multiple_of(4) && line.ends_with("==")
 }
 
 fn is_base64(letter: char) -> bool {
@@ -100,9 +107,8 @@ impl KeyMask {
     }
 
     fn release(&mut self, shown: &mut String) {
-        // The last line of a key may be short.
-        if is_random(&self.held) || self.held.len().is_multiple_of(4) && self.held.ends_with("==") {
-            shown.push_str("[masked:PRIVATE_KEY]");
+        if is_random(&self.held) || is_last_line(&self.held) {
+            shown.push_str(KEY_MASK);
             self.reach = LONGEST_GAP;
         } else {
             shown.push_str(&self.held);

@@ -1,7 +1,7 @@
 //! The secrets that are known, and hiding them in text.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::{Bound, Range};
 use std::sync::OnceLock;
@@ -10,7 +10,8 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde_json::Value;
 
 use super::find::{self, Found, Role};
-use super::shapes::{SHORTEST, has_digit, is_distinctive};
+use super::keys::KEY_MASK;
+use super::shapes::{SHORTEST, has_digit, is_distinctive, issued_tokens};
 use super::{Secret, names};
 
 /// How every key of OpenSSH starts.
@@ -21,6 +22,8 @@ const OPENSSH_HEADER: &str = "b3BlbnNzaC1rZXktdjEA";
 pub struct Secrets {
     /// By the text to find.
     known: BTreeMap<String, Known>,
+    /// Shaped like a vendor's token, but a stand-in, or written by the model.
+    pub(super) harmless: BTreeSet<String>,
     /// Replaces this set once more has been learnt, so that reading takes no lock.
     newer: OnceLock<Box<Self>>,
     finder: OnceLock<Option<AhoCorasick>>,
@@ -108,12 +111,37 @@ impl Secrets {
     /// Adds secrets for everyone who shares this value.
     pub fn learn(&self, more: &Self) {
         let latest = self.latest();
-        let mut all = Self { known: latest.known.clone(), ..Self::default() };
-        more.known().iter().for_each(|(text, known)| all.add(text.clone(), known.clone()));
-        if all.known != latest.known
+        let mut all =
+            Self { known: latest.known.clone(), harmless: latest.harmless.clone(), ..Self::default() };
+        all.extend(more);
+        if (all.known != latest.known || all.harmless != latest.harmless)
             && let Err(all) = latest.newer.set(all.into())
         {
             self.learn(&all);
+        }
+    }
+
+    pub fn extend(&mut self, more: &Self) {
+        more.known().iter().for_each(|(text, known)| self.add(text.clone(), known.clone()));
+        self.harmless.extend(more.latest().harmless.iter().cloned());
+    }
+
+    /// Learns the tokens that stand in a text, by their shape alone.
+    pub fn learn_tokens_in(&self, text: &str) {
+        let latest = self.latest();
+        let mut more = Self::default();
+        let is_new = |token: &&str| !latest.harmless.contains(*token) && !self.holds_secret(token);
+        issued_tokens(text).filter(is_new).for_each(|token| more.add(token.into(), Known::named("TOKEN")));
+        if !more.known.is_empty() {
+            self.learn(&more);
+        }
+    }
+
+    /// Keeps [`Self::learn_tokens_in`] from those in a text that the model wrote, such as a test's.
+    pub fn spare_tokens_in(&self, text: &str) {
+        let harmless: BTreeSet<_> = issued_tokens(text).map(String::from).collect();
+        if !harmless.is_empty() {
+            self.learn(&Self { harmless, ..Self::default() });
         }
     }
 
@@ -226,7 +254,8 @@ impl Secrets {
     /// The masks of the known secrets that stand in `text`.
     pub fn masks_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> {
         let any = text.contains("[masked:");
-        self.known().values().map(|known| known.mask.as_str()).filter(move |mask| any && text.contains(mask))
+        let masks = self.known().values().map(|known| known.mask.as_str()).chain([KEY_MASK]);
+        masks.filter(move |mask| any && text.contains(mask))
     }
 
     /// For text that is shown by line number: the same secrets, in either line ending, with masks that

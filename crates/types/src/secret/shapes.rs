@@ -1,5 +1,7 @@
 //! What a value looks like: a vendor's token, randomness, words or a path.
 
+use std::collections::BTreeSet;
+
 /// Shorter text turns up by chance, so it is never masked on its own.
 pub(super) const SHORTEST: usize = 8;
 const SHORTEST_RANDOM: usize = 20;
@@ -101,6 +103,21 @@ pub(super) fn is_vendor_token(token: &str) -> bool {
     })
 }
 
+/// The tokens that can be told in any text, with no name before them.
+pub(super) fn issued_tokens(text: &str) -> impl Iterator<Item = &str> {
+    // These also start what is no secret: a key's id, and any JSON or other data in Base64.
+    const AMBIGUOUS: &[&str] = &["AKIA", "ASIA", "base64:", "eyJ"];
+    let is_varied = |rest: &str| BTreeSet::from_iter(rest.bytes()).len() >= 10;
+    let words = text.split(|letter| !is_token_letter(letter)).filter(|word| word.len() > SHORTEST_RANDOM);
+    words.flat_map(|word| word.split('/')).map(|word| word.trim_matches(['.', '-', '+'])).filter(
+        move |word| {
+            let rest =
+                vendor_prefix(word).filter(|prefix| !AMBIGUOUS.contains(prefix)).map(|it| &word[it.len()..]);
+            rest.is_some_and(|rest| is_random(rest) && is_varied(rest))
+        },
+    )
+}
+
 pub(super) fn is_token_letter(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || "+/_.-".contains(letter)
 }
@@ -156,8 +173,11 @@ pub(super) fn is_random_password(value: &str) -> bool {
 /// Whether it asks for a value, as those in an example file do.
 pub(super) fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase().replace(['_', ' '], "-");
-    let names_a_secret = ["key", "password", "secret", "token"].iter().any(|word| lower.contains(word));
-    let asks = (lower.starts_with("your-") || lower.ends_with("-here")) && names_a_secret
+    let is_secret =
+        |word: &str| ["apikey", "credentials", "key", "pass", "password", "secret", "token"].contains(&word);
+    let asks = (lower.starts_with("your-") || lower.ends_with("-here"))
+        && lower.split('-').any(is_secret)
+        && value.split(' ').count() <= 4
         || ["change-me", "replace-me"].iter().any(|start| lower.starts_with(start));
     asks && !has_digit(value) && is_words(value)
 }

@@ -8,7 +8,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::find::{self, Found};
 use super::mask::finder_of;
-use super::shapes::{SHORTEST, is_distinctive, vendor_prefix};
+use super::shapes::{SHORTEST, is_distinctive, issued_tokens, vendor_prefix};
 use super::{FileKind, Secrets};
 
 /// A file with stand-ins for its secrets, and the way back.
@@ -54,6 +54,7 @@ pub fn stand_ins(path: &Path, bytes: &[u8]) -> StandIns {
     // A secret may be repeated under a name that says nothing.
     made.retain(|secret, _| is_distinctive(&as_text(secret)));
     replace(&mut shown, made.iter().map(|(secret, stand_in)| (*secret, &stand_in[..])));
+    secrets.harmless = issued_tokens(&as_text(&shown)).map(String::from).collect();
     let shown = if real.is_empty() { bytes.into() } else { encoding.encode(shown) };
     StandIns { bytes: shown, secrets, path: path.into(), original: bytes.into(), real }
 }

@@ -320,6 +320,18 @@ fn a_map_an_option_and_a_default_can_hold_a_secret() {
     check(".env", "WIFI_PASSWORD=\"«nothing to see here»\"\n");
     check("secrets.json", r#"{"Token": {"Issuer": "MyShop2024"}}"#);
     check(".vault_pass", "«correcthorse»\n");
+    check("secrets.yml", "password:\n  production: «Hx7pQ2mZk9Lw»\napi_key:\n  live: «9f8e7d6c5b4a»\n");
+    check("terraform.tfstate", r#"{"db_password": {"value": "«Jm4pW2mZk9Lc»", "type": "string"}}"#);
+    check(".env", "A_PASSWORD=\"«your monkey ate it»\"\nB_PASSWORD=\"«my secret is safe here»\"\n");
+    check(".env", "A_PASSWORD=your_pass_here\nB_PASSWORD=your_credentials\n");
+}
+
+#[test]
+fn a_file_of_settings_counts_for_a_secret_that_is_named_or_has_a_known_shape() {
+    check("config.json", r#"{"port": 80, "db": {"password": "«Hx7pQ2mZk9Lw»"}}"#);
+    check("app.local.toml", "url = \"postgres://app:«Hx7pQ2mZk9Lw»@db/app\"\n");
+    check("settings.yml", "deploy: «ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q»\n");
+    check("config.yml", "password: postgres\nsite: 9f8e7d6c5b4a9f8e7d6c5b4a9f8e7d6c\n");
 }
 
 #[test]
