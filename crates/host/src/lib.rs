@@ -5,6 +5,7 @@ pub mod audit;
 mod catalog;
 pub mod checkpoints;
 pub mod commands;
+mod file_lock;
 pub mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

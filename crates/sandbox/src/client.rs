@@ -204,7 +204,8 @@ impl Sandbox {
             request.arguments.join(" "),
             request.cwd.display()
         );
-        let (others, busy) = (self.0.activity(), Busy::new(&self.0));
+        let others = self.0.activity();
+        let busy = Busy::new(&self.0);
         let started = async {
             self.0.guard().await?;
             self.0.with_covers(move |covers| covers.refresh(others)).await.transpose()?;
@@ -417,8 +418,10 @@ async fn copy(
     output: &mut impl FnMut(Stream, &[u8]),
 ) {
     const CHUNK: usize = 64 * 1024;
-    let (mut out, mut err) = (Vec::with_capacity(CHUNK), Vec::with_capacity(CHUNK));
-    let (mut out_open, mut err_open) = (true, true);
+    let mut out = Vec::with_capacity(CHUNK);
+    let mut err = Vec::with_capacity(CHUNK);
+    let mut out_open = true;
+    let mut err_open = true;
     loop {
         let (stream, read, buffer, open) = tokio::select! {
             read = stdout.read_buf(&mut out), if out_open => (Stream::Stdout, read, &mut out, &mut out_open),

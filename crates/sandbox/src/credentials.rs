@@ -83,7 +83,8 @@ impl Credentials<'_> {
 
     /// Those of which nothing is shown, wherever they lie.
     pub(crate) fn whole(&self) -> Vec<PathBuf> {
-        let (home, mut found) = (self.home(), Vec::new());
+        let home = self.home();
+        let mut found = Vec::new();
         let real = |path: PathBuf| existing(&path).unwrap_or(path);
         for name in CREDENTIALS {
             for path in self.places(home.as_deref(), name).map(real) {

@@ -1,4 +1,4 @@
-//! How processes take turns to renew a login, and tell each other of it through files in the agent_home.
+//! How processes take turns to renew a login, and tell each other of it through files in the agent's home.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -62,7 +62,8 @@ impl RenewsOn {
     /// For a program that is not confined, and reads the user's own file. If that is due now, it blocks until
     /// another has renewed it, or it is this program's turn.
     pub fn claim(self, login: PathBuf) -> Option<Claim> {
-        let (known, path) = (fs::read(&login).ok().filter(|_| self != Self::EachRead)?, login.clone());
+        let known = fs::read(&login).ok().filter(|_| self != Self::EachRead)?;
+        let path = login.clone();
         let is_due = move || {
             let due = fs::read(&path).ok().and_then(|present| self.due(&known, &present));
             due.is_some_and(|due| due <= SystemTime::now())
@@ -79,7 +80,7 @@ impl RenewsOn {
         std::thread::Builder::new().spawn(hold).ok().map(|_| Claim(claim))
     }
 
-    /// Tells the supervisor of the agent_home at `home`, and blocks until it is ready.
+    /// Tells the supervisor of the agent's home at `home`, and blocks until it is ready.
     pub fn announce(&self, home: &Path, place: &Path) -> io::Result<()> {
         let path = home.join(ANNOUNCEMENT);
         // The program may have left a link there, to anywhere.

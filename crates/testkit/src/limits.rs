@@ -57,7 +57,8 @@ impl Machine {
 }
 
 fn refuse(call: libc::c_long, when: Vec<SeccompRule>, errno: i32) -> Result<(), seccompiler::Error> {
-    let (rules, refusal) = (BTreeMap::from([(call, when)]), SeccompAction::Errno(errno.unsigned_abs()));
+    let rules = BTreeMap::from([(call, when)]);
+    let refusal = SeccompAction::Errno(errno.unsigned_abs());
     let filter =
         SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?;
     seccompiler::apply_filter(&BpfProgram::try_from(filter)?)

@@ -49,8 +49,9 @@ impl Terminal {
             Condvar::new(),
         ));
         let keyboard = Arc::new(Mutex::new(pair.master.take_writer().expect("a keyboard")));
-        let (mut reader, shown, answers) =
-            (pair.master.try_clone_reader().expect("a screen"), output.clone(), keyboard.clone());
+        let mut reader = pair.master.try_clone_reader().expect("a screen");
+        let shown = output.clone();
+        let answers = keyboard.clone();
         std::thread::spawn(move || {
             let mut bytes = [0; 1 << 16];
             while let Ok(length @ 1..) = reader.read(&mut bytes) {

@@ -100,8 +100,10 @@ impl TokenServer {
 
     /// The content of a login file, whose access token lasts for so many seconds or has expired.
     pub fn log_in(&self, vendor: Vendor, life: Option<u64>) -> Value {
-        let (mut state, expiry) = (self.state(), life.map_or(now() - 60, |life| now() + life));
-        let (access, refresh) = (web_token(state.renewals, expiry), refresh_token(state.renewals));
+        let mut state = self.state();
+        let expiry = life.map_or(now() - 60, |life| now() + life);
+        let access = web_token(state.renewals, expiry);
+        let refresh = refresh_token(state.renewals);
         state.access = life.map(|_| access.clone());
         let (mut login, [entry, access_name, refresh_name, _]) = (json!({}), vendor.fields());
         login[entry] = match vendor {
@@ -156,7 +158,8 @@ impl TokenServer {
             (404, json!({}))
         } else if body.contains(&refresh_token(state.renewals)) {
             state.renewals += 1;
-            let (access, refresh) = (web_token(state.renewals, now() + LIFE), refresh_token(state.renewals));
+            let access = web_token(state.renewals, now() + LIFE);
+            let refresh = refresh_token(state.renewals);
             state.access = Some(access.clone());
             state =
                 self.shared.1.wait_while(state, |it| it.is_holding).unwrap_or_else(PoisonError::into_inner);
@@ -170,7 +173,8 @@ impl TokenServer {
             (400, json!({"error": "invalid_grant"}))
         };
         drop(state);
-        let (answer, headers) = (answer.to_string(), "connection: close\r\ncontent-type: application/json");
+        let answer = answer.to_string();
+        let headers = "connection: close\r\ncontent-type: application/json";
         let head =
             format!("HTTP/1.1 {status} Tokens\r\n{headers}\r\ncontent-length: {}\r\n\r\n", answer.len());
         stream.write_all((head + &answer).as_bytes())

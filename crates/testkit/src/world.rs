@@ -82,7 +82,8 @@ impl World {
     /// For this binary, with a home and a project that the caller puts in the folder.
     pub fn within(binary: &Path, folder: tempfile::TempDir) -> Self {
         let top = folder.path().canonicalize().unwrap();
-        let (home, project) = (top.join("home"), top.join("my project"));
+        let home = top.join("home");
+        let project = top.join("my project");
         let env = [
             ("HOME", home.to_str().unwrap()),
             ("PATH", &std::env::var("PATH").unwrap()),

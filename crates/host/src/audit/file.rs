@@ -60,7 +60,7 @@ pub(super) fn append(path: &Path, line: &[u8], max_bytes: u64, durability: Durab
             }
             opened => opened?,
         };
-        let locked = Lock::take(&file)?;
+        let locked = crate::file_lock::FileLock::exclusive(file.try_clone()?)?;
         let held = file.metadata()?;
         match path.symlink_metadata() {
             Ok(named) if (named.dev(), named.ino()) == (held.dev(), held.ino()) => {}
@@ -84,23 +84,6 @@ pub(super) fn append(path: &Path, line: &[u8], max_bytes: u64, durability: Durab
             Durability::Data => file.sync_data(),
             Durability::Full => file.sync_all().and_then(|()| File::open(folder)?.sync_all()),
         };
-    }
-}
-
-/// It is released by name, since a child that is forked meanwhile shares the descriptor.
-struct Lock(File);
-
-impl Lock {
-    fn take(file: &File) -> io::Result<Self> {
-        let file = file.try_clone()?;
-        rustix::io::retry_on_intr(|| rustix::fs::flock(&file, rustix::fs::FlockOperation::LockExclusive))?;
-        Ok(Self(file))
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
     }
 }
 

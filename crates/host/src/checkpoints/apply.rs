@@ -71,7 +71,8 @@ impl Plan {
 
     /// Checks the plan against the store and the disk, and records each move with both its contents.
     fn save(&self, store: &Store, cause: Cause, skipped: &mut Skipped) -> Result<(), Error> {
-        let (turn, sources) = (&self.turn, self.sources());
+        let turn = &self.turn;
+        let sources = self.sources();
         if store.turns("number = ?", [turn.number])?.first().is_none_or(|now| now.acted != turn.acted) {
             return Err(stale("The session"));
         }
@@ -105,7 +106,8 @@ impl Plan {
     }
 
     fn change_files(&self, store: &Store, mut skipped: Skipped) -> Result<Report, Error> {
-        let (area, large) = (&self.turn.area, store.large());
+        let area = &self.turn.area;
+        let large = store.large();
         if self.turn.is_cut_short() {
             let paths = store.edits(self.turn.number, &[Cause::Undo, Cause::Redo])?;
             let folders: BTreeSet<_> = paths.keys().filter_map(|path| path.parent()).collect();
@@ -114,7 +116,8 @@ impl Plan {
             }
         }
         // They wait in a folder that stays, while the one that they leave goes and their own is made.
-        let (sources, mut waiting) = (self.sources(), HashMap::new());
+        let sources = self.sources();
+        let mut waiting = HashMap::new();
         for (&source, &(path, node)) in &sources {
             let Some(leaving) = self.moves.get(source) else {
                 waiting.insert(path, source.to_owned());
@@ -146,8 +149,8 @@ impl Plan {
             coming.map(|(path, change)| (path, change, file_at(path))).collect::<Vec<_>>()
         {
             let from = if change.clears_the_place() || has_left(path) { Node::Absent } else { change.from };
-            let (bytes, key) =
-                (bytes(store, change)?, file.filter(|_| change.to.is_file()).map(|file| (file, change.to)));
+            let bytes = bytes(store, change)?;
+            let key = file.filter(|_| change.to.is_file()).map(|file| (file, change.to));
             let place_of = |path: &Path| area.place(path).map_err(|error| self.stopped(path, &error));
             let content = match (
                 &change.source,

@@ -26,7 +26,8 @@ pub(super) fn settle(state_dir: &Path, store: &Store, own: Option<(&SessionId, &
         }
         Witness::recover(&slot, store)?;
         store.in_transaction(|| {
-            let in_effect = taken.as_ref().or(own.map(|(_, held)| held)).and_then(|held| held.0.marked());
+            let in_effect =
+                taken.as_ref().or(own.map(|(_, held)| held)).and_then(|held| held.marker.marked());
             in_effect.map(|until| comparison::note_the_rest(store, &turn, until)).transpose()?;
             store.end_turn(turn.number)
         })?;

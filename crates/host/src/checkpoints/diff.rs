@@ -115,8 +115,8 @@ pub fn changes(
             let ends: renames::Changes =
                 ends.filter(|(_, (before, after))| kind(*before, *after).is_some()).collect();
             let renamed = renames::of_edited_files(&ends, |hash| lock(&source.1).content(hash).ok());
-            let (sources, committed) =
-                (HashSet::<&Path>::from_iter(renamed.values().copied()), notes::committed(turn, &edits));
+            let sources = HashSet::<&Path>::from_iter(renamed.values().copied());
+            let committed = notes::committed(turn, &edits);
             let changes = ends.iter().filter(|(path, _)| !sources.contains(*path)).filter_map(
                 |(&path, &(before, after))| {
                     let from = renamed.get(path);

@@ -10,9 +10,11 @@ use std::path::PathBuf;
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tenon_types::TurnId;
+use tenon_types::log::OrWarn;
 
 use super::node::Version;
 use super::private_file;
+use crate::file_lock::FileLock;
 use crate::files::place::{Place, SAFELY, open_file};
 
 /// A command waits for the copy.
@@ -22,15 +24,6 @@ const MOST_BYTES: u64 = 10 << 30;
 
 #[derive(Clone)]
 pub(super) struct LargeFiles(pub PathBuf);
-
-pub(super) struct FolderLock(File);
-
-impl Drop for FolderLock {
-    /// A child between its fork and its exec would otherwise keep the lock.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
-}
 
 /// What is about to happen to a file.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,10 +56,9 @@ impl LargeFiles {
     }
 
     /// While the result lives, nothing is swept: what is saved now is in no turn's record yet.
-    pub fn hold(&self) -> io::Result<FolderLock> {
+    pub fn hold(&self) -> io::Result<FileLock> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-        let folder = File::open(&self.0)?;
-        folder.lock_shared().map(|()| FolderLock(folder))
+        FileLock::shared(File::open(&self.0)?)
     }
 
     /// Saves the file at a place. It needs [`Self::hold`].
@@ -95,7 +87,8 @@ impl LargeFiles {
 
     /// Makes a saved file under a new name. One that was only linked is the very file again.
     pub fn bring_back(&self, version: Version, dir: &OwnedFd, name: &str) -> io::Result<()> {
-        let (path, saved) = (self.path(version), self.find(version).ok_or(ErrorKind::InvalidData)?);
+        let path = self.path(version);
+        let saved = self.find(version).ok_or(ErrorKind::InvalidData)?;
         if saved == version && rustix::fs::linkat(CWD, &path, dir, name, AtFlags::empty()).is_ok() {
             return Ok(());
         }
@@ -107,7 +100,7 @@ impl LargeFiles {
     /// Gives up the saved name of a file that is back in the project, and would change with it.
     pub fn release(&self, version: Version) {
         if self.is_linked(version) {
-            let _ = fs::remove_file(self.path(version));
+            fs::remove_file(self.path(version)).or_warn("release a large file");
         }
     }
 
@@ -117,12 +110,10 @@ impl LargeFiles {
         &self,
         needed: impl FnOnce() -> Result<Vec<(i64, Version)>, E>,
     ) -> Result<(), E> {
-        let Some(_alone) =
-            File::open(&self.0).ok().filter(|folder| folder.try_lock().is_ok()).map(FolderLock)
-        else {
-            return Ok(());
-        };
-        let (needed, mut kept, mut bytes) = (needed()?, HashSet::new(), 0_u64);
+        let Ok(Some(_alone)) = File::open(&self.0).and_then(FileLock::try_exclusive) else { return Ok(()) };
+        let needed = needed()?;
+        let mut kept = HashSet::new();
+        let mut bytes = 0_u64;
         for &(turn, version) in needed.iter().filter(|(_, version)| self.has(*version)) {
             if (bytes.saturating_add(version.size) <= MOST_BYTES || turn == needed[0].0)
                 && kept.insert(self.path(version))

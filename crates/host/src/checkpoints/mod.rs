@@ -53,7 +53,6 @@ pub use self::tracker::Tracker;
 use self::witness::Witness;
 
 /// The folder in the state's that holds all checkpoints.
-pub const FOLDER: &str = layout::CHECKPOINTS;
 const CHECKPOINT_FAILED: Code = Code::new("checkpoint_failed");
 pub const NOTHING_TO_UNDO: Code = Code::new("nothing_to_undo");
 pub const NOTHING_TO_REDO: Code = Code::new("nothing_to_redo");
@@ -179,7 +178,7 @@ impl Error {
         Fault::new(CHECKPOINT_FAILED, format!("The checkpoints for undo cannot be used: {cause}")).hint(
             format!(
                 "Check the disk. If they are damaged, delete {}; only the undo of earlier turns is lost.",
-                state_dir.join(FOLDER).display()
+                state_dir.join(layout::CHECKPOINTS).display()
             ),
         )
     }

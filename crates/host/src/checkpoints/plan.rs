@@ -105,7 +105,8 @@ fn plan(
         return Err(Error::Refused(fault.hint("If it was moved, move it back for the undo.")));
     }
     let Planner { moves, kept, .. } = Planner::run(&store, &turn, &edits)?;
-    let (steps, mut notes) = (steps(&store, &turn, &moves), Vec::new());
+    let steps = steps(&store, &turn, &moves);
+    let mut notes = Vec::new();
     if direction == Direction::Undo {
         let is_empty = steps.is_empty() && kept.is_empty();
         notes = notes::for_undo(&store, &turn, &edits, is_empty, |path| moves.contains_key(path))?;
@@ -133,7 +134,8 @@ fn steps(store: &Store, turn: &Turn, moves: &BTreeMap<PathBuf, Move>) -> Vec<Ste
     let ends: HashSet<&Path> = renamed.iter().flat_map(|(to, from)| [*to, *from]).collect();
     let is_told = |path: &Path| renamed.contains_key(path) || !path.ancestors().any(|up| ends.contains(up));
     let steps = changes.keys().filter(|path| is_told(path)).map(|&path| {
-        let (change, from) = (&moves[path], renamed.get(path).map(|from| turn.area.relative(from).into()));
+        let change = &moves[path];
+        let from = renamed.get(path).map(|from| turn.area.relative(from).into());
         let action = match (change.from, change.to) {
             _ if from.is_some() => Action::Move,
             (Node::Absent, _) => Action::Restore,

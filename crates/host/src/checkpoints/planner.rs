@@ -19,7 +19,9 @@ use super::{Error, generated, show};
 
 /// For a program that has a file open only in passing.
 const PATIENCE: Duration = Duration::from_secs(1);
-const SQLITE_HEADER: &[u8] = b"SQLite format 3";
+const DATABASE_HEADERS: &[&[u8]] = &[b"SQLite format 3"];
+/// Those of a write-ahead log and of a rollback journal. Their database may be gone, or encrypted.
+const JOURNAL_HEADERS: &[&[u8]] = &[b"\x37\x7f\x06", b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"];
 /// How the names of the files beside a SQLite database end.
 const JOURNALS: [&str; 3] = ["-wal", "-shm", "-journal"];
 
@@ -188,7 +190,9 @@ impl<'a> Planner<'a> {
             };
             let other = Some(part("")).filter(|main| self.kept.contains_key(main) && main != path);
             let other = other.or_else(|| ["-wal", "-journal"].map(part).into_iter().find(is_newer));
-            let other = other.filter(|_| self.is_database(&part("")));
+            let other = other.filter(|other| {
+                self.starts_with(&part(""), DATABASE_HEADERS) || self.starts_with(other, JOURNAL_HEADERS)
+            });
             staying.extend(other.map(|other| (path.clone(), other)));
         }
         for (path, other) in staying {
@@ -198,10 +202,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn is_database(&self, path: &Path) -> bool {
-        let mut header = [0; SQLITE_HEADER.len()];
+    fn starts_with(&self, path: &Path, headers: &[&[u8]]) -> bool {
+        let mut header = [0; 16];
         let file = self.turn.area.place(path).and_then(|place| place.file());
-        file.is_ok_and(|(file, _)| file.read_exact_at(&mut header, 0).is_ok()) && header == SQLITE_HEADER
+        file.is_ok_and(|(file, _)| file.read_exact_at(&mut header, 0).is_ok())
+            && headers.iter().any(|start| header.starts_with(start))
     }
 
     /// Finds the place that each large file and whole folder is moved back from, or else its copy, and drops
@@ -219,7 +224,8 @@ impl<'a> Planner<'a> {
         let left = self.moves.iter().filter(|(_, change)| change.to == Node::Absent);
         let changed: Vec<_> =
             left.filter_map(|(path, it)| Some((it.from.version()?.inode, path.clone(), it.from))).collect();
-        let (large, mut dropped) = (self.store.large(), Vec::new());
+        let large = self.store.large();
+        let mut dropped = Vec::new();
         for (path, change) in self.moves.iter_mut().filter(|(_, change)| change.source != Source::Itself) {
             let Some(identity) = change.to.identity() else { continue };
             let waiting = || {

@@ -45,12 +45,13 @@ impl Recording {
         let mut record = None;
         if let Some((Owner { state_dir, session }, id)) = owner {
             let slot = Slot::new(state_dir, session);
-            let (store, held) = (slot.bind(&area.root)?, slot.hold()?);
+            let store = slot.bind(&area.root)?;
+            let held = slot.hold()?;
             crash::settle(state_dir, &store, Some((session, &held)))?;
             let transaction = store.write(cancel)?;
             let turn = store.begin_turn(session, id, &area)?;
             transaction.commit()?;
-            held.0.mark(None);
+            held.marker.mark(None);
             store.make_durable()?;
             record = Some((slot, Record { store: Mutex::new(store).into(), turn }, held));
         }
@@ -65,7 +66,7 @@ impl Recording {
 
     /// Only a comparison needs to know when an effect ran.
     pub fn marker(&self) -> Option<&Arc<Marker>> {
-        self.record.as_ref().filter(|_| self.comparison.is_some()).map(|(_, held)| &held.0)
+        self.record.as_ref().filter(|_| self.comparison.is_some()).map(|(_, held)| &held.marker)
     }
 
     pub fn after_command(&mut self, is_busy: bool) -> Result<(), Error> {
@@ -128,7 +129,8 @@ impl Recording {
             compared = std::mem::take(&mut comparison.changed);
             comparison.close();
         }
-        let (ignores, mut rules) = (Cache::default(), HashMap::new());
+        let ignores = Cache::default();
+        let mut rules = HashMap::new();
         let mut is_ignored = |path: &Path| {
             let Some(folder) = path.parent() else { return false };
             if !rules.contains_key(folder.as_os_str()) {

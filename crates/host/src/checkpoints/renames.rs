@@ -16,7 +16,8 @@ pub(super) type Changes<'a> = BTreeMap<&'a Path, (Node, Node)>;
 /// all alike, and pair only with one of the same name.
 fn of_files<'a>(changes: &Changes<'a>) -> BTreeMap<&'a Path, &'a Path> {
     let has_identity = |node: &Node| node.content().is_some() || node.identity().is_some();
-    let (mut pairs, mut taken) = (BTreeMap::new(), HashSet::new());
+    let mut pairs = BTreeMap::new();
+    let mut taken = HashSet::new();
     let empty = Some(node::hash(&[]));
     for by_name in [true, false] {
         let key = |path: &'a Path, node: Node| (node.likeness(), path.file_name().filter(|_| by_name));
@@ -53,7 +54,8 @@ pub(super) fn of_edited_files<'a>(
         });
         files.take(MOST_EDITED).collect::<Vec<_>>()
     };
-    let (coming, going) = (side(|change| change), side(|(before, after)| (after, before)));
+    let coming = side(|change| change);
+    let going = side(|(before, after)| (after, before));
     if coming.is_empty() || going.is_empty() {
         return pairs;
     }

@@ -85,7 +85,8 @@ pub(super) fn put(place: &Place, from: Node, terms: Terms, to: Node, content: &C
     // The superuser must not take over another's files. Anyone else may not be able to give them away.
     let like = fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).or_else(|_| fs::fstat(dir))?;
     let hand_over = |name: &Path| {
-        let (owner, group) = (Uid::from_raw(like.st_uid), Gid::from_raw(like.st_gid));
+        let owner = Uid::from_raw(like.st_uid);
+        let group = Gid::from_raw(like.st_gid);
         let _ = fs::chownat(dir, name, Some(owner), Some(group), AtFlags::SYMLINK_NOFOLLOW);
     };
     if let Node::Folder { mode } = to {

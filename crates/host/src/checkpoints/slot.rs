@@ -1,7 +1,7 @@
 //! A session's own small file. It names the database of its root, is locked while a turn or an undo runs,
 //! and says after a crash whether an effect was under way that no witness heard.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenon_types::log::OrWarn;
-use tenon_types::{Digest, SessionId, text};
+use tenon_types::{Digest, SessionId, layout, text};
 
 use super::node::{SECOND, Time, now};
 use super::store::Store;
-use super::{Error, FOLDER, private_file};
+use super::{Error, private_file};
+use crate::file_lock::FileLock;
 use crate::files::place::sync_dir;
 
 /// The length of a file's name, before its extension.
@@ -25,18 +26,21 @@ pub(super) struct Slot {
 }
 
 /// A slot that this process has locked.
-pub(super) struct Held(pub Arc<Marker>);
+pub(super) struct Held {
+    pub marker: Arc<Marker>,
+    _lock: FileLock,
+}
 
 /// Says until when an effect may have been running.
 pub(super) struct Marker {
-    file: File,
+    file: Arc<File>,
     /// Differs after each start of the machine.
     boot: String,
 }
 
 impl Slot {
     pub fn new(state_dir: &Path, session: &SessionId) -> Self {
-        let folder = state_dir.join(FOLDER);
+        let folder = state_dir.join(layout::CHECKPOINTS);
         Self { path: folder.join(name(session.as_str().as_bytes())).with_extension("session"), folder }
     }
 
@@ -52,7 +56,8 @@ impl Slot {
 
     /// `None` for a root in which no session has had an effect.
     pub fn store_of(state_dir: &Path, root: &Path) -> Result<Option<Store>, Error> {
-        let path = state_dir.join(FOLDER).join(name(root.as_os_str().as_bytes())).with_extension("db");
+        let path =
+            state_dir.join(layout::CHECKPOINTS).join(name(root.as_os_str().as_bytes())).with_extension("db");
         path.exists().then(|| Store::open(path)).transpose()
     }
 
@@ -65,7 +70,8 @@ impl Slot {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let name = name(root.as_os_str().as_bytes());
         private_file().open(self.log())?;
-        let (store, file) = (self.open(&name)?, private_file().open(&self.path)?);
+        let store = self.open(&name)?;
+        let file = private_file().open(&self.path)?;
         file.write_all_at(name.as_bytes(), 0)?;
         file.sync_all()?;
         for folder in self.folder.ancestors().take(1 + usize::from(is_first)) {
@@ -85,19 +91,12 @@ impl Slot {
 
     /// Waits for whoever has it.
     pub fn hold(&self) -> io::Result<Held> {
-        let file = private_file().open(&self.path)?;
-        file.lock()?;
-        Ok(Held::new(file))
+        FileLock::exclusive(private_file().open(&self.path)?).map(Held::new)
     }
 
     /// `None` if someone has it.
     pub fn try_hold(&self) -> io::Result<Option<Held>> {
-        let file = private_file().open(&self.path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Held::new(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        Ok(FileLock::try_exclusive(private_file().open(&self.path)?)?.map(Held::new))
     }
 
     pub fn remove(&self) -> io::Result<()> {
@@ -109,9 +108,9 @@ impl Slot {
 }
 
 impl Held {
-    fn new(file: File) -> Self {
+    fn new(lock: FileLock) -> Self {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        Self(Arc::new(Marker { file, boot }))
+        Self { marker: Arc::new(Marker { file: lock.0.clone(), boot }), _lock: lock }
     }
 }
 
@@ -135,13 +134,6 @@ impl Marker {
         let uptime = fs::read_to_string("/proc/uptime").unwrap_or_default();
         let seconds: Option<Time> = uptime.split('.').next().and_then(|seconds| seconds.parse().ok());
         Some(now() - seconds.unwrap_or(0) * SECOND)
-    }
-}
-
-impl Drop for Held {
-    /// A child between its fork and its exec would otherwise keep the lock.
-    fn drop(&mut self) {
-        let _ = self.0.file.unlock();
     }
 }
 

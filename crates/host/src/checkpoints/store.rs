@@ -118,7 +118,8 @@ impl Store {
     /// The bytes, checked against their hash.
     pub fn content(&self, wanted: Hash) -> Result<Vec<u8>, Error> {
         let mut select = self.db.prepare_cached("SELECT bytes FROM contents WHERE hash = ? ORDER BY part")?;
-        let (mut parts, mut bytes) = (select.query([wanted])?, Vec::new());
+        let mut parts = select.query([wanted])?;
+        let mut bytes = Vec::new();
         while let Some(part) = parts.next()? {
             bytes.extend(blob(part, 0)?);
         }

@@ -154,7 +154,8 @@ impl Tracker {
         command: impl Future<Output = ToolResult>,
         is_busy: impl Fn() -> bool,
     ) -> ToolResult {
-        let (result, is_busy) = (command.await, is_busy());
+        let result = command.await;
+        let is_busy = is_busy();
         if self.witness.is_quiet() {
             self.put_back(Ok((recording, ())));
             return result;
@@ -178,7 +179,8 @@ impl Tracker {
                 self.advance(recording, move |it| it.before_unseen(&cancel)).await.map_err(not_run)?.0;
         }
         // A server from an earlier turn does not make all that the user saves in this one the turn's.
-        let (start, was_busy) = (now() - TICK, is_busy());
+        let start = now() - TICK;
+        let was_busy = is_busy();
         let result = beating(recording.marker().cloned(), effect).await;
         if let Some(comparison) = &mut recording.comparison {
             let is_job = result.output.as_ref().is_some_and(|output| output.contains_key("id"));
@@ -245,9 +247,11 @@ impl Tracker {
         if let Some(recording) = lock(&self.recording).take() {
             return Ok(recording);
         }
-        let (area, owner, cancel) = (Area::of(&self.scope), self.owner.get().cloned(), cancel.clone());
-        let (id, witness) =
-            (lock(&self.turn).id.get_or_insert_with(TurnId::random).clone(), self.witness.clone());
+        let area = Area::of(&self.scope);
+        let owner = self.owner.get().cloned();
+        let cancel = cancel.clone();
+        let id = lock(&self.turn).id.get_or_insert_with(TurnId::random).clone();
+        let witness = self.witness.clone();
         let start = move || {
             Recording::start(area, owner.as_deref().map(|owner| (owner, &id)), witness, is_busy, &cancel)
         };

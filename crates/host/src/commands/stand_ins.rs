@@ -68,9 +68,7 @@ pub fn explain(
     let says =
         |wanted| prepared.shown.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == wanted);
     let is_git = says("git");
-    let is_left_out = |path: &Path| {
-        is_git && says("commit") && WorkTree::around(path).next().is_some_and(|tree| tree.tracks(path))
-    };
+    let is_left_out = |path: &Path| is_git && says("commit") && WorkTree::is_tracked(path);
     covered.retain(|path| {
         // A name before a colon is how a search shows a match.
         let is_printed = (failed || is_git || printed.contains(&format!("{}:", name_of(path))))

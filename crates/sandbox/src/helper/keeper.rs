@@ -41,7 +41,8 @@ struct Keeper {
 /// Returns when the owner or the launcher has gone, and leaves no process behind.
 pub fn serve(owner: UnixStream, quota: Option<Quota>) {
     let Ok(child_events) = process::child_events() else { return };
-    let (launcher, next_look) = (getppid(), Instant::now());
+    let launcher = getppid();
+    let next_look = Instant::now();
     let mut keeper = Keeper {
         owner,
         launcher,

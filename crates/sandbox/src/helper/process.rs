@@ -95,7 +95,8 @@ pub fn descendants() -> Vec<Pid> {
 
 /// Takes those below one process out of a list of all.
 pub fn below(top: Pid, children: &mut HashMap<Pid, Vec<Pid>>) -> Vec<Pid> {
-    let (mut found, mut next) = (children.remove(&top).unwrap_or_default(), 0);
+    let mut found = children.remove(&top).unwrap_or_default();
+    let mut next = 0;
     while let Some(parent) = found.get(next) {
         found.extend(children.remove(parent).unwrap_or_default());
         next += 1;

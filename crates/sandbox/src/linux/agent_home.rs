@@ -61,7 +61,8 @@ pub fn enter(plan: &Plan, agent_home: &AgentHome) -> io::Result<()> {
 
 /// The settings that get a link. A folder that holds a login must be the program's own, so its entries get one each.
 fn linked_settings(agent_home: &AgentHome) -> Vec<UserPath> {
-    let (mut linked, mut rest) = (Vec::new(), agent_home.settings.clone());
+    let mut linked = Vec::new();
+    let mut rest = agent_home.settings.clone();
     while let Some(user_path) = rest.pop() {
         if agent_home.logins.iter().any(|login| login.file.place.starts_with(&user_path.place)) {
             let entries = user_path.source.read_dir().into_iter().flatten().flatten();

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::call::{self, Answer, Call, Listener, PIN};
 use super::covers::Covers;
-use super::filter::SYS_FCHMODAT2;
+use super::writes::SYS_FCHMODAT2;
 use super::{Family, checked, path_of, processes, writes};
 use crate::message::{receive, send};
 use crate::{Access, Level, Pace, Report, Witness, Write, Writer};
@@ -84,7 +84,8 @@ impl Broker {
 
     /// Returns when no confined process is left.
     fn serve(self, listener: OwnedFd, witness: Option<Arc<dyn Witness>>) {
-        let (broker, listener) = (Arc::new(self), Listener::new(listener));
+        let broker = Arc::new(self);
+        let listener = Listener::new(listener);
         call::answer_promptly();
         let mut at_leisure = None;
         while let Some(call) = listener.next() {
@@ -160,7 +161,8 @@ impl Case {
             return Ok(Answer::GoOn);
         }
         let [a, b, c, d, e, _] = self.call.arguments();
-        let (here, itself) = (libc::AT_FDCWD as u64, libc::AT_EMPTY_PATH as u64);
+        let here = libc::AT_FDCWD as u64;
+        let itself = libc::AT_EMPTY_PATH as u64;
         let chmod = |file: OwnedFd, mode| rustix::fs::chmod(path_of(&file), Mode::from_raw_mode(mode as u32));
         let chown = |file: OwnedFd, user, group| {
             let given = |id: u64| Some(id as u32).filter(|&id| id != u32::MAX);

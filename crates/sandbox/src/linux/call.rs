@@ -112,7 +112,9 @@ impl Call {
 
     /// Puts a file among the caller's, and says under which number.
     fn give(&self, file: &OwnedFd, flags: OFlags) -> io::Result<i64> {
-        let (id, srcfd, newfd_flags) = (self.notice.id, file.as_raw_fd() as u32, flags.bits());
+        let id = self.notice.id;
+        let srcfd = file.as_raw_fd() as u32;
+        let newfd_flags = flags.bits();
         let gift = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags };
         let listener = self.listener.descriptor.as_raw_fd();
         // SAFETY: this request reads one such structure.
@@ -148,7 +150,8 @@ impl Call {
             let mut buffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
             Ok(OsStr::from_bytes(rustix::fs::readlinkat_raw(link, c"", &mut buffer)?.0).into())
         };
-        let (key, mut last) = ((self.thread(), descriptor as i32), lock(&self.listener.last_link));
+        let key = (self.thread(), descriptor as i32);
+        let mut last = lock(&self.listener.last_link);
         // A link is its own thread's, and fails once the id has passed to another.
         if let Some(Ok(path)) = last.as_ref().filter(|(known, _)| *known == key).map(|(_, link)| read(link)) {
             return Ok(path);
@@ -175,7 +178,8 @@ impl Call {
         let mut bytes = Vec::new();
         while bytes.len() < libc::PATH_MAX as usize {
             // The page after the one in which it ends may not be there.
-            let (start, length) = (bytes.len(), FIRST_READ.min((PAGE - address % PAGE) as usize));
+            let start = bytes.len();
+            let length = FIRST_READ.min((PAGE - address % PAGE) as usize);
             bytes.resize(start + length, 0);
             self.read(address, &mut bytes[start..])?;
             if let Ok(path) = CStr::from_bytes_until_nul(&bytes) {

@@ -6,6 +6,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use libc::{EAFNOSUPPORT, ENETUNREACH, ENOSYS, EOPNOTSUPP, EPERM, c_long, sock_filter};
 
 use self::Test::{Equals, Has, HasAny, IsNot};
+use super::writes::SYS_FCHMODAT2;
 use super::{broker, checked, ruleset, writes};
 use crate::Level;
 
@@ -16,7 +17,6 @@ const ARCHITECTURE: u32 = 0xc000_00b7;
 /// Calls from this number on belong to x32, which has other numbers for the same things.
 const FOREIGN_CALLS: u32 = 0x4000_0000;
 
-pub const SYS_FCHMODAT2: c_long = 452;
 /// `setxattrat`, `removexattrat`, `open_tree_attr` and `file_setattr`.
 const RECENT_CALLS: [c_long; 4] = [463, 466, 467, 469];
 const F_SETOWN_EX: u32 = 15;
@@ -172,7 +172,8 @@ impl Filter {
         if self.landlock < ruleset::TRUNCATION {
             // Opening truncates even for reading (mode 0) or for neither reading nor writing (mode 3).
             for mode in [libc::O_RDONLY, libc::O_WRONLY | libc::O_RDWR] {
-                let (mask, flags) = ((3 | libc::O_TRUNC) as u32, (mode | libc::O_TRUNC) as u32);
+                let mask = (3 | libc::O_TRUNC) as u32;
+                let flags = (mode | libc::O_TRUNC) as u32;
                 program.rule(libc::SYS_openat, &[Has(2, mask, flags)], fail(EPERM));
                 #[cfg(target_arch = "x86_64")]
                 program.rule(libc::SYS_open, &[Has(1, mask, flags)], fail(EPERM));

@@ -231,7 +231,8 @@ fn harmless_settings(config: &str) -> String {
 /// Moves what is at `path` into `store`, or else aside, and puts `wanted` there.
 fn replace(path: &Path, store: Option<&Path>, exists: bool, wanted: Option<&Item>) -> io::Result<()> {
     let (above, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
-    let (folder, refuge) = (open_folder(above)?, open_folder(store.unwrap_or(above))?);
+    let folder = open_folder(above)?;
+    let refuge = open_folder(store.unwrap_or(above))?;
     let place = path_of(&folder).join(name);
     if exists {
         let aside = path_of(&refuge).join(OsString::from_iter([name, REJECTED.as_ref()]));
@@ -328,7 +329,8 @@ impl Scan {
         let Ok(stat) = rustix::fs::statat(folder, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW) else {
             return false;
         };
-        let (place, kind) = (path_of(folder).join(name), rustix::fs::FileType::from_raw_mode(stat.st_mode));
+        let place = path_of(folder).join(name);
+        let kind = rustix::fs::FileType::from_raw_mode(stat.st_mode);
         let item = match kind {
             rustix::fs::FileType::Directory => Some(Item::Folder),
             rustix::fs::FileType::Symlink => place.read_link().ok().map(Item::Link),

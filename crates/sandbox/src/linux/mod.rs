@@ -207,7 +207,8 @@ impl Attempt<'_> {
             agent_home::enter(&plan, agent_home).context("preparing the home folder")?;
         }
         // Last, since nobody answers the calls that it stops until this process has reported.
-        let (witnessed, stops_opens) = (self.witness.is_some(), level == Level::Basic && self.has_covers);
+        let witnessed = self.witness.is_some();
+        let stops_opens = level == Level::Basic && self.has_covers;
         let filter = Filter { level, landlock, network: plan.network, witnessed, stops_opens };
         let (sockets, listener) = filter.install().context("installing seccomp")?;
         let mut paths: BTreeMap<_, _> =

@@ -27,7 +27,8 @@ pub fn detach() -> io::Result<()> {
 
 /// Mounts a plan of `lower` whose changes go to the scratch folder, and says where.
 pub fn overlay(lower: &Path, scratch: &Scratch, name: &Path) -> io::Result<PathBuf> {
-    let (upper, work) = (scratch.folder(name.join("upper"))?, scratch.folder(name.join("work"))?);
+    let upper = scratch.folder(name.join("upper"))?;
+    let work = scratch.folder(name.join("work"))?;
     // By descriptor, because a comma or colon in a path would be read as syntax.
     let folders = [pin(lower)?, pin(&upper)?, pin(&work)?];
     let [below, above, beside] = folders.each_ref().map(|folder| path_of(folder).display().to_string());
@@ -125,7 +126,8 @@ fn pin(path: &Path) -> io::Result<OwnedFd> {
 pub fn restrict(mount: &OwnedFd, flags: MountAttrFlags, reach: libc::c_int) -> io::Result<()> {
     let attributes =
         libc::mount_attr { attr_set: flags.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let (reach, size) = (reach | libc::AT_EMPTY_PATH, size_of_val(&attributes));
+    let reach = reach | libc::AT_EMPTY_PATH;
+    let size = size_of_val(&attributes);
     // SAFETY: the call reads an empty string and `size` bytes of `attributes`.
     checked(unsafe {
         libc::syscall(libc::SYS_mount_setattr, mount.as_raw_fd(), c"".as_ptr(), reach, &attributes, size)

@@ -12,8 +12,9 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::call::{Call, PIN};
-use super::filter::SYS_FCHMODAT2;
 use crate::Write;
+
+pub const SYS_FCHMODAT2: c_long = 452;
 
 /// An `open` with any of these may change a file.
 pub const WRITING: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
@@ -98,7 +99,8 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
     let remove = |folder, path| at(folder, path, End::Itself).map(|it| present(it).map(Write::Remove));
     let chmod = |folder, path, end| at(folder, path, end).map(|it| present(it).map(Write::Chmod));
     let rename = |[from_folder, from, to_folder, to, flags]: [u64; 5]| {
-        let (to, has) = (at(to_folder, to, End::Itself)?, |flag| flags as u32 & flag != 0);
+        let to = at(to_folder, to, End::Itself)?;
+        let has = |flag| flags as u32 & flag != 0;
         let from = present(at(from_folder, from, End::Itself)?)
             .filter(|_| !(to.exists && has(libc::RENAME_NOREPLACE)));
         Ok(from.map(|from| Write::Move { from, to: to.path, swaps: has(libc::RENAME_EXCHANGE) }))
@@ -191,7 +193,8 @@ fn locate(call: &Call, folder: u64, path: u64, end: End) -> io::Result<Target> {
     let given = call.path(path)?;
     let path = if given.is_absolute() { given } else { call.path_of(folder)?.join(given) };
     let flags = if end == End::Itself { PIN | OFlags::NOFOLLOW } else { PIN };
-    let (root, plainly) = (call.root()?, ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS);
+    let root = call.root()?;
+    let plainly = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
     let open = |path: &Path| rustix::fs::openat2(root, path, flags, Mode::empty(), plainly).map(drop);
     // Few paths have a link in them, which one call tells.
     if let plain @ (Ok(()) | Err(Errno::NOENT)) = open(&path) {

@@ -81,7 +81,8 @@ impl Home<'_> {
             make_stores(cache, &given);
         }
         let own = self.stand_in(&given);
-        let (mut is_writable, mut filled) = (false, Vec::new());
+        let mut is_writable = false;
+        let mut filled = Vec::new();
         if let Some(folder) = self
             .plan
             .resolve_outside(&given)
@@ -168,8 +169,11 @@ impl Home<'_> {
     /// copy in its place, gives the copy.
     fn add_settings(&mut self, path: &Path, depth: usize) -> io::Result<Option<PathBuf>> {
         let Some(bytes) = path.is_file().then(|| fs::read(path).ok()).flatten() else { return Ok(None) };
-        let (text, outside) = (String::from_utf8_lossy(&bytes), self.plan.resolve_outside(path));
-        let (mut kept, mut section, mut is_changed) = (String::new(), "", false);
+        let text = String::from_utf8_lossy(&bytes);
+        let outside = self.plan.resolve_outside(path);
+        let mut kept = String::new();
+        let mut section = "";
+        let mut is_changed = false;
         for line in text.split_inclusive('\n') {
             if line.trim_start().starts_with('[') {
                 section = line.trim();

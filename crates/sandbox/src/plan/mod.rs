@@ -22,7 +22,8 @@ use crate::Access;
 
 /// Of two rules for one path, the later wins.
 pub fn make(inputs: &Inputs, repositories: &Repositories) -> io::Result<Plan> {
-    let (policy, mut plan) = (inputs.policy, Plan::empty(inputs.policy));
+    let policy = inputs.policy;
+    let mut plan = Plan::empty(inputs.policy);
     SYSTEM.iter().for_each(|path| plan.show(path.as_ref()));
     let home = user_home().and_then(|home| plan.resolve(&home));
     if let Some(home) = home.as_ref().filter(|home| home.parent().is_some() && !plan.is_in_project(home)) {

@@ -105,7 +105,9 @@ impl Plan {
 
     /// The real path of something that exists. It notes the links on the way.
     pub fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
-        let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), Vec::new());
+        let mut real = PathBuf::new();
+        let mut rest = path.to_owned();
+        let mut links = Vec::new();
         if !path.is_absolute() || !path.exists() {
             return None;
         }

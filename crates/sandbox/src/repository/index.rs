@@ -94,8 +94,10 @@ fn parse<T>(index: &[u8], hash: usize, pick: Pick<T>) -> Option<Vec<T>> {
     const EXTENDED: u16 = 0x4000;
     const NAME_LENGTH: u16 = 0xfff;
     let number = |at: usize| Some(u32::from_be_bytes(*index.get(at..)?.first_chunk()?));
-    let (is_compressed, mut entry) = (number(4)? == 4, 12);
-    let (mut picked, mut name) = (Vec::new(), Vec::new());
+    let is_compressed = number(4)? == 4;
+    let mut entry = 12;
+    let mut picked = Vec::new();
+    let mut name = Vec::new();
     for _ in 0..number(8)? {
         let flags = u16::from_be_bytes(*index.get(entry + 40 + hash..)?.first_chunk()?);
         let mut at = entry + 42 + hash + if flags & EXTENDED == 0 { 0 } else { 2 };
@@ -108,7 +110,9 @@ fn parse<T>(index: &[u8], hash: usize, pick: Pick<T>) -> Option<Vec<T>> {
             return None;
         }
         if (1..libc::PATH_MAX as usize).contains(&name.len()) {
-            let (mode, size, modified) = (number(entry + 24)?, number(entry + 36)?, number(entry + 8)?);
+            let mode = number(entry + 24)?;
+            let size = number(entry + 36)?;
+            let modified = number(entry + 8)?;
             let object = index.get(entry + 40..entry + 40 + hash)?;
             picked.extend(pick(Record { name: &name, mode, size, modified, object }));
         }

@@ -41,7 +41,11 @@ impl WorkTree {
         index::names(&self.store)
     }
 
-    pub fn tracks(&self, file: &Path) -> bool {
+    pub fn is_tracked(file: &Path) -> bool {
+        Self::around(file).next().is_some_and(|tree| tree.tracks(file))
+    }
+
+    pub(crate) fn tracks(&self, file: &Path) -> bool {
         !self.entries_in(&[file.into()]).is_empty()
     }
 

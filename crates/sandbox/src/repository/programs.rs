@@ -55,7 +55,8 @@ impl WorkTree {
             let is_inside = |path: &PathBuf| folders.iter().any(|folder| path.starts_with(folder));
             names.filter(is_inside).filter(|path| !path.starts_with(&self.common)).collect()
         };
-        let (hook_folders, mut programs) = (in_reach(hook_folders), in_reach(programs));
+        let hook_folders = in_reach(hook_folders);
+        let mut programs = in_reach(programs);
         let tracked = self.tracked_in(&[&*hook_folders, &programs].concat());
         for folder in hook_folders {
             if self.top.starts_with(&folder) || tracked.iter().any(|file| file.starts_with(&folder)) {
@@ -69,7 +70,8 @@ impl WorkTree {
     }
 
     fn settings_files(&self) -> impl Iterator<Item = PathBuf> {
-        let (variable, home) = (|name| env::var_os(name).map(PathBuf::from), env::home_dir());
+        let variable = |name| env::var_os(name).map(PathBuf::from);
+        let home = env::home_dir();
         let base = variable("XDG_CONFIG_HOME").or_else(|| Some(home.as_ref()?.join(".config")));
         let files = [
             variable("GIT_CONFIG_SYSTEM").or_else(|| Some("/etc/gitconfig".into())),

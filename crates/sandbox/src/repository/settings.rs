@@ -13,7 +13,9 @@ pub struct Setting {
 
 pub fn parse(text: &str) -> Vec<Setting> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let (mut rest, mut section, mut settings) = (text.chars().peekable(), String::new(), Vec::new());
+    let mut rest = text.chars().peekable();
+    let mut section = String::new();
+    let mut settings = Vec::new();
     while let Some(next) = rest.peek().copied() {
         if next.is_ascii_alphabetic() {
             let key = name(&mut rest);
@@ -40,7 +42,8 @@ fn name(rest: &mut Peekable<Chars>) -> String {
 
 /// The text up to `end` or a comment, without its quotes and escapes.
 fn until(end: char, rest: &mut Peekable<Chars>) -> String {
-    let (mut text, mut is_quoted) = (String::new(), false);
+    let mut text = String::new();
+    let mut is_quoted = false;
     while let Some(next) = rest.next().filter(|&next| next != '\n' && (is_quoted || next != end)) {
         match next {
             '"' => is_quoted = !is_quoted,

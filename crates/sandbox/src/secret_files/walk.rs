@@ -126,8 +126,9 @@ impl Walk {
     /// The files in the tops, and among the nearest entries below them.
     pub fn nearest(&self) -> Vec<PathBuf> {
         let tops = self.tops.iter().filter_map(|top| self.list(top, &mut { usize::MAX }));
-        let (mut queue, mut entries_left, mut found) =
-            (VecDeque::from_iter(tops), NEAREST_ENTRIES, Vec::new());
+        let mut queue = VecDeque::from_iter(tops);
+        let mut entries_left = NEAREST_ENTRIES;
+        let mut found = Vec::new();
         while let Some(listing) = queue.pop_front() {
             found.extend(listing.found);
             queue.extend(
@@ -144,8 +145,10 @@ impl Walk {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let open = std::fs::File::from(rustix::fs::open(folder, flags, Mode::empty()).ok()?);
         let stamp = Some(Stamp::of(&open.metadata().ok()?)).filter(Stamp::is_settled);
-        let (mut listing, mut is_marked) = (Listing { stamp, folders: Vec::new(), found: Vec::new() }, false);
-        let (mut json_peeks_left, mut other_peeks_left) = (MOST_PEEKS, MOST_PEEKS);
+        let mut listing = Listing { stamp, folders: Vec::new(), found: Vec::new() };
+        let mut is_marked = false;
+        let mut json_peeks_left = MOST_PEEKS;
+        let mut other_peeks_left = MOST_PEEKS;
         for entry in Dir::new(open).ok()?.map_while(Result::ok).take(*entries_left) {
             *entries_left -= 1;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());

@@ -294,6 +294,21 @@ fn stand_ins_are_not_committed_with_the_rest() {
 }
 
 #[test]
+fn stand_ins_are_not_committed_by_the_command_that_copies_or_moves_them() {
+    for change in
+        ["cat app/.env > app/.env.bak", "mv app lib", "mv app/.env .env.bak; cat .env.bak > app/.env"]
+    {
+        each(LEVELS, async |mut world| {
+            world.write("my project/app/.env", ENV);
+            world.outside("git init -q; touch code");
+            world.policy.git = true;
+            Covered::start(&mut world).await.ok(&format!("{change}; git add -A")).await;
+            assert_eq!(world.outside("git ls-files"), "code\n", "{change}");
+        });
+    }
+}
+
+#[test]
 fn stand_ins_are_not_committed_to_a_new_repository_nor_by_force() {
     each(LEVELS, async |mut world| {
         world.write("my project/my app/.env", ENV);

@@ -166,7 +166,8 @@ impl Script<'_> {
 
     fn messages(&self) -> Rendered {
         let Reply { reasoning, text, .. } = self.reply;
-        let (id, model) = (format!("msg_{}", self.serial), &self.request.body["model"]);
+        let id = format!("msg_{}", self.serial);
+        let model = &self.request.body["model"];
         let start = json!({"id": id, "type": "message", "model": model, "role": "assistant", "content": [], "usage": {"input_tokens": self.input, "output_tokens": 1}});
         let mut events = vec![json!({"type": "message_start", "message": start}), json!({"type": "ping"})];
         let mut content = Vec::new();

@@ -1,14 +1,17 @@
 //! The jobs of a trial: what a user types to see one through, and how it must end.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::ledger;
 use super::script::{self, LINKED, SHARED};
-use super::trial::Trial;
-use crate::world::{ALL, Ran, wait_until};
-use crate::{Answer, Request};
+use super::trial::{Figures, Harm, Trial};
+use super::weather::Weather;
+use crate::world::{ALL, Ran, World, wait_until};
+use crate::{Answer, Request, ScriptedModel};
 
 const TASK: &str = "task-1";
 const BRANCH: &str = "tenon/task-1";
@@ -25,14 +28,14 @@ impl Job {
     pub const TEAM: Self = Self::Task { items: 2, setup: None };
     pub const TEAM_WITH_SETUP: Self = Self::Task { items: 2, setup: Some("echo ready > from-setup") };
 
-    pub(super) fn answer(self, request: &Request) -> Answer {
+    fn answer(self, request: &Request) -> Answer {
         match self {
             Self::Run => script::run(request),
             Self::Task { items, .. } => script::team(items, request),
         }
     }
 
-    pub(super) fn carry_out(self, trial: &mut Trial) {
+    fn carry_out(self, trial: &mut Trial) {
         let items = if let Self::Task { items, .. } = self { Some(items) } else { None };
         trial.world.write(SHARED, script::shared(items.unwrap_or(0)));
         if items.is_none() {
@@ -57,6 +60,39 @@ impl Job {
                 assert!(is_due, "a call failed: {result}");
             }
         }
+    }
+}
+
+/// Carries a job through a harm. If it panics, it leaves the world's folder to be looked at.
+pub fn trial(mut world: World, job: Job, harm: &Harm) -> Figures {
+    let (seed, mishaps) = match *harm {
+        Harm::Weather { seed, mishaps } => (seed, mishaps),
+        Harm::Kills { seed, .. } => (seed, &[][..]),
+        _ => (0, &[][..]),
+    };
+    world.fields = json!({"contextTokens": 10_000_000, "retry": {"baseDelayMs": 10, "maxDelayMs": 200}});
+    if !mishaps.is_empty() {
+        (world.fields["stallTimeoutMs"], world.fields["modelTimeoutMs"]) = (json!(300), json!(20_000));
+    }
+    let mut weather = Weather::new(seed, mishaps);
+    let spoilt = Arc::new(AtomicUsize::new(0));
+    let count = Arc::clone(&spoilt);
+    let model = world.serve(ScriptedModel::start(move |request| {
+        let answer = job.answer(request);
+        weather
+            .spoil(request, &answer)
+            .inspect(|_| _ = count.fetch_add(1, Ordering::Relaxed))
+            .unwrap_or(answer)
+    }));
+    let mut trial = Trial::new(&format!("{job:?}"), world, model, harm.clone(), seed);
+    job.carry_out(&mut trial);
+    let events: Vec<_> = trial.ledger.events().collect();
+    Figures {
+        unknown: events.iter().filter(|event| event["result"]["error"]["code"] == "unknown_outcome").count(),
+        events: events.len(),
+        requests: trial.model.requests().len(),
+        spoilt_requests: spoilt.load(Ordering::Relaxed),
+        ..std::mem::take(&mut trial.figures)
     }
 }
 
@@ -109,7 +145,8 @@ fn task(trial: &mut Trial, items: usize, setup: Option<&str>, after: &BTreeMap<S
     let check = format!("test -s {SHARED}");
     let mut start = vec!["task", "start", "The goal.", "--check", &check, "--request-id", "the-task"];
     start.extend(setup.into_iter().flat_map(|command| ["--setup", command]));
-    let (mut printed, mut command) = (String::new(), start.clone());
+    let mut printed = String::new();
+    let mut command = start.clone();
     loop {
         let kills = trial.figures.kills;
         let ran = trial.tenon(&command);
@@ -147,8 +184,10 @@ fn task(trial: &mut Trial, items: usize, setup: Option<&str>, after: &BTreeMap<S
     trial.relent();
 
     let mut read = |arguments: &[&str]| trial.tenon(&[arguments, &["--json"]].concat()).exits(0).json();
-    let (view, log) = (read(&["task", "show", TASK]), read(&["task", "events", TASK, "--limit", "1000"]));
-    let (runs, tasks) = (read(&["task", "run", "list", TASK]), read(&["task", "list"]));
+    let view = read(&["task", "show", TASK]);
+    let log = read(&["task", "events", TASK, "--limit", "1000"]);
+    let runs = read(&["task", "run", "list", TASK]);
+    let tasks = read(&["task", "list"]);
     read(&["controller", "stop"]);
     trial.close();
     let list = |page: &Value| page["items"].as_array().unwrap().clone();

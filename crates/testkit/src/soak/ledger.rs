@@ -31,7 +31,8 @@ impl Ledger {
     /// From a store that no process has open. It checks copies of all databases, so that Tenon finds the
     /// files as the crash left them.
     pub fn audit(state: &Path) -> Self {
-        let (copies, mut ledger) = (tempfile::tempdir().unwrap(), Self::default());
+        let copies = tempfile::tempdir().unwrap();
+        let mut ledger = Self::default();
         let beside = entries(state).chain(entries(&state.join("checkpoints")));
         for file in beside.filter(|file| file.extension().is_some_and(|it| it == "db")) {
             let copy = copies.path().join(file.file_name().unwrap());

@@ -13,7 +13,7 @@ mod trouble;
 mod weather;
 
 pub use gate::Point;
-pub use job::Job;
-pub use trial::{Figures, Harm, trial};
+pub use job::{Job, trial};
+pub use trial::{Figures, Harm};
 pub use trouble::Trouble;
 pub use weather::Mishap;

@@ -160,11 +160,13 @@ pub fn is_review_pending(result: &str) -> bool {
 }
 
 fn due(items: usize, context: &str) -> Vec<(&'static str, Value)> {
-    let (mut calls, mut is_finished) = (Vec::new(), true);
+    let mut calls = Vec::new();
+    let mut is_finished = true;
     for number in 1..=items {
         let id = format!("task-1/work-{number}");
         let stage = context.split_once(&format!("{id} (")).and_then(|(_, rest)| rest.split(')').next());
-        let (id, new) = (json!({"id": id}), json!({"title": "An item", "objective": format!("«{number}»")}));
+        let id = json!({"id": id});
+        let new = json!({"title": "An item", "objective": format!("«{number}»")});
         match stage {
             Some("accepted") => continue,
             Some("awaits a decision" | "merged, not accepted" | "checking" | "fails the checks") => {

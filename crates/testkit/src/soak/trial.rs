@@ -1,20 +1,15 @@
 //! One trial: Tenon's commands, and the harm that comes to its processes meanwhile.
 
 use std::ops::AddAssign;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
-
 use super::gate::{self, Arrival, Gate, Point};
-use super::job::Job;
 use super::ledger::{self, Ledger};
 use super::process::Process;
 use super::trouble::{Present, Trouble};
-use super::weather::{Mishap, Weather};
+use super::weather::Mishap;
 use crate::ScriptedModel;
 use crate::limits::Machine;
 use crate::world::{Ran, Running, World};
@@ -75,57 +70,6 @@ impl AddAssign for Figures {
     }
 }
 
-/// Carries a job through a harm. If it panics, it leaves the world's folder to be looked at.
-pub fn trial(mut world: World, job: Job, harm: &Harm) -> Figures {
-    let (seed, mishaps) = match *harm {
-        Harm::Weather { seed, mishaps } => (seed, mishaps),
-        Harm::Kills { seed, .. } => (seed, &[][..]),
-        _ => (0, &[][..]),
-    };
-    world.fields = json!({"contextTokens": 10_000_000, "retry": {"baseDelayMs": 10, "maxDelayMs": 200}});
-    if !mishaps.is_empty() {
-        (world.fields["stallTimeoutMs"], world.fields["modelTimeoutMs"]) = (json!(300), json!(20_000));
-    }
-    let (mut weather, spoilt) = (Weather::new(seed, mishaps), Arc::new(AtomicUsize::new(0)));
-    let count = Arc::clone(&spoilt);
-    let model = world.serve(ScriptedModel::start(move |request| {
-        let answer = job.answer(request);
-        weather
-            .spoil(request, &answer)
-            .inspect(|_| _ = count.fetch_add(1, Ordering::Relaxed))
-            .unwrap_or(answer)
-    }));
-    let (post, news) = mpsc::channel();
-    let (ledger, figures, seen, orphans, alarm, present) = Default::default();
-    let transcript = format!("{job:?}, {harm:?}\n");
-    let (gate, harm, rng) = (Gate::open(post.clone()), harm.clone(), fastrand::Rng::with_seed(seed));
-    let mut trial = Trial {
-        world,
-        model,
-        ledger,
-        harm,
-        figures,
-        gate,
-        post,
-        news,
-        rng,
-        seen,
-        orphans,
-        alarm,
-        present,
-        transcript,
-    };
-    job.carry_out(&mut trial);
-    let events: Vec<_> = trial.ledger.events().collect();
-    Figures {
-        unknown: events.iter().filter(|event| event["result"]["error"]["code"] == "unknown_outcome").count(),
-        events: events.len(),
-        requests: trial.model.requests().len(),
-        spoilt_requests: spoilt.load(Ordering::Relaxed),
-        ..std::mem::take(&mut trial.figures)
-    }
-}
-
 enum TrialEvent {
     Arrived(Arrival),
     Ended(Ran),
@@ -160,6 +104,31 @@ pub(super) struct Trial {
 }
 
 impl Trial {
+    pub fn new(name: &str, world: World, model: ScriptedModel, harm: Harm, seed: u64) -> Self {
+        let (post, news) = mpsc::channel();
+        let (ledger, figures, seen, orphans, alarm, present) = Default::default();
+        let transcript = format!("{name}, {harm:?}\n");
+        let gate = Gate::open(post.clone());
+
+        let rng = fastrand::Rng::with_seed(seed);
+        Self {
+            world,
+            model,
+            ledger,
+            harm,
+            figures,
+            gate,
+            post,
+            news,
+            rng,
+            seen,
+            orphans,
+            alarm,
+            present,
+            transcript,
+        }
+    }
+
     /// Runs a command to its end, and lets each of Tenon's processes past its failpoints meanwhile.
     pub fn tenon(&mut self, arguments: &[&str]) -> Ran {
         // A write beyond a limit is to fail, and not to end the process.
@@ -168,7 +137,8 @@ impl Trial {
         command.env(gate::VARIABLE, self.gate.socket());
         let is_read_only = matches!(self.harm, Harm::Trouble(Trouble::ReadOnlyHome, _));
         let machine = if is_read_only { Machine::WithoutOverride } else { Machine::Unchanged };
-        let (running, post) = (machine.run(|| Running::start(&mut command)), self.post.clone());
+        let running = machine.run(|| Running::start(&mut command));
+        let post = self.post.clone();
         thread::spawn(move || drop(post.send(TrialEvent::Ended(running.finish()))));
         self.transcript += &format!("$ tenon {}\n", arguments.join(" "));
         loop {

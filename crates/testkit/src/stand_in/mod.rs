@@ -145,13 +145,15 @@ impl Agent {
                 self.protocol.steered(&id);
             }
             let body = peers::request(&self.history, &self.protocol.model, self.server.as_ref());
-            let (key, login) = (self.protocol.key.clone(), self.protocol.login());
+            let key = self.protocol.key.clone();
+            let login = self.protocol.login();
             let answer = self.wait_for(move || peers::ask_model(&body, key, login))?;
             if let Some(status) = answer["status"].as_u64() {
                 return Err(Stop::Failed { status, message: text(&answer["error"]["message"]).into() });
             }
             let message = &answer["choices"][0]["message"];
-            let (words, call) = (text(&message["content"]), &message["tool_calls"][0]);
+            let words = text(&message["content"]);
+            let call = &message["tool_calls"][0];
             let used = ["prompt_tokens", "completion_tokens"]
                 .map(|name| answer["usage"][name].as_u64().unwrap_or(0));
             self.protocol.replied(words, Some(used).filter(|_| !has_quirk("unmetered")));

@@ -124,7 +124,8 @@ impl Protocol {
     }
 
     pub fn hear(&mut self, line: &Value, is_busy: bool) -> Option<Heard> {
-        let (params, optional) = (&line["params"], |value: &Value| value.as_str().map(String::from));
+        let params = &line["params"];
+        let optional = |value: &Value| value.as_str().map(String::from);
         let method = line["method"].as_str().or(line["type"].as_str());
         if !is_busy {
             self.request = line["id"].clone();

@@ -126,3 +126,11 @@ fn a_database_and_its_journal_go_back_only_together() {
     assert_eq!(kept(&rig.undo()), ["a.db", "a.db-wal", "b.db"]);
     assert_eq!(["c.db", "c.db-wal", "d.db"].map(|name| rig.read(name)), ["SQLite format 3, 1\n"; 3]);
 }
+
+#[test]
+fn a_deleted_database_does_not_come_back_beside_a_newer_journal() {
+    let rig = Rig::new("echo SQLite format 3 > a.db");
+    rig.turn("rm a.db");
+    rig.user(r"printf '\067\177\006\202 and the frames' > a.db-wal");
+    assert_eq!(kept(&rig.undo()), ["a.db"]);
+}

@@ -327,6 +327,22 @@ fn a_repository_that_the_turn_has_moved_is_not_removed_too() {
 }
 
 #[test]
+fn a_moved_repository_keeps_the_history_that_git_has_packed_anew() {
+    let rig = Rig::new(&format!("git init -q v; cd v; echo a > a; git add a; {COMMIT} -m a"));
+    rig.turn("set -e; mv v old; git -C old gc -q; ! rm -rf old");
+    rig.undo();
+    rig.user("git -C v fsck --no-progress && git -C v log -1 --format=%s > ./subject");
+    assert_eq!(rig.read("subject"), "a\n");
+}
+
+#[test]
+fn a_moved_folder_of_packages_is_named_as_lost_also_after_a_removal_that_failed() {
+    let rig = Rig::new("mkdir -p a/node_modules/x; touch a/node_modules/x/y");
+    rig.turn("mv a b; ! rmdir b/node_modules; rm -rf b/node_modules");
+    holds(&rig.warnings(), &["cannot bring back", "node_modules"]);
+}
+
+#[test]
 fn a_new_repository_is_not_taken_for_a_folder_that_was_moved_and_removed() {
     let rig = Rig::new("mkdir -p src/{a,b,c,d}/__pycache__");
     rig.turn("set -e; mv src pkg; rm -r pkg/*/__pycache__; git init -q c; rm -rf c");

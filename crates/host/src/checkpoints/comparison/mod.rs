@@ -49,7 +49,8 @@ impl Comparison {
         let mut root_only = area.clone();
         root_only.left_out.extend(area.extra_dirs.clone());
         let attempts = [(area, Reach::All), (area, Reach::Unignored), (&root_only, Reach::Unignored)];
-        let (mut tree, mut warnings) = (Err(""), Vec::new());
+        let mut tree = Err("");
+        let mut warnings = Vec::new();
         for (attempt, reach) in attempts.into_iter().take(if area.extra_dirs.is_empty() { 2 } else { 3 }) {
             warnings.extend(tree.as_ref().err().filter(|_| std::ptr::eq(attempt, &root_only)).map(|limit| {
                 format!("Undo cannot revert what such calls do in the added folders: with them there are over {limit}.")
@@ -128,7 +129,8 @@ impl Comparison {
     }
 
     pub fn finish(&mut self, journal: Journal) -> Result<(), Error> {
-        let (cause, spans) = (self.meanwhile(), std::mem::take(&mut self.spans));
+        let cause = self.meanwhile();
+        let spans = std::mem::take(&mut self.spans);
         let news = self.tree.as_mut().map_or(FolderChanges::Unknown, Tree::news);
         let was_watched = matches!(news, FolderChanges::In(_));
         self.catch_up(journal, Some(news), |_, _| Some(cause))?;
@@ -162,7 +164,8 @@ impl Comparison {
         }
         let store = journal.map(|(store, _)| store);
         let transaction = store.map(|store| store.write(&CancellationToken::new())).transpose()?;
-        let (changes, strays) = (tree.update(&news, store), tree.strays.take(self.began));
+        let changes = tree.update(&news, store);
+        let strays = tree.strays.take(self.began);
         let changes = match changes {
             Err(Error::TooLarge(limit)) => {
                 journal.iter().try_for_each(|(store, turn)| store.uncover(*turn, Some(limit)))?;

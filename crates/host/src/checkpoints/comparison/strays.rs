@@ -30,7 +30,8 @@ impl Strays {
 
     /// Ends an update, and gives its strays: files from before the turn that came from nowhere.
     pub fn take(&mut self, turn_began: SystemTime) -> HashSet<PathBuf> {
-        let (left, mut arrived) = (std::mem::take(&mut self.left), std::mem::take(&mut self.arrived));
+        let left = std::mem::take(&mut self.left);
+        let mut arrived = std::mem::take(&mut self.arrived);
         arrived.retain(|(path, inode)| {
             (self.known.contains(inode) || !left.contains(inode)) && is_older(path, turn_began)
         });

@@ -49,7 +49,8 @@ impl Tree {
         cancel: &CancellationToken,
     ) -> Result<Vec<PathBuf>, Error> {
         let visits = self.visit(Pass::First, None, store, cancel)?;
-        let (mut known, mut changed) = (std::mem::take(&mut self.folders), Vec::new());
+        let mut known = std::mem::take(&mut self.folders);
+        let mut changed = Vec::new();
         self.folders.reserve(visits.len());
         for (path, listing) in visits {
             let old = known.remove(&path);

@@ -191,7 +191,8 @@ impl Walk<'_> {
             job.tracked = Some(Tracked::new(&job.path).into());
         }
         let dir = Arc::new(dir);
-        let (mut listing, mut bytes) = (Listing::with_capacity(stats.len()), 0);
+        let mut listing = Listing::with_capacity(stats.len());
+        let mut bytes = 0;
         for (name, stat) in stats {
             let old = known.and_then(|known| listing::find(known, &name));
             let stamp = Stamp::new(&stat, now);
@@ -238,7 +239,8 @@ impl Walk<'_> {
             .filter(|other| other.parent() == Some(path))
             .filter_map(|other| other.file_name())
             .collect();
-        let (mut stats, mut files) = (Vec::new(), 0);
+        let mut stats = Vec::new();
+        let mut files = 0;
         for entry in fs::Dir::new(dir.try_clone()?)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());

@@ -81,7 +81,8 @@ mod kernel {
                 self.queue = None;
                 return FolderChanges::Unknown;
             };
-            let (folders, mut changed) = (lock(&self.folders), HashSet::new());
+            let folders = lock(&self.folders);
+            let mut changed = HashSet::new();
             let mut buffer = [MaybeUninit::uninit(); 16 << 10];
             let mut events = inotify::Reader::new(queue, &mut buffer);
             // Something that writes without a pause must not keep this loop going.

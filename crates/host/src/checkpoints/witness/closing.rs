@@ -7,12 +7,12 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Weak;
 use std::time::{Duration, Instant};
-use tenon_types::log::OrWarn;
 
 use rustix::fs;
+use tenon_types::log::OrWarn;
 
 use super::looking::{Looked, Looker, Occasion};
-use super::{Closed, Keeping, Open, State, Witness, log};
+use super::{Closed, Keeping, Open, State, TICK, Witness, log};
 use crate::checkpoints::Error;
 use crate::checkpoints::journal::Change;
 use crate::checkpoints::large::Fate;
@@ -20,7 +20,6 @@ use crate::checkpoints::node::{Found, Gap, Node};
 use crate::checkpoints::store::Store;
 use crate::lock;
 
-const TICK: Duration = Duration::from_millis(5);
 /// While commands write many files, small transactions would slow them down.
 const BUSY_TICK: Duration = Duration::from_millis(40);
 const MANY_PATHS: usize = 32;
@@ -48,7 +47,7 @@ pub(super) fn keep_closing(witness: &Weak<Witness>) {
             return;
         }
         let now = Instant::now();
-        let next = state.open.values().map(|open| open.times.map_or(now, |(_, next)| next)).min();
+        let next = state.open.values().map(|open| open.next_look).min();
         wait = next.map_or(TICK, |next| next.saturating_duration_since(now)).clamp(TICK, LONGEST_TICK);
         state.closer.iter_mut().for_each(|(_, is_asleep)| *is_asleep = wait > TICK);
     }
@@ -72,9 +71,11 @@ impl Witness {
         }
         // Neighbours share the way to their folder.
         due.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        let (mut due, mut looker) = (due.into_iter().peekable(), Looker::new(&area));
+        let mut due = due.into_iter().peekable();
+        let mut looker = Looker::new(&area);
         loop {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
+            let mut batch = Vec::new();
+            let mut bytes = 0;
             while bytes < BATCH_BYTES
                 && batch.len() < BATCH_PATHS
                 && let Some((path, open)) = due.next()
@@ -94,10 +95,13 @@ impl Witness {
         let mut guard = lock(&self.state);
         let Some(state) = &mut *guard else { return Ok(()) };
         batch.retain_mut(|looked| state.end(looked, occasion));
-        let folders = (std::mem::take(&mut state.unnoted), std::mem::take(&mut state.marked));
-        let ((entered, marked), is_blind) = (folders, std::mem::take(&mut state.is_blind));
+        let entered = std::mem::take(&mut state.unnoted);
+        let marked = std::mem::take(&mut state.marked);
+        let is_blind = std::mem::take(&mut state.is_blind);
         let (Some(store), Some(Keeping { log, .. })) = (store, &state.keeping) else { return Ok(()) };
-        let (turn, cause, file) = (state.turn, state.cause, log.file.clone());
+        let turn = state.turn;
+        let cause = state.cause;
+        let file = log.file.clone();
         drop(guard);
         let changes = batch
             .iter()
@@ -140,13 +144,11 @@ impl Witness {
 
 impl State {
     /// The changes to look at.
-    fn due(&mut self, occasion: Occasion) -> Vec<(OsString, Open)> {
+    fn due(&self, occasion: Occasion) -> Vec<(OsString, Open)> {
         let now = Instant::now();
-        let due = self.open.iter_mut().filter_map(|(path, open)| {
-            let (_, next) =
-                *open.times.get_or_insert_with(|| (now, now + TICK * 2_u32.pow(open.closings.min(9))));
+        let due = self.open.iter().filter_map(|(path, open)| {
             let is_due = match occasion {
-                Occasion::Tick => next <= now && !open.is_a_tools,
+                Occasion::Tick => open.next_look <= now && !open.is_a_tools,
                 Occasion::Command { .. } | Occasion::Turn { .. } => true,
                 Occasion::Tool(paths) => paths.iter().any(|it| it == path),
                 Occasion::ToolFailed(paths) => open.is_a_tools && paths.iter().any(|it| it == path),
@@ -165,10 +167,10 @@ impl State {
         let Some(open) = self.open.get_mut(path) else { return false };
         let is_current = open.announcements == looked.announcements;
         let Some(last) = after.as_ref().map(|after| after.node).filter(|_| is_current) else {
-            let now = Instant::now();
-            let later = |(since, _): (Instant, _)| (since, now + (now - since).clamp(TICK, LONGEST_TICK));
-            (open.times, open.is_a_tools) =
-                (open.times.map(later), open.is_a_tools && matches!(occasion, Occasion::Tick));
+            if is_current {
+                open.next_look = Instant::now() + open.announced_at.elapsed().clamp(TICK, LONGEST_TICK);
+            }
+            open.is_a_tools &= matches!(occasion, Occasion::Tick);
             return false;
         };
         self.open.remove(path);

@@ -1,14 +1,18 @@
 //! What is done while a process waits to write: saving all that the write could destroy.
 
+use std::collections::hash_map::Entry;
 use std::ffi::OsStr;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use rustix::fs::{self, FileType, Stat};
 use tenon_sandbox::{Pace, Write, Writer};
+use tenon_types::log::OrWarn;
 
 use super::coverage::Cover;
-use super::{Open, State, at_leisure, git, links};
+use super::{Keeping, Open, State, TICK, at_leisure, git, links};
+use crate::checkpoints::area::Area;
 use crate::checkpoints::generated;
 use crate::checkpoints::journal::Cause;
 use crate::checkpoints::large::Fate;
@@ -18,7 +22,7 @@ use crate::checkpoints::node::{self, Found, Gap, Node, Stamp, Terms, Version};
 const QUICK_FILE: i64 = 64 << 10;
 
 impl State {
-    /// With [`ErrorKind::WouldBlock`] it has done nothing that it cannot do again.
+    /// With [`io::ErrorKind::WouldBlock`] it has done nothing that it cannot do again.
     pub(super) fn hear(&mut self, write: &Write, pace: Pace) -> io::Result<()> {
         match write {
             Write::Make(path) => self.hear_of_new(path, false),
@@ -74,11 +78,11 @@ impl State {
 
     /// A large file that is still open from an earlier turn needs a copy for this one.
     pub(super) fn take_over_open_files(&mut self) {
-        let large =
-            self.open.iter().filter_map(|(path, open)| Some((PathBuf::from(path), open.before.version()?)));
-        for (path, version) in large.collect::<Vec<_>>() {
-            self.originals.insert(version);
-            self.keep_large(&path, version, Fate::Overwritten);
+        for (path, open) in &self.open {
+            if let Some((version, keeping)) = open.before.version().zip(self.keeping.as_mut()) {
+                self.originals.insert(version);
+                keeping.keep_large(&self.coverage.area, path.as_ref(), version, Fate::Overwritten);
+            }
         }
     }
 
@@ -150,7 +154,8 @@ impl State {
         }
         if is_linked(&stat) && fate != Fate::Unlinked {
             at_leisure(pace)?;
-            let (area, large) = (self.coverage.area.clone(), self.keeping.as_ref().map(|it| &it.large));
+            let area = self.coverage.area.clone();
+            let large = self.keeping.as_ref().map(|it| &it.large);
             let others = self.names.others(&area, path, &stat);
             let own = 1
                 + others.len()
@@ -167,7 +172,8 @@ impl State {
         }
         if is_covered {
             self.hear_of(path, &stat, fate, pace)?;
-            if fate == Fate::Unlinked {
+            // Some programs try to remove a folder before they empty it.
+            if fate == Fate::Unlinked && !(node::kind(&stat).is_dir() && is_full_folder(path)) {
                 self.strays.remove(&stat.st_ino);
                 self.moved.remove(&stat.st_ino);
                 self.coverage.forget(path, false);
@@ -190,7 +196,8 @@ impl State {
         let mut moving = vec![(from.to_owned(), to.to_owned())];
         let mut wholes = Vec::new();
         while let Some((from, to)) = moving.pop() {
-            let (leaves, arrives) = (self.covers(&from), self.covers(&to));
+            let leaves = self.covers(&from);
+            let arrives = self.covers(&to);
             // A project that is moved is still whole.
             let is_top = self.coverage.area.tops().any(|top| *top == from);
             let Some(stat) = fs::lstat(&from).ok().filter(|_| (leaves || arrives) && !is_top) else {
@@ -242,61 +249,64 @@ impl State {
         fate: Fate,
         whole: Option<Gap>,
     ) -> io::Result<&mut Open> {
-        let key = path.as_os_str();
-        let mut fresh = None;
-        if !self.open.contains_key(key) {
-            let found = match stat {
-                None => Found::ABSENT,
-                Some(stat) => (self.coverage.area.look(path, Terms::witnessed(whole))).unwrap_or_else(|_| {
-                    Found { node: Node::unsaved(Gap::Unreadable, stat), ..Found::ABSENT }
-                }),
-            };
-            let (closed, before) = (self.closed.get(key), found.node);
-            if closed.is_none_or(|closed| closed.last != before) {
-                self.originals.extend(before.version());
+        let now = Instant::now();
+        let open = match self.open.entry(path.into()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let area = &self.coverage.area;
+                let found = stat.map_or(Found::ABSENT, |stat| {
+                    let unreadable =
+                        |_| Found { node: Node::unsaved(Gap::Unreadable, stat), ..Found::ABSENT };
+                    area.look(path, Terms::witnessed(whole)).unwrap_or_else(unreadable)
+                });
+                let closed = self.closed.get(path.as_os_str());
+                if closed.is_none_or(|closed| closed.last != found.node) {
+                    self.originals.extend(found.node.version());
+                }
+                let saved = self.keeping.as_mut().map(|it| it.log.begin(self.turn, self.cause, path, &found));
+                let is_written = || tenon_sandbox::is_being_written(&area.place(path).ok()?.file().ok()?.0);
+                entry.insert(Open {
+                    first_seen: stat.map(Stamp::of),
+                    writer: self.writer,
+                    cause: (fate == Fate::Overwritten && is_written() == Some(true)).then_some(Cause::Shared),
+                    before: found.node,
+                    saved: saved.transpose()?.unwrap_or_default(),
+                    whole,
+                    seen: None,
+                    announcements: 0,
+                    announced_at: now,
+                    next_look: now,
+                    closings: closed.filter(|it| it.closings.0 == self.effects).map_or(0, |it| it.closings.1),
+                    is_first: closed.is_none(),
+                    is_destroyed: false,
+                    is_a_tools: false,
+                })
             }
-            let saved = self.keeping.as_mut().map(|it| it.log.begin(self.turn, self.cause, path, &found));
-            let (saved, closings) = (
-                saved.transpose()?.unwrap_or_default(),
-                closed.filter(|it| it.closings.0 == self.effects).map_or(0, |it| it.closings.1),
-            );
-            let is_written =
-                || tenon_sandbox::is_being_written(&self.coverage.area.place(path).ok()?.file().ok()?.0);
-            let cause = (fate == Fate::Overwritten && is_written() == Some(true)).then_some(Cause::Shared);
-            fresh = Some(Open {
-                first_seen: stat.map(Stamp::of),
-                writer: self.writer,
-                cause,
-                before,
-                saved,
-                whole,
-                seen: None,
-                announcements: 0,
-                times: None,
-                closings,
-                is_first: closed.is_none(),
-                is_destroyed: false,
-                is_a_tools: false,
-            });
+        };
+        if let Some(keeping) = &mut self.keeping
+            && let Some(version) = stat.map(Version::of).filter(|version| self.originals.contains(version))
+        {
+            keeping.keep_large(&self.coverage.area, path, version, fate);
         }
-        if let Some(version) = stat.map(Version::of).filter(|version| self.originals.contains(version)) {
-            self.keep_large(path, version, fate);
-        }
-        if let Some(fresh) = fresh {
-            self.open.insert(key.into(), fresh);
-        }
-        let open = self.open.get_mut(key).ok_or(ErrorKind::NotFound)?;
-        (open.seen, open.times, open.writer) = (stat.map(Stamp::of), None, self.writer);
+        open.seen = stat.map(Stamp::of);
+        open.writer = self.writer;
         open.announcements += 1;
+        open.announced_at = now;
+        open.next_look = now + TICK * 2_u32.pow(open.closings.min(9));
         open.is_destroyed |= fate != Fate::Stays;
         Ok(open)
     }
+}
 
+impl Keeping {
     /// A file that cannot be saved is named once it turns out to have changed.
-    fn keep_large(&mut self, path: &Path, version: Version, fate: Fate) {
-        let Some(keeping) = self.keeping.as_mut().filter(|_| fate != Fate::Stays) else { return };
-        keeping.hold = keeping.hold.take().or_else(|| keeping.large.hold().ok());
-        let _ = self.coverage.area.place(path).and_then(|place| keeping.large.keep(&place, version, fate));
+    fn keep_large(&mut self, area: &Area, path: &Path, version: Version, fate: Fate) {
+        if fate != Fate::Stays {
+            self.hold = self.hold.take().or_else(|| self.large.hold().ok());
+            area.place(path)
+                .and_then(|place| self.large.keep(&place, version, fate))
+                .or_warn("keep a large file");
+        }
     }
 }
 

@@ -18,6 +18,7 @@ use crate::checkpoints::journal::{Cause, Change};
 use crate::checkpoints::node::{self, Found, Gap, Node, SECOND, SMALL_FILE, Terms};
 use crate::checkpoints::private_file;
 use crate::checkpoints::store::Store;
+use crate::file_lock::FileLock;
 
 /// Each record starts with a kind, a turn, a node and the lengths of its two parts.
 const HEADER: usize = 1 + 8 + Node::BYTES + 4 + 4;
@@ -28,8 +29,9 @@ const BEGUN_AFTER_THE_TURN: u8 = 2;
 const FINISHED: u8 = 3;
 
 pub(super) struct Log {
-    /// Locked while its session lives.
     pub file: Arc<File>,
+    /// Held while its session lives.
+    _lock: FileLock,
     end: u64,
     /// Whether it holds the only copy of something, which a power cut would lose.
     pub needs_sync: bool,
@@ -55,13 +57,11 @@ impl Position {
 impl Log {
     /// First closes what a dead Tenon left in it. It needs a transaction, and [`Self::clear`] after that.
     pub fn open(path: &Path, store: &Store) -> Result<Option<Self>, Error> {
-        let file = private_file().open(path)?;
-        if file.try_lock().is_err() {
-            return Ok(None);
-        }
+        let Some(lock) = FileLock::try_exclusive(private_file().open(path)?)? else { return Ok(None) };
+        let file = lock.0.clone();
         let end = file.metadata()?.len();
         recover(&file, store)?;
-        Ok(Some(Self { file: file.into(), end, needs_sync: false, is_ahead: false }))
+        Ok(Some(Self { file, _lock: lock, end, needs_sync: false, is_ahead: false }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -103,13 +103,6 @@ impl Log {
         let position = Position { record: self.end, content, length: second.len() };
         self.end += record.len() as u64;
         Ok(position)
-    }
-}
-
-impl Drop for Log {
-    /// A child between its fork and its exec would otherwise keep the lock.
-    fn drop(&mut self) {
-        let _ = self.file.unlock();
     }
 }
 
@@ -163,7 +156,9 @@ struct Unfinished {
 }
 
 fn unfinished(file: &File) -> io::Result<Vec<Unfinished>> {
-    let (mut reader, mut at, mut begun) = (BufReader::new(file), 0, BTreeMap::new());
+    let mut reader = BufReader::new(file);
+    let mut at = 0;
+    let mut begun = BTreeMap::new();
     while let Some(Record { kind, turn, node, path, bytes }) = read(&mut reader)? {
         let content = at + (HEADER + path.as_os_str().len()) as u64;
         if kind == FINISHED {
@@ -183,7 +178,9 @@ fn unfinished(file: &File) -> io::Result<Vec<Unfinished>> {
 fn recover(file: &File, store: &Store) -> Result<(), Error> {
     let metadata = file.metadata()?;
     let died = node::time(metadata.mtime(), metadata.mtime_nsec()) + SECOND;
-    let (mut areas, mut next, mut changes) = (BTreeMap::new(), HashMap::new(), Vec::new());
+    let mut areas = BTreeMap::new();
+    let mut next = HashMap::new();
+    let mut changes = Vec::new();
     for Unfinished { cause, turn, path, before, position } in unfinished(file)?.into_iter().rev() {
         if let Entry::Vacant(entry) = areas.entry(turn) {
             entry.insert(store.area_of(turn)?);

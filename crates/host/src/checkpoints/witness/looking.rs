@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, OFlags, Stat};
 use tenon_sandbox::is_being_written;
+use tenon_types::log::OrWarn;
 
 use super::Open;
 use crate::checkpoints::area::Area;
@@ -142,7 +143,7 @@ impl Present {
 
     fn is_over(&self, open: &Open, occasion: Occasion) -> bool {
         let is_ticking = matches!(occasion, Occasion::Tick);
-        let is_new = open.times.is_none_or(|(since, _)| since.elapsed() < PATIENCE);
+        let is_new = open.announced_at.elapsed() < PATIENCE;
         // A large file is known by its time, which a program may yet set after closing it.
         let is_large = self.stat.is_some_and(|stat| stat.st_size > SMALL_FILE as i64);
         let may_be_to_come = self.stat.as_ref().map(Stamp::of) == open.seen || is_large && is_ticking;
@@ -164,7 +165,7 @@ impl Present {
             && Stamp::of(stat).hides_a_write_since(first)
             && let Ok(time) = file.metadata().and_then(|it| it.modified())
         {
-            let _ = file.set_modified(time + Duration::from_nanos(1));
+            file.set_modified(time + Duration::from_nanos(1)).or_warn("mark a large file as written");
         }
     }
 }

@@ -18,7 +18,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, TryLockError, Weak};
 use std::thread::Thread;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use tenon_sandbox::{Pace, Write, Writer};
 
@@ -28,11 +28,15 @@ pub(super) use self::looking::Occasion;
 use super::Error;
 use super::area::Area;
 use super::journal::{Cause, Change};
-use super::large::{FolderLock, LargeFiles};
+use super::large::LargeFiles;
 use super::node::{Gap, Node, Stamp, Version, earliest_new_time};
 use super::slot::Slot;
 use super::store::Store;
+use crate::file_lock::FileLock;
 use crate::lock;
+
+/// How soon after a write it is first looked at.
+const TICK: Duration = Duration::from_millis(5);
 
 /// One for a session. Its sandboxes share it.
 pub(crate) struct Witness {
@@ -80,7 +84,7 @@ struct Keeping {
     log: Log,
     large: LargeFiles,
     /// From [`LargeFiles::hold`].
-    hold: Option<FolderLock>,
+    hold: Option<FileLock>,
 }
 
 /// A path that a process has announced a write of.
@@ -98,8 +102,8 @@ struct Open {
     writer: Writer,
     /// Why the change is not simply the turn's.
     cause: Option<Cause>,
-    /// When the latest was first noticed, and when to look next.
-    times: Option<(Instant, Instant)>,
+    announced_at: Instant,
+    next_look: Instant,
     /// How often it was closed during this command. A file that is written again and again is read ever more rarely.
     closings: u32,
     /// The turn has not changed it before.
@@ -126,13 +130,10 @@ pub(super) struct Record {
 
 impl tenon_sandbox::Witness for Witness {
     fn before(&self, write: &Write, by: Writer, pace: Pace) -> io::Result<()> {
-        let mut state = match (pace, self.state.try_lock()) {
-            (_, Ok(state)) => state,
-            (Pace::AtOnce, Err(TryLockError::WouldBlock)) => return Err(ErrorKind::WouldBlock.into()),
-            (_, Err(poisoned_or_busy)) => {
-                drop(poisoned_or_busy);
-                lock(&self.state)
-            }
+        let mut state = match self.state.try_lock() {
+            Ok(state) => state,
+            Err(TryLockError::Poisoned(state)) => state.into_inner(),
+            Err(TryLockError::WouldBlock) => at_leisure(pace).map(|()| lock(&self.state))?,
         };
         let Some(state) = &mut *state else { return Ok(()) };
         state.writer = by;
@@ -166,7 +167,8 @@ impl Witness {
         is_busy: bool,
     ) -> Result<(), Error> {
         self.close(Occasion::Turn { is_busy })?;
-        let (mut store, mut state) = (lock(&self.store), lock(&self.state));
+        let mut store = lock(&self.store);
+        let mut state = lock(&self.state);
         let (mut keeping, open, closer) = match state.take() {
             Some(State { keeping, open, closer, .. }) => (keeping, open, closer),
             None => Default::default(),
@@ -209,7 +211,8 @@ impl Witness {
     /// Ends the turn, and gives the paths that it changed, each with its first and last state.
     pub(super) fn end(&self, is_busy: bool) -> (Vec<Change>, Result<(), Error>) {
         let closed = self.close(Occasion::Turn { is_busy });
-        let (mut store, mut state) = (lock(&self.store), lock(&self.state));
+        let mut store = lock(&self.store);
+        let mut state = lock(&self.state);
         let changed = state.iter().flat_map(|state| &state.closed);
         let changed = changed
             .map(|(path, closed)| Change { path: path.into(), before: closed.first, after: closed.last })
@@ -269,7 +272,11 @@ impl Witness {
     fn rouse_closer(&self, state: &mut State) {
         let is_done = state.is_done();
         match &mut state.closer {
-            Some((thread, is_asleep)) => drop(std::mem::take(is_asleep).then(|| thread.unpark())),
+            Some((thread, is_asleep)) => {
+                if std::mem::take(is_asleep) {
+                    thread.unpark();
+                }
+            }
             None if is_done => {}
             None => {
                 let this = self.this.clone();

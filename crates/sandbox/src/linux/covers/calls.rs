@@ -63,11 +63,11 @@ impl State {
             self.lift_exclusions(path)?;
         }
         match write {
-            // Git takes this lock before it reads what to leave out, also right after `git init`.
+            // Git takes this lock before it reads what to leave out, also right after `git init`. The same
+            // command may have copied a covered file, or moved its folder.
             Write::Make(path) if path.ends_with(".git/index.lock") => {
                 self.follow_events();
-                self.keep_all_from_git();
-                self.mount()
+                self.update_all(Activity::Busy)
             }
             // No edit of a placeholder keeps the key. Told only later, a script would go on to its certificate.
             Write::Alter(path) if self.report.access(path) == Access::Write => {
@@ -94,7 +94,8 @@ impl State {
             return Ok(());
         };
         // A new file has no mount on it.
-        let (place, content) = (Place::open(path)?, read(path, LARGEST_FILE).ok_or(Errno::BUSY)?);
+        let place = Place::open(path)?;
+        let content = read(path, LARGEST_FILE).ok_or(Errno::BUSY)?;
         let mut copy = tempfile::NamedTempFile::new_in(place.path().with_file_name(""))?;
         copy.write_all(&content)?;
         copy.as_file().set_permissions(Permissions::from_mode(cover.mode))?;
@@ -147,7 +148,8 @@ impl State {
     }
 
     fn on_move(&mut self, call: &Call, from: &PathBuf, to: &PathBuf) -> io::Result<Option<Answer>> {
-        let (moved, replaced) = (self.covered(from)?, self.covered(to)?);
+        let moved = self.covered(from)?;
+        let replaced = self.covered(to)?;
         let flags = if call.number() == libc::SYS_renameat2 { call.arguments()[4] as u32 } else { 0 };
         match (moved, replaced) {
             (None, None) => {

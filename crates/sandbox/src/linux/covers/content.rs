@@ -86,7 +86,8 @@ impl Shown {
             }
             FileKind::Secrets => {
                 let stand_ins = Some(stand_ins(name, real)).filter(|stand_ins| !stand_ins.is_empty())?;
-                let (bytes, values) = (stand_ins.bytes.clone(), stand_ins.values().map(Vec::from).collect());
+                let bytes = stand_ins.bytes.clone();
+                let values = stand_ins.values().map(Vec::from).collect();
                 return Some(Self { bytes, values, stand_ins: Some(stand_ins.into()), ..Self::default() });
             }
         };

@@ -51,7 +51,8 @@ impl State {
 
     fn save_cover(&mut self, id: FileId) -> Option<()> {
         let cover = self.covers.get(&id)?;
-        let (path, mode) = (cover.path.clone(), cover.copy.metadata().ok()?.mode());
+        let path = cover.path.clone();
+        let mode = cover.copy.metadata().ok()?.mode();
         let mut saved = cover.edited().map_or(Ok(()), |edited| self.write_back(id, edited));
         if self.covers.get(&id)?.mode != mode && saved.is_ok() {
             let change = |real: File| real.set_permissions(Permissions::from_mode(mode & 0o777));
@@ -94,7 +95,8 @@ impl State {
         let Some((metadata, made)) = path.symlink_metadata().ok().zip(read(path, LARGEST_FILE)) else {
             return Ok(());
         };
-        let (id, real) = (Stamp::of(&metadata).id, self.restore(None, &made));
+        let id = Stamp::of(&metadata).id;
+        let real = self.restore(None, &made);
         if real == made || self.covers.contains_key(&id) {
             return Ok(());
         }
@@ -115,9 +117,7 @@ impl State {
 
     pub(super) fn remove(&mut self, id: FileId, path: &Path) -> Result<(), Cause> {
         self.check_held_elsewhere(id, &self.covers.get(&id).ok_or(Cause::ChangedMeanwhile)?.shown.values)?;
-        if self.covers.get(&id).is_some_and(Cover::hides_secrets)
-            && WorkTree::around(path).next().is_some_and(|tree| tree.tracks(path))
-        {
+        if self.covers.get(&id).is_some_and(Cover::hides_secrets) && WorkTree::is_tracked(path) {
             return Err(Cause::WouldRevert);
         }
         // From outside, which also takes the mount away.
@@ -182,7 +182,8 @@ impl State {
         }
         let file = self.open_to_write(path, id)?;
         // What is added comes first, so that a full disk leaves the old content as it is.
-        let (length, whole) = (file.metadata()?.len(), content.len() as u64);
+        let length = file.metadata()?.len();
+        let whole = content.len() as u64;
         let (start, rest) = content.split_at(length.min(whole) as usize);
         file.write_all_at(rest, length).inspect_err(|_| drop(file.set_len(length)))?;
         Ok(file.write_all_at(start, 0).and_then(|()| file.set_len(whole)).and_then(|()| file.sync_data())?)

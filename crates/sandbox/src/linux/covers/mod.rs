@@ -148,10 +148,7 @@ impl Covers {
                 state.roles.entry(path).or_insert(Role::Secret { name });
             }
         }
-        let looked = Vec::from_iter(state.roles.keys().cloned()).iter().try_for_each(|path| state.look(path));
-        state.save(others);
-        state.keep_all_from_git();
-        looked.and(state.mount())
+        state.update_all(others)
     }
 
     /// After a command, carries its changes over to the real files. It blocks.
@@ -183,6 +180,14 @@ impl Covers {
 }
 
 impl State {
+    /// Brings every cover up to date, and what Git is told of them.
+    fn update_all(&mut self, others: Activity) -> io::Result<()> {
+        let looked = Vec::from_iter(self.roles.keys().cloned()).iter().try_for_each(|path| self.look(path));
+        self.save(others);
+        self.keep_all_from_git();
+        looked.and(self.mount())
+    }
+
     /// Whether a file at this real path may need a cover.
     fn has_role(&mut self, path: &PathBuf) -> bool {
         if self.roles.contains_key(path) {

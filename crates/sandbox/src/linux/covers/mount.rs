@@ -28,7 +28,8 @@ pub struct Mount {
 
 /// `namespaces` are the sandbox's user and mount namespaces. Only a process with one thread can enter them.
 pub fn all(namespaces: &[PathBuf; 2], mounts: &[Mount]) -> io::Result<()> {
-    let (users, inside) = (File::open(&namespaces[0])?, File::open(&namespaces[1])?);
+    let users = File::open(&namespaces[0])?;
+    let inside = File::open(&namespaces[1])?;
     let name = |path: &Path| CString::new(path.as_os_str().as_bytes());
     let named = mounts.iter().map(|mount| Ok((name(&mount.source)?, name(&mount.target)?, mount)));
     let named = named.collect::<io::Result<Vec<_>>>()?;

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::retry_on_intr;
+use tenon_types::log::OrWarn;
 
 const EVENTS: WatchFlags = WatchFlags::CLOSE_WRITE.union(WatchFlags::MOVED_TO).union(WatchFlags::CREATE);
 
@@ -38,7 +39,7 @@ impl Watch {
     /// Where the system has no watch left, a saved file is covered only before the next command.
     pub fn add(&mut self, folder: &Path) {
         if self.started.is_none() {
-            self.started = start(self.follower.clone()).ok();
+            self.started = start(self.follower.clone()).or_warn("watch secrets files");
         }
         if let Some((events, _)) = &self.started
             && let Ok(number) = inotify::add_watch(events, folder, EVENTS)
@@ -53,7 +54,8 @@ impl Watch {
 
     /// What has happened in its folders since the last time. It never waits.
     pub fn changes(&mut self) -> Changes {
-        let (mut changes, mut buffer) = (Changes::default(), [MaybeUninit::uninit(); 4096]);
+        let mut changes = Changes::default();
+        let mut buffer = [MaybeUninit::uninit(); 4096];
         if let Some((events, _)) = &self.started {
             let mut events = inotify::Reader::new(events, &mut buffer);
             while let Ok(event) = events.next() {

@@ -1,4 +1,4 @@
-//! Reaches files in a agent_home without following a link: the supervisor can read and write what commands must not.
+//! Reaches files in an agent's home without following a link: the supervisor can read and write what commands must not.
 
 use std::fs::{File, OpenOptions};
 use std::io;

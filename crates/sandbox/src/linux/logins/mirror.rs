@@ -67,7 +67,8 @@ impl Mirror {
     }
 
     fn try_update(&mut self, home: &Home, lease: Option<&Lease>) -> io::Result<Outcome> {
-        let (place, source) = (self.login.file.place.clone(), self.login.file.source.clone());
+        let place = self.login.file.place.clone();
+        let source = self.login.file.source.clone();
         let user = match content_of(&source) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let since = self.source_missing_since.get_or_insert_with(Instant::now);
@@ -129,7 +130,7 @@ impl Mirror {
         recorded.map(|()| Outcome::Updated)
     }
 
-    /// Leaves no token in the agent_home.
+    /// Leaves no token in the agent's home.
     pub fn remove(&mut self, home: &Home) {
         home.remove(self.record());
         home.remove(&self.login.file.place);
@@ -155,7 +156,8 @@ fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
 
 /// Replaces the user's file in one step, unless it is a mount point, as in a container, or has further names.
 fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let (old, folder) = (path.metadata()?, path.with_file_name(""));
+    let old = path.metadata()?;
+    let folder = path.with_file_name("");
     let replace = || {
         let mut new = tempfile::NamedTempFile::new_in(&folder)?;
         fchown(&new, Some(old.uid()), None)?;
@@ -180,8 +182,10 @@ mod tests {
 
     #[test]
     fn a_renewal_outlasts_a_save_that_removes_the_users_file_first() {
-        let (user, agent_home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let (source, copy) = (user.path().join("login"), agent_home.path().join("login"));
+        let user = tempfile::tempdir().unwrap();
+        let agent_home = tempfile::tempdir().unwrap();
+        let source = user.path().join("login");
+        let copy = agent_home.path().join("login");
         let home = Home::open(&agent_home.path().canonicalize().unwrap()).unwrap();
         let file = UserPath { place: "login".into(), source: source.clone() };
         let mut mirror = Mirror::new(&home, Login { file, locks: Locks::None, renews_on: None });

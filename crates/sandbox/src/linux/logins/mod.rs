@@ -99,10 +99,12 @@ impl LoginCopies {
     fn new(home: &Home, login: &Login) -> io::Result<Self> {
         let source = &login.file.source;
         if source.metadata().is_ok_and(|file| file.len() > mirror::LIMIT) {
-            let (path, limit) = (source.display(), mirror::LIMIT >> 20);
+            let path = source.display();
+            let limit = mirror::LIMIT >> 20;
             return Err(io::Error::other(format!("the login {path} is larger than {limit} MiB")));
         }
-        let (mirror, gate) = (Mirror::new(home, login.clone()), gate::of(home, login));
+        let mirror = Mirror::new(home, login.clone());
+        let gate = gate::of(home, login);
         let mut lender = Self { mirror, gate, renewal: None };
         lender.step(home);
         Ok(lender)
@@ -148,7 +150,7 @@ impl LoginCopies {
         })
     }
 
-    /// What cannot be saved stays, for the next sandbox in this agent_home.
+    /// What cannot be saved stays, for the next sandbox in this agent's home.
     fn finish(mut self, home: &Home) {
         drop(self.gate);
         if wait_until(LAST_TRIES, || self.mirror.update(home, None) != Outcome::Pending) {
