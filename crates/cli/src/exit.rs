@@ -4,6 +4,7 @@ use std::io;
 use std::process::ExitCode;
 
 use serde_json::json;
+use tenon_tui::Ending;
 use tenon_types::{Code, Fault};
 
 use crate::out::{self, Format};
@@ -22,6 +23,16 @@ pub enum Exit {
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(exit as u8)
+    }
+}
+
+impl From<Ending> for Exit {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Left => Self::Success,
+            Ending::Interrupted => Self::Interrupted,
+            Ending::Terminated => Self::Terminated,
+        }
     }
 }
 

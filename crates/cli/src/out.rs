@@ -141,6 +141,14 @@ pub fn table(rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>) -
     rows.iter().map(line).collect()
 }
 
+/// A table under a row of headings.
+pub fn listing<const COLUMNS: usize>(
+    headings: [&str; COLUMNS],
+    rows: impl IntoIterator<Item = [String; COLUMNS]>,
+) -> String {
+    table([headings.map(String::from)].into_iter().chain(rows))
+}
+
 /// Inert, and without line breaks or tabs.
 pub fn one_line(words: &str) -> String {
     text::plain(words).replace(['\n', '\t'], " ")

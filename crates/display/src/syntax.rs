@@ -111,7 +111,8 @@ impl Highlighter {
             let of = |scope: &Scope| kinds.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
             scopes.as_slice().iter().rev().find_map(of).map_or(Kind::Plain, |(_, kind)| *kind)
         };
-        let (mut pieces, mut start) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut start = 0;
         for (at, change) in self.parser.parse_line(&format!("{line}\n"), set).ok()? {
             let end = at.min(line.len());
             if end > start {

@@ -12,6 +12,7 @@ pub use native::ModelSource;
 pub use outside::{key_variables, launch as launch_outside};
 use tenon_agent::config::Program;
 use tenon_agent::{Authority, Chain, Config};
+use tenon_session::Runtime;
 pub use tenon_session::Steering;
 use tenon_store::Store;
 use tenon_types::{CancellationToken, Fault, Place, Secret, SessionId, Tool, TurnId, Usage, async_trait};
@@ -19,8 +20,8 @@ use tenon_types::{CancellationToken, Fault, Place, Secret, SessionId, Tool, Turn
 /// Opens conversations with agents.
 #[async_trait]
 pub trait Driver: Send + Sync {
-    /// Starts a conversation, or takes up the one that `launch.resume` names. It submits nothing.
-    async fn launch(&self, player: AgentKind, launch: AgentSpec) -> Result<Box<dyn Conversation>, Fault>;
+    /// Starts a conversation, or takes up the one that `spec.resume` names. It submits nothing.
+    async fn launch(&self, kind: AgentKind, spec: AgentSpec) -> Result<Box<dyn Conversation>, Fault>;
 
     /// What was said and done in a conversation's inputs whose ids start with `prefix`, as plain text.
     async fn transcript(&self, native_id: &str, prefix: &str) -> Result<String, Fault>;
@@ -35,22 +36,25 @@ pub enum AgentKind {
 /// Drives every kind of agent, and keeps each conversation as a session in the store.
 pub struct Drivers {
     store: Store,
-    native: native::Native,
+    runtime: Runtime,
+    models: Option<ModelSource>,
 }
 
 impl Drivers {
     /// `models` replaces the configured models of Tenon's own agent.
     pub fn new(store: Store, models: Option<ModelSource>) -> Self {
-        Self { native: native::Native::new(store.clone(), models), store }
+        Self { runtime: Runtime::new(tokio::runtime::Handle::current(), Some(store.clone())), store, models }
     }
 }
 
 #[async_trait]
 impl Driver for Drivers {
-    async fn launch(&self, player: AgentKind, launch: AgentSpec) -> Result<Box<dyn Conversation>, Fault> {
-        match player {
-            AgentKind::Native(chain) => self.native.launch(*chain, launch).await,
-            AgentKind::Outside(program) => outside::launch(&self.store, *program, launch, None).await,
+    async fn launch(&self, kind: AgentKind, spec: AgentSpec) -> Result<Box<dyn Conversation>, Fault> {
+        match kind {
+            AgentKind::Native(chain) => {
+                native::launch(&self.runtime, self.models.as_ref(), *chain, spec).await
+            }
+            AgentKind::Outside(program) => outside::launch(&self.store, *program, spec, None).await,
         }
     }
 

@@ -4,11 +4,12 @@ use std::sync::{Arc, Mutex};
 
 use tenon_agent::{Chain, Confinement, RoleSetup};
 use tenon_engine::{OnToolFailure, Outcome};
-use tenon_session::{Client, Command, Kind, ModelFactory, Reply, Request, Runtime, Session, Spec, Update};
-use tenon_store::Store;
+use tenon_session::{
+    Client, Command, ModelFactory, Reply, Request, Runtime, Session, SessionKind, SessionSpec, Update,
+};
 use tenon_types::{
-    CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Model, Phase, Progress, Recorder,
-    SessionId, Status, TurnId, async_trait, lock,
+    Call, CallId, CancellationToken, Circumstances, Code, Event, Fault, Grant, Model, Phase, Progress,
+    Recorder, SessionId, Status, TurnId, async_trait, lock,
 };
 
 use crate::record::{self, Total};
@@ -17,47 +18,32 @@ use crate::{AgentSpec, Conversation, Leftovers, Listener, Observation, Processes
 /// Makes the model of a conversation, in place of the configured one.
 pub type ModelSource = Box<dyn Fn(&Chain) -> Box<dyn Model> + Send + Sync>;
 
-pub(crate) struct Native {
-    runtime: Runtime,
-    models: Option<ModelSource>,
-}
-
-impl Native {
-    pub fn new(store: Store, models: Option<ModelSource>) -> Self {
-        Self { runtime: Runtime::new(tokio::runtime::Handle::current(), Some(store)), models }
-    }
-
-    pub async fn launch(&self, mut chain: Chain, launch: AgentSpec) -> Result<Box<dyn Conversation>, Fault> {
-        let AgentSpec { config, place, authority, prompt, tools, resume, is_doubt_known, .. } = launch;
-        let model = self.models.as_ref().map(|source| {
-            // It stands in for the `fake` model too, but unlike that one can correct a call.
-            chain.on_tool_failure = OnToolFailure::TellModel;
-            let model = source(&chain);
-            Box::new(|_: &_, _: &_| model) as ModelFactory
-        });
-        let is_contained =
-            authority.confinement == Confinement::Sandbox && !authority.grants.contains(&Grant::Network);
-        let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
-        let reporter = Arc::new(Reporter::default());
-        let kind = Kind::Role { role: RoleSetup { prompt, tools }, after_store: reporter.clone() };
-        let stored = resume.map(SessionId::new);
-        let session =
-            self.runtime.open(Spec { authority, stored, model, ..Spec::new(kind, config, Ok(chain), place) });
-        session.attach(reporter.clone());
-        let (id, call_in_doubt) = match session.request(Request::Open).reply().await? {
-            Reply::Opened { id, call_in_doubt } => (id, call_in_doubt),
-            other => return Err(other.unexpected()),
-        };
-        if let Some(call) = call_in_doubt {
-            // What a contained command did is all in the workspace, where the agent can look.
-            if !is_contained && !is_doubt_known && specs.iter().all(|spec| spec.name != call.name) {
-                session.close().await;
-                return Err(record::unknown_effects(&call));
-            }
-            session.request(Request::AcceptUnknownOutcome).reply().await?;
-        }
-        Ok(Box::new(NativeConversation { session: session.into(), id, reporter }))
-    }
+pub(crate) async fn launch(
+    runtime: &Runtime,
+    models: Option<&ModelSource>,
+    mut chain: Chain,
+    spec: AgentSpec,
+) -> Result<Box<dyn Conversation>, Fault> {
+    let model = models.map(|source| {
+        // It stands in for the `fake` model too, but unlike that one can correct a call.
+        chain.on_tool_failure = OnToolFailure::TellModel;
+        let model = source(&chain);
+        Box::new(|_: &_, _: &_| model) as ModelFactory
+    });
+    // What a contained command did is all in the workspace, where the agent can look.
+    let is_contained = spec.authority.confinement == Confinement::Sandbox
+        && !spec.authority.grants.contains(&Grant::Network);
+    let on_doubt = record::doubt_rule(&spec, is_contained);
+    let AgentSpec { config, place, authority, prompt, tools, resume, .. } = spec;
+    let reporter = Arc::new(Reporter::default());
+    let kind =
+        SessionKind::Role { role: RoleSetup { prompt, tools }, after_store: reporter.clone(), on_doubt };
+    let stored = resume.map(SessionId::new);
+    let spec = SessionSpec { authority, stored, model, ..SessionSpec::new(kind, config, Ok(chain), place) };
+    let session = Session::open(runtime, spec);
+    session.attach(reporter.clone());
+    session.request(Request::Resume).reply().await?;
+    Ok(Box::new(NativeConversation { id: session.id().await?, session: session.into(), reporter }))
 }
 
 struct NativeConversation {
@@ -106,23 +92,20 @@ impl Conversation for NativeConversation {
             Err(fault) => Err(fault),
         };
         self.reporter.listen(None);
-        let in_turn = || Some(Circumstances { phase: Phase::Turn, accepted: true, payload: None }.into());
-        match outcome {
-            Err(fault) => TurnEnd::Failed { fault, retry_after: None },
-            Ok(Outcome { result, retry_after, .. }) => match (result.status, result.error) {
-                (Status::Cancelled, _) => TurnEnd::Interrupted,
-                (_, None) => TurnEnd::Finished(result.text),
-                // The engine's own remedies name the flags of `tenon run`.
-                (status, Some(fault))
-                    if status == Status::BudgetExhausted || fault.code == Code::NO_PROGRESS =>
-                {
-                    TurnEnd::Failed { fault: Fault { hint: None, agent: in_turn(), ..fault }, retry_after }
-                }
-                (_, Some(fault)) => {
-                    TurnEnd::Failed { fault: Fault { agent: in_turn(), ..fault }, retry_after }
-                }
-            },
+        let Outcome { result, retry_after, .. } = match outcome {
+            Ok(outcome) => outcome,
+            Err(fault) => return TurnEnd::Failed { fault, retry_after: None },
+        };
+        if result.status == Status::Cancelled {
+            return TurnEnd::Interrupted;
         }
+        let Some(mut fault) = result.error else { return TurnEnd::Finished(result.text) };
+        // The engine's own remedies name the flags of `tenon run`.
+        if result.status == Status::BudgetExhausted || fault.code == Code::NO_PROGRESS {
+            fault.hint = None;
+        }
+        fault.agent = Some(Circumstances { phase: Phase::Turn, accepted: true, payload: None }.into());
+        TurnEnd::Failed { fault, retry_after }
     }
 
     async fn close(self: Box<Self>) {
@@ -144,11 +127,11 @@ impl Processes for Session {
 /// budget that has run out stops the very next request.
 #[derive(Default)]
 struct Reporter {
-    state: Mutex<Watch>,
+    state: Mutex<ReporterState>,
 }
 
 #[derive(Default)]
-struct Watch {
+struct ReporterState {
     total: Total,
     listener: Option<Arc<dyn Listener>>,
     /// Those of the last reply that have no result yet, each in one line.
@@ -189,7 +172,7 @@ impl Recorder for Reporter {
     async fn record(&self, events: &[Event]) -> Result<(), Fault> {
         let mut observations = Vec::new();
         let listener = {
-            let Watch { total, listener, calls } = &mut *lock(&self.state);
+            let ReporterState { total, listener, calls } = &mut *lock(&self.state);
             for event in events {
                 observations.extend(total.add(event).then(|| total.observation()));
                 observations.extend(match event {
@@ -197,11 +180,8 @@ impl Recorder for Reporter {
                     Event::TurnFinished(_) => Some(Observation::Ended),
                     Event::Steered(steer) => Some(Observation::Steered(steer.id.clone())),
                     Event::ModelReplied(reply) => {
-                        *calls = reply
-                            .calls
-                            .iter()
-                            .map(|call| (call.id.clone(), record::activity(call)))
-                            .collect();
+                        let line = |call: &Call| (call.id.clone(), record::activity(call));
+                        *calls = reply.calls.iter().map(line).collect();
                         Some(activity(calls))
                     }
                     Event::CallFinished { call_id, .. } => {

@@ -1,11 +1,10 @@
 //! What every driver reads from a conversation's session.
 
-use std::fmt::Write as _;
-
+use tenon_session::DoubtRule;
 use tenon_store::Store;
-use tenon_types::{Call, Code, Event, Fault, SessionId, TurnId, Usage, text};
+use tenon_types::{Call, Code, Event, Fault, SessionId, Steer, TurnId, TurnResult, Usage, text};
 
-use crate::Observation;
+use crate::{AgentSpec, Observation};
 
 /// The most of a transcript that is given, and of each result in it.
 const TRANSCRIPT_LIMIT: usize = 4 << 20;
@@ -23,7 +22,7 @@ pub(crate) async fn transcript(
             is_inside = is_wanted(turn_id);
         }
         if is_inside {
-            describe(words, event);
+            *words += &describe(event);
         }
         if words.len() > 2 * TRANSCRIPT_LIMIT {
             *words = text::clip(words, TRANSCRIPT_LIMIT, "The session's log has it all.").into_owned();
@@ -32,36 +31,30 @@ pub(crate) async fn transcript(
     Ok(store.fold(&id, add).await?.0)
 }
 
-fn describe(words: &mut String, event: Event) {
+fn describe(event: Event) -> String {
     let indented = |text: &str| text.trim_end().replace('\n', "\n  ");
-    let _ = match event {
+    match event {
         Event::TurnStarted { prompt: text, .. }
         | Event::Notice { text }
-        | Event::Steered(tenon_types::Steer { text, .. })
+        | Event::Steered(Steer { text, .. })
             if !text.is_empty() =>
         {
-            writeln!(words, "Input:\n  {}\n", indented(&text))
+            format!("Input:\n  {}\n\n", indented(&text))
         }
         Event::ModelReplied(reply) => {
-            let said = Some(reply.text.trim())
-                .filter(|text| !text.is_empty())
-                .map(|text| format!("Agent:\n  {}\n", indented(text)));
-            let calls = reply
-                .calls
-                .iter()
-                .map(|call| format!("› {} {}", call.name, text::line(&call.subject(), 400)));
-            said.into_iter().chain(calls).try_for_each(|line| writeln!(words, "{line}"))
+            let said = match reply.text.trim() {
+                "" => String::new(),
+                text => format!("Agent:\n  {}\n\n", indented(text)),
+            };
+            let line = |call: &Call| format!("› {} {}\n", call.name, text::line(&call.subject(), 400));
+            said + &reply.calls.iter().map(line).collect::<String>()
         }
-        Event::CallFinished { result, .. } => writeln!(
-            words,
-            "  {}\n",
-            indented(&text::clip(&result.for_model(), RESULT_LIMIT, "It was longer."))
-        ),
-        Event::TurnFinished(result) => {
-            result.error.map_or(Ok(()), |fault| writeln!(words, "Stopped: {fault}\n"))
+        Event::CallFinished { result, .. } => {
+            format!("  {}\n\n", indented(&text::clip(&result.for_model(), RESULT_LIMIT, "It was longer.")))
         }
-        _ => Ok(()),
-    };
+        Event::TurnFinished(TurnResult { error: Some(fault), .. }) => format!("Stopped: {fault}\n\n"),
+        _ => String::new(),
+    }
 }
 
 /// What an agent is doing during a call.
@@ -69,14 +62,22 @@ pub(crate) fn activity(call: &Call) -> String {
     text::line(&format!("{} {}", call.name, call.subject()), 160)
 }
 
-/// For a call that a crash cut off.
-pub(crate) fn unknown_effects(call: &Call) -> Fault {
-    let message = format!(
-        "Tenon stopped during {} {}, which could reach the network, so its effects are unknown",
-        call.name,
-        text::line(&call.subject(), 200)
-    );
-    Fault::new(Code::UNKNOWN_EFFECTS, message).hint("Find out what it did before the work goes on.")
+/// After a crash an agent goes on by itself, unless the call in doubt may have reached beyond its workspace
+/// and the caller does not know of that yet.
+pub(crate) fn doubt_rule(spec: &AgentSpec, is_contained: bool) -> DoubtRule {
+    let goes_on = is_contained || spec.is_doubt_known;
+    let operations: Vec<_> = spec.tools.iter().map(|tool| tool.spec().name).collect();
+    Box::new(move |call| {
+        if goes_on || operations.contains(&call.name) {
+            return Ok(());
+        }
+        let message = format!(
+            "Tenon stopped during {} {}, which could reach the network, so its effects are unknown",
+            call.name,
+            text::line(&call.subject(), 200)
+        );
+        Err(Fault::new(Code::UNKNOWN_EFFECTS, message).hint("Find out what it did before the work goes on."))
+    })
 }
 
 /// What a conversation has spent.

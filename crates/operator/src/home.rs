@@ -8,9 +8,8 @@ use tenon_ops::AllowedGrants;
 use tenon_store::{ListQuery, SESSION_BUSY, SessionInfo, Store};
 use tenon_types::{Code, Digest, Fault, Grant, Place, layout};
 
-/// In the conversation's folder: an outside agent's home, and the socket for its tools.
+/// An outside agent's home, in the conversation's folder.
 pub(crate) const HOME: &str = "home";
-pub(crate) const SOCKETS: &str = layout::ROLE_SOCKETS;
 
 #[derive(Clone)]
 pub struct OutsideProgram {
@@ -22,7 +21,7 @@ pub struct OutsideProgram {
 
 impl OutsideProgram {
     /// It has an empty folder, and the network to reach its provider.
-    pub async fn new(config: &Config, program: Program, flags: &AllowedGrants) -> Result<Self, Fault> {
+    pub(crate) async fn new(config: &Config, program: Program, flags: &AllowedGrants) -> Result<Self, Fault> {
         config.locate(&program)?;
         if !flags.network && !flags.no_sandbox {
             let message = format!("The Operator's agent {} needs the network", program.name);
@@ -48,7 +47,8 @@ fn folder(config: &Config, program: Option<&Program>) -> PathBuf {
 
 /// The Operator's session is the one whose place is an empty folder that is kept for it.
 pub async fn conversation(config: &Config, program: Option<&Program>) -> Result<SessionInfo, Fault> {
-    let (store, folder) = (Store::open(config.state_dir()).await?, folder(config, program));
+    let store = Store::open(config.state_dir()).await?;
+    let folder = folder(config, program);
     let root = empty_root(&folder)
         .map_err(|error| Fault::new(Code::IO_ERROR, format!("{folder:?} cannot be made: {error}")))?;
     let known =
@@ -64,7 +64,7 @@ pub async fn conversation(config: &Config, program: Option<&Program>) -> Result<
         },
     };
     // The session is owned, so these are left from a killed process, and from an earlier conversation.
-    let _ = std::fs::remove_dir_all(folder.join(SOCKETS));
+    let _ = std::fs::remove_dir_all(folder.join(layout::ROLE_SOCKETS));
     if known.items.is_empty() {
         let _ = std::fs::remove_dir_all(folder.join(HOME));
         let title = program.map_or("Operator".into(), |program| format!("Operator on {}", program.name));

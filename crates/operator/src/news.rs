@@ -18,17 +18,19 @@ pub fn cursor_of(turn: &TurnId) -> Option<u32> {
 }
 
 /// For the Operator's front end.
-pub enum Notice {
+pub enum InboxEvent {
     /// News waits for a turn, which is to come after the user's own messages.
     NewsWaits,
     Warning(String),
 }
 
+type Notify = Box<dyn Fn(InboxEvent) + Send + Sync>;
+
 pub(crate) struct Inbox {
     user: Arc<tenon_ops::Client>,
     /// When the conversation began.
     since: String,
-    notify: Box<dyn Fn(Notice) + Send + Sync>,
+    notify: Notify,
     state: Mutex<State>,
 }
 
@@ -40,11 +42,7 @@ struct State {
 }
 
 impl Inbox {
-    pub fn new(
-        user: Arc<tenon_ops::Client>,
-        stored: &SessionInfo,
-        notify: Box<dyn Fn(Notice) + Send + Sync>,
-    ) -> Self {
+    pub fn new(user: Arc<tenon_ops::Client>, stored: &SessionInfo, notify: Notify) -> Self {
         Self { user, since: stored.created_at.to_string(), notify, state: Mutex::default() }
     }
 
@@ -53,36 +51,37 @@ impl Inbox {
         let mut commits = store.bell().await?;
         let cursor = Some(lock(&self.state).heard);
         let mut query = TaskNews { cursor, since: Some(self.since.clone()), wait: false };
-        self.fetch(&mut query).await?;
+        let mut fetched = self.fetch(&mut query).await;
         Ok(JoinSet::from_iter([async move {
             let mut told = None;
             loop {
-                let Err(fault) = self.fetch(&mut query).await else {
-                    told = None;
-                    continue;
-                };
-                if told.replace(fault.code.clone()).as_ref() != Some(&fault.code) {
-                    (self.notify)(Notice::Warning(format!("No news for now: {fault}")));
-                }
-                // A Controller that the user has stopped stays so. The next one writes to the store.
-                loop {
-                    if let Err(error) = commits.rung().await {
-                        return (self.notify)(Notice::Warning(error.to_string()));
+                if let Err(fault) = &fetched {
+                    if told.as_ref() != Some(&fault.code) {
+                        (self.notify)(InboxEvent::Warning(format!("No news for now: {fault}")));
                     }
-                    if self.user.status().await.is_ok_and(|status| status.running) {
-                        break;
+                    // A Controller that the user has stopped stays so. The next one writes to the store.
+                    loop {
+                        if let Err(error) = commits.rung().await {
+                            return (self.notify)(InboxEvent::Warning(error.to_string()));
+                        }
+                        if self.user.status().await.is_ok_and(|status| status.running) {
+                            break;
+                        }
                     }
                 }
+                told = fetched.err().map(|fault| fault.code);
+                fetched = self.fetch(&mut query).await;
             }
         }]))
     }
 
     async fn fetch(&self, query: &mut TaskNews) -> Result<(), Fault> {
         let news = self.user.call(&*query, None).await?;
-        (query.cursor, query.wait) = (Some(news.cursor), true);
+        query.cursor = Some(news.cursor);
+        query.wait = true;
         if !news.items.is_empty() {
             lock(&self.state).waiting.push(news);
-            (self.notify)(Notice::NewsWaits);
+            (self.notify)(InboxEvent::NewsWaits);
         }
         Ok(())
     }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use tenon_agent::{Config, RoleSetup};
 use tenon_drivers::{AgentSpec, Conversation, LentTools, Listener, Observation, TurnEnd, launch_outside};
 use tenon_ops::{RoleToolServer, TOKEN_VARIABLE};
-use tenon_session::{OutsideAgent, Spec, Steering};
+use tenon_session::{OutsideAgent, SessionSpec, Steering};
 use tenon_store::Store;
 use tenon_types::{
-    CancellationToken, Code, Fault, Observer, Place, Secret, SessionId, Status, ToolSpec, TurnId, async_trait,
+    CancellationToken, Code, Fault, Observer, Place, Secret, SessionId, Status, ToolSpec, TurnId,
+    async_trait, layout,
 };
 
-use crate::home::{HOME, OutsideProgram, SOCKETS};
+use crate::home::{HOME, OutsideProgram};
 
 pub(crate) struct OutsideOperator {
     program: OutsideProgram,
@@ -25,9 +26,16 @@ pub(crate) struct OutsideOperator {
 }
 
 impl OutsideOperator {
-    pub fn new(program: OutsideProgram, spec: &Spec, role: RoleSetup) -> Self {
-        let (config, place, id) = (spec.config.clone(), spec.place.clone(), spec.stored.clone());
-        Self { program, config, place, id, role, conversation: None, closed: CancellationToken::new() }
+    pub fn new(program: OutsideProgram, spec: &SessionSpec, role: RoleSetup) -> Self {
+        Self {
+            program,
+            config: spec.config.clone(),
+            place: spec.place.clone(),
+            id: spec.stored.clone(),
+            role,
+            conversation: None,
+            closed: CancellationToken::new(),
+        }
     }
 }
 
@@ -42,18 +50,17 @@ impl OutsideAgent for OutsideOperator {
     async fn open(&mut self, store: &Store, observer: Arc<dyn Observer>) -> Result<Option<Steering>, Fault> {
         self.conversation = None;
         let OutsideProgram { program, authority, folder } = self.program.clone();
-        let (config, sockets, closed) = (self.config.clone(), folder.join(SOCKETS), self.closed.clone());
+        let config = self.config.clone();
+        let sockets = folder.join(layout::ROLE_SOCKETS);
+        let closed = self.closed.clone();
         let serve_tools = Box::new(move |tools| {
             let token = Secret::new(format!("{}{}", TurnId::random(), TurnId::random()));
-            let door =
+            let server =
                 RoleToolServer { tools, token, secrets: config.all_secrets(), closed }.open(&sockets)?;
-            Ok(LentTools {
-                arguments: door.arguments(),
-                variable: (TOKEN_VARIABLE, door.token),
-                socket: door.socket,
-            })
+            let arguments = server.arguments();
+            Ok(LentTools { arguments, variable: (TOKEN_VARIABLE, server.token), socket: server.socket })
         });
-        let launch = AgentSpec {
+        let spec = AgentSpec {
             config: self.config.clone(),
             place: self.place.clone(),
             authority,
@@ -65,7 +72,7 @@ impl OutsideAgent for OutsideOperator {
             // It is told of a call that was cut off, and can look at the task.
             is_doubt_known: true,
         };
-        let conversation = launch_outside(store, program, launch, Some(observer)).await?;
+        let conversation = launch_outside(store, program, spec, Some(observer)).await?;
         Ok(self.conversation.insert(conversation).steering())
     }
 

@@ -30,6 +30,7 @@ enum Start {
     AfterCrash,
 }
 
+#[derive(Clone)]
 pub struct Client {
     pub state_dir: PathBuf,
     pub caller: CallerContext,

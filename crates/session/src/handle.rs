@@ -3,20 +3,24 @@
 use std::sync::Arc;
 
 use tenon_agent::Mode;
-use tenon_types::{CancellationToken, Code, Fault};
+use tenon_types::{CancellationToken, Code, Fault, SessionId};
 use tokio::runtime::Handle;
+use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::hub::{Client, Hub};
+use crate::handler::RequestHandler;
+use crate::hub::{Asker, Client, Hub};
 use crate::protocol::{Command, CommandId, Reply, Request, Update};
-use crate::queue::Queued;
+use crate::queue::{self, Queued, closed};
+use crate::runtime::Runtime;
+use crate::spec::SessionSpec;
 
 /// It works on any thread, and never blocks. The session lives until it is closed or has no handle left.
 #[derive(Clone)]
 pub struct Session {
-    pub(crate) hub: Arc<Hub>,
-    pub(crate) queue: mpsc::UnboundedSender<Queued>,
-    pub(crate) executor: Handle,
+    hub: Arc<Hub>,
+    queue: mpsc::UnboundedSender<Queued>,
+    executor: Handle,
 }
 
 /// A command that has been sent. It goes on if this is dropped.
@@ -38,11 +42,36 @@ impl Pending {
 
     /// `Steer`, `Answer`, `Cancel` and `ListAllowed` have their reply as soon as they are sent.
     pub fn reply_so_far(mut self) -> Option<Result<Reply, Fault>> {
-        self.reply.try_recv().ok()
+        match self.reply.try_recv() {
+            Err(TryRecvError::Closed) => Some(Err(closed())),
+            reply => reply.ok(),
+        }
     }
 }
 
 impl Session {
+    /// Nothing is checked, stored or started before the first request.
+    pub fn open(runtime: &Runtime, spec: SessionSpec) -> Self {
+        Self::open_with(runtime, |_| spec)
+    }
+
+    /// For a spec whose tools put questions of their own.
+    pub fn open_with(runtime: &Runtime, spec: impl FnOnce(Asker) -> SessionSpec) -> Self {
+        let hub = Arc::new(Hub::default());
+        let spec = spec(Asker(Arc::clone(&hub)));
+        hub.state().mode = Mode::initial(&spec.authority);
+        let handler = RequestHandler::new(Arc::clone(&hub), runtime.clone(), spec);
+        let (queue, requests) = mpsc::unbounded_channel();
+        runtime.executor.spawn(queue::serve(Arc::clone(&hub), handler, requests));
+        Self { hub, queue, executor: runtime.executor.clone() }
+    }
+
+    /// That of the stored session, which is created or taken over first if need be.
+    pub async fn id(&self) -> Result<SessionId, Fault> {
+        self.request(Request::Open).reply().await?;
+        self.hub.state().id.clone().ok_or_else(closed)
+    }
+
     /// The client first gets the mode, and then the id, the running request and the question, if there are any.
     pub fn attach(&self, client: Arc<dyn Client>) {
         self.hub.attach(client);
@@ -88,7 +117,7 @@ impl Session {
         let id = CommandId(self.hub.state().next_number());
         let pending = Pending { id, cancel: cancel.clone(), reply: receiver };
         let host = self.hub.state().host.clone();
-        match command {
+        let result = match command {
             Command::Request(request) => {
                 let mut state = self.hub.state();
                 let has_waited = !state.requests.is_empty();
@@ -96,28 +125,26 @@ impl Session {
                 {
                     state.requests.push((id, cancel));
                 }
+                return pending;
             }
             Command::Steer(steer) => {
                 let steering = self.hub.state().steering.clone();
-                let _ = reply.send(if steering.is_some_and(|offer| offer(steer)) {
+                if steering.is_some_and(|offer| offer(steer)) {
                     Ok(Reply::Done)
                 } else {
                     Err(Fault::new(Code::INVALID_INPUT, "No turn is running").hint("Send it as a message."))
-                });
+                }
             }
-            Command::Answer(question, answer) => {
-                let _ = reply.send(self.hub.answer(question, answer).map(|()| Reply::Done));
-            }
+            Command::Answer(question, answer) => self.hub.answer(question, answer).map(|()| Reply::Done),
             Command::Cancel(wanted) => {
                 let mut requests = self.hub.state().requests.clone();
                 requests.retain(|(id, _)| wanted.is_none_or(|wanted| wanted == *id));
                 // The last first, so that none starts when the one before it ends.
                 requests.iter().rev().for_each(|(_, cancel)| cancel.cancel());
-                let _ = reply.send(Ok(if requests.is_empty() { Reply::Unchanged } else { Reply::Done }));
+                Ok(if requests.is_empty() { Reply::Unchanged } else { Reply::Done })
             }
             Command::ListAllowed => {
-                let allowed = host.map(|host| host.permissions().remembered()).unwrap_or_default();
-                let _ = reply.send(Ok(Reply::Allowed(allowed)));
+                Ok(Reply::Allowed(host.map(|host| host.permissions().remembered()).unwrap_or_default()))
             }
             Command::SetMode(mode) => {
                 self.hub.state().mode = mode;
@@ -132,25 +159,24 @@ impl Session {
                     }
                     let _ = reply.send(Ok(Reply::Done));
                 });
+                return pending;
             }
-            Command::EndProcesses => match host.filter(|host| host.has_processes()) {
-                None => drop(reply.send(Ok(Reply::Unchanged))),
-                Some(host) => drop(self.executor.spawn(async move {
+            Command::EndProcesses if let Some(host) = host.clone().filter(|host| host.has_processes()) => {
+                self.executor.spawn(async move {
                     host.close().await;
                     let _ = reply.send(Ok(Reply::Done));
-                })),
-            },
-            Command::ListSkills => match host.map(|host| host.skills()) {
-                None => drop(reply.send(Ok(Reply::Skills(Vec::new())))),
-                Some(skills) => drop(self.executor.spawn(async move {
-                    let _ = reply.send(Ok(Reply::Skills(skills.await)));
-                })),
-            },
-        }
+                });
+                return pending;
+            }
+            Command::EndProcesses => Ok(Reply::Unchanged),
+            Command::ListSkills if let Some(host) = host => {
+                self.executor
+                    .spawn(async move { reply.send(Ok(Reply::Skills(host.skills().await))).is_ok() });
+                return pending;
+            }
+            Command::ListSkills => Ok(Reply::Skills(Vec::new())),
+        };
+        let _ = reply.send(result);
         pending
     }
-}
-
-fn closed() -> Fault {
-    Fault::new(Code::INVALID_INPUT, "The session is closed").hint("Open it again.")
 }

@@ -1,8 +1,9 @@
-//! What a session's handles and its worker share: its clients, its open question and its live state.
+//! What a session's handles and its handler share: its clients, its open question and its live state.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tenon_agent::{Mode, SessionHost};
+use tenon_types::log::OrWarn;
 use tenon_types::{CancellationToken, Code, Event, Fault, Observer, Progress, SessionId, TurnId, lock};
 use tokio::sync::oneshot;
 
@@ -24,21 +25,6 @@ pub trait Client: Send + Sync {
 
     fn wants_stored(&self, _event: &Event) -> bool {
         false
-    }
-}
-
-/// A client that follows only the progress of turns.
-pub struct ProgressClient<T>(pub T);
-
-impl<T: Observer> Client for ProgressClient<T> {
-    fn update(&self, update: Update) {
-        if let Update::Progress(progress) = update {
-            let _ = self.0.observe(progress);
-        }
-    }
-
-    fn wants_progress(&self, progress: &Progress) -> bool {
-        self.0.wants(progress)
     }
 }
 
@@ -107,8 +93,13 @@ impl Hub {
     pub async fn tell_off_thread(self: &Arc<Self>, update: Update) {
         if !self.clients().is_empty() {
             let hub = Arc::clone(self);
-            let _ = tokio::task::spawn_blocking(move || hub.tell(update)).await;
+            tokio::task::spawn_blocking(move || hub.tell(update)).await.or_warn("update a client");
         }
+    }
+
+    pub async fn opened(self: &Arc<Self>, id: SessionId) {
+        self.state().id = Some(id.clone());
+        self.tell_off_thread(Update::Opened(id)).await;
     }
 
     pub fn warn(&self, words: &str) {
@@ -142,7 +133,7 @@ impl Hub {
         let mut open = OpenQuestion { hub: self, id, answer: None };
         let hub = Arc::clone(self);
         let put = move || clients.iter().for_each(|client| hub.put(&**client, id, question.clone()));
-        if tokio::task::spawn_blocking(put).await.is_ok() {
+        if tokio::task::spawn_blocking(put).await.or_warn("ask a client").is_some() {
             open.answer = answer.await.ok();
         }
         open.answer.clone().unwrap_or(Answer::No(None))
@@ -177,7 +168,8 @@ struct OpenQuestion<'a> {
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
         let mut state = self.hub.state();
-        (state.question, state.last_closed) = (None, Some(self.id));
+        state.question = None;
+        state.last_closed = Some(self.id);
         drop(state);
         self.hub.tell(Update::QuestionClosed(self.id, self.answer.take()));
     }
@@ -190,7 +182,9 @@ impl Observer for Hub {
     }
 
     fn wants(&self, progress: &Progress) -> bool {
-        self.clients().iter().any(|client| client.wants_progress(progress))
+        // A warning is logged whether or not a client shows it.
+        matches!(progress, Progress::Warning(_))
+            || self.clients().iter().any(|client| client.wants_progress(progress))
     }
 }
 

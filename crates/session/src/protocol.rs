@@ -5,7 +5,9 @@ use tenon_agent::{Binding, Mode, Prompt, SkillSummary};
 use tenon_engine::{ContextReport, Outcome};
 use tenon_host::checkpoints::Direction;
 use tenon_store::{Receipt, SessionInfo};
-use tenon_types::{Action, Call, CallId, Code, Event, Fault, Progress, SessionId, Steer, ToolSpec, TurnId};
+use tenon_types::{
+    Action, CallId, Code, Event, Fault, Progress, SessionId, Status, Steer, ToolSpec, TurnId, TurnResult,
+};
 
 use crate::question::{Answer, Question, QuestionId, UndoPart};
 
@@ -44,8 +46,6 @@ pub enum Request {
     Open,
     /// Does all that must come before a turn, such as asking about a call in doubt.
     Resume,
-    /// Records the outcome of the call in doubt as unknown, and asks nobody.
-    AcceptUnknownOutcome,
     /// Its skill is named in any letter case, and left out if there is none such.
     Prompt(Prompt),
     /// As a person typed it: each `@path` that exists is attached. Its skill must exist.
@@ -80,13 +80,11 @@ pub enum Reply {
     Unchanged,
     /// It was cancelled while it waited for an earlier request.
     Skipped,
-    Opened {
-        id: SessionId,
-        call_in_doubt: Option<Call>,
-    },
+    Compacted,
+    NothingToCompact,
     Turn(Box<Outcome>),
     /// All else about an outside agent's turn is in its events.
-    OutsideTurn(tenon_types::Status),
+    OutsideTurn(Status),
     NoSuchSkill {
         name: String,
         known: Vec<String>,
@@ -103,13 +101,8 @@ impl Reply {
     pub fn into_outcome(self) -> Result<Outcome, Fault> {
         match self {
             Self::Turn(outcome) => Ok(*outcome),
-            other => Err(other.unexpected()),
+            _ => Err(Fault::new(Code::INVALID_INPUT, "The request ended without a turn")),
         }
-    }
-
-    /// For a reply that does not go with the command.
-    pub fn unexpected(&self) -> Fault {
-        Fault::new(Code::INVALID_INPUT, "The session gave a reply that does not fit the command")
     }
 }
 
@@ -127,6 +120,17 @@ pub struct Summary {
     /// As the store gives it back.
     pub receipt: Result<Receipt, Fault>,
     pub last_confirmed: Receipt,
+}
+
+impl Summary {
+    /// A turn that cannot be read back from the store has failed, and has no receipt.
+    pub fn receipt_for(&self, turn: &mut TurnResult) -> Option<Receipt> {
+        let unsaved = turn.error.clone().filter(|fault| fault.code == Code::RECORDING_FAILED);
+        let Some(fault) = unsaved.or(self.receipt.clone().err()) else { return self.receipt.clone().ok() };
+        turn.status = Status::Failed;
+        turn.error = Some(Fault { code: Code::RECORDING_FAILED, ..fault });
+        None
+    }
 }
 
 /// Secrets are masked in it. Control sequences are the client's to remove.

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use tenon_types::{CancellationToken, Fault, async_trait};
+use tenon_types::{CancellationToken, Code, Fault};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::handler::RequestHandler;
 use crate::hub::Hub;
 use crate::protocol::{CommandId, Reply, Request, Update};
 
@@ -17,26 +18,22 @@ pub(crate) struct Queued {
     pub reply: oneshot::Sender<Result<Reply, Fault>>,
 }
 
-#[async_trait]
-pub(crate) trait CarryOut: Send {
-    /// `Close` is the last request, and every session gets it.
-    async fn carry_out(&mut self, request: Request, cancel: &CancellationToken) -> Result<Reply, Fault>;
-}
-
 /// The host and the clients may hold the hub in turn, so it lets go of them when the loop ends in any way.
 struct ClearOnDrop(Arc<Hub>);
 
 impl Drop for ClearOnDrop {
     fn drop(&mut self) {
         let state = std::mem::take(&mut *self.0.state());
-        drop(state);
+        for (id, _) in &state.requests {
+            state.clients.iter().for_each(|client| client.update(Update::Ended(*id, Err(closed()))));
+        }
     }
 }
 
 /// Until the session is closed, or its last handle is dropped.
 pub(crate) async fn serve(
     hub: Arc<Hub>,
-    mut worker: impl CarryOut,
+    mut handler: RequestHandler,
     mut queue: mpsc::UnboundedReceiver<Queued>,
 ) {
     let clear = ClearOnDrop(Arc::clone(&hub));
@@ -49,7 +46,7 @@ pub(crate) async fn serve(
         let result = if has_waited && cancel.is_cancelled() && !is_last {
             Ok(Reply::Skipped)
         } else {
-            worker.carry_out(request, &cancel).await
+            handler.carry_out(request, &cancel).await
         };
         {
             let mut state = hub.state();
@@ -59,11 +56,15 @@ pub(crate) async fn serve(
         hub.tell(Update::Ended(id, result.clone()));
         if is_last {
             // Whoever waits for the reply may open the stored session again at once.
-            drop((worker, clear));
+            drop((handler, clear));
             let _ = reply.send(result);
             return;
         }
         let _ = reply.send(result);
     }
-    let _ = worker.carry_out(Request::Close, &CancellationToken::new()).await;
+    handler.close().await;
+}
+
+pub(crate) fn closed() -> Fault {
+    Fault::new(Code::INVALID_INPUT, "The session is closed").hint("Open it again.")
 }

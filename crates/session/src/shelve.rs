@@ -12,7 +12,7 @@ use crate::blocking;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Action {
+pub enum ShelveAction {
     Archive,
     Restore,
     Delete,
@@ -21,8 +21,8 @@ pub enum Action {
 /// What an action would do, and once it is carried out, what it did.
 #[derive(Serialize)]
 #[non_exhaustive]
-pub struct Plan {
-    pub action: Action,
+pub struct ShelvePlan {
+    pub action: ShelveAction,
     pub items: Vec<SessionInfo>,
     pub skipped: Vec<Skipped>,
 }
@@ -33,16 +33,16 @@ pub struct Skipped {
     pub error: Fault,
 }
 
-impl Plan {
+impl ShelvePlan {
     /// Leaves out the sessions that are as wanted already, and skips those that a process or a task uses.
-    pub async fn new(store: &Store, action: Action, sessions: Vec<SessionInfo>) -> Result<Self, Fault> {
+    pub async fn new(store: &Store, action: ShelveAction, sessions: Vec<SessionInfo>) -> Result<Self, Fault> {
         let in_tasks = store.sessions_in_tasks().await?;
         let mut plan = Self { action, items: Vec::new(), skipped: Vec::new() };
         for session in sessions {
             let id = session.id.clone();
             let error = match (action, session.archived, in_tasks.get(id.as_str()).copied().map(TaskId)) {
-                (Action::Archive, true, _) | (Action::Restore, false, _) => continue,
-                (Action::Archive | Action::Delete, _, Some(task)) => Fault::new(
+                (ShelveAction::Archive, true, _) | (ShelveAction::Restore, false, _) => continue,
+                (ShelveAction::Archive | ShelveAction::Delete, _, Some(task)) => Fault::new(
                     Code::new("session_in_task"),
                     format!("Session {id} belongs to {task}, which can still go on"),
                 )
@@ -65,16 +65,17 @@ impl Plan {
     pub async fn carry_out(&mut self, store: &Store, state_dir: &Path) -> Result<(), Fault> {
         let mut sweep = store.sweep();
         for mut session in std::mem::take(&mut self.items) {
-            let (state_dir, id) = (state_dir.to_owned(), session.id.clone());
+            let state_dir = state_dir.to_owned();
+            let id = session.id.clone();
             let done = match self.action {
-                Action::Archive => sweep.archive(&session).await,
-                Action::Restore => sweep.restore(&session).await,
-                Action::Delete => {
+                ShelveAction::Archive => sweep.archive(&session).await,
+                ShelveAction::Restore => sweep.restore(&session).await,
+                ShelveAction::Delete => {
                     sweep.delete(&session, blocking(move || checkpoints::forget(&state_dir, &id))).await
                 }
             };
-            if self.action != Action::Delete {
-                session.archived = self.action == Action::Archive;
+            if self.action != ShelveAction::Delete {
+                session.archived = self.action == ShelveAction::Archive;
             }
             match done {
                 Ok(()) => self.items.push(session),

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use tenon_agent::{Authority, Blueprint, Chain, Config, PlainHttp, RoleSetup};
 use tenon_store::Store;
 use tenon_types::{
-    CancellationToken, Fault, Model, Observer, Place, Recorder, SessionId, Status, Steer, ToolSpec, TurnId,
-    async_trait,
+    Call, CancellationToken, Fault, Model, Observer, Place, Recorder, SessionId, Status, Steer, ToolSpec,
+    TurnId, async_trait,
 };
 
-pub struct Spec {
-    pub kind: Kind,
+pub struct SessionSpec {
+    pub kind: SessionKind,
     pub config: Config,
     /// A fault is given to each request that needs a model, until another model is set.
     pub chain: Result<Chain, Fault>,
@@ -27,24 +27,35 @@ pub struct Spec {
 
 pub type ModelFactory = Box<dyn FnOnce(&Blueprint, &Place) -> Box<dyn Model> + Send + Sync>;
 
-pub enum Kind {
+/// Decides for a session without a user whether it goes on after a call in doubt. An error says why not.
+pub type DoubtRule = Box<dyn Fn(&Call) -> Result<(), Fault> + Send + Sync>;
+
+pub enum SessionKind {
     /// Nobody is asked. The checks must pass before a turn counts as completed.
     Unattended { checks: Vec<String> },
     /// Its user is asked for what a call lacks.
     Interactive,
     /// A role in a team, without checkpoints. The turn awaits `after_store` with all that has been stored.
-    Role { role: RoleSetup, after_store: Arc<dyn Recorder> },
+    Role { role: RoleSetup, after_store: Arc<dyn Recorder>, on_doubt: DoubtRule },
     /// It has a user, and no tools but the role's.
     WithoutWorkspace(RoleSetup),
     /// Another program takes the turns of a stored session.
     Outside(Box<dyn OutsideAgent>),
 }
 
-impl Spec {
+impl SessionSpec {
     /// A new session with no authority.
-    pub fn new(kind: Kind, config: Config, chain: Result<Chain, Fault>, place: Place) -> Self {
-        let (http, authority) = (PlainHttp::Loopback, Authority::default());
-        Self { kind, config, chain, http, authority, place, stored: None, model: None }
+    pub fn new(kind: SessionKind, config: Config, chain: Result<Chain, Fault>, place: Place) -> Self {
+        Self {
+            kind,
+            config,
+            chain,
+            http: PlainHttp::Loopback,
+            authority: Authority::default(),
+            place,
+            stored: None,
+            model: None,
+        }
     }
 }
 

@@ -1,67 +1,28 @@
-//! Finding, taking over, naming and branching a stored session.
+//! Finding, reading, naming and branching a stored session.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use tenon_agent::Config;
-use tenon_engine::{History, unknown_outcome};
+use tenon_engine::{ContextReport, History};
 use tenon_host::checkpoints;
-use tenon_store::{ListQuery, SessionInfo, SessionLog, Store};
-use tenon_types::{Call, Code, Event, Fault, Recorder, SessionId, TurnId};
+use tenon_store::{ListQuery, Page, SessionInfo, Store};
+use tenon_types::{Code, Event, Fault, SessionId, TurnId};
 
 use crate::blocking;
 
-/// A stored session that no other process can use meanwhile.
-pub struct OwnedSession {
-    pub log: SessionLog,
-    pub(crate) history: History,
-}
-
-impl From<SessionLog> for OwnedSession {
-    /// For one that has just been created.
-    fn from(log: SessionLog) -> Self {
-        Self { log, history: History::default() }
-    }
-}
-
-impl OwnedSession {
-    /// `visit` gets each event in order, away from the runtime's thread.
-    pub async fn take(
-        store: &Store,
-        id: &SessionId,
-        visit: impl Fn(&Event) + Send + 'static,
-    ) -> Result<Self, Fault> {
-        let log = store.own_session(id).await?;
-        let read = move |history: &mut History, event| {
-            visit(&event);
-            history.apply(event);
-        };
-        Ok(Self { log, history: store.fold(id, read).await?.0 })
-    }
-
-    /// The call that a crash cut short, which must be settled before the next turn.
-    pub fn call_in_doubt(&self) -> Option<&Call> {
-        self.history.call_in_doubt()
-    }
-
-    /// Records that the outcome of that call stays unknown, which the model is then told.
-    pub async fn accept_unknown_outcome(&mut self) -> Result<Option<Event>, Fault> {
-        let Some(event) = self.call_in_doubt().map(unknown_outcome) else { return Ok(None) };
-        self.log.record(std::slice::from_ref(&event)).await?;
-        self.history.apply(event.clone());
-        Ok(Some(event))
-    }
-}
-
-/// The one of this root that was used last. An editor opens sessions that never get a turn, which do not count.
-pub async fn newest(store: &Store, root: PathBuf) -> Result<Option<SessionInfo>, Fault> {
-    let mut query = ListQuery { root: Some(root), limit: 1, ..ListQuery::default() };
+/// The next page that has any wanted session. An editor opens many that never get a turn, which do not count.
+pub async fn used(
+    store: &Store,
+    mut query: ListQuery,
+    is_wanted: impl Fn(&SessionInfo) -> bool,
+) -> Result<Page<SessionInfo>, Fault> {
     loop {
-        let page = store.list_sessions(query.clone()).await?;
-        let found = page.items.into_iter().find(|session| session.turns > 0);
-        if found.is_some() || page.next_cursor.is_none() {
-            return Ok(found);
+        let mut page = store.list_sessions(query.clone()).await?;
+        page.items.retain(|session| session.turns > 0 && is_wanted(session));
+        if !page.items.is_empty() || page.next_cursor.is_none() {
+            return Ok(page);
         }
-        (query.cursor, query.limit) = (page.next_cursor, 100);
+        query = ListQuery { cursor: page.next_cursor, limit: 100, ..query };
     }
 }
 
@@ -77,6 +38,12 @@ pub async fn turns(
         }
     };
     Ok(store.fold(id, add).await?.0)
+}
+
+/// What the session's next request would hold.
+pub async fn context(store: &Store, id: &SessionId) -> Result<ContextReport, Fault> {
+    let (history, _) = store.fold(id, History::apply).await?;
+    history.require_own().map(|()| history.report())
 }
 
 /// The title is stored without its secrets.
@@ -100,7 +67,9 @@ pub async fn fork(
 ) -> Result<(SessionInfo, Option<String>), Fault> {
     let fork = store.fork(id, first_turns).await?;
     let kept: Vec<_> = turns(store, &fork.id, 0).await?.into_iter().map(|(turn, _)| turn).collect();
-    let (state_dir, from, to) = (state_dir.to_owned(), id.clone(), fork.id.clone());
+    let state_dir = state_dir.to_owned();
+    let from = id.clone();
+    let to = fork.id.clone();
     let failure = blocking(move || checkpoints::inherit(&state_dir, &from, &to, &kept)).await.err();
     Ok((fork, failure.map(|fault| format!("The fork cannot undo the turns that it took over: {fault}"))))
 }

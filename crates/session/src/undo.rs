@@ -41,7 +41,8 @@ pub async fn plan(
     direction: Direction,
     turn: Option<TurnId>,
 ) -> Result<Plan, Fault> {
-    let (state_dir, id) = (state_dir.to_owned(), log.id().clone());
+    let state_dir = state_dir.to_owned();
+    let id = log.id().clone();
     blocking(move || match direction {
         Direction::Undo => checkpoints::plan_undo(&state_dir, &id, turn.as_ref()),
         Direction::Redo => checkpoints::plan_redo(&state_dir, &id, turn.as_ref()),
@@ -68,7 +69,8 @@ impl Undoer<'_> {
             Err(fault) if fault.code == NOTHING_TO_UNDO && wanted != Some(UndoPart::Files) => None,
             plan => Some(plan?),
         };
-        let (store, id) = (self.log.store(), self.log.id());
+        let store = self.log.store();
+        let id = self.log.id();
         let mut turns = stored::turns(store, id, usize::MAX).await?;
         let last = turns.len().checked_sub(1).ok_or_else(no_turn)?;
         // The last turns may have changed no file.
@@ -91,7 +93,9 @@ impl Undoer<'_> {
         if part != UndoPart::Files {
             let first_gone = if part == UndoPart::Both { changer } else { last };
             let (fork, warning) = stored::fork(store, self.state_dir, id, first_gone.try_into().ok()).await?;
-            warning.inspect(|warning| self.hub.warn(warning));
+            if let Some(warning) = warning {
+                self.hub.warn(&warning);
+            }
             let prompt = turns.swap_remove(first_gone).1;
             self.hub.tell(Update::Rewound { fork: fork.into(), turn: first_gone + 1, prompt });
         }

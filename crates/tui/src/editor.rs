@@ -48,14 +48,15 @@ impl Editor {
             }
             self.undos.push((self.text.clone(), self.cursor));
         }
-        (self.in_word, self.cursor) = (in_word, range.start + text.len());
+        self.in_word = in_word;
+        self.cursor = range.start + text.len();
         self.text.replace_range(range, text);
     }
 
     /// Takes readline's keys, and says whether this was one. Enter, Up and Down are the owner's.
     pub fn key(&mut self, key: KeyEvent) -> bool {
-        let (control, alt) =
-            (key.modifiers.contains(KeyModifiers::CONTROL), key.modifiers.contains(KeyModifiers::ALT));
+        let control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let alt = key.modifiers.contains(KeyModifiers::ALT);
         let at = self.cursor;
         match (key.code, control, alt) {
             (KeyCode::Char(letter), false, false) => self.insert(letter.encode_utf8(&mut [0; 4])),
@@ -90,7 +91,8 @@ impl Editor {
         let (column, row) = self.place(&all);
         let Some(target) = row.checked_add_signed(rows).and_then(|row| all.get(row)) else { return false };
         let continues = all.iter().any(|next| next.start == target.end && next != target);
-        let (mut used, mut at) = (0, target.start);
+        let mut used = 0;
+        let mut at = target.start;
         for character in self.text[target.clone()].graphemes(true) {
             used += shown(character).width();
             if used > column || continues && at + character.len() == target.end {
@@ -120,20 +122,25 @@ impl Editor {
     /// Each leaves a column for the cursor.
     fn rows(&self, width: u16) -> Vec<Range<usize>> {
         let room = usize::from(width.saturating_sub(1));
-        let (mut rows, mut start, mut used) = (Vec::new(), 0, 0);
+        let mut rows = Vec::new();
+        let mut start = 0;
+        let mut used = 0;
         // Where the last word began, and the columns before it.
         let mut word = None;
         for (at, character) in self.text.grapheme_indices(true) {
             if character.ends_with('\n') {
                 rows.push(start..at);
-                (start, used, word) = (at + character.len(), 0, None);
+                start = at + character.len();
+                used = 0;
+                word = None;
                 continue;
             }
             let columns = shown(character).width();
             while used + columns > room && at > start {
                 let (end, gone) = word.take().unwrap_or((at, used));
                 rows.push(start..end);
-                (start, used) = (end, used - gone);
+                start = end;
+                used -= gone;
             }
             used += columns;
             if character == " " || columns > 1 {
@@ -145,7 +152,8 @@ impl Editor {
     }
 
     fn go(&mut self, to: usize) {
-        (self.cursor, self.in_word) = (to, false);
+        self.cursor = to;
+        self.in_word = false;
     }
 
     fn kill(&mut self, range: Range<usize>) {

@@ -23,8 +23,10 @@ fn letters(query: &str, text: &str) -> Option<i64> {
 
 /// Letters count more in a row, and at the start of a word.
 fn from(query: &str, text: &str, start: usize) -> Option<i64> {
-    let (mut wanted, mut before) = (query.chars().peekable(), text[..start].chars().next_back());
-    let (mut score, mut in_a_row) = (0, false);
+    let mut wanted = query.chars().peekable();
+    let mut before = text[..start].chars().next_back();
+    let mut score = 0;
+    let mut in_a_row = false;
     for letter in text[start..].chars() {
         let starts_word = before
             .is_none_or(|before| !before.is_alphanumeric() || before.is_lowercase() && letter.is_uppercase());
@@ -33,7 +35,8 @@ fn from(query: &str, text: &str, start: usize) -> Option<i64> {
         if wanted.peek().is_none() {
             return Some(score);
         }
-        (before, in_a_row) = (Some(letter), matches);
+        before = Some(letter);
+        in_a_row = matches;
     }
     None
 }

@@ -18,5 +18,5 @@ mod wording;
 
 pub use live::UiOptions;
 pub use repl::lines;
-pub use signals::Ending;
+pub use signals::{Ending, Signals};
 pub use terminal::terminal;

@@ -7,11 +7,12 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::time::Instant;
 
+use tenon_session::Answer;
 use tenon_types::text;
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::command::{self, Command, Meaning, Verb};
-use crate::live::{KeyAnswer, LiveSessions, NO, QuestionKey, UiAction, UiOptions, When};
+use crate::live::{LiveSessions, NO, QuestionKey, UiAction, UiOptions, When};
 use crate::render::Para;
 use crate::signals::{Ending, Signals};
 use crate::wording::{self, note};
@@ -34,13 +35,20 @@ struct Repl {
 
 /// Runs the line UI until the user leaves or the input ends.
 pub async fn lines(options: UiOptions) -> io::Result<Ending> {
-    let mut signals = Signals::watch()?;
+    let mut signals = Signals::watch()?.with_terminal()?;
     let is_terminal = io::stdin().is_terminal();
-    let (waiting, asked, is_prompting, has_left) = Default::default();
     let is_on_first = options.prompt.is_some() && !is_terminal;
     let (sessions, thread) = LiveSessions::new(options)?;
     thread.start()?;
-    let mut repl = Repl { sessions, is_terminal, waiting, asked, is_prompting, has_left, is_on_first };
+    let mut repl = Repl {
+        sessions,
+        is_terminal,
+        waiting: VecDeque::new(),
+        asked: None,
+        is_prompting: false,
+        has_left: false,
+        is_on_first,
+    };
     let ended = match repl.run(&mut signals).await {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Ending::Left),
         ended => ended,
@@ -54,7 +62,8 @@ pub async fn lines(options: UiOptions) -> io::Result<Ending> {
 
 impl Repl {
     async fn run(&mut self, signals: &mut Signals) -> io::Result<Ending> {
-        let (mut input, mut is_open) = (read_lines()?, true);
+        let mut input = read_lines()?;
+        let mut is_open = true;
         loop {
             self.is_on_first &= !self.sessions.current().is_idle();
             while !self.has_left
@@ -80,7 +89,7 @@ impl Repl {
                 let ahead =
                     if live.is_operator() { "" } else { " --allow-write and --allow-command grant ahead." };
                 live.say([note(format!("No line follows the question, so the answer is no.{ahead}"))]);
-                live.answer_with(tenon_session::Answer::NobodyToAsk);
+                live.answer(Answer::NobodyToAsk);
             }
             tokio::select! {
                 ending = signals.next() => {
@@ -118,10 +127,9 @@ impl Repl {
             word => word.parse().ok(),
         };
         // "a note that…" allows nothing.
-        match key.filter(|&key| question.offers(key) && (key == NO || rest.is_empty())) {
-            Some(key) => {
-                live.answer(KeyAnswer { key, note: Some(rest.trim().into()).filter(|_| !rest.is_empty()) })
-            }
+        match key.filter(|&key| key == NO || rest.is_empty()).and_then(|key| question.answer(key)) {
+            Some(Answer::No(_)) if !rest.is_empty() => live.answer(Answer::No(Some(rest.trim().into()))),
+            Some(answer) => live.answer(answer),
             None => {
                 live.say([note("Answer with one of the letters. After n, words for the model may follow.")])
             }
@@ -145,11 +153,9 @@ impl Repl {
     }
 
     fn show(&mut self) -> io::Result<()> {
-        let elsewhere = self
-            .sessions
-            .alert
-            .take()
-            .and_then(|_| self.sessions.others().iter().find(|live| live.question.is_some()));
+        let alert = self.sessions.alert.take();
+        let elsewhere =
+            alert.and_then(|_| self.sessions.others().iter().find(|live| live.question.is_some()));
         let elsewhere =
             elsewhere.map(|live| wording::warning(&format!("Another session asks: /use {}", live.key())));
         let live = self.sessions.current_mut();
@@ -207,7 +213,8 @@ fn read_lines() -> io::Result<Receiver<(io::Result<String>, Instant)>> {
 }
 
 fn read_line(input: &mut impl BufRead) -> io::Result<Option<String>> {
-    let (mut input, mut bytes) = (input.take(LINE_LIMIT + 1), Vec::new());
+    let mut input = input.take(LINE_LIMIT + 1);
+    let mut bytes = Vec::new();
     while input.read_until(b'\n', &mut bytes)? > 0
         && let Some(start) = bytes.strip_suffix(b"\\\n").or(bytes.strip_suffix(b"\\\r\n"))
     {

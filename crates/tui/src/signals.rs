@@ -1,6 +1,7 @@
-//! The signals that end a UI.
+//! The signals that end a UI or a command.
 
 use std::io;
+use std::task::Poll;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -13,28 +14,32 @@ pub enum Ending {
     Terminated,
 }
 
-pub struct Signals([Signal; 4]);
+pub struct Signals(Vec<(Signal, Ending)>);
 
 impl Signals {
+    /// SIGINT and SIGTERM.
     pub fn watch() -> io::Result<Self> {
-        use SignalKind as Kind;
-        Ok(Self([
-            signal(Kind::interrupt())?,
-            signal(Kind::quit())?,
-            signal(Kind::terminate())?,
-            signal(Kind::hangup())?,
-        ]))
+        let interrupt = (signal(SignalKind::interrupt())?, Ending::Interrupted);
+        Ok(Self(vec![interrupt, (signal(SignalKind::terminate())?, Ending::Terminated)]))
+    }
+
+    /// A UI cannot go on without its terminal, and must give that back.
+    pub(crate) fn with_terminal(mut self) -> io::Result<Self> {
+        self.0.push((signal(SignalKind::quit())?, Ending::Interrupted));
+        self.0.push((signal(SignalKind::hangup())?, Ending::Terminated));
+        Ok(self)
     }
 
     /// It is cancel-safe.
     pub async fn next(&mut self) -> Ending {
-        let [interrupt, quit, terminate, hangup] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => Ending::Interrupted,
-            _ = quit.recv() => Ending::Interrupted,
-            _ = terminate.recv() => Ending::Terminated,
-            _ = hangup.recv() => Ending::Terminated,
-        }
+        std::future::poll_fn(|context| {
+            let received = self
+                .0
+                .iter_mut()
+                .find_map(|(signal, ending)| signal.poll_recv(context).is_ready().then_some(*ending));
+            received.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 
     /// Awaits an orderly end, unless it takes long or the user insists. The logs survive either.

@@ -68,7 +68,8 @@ pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 fn inspect(settings: &AuditSettings, format: Format) -> Result<Exit, Failure> {
     let health = settings.file.as_deref().map(audit::health);
     let mut report = json!(settings);
-    (report["enabled"], report["health"]) = (health.is_some().into(), json!(health));
+    report["enabled"] = health.is_some().into();
+    report["health"] = json!(health);
     format.print(&report, |report| {
         let Some(health) = &health else { return format!("No audit log is kept. {HOW_TO_START}") };
         let further: Vec<_> = report["redactKeys"].as_array().into_iter().flatten().map(words).collect();

@@ -95,8 +95,7 @@ fn search(words: &str, caller: Option<Caller>, format: Format) -> Result<(), Fai
         let row = |spec: &&Spec| {
             [spec.path.into(), out::name(&spec.effect), callers(spec).join(", "), spec.about.into()]
         };
-        let heads = ["OPERATION", "EFFECT", "CALLERS", "DOES"].map(String::from);
-        out::table([heads].into_iter().chain(found.iter().map(row)))
+        out::listing(["OPERATION", "EFFECT", "CALLERS", "DOES"], found.iter().map(row))
     })?;
     Ok(())
 }

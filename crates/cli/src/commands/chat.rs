@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use tenon_store::Store;
-use tenon_tui::{Ending, UiOptions};
+use tenon_tui::UiOptions;
 
 use super::run::Resume;
 use super::{setup, team};
@@ -50,14 +50,14 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
     }
     let file = args.config.file.as_ref().map(|_| config.file.clone());
     let options = UiOptions {
-        place: stored
-            .as_ref()
-            .map_or_else(|| config.place(), |it| Ok(it.place.clone()))
-            .map_err(Failure::misuse)?,
+        place: match &stored {
+            Some(stored) => stored.place.clone(),
+            None => config.place().map_err(Failure::misuse)?,
+        },
         tasks: Arc::new(team::client_in(config.environment.clone(), config.state_dir(), file)?),
         authority: args.grants.authority(),
         http: args.config.http,
-        prompt: args.prompt.filter(|prompt| !prompt.trim().is_empty()),
+        prompt: args.prompt,
         operator: None,
         stored,
         chain: Ok(chain),
@@ -66,14 +66,11 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
     converse(options, ui).await
 }
 
-pub async fn converse(options: UiOptions, ui: Ui) -> Result<Exit, Failure> {
+pub async fn converse(mut options: UiOptions, ui: Ui) -> Result<Exit, Failure> {
+    options.prompt.take_if(|prompt| prompt.trim().is_empty());
     let ending = match ui {
         Ui::Terminal if !out::is_dumb() => tenon_tui::terminal(options).await?,
         Ui::Terminal | Ui::Lines => tenon_tui::lines(options).await?,
     };
-    Ok(match ending {
-        Ending::Left => Exit::Success,
-        Ending::Interrupted => Exit::Interrupted,
-        Ending::Terminated => Exit::Terminated,
-    })
+    Ok(ending.into())
 }

@@ -15,10 +15,10 @@ use tenon_agent::eval::{
     Verdict,
 };
 use tenon_store::Store;
-use tenon_types::{Fault, Observer, Place, Recorder, SessionId, async_trait, text};
+use tenon_types::{Fault, Observer, Place, Progress, Recorder, SessionId, async_trait, text};
 
 use super::Consent;
-use super::run::Troubles;
+use super::run::{is_trouble, show_trouble};
 use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, group};
 use crate::out::{self, Format, Style};
@@ -132,8 +132,8 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let signals = Signals::watch()?;
     let store = Store::open(evaluation.state_dir()).await?;
     out::note(&[(Style::Dim, &format!("{what}. First each check must fail on its untouched project."))]);
-    let terminal = Terminal { store, planned: 0.into(), finished: 0.into() };
-    let report = evaluation.run(&terminal, &signals.cancel).await;
+    let printer = EvalPrinter { store, planned: 0.into(), finished: 0.into() };
+    let report = evaluation.run(&printer, &signals.cancel).await;
     format.print(&report, describe)?;
     Ok(match report.all_passed() {
         true => Exit::Success,
@@ -167,21 +167,21 @@ fn eval_models(args: &Args) -> Result<EvalModels, Failure> {
     eval_models.map_err(Failure::misuse)
 }
 
-struct Terminal {
+struct EvalPrinter {
     store: Store,
     planned: AtomicUsize,
     finished: AtomicUsize,
 }
 
 #[async_trait]
-impl EvalFrontEnd for Terminal {
+impl EvalFrontEnd for EvalPrinter {
     async fn new_session(&self, place: &Place) -> Result<(SessionId, Arc<dyn Recorder>), Fault> {
         let log = self.store.create_session(place.clone()).await?;
         Ok((log.id().clone(), Arc::new(log)))
     }
 
     fn observer(&self) -> Arc<dyn Observer> {
-        Arc::new(Troubles)
+        Arc::new(TroublePrinter)
     }
 
     fn left_out(&self, LeftOut { case, verdict, reason }: &LeftOut) {
@@ -194,8 +194,8 @@ impl EvalFrontEnd for Terminal {
     }
 
     fn finished(&self, attempt: &Attempt) {
-        let (done, all) =
-            (self.finished.fetch_add(1, Ordering::Relaxed) + 1, self.planned.load(Ordering::Relaxed));
+        let done = self.finished.fetch_add(1, Ordering::Relaxed) + 1;
+        let all = self.planned.load(Ordering::Relaxed);
         let style = match attempt.verdict {
             Verdict::Passed => Style::Good,
             Verdict::Failed => Style::Bad,
@@ -211,6 +211,22 @@ impl EvalFrontEnd for Terminal {
     }
 }
 
+struct TroublePrinter;
+
+impl Observer for TroublePrinter {
+    fn observe(&self, progress: Progress) -> Result<(), Fault> {
+        match progress {
+            Progress::Warning(words) => out::warning(&words),
+            other => show_trouble(other),
+        }
+        Ok(())
+    }
+
+    fn wants(&self, progress: &Progress) -> bool {
+        is_trouble(progress)
+    }
+}
+
 fn describe(report: &Report) -> String {
     let mut told = String::new();
     for LeftOut { case, verdict, reason } in &report.left_out {
@@ -221,7 +237,8 @@ fn describe(report: &Report) -> String {
     let cases = groups.map(|group| row(&group[0].case, &Tally::of(&group[0].model, group)));
     let left_out = report.left_out.iter().map(|case| {
         let mut cells: [String; 8] = Default::default();
-        (cells[0], cells[2]) = (case.case.clone(), out::name(&case.verdict));
+        cells[0] = case.case.clone();
+        cells[2] = out::name(&case.verdict);
         cells
     });
     let head =
@@ -282,6 +299,7 @@ fn remarks(attempt: &Attempt) -> Option<String> {
         .chain(attempt.recorded.then(|| "Saved as the case's recording".into()));
     let lines: String = lines.map(|line| format!("  {line}\n")).collect();
     let session = attempt.session_id.as_ref().map(|id| format!(", session {id}")).unwrap_or_default();
-    let (case, verdict) = (text::line(&attempt.case, 200), out::name(&attempt.verdict));
+    let case = text::line(&attempt.case, 200);
+    let verdict = out::name(&attempt.verdict);
     (!lines.is_empty()).then(|| format!("{case} ({}): {verdict}{session}\n{lines}\n", attempt.model))
 }

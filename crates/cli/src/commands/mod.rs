@@ -23,6 +23,7 @@ pub mod undo;
 pub mod web;
 
 use clap::CommandFactory;
+use tenon_types::{Code, Fault};
 
 use crate::args::{Cli, Command};
 use crate::exit::{Exit, Failure};
@@ -85,20 +86,14 @@ impl Consent {
         if self.dry_run || self.yes {
             return Ok(!self.dry_run);
         }
-        let refusal = |hint: &str| {
-            tenon_types::Fault::new(
-                tenon_types::Code::CONFIRMATION_REQUIRED,
-                format!("Not confirmed: {plan}"),
-            )
-            .hint(hint)
-        };
+        let refusal = Fault::new(Code::CONFIRMATION_REQUIRED, format!("Not confirmed: {plan}"));
         if !out::can_ask(format) {
-            return Err(Failure::misuse(refusal("Pass --yes to go ahead.")));
+            return Err(Failure::misuse(refusal.hint("Pass --yes to go ahead.")));
         }
         let answer = out::ask(&format!("{plan}. Go ahead? [y/N]")).await?.unwrap_or_default();
         match answer.trim().to_lowercase().as_str() {
             "y" | "yes" => Ok(true),
-            _ => Err(refusal("Nothing was changed.").into()),
+            _ => Err(refusal.hint("Nothing was changed.").into()),
         }
     }
 }

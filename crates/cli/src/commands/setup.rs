@@ -35,6 +35,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     // Here alone, the file that --config names may be a new one.
     let load = |text: &str| Config::from_text(here.clone(), path.clone(), text, &[]);
     let names_model = flags.fields.iter().any(|flag| matches!(flag.field, "model" | "adapter"));
+    let verb = if args.dry_run { "Would save" } else { "Saved" };
     if let Some(agent) = &args.agent {
         if names_model {
             let hint = "Save them one after the other. An outside agent's model is `agents.NAME.model`.";
@@ -50,7 +51,6 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         if !args.dry_run {
             file::save(&path, &text)?;
         }
-        let verb = if args.dry_run { "Would save" } else { "Saved" };
         let report = json!({"file": path.to_string_lossy(), "agent": name, "saved": !args.dry_run});
         let next = if name == NATIVE { "" } else { "\nTasks on it need --allow-network." };
         format.print(&report, |_| format!("{verb} the agent {name} in {}{next}", path.display()))?;
@@ -66,7 +66,6 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
             .map(|(flag, text)| Edit::Set { field: flag.field, text })
             .collect();
         let model = choose(&path, &choice, flags, args.dry_run)?;
-        let verb = if args.dry_run { "Would save" } else { "Saved" };
         let report = json!({"file": path.to_string_lossy(), "model": model, "saved": !args.dry_run});
         format.print(&report, |_| format!("{verb} the model {model} in {}", path.display()))?;
         return Ok(Exit::Success);
@@ -91,17 +90,12 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let agents: Vec<_> =
         agents.iter().map(|(name, path)| json!({"name": name, "program": path.to_string_lossy()})).collect();
     format.print(&json!({"items": found, "agents": agents, "nextCursor": null}), |_| {
-        let problems =
-            found.iter().filter_map(|found| Some(format!("{}: {}\n", found.provider, found.error.as_ref()?)));
-        let models = models(&found).into_iter().map(|model| model + "\n");
-        offers
-            + &match found.is_empty() {
-                true => nothing_found(&config).to_string(),
-                false => {
-                    models.chain(problems).collect::<String>()
-                        + "\nSave one with: tenon setup --model PROVIDER/NAME"
-                }
-            }
+        if found.is_empty() {
+            return format!("{offers}{}", nothing_found(&config));
+        }
+        let lines: String =
+            models(&found).into_iter().chain(problems(&found)).map(|line| line + "\n").collect();
+        format!("{offers}{lines}\nSave one with: tenon setup --model PROVIDER/NAME")
     })?;
     Ok(Exit::Success)
 }
@@ -155,9 +149,7 @@ pub async fn interactively<const GROUPS: u32>(
     if found.is_empty() {
         return Err(Failure::misuse(nothing_found(config)));
     }
-    for Found { provider, error, .. } in &found {
-        error.iter().for_each(|fault| out::warning(&format!("{provider}: {fault}")));
-    }
+    problems(&found).for_each(|problem| out::warning(&problem));
     let all = models(&found);
     let mut matching: Vec<&String> = all.iter().collect();
     let model = loop {
@@ -202,6 +194,10 @@ fn models(found: &[Found]) -> Vec<String> {
         .iter()
         .flat_map(|found| found.models.iter().map(|model| format!("{}/{model}", found.provider)))
         .collect()
+}
+
+fn problems(found: &[Found]) -> impl Iterator<Item = String> {
+    found.iter().filter_map(|found| Some(format!("{}: {}", found.provider, found.error.as_ref()?)))
 }
 
 fn nothing_found(config: &Config) -> Fault {

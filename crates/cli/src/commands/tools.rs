@@ -59,7 +59,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
                         entry.spec.description.split(". ").next().unwrap_or_default().trim_end_matches('.');
                     [entry.spec.name.clone(), needs(entry), text::line(gist, 120)]
                 });
-                out::table([["TOOL", "NEEDS", "DOES"].map(String::from)].into_iter().chain(rows))
+                out::listing(["TOOL", "NEEDS", "DOES"], rows)
             })?;
         }
         Verb::Inspect { name } => {

@@ -8,7 +8,7 @@ use tenon_store::Store;
 use tenon_types::SessionId;
 
 use super::Consent;
-use super::sessions::turn::Turn;
+use super::sessions::turn::TurnName;
 use crate::exit::{Exit, Failure};
 use crate::flags::StoreFlags;
 use crate::out::{self, Format};
@@ -23,7 +23,7 @@ pub struct Args {
     root: Option<PathBuf>,
     /// The session's turn, counted from 1, or its id [default: the last that is not undone]
     #[arg(long, value_name = "N", requires = "session")]
-    turn: Option<Turn>,
+    turn: Option<TurnName>,
     /// Reverse the latest undo instead
     #[arg(long)]
     redo: bool,
@@ -43,7 +43,8 @@ struct Outcome {
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let config = args.config.load()?;
     args.config.require_store(&config)?;
-    let (state, store) = (config.state_dir(), Store::open(config.state_dir()).await?);
+    let state = config.state_dir();
+    let store = Store::open(config.state_dir()).await?;
     let (direction, verb, done, reverse) = match args.redo {
         false => (Direction::Undo, "Undo", "Undid", " --redo"),
         true => (Direction::Redo, "Redo", "Redid", ""),
@@ -59,11 +60,11 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         }
     };
     let log = store.own_session(&id).await?;
-    let turns = Turn::all(&store, &id).await?;
+    let turns = TurnName::all(&store, &id).await?;
     let turn = args.turn.map(|turn| turn.among(&turns)).transpose()?;
     let plan = undo::plan(&log, state, direction, turn).await?;
 
-    let what = Turn::describe(&plan.turn, &turns, &id);
+    let what = TurnName::describe(&plan.turn, &turns, &id);
     if format == Format::Text {
         let lines: String = plan.lines().iter().map(|line| format!("  {line}\n")).collect();
         out::data(&format!("{verb} {what}\n{lines}"))?;
@@ -73,16 +74,12 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let report = if applied { undo::apply(plan).await? } else { Report::clone(&plan) };
     format.print(&Outcome { applied, report }, |Outcome { report, .. }| {
         let late: String = report.collisions[planned..].iter().map(|kept| format!("  {kept}\n")).collect();
-        let retry = match (report.collisions.is_empty(), args.redo) {
-            (true, _) => String::new(),
-            (false, redo) => {
-                let redo = if redo { " --redo" } else { "" };
-                format!(
-                    "\nTo try the kept files again: tenon undo{redo} --session {id} --turn {}",
-                    report.turn
-                )
-            }
-        };
+        let mut retry = String::new();
+        if !report.collisions.is_empty() {
+            let flags =
+                format!("{} --session {id} --turn {}", if args.redo { " --redo" } else { "" }, report.turn);
+            retry = format!("\nTo try the kept files again: tenon undo{flags}");
+        }
         match applied {
             true => format!(
                 "{late}{done} it: {}. To go back: tenon undo{reverse} --session {id}{retry}",

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tenon_agent::{Config, Environment, PlainHttp};
 use tenon_session::{
-    Answer, Client, Command, Kind, Question, QuestionId, Reply, Request, Runtime, Session, Spec, UndoPart,
-    Update,
+    Answer, Client, Command, Question, QuestionId, Reply, Request, Runtime, Session, SessionKind,
+    SessionSpec, UndoPart, Update,
 };
 use tenon_testkit::ScriptedModel;
 use tenon_types::Status;
@@ -81,7 +81,7 @@ fn open(world: &World) -> (Session, ScriptedModel) {
     config.helper = world.binary.clone();
     let (chain, place) = (config.chain(PlainHttp::Loopback), config.place().unwrap());
     let runtime = Runtime::new(tokio::runtime::Handle::current(), None);
-    (runtime.open(Spec::new(Kind::Interactive, config, chain, place)), model)
+    (Session::open(&runtime, SessionSpec::new(SessionKind::Interactive, config, chain, place)), model)
 }
 
 fn message(text: &str) -> Request {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tenon_types::{Category, Object, Usage, text};
 
 use super::dialect::{
-    AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, Reading, Step, list, words,
+    AgentCall, AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, UsageReport, list, words,
 };
 use super::journal::MESSAGE_LIMIT;
 use super::{AgentSetup, SERVER};
@@ -19,7 +19,7 @@ const AUTHENTICATION_REQUIRED: i64 = -32000;
 
 /// It has one request open at a time.
 #[derive(Clone, Copy, PartialEq)]
-enum Asked {
+enum OwnRequest {
     Initialize,
     Session,
     Setting,
@@ -32,7 +32,7 @@ pub(super) struct Acp {
     session: Option<String>,
     /// The protocol has no system prompt, so a new session's first message starts with it.
     needs_role: bool,
-    open: Option<Asked>,
+    open: Option<OwnRequest>,
     last_id: u64,
     /// The categories of the options that are still to be set, with their values.
     settings: Vec<(&'static str, String)>,
@@ -40,7 +40,7 @@ pub(super) struct Acp {
     /// The message that is coming in, and its id.
     message: (String, Value),
     /// The last whole one, unless a call has been refused since.
-    last_words: String,
+    last_message: String,
     /// All that is known of each call that has not ended.
     calls: HashMap<String, Object>,
     is_stopping: bool,
@@ -59,24 +59,24 @@ impl Acp {
         let wanted = [("thought_level", &setup.program.effort), ("model", &setup.program.model)];
         let settings =
             wanted.into_iter().filter_map(|(category, value)| Some((category, value.clone()?))).collect();
-        let (open, last_id, message, last_words, calls, is_stopping) = Default::default();
         Self {
             setup,
             needs_role: session.is_none(),
             session,
-            open,
-            last_id,
+            open: None,
+            last_id: 0,
             settings,
             model: None,
-            message,
-            last_words,
-            calls,
-            is_stopping,
+            message: Default::default(),
+            last_message: String::new(),
+            calls: HashMap::new(),
+            is_stopping: false,
         }
     }
 
-    fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Outbox) {
-        (self.open, self.last_id) = (Some(asked), self.last_id + 1);
+    fn ask(&mut self, asked: OwnRequest, method: &str, params: Value, out: &mut Outbox) {
+        self.open = Some(asked);
+        self.last_id += 1;
         out.lines.push(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
     }
 
@@ -97,8 +97,10 @@ impl Acp {
             Some(_) if capabilities["loadSession"] == true => "session/load",
             Some(_) => return out.events.push(AgentEvent::Lost),
         };
-        self.session.iter().for_each(|session| params["sessionId"] = json!(session));
-        self.ask(Asked::Session, method, params, out);
+        if let Some(session) = &self.session {
+            params["sessionId"] = json!(session);
+        }
+        self.ask(OwnRequest::Session, method, params, out);
     }
 
     /// Sets the next of the wanted options.
@@ -110,7 +112,7 @@ impl Acp {
             Some(option) if option["currentValue"] == value => self.configure(options, out),
             Some(option) => {
                 let params = json!({"sessionId": self.session, "configId": option["id"], "value": value});
-                self.ask(Asked::Setting, "session/set_config_option", params, out);
+                self.ask(OwnRequest::Setting, "session/set_config_option", params, out);
             }
             None => {
                 let field = if category == "model" { category } else { "effort" };
@@ -123,14 +125,15 @@ impl Acp {
 
     fn reply(&mut self, message: &Value, out: &mut Outbox) {
         let Some(asked) = self.open.take_if(|_| message["id"] == self.last_id) else { return };
-        let (result, error) = (&message["result"], &message["error"]);
+        let result = &message["result"];
+        let error = &message["error"];
         if !error.is_null() {
             let category = match error["code"].as_i64() {
                 Some(AUTHENTICATION_REQUIRED) => Category::Access,
-                _ if asked == Asked::Session && self.session.is_some() => {
+                _ if asked == OwnRequest::Session && self.session.is_some() => {
                     return out.events.push(AgentEvent::Lost);
                 }
-                _ if asked == Asked::Setting => Category::InvalidRequest,
+                _ if asked == OwnRequest::Setting => Category::InvalidRequest,
                 Some(-32002) => Category::Session,
                 Some(-32800) => Category::Cancelled,
                 Some(-32602..=-32600) => Category::InvalidRequest,
@@ -141,19 +144,19 @@ impl Acp {
             return out.fail(AgentFailure::new(category, words(&error["message"])).with(error));
         }
         match asked {
-            Asked::Initialize if result["protocolVersion"] != VERSION => {
+            OwnRequest::Initialize if result["protocolVersion"] != VERSION => {
                 let message = format!(
                     "It speaks version {} of the protocol, and Tenon {VERSION}",
                     result["protocolVersion"]
                 );
                 out.fail(AgentFailure::new(Category::Runtime, message).with(result));
             }
-            Asked::Initialize => self.open_session(&result["agentCapabilities"], out),
-            Asked::Session | Asked::Setting => {
+            OwnRequest::Initialize => self.open_session(&result["agentCapabilities"], out),
+            OwnRequest::Session | OwnRequest::Setting => {
                 self.session.get_or_insert_with(|| words(&result["sessionId"]).into());
                 self.configure(&result["configOptions"], out);
             }
-            Asked::Prompt => self.finish(result, out),
+            OwnRequest::Prompt => self.finish(result, out),
         }
     }
 
@@ -167,16 +170,17 @@ impl Acp {
             cost: None,
         };
         // No request is free, so zeroes stand for a figure that it does not have.
-        out.events
-            .extend((usage.uncached_tokens() > Some(0)).then_some(AgentEvent::Used(Reading::Apart(usage))));
+        out.events.extend(
+            (usage.uncached_tokens() > Some(0)).then_some(AgentEvent::Used(UsageReport::Apart(usage))),
+        );
         let reason = words(&result["stopReason"]);
         out.events.extend(self.session.clone().filter(|_| reason != "cancelled").map(AgentEvent::Taken));
         // What it said before a call that was stopped is no report.
         if self.is_stopping {
-            self.last_words.clear();
+            self.last_message.clear();
         }
         self.end_message(out);
-        let last = std::mem::take(&mut self.last_words);
+        let last = std::mem::take(&mut self.last_message);
         let stopped = |category| {
             End::Failed(
                 AgentFailure::new(category, format!("It stopped with the reason {reason:?}")).with(result),
@@ -196,7 +200,7 @@ impl Acp {
         let (words, _) = std::mem::take(&mut self.message);
         if !words.is_empty() {
             if !words.trim().is_empty() {
-                self.last_words.clone_from(&words);
+                self.last_message.clone_from(&words);
             }
             out.events.push(AgentEvent::Said(words));
         }
@@ -224,7 +228,7 @@ impl Acp {
                 let call = self.merge(update);
                 // Until then its arguments may be incomplete.
                 if call["status"] != "pending" {
-                    out.events.push(AgentEvent::Began(self.step(&call)));
+                    out.events.push(AgentEvent::Began(self.describe(&call)));
                 }
                 if call["status"] == "completed" || call["status"] == "failed" {
                     self.calls.insert(id.into(), Object::new());
@@ -244,7 +248,7 @@ impl Acp {
                     .as_f64()
                     .filter(|&cost| cost >= 0.0 && update["cost"]["currency"] == "USD")
                     .map(|cost| Usage { cost: Some(cost), ..Usage::default() });
-                out.events.extend(total.map(|total| AgentEvent::Used(Reading::Total(total))));
+                out.events.extend(total.map(|total| AgentEvent::Used(UsageReport::Total(total))));
             }
             _ => {}
         }
@@ -258,8 +262,9 @@ impl Acp {
         call.clone().into()
     }
 
-    fn step(&self, call: &Value) -> Step {
-        let (title, kind) = (words(&call["title"]), call["kind"].as_str().unwrap_or("other"));
+    fn describe(&self, call: &Value) -> AgentCall {
+        let title = words(&call["title"]);
+        let kind = call["kind"].as_str().unwrap_or("other");
         let places = list(&call["locations"]).iter().chain(list(&call["content"]));
         let paths: Vec<_> = places.filter_map(|place| place["path"].as_str()).map(PathBuf::from).collect();
         let mut input = call["rawInput"].as_object().cloned().unwrap_or_default();
@@ -292,7 +297,7 @@ impl Acp {
                 }
             }
         };
-        Step { id: words(&call["toolCallId"]).into(), name: name.into(), input: input.into(), effect }
+        AgentCall { id: words(&call["toolCallId"]).into(), name: name.into(), input: input.into(), effect }
     }
 }
 
@@ -300,7 +305,7 @@ impl Dialect for Acp {
     fn open(&mut self, out: &mut Outbox) {
         let client = json!({"name": "tenon", "title": "Tenon", "version": env!("CARGO_PKG_VERSION")});
         let params = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
-        self.ask(Asked::Initialize, "initialize", params, out);
+        self.ask(OwnRequest::Initialize, "initialize", params, out);
     }
 
     fn model(&self) -> Option<&str> {
@@ -313,12 +318,8 @@ impl Dialect for Acp {
         } else {
             text.into()
         };
-        self.ask(
-            Asked::Prompt,
-            "session/prompt",
-            json!({"sessionId": self.session, "prompt": [{"type": "text", "text": text}]}),
-            out,
-        );
+        let params = json!({"sessionId": self.session, "prompt": [{"type": "text", "text": text}]});
+        self.ask(OwnRequest::Prompt, "session/prompt", params, out);
     }
 
     fn interrupt(&mut self, out: &mut Outbox) {
@@ -331,7 +332,8 @@ impl Dialect for Acp {
     fn hear(&mut self, message: Value, out: &mut Outbox) {
         let Some(method) = message["method"].as_str() else { return self.reply(&message, out) };
         // Before the prompt, updates replay the history.
-        let (params, is_live) = (&message["params"], self.open == Some(Asked::Prompt));
+        let params = &message["params"];
+        let is_live = self.open == Some(OwnRequest::Prompt);
         match (method, message.get("id")) {
             ("session/update", None)
                 if is_live && params["sessionId"].as_str() == self.session.as_deref() =>
@@ -341,10 +343,10 @@ impl Dialect for Acp {
             ("session/request_permission", Some(_)) if is_live => {
                 self.end_message(out);
                 let call = self.merge(&params["toolCall"]);
-                let step = self.step(&call);
-                let effect = step.effect.clone();
+                let call = self.describe(&call);
+                let effect = call.effect.clone();
                 out.events.extend(self.session.clone().map(AgentEvent::Taken));
-                out.events.extend([AgentEvent::Began(step), AgentEvent::Asked { request: message, effect }]);
+                out.events.extend([AgentEvent::Began(call), AgentEvent::Asked { request: message, effect }]);
             }
             ("session/request_permission", Some(_)) => self.answer(&message, Some("No turn is running"), out),
             (_, Some(id)) => out.lines.push(
@@ -357,7 +359,7 @@ impl Dialect for Acp {
     /// Never for good, which would outlast this role's scope.
     fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Outbox) {
         if refusal.is_some() {
-            self.last_words.clear();
+            self.last_message.clear();
         }
         let kind = if refusal.is_none() { "allow_once" } else { "reject_once" };
         let outcome = match list(&request["params"]["options"]).iter().find(|option| option["kind"] == kind) {

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tenon_types::{Category, Digest, Steer, TurnId, Usage};
 
 use super::dialect::{
-    AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, Reading, Step, by_status, list, text_of,
-    words,
+    AgentCall, AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, UsageReport, by_status, list,
+    text_of, words,
 };
 use super::{AgentSetup, SERVER};
 
@@ -47,8 +47,18 @@ pub(super) struct Claude {
 
 impl Claude {
     pub fn new(setup: Arc<AgentSetup>, resume: Option<String>) -> Self {
-        let (has_begun, sent, steering, is_stopping, seen, used, error, reset) = Default::default();
-        Self { setup, resume, has_begun, sent, steering, is_stopping, seen, used, error, reset }
+        Self {
+            setup,
+            resume,
+            has_begun: false,
+            sent: HashSet::new(),
+            steering: HashMap::new(),
+            is_stopping: false,
+            seen: HashSet::new(),
+            used: HashMap::new(),
+            error: String::new(),
+            reset: None,
+        }
     }
 
     /// Gives the message's id, by which it is confirmed.
@@ -72,7 +82,8 @@ impl Claude {
                     out.events.push(AgentEvent::Said(words(&block["text"]).into()))
                 }
                 "tool_use" => {
-                    let (name, mut input) = (words(&block["name"]), block["input"].clone());
+                    let name = words(&block["name"]);
+                    let mut input = block["input"].clone();
                     let effect = effect(name, &input);
                     if let (Some(fields), CallEffect::Read(paths) | CallEffect::Change(paths)) =
                         (input.as_object_mut(), &effect)
@@ -81,12 +92,8 @@ impl Claude {
                             .extend(paths.first().map(|path| ("path".into(), path.to_string_lossy().into())));
                     }
                     let name = operation(name).unwrap_or(name).into();
-                    out.events.push(AgentEvent::Began(Step {
-                        id: words(&block["id"]).into(),
-                        name,
-                        input,
-                        effect,
-                    }));
+                    let id = words(&block["id"]).into();
+                    out.events.push(AgentEvent::Began(AgentCall { id, name, input, effect }));
                 }
                 _ => {}
             }
@@ -96,7 +103,7 @@ impl Claude {
         let before = self.used.entry(words(&message["id"]).into()).or_default();
         let added = usage(&message["usage"], names).since(before);
         *before += added;
-        out.events.push(AgentEvent::Used(Reading::Part(added)));
+        out.events.push(AgentEvent::Used(UsageReport::Part(added)));
     }
 
     fn result(&mut self, line: &Value, out: &mut Outbox) {
@@ -115,10 +122,8 @@ impl Claude {
             );
         }
         if total != Usage::default() {
-            out.events.push(AgentEvent::Used(Reading::Total(Usage {
-                cost: line["total_cost_usd"].as_f64(),
-                ..total
-            })));
+            total.cost = line["total_cost_usd"].as_f64();
+            out.events.push(AgentEvent::Used(UsageReport::Total(total)));
         }
         out.events
             .extend(answers.iter().filter_map(|id| self.steering.remove(words(id))).map(AgentEvent::Steered));

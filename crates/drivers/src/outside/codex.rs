@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tenon_types::{Category, Steer, Usage};
 
 use super::dialect::{
-    AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, Reading, Step, by_status, list, text_of,
-    words,
+    AgentCall, AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, UsageReport, by_status, list,
+    text_of, words,
 };
 use super::{AgentSetup, SERVER, TOOL_TIMEOUT};
 
@@ -20,7 +20,7 @@ const OWN_TOOLS: &[&str] =
 const MOST_EARLY: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Asked {
+enum OwnRequest {
     Initialize,
     Account,
     Login,
@@ -39,12 +39,12 @@ pub(super) struct Codex {
     /// What has come since `turn/start`, until its reply says which turn is this one.
     early: Option<Vec<Value>>,
     wants_interrupt: bool,
-    requests: HashMap<u64, Asked>,
-    last_id: u64,
+    /// By their ids, which count from 1, until each has its reply.
+    requests: Vec<Option<OwnRequest>>,
     /// The paths of the changes that are under way.
     changes: HashMap<String, Vec<PathBuf>>,
     said: HashSet<String>,
-    last_words: String,
+    last_message: String,
     /// The totals of its subagents' threads.
     others: HashMap<String, Usage>,
     /// When the used-up allowance is renewed.
@@ -53,29 +53,25 @@ pub(super) struct Codex {
 
 impl Codex {
     pub fn new(setup: Arc<AgentSetup>, thread: Option<String>, key: Option<String>) -> Self {
-        let (turn, early, wants_interrupt, requests, last_id, changes, said, last_words, others, reset) =
-            Default::default();
         Self {
             setup,
             key,
             thread,
-            turn,
-            early,
-            wants_interrupt,
-            requests,
-            last_id,
-            changes,
-            said,
-            last_words,
-            others,
-            reset,
+            turn: None,
+            early: None,
+            wants_interrupt: false,
+            requests: Vec::new(),
+            changes: HashMap::new(),
+            said: HashSet::new(),
+            last_message: String::new(),
+            others: HashMap::new(),
+            reset: None,
         }
     }
 
-    fn ask(&mut self, asked: Asked, method: &str, params: Value, out: &mut Outbox) {
-        self.last_id += 1;
-        self.requests.insert(self.last_id, asked);
-        out.lines.push(json!({"id": self.last_id, "method": method, "params": params}));
+    fn ask(&mut self, asked: OwnRequest, method: &str, params: Value, out: &mut Outbox) {
+        self.requests.push(Some(asked));
+        out.lines.push(json!({"id": self.requests.len(), "method": method, "params": params}));
     }
 
     fn open_thread(&mut self, out: &mut Outbox) {
@@ -107,45 +103,55 @@ impl Codex {
         let method = match &self.thread {
             None => "thread/start",
             Some(thread) => {
-                (params["threadId"], params["excludeTurns"]) = (json!(thread), json!(true));
+                params["threadId"] = json!(thread);
+                params["excludeTurns"] = json!(true);
                 "thread/resume"
             }
         };
-        self.ask(Asked::Thread, method, params, out);
+        self.ask(OwnRequest::Thread, method, params, out);
     }
 
     fn reply(&mut self, message: &Value, out: &mut Outbox) {
-        let Some(asked) = message["id"].as_u64().and_then(|id| self.requests.remove(&id)) else { return };
-        let (result, error) = (&message["result"], &message["error"]);
+        let index = message["id"].as_u64().and_then(|id| usize::try_from(id).ok()?.checked_sub(1));
+        let Some(asked) = index.and_then(|index| self.requests.get_mut(index)?.take()) else { return };
+        let result = &message["result"];
+        let error = &message["error"];
         // Another provider must not be sent OpenAI's key.
         let needs_account = result["requiresOpenaiAuth"] == true;
         match asked {
-            Asked::Account if needs_account && let Some(key) = &self.key => {
-                self.ask(Asked::Login, "account/login/start", json!({"type": "apiKey", "apiKey": key}), out);
+            OwnRequest::Account if needs_account && let Some(key) = &self.key => {
+                self.ask(
+                    OwnRequest::Login,
+                    "account/login/start",
+                    json!({"type": "apiKey", "apiKey": key}),
+                    out,
+                );
             }
-            Asked::Account if needs_account && result["account"].is_null() => {
+            OwnRequest::Account if needs_account && result["account"].is_null() => {
                 out.fail(AgentFailure::new(Category::Access, "It is not logged in").with(result));
             }
-            Asked::Login if !error.is_null() => {
+            OwnRequest::Login if !error.is_null() => {
                 out.fail(AgentFailure::new(Category::Access, words(&error["message"])).with(error));
             }
-            Asked::Account | Asked::Login => self.open_thread(out),
-            Asked::Other => {}
-            Asked::Thread if !error.is_null() && self.thread.is_some() => out.events.push(AgentEvent::Lost),
+            OwnRequest::Account | OwnRequest::Login => self.open_thread(out),
+            OwnRequest::Other => {}
+            OwnRequest::Thread if !error.is_null() && self.thread.is_some() => {
+                out.events.push(AgentEvent::Lost)
+            }
             _ if !error.is_null() => {
                 let category =
                     if error["code"] == -32603 { Category::Runtime } else { Category::InvalidRequest };
                 out.fail(AgentFailure::new(category, words(&error["message"])).with(error));
             }
-            Asked::Initialize => {
+            OwnRequest::Initialize => {
                 out.lines.push(json!({"method": "initialized"}));
-                self.ask(Asked::Account, "account/read", json!({}), out);
+                self.ask(OwnRequest::Account, "account/read", json!({}), out);
             }
-            Asked::Thread => {
+            OwnRequest::Thread => {
                 self.thread = Some(words(&result["thread"]["id"]).into());
                 out.events.push(AgentEvent::Ready);
             }
-            Asked::Turn => {
+            OwnRequest::Turn => {
                 self.turn = Some(words(&result["turn"]["id"]).into());
                 self.early.take().into_iter().flatten().for_each(|early| self.hear(early, out));
                 if self.wants_interrupt {
@@ -180,7 +186,8 @@ impl Codex {
 
     fn usage(&mut self, params: &Value, is_own: bool, out: &mut Outbox) {
         let count = |name: &str| params["tokenUsage"]["total"][name].as_u64();
-        let (read, written) = (count("cachedInputTokens"), count("cacheWriteInputTokens"));
+        let read = count("cachedInputTokens");
+        let written = count("cacheWriteInputTokens");
         let total = Usage {
             input_tokens: count("inputTokens")
                 .map(|all| all.saturating_sub(read.unwrap_or(0)).saturating_sub(written.unwrap_or(0))),
@@ -190,37 +197,29 @@ impl Codex {
             cost: None,
         };
         if is_own {
-            return out.events.push(AgentEvent::Used(Reading::Total(total)));
+            return out.events.push(AgentEvent::Used(UsageReport::Total(total)));
         }
         let before = self.others.entry(words(&params["threadId"]).into()).or_default();
         let added = total.since(before);
         *before += added;
-        out.events.push(AgentEvent::Used(Reading::Apart(added)));
+        out.events.push(AgentEvent::Used(UsageReport::Apart(added)));
     }
 
     fn item(&mut self, item: &Value, is_complete: bool, is_own: bool, out: &mut Outbox) {
         let id = words(&item["id"]).to_owned();
         let (name, input, effect, output) = match words(&item["type"]) {
             "userMessage" => {
-                return out.events.extend(
-                    item["clientId"]
-                        .as_str()
-                        .filter(|_| is_complete)
-                        .map(|id| AgentEvent::Steered(id.into())),
-                );
+                let steer = item["clientId"].as_str().filter(|_| is_complete);
+                return out.events.extend(steer.map(|id| AgentEvent::Steered(id.into())));
             }
             "agentMessage" if is_complete && is_own && self.said.insert(id.clone()) => {
-                self.last_words = words(&item["text"]).into();
-                return out.events.push(AgentEvent::Said(self.last_words.clone()));
+                self.last_message = words(&item["text"]).into();
+                return out.events.push(AgentEvent::Said(self.last_message.clone()));
             }
             "commandExecution" => {
                 let command = words(&item["command"]);
-                (
-                    "Bash".into(),
-                    json!({"command": command}),
-                    CallEffect::Command(command.into()),
-                    words(&item["aggregatedOutput"]).into(),
-                )
+                let output = words(&item["aggregatedOutput"]).into();
+                ("Bash".into(), json!({"command": command}), CallEffect::Command(command.into()), output)
             }
             "fileChange" => {
                 let changes = list(&item["changes"]);
@@ -229,36 +228,27 @@ impl Codex {
                 let effect: Vec<_> = paths.iter().map(PathBuf::from).collect();
                 self.changes.insert(id.clone(), effect.clone());
                 let diffs: Vec<_> = changes.iter().map(|change| words(&change["diff"])).collect();
-                (
-                    "apply_patch".into(),
-                    json!({"path": paths.join(" ")}),
-                    CallEffect::Change(effect),
-                    diffs.join("\n"),
-                )
+                let input = json!({"path": paths.join(" ")});
+                ("apply_patch".into(), input, CallEffect::Change(effect), diffs.join("\n"))
             }
             "mcpToolCall" => {
-                let (server, tool) = (words(&item["server"]), words(&item["tool"]));
+                let server = words(&item["server"]);
+                let tool = words(&item["tool"]);
                 let (name, effect) = if server == SERVER {
                     (tool.into(), CallEffect::Operation)
                 } else {
                     (format!("{server}_{tool}"), CallEffect::Beyond)
                 };
-                (
-                    name,
-                    item["arguments"].clone(),
-                    effect,
-                    text_of(&item["result"]["content"]) + words(&item["error"]["message"]),
-                )
+                let output = text_of(&item["result"]["content"]) + words(&item["error"]["message"]);
+                (name, item["arguments"].clone(), effect, output)
             }
-            "webSearch" => (
-                "web_search".into(),
-                json!({"pattern": item["query"]}),
-                CallEffect::Read(Vec::new()),
-                String::new(),
-            ),
+            "webSearch" => {
+                let input = json!({"pattern": item["query"]});
+                ("web_search".into(), input, CallEffect::Read(Vec::new()), String::new())
+            }
             _ => return,
         };
-        out.events.push(AgentEvent::Began(Step { id: id.clone(), name, input, effect }));
+        out.events.push(AgentEvent::Began(AgentCall { id: id.clone(), name, input, effect }));
         if is_complete {
             self.changes.remove(&id);
             let failed = item["status"].as_str().is_some_and(|status| status != "completed");
@@ -272,18 +262,15 @@ impl Codex {
         self.turn = None;
         match words(&turn["status"]) {
             "completed" => End::Finished(
-                last.map_or(std::mem::take(&mut self.last_words), |item| words(&item["text"]).into()),
+                last.map_or(std::mem::take(&mut self.last_message), |item| words(&item["text"]).into()),
             ),
             "interrupted" => End::Interrupted,
             status => {
                 let message = error["message"]
                     .as_str()
                     .map_or_else(|| format!("Its turn ended as {status:?}"), String::from);
-                End::Failed(
-                    AgentFailure::new(category(&error["codexErrorInfo"]), message)
-                        .with(error)
-                        .until(self.reset),
-                )
+                let failure = AgentFailure::new(category(&error["codexErrorInfo"]), message);
+                End::Failed(failure.with(error).until(self.reset))
             }
         }
     }
@@ -321,30 +308,26 @@ impl Dialect for Codex {
 
     fn open(&mut self, out: &mut Outbox) {
         let client = json!({"name": "tenon", "title": "Tenon", "version": env!("CARGO_PKG_VERSION")});
-        self.ask(Asked::Initialize, "initialize", json!({"clientInfo": client}), out);
+        self.ask(OwnRequest::Initialize, "initialize", json!({"clientInfo": client}), out);
     }
 
     fn prompt(&mut self, text: &str, out: &mut Outbox) {
         self.early = Some(Vec::new());
         let params = json!({"threadId": self.thread, "input": [{"type": "text", "text": text}], "effort": self.setup.program.effort});
-        self.ask(Asked::Turn, "turn/start", params, out);
+        self.ask(OwnRequest::Turn, "turn/start", params, out);
     }
 
     fn steer(&mut self, Steer { id, text }: &Steer, out: &mut Outbox) {
         let input = json!([{"type": "text", "text": text}]);
         let params = json!({"threadId": self.thread, "expectedTurnId": self.turn, "input": input, "clientUserMessageId": id});
-        self.ask(Asked::Other, "turn/steer", params, out);
+        self.ask(OwnRequest::Other, "turn/steer", params, out);
     }
 
     fn interrupt(&mut self, out: &mut Outbox) {
         self.wants_interrupt = self.turn.is_none();
         if self.turn.is_some() {
-            self.ask(
-                Asked::Other,
-                "turn/interrupt",
-                json!({"threadId": self.thread, "turnId": self.turn}),
-                out,
-            );
+            let params = json!({"threadId": self.thread, "turnId": self.turn});
+            self.ask(OwnRequest::Other, "turn/interrupt", params, out);
         }
     }
 

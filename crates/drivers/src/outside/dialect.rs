@@ -52,7 +52,7 @@ pub(super) enum AgentEvent {
     Steered(String),
     /// A whole message.
     Said(String),
-    Began(Step),
+    Began(AgentCall),
     Finished {
         id: String,
         output: String,
@@ -62,12 +62,12 @@ pub(super) enum AgentEvent {
         request: Value,
         effect: CallEffect,
     },
-    Used(Reading),
+    Used(UsageReport),
     Ended(End),
 }
 
 /// A call of one of the agent's tools.
-pub(super) struct Step {
+pub(super) struct AgentCall {
     pub id: String,
     pub name: String,
     pub input: Value,
@@ -89,7 +89,7 @@ pub(super) enum CallEffect {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Reading {
+pub(super) enum UsageReport {
     /// The conversation's running total.
     Total(Usage),
     /// A part of the next total.

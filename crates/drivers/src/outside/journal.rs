@@ -6,14 +6,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tenon_engine::unknown_outcome;
+use tenon_session::{DoubtRule, OpenCalls, OwnedSession};
 use tenon_store::{SessionLog, Store};
+use tenon_types::log::OrWarn;
 use tenon_types::{
     Call, CallId, Code, Event, Fault, Intent, Native, Object, Place, Progress, Recorder, Reply, SessionId,
     Setup, Status, ToolResult, TurnId, TurnResult, Usage, Window, text,
 };
 
 use super::AgentSetup;
-use super::dialect::{CallEffect, Step};
+use super::dialect::{AgentCall, CallEffect};
 use crate::Observation;
 use crate::record::{self, Total};
 
@@ -57,7 +59,7 @@ pub(super) enum TurnState {
 
 /// Why calls have no result.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Cut {
+pub(super) enum NoResult {
     Unknown,
     TurnEnded,
 }
@@ -70,8 +72,7 @@ struct State {
     latest: Option<(TurnId, TurnState)>,
     steps: u32,
     usage: Usage,
-    /// Those without a result, and whether each can have effects outside the workspace.
-    open: Vec<(Call, bool)>,
+    open: OpenCalls,
     /// The prompts since the agent last took one.
     unheard: Vec<String>,
 }
@@ -79,28 +80,27 @@ struct State {
 impl State {
     fn apply(&mut self, event: &Event) {
         self.total.add(event);
+        if let Event::CallFinished { call_id, result } = event
+            && result.error.as_ref().is_some_and(|fault| fault.code == Code::UNKNOWN_OUTCOME)
+        {
+            self.mark.untold.extend(self.open.iter().find(|call| call.id == *call_id).map(record::activity));
+        }
+        self.open.apply(event);
         match event {
             Event::Bookmark(mark) => {
-                self.mark = serde_json::from_str(&mark.json).unwrap_or_default();
+                self.mark = serde_json::from_str(&mark.json).or_warn("read a bookmark").unwrap_or_default();
                 self.unheard.retain(|_| self.mark.input != Input::Taken);
             }
             Event::TurnStarted { turn_id, prompt, .. } => {
                 self.unheard.extend(Some(prompt.clone()).filter(|prompt| !prompt.is_empty()));
-                (self.latest, self.steps, self.usage) =
-                    (Some((turn_id.clone(), TurnState::Open)), 0, Usage::default());
+                self.latest = Some((turn_id.clone(), TurnState::Open));
+                self.steps = 0;
+                self.usage = Usage::default();
             }
             Event::ModelReplied(reply) => {
                 self.steps = self.steps.saturating_add(1);
                 self.usage += reply.usage;
-                self.open.extend(reply.calls.iter().map(|call| (call.clone(), false)));
             }
-            Event::CallStarted { call_id, .. } => {
-                self.open
-                    .iter_mut()
-                    .filter(|(call, _)| call.id == *call_id)
-                    .for_each(|(_, reaches_out)| *reaches_out = true);
-            }
-            Event::CallFinished { call_id, .. } => self.open.retain(|(call, _)| call.id != *call_id),
             Event::TurnFinished(TurnResult { status, text, .. }) => {
                 let standing = if *status == Status::Completed {
                     TurnState::Completed(text.clone())
@@ -135,27 +135,29 @@ impl Journal {
         store: &Store,
         place: Place,
         resume: Option<SessionId>,
+        on_doubt: DoubtRule,
         setup: &Arc<AgentSetup>,
     ) -> Result<Self, Fault> {
-        let (log, state) = match resume {
-            None => (store.create_task_session(place).await?, State::default()),
-            Some(id) => (
-                store.own_session(&id).await?,
-                store.fold(&id, |state: &mut State, event| state.apply(&event)).await?.0,
-            ),
+        let (mut session, mut state) = match resume {
+            None => (store.create_task_session(place).await?.into(), State::default()),
+            Some(id) => OwnedSession::take(store, &id, State::apply).await?,
         };
-        let (unsaved, reply, unreported, ids, seen) = Default::default();
-        Ok(Self {
-            log,
+        session.call_in_doubt().map_or(Ok(()), on_doubt)?;
+        session.settle().await?.iter().for_each(|event| state.apply(event));
+        let mut journal = Self {
+            log: session.log,
             setup: Arc::clone(setup),
             mark: state.mark.clone(),
             state,
-            unsaved,
-            reply,
-            unreported,
-            ids,
-            seen,
-        })
+            unsaved: Vec::new(),
+            reply: Reply::default(),
+            unreported: None,
+            ids: Vec::new(),
+            seen: HashSet::new(),
+        };
+        // The others had no effect beyond the workspace and the task, so nobody need agree.
+        journal.close_calls(NoResult::Unknown);
+        journal.commit().await.map(|()| journal)
     }
 
     pub fn id(&self) -> &SessionId {
@@ -168,10 +170,6 @@ impl Journal {
 
     pub fn unheard(&self) -> &[String] {
         &self.state.unheard
-    }
-
-    pub fn call_in_doubt(&self) -> Option<&Call> {
-        self.state.open.iter().find_map(|(call, reaches_out)| reaches_out.then_some(call))
     }
 
     /// The conversation so far as plain text, without the turn `except`.
@@ -187,7 +185,7 @@ impl Journal {
     }
 
     pub fn activity(&self) -> String {
-        self.state.open.last().map_or("thinking".into(), |(call, _)| record::activity(call))
+        self.state.open.iter().last().map_or("thinking".into(), record::activity)
     }
 
     pub fn masked(&self, words: &str, limit: usize) -> String {
@@ -233,7 +231,7 @@ impl Journal {
         self.unreported = self.unreported.map(|counted| counted.saturating_add(bytes));
     }
 
-    pub fn begin_call(&mut self, Step { id, name, input, effect }: Step) {
+    pub fn begin_call(&mut self, AgentCall { id, name, input, effect }: AgentCall) {
         if !self.seen.insert(id.clone()) {
             return;
         }
@@ -264,7 +262,7 @@ impl Journal {
             let is_operation = |call: &Call| call.id == call_id && self.setup.operations.contains(&call.name);
             // An operation's first line says why.
             let cause = match result.text.lines().next() {
-                Some(first) if self.state.open.iter().any(|(call, _)| is_operation(call)) => {
+                Some(first) if self.state.open.iter().any(is_operation) => {
                     text::line(first.trim_start_matches("Error: "), 300)
                 }
                 _ => "The call failed".into(),
@@ -274,10 +272,10 @@ impl Journal {
         self.note(Event::CallFinished { call_id, result });
     }
 
-    pub fn close_calls(&mut self, cut: Cut) {
+    pub fn close_calls(&mut self, cut: NoResult) {
         self.ids.clear();
-        for (call, _) in self.state.open.clone() {
-            if cut == Cut::Unknown {
+        for call in self.state.open.iter().cloned().collect::<Vec<_>>() {
+            if cut == NoResult::Unknown {
                 self.mark.untold.push(record::activity(&call));
                 self.note(unknown_outcome(&call));
             } else {
@@ -331,7 +329,9 @@ impl Journal {
             self.log.record(&events).await?;
         }
         if let Some(observer) = &self.setup.observer {
-            events.into_iter().for_each(|event| drop(observer.observe(Progress::Event(event))));
+            for event in events {
+                observer.observe(Progress::Event(event)).or_warn("report an event");
+            }
         }
         Ok(())
     }

@@ -17,7 +17,8 @@ fn shared(setup: &AgentSetup) -> Option<&'static str> {
 
 /// The [`shared`] variable, if it is set and the login is to be used instead. It blocks.
 pub(super) fn passed_over(setup: &AgentSetup) -> Option<&'static str> {
-    let (name, fields) = (shared(setup)?, &setup.program.fields);
+    let name = shared(setup)?;
+    let fields = &setup.program.fields;
     let is_named = fields.keys.iter().any(|key| key == name) || fields.env.contains_key(name);
     (setup.variable(name).is_some() && !is_named && has_login(setup)).then_some(name)
 }

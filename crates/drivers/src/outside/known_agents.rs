@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tenon_agent::config::{DriverName, Program, in_home};
 use tenon_host::tool::blocking;
 use tenon_sandbox::{AgentHome, Login, MOVABLE, UserPath, unsaved_copy};
+use tenon_types::log::OrWarn;
 use tenon_types::{Fault, Object, Secrets, lock};
 
 use super::{AgentSetup, SERVER, TOOL_TIMEOUT};
@@ -110,7 +111,7 @@ pub fn key_variables(program: &Program) -> Vec<String> {
 }
 
 /// A file's inode, size and time of change.
-pub(super) type Stamp = Option<(u64, u64, i64, i64)>;
+pub(super) type FileStamp = Option<(u64, u64, i64, i64)>;
 
 /// Learns the secrets of its login, if that has changed, in the agent's copy or in the user's file.
 pub(super) async fn learn_renewals(setup: &Arc<AgentSetup>) -> Result<(), Fault> {
@@ -159,8 +160,8 @@ impl KnownAgent {
 
     /// Its own comes first.
     pub fn logins(&self, setup: &AgentSetup) -> Vec<UserPath> {
-        let (mut logins, mut places) =
-            (self.user_paths(setup, self.login.as_slice(), &setup.program.fields.logins), HashSet::new());
+        let mut logins = self.user_paths(setup, self.login.as_slice(), &setup.program.fields.logins);
+        let mut places = HashSet::new();
         logins.retain(|login| places.insert(login.place.clone()));
         logins
     }
@@ -179,7 +180,7 @@ impl KnownAgent {
     }
 
     /// Makes the agent's own home folder. None of its processes may be running. It blocks.
-    pub fn lodge(&self, setup: &AgentSetup, logins: Vec<Login>) -> io::Result<AgentHome> {
+    pub fn make_home(&self, setup: &AgentSetup, logins: Vec<Login>) -> io::Result<AgentHome> {
         DirBuilder::new().recursive(true).mode(0o700).create(&setup.home)?;
         if let Some((name, excerpt)) = self.excerpt(setup) {
             // The agent may have left a link there, to anywhere.
@@ -202,11 +203,16 @@ impl KnownAgent {
 
     /// Those of its state and its variables, which its commands can print. It blocks.
     pub fn secrets(&self, setup: &AgentSetup) -> Secrets {
-        let (fields, mut secrets) = (&setup.program.fields, Secrets::default());
-        self.excerpt(setup).inspect(|(_, excerpt)| learn(&mut secrets, excerpt));
+        let fields = &setup.program.fields;
+        let mut secrets = Secrets::default();
+        if let Some((_, excerpt)) = self.excerpt(setup) {
+            learn(&mut secrets, &excerpt);
+        }
         fields.env.iter().for_each(|(name, value)| secrets.add_variable(name, value));
         for name in &fields.keys {
-            setup.config.environment.get(name).inspect(|value| secrets.add_token(name, value));
+            if let Some(value) = setup.config.environment.get(name) {
+                secrets.add_token(name, value);
+            }
         }
         secrets.add_token(setup.tools.variable.0, setup.tools.variable.1.expose());
         secrets
@@ -230,14 +236,10 @@ pub(super) fn read_login(path: &Path) -> Object {
 
 /// Empty unless it is a regular file that holds a JSON object.
 fn read_object(path: &Path, limit: u64) -> Object {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(Some(path).filter(|path| path.is_file())?)
-            .ok()?
-            .take(limit)
-            .read_to_end(&mut bytes)
-            .ok()?;
-        serde_json::from_slice(&bytes).ok()
-    };
-    read().unwrap_or_default()
+    let mut bytes = Vec::new();
+    if path.is_file() {
+        let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
+        read.or_warn("read an outside agent's login or state");
+    }
+    serde_json::from_slice(&bytes).unwrap_or_default()
 }

@@ -32,7 +32,8 @@ impl MaskedTools {
     pub fn wrap(self: &Arc<Self>, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
         let masked_tools = Arc::clone(self);
         tool_from_fn(tool.spec(), move |input, context| {
-            let (masked_tools, tool) = (Arc::clone(&masked_tools), Arc::clone(&tool));
+            let masked_tools = Arc::clone(&masked_tools);
+            let tool = Arc::clone(&tool);
             async move { masked_tools.call(tool, input, &context.cancel).await }
         })
     }

@@ -2,26 +2,26 @@
 
 use tenon_types::Usage;
 
-use super::dialect::Reading;
+use super::dialect::UsageReport;
 
 /// For one process of the agent.
 #[derive(Default)]
-pub(super) struct Meter {
+pub(super) struct UsageMeter {
     has_total: bool,
     /// Counted since the last total.
     parts: Usage,
 }
 
-impl Meter {
+impl UsageMeter {
     /// `reported` is the conversation's last total.
-    pub fn read(&mut self, reading: Reading, reported: &mut Usage) -> Usage {
+    pub fn read(&mut self, reading: UsageReport, reported: &mut Usage) -> Usage {
         match reading {
-            Reading::Apart(usage) => usage,
-            Reading::Part(usage) => {
+            UsageReport::Apart(usage) => usage,
+            UsageReport::Part(usage) => {
                 self.parts += usage;
                 usage
             }
-            Reading::Total(total) => {
+            UsageReport::Total(total) => {
                 let is_first = !std::mem::replace(&mut self.has_total, true);
                 let is_lower =
                     total.uncached_tokens() < reported.uncached_tokens() || total.cost < reported.cost;
@@ -43,11 +43,11 @@ mod tests {
     use super::*;
 
     /// What the readings of a new process add, after a total of 100.
-    type Kind = fn(Usage) -> Reading;
+    type Kind = fn(Usage) -> UsageReport;
 
     fn added(readings: &[(Kind, u64)]) -> u64 {
         let usage = |tokens| Usage { input_tokens: Some(tokens), ..Usage::default() };
-        let (mut meter, mut reported) = (Meter::default(), usage(100));
+        let (mut meter, mut reported) = (UsageMeter::default(), usage(100));
         readings
             .iter()
             .filter_map(|(kind, tokens)| meter.read(kind(usage(*tokens)), &mut reported).input_tokens)
@@ -56,7 +56,7 @@ mod tests {
 
     #[test]
     fn nothing_counts_twice() {
-        use Reading::{Apart, Part, Total};
+        use UsageReport::{Apart, Part, Total};
         assert_eq!(added(&[(Total, 100), (Total, 130), (Total, 130), (Total, 110), (Total, 140)]), 40);
         assert_eq!(added(&[(Part, 10), (Part, 10), (Total, 125)]), 25);
         assert_eq!(added(&[(Part, 10), (Total, 12), (Total, 20)]), 20);

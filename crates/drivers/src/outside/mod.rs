@@ -53,7 +53,7 @@ struct AgentSetup {
     masked_tools: Arc<MaskedTools>,
     observer: Option<Arc<dyn Observer>>,
     /// How its login files were when their secrets were last learnt.
-    logins: Mutex<Vec<known_agents::Stamp>>,
+    logins: Mutex<Vec<known_agents::FileStamp>>,
 }
 
 impl AgentSetup {
@@ -69,18 +69,18 @@ impl AgentSetup {
     }
 }
 
-struct Session {
+struct OutsideConversation {
     setup: Arc<AgentSetup>,
     journal: Journal,
-    live: Arc<Live>,
+    running: Arc<RunningTurn>,
 }
 
 /// Takes steering while a turn runs.
 #[derive(Default)]
-struct Live(Mutex<Option<mpsc::UnboundedSender<Steer>>>);
+struct RunningTurn(Mutex<Option<mpsc::UnboundedSender<Steer>>>);
 
-impl Live {
-    fn turn(&self) -> MutexGuard<'_, Option<mpsc::UnboundedSender<Steer>>> {
+impl RunningTurn {
+    fn steers(&self) -> MutexGuard<'_, Option<mpsc::UnboundedSender<Steer>>> {
         lock(&self.0)
     }
 }
@@ -90,20 +90,11 @@ impl Live {
 pub async fn launch(
     store: &Store,
     program: Program,
-    launch: AgentSpec,
+    spec: AgentSpec,
     observer: Option<Arc<dyn Observer>>,
 ) -> Result<Box<dyn Conversation>, Fault> {
-    let AgentSpec {
-        config,
-        place,
-        authority,
-        prompt,
-        tools,
-        serve_tools,
-        resume,
-        own_folder,
-        is_doubt_known,
-    } = launch;
+    let on_doubt = record::doubt_rule(&spec, false);
+    let AgentSpec { config, place, authority, prompt, tools, serve_tools, resume, own_folder, .. } = spec;
     let operations: Vec<_> = tools.iter().map(|tool| tool.spec().name).collect();
     let prompt = format!(
         "{prompt}\n\nThese tools of yours are on the MCP server `{SERVER}`: {}.",
@@ -114,16 +105,15 @@ pub async fn launch(
     let setup = blocking(move || {
         let tools = serve_tools(tools.into_iter().map(|tool| masked_tools.wrap(tool)).collect())?;
         let (scope, host) = config.host_from(None, &spec)?;
-        let (host, tenon) = (host.into(), process::tenon(&config));
         Ok::<_, Fault>(Arc::new(AgentSetup {
             program,
+            tenon: process::tenon(&config),
             config,
             scope,
-            host,
+            host: host.into(),
             prompt,
             operations,
             tools,
-            tenon,
             home: own_folder,
             masked_tools,
             observer,
@@ -132,29 +122,24 @@ pub async fn launch(
     });
     let setup = setup.await??;
     setup.masked_tools.serve(&setup);
-    let mut journal = Journal::open(store, place, resume.map(SessionId::new), &setup).await?;
-    if let Some(call) = journal.call_in_doubt().filter(|_| !is_doubt_known) {
-        return Err(record::unknown_effects(call));
-    }
-    journal.close_calls(journal::Cut::Unknown);
-    journal.commit().await?;
-    Ok(Box::new(Session { setup, journal, live: Arc::default() }))
+    let journal = Journal::open(store, place, resume.map(SessionId::new), on_doubt, &setup).await?;
+    Ok(Box::new(OutsideConversation { setup, journal, running: Arc::default() }))
 }
 
 #[async_trait]
-impl Conversation for Session {
+impl Conversation for OutsideConversation {
     fn native_id(&self) -> &str {
         self.journal.id().as_str()
     }
 
     fn steering(&self) -> Option<Steering> {
-        let live = Arc::clone(&self.live);
-        let offer = move |steer| live.turn().as_ref().is_some_and(|turn| turn.send(steer).is_ok());
+        let running = Arc::clone(&self.running);
+        let offer = move |steer| running.steers().as_ref().is_some_and(|turn| turn.send(steer).is_ok());
         (self.setup.program.fields.driver != DriverName::Acp).then(|| Arc::new(offer) as Steering)
     }
 
     fn processes(&self) -> Arc<dyn Processes> {
-        self.live.clone()
+        self.running.clone()
     }
 
     async fn submit(
@@ -165,10 +150,10 @@ impl Conversation for Session {
         interrupt: &CancellationToken,
     ) -> TurnEnd {
         let (sender, steers) = mpsc::unbounded_channel();
-        *self.live.turn() = Some(sender);
+        *self.running.steers() = Some(sender);
         let turn = turn::Turn::new(&self.setup, &mut self.journal, &*listener, interrupt, steers);
         let end = turn.run(id, text).await;
-        *self.live.turn() = None;
+        *self.running.steers() = None;
         end.unwrap_or_else(|fault| TurnEnd::Failed { fault, retry_after: None })
     }
 
@@ -176,8 +161,8 @@ impl Conversation for Session {
 }
 
 #[async_trait]
-impl Processes for Live {
+impl Processes for RunningTurn {
     async fn end(&self) -> Leftovers {
-        if self.turn().is_some() { Leftovers::Inseparable } else { Leftovers::None }
+        if self.steers().is_some() { Leftovers::Inseparable } else { Leftovers::None }
     }
 }

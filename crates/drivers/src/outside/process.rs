@@ -11,6 +11,7 @@ use tenon_agent::Config;
 use tenon_agent::config::DriverName;
 use tenon_host::tool::blocking;
 use tenon_sandbox::{Claim, Companion, Request, Sandbox};
+use tenon_types::log::OrWarn;
 use tenon_types::{Category, Fault, ModelError, text};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
@@ -27,13 +28,11 @@ const GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Process {
     companion: Companion,
-    /// It has a home folder of its own.
-    is_lodged: bool,
-    /// Without that, its turn to renew its login.
+    has_own_home: bool,
+    /// Without a home of its own, its turn to renew its login.
     claim: Option<Claim>,
     input: mpsc::Sender<Value>,
-    /// A line for it has found no room.
-    is_deaf: bool,
+    is_input_full: bool,
     /// `None` stands for a line that is too long.
     output: mpsc::Receiver<Option<Value>>,
 }
@@ -66,15 +65,17 @@ impl Process {
             .hint("`tenon doctor` checks the agents and the sandbox.")
             .or_shortage()
         };
-        let ((mut policy, env), own) = (setup.host.terms().await?, Arc::clone(setup));
+        let (mut policy, env) = setup.host.terms().await?;
+        let own = Arc::clone(setup);
         let prepared = blocking(move || {
-            let (known, program) = (known_agents::of(&own.program), own.config.locate(&own.program)?);
+            let known = known_agents::of(&own.program);
+            let program = own.config.locate(&own.program)?;
             own.scope.secrets.learn(&known.secrets(&own));
             let files = own.program.fields.args.iter().map(Path::new).chain([&*program, &*own.tenon]);
             policy.read.extend(files.flat_map(installation));
             policy.network = true;
             let agent_home =
-                (!policy.unconfined).then(|| known.lodge(&own, renewal::logins(&own))).transpose();
+                (!policy.unconfined).then(|| known.make_home(&own, renewal::logins(&own))).transpose();
             let claim = policy.unconfined.then(|| renewal::claim_at_start(&own)).flatten();
             // Codex uses a variable only for a provider whose settings name it.
             let passed_over =
@@ -84,8 +85,8 @@ impl Process {
         let (program, mut policy, agent_home, claim, passed_over) = prepared.await??;
         policy.agent_home =
             agent_home.map_err(|error| failed(&format!("{}: {error}", setup.home.display())))?;
-        let is_lodged = policy.agent_home.is_some();
-        let mut env = environment(setup, env, is_lodged);
+        let has_own_home = policy.agent_home.is_some();
+        let mut env = environment(setup, env, has_own_home);
         env.retain(|name, _| passed_over.is_none_or(|key| name != key));
         let sandbox =
             Sandbox::start(&setup.config.helper, &policy, env).await.map_err(|error| failed(&error))?;
@@ -98,19 +99,20 @@ impl Process {
             ));
         }
         let arguments = setup.program.fields.args.iter().cloned().chain(arguments).collect();
-        let (cwd, renews_in) = (setup.scope.cwd.clone(), policy.agent_home.map(|agent_home| agent_home.home));
+        let cwd = setup.scope.cwd.clone();
+        let renews_in = policy.agent_home.map(|agent_home| agent_home.home);
         let request = Request { program, arguments, cwd, grace: GRACE, renews_in, ..Request::default() };
         let (companion, stdout, mut stdin) =
             Companion::start_in(sandbox, &request).await.map_err(|error| failed(&error))?;
-        let ((input, mut unwritten), (read, output)) =
-            (mpsc::channel::<Value>(UNREAD_LIMIT), mpsc::channel(4));
+        let (input, mut unwritten) = mpsc::channel::<Value>(UNREAD_LIMIT);
+        let (read, output) = mpsc::channel(4);
         tokio::spawn(async move {
             while let Some(line) = unwritten.recv().await
                 && stdin.write_all(format!("{line}\n").as_bytes()).await.is_ok()
             {}
         });
         tokio::spawn(read_lines(stdout, read));
-        Ok(Self { companion, is_lodged, claim, input, is_deaf: false, output })
+        Ok(Self { companion, has_own_home, claim, input, is_input_full: false, output })
     }
 
     /// Comes before its first prompt to this model.
@@ -119,18 +121,18 @@ impl Process {
         setup: &Arc<AgentSetup>,
         model: Option<&str>,
     ) -> Result<(), Fault> {
-        self.claim = renewal::announce(setup, model, self.is_lodged).await?.or(self.claim.take());
+        self.claim = renewal::announce(setup, model, self.has_own_home).await?.or(self.claim.take());
         Ok(())
     }
 
     /// It never waits. That the agent has gone is learnt from [`Self::next`].
     pub fn send(&mut self, line: Value) {
-        self.is_deaf |= matches!(self.input.try_send(line), Err(mpsc::error::TrySendError::Full(_)));
+        self.is_input_full |= matches!(self.input.try_send(line), Err(mpsc::error::TrySendError::Full(_)));
     }
 
     /// The next message, or `None` at the end of its output. The future may be dropped.
     pub async fn next(&mut self) -> Option<Result<Value, AgentFailure>> {
-        if self.is_deaf {
+        if self.is_input_full {
             return Some(Err(AgentFailure::new(
                 Category::Runtime,
                 "It asks on, but does not read the answers",
@@ -142,17 +144,17 @@ impl Process {
     }
 
     /// Why its output has ended.
-    pub async fn autopsy(&self) -> AgentFailure {
+    pub async fn why_it_ended(&self) -> AgentFailure {
         self.companion.end(GRACE).await;
         let message = match (self.companion.obstacle(), self.companion.exit()) {
             (Some(obstacle), _) => format!("It could not be started: {obstacle}"),
             (_, exit) => format!("It gave no result: {}", exit.as_deref().unwrap_or("it closed its output")),
         };
-        AgentFailure::new(Category::Runtime, message + &self.last_words())
+        AgentFailure::new(Category::Runtime, message + &self.stderr_tail())
     }
 
     /// The end of its stderr, as a further sentence.
-    pub fn last_words(&self) -> String {
+    pub fn stderr_tail(&self) -> String {
         let words = self.companion.last_words();
         if words.is_empty() { words } else { format!(". Its last words: {}", text::plain(&words)) }
     }
@@ -168,9 +170,10 @@ impl Process {
 fn environment(
     setup: &AgentSetup,
     of_commands: Vec<(OsString, OsString)>,
-    is_lodged: bool,
+    has_own_home: bool,
 ) -> BTreeMap<OsString, OsString> {
-    let (known, fields) = (known_agents::of(&setup.program), &setup.program.fields);
+    let known = known_agents::of(&setup.program);
+    let fields = &setup.program.fields;
     let keys = known_agents::key_variables(&setup.program);
     let keys = keys.iter().filter_map(|name| Some((name.as_str(), setup.config.environment.get(name)?)));
     // Claude Code takes its servers on the command line, which other users can read. They inherit this.
@@ -180,7 +183,7 @@ fn environment(
     let added = keys.chain(known.env.iter().copied()).chain(own).chain(token);
     let mut env: BTreeMap<_, _> =
         of_commands.into_iter().chain(added.map(|(name, value)| (name.into(), value.into()))).collect();
-    env.retain(|name, _| !(is_lodged && known.folder.is_some_and(|(_, variable)| name == variable)));
+    env.retain(|name, _| !(has_own_home && known.folder.is_some_and(|(_, variable)| name == variable)));
     known_agents::adjust(setup, &mut env);
     env
 }
@@ -190,12 +193,13 @@ async fn read_lines(stdout: pipe::Receiver, lines: mpsc::Sender<Option<Value>>) 
     let mut stdout = BufReader::new(stdout);
     loop {
         let mut line = Vec::new();
-        match (&mut stdout).take(LINE_LIMIT).read_until(b'\n', &mut line).await {
-            Ok(0) | Err(_) => return,
-            Ok(length) if length as u64 == LINE_LIMIT || text::has_too_many_values(&line) => {
+        let read = (&mut stdout).take(LINE_LIMIT).read_until(b'\n', &mut line).await;
+        match read.or_warn("read an outside agent's output") {
+            Some(0) | None => return,
+            Some(length) if length as u64 == LINE_LIMIT || text::has_too_many_values(&line) => {
                 drop(lines.send(None).await)
             }
-            Ok(_) => {
+            Some(_) => {
                 text::mend_surrogates(&mut line);
                 if let Ok(message @ Value::Object(_)) = serde_json::from_str(&String::from_utf8_lossy(&line))
                 {

@@ -25,9 +25,9 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 /// The user's logins at one time.
 #[derive(PartialEq)]
-pub(super) struct Snapshot(Vec<Object>);
+pub(super) struct LoginSnapshot(Vec<Object>);
 
-impl Snapshot {
+impl LoginSnapshot {
     pub async fn take(setup: &Arc<AgentSetup>) -> Result<Self, Fault> {
         let setup = Arc::clone(setup);
         blocking(move || {
@@ -39,7 +39,8 @@ impl Snapshot {
 
     /// Whether an agent that started with these, and was refused, would now get others.
     pub async fn is_superseded(&self, setup: &Arc<AgentSetup>) -> Result<bool, Fault> {
-        let (started, is_renewable) = (Instant::now(), self.0.iter().any(has_refresh_token));
+        let started = Instant::now();
+        let is_renewable = self.0.iter().any(has_refresh_token);
         loop {
             let present = Self::take(setup).await?;
             // A file that is being written in place reads as empty.
@@ -62,10 +63,10 @@ fn has_refresh_token(login: &Object) -> bool {
 
 /// The agent's logins, with the terms on which it gets them. It blocks.
 pub(super) fn logins(setup: &AgentSetup) -> Vec<Login> {
-    known_agents::of(&setup.program).logins(setup).into_iter().map(|file| lend(setup, file)).collect()
+    known_agents::of(&setup.program).logins(setup).into_iter().map(|file| login_terms(setup, file)).collect()
 }
 
-fn lend(setup: &AgentSetup, file: UserPath) -> Login {
+fn login_terms(setup: &AgentSetup, file: UserPath) -> Login {
     let is_own = known_agents::of(&setup.program).login.is_some_and(|own| file.place == Path::new(own));
     let (locks, renews_on) = match setup.program.fields.driver {
         DriverName::Codex if is_own => {
@@ -79,7 +80,8 @@ fn lend(setup: &AgentSetup, file: UserPath) -> Login {
                 source: file.source.with_file_name(name),
             };
             let second = UserPath { place: ".claude.lock".into(), source: lock_of(&beside("").source) };
-            let (first, write) = (beside(".oauth_refresh.lock"), beside(".storage-write.lock").source);
+            let first = beside(".oauth_refresh.lock");
+            let write = beside(".storage-write.lock").source;
             (Locks::Folders { first, second, write }, None)
         }
         _ => (Locks::None, None),
@@ -115,7 +117,7 @@ fn codex_due(login: &Object) -> Option<Timestamp> {
 pub(super) async fn announce(
     setup: &Arc<AgentSetup>,
     model: Option<&str>,
-    is_lodged: bool,
+    has_own_home: bool,
 ) -> Result<Option<Claim>, Fault> {
     let renews_on = match model.and_then(|model| model.split_once('/')) {
         // From now on it reads its login only when the token is due or was refused.
@@ -135,7 +137,7 @@ pub(super) async fn announce(
     blocking(move || {
         let own = known_agents::of(&setup.program).logins(&setup).into_iter().next();
         let login = own.filter(|login| has_refresh_token(&known_agents::read_login(&login.source)))?;
-        if !is_lodged {
+        if !has_own_home {
             return renews_on.claim(login.source);
         }
         // If it fails, a turn that loses the race to renew still goes on with the winner's token.

@@ -12,16 +12,16 @@ use tenon_agent::config::DriverName;
 use tenon_host::tool::blocking;
 use tenon_types::{
     CancellationToken, Category, Circumstances, Code, Event, Fault, ModelError, Object, Phase, Status, Steer,
-    TurnId, Usage, text,
+    TurnId, text,
 };
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::dialect::{AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox};
-use super::journal::{Cut, Input, Journal, MESSAGE_LIMIT, ResumePoint, TurnState};
-use super::meter::Meter;
+use super::journal::{Input, Journal, MESSAGE_LIMIT, NoResult, ResumePoint, TurnState};
+use super::meter::UsageMeter;
 use super::process::Process;
-use super::renewal::Snapshot;
+use super::renewal::LoginSnapshot;
 use super::{AgentSetup, acp, claude, codex, keys, known_agents};
 use crate::{Listener, Observation, TurnEnd};
 
@@ -50,18 +50,18 @@ pub(super) struct Turn<'a> {
     steering: Vec<Steer>,
     observations: Vec<Observation>,
     phase: Phase,
-    meter: Meter,
+    meter: UsageMeter,
     /// The reasons for the calls that were refused since the last prompt.
     refusals: Vec<String>,
     nudges: u32,
     restarts: u32,
     /// That of the conversation which it could not resume, until another has begun.
-    forsaken: Option<ResumePoint>,
+    abandoned: Option<ResumePoint>,
 }
 
 /// How a process's part of the turn ended.
-enum Outcome {
-    Ended(End, Cut),
+enum ProcessEnd {
+    Ended(End, NoResult),
     Lost,
     /// It was refused, and there is a newer login.
     Outdated,
@@ -75,33 +75,32 @@ impl<'a> Turn<'a> {
         interrupt: &'a CancellationToken,
         steers: mpsc::UnboundedReceiver<Steer>,
     ) -> Self {
-        let (steering, observations, meter, refusals, nudges) = Default::default();
         Self {
             setup,
             journal,
             listener,
             interrupt,
             steers,
-            steering,
-            observations,
+            steering: Vec::new(),
+            observations: Vec::new(),
             phase: Phase::Start,
-            meter,
-            refusals,
-            nudges,
+            meter: UsageMeter::default(),
+            refusals: Vec::new(),
+            nudges: 0,
             restarts: 0,
-            forsaken: None,
+            abandoned: None,
         }
     }
 
     /// An error is Tenon's own, such as a full disk.
     pub async fn run(mut self, id: TurnId, text: &str) -> Result<TurnEnd, Fault> {
         let latest = self.journal.latest();
-        let standing = latest.clone().and_then(|(last, standing)| (last == id).then_some(standing));
-        let mut input = if standing.is_some() { self.journal.mark.input } else { Input::Unsent };
+        let state = latest.clone().and_then(|(last, state)| (last == id).then_some(state));
+        let mut input = if state.is_some() { self.journal.mark.input } else { Input::Unsent };
         // A crash may have come between a record and its report.
         self.observations.push(self.journal.spent());
         self.observations.extend((input == Input::Taken).then_some(Observation::Accepted));
-        match (&standing, input) {
+        match (&state, input) {
             (Some(TurnState::Completed(output)), _) => {
                 return self.report().await.map(|()| TurnEnd::Finished(output.clone()));
             }
@@ -115,7 +114,7 @@ impl<'a> Turn<'a> {
                     .hint("Look at the workspace before the work goes on.");
                 return self.fail(fault, None, None).await;
             }
-            _ if latest.is_some_and(|(_, standing)| standing == TurnState::Open) => {
+            _ if latest.is_some_and(|(_, state)| state == TurnState::Open) => {
                 let fault = Fault::new(Code::INTERRUPTED, "Tenon stopped before the turn ended");
                 self.journal.finish_turn(Status::Failed, String::new(), Some(fault));
             }
@@ -125,28 +124,34 @@ impl<'a> Turn<'a> {
         known_agents::learn_renewals(self.setup).await?;
         let text = self.setup.scope.secrets.mask(text).into_owned();
         let mut missed = self.journal.unheard().join("\n\n");
-        self.journal.begin_turn(id.clone(), if standing.is_some() { "" } else { &text });
+        self.journal.begin_turn(id.clone(), if state.is_some() { "" } else { &text });
         loop {
             let message = self.message(&id, &text, &missed, input).await?;
-            let (mut dialect, logins) = (self.dialect().await?, Snapshot::take(self.setup).await?);
+            let mut dialect = self.dialect().await?;
+            let logins = LoginSnapshot::take(self.setup).await?;
             let mut process = match Process::start(self.setup, dialect.arguments()).await {
                 Ok(process) => process,
                 Err(fault) => return self.fail(fault, None, None).await,
             };
             let outcome = self.converse(&mut process, &mut *dialect, &message).await;
             let end = match self.reconsider(outcome, &logins).await {
-                Ok(Outcome::Ended(end, cut)) => Some(self.conclude(end, cut).await),
-                Ok(Outcome::Lost) => {
+                Ok(ProcessEnd::Ended(end, cut)) => Some(self.conclude(end, cut).await),
+                Ok(ProcessEnd::Lost) => {
                     let mark = &mut self.journal.mark;
-                    self.forsaken = Some(ResumePoint { input, ..mark.clone() });
-                    (mark.conversation, mark.is_lost, mark.reported, mark.input) =
-                        (None, true, Usage::default(), input);
+                    self.abandoned = Some(ResumePoint { input, ..mark.clone() });
+                    *mark = ResumePoint {
+                        is_lost: true,
+                        input,
+                        untold: mark.untold.clone(),
+                        ..ResumePoint::default()
+                    };
                     None
                 }
-                Ok(Outcome::Outdated) => {
+                Ok(ProcessEnd::Outdated) => {
                     input = self.journal.mark.input;
                     if self.phase == Phase::Turn {
-                        (self.forsaken, missed) = (None, String::new());
+                        self.abandoned = None;
+                        missed = String::new();
                     }
                     None
                 }
@@ -156,12 +161,14 @@ impl<'a> Turn<'a> {
             if let Some(end) = end {
                 return end;
             }
-            (self.phase, self.meter) = (Phase::Start, Meter::default());
+            self.phase = Phase::Start;
+            self.meter = UsageMeter::default();
         }
     }
 
     async fn dialect(&mut self) -> Result<Box<dyn Dialect>, Fault> {
-        let (setup, resume) = (Arc::clone(self.setup), self.journal.mark.conversation.clone());
+        let setup = Arc::clone(self.setup);
+        let resume = self.journal.mark.conversation.clone();
         Ok(match setup.program.fields.driver {
             DriverName::Codex => {
                 let own = Arc::clone(&setup);
@@ -175,17 +182,17 @@ impl<'a> Turn<'a> {
     /// No turn fails because another session was first to renew the login. `logins` are those that it started with.
     async fn reconsider(
         &mut self,
-        outcome: Result<Outcome, Fault>,
-        logins: &Snapshot,
-    ) -> Result<Outcome, Fault> {
+        outcome: Result<ProcessEnd, Fault>,
+        logins: &LoginSnapshot,
+    ) -> Result<ProcessEnd, Fault> {
         match outcome? {
-            Outcome::Ended(End::Failed(AgentFailure { category: Category::Access, .. }), cut)
+            ProcessEnd::Ended(End::Failed(AgentFailure { category: Category::Access, .. }), cut)
                 if self.restarts < MOST_RESTARTS && logins.is_superseded(self.setup).await? =>
             {
                 self.restarts += 1;
                 known_agents::learn_renewals(self.setup).await?;
                 self.journal.close_calls(cut);
-                Ok(Outcome::Outdated)
+                Ok(ProcessEnd::Outdated)
             }
             outcome => Ok(outcome),
         }
@@ -199,7 +206,8 @@ impl<'a> Turn<'a> {
         missed: &str,
         input: Input,
     ) -> Result<String, Fault> {
-        let (mark, mut parts) = (&self.journal.mark, Vec::new());
+        let mark = &self.journal.mark;
+        let mut parts = Vec::new();
         let is_new = mark.conversation.is_none();
         if mark.is_lost {
             let recap = self.journal.recap((input != Input::Taken).then(|| id.clone())).await?;
@@ -225,10 +233,13 @@ impl<'a> Turn<'a> {
         process: &mut Process,
         dialect: &mut dyn Dialect,
         message: &str,
-    ) -> Result<Outcome, Fault> {
-        let (mut out, silence) = (Outbox::default(), self.setup.program.silence);
-        let (mut since, mut patience, mut is_stopping) = (Instant::now(), silence.min(STARTING), false);
-        let cut_off = |failure| Ok(Outcome::Ended(End::Failed(failure), Cut::Unknown));
+    ) -> Result<ProcessEnd, Fault> {
+        let mut out = Outbox::default();
+        let silence = self.setup.program.silence;
+        let mut since = Instant::now();
+        let mut patience = silence.min(STARTING);
+        let mut is_stopping = false;
+        let cut_off = |failure| Ok(ProcessEnd::Ended(End::Failed(failure), NoResult::Unknown));
         let mut calls = self.setup.masked_tools.calls.subscribe();
         dialect.open(&mut out);
         loop {
@@ -254,13 +265,15 @@ impl<'a> Turn<'a> {
                 biased;
                 () = self.interrupt.cancelled(), if !is_stopping => {
                     if self.phase == Phase::Start {
-                        return Ok(Outcome::Ended(End::Interrupted, Cut::TurnEnded));
+                        return Ok(ProcessEnd::Ended(End::Interrupted, NoResult::TurnEnded));
                     }
-                    (since, patience, is_stopping) = (Instant::now(), STOPPING, true);
+                    since = Instant::now();
+                    patience = STOPPING;
+                    is_stopping = true;
                     dialect.interrupt(&mut out);
                 }
                 () = tokio::time::sleep(patience.saturating_sub(since.elapsed())), if is_stopping => {
-                    return Ok(Outcome::Ended(End::Interrupted, Cut::TurnEnded));
+                    return Ok(ProcessEnd::Ended(End::Interrupted, NoResult::TurnEnded));
                 }
                 Some(steer) = self.steers.recv(), if self.phase == Phase::Turn && !is_stopping => {
                     let steer = Steer { text: self.setup.scope.secrets.mask(&steer.text).into(), ..steer };
@@ -271,16 +284,17 @@ impl<'a> Turn<'a> {
                 heard = process.next() => match heard {
                     Some(Ok(heard)) => {
                         if !is_stopping {
-                            (since, patience) = (Instant::now(), silence);
+                            since = Instant::now();
+                            patience = silence;
                         }
                         dialect.hear(heard, &mut out);
                     }
-                    _ if is_stopping => return Ok(Outcome::Ended(End::Interrupted, Cut::TurnEnded)),
+                    _ if is_stopping => return Ok(ProcessEnd::Ended(End::Interrupted, NoResult::TurnEnded)),
                     Some(Err(failure)) => return cut_off(failure),
-                    None => return cut_off(process.autopsy().await),
+                    None => return cut_off(process.why_it_ended().await),
                 },
                 () = tokio::time::sleep(patience.saturating_sub(since.elapsed())), if is_timed && !is_stopping => {
-                    let message = format!("It hung: nothing came from it for {patience:?}{}", process.last_words());
+                    let message = format!("It hung: nothing came from it for {patience:?}{}", process.stderr_tail());
                     return cut_off(AgentFailure::new(Category::Availability, message));
                 }
             }
@@ -289,12 +303,12 @@ impl<'a> Turn<'a> {
 
     async fn take(
         &mut self,
-        events: AgentEvent,
+        event: AgentEvent,
         dialect: &mut dyn Dialect,
         message: &str,
         out: &mut Outbox,
-    ) -> Result<Option<Outcome>, Fault> {
-        match events {
+    ) -> Result<Option<ProcessEnd>, Fault> {
+        match event {
             AgentEvent::Ready if self.phase == Phase::Start && !self.interrupt.is_cancelled() => {
                 self.phase = Phase::Submit;
                 match self.journal.mark.input {
@@ -304,13 +318,17 @@ impl<'a> Turn<'a> {
                 dialect.prompt(message, out);
             }
             AgentEvent::Lost if self.phase != Phase::Turn && self.journal.mark.conversation.is_some() => {
-                return Ok(Some(Outcome::Lost));
+                return Ok(Some(ProcessEnd::Lost));
             }
             AgentEvent::Taken(conversation) if self.phase == Phase::Submit => {
                 self.phase = Phase::Turn;
                 let mark = &mut self.journal.mark;
-                (mark.conversation, mark.is_lost, mark.input, mark.untold) =
-                    (Some(conversation), false, Input::Taken, Vec::new());
+                *mark = ResumePoint {
+                    conversation: Some(conversation),
+                    input: Input::Taken,
+                    reported: mark.reported,
+                    ..ResumePoint::default()
+                };
                 self.observations.push(Observation::Accepted);
             }
             AgentEvent::Ready | AgentEvent::Lost | AgentEvent::Taken(_) => {}
@@ -357,13 +375,13 @@ impl<'a> Turn<'a> {
             }
             // An agent may end its turn in any way when it is told to stop.
             AgentEvent::Ended(End::Failed(_)) if self.interrupt.is_cancelled() => {
-                return Ok(Some(Outcome::Ended(End::Interrupted, Cut::TurnEnded)));
+                return Ok(Some(ProcessEnd::Ended(End::Interrupted, NoResult::TurnEnded)));
             }
             AgentEvent::Ended(End::Interrupted) if !self.interrupt.is_cancelled() => {
                 let failure = AgentFailure::new(Category::Cancelled, "It cancelled its turn by itself");
-                return Ok(Some(Outcome::Ended(End::Failed(failure), Cut::TurnEnded)));
+                return Ok(Some(ProcessEnd::Ended(End::Failed(failure), NoResult::TurnEnded)));
             }
-            AgentEvent::Ended(end) => return Ok(Some(Outcome::Ended(end, Cut::TurnEnded))),
+            AgentEvent::Ended(end) => return Ok(Some(ProcessEnd::Ended(end, NoResult::TurnEnded))),
         }
         Ok(None)
     }
@@ -393,7 +411,7 @@ impl<'a> Turn<'a> {
         if observations.is_empty() { Ok(()) } else { self.listener.observe(observations).await }
     }
 
-    async fn conclude(&mut self, end: End, cut: Cut) -> Result<TurnEnd, Fault> {
+    async fn conclude(&mut self, end: End, cut: NoResult) -> Result<TurnEnd, Fault> {
         self.steers.close();
         known_agents::learn_renewals(self.setup).await?;
         self.journal.close_calls(cut);
@@ -441,16 +459,16 @@ impl<'a> Turn<'a> {
         let payload = payload.and_then(|payload| {
             let mut whole = Object::from_iter([(String::new(), payload)]);
             self.setup.scope.secrets.mask_object(&mut whole);
-            let (payload, length) =
-                whole.remove("").map(|payload| (payload.clone(), payload.to_string().len()))?;
-            Some(if length > PAYLOAD_LIMIT {
-                self.journal.masked(&payload.to_string(), PAYLOAD_LIMIT).into()
+            let payload = whole.remove("")?;
+            let json = payload.to_string();
+            Some(if json.len() > PAYLOAD_LIMIT {
+                self.journal.masked(&json, PAYLOAD_LIMIT).into()
             } else {
                 payload
             })
         });
         // If it cannot start a conversation either, the fault was not the old one's.
-        if let Some(mark) = self.forsaken.take().filter(|_| self.phase != Phase::Turn) {
+        if let Some(mark) = self.abandoned.take().filter(|_| self.phase != Phase::Turn) {
             self.journal.mark = mark;
         }
         let circumstances =

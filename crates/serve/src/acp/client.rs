@@ -10,36 +10,25 @@ use agent_client_protocol::v1::schema::{
 use futures_util::FutureExt;
 use tenon_types::text;
 
-pub struct Client(ConnectionTo<agent_client_protocol::Client>);
+pub type Connection = ConnectionTo<agent_client_protocol::Client>;
 
 /// The client, as one session talks to it.
 pub struct Channel {
-    client: Client,
-    session: SessionId,
-    takes_notices: bool,
-}
-
-impl Client {
-    pub fn new(connection: ConnectionTo<agent_client_protocol::Client>) -> Self {
-        Self(connection)
-    }
-
-    pub fn about(self, session: SessionId, takes_notices: bool) -> Channel {
-        Channel { client: self, session, takes_notices }
-    }
+    pub connection: Connection,
+    pub session: SessionId,
+    pub takes_notices: bool,
 }
 
 impl Channel {
     /// A client that has left is no error: the end of its input ends the session.
     pub fn update(&self, update: SessionUpdate) {
-        let _ = self.client.0.send_notification(SessionNotification::new(self.session.clone(), update));
+        let _ = self.connection.send_notification(SessionNotification::new(self.session.clone(), update));
     }
 
     /// Tenon's own answer to a command.
     pub fn say(&self, words: &str) {
-        self.update(SessionUpdate::AgentMessageChunk(ContentChunk::new(
-            text::plain(words).into_owned().into(),
-        )));
+        let words = text::plain(words).into_owned();
+        self.update(SessionUpdate::AgentMessageChunk(ContentChunk::new(words.into())));
     }
 
     /// It is kept out of the agent's message, which programs take as the answer.
@@ -67,7 +56,7 @@ impl Channel {
         let options =
             choices.iter().map(|(kind, name)| PermissionOption::new(id(*kind), name.clone(), *kind));
         let request = RequestPermissionRequest::new(self.session.clone(), about, options.collect());
-        let chosen = match self.client.0.send_request(request).block_task().await.map(|it| it.outcome) {
+        let chosen = match self.connection.send_request(request).block_task().await.map(|it| it.outcome) {
             Ok(RequestPermissionOutcome::Selected(selected)) => {
                 choices.iter().find(|(kind, _)| id(*kind) == &*selected.option_id.0)
             }

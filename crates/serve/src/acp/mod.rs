@@ -18,12 +18,12 @@ use std::time::Duration;
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
     AGENT_METHOD_NAMES, AgentCapabilities, CancelNotification, CloseSessionRequest, Implementation,
-    InitializeRequest, InitializeResponse, LoadSessionRequest, McpCapabilities, NewSessionRequest,
-    PromptCapabilities, PromptRequest, PromptResponse, ResumeSessionRequest,
-    SessionAdditionalDirectoriesCapabilities, SessionCapabilities, SessionCloseCapabilities,
-    SessionListCapabilities, SessionResumeCapabilities, SetSessionModeRequest,
+    InitializeRequest, InitializeResponse, McpCapabilities, NewSessionRequest, PromptCapabilities,
+    PromptRequest, PromptResponse, ResumeSessionRequest, SessionAdditionalDirectoriesCapabilities,
+    SessionCapabilities, SessionCloseCapabilities, SessionListCapabilities, SessionResumeCapabilities,
+    SetSessionModeRequest,
 };
-use agent_client_protocol::v1::{ConnectionTo, Dispatch, Responder};
+use agent_client_protocol::v1::{Dispatch, Responder};
 use agent_client_protocol::{Agent, Error, Handled, UntypedMessage};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -35,11 +35,11 @@ use tenon_store::SESSION_NOT_FOUND;
 use tenon_types::{CancellationToken, Code, Fault, lock, text};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use self::client::Client;
-use self::sessions::{Opening, Past, Sessions};
+use self::client::Connection;
+use self::sessions::{Opening, Sessions};
 
 /// How long the last lines may take to be written.
-const FAREWELL: Duration = Duration::from_secs(2);
+const FLUSH_TIME: Duration = Duration::from_secs(2);
 
 /// What the user gave when they set the agent up.
 pub struct ServerOptions {
@@ -58,14 +58,15 @@ pub async fn serve(
 ) -> Result<(), Fault> {
     let sessions = Arc::new(Sessions::new(options));
     let own = Arc::clone(&sessions);
-    let handle = async move |message: Dispatch, connection: ConnectionTo<agent_client_protocol::Client>| {
+    let handle = async move |message: Dispatch, connection: Connection| {
         match message {
-            Dispatch::Request(request, responder) => start(&own, Client::new(connection), request, responder),
+            Dispatch::Request(request, responder) => start(&own, connection, request, responder),
             Dispatch::Notification(note) if note.method() == AGENT_METHOD_NAMES.session_cancel => {
-                let named = parse(note.into_parts().1).ok();
-                named
-                    .and_then(|it: CancelNotification| own.find(&it.session_id).ok())
-                    .inspect(|it| drop(it.handle.send(Command::Cancel(None))));
+                if let Ok(CancelNotification { session_id, .. }) = parse(note.into_parts().1)
+                    && let Ok(session) = own.find(&session_id)
+                {
+                    session.handle.send(Command::Cancel(None));
+                }
             }
             message => return Ok(Handled::No { message, retry: false }),
         }
@@ -82,13 +83,13 @@ pub async fn serve(
             Ok(())
         });
     // A client that has stopped reading would otherwise hold up the end.
-    let farewell = async {
+    let given_up = async {
         tokio::join!(saved.cancelled(), stop.cancelled());
-        tokio::time::sleep(FAREWELL).await;
+        tokio::time::sleep(FLUSH_TIME).await;
     };
     let ended = tokio::select! {
         ended = connection => ended,
-        () = farewell => Ok(()),
+        () = given_up => Ok(()),
     };
     sessions.close_all().await;
     ended.map_err(|error| Fault::new(Code::IO_ERROR, format!("The connection failed: {error}")))
@@ -96,11 +97,13 @@ pub async fn serve(
 
 type Work = BoxFuture<'static, Result<Value, Error>>;
 
-fn start(sessions: &Arc<Sessions>, client: Client, request: UntypedMessage, responder: Responder) {
+fn start(sessions: &Arc<Sessions>, client: Connection, request: UntypedMessage, responder: Responder) {
     let (method, params) = request.into_parts();
-    let (withdrawn, mut cancel) = (responder.cancellation(), CancellationToken::new());
+    let withdrawn = responder.cancellation();
+    let mut cancel = CancellationToken::new();
     let work = route(Arc::clone(sessions), client, &method, params, &mut cancel);
-    let (sessions, busy) = (Arc::clone(sessions), sessions.busy());
+    let busy = sessions.busy();
+    let sessions = Arc::clone(sessions);
     tokio::spawn(async move {
         let watch = async {
             withdrawn.cancelled().await;
@@ -124,7 +127,7 @@ fn start(sessions: &Arc<Sessions>, client: Client, request: UntypedMessage, resp
 /// Work that can be cancelled leaves its token in `cancel`.
 fn route(
     sessions: Arc<Sessions>,
-    client: Client,
+    client: Connection,
     method: &str,
     params: Value,
     cancel: &mut CancellationToken,
@@ -142,27 +145,18 @@ fn route(
         _ if method == names.session_new => {
             let NewSessionRequest { cwd, additional_directories: dirs, mcp_servers: servers, .. } =
                 parse(params)?;
-            open(Opening { cwd, dirs, servers, stored: None })
+            open(Opening { cwd, dirs, servers, stored: None, retells: false })
         }
-        _ if method == names.session_load => {
-            let LoadSessionRequest {
-                session_id,
-                cwd,
-                additional_directories: dirs,
-                mcp_servers: servers,
-                ..
-            } = parse(params)?;
-            open(Opening { cwd, dirs, servers, stored: Some((session_id, Past::Retold)) })
-        }
-        _ if method == names.session_resume => {
-            let ResumeSessionRequest {
-                session_id,
-                cwd,
-                additional_directories: dirs,
-                mcp_servers: servers,
-                ..
-            } = parse(params)?;
-            open(Opening { cwd, dirs, servers, stored: Some((session_id, Past::Untold)) })
+        // The two have the same parameters.
+        _ if method == names.session_load || method == names.session_resume => {
+            let request: ResumeSessionRequest = parse(params)?;
+            open(Opening {
+                cwd: request.cwd,
+                dirs: request.additional_directories,
+                servers: request.mcp_servers,
+                stored: Some(request.session_id),
+                retells: method == names.session_load,
+            })
         }
         _ if method == names.session_list => {
             let request = parse(params)?;
@@ -174,14 +168,14 @@ fn route(
         }
         _ if method == names.session_set_mode => {
             let SetSessionModeRequest { session_id, mode_id, .. } = parse(params)?;
-            let (session, mode) =
-                (sessions.find(&session_id).map_err(error)?, modes::named(&mode_id).map_err(error)?);
+            let session = sessions.find(&session_id).map_err(error)?;
+            let mode = modes::named(&mode_id).map_err(error)?;
             session.handle.send(Command::SetMode(mode)).reply().map(|_| Ok(json!({}))).boxed()
         }
         _ if method == names.session_prompt => {
             let PromptRequest { session_id, prompt, .. } = parse(params)?;
-            let (session, prompt) =
-                (sessions.find(&session_id).map_err(error)?, prompt::read(prompt).map_err(error)?);
+            let session = sessions.find(&session_id).map_err(error)?;
+            let prompt = prompt::read(prompt).map_err(error)?;
             let stopped;
             (*cancel, stopped) = session.prompt(prompt, &sessions.closing);
             async move { Ok(json!(PromptResponse::new(stopped.await.map_err(error)?))) }.boxed()
@@ -208,10 +202,8 @@ fn greeting() -> InitializeResponse {
 
 fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Error> {
     serde_json::from_value(params).map_err(|cause| {
-        error(Fault::new(
-            Code::INVALID_INPUT,
-            format!("Invalid params: {}", text::line(&cause.to_string(), 300)),
-        ))
+        let message = format!("Invalid params: {}", text::line(&cause.to_string(), 300));
+        error(Fault::new(Code::INVALID_INPUT, message))
     })
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::StopReason;
 use tenon_agent::Prompt;
-use tenon_session::{Command, Reply, Request, Session};
+use tenon_session::{Command, Reply, Session};
 use tenon_types::{CancellationToken, Code, Fault, Status};
 
 use super::client::Channel;
@@ -30,18 +30,16 @@ impl EditorSession {
         prompt: Prompt,
         closing: &CancellationToken,
     ) -> (CancellationToken, impl Future<Output = Result<StopReason, Fault>> + use<>) {
-        let request = commands::request(prompt);
-        let is_compaction = matches!(request, Request::Compact(_));
-        let pending = self.handle.request_until(request, closing);
+        let pending = self.handle.request_until(commands::request(prompt), closing);
         let cancel = pending.cancel.clone();
         (cancel.clone(), async move {
             let (status, fault) = match pending.reply().await {
                 Ok(Reply::Turn(outcome)) => (outcome.result.status, outcome.result.error),
                 Ok(reply) => {
-                    match (reply, is_compaction) {
-                        (Reply::Done, true) => self.channel.say("Compacted."),
-                        (Reply::Unchanged, true) => self.channel.say("Nothing was compacted."),
-                        (Reply::Unchanged, false) => self.channel.say("Nothing was changed."),
+                    match reply {
+                        Reply::Compacted => self.channel.say("Compacted."),
+                        Reply::NothingToCompact => self.channel.say("Nothing was compacted."),
+                        Reply::Unchanged => self.channel.say("Nothing was changed."),
                         _ => {}
                     }
                     (Status::Completed, None)

@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 use tenon_agent::Config;
 use tenon_agent::mcp::{Kind, ServerFields};
 use tenon_host::tool::blocking;
-use tenon_session::{Command, Reply, Request, Runtime, Session, Spec};
-use tenon_store::{ListQuery, SESSION_BUSY, SESSION_NOT_FOUND, Store};
+use tenon_session::{Command, Request, Runtime, Session, SessionKind, SessionSpec, stored};
+use tenon_store::{ListQuery, SESSION_BUSY, SESSION_NOT_FOUND, SessionInfo, Store};
 use tenon_types::{CancellationToken, Code, Fault, Place, SessionId, text};
 use tokio::sync::watch;
 
-use super::client::Client;
+use super::client::{Channel, Connection};
 use super::session::EditorSession;
 use super::translator::UpdateTranslator;
 use super::{ServerOptions, lock, modes};
@@ -37,20 +37,21 @@ pub struct Opening {
     pub cwd: PathBuf,
     pub dirs: Vec<PathBuf>,
     pub servers: Vec<McpServer>,
-    pub stored: Option<(acp::SessionId, Past)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Past {
-    Retold,
-    Untold,
+    pub stored: Option<acp::SessionId>,
+    /// Whether the client is told the stored conversation again.
+    pub retells: bool,
 }
 
 impl Sessions {
     pub fn new(options: ServerOptions) -> Self {
-        let (takes_notices, live, closing, requests) = Default::default();
-        let runtime = Runtime::new(tokio::runtime::Handle::current(), None);
-        Self { options, runtime, takes_notices, live, closing, requests }
+        Self {
+            options,
+            runtime: Runtime::new(tokio::runtime::Handle::current(), None),
+            takes_notices: false.into(),
+            live: Mutex::default(),
+            closing: CancellationToken::new(),
+            requests: watch::Sender::default(),
+        }
     }
 
     pub fn greeted(&self, client: &ClientCapabilities) {
@@ -94,7 +95,6 @@ impl Sessions {
         Ok((config, store))
     }
 
-    /// Those with a turn. An editor opens many that never get one.
     pub async fn list(self: &Arc<Self>, request: ListSessionsRequest) -> Result<ListSessionsResponse, Fault> {
         let (config, store) = self.configured().await?;
         let wanted = match &request.cwd {
@@ -104,99 +104,80 @@ impl Sessions {
             cwd => cwd.as_deref().map(|cwd| config.place_at(cwd)).transpose()?,
         };
         let root = wanted.as_ref().map(|place| place.root.clone());
-        let mut query = ListQuery { root, limit: 100, cursor: request.cursor, ..ListQuery::default() };
-        let mut sessions = Vec::new();
-        loop {
-            let page = store.list_sessions(query.clone()).await?;
-            let found = page.items.into_iter().filter(|it| it.turns > 0);
-            let found = found.filter(|it| wanted.as_ref().is_none_or(|place| place.cwd == it.place.cwd));
-            sessions.extend(found.map(|it| {
-                acp::SessionInfo::new(it.id.to_string(), request.cwd.clone().unwrap_or(it.place.cwd))
-                    .title(it.title.or(it.preview).map(|title| text::line(&text::plain(&title), 200)))
-                    .updated_at(it.updated_at.to_string())
-            }));
-            query.cursor = page.next_cursor;
-            if !sessions.is_empty() || query.cursor.is_none() {
-                return Ok(ListSessionsResponse::new(sessions).next_cursor(query.cursor));
-            }
-        }
+        let query = ListQuery { root, limit: 100, cursor: request.cursor, ..ListQuery::default() };
+        let is_here = |it: &SessionInfo| wanted.as_ref().is_none_or(|place| place.cwd == it.place.cwd);
+        let page = stored::used(store, query, is_here).await?;
+        let sessions = page.items.into_iter().map(|it| {
+            acp::SessionInfo::new(it.id.to_string(), request.cwd.clone().unwrap_or(it.place.cwd))
+                .title(it.title.or(it.preview).map(|title| text::line(&text::plain(&title), 200)))
+                .updated_at(it.updated_at.to_string())
+        });
+        Ok(ListSessionsResponse::new(sessions.collect()).next_cursor(page.next_cursor))
     }
 
-    pub async fn open(self: &Arc<Self>, client: Client, opening: Opening) -> Result<Value, Fault> {
-        let Opening { cwd, dirs, servers, stored } = opening;
+    pub async fn open(self: &Arc<Self>, connection: Connection, opening: Opening) -> Result<Value, Fault> {
+        let Opening { cwd, dirs, servers, stored, retells } = opening;
         dirs.iter().chain([&cwd]).try_for_each(|path| absolute(path))?;
         let (mut config, store) = self.configured().await?;
         config.further_servers.extend(servers.into_iter().filter_map(server));
         let mut place = config.place_at(&cwd)?;
-        if let Some((id, _)) = &stored {
-            place = same_place(&config, store.session(&SessionId::new(&*id.0)).await?.place, &place)?;
+        let id = stored.as_ref().map(|id| SessionId::new(&*id.0));
+        if let Some(id) = &id {
+            place = same_place(&config, store.session(id).await?.place, &place)?;
         }
-        let (mut authority, http) = (self.options.authority.clone(), self.options.http);
+        let mut authority = self.options.authority.clone();
         authority.extra_dirs.extend(dirs);
-        let (own, cwd) = (config.clone(), place.cwd.clone());
+        let http = self.options.http;
+        let own = config.clone();
         let chain = blocking(move || own.chain(http)).await?;
-        let id = stored.as_ref().map(|(id, _)| SessionId::new(&*id.0));
-        let spec = Spec::new(tenon_session::Kind::Interactive, config, chain, place);
-        let handle = self.runtime.open(Spec { http, authority, stored: id, ..spec });
-        let opened = self.start(&handle, client, cwd, stored).await;
+        let cwd = place.cwd.clone();
+        let spec = SessionSpec::new(SessionKind::Interactive, config, chain, place);
+        let handle = Session::open(&self.runtime, SessionSpec { http, authority, stored: id, ..spec });
+        let start = async {
+            handle.request(Request::Prepare).reply().await?;
+            let id = match &stored {
+                Some(id) => self.replace(id, &handle).await.map(|()| id.clone())?,
+                None => handle.id().await?.to_string().into(),
+            };
+            let takes_notices = self.takes_notices.load(Ordering::Relaxed);
+            let channel = Arc::new(Channel { connection, session: id.clone(), takes_notices });
+            let session = EditorSession { handle: handle.clone(), channel };
+            handle.attach(Arc::new(UpdateTranslator::new(session.clone(), cwd, retells)));
+            handle.request(Request::Open).reply().await?;
+            handle.request(Request::StartServers).reply().await?;
+            let mut answer = json!({"modes": modes::state(handle.mode())});
+            match stored {
+                Some(_) => session.offer_commands().await,
+                None => answer["sessionId"] = json!(id),
+            }
+            lock(&self.live).insert(id, session);
+            Ok(answer)
+        };
+        let opened = start.await;
         if opened.is_err() {
             handle.close().await;
         }
         opened
     }
 
-    async fn start(
-        &self,
-        handle: &Session,
-        client: Client,
-        cwd: PathBuf,
-        stored: Option<(acp::SessionId, Past)>,
-    ) -> Result<Value, Fault> {
-        handle.request(Request::Prepare).reply().await?;
-        let id = match &stored {
-            Some((id, _)) => {
-                if let Ok(open) = self.find(id) {
-                    handle.send(Command::SetMode(open.handle.mode().min(handle.mode())));
-                }
-                self.give_up(id).await.map(|()| id.clone())?
-            }
-            None => match handle.request(Request::Open).reply().await? {
-                Reply::Opened { id, .. } => id.to_string().into(),
-                other => return Err(other.unexpected()),
-            },
-        };
-        let channel = Arc::new(client.about(id.clone(), self.takes_notices.load(Ordering::Relaxed)));
-        let session = EditorSession { handle: handle.clone(), channel };
-        let retells = matches!(stored, Some((_, Past::Retold)));
-        handle.attach(Arc::new(UpdateTranslator::new(session.clone(), cwd, retells)));
-        handle.request(Request::Open).reply().await?;
-        handle.request(Request::StartServers).reply().await?;
-        let mut answer = json!({"modes": modes::state(handle.mode())});
-        match stored {
-            Some(_) => session.offer_commands().await,
-            None => answer["sessionId"] = json!(id),
-        }
-        lock(&self.live).insert(id, session);
-        Ok(answer)
-    }
-
     /// Lets go of a session that is opened again, with what may be other servers and folders.
-    async fn give_up(&self, id: &acp::SessionId) -> Result<(), Fault> {
-        match self.find(id) {
-            Ok(session) if session.handle.is_busy() => {
-                return Err(Fault::new(SESSION_BUSY, format!("Session {id} is in a turn"))
-                    .hint("Cancel it, or wait."));
-            }
-            Ok(_) => self.close(id)?.await,
-            Err(_) => {}
+    async fn replace(&self, id: &acp::SessionId, new: &Session) -> Result<(), Fault> {
+        let Ok(EditorSession { handle: old, .. }) = self.find(id) else { return Ok(()) };
+        if old.is_busy() {
+            let busy = Fault::new(SESSION_BUSY, format!("Session {id} is in a turn"));
+            return Err(busy.hint("Cancel it, or wait."));
         }
+        new.send(Command::SetMode(old.mode().min(new.mode())));
+        self.close(id)?.await;
         Ok(())
     }
 }
 
 fn absolute(path: &Path) -> Result<(), Fault> {
-    let refusal = || Fault::new(Code::INVALID_INPUT, format!("The folder {path:?} is not an absolute path"));
-    path.is_absolute().then_some(()).ok_or_else(refusal)
+    match path.is_absolute() {
+        true => Ok(()),
+        false => Err(Fault::new(Code::INVALID_INPUT, format!("The folder {path:?} is not an absolute path"))),
+    }
 }
 
 /// A session goes on only in the project that the editor has open.

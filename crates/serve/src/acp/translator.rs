@@ -25,17 +25,17 @@ pub struct UpdateTranslator {
     /// Whether a stored session is told again.
     retells: bool,
     state: Mutex<State>,
-    asking: Mutex<Option<Asking>>,
+    asking: Mutex<Option<OpenRequest>>,
 }
 
 /// A permission request that has no answer yet.
-struct Asking {
+struct OpenRequest {
     id: QuestionId,
-    about: About,
+    about: Subject,
     request: AbortHandle,
 }
 
-enum About {
+enum Subject {
     Call(Approval),
     /// The protocol's only question is one about a call, so Tenon's own is shown as one.
     Own(ToolCallId),
@@ -46,13 +46,13 @@ struct State {
     /// Names the message, or the attempt at one. It is random, since a client may know those of an earlier run.
     message: String,
     plain: text::Plain,
-    open: HashMap<CallId, Open>,
+    open: HashMap<CallId, OpenCall>,
     /// A model may use an id again after a compaction, and a client would take that for the old call.
     used_ids: HashSet<CallId>,
     changes: HashMap<CallId, Diff>,
 }
 
-struct Open {
+struct OpenCall {
     shown: ToolCall,
     stated_change: Option<Diff>,
     tail: String,
@@ -84,12 +84,14 @@ impl UpdateTranslator {
 
     fn next_message(&self) {
         let mut state = lock(&self.state);
-        (state.message, state.plain) = (TurnId::random().to_string(), text::Plain::default());
+        state.message = TurnId::random().to_string();
+        state.plain = text::Plain::default();
     }
 
     fn chunk(&self, kind: fn(ContentChunk) -> SessionUpdate, piece: &str) {
         let mut state = lock(&self.state);
-        let (piece, id) = (state.plain.push(piece), MessageId::new(format!("message-{}", state.message)));
+        let piece = state.plain.push(piece);
+        let id = MessageId::new(format!("message-{}", state.message));
         if !piece.is_empty() {
             self.send(kind(ContentChunk::new(piece.into()).message_id(id)));
         }
@@ -103,7 +105,7 @@ impl UpdateTranslator {
             Event::CallFinished { call_id, result } => {
                 let mut state = lock(&self.state);
                 let change = state.changes.remove(call_id);
-                let Some(Open { shown, stated_change, .. }) = state.open.remove(call_id) else { return };
+                let Some(OpenCall { shown, stated_change, .. }) = state.open.remove(call_id) else { return };
                 let status =
                     if result.error.is_none() { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
                 let content = calls::result(result, change.or(stated_change));
@@ -120,10 +122,10 @@ impl UpdateTranslator {
         let shown = calls::describe(id.to_string().into(), call, &self.cwd);
         self.send(SessionUpdate::ToolCall(shown.clone()));
         let stated_change = calls::stated_change(call, &self.cwd);
-        state.open.insert(call.id.clone(), Open { shown, stated_change, tail: String::new() });
+        state.open.insert(call.id.clone(), OpenCall { shown, stated_change, tail: String::new() });
     }
 
-    fn amend(&self, id: &CallId, fields: impl FnOnce(&mut Open) -> ToolCallUpdateFields) {
+    fn amend(&self, id: &CallId, fields: impl FnOnce(&mut OpenCall) -> ToolCallUpdateFields) {
         if let Some(open) = lock(&self.state).open.get_mut(id) {
             let update = ToolCallUpdate::new(open.shown.tool_call_id.clone(), fields(open));
             self.send(SessionUpdate::ToolCallUpdate(update));
@@ -157,10 +159,8 @@ impl UpdateTranslator {
                 ToolCallUpdateFields::new().content(vec![calls::output(&open.tail)])
             }),
             Progress::Retry { delay_ms, error, .. } => {
-                self.start_over(
-                    &error,
-                    &format!("The reply starts again in {:.1} s.", delay_ms as f64 / 1000.0),
-                );
+                let seconds = delay_ms as f64 / 1000.0;
+                self.start_over(&error, &format!("The reply starts again in {seconds:.1} s."));
             }
             Progress::Fallback { model, error } => {
                 self.start_over(&error, &format!("{model} is asked instead."))
@@ -177,11 +177,16 @@ impl UpdateTranslator {
     fn ask(&self, id: QuestionId, question: Question) {
         use PermissionOptionKind::{AllowAlways, AllowOnce, RejectOnce};
         let own = |title: String, details: String, yes: &str| {
-            let (id, details) = (ToolCallId::from(CallId::random().to_string()), calls::exact(&details));
+            let id = ToolCallId::from(CallId::random().to_string());
+            let details = calls::exact(&details);
             let call =
                 ToolCall::new(id.clone(), calls::exact(&title)).content(vec![calls::fenced(&details).into()]);
             self.send(SessionUpdate::ToolCall(call.clone()));
-            (About::Own(id), Some(call.into()), vec![(AllowOnce, yes.to_owned()), (RejectOnce, "No".into())])
+            (
+                Subject::Own(id),
+                Some(call.into()),
+                vec![(AllowOnce, yes.to_owned()), (RejectOnce, "No".into())],
+            )
         };
         let yes =
             if matches!(question, Question::Undo(_)) { Answer::Undo(UndoPart::Files) } else { Answer::Yes };
@@ -193,7 +198,7 @@ impl UpdateTranslator {
                 }
                 choices.push((RejectOnce, "Deny".into()));
                 let shown = self.pending(&approval.call_id, calls::question(&approval));
-                (About::Call(approval), shown, choices)
+                (Subject::Call(approval), shown, choices)
             }
             Question::CallInDoubt(call) => own(
                 format!("Tenon stopped during this {} call, which it never runs again", call.name),
@@ -226,22 +231,22 @@ impl UpdateTranslator {
             };
             session.handle.send(Command::Answer(id, answer));
         });
-        *asking = Some(Asking { id, about, request: request.abort_handle() });
+        *asking = Some(OpenRequest { id, about, request: request.abort_handle() });
     }
 
     fn close_question(&self, id: QuestionId, answer: Option<Answer>) {
-        let Some(Asking { about, request, .. }) = lock(&self.asking).take_if(|it| it.id == id) else {
+        let Some(OpenRequest { about, request, .. }) = lock(&self.asking).take_if(|it| it.id == id) else {
             return;
         };
         request.abort();
         let is_yes = matches!(answer, Some(Answer::Yes | Answer::Always | Answer::Undo(_)));
         match about {
-            About::Call(approval) if is_yes => {
+            Subject::Call(approval) if is_yes => {
                 self.started(&approval.call_id);
                 self.will_change(approval.call_id, &approval.action);
             }
-            About::Call(_) => {}
-            About::Own(id) => {
+            Subject::Call(_) => {}
+            Subject::Own(id) => {
                 let status = if is_yes { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
                 let fields = ToolCallUpdateFields::new().status(status);
                 self.send(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id, fields)));

@@ -12,6 +12,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tenon_agent::{Chain, Config};
 use tenon_engine::{Engine, History, Outcome, Parts};
+use tenon_types::log::OrWarn;
 use tenon_types::{Fault, Secrets, SessionId, ToolSpec, TurnId};
 use tenon_wire::shapes::{self, CreateSession, Initialize, Scope, Shutdown, SubmitTurn, parse};
 use tenon_wire::transcript::to_messages;
@@ -23,7 +24,7 @@ use self::reporter::TurnReporter;
 use self::transcript::TranscriptFile;
 
 /// How long the last lines may take to be written.
-const FAREWELL: Duration = Duration::from_secs(1);
+const FLUSH_TIME: Duration = Duration::from_secs(1);
 
 /// The tools that the protocol defines.
 const BUILT_IN: [(&str, &str); 6] = [
@@ -45,17 +46,26 @@ pub async fn serve(
 ) -> io::Result<()> {
     let (peer, mut inbox) = Peer::start(input, output, Limits::ENGINE)?;
     let chains = [Chain::fake()].into_iter().chain(chain.filter(|chain| !chain.is_fake())).collect();
-    let (batching, sessions, turns) = Default::default();
-    let mut server =
-        Server { secrets: config.all_secrets().into(), config, chains, peer, batching, sessions, turns };
+    let secrets = config.all_secrets().into();
+    let mut server = Server {
+        config,
+        chains,
+        secrets,
+        peer,
+        batching: None,
+        sessions: HashMap::new(),
+        turns: JoinSet::new(),
+    };
     loop {
         let message = tokio::select! {
-            Some(finished) = server.turns.join_next() => {
-                finished.into_iter().for_each(|finished| server.finish(finished));
-                continue;
-            }
-            message = inbox.next() => message,
-        };
+                    Some(finished) = server.turns.join_next() => {
+                        if let Some(finished) = finished.or_warn("run a turn") {
+        server.finish(finished);
+        }
+                        continue;
+                    }
+                    message = inbox.next() => message,
+                };
         match message {
             Some(Message { method, params, responder: Some(responder) }) => {
                 let answer = server.answer(&method, &params);
@@ -70,7 +80,7 @@ pub async fn serve(
         }
     }
     server.turns.abort_all();
-    let _ = tokio::time::timeout(FAREWELL, server.peer.close()).await;
+    let _ = tokio::time::timeout(FLUSH_TIME, server.peer.close()).await;
     Ok(())
 }
 
@@ -81,11 +91,11 @@ struct Server {
     peer: Peer,
     /// Known once it is initialized.
     batching: Option<Batching>,
-    sessions: HashMap<String, Session>,
-    turns: JoinSet<Finished>,
+    sessions: HashMap<String, EngineSession>,
+    turns: JoinSet<FinishedTurn>,
 }
 
-struct Session {
+struct EngineSession {
     chain: Chain,
     /// The `max_tokens` and `temperature` that its model was last given.
     options: (Option<u64>, Option<f64>),
@@ -94,7 +104,7 @@ struct Session {
     engine: Option<Engine>,
 }
 
-struct Finished {
+struct FinishedTurn {
     session: String,
     engine: Engine,
     outcome: Result<Outcome, Fault>,
@@ -160,7 +170,7 @@ impl Server {
         self.secrets.mask_in_place(&mut settings.system);
         let engine = Some(Engine::new(parts, settings, history));
         self.sessions
-            .insert(session_id.0.clone(), Session { chain, options: (None, None), reporter, engine });
+            .insert(session_id.0.clone(), EngineSession { chain, options: (None, None), reporter, engine });
         Ok(json!({"session_id": session_id.0, "status": "created"}))
     }
 
@@ -183,7 +193,8 @@ impl Server {
             }
             engine.set_model(chain.model(&self.config.providers()), |_| {});
         }
-        let (id, reporter) = (TurnId::random(), Arc::clone(&session.reporter));
+        let id = TurnId::random();
+        let reporter = Arc::clone(&session.reporter);
         let accepted = json!({"session_id": session_id.0, "turn_id": id, "status": "accepted"});
         let cancel = reporter.begin(id.clone(), turn_options.stream.0.unwrap_or(false));
         self.turns.spawn(async move {
@@ -193,7 +204,7 @@ impl Server {
                 outcome = engine.submit(id, prompt, &cancel) => outcome,
                 never = reporter.pace_deltas() => match never {},
             };
-            Finished { session: session_id.0, engine, outcome }
+            FinishedTurn { session: session_id.0, engine, outcome }
         });
         Ok(accepted)
     }
@@ -206,7 +217,7 @@ impl Server {
     }
 
     /// The session is free before the host learns that its turn has finished.
-    fn finish(&mut self, Finished { session, engine, outcome }: Finished) {
+    fn finish(&mut self, FinishedTurn { session, engine, outcome }: FinishedTurn) {
         if let Some(session) = self.sessions.get_mut(&session) {
             session.engine = Some(engine);
             session.reporter.finish(outcome.map(|outcome| outcome.result));

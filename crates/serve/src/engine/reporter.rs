@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tenon_types::log::OrWarn;
 use tenon_types::{
     CallId, CancellationToken, Code, Event, Fault, Observer, Progress, Status, ToolSpec, TurnId, TurnResult,
     lock, text,
@@ -29,11 +30,11 @@ pub struct TurnReporter {
 
 struct State {
     events: Events,
-    turn: Turn,
+    turn: ReportedTurn,
 }
 
 #[derive(Default)]
-struct Turn {
+struct ReportedTurn {
     id: Option<TurnId>,
     cancel: CancellationToken,
     /// The host asked for the cancellation.
@@ -62,14 +63,14 @@ impl TurnReporter {
             session,
             strict,
             has_text: Notify::new(),
-            state: State { events, turn: Turn::default() }.into(),
+            state: State { events, turn: ReportedTurn::default() }.into(),
         }
     }
 
     /// Gives the token that cancels the new turn.
     pub fn begin(&self, id: TurnId, streams: bool) -> CancellationToken {
         let turn = &mut self.state().turn;
-        *turn = Turn { id: Some(id), streams, ..Turn::default() };
+        *turn = ReportedTurn { id: Some(id), streams, ..ReportedTurn::default() };
         turn.cancel.clone()
     }
 
@@ -80,9 +81,8 @@ impl TurnReporter {
         if is_found {
             turn.is_marked = true;
             turn.cancel.cancel();
-            let _ = self
-                .peer
-                .notify("cancel_tool_execution", &json!({"session_id": self.session, "turn_id": id}));
+            let scope = json!({"session_id": self.session, "turn_id": id});
+            self.peer.notify("cancel_tool_execution", &scope).or_warn("cancel the host's tools");
         }
         is_found
     }
@@ -93,7 +93,8 @@ impl TurnReporter {
 
     /// A request in the turn's scope.
     pub async fn request(&self, method: &str, mut params: Value) -> Result<Value, SendError> {
-        (params["session_id"], params["turn_id"]) = (json!(self.session), json!(self.state().turn.id));
+        params["session_id"] = json!(self.session);
+        params["turn_id"] = json!(self.state().turn.id);
         self.peer.request(method, &params).await
     }
 
@@ -123,7 +124,8 @@ impl TurnReporter {
             Err(fault) => return self.fail(state, exception(&fault.to_string())),
         };
         if state.turn.is_marked && (result.status != Status::Completed || state.turn.broken.is_some()) {
-            (result.status, state.turn.broken) = (Status::Cancelled, None);
+            result.status = Status::Cancelled;
+            state.turn.broken = None;
         }
         if let Some(fault) = result.error.as_ref().filter(|_| result.status != Status::Cancelled) {
             let error = match state.turn.failure.take().filter(|error| error["code"] == fault.code.as_str()) {
@@ -154,7 +156,7 @@ impl TurnReporter {
         }
     }
 
-    fn send(&self, turn: &mut Turn, event: &Value) {
+    fn send(&self, turn: &mut ReportedTurn, event: &Value) {
         if turn.broken.is_none() {
             let valid = parse::<shapes::Event>(event).map_err(SendError::Refused);
             if let Err(error) = valid.and_then(|_| self.peer.notify(METHOD, event)) {
@@ -165,26 +167,15 @@ impl TurnReporter {
 
     fn send_text(&self, State { events, turn }: &mut State) {
         if !turn.text.is_empty() {
-            events
-                .translate(Progress::Text(std::mem::take(&mut turn.text)))
-                .iter()
-                .for_each(|it| self.send(turn, it));
+            let text = Progress::Text(std::mem::take(&mut turn.text));
+            events.translate(text).iter().for_each(|event| self.send(turn, event));
         }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
     }
-}
 
-impl Turn {
-    fn break_off(&mut self, error: Value) {
-        self.broken.get_or_insert(error);
-        self.cancel.cancel();
-    }
-}
-
-impl TurnReporter {
     fn report(&self, progress: Progress) {
         let state = &mut *self.state();
         match &progress {
@@ -220,6 +211,13 @@ impl TurnReporter {
         if !events.is_in_results() {
             std::mem::take(&mut turn.round).iter().for_each(|event| self.send(turn, event));
         }
+    }
+}
+
+impl ReportedTurn {
+    fn break_off(&mut self, error: Value) {
+        self.broken.get_or_insert(error);
+        self.cancel.cancel();
     }
 }
 

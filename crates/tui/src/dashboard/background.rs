@@ -2,6 +2,7 @@
 
 use std::task::{Context, Poll};
 
+use tenon_types::log::OrWarn;
 use tokio::task::JoinSet;
 
 /// At most one read. Starting another, or dropping this, ends it, so a stale answer never arrives.
@@ -25,7 +26,7 @@ impl<T: Send + 'static> BackgroundRead<T> {
     /// Gives the answer once.
     pub fn poll(&mut self, context: &mut Context<'_>) -> Option<T> {
         match self.0.poll_join_next(context) {
-            Poll::Ready(Some(done)) => done.ok(),
+            Poll::Ready(Some(done)) => done.or_warn("read for the dashboard"),
             Poll::Ready(None) | Poll::Pending => None,
         }
     }

@@ -5,9 +5,9 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect};
 use ratatui::text::{Line, Span, Text};
 
-use super::list::{Detail, Emphasis, Row};
+use super::list::{DetailPane, Emphasis, Row};
 use super::tasks::{Listing, NONE};
-use super::{Asking, Dashboard, LiveRow, LiveState, Pane, Purpose, task};
+use super::{Dashboard, Field, Footer, LiveRow, LiveState, Pane, task};
 use crate::render::Para;
 use crate::render::theme::{ACCENT, BOLD, CODE, DIM, GOOD, PLAIN, WARN};
 use crate::wording::{self, note};
@@ -58,7 +58,7 @@ impl Dashboard {
     }
 
     fn reads_detail(&self) -> bool {
-        self.in_detail || matches!(self.asking, Some(Asking::Text(Purpose::Answer(_), _)))
+        self.in_detail || matches!(self.asking, Some(Footer::Text(Field::Answer(_), _)))
     }
 
     /// The rows that a list would like, with its heading and the gap below it.
@@ -96,10 +96,12 @@ impl Dashboard {
     }
 
     fn draw_list(&mut self, frame: &mut Frame, pane: Pane, area: Rect) {
-        let (count, focused) = (self.count(pane), pane == self.pane && !self.reads_detail());
+        let count = self.count(pane);
+        let focused = pane == self.pane && !self.reads_detail();
         let room = usize::from(area.height.saturating_sub(2)).max(1) / self.row_height(pane);
         let list = self.list(pane);
-        let (window, selected) = (list.window(count, room.max(1)), list.selected);
+        let window = list.window(count, room.max(1));
+        let selected = list.selected;
         let more = if pane == Pane::Stored && self.stored.cursor.is_some() { "+" } else { "" };
         let place =
             if window.len() < count { format!("{} of {count}{more}", selected + 1) } else { String::new() };
@@ -169,28 +171,24 @@ impl Dashboard {
         let log = self.timeline.lines();
         let detail = match (self.pane, &self.asking) {
             // The question stays in view, whatever becomes of the task.
-            (_, Some(Asking::Text(Purpose::Answer(question), _))) => {
-                Some(Detail { title: question.id.to_string(), head: task::question(question), log: &[] })
+            (_, Some(Footer::Text(Field::Answer(question), _))) => {
+                Some(DetailPane { title: question.id.to_string(), head: task::question(question), log: &[] })
             }
             (Pane::Live, _) => {
-                self.live.selected().map(|row| Detail { title: row.name().into(), head: row.head(), log })
+                self.live.selected().map(|row| DetailPane { title: row.name().into(), head: row.head(), log })
             }
-            (Pane::Stored, _) => self.stored.selected().map(|entry| Detail {
+            (Pane::Stored, _) => self.stored.selected().map(|entry| DetailPane {
                 title: entry.name().into(),
                 head: entry.head(&self.seen),
                 log,
             }),
             (Pane::Tasks, _) => self.tasks.selected().map(|line| {
-                let head = self
-                    .tasks
-                    .followed
-                    .get(&line.id)
-                    .map(|it| task::detail(&it.view, &it.events))
-                    .unwrap_or_default();
-                Detail { title: format!("{} {}", line.id, line.title), head, log: &[] }
+                let followed = self.tasks.followed.get(&line.id);
+                let head = followed.map(|it| task::detail(&it.view, &it.events)).unwrap_or_default();
+                DetailPane { title: format!("{} {}", line.id, line.title), head, log: &[] }
             }),
         };
-        let Detail { title, head, log } = detail.unwrap_or_default();
+        let DetailPane { title, head, log } = detail.unwrap_or_default();
         let text =
             Rect { y: area.y + 1, height: area.height.saturating_sub(2), ..area.inner(Margin::new(2, 0)) };
         let head: Vec<_> = head.iter().flat_map(|para| para.rows(text.width)).collect();
@@ -214,22 +212,22 @@ impl Dashboard {
         let above = match (&self.notice, &self.asking) {
             (Some(Err(fault)), _) => wording::failure(fault),
             (Some(Ok(done)), _) => vec![Para::new(GOOD, "✓ ").then(PLAIN, done)],
-            (None, Some(Asking::Close(_))) => {
+            (None, Some(Footer::Close(_))) => {
                 vec![Para::new(WARN, "It is in a turn. Cancel that and close it?")]
             }
             (None, _) => Vec::new(),
         };
         let mut lines: Vec<_> = above.iter().flat_map(|para| para.rows(width)).take(most).collect();
         let mut cursor = None;
-        if let Some(Asking::Text(purpose, editor)) = &self.asking {
+        if let Some(Footer::Text(purpose, editor)) = &self.asking {
             let label = match purpose {
-                Purpose::Filter => "Filter ",
-                Purpose::Search => "Search ",
-                Purpose::LiveTitle(_) | Purpose::StoredTitle(_) => "Title ",
-                Purpose::Answer(_) => "Answer ",
+                Field::Filter => "Filter ",
+                Field::Search => "Search ",
+                Field::LiveTitle(_) | Field::StoredTitle(_) => "Title ",
+                Field::Answer(_) => "Answer ",
             };
             let (mut rows, (column, row)) = editor.view(width - label.len() as u16);
-            if let Purpose::Answer(question) = purpose
+            if let Field::Answer(question) = purpose
                 && editor.text().is_empty()
                 && !question.options.is_empty()
             {

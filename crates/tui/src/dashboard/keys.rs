@@ -4,11 +4,11 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tenon_ops::QuestionAnswer;
 
 use super::list::List;
-use super::{Asking, Choice, Dashboard, LiveRow, LiveState, Pane, Purpose, Saved};
+use super::{Dashboard, DashboardAction, Field, Footer, LiveRow, LiveState, Pane, SaveOutcome};
 use crate::editor::Editor;
 
 impl Dashboard {
-    pub fn input(&mut self, event: Event, live: &[LiveRow]) -> Option<Choice> {
+    pub fn input(&mut self, event: Event, live: &[LiveRow]) -> Option<DashboardAction> {
         self.follow(live);
         let choice = match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
@@ -20,24 +20,24 @@ impl Dashboard {
     }
 
     /// With no field open, a paste is something to look for.
-    fn paste(&mut self, text: &str) -> Option<Choice> {
+    fn paste(&mut self, text: &str) -> Option<DashboardAction> {
         if self.asking.is_none() {
             self.find();
         }
         match &mut self.asking {
-            Some(Asking::Text(Purpose::Answer(_), editor)) => editor.insert(text),
-            Some(Asking::Text(_, editor)) => editor.insert(&text.lines().collect::<Vec<_>>().join(" ")),
-            Some(Asking::Close(_)) | None => {}
+            Some(Footer::Text(Field::Answer(_), editor)) => editor.insert(text),
+            Some(Footer::Text(_, editor)) => editor.insert(&text.lines().collect::<Vec<_>>().join(" ")),
+            Some(Footer::Close(_)) | None => {}
         }
         self.apply_query();
         None
     }
 
-    fn key(&mut self, key: KeyEvent) -> Option<Choice> {
+    fn key(&mut self, key: KeyEvent) -> Option<DashboardAction> {
         self.notice = None;
         let code = match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
-            (KeyCode::Char('o'), true) => return Some(Choice::Leave),
-            (KeyCode::Char('c'), true) if self.asking.is_none() => return Some(Choice::Leave),
+            (KeyCode::Char('o'), true) => return Some(DashboardAction::Leave),
+            (KeyCode::Char('c'), true) if self.asking.is_none() => return Some(DashboardAction::Leave),
             (KeyCode::Char('c'), true) => KeyCode::Esc,
             (KeyCode::Char('n'), true) => KeyCode::Down,
             (KeyCode::Char('p'), true) => KeyCode::Up,
@@ -46,12 +46,12 @@ impl Dashboard {
         };
         let Some(asking) = self.asking.take() else { return self.browse(code) };
         let (purpose, mut editor) = match asking {
-            Asking::Close(key) => {
-                return matches!(code, KeyCode::Char('y' | 'Y')).then_some(Choice::Close(key));
+            Footer::Close(key) => {
+                return matches!(code, KeyCode::Char('y' | 'Y')).then_some(DashboardAction::Close(key));
             }
-            Asking::Text(purpose, editor) => (purpose, editor),
+            Footer::Text(purpose, editor) => (purpose, editor),
         };
-        let finds = matches!(purpose, Purpose::Filter | Purpose::Search);
+        let finds = matches!(purpose, Field::Filter | Field::Search);
         match code {
             KeyCode::Esc => return None,
             KeyCode::Tab | KeyCode::BackTab if finds => return self.browse(code),
@@ -62,12 +62,12 @@ impl Dashboard {
             }
             _ => _ = editor.key(key),
         }
-        self.asking = Some(Asking::Text(purpose, editor));
+        self.asking = Some(Footer::Text(purpose, editor));
         self.apply_query();
         None
     }
 
-    fn browse(&mut self, code: KeyCode) -> Option<Choice> {
+    fn browse(&mut self, code: KeyCode) -> Option<DashboardAction> {
         match (code, self.pane) {
             (KeyCode::Tab, Pane::Tasks) | (KeyCode::BackTab, Pane::Stored) | (KeyCode::Char('1'), _) => {
                 self.focus(Pane::Live)
@@ -84,26 +84,26 @@ impl Dashboard {
             }
             (KeyCode::Esc, Pane::Live) if !self.live.filter.is_empty() => self.live.filter.clear(),
             (KeyCode::Esc, Pane::Stored) if !self.stored.query.is_empty() => self.search(""),
-            (KeyCode::Esc | KeyCode::Char('q'), _) => return Some(Choice::Leave),
+            (KeyCode::Esc | KeyCode::Char('q'), _) => return Some(DashboardAction::Leave),
             (KeyCode::Enter, _) => return self.enter(),
-            (KeyCode::Char('n'), Pane::Live | Pane::Stored) => return Some(Choice::New),
+            (KeyCode::Char('n'), Pane::Live | Pane::Stored) => return Some(DashboardAction::New),
             (KeyCode::Char('/'), _) => self.find(),
             (KeyCode::Char('s'), Pane::Live) => self.live.order = self.live.order.next(),
-            (KeyCode::Char('p'), Pane::Live) => return Some(Choice::Pin(self.live.selected()?.key)),
+            (KeyCode::Char('p'), Pane::Live) => return Some(DashboardAction::Pin(self.live.selected()?.key)),
             (KeyCode::Char('x'), Pane::Live) => match *self.live.selected()? {
                 LiveRow { key, state: LiveState::Idle | LiveState::Failed, .. } => {
-                    return Some(Choice::Close(key));
+                    return Some(DashboardAction::Close(key));
                 }
-                LiveRow { key, .. } => self.asking = Some(Asking::Close(key)),
+                LiveRow { key, .. } => self.asking = Some(Footer::Close(key)),
             },
             (KeyCode::Char('r'), Pane::Live) => {
                 let row = self.live.selected()?;
-                self.asking = Some(field(Purpose::LiveTitle(row.key), &row.title));
+                self.asking = Some(field(Field::LiveTitle(row.key), &row.title));
             }
             (KeyCode::Char('r'), Pane::Stored) => {
                 let session = &self.stored.selected()?.session;
                 let purpose =
-                    self.live_key().map_or(Purpose::StoredTitle(session.id.clone()), Purpose::LiveTitle);
+                    self.live_key().map_or(Field::StoredTitle(session.id.clone()), Field::LiveTitle);
                 self.asking = Some(field(purpose, session.title.as_deref().unwrap_or_default()));
             }
             (KeyCode::Char('a'), Pane::Stored) => {
@@ -117,7 +117,9 @@ impl Dashboard {
     }
 
     fn focus(&mut self, pane: Pane) {
-        (self.pane, self.in_detail, self.detail) = (pane, false, List::default());
+        self.pane = pane;
+        self.in_detail = false;
+        self.detail = List::default();
         if pane == Pane::Tasks {
             self.tasks.load(true);
         }
@@ -130,18 +132,18 @@ impl Dashboard {
         }
     }
 
-    fn enter(&mut self) -> Option<Choice> {
+    fn enter(&mut self) -> Option<DashboardAction> {
         match self.pane {
-            Pane::Live => Some(Choice::Switch(self.live.selected()?.key)),
+            Pane::Live => Some(DashboardAction::Switch(self.live.selected()?.key)),
             // What is shown is about to be replaced, and is not what was asked for.
             Pane::Stored if self.stored.outdated => None,
             Pane::Stored => {
                 let id = &self.stored.selected()?.session.id;
-                Some(self.live_key().map_or(Choice::Open(id.clone()), Choice::Switch))
+                Some(self.live_key().map_or(DashboardAction::Open(id.clone()), DashboardAction::Switch))
             }
             Pane::Tasks => {
                 match self.tasks.question(self.tasks.selected()?) {
-                    Some(question) => self.asking = Some(field(Purpose::Answer(question.clone()), "")),
+                    Some(question) => self.asking = Some(field(Field::Answer(question.clone()), "")),
                     None => self.in_detail = true,
                 }
                 self.detail = List::default();
@@ -158,8 +160,8 @@ impl Dashboard {
 
     fn find(&mut self) {
         self.asking = match self.pane {
-            Pane::Live => Some(field(Purpose::Filter, &self.live.filter)),
-            Pane::Stored => Some(field(Purpose::Search, &self.stored.query)),
+            Pane::Live => Some(field(Field::Filter, &self.live.filter)),
+            Pane::Stored => Some(field(Field::Search, &self.stored.query)),
             Pane::Tasks => return,
         };
         self.in_detail = false;
@@ -167,37 +169,40 @@ impl Dashboard {
 
     fn apply_query(&mut self) {
         match &self.asking {
-            Some(Asking::Text(Purpose::Filter, editor)) => self.live.filter = editor.text().into(),
-            Some(Asking::Text(Purpose::Search, editor)) => self.search(&String::from(editor.text())),
+            Some(Footer::Text(Field::Filter, editor)) => self.live.filter = editor.text().into(),
+            Some(Footer::Text(Field::Search, editor)) => self.search(&String::from(editor.text())),
             _ => {}
         }
     }
 
     fn search(&mut self, query: &str) {
         if self.stored.query != query {
-            (self.stored.query, self.detail) = (query.into(), List::default());
+            self.stored.query = query.into();
+            self.detail = List::default();
             self.stored.ask();
         }
     }
 
-    fn submit(&mut self, purpose: Purpose, editor: Box<Editor>) -> Option<Choice> {
+    fn submit(&mut self, purpose: Field, editor: Box<Editor>) -> Option<DashboardAction> {
         let text = editor.text().trim().to_owned();
-        let (store, client, saving) = (self.store.clone(), self.client.clone(), self.saving.clone());
-        let typed = Asking::Text(purpose.clone(), editor);
+        let store = self.store.clone();
+        let client = self.client.clone();
+        let saving = self.saving.clone();
+        let typed = Footer::Text(purpose.clone(), editor);
         match purpose {
-            Purpose::Filter | Purpose::Search => return self.enter(),
-            Purpose::LiveTitle(key) => return Some(Choice::Rename(key, text)),
-            Purpose::Answer(_) if text.is_empty() => self.asking = Some(typed),
-            Purpose::Answer(question) => drop(tokio::spawn(async move {
+            Field::Filter | Field::Search => return self.enter(),
+            Field::LiveTitle(key) => return Some(DashboardAction::Rename(key, text)),
+            Field::Answer(_) if text.is_empty() => self.asking = Some(typed),
+            Field::Answer(question) => drop(tokio::spawn(async move {
                 let answer = QuestionAnswer { id: question.id, answer: question.meant(&text).into() };
                 let outcome = client.call(&answer, None).await.map(|_| "The Leader has your answer.");
-                let _ = saving.send(Saved { outcome, typed });
+                let _ = saving.send(SaveOutcome { outcome, typed });
             })),
-            Purpose::StoredTitle(id) => {
+            Field::StoredTitle(id) => {
                 let title = Some(self.secrets.mask(&text).into_owned()).filter(|title| !title.is_empty());
                 tokio::spawn(async move {
                     let outcome = store.rename(&id, title, None).await;
-                    let _ = saving.send(Saved { outcome: outcome.map(|_| "Renamed."), typed });
+                    let _ = saving.send(SaveOutcome { outcome: outcome.map(|_| "Renamed."), typed });
                 });
             }
         }
@@ -230,14 +235,14 @@ impl Dashboard {
         let asks = self.tasks.selected().is_some_and(|line| self.tasks.question(line).is_some());
         let scope = ("a", if self.stored.everywhere { "this project" } else { "all projects" });
         let mut hints = match (&self.asking, self.pane) {
-            (Some(Asking::Close(_)), _) => return vec![("y", "close"), ("n", "keep it")],
-            (Some(Asking::Text(Purpose::Filter | Purpose::Search, _)), _) => {
+            (Some(Footer::Close(_)), _) => return vec![("y", "close"), ("n", "keep it")],
+            (Some(Footer::Text(Field::Filter | Field::Search, _)), _) => {
                 return vec![("enter", "open"), ("↑↓", "choose"), ("esc", "to the list")];
             }
-            (Some(Asking::Text(Purpose::Answer(_), _)), _) => {
+            (Some(Footer::Text(Field::Answer(_), _)), _) => {
                 return vec![("enter", "send"), ("esc", "not now")];
             }
-            (Some(Asking::Text(..)), _) => return vec![("enter", "save"), ("esc", "cancel")],
+            (Some(Footer::Text(..)), _) => return vec![("enter", "save"), ("esc", "cancel")],
             _ if self.in_detail => return vec![("↑↓", "scroll"), ("←", "list")],
             (None, Pane::Live) => vec![
                 ("enter", "switch"),
@@ -261,8 +266,8 @@ impl Dashboard {
     }
 }
 
-fn field(purpose: Purpose, text: &str) -> Asking {
+fn field(purpose: Field, text: &str) -> Footer {
     let mut editor = Box::<Editor>::default();
     editor.set(text);
-    Asking::Text(purpose, editor)
+    Footer::Text(purpose, editor)
 }

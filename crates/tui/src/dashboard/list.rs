@@ -107,7 +107,7 @@ impl Row {
 
 /// What is shown of the selected entry.
 #[derive(Default)]
-pub struct Detail<'a> {
+pub struct DetailPane<'a> {
     pub title: String,
     /// These wrap.
     pub head: Vec<Para>,

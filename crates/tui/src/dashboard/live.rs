@@ -51,7 +51,7 @@ impl Live {
     pub fn arrange(&mut self, live: &[LiveRow]) {
         let chosen = self.selected().or(live.iter().find(|row| row.current)).map(|row| row.key);
         let matches = |row: &&LiveRow| {
-            [row.name(), row.state.look().2]
+            [row.name(), row.state.appearance().2]
                 .iter()
                 .any(|text| fuzzy::score(self.filter.trim(), text).is_some())
         };
@@ -79,7 +79,7 @@ impl LiveRow {
     }
 
     pub(super) fn row(&self) -> Row {
-        let (style, mark, state) = self.state.look();
+        let (style, mark, state) = self.state.appearance();
         let name = Para::new(CODE, if self.pinned { "★ " } else { "" }).then(PLAIN, self.name());
         let unread = match self.unread {
             _ if self.current => Para::new(DIM, "current"),
@@ -92,14 +92,14 @@ impl LiveRow {
     }
 
     pub(super) fn head(&self) -> Vec<Para> {
-        let (style, _, state) = self.state.look();
+        let (style, _, state) = self.state.appearance();
         let id = self.id.as_ref().map_or("nothing was sent yet", |id| id.as_str());
         vec![Para::new(style, state).then(DIM, format!(" · {} · {id}", self.model))]
     }
 }
 
 impl LiveState {
-    pub(super) fn look(self) -> (Style, &'static str, &'static str) {
+    pub(super) fn appearance(self) -> (Style, &'static str, &'static str) {
         match self {
             Self::Idle => (DIM, "○", "idle"),
             Self::Working => (CODE, "●", "working"),

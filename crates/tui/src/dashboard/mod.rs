@@ -60,7 +60,7 @@ pub enum Pane {
 
 /// What the user wants done. A live session is named by its key.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Choice {
+pub enum DashboardAction {
     Leave,
     Switch(usize),
     New,
@@ -88,21 +88,21 @@ pub struct Dashboard {
     timeline: timeline::Timeline,
     /// The live sessions as they last were.
     seen: Vec<LiveRow>,
-    asking: Option<Asking>,
+    asking: Option<Footer>,
     /// Shown until the next key.
     notice: Option<Result<&'static str, Fault>>,
-    saving: mpsc::UnboundedSender<Saved>,
-    saved: mpsc::UnboundedReceiver<Saved>,
+    saving: mpsc::UnboundedSender<SaveOutcome>,
+    saved: mpsc::UnboundedReceiver<SaveOutcome>,
 }
 
 /// What the bottom of the screen asks for.
-enum Asking {
-    Text(Purpose, Box<Editor>),
+enum Footer {
+    Text(Field, Box<Editor>),
     Close(usize),
 }
 
 #[derive(Clone)]
-enum Purpose {
+enum Field {
     Filter,
     Search,
     LiveTitle(usize),
@@ -110,10 +110,10 @@ enum Purpose {
     Answer(Question),
 }
 
-struct Saved {
+struct SaveOutcome {
     outcome: Result<&'static str, Fault>,
     /// To give back what was typed, if it failed.
-    typed: Asking,
+    typed: Footer,
 }
 
 impl Dashboard {
@@ -153,7 +153,7 @@ impl Dashboard {
         .await
     }
 
-    fn take(&mut self, Saved { outcome, typed }: Saved) {
+    fn take(&mut self, SaveOutcome { outcome, typed }: SaveOutcome) {
         match outcome {
             Ok(_) => self.stored.refresh(),
             Err(_) => _ = self.asking.get_or_insert(typed),

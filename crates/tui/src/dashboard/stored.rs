@@ -30,7 +30,7 @@ pub struct Stored {
     pub outdated: bool,
     pub cursor: Option<String>,
     pub fault: Option<Fault>,
-    job: BackgroundRead<Result<Answer, Fault>>,
+    reading: BackgroundRead<Result<LoadedPage, Fault>>,
 }
 
 pub struct Entry {
@@ -38,7 +38,7 @@ pub struct Entry {
     pub snippet: Option<String>,
 }
 
-struct Answer {
+struct LoadedPage {
     page: Page<Entry>,
     /// It follows the entries that are there, and does not replace them.
     goes_on: bool,
@@ -46,18 +46,17 @@ struct Answer {
 
 impl Stored {
     pub fn new(store: Store, root: PathBuf) -> Self {
-        let (list, query, entries, job) = Default::default();
         let mut stored = Self {
             store,
             root,
-            list,
-            query,
+            list: List::default(),
+            query: String::new(),
             everywhere: false,
-            entries,
+            entries: Vec::new(),
             outdated: true,
             cursor: None,
             fault: None,
-            job,
+            reading: BackgroundRead::default(),
         };
         stored.ask();
         stored
@@ -79,22 +78,25 @@ impl Stored {
     }
 
     pub fn load_ahead(&mut self) {
-        if self.cursor.is_some() && !self.job.is_running() && self.list.selected + AHEAD >= self.entries.len()
+        if self.cursor.is_some()
+            && !self.reading.is_running()
+            && self.list.selected + AHEAD >= self.entries.len()
         {
             self.load(self.cursor.clone());
         }
     }
 
     fn load(&mut self, cursor: Option<String>) {
-        let (store, text) = (self.store.clone(), self.query.trim().to_owned());
+        let store = self.store.clone();
+        let text = self.query.trim().to_owned();
         let root = (!self.everywhere).then(|| self.root.clone());
         let known = if self.outdated { 0 } else { self.entries.len() + usize::from(cursor.is_some()) };
-        self.job = BackgroundRead::start(async move {
+        self.reading = BackgroundRead::start(async move {
             // A cursor goes stale when its session is used. The list is then read from its start.
             if cursor.is_some()
                 && let Ok(page) = read(&store, &text, &root, cursor).await
             {
-                return Ok(Answer { page, goes_on: true });
+                return Ok(LoadedPage { page, goes_on: true });
             }
             let mut page = read(&store, &text, &root, None).await?;
             while page.items.len() < known && page.next_cursor.is_some() {
@@ -102,21 +104,26 @@ impl Stored {
                 page.items.extend(next.items);
                 page.next_cursor = next.next_cursor;
             }
-            Ok(Answer { page, goes_on: false })
+            Ok(LoadedPage { page, goes_on: false })
         });
     }
 
     pub fn poll(&mut self, context: &mut Context<'_>) -> bool {
-        let Some(answer) = self.job.poll(context) else { return false };
+        let Some(answer) = self.reading.poll(context) else { return false };
         let chosen = self.selected().filter(|_| !self.outdated).map(|entry| entry.session.id.clone());
-        (self.outdated, self.cursor, self.fault) = (false, None, None);
+        self.outdated = false;
+        self.cursor = None;
+        self.fault = None;
         match answer {
-            Ok(Answer { page, goes_on }) => {
+            Ok(LoadedPage { page, goes_on }) => {
                 self.entries.retain(|_| goes_on);
                 self.entries.extend(page.items);
                 self.cursor = page.next_cursor;
             }
-            Err(fault) => (self.entries, self.fault) = (Vec::new(), Some(fault)),
+            Err(fault) => {
+                self.entries.clear();
+                self.fault = Some(fault);
+            }
         }
         let found = self.entries.iter().position(|entry| Some(&entry.session.id) == chosen.as_ref());
         self.list.selected = found.unwrap_or(0);
@@ -125,7 +132,7 @@ impl Stored {
 
     pub fn row(&self, entry: &Entry, live: &[LiveRow]) -> Row {
         let session = &entry.session;
-        let (style, mark, _) = entry.standing(live);
+        let (style, mark, _) = entry.appearance(live);
         let mut cells = vec![(9, Para::new(DIM, count(session.turns as usize, "turn")))];
         if self.everywhere {
             let folder = session.place.root.file_name().unwrap_or(session.place.root.as_os_str());
@@ -144,17 +151,13 @@ impl Entry {
 
     pub fn head(&self, live: &[LiveRow]) -> Vec<Para> {
         let SessionInfo { id, model, place, .. } = &self.session;
-        let (style, _, standing) = self.standing(live);
+        let (style, _, state) = self.appearance(live);
         let facts = [model.clone(), Some(id.to_string()), Some(place.root.display().to_string())];
         let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-        vec![
-            Para::new(style, standing)
-                .then(DIM, if standing.is_empty() { "" } else { " · " })
-                .then(DIM, facts),
-        ]
+        vec![Para::new(style, state).then(DIM, if state.is_empty() { "" } else { " · " }).then(DIM, facts)]
     }
 
-    fn standing(&self, live: &[LiveRow]) -> (Style, &'static str, &'static str) {
+    fn appearance(&self, live: &[LiveRow]) -> (Style, &'static str, &'static str) {
         match self.session.status {
             _ if live.iter().any(|row| row.id.as_ref() == Some(&self.session.id)) => (CODE, "●", "live"),
             SessionStatus::Running => (WARN, "◆", "open in another process"),
@@ -170,7 +173,8 @@ async fn read(
     root: &Option<PathBuf>,
     cursor: Option<String>,
 ) -> Result<Page<Entry>, Fault> {
-    let (root, limit) = (root.clone(), PAGE);
+    let root = root.clone();
+    let limit = PAGE;
     if text.is_empty() {
         let Page { items, next_cursor } =
             store.list_sessions(ListQuery { root, limit, cursor, ..Default::default() }).await?;
@@ -188,8 +192,8 @@ fn stressed(snippet: &str, query: &str) -> Para {
     let Some(at) = snippet.to_ascii_lowercase().find(&query.to_ascii_lowercase()) else {
         return Para::new(DIM, snippet);
     };
-    let (before, (found, after)) =
-        (tenon_types::text::tail(&snippet[..at], 20), snippet[at..].split_at(query.len()));
+    let before = tenon_types::text::tail(&snippet[..at], 20);
+    let (found, after) = snippet[at..].split_at(query.len());
     Para::new(DIM, if before.len() < at { "…" } else { "" })
         .then(DIM, before)
         .then(CODE.underlined(), found)

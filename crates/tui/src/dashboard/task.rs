@@ -54,22 +54,18 @@ pub fn question(question: &Question) -> Vec<Para> {
 /// What needs the user comes first.
 pub fn body(view: &TaskView) -> Vec<Para> {
     let mut parts: Vec<Vec<Para>> = questions(view).iter().map(question).collect();
-    let (outlook, budget) = (&view.outlook, view.task.plan.budget);
+    let outlook = &view.outlook;
+    let budget = view.task.plan.budget;
     let waits = outlook.waiting_for != "nothing" && parts.is_empty();
     let leader = view.leader.as_deref().map(|doing| if doing.is_empty() { "thinking" } else { doing });
     let spent =
         format!("{} of {} tokens", wording::amount(view.spend.tokens), wording::amount(budget.max_tokens));
-    let cost = view
-        .spend
-        .usage
-        .cost
-        .map(|cost| format!(" · cost {}", tenon_display::cost(cost)))
-        .unwrap_or_default();
+    let cost = view.spend.usage.cost.map(|cost| format!(" · cost {}", tenon_display::cost(cost)));
     let facts = [
         ("Waits for", waits.then(|| local(view, &outlook.waiting_for))),
         ("Leader", leader.map(String::from)),
         ("Next", (outlook.needs_user || !parts.is_empty()).then(|| outlook.next.clone())),
-        ("Spent", Some(spent + &cost)),
+        ("Spent", Some(spent + &cost.unwrap_or_default())),
     ];
     let fact = |(label, value): (&str, Option<String>)| {
         Some(Para::new(PLAIN, value?).indent(Span::styled(format!("{label:10}"), DIM), " ".repeat(10).into()))

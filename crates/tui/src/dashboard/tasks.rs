@@ -17,7 +17,7 @@ use crate::render::Para;
 use crate::wording;
 
 pub const NONE: &str = "No tasks yet. `tenon task start \"GOAL\"` sets a team of agents to work.";
-/// The least time between two looks at a task.
+/// The least time between two reads of a task.
 const PACE: Duration = Duration::from_millis(150);
 const RECENT_EVENTS: u16 = 30;
 const MOST_LISTED: usize = 1000;
@@ -29,7 +29,7 @@ pub struct Tasks {
     pub list: List,
     pub listing: Listing,
     pub followed: HashMap<TaskId, Followed>,
-    job: BackgroundRead<Listing>,
+    reading: BackgroundRead<Listing>,
     watches: HashMap<TaskId, BackgroundRead<Result<Followed, Fault>>>,
 }
 
@@ -49,8 +49,14 @@ pub struct Followed {
 
 impl Tasks {
     pub fn new(client: Arc<Client>, in_focus: bool) -> Self {
-        let (list, followed, job, watches) = Default::default();
-        let mut tasks = Self { client, list, listing: Listing::Loading, followed, job, watches };
+        let mut tasks = Self {
+            client,
+            list: List::default(),
+            listing: Listing::Loading,
+            followed: HashMap::new(),
+            reading: BackgroundRead::default(),
+            watches: HashMap::new(),
+        };
         tasks.load(in_focus);
         tasks
     }
@@ -58,10 +64,8 @@ impl Tasks {
     /// A Controller takes up the tasks that were stopped, so only a look at this pane may start one.
     pub fn load(&mut self, may_start: bool) {
         let client = Arc::clone(&self.client);
-        self.job =
-            BackgroundRead::start(
-                async move { list(&client, may_start).await.unwrap_or_else(Listing::Failed) },
-            );
+        let read = async move { list(&client, may_start).await.unwrap_or_else(Listing::Failed) };
+        self.reading = BackgroundRead::start(read);
         if !matches!(self.listing, Listing::Lines(_)) {
             self.listing = Listing::Loading;
         }
@@ -84,7 +88,7 @@ impl Tasks {
     pub fn watch(&mut self) {
         let unfinished = self.lines().iter().filter(|line| is_unfinished(line)).take(MOST_FOLLOWED);
         let wanted: Vec<_> = unfinished.chain(self.selected()).map(|line| line.id).collect();
-        self.watches.retain(|id, job| job.is_running() && wanted.contains(id));
+        self.watches.retain(|id, reading| reading.is_running() && wanted.contains(id));
         self.followed.retain(|id, _| wanted.contains(id));
         for id in wanted {
             let known = self.followed.get(&id).map(|followed| (followed.view.task.events, followed.revision));
@@ -95,16 +99,16 @@ impl Tasks {
     }
 
     pub fn poll(&mut self, context: &mut Context<'_>) -> bool {
-        let listing = self.job.poll(context);
-        let news: Vec<_> = self.watches.values_mut().filter_map(|watch| watch.poll(context)).collect();
-        let any = listing.is_some() || !news.is_empty();
+        let listing = self.reading.poll(context);
+        let changes: Vec<_> = self.watches.values_mut().filter_map(|watch| watch.poll(context)).collect();
+        let any = listing.is_some() || !changes.is_empty();
         if let Some(listing) = listing {
             let chosen = self.selected().map(|line| line.id);
             self.listing = listing;
             self.list.selected = self.lines().iter().position(|line| Some(line.id) == chosen).unwrap_or(0);
         }
-        for news in news {
-            match news {
+        for change in changes {
+            match change {
                 Ok(followed) => {
                     // Nothing announces a new task, so the list is read again whenever a log has grown.
                     let events = followed.view.task.events;
@@ -113,7 +117,10 @@ impl Tasks {
                         self.load(false);
                     }
                 }
-                Err(fault) => (self.listing, self.job) = (Listing::Failed(fault), BackgroundRead::default()),
+                Err(fault) => {
+                    self.listing = Listing::Failed(fault);
+                    self.reading = BackgroundRead::default();
+                }
             }
         }
         any
@@ -125,7 +132,8 @@ fn is_unfinished(line: &TaskLine) -> bool {
 }
 
 async fn list(client: &Client, may_start: bool) -> Result<Listing, Fault> {
-    let (mut lines, mut cursor) = (Vec::new(), None);
+    let mut lines = Vec::new();
+    let mut cursor = None;
     if !Store::has_tasks(&client.state_dir).await? {
         return Ok(Listing::Lines(lines));
     } else if !may_start && !client.status().await?.running {

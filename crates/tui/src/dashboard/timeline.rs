@@ -18,12 +18,18 @@ pub struct Timeline {
     wanted: (Option<SessionId>, Option<LiveRow>),
     stale: bool,
     lines: Vec<Para>,
-    job: BackgroundRead<(SessionId, Result<Vec<Para>, Fault>)>,
+    reading: BackgroundRead<(SessionId, Result<Vec<Para>, Fault>)>,
 }
 
 impl Timeline {
     pub fn new(store: Store) -> Self {
-        Self { store, wanted: (None, None), stale: false, lines: Vec::new(), job: BackgroundRead::default() }
+        Self {
+            store,
+            wanted: (None, None),
+            stale: false,
+            lines: Vec::new(),
+            reading: BackgroundRead::default(),
+        }
     }
 
     pub fn lines(&self) -> &[Para] {
@@ -38,19 +44,18 @@ impl Timeline {
         let wanted = (session, live);
         self.stale |= wanted != self.wanted;
         self.wanted = wanted;
-        if let Some(id) = self.wanted.0.clone().filter(|_| self.stale && !self.job.is_running()) {
+        if let Some(id) = self.wanted.0.clone().filter(|_| self.stale && !self.reading.is_running()) {
             let store = self.store.clone();
             self.stale = false;
-            self.job = BackgroundRead::start(async move {
+            self.reading = BackgroundRead::start(async move {
                 let moments = store.timeline(&id).await;
-                let worded = tokio::task::spawn_blocking(|| moments.map(|moments| lines(&moments)));
-                (id, worded.await.unwrap_or(Ok(Vec::new())))
+                (id, tenon_session::blocking(|| moments.map(|moments| lines(&moments))).await)
             });
         }
     }
 
     pub fn poll(&mut self, context: &mut Context<'_>) -> bool {
-        let Some((id, lines)) = self.job.poll(context) else { return false };
+        let Some((id, lines)) = self.reading.poll(context) else { return false };
         if Some(id) == self.wanted.0 {
             self.lines = lines.unwrap_or_else(|fault| wording::failure(&fault));
         }

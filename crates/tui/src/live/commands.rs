@@ -79,20 +79,16 @@ impl LiveSessions {
                 "" => format!("/{} needs more", command.name),
                 _ => format!("/{} cannot take {:?}", command.name, text::line(argument, 60)),
             };
-            Fault::new(Code::INVALID_INPUT, message).hint(format!(
-                "{}: {}.",
-                command.usage().trim_end(),
-                command.about
-            ))
+            let hint = format!("{}: {}.", command.usage().trim_end(), command.about);
+            Fault::new(Code::INVALID_INPUT, message).hint(hint)
         };
         if let (Some(agent), Verb::Compact | Verb::Context | Verb::Model) =
-            (self.outside_agent(&self.current), command.verb)
+            (self.current.outside_agent(), command.verb)
         {
             let name = &agent.program.name;
-            return Err(Fault::new(Code::INVALID_INPUT, format!("{name} keeps its own model and context"))
-                .hint(format!(
-                    "For another model, leave and start the Operator with --agent {name}:MODEL."
-                )));
+            let fault = Fault::new(Code::INVALID_INPUT, format!("{name} keeps its own model and context"));
+            let hint = format!("For another model, leave and start the Operator with --agent {name}:MODEL.");
+            return Err(fault.hint(hint));
         }
         let given = Some(argument.to_owned()).filter(|argument| !argument.is_empty());
         if given.is_none() && command.needs_argument() || given.is_some() && command.argument.is_empty() {
@@ -168,8 +164,10 @@ impl LiveSessions {
     fn status(&mut self) {
         let live = &self.current;
         let or_none = |words: String| if words.is_empty() { "none".into() } else { words };
-        let grants =
-            self.outside_agent(live).map_or_else(|| self.grants(), |agent| agent.authority.grants.clone());
+        let grants = match live.outside_agent() {
+            Some(agent) => agent.authority.grants.clone(),
+            None => live.session.mode().grants(&self.shared.options.authority.grants),
+        };
         let mut lines = vec![
             fact("Model", &live.model),
             fact("Root", live.place.root.to_string_lossy()),

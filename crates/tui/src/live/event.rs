@@ -1,6 +1,6 @@
 //! What the UI's thread hears from a session and from the queries on it.
 
-use tenon_session::QuestionId;
+use tenon_session::{QuestionId, Update};
 use tenon_store::SessionInfo;
 use tenon_types::{Fault, SessionId, Usage};
 use tokio::sync::mpsc;
@@ -9,6 +9,8 @@ use super::question::QuestionView;
 use crate::render::Para;
 
 pub enum UiEvent {
+    /// One that needs no rendering.
+    Update(Box<Update>),
     /// The session is stored and owned, and has spent this much so far.
     Opened(SessionId, Usage),
     /// Lines that are finished, and all that now follows them.
@@ -22,35 +24,15 @@ pub enum UiEvent {
     Context(usize),
     /// The model has the steer with this id.
     Steered(String),
-    Model(String),
     Title(Option<String>),
     Question(QuestionId, QuestionView),
-    QuestionClosed(QuestionId),
     /// The tasks have news for the Operator.
     TaskNews,
     /// An answer of Tenon's own.
     Said(Vec<Para>),
     /// The user is to be taken to a session.
     Go(Box<SessionInfo>),
-    /// A fork takes the place of this session, with the prompt of this turn back in the draft.
-    Rewound {
-        fork: Box<SessionInfo>,
-        turn: usize,
-        prompt: String,
-    },
-    RequestEnded(Ended),
     QueryEnded(Result<Vec<Para>, Fault>),
-}
-
-#[derive(Debug)]
-pub enum Ended {
-    Well,
-    /// The transcript has told why.
-    Early {
-        failed: bool,
-    },
-    /// Nothing of it was done.
-    Refused(Fault),
 }
 
 /// Sends the events of the session with this key.

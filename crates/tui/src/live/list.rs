@@ -4,16 +4,14 @@ use std::io;
 use std::sync::Arc;
 
 use tenon_agent::Mode;
-use tenon_operator::OutsideProgram;
-use tenon_session::{Request, Runtime};
+use tenon_session::{Request, Runtime, Update};
 use tenon_store::SessionInfo;
-use tenon_types::Grants;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
+use super::context::{UiContext, UiOptions};
 use super::event::{EventSender, UiEvent};
 use super::session::{LiveSession, message};
-use super::shared::{Shared, UiOptions};
 use crate::render::Para;
 use crate::render::theme::{BOLD, DIM};
 use crate::wording;
@@ -25,7 +23,7 @@ pub enum Alert {
 }
 
 pub struct LiveSessions {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<UiContext>,
     pub(super) current: LiveSession,
     pub(super) others: Vec<LiveSession>,
     opened: usize,
@@ -55,23 +53,31 @@ impl SessionThread {
 impl LiveSessions {
     pub fn new(mut options: UiOptions) -> io::Result<(Self, SessionThread)> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (executor, (alive, dropped)) = (runtime.handle().clone(), oneshot::channel());
-        let (stored, prompt) = (options.stored.take(), options.prompt.take());
-        let shared = Arc::new(Shared {
+        let (alive, dropped) = oneshot::channel();
+        let stored = options.stored.take();
+        let prompt = options.prompt.take();
+        let shared = Arc::new(UiContext {
             first_root: stored.as_ref().map_or(&options.place, |stored| &stored.place).root.clone(),
             options,
             syntaxes: Default::default(),
             debug: false.into(),
-            runtime: Runtime::new(executor.clone(), None),
-            executor,
+            runtime: Runtime::new(runtime.handle().clone(), None),
         });
         let (channel, inbox) = mpsc::unbounded_channel();
         let mut current = LiveSession::open(&shared, EventSender { key: 1, channel }, stored);
         if let Some(prompt) = prompt {
             current.order(message(&prompt), prompt);
         }
-        let (others, closing) = Default::default();
-        let all = Self { shared, current, others, opened: 1, alert: None, inbox, closing, _alive: alive };
+        let all = Self {
+            shared,
+            current,
+            others: Vec::new(),
+            opened: 1,
+            alert: None,
+            inbox,
+            closing: JoinSet::new(),
+            _alive: alive,
+        };
         Ok((all, SessionThread(runtime, dropped)))
     }
 
@@ -81,16 +87,6 @@ impl LiveSessions {
 
     pub fn current_mut(&mut self) -> &mut LiveSession {
         &mut self.current
-    }
-
-    /// Those of the current session, for which nothing is asked.
-    pub fn grants(&self) -> Grants {
-        self.current.session.mode().grants(&self.shared.options.authority.grants)
-    }
-
-    /// The one that has this session, if it is the Operator's.
-    pub(super) fn outside_agent(&self, live: &LiveSession) -> Option<&OutsideProgram> {
-        self.shared.options.operator.as_ref()?.outside.as_ref().filter(|_| live.is_operator())
     }
 
     pub fn others(&self) -> &[LiveSession] {
@@ -141,9 +137,8 @@ impl LiveSessions {
                 None => self.open(None),
             }
         }
-        for mut live in self.others.extract_if(.., |live| live.key() == key) {
-            live.cancel();
-            self.closing.spawn_on(live.session.close(), &self.shared.executor);
+        for live in self.others.extract_if(.., |live| live.key() == key) {
+            self.closing.spawn_on(live.session.close(), &self.shared.runtime.executor);
         }
     }
 
@@ -163,68 +158,37 @@ impl LiveSessions {
         let is_current = self.current.key() == key;
         let Some(live) = self.find(key) else { return };
         let seen = live.unseen.len();
-        let mut alert = None;
+        let was_busy = live.busy.is_some();
+        let asked = live.question_id();
+        live.unread += usize::from(!is_current && matches!(event, UiEvent::Spent(_)));
         match event {
-            UiEvent::Opened(id, usage) => {
-                live.usage = usage;
-                if let (None, Some(title)) = (live.id.replace(id), live.title.clone()) {
-                    return self.rename(key, title);
-                }
-            }
-            UiEvent::Told { finished, now, doing } => {
-                live.unseen.extend(finished);
-                if let Some(busy) = &mut live.busy {
-                    (busy.now, busy.doing) = (now, doing);
-                }
-            }
-            UiEvent::Spent(usage) => {
-                live.usage += usage;
-                live.unread += usize::from(!is_current);
-            }
-            UiEvent::Context(percent) => live.context_percent = Some(percent),
-            UiEvent::Steered(id) => live.steers.retain(|steer| steer.id != id),
-            UiEvent::Model(model) => live.model = model,
-            UiEvent::Title(title) => live.title = title,
-            UiEvent::Question(id, question)
-                if live.busy.as_ref().is_some_and(|busy| !busy.cancel.is_cancelled()) =>
-            {
-                live.asked = Some(id);
-                (live.question, alert) = (Some(question), Some(Alert::Question));
-            }
-            UiEvent::Question(..) => {}
-            UiEvent::QuestionClosed(id) => drop(live.question.take_if(|_| live.asked == Some(id))),
-            UiEvent::TaskNews => live.has_task_news = true,
-            UiEvent::Said(lines) => live.say(lines),
             UiEvent::Go(stored) => return self.open(Some(*stored)),
-            UiEvent::Rewound { fork, turn, prompt } => {
-                let id = live.id.as_ref().map_or("", |id| id.as_str());
-                let told = format!("Went back to before turn {turn}. The whole conversation stays as {id}.");
-                live.say([wording::note(told)]);
-                return self.rewind(key, *fork, prompt);
+            UiEvent::Update(ref update) if let Update::Rewound { fork, turn, prompt } = &**update => {
+                return self.rewind(key, SessionInfo::clone(fork), *turn, prompt.clone());
             }
-            UiEvent::RequestEnded(ended) => {
-                live.ended(ended);
-                alert = live.busy.is_none().then_some(Alert::Finished);
-            }
-            UiEvent::QueryEnded(answer) => {
-                live.queries -= 1;
-                match answer {
-                    Ok(lines) if lines.is_empty() => {}
-                    Ok(lines) => live.say(lines),
-                    Err(fault) => live.say(wording::failure(&fault)),
-                }
-            }
+            event => live.apply(event),
         }
         if !is_current && live.unseen.len() > seen {
             live.unread = live.unread.max(1);
             live.trim_unseen();
         }
-        self.alert = alert.or(self.alert.take());
+        if live.question_id() != asked {
+            self.alert = Some(Alert::Question);
+        } else if was_busy && live.busy.is_none() {
+            self.alert = Some(Alert::Finished);
+        }
     }
 
-    fn rewind(&mut self, key: usize, fork: SessionInfo, prompt: String) {
+    /// The fork takes the session's place, with the prompt of this turn back in the draft.
+    fn rewind(&mut self, key: usize, fork: SessionInfo, turn: usize, prompt: String) {
         let Some(old) = self.find(key) else { return };
-        let (mode, queue, model) = (old.session.mode(), std::mem::take(&mut old.queue), old.model.clone());
+        let id = old.id.as_ref().map_or("", |id| id.as_str());
+        old.say([wording::note(format!(
+            "Went back to before turn {turn}. The whole conversation stays as {id}."
+        ))]);
+        let mode = old.session.mode();
+        let queue = std::mem::take(&mut old.queue);
+        let model = old.model.clone();
         let unseen = std::mem::take(&mut old.unseen);
         self.open(Some(fork));
         self.close(key);
@@ -252,7 +216,7 @@ impl LiveSessions {
             unsent.map(|line| wording::note(format!("Not sent: {}", tenon_types::text::line(line, 500)))),
         );
         let way_back = |live: &LiveSession| match live.is_operator() {
-            true => Some(self.outside_agent(live).map_or("tenon operator".into(), |agent| {
+            true => Some(live.outside_agent().map_or("tenon operator".into(), |agent| {
                 format!("tenon operator --agent {} --allow-network", agent.program.label())
             })),
             false => live.id.as_ref().map(|id| format!("tenon --session {id}")),
@@ -260,9 +224,9 @@ impl LiveSessions {
         let ways: Vec<String> = self.all().filter_map(way_back).collect();
         let Self { current, others, mut closing, mut inbox, shared, .. } = self;
         for live in others.into_iter().chain([current]) {
-            closing.spawn_on(live.session.close(), &shared.executor);
+            closing.spawn_on(live.session.close(), &shared.runtime.executor);
         }
-        while closing.join_next().await.is_some() {}
+        closing.join_all().await;
         while let Ok((_, event)) = inbox.try_recv() {
             if let UiEvent::Said(said) | UiEvent::Told { finished: said, .. } = event {
                 lines.extend(said);

@@ -4,6 +4,7 @@
 //! the other. The UI's thread only sends commands and applies events, and never waits.
 
 mod commands;
+mod context;
 mod event;
 mod list;
 mod queries;
@@ -11,10 +12,11 @@ mod question;
 mod renderer;
 mod replies;
 mod session;
-mod shared;
+#[cfg(test)]
+mod tests;
 
 pub use self::commands::{UiAction, When, mode_name};
+pub use self::context::{UiContext, UiOptions};
 pub use self::list::{Alert, LiveSessions};
-pub use self::question::{KeyAnswer, NO, QuestionView};
+pub use self::question::{NO, QuestionView};
 pub use self::session::{LiveSession, QuestionKey};
-pub use self::shared::{Shared, UiOptions};

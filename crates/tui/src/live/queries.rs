@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use tenon_engine::History;
 use tenon_host::checkpoints::{self, ChangeKind, Texts};
+use tenon_session::blocking;
 use tenon_session::stored::{self, no_turn};
 use tenon_store::{ListQuery, SearchQuery, SessionInfo};
 use tenon_types::{Fault, Place, SessionId, text};
 
+use super::context::UiContext;
 use super::event::{EventSender, UiEvent};
 use super::list::LiveSessions;
 use super::renderer::LastTurns;
 use super::session::LiveSession;
-use super::shared::Shared;
 use crate::render::theme::{ACCENT, BOLD, DIM, PLAIN};
 use crate::render::{self, Para};
 use crate::transcript::{Detail, TranscriptView};
@@ -22,33 +22,21 @@ const LISTED: u8 = 15;
 const MOST_DIFF_LINES: usize = 5000;
 
 impl LiveSessions {
-    fn query<F>(&mut self, key: usize, query: impl FnOnce(Arc<Shared>, EventSender) -> F)
-    where
-        F: Future<Output = Result<Vec<Para>, Fault>> + Send + 'static,
-    {
-        let (shared, executor) = (Arc::clone(&self.shared), self.shared.executor.clone());
-        if let Some(live) = self.find(key) {
-            live.queries += 1;
-            let (events, answer) = (live.events.clone(), query(shared, live.events.clone()));
-            executor.spawn(async move { events.send(UiEvent::QueryEnded(answer.await)) });
-        }
-    }
-
     /// A query on the current session, which must have begun.
     fn query_stored<F>(
         &mut self,
-        query: impl FnOnce(Arc<Shared>, EventSender, SessionId) -> F,
+        query: impl FnOnce(Arc<UiContext>, EventSender, SessionId) -> F,
     ) -> Result<(), Fault>
     where
         F: Future<Output = Result<Vec<Para>, Fault>> + Send + 'static,
     {
         let id = self.current.id.clone().ok_or_else(no_turn)?;
-        self.query(self.current.key(), |shared, events| query(shared, events, id));
+        self.current.query(|shared, events| query(shared, events, id));
         Ok(())
     }
 
     pub fn go_to(&mut self, id: String) {
-        self.query(self.current.key(), |shared, events| async move {
+        self.current.query(|shared, events| async move {
             let store = shared.store().await?;
             let session = store.session(&store.resolve(&SessionId::new(id.to_lowercase())).await?).await?;
             shared.options.config.confirm_place(&session.place)?;
@@ -58,9 +46,10 @@ impl LiveSessions {
     }
 
     pub fn rename(&mut self, key: usize, title: String) {
-        let Some(LiveSession { id, place, .. }) = self.find(key) else { return };
-        let (id, place) = (id.clone(), place.clone());
-        self.query(key, |shared, events| async move {
+        let Some(live) = self.find(key) else { return };
+        let id = live.id.clone();
+        let place = live.place.clone();
+        live.query(|shared, events| async move {
             let title = shared.options.config.secrets_in(&place).mask(&text::plain(&title)).into_owned();
             let title = Some(text::line(&title, usize::MAX).chars().take(200).collect::<String>())
                 .filter(|title| !title.is_empty());
@@ -90,46 +79,36 @@ impl LiveSessions {
         };
         let mut lines: Vec<_> = live.into_iter().map(line).collect();
         let root = Some(self.current.place.root.clone());
-        self.query(self.current.key(), |shared, _| async move {
+        self.current.query(|shared, _| async move {
             let store = shared.store().await?;
             if text.is_empty() {
                 let page =
                     store.list_sessions(ListQuery { root, limit: LISTED, ..Default::default() }).await?;
                 lines.extend(page.items.iter().map(stored_line));
             } else {
-                for hit in
-                    store.search(SearchQuery { text, limit: LISTED, ..Default::default() }).await?.items
-                {
-                    lines.extend([
-                        stored_line(&hit.session),
-                        note(format!("    {}", text::line(&hit.snippet, 200))),
-                    ]);
+                let page = store.search(SearchQuery { text, limit: LISTED, ..Default::default() }).await?;
+                for hit in page.items {
+                    lines.push(stored_line(&hit.session));
+                    lines.push(note(format!("    {}", text::line(&hit.snippet, 200))));
                 }
             }
-            lines.push(note(if lines.is_empty() {
-                "No session has that text."
-            } else {
-                "/use goes to one."
-            }));
+            let hint = if lines.is_empty() { "No session has that text." } else { "/use goes to one." };
+            lines.push(note(hint));
             Ok(lines)
         });
     }
 
     pub fn list_tasks(&mut self) {
-        self.query(self.current.key(), |shared, _| async move {
-            crate::dashboard::tasks_summary(&shared.options.tasks).await
-        });
+        self.current
+            .query(|shared, _| async move { crate::dashboard::tasks_summary(&shared.options.tasks).await });
     }
 
     pub(super) fn list_models(&mut self) {
         let current = fact("Model", &self.current.model);
-        self.query(self.current.key(), |shared, _| async move {
+        self.current.query(|shared, _| async move {
             let others = shared.models().await.map_or_else(|fault| fault.message, |models| models.join(", "));
-            Ok(vec![
-                current,
-                fact("Offered", text::line(&others, 4000)),
-                note("/model NAME changes it for this session."),
-            ])
+            let offered = fact("Offered", text::line(&others, 4000));
+            Ok(vec![current, offered, note("/model NAME changes it for this session.")])
         });
     }
 
@@ -137,7 +116,7 @@ impl LiveSessions {
         self.query_stored(|shared, events, id| async move {
             let state_dir = shared.options.config.state_dir();
             let (fork, warning) = stored::fork(shared.store().await?, state_dir, &id, turns).await?;
-            warning.inspect(|warning| events.send(UiEvent::Said(wording::warning(warning))));
+            events.send(UiEvent::Said(warning.as_deref().map(wording::warning).unwrap_or_default()));
             events.send(UiEvent::Said(vec![note(format!("Forked as {}. The files are shared.", fork.id))]));
             events.send(UiEvent::Go(fork.into()));
             Ok(Vec::new())
@@ -162,7 +141,8 @@ impl LiveSessions {
     pub(super) fn info(&mut self) -> Result<(), Fault> {
         self.query_stored(|shared, _, id| async move {
             let store = shared.store().await?;
-            let (session, ((), receipt)) = (store.session(&id).await?, store.fold(&id, |(), _| {}).await?);
+            let session = store.session(&id).await?;
+            let ((), receipt) = store.fold(&id, |(), _| {}).await?;
             Ok(vec![
                 fact("Session", id.as_str()),
                 fact("Title", session.title.as_deref().unwrap_or("none")),
@@ -177,14 +157,11 @@ impl LiveSessions {
 
     pub(super) fn context(&mut self) -> Result<(), Fault> {
         self.query_stored(|shared, _, id| async move {
-            let (history, _) = shared.store().await?.fold(&id, History::apply).await?;
-            let report = history.require_own().map(|()| history.report())?;
+            let report = stored::context(shared.store().await?, &id).await?;
             let share = |bytes: usize| 100.0 * bytes as f64 / report.window_bytes.max(1) as f64;
             let tokens = amount(report.estimated_tokens as u64);
-            let mut lines = vec![Para::new(
-                BOLD,
-                format!("About {tokens} tokens: {:.0}% of the window", share(report.used_bytes)),
-            )];
+            let heading = format!("About {tokens} tokens: {:.0}% of the window", share(report.used_bytes));
+            let mut lines = vec![Para::new(BOLD, heading)];
             lines.extend(report.parts.iter().take(12).map(|part| {
                 let kept = if part.required { " · always kept" } else { "" };
                 Para::new(ACCENT, format!("{:6.1}%  ", share(part.bytes)))
@@ -197,10 +174,11 @@ impl LiveSessions {
     }
 }
 
-impl Shared {
+impl UiContext {
     fn diff(&self, id: &SessionId, place: &Place) -> Result<Vec<Para>, Fault> {
         let changes = checkpoints::changes(self.options.config.state_dir(), id, None)?;
-        let (redaction, mut lines) = (self.options.config.redaction(place, &changes)?, Vec::new());
+        let redaction = self.options.config.redaction(place, &changes)?;
+        let mut lines = Vec::new();
         for change in changes {
             if lines.len() > MOST_DIFF_LINES {
                 lines.truncate(MOST_DIFF_LINES);
@@ -211,8 +189,8 @@ impl Shared {
                 Texts::Hidden(why) => (why.into(), Vec::new()),
                 Texts::Shown { before, after } => {
                     let side = |text, absent| Some(text).filter(|_| change.kind != absent);
-                    let (before, after) =
-                        (side(before.as_str(), ChangeKind::Added), side(&after, ChangeKind::Deleted));
+                    let before = side(before.as_str(), ChangeKind::Added);
+                    let after = side(&after, ChangeKind::Deleted);
                     let diff = render::diff(&self.syntaxes, &change.path, before, after);
                     (format!("+{} −{}", diff.added, diff.removed), diff.lines)
                 }
@@ -225,12 +203,10 @@ impl Shared {
                 None if change.kind == ChangeKind::Deleted => " · deleted".into(),
                 None => String::new(),
             };
-            let (name, committed) =
-                (show(&change.path), if change.is_committed { " · committed" } else { "" });
-            lines.extend([
-                Para::blank(),
-                Para::new(BOLD, name).then(DIM, format!(" · {about}{mode}{from}{committed}")),
-            ]);
+            let name = show(&change.path);
+            let committed = if change.is_committed { " · committed" } else { "" };
+            lines.push(Para::blank());
+            lines.push(Para::new(BOLD, name).then(DIM, format!(" · {about}{mode}{from}{committed}")));
             lines.extend(body.into_iter().map(|line| line.indent("  ".into(), "  ".into())));
         }
         Ok(if lines.is_empty() {
@@ -245,10 +221,4 @@ fn stored_line(session: &SessionInfo) -> Para {
     let name = session.title.as_deref().or(session.preview.as_deref()).unwrap_or_default();
     let turns = format!(" · {}", count(session.turns as usize, "turn"));
     Para::new(ACCENT, format!("  {}  ", session.id)).then(PLAIN, text::line(name, 80)).then(DIM, turns)
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
-) -> Result<T, Fault> {
-    tenon_host::tool::blocking(work).await?
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ratatui::text::Span;
-use tenon_session::{FilePlan, UndoOffer, UndoPart};
+use tenon_session::{Answer, FilePlan, Question, UndoOffer, UndoPart};
 use tenon_types::{Action, Approval, Grant};
 
 use crate::render::theme::{ACCENT, BOLD, DIM, PLAIN, WARN};
@@ -23,14 +23,17 @@ pub struct QuestionView {
     pub takes_note: bool,
 }
 
-pub struct KeyAnswer {
-    pub key: char,
-    pub note: Option<String>,
-}
-
 impl QuestionView {
-    pub fn offers(&self, key: char) -> bool {
-        self.options.iter().any(|(offered, _)| *offered == key)
+    /// `None` for a key that is not offered.
+    pub fn answer(&self, key: char) -> Option<Answer> {
+        self.options.iter().any(|(offered, _)| *offered == key).then_some(match key {
+            'y' => Answer::Yes,
+            'a' => Answer::Always,
+            'f' => Answer::Undo(UndoPart::Files),
+            'c' => Answer::Undo(UndoPart::Conversation),
+            'b' => Answer::Undo(UndoPart::Both),
+            _ => Answer::No(None),
+        })
     }
 
     /// The finished lines that come before it.
@@ -48,8 +51,8 @@ impl QuestionView {
         })
     }
 
-    pub fn new(question: tenon_session::Question, cwd: &Path, syntaxes: &Syntaxes) -> Self {
-        use tenon_session::Question::{Approval, CallInDoubt, Confirm, Redo, Undo};
+    pub fn new(question: Question, cwd: &Path, syntaxes: &Syntaxes) -> Self {
+        use Question::{Approval, CallInDoubt, Confirm, Redo, Undo};
         let exact = |text: &str| render::exact(PLAIN, text).into_iter().map(wording::barred);
         match question {
             Approval(approval) => Self::of_approval(&approval, cwd, syntaxes),
@@ -63,21 +66,14 @@ impl QuestionView {
             }
             Redo(plan) => {
                 let subject = [Para::new(BOLD, "The last undo")].into_iter().chain(plan_lines(&plan));
-                Self::yes_or_no(
-                    wording::headed(subject.collect()),
-                    "Bring these changes back?",
-                    ["Yes", "No"],
-                )
+                let subject = wording::headed(subject.collect());
+                Self::yes_or_no(subject, "Bring these changes back?", ["Yes", "No"])
             }
             Confirm { title, sections } => {
                 let mut subject = Vec::new();
                 for (heading, text) in &sections {
-                    let heading = Para::new(BOLD, heading);
-                    subject.push(if subject.is_empty() {
-                        heading
-                    } else {
-                        heading.indent("  ".into(), "  ".into())
-                    });
+                    let margin = if subject.is_empty() { "" } else { "  " };
+                    subject.push(Para::new(BOLD, heading).indent(margin.into(), margin.into()));
                     subject.extend(exact(text));
                 }
                 Self::yes_or_no(wording::headed(subject), &title, ["Yes", "No"])
@@ -86,12 +82,8 @@ impl QuestionView {
     }
 
     fn yes_or_no(subject: Vec<Para>, title: &str, [yes, no]: [&str; 2]) -> Self {
-        Self {
-            subject,
-            title: title.into(),
-            options: vec![('y', yes.into()), (NO, no.into())],
-            takes_note: false,
-        }
+        let options = vec![('y', yes.into()), (NO, no.into())];
+        Self { subject, title: title.into(), options, takes_note: false }
     }
 
     fn of_undo(UndoOffer { turn: (number, prompt), last_turn, files, parts }: &UndoOffer) -> Self {
@@ -153,11 +145,8 @@ impl QuestionView {
                         format!(" ({}, {})", count(lines, "line"), count(letters, "character"))
                     }
                 };
-                (
-                    Para::new(BOLD, format!("Command{place}")),
-                    exact(command),
-                    format!("Run this command{size}{when}{how}?"),
-                )
+                let title = format!("Run this command{size}{when}{how}?");
+                (Para::new(BOLD, format!("Command{place}")), exact(command), title)
             }
             Action::Call { tool, input } => {
                 let input = serde_json::to_string_pretty(input).unwrap_or_default();
@@ -183,17 +172,4 @@ fn quoted(name: &str) -> String {
 
 fn plan_lines(plan: &FilePlan) -> impl Iterator<Item = Para> {
     plan.lines.iter().map(|line| wording::barred(Para::new(PLAIN, line)))
-}
-
-impl From<KeyAnswer> for tenon_session::Answer {
-    fn from(answer: KeyAnswer) -> Self {
-        match answer.key {
-            'y' => Self::Yes,
-            'a' => Self::Always,
-            'f' => Self::Undo(UndoPart::Files),
-            'c' => Self::Undo(UndoPart::Conversation),
-            'b' => Self::Undo(UndoPart::Both),
-            _ => Self::No(answer.note),
-        }
-    }
 }

@@ -6,22 +6,21 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use tenon_session::undo::Direction;
-use tenon_session::{Client, Update};
+use tenon_session::{Client, Question, Update};
 use tenon_types::{Event, Progress, SessionId, Usage, lock, text};
 
+use super::context::UiContext;
 use super::event::{EventSender, UiEvent};
 use super::question::QuestionView;
-use super::shared::Shared;
 use crate::render::Para;
 use crate::transcript::{Detail, TranscriptView};
-use crate::wording::{self, count, fact, note};
+use crate::wording::{self, count, note};
 
 /// The turns that are shown again when a stored session opens.
 const RETOLD_TURNS: usize = 3;
 
 pub struct Renderer {
-    shared: Arc<Shared>,
+    shared: Arc<UiContext>,
     events: EventSender,
     cwd: PathBuf,
     /// Said when the session opens.
@@ -33,7 +32,7 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    pub fn new(shared: Arc<Shared>, events: EventSender, cwd: PathBuf, warning: Option<String>) -> Self {
+    pub fn new(shared: Arc<UiContext>, events: EventSender, cwd: PathBuf, warning: Option<String>) -> Self {
         let transcript = TranscriptView::new(cwd.clone(), shared.syntaxes.clone(), Detail::Folded).into();
         Self { shared, events, cwd, warning, transcript, past: Mutex::default(), created: Instant::now() }
     }
@@ -42,8 +41,8 @@ impl Renderer {
         match &progress {
             Progress::Context { used_bytes, window_bytes } => self.context(*used_bytes, *window_bytes),
             Progress::Event(Event::Steered(steer)) => self.events.send(UiEvent::Steered(steer.id.clone())),
-            Progress::Event(event) => {
-                event.usage().into_iter().for_each(|usage| self.events.send(UiEvent::Spent(usage)))
+            Progress::Event(event) if let Some(usage) = event.usage() => {
+                self.events.send(UiEvent::Spent(usage))
             }
             _ => {}
         }
@@ -69,9 +68,7 @@ impl Renderer {
         let (last, usage) = std::mem::take(&mut *lock(&self.past));
         let lines =
             last.retell(TranscriptView::new(self.cwd.clone(), self.shared.syntaxes.clone(), Detail::Folded));
-        if !lines.is_empty() {
-            self.events.send(UiEvent::Said(lines));
-        }
+        self.events.send(UiEvent::Said(lines));
         if let Some(warning) = &self.warning {
             self.events.send(UiEvent::Said(wording::warning(warning)));
         }
@@ -91,32 +88,14 @@ impl Client for Renderer {
             Update::Opened(id) => self.opened(id),
             Update::WillChange(id, action) => lock(&self.transcript).foresee(id, action),
             Update::Asked(id, question) => {
-                if let tenon_session::Question::Approval(approval) = &question {
+                if let Question::Approval(approval) = &question {
                     lock(&self.transcript).asked(&approval.call_id, &approval.action);
                 }
-                self.events.send(UiEvent::Question(
-                    id,
-                    QuestionView::new(question, &self.cwd, &self.shared.syntaxes),
-                ));
-            }
-            Update::QuestionClosed(id, _) => self.events.send(UiEvent::QuestionClosed(id)),
-            Update::ModelChanged(model) => {
-                self.events.send(UiEvent::Said(vec![fact("Model", &model)]));
-                self.events.send(UiEvent::Model(model));
+                let view = QuestionView::new(question, &self.cwd, &self.shared.syntaxes);
+                self.events.send(UiEvent::Question(id, view));
             }
             Update::Context(report) => self.context(report.used_bytes, report.window_bytes),
-            Update::FilesReverted { direction, summary, kept } => {
-                let mut lines = vec![note(match direction {
-                    Direction::Undo => format!("Undid the files: {summary}. /redo brings them back."),
-                    Direction::Redo => format!("Brought back: {summary}. /undo reverts them again."),
-                })];
-                lines.extend(kept.iter().flat_map(|kept| wording::warning(kept)));
-                self.events.send(UiEvent::Said(lines));
-            }
-            Update::Rewound { fork, turn, prompt } => {
-                self.events.send(UiEvent::Rewound { fork, turn, prompt })
-            }
-            Update::Started(_) | Update::Ended(..) | Update::ModeChanged(_) => {}
+            other => self.events.send(UiEvent::Update(other.into())),
         }
     }
 
@@ -136,7 +115,10 @@ impl LastTurns {
     pub fn add(&mut self, event: Event, most: usize) {
         if matches!(event, Event::TurnStarted { .. }) {
             self.turns.push_back(Vec::new());
-            self.earlier += usize::from(self.turns.len() > most && self.turns.pop_front().is_some());
+            if self.turns.len() > most {
+                self.turns.pop_front();
+                self.earlier += 1;
+            }
         }
         if let Some(turn) = self.turns.back_mut() {
             turn.push(event);

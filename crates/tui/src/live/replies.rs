@@ -1,17 +1,19 @@
 //! A session's reply to a request, as lines to show.
 
 use tenon_session::Reply;
-use tenon_types::{Code, Fault, Status, text};
+use tenon_types::{Code, Fault, text};
 
-use super::event::Ended;
 use crate::command::COMMANDS;
 use crate::render::Para;
 use crate::render::theme::{ACCENT, DIM, PLAIN};
 use crate::wording::{self, note};
 
-pub fn lines(reply: &Reply, is_compaction: bool, is_debug: bool) -> Vec<Para> {
-    match reply {
-        Reply::Unchanged if is_compaction => vec![note("There is nothing to compact yet.")],
+/// An error means that nothing of the request was done.
+pub fn lines(reply: &Reply, is_debug: bool) -> Result<Vec<Para>, Fault> {
+    Ok(match reply {
+        Reply::Skipped => return Err(Fault::new(Code::INVALID_INPUT, "Cancelled before it began")),
+        Reply::NoSuchSkill { name, known } => return Err(no_such_command(name, known)),
+        Reply::NothingToCompact => vec![note("There is nothing to compact yet.")],
         Reply::Turn(outcome) if is_debug => {
             vec![note(serde_json::to_string(&outcome.observations).unwrap_or_default())]
         }
@@ -27,23 +29,7 @@ pub fn lines(reply: &Reply, is_compaction: bool, is_debug: bool) -> Vec<Para> {
             servers.iter().map(line).collect()
         }
         _ => Vec::new(),
-    }
-}
-
-pub fn ended(reply: Reply) -> Ended {
-    let status = match reply {
-        Reply::Turn(outcome) => outcome.result.status,
-        Reply::OutsideTurn(status) => status,
-        Reply::Skipped => {
-            return Ended::Refused(Fault::new(Code::INVALID_INPUT, "Cancelled before it began"));
-        }
-        Reply::NoSuchSkill { name, known } => return Ended::Refused(no_such_command(&name, &known)),
-        _ => Status::Completed,
-    };
-    match status {
-        Status::Completed => Ended::Well,
-        status => Ended::Early { failed: status != Status::Cancelled },
-    }
+    })
 }
 
 fn no_such_command(name: &str, skills: &[String]) -> Fault {

@@ -6,19 +6,22 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use tenon_agent::Mode;
-use tenon_operator::{Notice, Operator};
-use tenon_session::{Command, Kind, QuestionId, Request, Session, Spec};
+use tenon_operator::{InboxEvent, Operator, OutsideProgram};
+use tenon_session::undo::Direction;
+use tenon_session::{
+    Answer, Command, CommandId, QuestionId, Reply, Request, Session, SessionKind, SessionSpec, Update,
+};
 use tenon_store::SessionInfo;
-use tenon_types::{CancellationToken, Place, SessionId, Steer, TurnId, Usage, text};
+use tenon_types::{Fault, Place, SessionId, Status, Steer, TurnId, Usage, text};
 
-use super::event::{Ended, EventSender, UiEvent};
-use super::question::{KeyAnswer, QuestionView};
+use super::context::{UiContext, UiOptions};
+use super::event::{EventSender, UiEvent};
+use super::question::QuestionView;
 use super::renderer::Renderer;
 use super::replies;
-use super::shared::{Shared, UiOptions};
 use crate::last_use::LastUse;
 use crate::render::Para;
-use crate::wording::{self, note};
+use crate::wording::{self, fact, note};
 
 /// What a session out of sight keeps for its user's return.
 const MOST_UNSEEN: usize = 2000;
@@ -34,9 +37,11 @@ pub struct LiveSession {
     pub title: Option<String>,
     /// The start of the first prompt.
     pub preview: Option<String>,
+    /// The request that starts its MCP servers, which the user is not to notice.
+    warm_up: CommandId,
     operator: Option<Arc<Operator>>,
     /// The tasks' news waits for its turn.
-    pub(super) has_task_news: bool,
+    has_task_news: bool,
     pub pinned: bool,
     pub used_at: LastUse,
     pub model: String,
@@ -50,14 +55,14 @@ pub struct LiveSession {
     pub queries: usize,
     pub question: Option<QuestionView>,
     /// That of the latest question.
-    pub(super) asked: Option<QuestionId>,
+    asked: Option<QuestionId>,
     /// Finished lines, which a UI takes.
     pub unseen: Vec<Para>,
     /// The blocks of text among them.
     pub unread: usize,
     /// What was typed but never acted on, which a UI gives back.
     pub returned: Vec<String>,
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<UiContext>,
 }
 
 /// A request, with the line that asked for it.
@@ -66,11 +71,14 @@ pub struct QueuedRequest {
     pub line: String,
 }
 
+/// The request that runs, or that has been sent and is about to.
 pub struct Busy {
+    id: CommandId,
     pub since: Instant,
-    pub doing: &'static str,
+    doing: &'static str,
     pub now: Vec<Para>,
-    pub cancel: CancellationToken,
+    is_stopping: bool,
+    /// Empty unless the user typed it here.
     line: String,
 }
 
@@ -80,21 +88,21 @@ pub fn message(text: &str) -> Request {
 
 impl LiveSession {
     /// The first session is the Operator's, if there is one.
-    pub(super) fn open(shared: &Arc<Shared>, events: EventSender, stored: Option<SessionInfo>) -> Self {
+    pub(super) fn open(shared: &Arc<UiContext>, events: EventSender, stored: Option<SessionInfo>) -> Self {
         let UiOptions { config, chain, http, authority, place: usual, operator, .. } = &shared.options;
         let place = stored.as_ref().map_or(usual, |stored| &stored.place).clone();
         let id = stored.as_ref().map(|stored| stored.id.clone());
-        let spec = Spec::new(Kind::Interactive, config.clone(), chain.clone(), place.clone());
-        let spec = Spec { http: *http, authority: authority.clone(), stored: id.clone(), ..spec };
+        let spec = SessionSpec::new(SessionKind::Interactive, config.clone(), chain.clone(), place.clone());
+        let spec = SessionSpec { http: *http, authority: authority.clone(), stored: id.clone(), ..spec };
         let mut model = chain.as_ref().map_or("no model".into(), |chain| chain.primary.name.clone());
         let (session, operator) = match operator.as_ref().zip(stored.as_ref()).filter(|_| events.key == 1) {
-            None => (shared.runtime.open(spec), None),
+            None => (Session::open(&shared.runtime, spec), None),
             Some((operator, stored)) => {
                 model = operator.outside.as_ref().map_or(model, |agent| agent.program.label());
                 let events = events.clone();
                 let notify = move |notice| match notice {
-                    Notice::NewsWaits => events.send(UiEvent::TaskNews),
-                    Notice::Warning(warning) => events.send(UiEvent::Said(wording::warning(&warning))),
+                    InboxEvent::NewsWaits => events.send(UiEvent::TaskNews),
+                    InboxEvent::Warning(warning) => events.send(UiEvent::Said(wording::warning(&warning))),
                 };
                 let operator = Operator::open(&shared.runtime, spec, operator, stored, notify);
                 (operator.session.clone(), Some(Arc::new(operator)))
@@ -102,15 +110,11 @@ impl LiveSession {
         };
         let is_elsewhere = operator.is_none() && place.root != usual.root;
         let warning = is_elsewhere.then(|| format!("This session works in {}", place.root.display()));
-        session.attach(Arc::new(Renderer::new(
-            Arc::clone(shared),
-            events.clone(),
-            place.cwd.clone(),
-            warning,
-        )));
-        session.request(Request::StartServers);
+        let renderer = Renderer::new(Arc::clone(shared), events.clone(), place.cwd.clone(), warning);
+        session.attach(Arc::new(renderer));
         let (title, preview) = stored.map_or((None, None), |stored| (stored.title, stored.preview));
         let mut live = Self {
+            warm_up: session.request(Request::StartServers).id,
             session,
             events,
             id,
@@ -146,6 +150,11 @@ impl LiveSession {
         self.operator.is_some()
     }
 
+    /// The one that has this session, if it is the Operator's.
+    pub(super) fn outside_agent(&self) -> Option<&OutsideProgram> {
+        self.shared.options.operator.as_ref()?.outside.as_ref().filter(|_| self.is_operator())
+    }
+
     pub fn set_mode(&self, mode: Mode) {
         self.session.send(Command::SetMode(mode));
     }
@@ -168,7 +177,8 @@ impl LiveSession {
     }
 
     pub fn say(&mut self, lines: impl IntoIterator<Item = Para>) {
-        self.unseen.push(Para::blank());
+        let mut lines = lines.into_iter().peekable();
+        self.unseen.extend(lines.peek().map(|_| Para::blank()));
         self.unseen.extend(lines);
     }
 
@@ -186,28 +196,31 @@ impl LiveSession {
             Request::Compact(_) => "Compacting",
             _ => "Working",
         };
-        let cancel = CancellationToken::new();
+        let pending = self.session.request(request);
+        let id = pending.id;
+        self.begin(id, doing, line);
+        // A session that has broken down sends no update.
+        if let Some(reply) = pending.reply_so_far() {
+            self.events.send(UiEvent::Update(Update::Ended(id, reply).into()));
+        }
+    }
+
+    fn begin(&mut self, id: CommandId, doing: &'static str, line: String) {
         self.busy =
-            Some(Busy { since: Instant::now(), doing, now: Vec::new(), cancel: cancel.clone(), line });
-        (self.failed, self.used_at) = (false, LastUse::now());
-        let (shared, events) = (Arc::clone(&self.shared), self.events.clone());
-        let (session, operator) = (self.session.clone(), self.operator.clone());
-        self.shared.executor.spawn(async move {
-            let is_compaction = matches!(request, Request::Compact(_));
-            let reply = match operator {
-                Some(operator) => {
-                    async { operator.request(shared.store().await?, request, &cancel).await }.await
-                }
-                None => session.request_until(request, &cancel).reply().await,
-            };
-            if let Ok(reply) = &reply {
-                let lines = replies::lines(reply, is_compaction, shared.debug.load(Ordering::Relaxed));
-                if !lines.is_empty() {
-                    events.send(UiEvent::Said(lines));
-                }
-            }
-            events.send(UiEvent::RequestEnded(reply.map_or_else(Ended::Refused, replies::ended)));
-        });
+            Some(Busy { id, since: Instant::now(), doing, now: Vec::new(), is_stopping: false, line });
+        self.failed = false;
+        self.used_at = LastUse::now();
+    }
+
+    /// Work beside the session, whose lines are shown. Until then the session is not idle.
+    pub fn query<F>(&mut self, query: impl FnOnce(Arc<UiContext>, EventSender) -> F)
+    where
+        F: Future<Output = Result<Vec<Para>, Fault>> + Send + 'static,
+    {
+        self.queries += 1;
+        let events = self.events.clone();
+        let answer = query(Arc::clone(&self.shared), events.clone());
+        self.shared.runtime.executor.spawn(async move { events.send(UiEvent::QueryEnded(answer.await)) });
     }
 
     /// Gives the tasks' news a turn, once the user's own messages have had theirs.
@@ -234,45 +247,114 @@ impl LiveSession {
 
     /// Whether there was something to cancel.
     pub fn cancel(&mut self) -> bool {
-        self.busy.iter().for_each(|busy| busy.cancel.cancel());
         self.question = None;
-        self.busy.is_some()
+        let Some(busy) = &mut self.busy else { return false };
+        busy.is_stopping = true;
+        self.session.send(Command::Cancel(None));
+        true
     }
 
-    pub fn answer(&mut self, answer: KeyAnswer) {
-        self.answer_with(answer.into());
-    }
-
-    pub fn answer_with(&mut self, answer: tenon_session::Answer) {
+    pub fn answer(&mut self, answer: Answer) {
         if let Some(id) = self.question.take().and(self.asked) {
             self.session.send(Command::Answer(id, answer));
         }
     }
 
+    pub(super) fn apply(&mut self, event: UiEvent) {
+        match event {
+            UiEvent::Update(update) => match *update {
+                Update::Started(id) if self.busy.is_none() && id != self.warm_up => {
+                    self.begin(id, "Working", String::new());
+                }
+                Update::Ended(id, reply) => self.ended(id, reply),
+                Update::QuestionClosed(id, _) if self.asked == Some(id) => self.question = None,
+                Update::ModelChanged(model) => {
+                    self.say([fact("Model", &model)]);
+                    self.model = model;
+                }
+                Update::FilesReverted { direction, summary, kept } => {
+                    let told = note(match direction {
+                        Direction::Undo => format!("Undid the files: {summary}. /redo brings them back."),
+                        Direction::Redo => format!("Brought back: {summary}. /undo reverts them again."),
+                    });
+                    self.say([told].into_iter().chain(kept.iter().flat_map(|kept| wording::warning(kept))));
+                }
+                _ => {}
+            },
+            UiEvent::Opened(id, usage) => self.opened(id, usage),
+            UiEvent::Told { finished, now, doing } => {
+                self.unseen.extend(finished);
+                if let Some(busy) = &mut self.busy {
+                    busy.now = now;
+                    busy.doing = doing;
+                }
+            }
+            UiEvent::Spent(usage) => self.usage += usage,
+            UiEvent::Context(percent) => self.context_percent = Some(percent),
+            UiEvent::Steered(id) => self.steers.retain(|steer| steer.id != id),
+            UiEvent::Title(title) => self.title = title,
+            UiEvent::Question(id, question) if self.busy.as_ref().is_some_and(|busy| !busy.is_stopping) => {
+                self.asked = Some(id);
+                self.question = Some(question);
+            }
+            UiEvent::TaskNews => self.has_task_news = true,
+            UiEvent::Said(lines) => self.say(lines),
+            UiEvent::QueryEnded(answer) => {
+                self.queries -= 1;
+                self.say(answer.unwrap_or_else(|fault| wording::failure(&fault)));
+            }
+            UiEvent::Question(..) | UiEvent::Go(_) => {}
+        }
+    }
+
+    fn opened(&mut self, id: SessionId, usage: Usage) {
+        self.usage = usage;
+        let is_new = self.id.replace(id.clone()).is_none();
+        let title = self.title.clone().filter(|_| is_new);
+        let operator = self.operator.clone();
+        self.query(|shared, _| async move {
+            if title.is_some() {
+                shared.store().await?.rename(&id, title, None).await?;
+            }
+            if let Some(operator) = operator {
+                operator.listen(shared.store().await?).await?;
+            }
+            Ok(Vec::new())
+        });
+    }
+
     /// What waits goes on only after a request that ended well, since it may count on that.
-    pub(super) fn ended(&mut self, ended: Ended) {
-        let Some(busy) = self.busy.take() else { return };
-        (self.question, self.used_at) = (None, LastUse::now());
+    fn ended(&mut self, id: CommandId, reply: Result<Reply, Fault>) {
+        let Some(busy) = self.busy.take_if(|busy| busy.id == id) else { return };
+        self.question = None;
+        self.used_at = LastUse::now();
         for Steer { text, .. } in self.steers.drain(..).rev() {
             self.queue.push_front(QueuedRequest { request: message(&text), line: text });
         }
-        match ended {
-            Ended::Well if !busy.cancel.is_cancelled() => {
-                return self
-                    .queue
-                    .pop_front()
-                    .into_iter()
-                    .for_each(|next| self.order(next.request, next.line));
+        let status = match &reply {
+            Ok(Reply::Turn(outcome)) => outcome.result.status,
+            Ok(Reply::OutsideTurn(status)) => *status,
+            _ => Status::Completed,
+        };
+        match reply.and_then(|reply| replies::lines(&reply, self.shared.debug.load(Ordering::Relaxed))) {
+            Ok(lines) => {
+                self.say(lines);
+                self.failed = !matches!(status, Status::Completed | Status::Cancelled);
             }
-            Ended::Well => {}
-            Ended::Early { failed } => self.failed = failed,
-            Ended::Refused(fault) => {
+            Err(fault) => {
                 self.say(wording::failure(&fault));
-                self.returned.extend(Some(busy.line).filter(|line| !line.is_empty()));
+                self.returned.extend(Some(busy.line.clone()).filter(|line| !line.is_empty()));
                 self.failed = true;
             }
         }
-        self.returned.extend(self.queue.drain(..).map(|order| order.line));
+        if self.failed || busy.is_stopping || status == Status::Cancelled {
+            return self.returned.extend(self.queue.drain(..).map(|order| order.line));
+        }
+        // News whose turn was refused gets another, once a request of the user's has gone well.
+        self.has_task_news |= !busy.line.is_empty();
+        if let Some(next) = self.queue.pop_front() {
+            self.order(next.request, next.line);
+        }
     }
 
     pub(super) fn trim_unseen(&mut self) {
@@ -285,6 +367,6 @@ impl LiveSession {
 
 impl Busy {
     pub fn doing(&self) -> &'static str {
-        if self.cancel.is_cancelled() { "Stopping" } else { self.doing }
+        if self.is_stopping { "Stopping" } else { self.doing }
     }
 }

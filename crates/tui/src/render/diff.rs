@@ -98,7 +98,8 @@ fn stressed<'a>(style: Style, line: &'a str, other: &str) -> Vec<(Style, &'a str
     let in_word = |character: char| character.is_alphanumeric() || character == '_';
     let start = shared(line.chars(), other.chars());
     let end = line.len() - shared(line[start..].chars().rev(), other[start..].chars().rev());
-    let (head, tail) = (line[..start].trim_end_matches(in_word), line[end..].trim_start_matches(in_word));
+    let head = line[..start].trim_end_matches(in_word);
+    let tail = line[end..].trim_start_matches(in_word);
     if (head.trim_start().len() + tail.len()) * 3 < line.trim_start().len() {
         return vec![(style, line)];
     }

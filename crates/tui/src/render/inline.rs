@@ -12,7 +12,8 @@ const GUARD: char = '\u{a0}';
 /// One para for each line of `text`.
 pub(super) fn inline(base: Style, text: &str) -> Vec<Para> {
     let guarded = format!("{GUARD}{text}");
-    let (mut done, mut para) = (Vec::new(), Para::blank());
+    let mut done = Vec::new();
+    let mut para = Para::blank();
     let mut styles = Vec::new();
     // The address of each open link, and its text so far.
     let mut links: Vec<(String, String)> = Vec::new();

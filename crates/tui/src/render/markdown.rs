@@ -192,7 +192,8 @@ impl Blocks {
     }
 
     fn opening<'a>(&self, line: &'a str) -> Option<(Container, &'a str)> {
-        let (offset, line) = (indentation(line), line.trim_start_matches([' ', '\t']));
+        let offset = indentation(line);
+        let line = line.trim_start_matches([' ', '\t']);
         if let Some(inside) = line.strip_prefix('>') {
             return Some((Container::Quote, inside.strip_prefix(' ').unwrap_or(inside)));
         }
@@ -208,7 +209,8 @@ impl Blocks {
             }
             _ => return None,
         };
-        let (indent, width) = (offset + mark.len() + 1, marker.width());
+        let indent = offset + mark.len() + 1;
+        let width = marker.width();
         Some((Container::Item { offset, indent, marker: Some(marker), width }, inside))
     }
 

@@ -1,6 +1,8 @@
 //! One logical line of styled text, and how it is wrapped.
 
+use std::fmt::Debug;
 use std::ops::Range;
+use std::sync::Arc;
 
 use ratatui::buffer::CellWidth;
 use ratatui::style::Style;
@@ -9,7 +11,6 @@ use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use super::escape::push_safe;
-use super::table::TableRow;
 use super::theme::DIM;
 
 /// One logical line, which is wrapped only when it is drawn. It never holds a control character.
@@ -30,7 +31,21 @@ enum Flow {
     Words,
     Verbatim,
     Rule,
-    Table(TableRow),
+    Table(Arc<dyn Cells>),
+}
+
+/// A table's row, which lays itself out.
+pub(super) trait Cells: Debug + Send + Sync {
+    /// On one line, however long.
+    fn flat(&self) -> Para;
+
+    fn rows(&self, room: usize) -> Vec<Line<'static>>;
+}
+
+impl PartialEq for dyn Cells {
+    fn eq(&self, other: &Self) -> bool {
+        self.flat() == other.flat()
+    }
 }
 
 impl Para {
@@ -46,8 +61,8 @@ impl Para {
         Self { flow: Flow::Rule, ..Self::new(DIM, "───") }
     }
 
-    pub(super) fn table(row: TableRow) -> Self {
-        Self { flow: Flow::Table(row), ..Self::blank() }
+    pub(super) fn table(row: impl Cells + 'static) -> Self {
+        Self { flow: Flow::Table(Arc::new(row)), ..Self::blank() }
     }
 
     pub fn then(mut self, style: Style, text: impl AsRef<str>) -> Self {
@@ -102,7 +117,8 @@ impl Para {
 
     /// At least one row, and none wider than `width`.
     pub fn rows(&self, width: u16) -> Vec<Line<'static>> {
-        let (first, rest) = (Margin::new(&self.first, width), Margin::new(&self.rest, width));
+        let first = Margin::new(&self.first, width);
+        let rest = Margin::new(&self.rest, width);
         let margin = |row: usize| if row == 0 { &first } else { &rest };
         match &self.flow {
             _ if width == 0 => vec![Line::default()],
@@ -112,9 +128,11 @@ impl Para {
                 rows.map(|(index, line)| margin(index).before(line.spans)).collect()
             }
             Flow::Words | Flow::Verbatim => {
-                let (mut rows, mut at) = (Vec::new(), 0);
+                let mut rows = Vec::new();
+                let mut at = 0;
                 while rows.is_empty() || at < self.text.len() {
-                    let (left, margin) = (&self.text[at..], margin(rows.len()));
+                    let left = &self.text[at..];
+                    let margin = margin(rows.len());
                     let (end, next) = match self.flow {
                         Flow::Words => break_at_word(left, margin.room),
                         _ => (fit(left, margin.room), fit(left, margin.room)),
@@ -223,7 +241,10 @@ fn fit(text: &str, room: usize) -> usize {
 fn break_at_word(text: &str, room: usize) -> (usize, usize) {
     /// No row begins with one of these.
     const CLOSING: &str = "、。，．：；！？）」』】》〉,.:;!?)";
-    let (mut used, mut word_end, mut after_wide, mut best) = (0, 0, false, None);
+    let mut used = 0;
+    let mut word_end = 0;
+    let mut after_wide = false;
+    let mut best = None;
     for (at, grapheme) in text.grapheme_indices(true) {
         let cells = cells(grapheme);
         used += cells;
@@ -236,7 +257,8 @@ fn break_at_word(text: &str, room: usize) -> (usize, usize) {
         if used > room {
             return best.unwrap_or((word_end, at));
         }
-        (word_end, after_wide) = (at + grapheme.len(), cells > 1);
+        word_end = at + grapheme.len();
+        after_wide = cells > 1;
     }
     (if used > room { word_end } else { text.len() }, text.len())
 }

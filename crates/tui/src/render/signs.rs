@@ -14,7 +14,8 @@ pub fn lines(style: Style, text: &str) -> Vec<Para> {
     let line = |line: &str| {
         // A progress bar goes back to the start of its line for each new state.
         let state = line.rsplit('\r').map(plain).find(|state| !state.is_empty()).unwrap_or_default();
-        let (mut para, mut column) = (Para::blank(), 0);
+        let mut para = Para::blank();
+        let mut column = 0;
         for (index, piece) in state.split('\t').enumerate() {
             let gap = if index == 0 { 0 } else { 8 - column % 8 };
             para = para.then(style, " ".repeat(gap)).then(style, piece);
@@ -39,7 +40,9 @@ pub fn spelled_out(line: &str) -> String {
 /// `line`, which `pieces` make up, with a sign for all that could not be seen.
 pub(super) fn exact_line<'a>(pieces: impl IntoIterator<Item = (Style, &'a str)>, line: &str) -> Para {
     let trailing = line.trim_end_matches([' ', '\t', '\r']).len();
-    let (mut para, mut at, mut has_base) = (Para::blank().verbatim(), 0, false);
+    let mut para = Para::blank().verbatim();
+    let mut at = 0;
+    let mut has_base = false;
     for (style, piece) in pieces {
         for character in piece.chars() {
             let hidden = is_invisible(character) || (!has_base && character.width() == Some(0));
@@ -49,7 +52,8 @@ pub(super) fn exact_line<'a>(pieces: impl IntoIterator<Item = (Style, &'a str)>,
                 _ if hidden => para.push(WARN, &sign(character)),
                 _ => para.push(style, character.encode_utf8(&mut [0; 4])),
             }
-            (at, has_base) = (at + character.len_utf8(), !hidden && character != ' ');
+            at += character.len_utf8();
+            has_base = !hidden && character != ' ';
         }
     }
     para

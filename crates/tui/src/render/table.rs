@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 
 use super::Para;
 use super::inline::inline;
-use super::para::columns;
+use super::para::{Cells, columns};
 use super::theme::{BOLD, DIM, PLAIN};
 
 const GAP: usize = 2;
@@ -22,27 +22,27 @@ const WIDEST: usize = 160;
 pub(super) struct Table {
     columns: Vec<Column>,
     /// The rows that have not been given out yet.
-    rows: Vec<Kind>,
+    rows: Vec<RowKind>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 struct Column {
     label: String,
     align: Alignment,
     width: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-enum Kind {
+#[derive(Clone, Debug)]
+enum RowKind {
     Head(Arc<[Para]>),
     Rule,
     Body(Arc<[Para]>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct TableRow {
+#[derive(Debug)]
+struct TableRow {
     columns: Arc<[Column]>,
-    kind: Kind,
+    kind: RowKind,
 }
 
 impl Table {
@@ -67,14 +67,14 @@ impl Table {
         for (column, cell) in table.columns.iter_mut().zip(&*head) {
             column.label = cell.row(24).to_string();
         }
-        table.rows = vec![Kind::Head(head), Kind::Rule];
+        table.rows = vec![RowKind::Head(head), RowKind::Rule];
         Some(table)
     }
 
     /// Gives the number of rows that wait.
     pub fn push(&mut self, line: &str) -> usize {
         let cells = self.cells(PLAIN, line);
-        self.rows.push(Kind::Body(cells));
+        self.rows.push(RowKind::Body(cells));
         self.rows.len()
     }
 
@@ -103,13 +103,13 @@ fn split(line: &str, most: usize) -> Vec<String> {
     line.splitn(most, border).map(|cell| cell.trim().replace("\\|", "|")).collect()
 }
 
-impl TableRow {
-    /// The row on one line, however long.
-    pub fn flat(&self) -> Para {
-        let (Kind::Head(cells) | Kind::Body(cells)) = &self.kind else {
+impl Cells for TableRow {
+    fn flat(&self) -> Para {
+        let (RowKind::Head(cells) | RowKind::Body(cells)) = &self.kind else {
             return rule(self.columns.iter().map(|column| column.width));
         };
-        let (mut flat, mut gap) = (Para::blank(), 0);
+        let mut flat = Para::blank();
+        let mut gap = 0;
         for (column, cell) in self.columns.iter().zip(&**cells) {
             let (before, after) = padding(column.align, column.width.saturating_sub(cell.width()));
             flat.push(PLAIN, &" ".repeat(gap + before));
@@ -119,12 +119,12 @@ impl TableRow {
         flat
     }
 
-    pub fn rows(&self, room: usize) -> Vec<Line<'static>> {
+    fn rows(&self, room: usize) -> Vec<Line<'static>> {
         match (self.widths(room), &self.kind) {
-            (Some(widths), Kind::Rule) => rule(widths.into_iter()).rows(room as u16),
-            (Some(widths), Kind::Head(cells) | Kind::Body(cells)) => self.aligned(cells, &widths),
-            (None, Kind::Rule) => Para::rule().rows(room as u16),
-            (None, Kind::Head(cells)) => {
+            (Some(widths), RowKind::Rule) => rule(widths.into_iter()).rows(room as u16),
+            (Some(widths), RowKind::Head(cells) | RowKind::Body(cells)) => self.aligned(cells, &widths),
+            (None, RowKind::Rule) => Para::rule().rows(room as u16),
+            (None, RowKind::Head(cells)) => {
                 let mut head = Para::blank();
                 for (index, cell) in cells.iter().enumerate() {
                     head.push(DIM, if index == 0 { "" } else { " · " });
@@ -132,7 +132,7 @@ impl TableRow {
                 }
                 head.rows(room as u16)
             }
-            (None, Kind::Body(cells)) => {
+            (None, RowKind::Body(cells)) => {
                 let fields = self.columns.iter().zip(&**cells).enumerate().map(|(index, (column, cell))| {
                     let label =
                         if column.label.is_empty() { String::new() } else { format!("{}: ", column.label) };
@@ -144,7 +144,9 @@ impl TableRow {
             }
         }
     }
+}
 
+impl TableRow {
     /// The widest columns give way first.
     fn widths(&self, room: usize) -> Option<Vec<usize>> {
         let capped = |cap: usize| self.columns.iter().map(move |column| column.width.min(cap));

@@ -4,18 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use tenon_types::log::OrWarn;
 use tokio::task::JoinSet;
 
 use super::draft::Draft;
-use super::menu::{self, Choice, Menu, Query};
+use super::menu::{self, Menu, MenuItem, Query};
 use super::tty::is_control;
-use crate::live::{LiveSessions, Shared, When};
+use crate::live::{LiveSessions, UiContext, When};
 
 const MOST_FILES: usize = 200_000;
 const MOST_HISTORY: usize = 500;
 
 /// What a key asks of the composer's owner.
-pub enum Wanted {
+pub enum ComposerAction {
     Nothing,
     Send(When),
     /// The key is not the composer's.
@@ -26,7 +27,7 @@ enum Loaded {
     History(Vec<String>),
     Skills(Vec<(String, String)>),
     Models(Vec<String>),
-    Files { all: Arc<[String]>, query: String, choices: Vec<Choice> },
+    Files { all: Arc<[String]>, query: String, choices: Vec<MenuItem> },
 }
 
 #[derive(Default)]
@@ -47,7 +48,7 @@ pub struct Composer {
 }
 
 impl Composer {
-    pub fn load_history(&mut self, shared: Arc<Shared>) {
+    pub fn load_history(&mut self, shared: Arc<UiContext>) {
         self.loads.spawn(async move { Loaded::History(shared.recent_prompts(MOST_HISTORY).await) });
     }
 
@@ -55,13 +56,13 @@ impl Composer {
         self.aside.is_some()
     }
 
-    pub fn key(&mut self, key: KeyEvent, width: u16, sessions: &LiveSessions) -> Wanted {
+    pub fn key(&mut self, key: KeyEvent, width: u16, sessions: &LiveSessions) -> ComposerAction {
         let wanted = self.menu_key(key).unwrap_or_else(|| self.draft_key(key, width, sessions));
         self.refresh(sessions);
         wanted
     }
 
-    fn menu_key(&mut self, key: KeyEvent) -> Option<Wanted> {
+    fn menu_key(&mut self, key: KeyEvent) -> Option<ComposerAction> {
         let menu = self.menu.as_mut()?;
         let is_search = self.aside.is_some();
         match key.code {
@@ -71,17 +72,19 @@ impl Composer {
             _ if is_control(key, 'n') || is_control(key, 'r') && is_search => menu.step(1),
             _ if key.code == KeyCode::Esc || is_search && (is_control(key, 'c') || is_control(key, 'g')) => {
                 self.dismissed = Some(menu.query.clone());
-                self.aside.take().into_iter().for_each(|aside| self.draft.editor.set(aside));
+                if let Some(aside) = self.aside.take() {
+                    self.draft.editor.set(aside);
+                }
             }
             KeyCode::Tab | KeyCode::Enter if key.modifiers.is_empty() => {
                 return self.choose(key.code == KeyCode::Enter);
             }
             _ => return None,
         }
-        Some(Wanted::Nothing)
+        Some(ComposerAction::Nothing)
     }
 
-    fn choose(&mut self, is_enter: bool) -> Option<Wanted> {
+    fn choose(&mut self, is_enter: bool) -> Option<ComposerAction> {
         let menu = self.menu.as_ref()?;
         let is_stale = matches!(&menu.query, Query::File(query) if self.answered.as_ref() != Some(query));
         let typed = &self.draft.editor.text()[menu.range.clone()];
@@ -97,49 +100,46 @@ impl Composer {
             (Query::Model(query), _) if is_enter && query.is_empty() && menu.selected == 0 => return None,
             (_, Some(choice)) if !is_enter || choice.text.trim_end() != typed => {
                 self.draft.editor.replace(menu.range.clone(), &choice.text);
-                return Some(if is_enter && choice.is_whole {
-                    Wanted::Send(When::Now)
-                } else {
-                    Wanted::Nothing
-                });
+                if is_enter && choice.is_whole {
+                    return Some(ComposerAction::Send(When::Now));
+                }
             }
             _ if is_enter => return None,
             _ => {}
         }
-        Some(Wanted::Nothing)
+        Some(ComposerAction::Nothing)
     }
 
-    fn draft_key(&mut self, key: KeyEvent, width: u16, sessions: &LiveSessions) -> Wanted {
+    fn draft_key(&mut self, key: KeyEvent, width: u16, sessions: &LiveSessions) -> ComposerAction {
         let draft = &mut self.draft;
-        let (up, down) = (
-            key.code == KeyCode::Up || is_control(key, 'p'),
-            key.code == KeyCode::Down || is_control(key, 'n'),
-        );
+        let up = key.code == KeyCode::Up || is_control(key, 'p');
+        let down = key.code == KeyCode::Down || is_control(key, 'n');
         match key.code {
             KeyCode::Enter if key.modifiers.intersects(KeyModifiers::SHIFT | KeyModifiers::ALT) => {
                 draft.editor.insert("\n")
             }
             _ if is_control(key, 'j') => draft.editor.insert("\n"),
             KeyCode::Enter | KeyCode::Tab if draft.editor.text().trim().is_empty() => {}
-            KeyCode::Enter => return Wanted::Send(When::Now),
-            KeyCode::Tab if sessions.current().busy.is_some() => return Wanted::Send(When::Next),
+            KeyCode::Enter => return ComposerAction::Send(When::Now),
+            KeyCode::Tab if sessions.current().busy.is_some() => return ComposerAction::Send(When::Next),
             _ if up || down => {
                 match (draft.editor.climb(if up { -1 } else { 1 }, width), up) {
-                    (true, _) => return Wanted::Nothing,
+                    (true, _) => return ComposerAction::Nothing,
                     (false, true) => draft.recall_older(),
                     (false, false) => draft.recall_newer(),
                 }
                 self.dismissed = Query::of(draft).map(|(query, _)| query);
             }
             _ if is_control(key, 'r') => {
-                (self.aside, self.dismissed) = (Some(draft.editor.text().into()), None);
+                self.aside = Some(draft.editor.text().into());
+                self.dismissed = None;
                 draft.editor.set("");
             }
             KeyCode::Backspace if draft.drop_paste() => {}
             _ if draft.editor.key(key) => {}
-            _ => return Wanted::Pass,
+            _ => return ComposerAction::Pass,
         }
-        Wanted::Nothing
+        ComposerAction::Nothing
     }
 
     /// Makes the menu match the draft.
@@ -152,24 +152,30 @@ impl Composer {
         self.dismissed.take_if(|dismissed| asked.as_ref().is_none_or(|(query, _)| query != dismissed));
         let Some((query, range)) = asked.filter(|_| self.dismissed.is_none()) else {
             // The next menu sees the project as it is then.
-            (self.files, self.answered) = (None, None);
+            self.files = None;
+            self.answered = None;
             return;
         };
         let selected = old.as_ref().filter(|old| old.query == query).map_or(0, |old| old.selected);
-        let (shared, place) = (Arc::clone(&sessions.shared), sessions.current().place.clone());
+        let shared = Arc::clone(&sessions.shared);
+        let place = sessions.current().place.clone();
         let choices = match &query {
             Query::History(query) => Some(menu::history(query, &self.draft.history)),
             Query::Command(query) => {
                 if old.is_none() {
-                    self.loads
-                        .spawn(async move { Loaded::Skills(shared.skills(place).await.unwrap_or_default()) });
+                    self.loads.spawn(async move {
+                        Loaded::Skills(
+                            shared.skills(place).await.or_warn("list the skills").unwrap_or_default(),
+                        )
+                    });
                 }
                 Some(menu::commands(query, &self.skills))
             }
             Query::Model(query) => {
                 if self.models.is_none() && !old.is_some_and(|old| matches!(old.query, Query::Model(_))) {
-                    self.loads
-                        .spawn(async move { Loaded::Models(shared.models().await.unwrap_or_default()) });
+                    self.loads.spawn(async move {
+                        Loaded::Models(shared.models().await.or_warn("list the models").unwrap_or_default())
+                    });
                 }
                 self.models.as_ref().map(|models| menu::models(query, models))
             }
@@ -186,7 +192,8 @@ impl Composer {
         if self.answered.as_deref() == Some(query) || std::mem::replace(&mut self.is_searching_files, true) {
             return;
         }
-        let (known, query) = (self.files.clone(), query.to_owned());
+        let known = self.files.clone();
+        let query = query.to_owned();
         self.loads.spawn_blocking(move || {
             let all = known.unwrap_or_else(|| {
                 let paths = tenon_host::project_files(&cwd, MOST_FILES).into_iter();
@@ -210,8 +217,10 @@ impl Composer {
             Some(Ok(Loaded::Files { all, query, choices })) => {
                 self.is_searching_files = false;
                 if let Some(menu @ Menu { query: Query::File(_), .. }) = &mut self.menu {
-                    (self.files, self.answered) = (Some(all), Some(query));
-                    (menu.choices, menu.selected) = (Some(choices), 0);
+                    self.files = Some(all);
+                    self.answered = Some(query);
+                    menu.choices = Some(choices);
+                    menu.selected = 0;
                 }
             }
         }

@@ -6,9 +6,10 @@
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use tenon_session::Answer;
 
 use crate::editor::Editor;
-use crate::live::{KeyAnswer, NO, QuestionView};
+use crate::live::QuestionView;
 
 /// Without a key for this long, the user has stopped typing.
 pub const PAUSE: Duration = Duration::from_millis(700);
@@ -23,9 +24,9 @@ pub struct Dialog {
     pub note: Option<Editor>,
 }
 
-pub enum Effect {
+pub enum DialogAction {
     Nothing,
-    Answer(KeyAnswer),
+    Answer(Answer),
     /// The user is typing: these keys are the prompt's, and the dialog gives way.
     Typing(Vec<KeyEvent>),
     /// The key is not the dialog's.
@@ -37,35 +38,35 @@ impl Dialog {
         Self { shown_at: None, held: None, note }
     }
 
-    pub fn key(&mut self, key: KeyEvent, read_at: Instant, question: &QuestionView) -> Effect {
+    pub fn key(&mut self, key: KeyEvent, read_at: Instant, question: &QuestionView) -> DialogAction {
         if self.note.is_none() && self.shown_at.is_none_or(|shown_at| read_at < shown_at) {
-            return Effect::Typing(vec![key]);
+            return DialogAction::Typing(vec![key]);
         }
         if let Some(note) = &mut self.note {
             match key.code {
                 KeyCode::Enter => {
                     let note = Some(note.text().trim().to_owned()).filter(|note| !note.is_empty());
-                    return Effect::Answer(KeyAnswer { key: NO, note });
+                    return DialogAction::Answer(Answer::No(note));
                 }
                 KeyCode::Esc => self.note = None,
                 _ if note.key(key) => {}
-                _ => return Effect::Pass,
+                _ => return DialogAction::Pass,
             }
-            return Effect::Nothing;
+            return DialogAction::Nothing;
         }
         match (letter(key), self.held.take()) {
             (None, held) if key.code == KeyCode::Enter => {
-                let key = held.and_then(|(held, _)| letter(held));
-                key.map_or(Effect::Nothing, |key| Effect::Answer(KeyAnswer { key, note: None }))
+                let answer = held.and_then(|(held, _)| question.answer(letter(held)?));
+                answer.map_or(DialogAction::Nothing, DialogAction::Answer)
             }
-            (None, _) if matches!(key.code, KeyCode::Esc | KeyCode::BackTab) => Effect::Pass,
-            (None, _) if key.modifiers.contains(KeyModifiers::CONTROL) => Effect::Pass,
-            (_, Some((held, _))) => Effect::Typing(vec![held, key]),
-            (Some(letter), None) if question.offers(letter) => {
+            (None, _) if matches!(key.code, KeyCode::Esc | KeyCode::BackTab) => DialogAction::Pass,
+            (None, _) if key.modifiers.contains(KeyModifiers::CONTROL) => DialogAction::Pass,
+            (_, Some((held, _))) => DialogAction::Typing(vec![held, key]),
+            (Some(letter), None) if question.answer(letter).is_some() => {
                 self.held = Some((key, read_at + HOLD));
-                Effect::Nothing
+                DialogAction::Nothing
             }
-            (_, None) => Effect::Typing(vec![key]),
+            (_, None) => DialogAction::Typing(vec![key]),
         }
     }
 
@@ -74,18 +75,14 @@ impl Dialog {
         self.held.map(|(_, until)| until)
     }
 
-    pub fn time_passed(&mut self, question: &QuestionView) -> Effect {
+    pub fn time_passed(&mut self, question: &QuestionView) -> DialogAction {
         let due = self.held.take_if(|(_, until)| *until <= Instant::now());
-        due.map_or(Effect::Nothing, |(key, _)| self.choose(key, question))
-    }
-
-    fn choose(&mut self, key: KeyEvent, question: &QuestionView) -> Effect {
-        match letter(key) {
-            Some(NO) if question.takes_note => self.note = Some(Editor::default()),
-            Some(key) => return Effect::Answer(KeyAnswer { key, note: None }),
+        match due.and_then(|(key, _)| question.answer(letter(key)?)) {
+            Some(Answer::No(_)) if question.takes_note => self.note = Some(Editor::default()),
+            Some(answer) => return DialogAction::Answer(answer),
             None => {}
         }
-        Effect::Nothing
+        DialogAction::Nothing
     }
 }
 
@@ -100,7 +97,7 @@ mod tests {
 
     #[test]
     fn only_a_key_by_itself_after_the_dialog_appeared_answers() {
-        let options = vec![('y', String::new()), ('a', String::new()), (NO, String::new())];
+        let options = vec![('y', String::new()), ('a', String::new()), ('n', String::new())];
         let question = QuestionView { subject: Vec::new(), title: String::new(), options, takes_note: true };
         let start = Instant::now();
         let answers = |keys: &[(char, u64)]| {
@@ -109,7 +106,7 @@ mod tests {
             let mut press = |&(letter, ms): &(char, u64)| {
                 dialog.key(KeyCode::Char(letter).into(), start + Duration::from_millis(ms), &question)
             };
-            keys.iter().map(&mut press).any(|effect| matches!(effect, Effect::Answer(_)))
+            keys.iter().map(&mut press).any(|effect| matches!(effect, DialogAction::Answer(_)))
                 || dialog.deadline().is_some()
         };
         assert!(answers(&[('y', 150)]) && answers(&[('Y', 5000)]));

@@ -27,7 +27,8 @@ impl Draft {
     }
 
     pub fn text(&self) -> String {
-        let (mut text, mut rest) = (String::new(), self.editor.text());
+        let mut text = String::new();
+        let mut rest = self.editor.text();
         let first =
             |rest: &str| self.pastes.iter().filter_map(|paste| Some((rest.find(&paste.0)?, paste))).min();
         while let Some((at, (label, pasted))) = first(rest) {
@@ -77,7 +78,8 @@ impl Draft {
         if let Some((label, _)) = self.pastes.iter().find(|(_, known)| known == text) {
             return label.clone();
         }
-        let (number, bytes) = (self.pastes.len() + 1, amount(text.len() as u64));
+        let number = self.pastes.len() + 1;
+        let bytes = amount(text.len() as u64);
         let label = format!("[Paste {number}: {}, {bytes}B]", count(lines, "line"));
         self.pastes.push((label.clone(), text.into()));
         label
@@ -93,7 +95,8 @@ impl Draft {
 
     /// Empties the draft into the history.
     pub fn take(&mut self) -> (Meaning, String) {
-        let (meaning, text) = (command::meaning(self.editor.text()), self.text());
+        let meaning = command::meaning(self.editor.text());
+        let text = self.text();
         self.history.retain(|earlier| *earlier != text);
         self.history.insert(0, text.clone());
         *self = Self { history: std::mem::take(&mut self.history), ..Self::default() };

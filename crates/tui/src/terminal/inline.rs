@@ -87,7 +87,8 @@ impl Inline {
         let rise = up(region.rows.len().saturating_sub(row + 1));
         let show = if region.cursor == Cursor::Hidden { "" } else { "\x1b[?25h" };
         let _ = write!(frame, "\x1b[?7h{rise}\x1b[{}G{show}\x1b[?2026l", column + 1);
-        (self.drawn, self.below_top) = (region, row);
+        self.drawn = region;
+        self.below_top = row;
         frame
     }
 

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use crossterm::event::{Event, KeyCode, KeyEvent};
 use rustix::process::{Signal, kill_current_process_group};
 
-use super::composer::Wanted;
-use super::dialog::Effect;
+use super::composer::ComposerAction;
+use super::dialog::DialogAction;
 use super::tty::{Input, is_control};
-use super::view::{self, Aside};
+use super::view::{self, Overlay};
 use super::{App, external_editor, live_rows};
 use crate::command;
-use crate::dashboard::{Choice, Dashboard, Pane};
+use crate::dashboard::{Dashboard, DashboardAction, Pane};
 use crate::live::{UiAction, When};
 use crate::render::Para;
 use crate::signals::Ending;
@@ -38,15 +38,15 @@ impl App {
             event if self.dashboard.is_some() => self.dashboard_input(event.clone()),
             Event::Paste(pasted) => self.paste(pasted, input.read_at),
             &Event::Key(key) => {
-                let asked = self.dialog.as_mut().zip(self.sessions.current().question.as_ref());
-                let keys =
-                    match asked.filter(|_| self.presented == Some(self.sessions.current().question_id())) {
-                        None => vec![key],
-                        Some((dialog, question)) => match dialog.key(key, input.read_at, question) {
-                            Effect::Pass => return self.session_key(key, None).await,
-                            effect => self.dialog_effect(effect),
-                        },
-                    };
+                let live = self.sessions.current();
+                let asked = self.dialog.as_mut().zip(live.question.as_ref());
+                let keys = match asked.filter(|_| self.presented == Some(live.question_id())) {
+                    None => vec![key],
+                    Some((dialog, question)) => match dialog.key(key, input.read_at, question) {
+                        DialogAction::Pass => return self.session_key(key, None).await,
+                        effect => self.dialog_effect(effect),
+                    },
+                };
                 for key in keys {
                     self.typed_at = Some(input.read_at);
                     self.prompt_key(key).await?;
@@ -71,7 +71,8 @@ impl App {
 
     /// The way from `ask` to `read-only` leads through the widest mode, in which nothing may run meanwhile.
     fn cycle_mode(&mut self) {
-        let (next, live) = (self.shown_mode().next(), self.sessions.current());
+        let next = self.shown_mode().next();
+        let live = self.sessions.current();
         self.widening = (next > live.session.mode()).then(|| (next, Instant::now() + TWICE));
         if self.widening.is_none() {
             live.set_mode(next);
@@ -85,14 +86,14 @@ impl App {
     }
 
     /// Gives the keys that turn out to be the prompt's.
-    fn dialog_effect(&mut self, effect: Effect) -> Vec<KeyEvent> {
+    fn dialog_effect(&mut self, effect: DialogAction) -> Vec<KeyEvent> {
         match effect {
-            Effect::Nothing | Effect::Pass => {}
-            Effect::Answer(answer) => {
+            DialogAction::Nothing | DialogAction::Pass => {}
+            DialogAction::Answer(answer) => {
                 self.dialog = None;
                 self.sessions.current_mut().answer(answer);
             }
-            Effect::Typing(keys) => {
+            DialogAction::Typing(keys) => {
                 self.dialog = None;
                 return keys;
             }
@@ -106,35 +107,36 @@ impl App {
                 &tenon_types::text::head(pasted, 16 << 10).replace("\r\n", "\n").replace('\r', "\n"),
             );
         }
-        (self.dialog, self.typed_at) = (None, Some(at));
+        self.dialog = None;
+        self.typed_at = Some(at);
         let refusal =
             "The paste was refused: a message has at most 8 MiB. Save it, and attach the file with @.";
-        self.aside = (!self.composer.draft.paste(pasted)).then(|| Aside::Remark(refusal.into()));
+        self.overlay = (!self.composer.draft.paste(pasted)).then(|| Overlay::Remark(refusal.into()));
         self.composer.refresh(&self.sessions);
     }
 
     async fn prompt_key(&mut self, key: KeyEvent) -> io::Result<()> {
-        let aside = self.aside.take();
+        let overlay = self.overlay.take();
         let is_blank = self.composer.draft.is_empty() && self.composer.menu.is_none();
         match key.code {
-            KeyCode::Char('?') | KeyCode::Esc if matches!(aside, Some(Aside::Keys)) => {}
-            KeyCode::Char('?') if is_blank => self.aside = Some(Aside::Keys),
+            KeyCode::Char('?') | KeyCode::Esc if matches!(overlay, Some(Overlay::Keys)) => {}
+            KeyCode::Char('?') if is_blank => self.overlay = Some(Overlay::Keys),
             _ if is_control(key, 'd') && is_blank && self.sessions.current().busy.is_none() => {
-                self.leave(aside)
+                self.leave(overlay)
             }
             _ => {
                 match self.composer.key(key, self.screen.width().saturating_sub(view::MARGIN), &self.sessions)
                 {
-                    Wanted::Nothing => {}
-                    Wanted::Send(when) => self.send(when).await,
-                    Wanted::Pass => self.session_key(key, aside).await?,
+                    ComposerAction::Nothing => {}
+                    ComposerAction::Send(when) => self.send(when).await,
+                    ComposerAction::Pass => self.session_key(key, overlay).await?,
                 }
             }
         }
         Ok(())
     }
 
-    async fn session_key(&mut self, key: KeyEvent, aside: Option<Aside>) -> io::Result<()> {
+    async fn session_key(&mut self, key: KeyEvent, overlay: Option<Overlay>) -> io::Result<()> {
         let live = self.sessions.current_mut();
         match key.code {
             KeyCode::Esc => drop(live.cancel()),
@@ -142,7 +144,7 @@ impl App {
             KeyCode::BackTab => self.cycle_mode(),
             _ if is_control(key, 'c') => match live.cancel() {
                 true => self.stopped_at = Some(Instant::now()),
-                false if self.composer.draft.is_empty() => self.leave(aside),
+                false if self.composer.draft.is_empty() => self.leave(overlay),
                 false => drop(self.composer.draft.take()),
             },
             _ if is_control(key, 'o') => self.open_dashboard(Pane::Live).await,
@@ -154,20 +156,22 @@ impl App {
         Ok(())
     }
 
-    fn leave(&mut self, aside: Option<Aside>) {
+    fn leave(&mut self, overlay: Option<Overlay>) {
         let warning = match self.sessions.others().iter().any(|live| live.busy.is_some()) {
             true => Some(OTHERS_WORK),
             false => self.stopped_at.take().filter(|at| at.elapsed() < TWICE).map(|_| AGAIN),
         };
-        match warning.filter(|warning| !matches!(&aside, Some(Aside::Remark(shown)) if shown == warning)) {
-            Some(warning) => self.aside = Some(Aside::Remark(warning.into())),
+        match warning.filter(|warning| !matches!(&overlay, Some(Overlay::Remark(shown)) if shown == warning))
+        {
+            Some(warning) => self.overlay = Some(Overlay::Remark(warning.into())),
             None => self.ending = Some(Ending::Left),
         }
     }
 
     async fn send(&mut self, when: When) {
         let (meaning, line) = self.composer.draft.take();
-        (self.typed_at, self.stopped_at) = (None, None);
+        self.typed_at = None;
+        self.stopped_at = None;
         self.settle_mode();
         self.composer.refresh(&self.sessions);
         match self.sessions.submit(meaning, line, when) {
@@ -201,14 +205,14 @@ impl App {
         };
         match edited {
             Ok(text) => self.composer.draft.set(&text),
-            Err(error) => self.aside = Some(Aside::Remark(format!("The draft is unchanged: {error}"))),
+            Err(error) => self.overlay = Some(Overlay::Remark(format!("The draft is unchanged: {error}"))),
         }
         self.screen.take_back()
     }
 
     async fn open_dashboard(&mut self, pane: Pane) {
-        let (tasks, root) =
-            (self.sessions.shared.options.tasks.clone(), self.sessions.current().place.root.clone());
+        let tasks = self.sessions.shared.options.tasks.clone();
+        let root = self.sessions.current().place.root.clone();
         match self.sessions.shared.store().await.cloned() {
             Ok(store) => {
                 self.close_dialog();
@@ -226,15 +230,18 @@ impl App {
             return;
         };
         match choice {
-            Choice::Close(key) => return self.sessions.close(key),
-            Choice::Pin(key) => {
-                return self.sessions.find(key).into_iter().for_each(|live| live.pinned ^= true);
+            DashboardAction::Close(key) => return self.sessions.close(key),
+            DashboardAction::Pin(key) => {
+                if let Some(live) = self.sessions.find(key) {
+                    live.pinned ^= true;
+                }
+                return;
             }
-            Choice::Rename(key, title) => return self.sessions.rename(key, title),
-            Choice::Leave => {}
-            Choice::Switch(key) => self.sessions.switch(key),
-            Choice::New => self.sessions.open(None),
-            Choice::Open(id) => self.sessions.go_to(id.to_string()),
+            DashboardAction::Rename(key, title) => return self.sessions.rename(key, title),
+            DashboardAction::Leave => {}
+            DashboardAction::Switch(key) => self.sessions.switch(key),
+            DashboardAction::New => self.sessions.open(None),
+            DashboardAction::Open(id) => self.sessions.go_to(id.to_string()),
         }
         self.dashboard = None;
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use ratatui::text::Line;
+use tenon_session::PUNCTUATION;
 use tenon_types::text;
 
 use super::draft::Draft;
@@ -38,7 +39,7 @@ impl Query {
 }
 
 #[derive(Clone, Debug)]
-pub struct Choice {
+pub struct MenuItem {
     pub label: String,
     pub about: String,
     /// What goes into the draft.
@@ -47,16 +48,22 @@ pub struct Choice {
     pub is_whole: bool,
 }
 
+impl MenuItem {
+    fn new(label: &str, text: &str) -> Self {
+        Self { label: label.into(), about: String::new(), text: text.into(), is_whole: false }
+    }
+}
+
 pub struct Menu {
     pub query: Query,
     pub range: Range<usize>,
     /// `None` while they are looked for.
-    pub choices: Option<Vec<Choice>>,
+    pub choices: Option<Vec<MenuItem>>,
     pub selected: usize,
 }
 
 impl Menu {
-    pub fn chosen(&self) -> Option<&Choice> {
+    pub fn chosen(&self) -> Option<&MenuItem> {
         self.choices.as_ref()?.get(self.selected)
     }
 
@@ -73,32 +80,27 @@ impl Menu {
             }
             Some(choices) => choices,
         };
-        let row = |(at, choice): (usize, &Choice)| {
+        let row = |(at, choice): (usize, &MenuItem)| {
             let (sign, style) = if at == self.selected { ("▸ ", ACCENT) } else { ("  ", PLAIN) };
             let label = format!("{sign}{:18} ", choice.label);
             let label = if choice.about.is_empty() { label.trim_end() } else { &label };
             Para::new(style, label).then(DIM, &choice.about).verbatim().row(width)
         };
-        choices
-            .iter()
-            .enumerate()
-            .skip((self.selected + 1).saturating_sub(height))
-            .take(height)
-            .map(row)
-            .collect()
+        let skipped = (self.selected + 1).saturating_sub(height);
+        choices.iter().enumerate().skip(skipped).take(height).map(row).collect()
     }
 }
 
 /// Tenon's own commands, and the skills, which are names with descriptions.
-pub fn commands(query: &str, skills: &[(String, String)]) -> Vec<Choice> {
-    let own = COMMANDS.iter().map(|command| Choice {
+pub fn commands(query: &str, skills: &[(String, String)]) -> Vec<MenuItem> {
+    let own = COMMANDS.iter().map(|command| MenuItem {
         label: command.usage(),
         about: command.about.into(),
         text: format!("/{} ", command.name),
         is_whole: !command.needs_argument(),
     });
     let skills = skills.iter().filter(|(name, _)| COMMANDS.iter().all(|command| command.name != name));
-    let skills = skills.map(|(name, about)| Choice {
+    let skills = skills.map(|(name, about)| MenuItem {
         label: format!("/{name}"),
         about: format!("Skill: {}", text::line(about, 200)),
         text: format!("/{name} "),
@@ -112,15 +114,10 @@ pub fn commands(query: &str, skills: &[(String, String)]) -> Vec<Choice> {
     fuzzy::best(query, &all, |choice| &choice.text[1..], MOST_CHOICES).into_iter().cloned().collect()
 }
 
-pub fn files(query: &str, files: &[String]) -> Vec<Choice> {
-    let choice = |path: &String| Choice {
-        label: path.clone(),
-        about: String::new(),
-        text: match path.contains(char::is_whitespace) || path.ends_with(tenon_session::PUNCTUATION) {
-            true => format!("@\"{path}\" "),
-            false => format!("@{path} "),
-        },
-        is_whole: false,
+pub fn files(query: &str, files: &[String]) -> Vec<MenuItem> {
+    let choice = |path: &String| match path.contains(char::is_whitespace) || path.ends_with(PUNCTUATION) {
+        true => MenuItem::new(path, &format!("@\"{path}\" ")),
+        false => MenuItem::new(path, &format!("@{path} ")),
     };
     let mut best = fuzzy::best(query, files, |path| path, MOST_CHOICES);
     best.splice(..0, files.iter().find(|path| *path == query));
@@ -128,24 +125,13 @@ pub fn files(query: &str, files: &[String]) -> Vec<Choice> {
     best.into_iter().map(choice).collect()
 }
 
-pub fn models(query: &str, models: &[String]) -> Vec<Choice> {
-    let choice = |name: &String| Choice {
-        label: name.clone(),
-        about: String::new(),
-        text: name.clone(),
-        is_whole: false,
-    };
+pub fn models(query: &str, models: &[String]) -> Vec<MenuItem> {
+    let choice = |name: &String| MenuItem::new(name, name);
     fuzzy::best(query, models, |name| name, MOST_CHOICES).into_iter().map(choice).collect()
 }
 
-pub fn history(query: &str, history: &[String]) -> Vec<Choice> {
+pub fn history(query: &str, history: &[String]) -> Vec<MenuItem> {
     let query = query.to_lowercase();
     let found = history.iter().filter(|earlier| text::head(earlier, 4096).to_lowercase().contains(&query));
-    let choice = |earlier: &String| Choice {
-        label: text::line(earlier, 300),
-        about: String::new(),
-        text: earlier.clone(),
-        is_whole: false,
-    };
-    found.take(MOST_CHOICES).map(choice).collect()
+    found.take(MOST_CHOICES).map(|earlier| MenuItem::new(&text::line(earlier, 300), earlier)).collect()
 }

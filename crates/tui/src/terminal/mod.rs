@@ -1,4 +1,4 @@
-//! The terminal UI's loop: wait for a key, for news or for a deadline, then draw. Idle, it has no deadline.
+//! The terminal UI's loop: wait for a key, for an update or for a deadline, then draw. Idle, it has no deadline.
 
 mod composer;
 mod dialog;
@@ -23,7 +23,7 @@ use self::dialog::Dialog;
 use self::inline::Region;
 use self::screen::Screen;
 use self::tty::Input;
-use self::view::{Aside, View};
+use self::view::{Overlay, View};
 use crate::dashboard::{Dashboard, LiveRow, LiveState};
 use crate::editor::Editor;
 use crate::live::{Alert, LiveSession, LiveSessions, QuestionKey, UiOptions};
@@ -31,7 +31,7 @@ use crate::render::Para;
 use crate::signals::{Ending, Signals};
 use crate::wording::note;
 
-/// News is drawn at most this often. A key is drawn at once.
+/// Updates are drawn at most this often. A key is drawn at once.
 const FRAME: Duration = Duration::from_millis(16);
 
 struct App {
@@ -49,7 +49,7 @@ struct App {
     /// When Ctrl-C last stopped a turn.
     stopped_at: Option<Instant>,
     dashboard: Option<Dashboard>,
-    aside: Option<Aside>,
+    overlay: Option<Overlay>,
     /// When the draft last got a key, unless it has been sent since.
     typed_at: Option<Instant>,
     /// `None` if the terminal does not say.
@@ -60,7 +60,7 @@ struct App {
 /// Runs the terminal UI until the user leaves. Standard input and output must be a terminal.
 pub async fn terminal(options: UiOptions) -> io::Result<Ending> {
     tty::restore_on_panic();
-    let signals = Signals::watch()?;
+    let signals = Signals::watch()?.with_terminal()?;
     let screen = Screen::take(options.config.environment.get("NO_COLOR").is_none())?;
     let (sessions, thread) = LiveSessions::new(options)?;
     let mut app = App {
@@ -74,7 +74,7 @@ pub async fn terminal(options: UiOptions) -> io::Result<Ending> {
         widening: None,
         stopped_at: None,
         dashboard: None,
-        aside: None,
+        overlay: None,
         typed_at: None,
         has_focus: None,
         ending: None,
@@ -83,16 +83,10 @@ pub async fn terminal(options: UiOptions) -> io::Result<Ending> {
     app.sessions.current_mut().unseen.push(greeting);
     let first = app.draw();
     thread.start()?;
-    let ended = async {
-        first?;
-        app.run().await
-    }
-    .await;
+    let ended = if let Err(error) = first { Err(error) } else { app.run().await };
     let App { mut sessions, mut screen, mut signals, composer, .. } = app;
-    sessions
-        .current_mut()
-        .returned
-        .extend(Some(composer.draft.text()).filter(|draft| !draft.trim().is_empty()));
+    let draft = Some(composer.draft.text()).filter(|draft| !draft.trim().is_empty());
+    sessions.current_mut().returned.extend(draft);
     screen.give_back();
     let last = signals.allow(sessions.leave()).await.unwrap_or_default();
     let _ = screen.draw(&last, Region::default()).and_then(|()| tty::write("\x1b[?25h"));
@@ -103,7 +97,8 @@ impl App {
     async fn run(&mut self) -> io::Result<Ending> {
         let mut inputs = tty::inputs()?;
         self.composer.load_history(self.sessions.shared.clone());
-        let (mut drawn_at, mut is_stale) = (Instant::now(), false);
+        let mut drawn_at = Instant::now();
+        let mut is_stale = false;
         loop {
             let deadline = self.deadline(drawn_at, is_stale);
             let timer = or_never(deadline.map(|deadline| tokio::time::sleep_until(deadline.into())));
@@ -123,7 +118,8 @@ impl App {
                 return Ok(ending);
             }
             self.draw()?;
-            (drawn_at, is_stale) = (Instant::now(), false);
+            drawn_at = Instant::now();
+            is_stale = false;
         }
     }
 
@@ -167,7 +163,7 @@ impl App {
             sessions: &self.sessions,
             composer: &self.composer,
             dialog: self.dialog.as_ref().zip(live.question.as_ref()),
-            aside: self.aside.as_ref(),
+            overlay: self.overlay.as_ref(),
             mode: self.shown_mode(),
             width: self.screen.width(),
             height: self.screen.height(),
@@ -213,13 +209,11 @@ impl App {
 
     /// What was never acted on goes back to the prompt if that is free. Up has the rest.
     fn take_returned(&mut self) {
-        for line in std::mem::take(&mut self.sessions.current_mut().returned) {
+        let live = self.sessions.current_mut();
+        for line in std::mem::take(&mut live.returned) {
             match self.composer.draft.is_empty() {
                 true => self.composer.draft.set(&line),
-                false => self
-                    .sessions
-                    .current_mut()
-                    .say([note(format!("Not sent (Up has it): {}", text::line(&line, 200)))]),
+                false => live.say([note(format!("Not sent (Up has it): {}", text::line(&line, 200)))]),
             }
         }
     }

@@ -56,7 +56,8 @@ impl Drop for SecondScreen {
 
 /// A panic of this thread then ends the process, with its message on a sane terminal.
 pub fn restore_on_panic() {
-    let (report, this) = (std::panic::take_hook(), std::thread::current().id());
+    let report = std::panic::take_hook();
+    let this = std::thread::current().id();
     std::panic::set_hook(Box::new(move |panic| {
         if std::thread::current().id() != this {
             return report(panic);

@@ -42,10 +42,12 @@ pub fn keys() -> impl Iterator<Item = Para> {
 
 /// The first line, which says where the agent works.
 pub fn greeting(sessions: &LiveSessions) -> Para {
-    let (live, options) = (sessions.current(), &sessions.shared.options);
+    let live = sessions.current();
+    let options = &sessions.shared.options;
     let (name, place) =
         if live.is_operator() { ("Tenon Operator", &options.place) } else { ("Tenon", &live.place) };
-    let (root, home) = (&place.root, options.config.environment.get("HOME"));
+    let root = &place.root;
+    let home = options.config.environment.get("HOME");
     let root = match home.and_then(|home| root.strip_prefix(home).ok()) {
         Some(below) if below != "" => format!("~/{}", below.display()),
         _ => root.display().to_string(),
@@ -58,13 +60,13 @@ pub struct View<'a> {
     pub composer: &'a Composer,
     pub dialog: Option<(&'a Dialog, &'a QuestionView)>,
     /// In place of the status line, until the next key.
-    pub aside: Option<&'a Aside>,
+    pub overlay: Option<&'a Overlay>,
     pub mode: Mode,
     pub width: u16,
     pub height: usize,
 }
 
-pub enum Aside {
+pub enum Overlay {
     Keys,
     Remark(String),
 }
@@ -113,7 +115,8 @@ impl View<'_> {
     }
 
     fn conversation(&self) -> Region {
-        let (live, editor) = (self.sessions.current(), &self.composer.draft.editor);
+        let live = self.sessions.current();
+        let editor = &self.composer.draft.editor;
         let below = self.below(live);
         let mut above = Vec::new();
         if let Some(busy) = &live.busy {
@@ -185,10 +188,10 @@ impl View<'_> {
 
     fn below(&self, live: &LiveSession) -> Vec<Line<'static>> {
         let room = self.height.saturating_sub(2).max(1);
-        match (&self.composer.menu, self.aside) {
+        match (&self.composer.menu, self.overlay) {
             (Some(menu), _) => menu.rows(self.width, MOST_MENU.min(room / 2).max(1)),
-            (None, Some(Aside::Keys)) => keys().map(|line| line.row(self.width)).take(room).collect(),
-            (None, Some(Aside::Remark(remark))) => {
+            (None, Some(Overlay::Keys)) => keys().map(|line| line.row(self.width)).take(room).collect(),
+            (None, Some(Overlay::Remark(remark))) => {
                 let line = Para::new(WARN, remark).indent("  ".into(), "  ".into());
                 std::iter::once(Line::default()).chain(line.rows(self.width)).collect()
             }
@@ -206,19 +209,16 @@ impl View<'_> {
         };
         let is_named =
             |grant: &Grant| mode == Mode::Sandbox && matches!(grant, Grant::Write | Grant::Command);
-        let further = mode
-            .grants(&self.sessions.shared.options.authority.grants)
-            .into_iter()
-            .filter(|grant| !is_named(grant))
-            .collect();
+        let mut further = mode.grants(&self.sessions.shared.options.authority.grants);
+        further.retain(|grant| !is_named(grant));
         let grants = match wording::grants(&further).as_str() {
             _ if live.is_operator() => "operator".into(),
             "" => mode_name(mode).into(),
             further => format!("{} + {further}", mode_name(mode)),
         };
         let others = self.sessions.others();
-        let (asking, unread) =
-            (others.iter().any(|live| live.question.is_some()), others.iter().any(|live| live.unread > 0));
+        let asking = others.iter().any(|live| live.question.is_some());
+        let unread = others.iter().any(|live| live.unread > 0);
         let elsewhere = match (asking, unread) {
             _ if others.is_empty() => None,
             (true, _) => Some((0, WARN, "another session asks: Ctrl-O".to_owned())),

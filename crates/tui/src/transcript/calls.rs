@@ -16,7 +16,7 @@ const TAIL_LINES: usize = 5;
 const TAIL_BYTES: usize = 4096;
 const LINE_BYTES: usize = 240;
 
-pub struct Step {
+pub struct CallView {
     call: Call,
     began: Option<Instant>,
     /// The end of what a command has printed.
@@ -25,7 +25,7 @@ pub struct Step {
     was_shown: bool,
 }
 
-impl Step {
+impl CallView {
     pub fn new(call: Call) -> Self {
         Self { call, began: None, tail: String::new(), was_shown: false }
     }

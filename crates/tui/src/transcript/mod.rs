@@ -10,7 +10,7 @@ use ratatui::text::Span;
 use tenon_operator::{NEWS_HEADING, cursor_of};
 use tenon_types::{Action, CallId, Compaction, Event, Fault, Progress, Status, TurnResult, text};
 
-use self::calls::Step;
+use self::calls::CallView;
 use crate::render::theme::{ACCENT, BOLD, DIM, GOOD, PLAIN};
 use crate::render::{self, Markdown, Para, Syntaxes};
 use crate::wording::{self, count, marked, note};
@@ -49,9 +49,9 @@ pub struct TranscriptView {
     detail: Detail,
     syntaxes: Syntaxes,
     markdown: Markdown,
-    reply: Reply,
+    reply: ReplyState,
     /// The calls that have not finished.
-    steps: Vec<Step>,
+    calls: Vec<CallView>,
     actions: HashMap<CallId, Action>,
     check: Option<String>,
     /// The last thing told was a call of one line, which the next such follows without a gap.
@@ -62,7 +62,7 @@ pub struct TranscriptView {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reply {
+enum ReplyState {
     Awaited,
     /// Some of its text has come.
     Begun,
@@ -77,8 +77,8 @@ impl TranscriptView {
             detail,
             markdown: Markdown::new(syntaxes.clone()),
             syntaxes,
-            reply: Reply::Awaited,
-            steps: Vec::new(),
+            reply: ReplyState::Awaited,
+            calls: Vec::new(),
             actions: HashMap::new(),
             check: None,
             in_list: false,
@@ -103,10 +103,8 @@ impl TranscriptView {
                 self.event(event);
             }
             Progress::Text(piece) => self.text(&piece),
-            Progress::CallBegan(id) => self.step(&id).into_iter().for_each(Step::begin),
-            Progress::Output { call_id, text } => {
-                self.step(&call_id).into_iter().for_each(|step| step.print(&text))
-            }
+            Progress::CallBegan(id) => self.update_call(&id, CallView::begin),
+            Progress::Output { call_id, text } => self.update_call(&call_id, |call| call.print(&text)),
             Progress::Retry { attempt, delay_ms, error } => {
                 self.void(&format!("Retry {attempt} in {:.1} s", delay_ms as f64 / 1000.0), &error)
             }
@@ -120,7 +118,7 @@ impl TranscriptView {
     /// The user has been shown exactly what the call will do.
     pub fn asked(&mut self, id: &CallId, action: &Action) {
         self.in_list = false;
-        self.step(id).into_iter().for_each(Step::asked);
+        self.update_call(id, CallView::asked);
         self.foresee(id.clone(), action.clone());
     }
 
@@ -133,9 +131,9 @@ impl TranscriptView {
     pub fn now(&self) -> Vec<Para> {
         let mut lines = self.markdown.pending();
         let is_text = !lines.is_empty();
-        lines.extend(self.steps.iter().flat_map(Step::under_way));
+        lines.extend(self.calls.iter().flat_map(CallView::under_way));
         lines.extend(self.check.iter().map(|check| calls::running("Check", check)));
-        let follows = if is_text { self.reply == Reply::Shown } else { self.in_list };
+        let follows = if is_text { self.reply == ReplyState::Shown } else { self.in_list };
         if !follows && !lines.is_empty() {
             lines.insert(0, Para::blank());
         }
@@ -144,9 +142,9 @@ impl TranscriptView {
 
     pub fn doing(&self) -> &'static str {
         match self.reply {
-            _ if !self.steps.is_empty() || self.check.is_some() => "Running",
-            Reply::Awaited => "Thinking",
-            Reply::Begun | Reply::Shown => "Writing",
+            _ if !self.calls.is_empty() || self.check.is_some() => "Running",
+            ReplyState::Awaited => "Thinking",
+            ReplyState::Begun | ReplyState::Shown => "Writing",
         }
     }
 
@@ -164,25 +162,21 @@ impl TranscriptView {
             Event::Attached(attachment) => {
                 self.finished.push(note(format!("  ↳ attached {}", attachment.source)))
             }
-            Event::UserCalled(call) => self.steps = vec![Step::new(call)],
+            Event::UserCalled(call) => self.calls = vec![CallView::new(call)],
             Event::Steered(steer) => self.said(&steer.text),
             Event::ModelReplied(reply) => {
-                if self.reply == Reply::Awaited {
+                if self.reply == ReplyState::Awaited {
                     self.text(&reply.text);
                 }
                 self.end_text();
                 // An outside agent reports calls that run together one by one.
-                self.steps.extend(reply.calls.into_iter().map(Step::new));
+                self.calls.extend(reply.calls.into_iter().map(CallView::new));
             }
             Event::CallFinished { call_id, result } => {
-                if let Some(at) = self.steps.iter().position(|step| *step.id() == call_id) {
-                    let lines = self.steps.remove(at).finished(
-                        &result,
-                        self.actions.remove(&call_id),
-                        &self.cwd,
-                        &self.syntaxes,
-                        self.detail,
-                    );
+                if let Some(at) = self.calls.iter().position(|call| *call.id() == call_id) {
+                    let action = self.actions.remove(&call_id);
+                    let call = self.calls.remove(at);
+                    let lines = call.finished(&result, action, &self.cwd, &self.syntaxes, self.detail);
                     self.item(lines);
                 }
             }
@@ -200,14 +194,14 @@ impl TranscriptView {
             })]),
             Event::TurnFinished(result) => self.end(&result),
             // The time that the user took to approve it is not the call's.
-            Event::CallStarted { call_id, .. } => self.step(&call_id).into_iter().for_each(Step::begin),
+            Event::CallStarted { call_id, .. } => self.update_call(&call_id, CallView::begin),
             Event::Material(_) | Event::Notice { .. } | Event::ModelRequested { .. } | Event::Bookmark(_) => {
             }
         }
     }
 
-    fn step(&mut self, id: &CallId) -> Option<&mut Step> {
-        self.steps.iter_mut().find(|step| step.id() == id)
+    fn update_call(&mut self, id: &CallId, update: impl FnMut(&mut CallView)) {
+        self.calls.iter_mut().filter(|call| call.id() == id).for_each(update);
     }
 
     fn said(&mut self, words: &str) {
@@ -216,8 +210,8 @@ impl TranscriptView {
     }
 
     fn text(&mut self, piece: &str) {
-        if self.reply == Reply::Awaited && !piece.is_empty() {
-            self.reply = Reply::Begun;
+        if self.reply == ReplyState::Awaited && !piece.is_empty() {
+            self.reply = ReplyState::Begun;
         }
         let lines = self.markdown.push(piece);
         self.reply_lines(lines);
@@ -226,28 +220,29 @@ impl TranscriptView {
     fn end_text(&mut self) {
         let lines = self.markdown.finish();
         self.reply_lines(lines);
-        self.reply = Reply::Awaited;
+        self.reply = ReplyState::Awaited;
     }
 
     fn reply_lines(&mut self, lines: Vec<Para>) {
-        if self.reply == Reply::Shown {
+        if self.reply == ReplyState::Shown {
             self.finished.extend(lines);
         } else if !lines.is_empty() {
             self.block(lines);
-            self.reply = Reply::Shown;
+            self.reply = ReplyState::Shown;
         }
     }
 
     fn void(&mut self, what: &str, error: &Fault) {
-        let void = if self.reply == Reply::Shown { " The reply above is void." } else { "" };
+        let void = if self.reply == ReplyState::Shown { " The reply above is void." } else { "" };
         self.markdown.finish();
-        self.reply = Reply::Awaited;
+        self.reply = ReplyState::Awaited;
         self.block(wording::warning(&format!("{what}: {}.{void}", error.message.trim_end_matches('.'))));
     }
 
     fn end(&mut self, result: &TurnResult) {
         self.end_text();
-        (self.steps, self.check) = (Vec::new(), None);
+        self.calls = Vec::new();
+        self.check = None;
         match (&result.error, result.status) {
             (Some(fault), Status::BudgetExhausted) => {
                 self.block(wording::warning(&format!("{}. Send a message to go on.", fault.message)))

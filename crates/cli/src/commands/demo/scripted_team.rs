@@ -50,7 +50,7 @@ impl Model for ScriptedTeam {
     ) -> Result<Reply, ModelError> {
         tokio::time::sleep(self.pace).await;
         let has = |name: &str| request.tools.iter().any(|tool| tool.name == name);
-        let past = Conversation(request.messages);
+        let past = Messages(request.messages);
         Ok(match () {
             () if has("work_dispatch") => leader(past),
             () if has("review_verdict") => reviewer(past),
@@ -60,9 +60,9 @@ impl Model for ScriptedTeam {
 }
 
 #[derive(Clone, Copy)]
-struct Conversation<'a>(&'a [Message]);
+struct Messages<'a>(&'a [Message]);
 
-impl<'a> Conversation<'a> {
+impl<'a> Messages<'a> {
     /// From the last reply on.
     fn step(self) -> Self {
         Self(&self.0[self.0.iter().rposition(|it| matches!(it, Message::Assistant(_))).unwrap_or(0)..])
@@ -98,21 +98,21 @@ fn check() -> Reply {
     say("", vec![("Bash", json!({"command": CHECK}))])
 }
 
-fn leader(past: Conversation<'_>) -> Reply {
+fn leader(past: Messages<'_>) -> Reply {
     let step = past.step();
     let for_each =
-        |tool, input: fn(&DemoItem) -> Value| say("", ITEMS.iter().map(|job| (tool, input(job))).collect());
+        |tool, input: fn(&DemoItem) -> Value| say("", ITEMS.iter().map(|work| (tool, input(work))).collect());
     if past.passed("work_create").is_none() {
         return for_each(
             "work_create",
-            |job| json!({"title": format!("Add {}", job.name), "objective": job.objective}),
+            |work| json!({"title": format!("Add {}", work.name), "objective": work.objective}),
         );
     }
     if step.passed("work_create") == Some(true) {
-        return for_each("work_dispatch", |job| json!({"id": job.item}));
+        return for_each("work_dispatch", |work| json!({"id": work.item}));
     }
-    let reported = ITEMS.iter().filter(|job| step.was_told(&format!("of {} has ended", job.item)));
-    let accept = reported.map(|job| ("work_accept", json!({"id": job.item})));
+    let reported = ITEMS.iter().filter(|work| step.was_told(&format!("of {} has ended", work.item)));
+    let accept = reported.map(|work| ("work_accept", json!({"id": work.item})));
     let failed = step
         .calls("work_accept")
         .filter(|(_, result)| result.error.as_ref().is_some_and(|it| it.code == Code::CHECK_FAILED));
@@ -137,13 +137,16 @@ fn leader(past: Conversation<'_>) -> Reply {
     }
 }
 
-fn worker(past: Conversation<'_>) -> Reply {
-    let Some(job) = ITEMS.iter().find(|job| past.was_told(job.objective)) else {
+fn worker(past: Messages<'_>) -> Reply {
+    let Some(work) = ITEMS.iter().find(|work| past.was_told(work.objective)) else {
         return say("This script has no part for that Assignment.", Vec::new());
     };
-    let (step, turn, path) = (past.step(), past.turn(), format!("lib/{}.sh", job.name));
+    let step = past.step();
+    let turn = past.turn();
+    let path = format!("lib/{}.sh", work.name);
     let write = |path: &str, content: &str| ("Write", json!({"path": path, "content": content}));
-    let (own, is_repaired) = (format!("{}_RATE", job.name.to_uppercase()), turn.passed("Read").is_some());
+    let own = format!("{}_RATE", work.name.to_uppercase());
+    let is_repaired = turn.passed("Read").is_some();
     match step.passed("Bash") {
         Some(true) if is_repaired => say(&format!("Renamed RATE to {own}. The check passes."), Vec::new()),
         Some(true) => say(&format!("Added {path} with a test. The check passes."), Vec::new()),
@@ -153,15 +156,15 @@ fn worker(past: Conversation<'_>) -> Reply {
             "",
             vec![(
                 "Edit",
-                json!({"path": path, "find": job.code, "replace": job.code.replace("RATE", &own)}),
+                json!({"path": path, "find": work.code, "replace": work.code.replace("RATE", &own)}),
             )],
         ),
         None if turn.passed("Write").is_some() || past.was_told("earlier work") => check(),
-        None => say("", vec![write(&path, job.code), write(&format!("tests/{}.sh", job.name), job.test)]),
+        None => say("", vec![write(&path, work.code), write(&format!("tests/{}.sh", work.name), work.test)]),
     }
 }
 
-fn reviewer(past: Conversation<'_>) -> Reply {
+fn reviewer(past: Messages<'_>) -> Reply {
     match (past.passed("Bash"), past.passed("review_verdict")) {
         (None, _) => check(),
         (Some(passes), None) => say(

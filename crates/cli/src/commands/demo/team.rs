@@ -8,7 +8,8 @@ use std::{fs, io};
 use tenon_agent::Environment;
 use tenon_control::{Controller, Lifetime};
 use tenon_ops::{TaskOptions, TaskSettings, TaskStart, TaskView};
-use tenon_types::{CancellationToken, Code, Fault};
+use tenon_types::log::OrWarn;
+use tenon_types::{CancellationToken, Code, Fault, Model};
 
 use super::CHECK;
 use super::scripted_team::ScriptedTeam;
@@ -42,7 +43,8 @@ pub async fn run(
     format: Format,
     signals: &Signals,
 ) -> Result<Option<TaskView>, Failure> {
-    let (project, home) = (folder.join("shop"), folder.join("home"));
+    let project = folder.join("shop");
+    let home = folder.join("home");
     for (name, content) in FILES {
         fs::create_dir_all(project.join(name).with_file_name(""))?;
         fs::write(project.join(name), content)?;
@@ -64,12 +66,8 @@ pub async fn run(
     }
 
     let pace = if out::can_ask(format) { PACE } else { Duration::ZERO };
-    let controller = Controller::start(
-        &home,
-        environment.clone(),
-        Some(Box::new(move |_| Box::new(ScriptedTeam { pace }))),
-    )
-    .await?;
+    let models = Box::new(move |_: &_| Box::new(ScriptedTeam { pace }) as Box<dyn Model>);
+    let controller = Controller::start(&home, environment.clone(), Some(models)).await?;
     let client = client_in(environment.clone(), &home, None)?;
     let options = TaskOptions {
         no_sandbox,
@@ -84,8 +82,8 @@ pub async fn run(
         let input = TaskStart { goal: GOAL.into(), options, title: None, path: None, name: None };
         let view = client.call(&input, None).await?;
         start::announce(&view, format);
-        let (watch, seen) =
-            (Watch { client: &client, format, keys: "Ctrl-C ends the demo" }, view.task.events);
+        let watch = Watch { client: &client, format, keys: "Ctrl-C ends the demo" };
+        let seen = view.task.events;
         watch.until_user_is_needed(view, seen, &signals.cancel).await
     };
     let view = tokio::join!(watched, controller.serve(Lifetime::UntilStopped, &stop)).0?;
@@ -98,7 +96,10 @@ pub async fn run(
         let changes = git(&environment, &diff).await.map(|stat| format!("$ git {diff}\n{stat}"));
         out::data(&format!(
             "\n{}",
-            text::paragraphs([text::task::outcome(&view), changes.unwrap_or_default()])
+            text::paragraphs([
+                text::task::outcome(&view),
+                changes.or_warn("show the demo's changes").unwrap_or_default()
+            ])
         ))?;
     }
     Ok(Some(view))

@@ -6,7 +6,7 @@ use tenon_agent::discover;
 use tenon_models::{Contract, ModelInfo, Verdict};
 use tenon_types::{Fault, text};
 
-use super::{Context, table};
+use super::Context;
 use crate::exit::{Exit, Failure};
 use crate::out;
 
@@ -22,8 +22,10 @@ pub fn list(context: &Context) -> Result<Exit, Failure> {
             preset.endpoint.clone().unwrap_or_else(|| "not a URL".into()),
         ]
     });
-    context
-        .show(json!({"items": presets, "nextCursor": null}), &table(["NAME", "KEY", "API", "ENDPOINT"], rows))
+    context.show(
+        json!({"items": presets, "nextCursor": null}),
+        &out::listing(["NAME", "KEY", "API", "ENDPOINT"], rows),
+    )
 }
 
 pub async fn models(context: &Context, provider: Option<&str>) -> Result<Exit, Failure> {
@@ -50,20 +52,22 @@ pub async fn models(context: &Context, provider: Option<&str>) -> Result<Exit, F
             models.extend(found.models.into_iter().map(model));
         }
     }
-    let (mut items, mut rows) = (Vec::new(), Vec::new());
+    let mut items = Vec::new();
+    let mut rows = Vec::new();
     for (provider, ModelInfo { id, context_tokens }) in models {
         let model = provider.map_or_else(|| id.clone(), |provider| format!("{provider}/{id}"));
         items.push(json!({"id": id, "model": model, "contextTokens": context_tokens}));
         rows.push([model, context_tokens.map_or_else(|| "-".into(), out::number)]);
     }
     let words =
-        if rows.is_empty() { "There are no models.".into() } else { table(["MODEL", "WINDOW"], rows) };
+        if rows.is_empty() { "There are no models.".into() } else { out::listing(["MODEL", "WINDOW"], rows) };
     context.show(json!({"items": items, "nextCursor": null}), &words)
 }
 
 pub async fn health(context: &Context) -> Result<Exit, Failure> {
     let chain = context.config.chain(context.http).map_err(Failure::misuse)?;
-    let (model, endpoint) = (&chain.primary.name, &chain.primary.endpoint);
+    let model = &chain.primary.name;
+    let endpoint = &chain.primary.endpoint;
     let health = context.config.providers().health(endpoint, chain.options).await.map_err(Fault::from)?;
     let first = health.first_text_ms.map(|ms| format!(" (first text after {} ms)", out::number(ms)));
     let words = format!(
@@ -80,7 +84,8 @@ pub async fn health(context: &Context) -> Result<Exit, Failure> {
 
 pub async fn contract_test(context: &Context) -> Result<Exit, Failure> {
     let chain = context.config.chain(context.http).map_err(Failure::misuse)?;
-    let (model, endpoint) = (&chain.primary.name, &chain.primary.endpoint);
+    let model = &chain.primary.name;
+    let endpoint = &chain.primary.endpoint;
     let Contract { checks, adapted_to, usage } =
         context.config.providers().contract_test(endpoint, chain.options).await.map_err(Fault::from)?;
     let count = |verdict| checks.iter().filter(|check| check.verdict == verdict).count();

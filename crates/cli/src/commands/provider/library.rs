@@ -5,7 +5,7 @@ use tenon_agent::{LocalServer, Pruning};
 use tenon_models::LocalModel;
 use tenon_types::{Fault, text};
 
-use super::meter::Meter;
+use super::progress_bar::ProgressBar;
 use super::{Consent, Context, size};
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
@@ -17,8 +17,10 @@ pub async fn pull(context: &Context, name: Option<&str>) -> Result<Exit, Failure
             "Run `tenon provider pull NAME`.",
         )
     })?;
-    let (server, mut meter) = (context.server()?, Meter::new());
-    let name = server.pull(name, move |step| meter.show(&context.masked(&step.status), step.bytes)).await?;
+    let server = context.server()?;
+    let mut progress_bar = ProgressBar::new();
+    let name =
+        server.pull(name, move |step| progress_bar.show(&context.masked(&step.status), step.bytes)).await?;
     let words = format!("Pulled {name}. Choose it with: tenon setup --model ollama/{name}");
     context.show(json!({"name": name, "model": format!("ollama/{name}")}), &words)
 }
@@ -56,7 +58,8 @@ async fn carry_out(
     let deleted = !delete.is_empty() && consent.given(context.format, &format!("Delete {what}")).await?;
     for (done, model) in delete.iter().enumerate().filter(|_| deleted) {
         server.delete(model).await.map_err(|fault| {
-            let (name, all) = (text::line(&context.masked(&model.name), 100), delete.len());
+            let name = text::line(&context.masked(&model.name), 100);
+            let all = delete.len();
             Fault {
                 message: format!("Deleted {done} of {all}, and failed at {name}: {}", fault.message),
                 ..fault

@@ -2,7 +2,7 @@
 
 mod endpoint;
 mod library;
-mod meter;
+mod progress_bar;
 mod server;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -13,7 +13,7 @@ use tenon_types::{Code, Fault, Secrets, text};
 use super::Consent;
 use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, group};
-use crate::out::{self, Format};
+use crate::out::Format;
 use crate::signals::Signals;
 
 /// What says where the local server is.
@@ -119,7 +119,8 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     match done {
         Some(Ok(exit)) => Ok(exit),
         Some(Err(Failure { fault, exit })) if !signals.cancel.is_cancelled() => {
-            let (message, hint) = (context.masked(&fault.message), fault.hint.map(|it| context.masked(&it)));
+            let message = context.masked(&fault.message);
+            let hint = fault.hint.map(|it| context.masked(&it));
             Err(Failure { fault: Fault { message, hint, ..fault }, exit })
         }
         _ => Err(Failure { fault: Fault::new(Code::CANCELLED, "Cancelled"), exit: signals.exit() }),
@@ -142,18 +143,12 @@ impl Context {
 
     /// Prints a result as JSON or in words, with no secret in either.
     fn show(&self, mut result: Value, words: &str) -> Result<Exit, Failure> {
-        result.as_object_mut().into_iter().for_each(|fields| self.secrets.mask_object(fields));
+        if let Some(fields) = result.as_object_mut() {
+            self.secrets.mask_object(fields);
+        }
         self.format.print(&result, |_| self.masked(words))?;
         Ok(Exit::Success)
     }
-}
-
-/// A table under a row of headings.
-fn table<const COLUMNS: usize>(
-    headings: [&str; COLUMNS],
-    rows: impl IntoIterator<Item = [String; COLUMNS]>,
-) -> String {
-    out::table([headings.map(String::from)].into_iter().chain(rows))
 }
 
 /// `4.7 GB`, in the decimal units that Ollama uses.

@@ -26,7 +26,8 @@ impl Run {
         let secrets = self.config.all_secrets();
         let configured = self.config.chain(PlainHttp::Anywhere).map(|chain| chain.primary.endpoint.adapter);
         let preferred = self.config.fields.adapter.or(configured.ok()).map(|adapter| out::name(&adapter));
-        let (helper, around) = (&self.config.helper, &self.config.environment);
+        let helper = &self.config.helper;
+        let around = &self.config.environment;
         let start = RemoteEngine::start(
             command,
             preferred.as_deref(),
@@ -42,9 +43,11 @@ impl Run {
         if engine.adapter() == "fake" && preferred.as_deref() != Some("fake") {
             out::warning("The engine offers no model but `fake`.");
         }
-        let (name, adapter) = (secrets.mask(&engine.name), secrets.mask(engine.adapter()));
+        let name = secrets.mask(&engine.name);
+        let adapter = secrets.mask(engine.adapter());
         self.chain.primary.name = format!("the engine {name}");
-        (self.chain.window, self.chain.on_tool_failure) = (Some(BOUNDLESS), OnToolFailure::TellModel);
+        self.chain.window = Some(BOUNDLESS);
+        self.chain.on_tool_failure = OnToolFailure::TellModel;
         self.chain.on_empty_reply = OnEmptyReply::Accept;
         let patience = self.config.model_timeout();
         let own = Arc::clone(&engine);

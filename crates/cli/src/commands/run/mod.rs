@@ -6,16 +6,16 @@ mod report;
 mod resume;
 
 use std::io::Read;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use tenon_agent::{Authority, Chain, Config};
-use tenon_session::{Client, Kind, ModelFactory, ProgressClient, Reply, Request, Runtime, Spec};
+use tenon_session::{ModelFactory, Reply, Request, Runtime, Session, SessionKind, SessionSpec};
 use tenon_types::{Code, Fault, TurnId};
 
-pub use self::progress::Troubles;
-use self::progress::{EventLines, StepLines, Unwritten};
+use self::progress::ProgressPrinter;
+pub use self::progress::{View, is_trouble, show_trouble};
 pub use self::report::Report;
-pub use self::resume::{Resume, Stored};
+pub use self::resume::{Resume, SessionChoice};
 use crate::commands::setup;
 use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, GrantFlags};
@@ -56,17 +56,8 @@ pub struct Run {
     pub prompt: String,
     pub checks: Vec<String>,
     /// `None` for a new one.
-    pub session: Option<Stored>,
+    pub session: Option<SessionChoice>,
     pub view: View,
-}
-
-/// What is shown while the turn runs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum View {
-    Steps,
-    Events,
-    /// Only retries and warnings.
-    Troubles,
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
@@ -113,15 +104,6 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     report?.print(view, &signals)
 }
 
-impl From<Format> for View {
-    fn from(format: Format) -> Self {
-        match format {
-            Format::Text => Self::Steps,
-            Format::Json => Self::Troubles,
-        }
-    }
-}
-
 fn prompt(args: &Args) -> Result<String, Failure> {
     let (dashes, words): (Vec<_>, Vec<_>) =
         args.prompt.iter().map(String::as_str).partition(|word| *word == "-");
@@ -134,7 +116,8 @@ fn prompt(args: &Args) -> Result<String, Failure> {
             "Save it in the project, and name the file in the prompt.",
         ));
     }
-    let (words, piped) = (words.join(" "), encoding_rs::UTF_8.decode(&bytes).0);
+    let words = words.join(" ");
+    let piped = encoding_rs::UTF_8.decode(&bytes).0;
     let parts = [&words, args.input.as_deref().unwrap_or_default(), &piped];
     let parts: Vec<_> = parts.into_iter().filter(|part| !part.trim().is_empty()).collect();
     match parts.is_empty() {
@@ -177,44 +160,37 @@ impl Run {
                 }
                 None => (None, config.place().map_err(Failure::misuse)?),
             };
-            let spec =
-                Spec::new(Kind::Unattended { checks }, config.clone(), Ok(chain.clone()), place.clone());
-            let session = runtime.open(Spec { authority, stored, model, ..spec });
+            let spec = SessionSpec::new(
+                SessionKind::Unattended { checks },
+                config.clone(),
+                Ok(chain.clone()),
+                place.clone(),
+            );
+            let session = Session::open(&runtime, SessionSpec { authority, stored, model, ..spec });
             session.request(Request::Prepare).reply().await.map_err(Failure::misuse)?;
-            match session.request(Request::Open).reply().await? {
-                Reply::Opened { id, .. } => Ok((session, id, place)),
-                other => Err(Failure::from(other.unexpected())),
-            }
+            Ok::<_, Failure>((session.id().await?, session, place))
         };
-        let (session, id, place) = before_the_turn(open, signals).await??;
-        let unwritten = Unwritten::default();
-        let client: Arc<dyn Client> = match view {
-            View::Steps => Arc::new(ProgressClient(StepLines::new(unwritten.clone()))),
-            View::Troubles => Arc::new(ProgressClient(Troubles)),
-            View::Events => {
-                let events = tenon_wire::Events::new(id.clone());
-                out::json(&events.session_started(&place.cwd.to_string_lossy(), adapter))?;
-                Arc::new(ProgressClient(EventLines(Mutex::new(events), unwritten.clone())))
-            }
-        };
-        session.attach(client);
-        let turn = Request::Turn { id: TurnId::random(), text: prompt };
-        let outcome =
-            session.request_until(turn, &signals.cancel).reply().await.and_then(Reply::into_outcome);
-        let summary = match outcome {
-            Ok(_) => session.request(Request::Summarise).reply().await,
-            Err(_) => Ok(Reply::Skipped),
-        };
-        session.close().await;
-        match (outcome, summary?) {
-            (Ok(outcome), Reply::Summary(summary)) => {
-                Ok(Report::new(config.report(&chain, &place).configuration, *summary, outcome, unwritten))
-            }
-            (Ok(_), other) => Err(other.unexpected().into()),
-            (Err(fault), _) if fault.code == Code::UNKNOWN_EFFECTS => Err(fault
-                .hint(format!("Look at what it did, then run `tenon sessions recover {id} --yes`."))
-                .into()),
-            (Err(fault), _) => Err(fault.into()),
+        let (id, session, place) = before_the_turn(open, signals).await??;
+        let events = tenon_wire::Events::new(id.clone());
+        if view == View::Events {
+            out::json(&events.session_started(&place.cwd.to_string_lossy(), adapter))?;
         }
+        let printer = Arc::new(ProgressPrinter::new(view, events));
+        session.attach(printer.clone());
+        let turn = async {
+            let turn = Request::Turn { id: TurnId::random(), text: prompt };
+            let outcome = session.request_until(turn, &signals.cancel).reply().await?.into_outcome()?;
+            match session.request(Request::Summarise).reply().await? {
+                Reply::Summary(summary) => Ok((outcome, summary)),
+                _ => Err(Fault::new(Code::CANCELLED, "Cancelled before the turn was read back")),
+            }
+        };
+        let ended = turn.await;
+        session.close().await;
+        let (outcome, summary) = ended.map_err(|fault| match fault.code == Code::UNKNOWN_EFFECTS {
+            true => fault.hint(format!("Look at what it did, then run `tenon sessions recover {id} --yes`.")),
+            false => fault,
+        })?;
+        Ok(Report::new(config.report(&chain, &place).configuration, *summary, outcome, printer.unwritten()))
     }
 }

@@ -1,78 +1,58 @@
 //! What a run shows while it works.
 
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Mutex;
 
-use tenon_types::{Call, CallId, Compaction, Event, Fault, Observer, Progress};
-use tenon_types::{
-    lock,
-    text::{self, Plain},
-};
+use tenon_session::{Client, Update};
+use tenon_types::text::{self, Plain};
+use tenon_types::{Call, CallId, Compaction, Event, Progress, lock};
+use tenon_wire::Events;
 
-use crate::out::{self, Style};
+use crate::out::{self, Format, Style};
 
 const LINE_BYTES: usize = 160;
 
-/// The first error in writing to stdout. The turn goes on, but the run has failed.
-pub type Unwritten = Arc<OnceLock<io::Error>>;
+/// What is shown while the turn runs. Retries, fallbacks and warnings always are, on stderr.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    /// The model's words on stdout, and a line for each step on stderr.
+    Steps,
+    /// The protocol's events on stdout.
+    Events,
+    /// Nothing else, since stdout is for the report.
+    Json,
+}
 
-/// Retries, fallbacks and warnings, on stderr.
-pub struct Troubles;
-
-impl Observer for Troubles {
-    fn observe(&self, progress: Progress) -> Result<(), Fault> {
-        match progress {
-            Progress::Retry { attempt, delay_ms, error } => {
-                let seconds = delay_ms as f64 / 1000.0;
-                out::note(&[
-                    (Style::Warning, &format!("retry {attempt} in {seconds:.1} s: ")),
-                    (Style::Plain, &error.message),
-                ]);
-            }
-            Progress::Fallback { model, error } => {
-                out::note(&[
-                    (Style::Warning, &format!("falling back to {model}: ")),
-                    (Style::Plain, &error.message),
-                ]);
-            }
-            // The session has logged it.
-            Progress::Warning(words) => out::note(&[(Style::Warning, "warning: "), (Style::Plain, &words)]),
-            _ => {}
+impl From<Format> for View {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Text => Self::Steps,
+            Format::Json => Self::Json,
         }
-        Ok(())
-    }
-
-    fn wants(&self, progress: &Progress) -> bool {
-        matches!(progress, Progress::Retry { .. } | Progress::Fallback { .. } | Progress::Warning(_))
     }
 }
 
-/// The protocol's events on stdout.
-pub struct EventLines(pub Mutex<tenon_wire::Events>, pub Unwritten);
-
-impl Observer for EventLines {
-    fn observe(&self, progress: Progress) -> Result<(), Fault> {
-        if Troubles.wants(&progress) {
-            return Troubles.observe(progress);
-        }
-        for event in lock(&self.0).translate(progress) {
-            let _ = out::json(&event).map_err(|error| self.1.set(error));
-        }
-        Ok(())
-    }
-
-    fn wants(&self, progress: &Progress) -> bool {
-        !progress.is_fleeting()
-    }
+pub fn is_trouble(progress: &Progress) -> bool {
+    matches!(progress, Progress::Retry { .. } | Progress::Fallback { .. } | Progress::Warning(_))
 }
 
-/// The model's words on stdout, and a line for each step on stderr.
-pub struct StepLines(Mutex<Steps>);
+pub fn show_trouble(progress: Progress) {
+    let (heading, words) = match progress {
+        Progress::Retry { attempt, delay_ms, error } => {
+            (format!("retry {attempt} in {:.1} s: ", delay_ms as f64 / 1000.0), error.message)
+        }
+        Progress::Fallback { model, error } => (format!("falling back to {model}: "), error.message),
+        Progress::Warning(words) => ("warning: ".into(), words),
+        _ => return,
+    };
+    out::note(&[(Style::Warning, &heading), (Style::Plain, &words)]);
+}
 
-impl StepLines {
-    pub fn new(unwritten: Unwritten) -> Self {
-        Self(Mutex::new(Steps { unwritten, ..Steps::default() }))
-    }
+/// The run's client of its session.
+pub struct ProgressPrinter {
+    view: View,
+    events: Mutex<Events>,
+    steps: Mutex<Steps>,
 }
 
 #[derive(Default)]
@@ -80,32 +60,49 @@ struct Steps {
     cleaner: Plain,
     /// Stdout ends in the middle of a line.
     in_line: bool,
-    unwritten: Unwritten,
+    unwritten: Option<io::Error>,
     calls: Vec<Call>,
     last_shown: Option<CallId>,
 }
 
-impl Observer for StepLines {
-    fn observe(&self, progress: Progress) -> Result<(), Fault> {
-        let mut steps = lock(&self.0);
-        match progress {
-            Progress::Text(piece) => {
+impl ProgressPrinter {
+    pub fn new(view: View, events: Events) -> Self {
+        Self { view, events: events.into(), steps: Mutex::default() }
+    }
+
+    /// The first error in writing to stdout. The turn goes on after it, but the run has failed.
+    pub fn unwritten(&self) -> Option<io::Error> {
+        lock(&self.steps).unwritten.take()
+    }
+}
+
+impl Client for ProgressPrinter {
+    fn update(&self, update: Update) {
+        let Update::Progress(progress) = update else { return };
+        let mut steps = lock(&self.steps);
+        match (self.view, progress) {
+            (View::Steps, Progress::Text(piece)) => {
                 let piece = steps.cleaner.push(&piece);
                 steps.write(&piece);
             }
-            other => {
+            (View::Steps, other) => {
                 steps.cleaner = Plain::default();
                 if steps.in_line {
                     steps.write("\n");
                 }
                 steps.show(other);
             }
+            (View::Events, progress) if !is_trouble(&progress) => {
+                for event in lock(&self.events).translate(progress) {
+                    steps.unwritten = steps.unwritten.take().or(out::json(&event).err());
+                }
+            }
+            (_, progress) => show_trouble(progress),
         }
-        Ok(())
     }
 
-    fn wants(&self, progress: &Progress) -> bool {
-        !progress.is_fleeting()
+    fn wants_progress(&self, progress: &Progress) -> bool {
+        if self.view == View::Json { is_trouble(progress) } else { !progress.is_fleeting() }
     }
 }
 
@@ -114,7 +111,7 @@ impl Steps {
         if !words.is_empty() {
             self.in_line = !words.ends_with('\n');
         }
-        let _ = out::data(words).map_err(|error| self.unwritten.set(error));
+        self.unwritten = self.unwritten.take().or(out::data(words).err());
     }
 
     fn show(&mut self, progress: Progress) {
@@ -130,20 +127,21 @@ impl Steps {
         match progress {
             Progress::Event(Event::ModelReplied(reply)) => self.calls = reply.calls,
             Progress::CallBegan(id) => {
-                self.calls
-                    .iter()
-                    .filter(|call| call.id == id)
-                    .for_each(|call| step(&call.name, &call.subject()));
+                if let Some(call) = self.calls.iter().find(|call| call.id == id) {
+                    step(&call.name, &call.subject());
+                }
                 self.last_shown = Some(id);
             }
-            Progress::Event(Event::CallFinished { call_id, result }) => {
+            Progress::Event(Event::CallFinished { call_id, ref result })
+                if let Some(fault) = &result.error =>
+            {
                 // Among calls that ran together, a failure says whose it is.
-                let call = self
-                    .calls
-                    .iter()
-                    .find(|call| call.id == call_id && self.last_shown.as_ref() != Some(&call_id));
-                let whose = call.map(|call| format!("{}: ", call.name)).unwrap_or_default();
-                result.error.iter().for_each(|fault| failed(&format!("{whose}{}", fault.message)));
+                match self.calls.iter().find(|call| call.id == call_id) {
+                    Some(call) if self.last_shown != Some(call_id) => {
+                        failed(&format!("{}: {}", call.name, fault.message))
+                    }
+                    _ => failed(&fault.message),
+                }
             }
             Progress::Event(Event::CheckStarted { command }) => step("Check", &command),
             Progress::Event(Event::CheckFinished { error: Some(fault), .. }) => failed(&fault.message),
@@ -154,7 +152,7 @@ impl Steps {
                 step("Compact", "summarised earlier steps")
             }
             Progress::Event(Event::Compacted(_)) => step("Compact", "dropped old tool output"),
-            other => drop(Troubles.observe(other)),
+            other => show_trouble(other),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! How a run ended, for scripts and for people.
 
+use std::io;
+
 use serde::Serialize;
 use tenon_agent::Binding;
 use tenon_engine::{Observations, Outcome};
@@ -7,7 +9,7 @@ use tenon_session::Summary;
 use tenon_store::Receipt;
 use tenon_types::{Code, Fault, Grant, Object, Status, TurnResult};
 
-use super::{Unwritten, View};
+use super::progress::View;
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Style};
 use crate::signals::Signals;
@@ -26,7 +28,7 @@ pub struct Report {
     saved: Saved,
     pub observations: Observations,
     #[serde(skip)]
-    unwritten: Unwritten,
+    unwritten: Option<io::Error>,
 }
 
 #[derive(Serialize)]
@@ -49,22 +51,14 @@ impl Report {
         configuration: Object,
         summary: Summary,
         outcome: Outcome,
-        unwritten: Unwritten,
+        unwritten: Option<io::Error>,
     ) -> Self {
-        let Summary { binding, receipt, last_confirmed } = summary;
         let Outcome { mut result, observations, .. } = outcome;
-        let read_back = match &result.error {
-            Some(fault) if fault.code == Code::RECORDING_FAILED => Err(fault.clone()),
-            _ => receipt,
+        let saved = match summary.receipt_for(&mut result) {
+            Some(receipt) => Saved::Receipt(receipt),
+            None => Saved::LastConfirmedReceipt(summary.last_confirmed),
         };
-        let saved = match read_back {
-            Ok(receipt) => Saved::Receipt(receipt),
-            Err(fault) => {
-                (result.status, result.error) =
-                    (Status::Failed, Some(Fault { code: Code::RECORDING_FAILED, ..fault }));
-                Saved::LastConfirmedReceipt(last_confirmed)
-            }
-        };
+        let binding = summary.binding;
         for path in &mut result.changed_files {
             if let Ok(inner) = path.strip_prefix(&binding.root) {
                 *path = inner.into();
@@ -78,7 +72,7 @@ impl Report {
     pub fn print(&self, view: View, signals: &Signals) -> Result<Exit, Failure> {
         match view {
             View::Steps => self.summarise(),
-            View::Troubles => out::json(self)?,
+            View::Json => out::json(self)?,
             View::Events => {}
         }
         let flags: Vec<_> = self.observations.missing_grants.iter().map(|grant| grant.flag()).collect();
@@ -88,14 +82,14 @@ impl Report {
                 flags.join(" ")
             ));
         }
-        if let Some(fault) = self.result.error.as_ref().filter(|_| view != View::Troubles) {
+        if let Some(fault) = self.result.error.as_ref().filter(|_| view != View::Json) {
             out::error(fault);
         }
-        if let Some(error) = self.unwritten.get() {
+        if let Some(error) = &self.unwritten {
             out::error(&Fault::new(Code::IO_ERROR, format!("Stdout cannot be written: {error}")));
         }
         Ok(match self.result.status {
-            Status::Completed if self.unwritten.get().is_some() => Exit::Failed,
+            Status::Completed if self.unwritten.is_some() => Exit::Failed,
             Status::Completed => Exit::Success,
             Status::Failed => Exit::Failed,
             Status::BudgetExhausted => Exit::OverBudget,
@@ -112,10 +106,9 @@ impl Report {
         }
         let mut files: Vec<_> =
             changed_files.iter().take(MOST_FILES).map(|path| path.display().to_string()).collect();
-        files.extend(
-            (changed_files.len() > MOST_FILES)
-                .then(|| format!("and {} more", changed_files.len() - MOST_FILES)),
-        );
+        if changed_files.len() > MOST_FILES {
+            files.push(format!("and {} more", changed_files.len() - MOST_FILES));
+        }
         out::note(&[]);
         match files.is_empty() {
             true => out::note(&[(Style::Dim, "No files changed")]),
@@ -128,7 +121,8 @@ impl Report {
             Status::BudgetExhausted => (Style::Warning, "Stopped"),
         };
         let (Saved::Receipt(receipt) | Saved::LastConfirmedReceipt(receipt)) = &self.saved;
-        let (steps, seconds) = (out::count((*steps).into(), "step"), self.observations.duration_ms / 1000.0);
+        let steps = out::count((*steps).into(), "step");
+        let seconds = self.observations.duration_ms / 1000.0;
         let facts = format!(
             " after {steps} in {seconds:.1} s · {} · session {}",
             out::usage(usage),

@@ -2,7 +2,7 @@
 
 use tenon_agent::Config;
 use tenon_session::stored;
-use tenon_store::{SESSION_NOT_FOUND, SessionInfo, Store};
+use tenon_store::{ListQuery, SESSION_NOT_FOUND, SessionInfo, Store};
 use tenon_types::{Fault, SessionId};
 
 use crate::exit::Failure;
@@ -19,19 +19,19 @@ pub struct Resume {
 
 impl Resume {
     /// `None` for a new session.
-    pub fn session(&self) -> Option<Stored> {
-        self.session.clone().map(Stored::Named).or(self.newest.then_some(Stored::Newest))
+    pub fn session(&self) -> Option<SessionChoice> {
+        self.session.clone().map(SessionChoice::Named).or(self.newest.then_some(SessionChoice::Newest))
     }
 }
 
-pub enum Stored {
+pub enum SessionChoice {
     /// By its id, or a start of that.
     Named(SessionId),
     /// The newest of the root.
     Newest,
 }
 
-impl Stored {
+impl SessionChoice {
     /// It is refused if the flags name another place.
     pub async fn find(&self, store: &Store, config: &Config) -> Result<SessionInfo, Failure> {
         let found = match self {
@@ -40,7 +40,9 @@ impl Stored {
                 let root = config.place().map_err(Failure::misuse)?.root;
                 let none =
                     Fault::new(SESSION_NOT_FOUND, format!("There is no session in {}", root.display()));
-                stored::newest(store, root).await?.ok_or(none.hint("Leave out --continue."))?
+                let query = ListQuery { root: Some(root), limit: 1, ..ListQuery::default() };
+                let newest = stored::used(store, query, |_| true).await?.items.into_iter().next();
+                newest.ok_or(none.hint("Leave out --continue."))?
             }
         };
         config.confirm_place(&found.place).map_err(Failure::misuse)?;

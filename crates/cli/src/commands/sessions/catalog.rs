@@ -7,7 +7,7 @@ use tenon_session::stored;
 use tenon_store::{ListQuery, Page, SearchQuery, SessionInfo, SessionStatus, Store};
 use tenon_types::{Code, Fault, SessionId, text};
 
-use super::turn::Turn;
+use super::turn::TurnName;
 use super::{Id, Paging, Selection};
 use crate::exit::Failure;
 use crate::out::{self, Format};
@@ -28,7 +28,7 @@ pub fn table<'a>(sessions: impl IntoIterator<Item = &'a SessionInfo>) -> String 
         let root = session.place.root.display().to_string();
         [session.id.to_string(), status(session), out::age(session.updated_at), root, name(session)]
     });
-    out::table([["ID", "STATUS", "USED", "ROOT", "TITLE"].map(String::from)].into_iter().chain(rows))
+    out::listing(["ID", "STATUS", "USED", "ROOT", "TITLE"], rows)
 }
 
 /// Prints a page, with `nothing` for one that is empty, and the way to the next.
@@ -65,20 +65,15 @@ pub async fn search(
         let SessionInfo { id, place, updated_at, archived, .. } = &hit.session;
         let archived = if *archived { "  archived" } else { "" };
         let store = if names_stores { format!("  in {}", hit.state_dir.display()) } else { String::new() };
-        let (age, root, name) = (out::age(*updated_at), place.root.display(), name(&hit.session));
-        format!(
-            "{}\n    {}\n",
-            out::one_line(&format!("{id}  {age}{archived}  {root}{store}  {name}")),
-            hit.snippet
-        )
+        let age = out::age(*updated_at);
+        let root = place.root.display();
+        let name = name(&hit.session);
+        let heading = out::one_line(&format!("{id}  {age}{archived}  {root}{store}  {name}"));
+        format!("{heading}\n    {}\n", hit.snippet)
     };
     let more = if include_archived { "" } else { " For archived ones, add --include-archived." };
-    print_page(
-        &page,
-        &format!("No session has that text.{more}"),
-        |hits| hits.iter().map(describe).collect(),
-        format,
-    )
+    let nothing = format!("No session has that text.{more}");
+    print_page(&page, &nothing, |hits| hits.iter().map(describe).collect(), format)
 }
 
 fn invalid_is_misuse(fault: Fault) -> Failure {
@@ -89,14 +84,10 @@ pub async fn roots(store: &Store, format: Format) -> Result<(), Failure> {
     let page = Page { items: store.roots().await?, next_cursor: None };
     let describe = |roots: &[tenon_store::Root]| {
         let rows = roots.iter().map(|it| {
-            [
-                it.root.display().to_string(),
-                it.sessions.to_string(),
-                it.archived.to_string(),
-                out::age(it.updated_at),
-            ]
+            let root = it.root.display().to_string();
+            [root, it.sessions.to_string(), it.archived.to_string(), out::age(it.updated_at)]
         });
-        out::table([["ROOT", "SESSIONS", "ARCHIVED", "USED"].map(String::from)].into_iter().chain(rows))
+        out::listing(["ROOT", "SESSIONS", "ARCHIVED", "USED"], rows)
     };
     print_page(&page, "There are no sessions.", describe, format)
 }
@@ -131,15 +122,17 @@ pub async fn fork(
     store: &Store,
     state_dir: &Path,
     id: &SessionId,
-    at: Option<Turn>,
+    at: Option<TurnName>,
     format: Format,
 ) -> Result<(), Failure> {
     let turns = match at {
-        Some(at) => Some(at.count(&Turn::all(store, id).await?, id)?),
+        Some(at) => Some(at.count(&TurnName::all(store, id).await?, id)?),
         None => None,
     };
     let (fork, warning) = stored::fork(store, state_dir, id, turns).await?;
-    warning.inspect(|warning| out::warning(warning));
+    if let Some(warning) = warning {
+        out::warning(&warning);
+    }
     Ok(format.print(&fork, |SessionInfo { id: new, turns, .. }| {
         let turns = out::count((*turns).into(), "turn");
         format!("Session {new} has {turns} of {id}. Go on with: tenon run --session {new} \"…\"")

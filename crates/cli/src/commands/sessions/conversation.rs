@@ -43,7 +43,8 @@ fn terminal(transcript: &Transcript, full: bool) -> String {
 
 /// With each result right after its call. Results come in the order of their calls.
 fn in_reading_order(transcript: &Transcript) -> Vec<&Said> {
-    let (mut ordered, mut waiting) = (Vec::new(), std::collections::VecDeque::new());
+    let mut ordered = Vec::new();
+    let mut waiting = std::collections::VecDeque::new();
     for said in transcript.lines.iter().map(|line| &line.said) {
         match said {
             Said::Call(_) | Said::UserCall(_) => waiting.push_back(said),
@@ -65,7 +66,9 @@ fn arguments(call: &Call) -> String {
 
 pub fn markdown(session: &SessionInfo, transcript: &Transcript) -> String {
     let title = session.title.as_deref().or(session.preview.as_deref()).unwrap_or("An empty session");
-    let (id, root, started) = (&session.id, session.place.root.to_string_lossy(), session.created_at);
+    let id = &session.id;
+    let root = session.place.root.to_string_lossy();
+    let started = session.created_at;
     let mut page =
         format!("# {title}\n\nSession `{id}` in {}, from {started:.0}.\n", code(&out::one_line(&root)));
     let mut speaker = "";
@@ -113,7 +116,8 @@ fn backticks(words: &str, least: usize) -> String {
 }
 
 fn code(words: &str) -> String {
-    let (ticks, pad) = (backticks(words, 1), if words.contains('`') { " " } else { "" });
+    let ticks = backticks(words, 1);
+    let pad = if words.contains('`') { " " } else { "" };
     format!("{ticks}{pad}{words}{pad}{ticks}")
 }
 

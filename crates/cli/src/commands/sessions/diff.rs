@@ -7,11 +7,11 @@ use serde_json::json;
 use similar::TextDiff;
 use tenon_agent::Config;
 use tenon_host::checkpoints::{self, ChangeKind, FileChange, Redaction, Texts};
-use tenon_host::tool::blocking;
+use tenon_session::blocking;
 use tenon_store::Store;
 use tenon_types::{Fault, SessionId, text};
 
-use super::turn::Turn;
+use super::turn::TurnName;
 use crate::exit::Failure;
 use crate::out::Format;
 
@@ -25,7 +25,7 @@ pub struct Args {
     id: SessionId,
     /// The turn, counted from 1, or its id [default: the last that changed a file]
     #[arg(long, value_name = "N")]
-    turn: Option<Turn>,
+    turn: Option<TurnName>,
 }
 
 #[derive(Serialize)]
@@ -46,18 +46,20 @@ struct Item {
 
 pub async fn execute(args: Args, config: &Config, store: &Store, format: Format) -> Result<(), Failure> {
     let id = &store.resolve(&args.id).await?;
-    let turns = Turn::all(store, id).await?;
+    let turns = TurnName::all(store, id).await?;
     let wanted = args.turn.map(|turn| turn.among(&turns)).transpose()?;
-    let (place, config, session) = (store.session(id).await?.place, config.clone(), id.clone());
+    let place = store.session(id).await?.place;
+    let config = config.clone();
+    let session = id.clone();
     let (turn, items) = blocking(move || {
         let changes = checkpoints::changes(config.state_dir(), &session, wanted.as_ref())?;
         let redaction = config.redaction(&place, &changes)?;
         let items: Result<Vec<_>, _> = changes.iter().map(|change| Item::new(change, &redaction)).collect();
-        Ok::<_, Fault>((changes.first().map(|change| change.turn.clone()).or(wanted), items?))
+        Ok((changes.first().map(|change| change.turn.clone()).or(wanted), items?))
     })
-    .await??;
+    .await?;
     let report = json!({"sessionId": id, "turnId": turn, "items": items, "nextCursor": null});
-    Ok(format.print(&report, |_| match turn.as_ref().map(|turn| Turn::describe(turn, &turns, id)) {
+    Ok(format.print(&report, |_| match turn.as_ref().map(|turn| TurnName::describe(turn, &turns, id)) {
         None => format!("No turn of session {id} has a recorded change."),
         Some(turn) if items.is_empty() => format!("There is no recorded change in {turn}"),
         Some(turn) => format!("Changes in {turn}\n{}", items.iter().map(Item::describe).collect::<String>()),
@@ -74,7 +76,8 @@ impl Item {
             }
         };
         let show = |path| redaction.secrets.mask(&checkpoints::show(path)).into_owned();
-        let (path, from) = (show(&change.path), change.from.as_deref().map(show));
+        let path = show(&change.path);
+        let from = change.from.as_deref().map(show);
         let modes = change.modes().map(|(old, new)| [old, new].map(|mode| format!("{mode:o}")));
         Ok(Self { path, kind: change.kind, from, committed: change.is_committed, modes, diff, hidden })
     }

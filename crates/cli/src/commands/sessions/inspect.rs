@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_engine::ContextReport;
-use tenon_session::stored::OwnedSession;
+use tenon_session::OwnedSession;
 use tenon_store::{Moment, NewEvent, Page, Receipt, SessionInfo, SessionStatus, Store, Turn};
 use tenon_types::{Event, SessionId, TurnResult, Usage, Window, text};
 
@@ -23,11 +23,12 @@ pub async fn show(store: &Store, id: &SessionId, format: Format) -> Result<(), F
 pub async fn history(store: &Store, id: &SessionId, paging: Paging, format: Format) -> Result<(), Failure> {
     let row = |turn: &Turn| {
         let status = turn.result.as_ref().map_or("not finished".into(), |result| out::name(&result.status));
-        let (number, took) = (turn.number.to_string(), duration(turn.duration_ms));
+        let number = turn.number.to_string();
+        let took = duration(turn.duration_ms);
         [number, turn.id.to_string(), status, out::age(turn.started_at), took, text::line(&turn.prompt, 60)]
     };
-    let head = ["TURN", "ID", "STATUS", "STARTED", "TOOK", "PROMPT"].map(String::from);
-    let describe = |turns: &[Turn]| out::table([head].into_iter().chain(turns.iter().map(row)));
+    let head = ["TURN", "ID", "STATUS", "STARTED", "TOOK", "PROMPT"];
+    let describe = |turns: &[Turn]| out::listing(head, turns.iter().map(row));
     let page = store.history(id, paging.limit, paging.cursor).await?;
     catalog::print_page(&page, "The session has no turns.", describe, format)
 }
@@ -52,8 +53,8 @@ pub async fn timeline(
 
 /// With its time as a distance from `start`.
 fn describe_moment(Moment { revision, at, duration_ms, kind, summary }: &Moment, start: Timestamp) -> String {
-    let (since, took) =
-        (duration(at.duration_since(start).as_millis().try_into().ok()), duration(*duration_ms));
+    let since = duration(at.duration_since(start).as_millis().try_into().ok());
+    let took = duration(*duration_ms);
     format!("{revision:>4}  {:>12}  {kind:<15}  {took:>10}  {summary}\n", format!("+{since}"))
 }
 
@@ -74,13 +75,15 @@ pub async fn watch(store: &Store, id: Option<SessionId>, format: Format) -> Resu
         None => None,
     };
     let what = id.as_ref().map_or("every session".into(), |id| format!("session {id}"));
-    let (signals, start) = (Signals::watch()?, Timestamp::now());
+    let signals = Signals::watch()?;
+    let start = Timestamp::now();
     let mut watcher = store.watch(id).await?;
     out::note(&[(Style::Dim, &format!("Watching {what}. Ctrl-C ends it."))]);
-    while let Some(news) = signals.cancel.run_until_cancelled(watcher.next()).await {
-        for NewEvent { session, moment, event } in news? {
+    while let Some(events) = signals.cancel.run_until_cancelled(watcher.next()).await {
+        for NewEvent { session, moment, event } in events? {
             let mut record = json!(moment);
-            (record["sessionId"], record["event"]) = (json!(session), json!(event));
+            record["sessionId"] = json!(session);
+            record["event"] = json!(event);
             let line = match format {
                 Format::Json => out::json_line(&record)?,
                 Format::Text => format!("{session}  {}", describe_moment(&moment, start)),
@@ -101,7 +104,7 @@ pub async fn verify(store: &Store, id: &SessionId, format: Format) -> Result<(),
 }
 
 pub async fn recover(store: &Store, id: &SessionId, consent: Consent, format: Format) -> Result<(), Failure> {
-    let mut session = OwnedSession::take(store, id, |_| {}).await?;
+    let (mut session, ()) = OwnedSession::take(store, id, |(), _| {}).await?;
     let call = session.call_in_doubt().cloned();
     let mut recovered = false;
     let mut told = format!("Session {id} is sound, so there is nothing to recover.");
@@ -114,7 +117,7 @@ pub async fn recover(store: &Store, id: &SessionId, consent: Consent, format: Fo
         recovered = consent.given(format, &format!("Record {outcome}")).await?;
         told = format!("Would record {outcome}.");
         if recovered {
-            session.accept_unknown_outcome().await?;
+            session.settle().await?;
             store.checkpoint().await;
             told = format!("Recorded {outcome}. Go on with: tenon run --session {id} \"…\"");
         }
@@ -186,8 +189,7 @@ pub fn describe_context(report: &ContextReport) -> String {
         let kept = if part.required { "always" } else { "until compacted" };
         [part.name.clone(), format!("{:>9}", out::number(part.bytes as u64)), share(part.bytes), kept.into()]
     });
-    let table =
-        out::table([["PART", "    BYTES", "WINDOW", "KEPT"].map(String::from)].into_iter().chain(rows));
+    let table = out::listing(["PART", "    BYTES", "WINDOW", "KEPT"], rows);
     let tokens = out::count(report.estimated_tokens as u64, "token");
     format!("{table}\nAbout {tokens}: {} of a window of {window}.", share(report.used_bytes).trim())
 }

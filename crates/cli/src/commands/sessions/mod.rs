@@ -11,8 +11,8 @@ pub mod turn;
 use std::path::PathBuf;
 
 use clap::{ArgAction, ArgMatches};
-use tenon_engine::History;
-use tenon_session::shelve::Action;
+use tenon_session::shelve::ShelveAction;
+use tenon_session::stored;
 use tenon_store::Store;
 use tenon_types::SessionId;
 
@@ -96,7 +96,7 @@ enum Verb {
         session: Id,
         /// The last turn to keep, by its number or id [default: the last that finished]
         #[arg(long, value_name = "TURN")]
-        at: Option<turn::Turn>,
+        at: Option<turn::TurnName>,
     },
     /// After a crash in a command, record its outcome as unknown, so that the session can go on
     Recover {
@@ -192,7 +192,8 @@ pub async fn execute(
     if !matches!(verb, Verb::Import(_)) {
         flags.require_store(&config)?;
     }
-    let (state_dir, store) = (config.state_dir(), &Store::open(config.state_dir()).await?);
+    let state_dir = config.state_dir();
+    let store = &Store::open(config.state_dir()).await?;
     let find = async |session: Id| store.resolve(&session.id).await;
     match verb {
         Verb::List(selection) => catalog::list(store, selection, format).await?,
@@ -213,9 +214,7 @@ pub async fn execute(
         }
         Verb::Watch { id } => return inspect::watch(store, id, format).await,
         Verb::Context(session) => {
-            let (history, _) = store.fold(&find(session).await?, History::apply).await?;
-            history.require_own()?;
-            format.print(&history.report(), inspect::describe_context)?
+            format.print(&stored::context(store, &find(session).await?).await?, inspect::describe_context)?
         }
         Verb::Diff(args) => diff::execute(args, &config, store, format).await?,
         Verb::Verify(session) => inspect::verify(store, &find(session).await?, format).await?,
@@ -227,9 +226,9 @@ pub async fn execute(
         }
         Verb::Export(export) => export.execute(store, format).await?,
         Verb::Import(import) => import.execute(store, flags, format).await?,
-        Verb::Archive(named) => named.execute(Action::Archive, store, state_dir, format).await?,
-        Verb::Restore(named) => named.execute(Action::Restore, store, state_dir, format).await?,
-        Verb::Delete(named) => named.execute(Action::Delete, store, state_dir, format).await?,
+        Verb::Archive(named) => named.execute(ShelveAction::Archive, store, state_dir, format).await?,
+        Verb::Restore(named) => named.execute(ShelveAction::Restore, store, state_dir, format).await?,
+        Verb::Delete(named) => named.execute(ShelveAction::Delete, store, state_dir, format).await?,
         Verb::Cleanup(cleanup) => cleanup.execute(store, state_dir, format).await?,
     }
     Ok(Exit::Success)

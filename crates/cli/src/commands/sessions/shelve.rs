@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use tenon_session::shelve::{Action, Plan, Skipped};
+use tenon_session::shelve::{ShelveAction, ShelvePlan, Skipped};
 use tenon_store::{SessionInfo, Store};
 use tenon_types::{Fault, SessionId};
 
@@ -61,9 +61,9 @@ fn parse_age(text: &str) -> Result<SignedDuration, &'static str> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+struct ShelveReport {
     #[serde(flatten)]
-    plan: Plan,
+    plan: ShelvePlan,
     dry_run: bool,
     next_cursor: (),
 }
@@ -72,7 +72,7 @@ impl Named {
     /// Nothing is changed unless every session can be.
     pub async fn execute(
         self,
-        action: Action,
+        action: ShelveAction,
         store: &Store,
         state_dir: &Path,
         format: Format,
@@ -84,14 +84,14 @@ impl Named {
                 sessions.push(store.session(&id).await?);
             }
         }
-        let mut report = Report::new(action, sessions, store, self.consent).await?;
+        let mut report = ShelveReport::new(action, sessions, store, self.consent).await?;
         if report.plan.skipped.is_empty() {
             report.carry_out(store, state_dir, self.consent, format).await?;
         } else {
             report.plan.items.clear();
         }
         let Some(Skipped { error, .. }) = report.plan.skipped.pop() else {
-            return Ok(format.print(&report, Report::describe)?);
+            return Ok(format.print(&report, ShelveReport::describe)?);
         };
         if !report.plan.items.is_empty() || !report.plan.skipped.is_empty() {
             out::notes(&report.describe());
@@ -102,27 +102,25 @@ impl Named {
 
 impl Cleanup {
     pub async fn execute(self, store: &Store, state_dir: &Path, format: Format) -> Result<(), Failure> {
-        let action = if self.delete { Action::Delete } else { Action::Archive };
+        let action = if self.delete { ShelveAction::Delete } else { ShelveAction::Archive };
         let time = Timestamp::now().checked_sub(self.older_than).unwrap_or(Timestamp::UNIX_EPOCH);
         let mut report =
-            Report::new(action, store.unused_since(time, self.root).await?, store, self.consent).await?;
+            ShelveReport::new(action, store.unused_since(time, self.root).await?, store, self.consent)
+                .await?;
         report.carry_out(store, state_dir, self.consent, format).await?;
-        Ok(format.print(&report, Report::describe)?)
+        Ok(format.print(&report, ShelveReport::describe)?)
     }
 }
 
-impl Report {
+impl ShelveReport {
     async fn new(
-        action: Action,
+        action: ShelveAction,
         sessions: Vec<SessionInfo>,
         store: &Store,
         consent: Consent,
     ) -> Result<Self, Fault> {
-        Ok(Self {
-            plan: Plan::new(store, action, sessions).await?,
-            dry_run: consent.dry_run,
-            next_cursor: (),
-        })
+        let plan = ShelvePlan::new(store, action, sessions).await?;
+        Ok(Self { plan, dry_run: consent.dry_run, next_cursor: () })
     }
 
     /// Only deleting needs consent, since the other two undo each other.
@@ -136,7 +134,7 @@ impl Report {
         if self.dry_run || self.plan.items.is_empty() {
             return Ok(());
         }
-        if self.plan.action == Action::Delete {
+        if self.plan.action == ShelveAction::Delete {
             if consent.will_ask(format) {
                 out::notes(&self.table());
             }
@@ -160,18 +158,16 @@ impl Report {
 
     fn describe(&self) -> String {
         let (verb, done) = match self.plan.action {
-            Action::Archive => ("archive", "Archived"),
-            Action::Restore => ("restore", "Restored"),
-            Action::Delete => ("delete", "Deleted"),
+            ShelveAction::Archive => ("archive", "Archived"),
+            ShelveAction::Restore => ("restore", "Restored"),
+            ShelveAction::Delete => ("delete", "Deleted"),
         };
         let told = match (self.plan.items.is_empty(), self.dry_run) {
             (true, _) => format!("There is nothing to {verb}.\n"),
             (false, true) => format!("{}Would {verb} {}.\n", self.table(), self.subject()),
             (false, false) => format!("{done} {}.\n", self.subject()),
         };
-        self.plan
-            .skipped
-            .iter()
-            .fold(told, |told, Skipped { error, .. }| told + &format!("Skipped: {error}\n"))
+        let skipped = self.plan.skipped.iter().map(|Skipped { error, .. }| format!("Skipped: {error}\n"));
+        told + &skipped.collect::<String>()
     }
 }

@@ -12,6 +12,7 @@ use serde_json::json;
 use tenon_agent::config::Flag;
 use tenon_host::tool::blocking;
 use tenon_store::{Damage, Imported, Novelty, Store, Transcripts};
+use tenon_types::log::OrWarn;
 use tenon_types::{Code, Fault, Secrets};
 
 use super::{Id, conversation};
@@ -29,7 +30,7 @@ pub struct Export {
     session: Id,
     /// [default: by the name of --output, else markdown]
     #[arg(long, value_enum, ignore_case = true)]
-    format: Option<Shape>,
+    format: Option<ExportFormat>,
     /// Write to this file instead of stdout; .md, .jsonl and .gz choose the format
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -42,7 +43,7 @@ pub struct Export {
 
 #[derive(Clone, Copy, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Shape {
+enum ExportFormat {
     #[value(alias = "md")]
     Markdown,
     Jsonl,
@@ -55,18 +56,19 @@ impl Export {
         let name = output.as_ref().map(|path| path.to_string_lossy().to_lowercase()).unwrap_or_default();
         let (name, gzip) = name.strip_suffix(".gz").map_or((name.as_str(), self.gzip), |name| (name, true));
         let is_jsonl = [".jsonl", ".ndjson", ".json"].iter().any(|ending| name.ends_with(ending));
-        let shape = self.format.unwrap_or(if is_jsonl { Shape::Jsonl } else { Shape::Markdown });
+        let export_format =
+            self.format.unwrap_or(if is_jsonl { ExportFormat::Jsonl } else { ExportFormat::Markdown });
         let transcript = store.transcript(&id).await?;
-        let content = match shape {
-            Shape::Markdown => conversation::markdown(&store.session(&id).await?, &transcript),
-            Shape::Jsonl => {
+        let content = match export_format {
+            ExportFormat::Markdown => conversation::markdown(&store.session(&id).await?, &transcript),
+            ExportFormat::Jsonl => {
                 transcript.records().map(|record| out::json_line(&record)).collect::<Result<_, _>>()?
             }
         };
         let Some(path) = output else {
             return match (gzip, format) {
                 (false, Format::Json) => {
-                    Ok(out::json(&json!({"id": id, "format": shape, "content": content}))?)
+                    Ok(out::json(&json!({"id": id, "format": export_format, "content": content}))?)
                 }
                 (false, Format::Text) => Ok(out::data(&content)?),
                 (true, Format::Text) if !io::stdout().is_terminal() => {
@@ -85,7 +87,7 @@ impl Export {
                     .hint("Name a file in a folder that exists and is writable.")
             })?;
         }
-        let report = json!({"id": id, "format": shape, "path": path.to_string_lossy(), "gzip": gzip, "written": written});
+        let report = json!({"id": id, "format": export_format, "path": path.to_string_lossy(), "gzip": gzip, "written": written});
         let verb = if written { "Wrote" } else { "Would write" };
         Ok(format.print(&report, |_| format!("{verb} session {id} to {}.", path.display()))?)
     }
@@ -124,17 +126,17 @@ pub struct Import {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+struct ImportReport {
     items: Vec<Imported>,
     next_cursor: (),
-    damaged: Vec<Loss>,
+    damaged: Vec<DamagedLine>,
     damaged_lines: usize,
     /// The files, or sessions in them, of which nothing could be kept.
     failed: Vec<Fault>,
 }
 
 #[derive(Serialize)]
-struct Loss {
+struct DamagedLine {
     file: String,
     #[serde(flatten)]
     damage: Damage,
@@ -145,9 +147,11 @@ impl Import {
         flags.fields.extend(self.root.map(|text| Flag { field: "root", name: "--root".into(), text }));
         let config = flags.load()?;
         let place = config.place().map_err(Failure::misuse)?;
-        let (secrets, mut report) = (Arc::new(config.secrets_in(&place)), Report::default());
+        let secrets = Arc::new(config.secrets_in(&place));
+        let mut report = ImportReport::default();
         for path in self.files {
-            let (file, secrets) = (path.display().to_string(), Arc::clone(&secrets));
+            let file = path.display().to_string();
+            let secrets = Arc::clone(&secrets);
             let failure = |problem: String| {
                 Fault::new(Code::new("nothing_imported"), format!("{file} {problem}")).hint(
                     "Name a transcript in JSON Lines, as `tenon sessions export --format jsonl` writes it.",
@@ -175,7 +179,9 @@ impl Import {
             } else if format == Format::Text {
                 warn(&file, &damaged, damaged_lines);
             }
-            report.damaged.extend(damaged.into_iter().map(|damage| Loss { file: file.clone(), damage }));
+            report
+                .damaged
+                .extend(damaged.into_iter().map(|damage| DamagedLine { file: file.clone(), damage }));
             report.damaged_lines += damaged_lines;
         }
         let fatal = report.failed.pop_if(|_| report.items.is_empty());
@@ -187,7 +193,7 @@ impl Import {
         }
         format.print(&report, |report| report.items.iter().map(describe).collect())?;
         // Search finds them without it, only more slowly.
-        let _ = store.index().await;
+        store.index().await.or_warn("index the imported sessions");
         store.checkpoint().await;
         Ok(())
     }
@@ -221,6 +227,7 @@ fn describe(Imported { session, outcome }: &Imported) -> String {
         Novelty::Updated => "Updated",
         Novelty::Unchanged => "Already have",
     };
-    let (turns, root) = (out::count(session.turns.into(), "turn"), session.place.root.display());
+    let turns = out::count(session.turns.into(), "turn");
+    let root = session.place.root.display();
     format!("{told} session {}: {turns}, in {root}\n", session.id)
 }

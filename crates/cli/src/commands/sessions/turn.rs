@@ -8,12 +8,12 @@ use tenon_types::{Code, Fault, SessionId, TurnId, text};
 
 /// A turn as the user names it.
 #[derive(Clone)]
-pub struct Turn(String);
+pub struct TurnName(String);
 
 /// A session's turns in order, each with the start of its prompt.
 type Turns = Vec<(TurnId, String)>;
 
-impl FromStr for Turn {
+impl FromStr for TurnName {
     type Err = Infallible;
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
@@ -21,7 +21,7 @@ impl FromStr for Turn {
     }
 }
 
-impl Turn {
+impl TurnName {
     pub async fn all(store: &Store, session: &SessionId) -> Result<Turns, Fault> {
         let turns = tenon_session::stored::turns(store, session, 4096).await?;
         Ok(turns.into_iter().map(|(id, prompt)| (id, text::line(&prompt, 60))).collect())

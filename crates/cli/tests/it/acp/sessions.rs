@@ -100,7 +100,11 @@ fn a_command_that_a_crash_cut_short_is_settled_by_the_user_and_never_run_again()
     let prompt = editor.begin("go on");
     holds(&editor.answer("reject_once"), &["never runs again", "echo once"]);
     assert_eq!(editor.rpc.response(prompt)["error"]["data"]["code"], "unknown_effects");
+    let call = editor.updates("tool_call")[0]["toolCallId"].clone();
+    let ended = |editor: &Editor| editor.ended_calls().into_iter().find(|it| it["toolCallId"] == call);
+    assert_eq!(ended(&editor), None);
     editor.turn("go on", &["allow_once"]);
+    holds(&ended(&editor).unwrap(), &["failed", "outcome of this call is unknown"]);
     holds(&model.wait_for(2).tool_results[0], &["unknown"]);
     assert_eq!(world.read("log"), "once\n");
 }

@@ -40,7 +40,8 @@ fn a_secret_that_is_saved_after_a_mere_question_is_masked() {
 fn a_new_session_takes_a_title() {
     let world = World::new();
     let _model = world.serve(script(vec![]));
-    world.start(&["repl"]).feed("one\n/new Second try\ntwo\n/quit\n").finish().exits(0);
+    let ran = world.start(&["repl"]).feed("one\n/new Second try\ntwo\n/quit\n").finish().exits(0);
+    assert_eq!(ran.out.matches("Second try").count(), 1, "{}", ran.out);
     let stored = &world.ok(&["sessions", "list"])["items"];
     assert_eq!([&stored[0]["title"], &stored[1]["title"]], [&json!("Second try"), &json!(null)]);
 }

@@ -65,12 +65,12 @@ impl Bench {
         }
     }
 
-    fn press(&mut self, key: KeyCode) -> Option<Choice> {
+    fn press(&mut self, key: KeyCode) -> Option<DashboardAction> {
         self.dashboard.input(Event::Key(key.into()), &self.live)
     }
 
     /// Gives what the last key chose. A line feed is Enter.
-    fn keys(&mut self, keys: &str) -> Option<Choice> {
+    fn keys(&mut self, keys: &str) -> Option<DashboardAction> {
         let key = |key| if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) };
         keys.chars().fold(None, |_, typed| self.press(key(typed)))
     }

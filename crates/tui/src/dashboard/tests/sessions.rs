@@ -62,7 +62,7 @@ async fn a_small_terminal_gets_one_pane() {
     bench.press(KeyCode::Right);
     let detail = bench.screen();
     assert!(detail.contains("━ Fix the parser ━") && !detail.contains("Write the docs"), "{detail}");
-    assert_eq!([bench.press(KeyCode::Esc), bench.press(KeyCode::Esc)], [None, Some(Choice::Leave)]);
+    assert_eq!([bench.press(KeyCode::Esc), bench.press(KeyCode::Esc)], [None, Some(DashboardAction::Leave)]);
 }
 
 #[tokio::test]
@@ -72,12 +72,12 @@ async fn live_sessions_are_sorted_pinned_and_filtered_under_a_steady_selection()
     assert_eq!(order(&mut bench), [1, 2, 3]);
     bench.keys("s");
     assert_eq!(order(&mut bench), [3, 1, 2]);
-    assert_eq!(bench.keys("sp"), Some(Choice::Pin(2)));
+    assert_eq!(bench.keys("sp"), Some(DashboardAction::Pin(2)));
     assert_eq!(order(&mut bench), [3, 2, 1]);
     bench.live[1].pinned = true;
     assert_eq!(order(&mut bench), [2, 3, 1]);
-    assert_eq!(bench.keys("r!\n"), Some(Choice::Rename(2, "Fix the parser!".into())));
-    assert_eq!(bench.keys("/docs\n"), Some(Choice::Switch(1)));
+    assert_eq!(bench.keys("r!\n"), Some(DashboardAction::Rename(2, "Fix the parser!".into())));
+    assert_eq!(bench.keys("/docs\n"), Some(DashboardAction::Switch(1)));
     assert_eq!(bench.keys("/zz\n"), None);
     assert!(bench.screen().contains("No live session matches."));
 }
@@ -86,11 +86,11 @@ async fn live_sessions_are_sorted_pinned_and_filtered_under_a_steady_selection()
 async fn closing_a_session_in_a_turn_asks_first() {
     let mut bench = Bench::new().await;
     bench.live = three_live();
-    assert_eq!(bench.keys("x"), Some(Choice::Close(2)));
+    assert_eq!(bench.keys("x"), Some(DashboardAction::Close(2)));
     assert_eq!(bench.keys("kx"), None);
     assert!(bench.screen().contains("Cancel that and close it?"));
     assert_eq!(bench.keys("n"), None);
-    assert_eq!(bench.keys("xy"), Some(Choice::Close(1)));
+    assert_eq!(bench.keys("xy"), Some(DashboardAction::Close(1)));
 }
 
 #[tokio::test]
@@ -103,9 +103,9 @@ async fn a_search_covers_this_project_or_all_and_enter_opens_only_its_answer() {
     assert!(!bench.until("• a wall").await.contains("Third"));
     assert_eq!(bench.keys("/walrus\n"), None);
     assert!(!bench.until("• the walrus is back").await.contains("Second"));
-    assert_eq!(bench.keys("\n"), Some(Choice::Open(wanted.clone())));
+    assert_eq!(bench.keys("\n"), Some(DashboardAction::Open(wanted.clone())));
     bench.live = vec![LiveRow { id: Some(wanted), ..three_live().remove(0) }];
-    assert_eq!(bench.keys("\n"), Some(Choice::Switch(1)));
+    assert_eq!(bench.keys("\n"), Some(DashboardAction::Switch(1)));
     bench.keys("a");
     assert!(bench.until("Third").await.contains("there"));
     bench.dashboard.input(Event::Paste("x\ny".into()), &bench.live);
@@ -124,7 +124,7 @@ async fn scrolling_reads_further_pages_even_if_the_list_has_changed() {
     talk(&bench.store.own_session(&ids[10]).await.unwrap(), "Again", "ok").await;
     bench.keys("G");
     bench.until(" of 70 ").await;
-    assert_eq!(bench.keys("G\n"), Some(Choice::Open(ids[0].clone())));
+    assert_eq!(bench.keys("G\n"), Some(DashboardAction::Open(ids[0].clone())));
 }
 
 #[tokio::test]

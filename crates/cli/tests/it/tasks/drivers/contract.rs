@@ -126,6 +126,31 @@ fn a_command_in_doubt_after_a_kill_fails_the_run_and_never_runs_again(driver: &s
     assert_eq!(crew.team.read(crew.team.workspace("work-1").join("starts")), "x\n");
 }
 
+for_drivers!(a_command_in_doubt_that_the_user_has_settled_is_told_and_the_run_goes_on);
+fn a_command_in_doubt_that_the_user_has_settled_is_told_and_the_run_goes_on(driver: &str) {
+    let (marker, command) = endless(driver, 9);
+    let crew = Crew::new(driver, play(vec![command]));
+    let (item, run) = crew.dispatch("The objective");
+    await_start(&crew, &marker);
+    let session = text(&crew.team.task(&["role", "session", "inspect", TASK, &item])["nativeId"]);
+    crew.team.kill_controller();
+    assert_eq!(crew.team.ok(&["sessions", "recover", &session, "--yes"])["recovered"], true);
+    assert_eq!(crew.team.wait(&run)["output"], "done");
+    holds(&crew.last().raw, &["setsid sleep", "all, some or none"]);
+    assert_eq!(crew.team.read(crew.team.workspace("work-1").join("starts")), "x\n");
+}
+
+#[test]
+fn a_warning_in_a_role_is_logged_though_no_client_shows_it() {
+    let crew = Crew::new("native", play(vec![]));
+    crew.team.commit(&[(".agents/skills/broken/SKILL.md", "No front matter.\n")]);
+    crew.run("The objective");
+    wait_until("it is logged", || {
+        std::fs::read_to_string(crew.team.state.join("logs/tenon.log"))
+            .is_ok_and(|log| log.contains("broken"))
+    });
+}
+
 for_drivers!(a_kill_between_calls_resumes_the_turn);
 fn a_kill_between_calls_resumes_the_turn(driver: &str) {
     let crew = Crew::new(driver, play(vec![bash("echo x >> starts"), Answer::silence()]));

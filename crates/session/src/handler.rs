@@ -1,6 +1,6 @@
-//! The requests of a session with Tenon's own agent.
+//! Carries out a session's requests.
 //!
-//! It opens in three stages, each when a request first needs it: the blueprint checks all that can be refused,
+//! One with Tenon's own agent opens in three stages, each when a request first needs it: the blueprint checks all that can be refused,
 //! then the stored session is created or taken over, and once no call is in doubt the agent starts.
 
 use std::sync::Arc;
@@ -12,19 +12,19 @@ use tenon_types::{CancellationToken, Code, Event, Fault, Observer, Progress, Rec
 
 use crate::approvals::Approvals;
 use crate::hub::Hub;
+use crate::owned::OwnedSession;
 use crate::protocol::{Reply, Request, ServerState, Summary, Update};
 use crate::question::{Answer, Question};
-use crate::queue::CarryOut;
-use crate::shared::Shared;
-use crate::spec::{Kind, Spec};
-use crate::stored::{OwnedSession, no_turn};
+use crate::runtime::Runtime;
+use crate::spec::{SessionKind, SessionSpec};
+use crate::stored::no_turn;
 use crate::undo::Undoer;
-use crate::{blocking, mentions};
+use crate::{blocking, mentions, outside};
 
-pub(crate) struct Worker {
+pub(crate) struct RequestHandler {
     hub: Arc<Hub>,
-    shared: Arc<Shared>,
-    spec: Spec,
+    runtime: Runtime,
+    spec: SessionSpec,
     approvals: Arc<Approvals>,
     /// These two give way to the agent.
     blueprint: Option<Blueprint>,
@@ -37,10 +37,19 @@ struct Running {
     log: Arc<SessionLog>,
 }
 
-#[async_trait]
-impl CarryOut for Worker {
-    async fn carry_out(&mut self, request: Request, cancel: &CancellationToken) -> Result<Reply, Fault> {
+impl RequestHandler {
+    pub fn new(hub: Arc<Hub>, runtime: Runtime, spec: SessionSpec) -> Self {
+        let approvals = Arc::new(Approvals::new(Arc::clone(&hub)));
+        Self { hub, runtime, spec, approvals, blueprint: None, owned: None, running: None }
+    }
+
+    pub async fn carry_out(&mut self, request: Request, cancel: &CancellationToken) -> Result<Reply, Fault> {
         use Request::{Close, Compact, Message, Prompt, Shell, Turn};
+        if let SessionSpec { kind: SessionKind::Outside(agent), config, stored, .. } = &mut self.spec {
+            let store = self.runtime.store(config).await?;
+            let id = stored.as_ref().ok_or_else(no_turn)?;
+            return outside::carry_out(&mut **agent, &self.hub, store, id, request, cancel).await;
+        }
         let has_progress =
             matches!(request, Prompt(_) | Message { .. } | Turn { .. } | Shell(_) | Compact(_));
         let tells_context = self.has_user() && !matches!(request, Close);
@@ -55,16 +64,9 @@ impl CarryOut for Worker {
         }
         reply
     }
-}
-
-impl Worker {
-    pub fn new(hub: Arc<Hub>, shared: Arc<Shared>, spec: Spec) -> Self {
-        let approvals = Arc::new(Approvals::new(Arc::clone(&hub)));
-        Self { hub, shared, spec, approvals, blueprint: None, owned: None, running: None }
-    }
 
     fn has_user(&self) -> bool {
-        matches!(self.spec.kind, Kind::Interactive | Kind::WithoutWorkspace(_))
+        matches!(self.spec.kind, SessionKind::Interactive | SessionKind::WithoutWorkspace(_))
     }
 
     fn chain(&self) -> Result<&Chain, Fault> {
@@ -76,13 +78,8 @@ impl Worker {
         match request {
             Request::Prepare => self.host().await.map(|_| Reply::Done),
             Request::StartServers => Ok(self.start_servers().await),
-            Request::Open => self.open().await,
+            Request::Open => self.open().await.map(|()| Reply::Done),
             Request::Resume => self.start(cancel).await.map(|_| Reply::Done),
-            Request::AcceptUnknownOutcome => {
-                self.open().await?;
-                let Some(owned) = &mut self.owned else { return Ok(Reply::Unchanged) };
-                owned.accept_unknown_outcome().await.map(|_| Reply::Done)
-            }
             Request::Prompt(mut prompt) => {
                 if let Some(name) = prompt.skill.take() {
                     prompt.skill = self.skill(&name).await?.ok();
@@ -106,10 +103,10 @@ impl Worker {
             Request::Shell(command) => {
                 self.start(cancel).await?.agent.shell(&command, cancel).await.map(turn)
             }
-            Request::Compact(_) if self.spec.stored.is_none() => Ok(Reply::Unchanged),
+            Request::Compact(_) if self.spec.stored.is_none() => Ok(Reply::NothingToCompact),
             Request::Compact(focus) => {
                 let is_done = self.start(cancel).await?.agent.compact(focus.as_deref(), cancel).await?;
-                Ok(if is_done { Reply::Done } else { Reply::Unchanged })
+                Ok(if is_done { Reply::Compacted } else { Reply::NothingToCompact })
             }
             Request::SetModel(name) => self.set_model(&name).await,
             Request::Undo(part) => self.undoer(cancel).await?.undo(part).await,
@@ -127,7 +124,8 @@ impl Worker {
             Request::Summarise => {
                 let Running { agent, log } = self.start(cancel).await?;
                 let (binding, ()) = tokio::join!(agent.binding(), log.store().checkpoint());
-                let (receipt, last_confirmed) = (log.receipt().await, log.last_confirmed().await);
+                let receipt = log.receipt().await;
+                let last_confirmed = log.last_confirmed().await;
                 Ok(Reply::Summary(Box::new(Summary { binding, receipt, last_confirmed })))
             }
             Request::Close => {
@@ -159,31 +157,33 @@ impl Worker {
     }
 
     async fn new_blueprint(&self) -> Result<Blueprint, Fault> {
-        let Spec { kind, config, place, authority, .. } = &self.spec;
-        if let Kind::Unattended { checks } = kind {
+        let SessionSpec { kind, config, place, authority, .. } = &self.spec;
+        let chain = self.chain()?;
+        let role = match kind {
             // It has the thread to itself, and its launch is waited for.
-            return Blueprint::new(config, self.chain()?, place, authority, checks.clone());
-        }
-        let (config, chain, place) = (config.clone(), self.chain()?.clone(), place.clone());
-        let (authority, approvals) = (authority.clone(), Arc::clone(&self.approvals));
-        match kind {
-            Kind::Role { role, .. } => {
-                let role = role.clone();
-                blocking(move || Blueprint::for_role(&config, &chain, &place, &authority, role)).await
+            SessionKind::Unattended { checks } => {
+                return Blueprint::new(config, chain, place, authority, checks.clone());
             }
-            Kind::WithoutWorkspace(role) => {
-                let role = role.clone();
-                blocking(move || Blueprint::without_workspace(&config, &chain, &place, role)).await
-            }
-            _ => {
-                blocking(move || Blueprint::interactive(&config, &chain, &place, &authority, approvals)).await
-            }
-        }
+            SessionKind::Role { role, .. } | SessionKind::WithoutWorkspace(role) => Some(role.clone()),
+            SessionKind::Interactive | SessionKind::Outside(_) => None,
+        };
+        let has_workspace = !matches!(kind, SessionKind::WithoutWorkspace(_));
+        let config = config.clone();
+        let chain = chain.clone();
+        let place = place.clone();
+        let authority = authority.clone();
+        let approvals = Arc::clone(&self.approvals);
+        blocking(move || match role {
+            Some(role) if has_workspace => Blueprint::for_role(&config, &chain, &place, &authority, role),
+            Some(role) => Blueprint::without_workspace(&config, &chain, &place, role),
+            None => Blueprint::interactive(&config, &chain, &place, &authority, approvals),
+        })
+        .await
     }
 
     async fn start_servers(&mut self) -> Reply {
-        let Spec { kind, config, place, .. } = &self.spec;
-        if matches!(kind, Kind::Interactive)
+        let SessionSpec { kind, config, place, .. } = &self.spec;
+        if matches!(kind, SessionKind::Interactive)
             && config.may_have_servers(place)
             && let Ok(host) = self.host().await
         {
@@ -194,23 +194,23 @@ impl Worker {
     }
 
     /// The second stage. A new session is stored only once nothing else can be refused.
-    async fn open(&mut self) -> Result<Reply, Fault> {
+    async fn open(&mut self) -> Result<(), Fault> {
         self.host().await?;
-        if self.owned.is_none() && self.running.is_none() {
-            let Spec { kind, config, place, stored, .. } = &self.spec;
-            let (store, hub) = (self.shared.store(config).await?, Arc::clone(&self.hub));
-            let owned = match (stored, kind) {
-                (Some(id), _) => OwnedSession::take(store, id, move |event| hub.tell_stored(event)).await?,
-                (None, Kind::Role { .. }) => store.create_task_session(place.clone()).await?.into(),
-                (None, _) => store.create_session(place.clone()).await?.into(),
-            };
-            let id = self.owned.insert(owned).log.id().clone();
-            self.spec.stored = Some(id.clone());
-            self.hub.state().id = Some(id.clone());
-            self.hub.tell_off_thread(Update::Opened(id)).await;
+        if self.owned.is_some() || self.running.is_some() {
+            return Ok(());
         }
-        let call_in_doubt = self.owned.as_ref().and_then(OwnedSession::call_in_doubt).cloned();
-        Ok(Reply::Opened { id: self.spec.stored.clone().ok_or_else(no_turn)?, call_in_doubt })
+        let SessionSpec { kind, config, place, stored, .. } = &self.spec;
+        let store = self.runtime.store(config).await?;
+        let hub = Arc::clone(&self.hub);
+        let owned = match (stored, kind) {
+            (Some(id), _) => OwnedSession::take(store, id, move |(), event| hub.tell_stored(event)).await?.0,
+            (None, SessionKind::Role { .. }) => store.create_task_session(place.clone()).await?.into(),
+            (None, _) => store.create_session(place.clone()).await?.into(),
+        };
+        let id = self.owned.insert(owned).log.id().clone();
+        self.spec.stored = Some(id.clone());
+        self.hub.opened(id).await;
+        Ok(())
     }
 
     /// The last stage. The agent is in the mode that the user has chosen by now.
@@ -231,41 +231,44 @@ impl Worker {
         Ok(running)
     }
 
-    /// Has the user settle a call that a crash cut short. Without a user, the engine refuses the turn.
+    /// Settles a call that a crash cut short, if the user or the role's rule agrees.
     async fn settle(&mut self, cancel: &CancellationToken) -> Result<(), Fault> {
-        let has_user = self.has_user();
-        let Some(owned) = self.owned.as_mut().filter(|_| has_user) else { return Ok(()) };
+        let Some(owned) = &mut self.owned else { return Ok(()) };
         owned.history.require_own()?;
         let Some(call) = owned.call_in_doubt().cloned() else { return Ok(()) };
-        if cancel.run_until_cancelled(self.hub.ask(Question::CallInDoubt(call))).await != Some(Answer::Yes) {
-            return Err(Fault::new(
-                Code::UNKNOWN_EFFECTS,
-                "The session cannot go on before that is recorded",
-            )
-            .hint("Look at what the call did, then send a message, or start another session."));
+        match &self.spec.kind {
+            // The engine refuses the turn.
+            SessionKind::Unattended { .. } => return Ok(()),
+            SessionKind::Role { on_doubt, .. } => on_doubt(&call)?,
+            _ => {
+                let answer = cancel.run_until_cancelled(self.hub.ask(Question::CallInDoubt(call))).await;
+                if answer != Some(Answer::Yes) {
+                    let message = "The session cannot go on before that is recorded";
+                    return Err(Fault::new(Code::UNKNOWN_EFFECTS, message)
+                        .hint("Look at what the call did, then send a message, or start another session."));
+                }
+            }
         }
-        if let Some(event) = owned.accept_unknown_outcome().await? {
+        for event in owned.settle().await? {
             self.hub.tell(Update::Progress(Progress::Event(event)));
         }
         Ok(())
     }
 
     fn start_agent(&mut self) -> Result<Option<Running>, Fault> {
-        let Some((blueprint, OwnedSession { log, history })) = self.blueprint.take().zip(self.owned.take())
-        else {
-            return Ok(None);
-        };
+        let Some(blueprint) = self.blueprint.take() else { return Ok(None) };
+        let Some(OwnedSession { log, history, .. }) = self.owned.take() else { return Ok(None) };
         let model = match self.spec.model.take() {
             Some(model) => model(&blueprint, &self.spec.place),
-            None => self.chain()?.model(self.shared.providers(&self.spec.config)),
+            None => self.chain()?.model(self.runtime.providers(&self.spec.config)),
         };
         let log = Arc::new(log);
         let mut recorder: Arc<dyn Recorder> = log.clone();
-        if let Kind::Role { after_store, .. } = &self.spec.kind {
+        if let SessionKind::Role { after_store, .. } = &self.spec.kind {
             recorder = Arc::new(InOrder(recorder, Arc::clone(after_store)));
         }
         let observer: Arc<dyn Observer> = match self.spec.kind {
-            Kind::Interactive => self.approvals.clone(),
+            SessionKind::Interactive => self.approvals.clone(),
             _ => self.hub.clone(),
         };
         let agent = Agent::start(blueprint.checkpointed(log.id()), model, recorder, Some(observer), history);
@@ -275,7 +278,7 @@ impl Worker {
     }
 
     /// The name of the skill, or else the names of all.
-    async fn skill(&mut self, name: &str) -> Result<Result<String, Vec<String>>, Fault> {
+    async fn skill(&self, name: &str) -> Result<Result<String, Vec<String>>, Fault> {
         let known: Vec<_> =
             self.host_to_ask().await?.skills().await.into_iter().map(|skill| skill.name).collect();
         Ok(known.iter().find(|known| known.eq_ignore_ascii_case(name)).cloned().ok_or(known))
@@ -288,7 +291,8 @@ impl Worker {
             agent.set_model(&config, &chain)?;
         }
         self.hub.tell(Update::ModelChanged(chain.primary.name.clone()));
-        (self.spec.config, self.spec.chain) = (config, Ok(chain));
+        self.spec.config = config;
+        self.spec.chain = Ok(chain);
         if self.running.is_none() {
             if let Some(blueprint) = self.blueprint.take() {
                 self.hub.state().host = None;
@@ -305,10 +309,14 @@ impl Worker {
         Ok(Undoer { hub: &self.hub, state_dir: self.spec.config.state_dir(), log, cancel })
     }
 
-    async fn close(&mut self) {
+    pub async fn close(&mut self) {
         let notices = match (&self.running, &self.blueprint) {
             // An idle sandbox ends by itself once it is dropped, and no team need wait for that.
-            (Some(it), _) if matches!(self.spec.kind, Kind::Role { .. }) && !it.agent.has_processes() => None,
+            (Some(it), _)
+                if matches!(self.spec.kind, SessionKind::Role { .. }) && !it.agent.has_processes() =>
+            {
+                None
+            }
             (Some(running), _) => running.agent.close().await,
             (None, Some(blueprint)) => blueprint.host().close().await,
             (None, None) => None,

@@ -9,13 +9,13 @@ use crate::out::{self, Style};
 
 const BAR_CELLS: usize = 20;
 
-pub struct Meter {
+pub struct ProgressBar {
     redraws: bool,
     /// The step that was shown last, and how far it had come.
     shown: Option<(String, usize)>,
 }
 
-impl Meter {
+impl ProgressBar {
     pub fn new() -> Self {
         let redraws = io::stderr().is_terminal() && !out::is_dumb();
         Self { redraws, shown: None }
@@ -43,7 +43,7 @@ impl Meter {
     }
 }
 
-impl Drop for Meter {
+impl Drop for ProgressBar {
     fn drop(&mut self) {
         if self.redraws && self.shown.is_some() {
             draw("\n");

@@ -8,8 +8,8 @@ use tenon_agent::{Authority, Chain, Config, PlainHttp, SessionHost};
 use tenon_operator::{NEWS_HEADING, OperatorSpec};
 use tenon_session::Runtime;
 use tenon_store::{SessionInfo, Store};
+use tenon_types::log::OrWarn;
 use tenon_types::{Fault, Place};
-use tokio::runtime::Handle;
 
 use crate::render::Syntaxes;
 
@@ -31,25 +31,23 @@ pub struct UiOptions {
     pub operator: Option<OperatorSpec>,
 }
 
-pub struct Shared {
+pub struct UiContext {
     pub options: UiOptions,
     /// That of the first session, whose earlier prompts the user gets back.
     pub(super) first_root: PathBuf,
     pub(super) syntaxes: Syntaxes,
     pub(super) debug: AtomicBool,
     pub(super) runtime: Runtime,
-    /// That of the sessions' thread.
-    pub(super) executor: Handle,
 }
 
-impl Shared {
+impl UiContext {
     pub async fn store(&self) -> Result<&Store, Fault> {
         self.runtime.store(&self.options.config).await
     }
 
     pub async fn recent_prompts(&self, limit: usize) -> Vec<String> {
-        let Ok(store) = self.store().await else { return Vec::new() };
-        let mut prompts = store.recent_prompts(&self.first_root, limit).await.unwrap_or_default();
+        let read = async { self.store().await?.recent_prompts(&self.first_root, limit).await };
+        let mut prompts = read.await.or_warn("read the earlier prompts").unwrap_or_default();
         prompts.retain(|prompt| !prompt.starts_with(NEWS_HEADING));
         prompts
     }
