@@ -9,7 +9,8 @@ use tenon_types::{CancellationToken, Fault};
 #[derive(Default)]
 pub(crate) struct Activity {
     pub jobs: HashMap<JobSlot, (JobKind, CancellationToken)>,
-    pub failed_jobs: Vec<FailedJob>,
+    /// Those whose failure could not be recorded. They are not started again until the user acts.
+    pub failed_jobs: Vec<(JobKind, Fault)>,
     /// The seats that are in a turn.
     pub turns: HashMap<Seat, LiveTurn>,
     pub integration: Option<(IntegrationId, CancellationToken)>,
@@ -41,12 +42,6 @@ pub(crate) enum JobKind {
     Release(WorkflowId),
 }
 
-/// A job that failed in a way that could not be recorded. It is not started again until the user acts.
-pub(crate) struct FailedJob {
-    pub kind: JobKind,
-    pub fault: Fault,
-}
-
 impl JobKind {
     pub fn is_worker(self) -> bool {
         matches!(self, Self::Run { seat: Seat::Worker(_) | Seat::Lane(_), .. })
@@ -67,11 +62,11 @@ impl JobKind {
 impl Activity {
     /// The failure of a job without which the task cannot end. It is in no record, since it could not be stored.
     pub fn obstacle(&self, board: &Board) -> Option<Fault> {
-        let needed = self.failed_jobs.iter().find(|job| match job.kind {
+        let needed = self.failed_jobs.iter().find(|(kind, _)| match kind {
             JobKind::Remove(_) => false,
             JobKind::Deliver => board.wants_delivery(),
             _ => true,
         });
-        needed.map(|job| job.fault.clone())
+        needed.map(|(_, fault)| fault.clone())
     }
 }

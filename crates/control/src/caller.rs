@@ -1,22 +1,22 @@
 //! One call of an operation: who makes it, what that caller may reach, and making it only once.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
-use tenon_agent::{Config, Environment};
-use tenon_ops::protocol::{Call, CallerContext, CallerKind};
+use tenon_agent::{Chain, Config, Environment};
+use tenon_ops::protocol::{Call, CallerKind};
 use tenon_ops::{Effect, Role};
 use tenon_tasks::{
-    Actor, Board, GateOutcome, LINE_LIMIT, RecordId, RoleSessionId, Seat, TaskFlags, TaskId, TaskState,
-    refuse,
+    Actor, Board, GateOutcome, LINE_LIMIT, RecordId, RoleSessionId, Seat, TaskFlags, TaskId, TaskState, code,
+    invalid, refuse,
 };
-use tenon_types::{CancellationToken, Digest, Fault, Object};
+use tenon_types::log::OrWarn;
+use tenon_types::{CancellationToken, Code, Digest, Fault, Object};
 
 use crate::roles::plain_http;
 use crate::services::Services;
-use crate::storage::{Request, StoredAnswer};
+use crate::storage::{RequestKey, StoredAnswer};
 use crate::task::LoadedTask;
 use crate::tasks::LoadedTasks;
 use crate::{Result, kept_variables, lock};
@@ -44,19 +44,20 @@ pub(crate) struct Caller {
     pub actor: Actor,
     /// Ends what takes long, such as checks.
     pub cancel: CancellationToken,
-    who: Who,
-    request: Option<Request>,
+    pub environment: Environment,
+    /// Those of the user's command. An agent's call has none.
+    pub variables: Vec<(String, String)>,
+    /// They name the configuration file of the user's command.
+    pub flags: TaskFlags,
+    /// An agent's.
+    session: Option<RoleSessionId>,
+    request: Option<RequestKey>,
 }
 
 /// A stored change, with what its caller is told if the step after it succeeds, and if that is not known.
-pub(crate) struct Unsettled<T> {
+pub(crate) struct PendingAnswer<T> {
     pub answer: T,
     pub doubt: Option<Fault>,
-}
-
-enum Who {
-    User(CallerContext),
-    Role(RoleSessionId),
 }
 
 pub(crate) fn role_of(seat: Seat) -> Role {
@@ -68,42 +69,39 @@ pub(crate) fn role_of(seat: Seat) -> Role {
 }
 
 impl Caller {
-    pub async fn user(
-        tasks: &Arc<LoadedTasks>,
-        Call { path, mut input, request_id, caller }: Call,
-    ) -> Result<Value> {
+    pub async fn user(tasks: &Arc<LoadedTasks>, call: Call) -> Result<Value> {
+        let Call { path, mut input, request_id, caller } = call;
         let services = &tasks.services;
         let fingerprint = Digest::of(format!("{path}\0{}", Value::from(input.clone())));
         let spec = tenon_ops::spec(&path)?;
         if !spec.is_for(caller.speaker) {
-            return refuse(
-                "out_of_scope",
-                format!("You may not call `{path}`"),
-                "The user can, on the command line.",
-            );
+            let message = format!("You may not call `{path}`");
+            return refuse(code::OUT_OF_SCOPE, message, "The user can, on the command line.");
         }
         let is_change = spec.effect != Effect::Read;
-        let request = request_id.filter(|_| is_change).map(|id| Request { id, fingerprint });
+        let request = request_id.filter(|_| is_change).map(|id| RequestKey { id, fingerprint });
         let this = Self {
             services: Arc::clone(services),
             tasks: Arc::clone(tasks),
             actor: if caller.speaker == CallerKind::Operator { Actor::Operator } else { Actor::User },
             cancel: services.stopping.child_token(),
-            who: Who::User(caller),
+            environment: Environment {
+                variables: caller.variables.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+                current_dir: caller.current_dir,
+            },
+            variables: caller.variables,
+            flags: TaskFlags { config_file: caller.config_file, ..TaskFlags::default() },
+            session: None,
             request,
         };
         if is_change {
             this.mask(&mut input).await;
         }
-        let Some(Request { id, fingerprint }) = &this.request else {
+        let Some(RequestKey { id, fingerprint }) = &this.request else {
             return tenon_ops::call(&this, &path, &input).await;
         };
         if id.is_empty() || id.len() > LINE_LIMIT {
-            return refuse(
-                "invalid_input",
-                format!("A request id has 1 to {LINE_LIMIT} bytes"),
-                "Give another.",
-            );
+            return invalid(format!("A request id has 1 to {LINE_LIMIT} bytes"), "Give another.");
         }
         let turn = Arc::clone(lock(&services.requests).entry(id.clone()).or_default());
         let answer = async {
@@ -111,7 +109,7 @@ impl Caller {
             match services.storage.answer(id.clone()).await? {
                 Some((earlier, answer)) if earlier == *fingerprint => answer,
                 Some(_) => refuse(
-                    "request_id_conflict",
+                    Code::new("request_id_conflict"),
                     format!("The request id {id:?} was used for another change"),
                     "Give each change its own.",
                 ),
@@ -130,92 +128,62 @@ impl Caller {
         tasks: &Arc<LoadedTasks>,
         token: &str,
         path: &str,
-        input: &Object,
+        mut input: Object,
         cancel: &CancellationToken,
     ) -> Result<Value> {
         let services = &tasks.services;
         let Some(session) = lock(&services.tokens).get(token).copied() else {
-            return refuse("session_revoked", "This session's token is not valid", "Stop here.");
+            return refuse(code::SESSION_REVOKED, "This session's token is not valid", "Stop here.");
         };
         let seat = tasks.get(session.task()).await?.board().require_seated(session)?;
         if !tenon_ops::spec(path)?.roles.contains(&role_of(seat)) {
-            return refuse(
-                "out_of_scope",
-                format!("Your role may not call `{path}`"),
-                "Use the tools that you were given.",
-            );
+            let message = format!("Your role may not call `{path}`");
+            return refuse(code::OUT_OF_SCOPE, message, "Use the tools that you were given.");
         }
         let this = Self {
             services: Arc::clone(services),
             tasks: Arc::clone(tasks),
             actor: seat.actor(),
             cancel: cancel.child_token(),
-            who: Who::Role(session),
+            environment: services.environment.clone(),
+            variables: Vec::new(),
+            flags: TaskFlags::default(),
+            session: Some(session),
             request: None,
         };
-        let mut input = input.clone();
         this.mask(&mut input).await;
         tenon_ops::call(&this, path, &input).await
     }
 
     async fn mask(&self, input: &mut Object) {
-        let mut prose: Object = PROSE
-            .iter()
-            .filter_map(|&name| Some((name.into(), input.get(name).filter(|it| !it.is_null())?.clone())))
-            .collect();
+        let mut prose = input.clone();
+        prose.retain(|name, value| PROSE.contains(&name.as_str()) && !value.is_null());
         if prose.is_empty() {
             return;
         }
         // A broken file must neither block the call nor uncover the environment's secrets.
-        if let Ok(config) =
-            self.config(self.launch()).await.or_else(|_| self.services.bare_config(self.environment()))
-        {
+        let without_file = |_| self.services.bare_config(self.environment.clone());
+        if let Ok(config) = self.config(self.flags.clone()).await.or_else(without_file) {
             config.all_secrets().mask_object(&mut prose);
             input.extend(prose);
         }
     }
 
-    pub fn environment(&self) -> Environment {
-        let Who::User(CallerContext { variables, current_dir, .. }) = &self.who else {
-            return self.services.environment.clone();
-        };
-        Environment {
-            variables: variables.iter().map(|(name, value)| (name.into(), value.into())).collect(),
-            current_dir: current_dir.clone(),
-        }
-    }
-
-    pub fn variables(&self) -> &[(String, String)] {
-        if let Who::User(surroundings) = &self.who { &surroundings.variables } else { &[] }
-    }
-
-    /// The configuration that the caller's own command names.
-    pub fn launch(&self) -> TaskFlags {
-        let config_file =
-            if let Who::User(surroundings) = &self.who { surroundings.config_file.clone() } else { None };
-        TaskFlags { config_file, ..TaskFlags::default() }
-    }
-
     pub async fn config(&self, launch: TaskFlags) -> Result<Config> {
-        self.services.load_config(self.environment(), launch).await
-    }
-
-    /// A path as the caller meant it.
-    pub fn path(&self, given: &Path) -> PathBuf {
-        let environment = self.environment();
-        environment.resolve(&environment.current_dir, &given.to_string_lossy())
+        self.services.load_config(self.environment.clone(), launch).await
     }
 
     /// The task of an agent.
     pub fn own_task(&self) -> Option<TaskId> {
-        if let Who::Role(session) = self.who { Some(session.task()) } else { None }
+        self.session.map(RecordId::task)
     }
 
     /// The only way to a task, so that no agent reaches another than its own.
     pub async fn task(&self, id: TaskId) -> Result<Arc<LoadedTask>> {
         match self.own_task() {
             Some(own) if own != id => {
-                refuse("out_of_scope", format!("{id} is not your task"), format!("Name a record of {own}."))
+                let hint = format!("Name a record of {own}.");
+                refuse(code::OUT_OF_SCOPE, format!("{id} is not your task"), hint)
             }
             _ => self.tasks.get(id).await,
         }
@@ -235,37 +203,50 @@ impl Caller {
         let has_model =
             |config: &Option<Config>| config.as_ref().is_some_and(|it| it.chain(plain_http(&launch)).is_ok());
         let is_usable = has_model(&own) || !has_model(&earlier);
-        let mut environment = self.environment();
+        let mut environment = self.environment.clone();
         // The keys of outside agents and passed variables stay too, unless a pause has given the user the
         // chance to take them away.
         if let Some(earlier) = earlier.filter(|_| task.board().task().state == TaskState::Active) {
             let programs = earlier.agent_names().into_iter().flat_map(|name| earlier.outside_agent(&name));
             let keys = programs.flatten().flat_map(|program| tenon_drivers::key_variables(&program));
             let names = Vec::from_iter(keys.chain(launch.pass_env.iter().cloned()));
-            let chain = own.iter().flat_map(|own| own.chain(plain_http(&launch)));
-            let links = chain.flat_map(|chain| chain.fallbacks.into_iter().chain([chain.primary]));
-            let models = Vec::from_iter(links.map(|link| link.name));
+            let chain = own.as_ref().and_then(|own| own.chain(plain_http(&launch)).ok());
+            let models = Vec::from_iter(chain.iter().flat_map(Chain::links).map(|link| link.name.clone()));
             kept_variables::keep(&names, &earlier.environment, &mut environment, &models);
         }
         task.store.activity().failed_jobs.clear();
         if is_usable {
-            *lock(&task.config.environment) = environment;
-            lock(&task.secrets.read).clear();
-            own.inspect(|own| task.config.take_limit_from(own));
+            task.config.set_environment(environment);
+            if let Some(own) = &own {
+                task.config.take_limit_from(own);
+            }
         }
         Ok(task)
     }
 
-    pub fn require_seat(&self, board: &Board) -> Result {
-        if let Who::Role(session) = self.who { board.require_seated(session).map(drop) } else { Ok(()) }
+    /// What a repeated request is to be answered with, if this one has an id.
+    pub fn to_store(&self, answer: Result<&impl Serialize, &Fault>) -> Option<StoredAnswer> {
+        let request = self.request.clone()?;
+        match answer {
+            Ok(answer) => {
+                Some(StoredAnswer(request, Ok(serde_json::to_value(answer).or_warn("store an answer")?)))
+            }
+            Err(fault) => Some(StoredAnswer(request, Err(fault.clone()))),
+        }
     }
 
-    pub fn receipt(&self, answer: &impl Serialize) -> Option<StoredAnswer> {
-        Some(StoredAnswer(self.request.clone()?, Ok(serde_json::to_value(answer).ok()?)))
-    }
-
-    fn refusal(&self, fault: &Fault) -> Option<StoredAnswer> {
-        Some(StoredAnswer(self.request.clone()?, Err(fault.clone())))
+    /// One transaction, in which an agent's seat is checked again.
+    async fn transact<T>(
+        &self,
+        task: &LoadedTask,
+        transitions: impl FnOnce(&mut Board) -> Result<T>,
+        answer: impl FnOnce(&T) -> Option<StoredAnswer>,
+    ) -> Result<T> {
+        let checked = |board: &mut Board| {
+            self.session.map(|session| board.require_seated(session)).transpose()?;
+            transitions(board)
+        };
+        task.store.change_with_answer(self.actor, checked, answer).await
     }
 
     /// A change on the way to the answer.
@@ -274,64 +255,50 @@ impl Caller {
         task: &LoadedTask,
         transitions: impl FnOnce(&mut Board) -> Result<T>,
     ) -> Result<T> {
-        task.store
-            .change(self.actor, |board| self.require_seat(board).and_then(|()| transitions(board)))
-            .await
+        self.transact(task, transitions, |_| None).await
     }
 
     /// The change that gives the answer, which is stored with it.
-    pub async fn conclude<T: Serialize>(
+    pub async fn answer<T: Serialize>(
         &self,
         task: &LoadedTask,
         transitions: impl FnOnce(&mut Board) -> Result<T>,
     ) -> Result<T> {
-        self.conclude_or_hold(task, |board| transitions(board).map(GateOutcome::Open)).await
+        self.transact(task, transitions, |answer| self.to_store(Ok(answer))).await
     }
 
     /// The same for a change that may be held up. What it started is stored, and the caller is refused.
-    pub async fn conclude_or_hold<T: Serialize>(
+    pub async fn answer_or_hold<T: Serialize>(
         &self,
         task: &LoadedTask,
         transitions: impl FnOnce(&mut Board) -> Result<GateOutcome<T>>,
     ) -> Result<T> {
-        let change = task.store.change_with_answer(self.actor, |board| {
-            self.require_seat(board)?;
-            let gate = transitions(board)?;
-            let receipt = if let GateOutcome::Open(answer) = &gate { self.receipt(answer) } else { None };
-            Ok((gate, receipt))
-        });
-        change.await?.into_result()
+        let answer = |gate: &_| if let GateOutcome::Open(it) = gate { self.to_store(Ok(it)) } else { None };
+        self.transact(task, transitions, answer).await?.into_result()
     }
 
     /// The same for a change whose answer hangs on a further step, if the transitions give a doubt: the
-    /// error that is the stored answer until [`Self::settle`] replaces it.
-    pub async fn commence<T: Serialize>(
+    /// error that is the stored answer until [`Self::finish_answer`] replaces it.
+    pub async fn answer_pending<T: Serialize>(
         &self,
         task: &LoadedTask,
-        transitions: impl FnOnce(&mut Board) -> Result<Unsettled<T>>,
-    ) -> Result<Unsettled<T>> {
-        let change = task.store.change_with_answer(self.actor, |board| {
-            self.require_seat(board)?;
-            let begun = transitions(board)?;
-            let receipt =
-                begun.doubt.as_ref().map_or_else(|| self.receipt(&begun.answer), |doubt| self.refusal(doubt));
-            Ok((begun, receipt))
-        });
-        change.await
+        transitions: impl FnOnce(&mut Board) -> Result<PendingAnswer<T>>,
+    ) -> Result<PendingAnswer<T>> {
+        self.transact(task, transitions, |it| self.to_store(it.doubt.as_ref().map_or(Ok(&it.answer), Err)))
+            .await
     }
 
     /// Stores how that step ended, with the transitions that follow from it, and gives the answer.
-    pub async fn settle<T: Serialize>(
+    pub async fn finish_answer<T: Serialize>(
         &self,
         task: &LoadedTask,
-        Unsettled { answer, doubt }: Unsettled<T>,
+        PendingAnswer { answer, doubt }: PendingAnswer<T>,
         outcome: Result,
         transitions: impl FnOnce(&mut Board) -> Result,
     ) -> Result<T> {
         let Some(doubt) = doubt else { return Ok(answer) };
-        let receipt = outcome.as_ref().map_or_else(|fault| self.refusal(fault), |()| self.receipt(&answer));
-        let stored =
-            task.store.change_with_answer(Actor::Tenon, |board| Ok((transitions(board)?, receipt))).await;
-        stored.map_err(|_| doubt).and(outcome).map(|()| answer)
+        let to_store = |(): &()| self.to_store(outcome.as_ref().map(|()| &answer));
+        let stored = task.store.change_with_answer(Actor::Tenon, transitions, to_store).await;
+        stored.or_warn("store the outcome of a call").ok_or(doubt).and(outcome).map(|()| answer)
     }
 }

@@ -1,35 +1,28 @@
 //! Running the projects' checks, in the integration workspace, whose build caches stay warm. The caller has
-//! its turn in the merge queue.
+//! entered the merge queue.
 
 use tenon_tasks::{CheckResult, ChecksId, Commits, WorkspaceId};
 use tenon_types::{CancellationToken, Digest, text};
 
 use crate::Result;
 use crate::errors::{LOG_LIMIT, SETUP_FAILED};
-use crate::task_store::TaskStore;
+
 use crate::workspaces::Workspaces;
 
 /// Runs the checks on the base commits, unless that has been done.
-pub(crate) async fn run_on_base(
-    store: &TaskStore,
-    workspaces: &Workspaces,
-    cancel: &CancellationToken,
-) -> Result {
+pub(crate) async fn run_on_base(workspaces: &Workspaces, cancel: &CancellationToken) -> Result {
+    let store = &workspaces.store;
     let board = store.board();
     if board.baseline().is_some() {
         return Ok(());
     }
     let bases = board.task().bases();
-    match run(store, workspaces, &bases, cancel).await {
+    match run(workspaces, &bases, cancel).await {
         // That too is a red start. Whoever needs a workspace next gets the error itself.
         Err(fault) if fault.code == SETUP_FAILED => {
             let project = board.task().plan.projects[0].name.clone();
-            let result = CheckResult {
-                project,
-                command: "the setup command".into(),
-                passed: false,
-                log: fault.message,
-            };
+            let command = "the setup command".into();
+            let result = CheckResult { project, command, passed: false, log: fault.message };
             store.record(|board| board.record_checks(bases, Digest::of(""), vec![result])).await.map(drop)
         }
         checked => checked.map(drop),
@@ -38,11 +31,11 @@ pub(crate) async fn run_on_base(
 
 /// Records the checks' results on these commits. A pass for the same trees and commands is reused.
 pub(crate) async fn run(
-    store: &TaskStore,
     workspaces: &Workspaces,
     commits: &Commits,
     cancel: &CancellationToken,
 ) -> Result<ChecksId> {
+    let store = &workspaces.store;
     let mut plan = Vec::new();
     let mut key = String::new();
     for (project, commit) in store.projects_at(commits) {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use tenon_ops::Cited;
 use tenon_tasks::*;
-use tenon_types::{Digest, Fault, text};
+use tenon_types::{Code, Digest, Fault, text};
 
 use crate::Result;
 use crate::task::LoadedTask;
@@ -58,9 +58,9 @@ fn outcome(run: &Run) -> Option<String> {
 /// A result stands for the outcome of its Run.
 fn message_excerpt(board: &Board, message: &Message) -> Option<Excerpt> {
     let text = match &message.body {
-        Body::Text { text } => text.clone(),
-        Body::Result { run } => outcome(board.runs.get(*run).ok()?)?,
-        Body::Reminder => return None,
+        MessageBody::Text { text } => text.clone(),
+        MessageBody::Result { run } => outcome(board.runs.get(*run).ok()?)?,
+        MessageBody::Reminder => return None,
     };
     excerpt_of("message", &message.id, text)
 }
@@ -81,11 +81,7 @@ pub(crate) fn cited_message(board: &Board, message: &Message) -> Cited<Message> 
 /// The texts that references name. One that is missing, forbidden or changed refuses them all.
 pub(crate) async fn excerpts(task: &LoadedTask, references: &[String]) -> Result<Vec<Excerpt>> {
     if references.len() > MOST_REFERENCES {
-        return refuse(
-            "invalid_input",
-            format!("A dispatch takes {MOST_REFERENCES} context references"),
-            "Give fewer.",
-        );
+        return invalid(format!("A dispatch takes {MOST_REFERENCES} context references"), "Give fewer.");
     }
     let mut excerpts = Vec::new();
     for reference in references {
@@ -95,44 +91,42 @@ pub(crate) async fn excerpts(task: &LoadedTask, references: &[String]) -> Result
 }
 
 async fn excerpt(task: &LoadedTask, given: &str) -> Result<Excerpt> {
-    let malformed = |_| {
+    let malformed = || {
         let message = format!("{:?} is not a context reference", text::line(given, 100));
-        Fault::new(tenon_types::Code::new("invalid_reference"), message)
+        Fault::new(code::INVALID_REFERENCE, message)
             .hint("Use a record's contextRef, which looks like decision/task-1/decision-1@DIGEST.")
     };
-    let (store, id) = given
-        .split_once('@')
-        .and_then(|(name, _)| name.split_once('/'))
-        .ok_or_else(|| malformed(String::new()))?;
+    let (store, id) =
+        given.split_once('@').and_then(|(name, _)| name.split_once('/')).ok_or_else(malformed)?;
     let board = task.board();
     let found = match store {
-        "artifact" => board.artifacts.get(id.parse().map_err(malformed)?)?.excerpt(),
-        "candidate" => board.candidates.get(id.parse().map_err(malformed)?)?.excerpt(),
-        "decision" => board.decisions.get(id.parse().map_err(malformed)?)?.excerpt(),
-        "message" => message_excerpt(&board, board.messages.get(id.parse().map_err(malformed)?)?),
-        "question" => board.questions.get(id.parse().map_err(malformed)?)?.excerpt(),
-        "run" => board.runs.get(id.parse().map_err(malformed)?)?.excerpt(),
-        "work" => board.items.get(id.parse().map_err(malformed)?)?.excerpt(),
+        "artifact" => board.artifacts.get(id.parse().map_err(|_| malformed())?)?.excerpt(),
+        "candidate" => board.candidates.get(id.parse().map_err(|_| malformed())?)?.excerpt(),
+        "decision" => board.decisions.get(id.parse().map_err(|_| malformed())?)?.excerpt(),
+        "message" => message_excerpt(&board, board.messages.get(id.parse().map_err(|_| malformed())?)?),
+        "question" => board.questions.get(id.parse().map_err(|_| malformed())?)?.excerpt(),
+        "run" => board.runs.get(id.parse().map_err(|_| malformed())?)?.excerpt(),
+        "work" => board.items.get(id.parse().map_err(|_| malformed())?)?.excerpt(),
         "knowledge" => {
-            let id: KnowledgeId = id.parse().map_err(malformed)?;
+            let id: KnowledgeId = id.parse().map_err(|_| malformed())?;
             let project = task.services.project_of(board.task().project(Some(&id.0))?)?;
             let Some(entry) = project.accepted().find(|entry| entry.id == id) else {
-                return refuse("not_found", format!("{id} is not accepted knowledge"), "Leave it out.");
+                return refuse(Code::NOT_FOUND, format!("{id} is not accepted knowledge"), "Leave it out.");
             };
             entry.excerpt()
         }
-        _ => return Err(malformed(String::new())),
+        _ => return Err(malformed()),
     };
     let Some(mut excerpt) = found else {
         let message = format!("{id} has no text, or over {EXCERPT_LIMIT} bytes");
-        return refuse("invalid_reference", message, "Leave it out, or cite something shorter.");
+        return refuse(code::INVALID_REFERENCE, message, "Leave it out, or cite something shorter.");
     };
     if !excerpt.reference.eq_ignore_ascii_case(given) {
         let hint = format!("Look at it again. It is now {}.", excerpt.reference);
-        return refuse("stale_reference", format!("{id} is not as the reference has it"), hint);
+        return refuse(Code::new("stale_reference"), format!("{id} is not as the reference has it"), hint);
     }
     if store == "artifact" {
-        let content = read_artifact(task, board.artifacts.get(id.parse().map_err(malformed)?)?).await?;
+        let content = read_artifact(task, board.artifacts.get(id.parse().map_err(|_| malformed())?)?).await?;
         excerpt.text += &format!("\n\n{content}");
     }
     Ok(excerpt)

@@ -7,7 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tenon_drivers::{Conversation, Listener, Observation, TurnEnd};
 use tenon_tasks::{
-    Board, Delivery, Message, RoleAgent, RoleSessionId, Seat, Spend, Task, TaskGrants, TaskState, TurnEnding,
+    Board, Message, MessageStatus, RoleAgent, RoleSessionId, Seat, Spend, Task, TaskGrants, TaskState,
+    TurnEnding,
 };
 use tenon_types::{CancellationToken, TurnId, async_trait};
 
@@ -87,7 +88,7 @@ impl RoleConversation {
         text: &str,
         accept: Acceptance,
         cancel: &CancellationToken,
-    ) -> Result<(Option<std::result::Result<String, TurnEnding>>, PendingCommit)> {
+    ) -> Result<(Option<Result<String, TurnEnding>>, PendingCommit)> {
         let seat = self.seat;
         let turn = LiveTurn { steering: self.conversation.steering(), doing: "thinking".into() };
         store.update_activity(|activity| activity.turns.insert(seat, turn));
@@ -102,9 +103,9 @@ impl RoleConversation {
         });
         let end = self.conversation.submit(id, text, listener.clone(), &interrupt).await;
         store.update_activity(|activity| activity.turns.remove(&seat));
-        let is_late = |message: &Message| message.is_steering() && Some(message.to) == seat.recipient();
+        let is_late = |message: &Message| message.is_steering() && message.to == seat.actor();
         if store.board().messages.iter().any(is_late) {
-            store.record(|board| board.drop_steering(is_late, Delivery::Undelivered)).await?;
+            store.record(|board| board.drop_steering(is_late, MessageStatus::Undelivered)).await?;
         }
         let end = match end {
             TurnEnd::Interrupted => None,
@@ -148,15 +149,15 @@ impl Listener for TurnRecorder {
             observations == [Observation::Accepted] || observations.last() == Some(&Observation::Ended);
         let note = |board: &mut Board, observation: Observation| match observation {
             Observation::Accepted => (self.accept)(board),
-            Observation::Steered(id) => board.mark_delivered(&Vec::from_iter(id.parse())),
+            Observation::Steered(id) => {
+                board.set_delivery(&Vec::from_iter(id.parse()), MessageStatus::Delivered)
+            }
             Observation::Spent { usage, tokens } => {
                 board.charge(self.session, Spend::reported(usage, tokens))
             }
             Observation::Ended => Ok(()),
             Observation::Busy(doing) => {
-                self.store.update_activity(|activity| {
-                    activity.turns.get_mut(&self.seat).map(|turn| turn.doing = doing)
-                });
+                self.store.update_activity(|it| it.turns.get_mut(&self.seat).map(|turn| turn.doing = doing));
                 Ok(())
             }
         };

@@ -1,31 +1,31 @@
 //! Handing a task's commits to the user's repositories.
 
-use tenon_git::Checkout;
+use tenon_git::code::BRANCH_EXISTS;
 use tenon_tasks::Delivered;
 
 use crate::Result;
 use crate::task::LoadedTask;
 
-/// Creates the task's branch in each of the user's repositories, and gives its name.
-pub(crate) async fn deliver(task: &LoadedTask, name: Option<String>) -> Result<String> {
-    let branch = name.unwrap_or_else(|| format!("tenon/{}", task.id));
+/// Creates the branch in each of the user's repositories.
+pub(crate) async fn deliver(task: &LoadedTask, branch: &str) -> Result {
     for project in &task.board().task().plan.projects {
-        let checkout = Checkout::find(&task.services.project_of(project)?.path).await?;
-        checkout.deliver(&task.services.repo(project), &project.head, &branch).await.map_err(|fault| {
-            if fault.code == tenon_git::code::BRANCH_EXISTS {
-                fault.hint(format!("Name another with `tenon task deliver {} --branch NAME`.", task.id))
-            } else {
-                fault
+        let checkout = task.services.checkout(project).await?;
+        match checkout.deliver(&task.services.repo(project), &project.head, branch).await {
+            Err(fault) if fault.code == BRANCH_EXISTS => {
+                let hint = format!("Name another with `tenon task deliver {} --branch NAME`.", task.id);
+                return Err(fault.hint(hint));
             }
-        })?;
+            delivered => delivered?,
+        }
     }
-    Ok(branch)
+    Ok(())
 }
 
 /// For a task that delivers itself once it is completed.
 pub(crate) async fn deliver_and_record(task: &LoadedTask) -> Result {
-    let outcome = match deliver(task, None).await {
-        Ok(branch) => Delivered::Delivered { branch, merged: false },
+    let branch = task.board().task().branch();
+    let outcome = match deliver(task, &branch).await {
+        Ok(()) => Delivered::Delivered { branch, merged: false },
         Err(error) => Delivered::Failed { error },
     };
     task.store

@@ -15,7 +15,8 @@ pub(crate) fn keep(names: &[String], earlier: &Environment, later: &mut Environm
     for name in names.iter().filter(|name| later.get(name).is_none()) {
         let Some(value) = earlier.get(name) else { continue };
         let vendor = vendor_of(name);
-        let (old, new) = (variables(earlier, &vendor, ROUTES), variables(later, &vendor, ROUTES));
+        let old = variables(earlier, &vendor, ROUTES);
+        let new = variables(later, &vendor, ROUTES);
         let is_in_use = !variables(later, &vendor, KEYS).is_empty()
             || names
                 .iter()

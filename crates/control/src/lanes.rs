@@ -3,8 +3,8 @@
 use tenon_tasks::{Board, LaneChanges, Run, RunId};
 use tenon_types::CancellationToken;
 
-use crate::Result;
 use crate::task::LoadedTask;
+use crate::{Result, checks};
 
 /// Saves a lane's workspace, counts its changes and checks them. `None` if that was stopped.
 pub(crate) async fn measure(task: &LoadedTask, id: RunId, cancel: &CancellationToken) -> Option<LaneChanges> {
@@ -34,24 +34,23 @@ async fn count_and_check(
     for (project, commit) in task.store.projects_at(&made.commits) {
         let Some(base) = assignment.bases.get(&project.name) else { continue };
         let [files, added, removed] = task.services.repo(&project).count(base, &commit).await?;
-        (made.files, made.added, made.removed) =
-            (made.files + files, made.added + added, made.removed + removed);
+        made.files += files;
+        made.added += added;
+        made.removed += removed;
     }
     if made.files > 0 && board.is_worth_checking(run) {
-        let _turn = task.merges.take_turn(cancel).await?;
+        let _entered = task.merges.enter(cancel).await?;
         // An item may cover only some of the projects.
         let all = task.board().task().heads().into_iter().chain(made.commits.clone()).collect();
-        made.checks = Some(task.merges.check(&all, cancel).await?);
+        made.checks = Some(checks::run(&task.workspaces, &all, cancel).await?);
     }
     Ok(())
 }
 
 /// For a lane whose Run ended without that, as by a cancel.
 pub(crate) async fn measure_ended(task: &LoadedTask, id: RunId, cancel: &CancellationToken) -> Result {
-    match measure(task, id, cancel).await {
-        Some(made) => task.store.record(|board| board.record_lane_changes(id, made)).await,
-        None => Ok(()),
-    }
+    let Some(made) = measure(task, id, cancel).await else { return Ok(()) };
+    task.store.record(|board| board.record_lane_changes(id, made)).await
 }
 
 /// Waits until the changes of those of these Runs that are ended lanes are on record.

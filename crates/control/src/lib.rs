@@ -24,7 +24,6 @@ mod release;
 mod role_tools;
 mod roles;
 mod schedule;
-mod secrets;
 mod server;
 mod services;
 mod storage;
@@ -38,12 +37,7 @@ mod workspace;
 mod workspaces;
 
 pub use server::{Controller, Lifetime};
+use tenon_tasks::status;
 use tenon_types::lock;
 
-type Result<T = ()> = std::result::Result<T, tenon_types::Fault>;
-
-/// A record's state, by the name that it has in JSON.
-fn status(state: &impl serde::Serialize) -> String {
-    let value = serde_json::to_value(state).unwrap_or_default();
-    value.get("status").unwrap_or(&value).as_str().unwrap_or_default().into()
-}
+type Result<T = (), E = tenon_types::Fault> = std::result::Result<T, E>;

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use tenon_git::Merged;
 use tenon_tasks::{
-    Actor, ChecksId, Commits, Conflicts, Integration, IntegrationId, IntegrationState, ItemId, Pause,
-    Purpose, WorkspaceId, refuse,
+    Actor, ChecksId, Commits, Conflicts, Integration, IntegrationId, IntegrationState, ItemId, MergePurpose,
+    Pause, WorkspaceId, code, refuse,
 };
+use tenon_types::log::OrWarn;
 use tenon_types::{CancellationToken, Code, Fault};
 
 use crate::errors::{SETUP_FAILED, cancelled, list_paths};
@@ -29,20 +30,15 @@ pub(crate) struct MergeQueue {
     store: Arc<TaskStore>,
     workspaces: Arc<Workspaces>,
     /// Held while the integration workspace is in use. It is taken before [`Workspaces::main`].
-    pub turn: tokio::sync::Mutex<()>,
+    pub lock: tokio::sync::Mutex<()>,
 }
 
 impl MergeQueue {
-    pub fn new(store: Arc<TaskStore>, workspaces: Arc<Workspaces>) -> Self {
-        Self { store, workspaces, turn: Default::default() }
+    pub fn new(workspaces: Arc<Workspaces>) -> Self {
+        Self { store: Arc::clone(&workspaces.store), workspaces, lock: Default::default() }
     }
 
-    /// The caller has its turn.
-    pub async fn check(&self, commits: &Commits, cancel: &CancellationToken) -> Result<ChecksId> {
-        checks::run(&self.store, &self.workspaces, commits, cancel).await
-    }
-
-    /// Carries a started integration to its end. The caller has its turn. Unless it succeeds, the
+    /// Carries a started integration to its end. The caller has entered. Unless it succeeds, the
     /// branch and the item are as they were.
     pub async fn integrate(
         &self,
@@ -85,25 +81,22 @@ impl MergeQueue {
             self.workspaces.stage(&expected).await?;
             let (merged, conflicts) = self.apply(WorkspaceId::Integration, &expected, item, change).await?;
             if !conflicts.is_empty() {
-                let fault = Fault::new(
-                    Code::new("integration_conflict"),
-                    format!("{item} conflicts with the task's branch in {}", list_paths(&conflicts)),
-                );
+                let message =
+                    format!("{item} conflicts with the task's branch in {}", list_paths(&conflicts));
+                let fault = Fault::new(code::INTEGRATION_CONFLICT, message);
                 let fault = fault.hint(self.offer_resolution(id, by, &expected, change).await?);
                 return Ok(Some((IntegrationState::Conflicted { paths: conflicts }, fault)));
             }
-            let checks = self.check(&merged, cancel).await?;
+            let checks = checks::run(&self.workspaces, &merged, cancel).await?;
             let board = self.store.board();
-            if let Some(failed) = Some(board.checks.get(checks)?).filter(|checks| !checks.passed()) {
-                let what = if purpose == Purpose::Revert { "reverted" } else { "merged" };
-                let error = Fault::new(
-                    Code::CHECK_FAILED,
-                    format!(
-                        "With {item} {what}, the checks fail, so the branch is unchanged:\n{}",
-                        failed.failures()
-                    ),
+            let checked = board.checks.get(checks)?;
+            if !checked.passed() {
+                let what = if purpose == MergePurpose::Revert { "reverted" } else { "merged" };
+                let message = format!(
+                    "With {item} {what}, the checks fail, so the branch is unchanged:\n{}",
+                    checked.failures()
                 );
-                let fault = error.hint(if merged == expected {
+                let fault = Fault::new(Code::CHECK_FAILED, message).hint(if merged == expected {
                     "Fix the cause in the main workspace, then try again.".into()
                 } else {
                     self.offer_resolution(id, by, &expected, change).await?
@@ -121,16 +114,14 @@ impl MergeQueue {
                     && !cancel.is_cancelled()
                 {
                     // The setup may not be closed, and what the Leader wrote next would count as its files.
-                    let _ = self.store.note(|board| board.halt(Pause::Failure { error })).await;
+                    let paused = self.store.note(|board| board.halt(Pause::Failure { error })).await;
+                    paused.or_warn("pause a task whose setup did not end");
                 }
                 return Ok(None);
             }
         }
-        refuse(
-            "head_moved",
-            "The main workspace keeps changing while the checks run",
-            "Stop what writes to it, then try again.",
-        )
+        let message = "The main workspace keeps changing while the checks run";
+        refuse(code::HEAD_MOVED, message, "Stop what writes to it, then try again.")
     }
 
     /// Makes the change in a workspace that is at `heads`. It gives the new commits, or the conflicts.
@@ -143,7 +134,8 @@ impl MergeQueue {
     ) -> Result<(Commits, Conflicts)> {
         let title = self.store.board().items.get(item)?.title.clone();
         let workspace = self.workspaces.get(workspace);
-        let (mut commits, mut conflicts) = (heads.clone(), Conflicts::new());
+        let mut commits = heads.clone();
+        let mut conflicts = Conflicts::new();
         for (project, head) in self.store.projects_at(heads) {
             let name = project.name.clone();
             let mut merged = Merged::Clean(head);
@@ -153,9 +145,8 @@ impl MergeQueue {
                 }
                 MergeInput::Commits(_) => {}
                 MergeInput::Reversal(merges) => {
-                    for (before, after) in
-                        merges.iter().filter_map(|(before, after)| before.get(&name).zip(after.get(&name)))
-                    {
+                    let pairs = merges.iter().filter_map(|(old, new)| old.get(&name).zip(new.get(&name)));
+                    for (before, after) in pairs {
                         if before != after && matches!(merged, Merged::Clean(_)) {
                             let message = format!("Revert {item}: {title}");
                             merged = workspace.revert(&project, [before, after], &message).await?;
@@ -194,7 +185,7 @@ impl MergeQueue {
             ),
             _ => ("work_reject".into(), format!("call integration_continue with {id}")),
         };
-        let send_back = if purpose == Purpose::Revert {
+        let send_back = if purpose == MergePurpose::Revert {
             "Mend".into()
         } else {
             format!("Send it back to its Worker with {reject}; or mend")
@@ -238,7 +229,8 @@ impl MergeQueue {
             return Ok(false);
         };
         let _alone = self.workspaces.main.lock().await;
-        let (mut made, mut rest) = (false, Vec::new());
+        let mut made = false;
+        let mut rest = Vec::new();
         for (project, new) in self.store.projects_at(merged) {
             let Some(old) = integration.expected.get(&project.name).filter(|old| **old != new) else {
                 continue;
@@ -258,7 +250,7 @@ impl MergeQueue {
     }
 
     /// Ends an integration that a crash left running: as committed if Git made the swap, else as aborted.
-    /// The caller has its turn, or is alone.
+    /// The caller has entered, or is alone.
     pub async fn reconcile(&self) -> Result {
         let Some(id) = self.store.board().running_integration().map(|integration| integration.id) else {
             return Ok(());
@@ -271,12 +263,12 @@ impl MergeQueue {
     }
 
     /// Joins the queue for the integration workspace. Then the records agree with Git, and the base is checked.
-    pub async fn take_turn(&self, cancel: &CancellationToken) -> Result<tokio::sync::MutexGuard<'_, ()>> {
-        let Some(turn) = cancel.run_until_cancelled(self.turn.lock()).await else {
+    pub async fn enter(&self, cancel: &CancellationToken) -> Result<tokio::sync::MutexGuard<'_, ()>> {
+        let Some(entered) = cancel.run_until_cancelled(self.lock.lock()).await else {
             return cancelled();
         };
         self.store.board().task().require_started()?;
         self.reconcile().await?;
-        checks::run_on_base(&self.store, &self.workspaces, cancel).await.map(|()| turn)
+        checks::run_on_base(&self.workspaces, cancel).await.map(|()| entered)
     }
 }

@@ -1,6 +1,7 @@
 //! The Controller's limit on open files, and how much work fits in it.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tenon_types::log::OrWarn;
 
 const WANTED: u64 = 65_536;
 /// For the store, the sockets and their clients. An idle Controller has 16.
@@ -11,8 +12,8 @@ const PER_JOB: u64 = 16;
 pub(crate) fn raise_limit() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(WANTED).min(WANTED);
-    let _ =
-        setrlimit(Resource::Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
+    let current = current.map(|current| current.max(wanted));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).or_warn("raise the limit on open files");
 }
 
 /// How many jobs can run at once.

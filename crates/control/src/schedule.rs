@@ -9,7 +9,7 @@ use tenon_types::CancellationToken;
 use tenon_types::log::{debug, warn};
 use tokio::task::JoinSet;
 
-use crate::activity::{FailedJob, JobKind};
+use crate::activity::JobKind;
 use crate::errors::joined;
 use crate::task::LoadedTask;
 use crate::tasks::LoadedTasks;
@@ -40,20 +40,14 @@ impl Scheduler {
 
     /// Says whether there is nothing to do, now or at a known time.
     pub fn plan(&mut self) -> bool {
-        let mut tasks: Vec<_> = {
-            let mut tasks = lock(&self.tasks.all);
-            tasks.retain(|_, task| {
-                Arc::strong_count(task) > 1
-                    || !task.board().task().is_over()
-                    || task.board().wants_controller()
-            });
-            tasks.values().cloned().collect()
-        };
+        let is_needed = |board: &Board| !board.task().is_over() || board.wants_controller();
+        lock(&self.tasks.all).retain(|_, task| Arc::strong_count(task) > 1 || is_needed(&task.board()));
+        let mut tasks: Vec<_> = lock(&self.tasks.all).values().cloned().collect();
         tasks.sort_by_cached_key(|task| (Reverse(task.board().task().plan.priority), task.id));
-        let mut workers: usize = tasks
-            .iter()
-            .map(|task| task.store.activity().jobs.values().filter(|(kind, _)| kind.is_worker()).count())
-            .sum();
+        let mut workers = 0;
+        for task in &tasks {
+            workers += task.store.activity().jobs.values().filter(|(kind, _)| kind.is_worker()).count();
+        }
         // An active task has a Leader or a merge, which keep their files also when they are no job.
         let active = tasks.iter().filter(|task| task.board().task().state == TaskState::Active).count();
         let room = open_files::room().saturating_sub(active);
@@ -62,7 +56,7 @@ impl Scheduler {
             let board = task.board();
             let wants = self.wants(&board);
             let mut activity = task.store.activity();
-            activity.failed_jobs.retain(|job| wants.contains(&job.kind));
+            activity.failed_jobs.retain(|(kind, _)| wants.contains(kind));
             for (kind, cancel) in activity.jobs.values() {
                 if !matches!(kind, JobKind::Remove(_) | JobKind::Deliver) && !wants.contains(kind) {
                     cancel.cancel();
@@ -73,7 +67,7 @@ impl Scheduler {
                 let is_full =
                     workers >= task.config.max_parallel() || (workers > 0 && self.running.len() >= room);
                 if activity.jobs.contains_key(&slot)
-                    || activity.failed_jobs.iter().any(|job| job.kind.slot() == slot)
+                    || activity.failed_jobs.iter().any(|(kind, _)| kind.slot() == slot)
                     || (kind.is_worker() && is_full)
                 {
                     continue;
@@ -136,6 +130,6 @@ async fn work(tasks: Arc<LoadedTasks>, task: Arc<LoadedTask>, kind: JobKind, can
     }
     task.store.update_activity(|activity| {
         activity.jobs.remove(&kind.slot());
-        activity.failed_jobs.extend(ended.err().map(|fault| FailedJob { kind, fault }));
+        activity.failed_jobs.extend(ended.err().map(|fault| (kind, fault)));
     });
 }

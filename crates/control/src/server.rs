@@ -10,17 +10,18 @@ use std::time::Duration;
 use tenon_agent::Environment;
 use tenon_drivers::{Driver, Drivers, ModelSource};
 use tenon_host::tool::blocking;
-use tenon_ops::protocol::{self, Answer, Connection, Greeting, REQUEST_LIMIT, Request, SOCKET, VERSION};
+use tenon_ops::protocol::{self, Answer, Connection, Greeting, REQUEST_LIMIT, Request, VERSION};
 use tenon_ops::{CONTROLLER_RUNNING, Effect, stopped};
 use tenon_store::Store;
-use tenon_types::{CancellationToken, Code, Fault};
+use tenon_types::log::OrWarn;
+use tenon_types::{CancellationToken, Code, Fault, layout};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
 use crate::caller::Caller;
-use crate::role_tools::ROLE_SOCKETS;
+use crate::errors::warn_if_left;
 use crate::schedule::Scheduler;
-use crate::services::{SANDBOXES_LOCK, Services};
+use crate::services::Services;
 use crate::storage::Storage;
 use crate::tasks::LoadedTasks;
 use crate::{Result, lock};
@@ -61,30 +62,29 @@ impl Controller {
     ) -> Result<Self> {
         let store = Store::open(state_dir).await?;
         let failed = |error: io::Error| {
-            Fault::new(
-                Code::CONTROLLER_UNAVAILABLE,
-                format!("The Controller cannot use {}: {error}", state_dir.display()),
-            )
-            .hint("Check the folder's permissions and free space.")
+            let message = format!("The Controller cannot use {}: {error}", state_dir.display());
+            Fault::new(Code::CONTROLLER_UNAVAILABLE, message)
+                .hint("Check the folder's permissions and free space.")
         };
         let open = |name| {
             let path = state_dir.join(name);
             File::options().write(true).create(true).truncate(false).mode(0o600).open(path).map_err(failed)
         };
-        let lock = open(tenon_types::layout::CONTROLLER_LOCK)?;
+        let lock = open(layout::CONTROLLER_LOCK)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Fault::new(CONTROLLER_RUNNING, "A Controller is already running")
                 .hint("`tenon controller stop` ends it."),
             TryLockError::Error(error) => failed(error),
         })?;
-        let lifetime_lock = open(SANDBOXES_LOCK)?;
-        // A process that hangs in the kernel must not keep all tasks from going on.
-        let _ = tokio::time::timeout(LONGEST_DYING, blocking(move || lifetime_lock.lock())).await;
+        // Each sandbox holds it. One of a killed Controller that hangs in the kernel must not hold up all tasks.
+        let sandboxes = open(layout::SANDBOXES_LOCK)?;
+        let ended = tokio::time::timeout(LONGEST_DYING, blocking(move || sandboxes.lock())).await;
+        ended.or_warn("wait for the last Controller's sandboxes");
         crate::open_files::raise_limit();
         let storage = Storage(store.clone());
         let projects =
             storage.projects().await?.into_iter().map(|project| (project.name.clone(), Arc::new(project)));
-        let (signal, stopping, tokens, requests, repos) = Default::default();
+
         let services = Arc::new(Services {
             state_dir: state_dir.canonicalize().map_err(failed)?,
             driver: driver(store),
@@ -94,12 +94,12 @@ impl Controller {
             revision: tokio::sync::watch::Sender::new(jiff::Timestamp::now().as_microsecond().unsigned_abs()),
             environment,
             storage,
-            signal,
+            signal: Default::default(),
             published: Default::default(),
-            stopping,
-            tokens,
-            requests,
-            repos,
+            stopping: Default::default(),
+            tokens: Default::default(),
+            requests: Default::default(),
+            repos: Default::default(),
         });
         let listener = listen(&services.state_dir).map_err(failed)?;
         let tasks = Arc::new(LoadedTasks { services, all: Default::default(), loading: Default::default() });
@@ -111,7 +111,8 @@ impl Controller {
     pub async fn serve(self, lifetime: Lifetime, stop: &CancellationToken) {
         let Self { tasks, listener, lock: own_lock } = self;
         let services = &tasks.services;
-        let (mut scheduler, mut clients) = (Scheduler::new(&tasks), JoinSet::new());
+        let mut scheduler = Scheduler::new(&tasks);
+        let mut clients = JoinSet::new();
         clients.spawn(recover(Arc::clone(&tasks)));
         // Held until the end, since that is how those who asked for it learn of it.
         let mut stoppers = Vec::new();
@@ -123,16 +124,15 @@ impl Controller {
                 () = services.stopping.cancelled() => break,
                 Some(served) = clients.join_next() => stoppers.extend(served.ok().flatten()),
                 accepted = listener.accept() => match accepted {
-                    Ok((stream, _)) => drop(clients.spawn(attend(Arc::clone(&tasks), stream))),
-                    // Out of descriptors, most likely: some must close first.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                    Ok((stream, _)) => drop(clients.spawn(serve_connection(Arc::clone(&tasks), stream))),
+                    Err(error) => protocol::after_failed_accept(&error).await,
                 },
                 () = scheduler.changed() => {}
                 () = tokio::time::sleep(LINGER), if is_idle => break,
             }
         }
         // In this order, since a socket that refuses is taken for a dead Controller's.
-        let _ = fs::remove_file(services.state_dir.join(SOCKET));
+        warn_if_left(fs::remove_file(services.state_dir.join(layout::CONTROLLER_SOCKET)));
         drop(listener);
         services.stopping.cancel();
         scheduler.finish().await;
@@ -149,10 +149,11 @@ impl Controller {
 }
 
 fn listen(state_dir: &Path) -> io::Result<UnixListener> {
+    let socket = state_dir.join(layout::CONTROLLER_SOCKET);
     // The lock is held, so a socket that is there is a dead Controller's.
-    let _ = fs::remove_file(state_dir.join(SOCKET));
-    let _ = fs::remove_dir_all(state_dir.join(ROLE_SOCKETS));
-    let (address, _folder) = protocol::address(state_dir)?;
+    warn_if_left(fs::remove_file(&socket));
+    warn_if_left(fs::remove_dir_all(state_dir.join(layout::ROLE_SOCKETS)));
+    let (address, _folder) = protocol::address_of(&socket)?;
     let listener = UnixListener::bind(&address)?;
     fs::set_permissions(&address, Permissions::from_mode(0o600))?;
     Ok(listener)
@@ -160,15 +161,16 @@ fn listen(state_dir: &Path) -> io::Result<UnixListener> {
 
 /// A task that cannot be loaded is left for the command that names it, which then says why.
 async fn recover(tasks: Arc<LoadedTasks>) -> Option<Connection> {
-    for id in tasks.services.storage.busy_tasks().await.unwrap_or_default() {
-        let _ = tasks.get(id).await;
+    let storage = &tasks.services.storage;
+    for id in storage.busy_tasks().await.or_warn("find the tasks that have work").unwrap_or_default() {
+        tasks.get(id).await.or_warn(&format!("load {id}"));
     }
-    let _ = tasks.services.storage.forget_old_requests().await;
+    storage.forget_old_requests().await.or_warn("forget old requests");
     None
 }
 
 /// Answers one request. It gives the connection back if that asked the Controller to stop.
-async fn attend(tasks: Arc<LoadedTasks>, stream: UnixStream) -> Option<Connection> {
+async fn serve_connection(tasks: Arc<LoadedTasks>, stream: UnixStream) -> Option<Connection> {
     stream.peer_cred().ok().filter(|peer| [0, rustix::process::geteuid().as_raw()].contains(&peer.uid()))?;
     let services = &tasks.services;
     let mut connection = Connection::new(stream);

@@ -7,18 +7,15 @@ use std::sync::{Arc, Mutex};
 use tenon_agent::config::Flag;
 use tenon_agent::{Config, Environment};
 use tenon_drivers::Driver;
-use tenon_git::Repo;
+use tenon_git::{Checkout, Repo};
 use tenon_host::tool::blocking;
 use tenon_tasks::{Project, ProjectName, Recipe, RoleSessionId, TaskFlags, TaskProject, refuse};
-use tenon_types::CancellationToken;
+use tenon_types::{CancellationToken, Code, layout};
 use tokio::sync::{Notify, watch};
 
 use crate::storage::Storage;
 use crate::{Result, lock};
 
-/// In the state folder. Each sandbox has it locked, so that the next Controller can wait for the processes of a
-/// killed one.
-pub(crate) const SANDBOXES_LOCK: &str = tenon_types::layout::SANDBOXES_LOCK;
 /// The fields that a task's flags can give.
 pub(crate) const LAUNCH_FIELDS: [&str; 5] = ["model", "effort", "adapter", "endpoint", "credentialRef"];
 
@@ -48,26 +45,26 @@ pub(crate) struct Services {
 
 impl Services {
     pub fn project(&self, name: &ProjectName) -> Result<Arc<Project>> {
-        match lock(&self.projects).get(name) {
-            Some(project) => Ok(Arc::clone(project)),
-            None => refuse(
-                "not_found",
-                format!("There is no project {name}"),
-                "`tenon project list` shows them, and `tenon project add` adds one.",
-            ),
-        }
+        let Some(project) = lock(&self.projects).get(name).cloned() else {
+            let hint = "`tenon project list` shows them, and `tenon project add` adds one.";
+            return refuse(Code::NOT_FOUND, format!("There is no project {name}"), hint);
+        };
+        Ok(project)
     }
 
     /// The project that a task was bound to, unless it has been removed.
     pub fn project_of(&self, bound: &TaskProject) -> Result<Arc<Project>> {
-        match self.project(&bound.name) {
-            Ok(project) if project.repository == bound.repository => Ok(project),
-            _ => refuse(
-                "project_removed",
-                format!("The project {} has been removed", bound.name),
-                "Start a new task.",
-            ),
-        }
+        let Some(project) = self.project(&bound.name).ok().filter(|it| it.repository == bound.repository)
+        else {
+            let message = format!("The project {} has been removed", bound.name);
+            return refuse(Code::new("project_removed"), message, "Start a new task.");
+        };
+        Ok(project)
+    }
+
+    /// The user's repository.
+    pub async fn checkout(&self, bound: &TaskProject) -> Result<Checkout> {
+        Checkout::find(&self.project_of(bound)?.path).await
     }
 
     /// The project's recipe as it is now, with the task's own parts.
@@ -77,11 +74,9 @@ impl Services {
 
     pub async fn load_config(&self, environment: Environment, launch: TaskFlags) -> Result<Config> {
         let state_dir = self.state_dir.display().to_string();
-        let lifetime_lock = self.state_dir.join(SANDBOXES_LOCK);
+        let lifetime_lock = self.state_dir.join(layout::SANDBOXES_LOCK);
         blocking(move || {
-            let given = LAUNCH_FIELDS
-                .into_iter()
-                .filter_map(|field| Some((field, launch.fields.get(field)?.clone())));
+            let given = LAUNCH_FIELDS.into_iter().filter_map(|it| Some((it, launch.fields.get(it)?.clone())));
             let flag = |(field, text)| Flag { field, name: format!("The task's {field}"), text };
             let flags: Vec<_> = given.chain([("stateDir", state_dir)]).map(flag).collect();
             let mut config = Config::load(environment, launch.config_file.as_deref(), &flags)?;
@@ -94,18 +89,15 @@ impl Services {
 
     /// The configuration without its file.
     pub fn bare_config(&self, environment: Environment) -> Result<Config> {
-        Config::from_text(environment, self.state_dir.join(tenon_types::layout::CONFIGURATION), "{}", &[])
+        Config::from_text(environment, self.state_dir.join(layout::CONFIGURATION), "{}", &[])
     }
 
     pub fn repo_dir(&self, repository: &str) -> PathBuf {
-        self.state_dir.join(tenon_types::layout::REPOSITORIES).join(format!("{repository}.git"))
+        self.state_dir.join(layout::REPOSITORIES).join(format!("{repository}.git"))
     }
 
     pub fn repo(&self, bound: &TaskProject) -> Repo {
-        let mut repos = lock(&self.repos);
-        repos
-            .entry(bound.repository.clone())
-            .or_insert_with(|| Repo::existing(&self.repo_dir(&bound.repository)))
-            .clone()
+        let existing = || Repo::existing(&self.repo_dir(&bound.repository));
+        lock(&self.repos).entry(bound.repository.clone()).or_insert_with(existing).clone()
     }
 }

@@ -1,11 +1,11 @@
 //! Projects, tasks and answered requests in the store.
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, Params, params};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, to_string};
 use tenon_store::{Error, Store};
-use tenon_tasks::{Board, BoardChange, Bulletin, Project, ProjectName, Row, Task, TaskEvent, TaskId};
+use tenon_tasks::{Board, BoardChange, Bulletin, Project, ProjectName, RecordRow, Task, TaskEvent, TaskId};
 use tenon_types::Digest;
 
 use crate::{Result, status};
@@ -18,14 +18,14 @@ pub(crate) struct Storage(pub Store);
 
 /// A change that came with a request id.
 #[derive(Clone)]
-pub(crate) struct Request {
+pub(crate) struct RequestKey {
     pub id: String,
     /// Of the operation and its input.
     pub fingerprint: Digest,
 }
 
 /// Stored in the transaction of the change that it answers. It replaces one from an earlier step.
-pub(crate) struct StoredAnswer(pub Request, pub Result<Value>);
+pub(crate) struct StoredAnswer(pub RequestKey, pub Result<Value>);
 
 pub(crate) struct TaskQuery {
     /// `None` is all but archived.
@@ -37,54 +37,56 @@ pub(crate) struct TaskQuery {
 }
 
 impl Storage {
-    pub async fn projects(&self) -> Result<Vec<Project>> {
-        self.0.read(|db, _| bodies(db, "SELECT body FROM projects ORDER BY name", [])).await
+    /// The first column of each row, read as JSON.
+    async fn select<T: DeserializeOwned + Send + 'static>(
+        &self,
+        sql: &'static str,
+        values: impl Params + Send + 'static,
+    ) -> Result<Vec<T>> {
+        self.0.read(move |db, _| bodies(db, sql, values)).await
     }
 
-    /// `None` removes it.
-    pub async fn put_project(
-        &self,
-        name: ProjectName,
-        project: Option<Project>,
-        receipt: Option<StoredAnswer>,
-    ) -> Result {
-        self.0
-            .write(move |db| {
-                match project {
-                    Some(project) => db.execute(
-                        "REPLACE INTO projects VALUES (?1, ?2)",
-                        [name.as_str(), &serde_json::to_string(&project)?],
-                    )?,
-                    None => db.execute("DELETE FROM projects WHERE name = ?1", [name.as_str()])?,
-                };
-                put_receipt(db, receipt)
-            })
-            .await
+    pub async fn projects(&self) -> Result<Vec<Project>> {
+        self.select("SELECT body FROM projects ORDER BY name", []).await
+    }
+
+    pub async fn put_project(&self, project: Project, answer: Option<StoredAnswer>) -> Result {
+        let put = move |db: &Connection| {
+            let values = [project.name.as_str(), &to_string(&project)?];
+            db.execute("REPLACE INTO projects VALUES (?1, ?2)", values)?;
+            put_answer(db, answer)
+        };
+        self.0.write(put).await
+    }
+
+    pub async fn remove_project(&self, name: ProjectName, answer: Option<StoredAnswer>) -> Result {
+        let remove = move |db: &Connection| {
+            db.execute("DELETE FROM projects WHERE name = ?1", [name.as_str()])?;
+            put_answer(db, answer)
+        };
+        self.0.write(remove).await
     }
 
     pub async fn last_task(&self) -> Result<u32> {
-        self.0
-            .read(|db, _| {
-                Ok(db.query_row("SELECT coalesce(max(number), 0) FROM tasks", [], |row| row.get(0))?)
-            })
-            .await
+        let sql = "SELECT json(number) FROM tasks ORDER BY number DESC LIMIT 1";
+        Ok(self.select(sql, []).await?.pop().unwrap_or(0))
     }
 
     /// The tasks for which a Controller has something to do.
     pub async fn busy_tasks(&self) -> Result<Vec<TaskId>> {
-        self.0
-            .read(|db, _| {
-                let mut query = db.prepare("SELECT number FROM tasks WHERE busy")?;
-                Ok(query.query_map([], |row| row.get(0).map(TaskId))?.collect::<rusqlite::Result<_>>()?)
-            })
-            .await
+        Ok(self
+            .select("SELECT json(number) FROM tasks WHERE busy", [])
+            .await?
+            .into_iter()
+            .map(TaskId)
+            .collect())
     }
 
     pub async fn board(&self, id: TaskId) -> Result<Option<Board>> {
         self.0.read(move |db, _| {
             let Some(task) = bodies(db, "SELECT body FROM tasks WHERE number = ?1", [id.0])?.pop() else { return Ok(None) };
             let mut query = db.prepare("SELECT kind, number, body FROM task_records WHERE task = ?1 AND kind <> 'event' ORDER BY kind, number")?;
-            let rows = query.query_map([id.0], |row| Ok(Row { kind: row.get(0)?, number: row.get(1)?, body: row.get(2)? }))?;
+            let rows = query.query_map([id.0], |row| Ok(RecordRow { kind: row.get(0)?, number: row.get(1)?, body: row.get(2)? }))?;
             Ok(Some(Board::from_rows(task, rows.collect::<rusqlite::Result<Vec<_>>>()?)?))
         })
         .await
@@ -109,96 +111,62 @@ impl Storage {
     /// The events after one, through another.
     pub async fn events(&self, id: TaskId, after: u32, through: u32) -> Result<Vec<TaskEvent>> {
         let sql = "SELECT body FROM task_records WHERE task = ?1 AND kind = 'event' AND number > ?2 AND number <= ?3 ORDER BY number";
-        self.0.read(move |db, _| bodies(db, sql, [id.0, after, through])).await
+        self.select(sql, [id.0, after, through]).await
     }
 
     /// Stores a change, its events and its answer in one transaction.
-    pub async fn commit(
-        &self,
-        BoardChange { board, rows, events, bulletins, .. }: BoardChange,
-        receipt: Option<StoredAnswer>,
-    ) -> Result {
-        self.0
-            .write(move |db| {
-                let task = board.task();
-                let own = params![
-                    task.id.0,
-                    status(&task.state),
-                    board.wants_controller(),
-                    serde_json::to_string(task)?
-                ];
-                db.prepare_cached("REPLACE INTO tasks VALUES (?1, ?2, ?3, ?4)")?.execute(own)?;
-                let mut put = db.prepare_cached("REPLACE INTO task_records VALUES (?1, ?2, ?3, ?4)")?;
-                for Row { kind, number, body } in rows {
-                    put.execute(params![task.id.0, kind, number, body])?;
-                }
-                for event in events {
-                    put.execute(params![task.id.0, "event", event.sequence, serde_json::to_string(&event)?])?;
-                }
-                for bulletin in bulletins {
-                    db.execute(
-                        "INSERT INTO bulletins (body) VALUES (?1)",
-                        [serde_json::to_string(&bulletin)?],
-                    )?;
-                }
-                put_receipt(db, receipt)
-            })
-            .await
+    pub async fn commit(&self, change: BoardChange, answer: Option<StoredAnswer>) -> Result {
+        let BoardChange { board, rows, events, bulletins, .. } = change;
+        let commit = move |db: &Connection| {
+            let task = board.task();
+            let own = params![task.id.0, status(&task.state), board.wants_controller(), to_string(task)?];
+            db.prepare_cached("REPLACE INTO tasks VALUES (?1, ?2, ?3, ?4)")?.execute(own)?;
+            let mut put = db.prepare_cached("REPLACE INTO task_records VALUES (?1, ?2, ?3, ?4)")?;
+            for RecordRow { kind, number, body } in rows {
+                put.execute(params![task.id.0, kind, number, body])?;
+            }
+            for event in events {
+                put.execute(params![task.id.0, "event", event.sequence, to_string(&event)?])?;
+            }
+            for bulletin in bulletins {
+                db.execute("INSERT INTO bulletins (body) VALUES (?1)", [to_string(&bulletin)?])?;
+            }
+            put_answer(db, answer)
+        };
+        self.0.write(commit).await
     }
 
     /// The first few after a number, each with its own.
     pub async fn bulletins(&self, after: u32, limit: usize) -> Result<Vec<(u32, Bulletin)>> {
         let sql =
             "SELECT json_array(number, json(body)) FROM bulletins WHERE number > ?1 ORDER BY number LIMIT ?2";
-        self.0.read(move |db, _| bodies(db, sql, [after, limit as u32])).await
+        self.select(sql, [after, limit as u32]).await
     }
 
     /// The fingerprint and the answer of an earlier request.
     pub async fn answer(&self, id: String) -> Result<Option<(Digest, Result<Value>)>> {
-        self.0
-            .read(move |db, _| {
-                let row =
-                    db.query_row("SELECT fingerprint, answer FROM requests WHERE id = ?1", [id], |row| {
-                        Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?))
-                    });
-                row.optional()?
-                    .map(|(fingerprint, answer)| {
-                        Ok((Digest::new(fingerprint), serde_json::from_str(&answer)?))
-                    })
-                    .transpose()
-            })
-            .await
+        let sql = "SELECT json_array(fingerprint, json(answer)) FROM requests WHERE id = ?1";
+        Ok(self.select(sql, [id]).await?.pop())
     }
 
     pub async fn forget_old_requests(&self) -> Result {
         let before = Timestamp::now().as_second() - AUTOMATIC_IDS_SECONDS;
-        self.0
-            .write(move |db| {
-                Ok(db
-                    .execute("DELETE FROM requests WHERE id GLOB 'auto-*' AND at < ?1", [before])
-                    .map(drop)?)
-            })
-            .await
+        let sql = "DELETE FROM requests WHERE id GLOB 'auto-*' AND at < ?1";
+        self.0.write(move |db| Ok(db.execute(sql, [before]).map(drop)?)).await
     }
 }
 
-fn put_receipt(db: &Connection, receipt: Option<StoredAnswer>) -> std::result::Result<(), Error> {
-    if let Some(StoredAnswer(Request { id, fingerprint }, answer)) = receipt {
-        let answer = serde_json::to_string(&answer)?;
+fn put_answer(db: &Connection, answer: Option<StoredAnswer>) -> Result<(), Error> {
+    if let Some(StoredAnswer(RequestKey { id, fingerprint }, answer)) = answer {
+        let answer = to_string(&answer)?;
         let values = params![id, Timestamp::now().as_second(), fingerprint.as_str(), answer];
         db.prepare_cached("REPLACE INTO requests VALUES (?1, ?2, ?3, ?4)")?.execute(values)?;
     }
     Ok(())
 }
 
-fn bodies<T: DeserializeOwned>(
-    db: &Connection,
-    sql: &str,
-    values: impl rusqlite::Params,
-) -> std::result::Result<Vec<T>, Error> {
+fn bodies<T: DeserializeOwned>(db: &Connection, sql: &str, values: impl Params) -> Result<Vec<T>, Error> {
     let mut query = db.prepare(sql)?;
-    query
-        .query_map(values, |row| row.get::<_, String>(0))?
-        .map(|body| Ok(serde_json::from_str(&body?)?))
-        .collect()
+    let bodies = query.query_map(values, |row| row.get::<_, String>(0))?;
+    bodies.map(|body| Ok(serde_json::from_str(&body?)?)).collect()
 }

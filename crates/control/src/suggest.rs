@@ -56,13 +56,12 @@ pub(crate) fn recipe(top: &Path) -> Recipe {
 
 /// `npm init` writes one that only fails.
 fn has_test_script(top: &Path) -> bool {
-    let manifest: Value =
-        serde_json::from_str(read(&top.join("package.json")).trim_start_matches('\u{feff}'))
-            .unwrap_or_default();
+    let manifest = read(&top.join("package.json"));
+    let manifest: Value = serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
     manifest["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified"))
 }
 
 fn read(path: &Path) -> String {
     let is_small = path.metadata().is_ok_and(|file| file.is_file() && file.len() < 1 << 20);
-    is_small.then(|| std::fs::read_to_string(path).ok()).flatten().unwrap_or_default()
+    if is_small { std::fs::read_to_string(path).unwrap_or_default() } else { String::new() }
 }

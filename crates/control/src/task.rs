@@ -6,7 +6,7 @@ use tenon_tasks::{Board, TaskId};
 
 use crate::conversation::RoleConversation;
 use crate::merge_queue::MergeQueue;
-use crate::secrets::TaskSecrets;
+
 use crate::services::Services;
 use crate::task_config::TaskConfig;
 use crate::task_store::TaskStore;
@@ -17,7 +17,6 @@ pub(crate) struct LoadedTask {
     pub services: Arc<Services>,
     pub store: Arc<TaskStore>,
     pub config: Arc<TaskConfig>,
-    pub secrets: Arc<TaskSecrets>,
     pub workspaces: Arc<Workspaces>,
     pub merges: MergeQueue,
     /// The Leader's conversation, which stays open between its turns.
@@ -30,17 +29,15 @@ impl LoadedTask {
     pub fn new(services: &Arc<Services>, board: Board) -> Arc<Self> {
         let store = Arc::new(TaskStore::new(Arc::clone(services), board));
         let config = Arc::new(TaskConfig::new(Arc::clone(&store)));
-        let secrets = Arc::new(TaskSecrets::new(Arc::clone(services), Arc::clone(&config)));
-        let workspaces = Arc::new(Workspaces::new(&store, &config, &secrets));
+        let workspaces = Arc::new(Workspaces::new(Arc::clone(&config)));
         Arc::new(Self {
             id: store.id,
             services: Arc::clone(services),
-            merges: MergeQueue::new(Arc::clone(&store), Arc::clone(&workspaces)),
+            merges: MergeQueue::new(Arc::clone(&workspaces)),
             leader: Default::default(),
             release_variables: Mutex::default(),
             store,
             config,
-            secrets,
             workspaces,
         })
     }

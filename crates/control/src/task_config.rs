@@ -1,10 +1,14 @@
-//! The configuration that holds for one task now, and the agents that it gives the roles.
+//! The configuration that holds for one task now: the agents of its roles, and the secrets to keep out.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tenon_agent::{Config, Environment};
-use tenon_tasks::{RoleAgent, refuse, require_lane_count};
+use tenon_git::Repo;
+use tenon_host::tool::blocking;
+use tenon_tasks::{Project, ProjectName, RoleAgent, TaskProject, invalid, require_lane_count};
+use tenon_types::{Place, Secrets};
 
 use crate::roles::ResolvedRole;
 use crate::task_store::TaskStore;
@@ -13,16 +17,52 @@ use crate::{Result, lock};
 const MAX_PARALLEL: usize = 8;
 
 pub(crate) struct TaskConfig {
-    store: Arc<TaskStore>,
+    pub store: Arc<TaskStore>,
     /// That of the user's command which last set agents to work, or else the Controller's. It holds their keys.
-    pub environment: Mutex<Environment>,
+    environment: Mutex<Environment>,
     max_parallel: AtomicUsize,
+    /// All that the task has known of.
+    secrets: Arc<Secrets>,
+    /// The projects whose secrets have been read since the environment last changed.
+    scanned: Mutex<BTreeSet<ProjectName>>,
+}
+
+/// Those of the configuration, the environment and the files in the user's checkout.
+pub(crate) async fn project_secrets(config: Config, project: &Project) -> Result<Secrets> {
+    let place = Place { root: project.path.clone(), cwd: project.path.clone() };
+    blocking(move || config.all_secrets_in(&place)).await
 }
 
 impl TaskConfig {
     pub fn new(store: Arc<TaskStore>) -> Self {
         let environment = Mutex::new(store.services.environment.clone());
-        Self { store, environment, max_parallel: MAX_PARALLEL.into() }
+        let secrets = Arc::default();
+        tenon_types::log::keep_out(&secrets);
+        Self { store, environment, max_parallel: MAX_PARALLEL.into(), secrets, scanned: Mutex::default() }
+    }
+
+    pub fn set_environment(&self, environment: Environment) {
+        *lock(&self.environment) = environment;
+        lock(&self.scanned).clear();
+    }
+
+    /// A project's repository, whose commits leave out the task's secrets.
+    pub async fn guarded_repo(&self, project: &TaskProject) -> Result<Repo> {
+        if !lock(&self.scanned).contains(&project.name) {
+            self.learn_secrets(project).await?;
+        }
+        Ok(self.store.services.repo(project).keeping_out(Arc::clone(&self.secrets)))
+    }
+
+    /// Reads a project's secrets again, unless it has been removed.
+    pub async fn learn_secrets(&self, project: &TaskProject) -> Result {
+        let Ok(record) = self.store.services.project_of(project) else { return Ok(()) };
+        // A broken configuration must not keep work from being saved.
+        let without_file = |_| self.store.services.bare_config(lock(&self.environment).clone());
+        let config = self.load().await.or_else(without_file)?;
+        self.secrets.learn(&project_secrets(config, &record).await?);
+        lock(&self.scanned).insert(project.name.clone());
+        Ok(())
     }
 
     /// The configuration as it is now, with the task's flags.
@@ -66,7 +106,7 @@ impl TaskConfig {
             return Ok(vec![self.agent(role.unwrap_or(usual)).await?; count.unwrap_or(1)]);
         } else if role.is_some() || count != Some(lane_roles.len()) {
             let message = "The lanes' roles say how many lanes there are, and who runs each";
-            return refuse("invalid_input", message, "Leave out the number and the role for all.");
+            return invalid(message, "Leave out the number and the role for all.");
         }
         let mut agents = Vec::new();
         for role in lane_roles {

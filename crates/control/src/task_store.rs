@@ -93,18 +93,19 @@ impl TaskStore {
     }
 
     pub async fn change<T>(&self, by: Actor, transitions: impl FnOnce(&mut Board) -> Result<T>) -> Result<T> {
-        self.change_with_answer(by, |board| Ok((transitions(board)?, None))).await
+        self.change_with_answer(by, transitions, |_| None).await
     }
 
     /// Runs transitions and stores all that they did, or nothing. It must be awaited to its end.
     pub async fn change_with_answer<T>(
         &self,
         by: Actor,
-        transitions: impl FnOnce(&mut Board) -> Result<(T, Option<StoredAnswer>)>,
+        transitions: impl FnOnce(&mut Board) -> Result<T>,
+        answer: impl FnOnce(&T) -> Option<StoredAnswer>,
     ) -> Result<T> {
         let _in_order = self.writing.lock().await;
-        let (change, (value, answer)) = self.board().change(by, Timestamp::now(), transitions)?;
-        self.commit(change, answer).await.map(|()| value)
+        let (change, value) = self.board().change(by, Timestamp::now(), transitions)?;
+        self.commit(change, answer(&value)).await.map(|()| value)
     }
 
     /// The same as [`Self::record`], but the caller need not wait for the disk. Every later change does.
@@ -115,12 +116,13 @@ impl TaskStore {
         let in_order = Arc::clone(&self.writing).lock_owned().await;
         let (change, ()) = self.board().change(Actor::Tenon, Timestamp::now(), transitions)?;
         let store = Arc::clone(self);
-        Ok(PendingCommit(change.is_real.then(|| {
-            tokio::spawn(async move {
-                let _in_order = in_order;
-                store.commit(change, None).await
-            })
-        })))
+        if !change.is_real {
+            return Ok(PendingCommit::default());
+        }
+        Ok(PendingCommit(Some(tokio::spawn(async move {
+            let _in_order = in_order;
+            store.commit(change, None).await
+        }))))
     }
 
     async fn commit(&self, change: BoardChange, answer: Option<StoredAnswer>) -> Result {

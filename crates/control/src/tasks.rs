@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use tenon_tasks::{Board, Delivery, TaskId, refuse};
+use tenon_tasks::{Board, MessageStatus, TaskId, refuse};
+use tenon_types::Code;
+use tenon_types::log::OrWarn;
 
 use crate::errors::joined;
 use crate::services::Services;
@@ -32,13 +34,17 @@ impl LoadedTasks {
             return Ok(Arc::clone(task));
         }
         let Some(board) = self.services.storage.board(id).await? else {
-            return refuse("not_found", format!("There is no {id}"), "`tenon task list` shows the tasks.");
+            return refuse(
+                Code::NOT_FOUND,
+                format!("There is no {id}"),
+                "`tenon task list` shows the tasks.",
+            );
         };
         let task = LoadedTask::new(&self.services, board);
-        task.store.record(|board| board.drop_steering(|_| true, Delivery::Unknown)).await?;
+        task.store.record(|board| board.drop_steering(|_| true, MessageStatus::Unknown)).await?;
         task.store.record(Board::interrupt_workflow).await?;
         // If Git cannot be asked now, the next merge or `abort` asks again.
-        let _ = task.merges.reconcile().await;
+        task.merges.reconcile().await.or_warn(&format!("find out how the merge of {id} ended"));
         self.admit(&task).await;
         Ok(task)
     }

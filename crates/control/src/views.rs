@@ -13,25 +13,20 @@ pub(crate) fn stage(board: &Board, item: &Item) -> String {
     let ItemState::Open { candidate, when_ready } = &item.state else { return status(&item.state) };
     let last_run = board.last_run_of(item.id);
     let lanes = board.unsynthesized(item.id).filter(|_| candidate.is_none()).map(|group| board.lanes(group));
-    let merge = board
-        .integrations
-        .iter()
-        .rfind(|it| candidate.is_some_and(|candidate| it.purpose == Purpose::Merge { candidate }));
-    let subject = candidate.map(|candidate| Subject::Candidate { candidate });
+    let merge = candidate.and_then(|candidate| board.last_merge_of(candidate));
+    let subject = candidate.map(|candidate| ReviewSubject::Candidate { candidate });
     let review = board.reviews.iter().rfind(|it| Some(it.subject) == subject && !board.part_of(it).is_lane());
     let waits = board.open_dependencies(item).first().map(|first| format!("after {first}"));
+    let is_under_way = board.active_runs().any(|run| run.item() == Some(item.id));
+    let awaits_synthesis = subject.is_some_and(|subject| board.lanes_awaiting_synthesis(subject).is_some());
     match (last_run.map(|run| &run.state), merge.map(|merge| &merge.state)) {
         _ if when_ready.is_some() => format!("starts {}", waits.unwrap_or_default()),
-        _ if board.task().state != TaskState::Active
-            && board.active_runs().any(|run| run.item() == Some(item.id)) =>
-        {
-            "paused".into()
-        }
+        _ if is_under_way && board.task().state != TaskState::Active => "paused".into(),
         _ if let Some(lanes) = lanes => match lanes.iter().filter(|run| !run.is_active()).count() {
             ended if ended == lanes.len() => "awaits a synthesis".into(),
             ended => format!("lanes: {ended} of {} ended", lanes.len()),
         },
-        (Some(RunState::Running), _) if last_run.is_some_and(|run| run.part != Part::Whole) => {
+        (Some(RunState::Running), _) if last_run.is_some_and(|run| run.part != RunPart::Whole) => {
             "synthesizing".into()
         }
         (Some(RunState::Running), _) => "working".into(),
@@ -40,11 +35,7 @@ pub(crate) fn stage(board: &Board, item: &Item) -> String {
         (_, Some(IntegrationState::Conflicted { .. })) => "conflicts".into(),
         (_, Some(IntegrationState::Failed { .. })) => "fails the checks".into(),
         (_, Some(IntegrationState::Committed { .. })) => "merged, not accepted".into(),
-        _ if review.is_some_and(Review::is_active)
-            || subject.is_some_and(|subject| board.lanes_awaiting_synthesis(subject).is_some()) =>
-        {
-            "in review".into()
-        }
+        _ if awaits_synthesis || review.is_some_and(Review::is_active) => "in review".into(),
         _ if review.is_some_and(|review| review.verdict == Some(Verdict::RequestChanges)) => {
             "changes requested".into()
         }
@@ -57,27 +48,15 @@ pub(crate) fn stage(board: &Board, item: &Item) -> String {
 fn is_unverified(services: &Services, task: &Task) -> bool {
     match task.state {
         TaskState::Completed { verified, .. } | TaskState::Archived { verified, .. } => !verified,
-        _ => task
-            .plan
-            .projects
-            .iter()
-            .any(|project| services.recipe(project).unwrap_or_default().checks.is_empty()),
+        _ => task.plan.projects.iter().any(|it| services.recipe(it).unwrap_or_default().checks.is_empty()),
     }
 }
 
 pub(crate) fn task_line(services: &Services, task: Task) -> TaskLine {
     let unverified = is_unverified(services, &task);
     let Task { id, state, plan: TaskPlan { title, projects, priority, tags, .. }, updated_at, .. } = task;
-    TaskLine {
-        id,
-        state,
-        title,
-        projects: projects.into_iter().map(|project| project.name).collect(),
-        priority,
-        tags,
-        unverified,
-        updated_at,
-    }
+    let projects = projects.into_iter().map(|project| project.name).collect();
+    TaskLine { id, state, title, projects, priority, tags, unverified, updated_at }
 }
 
 pub(crate) fn item_line(board: &Board, item: &Item) -> ItemLine {
@@ -95,7 +74,7 @@ pub(crate) fn review_view(board: &Board, id: ReviewId) -> Result<ReviewView> {
     let review = board.reviews.get(id)?.clone();
     let run = board.runs.get(review.run)?;
     let runs = match run.part {
-        Part::Lane { group, .. } => board.lanes(group).iter().map(|lane| lane.id).collect(),
+        RunPart::Lane { group, .. } => board.lanes(group).iter().map(|lane| lane.id).collect(),
         _ => vec![run.id],
     };
     Ok(ReviewView { findings: run.output().map(String::from), part: run.part.clone(), runs, review })
@@ -119,11 +98,9 @@ pub(crate) fn task_view(task: &LoadedTask, board: &Board) -> TaskView {
         }
         (project.name.clone(), recipe)
     });
+    let obstacle = task.store.obstacle(board).map(|error| Pause::Failure { error });
     TaskView {
-        outlook: task
-            .store
-            .obstacle(board)
-            .map_or_else(|| board.outlook(), |error| board.outlook_after(error)),
+        outlook: obstacle.map_or_else(|| board.outlook(), |pause| board.outlook_in(&pause)),
         unverified: is_unverified(&task.services, record),
         recipes: recipes.collect(),
         base_passes: board.baseline().filter(|checks| !checks.results.is_empty()).map(Checks::passed),
@@ -144,12 +121,7 @@ pub(crate) fn item_view(task: &LoadedTask, board: &Board, id: ItemId) -> Result<
         stage: stage(board, item),
         runs: board.runs.iter().filter(|run| run.item() == Some(id)).map(|run| run_line(task, run)).collect(),
         candidates: board.candidates.iter().filter(|candidate| candidate.item == id).map(cited).collect(),
-        integrations: board
-            .integrations
-            .iter()
-            .filter(|integration| integration.item == id)
-            .cloned()
-            .collect(),
+        integrations: board.integrations.iter().filter(|merge| merge.item == id).cloned().collect(),
         workspace: task.workspaces.locations(board, WorkspaceId::Item(id)),
         item: cited(item),
     })
@@ -157,10 +129,10 @@ pub(crate) fn item_view(task: &LoadedTask, board: &Board, id: ItemId) -> Result<
 
 pub(crate) fn run_line(task: &LoadedTask, run: &Run) -> RunLine {
     let detail = match &run.state {
-        RunState::Running => doing(task, run.duty.seat()).or_else(|| {
-            let is_measured = run.lane().is_some() && task.store.activity().measuring.contains(&run.id);
-            is_measured.then(|| "running the checks".into())
-        }),
+        RunState::Running if task.store.activity().measuring.contains(&run.id) => {
+            Some("running the checks".into())
+        }
+        RunState::Running => doing(task, run.duty.seat()),
         RunState::Parked { until } => Some(format!("until {until:.0}")),
         RunState::Failed { failure, .. } => Some(tenon_types::text::line(&failure.message, 200)),
         RunState::Queued | RunState::Completed { .. } => None,
@@ -201,21 +173,12 @@ pub(crate) fn integration_view(
         IntegrationState::Running { checks, .. } | IntegrationState::Failed { checks, .. } => checks,
         IntegrationState::Conflicted { .. } | IntegrationState::Aborted => None,
     };
-    let results = checks
-        .map(|checks| board.checks.get(checks))
-        .transpose()?
-        .map(|checks| checks.results.clone())
-        .unwrap_or_default();
-    let is_laid_out = board.stuck_integration().is_some_and(|stuck| stuck.id == id);
-    Ok(IntegrationView {
-        integration,
-        results,
-        workspace: if is_laid_out {
-            task.workspaces.locations(board, WorkspaceId::Resolve)
-        } else {
-            Vec::new()
-        },
-    })
+    let results = checks.map_or(Ok(Vec::new()), |id| board.checks.get(id).map(|it| it.results.clone()))?;
+    let mut workspace = Vec::new();
+    if board.stuck_integration().is_some_and(|stuck| stuck.id == id) {
+        workspace = task.workspaces.locations(board, WorkspaceId::Resolve);
+    }
+    Ok(IntegrationView { integration, results, workspace })
 }
 
 pub(crate) fn lanes_view(task: &LoadedTask, board: &Board, id: String, groups: &[RunId]) -> LanesView {

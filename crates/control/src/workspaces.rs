@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use tenon_git::Saved;
 use tenon_git::code::WORKSPACE_MISMATCH;
+use tenon_git::{SavedCommit, Withheld};
 use tenon_tasks::{
-    Assignment, Board, Commits, Conflicts, EventKind, ProjectName, Run, TaskGrants, TaskProject, WorkspaceId,
+    Assignment, Board, Commits, Conflicts, LeftOut, ProjectName, Run, TaskGrants, TaskProject, WorkspaceId,
 };
 use tenon_types::{CancellationToken, CommitId, text};
 
 use crate::Result;
 use crate::errors::SETUP_FAILED;
 use crate::leader_jobs::LeaderJobs;
-use crate::secrets::{self, TaskSecrets};
+
 use crate::task_config::TaskConfig;
 use crate::task_store::TaskStore;
 use crate::workspace::local::LocalWorkspace;
@@ -22,9 +22,8 @@ use crate::workspace::{HostScope, UnsavedWork, Workspace, branch};
 const CONFLICT_LIMIT: usize = 16 << 20;
 
 pub(crate) struct Workspaces {
-    store: Arc<TaskStore>,
+    pub store: Arc<TaskStore>,
     config: Arc<TaskConfig>,
-    secrets: Arc<TaskSecrets>,
     /// Held while the task's branch, or the main workspace's index and files, move.
     pub main: tokio::sync::Mutex<()>,
     pub leader_jobs: LeaderJobs,
@@ -38,21 +37,24 @@ pub(crate) struct SavedWorkspace {
     pub remarks: Vec<String>,
 }
 
+/// `workspace` is `None` for the user's checkout.
+pub(crate) fn withheld_files(withheld: Withheld, workspace: Option<WorkspaceId>) -> Vec<LeftOut> {
+    withheld.into_iter().map(|(path, why)| LeftOut { path, reason: why.to_string(), workspace }).collect()
+}
+
 impl Workspaces {
-    pub fn new(store: &Arc<TaskStore>, config: &Arc<TaskConfig>, secrets: &Arc<TaskSecrets>) -> Self {
-        let (store, config, secrets) = (Arc::clone(store), Arc::clone(config), Arc::clone(secrets));
-        Self { store, config, secrets, main: Default::default(), leader_jobs: LeaderJobs::default() }
+    pub fn new(config: Arc<TaskConfig>) -> Self {
+        Self {
+            store: Arc::clone(&config.store),
+            config,
+            main: Default::default(),
+            leader_jobs: Default::default(),
+        }
     }
 
     /// The one place that chooses a workspace's implementation.
     pub fn get(&self, id: WorkspaceId) -> Box<dyn Workspace> {
-        Box::new(LocalWorkspace {
-            task: self.store.id,
-            id,
-            services: Arc::clone(&self.store.services),
-            config: Arc::clone(&self.config),
-            secrets: Arc::clone(&self.secrets),
-        })
+        Box::new(LocalWorkspace::new(id, Arc::clone(&self.config)))
     }
 
     /// Where a workspace's projects are, if it exists.
@@ -102,9 +104,8 @@ impl Workspaces {
         for (project, commit) in self.store.projects_at(commits) {
             let scope = self.command_scope(&project.name, commits);
             let scope = HostScope { grants: TaskGrants { network: true, ..scope.grants }, ..scope };
-            self.get(id)
-                .ready(&project, &commit, &scope, is_main.then_some(&self.leader_jobs), cancel)
-                .await?;
+            let jobs = is_main.then_some(&self.leader_jobs);
+            self.get(id).ready(&project, &commit, &scope, jobs, cancel).await?;
         }
         Ok(())
     }
@@ -120,10 +121,8 @@ impl Workspaces {
         let Err(fault) = self.ready(id, commits, cancel).await else { return Ok(String::new()) };
         for (project, _) in self.store.projects_at(commits) {
             if fault.code == SETUP_FAILED && self.get(id).was_ready(&project).await? {
-                return Ok(format!(
-                    "\n\n# From Tenon\n{}\nMend the cause if it is in your files.",
-                    fault.message
-                ));
+                let advice = "Mend the cause if it is in your files.";
+                return Ok(format!("\n\n# From Tenon\n{}\n{advice}", fault.message));
             }
         }
         Err(fault)
@@ -139,15 +138,14 @@ impl Workspaces {
                     let head = self.store.services.repo(&project).head(&branch(self.store.id, id)).await?;
                     let rescued = self.reset(id, &project, &head.unwrap_or(start)).await?;
                     let kept = rescued.map(|name| format!(" What was unsaved is kept as {name}."));
-                    return Err(
-                        fault.hint(format!("It is back on its branch now.{}", kept.unwrap_or_default()))
-                    );
+                    let hint = format!("It is back on its branch now.{}", kept.unwrap_or_default());
+                    return Err(fault.hint(hint));
                 }
                 saved => saved?,
             };
-            let Saved { commit, conflicted, left_out, withheld, .. } = saved;
+            let SavedCommit { commit, conflicted, left_out, withheld, .. } = saved;
             let name = project.name;
-            let withheld = secrets::left_out(withheld, Some(id));
+            let withheld = withheld_files(withheld, Some(id));
             self.store.record(|board| board.set_left_out(&name, id, withheld)).await?;
             if !left_out.is_empty() {
                 let paths = text::line(&left_out.join(", "), 300);
@@ -201,8 +199,7 @@ impl Workspaces {
         let workspace = self.get(id);
         let rescued = workspace.rescue(project).await?;
         if let Some(name) = &rescued {
-            let words = format!("Unsaved work of the workspace {} is kept as {name}", id.name());
-            self.store.note(|board| board.log(EventKind::Workspace, self.store.id, words)).await?;
+            self.store.note(|board| board.note_rescue(id, name)).await?;
         }
         workspace.reset(project, commit).await.map(|()| rescued)
     }
@@ -213,8 +210,7 @@ impl Workspaces {
         for (project, commit) in self.store.projects_at(commits) {
             let repo = self.store.services.repo(&project);
             for path in conflicts.get(&project.name).into_iter().flatten() {
-                let content =
-                    repo.file(&commit, path, CONFLICT_LIMIT).await.ok().flatten().unwrap_or_default();
+                let content = repo.file(&commit, path, CONFLICT_LIMIT).await?.unwrap_or_default();
                 let has =
                     |marker: &[u8]| content.split(|&byte| byte == b'\n').any(|line| line.starts_with(marker));
                 if has(b"<<<<<<< ") && has(b">>>>>>> ") {

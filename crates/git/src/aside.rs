@@ -51,7 +51,9 @@ impl LockedWorktree<'_> {
     }
 
     pub fn copy_from(&mut self, from: &Checkout, globs: &[String]) -> Result<usize> {
-        let (tracked, aside, top) = (self.tracked()?, self.aside()?, self.top()?);
+        let tracked = self.tracked()?;
+        let aside = self.aside()?;
+        let top = self.top()?;
         let globs = globs.iter().map(|glob| match glob.strip_prefix("./") {
             Some(rest) => format!("--exclude=/{rest}"),
             None => format!("--exclude={glob}"),
@@ -67,7 +69,8 @@ impl LockedWorktree<'_> {
         self.add_to_list(ASIDE, wanted.iter().cloned())?;
         let draft = self.scratch()?.join("copy");
         for path in &wanted {
-            let (source, (folder, name)) = (from.top().join(os(path)), split(path));
+            let source = from.top().join(os(path));
+            let (folder, name) = split(path);
             match fs::read_link(&source) {
                 Ok(target) => symlink(target, &draft).at(&source)?,
                 Err(_) => fs::copy(&source, &draft).map(drop).at(&source)?,

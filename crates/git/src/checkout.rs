@@ -43,15 +43,14 @@ impl Checkout {
     /// Merges the branch into a clean checkout, with the user's hooks and `env` as the whole environment.
     /// A conflict or a refusal leaves all as it was. The commit is not signed, since that may prompt.
     pub async fn merge(&self, branch: &str, env: &[(String, String)]) -> Result<CommitId> {
-        let (this, env, name) = (self.clone(), env.to_vec(), branch.to_owned());
+        let this = self.clone();
+        let env = env.to_vec();
+        let name = branch.to_owned();
         let branch = reference("heads", branch)?;
         blocking(move || {
             let git = || this.located(Git::user(&this.top, env.iter().cloned()));
-            let mut busy = dirty(git())?;
-            for state in ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"] {
-                busy |= this.git_dir.join(state).exists();
-            }
-            if busy {
+            let states = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+            if dirty(git())? || states.iter().any(|state| this.git_dir.join(state).exists()) {
                 let message =
                     format!("{:?} has uncommitted changes, or an unfinished merge or rebase", this.top);
                 return Err(Fault::new(code::CHECKOUT_DIRTY, message)

@@ -215,6 +215,13 @@ impl Folder {
     }
 }
 
+/// The plain file at a path below `top`, if there is one.
+pub(crate) fn open_file(top: &Path, path: &[u8]) -> Result<Option<File>> {
+    let (folder, name) = split(path);
+    let folder = Folder::open(top).and_then(|top| top.find(folder)).at(os(path))?;
+    folder.map_or(Ok(None), |folder| folder.file(name)).at(os(path))
+}
+
 /// The absolute path in its shortest spelling, without a look at the disk.
 pub(crate) fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).as_deref().unwrap_or(path).components().collect()

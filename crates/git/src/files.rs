@@ -7,15 +7,15 @@ use crate::error::Result;
 use crate::run::{Git, fields, lossy};
 
 pub(crate) type Paths = BTreeSet<Vec<u8>>;
-pub(crate) type Files = BTreeMap<Vec<u8>, Entry>;
+pub(crate) type Files = BTreeMap<Vec<u8>, TreeEntry>;
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct Entry {
+pub(crate) struct TreeEntry {
     pub mode: u32,
     pub id: String,
 }
 
-impl Entry {
+impl TreeEntry {
     pub fn is_plain(&self) -> bool {
         self.mode & 0o170_000 == 0o100_000
     }
@@ -33,14 +33,15 @@ impl Git<'_> {
     /// The files that differ between two trees, as each has them.
     pub fn changed_files(self, old: &str, new: &str) -> Result<(Files, Files)> {
         let listing = self.run("diff-tree -r -z --no-renames").args([old, new]).bytes()?;
-        let (fields, mut sides) = (fields(&listing).collect::<Vec<_>>(), [Files::new(), Files::new()]);
+        let fields = fields(&listing).collect::<Vec<_>>();
+        let mut sides = [Files::new(), Files::new()];
         for [facts, path] in fields.as_chunks().0 {
             // `:MODE MODE ID ID STATUS`, with a mode of zero on the side that lacks the file.
             let facts = lossy(facts);
             let facts: Vec<_> = facts.trim_start_matches(':').split(' ').collect();
             for ((side, mode), id) in sides.iter_mut().zip(&facts).zip(facts.iter().skip(2)) {
                 let mode = u32::from_str_radix(mode, 8).ok().filter(|mode| *mode != 0);
-                side.extend(mode.map(|mode| (path.to_vec(), Entry { mode, id: (*id).into() })));
+                side.extend(mode.map(|mode| (path.to_vec(), TreeEntry { mode, id: (*id).into() })));
             }
         }
         Ok(sides.into())
@@ -55,10 +56,14 @@ impl Git<'_> {
         self,
         entries: impl IntoIterator<Item = (&'e Vec<u8>, u32, &'e str)>,
     ) -> Result<()> {
-        let lines = entries
-            .into_iter()
-            .flat_map(|(path, mode, id)| [format!("{mode:o} {id}\t").as_bytes(), path, b"\0"].concat());
-        self.run("update-index --add --replace -z --index-info").input(lines.collect::<Vec<_>>()).done()
+        let mut lines = Vec::new();
+        for (path, mode, id) in entries {
+            lines.extend([format!("{mode:o} {id}\t").as_bytes(), path, b"\0"].concat());
+        }
+        if lines.is_empty() {
+            return Ok(());
+        }
+        self.run("update-index --add --replace -z --index-info").input(lines).done()
     }
 }
 
@@ -68,7 +73,7 @@ fn parse(listing: &[u8], id_at: usize) -> Files {
         let tab = line.iter().position(|&byte| byte == b'\t')?;
         let words = lossy(&line[..tab]);
         let mode = u32::from_str_radix(words.split(' ').next()?, 8).ok()?;
-        Some((line[tab + 1..].to_vec(), Entry { mode, id: words.split(' ').nth(id_at)?.into() }))
+        Some((line[tab + 1..].to_vec(), TreeEntry { mode, id: words.split(' ').nth(id_at)?.into() }))
     };
     fields(listing).filter_map(entry).collect()
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::disk::{self, split};
 use crate::error::Result;
-use crate::files::{Entry, Files};
+use crate::files::{Files, TreeEntry};
 use crate::locked::{DRAFT, LockedWorktree};
 use crate::repo::FILTERS;
 use crate::run::{fields, joined, lossy};
@@ -17,7 +17,7 @@ use crate::walk::{WorktreeFiles, names_filter};
 const UNSTABLE: &str = "unstable";
 
 /// Says that a file which is checked out from one blob is hashed as another.
-fn unstable(path: &[u8], stored: &Entry, hashed: &Entry) -> Vec<u8> {
+fn unstable(path: &[u8], stored: &TreeEntry, hashed: &TreeEntry) -> Vec<u8> {
     [stored.id.as_bytes(), hashed.id.as_bytes(), path].concat()
 }
 
@@ -32,10 +32,8 @@ impl LockedWorktree<'_> {
         git.run("update-index --info-only -z --stdin").input(joined(drafts.iter().copied())).done()?;
         let hashed = self.git_in_scratch().index_files()?;
         let notes = hashed.iter().filter_map(|(path, hashed)| {
-            files
-                .get(path)
-                .filter(|stored| stored.id != hashed.id)
-                .map(|stored| unstable(path, stored, hashed))
+            let stored = files.get(path).filter(|stored| stored.id != hashed.id)?;
+            Some(unstable(path, stored, hashed))
         });
         self.add_to_list(UNSTABLE, notes)
     }
@@ -57,28 +55,25 @@ impl LockedWorktree<'_> {
         if !found.has_filters && !outer.iter().any(|attributes| names_filter(attributes)) {
             return Ok(Vec::new());
         }
-        let (before, mut new) = (self.git().tree_files(base)?, self.git_on(DRAFT).index_files()?);
+        let before = self.git().tree_files(base)?;
+        let mut new = self.git_on(DRAFT).index_files()?;
         new.retain(|path, entry| entry.is_plain() && before.get(path).is_none_or(|old| old.id != entry.id));
         // A stored file may be moved or copied.
-        let ids: BTreeSet<_> = new.values().map(|entry| &entry.id).collect();
+        let ids: BTreeSet<_> = new.values().map(|entry| entry.id.clone()).collect();
         let twins = before.iter().filter(|(_, entry)| ids.contains(&entry.id));
         let git = self.git_on(DRAFT).run("check-attr -z --stdin filter");
         let answers = git.input(joined(new.keys().chain(twins.clone().map(|(path, _)| path)))).bytes()?;
-        let (answers, filters) = (answers.split(|&byte| byte == 0).collect::<Vec<_>>(), record(FILTERS)?);
+        let answers = answers.split(|&byte| byte == 0).collect::<Vec<_>>();
+        let filters = record(FILTERS)?;
         let named = answers.chunks_exact(3).filter(|answer| fields(&filters).any(|name| name == answer[2]));
         let named: BTreeSet<_> = named.map(|answer| answer[0]).collect();
         let stored: BTreeSet<_> =
             twins.filter(|(path, _)| named.contains(&path[..])).map(|(_, old)| &old.id).collect();
-        let filtered: Vec<_> = new
-            .iter()
-            .filter(|(path, entry)| named.contains(&path[..]) && !stored.contains(&entry.id))
-            .collect();
-        if !filtered.is_empty() {
-            self.git_on(DRAFT).set_entries(filtered.iter().map(|&(path, entry)| match before.get(path) {
-                Some(old) => (path, old.mode, &*old.id),
-                None => (path, 0, &*entry.id),
-            }))?;
-        }
-        Ok(filtered.into_iter().map(|(path, _)| lossy(path)).collect())
+        new.retain(|path, entry| named.contains(&path[..]) && !stored.contains(&entry.id));
+        self.git_on(DRAFT).set_entries(new.iter().map(|(path, entry)| match before.get(path) {
+            Some(old) => (path, old.mode, &*old.id),
+            None => (path, 0, &*entry.id),
+        }))?;
+        Ok(new.keys().map(lossy).collect())
     }
 }

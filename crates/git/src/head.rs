@@ -19,11 +19,8 @@ pub fn files_at_head(dir: &Path, paths: &[&Path]) -> Result<Vec<Option<Vec<u8>>>
         names.map(|name| [&b"HEAD:./"[..], if name.contains(&b'\n') { &[] } else { name }, b"\n"].concat());
     // With no protocol allowed, a partial clone fetches nothing.
     let git = Git::user(dir, std::env::vars_os()).env("GIT_ALLOW_PROTOCOL", "").run("cat-file");
-    let output = git
-        .arg("--batch=%(objecttype) %(objectsize)")
-        .input(lines.flatten().collect::<Vec<_>>())
-        .limit(LIMIT)
-        .bytes()?;
+    let git = git.arg("--batch=%(objecttype) %(objectsize)").input(lines.flatten().collect::<Vec<_>>());
+    let output = git.limit(LIMIT).bytes()?;
     let mut rest = output.as_slice();
     let mut next = || {
         let header;

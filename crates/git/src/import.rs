@@ -16,8 +16,8 @@ use crate::{Checkout, Repo, Withheld};
 /// Packs into the repository of `git`, whose objects are at `into`, what `commit` needs beyond the
 /// commits in `known`. The source is borrowed for this command only, so no remote, transport or hook takes
 /// part, and nothing comes along that the commit does not reach.
-fn copy_objects<'a>(
-    git: Git<'a>,
+fn copy_objects(
+    git: Git,
     (source, into): (&Path, &Path),
     commit: &str,
     known: &str,
@@ -35,7 +35,7 @@ fn copy_objects<'a>(
 
 /// A commit as it is on disk: with its submodules' files in place of them.
 #[derive(Default)]
-pub(crate) struct Content {
+pub(crate) struct CommitFiles {
     pub files: Files,
     pub submodules: Paths,
 }
@@ -43,13 +43,15 @@ pub(crate) struct Content {
 impl Repo {
     /// Copies the checkout's `HEAD` with its history and submodules. `refs/imports/<keep_as>` keeps it.
     pub async fn import(&self, from: &Checkout, keep_as: &str) -> Result<CommitId> {
-        let (from, keep_as) = (from.clone(), reference("imports", keep_as)?);
+        let from = from.clone();
+        let keep_as = reference("imports", keep_as)?;
         self.work(move |repo| repo.import_now(&from, &from.head()?, &keep_as)).await
     }
 
     /// The same for a commit on top of it that holds the uncommitted changes, but for those with secrets.
     pub async fn import_dirty(&self, from: &Checkout, keep_as: &str) -> Result<(CommitId, Withheld)> {
-        let (from, keep_as) = (from.clone(), reference("imports", keep_as)?);
+        let from = from.clone();
+        let keep_as = reference("imports", keep_as)?;
         self.work(move |repo| {
             let (commit, withheld) = from.commit_changes(&from.head()?, &repo.secrets)?;
             Ok((repo.import_now(&from, &commit, &keep_as)?, withheld))
@@ -57,8 +59,8 @@ impl Repo {
         .await
     }
 
-    pub(crate) fn content(&self, tree: &str) -> Result<Content> {
-        let mut content = Content::default();
+    pub(crate) fn content(&self, tree: &str) -> Result<CommitFiles> {
+        let mut content = CommitFiles::default();
         let mut trees = vec![(Vec::new(), tree.to_owned())];
         while let Some((prefix, tree)) = trees.pop() {
             for (path, entry) in self.git().tree_files(&tree)? {
@@ -95,13 +97,8 @@ impl Repo {
         let known =
             self.git().run("for-each-ref --format=%(objectname) refs/imports refs/submodules").text()?;
         let ends = (&*from.git_path("objects")?, &*self.dir.join("objects"));
-        copy_objects(
-            self.git().holding(lock),
-            ends,
-            commit,
-            &known,
-            if partial { "allow-any" } else { "error" },
-        )?;
+        let missing = if partial { "allow-any" } else { "error" };
+        copy_objects(self.git().holding(lock), ends, commit, &known, missing)?;
         if partial {
             let objects =
                 self.git().run("rev-list --objects --no-walk --missing=print").arg(commit).text()?;
@@ -144,7 +141,9 @@ impl Checkout {
     /// Creates or fast-forwards the branch, but never one that is checked out. A branch that holds the
     /// commit as its head is left alone.
     pub async fn deliver(&self, repo: &Repo, commit: &CommitId, branch: &str) -> Result<()> {
-        let (this, commit, name) = (self.clone(), id(commit)?, branch.to_owned());
+        let this = self.clone();
+        let commit = id(commit)?;
+        let name = branch.to_owned();
         let branch = reference("heads", branch)?;
         repo.work(move |repo| {
             let lock = repo.lock("deliver")?;
@@ -164,11 +163,8 @@ impl Checkout {
             }
             let worktrees = this.git().run("worktree list --porcelain").text()?;
             if worktrees.lines().any(|line| line.strip_prefix("branch ") == Some(&branch)) {
-                return Err(Fault::new(
-                    code::BRANCH_CHECKED_OUT,
-                    format!("The branch {name} is checked out"),
-                )
-                .hint("Switch to another branch, and deliver again."));
+                let fault = Fault::new(code::BRANCH_CHECKED_OUT, format!("The branch {name} is checked out"));
+                return Err(fault.hint("Switch to another branch, and deliver again."));
             }
             let git = this.git().holding(&lock).run("update-ref --no-deref -m").arg("tenon: deliver");
             git.args([branch, commit, old.unwrap_or_default()]).done()
@@ -195,7 +191,8 @@ impl Checkout {
                 .hint("Commit them in the submodule, or ignore the folder, or start without the changes."));
         }
         let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
-        let (theirs, index) = (self.git_path("index")?, scratch.path().join("index"));
+        let theirs = self.git_path("index")?;
+        let index = scratch.path().join("index");
         // The time of an index tells Git which of its entries it cannot trust.
         if let Ok(time) = fs::metadata(&theirs).and_then(|data| data.modified()) {
             fs::copy(&theirs, &index).and_then(|_| File::open(&index)?.set_modified(time)).at(&theirs)?;
@@ -217,9 +214,7 @@ impl Checkout {
         if Some(&tree) == self.git().resolve(&format!("{head}^{{tree}}"))?.as_ref() {
             return Ok((head.into(), withheld));
         }
-        Ok((
-            Self::with_identity(|| self.git())?.commit(&tree, &[head], "Include uncommitted changes")?,
-            withheld,
-        ))
+        let git = Self::with_identity(|| self.git())?;
+        Ok((git.commit(&tree, &[head], "Include uncommitted changes")?, withheld))
     }
 }

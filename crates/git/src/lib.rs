@@ -33,7 +33,7 @@ pub use head::{deleted_since, files_at_head, read_object};
 pub use merge::Merged;
 pub use remote::{Remote, require_ref_name};
 pub use repo::{ChangeKind, FileChange, Repo};
-pub use save::Saved;
+pub use save::SavedCommit;
 pub use secrets::{Withheld, WithheldReason};
 pub use user_programs::{ProcessLock, ProgramOutput, ProgramRunner};
 pub use worktree::Worktree;

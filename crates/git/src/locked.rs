@@ -38,14 +38,21 @@ pub(crate) struct MoveState {
     pub head: String,
     /// The commit, or the tree of an unfinished merge, that the files should show.
     pub tree: String,
-    pub files: Progress,
+    pub files: FilesState,
     /// What an unfinished merge or revert brings in.
     pub other: Option<Incoming>,
     pub conflicts: Paths,
 }
 
+impl MoveState {
+    /// A move of both branch and files to a commit.
+    pub fn to(commit: &str, files: FilesState) -> Self {
+        Self { head: commit.into(), tree: commit.into(), files, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Progress {
+pub(crate) enum FilesState {
     #[default]
     InPlace,
     Arriving,
@@ -62,7 +69,8 @@ impl<'a> LockedWorktree<'a> {
     pub fn take(repo: &'a Repo, path: &'a Path, branch: &str) -> Result<Self> {
         let digest = Digest::of(disk::resolved(path).as_os_str().as_bytes());
         let name = text::head(digest.as_str(), 20);
-        let (branch, lock) = (reference("heads", branch)?, repo.lock(name)?);
+        let branch = reference("heads", branch)?;
+        let lock = repo.lock(name)?;
         let admin = repo.dir.canonicalize().at(&repo.dir)?.join("worktrees").join(name);
         // Every Git that worked here has ended, or it would hold the lock.
         for stale in ["index.lock", "draft.lock", "files.lock", "scratch"] {
@@ -177,7 +185,7 @@ impl<'a> LockedWorktree<'a> {
             return Err(self.mismatch(&format!("is not on {}", self.branch)));
         }
         let head = self.head()?;
-        self.settle(&head)?;
+        self.resume_move(&head)?;
         Ok(head)
     }
 

@@ -5,7 +5,7 @@ use tenon_types::{CommitId, Fault};
 use crate::disk::os;
 use crate::error::{Result, code, listed};
 use crate::files::{Paths, folders};
-use crate::locked::{Incoming, LockedWorktree, MoveState};
+use crate::locked::{FilesState, Incoming, LockedWorktree, MoveState};
 use crate::run::{fields, joined, lossy};
 use crate::walk::walk;
 
@@ -45,16 +45,14 @@ impl LockedWorktree<'_> {
             }
             let parents = if base.is_some() { &[&*head][..] } else { &[&*head, other] };
             let commit = self.git().commit(&tree, parents, message)?;
-            let state = MoveState { head: commit.clone(), tree: commit.clone(), ..MoveState::default() };
-            (state, Merged::Clean(CommitId::new(commit)))
+            (MoveState::to(&commit, FilesState::InPlace), Merged::Clean(CommitId::new(commit)))
         } else {
             let merged = Merged::Conflicts(conflicts.iter().map(lossy).collect());
-            (
-                MoveState { head: head.clone(), tree, other: Some(kind), conflicts, ..MoveState::default() },
-                merged,
-            )
+            let state =
+                MoveState { head: head.clone(), tree, other: Some(kind), conflicts, ..Default::default() };
+            (state, merged)
         };
-        match &self.go(&head, state)?[..] {
+        match &self.move_to(&head, state)?[..] {
             [] => Ok(merged),
             paths => Err(unsaved(format!("The merge would overwrite {} in {:?}", listed(paths), self.path))),
         }
@@ -83,7 +81,8 @@ impl LockedWorktree<'_> {
         if output.code != Some(1) || conflicts.is_empty() {
             return Err(output.fault());
         }
-        let (mut merged, ours) = (git().index_files()?, self.git().tree_files(ours)?);
+        let mut merged = git().index_files()?;
+        let ours = self.git().tree_files(ours)?;
         let found = walk(&scratch, &merged, &Paths::new(), &[])?;
         merged.retain(|path, _| !conflicts.contains(path));
         let is_file =

@@ -7,13 +7,13 @@ use std::os::unix::fs::MetadataExt;
 use crate::disk::{self, os, parents, split};
 use crate::error::{At, Result};
 use crate::files::{Files, Paths, differing, folders};
-use crate::import::Content;
-use crate::locked::{Incoming, LockedWorktree, MoveState, Progress};
+use crate::import::CommitFiles;
+use crate::locked::{FilesState, Incoming, LockedWorktree, MoveState};
 use crate::run::{joined, lossy};
-use crate::save::Scope;
+use crate::save::SnapshotScope;
 
 /// Changes whenever a file is written or replaced.
-type Stamp = Option<(u64, u64, i64, i64)>;
+type FileStamp = Option<(u64, u64, i64, i64)>;
 
 /// Above this many files, one sync of everything is quicker than one of each.
 const SYNC_EACH: usize = 2000;
@@ -37,17 +37,12 @@ impl LockedWorktree<'_> {
             let head = head.unwrap_or_else(|| start.into());
             disk::erase(&self.admin)?;
             self.scratch()?;
-            self.set_state(MoveState {
-                tree: head.clone(),
-                head,
-                files: Progress::Arriving,
-                ..MoveState::default()
-            })?;
+            self.set_state(MoveState::to(&head, FilesState::Arriving))?;
             self.register()?;
         }
         self.refuse_foreign()?;
-        let is_new = self.state.files == Progress::Arriving;
-        self.settle(&self.head()?)?;
+        let is_new = self.state.files == FilesState::Arriving;
+        self.resume_move(&self.head()?)?;
         Ok(is_new)
     }
 
@@ -56,9 +51,7 @@ impl LockedWorktree<'_> {
             return Ok(false);
         }
         let conflicts = if self.state.head == old { self.state.conflicts.clone() } else { Paths::new() };
-        Ok(self
-            .go(old, MoveState { head: new.into(), tree: new.into(), conflicts, ..MoveState::default() })?
-            .is_empty())
+        Ok(self.move_to(old, MoveState { conflicts, ..MoveState::to(new, FilesState::InPlace) })?.is_empty())
     }
 
     pub fn unfinished(&self, head: &str) -> Option<&Incoming> {
@@ -66,12 +59,14 @@ impl LockedWorktree<'_> {
     }
 
     /// Moves branch and files from `head` to a state, unless unsaved files are in the way, which it gives.
-    pub fn go(&mut self, head: &str, state: MoveState) -> Result<Vec<String>> {
-        let (from, to) = (self.repo.content(head)?, self.repo.content(&state.tree)?);
+    pub fn move_to(&mut self, head: &str, state: MoveState) -> Result<Vec<String>> {
+        let from = self.repo.content(head)?;
+        let to = self.repo.content(&state.tree)?;
         let changed = differing(&from.files, &to.files);
         let seen = changed.iter().map(|path| (&path[..], self.stamp(path))).collect();
-        let now = self.snapshot(head, &from, Scope::All)?.files;
-        let (unsaved, folders) = (differing(&from.files, &now), folders(&changed));
+        let now = self.snapshot(head, &from, SnapshotScope::All)?.files;
+        let unsaved = differing(&from.files, &now);
+        let folders = folders(&changed);
         let in_the_way = |path: &&Vec<u8>| {
             now.get(*path) != to.files.get(*path)
                 && (changed.contains(*path)
@@ -83,36 +78,37 @@ impl LockedWorktree<'_> {
             return Ok(blocking);
         }
         let target = state.head.clone();
-        self.set_state(MoveState { files: Progress::Leaving(head.into()), ..state })?;
+        self.set_state(MoveState { files: FilesState::Leaving(head.into()), ..state })?;
         if target != head {
             self.repo.set_ref(&self.lock, &self.branch, &target, Some(head))?;
         }
         if self.place(&changed.difference(&unsaved).cloned().collect(), &to.files, &seen)? {
-            self.arrive(&from, &to)?;
+            self.finish_move(&from, &to)?;
         } else {
-            self.settle(&target)?;
+            self.resume_move(&target)?;
         }
         Ok(blocking)
     }
 
-    fn stamp(&self, path: &[u8]) -> Stamp {
+    fn stamp(&self, path: &[u8]) -> FileStamp {
         let data = self.path.join(os(path)).symlink_metadata().ok().filter(|data| !data.is_dir())?;
         Some((data.ino(), data.size(), data.ctime(), data.ctime_nsec()))
     }
 
     /// Finishes a move that was interrupted. Each file is then the old one, the new one, or an edit of
     /// either, so a merge of the disk with the target keeps both the move and the edits.
-    pub fn settle(&mut self, head: &str) -> Result<()> {
+    pub fn resume_move(&mut self, head: &str) -> Result<()> {
         let base = match self.state.files.clone() {
-            Progress::InPlace => return Ok(()),
+            FilesState::InPlace => return Ok(()),
             _ if self.state.head != head => return self.set_state(MoveState::default()),
-            Progress::Arriving => self.tree_of(&Files::new())?,
-            Progress::Leaving(base) => base,
+            FilesState::Arriving => self.tree_of(&Files::new())?,
+            FilesState::Leaving(base) => base,
         };
-        let (from, to) = (self.repo.content(&base)?, self.repo.content(&self.state.tree)?);
-        let now = self.snapshot(&base, &from, Scope::All)?.files;
+        let from = self.repo.content(&base)?;
+        let to = self.repo.content(&self.state.tree)?;
+        let now = self.snapshot(&base, &from, SnapshotScope::All)?.files;
         let mut wanted = to.files.clone();
-        if self.state.files == Progress::Arriving {
+        if self.state.files == FilesState::Arriving {
             wanted.extend(now.clone());
         } else {
             let trees = [self.tree_of(&from.files)?, self.tree_of(&now)?, self.tree_of(&to.files)?];
@@ -121,7 +117,7 @@ impl LockedWorktree<'_> {
             self.state.conflicts.extend(conflicts);
         }
         self.place(&differing(&now, &wanted), &wanted, &BTreeMap::new())?;
-        self.arrive(&from, &to)
+        self.finish_move(&from, &to)
     }
 
     pub fn reset(&mut self, commit: &str) -> Result<()> {
@@ -137,14 +133,8 @@ impl LockedWorktree<'_> {
         let head = self.git().resolve(&self.branch)?;
         let base = head.as_deref().map_or(commit, |head| self.shown(head)).to_owned();
         let from = self.repo.content(&base)?;
-        let now = self.snapshot(&base, &from, Scope::Tracked)?.files;
-        let files = Progress::Leaving(self.tree_of(&now)?);
-        self.set_state(MoveState {
-            head: commit.into(),
-            tree: commit.into(),
-            files,
-            ..MoveState::default()
-        })?;
+        let now = self.snapshot(&base, &from, SnapshotScope::Tracked)?.files;
+        self.set_state(MoveState::to(commit, FilesState::Leaving(self.tree_of(&now)?)))?;
         self.repo.set_ref(&self.lock, &self.branch, commit, None)?;
         self.place(&differing(&now, &to.files), &to.files, &BTreeMap::new())?;
         // Only now do the commit's own rules say what is ignored. An untracked `.gitignore` hides more.
@@ -153,28 +143,28 @@ impl LockedWorktree<'_> {
             let doomed: Paths = found.untracked.into_iter().chain(found.litter).collect();
             self.place(&doomed, &Files::new(), &BTreeMap::new())?;
             if !doomed.iter().any(|path| split(path).1 == b".gitignore") {
-                let (top, aside) = (self.top()?, self.aside()?);
+                let top = self.top()?;
+                let aside = self.aside()?;
                 for folder in found.folders.iter().rev().filter(|folder| !aside.contains(*folder)) {
                     top.prune(&folder[..folder.len() - 1]);
                 }
-                return self.arrive(&from, &to);
+                return self.finish_move(&from, &to);
             }
         }
     }
 
     /// Makes these paths on disk what they are in `files`. Each file is at all times the old or the new one.
     /// Stops, with false, at a file that was written since it was `seen`.
-    fn place(&self, paths: &Paths, files: &Files, seen: &BTreeMap<&[u8], Stamp>) -> Result<bool> {
+    fn place(&self, paths: &Paths, files: &Files, seen: &BTreeMap<&[u8], FileStamp>) -> Result<bool> {
         let is_edited = |path: &[u8]| seen.get(path).is_some_and(|seen| *seen != self.stamp(path));
         let (written, removed): (Vec<_>, Vec<_>) = paths.iter().partition(|path| files.contains_key(*path));
-        let (top, scratch) = (self.top()?, self.admin.join("scratch/files"));
+        let top = self.top()?;
+        let scratch = self.admin.join("scratch/files");
         let sync_each = paths.len() <= SYNC_EACH;
         if !written.is_empty() {
             self.load(files)?;
-            self.git_in_scratch()
-                .run("checkout-index -z --stdin")
-                .input(joined(written.iter().copied()))
-                .done()?;
+            let paths = joined(written.iter().copied());
+            self.git_in_scratch().run("checkout-index -z --stdin").input(paths).done()?;
             self.note_unstable(files, &written)?;
             if sync_each {
                 let drafts = written.iter().map(|path| scratch.join(os(path)));
@@ -212,16 +202,18 @@ impl LockedWorktree<'_> {
     }
 
     /// Ends a move whose files are in place.
-    fn arrive(&mut self, from: &Content, to: &Content) -> Result<()> {
+    fn finish_move(&mut self, from: &CommitFiles, to: &CommitFiles) -> Result<()> {
         let top = self.top()?;
-        from.submodules.difference(&to.submodules).for_each(|path| _ = top.prune(path));
+        for path in from.submodules.difference(&to.submodules) {
+            top.prune(path);
+        }
         for path in &to.submodules {
             if top.is_free(path).at(os(path))? {
                 top.make(path).at(self.path.join(os(path)))?;
             }
         }
         self.git_on("index").run("read-tree --reset -i").arg(&self.state.tree).done()?;
-        if self.state.files == Progress::Arriving {
+        if self.state.files == FilesState::Arriving {
             // The index learns the files' times, so that neither `save` nor the agent's Git reads them all.
             let tracked = self.git_on("index").index_files()?;
             let mut found = self.walk(&tracked)?;
@@ -230,6 +222,6 @@ impl LockedWorktree<'_> {
         }
         self.tree_id(&self.state.head)?;
         disk::erase(&self.admin.join("scratch"))?;
-        self.set_state(MoveState { files: Progress::InPlace, ..self.state.clone() })
+        self.set_state(MoveState { files: FilesState::InPlace, ..self.state.clone() })
     }
 }

@@ -92,9 +92,8 @@ impl Remote {
     /// Gets a branch's commits, and changes no ref.
     pub async fn fetch(&self, branch: &str, runner: ProgramRunner<'_>) -> Result<()> {
         let options = ["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
-        self.git(runner, &[&options[..], &[&self.url, &reference("heads", branch)?]].concat(), "")
-            .await
-            .map(drop)
+        let branch = reference("heads", branch)?;
+        self.git(runner, &[&options[..], &[&self.url, &branch]].concat(), "").await.map(drop)
     }
 
     /// Only ever as a fast-forward.
@@ -110,32 +109,27 @@ impl Remote {
         message: &str,
         runner: ProgramRunner<'_>,
     ) -> Result<()> {
-        let (target, [(_, someone), (_, email)]) = (reference("tags", name)?, FALLBACK_IDENTITY);
+        let target = reference("tags", name)?;
+        let [(_, someone), (_, email)] = FALLBACK_IDENTITY;
         let tagger = self.git(runner, &["var", "GIT_COMMITTER_IDENT"], "").await.unwrap_or_else(|_| {
             let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             format!("{someone} <{email}> {now} +0000")
         });
-        let tag = format!(
-            "object {}\ntype commit\ntag {name}\ntagger {tagger}\n\n{}\n",
-            id(commit)?,
-            text::plain(message)
-        );
+        let message = text::plain(message);
+        let tag = format!("object {}\ntype commit\ntag {name}\ntagger {tagger}\n\n{message}\n", id(commit)?);
         self.push(&self.git(runner, &["mktag"], &tag).await?, &target, runner).await
     }
 
     async fn push(&self, object: &str, target: &str, runner: ProgramRunner<'_>) -> Result<()> {
         let options = ["push", "--no-follow-tags", "--recurse-submodules=no", "--no-force"];
-        self.git(runner, &[&options[..], &[&self.name, &format!("{object}:{target}")]].concat(), "")
-            .await
-            .map(drop)
+        let refspec = format!("{object}:{target}");
+        self.git(runner, &[&options[..], &[&self.name, &refspec]].concat(), "").await.map(drop)
     }
 
-    /// Makes a repository of its own with just this commit, unless the folder is there.
-    pub async fn lay_out(&self, commit: &CommitId, folder: &Path, runner: ProgramRunner<'_>) -> Result<()> {
-        if folder.exists() {
-            return Ok(());
-        }
-        let (commit, above) = (id(commit)?, folder.parent().unwrap_or(folder));
+    /// Makes the folder a repository of its own with just this commit.
+    pub async fn check_out(&self, commit: &CommitId, folder: &Path, runner: ProgramRunner<'_>) -> Result<()> {
+        let commit = id(commit)?;
+        let above = folder.parent().unwrap_or(folder);
         let draft = std::fs::create_dir_all(above).and_then(|()| tempfile::tempdir_in(above)).at(above)?;
         let format = self.git(runner, &["rev-parse", "--show-object-format"], "").await?;
         let source = self.checkout.top().to_string_lossy();
@@ -150,10 +144,8 @@ impl Remote {
 }
 
 fn entries(listing: &str) -> impl Iterator<Item = (CommitId, &str)> {
-    listing
-        .lines()
-        .filter_map(|line| line.split_once('\t'))
-        .map(|(commit, name)| (CommitId::new(commit), name))
+    let pairs = listing.lines().filter_map(|line| line.split_once('\t'));
+    pairs.map(|(commit, name)| (CommitId::new(commit), name))
 }
 
 /// Over HTTP, even the user's name can be a token.

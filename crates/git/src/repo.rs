@@ -7,7 +7,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use tenon_types::{CommitId, Digest, Secrets, text};
 use tokio::sync::Semaphore;
 
@@ -29,14 +28,13 @@ pub struct Repo {
     pub(crate) secrets: Arc<Secrets>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileChange {
     pub path: String,
     pub kind: ChangeKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeKind {
     Added,
     Modified,
@@ -47,18 +45,16 @@ impl Repo {
     /// Creates the repository if it is absent, without history, and takes over the user's current identity,
     /// excludes and line-ending settings.
     pub async fn open(dir: &Path, from: &Checkout) -> Result<Self> {
-        let (repo, from) = (Self::existing(dir), from.clone());
+        let repo = Self::existing(dir);
+        let from = from.clone();
         repo.work(move |repo| repo.create(&from).and_then(|()| repo.adopt_settings(&from))).await?;
         Ok(repo)
     }
 
     /// A handle that does not need the user's checkout.
     pub fn existing(dir: &Path) -> Self {
-        Self {
-            dir: disk::absolute(dir).into(),
-            slots: Arc::new(Semaphore::new(AT_ONCE)),
-            secrets: Arc::default(),
-        }
+        let slots = Arc::new(Semaphore::new(AT_ONCE));
+        Self { dir: disk::absolute(dir).into(), slots, secrets: Arc::default() }
     }
 
     /// This repository, with secrets that its commits and those of its worktrees must not hold.
@@ -81,8 +77,8 @@ impl Repo {
 
     /// A commit contains itself.
     pub async fn contains(&self, ancestor: &CommitId, descendant: &CommitId) -> Result<bool> {
-        let (ancestor, descendant) = (id(ancestor)?, id(descendant)?);
-        self.work(move |repo| repo.git().contains(&ancestor, &descendant)).await
+        let ends = [id(ancestor)?, id(descendant)?];
+        self.work(move |repo| repo.git().contains(&ends[0], &ends[1])).await
     }
 
     /// The id of the commit's tree.
@@ -172,9 +168,8 @@ impl Repo {
             let mut named = Vec::new();
             for (path, entry) in repo.content(&commit)?.files {
                 if names.iter().any(|name| name == split(&path).1) {
-                    named.extend(
-                        [&path[..], format!("\0{:o} {}\0", entry.mode, entry.id).as_bytes()].concat(),
-                    );
+                    named.extend(path);
+                    named.extend(format!("\0{:o} {}\0", entry.mode, entry.id).bytes());
                 }
             }
             Ok(Digest::of(named).to_string())
@@ -208,7 +203,8 @@ impl Repo {
     /// Sets a ref that `lock` covers, so that a lock file of Git's on it can only be left from a kill.
     /// An empty `old` means that it must be new.
     pub(crate) fn set_ref(&self, lock: &File, name: &str, new: &str, old: Option<&str>) -> Result<()> {
-        let (path, draft) = (self.dir.join(name), self.dir.join(format!("{name}.lock")));
+        let path = self.dir.join(name);
+        let draft = self.dir.join(format!("{name}.lock"));
         disk::erase(&draft)?;
         // Moving a loose ref takes no process. These are Git's own steps: lock, compare, sync, rename.
         let mut file = old.and_then(|_| File::create_new(&draft).ok());
@@ -266,7 +262,9 @@ impl Repo {
             set(&key, value.map_or(fallback, |value| value));
         }
         for key in ["core.autocrlf", "core.eol"] {
-            config.get(key).inspect(|value| set(key, value));
+            if let Some(value) = config.get(key) {
+                set(key, value);
+            }
         }
         set("gc.auto", "0");
         // A file of rules that cannot be read counts as empty, as it does for Git.

@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Access, access, statvfs};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, kill_process_group};
+use tenon_types::log::debug;
 use tenon_types::{Fault, failpoint, text};
 
 use crate::error::{At, Result, code, disk_full, failed};
@@ -19,7 +20,7 @@ use crate::error::{At, Result, code, disk_full, failed};
 /// How long Git may say nothing before it is ended.
 const SILENCE: Duration = Duration::from_secs(30 * 60);
 /// How often a silent Git is looked at.
-const LOOK: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 
 /// For every command. Git syncs refs from 2.36 on; before that it knows only `fsyncObjectFiles`.
 const ALWAYS: [&str; 5] = [
@@ -65,7 +66,8 @@ pub(crate) struct Git<'a> {
     may_sleep: bool,
 }
 
-pub(crate) struct Output {
+#[derive(Default)]
+pub(crate) struct GitOutput {
     name: String,
     folder: PathBuf,
     pub code: Option<i32>,
@@ -176,7 +178,7 @@ impl<'a> Git<'a> {
         Self { may_sleep: false, ..self }
     }
 
-    pub fn output(mut self) -> Result<Output> {
+    pub fn output(mut self) -> Result<GitOutput> {
         let mut errors = self.streams().at(std::env::temp_dir())?;
         let child = match &self.readable {
             Some(folders) => tenon_sandbox::spawn_reading(&mut self.command, folders),
@@ -189,24 +191,11 @@ impl<'a> Git<'a> {
         })?;
         // This Git outlives a kill, as it would any that comes while it runs.
         failpoint::pass(format_args!("git.{}:started", self.name));
-        let mut output = Output {
-            name: self.name,
-            folder: self.folder,
-            code: None,
-            bytes: Vec::new(),
-            total: 0,
-            errors: String::new(),
-        };
-        output
-            .collect(&mut child, &mut errors, self.limit, self.may_sleep)
-            .map_err(|error| failed(format!("git {} was ended: {error}", output.name)))?;
+        let mut output = GitOutput { name: self.name, folder: self.folder, ..GitOutput::default() };
+        let collected = output.collect(&mut child, &mut errors, self.limit, self.may_sleep);
+        collected.map_err(|error| failed(format!("git {} was ended: {error}", output.name)))?;
         // Its arguments may hold a remote's address with a password.
-        tenon_types::log::debug!(
-            "git {} in {}: exit {:?}",
-            output.name,
-            output.folder.display(),
-            output.code
-        );
+        debug!("git {} in {}: exit {:?}", output.name, output.folder.display(), output.code);
         Ok(output)
     }
 
@@ -263,7 +252,7 @@ impl<'a> Git<'a> {
     }
 }
 
-impl Output {
+impl GitOutput {
     fn collect(
         &mut self,
         child: &mut Child,
@@ -288,8 +277,10 @@ impl Output {
     fn read(&mut self, mut pipe: ChildStdout, limit: usize, watched: Option<u32>) -> io::Result<()> {
         let mut buffer = [0; 16 * 1024];
         loop {
-            let (since, mut seen) = (Instant::now(), None);
-            while retry_on_intr(|| poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&LOOK)))? == 0 {
+            let since = Instant::now();
+            let mut seen = None;
+            while retry_on_intr(|| poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&POLL_INTERVAL)))? == 0
+            {
                 let before = std::mem::replace(&mut seen, watched.and_then(asleep));
                 if seen.is_some() && seen == before {
                     return Err(io::Error::other("it waited on a pipe that has taken a file's place"));
@@ -311,7 +302,8 @@ impl Output {
     }
 
     pub fn fault(&self) -> Fault {
-        let (name, reason) = (&self.name, self.reason());
+        let name = &self.name;
+        let reason = self.reason();
         failed(match self.code {
             _ if is_full(&self.folder) => return disk_full(format!("git {name} failed"), &self.folder),
             _ if !reason.is_empty() => format!("git {name} failed: {reason}"),

@@ -6,16 +6,16 @@ use std::io::{self, BufRead, BufReader, Read};
 use tenon_types::{CommitId, Fault};
 
 use crate::Withheld;
-use crate::disk::{self, os, split};
+use crate::disk::{self, os};
 use crate::error::{At, Result, code, is_id, listed};
 use crate::files::{Files, Paths, differing};
-use crate::import::Content;
+use crate::import::CommitFiles;
 use crate::locked::{DRAFT, Incoming, LockedWorktree, MoveState};
 use crate::run::{joined, lossy};
 use crate::walk::WorktreeFiles;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Saved {
+pub struct SavedCommit {
     pub commit: CommitId,
     pub is_new: bool,
     /// Paths of the concluded merge that still hold conflict markers. They are committed all the same.
@@ -28,27 +28,28 @@ pub struct Saved {
 }
 
 /// The files on disk, with submodules as ordinary folders.
-pub(crate) struct Snapshot {
+pub(crate) struct DiskFiles {
     pub files: Files,
     /// Those with names that Git refuses.
     pub refused: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Scope {
+pub(crate) enum SnapshotScope {
     Tracked,
     All,
 }
 
 impl LockedWorktree<'_> {
-    pub fn save(&mut self, message: &str) -> Result<Saved> {
+    pub fn save(&mut self, message: &str) -> Result<SavedCommit> {
         let head = self.ready()?;
         self.end_interrupted_aside()?;
         let tracked = self.draft_index(head.len() / 2)?;
         let found = self.walk(&tracked)?;
         let mut left_out = self.stage(DRAFT, &tracked, &found)?;
         left_out.extend(self.unstage_filtered(self.shown(&head), &found)?);
-        let (mut tree, last_tree) = (self.git_on(DRAFT).run("write-tree").text()?, self.tree_id(&head)?);
+        let mut tree = self.git_on(DRAFT).run("write-tree").text()?;
+        let last_tree = self.tree_id(&head)?;
         let mut withheld = Withheld::new();
         if tree != last_tree {
             withheld = self.unstage_secrets(self.shown(&head), &tree)?;
@@ -75,19 +76,17 @@ impl LockedWorktree<'_> {
         }
         if tracked.values().any(|entry| entry.is_submodule()) {
             let content = self.repo.content(&commit)?;
-            let now = self.snapshot(&commit, &content, Scope::All)?;
+            let now = self.snapshot(&commit, &content, SnapshotScope::All)?;
             left_out = differing(&content.files, &now.files).iter().map(lossy).chain(now.refused).collect();
             left_out.retain(|path| !withheld.contains_key(path));
         }
-        Ok(Saved { commit: CommitId::new(commit), is_new, conflicted, left_out, withheld })
+        Ok(SavedCommit { commit: CommitId::new(commit), is_new, conflicted, left_out, withheld })
     }
 
     /// Makes an index that lists `tracked` show what was found, and gives the paths that Git refused.
     pub fn stage(&self, index: &str, tracked: &Files, found: &WorktreeFiles) -> Result<Vec<String>> {
-        let gone: Vec<_> = tracked.iter().filter(|(path, _)| !found.tracked.contains(*path)).collect();
-        if !gone.is_empty() {
-            self.git_on(index).set_entries(gone.into_iter().map(|(path, entry)| (path, 0, &*entry.id)))?;
-        }
+        let gone = tracked.iter().filter(|(path, _)| !found.tracked.contains(*path));
+        self.git_on(index).set_entries(gone.map(|(path, entry)| (path, 0, &*entry.id)))?;
         let is_file = |path: &&Vec<u8>| {
             !tracked[*path].is_submodule()
                 || !fs::symlink_metadata(self.path.join(os(path))).is_ok_and(|data| data.is_dir())
@@ -97,30 +96,27 @@ impl LockedWorktree<'_> {
         let output =
             git.run("update-index --add --remove --replace -z --stdin").input(paths).output()?.success()?;
         self.unstage_unstable(index, tracked)?;
-        Ok(output
-            .errors
-            .lines()
-            .filter_map(|line| line.strip_prefix("Ignoring path "))
-            .map(Into::into)
-            .collect())
+        let refused = output.errors.lines().filter_map(|line| line.strip_prefix("Ignoring path "));
+        Ok(refused.map(Into::into).collect())
     }
 
     /// Hashes what is on disk into an index of its own. `base` has the `content` that counts as tracked.
-    pub fn snapshot(&self, base: &str, content: &Content, scope: Scope) -> Result<Snapshot> {
+    pub fn snapshot(&self, base: &str, content: &CommitFiles, scope: SnapshotScope) -> Result<DiskFiles> {
         let mut found = self.walk(&content.files)?;
-        if scope == Scope::Tracked {
+        if scope == SnapshotScope::Tracked {
             found.untracked.clear();
         }
         // The main index knows which files need no reading. Git replaces an index, so a link is a copy.
         let index = self.admin.join("files");
         if content.submodules.is_empty() {
             disk::erase(&index)?;
+            // Without it, Git only reads more.
             let _ = fs::hard_link(self.admin.join("index"), &index);
         }
         let tree = if content.submodules.is_empty() { base.into() } else { self.tree_of(&content.files)? };
         self.git_on("files").run("read-tree --reset -i").arg(tree).done()?;
         let refused = self.stage("files", &content.files, &found)?;
-        Ok(Snapshot { files: self.git_on("files").index_files()?, refused })
+        Ok(DiskFiles { files: self.git_on("files").index_files()?, refused })
     }
 
     /// Loads the files into an emptied private index.
@@ -137,10 +133,7 @@ impl LockedWorktree<'_> {
     fn with_markers(&self, paths: &Paths) -> Result<Vec<String>> {
         let mut marked = Vec::new();
         for path in paths {
-            let (folder, name) = split(path);
-            let folder = self.top()?.find(folder).at(os(path))?;
-            let file = folder.map_or(Ok(None), |folder| folder.file(name)).at(os(path))?;
-            if file.map_or(Ok(false), has_marker).at(os(path))? {
+            if disk::open_file(self.path, path)?.map_or(Ok(false), has_marker).at(os(path))? {
                 marked.push(lossy(path));
             }
         }
@@ -155,11 +148,11 @@ impl LockedWorktree<'_> {
         self.scratch()?;
         let head = self.git().resolve(&self.branch)?;
         let base = match &head {
-            Some(head) => self.settle(head).map(|()| self.shown(head).to_owned())?,
+            Some(head) => self.resume_move(head).map(|()| self.shown(head).to_owned())?,
             None => self.tree_of(&Files::new())?,
         };
         let content = self.repo.content(&base)?;
-        let mut now = self.snapshot(&base, &content, Scope::All)?;
+        let mut now = self.snapshot(&base, &content, SnapshotScope::All)?;
         if !now.refused.is_empty() {
             let message = format!("Git cannot hold {} in {:?}", listed(&now.refused), self.path);
             return Err(Fault::new(code::UNSAVED_WORK, message).hint("Rename or delete them, and try again."));
@@ -180,7 +173,8 @@ impl LockedWorktree<'_> {
 }
 
 fn has_marker(file: File) -> io::Result<bool> {
-    let (mut reader, mut start) = (BufReader::new(file), Vec::new());
+    let mut reader = BufReader::new(file);
+    let mut start = Vec::new();
     while reader.by_ref().take(7).read_until(b'\n', &mut start)? > 0 {
         if matches!(&start[..], b"<<<<<<<" | b">>>>>>>") {
             return Ok(true);

@@ -5,17 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use tenon_types::Secrets;
 use tenon_types::secret::{FileKind, is_env_file, is_key_file, stand_ins};
 
 use crate::Checkout;
-use crate::disk::{Folder, os, split};
+use crate::disk::{open_file, os};
 use crate::error::{At, Result};
-use crate::files::{Entry, Files, differing};
+use crate::files::{Files, TreeEntry, differing};
 use crate::locked::{DRAFT, LockedWorktree};
 use crate::run::{Git, fields, lossy};
 
@@ -57,8 +56,9 @@ impl<'a, G: Fn() -> Git<'a>> SecretScanner<'a, G> {
     }
 
     fn objection(&mut self, path: &[u8], is_new: bool) -> Result<Option<WithheldReason>> {
-        let Some(file) = open(self.top, path).at(os(path))? else { return Ok(None) };
-        let (mut piece, mut is_start) = (Vec::new(), true);
+        let Some(file) = open_file(self.top, path)? else { return Ok(None) };
+        let mut piece = Vec::new();
+        let mut is_start = true;
         while (&file).take(PIECE).read_to_end(&mut piece).at(os(path))? > 0 || is_start {
             if std::mem::take(&mut is_start) && is_new && is_secret_file(os(path), &piece) {
                 return Ok(Some(WithheldReason::SecretsFile));
@@ -104,15 +104,9 @@ fn is_secret_file(path: &Path, start: &[u8]) -> bool {
     }
 }
 
-/// `None` unless it is a plain file.
-fn open(top: &Path, path: &[u8]) -> io::Result<Option<File>> {
-    let (folder, name) = split(path);
-    Folder::open(top)?.find(folder)?.map_or(Ok(None), |folder| folder.file(name))
-}
-
 fn read(top: &Path, path: &[u8], limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if let Some(file) = open(top, path).at(os(path))? {
+    if let Some(file) = open_file(top, path)? {
         file.take(limit).read_to_end(&mut bytes).at(os(path))?;
     }
     Ok(bytes)
@@ -125,7 +119,8 @@ impl LockedWorktree<'_> {
         let mut scanner = SecretScanner::new(self.path, &self.repo.secrets, || self.git(), base);
         let gone = before.iter().filter(|(path, _)| !after.contains_key(*path));
         let gone: BTreeSet<_> = gone.map(|(_, old)| &old.id).collect();
-        let (mut withheld, mut entries) = (Withheld::new(), Vec::new());
+        let mut withheld = Withheld::new();
+        let mut entries = Vec::new();
         // A file that was only moved is committed already.
         for (path, entry) in after.iter().filter(|(_, entry)| entry.is_plain() && !gone.contains(&entry.id)) {
             let old = before.get(path);
@@ -134,9 +129,7 @@ impl LockedWorktree<'_> {
                 entries.push(old.map_or((path, 0, &*entry.id), |old| (path, old.mode, &*old.id)));
             }
         }
-        if !entries.is_empty() {
-            self.git_on(DRAFT).set_entries(entries)?;
-        }
+        self.git_on(DRAFT).set_entries(entries)?;
         Ok(withheld)
     }
 
@@ -145,7 +138,7 @@ impl LockedWorktree<'_> {
         let secrets = &self.repo.secrets;
         let mut scanner = SecretScanner::new(self.path, secrets, || self.git(), base);
         for path in differing(before, files) {
-            if let Some(Entry { id, .. }) = files.get_mut(&path).filter(|entry| entry.is_plain())
+            if let Some(TreeEntry { id, .. }) = files.get_mut(&path).filter(|entry| entry.is_plain())
                 && scanner.objection(&path, !before.contains_key(&path))?.is_some()
             {
                 let masked = secrets.mask_bytes(&read(self.path, &path, u64::MAX)?);
@@ -165,7 +158,8 @@ impl Checkout {
     ) -> Result<BTreeMap<Vec<u8>, WithheldReason>> {
         let status = self.git().run("status --porcelain -z -uall --no-renames").bytes()?;
         let changed: Vec<_> = fields(&status).filter_map(|line| line.get(3..)).collect();
-        let (before, mut secrets) = (self.git().tree_files(head)?, known.clone());
+        let before = self.git().tree_files(head)?;
+        let mut secrets = known.clone();
         // A tracked `.env` may have had real values filled in.
         for path in changed.iter().filter(|path| FileKind::of(os(path)).is_some()) {
             secrets.add_file(os(path), &read(self.top(), path, PIECE)?);
@@ -173,8 +167,9 @@ impl Checkout {
         let mut scanner = SecretScanner::new(self.top(), &secrets, || self.git(), head);
         let mut withheld = BTreeMap::new();
         for path in changed {
-            withheld
-                .extend(scanner.objection(path, !before.contains_key(path))?.map(|why| (path.into(), why)));
+            if let Some(reason) = scanner.objection(path, !before.contains_key(path))? {
+                withheld.insert(path.into(), reason);
+            }
         }
         Ok(withheld)
     }

@@ -8,6 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use tenon_types::log::OrWarn;
 use tenon_types::{CancellationToken, Code, Fault, text};
 use tokio::process::Command;
 
@@ -54,7 +55,7 @@ pub struct ProgramRunner<'a> {
     /// Its whole environment.
     pub env: &'a [(String, String)],
     /// After this long, it is ended with its process group.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// So it is when this is cancelled.
     pub cancel: &'a CancellationToken,
     pub lock: Option<&'a ProcessLock>,
@@ -99,23 +100,24 @@ impl ProgramRunner<'_> {
                 .or_shortage()
         })?;
         drop(command);
-        let ended = self.cancel.run_until_cancelled(tokio::time::timeout(self.patience, child.wait())).await;
+        let ended = self.cancel.run_until_cancelled(tokio::time::timeout(self.timeout, child.wait())).await;
         let Some(Ok(status)) = ended else {
-            let _ = child
-                .id()
-                .and_then(|id| Pid::from_raw(id as i32))
-                .map(|id| kill_process_group(id, Signal::KILL));
-            let _ = child.wait().await;
+            if let Some(group) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
+                kill_process_group(group, Signal::KILL).or_warn("end a program");
+            }
+            child.wait().await.or_warn("wait for a program");
             let why =
-                if ended.is_some() { format!("after {} s", self.patience.as_secs()) } else { "early".into() };
+                if ended.is_some() { format!("after {} s", self.timeout.as_secs()) } else { "early".into() };
             return Err(Fault::new(Code::UNKNOWN_OUTCOME, format!("{program} was ended {why}")));
         };
-        let (out, errors) = (last(out, ANSWER_LIMIT).at(program)?, last(errors, ERRORS_LIMIT).at(program)?);
+        let out = last(out, ANSWER_LIMIT).at(program)?;
+        let errors = last(errors, ERRORS_LIMIT).at(program)?;
         Ok(ProgramOutput { code: status.at(program)?.code(), out, errors })
     }
 
     fn streams(&self, command: &mut Command, input: &str) -> io::Result<[File; 2]> {
-        let (mut given, out) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut given = tempfile::tempfile()?;
+        let out = tempfile::tempfile()?;
         given.write_all(input.as_bytes()).and_then(|()| given.rewind())?;
         let errors = self.lock.map_or_else(tempfile::tempfile, |lock| lock.0.try_clone())?;
         errors.set_len(0)?;

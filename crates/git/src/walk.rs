@@ -58,13 +58,8 @@ impl Walk<'_> {
         let matches = |(base, pattern): &&(usize, Pattern)| {
             let name_at = Some(name_at - base).filter(|&at| at > 0);
             let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
-            pattern.matches_repo_relative_path(
-                path[*base..].into(),
-                name_at,
-                Some(is_folder),
-                Case::Sensitive,
-                mode,
-            )
+            let relative = path[*base..].into();
+            pattern.matches_repo_relative_path(relative, name_at, Some(is_folder), Case::Sensitive, mode)
         };
         self.aside.contains(path)
             || self.rules.iter().rfind(matches).is_some_and(|(_, rule)| !rule.is_negative())
@@ -99,17 +94,14 @@ impl Walk<'_> {
                     &mut self.found.tracked
                 }
                 FileType::Directory => {
-                    let (ignored, prefix) = (is_ignored(self), [&path[..], b"/"].concat());
+                    let ignored = is_ignored(self);
+                    let prefix = [&path[..], b"/"].concat();
                     let next = self.tracked.range(prefix.clone()..).next();
                     if ignored && !next.is_some_and(|(next, _)| next.starts_with(&prefix)) {
                         &mut self.found.ignored
                     } else {
-                        self.enter(
-                            &folder.child(&name).at(here.join(os(&name)))?,
-                            &prefix,
-                            ignored,
-                            depth + 1,
-                        )?;
+                        let inner = folder.child(&name).at(here.join(os(&name)))?;
+                        self.enter(&inner, &prefix, ignored, depth + 1)?;
                         self.found.folders.insert(prefix);
                         continue;
                     }

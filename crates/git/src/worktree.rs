@@ -7,7 +7,7 @@ use tenon_types::CommitId;
 use crate::disk;
 use crate::error::{Result, code, id, reference};
 use crate::locked::{LockedWorktree, REMOVING};
-use crate::{Checkout, Merged, Repo, Saved};
+use crate::{Checkout, Merged, Repo, SavedCommit};
 
 /// A live command can remove a file, or put a pipe in its place, between the walk and Git's read.
 const SAVE_TRIES: u32 = 3;
@@ -38,7 +38,7 @@ impl Worktree {
     /// is kept. An empty folder keeps its inode; one with files of unknown origin is refused.
     pub async fn ensure(&self, start: &CommitId) -> Result<bool> {
         let start = id(start)?;
-        self.hold(move |locked| locked.ensure(&start)).await
+        self.with_lock(move |locked| locked.ensure(&start)).await
     }
 
     /// Copies the user's untracked or ignored files that match, and counts them. The globs are lines of a
@@ -47,26 +47,27 @@ impl Worktree {
         if globs.is_empty() {
             return Ok(0);
         }
-        let (from, globs) = (from.clone(), globs.to_vec());
-        self.hold(move |locked| locked.copy_from(&from, &globs)).await
+        let from = from.clone();
+        let globs = globs.to_vec();
+        self.with_lock(move |locked| locked.copy_from(&from, &globs)).await
     }
 
     /// Untracked files that appear while the future runs are from then on neither committed nor cleaned.
     /// One that is interrupted, or fails, lasts until the next call or `save`.
     pub async fn set_aside<T>(&self, during: impl Future<Output = T>) -> Result<T> {
-        let before = self.hold(|locked| locked.begin_aside()).await?;
+        let before = self.with_lock(|locked| locked.begin_aside()).await?;
         let value = during.await;
-        self.hold(move |locked| locked.end_aside(&before)).await?;
+        self.with_lock(move |locked| locked.end_aside(&before)).await?;
         Ok(value)
     }
 
     /// Commits everything but secrets, if anything changed, and concludes a merge in progress.
-    pub async fn save(&self, message: &str) -> Result<Saved> {
+    pub async fn save(&self, message: &str) -> Result<SavedCommit> {
         let mut tries_left = SAVE_TRIES;
         loop {
             let message = message.to_owned();
             tries_left -= 1;
-            match self.hold(move |locked| locked.save(&message)).await {
+            match self.with_lock(move |locked| locked.save(&message)).await {
                 Err(fault) if fault.code == code::GIT_FAILED && tries_left > 0 => {}
                 saved => return saved,
             }
@@ -77,56 +78,57 @@ impl Worktree {
     /// dropped; ignored files and those set aside stay, and unchanged files keep their times.
     pub async fn reset(&self, commit: &CommitId) -> Result<()> {
         let commit = id(commit)?;
-        self.hold(move |locked| locked.reset(&commit)).await
+        self.with_lock(move |locked| locked.reset(&commit)).await
     }
 
     /// Merges the commit, never by a fast-forward. Repeating the call repeats its answer.
     pub async fn merge(&self, commit: &CommitId, message: &str) -> Result<Merged> {
-        let (commit, message) = (id(commit)?, message.to_owned());
-        self.hold(move |locked| locked.merge(&commit, None, &message)).await
+        let commit = id(commit)?;
+        let message = message.to_owned();
+        self.with_lock(move |locked| locked.merge(&commit, None, &message)).await
     }
 
     /// Undoes the difference between the two commits. If it is undone already, the answer is the head.
     pub async fn revert(&self, before: &CommitId, after: &CommitId, message: &str) -> Result<Merged> {
-        let (before, after, message) = (id(before)?, id(after)?, message.to_owned());
-        self.hold(move |locked| locked.merge(&before, Some(&after), &message)).await
+        let before = id(before)?;
+        let after = id(after)?;
+        let message = message.to_owned();
+        self.with_lock(move |locked| locked.merge(&before, Some(&after), &message)).await
     }
 
     /// Moves the branch from `old` to `new`, with index and files. False, with nothing changed, if the branch
     /// is elsewhere or unsaved files are in the way. After a kill the next operation finishes the move, and
     /// merges what was edited meanwhile.
     pub async fn advance(&self, old: &CommitId, new: &CommitId) -> Result<bool> {
-        let (old, new) = (id(old)?, id(new)?);
-        self.hold(move |locked| locked.advance(&old, &new)).await
+        let old = id(old)?;
+        let new = id(new)?;
+        self.with_lock(move |locked| locked.advance(&old, &new)).await
     }
 
     /// Commits unsaved work, if there is any, to a new ref under `refs/rescue/`, and gives the ref. In that
     /// commit, submodules and nested repositories are ordinary folders, and known secrets are masked.
     pub async fn rescue(&self, name: &str) -> Result<Option<String>> {
         let name = reference("rescue", name)?;
-        self.hold(move |locked| locked.rescue(&name)).await
+        self.with_lock(move |locked| locked.rescue(&name)).await
     }
 
     /// Removes the worktree once [`rescue`](Self::rescue) has succeeded. The branch stays.
     pub async fn remove(&self, name: &str) -> Result<Option<String>> {
         let name = reference("rescue", name)?;
-        self.hold(move |locked| locked.remove(&name)).await
+        self.with_lock(move |locked| {
+            let rescued = locked.rescue(&name)?;
+            locked.scratch()?;
+            disk::record(&locked.admin.join(REMOVING), "")?;
+            locked.erase().map(|()| rescued)
+        })
+        .await
     }
 
-    async fn hold<T: Send + 'static>(
+    async fn with_lock<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut LockedWorktree) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let this = self.clone();
         self.repo.work(move |_| job(&mut LockedWorktree::take(&this.repo, &this.path, &this.branch)?)).await
-    }
-}
-
-impl LockedWorktree<'_> {
-    fn remove(&mut self, rescue_as: &str) -> Result<Option<String>> {
-        let rescued = self.rescue(rescue_as)?;
-        self.scratch()?;
-        disk::record(&self.admin.join(REMOVING), "")?;
-        self.erase().map(|()| rescued)
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use tenon_agent::{Proposal, Tool};
 use tenon_ops::{
-    Client, Effect, Operation, QuestionAnswer, QuestionList, Spec, TaskNews, UserTools, answer_for_agent,
-    needs_confirmation,
+    Client, Effect, Operation, OperationSpec, QuestionAnswer, QuestionList, TaskNews, UserTools,
+    answer_for_agent, needs_confirmation,
 };
 use tenon_session::{Answer, Asker, Question};
 use tenon_tasks::RecordId;
@@ -15,7 +15,7 @@ use tenon_types::{CallContext, Code, Fault, Intent, Object, ToolResult, ToolSpec
 use crate::news::cursor_of;
 
 struct OperationTool {
-    operation: &'static Spec,
+    operation: &'static OperationSpec,
     tools: Arc<UserTools>,
     user: Arc<Client>,
     asker: Asker,

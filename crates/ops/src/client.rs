@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use tenon_types::{Code, Fault, TurnId};
+use tenon_types::{Code, Fault, TurnId, layout, text};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::Command;
@@ -16,16 +16,17 @@ use crate::{ControllerStatus, Effect, Operation};
 
 /// The error of a Controller that finds another in its place.
 pub const CONTROLLER_RUNNING: Code = Code::new("controller_running");
+pub const CONTROLLER_OUTDATED: Code = Code::new("controller_outdated");
 /// The answer to what was still waiting when the Controller was told to stop.
 pub const CONTROLLER_STOPPED: Code = Code::new("controller_stopped");
 
 /// How long a Controller may take to greet, or the one before it to end.
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(45);
 /// How often a call is made again after the Controller died in it.
 const RESTARTS: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Start {
+enum StartPolicy {
     Always,
     AfterCrash,
 }
@@ -41,19 +42,19 @@ pub struct Client {
 
 impl Client {
     pub async fn call<O: Operation>(&self, input: &O, request_id: Option<&str>) -> Result<O::Output, Fault> {
-        self.call_typed(input, request_id, Start::Always).await
+        self.call_typed(input, request_id, StartPolicy::Always).await
     }
 
     /// For a view that keeps itself current. It starts a Controller only in place of one that has died.
     pub async fn call_unless_stopped<O: Operation>(&self, input: &O) -> Result<O::Output, Fault> {
-        self.call_typed(input, None, Start::AfterCrash).await
+        self.call_typed(input, None, StartPolicy::AfterCrash).await
     }
 
     async fn call_typed<O: Operation>(
         &self,
         input: &O,
         request_id: Option<&str>,
-        start: Start,
+        start: StartPolicy,
     ) -> Result<O::Output, Fault> {
         let input = serde_json::to_value(input).map_err(|error| unreachable(&error))?;
         serde_json::from_value(self.send(O::PATH, input, request_id, start).await?)
@@ -62,10 +63,10 @@ impl Client {
 
     /// A change always gets a request id, so that it can be sent again if the Controller dies in it.
     pub async fn call_path(&self, path: &str, input: Value, request_id: Option<&str>) -> Answer {
-        self.send(path, input, request_id, Start::Always).await
+        self.send(path, input, request_id, StartPolicy::Always).await
     }
 
-    async fn send(&self, path: &str, input: Value, request_id: Option<&str>, start: Start) -> Answer {
+    async fn send(&self, path: &str, input: Value, request_id: Option<&str>, start: StartPolicy) -> Answer {
         let is_change = crate::spec(path)?.effect != Effect::Read;
         let request_id =
             is_change.then(|| request_id.map_or_else(|| format!("auto-{}", TurnId::random()), String::from));
@@ -77,7 +78,7 @@ impl Client {
         loop {
             let mut connection = self.connect_or_start(start).await?;
             let sent = connection.send(&request).await;
-            match async { sent.and(connection.receive(u64::MAX).await) }.await {
+            match sent.and(connection.receive(u64::MAX).await) {
                 Err(error) if restarts == RESTARTS || error.kind() == ErrorKind::InvalidData => {
                     return Err(unreachable(&error));
                 }
@@ -102,45 +103,45 @@ impl Client {
         Ok(Some(greeting.pid))
     }
 
+    fn socket(&self) -> PathBuf {
+        self.state_dir.join(layout::CONTROLLER_SOCKET)
+    }
+
     async fn connect(&self) -> Result<Option<(Connection, Greeting)>, Fault> {
         let greeted = async {
-            let (address, _folder) = protocol::address(&self.state_dir)?;
+            let (address, _folder) = protocol::address_of(&self.socket())?;
             let mut connection = Connection::new(UnixStream::connect(address).await?);
-            let greeting = tokio::time::timeout(PATIENCE, connection.receive(4096)).await??;
+            let greeting = tokio::time::timeout(TIMEOUT, connection.receive(4096)).await??;
             io::Result::Ok((connection, greeting))
         };
         use ErrorKind::{ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
+        let is_gone = |kind| matches!(kind, NotFound | ConnectionRefused | ConnectionReset | UnexpectedEof);
         match greeted.await {
             Ok(found) => Ok(Some(found)),
-            Err(error)
-                if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | UnexpectedEof) =>
-            {
-                Ok(None)
-            }
+            Err(error) if is_gone(error.kind()) => Ok(None),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                let socket = self.state_dir.join(protocol::SOCKET);
-                Err(unreachable(&format!("{}: {error}", socket.display()))
+                Err(unreachable(&format!("{}: {error}", self.socket().display()))
                     .hint("Check the permissions of that socket and its folder."))
             }
             Err(error) => Err(unreachable(&error)),
         }
     }
 
-    async fn connect_or_start(&self, start: Start) -> Result<Connection, Fault> {
+    async fn connect_or_start(&self, start: StartPolicy) -> Result<Connection, Fault> {
         let started = Instant::now();
         loop {
             match self.connect().await? {
                 Some((connection, greeting)) if greeting.version == VERSION => return Ok(connection),
                 Some((_, Greeting { version, .. })) => {
                     let message = format!("The running Controller is Tenon {version}, and this is {VERSION}");
-                    return Err(Fault::new(Code::new("controller_outdated"), message)
+                    return Err(Fault::new(CONTROLLER_OUTDATED, message)
                         .hint("Run `tenon controller stop`; its tasks go on with the next."));
                 }
                 // Only one that has died leaves its socket behind.
-                None if start == Start::AfterCrash && !self.state_dir.join(protocol::SOCKET).exists() => {
+                None if start == StartPolicy::AfterCrash && !self.socket().exists() => {
                     return Err(stopped());
                 }
-                None if started.elapsed() > PATIENCE => return Err(unreachable(&"it does not listen")),
+                None if started.elapsed() > TIMEOUT => return Err(unreachable(&"it does not listen")),
                 None => match self.start().await {
                     // Another is about to listen or to end, and gives no sign of either.
                     Err(fault) if fault.code == CONTROLLER_RUNNING => {
@@ -160,13 +161,18 @@ impl Client {
             .args(arguments)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
-            .stderr(Stdio::null());
+            .stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| unreachable(&error))?;
         let mut line = String::new();
-        if let Some(output) = command.spawn().map_err(|error| unreachable(&error))?.stdout {
+        if let Some(output) = child.stdout.take() {
             BufReader::new(output).read_line(&mut line).await.map_err(|error| unreachable(&error))?;
         }
-        let mut said: Value =
-            serde_json::from_str(&line).map_err(|_| unreachable(&"it ended as it started"))?;
+        if line.is_empty() {
+            let ended = child.wait_with_output().await.map_err(|error| unreachable(&error))?;
+            let errors = text::line(&String::from_utf8_lossy(&ended.stderr), 1000);
+            return Err(unreachable(&format!("it ended as it started, with {}. {errors}", ended.status)));
+        }
+        let mut said: Value = serde_json::from_str(&line).map_err(|error| unreachable(&error))?;
         serde_json::from_value(said["error"].take()).map_or(Ok(()), Err)
     }
 }
@@ -178,5 +184,5 @@ pub fn stopped() -> Fault {
 
 fn unreachable(cause: &dyn std::fmt::Display) -> Fault {
     Fault::new(Code::CONTROLLER_UNAVAILABLE, format!("The Controller cannot be reached: {cause}"))
-        .hint("Run `tenon controller run` to see why.")
+        .hint("Run `tenon controller run` to see why, or `tenon doctor --report` for its log.")
 }

@@ -10,8 +10,8 @@ mod table;
 mod toolkit;
 mod views;
 
-pub use client::{CONTROLLER_RUNNING, CONTROLLER_STOPPED, Client, stopped};
-pub use spec::{Effect, Operation, Role, Spec};
+pub use client::{CONTROLLER_OUTDATED, CONTROLLER_RUNNING, CONTROLLER_STOPPED, Client, stopped};
+pub use spec::{Effect, Operation, OperationSpec, Role};
 pub use table::*;
 pub use toolkit::*;
 pub use views::*;

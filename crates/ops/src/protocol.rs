@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tenon_types::{Code, Fault, Object};
+use tenon_tasks::invalid;
+use tenon_types::{Fault, Object};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-pub const SOCKET: &str = tenon_types::layout::CONTROLLER_SOCKET;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The longest request. An answer is as long as the records that it holds.
 pub const REQUEST_LIMIT: u64 = 8 << 20;
@@ -82,8 +82,9 @@ impl Connection {
         let mut line = Vec::new();
         (&mut self.0).take(limit).read_until(b'\n', &mut line).await?;
         match line.last() {
-            Some(b'\n') => Ok(serde_json::from_slice(&line)
-                .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?),
+            Some(b'\n') => {
+                serde_json::from_slice(&line).map_err(|it| io::Error::new(io::ErrorKind::InvalidData, it))
+            }
             _ => Err(io::ErrorKind::UnexpectedEof.into()),
         }
     }
@@ -94,17 +95,17 @@ impl Connection {
     }
 }
 
-pub(crate) fn require_short(request: &impl Serialize) -> Result<(), Fault> {
-    if serde_json::to_vec(request).is_ok_and(|line| line.len() as u64 >= REQUEST_LIMIT) {
-        Err(Fault::new(Code::INVALID_INPUT, "The request is over 8 MiB").hint("Shorten it."))
-    } else {
-        Ok(())
-    }
+/// The process is out of descriptors, most likely: some must close first.
+pub async fn after_failed_accept(error: &io::Error) {
+    tenon_types::log::warn!("Failed to accept a connection: {error}");
+    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
 }
 
-/// That of the Controller's own socket.
-pub fn address(state_dir: &Path) -> io::Result<(PathBuf, File)> {
-    address_of(&state_dir.join(SOCKET))
+pub(crate) fn require_short(request: &impl Serialize) -> Result<(), Fault> {
+    if serde_json::to_vec(request).is_ok_and(|line| line.len() as u64 >= REQUEST_LIMIT) {
+        return invalid("The request is over 8 MiB", "Shorten it.");
+    }
+    Ok(())
 }
 
 /// A socket's address, which holds for as long as the file is open. An address has room for only about

@@ -36,7 +36,7 @@ pub enum Effect {
     Authorize,
 }
 
-pub struct Spec {
+pub struct OperationSpec {
     pub path: &'static str,
     /// One sentence, for people.
     pub about: &'static str,
@@ -57,11 +57,8 @@ pub(crate) fn input<O: Operation>(matches: &ArgMatches) -> Result<Value, clap::E
 }
 
 pub(crate) fn schema<O: Operation>() -> Value {
-    SchemaSettings::draft07()
-        .with(|settings| settings.inline_subschemas = true)
-        .into_generator()
-        .into_root_schema_for::<O>()
-        .into()
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<O>().into()
 }
 
 /// Reads an input. Agents send `null` for what they leave out.
@@ -80,13 +77,24 @@ pub(crate) fn parse<O: Operation>(mut input: Object) -> Result<O, Fault> {
     }
 }
 
-impl Spec {
+impl OperationSpec {
     pub fn is_for(&self, speaker: CallerKind) -> bool {
         match speaker {
             CallerKind::User => true,
             CallerKind::Client => self.effect != Effect::Authorize,
             CallerKind::Operator => self.roles.contains(&Role::Operator),
         }
+    }
+
+    /// An agent's input without its nulls. Where the record is the task itself, `id` names it too.
+    pub fn normalize(&self, mut input: Object) -> Object {
+        input.retain(|_, value| !value.is_null());
+        let known = &(self.schema)()["properties"];
+        if known.get("id").is_none() && known.get("task").is_some() && !input.contains_key("task") {
+            let id = input.remove("id");
+            input.extend(id.map(|id| ("task".into(), id)));
+        }
+        input
     }
 
     /// The JSON Schema of its whole input.
@@ -117,13 +125,10 @@ impl Spec {
         };
         let description = format!("{}. {}", self.about, self.advice).trim_end().into();
         let mut tool = self.tool_with(&full, description, is_offered);
+        let choices = roles.iter().filter(|name| !["operator", "leader"].contains(&name.as_str()));
         for place in ["/properties/role", "/properties/lane_role/items"] {
             if let Some(choice) = tool.input_schema.pointer_mut(place) {
-                choice["enum"] = roles
-                    .iter()
-                    .filter(|name| !["operator", "leader"].contains(&name.as_str()))
-                    .cloned()
-                    .collect();
+                choice["enum"] = choices.clone().cloned().collect();
             }
         }
         (tool, implied)
@@ -141,20 +146,13 @@ impl Spec {
         let mut schema = serde_json::json!({"type": "object"});
         schema["properties"] =
             properties.map(|(name, property)| (name.clone(), plain(property))).collect::<Object>().into();
-        let required = full["required"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|name| name.as_str().is_some_and(&is_offered));
-        if let required @ [_, ..] = &*required.cloned().collect::<Vec<_>>() {
+        let mut required = full["required"].as_array().cloned().unwrap_or_default();
+        required.retain(|name| name.as_str().is_some_and(&is_offered));
+        if !required.is_empty() {
             schema["required"] = required.into();
         }
-        ToolSpec {
-            name: self.tool_name(),
-            description,
-            input_schema: schema,
-            read_only: self.effect == Effect::Read,
-        }
+        let read_only = self.effect == Effect::Read;
+        ToolSpec { name: self.tool_name(), description, input_schema: schema, read_only }
     }
 }
 
@@ -204,6 +202,13 @@ macro_rules! operations {
                 $($(#[arg(long)] #[serde(default)] $(#[$optional_meta])* pub $optional: $optional_type,)*)?
             }
 
+            impl $input {
+                /// With none of its optional flags.
+                pub fn with_defaults($($positional: $positional_type,)* $($($required: $required_type,)*)?) -> Self {
+                    Self { $($positional,)* $($($required,)*)? $($($optional: Default::default(),)*)? }
+                }
+            }
+
             impl $crate::Operation for $input {
                 const PATH: &'static str = $path;
                 type Output = $output;
@@ -214,7 +219,7 @@ macro_rules! operations {
             $(fn $method(&self, input: $input) -> impl Future<Output = Result<$output, tenon_types::Fault>> + Send;)*
         }
 
-        pub(super) const SPECS: &[$crate::Spec] = &[$($crate::Spec {
+        pub(super) const SPECS: &[$crate::OperationSpec] = &[$($crate::OperationSpec {
             path: $path,
             about: $about.trim_ascii(),
             advice: concat!($($advice)?),
@@ -225,7 +230,7 @@ macro_rules! operations {
             schema: $crate::spec::schema::<$input>,
         }),*];
 
-        pub(super) fn call<'a>(handler: &'a impl $group, path: &str, input: &tenon_types::Object) -> Option<super::Answer<'a>> {
+        pub(super) fn call<'a>(handler: &'a impl $group, path: &str, input: &tenon_types::Object) -> Option<super::AnswerFuture<'a>> {
             match path {
                 $($path => {
                     let input = $crate::spec::parse(input.clone());

@@ -136,7 +136,7 @@ views! {
         pub status: String,
         #[serde(flatten)]
         pub duty: Duty,
-        pub part: Part,
+        pub part: RunPart,
         /// Its name under `agents`.
         pub agent: String,
         pub model: String,
@@ -195,7 +195,7 @@ views! {
         pub review: Review,
         /// The Reviewer's final message.
         pub findings: Option<String>,
-        pub part: Part,
+        pub part: RunPart,
         /// Its own, or for a lane the latest of each lane of its group.
         pub runs: Vec<RunId>,
     }
@@ -279,7 +279,7 @@ impl<T> FromIterator<T> for Page<T> {
 
 impl RunLine {
     /// What tells it from a lane beside it: an outside agent's name, or the model of Tenon's own.
-    pub fn player(&self) -> &str {
+    pub fn agent_label(&self) -> &str {
         if self.agent == "native" { &self.model } else { &self.agent }
     }
 }

@@ -51,6 +51,7 @@ pub use platform::{is_being_written, spawn_reading};
 pub use policy::{Access, AgentHome, Level, Limits, Locks, Login, MOVABLE, Policy, Report, UserPath};
 pub use renewal::{Claim, RenewsOn, unsaved_copy};
 pub use repository::WorkTree;
+pub use repository::index::{Entry as IndexEntry, entries as index_entries};
 pub use secret_files::{Cause, ReadObject, Refusal, SecretFiles};
 pub use service::{Service, ServiceSpec};
 pub use witness::{Pace, Witness, Write, Writer};

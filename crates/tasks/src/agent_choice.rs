@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tenon_types::Fault;
 
-use crate::{Board, LINE_LIMIT, RoleAgent, Seat, given, refuse};
+use crate::{Board, LINE_LIMIT, Result, RoleAgent, Seat, given, invalid};
 
 /// They hold over the configuration.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,7 +22,7 @@ pub struct AgentChoice {
 
 impl AgentChoices {
     /// Takes flags of the form `[ROLE=]NAME[:MODEL]`. One without a role replaces all earlier choices.
-    pub fn choose(&mut self, flags: &[String]) -> Result<(), Fault> {
+    pub fn choose(&mut self, flags: &[String]) -> Result {
         let mut chosen = Self::default();
         for flag in flags {
             let flag = given("agent", flag, LINE_LIMIT)?;
@@ -32,17 +31,11 @@ impl AgentChoices {
             let (role, agent) =
                 names.split_once('=').map_or((None, names), |(role, agent)| (Some(role.trim()), agent));
             if [role, Some(agent.trim()), model].contains(&Some("")) {
-                return refuse(
-                    "invalid_input",
-                    format!("{flag:?} names no agent"),
-                    "Write NAME, ROLE=NAME or NAME:MODEL, as in worker=codex.",
-                );
+                let hint = "Write NAME, ROLE=NAME or NAME:MODEL, as in worker=codex.";
+                return invalid(format!("{flag:?} names no agent"), hint);
             }
-            let choice = AgentChoice {
-                agent: agent.trim().to_lowercase(),
-                model: model.map(String::from),
-                effort: None,
-            };
+            let agent = agent.trim().to_lowercase();
+            let choice = AgentChoice { agent, model: model.map(String::from), effort: None };
             match role {
                 Some(role) => drop(chosen.roles.insert(role.to_lowercase(), choice)),
                 None => chosen.all = Some(choice),
@@ -58,7 +51,7 @@ impl AgentChoices {
 
 impl Board {
     /// Takes those flags. `agents` are what they make of the roles, and take over what is under way.
-    pub fn choose_agents(&mut self, flags: &[String], agents: &[RoleAgent]) -> Result<(), Fault> {
+    pub fn choose_agents(&mut self, flags: &[String], agents: &[RoleAgent]) -> Result {
         if flags.is_empty() {
             return Ok(());
         }

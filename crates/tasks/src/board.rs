@@ -7,18 +7,18 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tenon_types::{Fault, text};
+use tenon_types::{Code, Fault, text};
 
 use crate::id::*;
 use crate::{
     Artifact, Assignment, Bulletin, Candidate, Checks, Decision, Integration, Item, Message, Question,
-    ReleaseGrant, Review, RoleSession, Run, Task, Wake, Workflow, refuse,
+    ReleaseGrant, Result, Review, RoleSession, Run, Seat, Task, Wake, Workflow, code, invalid, refuse,
 };
 
 /// The most records of one kind in a task.
 const MOST_RECORDS: usize = 100_000;
 
-/// Who does something.
+/// Who does something, or is sent a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Actor {
     User,
@@ -36,6 +36,17 @@ pub enum Actor {
 impl Actor {
     pub fn speaks_for_user(self) -> bool {
         matches!(self, Self::User | Self::Operator)
+    }
+
+    /// `None` for one that is no member of the team.
+    pub fn seat(self) -> Option<Seat> {
+        match self {
+            Self::User | Self::Operator | Self::Tenon => None,
+            Self::Leader => Some(Seat::Leader),
+            Self::Worker(item) => Some(Seat::Worker(item)),
+            Self::Lane(lane) => Some(Seat::Lane(lane)),
+            Self::Reviewer(review) => Some(Seat::Reviewer(review)),
+        }
     }
 
     /// The item that a Worker is on.
@@ -72,7 +83,7 @@ impl FromStr for Actor {
             "leader" => Ok(Self::Leader),
             id => (id.parse().map(Self::Worker).or_else(|_| id.parse().map(Self::Reviewer)))
                 .or_else(|_| id.parse().map(Self::Lane))
-                .map_err(|_| "a role is leader, or an id such as task-1/work-2 or task-1/review-1".into()),
+                .map_err(|_| "give user, leader, or an id such as task-1/work-2 or task-1/review-1".into()),
         }
     }
 }
@@ -116,26 +127,18 @@ pub enum GateOutcome<T> {
 }
 
 impl<T> GateOutcome<T> {
-    pub fn into_result(self) -> Result<T, Fault> {
+    pub fn into_result(self) -> Result<T> {
         match self {
             Self::Open(value) => Ok(value),
             Self::Held(fault) => Err(fault),
         }
     }
 
-    pub fn map<U>(self, map: impl FnOnce(T) -> U) -> GateOutcome<U> {
-        self.into_result().map(map).map_or_else(GateOutcome::Held, GateOutcome::Open)
-    }
-
-    pub fn try_map<U>(self, map: impl FnOnce(T) -> Result<U, Fault>) -> Result<GateOutcome<U>, Fault> {
+    pub fn try_map<U>(self, map: impl FnOnce(T) -> Result<U>) -> Result<GateOutcome<U>> {
         match self {
             Self::Open(value) => map(value).map(GateOutcome::Open),
             Self::Held(fault) => Ok(GateOutcome::Held(fault)),
         }
-    }
-
-    pub(crate) fn held(code: &'static str, message: String, hint: &str) -> Result<Self, Fault> {
-        Ok(refuse(code, message, hint).map_or_else(Self::Held, Self::Open))
     }
 }
 
@@ -157,52 +160,46 @@ impl<R: Record> Table<R> {
         self.records.iter().map(Arc::as_ref)
     }
 
-    pub fn get(&self, id: R::Id) -> Result<&R, Fault> {
+    pub fn get(&self, id: R::Id) -> Result<&R> {
         Ok(&self.records[self.position(id)?])
     }
 
-    pub(crate) fn get_mut(&mut self, id: R::Id) -> Result<&mut R, Fault> {
+    pub(crate) fn get_mut(&mut self, id: R::Id) -> Result<&mut R> {
         let position = self.position(id)?;
         Ok(Arc::make_mut(&mut Arc::make_mut(&mut self.records)[position]))
     }
 
-    pub(crate) fn add(&mut self, make: impl FnOnce(R::Id) -> R) -> Result<R::Id, Fault> {
+    pub(crate) fn add(&mut self, make: impl FnOnce(R::Id) -> R) -> Result<R::Id> {
         if self.records.len() >= MOST_RECORDS {
             let message = format!("{} has {MOST_RECORDS} records of the kind {}", self.task, R::Id::KIND);
-            return refuse("task_full", message, "Go on in a new task.");
+            return refuse(Code::new("task_full"), message, "Go on in a new task.");
         }
         let id = R::Id::new(self.task, self.records.len() as u32 + 1);
         Arc::make_mut(&mut self.records).push(Arc::new(make(id)));
         Ok(id)
     }
 
-    fn position(&self, id: R::Id) -> Result<usize, Fault> {
-        match (id.number() as usize).checked_sub(1) {
-            _ if id.task() != self.task => refuse(
-                "out_of_scope",
-                format!("{id} is not part of {}", self.task),
-                "Name a record of that task.",
-            ),
-            Some(position) if position < self.records.len() => Ok(position),
-            _ => refuse(
-                "not_found",
-                format!("There is no {id}"),
-                format!("The context of {} lists its records.", self.task),
-            ),
+    fn position(&self, id: R::Id) -> Result<usize> {
+        if id.task() != self.task {
+            let message = format!("{id} is not part of {}", self.task);
+            return refuse(code::OUT_OF_SCOPE, message, "Name a record of that task.");
         }
+        let position = (id.number() as usize).wrapping_sub(1);
+        if position >= self.records.len() {
+            let hint = format!("The context of {} lists its records.", self.task);
+            return refuse(Code::NOT_FOUND, format!("There is no {id}"), hint);
+        }
+        Ok(position)
     }
 
-    fn rows_changed_since(&self, old: &Self, rows: &mut Vec<Row>) -> serde_json::Result<()> {
+    fn rows_changed_since(&self, old: &Self, rows: &mut Vec<RecordRow>) -> serde_json::Result<()> {
         if Arc::ptr_eq(&self.records, &old.records) {
             return Ok(());
         }
         for (record, position) in self.records.iter().zip(0..) {
             if old.records.get(position as usize).is_none_or(|old| !Arc::ptr_eq(old, record)) {
-                rows.push(Row {
-                    kind: R::Id::KIND.into(),
-                    number: position + 1,
-                    body: serde_json::to_string(record)?,
-                });
+                let body = serde_json::to_string(record)?;
+                rows.push(RecordRow { kind: R::Id::KIND.into(), number: position + 1, body });
             }
         }
         Ok(())
@@ -211,7 +208,7 @@ impl<R: Record> Table<R> {
 
 /// A record as it is stored.
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct RecordRow {
     pub kind: String,
     pub number: u32,
     pub body: String,
@@ -221,7 +218,7 @@ pub struct Row {
 pub struct BoardChange {
     pub board: Board,
     /// The records, other than the task's own, that are new or differ.
-    pub rows: Vec<Row>,
+    pub rows: Vec<RecordRow>,
     pub events: Vec<TaskEvent>,
     pub bulletins: Vec<Bulletin>,
     /// Whether anything differs at all.
@@ -258,7 +255,7 @@ macro_rules! board {
             }
 
             /// Rebuilds a board from its task's record and its rows, which come in the order of their numbers.
-            pub fn from_rows(task: Task, rows: impl IntoIterator<Item = Row>) -> serde_json::Result<Self> {
+            pub fn from_rows(task: Task, rows: impl IntoIterator<Item = RecordRow>) -> serde_json::Result<Self> {
                 let mut board = Self::empty(task);
                 for row in rows {
                     $(if row.kind == $id::KIND {
@@ -268,7 +265,7 @@ macro_rules! board {
                 Ok(board)
             }
 
-            fn rows_changed_since(&self, old: &Self) -> serde_json::Result<Vec<Row>> {
+            fn rows_changed_since(&self, old: &Self) -> serde_json::Result<Vec<RecordRow>> {
                 let mut rows = Vec::new();
                 $(self.$field.rows_changed_since(&old.$field, &mut rows)?;)*
                 Ok(rows)
@@ -309,32 +306,32 @@ impl Board {
         &self,
         by: Actor,
         now: Timestamp,
-        transitions: impl FnOnce(&mut Self) -> Result<T, Fault>,
-    ) -> Result<(BoardChange, T), Fault> {
+        transitions: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(BoardChange, T)> {
         let mut board = Self { by, now, ..self.clone() };
         let value = transitions(&mut board)?;
         let rows = board
             .rows_changed_since(self)
-            .or_else(|error| refuse("invalid_input", error.to_string(), "Use names that are Unicode."))?;
+            .or_else(|error| invalid(error.to_string(), "Use names that are Unicode."))?;
         let is_real = !rows.is_empty() || !Arc::ptr_eq(&board.task, &self.task);
-        let (events, bulletins) = (std::mem::take(&mut board.events), std::mem::take(&mut board.bulletins));
+        let events = std::mem::take(&mut board.events);
+        let bulletins = std::mem::take(&mut board.bulletins);
         Ok((BoardChange { events, bulletins, board, rows, is_real }, value))
     }
 
     /// Adds to the task's log.
     pub fn log(&mut self, kind: EventKind, subject: impl fmt::Display, words: impl AsRef<str>) {
-        let (at, by) = (self.now, self.by);
-        let task = self.task_mut();
-        task.events += 1;
-        task.updated_at = at;
-        let sequence = task.events;
+        self.task_mut().events += 1;
+        self.task_mut().updated_at = self.now;
+        let sequence = self.task.events;
+        let text = text::line(words.as_ref(), 400);
         self.events.push(TaskEvent {
             sequence,
-            at,
-            by,
+            at: self.now,
+            by: self.by,
             kind,
             subject: subject.to_string(),
-            text: text::line(words.as_ref(), 400),
+            text,
         });
     }
 }

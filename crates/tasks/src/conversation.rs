@@ -1,40 +1,37 @@
 //! Messages between the user and the roles, and questions for the user.
 
-use std::fmt;
-use std::str::FromStr;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tenon_types::Fault;
+use tenon_types::Code;
 
 use crate::id::*;
 use crate::{
-    Actor, Board, EventKind, LINE_LIMIT, Lead, Pause, RunState, Seat, TEXT_LIMIT, TaskState, Topic,
-    WakeState, all_given, given, names, refuse,
+    Actor, Board, EventKind, LINE_LIMIT, Lead, Pause, Result, RunState, TEXT_LIMIT, TaskState, Topic, Wake,
+    WakeState, all_given, code, given, names, refuse,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Message {
     pub id: MessageId,
-    pub status: Delivery,
+    pub status: MessageStatus,
     pub at: Timestamp,
     pub from: Actor,
-    pub to: Recipient,
-    pub mode: Mode,
+    pub to: Actor,
+    pub mode: SendMode,
     #[serde(flatten)]
-    pub body: Body,
+    pub body: MessageBody,
 }
 
 impl Message {
     /// Whether it is on its way into a live turn.
     pub fn is_steering(&self) -> bool {
-        self.mode == Mode::Steer && self.status == Delivery::Submitted
+        self.mode == SendMode::Steer && self.status == MessageStatus::Submitted
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Body {
+pub enum MessageBody {
     Text {
         text: String,
     },
@@ -46,56 +43,10 @@ pub enum Body {
     Reminder,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Recipient {
-    User,
-    Leader,
-    /// The item's Worker.
-    Item(ItemId),
-    Lane(LaneId),
-}
-
-impl Recipient {
-    pub fn seat(self) -> Option<Seat> {
-        match self {
-            Self::User => None,
-            Self::Leader => Some(Seat::Leader),
-            Self::Item(item) => Some(Seat::Worker(item)),
-            Self::Lane(lane) => Some(Seat::Lane(lane)),
-        }
-    }
-}
-
-impl fmt::Display for Recipient {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::User => Actor::User,
-            Self::Leader => Actor::Leader,
-            Self::Item(item) => Actor::Worker(item),
-            Self::Lane(lane) => Actor::Lane(lane),
-        }
-        .fmt(f)
-    }
-}
-
-impl FromStr for Recipient {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.parse() {
-            Ok(Actor::User) => Ok(Self::User),
-            Ok(Actor::Leader) => Ok(Self::Leader),
-            Ok(Actor::Worker(item)) => Ok(Self::Item(item)),
-            Ok(Actor::Lane(lane)) => Ok(Self::Lane(lane)),
-            _ => Err("a recipient is leader, user, an item such as task-1/work-2, or a lane of one".into()),
-        }
-    }
-}
-
 /// None falls back to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mode {
+pub enum SendMode {
     /// For the next turn.
     Queue,
     /// Into the live turn, between two steps.
@@ -106,7 +57,7 @@ pub enum Mode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Delivery {
+pub enum MessageStatus {
     Queued,
     /// Handed to the agent, which has not recorded it yet.
     Submitted,
@@ -144,153 +95,133 @@ pub enum QuestionState {
 }
 
 impl Board {
-    pub fn send(&mut self, to: Recipient, text: &str, mode: Mode) -> Result<MessageId, Fault> {
+    pub fn send(&mut self, to: Actor, text: &str, mode: SendMode) -> Result<MessageId> {
         self.task.require_open()?;
-        let body = Body::Text { text: given("message", text, TEXT_LIMIT)? };
+        let body = MessageBody::Text { text: given("message", text, TEXT_LIMIT)? };
         match (self.by, to, mode) {
-            (Actor::User, Recipient::Leader | Recipient::Item(_) | Recipient::Lane(_), _)
-            | (Actor::Leader, Recipient::Item(_) | Recipient::Lane(_), _)
-            | (Actor::Operator, Recipient::Leader, _)
-            | (Actor::Leader, Recipient::User, Mode::Queue)
-            | (Actor::Worker(_) | Actor::Lane(_), Recipient::Leader, Mode::Queue) => {}
+            (Actor::User, Actor::Leader | Actor::Worker(_) | Actor::Lane(_), _)
+            | (Actor::Leader, Actor::Worker(_) | Actor::Lane(_), _)
+            | (Actor::Operator, Actor::Leader, _)
+            | (Actor::Leader, Actor::User, SendMode::Queue)
+            | (Actor::Worker(_) | Actor::Lane(_), Actor::Leader, SendMode::Queue) => {}
             (Actor::Worker(_) | Actor::Lane(_), ..) => {
-                return refuse(
-                    "out_of_scope",
-                    "A Worker can only queue a message for the Leader",
-                    "Send it so.",
-                );
+                let message = "A Worker can only queue a message for the Leader";
+                return refuse(code::OUT_OF_SCOPE, message, "Send it so.");
             }
-            _ => {
-                return refuse(
-                    "out_of_scope",
-                    format!("{} cannot send this to {to}", self.by),
-                    "Name another recipient, or queue it.",
-                );
+            (from, ..) => {
+                let message = format!("{from} cannot send this to {to}");
+                return refuse(code::OUT_OF_SCOPE, message, "Name another recipient, or queue it.");
             }
         }
         let run = match to {
-            Recipient::Item(item) => {
-                let own = self.open_item(item).map(|_| self.active_run_of(item))?;
+            Actor::Worker(item) => {
+                self.open_item(item)?;
+                let own = self.active_run_of(item);
                 let lanes = names(self.active_lanes(item).filter_map(crate::Run::lane));
                 if own.is_none() && !lanes.is_empty() {
                     let hint = format!("Send it to each that should know: {lanes}.");
-                    return refuse("lanes_active", format!("{item} has a Worker in each lane"), hint);
+                    let message = format!("{item} has a Worker in each lane");
+                    return refuse(Code::new("lanes_active"), message, hint);
                 }
                 own
             }
-            Recipient::Lane(lane) => Some(self.reader_in(lane)?),
-            Recipient::User | Recipient::Leader => None,
+            Actor::Lane(lane) => Some(self.reader_in(lane)?),
+            _ => None,
         };
         let run = run.filter(|run| run.state == RunState::Running && run.turn.accepted).map(|run| run.id);
-        let leads = self
-            .current_wake()
-            .is_some_and(|wake| matches!(wake.state, WakeState::Running { accepted: true, .. }));
-        let is_live = self.task.state == TaskState::Active
-            && if to == Recipient::Leader { leads } else { run.is_some() };
-        if mode != Mode::Queue && !is_live {
-            return refuse("no_live_turn", format!("{to} is not in a turn"), "Queue the message instead.");
+        let is_leading = |wake: &Wake| matches!(wake.state, WakeState::Running { accepted: true, .. });
+        let is_in_turn = run.is_some() || to == Actor::Leader && self.current_wake().is_some_and(is_leading);
+        if mode != SendMode::Queue && !(is_in_turn && self.task.state == TaskState::Active) {
+            return refuse(
+                code::NO_LIVE_TURN,
+                format!("{to} is not in a turn"),
+                "Queue the message instead.",
+            );
         }
-        let (at, from) = (self.now, self.by);
-        let id = match (mode, run) {
-            (Mode::Queue, _) => self.post(from, to, body)?,
-            (Mode::Steer, _) => self.messages.add(|id| Message {
-                id,
-                status: Delivery::Submitted,
-                at,
-                from,
-                to,
-                mode,
-                body,
-            })?,
-            (Mode::Interrupt, run) => {
-                let id = self.post(from, to, body)?;
-                self.messages.get_mut(id)?.mode = mode;
-                match run {
-                    Some(run) => self.take_queued(to).and_then(|messages| self.next_turn(run, messages))?,
-                    None => self.end_wake()?,
-                }
-                id
+        let id = self.add_message(self.by, to, mode, body)?;
+        match (mode, run) {
+            (SendMode::Interrupt, Some(run)) => {
+                self.take_queued(to).and_then(|all| self.next_turn(run, all))?
             }
-        };
+            (SendMode::Interrupt, None) => self.end_wake()?,
+            (SendMode::Queue | SendMode::Steer, _) => {}
+        }
         self.log(EventKind::Message, id, format!("To {to}: {text}"));
-        if to == Recipient::User {
+        if to == Actor::User {
             self.publish(Topic::Message, "has a message from its Leader", text);
-        } else if to == Recipient::Leader && self.task.state == (TaskState::Paused { pause: Pause::Stalled })
-        {
+        } else if to == Actor::Leader && self.task.state == (TaskState::Paused { pause: Pause::Stalled }) {
             self.resume()?;
         }
         Ok(id)
     }
 
-    /// Queues a message. One for the Leader joins its next wake; with no Leader, it is the user's to read.
-    pub(crate) fn post(&mut self, from: Actor, to: Recipient, body: Body) -> Result<MessageId, Fault> {
-        let is_read_by_user =
-            to == Recipient::User || (to == Recipient::Leader && self.task.plan.lead == Lead::Manual);
-        let (at, status) = (self.now, if is_read_by_user { Delivery::Delivered } else { Delivery::Queued });
-        let id = self.messages.add(|id| Message { id, status, at, from, to, mode: Mode::Queue, body })?;
-        if to == Recipient::Leader && !is_read_by_user {
+    pub(crate) fn queue(&mut self, from: Actor, to: Actor, body: MessageBody) -> Result {
+        self.add_message(from, to, SendMode::Queue, body).map(drop)
+    }
+
+    /// One that waits for the Leader joins its next wake; with no Leader, it is the user's to read.
+    fn add_message(
+        &mut self,
+        from: Actor,
+        to: Actor,
+        mode: SendMode,
+        body: MessageBody,
+    ) -> Result<MessageId> {
+        let status = match to {
+            _ if mode == SendMode::Steer => MessageStatus::Submitted,
+            Actor::User => MessageStatus::Delivered,
+            Actor::Leader if self.task.plan.lead == Lead::Manual => MessageStatus::Delivered,
+            _ => MessageStatus::Queued,
+        };
+        let id = self.messages.add(|id| Message { id, status, at: self.now, from, to, mode, body })?;
+        if to == Actor::Leader && status == MessageStatus::Queued {
             self.add_to_wake(id)?;
         }
         Ok(id)
     }
 
-    pub(crate) fn notify_leader(&mut self, text: &str) -> Result<(), Fault> {
+    pub(crate) fn notify_leader(&mut self, text: &str) -> Result {
         if self.task.plan.lead == Lead::Agent {
-            self.post(Actor::Tenon, Recipient::Leader, Body::Text { text: text.into() })?;
+            self.queue(Actor::Tenon, Actor::Leader, MessageBody::Text { text: text.into() })?;
         }
         Ok(())
     }
 
     /// Wakes the Leader if the user has done a part of its job.
-    pub(crate) fn tell_leader_of_user(&mut self, text: &str) -> Result<(), Fault> {
+    pub(crate) fn tell_leader_of_user(&mut self, text: &str) -> Result {
         if self.by == Actor::User && self.task.state != TaskState::Draft {
-            self.notify_leader(text)
-        } else {
-            Ok(())
+            self.notify_leader(text)?;
         }
+        Ok(())
     }
 
     pub(crate) fn has_unread_word_of_user(&self) -> bool {
-        self.messages.iter().any(|message| {
-            message.from.speaks_for_user()
-                && message.to == Recipient::Leader
-                && matches!(
-                    (message.status, message.mode),
-                    (Delivery::Queued, _) | (Delivery::Submitted, Mode::Steer)
-                )
-        })
+        let mut words = self.messages.iter().filter(|it| it.from.speaks_for_user() && it.to == Actor::Leader);
+        words.any(|message| message.status == MessageStatus::Queued || message.is_steering())
+    }
+
+    pub(crate) fn queued_for(&self, to: Actor) -> impl Iterator<Item = &Message> {
+        self.messages
+            .iter()
+            .filter(move |message| message.to == to && message.status == MessageStatus::Queued)
     }
 
     /// Marks a recipient's queued messages as handed over.
-    pub(crate) fn take_queued(&mut self, to: Recipient) -> Result<Vec<MessageId>, Fault> {
-        let queued =
-            self.messages.iter().filter(|message| message.to == to && message.status == Delivery::Queued);
-        let ids: Vec<_> = queued.map(|message| message.id).collect();
-        self.set_delivery(&ids, Delivery::Submitted).map(|()| ids)
+    pub(crate) fn take_queued(&mut self, to: Actor) -> Result<Vec<MessageId>> {
+        let ids: Vec<_> = self.queued_for(to).map(|message| message.id).collect();
+        self.set_delivery(&ids, MessageStatus::Submitted).map(|()| ids)
     }
 
-    pub fn mark_delivered(&mut self, ids: &[MessageId]) -> Result<(), Fault> {
-        self.set_delivery(ids, Delivery::Delivered)
-    }
-
-    pub(crate) fn requeue(&mut self, ids: &[MessageId]) -> Result<(), Fault> {
-        self.set_delivery(ids, Delivery::Queued)
-    }
-
-    pub(crate) fn set_delivery(&mut self, ids: &[MessageId], status: Delivery) -> Result<(), Fault> {
+    pub fn set_delivery(&mut self, ids: &[MessageId], status: MessageStatus) -> Result {
         ids.iter().try_for_each(|&id| self.messages.get_mut(id).map(|message| message.status = status))
     }
 
     /// Closes the steering messages that are still on their way and that `chosen` picks, as undelivered
     /// or unknown.
-    pub fn drop_steering(
-        &mut self,
-        chosen: impl Fn(&Message) -> bool,
-        status: Delivery,
-    ) -> Result<(), Fault> {
+    pub fn drop_steering(&mut self, chosen: impl Fn(&Message) -> bool, status: MessageStatus) -> Result {
         let open = self.messages.iter().filter(|it| it.is_steering() && chosen(it));
         let ids: Vec<_> = open.map(|message| message.id).collect();
-        let words = if status == Delivery::Unknown {
+        let words = if status == MessageStatus::Unknown {
             "Whether it was delivered is unknown"
         } else {
             "Not delivered: the turn ended first"
@@ -303,7 +234,7 @@ impl Board {
         self.questions.iter().filter(|question| question.state == QuestionState::Open)
     }
 
-    pub fn ask(&mut self, text: &str, options: &[String]) -> Result<QuestionId, Fault> {
+    pub fn ask(&mut self, text: &str, options: &[String]) -> Result<QuestionId> {
         self.task.require_open()?;
         let question = given("question", text, TEXT_LIMIT)?;
         let options = all_given("option", options, LINE_LIMIT)?;
@@ -316,20 +247,17 @@ impl Board {
         Ok(id)
     }
 
-    pub fn answer(&mut self, id: QuestionId, answer: &str) -> Result<(), Fault> {
+    pub fn answer(&mut self, id: QuestionId, answer: &str) -> Result {
         self.task.require_open()?;
         let question = self.questions.get_mut(id)?;
         if question.state != QuestionState::Open {
-            return refuse(
-                "question_answered",
-                format!("{id} is answered"),
-                "Send the Leader a message instead.",
-            );
+            let hint = "Send the Leader a message instead.";
+            return refuse(Code::new("question_answered"), format!("{id} is answered"), hint);
         }
         question.state = QuestionState::Answered { answer: given("answer", answer, TEXT_LIMIT)? };
         let text = format!("You asked ({id}): {}\n\nThe answer: {answer}", question.text);
         self.log(EventKind::Question, id, format!("Answered: {answer}"));
         let from = if self.by == Actor::Operator { Actor::Operator } else { Actor::User };
-        self.post(from, Recipient::Leader, Body::Text { text }).map(drop)
+        self.queue(from, Actor::Leader, MessageBody::Text { text })
     }
 }

@@ -1,13 +1,13 @@
 //! Starting Workers on an item: what a dispatch freezes, and the attempts that it takes.
 
 use serde::{Deserialize, Serialize};
-use tenon_types::Fault;
+use tenon_types::{Code, Fault};
 
 use crate::id::*;
 use crate::item::FRESH;
 use crate::{
-    Board, Commits, Conflicts, Duty, EventKind, GateOutcome, Item, ItemState, Part, Pause, RoleAgent,
-    RunState, TEXT_LIMIT, given, refuse,
+    Board, Commits, Conflicts, Duty, EventKind, GateOutcome, Item, ItemState, Pause, Result, RoleAgent, Run,
+    RunPart, RunState, TEXT_LIMIT, code, given, refuse,
 };
 
 /// What the dispatcher adds to an item.
@@ -48,7 +48,7 @@ impl Board {
         id: ItemId,
         dispatch: Dispatch,
         when_ready: bool,
-    ) -> Result<GateOutcome<Vec<RunId>>, Fault> {
+    ) -> Result<GateOutcome<Vec<RunId>>> {
         self.task.require_active()?;
         self.require_no_lanes(id)?;
         self.dispatch_beside_lanes(id, dispatch, when_ready)
@@ -60,7 +60,7 @@ impl Board {
         id: ItemId,
         dispatch: Dispatch,
         when_ready: bool,
-    ) -> Result<GateOutcome<Vec<RunId>>, Fault> {
+    ) -> Result<GateOutcome<Vec<RunId>>> {
         let item = self.idle_item(id)?;
         if dispatch.agents.len() != 1 {
             crate::require_lane_count(dispatch.agents.len())?;
@@ -70,7 +70,7 @@ impl Board {
         if !when_ready {
             readiness.clone()?;
         }
-        if let GateOutcome::Held(fault) = self.spend_attempt(id, &Part::Whole)? {
+        if let GateOutcome::Held(fault) = self.spend_attempt(id, &RunPart::Whole)? {
             return Ok(GateOutcome::Held(fault));
         } else if readiness.is_ok() {
             return self.assign(id, dispatch).map(GateOutcome::Open);
@@ -81,55 +81,42 @@ impl Board {
         Ok(GateOutcome::Open(Vec::new()))
     }
 
-    fn assign(
-        &mut self,
-        id: ItemId,
-        Dispatch { agents, input, context }: Dispatch,
-    ) -> Result<Vec<RunId>, Fault> {
-        let Item { title, objective, accept, projects, revision, .. } = self.items.get(id)?.clone();
+    fn assign(&mut self, item: ItemId, dispatch: Dispatch) -> Result<Vec<RunId>> {
+        let Dispatch { agents, input, context } = dispatch;
+        let Item { title, objective, accept, projects, revision, .. } = self.items.get(item)?.clone();
         let bases = self.task.heads().into_iter().filter(|(name, _)| projects.contains(name)).collect();
-        let item = id;
-        let assignment = self.assignments.add(|id| Assignment {
-            id,
-            item,
-            revision,
-            title,
-            objective,
-            accept,
-            bases,
-            input,
-            context,
-        })?;
+        let frozen = |id| Assignment { id, item, revision, title, objective, accept, bases, input, context };
+        let assignment = self.assignments.add(frozen)?;
         self.items.get_mut(item)?.state = FRESH;
         match &agents[..] {
             [agent] => {
-                Ok(vec![self.add_run(Duty::Work { item, assignment, lane: None }, Part::Whole, agent)?])
+                Ok(vec![self.add_run(Duty::Work { item, assignment, lane: None }, RunPart::Whole, agent)?])
             }
             lanes => self.start_lanes(item, assignment, lanes),
         }
     }
 
-    pub(crate) fn start_ready_items(&mut self) -> Result<(), Fault> {
+    pub(crate) fn start_ready_items(&mut self) -> Result {
         let ready = self.items.iter().filter_map(|item| match &item.state {
             ItemState::Open { when_ready: Some(dispatch), .. } if self.open_dependencies(item).is_empty() => {
                 Some((item.id, (**dispatch).clone()))
             }
             _ => None,
         });
-        ready
-            .collect::<Vec<_>>()
-            .into_iter()
-            .try_for_each(|(id, dispatch)| self.assign(id, dispatch).map(drop))
+        for (id, dispatch) in ready.collect::<Vec<_>>() {
+            self.assign(id, dispatch)?;
+        }
+        Ok(())
     }
 
-    pub fn set_conflicts(&mut self, id: ItemId, conflicts: Conflicts) -> Result<(), Fault> {
+    pub fn set_conflicts(&mut self, id: ItemId, conflicts: Conflicts) -> Result {
         if self.items.get(id)?.conflicts != conflicts {
             self.items.get_mut(id)?.conflicts = conflicts;
         }
         Ok(())
     }
 
-    fn parts_of(&self, item: ItemId) -> impl Iterator<Item = &Part> {
+    fn parts_of(&self, item: ItemId) -> impl Iterator<Item = &RunPart> {
         self.runs.iter().filter(move |run| run.item() == Some(item)).map(|run| &run.part)
     }
 
@@ -138,41 +125,39 @@ impl Board {
     }
 
     /// Whether one more Run of this kind stays within the budget.
-    pub(crate) fn has_attempts_left(&self, item: ItemId, next: &Part) -> bool {
+    pub(crate) fn has_attempts_left(&self, item: ItemId, next: &RunPart) -> bool {
         crate::lane::attempts(self.parts_of(item).chain([next])) <= self.task.plan.budget.max_attempts
     }
 
     /// Pauses the task if the item has no attempt left.
-    pub(crate) fn spend_attempt(&mut self, item: ItemId, next: &Part) -> Result<GateOutcome<()>, Fault> {
+    pub(crate) fn spend_attempt(&mut self, item: ItemId, next: &RunPart) -> Result<GateOutcome<()>> {
         if self.has_attempts_left(item, next) {
             return Ok(GateOutcome::Open(()));
         }
         let (message, hint) = self.explain_pause(&Pause::Attempts { item });
         self.halt(Pause::Attempts { item });
-        GateOutcome::held("attempt_limit", format!("The task is paused: {message}"), &hint)
+        let fault = Fault::new(code::ATTEMPT_LIMIT, format!("The task is paused: {message}"));
+        Ok(GateOutcome::Held(fault.hint(hint)))
     }
 
     /// Runs a failed Run's Assignment again, in a fresh conversation and the same workspace.
-    pub fn retry(&mut self, id: RunId, agent: &RoleAgent) -> Result<GateOutcome<RunId>, Fault> {
+    pub fn retry(&mut self, id: RunId, agent: &RoleAgent) -> Result<GateOutcome<RunId>> {
         self.task.require_active()?;
         let run = self.runs.get(id)?;
         if !matches!(run.state, RunState::Failed { .. }) {
-            return refuse(
-                "run_not_failed",
-                format!("{id} has not failed"),
-                "Only a failed Run is retried. For more work, dispatch its item.",
-            );
+            let hint = "Only a failed Run is retried. For more work, dispatch its item.";
+            return refuse(Code::new("run_not_failed"), format!("{id} has not failed"), hint);
         }
-        let (duty, part) = (run.duty, run.part.clone());
+        let Run { duty, part, .. } = run.clone();
         let again = self.runs.iter().rfind(|other| part.is_lane() && other.part == part && other.id != id);
         if let Some(later) = again.filter(|other| other.id > id) {
             let message = format!("{id} has been retried as {}", later.id);
-            return refuse("run_retried", message, "Retry that one if it fails.");
+            return refuse(Code::new("run_retried"), message, "Retry that one if it fails.");
         }
         match duty {
             Duty::Review { review } => {
                 let review = match part {
-                    Part::Whole => self.request_review(self.reviews.get(review)?.subject, agent)?,
+                    RunPart::Whole => self.request_review(self.reviews.get(review)?.subject, agent)?,
                     part => self.add_to_group(id, part, agent)?,
                 };
                 Ok(GateOutcome::Open(self.reviews.get(review)?.run))

@@ -6,11 +6,12 @@ use std::fmt;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tenon_types::{CommitId, Fault};
+use tenon_types::{Code, CommitId};
 
 use crate::id::*;
 use crate::{
-    Actor, Board, EventKind, ProjectName, Step, TEXT_LIMIT, TaskState, Workflow, all_given, names, refuse,
+    Actor, Board, EventKind, ProjectName, Result, Step, TEXT_LIMIT, TaskState, Workflow, all_given, code,
+    invalid, names, refuse,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -126,9 +127,9 @@ impl ReleaseGrant {
     }
 
     /// Refuses a step that the terms do not name.
-    pub(crate) fn cover(&self, workflow: &Workflow, step: &Step) -> Result<(), Fault> {
-        let (GrantTerms { actions, project, repository, allowed, commit, .. }, plan) =
-            (&self.terms, &workflow.plan);
+    pub(crate) fn cover(&self, workflow: &Workflow, step: &Step) -> Result {
+        let GrantTerms { actions, project, repository, allowed, commit, .. } = &self.terms;
+        let plan = &workflow.plan;
         let lacks = |what: &str, value: &str, patterns: &[String]| {
             (!patterns.iter().any(|pattern| fits(pattern, value))).then(|| format!("the {what} {value}"))
         };
@@ -167,12 +168,12 @@ impl ReleaseGrant {
         };
         missing.map_or(Ok(()), |what| {
             let hint = "Change the plan, or use a grant that does (`tenon task grant issue`).";
-            refuse("grant_insufficient", format!("{} does not cover {what}", self.id), hint)
+            refuse(Code::new("grant_insufficient"), format!("{} does not cover {what}", self.id), hint)
         })
     }
 
     /// Refuses a tag that begins a major version which none of the remote's tags has, unless it is named.
-    pub fn cover_version(&self, tag: &str, existing: &[String]) -> Result<(), Fault> {
+    pub fn cover_version(&self, tag: &str, existing: &[String]) -> Result {
         let major = |tag: &str| version(tag).map(|(prefix, numbers)| (prefix.to_owned(), numbers[0]));
         match major(tag) {
             Some(new @ (_, 1..)) if existing.iter().all(|old| major(old).as_ref() != Some(&new)) => {
@@ -182,12 +183,12 @@ impl ReleaseGrant {
         }
     }
 
-    fn require_named(&self, tag: &str) -> Result<(), Fault> {
+    fn require_named(&self, tag: &str) -> Result {
         if self.terms.allowed.tag.iter().any(|named| named == tag) {
             return Ok(());
         }
         let message = format!("{tag} begins a major version, which {} does not name", self.id);
-        refuse("major_version", message, format!("It needs a grant with --tag {tag}."))
+        refuse(Code::new("major_version"), message, format!("It needs a grant with --tag {tag}."))
     }
 }
 
@@ -215,19 +216,19 @@ fn is_first_of_major(tag: &str) -> bool {
 }
 
 impl Board {
-    fn require_user(&self) -> Result<(), Fault> {
-        match self.by {
-            Actor::User => Ok(()),
-            _ => refuse("out_of_scope", "Grants are the user's alone", "Ask them."),
+    fn require_user(&self) -> Result {
+        if self.by != Actor::User {
+            return refuse(code::OUT_OF_SCOPE, "Grants are the user's alone", "Ask them.");
         }
+        Ok(())
     }
 
     /// A task that was cancelled or put away releases nothing.
-    pub(crate) fn require_releasable(&self) -> Result<(), Fault> {
+    pub(crate) fn require_releasable(&self) -> Result {
         self.task.require(!matches!(self.task.state, TaskState::Cancelled | TaskState::Archived { .. }))
     }
 
-    pub fn issue_grant(&mut self, terms: GrantTerms) -> Result<GrantId, Fault> {
+    pub fn issue_grant(&mut self, terms: GrantTerms) -> Result<GrantId> {
         self.require_user().and_then(|()| self.require_releasable())?;
         let GrantTerms { actions, allowed, .. } = &terms;
         for values in [&allowed.branch, &allowed.base, &allowed.tag, &allowed.command, &allowed.probe] {
@@ -251,7 +252,7 @@ impl Board {
             _ => None,
         };
         if let Some(flaw) = flaw {
-            return refuse("invalid_input", format!("A grant needs {flaw}"), "Give that.");
+            return invalid(format!("A grant needs {flaw}"), "Give that.");
         }
         let words =
             format!("Granted {} on {}, until {:.0}", names(actions), terms.repository.url, terms.expires_at);
@@ -261,7 +262,7 @@ impl Board {
     }
 
     /// A step that has begun runs to its end.
-    pub fn revoke_grant(&mut self, id: GrantId) -> Result<(), Fault> {
+    pub fn revoke_grant(&mut self, id: GrantId) -> Result {
         self.require_user()?;
         if self.grants.get(id)?.revoked_at.is_none() {
             self.grants.get_mut(id)?.revoked_at = Some(self.now);

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Actor, ProjectName, Recipient};
+use crate::{Actor, ProjectName, Result};
 
 /// The id of a record within a task.
 pub trait RecordId: Copy + fmt::Display {
@@ -182,4 +182,3 @@ impl FromStr for KnowledgeId {
 as_text!(KnowledgeId);
 as_text!(ProjectName);
 as_text!(Actor);
-as_text!(Recipient);

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tenon_types::{Digest, Fault};
+use tenon_types::{Code, Digest, Fault};
 
 use crate::id::*;
-use crate::{Board, Commits, EventKind, ProjectName, WorkspaceId, names, refuse};
+use crate::{Board, Commits, EventKind, ProjectName, Result, WorkspaceId, code, names, refuse};
 
 /// Paths in each of some projects.
 pub type Conflicts = BTreeMap<ProjectName, BTreeSet<String>>;
@@ -39,22 +39,18 @@ impl Checks {
     /// The failed commands, each with what it printed.
     pub fn failures(&self) -> String {
         let failed = self.results.iter().filter(|result| !result.passed);
-        failed
-            .map(|result| format!("$ {}\n{}", result.command, result.log.trim_end()))
-            .collect::<Vec<_>>()
-            .join("\n\n")
+        let logs: Vec<_> = failed.map(|it| format!("$ {}\n{}", it.command, it.log.trim_end())).collect();
+        logs.join("\n\n")
     }
 
-    pub(crate) fn vouch_for(&self, commits: &Commits) -> Result<(), Fault> {
-        match (self.commits == *commits, self.passed()) {
-            (true, true) => Ok(()),
-            (true, false) => refuse(
-                "check_failed",
-                format!("The checks fail:\n{}", self.failures()),
-                "Fix the cause, then try again.",
-            ),
-            (false, _) => refuse("head_moved", "The task's branch moved while the checks ran", "Try again."),
+    pub(crate) fn require_passed_on(&self, commits: &Commits) -> Result {
+        if self.commits != *commits {
+            return refuse(code::HEAD_MOVED, "The task's branch moved while the checks ran", "Try again.");
+        } else if !self.passed() {
+            let message = format!("The checks fail:\n{}", self.failures());
+            return refuse(Code::CHECK_FAILED, message, "Fix the cause, then try again.");
         }
+        Ok(())
     }
 }
 
@@ -66,14 +62,14 @@ pub struct Integration {
     pub state: IntegrationState,
     pub item: ItemId,
     #[serde(flatten)]
-    pub purpose: Purpose,
+    pub purpose: MergePurpose,
     /// Where the branch must be for the swap.
     pub expected: Commits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "purpose", rename_all = "snake_case")]
-pub enum Purpose {
+pub enum MergePurpose {
     Merge {
         candidate: CandidateId,
     },
@@ -134,7 +130,7 @@ impl Board {
         commits: Commits,
         key: Digest,
         results: Vec<CheckResult>,
-    ) -> Result<ChecksId, Fault> {
+    ) -> Result<ChecksId> {
         let place = match self.running_integration() {
             _ if self.baseline().is_none() => "on the base commit".into(),
             Some(integration) => format!("with {}", integration.item),
@@ -142,16 +138,14 @@ impl Board {
             // They are a lane's, whose own event tells of them.
             None => return self.checks.add(|id| Checks { id, commits, key, results }),
         };
-        let failed = names(
-            results.iter().filter(|result| !result.passed).map(|result| format!("`{}`", result.command)),
-        );
-        let words = match (results.is_empty(), failed.is_empty()) {
-            (true, _) => None,
-            (false, true) => Some(format!("The checks pass {place}")),
-            (false, false) => Some(format!("{failed} fails {place}")),
-        };
+        let failed = names(results.iter().filter(|it| !it.passed).map(|it| format!("`{}`", it.command)));
+        let has_run = !results.is_empty();
         let id = self.checks.add(|id| Checks { id, commits, key, results })?;
-        words.inspect(|words| self.log(EventKind::Checks, id, words));
+        if !failed.is_empty() {
+            self.log(EventKind::Checks, id, format!("{failed} fails {place}"));
+        } else if has_run {
+            self.log(EventKind::Checks, id, format!("The checks pass {place}"));
+        }
         Ok(id)
     }
 
@@ -160,11 +154,15 @@ impl Board {
         self.integrations.iter().rfind(|integration| integration.is_running())
     }
 
-    pub fn is_integrated(&self, candidate: CandidateId) -> bool {
-        let item = self.candidates.get(candidate).map(|candidate| candidate.item);
-        item.is_ok_and(|item| {
-            self.merges_of(item).iter().any(|merge| merge.purpose == Purpose::Merge { candidate })
-        })
+    /// The latest attempt to merge a Candidate, however it has ended.
+    pub fn last_merge_of(&self, candidate: CandidateId) -> Option<&Integration> {
+        self.integrations.iter().rfind(|merge| merge.purpose == MergePurpose::Merge { candidate })
+    }
+
+    /// The merge that has put a Candidate on the task's branch, unless it has been reverted.
+    pub fn merge_of(&self, candidate: CandidateId) -> Option<&Integration> {
+        let merges = self.merges_of(self.candidates.get(candidate).ok()?.item);
+        merges.into_iter().find(|merge| merge.purpose == MergePurpose::Merge { candidate })
     }
 
     /// Notes whose files the workspace for resolving holds: nobody's, while they are being replaced.
@@ -173,7 +171,7 @@ impl Board {
     }
 
     /// Starts the merge of what was mended by hand, which no review of a Candidate has covered.
-    pub fn start_mended(&mut self, stuck: &Integration) -> Result<IntegrationId, Fault> {
+    pub fn start_mended(&mut self, stuck: &Integration) -> Result<IntegrationId> {
         self.task_mut().has_own_changes = true;
         self.start_integration(stuck.item, stuck.purpose)
     }
@@ -182,88 +180,72 @@ impl Board {
     /// other since.
     pub fn stuck_integration(&self) -> Option<&Integration> {
         let stuck = self.integrations.get(self.task.laid_out?).ok().filter(|it| it.is_stuck())?;
-        let is_latest = self
-            .integrations
-            .iter()
-            .rfind(|other| other.item == stuck.item)
-            .is_some_and(|last| last.id == stuck.id);
-        (is_latest && self.idle_item(stuck.item).is_ok()).then_some(stuck)
+        let latest = self.integrations.iter().rfind(|other| other.item == stuck.item)?;
+        (latest.id == stuck.id && self.idle_item(stuck.item).is_ok()).then_some(stuck)
     }
 
-    pub fn start_integration(&mut self, item: ItemId, purpose: Purpose) -> Result<IntegrationId, Fault> {
+    pub fn start_integration(&mut self, item: ItemId, purpose: MergePurpose) -> Result<IntegrationId> {
         self.task.require_started()?;
         self.idle_item(item)?;
         if let Some(other) = self.running_integration() {
-            return refuse(
-                "integration_running",
-                format!("{} is still running", other.id),
-                "Wait for it, or abort it.",
-            );
+            let message = format!("{} is still running", other.id);
+            return refuse(code::INTEGRATION_RUNNING, message, "Wait for it, or abort it.");
         }
         let words = match purpose {
-            Purpose::Merge { candidate } => {
+            MergePurpose::Merge { candidate } => {
                 format!("Merging {} of {item}", self.chosen_candidate(item, Some(candidate))?.id)
             }
-            Purpose::Revert => format!("Reverting {item}"),
+            MergePurpose::Revert => format!("Reverting {item}"),
         };
-        let (state, expected) = (IntegrationState::Running { merged: None, checks: None }, self.task.heads());
+        let state = IntegrationState::Running { merged: None, checks: None };
+        let expected = self.task.heads();
         let id = self.integrations.add(|id| Integration { id, state, item, purpose, expected })?;
         self.claim(WorkspaceId::Integration);
         self.log(EventKind::Integration, id, words);
         Ok(id)
     }
 
-    fn running_mut(&mut self, id: IntegrationId) -> Result<&mut Integration, Fault> {
+    fn running_mut(&mut self, id: IntegrationId) -> Result<&mut Integration> {
         if self.integrations.get(id)?.is_running() {
             self.integrations.get_mut(id)
         } else {
-            refuse("integration_ended", format!("{id} has ended"), "Accept its item again to start another.")
+            let hint = "Accept its item again to start another.";
+            refuse(Code::new("integration_ended"), format!("{id} has ended"), hint)
         }
     }
 
     /// Notes the intent to swap `expected` for the commits that these checks passed on.
-    pub fn prepare_swap(
-        &mut self,
-        id: IntegrationId,
-        expected: Commits,
-        checks: ChecksId,
-    ) -> Result<(), Fault> {
+    pub fn prepare_swap(&mut self, id: IntegrationId, expected: Commits, checks: ChecksId) -> Result {
         self.task.require_started()?;
         let passed = self.checks.get(checks)?;
-        passed.vouch_for(&passed.commits)?;
+        passed.require_passed_on(&passed.commits)?;
         let merged = Some(passed.commits.clone());
         let integration = self.running_mut(id)?;
-        (integration.expected, integration.state) =
-            (expected, IntegrationState::Running { merged, checks: Some(checks) });
+        integration.expected = expected;
+        integration.state = IntegrationState::Running { merged, checks: Some(checks) };
         Ok(())
     }
 
     /// Records a swap that Git has made. A reverted item is retired with it, since its Candidates are
     /// ancestors of the branch and would merge as nothing.
-    pub fn commit_integration(&mut self, id: IntegrationId) -> Result<(), Fault> {
+    pub fn commit_integration(&mut self, id: IntegrationId) -> Result {
         let integration = self.running_mut(id)?;
         let IntegrationState::Running { merged: Some(merged), checks: Some(checks) } =
             integration.state.clone()
         else {
-            return refuse(
-                "check_failed",
-                format!("No checks have passed for {id}"),
-                "Accept its item again.",
-            );
+            let message = format!("No checks have passed for {id}");
+            return refuse(Code::CHECK_FAILED, message, "Accept its item again.");
         };
         integration.state = IntegrationState::Committed { merged: merged.clone(), checks };
-        let (item, is_revert) = (integration.item, integration.purpose == Purpose::Revert);
+        let Integration { item, purpose, .. } = *integration;
         self.move_heads(&merged);
-        self.log(
-            EventKind::Integration,
-            id,
-            format!("{} {item}", if is_revert { "Reverted" } else { "Merged" }),
-        );
-        if is_revert { self.mark_retired(item) } else { Ok(()) }
+        let done = if purpose == MergePurpose::Revert { "Reverted" } else { "Merged" };
+        self.log(EventKind::Integration, id, format!("{done} {item}"));
+        if purpose == MergePurpose::Revert { self.mark_retired(item) } else { Ok(()) }
     }
 
     /// Ends a running integration with the branch and its item as they were.
-    pub fn stop_integration(&mut self, id: IntegrationId, state: IntegrationState) -> Result<(), Fault> {
+    pub fn stop_integration(&mut self, id: IntegrationId, state: IntegrationState) -> Result {
         let words = match &state {
             IntegrationState::Conflicted { paths } => {
                 format!("conflicts in {}", names(paths.values().flatten()))
@@ -272,11 +254,8 @@ impl Board {
             IntegrationState::Failed { error, .. } => error.message.clone(),
             IntegrationState::Aborted => "aborted".into(),
             IntegrationState::Running { .. } | IntegrationState::Committed { .. } => {
-                return refuse(
-                    "illegal_transition",
-                    format!("{id} cannot be stopped in that state"),
-                    "Commit it instead.",
-                );
+                let message = format!("{id} cannot be stopped in that state");
+                return refuse(code::ILLEGAL_TRANSITION, message, "Commit it instead.");
             }
         };
         let is_given_up = state == IntegrationState::Aborted && self.integrations.get(id)?.is_stuck();

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use tenon_types::Fault;
+use tenon_types::Code;
 
 use crate::id::*;
 use crate::{
-    Board, Conflicts, Dispatch, EventKind, IntegrationState, LINE_LIMIT, LIST_LIMIT, ProjectName, Purpose,
-    TEXT_LIMIT, all_given, given, names, refuse,
+    Board, Conflicts, Dispatch, EventKind, IntegrationState, LINE_LIMIT, LIST_LIMIT, MergePurpose,
+    ProjectName, Result, TEXT_LIMIT, all_given, code, given, invalid, names, refuse,
 };
 
 const CRITERION_LIMIT: usize = 4096;
@@ -77,14 +77,25 @@ pub enum MergedChanges {
     Keep,
 }
 
+impl Item {
+    /// The Candidate that is current or accepted.
+    pub fn candidate(&self) -> Option<CandidateId> {
+        match self.state {
+            ItemState::Open { candidate, .. } => candidate,
+            ItemState::Accepted { candidate } => Some(candidate),
+            ItemState::Retired => None,
+        }
+    }
+}
+
 impl Board {
-    pub fn create_item(&mut self, new: &NewItem) -> Result<ItemId, Fault> {
+    pub fn create_item(&mut self, new: &NewItem) -> Result<ItemId> {
         self.task.require_open()?;
         let named = new.projects.iter().map(|name| Ok(self.task.project(Some(name))?.name.clone()));
         let projects = if new.projects.is_empty() {
             self.task.heads().into_keys().collect()
         } else {
-            named.collect::<Result<_, Fault>>()?
+            named.collect::<Result<_>>()?
         };
         let title = given("title", &new.title, LINE_LIMIT)?;
         let objective = given("objective", &new.objective, TEXT_LIMIT)?;
@@ -105,24 +116,20 @@ impl Board {
         Ok(id)
     }
 
-    pub fn edit_item(&mut self, id: ItemId, edit: &ItemEdit) -> Result<(), Fault> {
+    pub fn edit_item(&mut self, id: ItemId, edit: &ItemEdit) -> Result {
         self.task.require_open()?;
         let old = self.open_item(id)?;
         if edit.revision.is_some_and(|revision| revision != old.revision) {
-            return refuse(
-                "stale_revision",
-                format!("{id} is at revision {}", old.revision),
-                "Look at it again, then repeat the edit.",
-            );
+            let message = format!("{id} is at revision {}", old.revision);
+            return refuse(Code::new("stale_revision"), message, "Look at it again, then repeat the edit.");
         }
+        let after =
+            edit.after.as_ref().map_or(Ok(old.after.clone()), |it| self.dependencies(Some(id), it))?;
         *self.items.get_mut(id)? = Item {
             title: given("title", edit.title.as_ref().unwrap_or(&old.title), LINE_LIMIT)?,
             objective: given("objective", edit.objective.as_ref().unwrap_or(&old.objective), TEXT_LIMIT)?,
             accept: all_given("criterion", edit.accept.as_ref().unwrap_or(&old.accept), CRITERION_LIMIT)?,
-            after: edit
-                .after
-                .as_ref()
-                .map_or(Ok(old.after.clone()), |after| self.dependencies(Some(id), after))?,
+            after,
             revision: old.revision + 1,
             ..old.clone()
         };
@@ -130,29 +137,20 @@ impl Board {
         self.start_ready_items()
     }
 
-    fn dependencies(&self, of: Option<ItemId>, after: &[ItemId]) -> Result<BTreeSet<ItemId>, Fault> {
+    fn dependencies(&self, of: Option<ItemId>, after: &[ItemId]) -> Result<BTreeSet<ItemId>> {
         if after.len() > LIST_LIMIT {
-            return refuse(
-                "invalid_input",
-                format!("An item may have {LIST_LIMIT} dependencies"),
-                "Give fewer.",
-            );
+            return invalid(format!("An item may have {LIST_LIMIT} dependencies"), "Give fewer.");
         }
-        let (mut seen, mut next) = (BTreeSet::new(), after.to_vec());
+        let mut seen = BTreeSet::new();
+        let mut next = after.to_vec();
         while let Some(id) = next.pop() {
             let item = self.items.get(id)?;
             if Some(id) == of {
-                return refuse(
-                    "dependency_cycle",
-                    format!("{id} would depend on itself"),
-                    "Leave out the dependency that leads back to it.",
-                );
+                let hint = "Leave out the dependency that leads back to it.";
+                return refuse(Code::new("dependency_cycle"), format!("{id} would depend on itself"), hint);
             } else if matches!(item.state, ItemState::Retired) && after.contains(&id) {
-                return refuse(
-                    "item_retired",
-                    format!("{id} is retired, so it will never be accepted"),
-                    "Leave it out.",
-                );
+                let message = format!("{id} is retired, so it will never be accepted");
+                return refuse(code::ITEM_RETIRED, message, "Leave it out.");
             } else if of.is_some() && seen.insert(id) {
                 // Nothing depends on a new item yet, so only an existing one can close a cycle.
                 next.extend(&item.after);
@@ -161,37 +159,36 @@ impl Board {
         Ok(after.iter().copied().collect())
     }
 
-    pub fn open_item(&self, id: ItemId) -> Result<&Item, Fault> {
+    pub fn open_items(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|item| matches!(item.state, ItemState::Open { .. }))
+    }
+
+    pub fn open_item(&self, id: ItemId) -> Result<&Item> {
         let item = self.items.get(id)?;
         match item.state {
             ItemState::Open { .. } => Ok(item),
             ItemState::Accepted { .. } => {
-                refuse("item_accepted", format!("{id} is accepted"), "Withdraw the acceptance first.")
+                let hint = "Withdraw the acceptance first.";
+                refuse(Code::new("item_accepted"), format!("{id} is accepted"), hint)
             }
             ItemState::Retired => {
-                refuse("item_retired", format!("{id} is retired"), "That is final: create a new item.")
+                refuse(code::ITEM_RETIRED, format!("{id} is retired"), "That is final: create a new item.")
             }
         }
     }
 
     /// An open item that its own Worker does not have, and that is not being merged. Lanes may be at work.
-    pub fn idle_item(&self, id: ItemId) -> Result<&Item, Fault> {
+    pub fn idle_item(&self, id: ItemId) -> Result<&Item> {
         let item = self.open_item(id)?;
         if let Some(run) = self.active_run_of(id) {
-            return refuse(
-                "run_active",
-                format!("{} is working on {id}", run.id),
-                "Wait for its result, or cancel it.",
-            );
+            let message = format!("{} is working on {id}", run.id);
+            return refuse(code::RUN_ACTIVE, message, "Wait for its result, or cancel it.");
         }
-        match self.running_integration().filter(|integration| integration.item == id) {
-            Some(integration) => refuse(
-                "integration_running",
-                format!("{} is merging {id}", integration.id),
-                "Wait for it, or abort it.",
-            ),
-            None => Ok(item),
+        if let Some(merge) = self.running_integration().filter(|merge| merge.item == id) {
+            let message = format!("{} is merging {id}", merge.id);
+            return refuse(code::INTEGRATION_RUNNING, message, "Wait for it, or abort it.");
         }
+        Ok(item)
     }
 
     pub fn open_dependencies(&self, item: &Item) -> Vec<ItemId> {
@@ -201,39 +198,33 @@ impl Board {
         item.after.iter().filter(|id| !is_met(id)).copied().collect()
     }
 
-    pub(crate) fn require_ready(&self, item: &Item, hint: &str) -> Result<(), Fault> {
-        match names(self.open_dependencies(item)) {
-            open if open.is_empty() => Ok(()),
-            open => {
-                refuse("dependency_open", format!("{} depends on {open}, not accepted yet", item.id), hint)
-            }
+    pub(crate) fn require_ready(&self, item: &Item, hint: &str) -> Result {
+        let open = names(self.open_dependencies(item));
+        if open.is_empty() {
+            return Ok(());
         }
+        let message = format!("{} depends on {open}, not accepted yet", item.id);
+        refuse(Code::new("dependency_open"), message, hint)
     }
 
     /// The item's merges that are on the task's branch and not reverted, the newest first.
     pub fn merges_of(&self, item: ItemId) -> Vec<&crate::Integration> {
-        let committed = self
-            .integrations
-            .iter()
-            .rev()
-            .filter(|it| it.item == item && matches!(it.state, IntegrationState::Committed { .. }));
-        committed.take_while(|integration| integration.purpose != Purpose::Revert).collect()
+        let own = self.integrations.iter().rev().filter(|it| it.item == item);
+        let committed = own.filter(|it| matches!(it.state, IntegrationState::Committed { .. }));
+        committed.take_while(|integration| integration.purpose != MergePurpose::Revert).collect()
     }
 
-    pub fn retire(&mut self, id: ItemId, leftover: MergedChanges) -> Result<(), Fault> {
+    pub fn retire(&mut self, id: ItemId, leftover: MergedChanges) -> Result {
         self.task.require_open()?;
         self.idle_item(id)?;
         if leftover == MergedChanges::Unspecified && !self.merges_of(id).is_empty() {
-            return refuse(
-                "changes_integrated",
-                format!("The changes of {id} are on the task's branch"),
-                "Say whether to revert or keep them.",
-            );
+            let message = format!("The changes of {id} are on the task's branch");
+            return refuse(Code::new("changes_integrated"), message, "Say whether to revert or keep them.");
         }
         self.mark_retired(id)
     }
 
-    pub(crate) fn mark_retired(&mut self, id: ItemId) -> Result<(), Fault> {
+    pub(crate) fn mark_retired(&mut self, id: ItemId) -> Result {
         self.items.get_mut(id)?.state = ItemState::Retired;
         self.log(EventKind::Item, id, "Retired");
         self.cancel_lanes(|run| run.item() == Some(id), "Its item was retired")?;

@@ -1,16 +1,16 @@
 //! Lanes: one Assignment, or one review, run side by side. Only their synthesis counts as a result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
-use tenon_types::Fault;
+use tenon_types::{Code, Fault};
 
 use crate::id::*;
 use crate::item::FRESH;
 use crate::{
-    Assignment, Board, Checks, Commits, Delivery, Duty, EventKind, GateOutcome, Recipient, RoleAgent, Run,
-    RunState, Seat, TEXT_LIMIT, TaskState, given, names, refuse,
+    Actor, Assignment, Board, Checks, Commits, Duty, EventKind, GateOutcome, Result, RoleAgent, Run,
+    RunState, Seat, TEXT_LIMIT, TaskState, code, given, invalid, names, refuse,
 };
 
 const LANES: RangeInclusive<usize> = 2..=8;
@@ -18,7 +18,7 @@ const LANES: RangeInclusive<usize> = 2..=8;
 /// A Run's place among lanes. Their `group` is the first of the Runs that were started together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Part {
+pub enum RunPart {
     /// It has nothing to do with lanes.
     Whole,
     /// A retry has the same number.
@@ -32,7 +32,7 @@ pub enum Part {
     },
 }
 
-impl Part {
+impl RunPart {
     pub fn group(&self) -> Option<RunId> {
         match *self {
             Self::Whole => None,
@@ -65,36 +65,35 @@ pub struct LaneChanges {
 
 /// Lanes that start together are one attempt, with their first synthesis. Retries of different lanes
 /// share one.
-pub(crate) fn attempts<'a>(parts: impl IntoIterator<Item = &'a Part>) -> u32 {
-    let (mut alone, mut groups) = (0, BTreeMap::<RunId, (BTreeMap<u32, u32>, u32)>::new());
+pub(crate) fn attempts<'a>(parts: impl IntoIterator<Item = &'a RunPart>) -> u32 {
+    let mut alone = 0;
+    let mut lanes = BTreeMap::<RunId, BTreeMap<u32, u32>>::new();
+    let mut syntheses = BTreeSet::new();
     for part in parts {
         match *part {
-            Part::Whole => alone += 1,
-            Part::Lane { group, number } => {
-                *groups.entry(group).or_default().0.entry(number).or_default() += 1
+            RunPart::Whole => alone += 1,
+            RunPart::Lane { group, number } => {
+                *lanes.entry(group).or_default().entry(number).or_default() += 1
             }
-            Part::Synthesis { group, .. } => groups.entry(group).or_default().1 += 1,
+            RunPart::Synthesis { group, .. } => alone += u32::from(!syntheses.insert(group)),
         }
     }
-    let of_group = |(lanes, syntheses): (BTreeMap<u32, u32>, u32)| {
-        lanes.into_values().max().unwrap_or(0) + syntheses.saturating_sub(1)
-    };
-    alone + groups.into_values().map(of_group).sum::<u32>()
+    alone + lanes.values().filter_map(|runs| runs.values().max()).sum::<u32>()
 }
 
-pub fn require_lane_count(count: usize) -> Result<(), Fault> {
+pub fn require_lane_count(count: usize) -> Result {
     if LANES.contains(&count) {
         return Ok(());
     }
     let message = format!("There may be {} to {} lanes, not {count}", LANES.start(), LANES.end());
-    refuse("invalid_input", message, "Give such a number, or name as many roles.")
+    invalid(message, "Give such a number, or name as many roles.")
 }
 
 impl Board {
     /// The latest Run of each of a group's lanes, in the lanes' order.
     pub fn lanes(&self, group: RunId) -> Vec<&Run> {
         let numbered = self.runs.iter().filter_map(|run| match run.part {
-            Part::Lane { group: own, number } if own == group => Some((number, run)),
+            RunPart::Lane { group: own, number } if own == group => Some((number, run)),
             _ => None,
         });
         numbered.collect::<BTreeMap<_, _>>().into_values().collect()
@@ -121,15 +120,13 @@ impl Board {
         self.active_runs().filter(move |run| run.item() == Some(item) && run.part.is_lane())
     }
 
-    pub(crate) fn require_no_lanes(&self, item: ItemId) -> Result<(), Fault> {
-        match names(self.active_lanes(item).map(|run| run.id)) {
-            runs if runs.is_empty() => Ok(()),
-            runs => refuse(
-                "run_active",
-                format!("Lanes are working on {item}: {runs}"),
-                "Wait for their results, or cancel them.",
-            ),
+    pub(crate) fn require_no_lanes(&self, item: ItemId) -> Result {
+        let runs = names(self.active_lanes(item).map(|run| run.id));
+        if runs.is_empty() {
+            return Ok(());
         }
+        let message = format!("Lanes are working on {item}: {runs}");
+        refuse(code::RUN_ACTIVE, message, "Wait for their results, or cancel them.")
     }
 
     /// Each lane gets its own copy of what waits for the item's Worker.
@@ -138,22 +135,18 @@ impl Board {
         item: ItemId,
         assignment: AssignmentId,
         agents: &[RoleAgent],
-    ) -> Result<Vec<RunId>, Fault> {
+    ) -> Result<Vec<RunId>> {
         let earlier = self.runs.iter().filter_map(Run::lane).filter(|lane| lane.item == item);
-        let (first, group) = (earlier.map(|lane| lane.number).max().unwrap_or(0) + 1, self.next_run());
-        let waiting =
-            self.messages.iter().filter(|it| it.to == Recipient::Item(item) && it.status == Delivery::Queued);
-        let waiting: Vec<_> = waiting.map(|message| (message.from, message.body.clone())).collect();
+        let first = earlier.map(|lane| lane.number).max().unwrap_or(0) + 1;
+        let group = self.next_run();
+        let waiting: Vec<_> = self.queued_for(Actor::Worker(item)).cloned().collect();
         let start = |(agent, number)| {
             let lane = LaneId { item, number };
-            for (from, body) in &waiting {
-                self.post(*from, Recipient::Lane(lane), body.clone())?;
+            for message in &waiting {
+                self.queue(message.from, Actor::Lane(lane), message.body.clone())?;
             }
-            self.add_run(
-                Duty::Work { item, assignment, lane: Some(lane) },
-                Part::Lane { group, number },
-                agent,
-            )
+            let duty = Duty::Work { item, assignment, lane: Some(lane) };
+            self.add_run(duty, RunPart::Lane { group, number }, agent)
         };
         agents.iter().zip(first..).map(start).collect()
     }
@@ -164,9 +157,10 @@ impl Board {
         whose: impl std::fmt::Display,
         sources: &[RunId],
         is_meant: impl Fn(&Run) -> bool,
-    ) -> Result<(RunId, Part), Fault> {
-        let wrong =
-            |message: String| refuse("invalid_source", message, "Name ended Runs of its lanes, each once.");
+    ) -> Result<(RunId, RunPart)> {
+        let wrong = |message: String| {
+            refuse(code::INVALID_SOURCE, message, "Name ended Runs of its lanes, each once.")
+        };
         let mut group = None;
         for (position, &id) in sources.iter().enumerate() {
             let run = self.runs.get(id)?;
@@ -177,12 +171,13 @@ impl Board {
             } else if group.is_some() && group != run.part.group() {
                 return wrong(format!("{id} and {} were not started together", sources[0]));
             } else if run.is_active() {
-                return refuse("run_active", format!("{id} has not ended"), "Leave it out, or wait for it.");
+                let hint = "Leave it out, or wait for it.";
+                return refuse(code::RUN_ACTIVE, format!("{id} has not ended"), hint);
             }
             group = run.part.group();
         }
         match group {
-            Some(group) => Ok((group, Part::Synthesis { group, sources: sources.into() })),
+            Some(group) => Ok((group, RunPart::Synthesis { group, sources: sources.into() })),
             None => wrong("A synthesis needs a source".into()),
         }
     }
@@ -194,7 +189,7 @@ impl Board {
         sources: &[RunId],
         agent: &RoleAgent,
         input: Option<&str>,
-    ) -> Result<GateOutcome<RunId>, Fault> {
+    ) -> Result<GateOutcome<RunId>> {
         self.task.require_active()?;
         self.require_ready(self.idle_item(item)?, "Accept those first.")?;
         let (group, part) = self.synthesis_of(item, sources, |run| run.item() == Some(item))?;
@@ -213,7 +208,7 @@ impl Board {
     }
 
     /// Stops the lanes that are still at work when their result is no longer wanted.
-    pub(crate) fn cancel_lanes(&mut self, chosen: impl Fn(&Run) -> bool, why: &str) -> Result<(), Fault> {
+    pub(crate) fn cancel_lanes(&mut self, chosen: impl Fn(&Run) -> bool, why: &str) -> Result {
         let lanes = self.active_runs().filter(|run| run.part.is_lane() && chosen(run));
         for id in lanes.map(|run| run.id).collect::<Vec<_>>() {
             self.fail_run(id, crate::run::cancellation(why), None)?;
@@ -237,12 +232,12 @@ impl Board {
     }
 
     /// Records what an ended lane has made, once.
-    pub fn record_lane_changes(&mut self, id: RunId, made: LaneChanges) -> Result<(), Fault> {
+    pub fn record_lane_changes(&mut self, id: RunId, made: LaneChanges) -> Result {
         if self.unmeasured().all(|run| run.id != id) {
             return Ok(());
         }
-        let (seat, outcome) = (self.runs.get(id)?.duty.seat().actor(), self.describe_lane_changes(&made));
-        self.log(EventKind::Checks, id, format!("{seat}: {outcome}"));
+        let seat = self.runs.get(id)?.duty.seat().actor();
+        self.log(EventKind::Checks, id, format!("{seat}: {}", self.describe_lane_changes(&made)));
         self.runs.get_mut(id)?.made = Some(made);
         Ok(())
     }
@@ -265,17 +260,17 @@ impl Board {
     }
 
     /// The lane's Run that will read a message: an active one, or a failed one if it is retried.
-    pub(crate) fn reader_in(&self, lane: LaneId) -> Result<&Run, Fault> {
+    pub(crate) fn reader_in(&self, lane: LaneId) -> Result<&Run> {
         self.open_item(lane.item)?;
-        match self.runs.iter().rfind(|run| run.lane() == Some(lane)) {
-            None => refuse("not_found", format!("There is no {lane}"), "The item's Runs name their lanes."),
-            Some(Run { state: RunState::Completed { .. }, .. }) => refuse(
-                "run_ended",
-                format!("{lane} has ended, and has no next turn"),
-                "Give that to the synthesis as its input.",
-            ),
-            Some(run) => Ok(run),
+        let Some(run) = self.runs.iter().rfind(|run| run.lane() == Some(lane)) else {
+            let hint = "The item's Runs name their lanes.";
+            return refuse(Code::NOT_FOUND, format!("There is no {lane}"), hint);
+        };
+        if let RunState::Completed { .. } = run.state {
+            let message = format!("{lane} has ended, and has no next turn");
+            return refuse(code::RUN_ENDED, message, "Give that to the synthesis as its input.");
         }
+        Ok(run)
     }
 
     /// The flags that name a group's ended lanes.

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tenon_types::{Fault, text};
+use tenon_types::{Code, Fault, text};
 
 use crate::id::*;
 use crate::{
-    Actor, Board, Body, EventKind, Lead, Pause, Recipient, RoleAgent, Seat, TaskState, Topic, TurnEnding,
-    WorkspaceId, refuse,
+    Actor, Board, EventKind, Lead, MessageBody, MessageStatus, Pause, Result, RoleAgent, Seat, TaskState,
+    Topic, TurnEnding, WorkspaceId, refuse,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,20 +49,17 @@ impl Board {
         self.wakes.iter().rev().take_while(|wake| !matches!(wake.state, WakeState::Done { .. })).last()
     }
 
-    pub(crate) fn add_to_wake(&mut self, message: MessageId) -> Result<(), Fault> {
-        match self
-            .wakes
-            .iter()
-            .next_back()
-            .filter(|wake| wake.state == WakeState::Pending)
-            .map(|wake| wake.id)
-        {
-            Some(id) => self.wakes.get_mut(id).map(|wake| wake.messages.push(message)),
-            None => self
-                .wakes
-                .add(|id| Wake { id, state: WakeState::Pending, messages: vec![message], events: (0, 0) })
-                .map(drop),
-        }
+    pub(crate) fn add_to_wake(&mut self, message: MessageId) -> Result {
+        let id = match self.wakes.iter().next_back().filter(|wake| wake.state == WakeState::Pending) {
+            Some(wake) => wake.id,
+            None => self.wakes.add(|id| Wake {
+                id,
+                state: WakeState::Pending,
+                messages: vec![],
+                events: (0, 0),
+            })?,
+        };
+        self.wakes.get_mut(id).map(|wake| wake.messages.push(message))
     }
 
     /// Whether the Leader has a turn to take. An active task's checks run on its base first.
@@ -75,10 +72,16 @@ impl Board {
         self.current_wake().filter(|_| may_lead)
     }
 
+    /// The events that a wake would tell of if it started now.
+    pub fn untold_events(&self) -> (u32, u32) {
+        (self.wakes.iter().map(|wake| wake.events.1).max().unwrap_or(0), self.task.events)
+    }
+
     /// Takes the current wake up, for the first time or again, and says in which session.
-    pub fn start_wake(&mut self, id: WakeId, agent: &RoleAgent) -> Result<RoleSessionId, Fault> {
+    pub fn start_wake(&mut self, id: WakeId, agent: &RoleAgent) -> Result<RoleSessionId> {
         let Some(wake) = self.wants_leader().filter(|wake| wake.id == id).cloned() else {
-            return refuse("wake_ended", format!("{id} is not the Leader's turn"), "Wait for the next.");
+            let message = format!("{id} is not the Leader's turn");
+            return refuse(Code::new("wake_ended"), message, "Wait for the next.");
         };
         let session = self.seat(Seat::Leader, agent)?;
         self.claim(WorkspaceId::Main);
@@ -93,9 +96,8 @@ impl Board {
             _ => (!self.wakes.iter().any(has_seen), false),
         };
         if wake.state == WakeState::Pending {
-            let after = self.wakes.iter().map(|wake| wake.events.1).max().unwrap_or(0);
-            self.wakes.get_mut(id)?.events = (after, self.task.events);
-            self.take_queued(Recipient::Leader)?;
+            self.wakes.get_mut(id)?.events = self.untold_events();
+            self.take_queued(Actor::Leader)?;
         }
         self.wakes.get_mut(id)?.state = WakeState::Running { session, briefs, accepted, parked_until: None };
         Ok(session)
@@ -103,7 +105,7 @@ impl Board {
 
     /// Takes a pending wake up in the Leader's present session, so that what causes a wake and its start
     /// can be one transaction.
-    pub fn start_pending_wake(&mut self) -> Result<(), Fault> {
+    pub fn start_pending_wake(&mut self) -> Result {
         let wake = self.wants_leader().filter(|wake| wake.state == WakeState::Pending).map(|wake| wake.id);
         match wake.zip(self.session_of(Seat::Leader).map(|session| session.agent.clone())) {
             Some((id, agent)) => self.start_wake(id, &agent).map(drop),
@@ -112,26 +114,20 @@ impl Board {
     }
 
     /// The agent has recorded the wake's text.
-    pub fn accept_wake(&mut self, id: WakeId, by: RoleSessionId) -> Result<(), Fault> {
-        if matches!(self.wakes.get(id)?.state, WakeState::Running { session, accepted: false, .. } if session == by)
+    pub fn accept_wake(&mut self, id: WakeId, by: RoleSessionId) -> Result {
+        let mut wake = self.wakes.get(id)?.clone();
+        if let WakeState::Running { session, accepted: accepted @ false, .. } = &mut wake.state
+            && *session == by
         {
-            let wake = self.wakes.get_mut(id)?;
-            if let WakeState::Running { accepted, .. } = &mut wake.state {
-                *accepted = true;
-            }
-            let messages = wake.messages.clone();
-            self.mark_delivered(&messages)?;
+            *accepted = true;
+            self.set_delivery(&wake.messages, MessageStatus::Delivered)?;
+            *self.wakes.get_mut(id)? = wake;
         }
         Ok(())
     }
 
     /// Takes the outcome of the Leader's turn. A late one ends nothing.
-    pub fn end_leader_turn(
-        &mut self,
-        id: WakeId,
-        by: RoleSessionId,
-        ending: TurnEnding,
-    ) -> Result<(), Fault> {
+    pub fn end_leader_turn(&mut self, id: WakeId, by: RoleSessionId, ending: TurnEnding) -> Result {
         if !matches!(self.wakes.get(id)?.state, WakeState::Running { session, .. } if session == by) {
             return Ok(());
         }
@@ -140,41 +136,36 @@ impl Board {
                 if let WakeState::Running { parked_until, .. } = &mut self.wakes.get_mut(id)?.state {
                     *parked_until = Some(until);
                 }
-                self.log(
-                    EventKind::Session,
-                    by,
-                    format!("The Leader is parked until {until:.0}, as the provider asked"),
-                );
+                let words = format!("The Leader is parked until {until:.0}, as the provider asked");
+                self.log(EventKind::Session, by, words);
             }
             TurnEnding::Failed { failure, .. } => self.fail_leader(failure)?,
             TurnEnding::Reported { output, remarks, .. } => {
                 let wake = self.wakes.get_mut(id)?;
                 wake.state =
                     WakeState::Done { session: Some(by), reply: text::head(&output, REPLY_LIMIT).into() };
-                let messages = wake.messages.clone();
+                let ids = wake.messages.clone();
+                let told: Vec<_> = ids.into_iter().flat_map(|id| self.messages.get(id)).cloned().collect();
                 remarks.iter().for_each(|remark| self.log(EventKind::Workspace, self.task.id, remark));
                 if !output.trim().is_empty() {
                     self.log(EventKind::Session, by, format!("Leader: {output}"));
-                    let mut told = messages.iter().flat_map(|&id| self.messages.get(id));
-                    if told.any(|message| message.from == Actor::Operator) {
+                    if told.iter().any(|message| message.from == Actor::Operator) {
                         self.publish(Topic::Message, "has a reply from its Leader", &output);
                     }
                 }
-                let was_reminded = messages
-                    .iter()
-                    .all(|&id| self.messages.get(id).is_ok_and(|it| it.body == Body::Reminder));
-                match self.task.state == TaskState::Active && !self.is_anything_pending() {
-                    true if was_reminded => self.halt(Pause::Stalled),
-                    true => drop(self.post(Actor::Tenon, Recipient::Leader, Body::Reminder)?),
-                    false => {}
+                if self.task.state != TaskState::Active || self.is_anything_pending() {
+                    return Ok(());
+                } else if !told.iter().all(|message| message.body == MessageBody::Reminder) {
+                    return self.queue(Actor::Tenon, Actor::Leader, MessageBody::Reminder);
                 }
+                self.halt(Pause::Stalled);
             }
         }
         Ok(())
     }
 
     /// An active task pauses, and its wake goes on when it is resumed. A draft's wake is given up.
-    pub fn fail_leader(&mut self, error: Fault) -> Result<(), Fault> {
+    pub fn fail_leader(&mut self, error: Fault) -> Result {
         if let Some(&Wake { state: WakeState::Running { session, .. }, .. }) = self.current_wake() {
             self.note_failure(session, &error)?;
         }
@@ -189,7 +180,7 @@ impl Board {
     }
 
     /// Ends the running wake. Its messages wait for the next unless the agent has recorded them.
-    pub(crate) fn end_wake(&mut self) -> Result<(), Fault> {
+    pub(crate) fn end_wake(&mut self) -> Result {
         let Some(Wake { id, state: WakeState::Running { session, accepted, .. }, messages, .. }) =
             self.current_wake().cloned()
         else {
@@ -198,21 +189,20 @@ impl Board {
         self.wakes.get_mut(id)?.state =
             WakeState::Done { session: accepted.then_some(session), reply: String::new() };
         if !accepted {
-            self.requeue(&messages)?;
+            self.set_delivery(&messages, MessageStatus::Queued)?;
             messages.into_iter().try_for_each(|message| self.add_to_wake(message))?;
         }
         Ok(())
     }
 
     /// After the Leader's session was replaced: the new one takes over at once if the old was at work.
-    pub(crate) fn restart_wake(&mut self) -> Result<(), Fault> {
+    pub(crate) fn restart_wake(&mut self) -> Result {
         let was_running = self.current_wake().is_some_and(|wake| wake.state != WakeState::Pending);
         self.end_wake()?;
         if was_running {
-            self.notify_leader("You take over from an earlier Leader, in the middle of its turn.")
-        } else {
-            Ok(())
+            self.notify_leader("You take over from an earlier Leader, in the middle of its turn.")?;
         }
+        Ok(())
     }
 
     /// Whether something will wake the Leader without its doing anything.

@@ -7,6 +7,7 @@ mod agent_choice;
 mod board;
 mod bulletin;
 mod candidate;
+pub mod code;
 mod completion;
 mod conversation;
 mod dispatch;
@@ -27,23 +28,23 @@ mod task;
 mod workflow;
 
 pub use agent_choice::*;
-pub use board::{Actor, Board, BoardChange, EventKind, GateOutcome, Record, Row, Table, TaskEvent};
+pub use board::{Actor, Board, BoardChange, EventKind, GateOutcome, Record, RecordRow, Table, TaskEvent};
 pub use bulletin::{Bulletin, Topic};
-pub use candidate::{Candidate, Source};
+pub use candidate::{Candidate, CandidateSource};
 pub use completion::Delivered;
-pub use conversation::{Body, Delivery, Message, Mode, Question, QuestionState, Recipient};
+pub use conversation::{Message, MessageBody, MessageStatus, Question, QuestionState, SendMode};
 pub use dispatch::{Assignment, Dispatch, Excerpt};
 pub use grant::{Allowed, GrantStatus, GrantTerms, MergeMethod, ReleaseGrant, Repository, StepKind};
 pub use id::*;
-pub use integration::{CheckResult, Checks, Conflicts, Integration, IntegrationState, Purpose};
+pub use integration::{CheckResult, Checks, Conflicts, Integration, IntegrationState, MergePurpose};
 pub use item::{Item, ItemEdit, ItemState, MergedChanges, NewItem};
-pub use lane::{LaneChanges, Part, require_lane_count};
+pub use lane::{LaneChanges, RunPart, require_lane_count};
 pub use leader::{Wake, WakeState};
 pub use notes::{Artifact, Decision};
 pub use outlook::{Outlook, WorkspaceId};
 pub use plan::{Budget, Lead, LeftOut, TaskEdit, TaskFlags, TaskGrants, TaskPlan, TaskProject};
 pub use project::{Knowledge, KnowledgeState, Project, ProjectName, Recipe};
-pub use review::{Review, ReviewRule, ReviewState, Subject, Verdict};
+pub use review::{Review, ReviewRule, ReviewState, ReviewSubject, Verdict};
 pub use run::{Duty, Run, RunState, RunTurn, TurnEnding};
 pub use session::{RoleAgent, RoleSession, Seat, Spend};
 pub use task::{Commits, Pause, Task, TaskState};
@@ -60,37 +61,38 @@ pub const TEXT_LIMIT: usize = 128 * 1024;
 /// The most entries of a list that a caller gives.
 pub const LIST_LIMIT: usize = 256;
 
+type Result<T = (), E = Fault> = std::result::Result<T, E>;
+
 /// A refusal: its code, what is wrong, and the next step.
-pub fn refuse<T>(
-    code: &'static str,
-    message: impl Into<String>,
-    hint: impl Into<String>,
-) -> Result<T, Fault> {
-    Err(Fault::new(Code::new(code), message).hint(hint))
+pub fn refuse<T>(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Result<T> {
+    Err(Fault::new(code, message).hint(hint))
+}
+
+/// The refusal of an input that is wrong in itself.
+pub fn invalid<T>(message: impl Into<String>, hint: impl Into<String>) -> Result<T> {
+    Err(Fault::new(Code::INVALID_INPUT, message).hint(hint))
+}
+
+/// A record's state, by the name that it has in JSON.
+pub fn status(state: &impl serde::Serialize) -> String {
+    let value = serde_json::to_value(state).unwrap_or_default();
+    value.get("status").unwrap_or(&value).as_str().unwrap_or_default().into()
 }
 
 /// Text from a caller, which must be neither blank nor too long.
-fn given(what: &str, text: &str, limit: usize) -> Result<String, Fault> {
-    match text.len() {
-        _ if text.trim().is_empty() => {
-            refuse("invalid_input", format!("The {what} is empty"), "Give it some text.")
-        }
-        length if length > limit || text.contains('\0') => refuse(
-            "invalid_input",
-            format!("The {what} is over {limit} bytes, or holds a NUL"),
-            "Shorten it, or point to a file.",
-        ),
-        _ => Ok(text.into()),
+fn given(what: &str, text: &str, limit: usize) -> Result<String> {
+    if text.trim().is_empty() {
+        return invalid(format!("The {what} is empty"), "Give it some text.");
+    } else if text.len() > limit || text.contains('\0') {
+        let message = format!("The {what} is over {limit} bytes, or holds a NUL");
+        return invalid(message, "Shorten it, or point to a file.");
     }
+    Ok(text.into())
 }
 
-fn all_given(what: &str, texts: &[String], limit: usize) -> Result<Vec<String>, Fault> {
+fn all_given(what: &str, texts: &[String], limit: usize) -> Result<Vec<String>> {
     if texts.len() > LIST_LIMIT {
-        return refuse(
-            "invalid_input",
-            format!("A {what} may be given at most {LIST_LIMIT} times"),
-            "Give fewer.",
-        );
+        return invalid(format!("A {what} may be given at most {LIST_LIMIT} times"), "Give fewer.");
     }
     texts.iter().map(|text| given(what, text, limit)).collect()
 }

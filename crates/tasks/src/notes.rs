@@ -1,10 +1,10 @@
 //! Decisions and artifacts, which outlast any conversation.
 
 use serde::{Deserialize, Serialize};
-use tenon_types::{CommitId, Fault};
+use tenon_types::CommitId;
 
 use crate::id::*;
-use crate::{Actor, Board, EventKind, LINE_LIMIT, ProjectName, given};
+use crate::{Actor, Board, EventKind, LINE_LIMIT, ProjectName, Result, given};
 
 const DECISION_LIMIT: usize = 8 * 1024;
 
@@ -30,11 +30,11 @@ pub struct Artifact {
 }
 
 impl Board {
-    pub fn decide(&mut self, text: &str, reason: Option<&str>) -> Result<DecisionId, Fault> {
+    pub fn decide(&mut self, text: &str, reason: Option<&str>) -> Result<DecisionId> {
         self.task.require_open()?;
-        let (by, choice) = (self.by, given("decision", text, DECISION_LIMIT)?);
+        let choice = given("decision", text, DECISION_LIMIT)?;
         let reason = reason.map(|reason| given("reason", reason, DECISION_LIMIT)).transpose()?;
-        let id = self.decisions.add(|id| Decision { id, by, text: choice, reason })?;
+        let id = self.decisions.add(|id| Decision { id, by: self.by, text: choice, reason })?;
         self.log(EventKind::Note, id, format!("Decided: {text}"));
         Ok(id)
     }
@@ -45,7 +45,7 @@ impl Board {
         project: ProjectName,
         commit: CommitId,
         path: &str,
-    ) -> Result<ArtifactId, Fault> {
+    ) -> Result<ArtifactId> {
         self.task.require_open()?;
         let item = self.by.item();
         let title = given("title", title, LINE_LIMIT)?;

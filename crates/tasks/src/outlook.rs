@@ -1,12 +1,12 @@
 //! What follows from a board: what the task waits for, and which workspaces it needs.
 
 use serde::{Deserialize, Serialize};
-use tenon_types::Fault;
+use tenon_types::text;
 
 use crate::id::*;
 use crate::{
-    Board, Delivered, EventKind, ItemState, Lead, Pause, ProjectName, RunState, Subject, TaskState,
-    WakeState, WorkflowState, names,
+    Board, Delivered, EventKind, Item, ItemState, Lead, Pause, ProjectName, Question, ReviewSubject,
+    RunState, TaskState, WakeState, WorkflowState, names,
 };
 
 /// A set of worktrees, one for each project that it covers.
@@ -77,27 +77,19 @@ impl Board {
         if workspace == WorkspaceId::Resolve {
             self.lay_out(None);
         }
-        for name in rescued {
-            self.log(
-                EventKind::Workspace,
-                self.task.id,
-                format!("Unsaved work of the workspace {} is kept as {name}", workspace.name()),
-            );
-        }
+        rescued.iter().for_each(|name| self.note_rescue(workspace, name));
+    }
+
+    pub fn note_rescue(&mut self, workspace: WorkspaceId, name: &str) {
+        let words = format!("Unsaved work of the workspace {} is kept as {name}", workspace.name());
+        self.log(EventKind::Workspace, self.task.id, words);
     }
 
     pub fn spare_workspaces(&self) -> impl Iterator<Item = WorkspaceId> {
-        self.task.workspaces.iter().copied().filter(|workspace| {
-            self.task.is_over()
-                || match *workspace {
-                    WorkspaceId::Item(item) | WorkspaceId::Lane(LaneId { item, .. }) => {
-                        self.items.get(item).is_ok_and(|item| !matches!(item.state, ItemState::Open { .. }))
-                    }
-                    WorkspaceId::Review(review) => {
-                        self.reviews.get(review).is_ok_and(|review| !review.is_active())
-                    }
-                    WorkspaceId::Main | WorkspaceId::Integration | WorkspaceId::Resolve => false,
-                }
+        self.task.workspaces.iter().copied().filter(|workspace| match *workspace {
+            _ if self.task.is_over() => true,
+            WorkspaceId::Review(review) => self.reviews.get(review).is_ok_and(|review| !review.is_active()),
+            _ => workspace.item().is_some_and(|item| self.open_item(item).is_err()),
         })
     }
 
@@ -123,7 +115,8 @@ impl Board {
 
     /// Why the task is paused, and what lets it go on.
     pub(crate) fn explain_pause(&self, pause: &Pause) -> (String, String) {
-        let (id, budget) = (self.task.id, self.task.plan.budget);
+        let id = self.task.id;
+        let budget = self.task.plan.budget;
         let raise = |flag: &str| format!("Raise the limit with `tenon task update {id} {flag}`.");
         match pause {
             Pause::User => ("the user paused it".into(), format!("Go on with `tenon task resume {id}`.")),
@@ -149,9 +142,9 @@ impl Board {
         }
     }
 
-    /// The outlook after a failure that would have paused the task, had it been possible to store that.
-    pub fn outlook_after(&self, error: Fault) -> Outlook {
-        let (cause, next) = self.explain_pause(&Pause::Failure { error });
+    /// The outlook in a pause, also in one that could not be stored.
+    pub fn outlook_in(&self, pause: &Pause) -> Outlook {
+        let (cause, next) = self.explain_pause(pause);
         Outlook { waiting_for: format!("the user: {cause}"), next, needs_user: true }
     }
 
@@ -168,14 +161,10 @@ impl Board {
             TaskState::Draft => {
                 user("its activation".into(), format!("Start it with `tenon task activate {id}`."))
             }
-            TaskState::Paused { pause } => {
-                let (cause, next) = self.explain_pause(pause);
-                let by_hand = *pause == Pause::User;
-                user(
-                    if by_hand { "the user, who paused it".into() } else { format!("the user: {cause}") },
-                    next,
-                )
+            TaskState::Paused { pause: Pause::User } => {
+                user("the user, who paused it".into(), self.explain_pause(&Pause::User).1)
             }
+            TaskState::Paused { pause } => self.outlook_in(pause),
             TaskState::Completed { .. } if self.wants_delivery() => team("its delivery".into()),
             TaskState::Completed { .. } if let Some(outlook) = self.release_outlook() => outlook,
             TaskState::Completed { delivery: None, .. } => {
@@ -198,13 +187,9 @@ impl Board {
             }
             TaskState::Archived { .. } => user("nothing".into(), "Nothing: it is archived.".into()),
             TaskState::Active => match (self.open_questions().next(), self.under_way()) {
-                (Some(question), busy) => Outlook {
-                    waiting_for: format!(
-                        "the user's answer to {}: {}",
-                        question.id,
-                        tenon_types::text::line(&question.text, 200)
-                    ),
-                    next: format!("Answer with `tenon task question answer {} \"…\"`.", question.id),
+                (Some(Question { id, text, .. }), busy) => Outlook {
+                    waiting_for: format!("the user's answer to {id}: {}", text::line(text, 200)),
+                    next: format!("Answer with `tenon task question answer {id} \"…\"`."),
                     needs_user: busy.is_none(),
                 },
                 (None, Some(busy)) => team(busy),
@@ -232,7 +217,7 @@ impl Board {
                 (format!("{id}, to {step}"), format!("See `tenon task workflow status {id}`."))
             }
             WorkflowState::Stopped { error } => (
-                format!("{id}, which has stopped: {}", tenon_types::text::line(&error.message, 200)),
+                format!("{id}, which has stopped: {}", text::line(&error.message, 200)),
                 format!("See `tenon task workflow status {id}`."),
             ),
             WorkflowState::Completed => {
@@ -271,24 +256,24 @@ impl Board {
     /// The next thing that a user in the Leader's place can do about the items.
     fn manual_step(&self) -> Option<(String, String)> {
         let task = self.task.id;
-        let current = self.items.iter().filter_map(|item| match item.state {
-            ItemState::Open { candidate, .. } => candidate.map(|candidate| Subject::Candidate { candidate }),
-            _ => None,
-        });
-        if let Some(first) = current.chain([Subject::Heads]).find_map(|it| self.lanes_awaiting_synthesis(it))
+        let current = self
+            .open_items()
+            .filter_map(Item::candidate)
+            .map(|candidate| ReviewSubject::Candidate { candidate });
+        if let Some(first) =
+            current.chain([ReviewSubject::Heads]).find_map(|it| self.lanes_awaiting_synthesis(it))
         {
             let command = format!("review request {task}{}", self.source_flags(first.run));
             return Some((format!("a synthesis of the lanes of {}", first.id), command));
         } else if self.items.iter().next().is_none() && self.task.heads() == self.task.bases() {
             return Some(("its first item".into(), format!("work create {task} --title … --objective …")));
         }
-        let mut open = self.items.iter().filter(|item| matches!(item.state, ItemState::Open { .. }));
-        let item =
-            open.clone().find(|item| self.open_dependencies(item).is_empty()).or_else(|| open.next())?;
+        let is_ready = |item: &&Item| self.open_dependencies(item).is_empty();
+        let item = self.open_items().find(is_ready).or(self.open_items().next())?;
         let id = item.id;
         let is_stuck = self.stuck_integration().is_some_and(|stuck| stuck.item == id);
         Some(match item.state {
-            _ if !self.open_dependencies(item).is_empty() => {
+            _ if !is_ready(&item) => {
                 (format!("{id}, which depends on a retired item"), format!("work retire {id}"))
             }
             ItemState::Open { candidate: Some(_), .. } if is_stuck => {

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use tenon_types::{CommitId, Fault};
+use tenon_types::CommitId;
 
 use crate::{
-    AgentChoices, LINE_LIMIT, ProjectName, Recipe, ReviewRule, TEXT_LIMIT, all_given, given, refuse,
+    AgentChoices, LINE_LIMIT, ProjectName, Recipe, Result, ReviewRule, TEXT_LIMIT, all_given, given, invalid,
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskPlan {
     pub title: String,
@@ -63,9 +63,10 @@ impl std::fmt::Display for LeftOut {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Lead {
+    #[default]
     Agent,
     /// The user does the Leader's job.
     Manual,
@@ -127,7 +128,7 @@ pub struct TaskEdit {
 }
 
 impl TaskPlan {
-    pub fn edit(&mut self, edit: &TaskEdit) -> Result<(), Fault> {
+    pub fn edit(&mut self, edit: &TaskEdit) -> Result {
         let budget = Budget {
             max_tokens: edit.max_tokens.unwrap_or(self.budget.max_tokens),
             max_cost: edit.max_cost.or(self.budget.max_cost),
@@ -137,7 +138,7 @@ impl TaskPlan {
             || budget.max_attempts == 0
             || budget.max_cost.is_some_and(|cost| !cost.is_normal() || cost < 0.0)
         {
-            return refuse("invalid_input", "A budget must be a number above 0", "Give a larger one.");
+            return invalid("A budget must be a number above 0", "Give a larger one.");
         }
         self.budget = budget;
         self.title = given("title", edit.title.as_ref().unwrap_or(&self.title), LINE_LIMIT)?;

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use tenon_types::Fault;
+use tenon_types::Code;
 
-use crate::{Actor, KnowledgeId, LINE_LIMIT, LIST_LIMIT, all_given, given, refuse};
+use crate::{Actor, KnowledgeId, LINE_LIMIT, LIST_LIMIT, Result, all_given, code, given, refuse};
 
 const NAME_LIMIT: usize = 64;
 const COMMAND_LIMIT: usize = 16 * 1024;
@@ -48,15 +48,13 @@ impl FromStr for ProjectName {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let name = text.trim().to_ascii_lowercase();
-        match name.len() <= NAME_LIMIT
-            && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(is_legal)
-        {
-            true => Ok(Self(name)),
-            false => Err(format!(
-                "a project's name has up to {NAME_LIMIT} letters, digits and -_. and starts with a letter or digit"
-            )),
+        let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+        if name.len() <= NAME_LIMIT && starts_well && name.chars().all(is_legal) {
+            return Ok(Self(name));
         }
+        Err(format!(
+            "a project's name has up to {NAME_LIMIT} letters, digits and -_. and starts with a letter or digit"
+        ))
     }
 }
 
@@ -84,21 +82,15 @@ pub struct Recipe {
 
 impl Recipe {
     /// This one with the parts replaced that `new` gives. A single blank entry clears its part.
-    pub fn with(&self, new: &Self) -> Result<Self, Fault> {
-        let list = |what, old: &Vec<String>, new: &[String], limit| match new {
-            [] => Ok(old.clone()),
+    pub fn with(&self, new: &Self) -> Result<Self> {
+        let list = |what, old: &[String], new: &[String], limit| match new {
+            [] => Ok(old.to_vec()),
             [only] if only.trim().is_empty() => Ok(Vec::new()),
             _ => all_given(what, new, limit),
         };
         Ok(Self {
             checks: list("check", &self.checks, &new.checks, COMMAND_LIMIT)?,
-            setup: list(
-                "setup command",
-                &Vec::from_iter(self.setup.clone()),
-                new.setup.as_slice(),
-                COMMAND_LIMIT,
-            )?
-            .pop(),
+            setup: list("setup command", self.setup.as_slice(), new.setup.as_slice(), COMMAND_LIMIT)?.pop(),
             copy: list("glob", &self.copy, &new.copy, LINE_LIMIT)?,
         })
     }
@@ -123,35 +115,30 @@ pub enum KnowledgeState {
 }
 
 impl Project {
-    pub fn propose(&mut self, text: &str, by: Actor) -> Result<Knowledge, Fault> {
-        if self.knowledge.iter().filter(|entry| entry.status == KnowledgeState::Proposed).count()
-            >= LIST_LIMIT
-        {
+    pub fn propose(&mut self, text: &str, by: Actor) -> Result<Knowledge> {
+        let status = KnowledgeState::Proposed;
+        if self.knowledge.iter().filter(|entry| entry.status == status).count() >= LIST_LIMIT {
             let message = format!("{} has {LIST_LIMIT} open proposals", self.name);
-            return refuse("too_many_proposals", message, "The user must accept or reject some first.");
+            let hint = "The user must accept or reject some first.";
+            return refuse(Code::new("too_many_proposals"), message, hint);
         }
         let id = KnowledgeId(self.name.clone(), self.knowledge.len() as u32 + 1);
-        let entry = Knowledge {
-            id,
-            text: given("text", text, KNOWLEDGE_LIMIT)?,
-            by,
-            status: KnowledgeState::Proposed,
-        };
+        let entry = Knowledge { id, text: given("text", text, KNOWLEDGE_LIMIT)?, by, status };
         self.knowledge.push(entry.clone());
         Ok(entry)
     }
 
     /// A proposal is accepted or rejected, and what was accepted is retired.
-    pub fn decide(&mut self, id: &KnowledgeId, status: KnowledgeState) -> Result<Knowledge, Fault> {
+    pub fn decide(&mut self, id: &KnowledgeId, status: KnowledgeState) -> Result<Knowledge> {
         use KnowledgeState::{Accepted, Proposed, Rejected, Retired};
         let list = format!("See `tenon project knowledge list {}`.", self.name);
         let Some(entry) = self.knowledge.iter_mut().find(|entry| entry.id == *id) else {
-            return refuse("not_found", format!("There is no {id}"), list);
+            return refuse(Code::NOT_FOUND, format!("There is no {id}"), list);
         };
         if !matches!((entry.status, status), (Proposed, Accepted | Rejected) | (Accepted, Retired)) {
             let message =
                 format!("{id} is {:?}, so it cannot become {status:?}", entry.status).to_lowercase();
-            return refuse("illegal_transition", message, list);
+            return refuse(code::ILLEGAL_TRANSITION, message, list);
         }
         entry.status = status;
         Ok(entry.clone())

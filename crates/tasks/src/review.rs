@@ -5,13 +5,13 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
-use tenon_types::Fault;
+use tenon_types::{Code, Fault};
 
 use crate::id::*;
 use crate::lane::attempts;
 use crate::{
-    Actor, Board, Commits, Duty, EventKind, GateOutcome, MergeMethod, Part, RoleAgent, RunState, StepKind,
-    TEXT_LIMIT, given, names, refuse, require_lane_count,
+    Actor, Board, Commits, Duty, EventKind, GateOutcome, MergeMethod, Result, RoleAgent, RunPart, RunState,
+    StepKind, TEXT_LIMIT, code, given, names, refuse, require_lane_count,
 };
 
 /// The bases, and the commits that are compared with them.
@@ -56,7 +56,7 @@ pub struct Review {
     pub id: ReviewId,
     pub status: ReviewState,
     #[serde(flatten)]
-    pub subject: Subject,
+    pub subject: ReviewSubject,
     pub bases: Commits,
     pub commits: Commits,
     pub run: RunId,
@@ -70,7 +70,7 @@ pub struct Review {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "subject", rename_all = "snake_case")]
-pub enum Subject {
+pub enum ReviewSubject {
     Candidate {
         candidate: CandidateId,
     },
@@ -93,19 +93,19 @@ impl Review {
     }
 }
 
-fn require_ended<'a>(mut reviews: impl Iterator<Item = &'a Review>) -> Result<(), Fault> {
+fn require_ended<'a>(mut reviews: impl Iterator<Item = &'a Review>) -> Result {
     reviews.find(|review| review.is_active()).map_or(Ok(()), |review| {
         let hint = format!("Wait for {}, or cancel it.", review.run);
-        refuse("run_active", format!("{} is reading the same commits", review.id), hint)
+        refuse(code::RUN_ACTIVE, format!("{} is reading the same commits", review.id), hint)
     })
 }
 
 impl Board {
     /// What a review of the subject would compare now.
-    pub(crate) fn range(&self, subject: Subject) -> Result<Range, Fault> {
+    pub fn range(&self, subject: ReviewSubject) -> Result<Range> {
         match subject {
-            Subject::Heads => Ok((self.task.bases(), self.task.heads())),
-            Subject::Candidate { candidate } => {
+            ReviewSubject::Heads => Ok((self.task.bases(), self.task.heads())),
+            ReviewSubject::Candidate { candidate } => {
                 self.candidates.get(candidate).map(|it| (it.bases.clone(), it.commits.clone()))
             }
         }
@@ -113,68 +113,64 @@ impl Board {
 
     /// The reviews of exactly these commits, the newest first.
     fn reviews_of(&self, (bases, commits): &Range) -> Vec<&Review> {
-        self.reviews
-            .iter()
-            .rev()
-            .filter(|review| review.commits == *commits && review.bases == *bases)
-            .collect()
+        self.reviews.iter().rev().filter(|it| it.commits == *commits && it.bases == *bases).collect()
     }
 
     /// `None` for a review of the whole task.
     pub fn item_of(&self, review: &Review) -> Option<ItemId> {
-        let Subject::Candidate { candidate } = review.subject else { return None };
+        let ReviewSubject::Candidate { candidate } = review.subject else { return None };
         self.candidates.get(candidate).ok().map(|it| it.item)
     }
 
-    pub fn part_of(&self, review: &Review) -> &Part {
-        self.runs.get(review.run).map_or(&Part::Whole, |run| &run.part)
+    pub fn part_of(&self, review: &Review) -> &RunPart {
+        self.runs.get(review.run).map_or(&RunPart::Whole, |run| &run.part)
     }
 
-    fn require_review_left(&self, earlier: &[&Review], next: &Part) -> Result<(), Fault> {
+    fn require_review_left(&self, earlier: &[&Review], next: &RunPart) -> Result {
         let most = self.task.plan.budget.max_attempts;
         if attempts(earlier.iter().map(|review| self.part_of(review)).chain([next])) <= most {
             return Ok(());
         }
-        refuse(
-            "attempt_limit",
-            format!("These commits have had {most} reviews, which is the budget of attempts"),
-            "Change them, go on with an override and its reason, or have the user raise --max-attempts.",
-        )
+        let message = format!("These commits have had {most} reviews, which is the budget of attempts");
+        let hint =
+            "Change them, go on with an override and its reason, or have the user raise --max-attempts.";
+        refuse(code::ATTEMPT_LIMIT, message, hint)
     }
 
     /// Starts a review, unless one of the same commits is under way.
-    pub fn request_review(&mut self, subject: Subject, reviewer: &RoleAgent) -> Result<ReviewId, Fault> {
+    pub fn request_review(&mut self, subject: ReviewSubject, reviewer: &RoleAgent) -> Result<ReviewId> {
         self.task.require_active()?;
         let range = self.range(subject)?;
         let earlier = self.reviews_of(&range);
         if let Some(review) = earlier.iter().find(|it| it.is_active() && !self.part_of(it).is_lane()) {
             return Ok(review.id);
         }
-        self.require_review_left(&earlier, &Part::Whole)?;
-        self.add_review(subject, range, Part::Whole, reviewer)
+        self.require_review_left(&earlier, &RunPart::Whole)?;
+        self.add_review(subject, range, RunPart::Whole, reviewer)
     }
 
     /// Starts a review in each lane, and gives the first. Their verdicts are only advice for a synthesis.
     pub fn request_review_lanes(
         &mut self,
-        subject: Subject,
+        subject: ReviewSubject,
         reviewers: &[RoleAgent],
-    ) -> Result<ReviewId, Fault> {
+    ) -> Result<ReviewId> {
         self.task.require_active()?;
         require_lane_count(reviewers.len())?;
-        let (range, group) = (self.range(subject)?, self.next_run());
+        let range = self.range(subject)?;
+        let group = self.next_run();
         let earlier = self.reviews_of(&range);
         require_ended(earlier.iter().copied())?;
-        self.require_review_left(&earlier, &Part::Whole)?;
+        self.require_review_left(&earlier, &RunPart::Whole)?;
         let first = ReviewId::new(self.task.id, self.reviews.iter().count() as u32 + 1);
         for (reviewer, number) in reviewers.iter().zip(1..) {
-            self.add_review(subject, range.clone(), Part::Lane { group, number }, reviewer)?;
+            self.add_review(subject, range.clone(), RunPart::Lane { group, number }, reviewer)?;
         }
         Ok(first)
     }
 
     /// Starts the review that weighs lanes' findings and gives the verdict.
-    pub fn synthesize_reviews(&mut self, sources: &[RunId], reviewer: &RoleAgent) -> Result<ReviewId, Fault> {
+    pub fn synthesize_reviews(&mut self, sources: &[RunId], reviewer: &RoleAgent) -> Result<ReviewId> {
         self.task.require_active()?;
         let (group, part) = self.synthesis_of("a review", sources, |run| run.review().is_some())?;
         self.add_to_group(group, part, reviewer)
@@ -184,13 +180,13 @@ impl Board {
     pub(crate) fn add_to_group(
         &mut self,
         like: RunId,
-        part: Part,
+        part: RunPart,
         reviewer: &RoleAgent,
-    ) -> Result<ReviewId, Fault> {
+    ) -> Result<ReviewId> {
         let Some(Review { subject, bases, commits, .. }) =
             self.reviews.iter().find(|it| it.run == like).cloned()
         else {
-            return refuse("invalid_source", format!("{like} is not a review"), "Name a Reviewer's Run.");
+            return refuse(code::INVALID_SOURCE, format!("{like} is not a review"), "Name a Reviewer's Run.");
         };
         let range = (bases, commits);
         let earlier = self.reviews_of(&range);
@@ -201,16 +197,16 @@ impl Board {
 
     pub(crate) fn add_review(
         &mut self,
-        subject: Subject,
+        subject: ReviewSubject,
         (bases, commits): Range,
-        part: Part,
+        part: RunPart,
         reviewer: &RoleAgent,
-    ) -> Result<ReviewId, Fault> {
-        let (task, run) = (self.task.id, self.next_run());
-        let status = ReviewState::Pending;
+    ) -> Result<ReviewId> {
+        let run = self.next_run();
+
         let review = self.reviews.add(|id| Review {
             id,
-            status,
+            status: ReviewState::Pending,
             subject,
             bases,
             commits,
@@ -219,22 +215,21 @@ impl Board {
             verdict: None,
             overridden: None,
         })?;
-        let what = if let Subject::Candidate { candidate } = subject {
-            candidate.to_string()
-        } else {
-            task.to_string()
+        let what = match subject {
+            ReviewSubject::Candidate { candidate } => candidate.to_string(),
+            ReviewSubject::Heads => self.task.id.to_string(),
         };
         let how = match &part {
-            Part::Whole => String::new(),
-            Part::Lane { number, .. } => format!(", in lane {number}"),
-            Part::Synthesis { sources, .. } => format!(", as the synthesis of {}", names(sources)),
+            RunPart::Whole => String::new(),
+            RunPart::Lane { number, .. } => format!(", in lane {number}"),
+            RunPart::Synthesis { sources, .. } => format!(", as the synthesis of {}", names(sources)),
         };
         self.log(EventKind::Review, review, format!("Requested for {what}{how}"));
         self.add_run(Duty::Review { review }, part, reviewer).map(|_| review)
     }
 
     /// Keeps a review's state in step with its Run's.
-    pub(crate) fn follow_run(&mut self, id: RunId) -> Result<(), Fault> {
+    pub(crate) fn follow_run(&mut self, id: RunId) -> Result {
         let run = self.runs.get(id)?;
         let Some(review) = run.review() else { return Ok(()) };
         self.reviews.get_mut(review)?.status = match run.state {
@@ -247,35 +242,33 @@ impl Board {
     }
 
     /// The Reviewer gives it while it runs. The user may also give one that a completed review lacks.
-    pub fn give_verdict(&mut self, id: ReviewId, verdict: Verdict) -> Result<(), Fault> {
+    pub fn give_verdict(&mut self, id: ReviewId, verdict: Verdict) -> Result {
         self.task.require_started()?;
         let review = self.reviews.get(id)?;
         let is_missing =
             self.by == Actor::User && review.status == ReviewState::Completed && review.verdict.is_none();
         if !review.is_active() && !is_missing {
-            return refuse("review_ended", format!("{id} has ended"), "Request a new review.");
+            return refuse(Code::new("review_ended"), format!("{id} has ended"), "Request a new review.");
         }
         self.reviews.get_mut(id)?.verdict = Some(verdict);
-        self.log(
-            EventKind::Review,
-            id,
-            if verdict == Verdict::Approve { "Verdict: approve" } else { "Verdict: request changes" },
-        );
+        let words = if verdict == Verdict::Approve { "approve" } else { "request changes" };
+        self.log(EventKind::Review, id, format!("Verdict: {words}"));
         Ok(())
     }
 
-    pub(crate) fn review_pending<T>(&self, review: ReviewId) -> Result<GateOutcome<T>, Fault> {
+    pub(crate) fn review_pending(&self, review: ReviewId) -> Result<GateOutcome<()>> {
         let run = self.reviews.get(review)?.run;
         let hint = match self.by {
             Actor::Leader => "End your turn. Its result will wake you; then make this call again.".into(),
             _ => format!("Wait with `tenon task run wait {run}`, then try again."),
         };
-        GateOutcome::held("review_pending", format!("{review} must finish first"), &hint)
+        let fault = Fault::new(Code::new("review_pending"), format!("{review} must finish first"));
+        Ok(GateOutcome::Held(fault.hint(hint)))
     }
 
     /// The first of the latest lanes on the subject, if no other review has followed them and they have
     /// something to say, now or later.
-    pub fn lanes_awaiting_synthesis(&self, subject: Subject) -> Option<&Review> {
+    pub fn lanes_awaiting_synthesis(&self, subject: ReviewSubject) -> Option<&Review> {
         let reviews = self.reviews_of(&self.range(subject).ok()?);
         let first = reviews
             .iter()
@@ -288,7 +281,7 @@ impl Board {
     }
 
     /// The same for lanes, which are never a verdict by themselves.
-    fn pass_lanes(&mut self, first: ReviewId, overriding: Option<&str>) -> Result<GateOutcome<()>, Fault> {
+    fn pass_lanes(&mut self, first: ReviewId, overriding: Option<&str>) -> Result<GateOutcome<()>> {
         let group = self.reviews.get(first)?.run;
         let synthesize = match self.by {
             Actor::Leader => "Call review_request with their Runs as source_run".into(),
@@ -301,14 +294,14 @@ impl Board {
             (Some(active), _) => self.review_pending(active),
             (None, Some(reason)) => self.override_review(first, reason),
             (None, None) => refuse(
-                "synthesis_due",
+                Code::new("synthesis_due"),
                 format!("The lanes of {first} have ended, and only their synthesis gives a verdict"),
                 format!("{synthesize}, or go on with an override and its reason."),
             ),
         }
     }
 
-    fn override_review(&mut self, id: ReviewId, reason: &str) -> Result<GateOutcome<()>, Fault> {
+    fn override_review(&mut self, id: ReviewId, reason: &str) -> Result<GateOutcome<()>> {
         self.reviews.get_mut(id)?.overridden = Some(given("reason", reason, TEXT_LIMIT)?);
         self.task_mut().overrides.push(format!("{id}: {reason}"));
         self.log(EventKind::Review, id, format!("Overridden: {reason}"));
@@ -319,11 +312,11 @@ impl Board {
     /// reviewed and is overridden. A review that is due and missing is started.
     pub(crate) fn pass_review(
         &mut self,
-        subject: Subject,
+        subject: ReviewSubject,
         is_due: bool,
         overriding: Option<&str>,
-        reviewer: Result<RoleAgent, Fault>,
-    ) -> Result<GateOutcome<()>, Fault> {
+        reviewer: Result<RoleAgent>,
+    ) -> Result<GateOutcome<()>> {
         if let Some(first) = self.lanes_awaiting_synthesis(subject) {
             return self.pass_lanes(first.id, overriding);
         }
@@ -336,8 +329,10 @@ impl Board {
         // A lane's objection stands until a review that counts has given a verdict.
         let is_due = is_due || lanes.iter().any(|lane| lane.verdict == Some(Verdict::RequestChanges));
         let Some(&latest) = reviews.first() else {
-            let started = is_due.then(|| self.request_review(subject, &reviewer?)).transpose()?;
-            return started.map_or(Ok(GateOutcome::Open(())), |review| self.review_pending(review));
+            if !is_due {
+                return Ok(GateOutcome::Open(()));
+            }
+            return self.request_review(subject, &reviewer?).and_then(|review| self.review_pending(review));
         };
         // A later review that gave no verdict does not undo an earlier one's.
         let counts = |review: &&&Review| {
@@ -355,7 +350,7 @@ impl Board {
             _ if self.reviews.get(id)?.overridden.is_some() => Ok(GateOutcome::Open(())),
             (_, Some(reason)) => self.override_review(id, reason),
             (Some(Verdict::RequestChanges), None) => refuse(
-                "changes_requested",
+                Code::new("changes_requested"),
                 format!("{id} requests changes"),
                 "Make them, or go on with an override and its reason.",
             ),

@@ -6,8 +6,8 @@ use tenon_types::{Code, Fault, Usage, text};
 
 use crate::id::*;
 use crate::{
-    Assignment, Board, Body, Commits, EventKind, LaneChanges, Part, Recipient, ReviewRule, RoleAgent, Seat,
-    Source, Subject, refuse,
+    Actor, Assignment, Board, CandidateSource, Commits, EventKind, LaneChanges, MessageBody, MessageStatus,
+    Result, ReviewRule, ReviewSubject, RoleAgent, RunPart, Seat, code, invalid, refuse,
 };
 
 const OUTPUT_LIMIT: usize = 1 << 20;
@@ -20,7 +20,7 @@ pub struct Run {
     pub state: RunState,
     #[serde(flatten)]
     pub duty: Duty,
-    pub part: Part,
+    pub part: RunPart,
     /// Only a lane of work has it, once it has ended.
     pub made: Option<LaneChanges>,
     pub agent: RoleAgent,
@@ -118,7 +118,7 @@ impl Run {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        matches!(&self.state, RunState::Failed { failure, .. } if failure.code == Code::CANCELLED)
+        self.failure().is_some_and(|failure| failure.code == Code::CANCELLED)
     }
 
     pub fn review(&self) -> Option<ReviewId> {
@@ -156,10 +156,8 @@ fn flaw(output: &str) -> Option<Fault> {
         length if length > OUTPUT_LIMIT => "is over 1 MiB",
         _ => return None,
     };
-    Some(
-        Fault::new(Code::new("invalid_output"), format!("The agent's final message {cause}"))
-            .hint("Its work is saved: dispatch the item again."),
-    )
+    let fault = Fault::new(Code::new("invalid_output"), format!("The agent's final message {cause}"));
+    Some(fault.hint("Its work is saved: dispatch the item again."))
 }
 
 impl Board {
@@ -177,49 +175,42 @@ impl Board {
         self.runs.iter().rfind(|run| run.duty.seat() == Seat::Worker(item))
     }
 
-    pub fn assignment_of(&self, run: &Run) -> Result<&Assignment, Fault> {
+    pub fn assignment_of(&self, run: &Run) -> Result<&Assignment> {
         match run.duty {
             Duty::Work { assignment, .. } => self.assignments.get(assignment),
-            Duty::Review { .. } => {
-                refuse("invalid_input", format!("{} is a review", run.id), "Name a Worker's Run.")
-            }
+            Duty::Review { .. } => invalid(format!("{} is a review", run.id), "Name a Worker's Run."),
         }
     }
 
     /// Whether the Run goes on from an earlier one's files. A synthesis does so only when it is retried.
     pub fn has_earlier_work(&self, run: &Run) -> bool {
-        let is_synthesis = matches!(run.part, Part::Synthesis { .. });
         let mut earlier = self.runs.iter().take_while(|other| other.id < run.id);
-        earlier.any(
-            |other| if is_synthesis { other.duty == run.duty } else { other.duty.seat() == run.duty.seat() },
-        )
+        match run.part {
+            RunPart::Synthesis { .. } => earlier.any(|other| other.duty == run.duty),
+            _ => earlier.any(|other| other.duty.seat() == run.duty.seat()),
+        }
     }
 
     pub(crate) fn next_run(&self) -> RunId {
         RunId::new(self.task.id, self.runs.iter().count() as u32 + 1)
     }
 
-    fn take_queued_for(&mut self, duty: Duty) -> Result<Vec<MessageId>, Fault> {
-        duty.seat().recipient().map_or(Ok(Vec::new()), |to| self.take_queued(to))
-    }
-
-    pub(crate) fn add_run(&mut self, duty: Duty, part: Part, agent: &RoleAgent) -> Result<RunId, Fault> {
+    pub(crate) fn add_run(&mut self, duty: Duty, part: RunPart, agent: &RoleAgent) -> Result<RunId> {
         let session = self.seat(duty.seat(), agent)?;
-        let messages = self.take_queued_for(duty)?;
-        let (turn, created_at) = (RunTurn { number: 1, briefs: true, messages, accepted: false }, self.now);
-        let (state, agent, usage) = (RunState::Queued, agent.clone(), Usage::default());
+        let messages = self.take_queued(duty.seat().actor())?;
+
         let id = self.runs.add(|id| Run {
             id,
-            state,
+            state: RunState::Queued,
             duty,
             part,
             made: None,
-            agent,
+            agent: agent.clone(),
             session,
-            turn,
+            turn: RunTurn { number: 1, briefs: true, messages, accepted: false },
             earlier_reports: Vec::new(),
-            usage,
-            created_at,
+            usage: Usage::default(),
+            created_at: self.now,
             started_at: None,
             ended_at: None,
         })?;
@@ -228,13 +219,13 @@ impl Board {
     }
 
     /// Takes a Run up, for the first time or after it was parked, paused or cut off by a crash.
-    pub fn start_run(&mut self, id: RunId) -> Result<(), Fault> {
+    pub fn start_run(&mut self, id: RunId) -> Result {
         self.task.require_active()?;
-        let (now, run) = (self.now, self.require_active_run(id)?);
-        let duty = run.duty;
-        if run.state != RunState::Running {
+        let Run { duty, ref state, .. } = *self.require_active_run(id)?;
+        if *state != RunState::Running {
             let run = self.runs.get_mut(id)?;
-            (run.state, run.started_at) = (RunState::Running, run.started_at.or(Some(now)));
+            run.state = RunState::Running;
+            run.started_at.get_or_insert(self.now);
             self.log(EventKind::Run, id, format!("Running for {}", duty.seat().actor()));
             self.follow_run(id)?;
         }
@@ -242,25 +233,25 @@ impl Board {
         Ok(())
     }
 
-    fn require_active_run(&self, id: RunId) -> Result<&Run, Fault> {
+    fn require_active_run(&self, id: RunId) -> Result<&Run> {
         match self.runs.get(id)? {
             run if run.is_active() => Ok(run),
-            _ => refuse("run_ended", format!("{id} has ended"), "Dispatch its item again for more work."),
+            _ => refuse(code::RUN_ENDED, format!("{id} has ended"), "Dispatch its item again for more work."),
         }
     }
 
     /// The agent has recorded the turn's input.
-    pub fn accept_turn(&mut self, id: RunId, number: u32) -> Result<(), Fault> {
+    pub fn accept_turn(&mut self, id: RunId, number: u32) -> Result {
         let turn = self.runs.get(id)?.turn.clone();
         if turn.number == number && !turn.accepted {
             self.runs.get_mut(id)?.turn.accepted = true;
-            self.mark_delivered(&turn.messages)?;
+            self.set_delivery(&turn.messages, MessageStatus::Delivered)?;
         }
         Ok(())
     }
 
     /// Moves an active Run on to the messages that wait for it.
-    pub(crate) fn next_turn(&mut self, id: RunId, messages: Vec<MessageId>) -> Result<(), Fault> {
+    pub(crate) fn next_turn(&mut self, id: RunId, messages: Vec<MessageId>) -> Result {
         let turn = &mut self.runs.get_mut(id)?.turn;
         *turn = RunTurn { number: turn.number + 1, briefs: false, messages, accepted: false };
         Ok(())
@@ -274,9 +265,10 @@ impl Board {
         number: u32,
         ending: TurnEnding,
         reviewer: Option<&RoleAgent>,
-    ) -> Result<(), Fault> {
+    ) -> Result {
         let run = self.runs.get(id)?;
-        let (duty, is_current) = (run.duty, run.turn.number == number);
+        let duty = run.duty;
+        let is_current = run.turn.number == number;
         match (ending, &run.state) {
             (TurnEnding::Reported { output, .. }, RunState::Failed { failure, output: None })
                 if is_current && flaw(&output).is_none() =>
@@ -295,7 +287,7 @@ impl Board {
                 self.fail_run(id, failure, output.filter(|output| flaw(output).is_none()))
             }
             (TurnEnding::Reported { output, commits, remarks }, _) => {
-                let queued = self.take_queued_for(duty)?;
+                let queued = self.take_queued(duty.seat().actor())?;
                 if !queued.is_empty() {
                     self.runs.get_mut(id)?.earlier_reports.extend(flaw(&output).is_none().then_some(output));
                     return self.next_turn(id, queued);
@@ -305,61 +297,55 @@ impl Board {
                 let mut candidate = None;
                 if let Duty::Work { item, assignment, lane: None } = duty {
                     let bases = self.assignments.get(assignment)?.bases.clone();
-                    candidate =
-                        Some(self.add_candidate(item, &output, Source::Run { run: id }, bases, commits)?);
+                    candidate = Some(self.add_candidate(
+                        item,
+                        &output,
+                        CandidateSource::Run { run: id },
+                        bases,
+                        commits,
+                    )?);
                 }
                 let words = format!("Completed for {}: {}", duty.seat().actor(), text::line(&output, 160));
                 self.end_run(id, RunState::Completed { output }, &words, remarks)?;
-                let is_due = self.task.plan.review == ReviewRule::Always;
-                match candidate.zip(reviewer).filter(|_| is_due) {
-                    Some((candidate, reviewer)) => {
-                        let subject = Subject::Candidate { candidate };
-                        self.add_review(subject, self.range(subject)?, Part::Whole, reviewer).map(drop)
-                    }
-                    None => Ok(()),
+                if let Some((candidate, reviewer)) = candidate.zip(reviewer)
+                    && self.task.plan.review == ReviewRule::Always
+                {
+                    let subject = ReviewSubject::Candidate { candidate };
+                    self.add_review(subject, self.range(subject)?, RunPart::Whole, reviewer)?;
                 }
+                Ok(())
             }
         }
     }
 
-    pub fn cancel_run(&mut self, id: RunId) -> Result<(), Fault> {
+    pub fn cancel_run(&mut self, id: RunId) -> Result {
         self.require_active_run(id)?;
         self.fail_run(id, cancellation(format!("Cancelled by {}", self.by)), None)
     }
 
-    pub(crate) fn fail_run(
-        &mut self,
-        id: RunId,
-        failure: Fault,
-        output: Option<String>,
-    ) -> Result<(), Fault> {
+    pub(crate) fn fail_run(&mut self, id: RunId, failure: Fault, output: Option<String>) -> Result {
         let run = self.runs.get(id)?;
         let words = format!("Failed for {}: {failure}", run.duty.seat().actor());
         self.note_failure(run.session, &failure)?;
         self.end_run(id, RunState::Failed { failure, output }, &words, Vec::new())
     }
 
-    fn end_run(
-        &mut self,
-        id: RunId,
-        state: RunState,
-        words: &str,
-        remarks: Vec<String>,
-    ) -> Result<(), Fault> {
-        let now = self.now;
+    fn end_run(&mut self, id: RunId, state: RunState, words: &str, remarks: Vec<String>) -> Result {
         let run = self.runs.get_mut(id)?;
-        (run.state, run.ended_at) = (state, Some(now));
-        let (from, turn) = (run.duty.seat().actor(), run.turn.clone());
+        run.state = state;
+        run.ended_at = Some(self.now);
+        let from = run.duty.seat().actor();
+        let turn = run.turn.clone();
         match &run.state {
             _ if turn.accepted => {}
             RunState::Failed { failure, .. } if failure.code == Code::DELIVERY_UNKNOWN => {
-                self.set_delivery(&turn.messages, crate::Delivery::Unknown)?
+                self.set_delivery(&turn.messages, MessageStatus::Unknown)?
             }
-            _ => self.requeue(&turn.messages)?,
+            _ => self.set_delivery(&turn.messages, MessageStatus::Queued)?,
         }
         self.log(EventKind::Run, id, words);
         remarks.iter().for_each(|remark| self.log(EventKind::Workspace, id, remark));
         self.follow_run(id)?;
-        self.post(from, Recipient::Leader, Body::Result { run: id }).map(drop)
+        self.queue(from, Actor::Leader, MessageBody::Result { run: id })
     }
 }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use tenon_types::{Fault, Usage, text};
 
 use crate::{
-    Actor, Board, EventKind, ItemId, LINE_LIMIT, LaneId, Pause, Recipient, ReviewId, RoleSessionId, RunState,
-    RunTurn, TaskState, WorkspaceId, given, refuse,
+    Actor, Board, EventKind, ItemId, LINE_LIMIT, LaneId, Pause, Result, ReviewId, RoleSessionId, RunState,
+    RunTurn, TaskState, WorkspaceId, code, given, refuse,
 };
 
 /// A place in the team.
@@ -25,16 +25,6 @@ impl Seat {
             Self::Worker(item) => Actor::Worker(item),
             Self::Lane(lane) => Actor::Lane(lane),
             Self::Reviewer(review) => Actor::Reviewer(review),
-        }
-    }
-
-    /// A Reviewer takes no messages.
-    pub fn recipient(self) -> Option<Recipient> {
-        match self {
-            Self::Leader => Some(Recipient::Leader),
-            Self::Worker(item) => Some(Recipient::Item(item)),
-            Self::Lane(lane) => Some(Recipient::Lane(lane)),
-            Self::Reviewer(_) => None,
         }
     }
 
@@ -128,14 +118,11 @@ impl Board {
     }
 
     pub fn session_of(&self, seat: Seat) -> Option<&RoleSession> {
-        self.sessions
-            .iter()
-            .rfind(|session| session.seat == seat)
-            .filter(|session| session.replaced.is_none())
+        self.sessions.iter().rfind(|it| it.seat == seat).filter(|it| it.replaced.is_none())
     }
 
     /// The seat's session if it has this role, else a new one.
-    pub(crate) fn seat(&mut self, seat: Seat, agent: &RoleAgent) -> Result<RoleSessionId, Fault> {
+    pub(crate) fn seat(&mut self, seat: Seat, agent: &RoleAgent) -> Result<RoleSessionId> {
         match self.session_of(seat).map(|session| (session.id, &session.agent)) {
             Some((id, current)) if current == agent => return Ok(id),
             Some((id, current)) if agent.can_follow(current) => {
@@ -155,7 +142,7 @@ impl Board {
         })
     }
 
-    pub(crate) fn vacate(&mut self, seat: Seat, reason: &str) -> Result<(), Fault> {
+    pub(crate) fn vacate(&mut self, seat: Seat, reason: &str) -> Result {
         if let Some(id) = self.session_of(seat).map(|session| session.id) {
             self.sessions.get_mut(id)?.replaced = Some(reason.into());
         }
@@ -164,29 +151,22 @@ impl Board {
 
     /// Gives a seat a fresh conversation, which starts from the task's records. What is under way goes on
     /// in it.
-    pub fn replace_session(
-        &mut self,
-        seat: Seat,
-        reason: &str,
-        agent: &RoleAgent,
-    ) -> Result<RoleSessionId, Fault> {
+    pub fn replace_session(&mut self, seat: Seat, reason: &str, agent: &RoleAgent) -> Result<RoleSessionId> {
         self.task.require_open()?;
         let Some(old) = self.session_of(seat).map(|session| session.id) else {
-            return refuse("no_session", "That role has no session yet", "It gets a new one when it starts.");
+            let hint = "It gets a new one when it starts.";
+            return refuse(code::NO_SESSION, "That role has no session yet", hint);
         };
         self.vacate(seat, &given("reason", reason, LINE_LIMIT)?)?;
         let new = self.seat(seat, agent)?;
-        if let Some(run) =
-            self.runs.iter().find(|run| run.is_active() && run.session == old).map(|run| run.id)
-        {
+        let under_way = self.active_runs().find(|run| run.session == old).map(|run| run.id);
+        if let Some(run) = under_way {
             let run = self.runs.get_mut(run)?;
-            let turn = RunTurn {
-                number: run.turn.number + 1,
-                briefs: true,
-                accepted: false,
-                messages: run.turn.messages.clone(),
-            };
-            (run.session, run.agent, run.turn, run.state) = (new, agent.clone(), turn, RunState::Queued);
+            run.session = new;
+            run.agent = agent.clone();
+            run.state = RunState::Queued;
+            run.turn =
+                RunTurn { number: run.turn.number + 1, briefs: true, accepted: false, ..run.turn.clone() };
         }
         if seat == Seat::Leader {
             self.restart_wake()?;
@@ -196,7 +176,7 @@ impl Board {
     }
 
     /// Hands what a seat is doing to this agent, if another has it. Says whether it did.
-    pub fn switch_agent(&mut self, seat: Seat, agent: &RoleAgent) -> Result<bool, Fault> {
+    pub fn switch_agent(&mut self, seat: Seat, agent: &RoleAgent) -> Result<bool> {
         let is_other = self.session_of(seat).is_some_and(|session| !agent.can_follow(&session.agent));
         if is_other {
             self.replace_session(seat, &text::line(&format!("{} takes over", agent.label()), 200), agent)?;
@@ -205,30 +185,31 @@ impl Board {
     }
 
     /// Whether a session's token is still good, which each of its operations asks anew.
-    pub fn require_seated(&self, id: RoleSessionId) -> Result<Seat, Fault> {
+    pub fn require_seated(&self, id: RoleSessionId) -> Result<Seat> {
         let session = self.sessions.get(id)?;
-        self.task.require(matches!(
-            (&self.task.state, session.seat),
-            (TaskState::Active, _) | (TaskState::Draft, Seat::Leader)
-        ))?;
+        if session.seat != Seat::Leader || self.task.state != TaskState::Draft {
+            self.task.require_active()?;
+        }
         let has_work = session.seat == Seat::Leader || self.active_runs().any(|run| run.session == id);
         if session.replaced.is_none() && has_work {
             Ok(session.seat)
         } else {
-            refuse("session_revoked", format!("{id} has been replaced, or its Run has ended"), "Stop here.")
+            let message = format!("{id} has been replaced, or its Run has ended");
+            refuse(code::SESSION_REVOKED, message, "Stop here.")
         }
     }
 
-    pub fn bind_session(&mut self, id: RoleSessionId, native_id: &str) -> Result<(), Fault> {
+    pub fn bind_session(&mut self, id: RoleSessionId, native_id: &str) -> Result {
         let session = self.sessions.get(id)?;
         if session.native_id.as_deref() != Some(native_id) || session.is_doubt_known {
             let session = self.sessions.get_mut(id)?;
-            (session.native_id, session.is_doubt_known) = (Some(native_id.into()), false);
+            session.native_id = Some(native_id.into());
+            session.is_doubt_known = false;
         }
         Ok(())
     }
 
-    pub(crate) fn note_failure(&mut self, id: RoleSessionId, failure: &Fault) -> Result<(), Fault> {
+    pub(crate) fn note_failure(&mut self, id: RoleSessionId, failure: &Fault) -> Result {
         if failure.code == tenon_types::Code::UNKNOWN_EFFECTS {
             self.sessions.get_mut(id)?.is_doubt_known = true;
         }
@@ -236,16 +217,14 @@ impl Board {
     }
 
     /// Takes a session's running total, so a report that is repeated or late changes nothing.
-    pub fn charge(&mut self, id: RoleSessionId, total: Spend) -> Result<(), Fault> {
+    pub fn charge(&mut self, id: RoleSessionId, total: Spend) -> Result {
         let before = self.sessions.get(id)?.spend;
         if total.tokens <= before.tokens {
             return Ok(());
         }
         self.sessions.get_mut(id)?.spend = total;
-        if let Some(run) =
-            self.runs.iter().rfind(|run| run.session == id && run.started_at.is_some()).map(|run| run.id)
-        {
-            self.runs.get_mut(run)?.usage += total.usage.since(&before.usage);
+        if let Some(run) = self.runs.iter().rfind(|run| run.session == id && run.started_at.is_some()) {
+            self.runs.get_mut(run.id)?.usage += total.usage.since(&before.usage);
         }
         if self.is_over_budget() {
             self.halt(Pause::Budget);
@@ -258,7 +237,8 @@ impl Board {
     }
 
     pub fn is_over_budget(&self) -> bool {
-        let (spend, budget) = (self.spend(), self.task.plan.budget);
+        let spend = self.spend();
+        let budget = self.task.plan.budget;
         spend.tokens >= budget.max_tokens
             || budget.max_cost.zip(spend.usage.cost).is_some_and(|(limit, cost)| cost >= limit)
     }

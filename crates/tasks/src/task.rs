@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tenon_types::{CommitId, Fault};
+use tenon_types::{Code, CommitId, Fault};
 
 use crate::{
-    Actor, Board, Delivered, EventKind, IntegrationId, ItemId, ProjectName, TaskEdit, TaskId, TaskPlan,
-    TaskProject, Topic, WorkspaceId, names, refuse,
+    Actor, Board, Delivered, EventKind, IntegrationId, ItemId, ProjectName, Result, TaskEdit, TaskId,
+    TaskPlan, TaskProject, Topic, WorkspaceId, code, invalid, names, refuse, status,
 };
 
 /// A commit in each of some projects.
@@ -83,16 +83,18 @@ impl Task {
     }
 
     /// The project that is meant, which need not be named if there is only one.
-    pub fn project(&self, name: Option<&ProjectName>) -> Result<&TaskProject, Fault> {
+    pub fn project(&self, name: Option<&ProjectName>) -> Result<&TaskProject> {
         let all =
             || format!("Name one of {}.", names(self.plan.projects.iter().map(|project| &project.name)));
-        match (name, self.plan.projects.as_slice()) {
+        match (name, &self.plan.projects[..]) {
             (None, [only]) => Ok(only),
-            (None, _) => refuse("invalid_input", format!("{} has several projects", self.id), all()),
-            (Some(name), projects) => match projects.iter().find(|project| project.name == *name) {
-                Some(project) => Ok(project),
-                None => refuse("out_of_scope", format!("{name} is not a project of {}", self.id), all()),
-            },
+            (None, _) => invalid(format!("{} has several projects", self.id), all()),
+            (Some(name), projects) if let Some(found) = projects.iter().find(|it| it.name == *name) => {
+                Ok(found)
+            }
+            (Some(name), _) => {
+                refuse(code::OUT_OF_SCOPE, format!("{name} is not a project of {}", self.id), all())
+            }
         }
     }
 
@@ -101,43 +103,48 @@ impl Task {
         !matches!(self.state, TaskState::Draft | TaskState::Active | TaskState::Paused { .. })
     }
 
-    /// Refuses with the task's state, unless `allowed` holds.
-    pub fn require(&self, allowed: bool) -> Result<(), Fault> {
-        let id = self.id;
-        let (code, state, hint) = match &self.state {
-            _ if allowed => return Ok(()),
-            TaskState::Draft => {
-                ("task_draft", "a draft", format!("The user starts it with `tenon task activate {id}`."))
-            }
-            TaskState::Active => {
-                ("task_active", "active", format!("`tenon task show {id}` says what it waits for."))
-            }
-            TaskState::Paused { .. } => {
-                ("task_paused", "paused", format!("It must be resumed first: `tenon task resume {id}`."))
-            }
-            TaskState::Completed { .. } => {
-                ("task_completed", "completed", format!("The user can run `tenon task reopen {id}`."))
-            }
-            TaskState::Cancelled => {
-                ("task_cancelled", "cancelled", format!("The user can run `tenon task reopen {id}`."))
-            }
-            TaskState::Archived { .. } => {
-                ("task_archived", "archived", "That is final: start a new task.".into())
-            }
-        };
-        refuse(code, format!("{id} is {state}"), hint)
+    /// The branch that it has been delivered as, and whether that is merged.
+    pub fn delivered(&self) -> Option<(&str, bool)> {
+        let TaskState::Completed { delivery: Some(delivery), .. } = &self.state else { return None };
+        if let Delivered::Delivered { branch, merged } = delivery { Some((branch, *merged)) } else { None }
     }
 
-    pub fn require_open(&self) -> Result<(), Fault> {
+    /// Its branch in the user's repositories, unless they name another.
+    pub fn branch(&self) -> String {
+        self.delivered().map_or_else(|| format!("tenon/{}", self.id), |(branch, _)| branch.into())
+    }
+
+    /// The refusal of something that its state does not allow.
+    pub fn wrong_state(&self) -> Fault {
+        let id = self.id;
+        let hint = match self.state {
+            TaskState::Draft => format!("The user starts it with `tenon task activate {id}`."),
+            TaskState::Active => format!("`tenon task show {id}` says what it waits for."),
+            TaskState::Paused { .. } => format!("It must be resumed first: `tenon task resume {id}`."),
+            TaskState::Archived { .. } => "That is final: start a new task.".into(),
+            TaskState::Completed { .. } | TaskState::Cancelled => {
+                format!("The user can run `tenon task reopen {id}`.")
+            }
+        };
+        let state = status(&self.state);
+        let article = if self.state == TaskState::Draft { "a " } else { "" };
+        Fault::new(format!("task_{state}").into(), format!("{id} is {article}{state}")).hint(hint)
+    }
+
+    pub fn require(&self, allowed: bool) -> Result {
+        if allowed { Ok(()) } else { Err(self.wrong_state()) }
+    }
+
+    pub fn require_open(&self) -> Result {
         self.require(!self.is_over())
     }
 
     /// Active or paused.
-    pub fn require_started(&self) -> Result<(), Fault> {
+    pub fn require_started(&self) -> Result {
         self.require(!self.is_over() && self.state != TaskState::Draft)
     }
 
-    pub fn require_active(&self) -> Result<(), Fault> {
+    pub fn require_active(&self) -> Result {
         self.require(self.state == TaskState::Active)
     }
 }
@@ -145,19 +152,17 @@ impl Task {
 impl Board {
     /// A draft whose log is still empty; [`Board::announce`] is its first transition.
     pub fn draft(id: TaskId, plan: TaskPlan, now: Timestamp) -> Self {
-        let (overrides, workspaces) = Default::default();
-        let state = TaskState::Draft;
         Self::empty(Task {
             id,
-            state,
+            state: TaskState::Draft,
             plan,
             created_at: now,
             updated_at: now,
             events: 0,
-            overrides,
+            overrides: Vec::new(),
             has_own_changes: false,
             laid_out: None,
-            workspaces,
+            workspaces: BTreeSet::new(),
         })
     }
 
@@ -174,7 +179,7 @@ impl Board {
         self.log_task(words);
     }
 
-    pub fn activate(&mut self) -> Result<(), Fault> {
+    pub fn activate(&mut self) -> Result {
         self.task.require(self.task.state == TaskState::Draft)?;
         self.enter(TaskState::Active, "Activated");
         self.end_wake()?;
@@ -182,7 +187,7 @@ impl Board {
     }
 
     /// A task that was paused for a budget goes on once that is large enough.
-    pub fn update(&mut self, edit: &TaskEdit) -> Result<(), Fault> {
+    pub fn update(&mut self, edit: &TaskEdit) -> Result {
         self.task.require(!matches!(self.task.state, TaskState::Archived { .. }))?;
         self.task_mut().plan.edit(edit)?;
         self.log_task("Updated");
@@ -192,7 +197,7 @@ impl Board {
         match self.task.state {
             TaskState::Paused { pause: Pause::Budget } if !self.is_over_budget() => self.resume()?,
             TaskState::Paused { pause: Pause::Attempts { item } }
-                if self.has_attempts_left(item, &crate::Part::Whole) =>
+                if self.has_attempts_left(item, &crate::RunPart::Whole) =>
             {
                 self.resume()?
             }
@@ -208,7 +213,7 @@ impl Board {
         project: &ProjectName,
         workspace: WorkspaceId,
         files: Vec<crate::LeftOut>,
-    ) -> Result<(), Fault> {
+    ) -> Result {
         let earlier = self.task.project(Some(project))?.left_out.iter().cloned();
         let (own, others): (Vec<_>, Vec<_>) = earlier.partition(|file| file.workspace == Some(workspace));
         if own == files {
@@ -226,7 +231,7 @@ impl Board {
     }
 
     /// No agent's scope widens in place: each gets it when it is next launched.
-    pub fn allow_network(&mut self) -> Result<(), Fault> {
+    pub fn allow_network(&mut self) -> Result {
         self.task.require_open()?;
         if !std::mem::replace(&mut self.task_mut().plan.grants.network, true) {
             self.log_task("Was given the network");
@@ -234,7 +239,7 @@ impl Board {
         Ok(())
     }
 
-    pub fn pause(&mut self) -> Result<(), Fault> {
+    pub fn pause(&mut self) -> Result {
         self.task.require_started()?;
         self.halt(Pause::User);
         Ok(())
@@ -245,21 +250,19 @@ impl Board {
         if self.task.state == TaskState::Active {
             let (cause, next) = self.explain_pause(&pause);
             if pause != Pause::User {
-                self.publish(
-                    Topic::Pause,
-                    &format!("is paused: {}. {next}", cause.trim_end_matches('.')),
-                    "",
-                );
+                let words = format!("is paused: {}. {next}", cause.trim_end_matches('.'));
+                self.publish(Topic::Pause, &words, "");
             }
             self.enter(TaskState::Paused { pause }, format!("Paused: {cause}"));
         }
     }
 
-    pub fn resume(&mut self) -> Result<(), Fault> {
+    pub fn resume(&mut self) -> Result {
         self.task.require_started()?;
         if self.is_over_budget() {
             let (message, hint) = self.explain_pause(&Pause::Budget);
-            return refuse("budget_exhausted", format!("{} cannot go on: {message}", self.task.id), hint);
+            let message = format!("{} cannot go on: {message}", self.task.id);
+            return refuse(Code::new("budget_exhausted"), message, hint);
         }
         if self.task.state != TaskState::Active {
             self.enter(TaskState::Active, "Resumed");
@@ -270,7 +273,7 @@ impl Board {
         Ok(())
     }
 
-    pub fn cancel(&mut self) -> Result<(), Fault> {
+    pub fn cancel(&mut self) -> Result {
         self.task.require_open()?;
         for run in self.active_runs().map(|run| run.id).collect::<Vec<_>>() {
             self.fail_run(run, crate::run::cancellation("The task was cancelled"), None)?;
@@ -282,7 +285,7 @@ impl Board {
         self.end_wake()
     }
 
-    pub fn reopen(&mut self) -> Result<(), Fault> {
+    pub fn reopen(&mut self) -> Result {
         self.task.require(matches!(self.task.state, TaskState::Completed { .. } | TaskState::Cancelled))?;
         self.enter(TaskState::Active, "Reopened");
         self.stop_running_workflow(crate::run::cancellation("The task was reopened"))?;
@@ -292,10 +295,11 @@ impl Board {
         Ok(())
     }
 
-    pub fn archive(&mut self) -> Result<(), Fault> {
+    pub fn archive(&mut self) -> Result {
         let (summary, verified) = match &self.task.state {
             TaskState::Completed { summary, verified, .. } => (Some(summary.clone()), *verified),
-            state => self.task.require(*state == TaskState::Cancelled).map(|()| (None, false))?,
+            TaskState::Cancelled => (None, false),
+            _ => return Err(self.task.wrong_state()),
         };
         self.enter(TaskState::Archived { summary, verified }, "Archived");
         Ok(())
@@ -312,7 +316,9 @@ impl Board {
 
     pub(crate) fn move_heads(&mut self, heads: &Commits) {
         for project in &mut self.task_mut().plan.projects {
-            heads.get(&project.name).inspect(|&head| project.head = head.clone());
+            if let Some(head) = heads.get(&project.name) {
+                project.head = head.clone();
+            }
         }
     }
 }

@@ -6,8 +6,8 @@ use tenon_types::{Code, CommitId, Fault};
 
 use crate::id::*;
 use crate::{
-    Board, EventKind, GrantStatus, MergeMethod, ProjectName, Repository, StepKind, TaskState, Topic, names,
-    refuse,
+    Board, EventKind, GrantStatus, MergeMethod, ProjectName, Repository, Result, StepKind, TaskState, Topic,
+    code, invalid, names, refuse,
 };
 
 const MOST_STEPS: usize = 32;
@@ -34,6 +34,10 @@ pub enum Step {
 }
 
 impl Step {
+    pub fn probe(&self) -> Option<&str> {
+        if let Self::Command { probe, .. } = self { Some(probe) } else { None }
+    }
+
     pub fn kind(&self) -> StepKind {
         match self {
             Self::Push => StepKind::Push,
@@ -139,7 +143,8 @@ impl Workflow {
 
     /// What a step does, in a few words.
     pub fn describe(&self, step: &Step) -> String {
-        let (branch, base) = (&self.plan.branch, self.plan.base.as_deref().unwrap_or_default());
+        let branch = &self.plan.branch;
+        let base = self.plan.base.as_deref().unwrap_or_default();
         match step {
             Step::Push => format!("push {branch}"),
             Step::Pr => format!("open a pull request into {base}"),
@@ -152,7 +157,7 @@ impl Workflow {
 }
 
 /// Refuses steps that cannot follow each other in this plan.
-pub fn require_order(steps: &[Step], plan: &ReleasePlan) -> Result<(), Fault> {
+pub fn require_order(steps: &[Step], plan: &ReleasePlan) -> Result {
     let all = |kind| steps.iter().enumerate().filter(move |(_, step)| step.kind() == kind).map(|(at, _)| at);
     let order = [StepKind::Push, StepKind::Pr, StepKind::Ci, StepKind::Merge];
     let has = |kind| all(kind).next().is_some();
@@ -168,7 +173,7 @@ pub fn require_order(steps: &[Step], plan: &ReleasePlan) -> Result<(), Fault> {
         (has(StepKind::Merge) && plan.draft, "A draft cannot be merged"),
     ];
     let flaw = flaws.into_iter().find_map(|(is_so, words)| is_so.then_some(words));
-    flaw.map_or(Ok(()), |flaw| refuse("invalid_input", flaw, "Change the plan."))
+    flaw.map_or(Ok(()), |flaw| invalid(flaw, "Change the plan."))
 }
 
 impl Board {
@@ -177,7 +182,7 @@ impl Board {
         grant: GrantId,
         plan: ReleasePlan,
         steps: Vec<Step>,
-    ) -> Result<WorkflowId, Fault> {
+    ) -> Result<WorkflowId> {
         self.require_releasable()?;
         require_order(&steps, &plan)?;
         if let Some((code, what)) = lapse(self.grants.get(grant)?.standing(self.now)) {
@@ -185,14 +190,22 @@ impl Board {
         }
         let words = format!("Planned {} for {}", names(steps.iter().map(Step::kind)), plan.commit);
         let steps = steps.into_iter().map(|step| WorkflowStep { step, state: StepState::Pending }).collect();
-        let (state, pull_request, merged) = (WorkflowState::Ready, None, None);
-        let id = self.workflows.add(|id| Workflow { id, state, grant, plan, steps, pull_request, merged })?;
+        let state = WorkflowState::Ready;
+        let id = self.workflows.add(|id| Workflow {
+            id,
+            state,
+            grant,
+            plan,
+            steps,
+            pull_request: None,
+            merged: None,
+        })?;
         self.require_covered(id)?;
         self.log(EventKind::Release, id, words);
         Ok(id)
     }
 
-    fn require_covered(&self, id: WorkflowId) -> Result<(), Fault> {
+    fn require_covered(&self, id: WorkflowId) -> Result {
         let workflow = self.workflows.get(id)?;
         let grant = self.grants.get(workflow.grant)?;
         let mut rest = workflow.steps.iter().filter(|stage| !matches!(stage.state, StepState::Done { .. }));
@@ -204,31 +217,29 @@ impl Board {
         self.workflows.iter().find(|workflow| workflow.state == WorkflowState::Running)
     }
 
-    pub fn run_workflow(&mut self, id: WorkflowId) -> Result<(), Fault> {
+    pub fn run_workflow(&mut self, id: WorkflowId) -> Result {
         if let WorkflowState::Stopped { error } = &self.workflows.get(id)?.state {
             let hint = format!("Go on with `tenon task workflow resume {id}`.");
-            return refuse("workflow_stopped", format!("{id} has stopped: {}", error.message), hint);
+            return refuse(code::WORKFLOW_STOPPED, format!("{id} has stopped: {}", error.message), hint);
         }
         self.resume_workflow(id, None)
     }
 
     /// `grant` takes the place of the workflow's own for the steps that are left.
-    pub fn resume_workflow(&mut self, id: WorkflowId, grant: Option<GrantId>) -> Result<(), Fault> {
+    pub fn resume_workflow(&mut self, id: WorkflowId, grant: Option<GrantId>) -> Result {
         self.require_releasable()?;
         match (&self.workflows.get(id)?.state, self.running_workflow()) {
             (WorkflowState::Completed, _) => return Ok(()),
             (WorkflowState::Running, _) if grant.is_none() => return Ok(()),
             (_, Some(other)) => {
-                return refuse(
-                    "workflow_running",
-                    format!("{} is running", other.id),
-                    "Wait for it, or stop it.",
-                );
+                let message = format!("{} is running", other.id);
+                return refuse(Code::new("workflow_running"), message, "Wait for it, or stop it.");
             }
             _ => {}
         }
         let workflow = self.workflows.get_mut(id)?;
-        (workflow.state, workflow.grant) = (WorkflowState::Running, grant.unwrap_or(workflow.grant));
+        workflow.state = WorkflowState::Running;
+        workflow.grant = grant.unwrap_or(workflow.grant);
         let words = format!("Running under {}", workflow.grant);
         self.require_covered(id)?;
         self.log(EventKind::Release, id, words);
@@ -236,23 +247,20 @@ impl Board {
     }
 
     /// Whether the workflow's current step may go ahead at this time. A retry takes no further use.
-    pub fn authorize_step(&self, id: WorkflowId, now: Timestamp) -> Result<(), Fault> {
+    pub fn authorize_step(&self, id: WorkflowId, now: Timestamp) -> Result {
         self.require_releasable()?;
         let workflow = self.workflows.get(id)?;
         let (Some((_, stage)), WorkflowState::Running) = (workflow.current(), &workflow.state) else {
-            return refuse("workflow_stopped", format!("{id} is not running"), "Resume it.");
+            return refuse(code::WORKFLOW_STOPPED, format!("{id} is not running"), "Resume it.");
         };
         let grant = self.grants.get(workflow.grant)?;
         if !self.is_completed_with(&workflow.plan) {
             let message = format!("{} is no longer completed with {}", self.task.id, workflow.plan.commit);
-            return refuse(
-                "task_changed",
-                message,
-                "Complete and deliver it, and plan anew if its commit has changed.",
-            );
+            let hint = "Complete and deliver it, and plan anew if its commit has changed.";
+            return refuse(Code::new("task_changed"), message, hint);
         }
         let is_spent = takes_use(stage, grant.id) && !grant.has_use_for(&stage.step);
-        let spent = is_spent.then_some(("grant_spent", "has no use left for this step"));
+        let spent = is_spent.then_some((Code::new("grant_spent"), "has no use left for this step"));
         let Some((code, what)) = lapse(grant.standing(now)).or(spent) else {
             return grant.cover(workflow, &stage.step);
         };
@@ -272,14 +280,14 @@ impl Board {
     }
 
     /// Checks the grant, takes a use of it and notes the intent, all in one.
-    pub fn begin_step(&mut self, id: WorkflowId) -> Result<(), Fault> {
+    pub fn begin_step(&mut self, id: WorkflowId) -> Result {
         self.authorize_step(id, self.now)?;
         let workflow = self.workflows.get(id)?;
         let Some((position, stage)) = workflow.current() else { return Ok(()) };
-        let (grant, taken) = (workflow.grant, takes_use(stage, workflow.grant).then(|| stage.step.clone()));
+        let grant = workflow.grant;
         let words = format!("Step {}: {}", position + 1, workflow.describe(&stage.step));
-        if let Some(step) = taken {
-            self.grants.get_mut(grant)?.taken.push(step);
+        if takes_use(stage, grant) {
+            self.grants.get_mut(grant)?.taken.push(stage.step.clone());
         }
         self.workflows.get_mut(id)?.steps[position].state = StepState::Begun { at: self.now, grant };
         self.log(EventKind::Release, id, words);
@@ -287,16 +295,16 @@ impl Board {
     }
 
     /// It is a fact, so it is recorded even if the workflow was stopped meanwhile.
-    pub fn finish_step(&mut self, id: WorkflowId, trace: StepOutcome) -> Result<(), Fault> {
-        let (at, workflow) = (self.now, self.workflows.get_mut(id)?);
+    pub fn finish_step(&mut self, id: WorkflowId, outcome: StepOutcome) -> Result {
+        let workflow = self.workflows.get_mut(id)?;
         let Some((position, _)) = workflow.current() else { return Ok(()) };
-        let note = match trace {
+        let note = match outcome {
             StepOutcome::Plain(note) => note,
             StepOutcome::Opened(pull) => workflow.pull_request.insert(pull).url.clone(),
             StepOutcome::Merged(commit) => format!("merged as {}", workflow.merged.insert(commit)),
         };
         let words = format!("Step {} is done: {note}", position + 1);
-        workflow.steps[position].state = StepState::Done { at, note };
+        workflow.steps[position].state = StepState::Done { at: self.now, note };
         let is_last = workflow.current().is_none();
         let url = workflow.pull_request.as_ref().map(|pull| format!(": {}", pull.url)).unwrap_or_default();
         self.log(EventKind::Release, id, words);
@@ -307,7 +315,7 @@ impl Board {
         Ok(())
     }
 
-    pub fn stop_workflow(&mut self, id: WorkflowId, error: Fault) -> Result<(), Fault> {
+    pub fn stop_workflow(&mut self, id: WorkflowId, error: Fault) -> Result {
         if self.workflows.get(id)?.state == WorkflowState::Running {
             let words = format!("{id} has stopped: {}", error.message.lines().next().unwrap_or_default());
             self.log(EventKind::Release, id, &words);
@@ -318,20 +326,20 @@ impl Board {
     }
 
     /// After a crash. The environment that the user gave it is gone, so it does not go on by itself.
-    pub fn interrupt_workflow(&mut self) -> Result<(), Fault> {
+    pub fn interrupt_workflow(&mut self) -> Result {
         self.stop_running_workflow(Fault::new(Code::INTERRUPTED, "Tenon stopped while it ran"))
     }
 
-    pub(crate) fn stop_running_workflow(&mut self, error: Fault) -> Result<(), Fault> {
+    pub(crate) fn stop_running_workflow(&mut self, error: Fault) -> Result {
         let running = self.running_workflow().map(|workflow| workflow.id);
         running.map_or(Ok(()), |id| self.stop_workflow(id, error))
     }
 }
 
-fn lapse(standing: GrantStatus) -> Option<(&'static str, &'static str)> {
+fn lapse(standing: GrantStatus) -> Option<(Code, &'static str)> {
     match standing {
-        GrantStatus::Revoked => Some(("grant_revoked", "is revoked")),
-        GrantStatus::Expired => Some(("grant_expired", "has expired")),
+        GrantStatus::Revoked => Some((Code::new("grant_revoked"), "is revoked")),
+        GrantStatus::Expired => Some((Code::new("grant_expired"), "has expired")),
         GrantStatus::Spent | GrantStatus::Valid => None,
     }
 }

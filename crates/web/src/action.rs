@@ -29,7 +29,8 @@ pub async fn perform(app: &App, form: &Fields) -> Result<Option<String>> {
 
 /// No value can pass for a flag. Of an argument that can be repeated, each line is one.
 fn words(command: &Command, form: &Fields) -> Vec<String> {
-    let (mut flags, mut positional) = (Vec::new(), vec!["--".to_owned()]);
+    let mut flags = Vec::new();
+    let mut positional = vec!["--".to_owned()];
     for argument in command.get_arguments() {
         for value in form.all(argument.get_id().as_str()).map(|value| value.replace("\r\n", "\n")) {
             match (argument.get_long(), argument.get_action()) {

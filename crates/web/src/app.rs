@@ -11,17 +11,22 @@ use tenon_tasks::TaskId;
 use tenon_types::{Code, Fault, SessionId};
 
 use crate::Result;
-use crate::guard::Guard;
+use crate::guard::AccessGuard;
 use crate::recent::Recent;
 use crate::route::Route;
 use crate::transcript::Transcript;
 
-/// What it remembers only saves work.
 pub struct App {
-    pub guard: Guard,
+    pub guard: AccessGuard,
     pub client: Client,
     pub store: Store,
     pub syntaxes: Syntaxes,
+    pub caches: Caches,
+}
+
+/// They only save work.
+#[derive(Default)]
+pub struct Caches {
     /// Tasks that are over, which the Controller would have to load, by the time of their last change.
     pub ended: Recent<(TaskId, Timestamp), Arc<TaskView>, 128>,
     /// Both by what was compared, which never changes.

@@ -27,7 +27,7 @@ pub const HEADERS: [(&str, &str); 6] = [
     ("cache-control", "no-store"),
 ];
 
-pub struct Guard {
+pub struct AccessGuard {
     token: String,
     /// `/…/`. Only a request with the token learns it.
     pub base: String,
@@ -41,7 +41,7 @@ pub enum Admission<'a> {
     Refused(StatusCode, &'static str),
 }
 
-impl Guard {
+impl AccessGuard {
     pub fn new() -> Self {
         let token = (0..3).map(|_| TurnId::random().to_string()).collect();
         Self { token, base: format!("/{}/", TurnId::random()) }
@@ -56,20 +56,15 @@ impl Guard {
     }
 
     pub fn admit<'a>(&self, request: &'a Parts) -> Admission<'a> {
+        let forbidden = |why| Admission::Refused(StatusCode::FORBIDDEN, why);
         let header = |name: HeaderName| request.headers.get(name).map(HeaderValue::as_bytes);
         let Some(host) = header(HOST).filter(|host| str::from_utf8(host).is_ok_and(is_loopback)) else {
-            return Admission::Refused(
-                StatusCode::FORBIDDEN,
-                "Tenon answers only as 127.0.0.1 or localhost.",
-            );
+            return forbidden("Tenon answers only as 127.0.0.1 or localhost.");
         };
         let only_reads = [Method::GET, Method::HEAD].contains(&request.method);
         // Another port is the same site to a cookie, but not the same origin.
         if !header(ORIGIN).map_or(only_reads, |origin| origin.strip_prefix(b"http://") == Some(host)) {
-            return Admission::Refused(
-                StatusCode::FORBIDDEN,
-                "Tenon takes requests only from its own pages.",
-            );
+            return forbidden("Tenon takes requests only from its own pages.");
         }
         // Digests, so that the time of a comparison tells nothing.
         let is_token = |given: &[u8]| Digest::of(given) == Digest::of(&self.token);

@@ -27,17 +27,17 @@ use tenon_types::{Code, Fault};
 use tokio::net::TcpListener;
 
 use crate::app::App;
-use crate::guard::Guard;
+use crate::guard::AccessGuard;
 
 type Result<T = ()> = std::result::Result<T, Fault>;
 
-pub struct Server {
+pub struct WebServer {
     listener: TcpListener,
     port: u16,
     app: Arc<App>,
 }
 
-impl Server {
+impl WebServer {
     /// Listens on loopback. Port 0 is a free one.
     pub async fn bind(client: Client, port: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
@@ -48,8 +48,13 @@ impl Server {
                 .hint("Give another --port; 0 takes a free one.")
         })?;
         let store = Store::open(&client.state_dir).await?;
-        let (syntaxes, ended, patches, diffs, transcripts) = Default::default();
-        let app = App { guard: Guard::new(), client, store, syntaxes, ended, patches, diffs, transcripts };
+        let app = App {
+            guard: AccessGuard::new(),
+            client,
+            store,
+            syntaxes: Default::default(),
+            caches: Default::default(),
+        };
         Ok(Self { listener, port, app: Arc::new(app) })
     }
 

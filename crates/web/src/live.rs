@@ -91,10 +91,11 @@ impl PageStream {
 
     async fn follow(&self, bell: &mut CommitSignal) -> Result<Infallible> {
         let Self { app, address, .. } = self;
-        let watch = async |changed_since| match shows_tasks(address) {
-            true => Ok(app.ask(TaskWatch { task: address.route.task(), changed_since }).await?.revision),
-            false if changed_since.is_none() => Ok(0),
-            false => pending::<Result<u64>>().await,
+        let watch = async |changed_since| {
+            if shows_tasks(address) {
+                return Ok(app.ask(TaskWatch { task: address.route.task(), changed_since }).await?.revision);
+            }
+            if changed_since.is_none() { Ok(0) } else { pending::<Result<u64>>().await }
         };
         let mut shown = String::new();
         let mut revision = watch(None).await?;
@@ -122,10 +123,8 @@ impl PageStream {
 /// of a transcript costs what it adds, and a diff is sent once.
 fn difference(old: &str, new: &str) -> String {
     let known: HashMap<_, _> = parts(old).zip(0_usize..).collect();
-    parts(new)
-        .map(|part| known.get(part).map_or_else(|| part.into(), |&at| Value::from(at)))
-        .collect::<Value>()
-        .to_string()
+    let parts = parts(new).map(|part| known.get(part).map_or_else(|| part.into(), |&at| Value::from(at)));
+    parts.collect::<Value>().to_string()
 }
 
 fn parts(page: &str) -> impl Iterator<Item = &str> {

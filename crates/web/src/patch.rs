@@ -2,7 +2,7 @@
 
 /// A line of the diff as it is shown.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Row<'a> {
+pub enum DiffRow<'a> {
     File(File<'a>),
     Hunk(&'a str),
     /// A context line has both numbers.
@@ -25,9 +25,10 @@ pub struct File<'a> {
 }
 
 /// A line of a file always starts with its sign, so none can pass for a header.
-pub fn rows(patch: &str) -> impl Iterator<Item = Row<'_>> {
+pub fn rows(patch: &str) -> impl Iterator<Item = DiffRow<'_>> {
     let mut lines = patch.split('\n').filter(|line| !line.is_empty()).peekable();
-    let (mut project, mut numbers) = (None, [0_u32; 2]);
+    let mut project = None;
+    let mut numbers = [0_u32; 2];
     std::iter::from_fn(move || {
         while let Some(heading) = lines.next_if(|line| line.starts_with("# ")) {
             project = heading.strip_prefix("# ");
@@ -42,22 +43,22 @@ pub fn rows(patch: &str) -> impl Iterator<Item = Row<'_>> {
             while let Some(header) = lines.next_if(is_header) {
                 file.read(header);
             }
-            return Some(Row::File(file));
+            return Some(DiffRow::File(file));
         }
         let mut count = |side: usize| {
             let next = numbers[side].saturating_add(1);
             Some(std::mem::replace(&mut numbers[side], next))
         };
         Some(match line.split_at_checked(1) {
-            Some((" ", text)) => Row::Line { old: count(0), new: count(1), text },
-            Some(("-", text)) => Row::Line { old: count(0), new: None, text },
-            Some(("+", text)) => Row::Line { old: None, new: count(1), text },
+            Some((" ", text)) => DiffRow::Line { old: count(0), new: count(1), text },
+            Some(("-", text)) => DiffRow::Line { old: count(0), new: None, text },
+            Some(("+", text)) => DiffRow::Line { old: None, new: count(1), text },
             Some(("@", _)) => {
                 let start = |side| line.split(' ').nth(side)?.get(1..)?.split(',').next()?.parse().ok();
                 numbers = [1, 2].map(|side| start(side).unwrap_or(0));
-                Row::Hunk(line)
+                DiffRow::Hunk(line)
             }
-            _ => Row::Remark(line.trim_start_matches("\\ ")),
+            _ => DiffRow::Remark(line.trim_start_matches("\\ ")),
         })
     })
 }
@@ -105,18 +106,22 @@ mod tests {
             diff --git a/old b/é\nsimilarity index 100%\nrename from old\nrename to é\n\
             diff --git \"a/t\\tb\" \"b/t\\tb\"\nnew file mode 120000\n\n[… cut …]\n";
         let file = |name, notes: &[&str]| {
-            Row::File(File { project: Some("app"), name, notes: notes.iter().map(|&it| it.into()).collect() })
+            DiffRow::File(File {
+                project: Some("app"),
+                name,
+                notes: notes.iter().map(|&it| it.into()).collect(),
+            })
         };
         let expected = [
             file("a b/c.rs", &[]),
-            Row::Hunk("@@ -7,2 +9 @@ fn x"),
-            Row::Line { old: Some(7), new: None, text: "-- a/forged" },
-            Row::Line { old: None, new: Some(9), text: "++ b/forged" },
-            Row::Line { old: Some(8), new: Some(10), text: "diff --git a/x b/x" },
-            Row::Remark("No newline at end of file"),
+            DiffRow::Hunk("@@ -7,2 +9 @@ fn x"),
+            DiffRow::Line { old: Some(7), new: None, text: "-- a/forged" },
+            DiffRow::Line { old: None, new: Some(9), text: "++ b/forged" },
+            DiffRow::Line { old: Some(8), new: Some(10), text: "diff --git a/x b/x" },
+            DiffRow::Remark("No newline at end of file"),
             file("é", &["was old"]),
             file("t\\tb", &["new symbolic link"]),
-            Row::Remark("[… cut …]"),
+            DiffRow::Remark("[… cut …]"),
         ];
         assert_eq!(rows(patch).collect::<Vec<_>>(), expected);
     }

@@ -10,6 +10,8 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use futures_util::TryFutureExt;
 use serde_json::json;
+use tenon_ops::{CONTROLLER_OUTDATED, CONTROLLER_STOPPED};
+use tenon_tasks::invalid;
 use tenon_types::{Code, Fault};
 
 use crate::app::App;
@@ -20,6 +22,8 @@ use crate::{action, live, pages};
 
 /// Twice the longest text, with each byte escaped.
 const FORM_LIMIT: usize = 6 * tenon_tasks::TEXT_LIMIT;
+
+const UNAVAILABLE: [Code; 3] = [Code::CONTROLLER_UNAVAILABLE, CONTROLLER_OUTDATED, CONTROLLER_STOPPED];
 
 const ASSETS: [(&str, &str, &str); 3] = [
     ("tenon.css", "text/css; charset=utf-8", include_str!("../assets/tenon.css")),
@@ -32,7 +36,8 @@ pub async fn respond(State(app): State<Arc<App>>, request: Request) -> Response 
     let mut response = match app.guard.admit(&request) {
         Admission::Inside(path) => inside(app, &request, path, body).await,
         Admission::Arriving => {
-            let (base, cookie) = (app.guard.base.as_str(), [(SET_COOKIE, app.guard.cookie())]);
+            let base = app.guard.base.as_str();
+            let cookie = [(SET_COOKIE, app.guard.cookie())];
             // After a link on another site, a redirect would still be that site's, and lack the cookie.
             if request.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site") {
                 (cookie, [("refresh", format!("0; url={base}"))], Html(frame::bare("Opening…")))
@@ -74,11 +79,10 @@ async fn inside(app: Arc<App>, request: &Parts, path: &str, body: Body) -> Respo
         Method::POST => {
             let done = match to_bytes(body, FORM_LIMIT).await {
                 Ok(form) => action::perform(&app, &Fields::parse(&form)).await,
-                Err(_) => Err(Fault::new(
-                    Code::INVALID_INPUT,
+                Err(_) => invalid(
                     format!("The text is too long: a form may have {} KiB", FORM_LIMIT >> 10),
-                )
-                .hint("Shorten it.")),
+                    "Shorten it.",
+                ),
             };
             let json = [(CONTENT_TYPE, "application/json")];
             match (done, accepts("application/json")) {
@@ -110,7 +114,7 @@ fn status(fault: &Fault) -> StatusCode {
             StatusCode::BAD_REQUEST
         }
         code if *code == Code::INTERNAL_ERROR => StatusCode::INTERNAL_SERVER_ERROR,
-        code if code.as_str().starts_with("controller_") => StatusCode::SERVICE_UNAVAILABLE,
+        code if UNAVAILABLE.contains(code) => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::CONFLICT,
     }
 }

@@ -22,10 +22,10 @@ pub struct Transcript {
     pub seen: u32,
     /// The id of the latest turn.
     turn: Arc<str>,
-    steps: Vec<Step>,
+    steps: Vec<TranscriptStep>,
 }
 
-struct Step {
+struct TranscriptStep {
     turn: Arc<str>,
     at: Timestamp,
     content: StepContent,
@@ -50,23 +50,17 @@ impl Transcript {
             Event::UserCalled(call) => vec![StepContent::Call(call, None)],
             Event::ModelReplied(reply) => {
                 let said = (!reply.text.trim().is_empty()).then_some(StepContent::Reply(reply.text));
-                said.into_iter()
-                    .chain(reply.calls.into_iter().map(|call| StepContent::Call(call, None)))
-                    .collect()
+                let calls = reply.calls.into_iter().map(|call| StepContent::Call(call, None));
+                said.into_iter().chain(calls).collect()
             }
             Event::CheckStarted { command } => {
-                vec![StepContent::Call(
-                    Call::new("Check", [("command".into(), command.into())].into_iter().collect()),
-                    None,
-                )]
+                let input = [("command".into(), command.into())].into_iter().collect();
+                vec![StepContent::Call(Call::new("Check", input), None)]
             }
             Event::CallFinished { call_id, result } => return self.finish(|it| it.id == call_id, result, at),
             Event::CheckFinished { error, .. } => {
-                return self.finish(
-                    |it| it.name == "Check",
-                    ToolResult { error, ..ToolResult::default() },
-                    at,
-                );
+                let result = ToolResult { error, ..ToolResult::default() };
+                return self.finish(|it| it.name == "Check", result, at);
             }
             Event::TurnFinished(result) => match (result.error, result.status) {
                 (_, Status::Cancelled) => vec![note("The turn was cancelled", String::new())],
@@ -76,16 +70,11 @@ impl Transcript {
             | Event::Bookmark(_)
             | Event::ModelRequested { .. }
             | Event::CallStarted { .. }
-            | Event::Compacted(_) => {
-                return;
-            }
+            | Event::Compacted(_) => return,
         };
-        self.steps.extend(contents.into_iter().map(|content| Step {
-            turn: self.turn.clone(),
-            at,
-            content,
-            shown: None,
-        }));
+        for content in contents {
+            self.steps.push(TranscriptStep { turn: self.turn.clone(), at, content, shown: None });
+        }
     }
 
     fn finish(&mut self, is_meant: impl Fn(&Call) -> bool, mut result: ToolResult, at: Timestamp) {
@@ -94,7 +83,8 @@ impl Transcript {
                 && is_meant(call)
             {
                 result.images.clear();
-                (*outcome, step.shown) = (Some((result.into(), at)), None);
+                *outcome = Some((result.into(), at));
+                step.shown = None;
                 return;
             }
         }
@@ -110,15 +100,13 @@ impl Transcript {
         let total = steps.len();
         let before = address.query.parsed("before").unwrap_or(usize::MAX);
         let end = steps.partition_point(|(index, _)| *index < before);
-        let (mut start, mut bytes) = (end, 0);
+        let mut start = end;
+        let mut bytes = 0;
         while start > end.saturating_sub(PAGE) && bytes < PAGE_BYTES {
             start -= 1;
             let (index, step) = &mut steps[start];
-            bytes += step
-                .shown
-                .get_or_insert_with(|| show::step::render(syntaxes, *index, step.at, &step.content))
-                .0
-                .len();
+            let render = || show::step::render(syntaxes, *index, step.at, &step.content);
+            bytes += step.shown.get_or_insert_with(render).0.len();
         }
         let steps = &steps[start..end];
         let earlier = steps.first().filter(|_| start > 0).map(|(index, _)| index.to_string());

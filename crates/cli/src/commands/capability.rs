@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tenon_ops::protocol::CallerKind;
-use tenon_ops::{Role, Spec};
+use tenon_ops::{OperationSpec, Role};
 use tenon_types::text;
 
 use super::team::text::{fields, paragraphs};
@@ -46,7 +46,7 @@ enum Caller {
 }
 
 impl Caller {
-    fn may_call(self, spec: &Spec) -> bool {
+    fn may_call(self, spec: &OperationSpec) -> bool {
         match self {
             Self::User => spec.is_for(CallerKind::User),
             Self::Client => spec.is_for(CallerKind::Client),
@@ -58,12 +58,12 @@ impl Caller {
     }
 }
 
-fn callers(spec: &Spec) -> Vec<String> {
+fn callers(spec: &OperationSpec) -> Vec<String> {
     let all = <Caller as clap::ValueEnum>::value_variants().iter();
     all.filter(|caller| caller.may_call(spec)).map(out::name).collect()
 }
 
-fn summary(spec: &Spec) -> Value {
+fn summary(spec: &OperationSpec) -> Value {
     json!({
         "name": spec.path,
         "tool": spec.tool_name(),
@@ -82,7 +82,7 @@ pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 }
 
 fn search(words: &str, caller: Option<Caller>, format: Format) -> Result<(), Failure> {
-    let is_wanted = |spec: &&Spec| {
+    let is_wanted = |spec: &&OperationSpec| {
         let known = format!("{} {} {}", spec.path, spec.tool_name(), spec.about).to_lowercase();
         words.split_whitespace().all(|word| known.contains(word)) && caller.is_none_or(|it| it.may_call(spec))
     };
@@ -92,7 +92,7 @@ fn search(words: &str, caller: Option<Caller>, format: Format) -> Result<(), Fai
         if found.is_empty() {
             return "No operation matches. `tenon capability search` lists them all.".into();
         }
-        let row = |spec: &&Spec| {
+        let row = |spec: &&OperationSpec| {
             [spec.path.into(), out::name(&spec.effect), callers(spec).join(", "), spec.about.into()]
         };
         out::listing(["OPERATION", "EFFECT", "CALLERS", "DOES"], found.iter().map(row))

@@ -1,7 +1,7 @@
 //! `tenon web`.
 
 use serde_json::json;
-use tenon_web::Server;
+use tenon_web::WebServer;
 
 use crate::exit::{Exit, Failure};
 use crate::flags::StoreFlags;
@@ -20,7 +20,7 @@ pub struct Args {
 
 pub async fn execute(Args { port, config }: Args, format: Format) -> Result<Exit, Failure> {
     let signals = Signals::watch()?;
-    let server = Server::bind(super::team::client(&config.load()?, &config)?, port).await?;
+    let server = WebServer::bind(super::team::client(&config.load()?, &config)?, port).await?;
     let url = server.url();
     format.print(&json!({"url": url, "port": server.port()}), |_| format!("{url}\n"))?;
     if format == Format::Text {

@@ -23,11 +23,7 @@ impl OverviewOperations for Caller {
     async fn review_list(&self, ReviewList { task, item }: ReviewList) -> Result<Page<ReviewView>> {
         let board = self.task(task).await?.board();
         item.map(|item| board.items.get(item)).transpose()?;
-        board
-            .reviews
-            .iter()
-            .filter(|it| board.item_of(it) == item)
-            .map(|it| views::review_view(&board, it.id))
-            .collect()
+        let reviews = board.reviews.iter().filter(|it| board.item_of(it) == item);
+        reviews.map(|it| views::review_view(&board, it.id)).collect()
     }
 }

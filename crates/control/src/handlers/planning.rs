@@ -4,12 +4,14 @@ use tenon_agent::config::Flag;
 use tenon_git::{Checkout, Repo};
 use tenon_ops::*;
 use tenon_tasks::*;
-use tenon_types::TurnId;
+use tenon_types::{Code, TurnId};
 
 use crate::caller::Caller;
 use crate::roles::ResolvedRole;
 use crate::services::LAUNCH_FIELDS;
-use crate::{Result, secrets, workspace};
+use crate::task_config::project_secrets;
+use crate::workspaces::withheld_files;
+use crate::{Result, workspace};
 
 impl Caller {
     /// A plan without its projects, checked as far as that is possible before any work.
@@ -19,7 +21,7 @@ impl Caller {
         edit: &TaskEdit,
         delivers: bool,
     ) -> Result<TaskPlan> {
-        let mut launch = TaskFlags { allow_http: options.allow_http, ..self.launch() };
+        let mut launch = TaskFlags { allow_http: options.allow_http, ..self.flags.clone() };
         launch.agents.choose(&options.settings.agent)?;
         let config = self.config(launch.clone()).await?;
         let mut model = options.model.clone();
@@ -27,31 +29,20 @@ impl Caller {
         if let Some(all) = &mut launch.agents.all
             && config.outside_agent(&all.agent)?.is_some()
         {
-            (all.model, all.effort) = (all.model.take().or(model.take()), effort.take());
+            all.model = all.model.take().or(model.take());
+            all.effort = effort.take();
         }
         let given = [&model, &effort, &options.adapter, &options.endpoint, &options.credential_ref];
         for (field, text) in LAUNCH_FIELDS.into_iter().zip(given) {
             let Some(text) = text.clone() else { continue };
             let flag = Flag { field, name: format!("The flag for {field}"), text };
-            launch.fields.insert(field.into(), flag.saved_text(&self.environment())?);
+            launch.fields.insert(field.into(), flag.saved_text(&self.environment)?);
         }
         let grants = TaskGrants { network: options.allow_network, no_sandbox: options.no_sandbox };
         workspace::confinement(grants).require_possible()?;
-        let (title, brief, priority, tags, projects, review, budget) = Default::default();
+
         let lead = if options.manual { Lead::Manual } else { Lead::Agent };
-        let mut plan = TaskPlan {
-            title,
-            brief,
-            priority,
-            tags,
-            projects,
-            lead,
-            review,
-            budget,
-            grants,
-            delivers,
-            launch,
-        };
+        let mut plan = TaskPlan { lead, grants, delivers, launch, ..TaskPlan::default() };
         plan.edit(edit)?;
         self.require_chosen(&plan, &plan.launch.agents).await?;
         if model.is_some() {
@@ -60,11 +51,8 @@ impl Caller {
         // The flags are stored, so they must not hold a key.
         let secrets = self.config(plan.launch.clone()).await?.all_secrets();
         if plan.launch.fields.values().any(|text| secrets.holds_provider_key(text)) {
-            return refuse(
-                "invalid_configuration",
-                "A flag holds a key, and a task's flags are stored",
-                "Put that field in the configuration file.",
-            );
+            let message = "A flag holds a key, and a task's flags are stored";
+            return refuse(Code::INVALID_CONFIGURATION, message, "Put that field in the configuration file.");
         }
         Ok(plan)
     }
@@ -89,7 +77,7 @@ impl Caller {
             }
         }
         let message = "--model is for Tenon's own agent, which has no role in this task";
-        refuse("invalid_input", message, format!("Write --agent {outside}:MODEL, or add --agent native."))
+        invalid(message, format!("Write --agent {outside}:MODEL, or add --agent native."))
     }
 
     async fn installed(&self, plan: &TaskPlan, role: &str) -> Result<RoleAgent> {
@@ -116,7 +104,7 @@ impl Caller {
         let repo = Repo::open(&self.services.repo_dir(&project.repository), &checkout).await?;
         let keep_as = TurnId::random();
         let (base, withheld) = if include_dirty {
-            let secrets = secrets::of_project(self.config(plan.launch.clone()).await?, project).await?;
+            let secrets = project_secrets(self.config(plan.launch.clone()).await?, project).await?;
             repo.keeping_out(secrets.into()).import_dirty(&checkout, keep_as.as_str()).await?
         } else {
             (repo.import(&checkout, keep_as.as_str()).await?, Default::default())
@@ -128,7 +116,7 @@ impl Caller {
             head: base.clone(),
             base,
             left_dirty,
-            left_out: secrets::left_out(withheld, None),
+            left_out: withheld_files(withheld, None),
             recipe: Recipe::default(),
         })
     }

@@ -5,12 +5,14 @@ use serde::Serialize;
 use tenon_git::Checkout;
 use tenon_host::tool::blocking;
 use tenon_ops::*;
-use tenon_tasks::{Knowledge, KnowledgeId, KnowledgeState, Project, ProjectName, Recipe, refuse};
-use tenon_types::SessionId;
+use tenon_tasks::{
+    Knowledge, KnowledgeId, KnowledgeState, Project, ProjectName, Recipe, code, invalid, refuse,
+};
+use tenon_types::{Code, SessionId};
 
 use crate::caller::Caller;
 use crate::citation::cited;
-use crate::storage::TaskQuery;
+use crate::storage::{StoredAnswer, TaskQuery};
 use crate::{Result, lock, suggest, workspace};
 
 impl Caller {
@@ -19,16 +21,14 @@ impl Caller {
     }
 
     pub(super) async fn checkout(&self, path: &Path) -> Result<Checkout> {
-        let checkout = Checkout::find(&self.path(path)).await?;
-        match checkout.top() {
-            top if top.to_str().is_none() => {
-                refuse("invalid_input", "The repository's path is not UTF-8", "Rename or move it.")
-            }
-            top if workspace::local::contains(&self.services, top) => {
-                refuse("invalid_input", "That is one of Tenon's own workspaces", "Name your own checkout.")
-            }
-            _ => Ok(checkout),
+        let path = self.environment.resolve(&self.environment.current_dir, &path.to_string_lossy());
+        let checkout = Checkout::find(&path).await?;
+        if checkout.top().to_str().is_none() {
+            return invalid("The repository's path is not UTF-8", "Rename or move it.");
+        } else if workspace::local::contains(&self.services, checkout.top()) {
+            return invalid("That is one of Tenon's own workspaces", "Name your own checkout.");
         }
+        Ok(checkout)
     }
 
     /// A project that is not stored yet. Without a name it gets its folder's, numbered if that is taken.
@@ -41,34 +41,21 @@ impl Caller {
         let is_free = |name: &ProjectName| self.services.project(name).is_err();
         let folder = ProjectName::like(&top.file_name().unwrap_or_default().to_string_lossy());
         let numbered = || (2..).flat_map(|number| format!("{folder}-{number}").parse()).find(is_free);
-        match name.or_else(|| Some(folder.clone()).filter(is_free)).or_else(numbered) {
-            Some(name) if is_free(&name) => {
-                let repository = format!("{name}-{}", SessionId::random());
-                Ok(Project {
-                    name,
-                    path: top.into(),
-                    repository,
-                    recipe: Recipe::default().with(recipe)?,
-                    knowledge: Vec::new(),
-                })
-            }
-            _ => refuse(
-                "project_exists",
-                "A project has that name already",
-                "Give another, or change that one with `tenon project update`.",
-            ),
-        }
+        let Some(name) =
+            name.or_else(|| Some(folder.clone()).filter(is_free)).or_else(numbered).filter(is_free)
+        else {
+            let hint = "Give another, or change that one with `tenon project update`.";
+            return refuse(code::PROJECT_EXISTS, "A project has that name already", hint);
+        };
+        let repository = format!("{name}-{}", SessionId::random());
+        let recipe = Recipe::default().with(recipe)?;
+        Ok(Project { name, path: top.into(), repository, recipe, knowledge: Vec::new() })
     }
 
     /// The caller holds `registry`.
-    pub(super) async fn put_project(
-        &self,
-        project: Project,
-        answer: Option<&(impl Serialize + Sync)>,
-    ) -> Result {
-        let receipt = answer.and_then(|answer| self.receipt(answer));
-        self.services.storage.put_project(project.name.clone(), Some(project.clone()), receipt).await?;
-        lock(&self.services.projects).insert(project.name.clone(), Arc::new(project));
+    pub(super) async fn put_project(&self, project: &Project, answer: Option<StoredAnswer>) -> Result {
+        self.services.storage.put_project(project.clone(), answer).await?;
+        lock(&self.services.projects).insert(project.name.clone(), Arc::new(project.clone()));
         Ok(())
     }
 
@@ -80,7 +67,7 @@ impl Caller {
         let _alone = self.services.registry.lock().await;
         let mut project = (*self.services.project(name)?).clone();
         let answer = change(&mut project)?;
-        self.put_project(project, Some(&answer)).await.map(|()| answer)
+        self.put_project(&project, self.to_store(Ok(&answer))).await.map(|()| answer)
     }
 
     async fn decide(&self, id: KnowledgeId, status: KnowledgeState) -> Result<Cited<Knowledge>> {
@@ -96,14 +83,11 @@ impl ProjectOperations for Caller {
         let checkout = self.checkout(&path).await?;
         let _alone = self.services.registry.lock().await;
         if let Some(known) = self.project_at(checkout.top()).filter(|_| name.is_none()) {
-            return refuse(
-                "project_exists",
-                format!("That repository is the project {}", known.name),
-                "Change it with `tenon project update`.",
-            );
+            let message = format!("That repository is the project {}", known.name);
+            return refuse(code::PROJECT_EXISTS, message, "Change it with `tenon project update`.");
         }
         let project = self.new_project(checkout.top(), name, &Recipe { checks: check, setup, copy })?;
-        self.put_project(project.clone(), Some(&project)).await.map(|()| project)
+        self.put_project(&project, self.to_store(Ok(&project))).await.map(|()| project)
     }
 
     async fn project_list(&self, _: ProjectList) -> Result<Page<Project>> {
@@ -132,30 +116,23 @@ impl ProjectOperations for Caller {
         let _alone = self.services.registry.lock().await;
         let project = (*self.services.project(&name)?).clone();
         for status in ["draft", "active", "paused"] {
-            let query = TaskQuery {
-                status: Some(status.into()),
-                project: Some(name.clone()),
-                tag: None,
-                before: u32::MAX,
-                limit: 1,
-            };
+            let status = Some(status.into());
+            let query =
+                TaskQuery { status, project: Some(name.clone()), tag: None, before: u32::MAX, limit: 1 };
             if let Some(task) = self.services.storage.tasks(query).await?.first() {
-                return refuse(
-                    "project_in_use",
-                    format!("{} still works on {name}", task.id),
-                    "Complete or cancel it first.",
-                );
+                let message = format!("{} still works on {name}", task.id);
+                return refuse(Code::new("project_in_use"), message, "Complete or cancel it first.");
             }
         }
-        self.services.storage.put_project(name.clone(), None, self.receipt(&project)).await?;
+        self.services.storage.remove_project(name.clone(), self.to_store(Ok(&project))).await?;
         lock(&self.services.projects).remove(&name);
         Ok(project)
     }
 
     async fn project_suggest(&self, input: ProjectSuggest) -> Result<Suggestion> {
         let path = self.checkout(&input.path).await?.top().to_owned();
-        let (project, top) = (self.project_at(&path).map(|project| (*project).clone()), path.clone());
-        Ok(Suggestion { path, project, proposed: blocking(move || suggest::recipe(&top)).await? })
+        let project = self.project_at(&path).map(Arc::unwrap_or_clone);
+        blocking(move || Suggestion { proposed: suggest::recipe(&path), path, project }).await
     }
 
     async fn knowledge_add(&self, input: KnowledgeAdd) -> Result<Cited<Knowledge>> {
@@ -172,7 +149,7 @@ impl ProjectOperations for Caller {
                 self.task(task).await?.board().task().project(named.as_ref())?.name.clone()
             }
             (None, Some(name)) => name,
-            (None, None) => return refuse("invalid_input", "The project is missing", "Name it."),
+            (None, None) => return invalid("The project is missing", "Name it."),
         };
         self.change_project(&name, |project| Ok(cited(&project.propose(&input.text, self.actor)?))).await
     }

@@ -6,7 +6,6 @@ use tenon_types::{Code, CommitId, Fault, text};
 
 use crate::caller::Caller;
 use crate::release::{self, ReleaseEnvironment, open_pull};
-use crate::task::LoadedTask;
 use crate::{Result, lock};
 
 const USUAL_LIFE: SignedDuration = SignedDuration::from_hours(2);
@@ -24,7 +23,7 @@ fn expiry(given: Option<&str>) -> Result<Timestamp> {
         |span: Span| Timestamp::now().checked_add(span.to_duration(SpanRelativeTo::days_are_24_hours())?);
     given.parse().or_else(|_| given.parse().and_then(after)).or_else(|_| {
         let message = format!("{:?} is neither a duration nor a time", text::line(given, 60));
-        refuse("invalid_input", message, "Give one like 30m, 2d or 2030-01-31T09:00:00Z.")
+        invalid(message, "Give one like 30m, 2d or 2030-01-31T09:00:00Z.")
     })
 }
 
@@ -33,21 +32,14 @@ fn full_id(given: &str) -> Result<CommitId> {
         id if [40, 64].contains(&id.len()) && id.chars().all(|it| it.is_ascii_hexdigit()) => {
             Ok(CommitId::new(id))
         }
-        _ => refuse("invalid_input", "That is not a commit's full id", "`git rev-parse` gives it."),
-    }
-}
-
-fn own_branch(task: &Task) -> String {
-    match &task.state {
-        TaskState::Completed { delivery: Some(Delivered::Delivered { branch, .. }), .. } => branch.clone(),
-        _ => format!("tenon/{}", task.id),
+        _ => invalid("That is not a commit's full id", "`git rev-parse` gives it."),
     }
 }
 
 /// A completed task's summary, and how it was verified.
 fn description(task: &Task) -> Result<String> {
     let TaskState::Completed { summary, verified, .. } = &task.state else {
-        return task.require(false).map(|()| String::new());
+        return Err(task.wrong_state());
     };
     let checks = if *verified {
         "The project's checks pass on this commit."
@@ -68,24 +60,24 @@ fn chosen<T: ToString>(what: &str, given: Option<&str>, granted: &[T]) -> Result
         (None, [only]) if ["command", "probe"].contains(&what) || !only.to_string().contains('*') => {
             Ok(only.to_string())
         }
-        _ => refuse("invalid_input", format!("The grant does not say which {what} is meant"), "Name it."),
+        _ => invalid(format!("The grant does not say which {what} is meant"), "Name it."),
     }
 }
 
 fn steps(words: &[String], probes: &[String], allowed: &Allowed) -> Result<Vec<Step>> {
     let mut probes = probes.iter().map(String::as_str);
-    let invalid = |word: &str| {
+    let no_step = |word: &str| {
         Fault::new(Code::INVALID_INPUT, format!("{:?} is no step", text::line(word, 200)))
             .hint("A step is push, pr, ci, merge[:merge|squash|rebase], tag[:NAME] or command[:CMD].")
     };
     let step = |word: &str| {
         let (kind, value) = word.split_once(':').map_or((word, None), |(kind, value)| (kind, Some(value)));
-        Ok(match (kind.parse().map_err(|_| invalid(word))?, value) {
+        Ok(match (kind.parse().map_err(|_| no_step(word))?, value) {
             (StepKind::Push, None) => Step::Push,
             (StepKind::Pr, None) => Step::Pr,
             (StepKind::Ci, None) => Step::Ci,
             (StepKind::Merge, _) => Step::Merge {
-                method: chosen("method", value, &allowed.method)?.parse().map_err(|_| invalid(word))?,
+                method: chosen("method", value, &allowed.method)?.parse().map_err(|_| no_step(word))?,
             },
             (StepKind::Tag, _) => {
                 let name = chosen("tag", value, &allowed.tag)?;
@@ -95,25 +87,17 @@ fn steps(words: &[String], probes: &[String], allowed: &Allowed) -> Result<Vec<S
                 command: chosen("command", value, &allowed.command)?,
                 probe: chosen("probe", probes.next(), &allowed.probe)?,
             },
-            (_, Some(_)) => return Err(invalid(word)),
+            (_, Some(_)) => return Err(no_step(word)),
         })
     };
     // A command line may hold commas.
-    let words = words
-        .iter()
-        .flat_map(|word| word.splitn(if word.contains("command:") { 1 } else { usize::MAX }, ','));
+    let parts = |word: &str| if word.contains("command:") { 1 } else { usize::MAX };
+    let words = words.iter().flat_map(|word| word.splitn(parts(word), ','));
     let steps: Vec<_> = words.map(step).collect::<Result<_>>()?;
-    let own: Vec<_> = steps
-        .iter()
-        .filter_map(|it| if let Step::Command { probe, .. } = it { Some(probe) } else { None })
-        .collect();
+    let own: Vec<_> = steps.iter().filter_map(Step::probe).collect();
     // The second would be taken for done as soon as the first is.
     if probes.next().is_some() || own.iter().enumerate().any(|(at, probe)| own[..at].contains(probe)) {
-        return refuse(
-            "invalid_input",
-            "Each command needs a probe of its own",
-            "Give one --probe for each, in order.",
-        );
+        return invalid("Each command needs a probe of its own", "Give one --probe for each, in order.");
     }
     Ok(steps)
 }
@@ -121,7 +105,7 @@ fn steps(words: &[String], probes: &[String], allowed: &Allowed) -> Result<Vec<S
 fn seconds(given: Option<f64>, usual: f64) -> Result<f64> {
     match given.unwrap_or(usual) {
         seconds if (0.01..=604_800.0).contains(&seconds) => Ok(seconds),
-        _ => refuse("invalid_input", "A time for ci is from 0.01 seconds to a week", "Give another."),
+        _ => invalid("A time for ci is from 0.01 seconds to a week", "Give another."),
     }
 }
 
@@ -129,14 +113,14 @@ impl Caller {
     /// `repo` is needed where a forge is, and the remote's address does not name one.
     async fn repository(
         &self,
-        task: &LoadedTask,
         environment: &ReleaseEnvironment,
         project: &TaskProject,
         (name, repo): (Option<String>, Option<String>),
         needs_forge: bool,
     ) -> Result<(Remote, Repository)> {
         let name = name.unwrap_or_else(|| "origin".into());
-        let remote = release::remote(task, project, &name, environment.for_queries(&self.cancel)).await?;
+        let checkout = self.services.checkout(project).await?;
+        let remote = Remote::of(checkout, &name, environment.for_queries(&self.cancel)).await?;
         let forge = repo.or_else(|| remote.on_forge());
         let is_part = |part: &str| {
             !part.is_empty()
@@ -148,21 +132,18 @@ impl Caller {
         if needs_forge && !is_whole {
             let message =
                 format!("The address {} does not say which repository it is on a forge", remote.url());
-            return refuse("invalid_input", message, "Name it with --repo HOST/OWNER/REPO.");
+            return invalid(message, "Name it with --repo HOST/OWNER/REPO.");
         }
         let repository = Repository { remote: name, url: remote.url(), forge: forge.filter(|_| is_whole) };
         Ok((remote, repository))
     }
 
     async fn default_base(&self, environment: &ReleaseEnvironment, remote: &Remote) -> Result<String> {
-        let branch = remote
-            .default_branch(environment.for_queries(&self.cancel))
-            .await
-            .map_err(|fault| environment.masked(fault))?;
-        branch.map_or_else(
-            || refuse("invalid_input", "The remote has no default branch", "Name one with --base."),
-            Ok,
-        )
+        match remote.default_branch(environment.for_queries(&self.cancel)).await {
+            Ok(Some(branch)) => Ok(branch),
+            Ok(None) => invalid("The remote has no default branch", "Name one with --base."),
+            Err(fault) => Err(environment.masked(fault)),
+        }
     }
 
     /// The workflow gets the environment of the command that sets it going, and no other.
@@ -172,11 +153,11 @@ impl Caller {
         transition: impl FnOnce(&mut Board) -> Result,
     ) -> Result<Workflow> {
         let task = self.task(id.task()).await?;
-        self.conclude(&task, |board| {
+        self.answer(&task, |board| {
             let was_idle = board.running_workflow().is_none();
             transition(board)?;
             if was_idle {
-                *lock(&task.release_variables) = self.variables().into();
+                *lock(&task.release_variables) = self.variables.clone();
                 task.store.activity().failed_jobs.clear();
             }
             board.workflows.get(id).cloned()
@@ -187,60 +168,47 @@ impl Caller {
 
 impl ReleaseOperations for Caller {
     async fn grant_issue(&self, input: GrantIssue) -> Result<GrantView> {
-        let GrantIssue {
-            task,
-            action,
-            remote,
-            repo,
-            mut branch,
-            mut base,
-            mut method,
-            tag,
-            command,
-            probe,
-            ..
-        } = input;
-        let task = self.task(task).await?;
-        let (board, expires_at) = (task.board(), expiry(input.expires.as_deref())?);
+        let GrantIssue { mut branch, mut base, mut method, tag, command, probe, .. } = input;
+        let task = self.task(input.task).await?;
+        let board = task.board();
+        let expires_at = expiry(input.expires.as_deref())?;
         let record = board.task();
         let project = record.project(input.project.as_ref())?;
-        let actions: std::collections::BTreeSet<_> = action.into_iter().collect();
+        let actions: std::collections::BTreeSet<_> = input.action.into_iter().collect();
         let needs_forge = actions.contains(&StepKind::Pr) || actions.contains(&StepKind::Merge);
-        let environment = release::environment(&task, self.variables().into()).await?;
+        let environment = release::environment(&task, self.variables.clone()).await?;
         let (remote, repository) =
-            self.repository(&task, &environment, project, (remote, repo), needs_forge).await?;
+            self.repository(&environment, project, (input.remote, input.repo), needs_forge).await?;
         if needs_forge && base.is_empty() {
             base.push(self.default_base(&environment, &remote).await?);
         }
-        branch.extend(branch.is_empty().then(|| own_branch(record)));
-        method.extend(method.is_empty().then_some(MergeMethod::Merge));
-        branch
-            .iter()
-            .chain(&base)
-            .chain(&tag)
-            .try_for_each(|name| require_ref_name(&name.replacen('*', "x", 1)))?;
+        if branch.is_empty() {
+            branch.push(record.branch());
+        }
+        if method.is_empty() {
+            method.push(MergeMethod::Merge);
+        }
+        for name in branch.iter().chain(&base).chain(&tag) {
+            require_ref_name(&name.replacen('*', "x", 1))?;
+        }
         let each = actions.iter().map(|kind| match kind {
             StepKind::Ci => 0,
             StepKind::Command => command.len().max(1) as u32,
             _ => 1,
         });
         let is_completed = matches!(record.state, TaskState::Completed { .. });
+        let commit = input.commit.as_deref().map(full_id).transpose()?;
         let terms = GrantTerms {
             uses: input.uses.unwrap_or(each.sum()),
             once_each: input.uses.is_none(),
-            commit: input
-                .commit
-                .as_deref()
-                .map(full_id)
-                .transpose()?
-                .or(is_completed.then(|| project.head.clone())),
+            commit: commit.or(is_completed.then(|| project.head.clone())),
             allowed: Allowed { branch, base, method, tag, command, probe },
             project: project.name.clone(),
             actions,
             repository,
             expires_at,
         };
-        self.conclude(&task, |board| {
+        self.answer(&task, |board| {
             board.issue_grant(terms).and_then(|id| board.grants.get(id).map(grant_view))
         })
         .await
@@ -248,10 +216,8 @@ impl ReleaseOperations for Caller {
 
     async fn grant_revoke(&self, GrantRevoke { id }: GrantRevoke) -> Result<GrantView> {
         let task = self.task(id.task()).await?;
-        self.conclude(&task, |board| {
-            board.revoke_grant(id).and_then(|()| board.grants.get(id).map(grant_view))
-        })
-        .await
+        self.answer(&task, |board| board.revoke_grant(id).and_then(|()| board.grants.get(id).map(grant_view)))
+            .await
     }
 
     async fn grant_list(&self, input: GrantList) -> Result<Page<GrantView>> {
@@ -264,10 +230,10 @@ impl ReleaseOperations for Caller {
         let record = board.task();
         let project = record.project(input.project.as_ref())?;
         let body = description(record)?;
-        let environment = release::environment(&task, self.variables().into()).await?;
+        let environment = release::environment(&task, self.variables.clone()).await?;
         let (remote, repository) =
-            self.repository(&task, &environment, project, (input.remote, input.repo), true).await?;
-        let look = environment.for_queries(&self.cancel);
+            self.repository(&environment, project, (input.remote, input.repo), true).await?;
+        let queries = environment.for_queries(&self.cancel);
         let base = match input.base {
             Some(base) => base,
             None => self.default_base(&environment, &remote).await?,
@@ -276,7 +242,7 @@ impl ReleaseOperations for Caller {
             project: project.name.clone(),
             repository,
             commit: project.head.clone(),
-            branch: input.branch.unwrap_or_else(|| own_branch(record)),
+            branch: input.branch.unwrap_or_else(|| record.branch()),
             base: Some(base.clone()),
             title: text::line(&record.plan.title, TITLE_LIMIT),
             body,
@@ -285,15 +251,12 @@ impl ReleaseOperations for Caller {
             ci_interval: 0.0,
         };
         require_ref_name(&plan.branch).and(require_ref_name(&base)).and(require_order(&[Step::Pr], &plan))?;
-        let open = open_pull(&plan, look).await.map_err(|fault| {
-            environment.masked(fault).hint(
-                "Nothing was pushed. `gh auth status` shows whether gh is installed and logged in; --repo names the repository.",
-            )
-        })?;
-        let ReleasePlan { project: name, repository, commit, branch, title, body, .. } = plan;
-        let has_earlier_commits = !remote.is_known_to_hold(&project.base, look).await?;
+        let hint = "Nothing was pushed. `gh auth status` shows whether gh is installed and logged in; --repo names the repository.";
+        let open = open_pull(&plan, queries).await.map_err(|fault| environment.masked(fault).hint(hint))?;
+        let has_earlier_commits = !remote.is_known_to_hold(&project.base, queries).await?;
+        let ReleasePlan { project, repository, commit, branch, title, body, .. } = plan;
         Ok(ReleaseTarget {
-            project: name,
+            project,
             repository,
             commit,
             branch,
@@ -311,42 +274,34 @@ impl ReleaseOperations for Caller {
 
     async fn workflow_create(&self, input: WorkflowCreate) -> Result<Workflow> {
         let task = self.task(input.task).await?;
-        self.conclude(&task, |board| {
-            let (task, body) = (board.task(), description(board.task())?);
-            if !matches!(task.state, TaskState::Completed { delivery: Some(Delivered::Delivered { .. }), .. })
-            {
+        self.answer(&task, |board| {
+            let task = board.task();
+            let body = description(board.task())?;
+            if task.delivered().is_none() {
                 let hint = format!("Run `tenon task deliver {}` first.", task.id);
-                return refuse("not_delivered", "Your repository does not have the task's commit yet", hint);
+                let message = "Your repository does not have the task's commit yet";
+                return refuse(Code::new("not_delivered"), message, hint);
             }
             let Some(grant) = input.grant.or(board.grants.iter().next_back().map(|grant| grant.id)) else {
-                let hint = format!(
-                    "A grant comes from `tenon task grant issue {}`, which only the user can run.",
-                    task.id
-                );
-                return refuse("no_grant", "Finishing a task authorises no release", hint);
+                let id = task.id;
+                let hint =
+                    format!("A grant comes from `tenon task grant issue {id}`, which only the user can run.");
+                return refuse(Code::new("no_grant"), "Finishing a task authorises no release", hint);
             };
             let GrantTerms { project, repository, allowed, .. } = &board.grants.get(grant)?.terms;
             let steps = steps(&input.step, &input.probe, allowed)?;
-            let needs = |kind| steps.iter().any(|step| step.kind() == kind);
+            let needs_base = steps.contains(&Step::Pr) && repository.forge.is_some();
+            let title = text::plain(input.title.as_ref().unwrap_or(&task.plan.title));
+            let body = text::plain(input.body.as_ref().unwrap_or(&body));
             let plan = ReleasePlan {
                 project: project.clone(),
                 repository: repository.clone(),
                 commit: task.project(Some(project))?.head.clone(),
                 branch: chosen("branch", input.branch.as_deref(), &allowed.branch)
-                    .unwrap_or_else(|_| own_branch(task)),
-                base: (needs(StepKind::Pr) && repository.forge.is_some())
-                    .then(|| chosen("base", input.base.as_deref(), &allowed.base))
-                    .transpose()?,
-                title: text::line(
-                    &text::plain(input.title.as_ref().unwrap_or(&task.plan.title)),
-                    TITLE_LIMIT,
-                ),
-                body: text::clip(
-                    &text::plain(&input.body.unwrap_or(body)),
-                    BODY_LIMIT + 100,
-                    "It is longer.",
-                )
-                .into_owned(),
+                    .unwrap_or_else(|_| task.branch()),
+                base: needs_base.then(|| chosen("base", input.base.as_deref(), &allowed.base)).transpose()?,
+                title: text::line(&title, TITLE_LIMIT),
+                body: text::clip(&body, BODY_LIMIT + 100, "It is longer.").into_owned(),
                 draft: input.draft,
                 ci_timeout: seconds(input.ci_timeout, 3600.0)?,
                 ci_interval: seconds(input.ci_interval, 10.0)?,
@@ -368,7 +323,7 @@ impl ReleaseOperations for Caller {
     async fn workflow_stop(&self, WorkflowStop { id }: WorkflowStop) -> Result<Workflow> {
         let by_hand =
             Fault::new(Code::CANCELLED, "It was stopped by hand. A step that has begun runs to its end");
-        self.conclude(&*self.task(id.task()).await?, |board| {
+        self.answer(&*self.task(id.task()).await?, |board| {
             board.stop_workflow(id, by_hand).and_then(|()| board.workflows.get(id).cloned())
         })
         .await
@@ -376,10 +331,8 @@ impl ReleaseOperations for Caller {
 
     async fn workflow_status(&self, WorkflowStatus { id, wait }: WorkflowStatus) -> Result<Workflow> {
         let task = self.task(id.task()).await?;
-        let (board, _) = task
-            .store
-            .wait_for(|board, _| !wait || board.running_workflow().is_none_or(|it| it.id != id))
-            .await;
+        let is_idle = |board: &Board| board.running_workflow().is_none_or(|it| it.id != id);
+        let (board, _) = task.store.wait_for(|board, _| !wait || is_idle(board)).await;
         board.workflows.get(id).cloned()
     }
 }

@@ -2,31 +2,20 @@ use std::time::Duration;
 
 use tenon_ops::*;
 use tenon_tasks::*;
-use tenon_types::Fault;
+use tenon_types::Code;
 
 use super::work::dispatched;
 use crate::caller::Caller;
 use crate::{Result, status, views};
 
-fn seat_of(role: Actor) -> Result<Seat> {
-    match role {
-        Actor::Leader => Ok(Seat::Leader),
-        Actor::Worker(item) => Ok(Seat::Worker(item)),
-        Actor::Lane(lane) => Ok(Seat::Lane(lane)),
-        Actor::Reviewer(review) => Ok(Seat::Reviewer(review)),
-        Actor::User | Actor::Operator | Actor::Tenon => refuse(
-            "invalid_input",
-            format!("{role} is not a role"),
-            "Name leader, an item, a lane or a review.",
-        ),
-    }
-}
-
 fn session_of(board: &Board, role: Actor) -> Result<&RoleSession> {
-    board.session_of(seat_of(role)?).map_or_else(
-        || refuse("no_session", format!("{role} has no session yet"), "It gets one when it starts."),
-        Ok,
-    )
+    match role.seat().map(|seat| board.session_of(seat)) {
+        Some(Some(session)) => Ok(session),
+        Some(None) => {
+            refuse(code::NO_SESSION, format!("{role} has no session yet"), "It gets one when it starts.")
+        }
+        None => invalid(format!("{role} is not a role"), "Name leader, an item, a lane or a review."),
+    }
 }
 
 impl RunOperations for Caller {
@@ -42,48 +31,39 @@ impl RunOperations for Caller {
 
     async fn run_log(&self, RunLog { id }: RunLog) -> Result<Document> {
         let board = self.task(id.task()).await?.board();
-        let (seat, mut text) = (board.runs.get(id)?.duty.seat(), String::new());
+        let seat = board.runs.get(id)?.duty.seat();
+        let mut text = String::new();
         // A Run that got a new session has a part in each.
-        for native_id in board
-            .sessions
-            .iter()
-            .filter(|session| session.seat == seat)
-            .filter_map(|session| session.native_id.as_ref())
-        {
+        for native_id in board.sessions.iter().filter(|it| it.seat == seat).flat_map(|it| &it.native_id) {
             text += &self.services.driver.transcript(native_id, &format!("{id}#")).await?;
         }
         Ok(Document { text })
     }
 
     async fn run_wait(&self, RunWait { id, timeout }: RunWait) -> Result<RunView> {
-        let Ok(patience) = timeout.map_or(Ok(Duration::MAX), Duration::try_from_secs_f64) else {
-            return refuse("invalid_input", "The timeout is not a number of seconds", "Give one from 0.");
+        let Ok(timeout) = timeout.map_or(Ok(Duration::MAX), Duration::try_from_secs_f64) else {
+            return invalid("The timeout is not a number of seconds", "Give one from 0.");
         };
         let task = self.task(id.task()).await?;
         let has_ended = |board: &Board| {
             !board.runs.get(id).is_ok_and(Run::is_active) && board.lanes_to_measure().all(|run| run.id != id)
         };
         let ended = task.store.wait_for(|board, _| has_ended(board) || task.store.obstacle(board).is_some());
-        match tokio::time::timeout(patience, ended).await {
-            Ok((board, _)) => match task.store.obstacle(&board).filter(|_| !has_ended(&board)) {
-                Some(fault) => Err(Fault { hint: Some(board.outlook_after(fault.clone()).next), ..fault }),
-                None => views::run_view(&task, &board, id),
-            },
-            Err(_) => {
-                let board = task.board();
-                refuse(
-                    "timeout",
-                    format!("{id} is still {}", status(&board.runs.get(id)?.state)),
-                    board.outlook().next,
-                )
-            }
+        let Ok((board, _)) = tokio::time::timeout(timeout, ended).await else {
+            let board = task.board();
+            let message = format!("{id} is still {}", status(&board.runs.get(id)?.state));
+            return refuse(Code::new("timeout"), message, board.outlook().next);
+        };
+        match task.store.obstacle(&board).filter(|_| !has_ended(&board)) {
+            Some(error) => Err(error.clone().hint(board.outlook_in(&Pause::Failure { error }).next)),
+            None => views::run_view(&task, &board, id),
         }
     }
 
     async fn run_retry(&self, RunRetry { id }: RunRetry) -> Result<Dispatched> {
         let task = self.working_task(id.task()).await?;
         let agent = task.config.agent(&task.board().runs.get(id)?.agent.role).await?;
-        self.conclude_or_hold(&task, |board| {
+        self.answer_or_hold(&task, |board| {
             board.retry(id, &agent)?.try_map(|run| match board.runs.get(run)?.duty {
                 Duty::Work { item, .. } => dispatched(board, item, vec![run]),
                 Duty::Review { review } => Ok(Dispatched {
@@ -98,7 +78,7 @@ impl RunOperations for Caller {
 
     async fn run_cancel(&self, RunCancel { id }: RunCancel) -> Result<RunView> {
         let task = self.task(id.task()).await?;
-        self.conclude(&task, |board| board.cancel_run(id).and_then(|()| views::run_view(&task, board, id)))
+        self.answer(&task, |board| board.cancel_run(id).and_then(|()| views::run_view(&task, board, id)))
             .await
     }
 
@@ -109,14 +89,15 @@ impl RunOperations for Caller {
         let task = self.working_task(task).await?;
         task.board().task().require_active()?;
         let reviewers = task.config.agents("reviewer", role.as_deref(), lanes, &lane_role).await?;
-        let subject = candidate.map_or(Subject::Heads, |candidate| Subject::Candidate { candidate });
+        let subject =
+            candidate.map_or(ReviewSubject::Heads, |candidate| ReviewSubject::Candidate { candidate });
         task.workspaces.save_main().await?;
-        self.conclude(&task, |board| {
+        self.answer(&task, |board| {
             let id = match &reviewers[..] {
                 [reviewer] if source_run.is_empty() => board.request_review(subject, reviewer)?,
                 [reviewer] => board.synthesize_reviews(&source_run, reviewer)?,
                 _ if !source_run.is_empty() => {
-                    return refuse("invalid_input", "A synthesis has no lanes of its own", "Leave them out.");
+                    return invalid("A synthesis has no lanes of its own", "Leave them out.");
                 }
                 lanes => board.request_review_lanes(subject, lanes)?,
             };
@@ -134,9 +115,9 @@ impl RunOperations for Caller {
 
     async fn review_verdict(&self, ReviewVerdict { id, verdict }: ReviewVerdict) -> Result<ReviewView> {
         if self.actor != Actor::User && self.actor != Actor::Reviewer(id) {
-            return refuse("out_of_scope", format!("{id} is not your review"), "Leave the id out.");
+            return refuse(code::OUT_OF_SCOPE, format!("{id} is not your review"), "Leave the id out.");
         }
-        self.conclude(&*self.task(id.task()).await?, |board| {
+        self.answer(&*self.task(id.task()).await?, |board| {
             board.give_verdict(id, verdict).and_then(|()| views::review_view(board, id))
         })
         .await
@@ -148,14 +129,10 @@ impl RunOperations for Caller {
 
     async fn role_list(&self, input: RoleList) -> Result<Page<RoleView>> {
         let task = self.task(input.task).await?;
-        let (board, mut roles) = (task.board(), Vec::new());
+        let board = task.board();
+        let mut roles = Vec::new();
         for id in task.config.load().await?.role_names() {
-            let sessions = board
-                .sessions
-                .iter()
-                .filter(|session| session.agent.role == id)
-                .map(|session| session.id)
-                .collect();
+            let sessions = board.sessions.iter().filter(|it| it.agent.role == id).map(|it| it.id).collect();
             let agent = task.config.agent(&id).await;
             roles.push(RoleView { error: agent.as_ref().err().cloned(), agent: agent.ok(), id, sessions });
         }
@@ -176,9 +153,9 @@ impl RunOperations for Caller {
 
     async fn session_new(&self, SessionNew { task, role, reason }: SessionNew) -> Result<RoleSession> {
         let task = self.working_task(task).await?;
-        let seat = seat_of(role)?;
-        let agent = task.config.agent(&session_of(&task.board(), role)?.agent.role).await?;
-        self.conclude(&task, |board| {
+        let RoleSession { seat, agent, .. } = session_of(&task.board(), role)?.clone();
+        let agent = task.config.agent(&agent.role).await?;
+        self.answer(&task, |board| {
             board.replace_session(seat, &reason, &agent).and_then(|id| board.sessions.get(id).cloned())
         })
         .await

@@ -2,7 +2,7 @@ use tenon_ops::*;
 use tenon_tasks::*;
 use tenon_types::{Code, Fault, Steer};
 
-use crate::caller::{Caller, Unsettled};
+use crate::caller::{Caller, PendingAnswer};
 use crate::citation::{ARTIFACT_LIMIT, cited, cited_message, read_artifact};
 use crate::{Result, prompts};
 
@@ -13,49 +13,45 @@ impl TalkOperations for Caller {
     ) -> Result<Cited<Message>> {
         let mode = match (steer, interrupt) {
             (true, true) => {
-                return refuse("invalid_input", "A message cannot both steer and interrupt", "Choose one.");
+                return invalid("A message cannot both steer and interrupt", "Choose one.");
             }
-            (true, false) => Mode::Steer,
-            (false, true) => Mode::Interrupt,
-            (false, false) => Mode::Queue,
+            (true, false) => SendMode::Steer,
+            (false, true) => SendMode::Interrupt,
+            (false, false) => SendMode::Queue,
         };
         let task = self.working_task(task).await?;
-        let to = to.unwrap_or(if self.actor == Actor::Leader { Recipient::User } else { Recipient::Leader });
+        let to = to.unwrap_or(if self.actor == Actor::Leader { Actor::User } else { Actor::Leader });
         let is_deaf =
             |seat| task.store.activity().turns.get(&seat).is_some_and(|turn| turn.steering.is_none());
-        if mode == Mode::Steer && to.seat().is_some_and(is_deaf) {
-            return refuse(
-                "cannot_steer",
-                format!("The agent of {to} takes no input during a turn"),
-                "Queue the message, or use --interrupt.",
-            );
+        if mode == SendMode::Steer && to.seat().is_some_and(is_deaf) {
+            let message = format!("The agent of {to} takes no input during a turn");
+            return refuse(Code::new("cannot_steer"), message, "Queue the message, or use --interrupt.");
         }
         // It is stored first, and then handed over at most once.
-        let sent = self.commence(&task, |board| {
+        let sent = self.answer_pending(&task, |board| {
             let id = board.send(to, &text, mode)?;
-            let doubt = (mode == Mode::Steer).then(|| {
+            let doubt = (mode == SendMode::Steer).then(|| {
                 Fault::new(Code::DELIVERY_UNKNOWN, format!("It is not known whether {id} reached {to}"))
                     .hint(format!("It is not sent again. `tenon task message show {id}` may tell."))
             });
-            Ok(Unsettled { answer: cited_message(board, board.messages.get(id)?), doubt })
+            Ok(PendingAnswer { answer: cited_message(board, board.messages.get(id)?), doubt })
         });
         let sent = sent.await?;
-        if mode != Mode::Steer {
+        if mode != SendMode::Steer {
             return Ok(sent.answer);
         }
         let id = sent.answer.record.id;
         let steering = to.seat().and_then(|seat| task.store.activity().turns.get(&seat)?.steering.clone());
         let steer = Steer { id: id.to_string(), text: format!("From the {}: {text}", self.actor) };
         if steering.is_some_and(|offer| offer(steer)) {
-            return self.settle(&task, sent, Ok(()), |_| Ok(())).await;
+            return self.finish_answer(&task, sent, Ok(()), |_| Ok(())).await;
         }
-        let late = refuse(
-            "no_live_turn",
-            format!("The turn of {to} ended before {id} reached it"),
-            "Queue the message instead.",
-        );
-        self.settle(&task, sent, late, |board| board.drop_steering(|it| it.id == id, Delivery::Undelivered))
-            .await
+        let message = format!("The turn of {to} ended before {id} reached it");
+        let late = refuse(code::NO_LIVE_TURN, message, "Queue the message instead.");
+        self.finish_answer(&task, sent, late, |board| {
+            board.drop_steering(|it| it.id == id, MessageStatus::Undelivered)
+        })
+        .await
     }
 
     async fn message_list(&self, input: MessageList) -> Result<Page<Cited<Message>>> {
@@ -67,7 +63,8 @@ impl TalkOperations for Caller {
     async fn message_show(&self, MessageShow { id }: MessageShow) -> Result<MessageView> {
         let board = self.task(id.task()).await?.board();
         let message = board.messages.get(id)?;
-        let run = if let Body::Result { run } = message.body { Some(board.runs.get(run)?) } else { None };
+        let run =
+            if let MessageBody::Result { run } = message.body { Some(board.runs.get(run)?) } else { None };
         Ok(MessageView {
             message: cited_message(&board, message),
             report: run.and_then(Run::reports),
@@ -78,23 +75,16 @@ impl TalkOperations for Caller {
     async fn wake_show(&self, WakeShow { task, number }: WakeShow) -> Result<WakeView> {
         let task = self.task(task).await?;
         let board = task.board();
-        let Some(id) = number.map(|number| WakeId::new(task.id, number)).or(board
-            .wakes
-            .iter()
-            .next_back()
-            .map(|wake| wake.id))
-        else {
-            return refuse(
-                "not_found",
-                format!("The Leader of {} has not been woken", task.id),
-                "A task that you lead yourself has no wakes.",
-            );
+        let latest = board.wakes.iter().next_back().map(|wake| wake.id);
+        let Some(id) = number.map(|number| WakeId::new(task.id, number)).or(latest) else {
+            let message = format!("The Leader of {} has not been woken", task.id);
+            return refuse(Code::NOT_FOUND, message, "A task that you lead yourself has no wakes.");
         };
         Ok(WakeView { wake: board.wakes.get(id)?.clone(), text: prompts::news(&task, &board, id).await? })
     }
 
     async fn question_ask(&self, QuestionAsk { task, text, option }: QuestionAsk) -> Result<Cited<Question>> {
-        self.conclude(&*self.task(task).await?, |board| {
+        self.answer(&*self.task(task).await?, |board| {
             board.ask(&text, &option).and_then(|id| board.questions.get(id).map(cited))
         })
         .await
@@ -105,7 +95,7 @@ impl TalkOperations for Caller {
         QuestionAnswer { id, answer }: QuestionAnswer,
     ) -> Result<Cited<Question>> {
         let task = self.working_task(id.task()).await?;
-        self.conclude(&task, |board| {
+        self.answer(&task, |board| {
             board.answer(id, &answer).and_then(|()| board.questions.get(id).map(cited))
         })
         .await
@@ -117,7 +107,7 @@ impl TalkOperations for Caller {
 
     async fn decision_add(&self, DecisionAdd { task, text, reason }: DecisionAdd) -> Result<Cited<Decision>> {
         let task = self.task(task).await?;
-        self.conclude(&task, |board| {
+        self.answer(&task, |board| {
             board.decide(&text, reason.as_deref()).and_then(|id| board.decisions.get(id).map(cited))
         })
         .await
@@ -134,40 +124,34 @@ impl TalkOperations for Caller {
         let task = self.task(task).await?;
         let board = task.board();
         board.task().require_open()?;
-        let (project, path) = (board.task().project(project.as_ref())?, path.trim_start_matches("./"));
+        let project = board.task().project(project.as_ref())?;
+        let path = path.trim_start_matches("./");
         if tenon_host::has_secret_name(path.as_ref()) {
-            return refuse(
-                "permission_denied",
-                format!("{path} is a .env file or a private key"),
-                "Those are never shared.",
-            );
+            let message = format!("{path} is a .env file or a private key");
+            return refuse(Code::PERMISSION_DENIED, message, "Those are never shared.");
         }
         let commits = match board.runs.iter().rfind(|run| run.duty.seat().actor() == self.actor) {
             Some(own) => task.workspaces.save_work(own, board.assignment_of(own)?).await?.commits,
             None => task.workspaces.save_main().await?.commits,
         };
         let Some(commit) = commits.get(&project.name) else {
-            return refuse(
-                "out_of_scope",
-                format!("{} is not one of your projects", project.name),
-                "Name one that is.",
-            );
+            let message = format!("{} is not one of your projects", project.name);
+            return refuse(code::OUT_OF_SCOPE, message, "Name one that is.");
         };
         let Some(content) = self.services.repo(project).file(commit, path, ARTIFACT_LIMIT + 1).await? else {
-            return refuse(
-                "not_found",
-                format!("The commit has no file {path:?}"),
-                "Give the path from the project's top of a file that is not ignored.",
-            );
+            let hint = "Give the path from the project's top of a file that is not ignored.";
+            return refuse(Code::NOT_FOUND, format!("The commit has no file {path:?}"), hint);
         };
         if content.len() > ARTIFACT_LIMIT {
             let message = format!("{path} is over the {ARTIFACT_LIMIT} bytes that an artifact may have");
-            return refuse("invalid_input", message, "Pin a summary, or the file in parts.");
+            return invalid(message, "Pin a summary, or the file in parts.");
         }
-        let pin = |board: &mut Board| {
-            board.pin(title.as_deref().unwrap_or(path), project.name.clone(), commit.clone(), path)
-        };
-        self.conclude(&task, |board| pin(board).and_then(|id| board.artifacts.get(id).map(cited))).await
+        self.answer(&task, |board| {
+            let id =
+                board.pin(title.as_deref().unwrap_or(path), project.name.clone(), commit.clone(), path)?;
+            board.artifacts.get(id).map(cited)
+        })
+        .await
     }
 
     async fn artifact_read(&self, ArtifactRead { id }: ArtifactRead) -> Result<Document> {

@@ -2,53 +2,40 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_git::Checkout;
 use tenon_ops::*;
 use tenon_tasks::*;
 use tenon_types::{Code, Fault, text};
 
-use crate::caller::{Caller, Unsettled};
+use crate::caller::{Caller, PendingAnswer};
 use crate::roles::ResolvedRole;
 use crate::storage::TaskQuery;
 use crate::task::LoadedTask;
-use crate::{Result, bulletins, delivery, lock, prompts, views};
+use crate::{Result, bulletins, checks, delivery, prompts, views};
 
 const STATUSES: &[&str] = &["draft", "active", "paused", "completed", "cancelled", "archived"];
 const DIFF_LIMIT: usize = 16 << 20;
 
 fn edit(settings: TaskSettings, title: Option<String>, brief: Option<String>) -> Result<TaskEdit> {
-    let TaskSettings {
-        review,
-        max_tokens,
-        max_cost,
-        max_attempts,
-        priority,
-        tag,
-        check,
-        setup,
-        copy,
-        pass_env,
-        ..
-    } = settings;
+    let TaskSettings { tag, pass_env, .. } = settings;
     pass_env.iter().try_for_each(|name| tenon_agent::config::require_variable_name(name))?;
     let tags = (!tag.is_empty()).then(|| tag.into_iter().filter(|tag| !tag.trim().is_empty()).collect());
     Ok(TaskEdit {
         pass_env,
         title,
         brief,
-        priority,
         tags,
-        review,
-        max_tokens,
-        max_cost,
-        max_attempts,
-        recipe: Recipe { checks: check, setup, copy },
+        priority: settings.priority,
+        review: settings.review,
+        max_tokens: settings.max_tokens,
+        max_cost: settings.max_cost,
+        max_attempts: settings.max_attempts,
+        recipe: Recipe { checks: settings.check, setup: settings.setup, copy: settings.copy },
     })
 }
 
 fn within<T: PartialOrd + std::fmt::Display + From<u8>>(limit: T, most: T) -> Result<T> {
     if limit < T::from(1) || limit > most {
-        return refuse("invalid_input", format!("The limit must be from 1 to {most}"), "Give another.");
+        return invalid(format!("The limit must be from 1 to {most}"), "Give another.");
     }
     Ok(limit)
 }
@@ -57,15 +44,13 @@ fn within<T: PartialOrd + std::fmt::Display + From<u8>>(limit: T, most: T) -> Re
 fn made_by(board: &Board, id: RunId) -> Result<(Commits, Commits)> {
     let run = board.runs.get(id)?;
     let bases = board.assignment_of(run)?.bases.clone();
-    let candidate = board.candidate_of(id);
-    match run.made.as_ref().map(|made| &made.commits).or(candidate.map(|it| &it.commits)) {
-        Some(commits) => Ok((bases, commits.clone())),
-        None => refuse(
-            "no_result",
-            format!("{id} has no commits on record"),
-            "A lane has them once it has ended, and any other Run once it has completed.",
-        ),
-    }
+    let Some(commits) =
+        run.made.as_ref().map(|it| &it.commits).or(board.candidate_of(id).map(|it| &it.commits))
+    else {
+        let hint = "A lane has them once it has ended, and any other Run once it has completed.";
+        return refuse(Code::new("no_result"), format!("{id} has no commits on record"), hint);
+    };
+    Ok((bases, commits.clone()))
 }
 
 /// Makes a task active. With no Leader to make it, the user needs the main workspace at once.
@@ -73,13 +58,14 @@ fn begin(
     task: &LoadedTask,
     board: &mut Board,
     transition: fn(&mut Board) -> Result,
-) -> Result<Unsettled<TaskView>> {
+) -> Result<PendingAnswer<TaskView>> {
     transition(board)?;
-    let doubt = (board.task().plan.lead == Lead::Manual).then(|| {
+    let mut doubt = None;
+    if board.task().plan.lead == Lead::Manual {
         board.claim(WorkspaceId::Main);
-        without_workspace(task, "Tenon stopped while it made it")
-    });
-    Ok(Unsettled { answer: views::task_view(task, board), doubt })
+        doubt = Some(without_workspace(task, "Tenon stopped while it made it"));
+    }
+    Ok(PendingAnswer { answer: views::task_view(task, board), doubt })
 }
 
 fn without_workspace(task: &LoadedTask, cause: &str) -> Fault {
@@ -88,8 +74,12 @@ fn without_workspace(task: &LoadedTask, cause: &str) -> Fault {
 }
 
 impl Caller {
+    fn require_projects(&self, plan: &TaskPlan) -> Result {
+        plan.projects.iter().try_for_each(|project| self.services.project_of(project).map(drop))
+    }
+
     /// The step after [`begin`].
-    async fn open_for_user(&self, task: &LoadedTask, begun: Unsettled<TaskView>) -> Result<TaskView> {
+    async fn open_for_user(&self, task: &LoadedTask, begun: PendingAnswer<TaskView>) -> Result<TaskView> {
         if begun.doubt.is_none() {
             return Ok(begun.answer);
         }
@@ -100,24 +90,24 @@ impl Caller {
             _ => Ok(()),
         };
         let opened = opened.map_err(|fault| without_workspace(task, &fault.message));
-        self.settle(task, begun, opened, |_| Ok(())).await
+        self.finish_answer(task, begun, opened, |_| Ok(())).await
     }
 
     /// Stores a new task, and with `activate` starts it in the same transaction.
     async fn create(&self, mut plan: TaskPlan, edit: &TaskEdit, activate: bool) -> Result<TaskView> {
         plan.edit(edit)?;
         let mut last = self.services.registry.lock().await;
-        plan.projects.iter().try_for_each(|project| self.services.project_of(project).map(drop))?;
+        self.require_projects(&plan)?;
         // No other call may load it from the store before it is in memory.
         let unseen = self.tasks.loading.lock().await;
         let task = LoadedTask::new(&self.services, Board::draft(TaskId(*last + 1), plan, Timestamp::now()));
-        *lock(&task.config.environment) = self.environment();
-        let begun = self.commence(&task, |board| {
+        task.config.set_environment(self.environment.clone());
+        let begun = self.answer_pending(&task, |board| {
             board.announce();
             if activate {
                 begin(&task, board, Board::activate)
             } else {
-                Ok(Unsettled { answer: views::task_view(&task, board), doubt: None })
+                Ok(PendingAnswer { answer: views::task_view(&task, board), doubt: None })
             }
         });
         let begun = begun.await?;
@@ -133,7 +123,7 @@ impl Caller {
         task: Arc<LoadedTask>,
         transition: fn(&mut Board) -> Result,
     ) -> Result<TaskView> {
-        let begun = self.commence(&task, |board| begin(&task, board, transition)).await?;
+        let begun = self.answer_pending(&task, |board| begin(&task, board, transition)).await?;
         self.open_for_user(&task, begun).await
     }
 
@@ -143,7 +133,7 @@ impl Caller {
         task: Arc<LoadedTask>,
         transition: impl FnOnce(&mut Board) -> Result,
     ) -> Result<TaskView> {
-        self.conclude(&task, |board| transition(board).map(|()| views::task_view(&task, board))).await
+        self.answer(&task, |board| transition(board).map(|()| views::task_view(&task, board))).await
     }
 }
 
@@ -169,7 +159,7 @@ impl TaskOperations for Caller {
                 None => {
                     let project =
                         self.new_project(checkout.top(), name, &std::mem::take(&mut edit.recipe))?;
-                    self.put_project(project.clone(), None::<&()>).await.map(|()| project)?
+                    self.put_project(&project, None).await.map(|()| project)?
                 }
             }
         };
@@ -184,7 +174,7 @@ impl TaskOperations for Caller {
         let edit = edit(options.settings.clone(), Some(title.clone()), Some(brief.unwrap_or(title)))?;
         let mut plan = self.plan(&options, &edit, false).await?;
         if project.is_empty() {
-            return refuse("invalid_input", "A task needs a project", "Name one with --project.");
+            return invalid("A task needs a project", "Name one with --project.");
         }
         for project in project.iter().map(|name| self.services.project(name)).collect::<Result<Vec<_>>>()? {
             if plan.projects.iter().all(|bound| bound.name != project.name) {
@@ -209,32 +199,20 @@ impl TaskOperations for Caller {
         let limit = usize::from(within(limit.unwrap_or(20), 100)?);
         let status = status.map(|status| status.trim().to_lowercase());
         if status.as_deref().is_some_and(|status| !STATUSES.contains(&status)) {
-            return refuse(
-                "invalid_input",
-                "No task has that status",
-                format!("Name one of {}.", STATUSES.join(", ")),
-            );
+            return invalid("No task has that status", format!("Name one of {}.", STATUSES.join(", ")));
         }
         let binding = tenon_types::Digest::of(format!("{status:?} {project:?} {tag:?}"));
         let binding = format!("{}.", text::head(binding.as_str(), 8));
-        let before = match cursor.map(|cursor| cursor.strip_prefix(&binding)?.parse().ok()) {
-            Some(None) => {
-                return refuse(
-                    "invalid_cursor",
-                    "The cursor is not from this listing",
-                    "List again without --cursor.",
-                );
-            }
-            before => before.flatten().unwrap_or(u32::MAX),
+        let Some(before) = cursor.map_or(Some(u32::MAX), |it| it.strip_prefix(&binding)?.parse().ok()) else {
+            let message = "The cursor is not from this listing";
+            return refuse(Code::INVALID_CURSOR, message, "List again without --cursor.");
         };
         let mut tasks =
             self.services.storage.tasks(TaskQuery { status, project, tag, before, limit: limit + 1 }).await?;
         let has_more = tasks.split_off(limit.min(tasks.len())).pop().is_some();
         let next_cursor = tasks.last().filter(|_| has_more).map(|last| format!("{binding}{}", last.id.0));
-        Ok(Page {
-            items: tasks.into_iter().map(|task| views::task_line(&self.services, task)).collect(),
-            next_cursor,
-        })
+        let items = tasks.into_iter().map(|task| views::task_line(&self.services, task)).collect();
+        Ok(Page { items, next_cursor })
     }
 
     async fn task_show(&self, input: TaskShow) -> Result<TaskView> {
@@ -249,23 +227,19 @@ impl TaskOperations for Caller {
         let task = self.task(task).await?;
         let after = cursor.unwrap_or(0);
         let limit = within(limit.unwrap_or(200), 1000)?;
-        let (board, revision) = task
-            .store
-            .wait_for(|board, revision| Some(revision) != changed_since || board.task().events > after)
-            .await;
+        let is_new = |board: &Board, revision| Some(revision) != changed_since || board.task().events > after;
+        let (board, revision) = task.store.wait_for(is_new).await;
         let through = board.task().events.min(after.saturating_add(limit.into()));
         let items = self.services.storage.events(task.id, after, through).await?;
-        Ok(Events {
-            page: Page { items, next_cursor: (through < board.task().events).then(|| through.to_string()) },
-            revision,
-        })
+        let next_cursor = (through < board.task().events).then(|| through.to_string());
+        Ok(Events { page: Page { items, next_cursor }, revision })
     }
 
     async fn task_news(&self, TaskNews { cursor, since, wait }: TaskNews) -> Result<Bulletins> {
         let since = match since.map(|since| since.parse()) {
             Some(Ok(since)) => since,
             Some(Err(_)) => {
-                return refuse("invalid_input", "That is not a time", "Give one like 2030-01-31T09:00:00Z.");
+                return invalid("That is not a time", "Give one like 2030-01-31T09:00:00Z.");
             }
             None if cursor.is_some() => Timestamp::MIN,
             None => Timestamp::now() - jiff::SignedDuration::from_hours(24),
@@ -280,12 +254,8 @@ impl TaskOperations for Caller {
 
     async fn task_usage(&self, input: TaskUsage) -> Result<UsageView> {
         let board = self.task(input.task).await?.board();
-        Ok(UsageView {
-            id: input.task,
-            spend: board.spend(),
-            budget: board.task().plan.budget,
-            sessions: board.sessions.iter().cloned().collect(),
-        })
+        let sessions = board.sessions.iter().cloned().collect();
+        Ok(UsageView { id: input.task, spend: board.spend(), budget: board.task().plan.budget, sessions })
     }
 
     async fn task_diff(&self, input: TaskDiff) -> Result<Document> {
@@ -293,11 +263,11 @@ impl TaskOperations for Caller {
         let board = task.board();
         let (bases, commits) = match (input.candidate, input.run) {
             (Some(_), Some(_)) => {
-                return refuse("invalid_input", "A diff is of a Candidate or of a Run", "Choose one.");
+                return invalid("A diff is of a Candidate or of a Run", "Choose one.");
             }
-            (Some(id), None) => board.candidates.get(id).map(|it| (it.bases.clone(), it.commits.clone()))?,
+            (Some(candidate), None) => board.range(ReviewSubject::Candidate { candidate })?,
             (None, Some(id)) => made_by(&board, id)?,
-            (None, None) => (board.task().bases(), board.task().heads()),
+            (None, None) => board.range(ReviewSubject::Heads)?,
         };
         let mut text = String::new();
         for (project, base) in task.store.projects_at(&bases) {
@@ -316,7 +286,8 @@ impl TaskOperations for Caller {
     ) -> Result<TaskView> {
         let task = self.working_task(task).await?;
         let flags = settings.agent.clone();
-        let (board, edit) = (task.board(), edit(settings, title, brief)?);
+        let board = task.board();
+        let edit = edit(settings, title, brief)?;
         let mut plan = board.task().plan.clone();
         let mut chosen = AgentChoices::default();
         let mut agents = Vec::new();
@@ -326,9 +297,7 @@ impl TaskOperations for Caller {
             self.require_chosen(&plan, &chosen).await?;
             let config = task.config.load().await?;
             for role in config.role_names() {
-                agents.extend(
-                    ResolvedRole::of(config.clone(), &role, &plan).await.map(|resolved| resolved.agent),
-                );
+                agents.extend(ResolvedRole::of(config.clone(), &role, &plan).await.map(|it| it.agent));
             }
         }
         self.step(task, |board| {
@@ -359,16 +328,17 @@ impl TaskOperations for Caller {
     async fn task_complete(&self, input: TaskComplete) -> Result<TaskView> {
         let task = self.working_task(input.task).await?;
         task.board().require_finished()?;
-        let _turn = task.merges.take_turn(&self.cancel).await?;
-        let checks = task.merges.check(&task.workspaces.save_main().await?.commits, &self.cancel).await?;
+        let _entered = task.merges.enter(&self.cancel).await?;
+        let heads = task.workspaces.save_main().await?.commits;
+        let checks = checks::run(&task.workspaces, &heads, &self.cancel).await?;
         let reviewer = task.config.agent("reviewer").await;
         // Whatever has been written meanwhile moves the heads, and so refuses the completion.
         let _alone = task.workspaces.main.lock().await;
         task.workspaces.save_main_locked().await?;
-        self.conclude_or_hold(&task, |board| {
-            Ok(board
-                .complete(checks, input.summary.as_deref(), input.r#override.as_deref(), reviewer)?
-                .map(|()| views::task_view(&task, board)))
+        self.answer_or_hold(&task, |board| {
+            let done =
+                board.complete(checks, input.summary.as_deref(), input.r#override.as_deref(), reviewer)?;
+            done.try_map(|()| Ok(views::task_view(&task, board)))
         })
         .await
     }
@@ -376,23 +346,16 @@ impl TaskOperations for Caller {
     async fn task_deliver(&self, input: TaskDeliver) -> Result<TaskView> {
         let task = self.task(input.task).await?;
         let board = task.board();
-        let TaskState::Completed { delivery, .. } = &board.task().state else {
-            return board.task().require(false).map(|()| views::task_view(&task, &board));
-        };
-        let (earlier, was_merged) = if let Some(Delivered::Delivered { branch, merged }) = delivery {
-            (Some(branch.clone()), *merged)
-        } else {
-            (None, false)
-        };
-        let branch = delivery::deliver(&task, input.branch.or(earlier)).await?;
+        let record = board.task();
+        record.require(matches!(record.state, TaskState::Completed { .. }))?;
+        let was_merged = record.delivered().is_some_and(|(_, merged)| merged);
+        let branch = input.branch.unwrap_or_else(|| record.branch());
+        delivery::deliver(&task, &branch).await?;
         let delivered = |merged| Delivered::Delivered { branch: branch.clone(), merged };
         if input.merge {
             self.change(&task, |board| board.record_delivery(delivered(was_merged))).await?;
-            for project in &board.task().plan.projects {
-                Checkout::find(&self.services.project_of(project)?.path)
-                    .await?
-                    .merge(&branch, self.variables())
-                    .await?;
+            for project in &record.plan.projects {
+                self.services.checkout(project).await?.merge(&branch, &self.variables).await?;
             }
         }
         self.step(task, |board| board.record_delivery(delivered(was_merged || input.merge))).await
@@ -407,12 +370,7 @@ impl TaskOperations for Caller {
 
     async fn task_reopen(&self, input: TaskReopen) -> Result<TaskView> {
         let task = self.working_task(input.task).await?;
-        task.board()
-            .task()
-            .plan
-            .projects
-            .iter()
-            .try_for_each(|project| self.services.project_of(project).map(drop))?;
+        self.require_projects(&task.board().task().plan)?;
         self.set_going(task, Board::reopen).await
     }
 

@@ -1,6 +1,6 @@
 use tenon_ops::*;
 use tenon_tasks::*;
-use tenon_types::text;
+use tenon_types::{Code, text};
 
 use crate::caller::Caller;
 use crate::errors::list_paths;
@@ -16,21 +16,18 @@ pub(super) fn dispatched(board: &Board, item: ItemId, runs: Vec<RunId>) -> Resul
 /// What a Worker is told when its Candidate comes back: the reason, then what Tenon and a Reviewer found.
 fn feedback(board: &Board, item: ItemId, reason: &str) -> Result<String> {
     let candidate = board.chosen_candidate(item, None)?.id;
-    let merge = board.integrations.iter().rfind(|it| it.purpose == Purpose::Merge { candidate });
-    let found = match merge.map(|merge| &merge.state) {
+    let found = match board.last_merge_of(candidate).map(|merge| &merge.state) {
         Some(IntegrationState::Conflicted { paths }) => {
             format!("\n\nIt conflicted with the task's branch in {}.", list_paths(paths))
         }
         Some(IntegrationState::Failed { checks: Some(checks), .. }) => {
-            format!(
-                "\n\nMerged into the task's branch, it failed the checks:\n{}",
-                board.checks.get(*checks)?.failures()
-            )
+            let failures = board.checks.get(*checks)?.failures();
+            format!("\n\nMerged into the task's branch, it failed the checks:\n{failures}")
         }
         _ => String::new(),
     };
     let review = board.reviews.iter().rfind(|it| {
-        it.subject == Subject::Candidate { candidate }
+        it.subject == ReviewSubject::Candidate { candidate }
             && it.verdict == Some(Verdict::RequestChanges)
             && !board.part_of(it).is_lane()
     });
@@ -48,22 +45,22 @@ impl Caller {
         id: ItemId,
         transition: impl FnOnce(&mut Board) -> Result,
     ) -> Result<ItemView> {
-        self.conclude(task, |board| transition(board).and_then(|()| views::item_view(task, board, id))).await
+        self.answer(task, |board| transition(board).and_then(|()| views::item_view(task, board, id))).await
     }
 
-    /// Starts an integration and carries it out. The caller has its turn.
+    /// Starts an integration and carries it out. The caller has entered the queue.
     async fn integrate(
         &self,
         task: &LoadedTask,
         item: ItemId,
-        purpose: Purpose,
+        purpose: MergePurpose,
         change: MergeInput,
     ) -> Result<IntegrationId> {
         let id = self.change(task, |board| board.start_integration(item, purpose)).await?;
         task.merges.integrate(id, self.actor, &change, &self.cancel).await.map(|()| id)
     }
 
-    /// Merges an item's Candidate unless it is on the branch, if its review allows. The caller has its turn.
+    /// Merges an item's Candidate unless it is on the branch, if its review allows. The caller has entered the queue.
     async fn merge_candidate(
         &self,
         task: &LoadedTask,
@@ -74,8 +71,8 @@ impl Caller {
         let Candidate { id, commits, .. } = task.board().chosen_candidate(item, named)?.clone();
         let reviewer = task.config.agent("reviewer").await;
         self.change(task, |board| board.clear_candidate(id, overriding, reviewer)).await?.into_result()?;
-        if !task.board().is_integrated(id) {
-            self.integrate(task, item, Purpose::Merge { candidate: id }, MergeInput::Commits(commits))
+        if task.board().merge_of(id).is_none() {
+            self.integrate(task, item, MergePurpose::Merge { candidate: id }, MergeInput::Commits(commits))
                 .await?;
         }
         Ok(id)
@@ -89,10 +86,8 @@ impl WorkOperations for Caller {
     ) -> Result<ItemView> {
         let task = self.task(task).await?;
         let new = NewItem { title, objective, accept, after, projects: project };
-        self.conclude(&task, |board| {
-            board.create_item(&new).and_then(|id| views::item_view(&task, board, id))
-        })
-        .await
+        self.answer(&task, |board| board.create_item(&new).and_then(|id| views::item_view(&task, board, id)))
+            .await
     }
 
     async fn work_dispatch(
@@ -109,7 +104,7 @@ impl WorkOperations for Caller {
         };
         // The Worker starts from all that the Leader has written.
         task.workspaces.save_main().await?;
-        self.conclude_or_hold(&task, |board| {
+        self.answer_or_hold(&task, |board| {
             board.dispatch(id, dispatch, when_ready)?.try_map(|run| dispatched(board, id, run))
         })
         .await
@@ -129,7 +124,7 @@ impl WorkOperations for Caller {
         let task = self.working_task(id.task()).await?;
         task.board().task().require_active()?;
         let agent = task.config.agent(role.as_deref().unwrap_or("worker")).await?;
-        self.conclude_or_hold(&task, |board| {
+        self.answer_or_hold(&task, |board| {
             board
                 .synthesize(id, &source_run, &agent, input.as_deref())?
                 .try_map(|run| dispatched(board, id, vec![run]))
@@ -166,7 +161,7 @@ impl WorkOperations for Caller {
     async fn work_accept(&self, WorkAccept { id, candidate, r#override }: WorkAccept) -> Result<ItemView> {
         let task = self.working_task(id.task()).await?;
         task.board().chosen_candidate(id, candidate)?;
-        let _turn = task.merges.take_turn(&self.cancel).await?;
+        let _entered = task.merges.enter(&self.cancel).await?;
         let candidate = self.merge_candidate(&task, id, candidate, r#override.as_deref()).await?;
         self.item_step(&task, id, |board| board.accept(candidate)).await
     }
@@ -175,14 +170,10 @@ impl WorkOperations for Caller {
         let task = self.working_task(id.task()).await?;
         task.board().chosen_candidate(id, None)?;
         task.workspaces.save_main().await?;
-        self.conclude_or_hold(&task, |board| {
+        self.answer_or_hold(&task, |board| {
             let input = Some(feedback(board, id, &reason)?);
-            let context = board
-                .assignments
-                .iter()
-                .rfind(|it| it.item == id)
-                .map(|last| last.context.clone())
-                .unwrap_or_default();
+            let last = board.assignments.iter().rfind(|it| it.item == id);
+            let context = last.map(|last| last.context.clone()).unwrap_or_default();
             let sent = board
                 .reject(id, &reason, |agent| Ok(Dispatch { agents: vec![agent.clone()], input, context }))?;
             sent.try_map(|run| dispatched(board, id, run))
@@ -196,37 +187,33 @@ impl WorkOperations for Caller {
 
     async fn work_retire(&self, WorkRetire { id, revert, keep }: WorkRetire) -> Result<ItemView> {
         if revert && keep {
-            return refuse("invalid_input", "The changes cannot be both reverted and kept", "Choose one.");
+            return invalid("The changes cannot be both reverted and kept", "Choose one.");
         }
         let task = self.task(id.task()).await?;
         task.board().idle_item(id)?;
-        let _turn = if revert { Some(task.merges.take_turn(&self.cancel).await?) } else { None };
+        let _entered = if revert { Some(task.merges.enter(&self.cancel).await?) } else { None };
         let board = task.board();
-        if let merges @ [_, ..] = &*board.merges_of(id)
-            && revert
-        {
+        let merges = board.merges_of(id);
+        if revert && !merges.is_empty() {
             let undo = merges.iter().filter_map(|merge| match &merge.state {
                 IntegrationState::Committed { merged, .. } => Some((merge.expected.clone(), merged.clone())),
                 _ => None,
             });
-            let is_direct = |merge: &&Integration| matches!(merge.purpose, Purpose::Merge { candidate } if board.candidates.get(candidate).is_ok_and(|it| it.source == Source::Direct));
-            if merges.iter().any(is_direct) {
+            let is_direct = |it: &Candidate| {
+                it.item == id && it.source == CandidateSource::Direct && board.merge_of(it.id).is_some()
+            };
+            if board.candidates.iter().any(is_direct) {
                 let message = format!(
                     "The work on {id} was done in the main workspace, so Tenon cannot tell it from the rest"
                 );
-                return refuse(
-                    "cannot_revert",
-                    message,
-                    "Undo it there, then retire the item and keep what is left.",
-                );
+                let hint = "Undo it there, then retire the item and keep what is left.";
+                return refuse(Code::new("cannot_revert"), message, hint);
             }
-            self.integrate(&task, id, Purpose::Revert, MergeInput::Reversal(undo.collect())).await?;
+            self.integrate(&task, id, MergePurpose::Revert, MergeInput::Reversal(undo.collect())).await?;
             return self.item_step(&task, id, |_| Ok(())).await;
         }
-        self.item_step(&task, id, |board| {
-            board.retire(id, if keep { MergedChanges::Keep } else { MergedChanges::Unspecified })
-        })
-        .await
+        let merged = if keep { MergedChanges::Keep } else { MergedChanges::Unspecified };
+        self.item_step(&task, id, |board| board.retire(id, merged)).await
     }
 
     async fn integration_start(
@@ -235,14 +222,12 @@ impl WorkOperations for Caller {
     ) -> Result<IntegrationView> {
         let task = self.working_task(id.task()).await?;
         task.board().chosen_candidate(id, candidate)?;
-        let _turn = task.merges.take_turn(&self.cancel).await?;
+        let _entered = task.merges.enter(&self.cancel).await?;
         let candidate = self.merge_candidate(&task, id, candidate, None).await?;
-        self.conclude(&task, |board| {
-            match board.merges_of(id).iter().find(|merge| merge.purpose == Purpose::Merge { candidate }) {
-                Some(merge) => views::integration_view(&task, board, merge.id),
-                None => {
-                    refuse("not_integrated", format!("{candidate} is not on the task's branch"), "Try again.")
-                }
+        self.answer(&task, |board| match board.merge_of(candidate) {
+            Some(merge) => views::integration_view(&task, board, merge.id),
+            None => {
+                refuse(code::NOT_INTEGRATED, format!("{candidate} is not on the task's branch"), "Try again.")
             }
         })
         .await
@@ -255,22 +240,16 @@ impl WorkOperations for Caller {
     ) -> Result<IntegrationView> {
         let task = self.task(id.task()).await?;
         task.board().integrations.get(id)?;
-        let _turn = task.merges.take_turn(&self.cancel).await?;
+        let _entered = task.merges.enter(&self.cancel).await?;
         let board = task.board();
         let Some(stuck) = board.stuck_integration().filter(|stuck| stuck.id == id) else {
             let message = format!("{id} is not the merge that is laid out to be mended");
-            return refuse(
-                "integration_not_stuck",
-                message,
-                "Accept its item again, which lays it out if it still gets stuck.",
-            );
+            let hint = "Accept its item again, which lays it out if it still gets stuck.";
+            return refuse(Code::new("integration_not_stuck"), message, hint);
         };
-        let title = &board.items.get(stuck.item)?.title;
-        let mended = task
-            .workspaces
-            .save(WorkspaceId::Resolve, &board.task().heads(), &format!("Mend {}: {title}", stuck.item))
-            .await?
-            .commits;
+        let message = format!("Mend {}: {}", stuck.item, board.items.get(stuck.item)?.title);
+        let mended =
+            task.workspaces.save(WorkspaceId::Resolve, &board.task().heads(), &message).await?.commits;
         // The next merge that gets stuck takes the workspace over.
         for (project, commit) in task.store.projects_at(&mended) {
             let name =
@@ -282,15 +261,12 @@ impl WorkOperations for Caller {
             && let left = task.workspaces.unresolved(paths, &mended).await?
             && !left.is_empty()
         {
-            return refuse(
-                "integration_conflict",
-                format!("Conflict markers are left in {}", list_paths(&left)),
-                "Resolve them, then continue again.",
-            );
+            let message = format!("Conflict markers are left in {}", list_paths(&left));
+            return refuse(code::INTEGRATION_CONFLICT, message, "Resolve them, then continue again.");
         }
         let done = self.change(&task, |board| board.start_mended(stuck)).await?;
         task.merges.integrate(done, self.actor, &MergeInput::Commits(mended), &self.cancel).await?;
-        self.conclude(&task, |board| views::integration_view(&task, board, done)).await
+        self.answer(&task, |board| views::integration_view(&task, board, done)).await
     }
 
     async fn integration_abort(&self, IntegrationAbort { id }: IntegrationAbort) -> Result<IntegrationView> {
@@ -303,10 +279,10 @@ impl WorkOperations for Caller {
             // Whoever runs it ends it. If nobody does, the queue is free and Git is asked.
             tokio::select! {
                 _ = task.store.wait_for(|board, _| board.integrations.get(id).is_ok_and(|it| !it.is_running())) => {}
-                _turn = task.merges.turn.lock() => task.merges.reconcile().await?,
+                _entered = task.merges.lock.lock() => task.merges.reconcile().await?,
             }
         }
-        self.conclude(&task, |board| {
+        self.answer(&task, |board| {
             if board.integrations.get(id)?.is_stuck() {
                 board.stop_integration(id, IntegrationState::Aborted)?;
             }

@@ -15,12 +15,14 @@ pub(super) async fn launch(
     tasks: &Arc<LoadedTasks>,
     task: &LoadedTask,
     id: RoleSessionId,
-    ResolvedRole { agent, role, config, player }: ResolvedRole,
+    ResolvedRole { agent, role, config, kind }: ResolvedRole,
 ) -> Result<RoleConversation> {
     let seat = task.board().sessions.get(id)?.seat;
     // The Leader also reaches the workspace in which a stuck merge will be laid out.
     let also = (seat == Seat::Leader).then_some(WorkspaceId::Resolve);
-    task.store.note(|board| also.into_iter().for_each(|it| board.claim(it))).await?;
+    if let Some(also) = also {
+        task.store.note(|board| board.claim(also)).await?;
+    }
     let board = task.board();
     let session = board.sessions.get(id)?;
     let grants = board.task().plan.grants;
@@ -36,7 +38,7 @@ pub(super) async fn launch(
     let tools = role_tools::all(tasks, task, &token, seat, &config.role_names());
     let serve_tools = role_tools::server(&task.services, &token, config.clone());
     let hosted =
-        HostedAgent { session, player, config, prompt: prompts::role(seat, &role), tools, serve_tools };
+        HostedAgent { session, kind, config, prompt: prompts::role(seat, &role), tools, serve_tools };
     let conversation = task.workspaces.get(seat.workspace()).host_agent(&scope, hosted).await?;
     task.store.record(|board| board.bind_session(id, conversation.native_id())).await?;
     if seat == Seat::Leader {

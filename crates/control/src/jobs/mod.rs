@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use tenon_tasks::{EventKind, Pause, WorkspaceId};
 use tenon_types::CancellationToken;
+use tenon_types::log::warn;
 
 use crate::activity::JobKind;
 use crate::task::LoadedTask;
@@ -22,9 +23,12 @@ pub(crate) async fn run(
     cancel: CancellationToken,
 ) -> Result {
     let outcome = match kind {
-        JobKind::CheckBase => task.merges.take_turn(&cancel).await.map(drop),
+        JobKind::CheckBase => task.merges.enter(&cancel).await.map(drop),
         JobKind::Lead(wake) => match leader::lead(&tasks, &task, wake, &cancel).await {
-            Err(fault) if !cancel.is_cancelled() => task.store.record(|board| board.fail_leader(fault)).await,
+            Err(fault) if !cancel.is_cancelled() => {
+                warn!("{wake} has failed: {}", fault.message);
+                task.store.record(|board| board.fail_leader(fault)).await
+            }
             _ => Ok(()),
         },
         JobKind::Run { run, turn, .. } => run::take_turn(&tasks, &task, run, turn, &cancel).await,
@@ -35,6 +39,7 @@ pub(crate) async fn run(
     };
     match outcome {
         Err(error) if !cancel.is_cancelled() => {
+            warn!("{}: {kind:?} pauses the task: {}", task.id, error.message);
             task.store.note(|board| board.halt(Pause::Failure { error })).await
         }
         _ => Ok(()),
@@ -46,20 +51,15 @@ async fn remove(task: &LoadedTask, workspace: WorkspaceId) -> Result {
         task.close_leader().await;
     }
     let is_shared = matches!(workspace, WorkspaceId::Main | WorkspaceId::Resolve | WorkspaceId::Integration);
-    let _locks = if is_shared {
-        Some((task.merges.turn.lock().await, task.workspaces.main.lock().await))
-    } else {
-        None
-    };
+    let _entered = if is_shared { Some(task.merges.lock.lock().await) } else { None };
+    let _alone = if is_shared { Some(task.workspaces.main.lock().await) } else { None };
     if !task.board().spare_workspaces().any(|spare| spare == workspace) {
         return Ok(());
     }
     let removed = task.workspaces.remove(workspace).await;
     if let Err(fault) = &removed {
-        let words = format!(
-            "The workspace {} is kept, because it could not be cleaned up: {fault}",
-            workspace.name()
-        );
+        let name = workspace.name();
+        let words = format!("The workspace {name} is kept, because it could not be cleaned up: {fault}");
         task.store.note(|board| board.log(EventKind::Workspace, task.id, words)).await?;
     }
     removed

@@ -6,8 +6,9 @@ use tenon_git::Merged;
 use tenon_git::code::DISK_FULL;
 use tenon_store::{STORE_LOCKED, STORE_UNAVAILABLE};
 use tenon_tasks::{
-    Assignment, Board, Commits, Duty, Part, ReviewRule, Run, RunId, TurnEnding, WorkspaceId, refuse,
+    Assignment, Board, Commits, ReviewRule, Run, RunId, RunPart, TurnEnding, WorkspaceId, refuse,
 };
+use tenon_types::log::{OrWarn, warn};
 use tenon_types::{CancellationToken, Code, TurnId};
 
 use super::launch::launch;
@@ -32,16 +33,21 @@ pub(super) async fn take_turn(
 ) -> Result {
     let resolved = task.config.resolve(&task.board().runs.get(id)?.agent.role).await?;
     let started = task.store.record(|board| {
-        let is_wanted = board.task().require_active().is_ok()
-            && board.runs.get(id).is_ok_and(|run| run.is_active() && run.turn.number == number);
+        let run = board.runs.get(id)?;
+        let is_wanted = board.task().require_active().is_ok() && run.is_active() && run.turn.number == number;
         // The configuration may name another agent by now, which starts with a turn of its own.
-        let is_wanted = is_wanted && !board.switch_agent(board.runs.get(id)?.duty.seat(), &resolved.agent)?;
-        is_wanted.then(|| board.start_run(id).and_then(|()| board.runs.get(id).cloned())).transpose()
+        if !is_wanted || board.switch_agent(run.duty.seat(), &resolved.agent)? {
+            return Ok(None);
+        }
+        board.start_run(id).and_then(|()| board.runs.get(id).cloned().map(Some))
     });
     let Some(run) = started.await? else { return Ok(()) };
     let ending = match work(tasks, task, &run, resolved, cancel).await {
         Ok(Some(ending)) => ending,
-        Err(failure) if !cancel.is_cancelled() => TurnEnding::Failed { failure, output: None },
+        Err(failure) if !cancel.is_cancelled() => {
+            warn!("{id} has failed: {}", failure.message);
+            TurnEnding::Failed { failure, output: None }
+        }
         Ok(None) | Err(_) => return Ok(()),
     };
     if let TurnEnding::Failed { failure, .. } = &ending
@@ -61,13 +67,12 @@ pub(super) async fn take_turn(
         }
         _ => None,
     };
-    task.store
-        .record(|board| {
-            board.end_turn(id, number, ending, reviewer.as_ref())?;
-            made.map_or(Ok(()), |made| board.record_lane_changes(id, made))?;
-            board.start_pending_wake()
-        })
-        .await
+    let end = |board: &mut Board| {
+        board.end_turn(id, number, ending, reviewer.as_ref())?;
+        made.map_or(Ok(()), |made| board.record_lane_changes(id, made))?;
+        board.start_pending_wake()
+    };
+    task.store.record(end).await
 }
 
 /// `None` if the turn was interrupted.
@@ -78,12 +83,9 @@ async fn work(
     resolved: ResolvedRole,
     cancel: &CancellationToken,
 ) -> Result<Option<TurnEnding>> {
-    let (board, workspace) = (task.board(), run.duty.seat().workspace());
-    let assignment = if let Duty::Work { assignment, .. } = run.duty {
-        Some(board.assignments.get(assignment)?)
-    } else {
-        None
-    };
+    let board = task.board();
+    let workspace = run.duty.seat().workspace();
+    let assignment = board.assignment_of(run).ok();
     let mut starts = assignment.map_or_else(|| board.task().heads(), |assignment| assignment.bases.clone());
     if let Some(review) = run.review() {
         // A Candidate may cover only some of the projects.
@@ -96,8 +98,10 @@ async fn work(
     task.workspaces.open(workspace, &starts).await?;
     if let Some(assignment) = assignment.filter(|_| run.turn.briefs && !run.turn.accepted) {
         match (&run.part, board.has_earlier_work(run)) {
-            (Part::Synthesis { .. }, false) if run.turn.number == 1 => start_afresh(task, assignment).await?,
-            (Part::Lane { .. }, _) | (_, false) => {}
+            (RunPart::Synthesis { .. }, false) if run.turn.number == 1 => {
+                start_afresh(task, assignment).await?
+            }
+            (RunPart::Lane { .. }, _) | (_, false) => {}
             (_, true) => catch_up(task, assignment).await?,
         }
     }
@@ -107,7 +111,8 @@ async fn work(
         task.workspaces.ready_for_turn(workspace, &starts, cancel).await?
     };
     let mut conversation = launch(tasks, task, run.session, resolved).await?;
-    let (id, number) = (run.id, run.turn.number);
+    let id = run.id;
+    let number = run.turn.number;
     let accept = Box::new(move |board: &mut Board| board.accept_turn(id, number));
     let text = prompts::turn(task, run).await? + &remark + &prompts::withheld_files(&task.board(), workspace);
     let end =
@@ -118,6 +123,7 @@ async fn work(
         Some(assignment) => save(task, assignment, run).await,
         None => Ok((starts, Vec::new())),
     };
+    saved.as_ref().or_warn(&format!("save the work of {id}"));
     let (end, spending) = end?;
     spending.done().await?;
     Ok(end.map(|end| match (end, saved) {
@@ -129,9 +135,11 @@ async fn work(
 
 /// Puts the item's workspace where its lanes started, so that their changes apply to it.
 async fn start_afresh(task: &LoadedTask, assignment: &Assignment) -> Result {
-    let (item, workspace) = (assignment.item, WorkspaceId::Item(assignment.item));
+    let item = assignment.item;
+    let workspace = WorkspaceId::Item(assignment.item);
     for (project, base) in task.store.projects_at(&assignment.bases) {
-        let (repo, branch) = (task.services.repo(&project), branch(task.id, workspace));
+        let repo = task.services.repo(&project);
+        let branch = branch(task.id, workspace);
         if let Some(head) = repo.head(&branch).await?.filter(|head| *head != base) {
             let words = format!("The earlier work on {item} is kept as {}", repo.keep(&branch, &head).await?);
             task.store.note(|board| board.log(tenon_tasks::EventKind::Workspace, item, words)).await?;
@@ -143,7 +151,8 @@ async fn start_afresh(task: &LoadedTask, assignment: &Assignment) -> Result {
 
 /// Merges the head that the Assignment froze into a workspace that has been worked in.
 async fn catch_up(task: &LoadedTask, assignment: &Assignment) -> Result {
-    let (item, workspace) = (assignment.item, WorkspaceId::Item(assignment.item));
+    let item = assignment.item;
+    let workspace = WorkspaceId::Item(assignment.item);
     let saved = task.workspaces.save(workspace, &assignment.bases, &assignment.title).await?;
     let mut conflicts = task.board().items.get(item)?.conflicts.clone();
     for (project, paths) in saved.conflicts {
@@ -151,9 +160,8 @@ async fn catch_up(task: &LoadedTask, assignment: &Assignment) -> Result {
     }
     for (project, base) in task.store.projects_at(&assignment.bases) {
         let message = format!("Merge the head of {} into {item}", task.id);
-        if let Merged::Conflicts(paths) =
-            task.workspaces.get(workspace).merge(&project, &base, &message).await?
-        {
+        let merged = task.workspaces.get(workspace).merge(&project, &base, &message).await?;
+        if let Merged::Conflicts(paths) = merged {
             conflicts.entry(project.name).or_default().extend(paths);
         }
     }
@@ -171,7 +179,8 @@ async fn save(task: &LoadedTask, assignment: &Assignment, run: &Run) -> Result<(
     task.store.record(|board| board.set_conflicts(item, left.clone())).await?;
     if !left.is_empty() {
         let message = format!("Conflict markers are left in {}", list_paths(&left));
-        return refuse("conflict_unresolved", message, "Its work is saved: dispatch the item again.");
+        let hint = "Its work is saved: dispatch the item again.";
+        return refuse(Code::new("conflict_unresolved"), message, hint);
     }
     Ok((saved.commits, saved.remarks))
 }

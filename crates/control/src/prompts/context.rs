@@ -1,9 +1,6 @@
 //! A task's context: all that a fresh Leader needs.
 
-use tenon_tasks::{
-    Actor, Board, Body, Delivery, ItemState, Part, QuestionState, Recipient, ReviewRule, TaskState,
-    WorkspaceId,
-};
+use tenon_tasks::*;
 use tenon_types::text;
 
 use super::sections::{REPORT_LIMIT, REPORTS_LIMIT, Sections};
@@ -16,17 +13,16 @@ pub(crate) fn context(task: &LoadedTask, board: &Board) -> Result<String> {
     page.section(&format!("{}: {}", record.id, record.plan.title), &record.plan.brief);
     page.projects(task, WorkspaceId::Main, &record.heads());
     if let Some(red) = board.baseline().filter(|checks| !checks.passed()) {
-        page.section(
-            "The checks already fail on the base commit",
-            &text::clip(&red.failures(), REPORT_LIMIT, "Run them to see all."),
-        );
+        let title = "The checks already fail on the base commit";
+        page.section(title, &text::clip(&red.failures(), REPORT_LIMIT, "Run them to see all."));
     }
     let rule = match record.plan.review {
         ReviewRule::Final => "task_complete has the whole change reviewed",
         ReviewRule::Always => "Each Candidate is reviewed before it can be accepted",
         ReviewRule::Leader => "Reviews happen only if you request them",
     };
-    let (budget, spent) = (record.plan.budget, board.spend().tokens);
+    let budget = record.plan.budget;
+    let spent = board.spend().tokens;
     let terms = [
         (record.state == TaskState::Draft).then(|| "The task is a draft. Only plan: read, create items and ask. Nothing is changed or dispatched until the user activates it".into()),
         Some(rule.to_owned()),
@@ -44,32 +40,23 @@ pub(crate) fn context(task: &LoadedTask, board: &Board) -> Result<String> {
             let after: String = item.after.iter().map(|other| format!("\nAfter {other}")).collect();
             let criteria: String =
                 item.accept.iter().map(|criterion| format!("\nAccepted when: {criterion}")).collect();
-            format!(
-                "{line}\n{}",
-                text::clip(&format!("{}{criteria}{after}", item.objective), share, "work_show has it all.")
-            )
+            let details = format!("{}{criteria}{after}", item.objective);
+            format!("{line}\n{}", text::clip(&details, share, "work_show has it all."))
         }),
     );
     // A result that the current wake delivers is not given twice.
+    let coming = board.current_wake().map_or(&[][..], |wake| &wake.messages);
     let is_coming = |run| {
-        board.current_wake().is_some_and(|wake| {
-            wake.messages
-                .iter()
-                .flat_map(|&id| board.messages.get(id))
-                .any(|it| it.body == Body::Result { run })
-        })
+        coming.iter().flat_map(|&id| board.messages.get(id)).any(|it| it.body == MessageBody::Result { run })
     };
-    let open = board.items.iter().filter(|item| matches!(item.state, ItemState::Open { .. }));
-    let last_runs = open.filter_map(|item| {
-        board
-            .unsynthesized(item.id)
-            .and_then(|group| board.runs.get(group).ok())
-            .or(board.last_run_of(item.id))
+    let last_runs = board.open_items().filter_map(|item| match board.unsynthesized(item.id) {
+        Some(group) => board.runs.get(group).ok(),
+        None => board.last_run_of(item.id),
     });
     let last_review = board.reviews.iter().next_back().and_then(|review| board.runs.get(review.run).ok());
     for last in last_runs.chain(last_review) {
         let runs = match last.part {
-            Part::Lane { group, .. } => {
+            RunPart::Lane { group, .. } => {
                 board.lanes(group).into_iter().chain(board.syntheses(group).next_back()).collect()
             }
             _ => vec![last],
@@ -78,23 +65,13 @@ pub(crate) fn context(task: &LoadedTask, board: &Board) -> Result<String> {
             page.result(board, run.id, share / runs.len().div_ceil(2))?;
         }
     }
-    page.list(
-        "Under way",
-        board
-            .active_runs()
-            .map(|run| format!("{} for {} is {}", run.id, run.duty.seat().actor(), status(&run.state))),
-    );
-    page.list(
-        "A merge is stuck",
-        board.stuck_integration().map(|stuck| {
-            format!(
-                "{} of {} is {}; integration_show has the cause and the folder to mend it in",
-                stuck.id,
-                stuck.item,
-                status(&stuck.state)
-            )
-        }),
-    );
+    let standing =
+        |run: &Run| format!("{} for {} is {}", run.id, run.duty.seat().actor(), status(&run.state));
+    page.list("Under way", board.active_runs().map(standing));
+    if let Some(Integration { id, item, state, .. }) = board.stuck_integration() {
+        let advice = "integration_show has the cause and the folder to mend it in";
+        page.list("A merge is stuck", [format!("{id} of {item} is {}; {advice}", status(state))]);
+    }
     page.list(
         "Decisions",
         board.decisions.iter().map(|decision| {
@@ -115,16 +92,16 @@ pub(crate) fn context(task: &LoadedTask, board: &Board) -> Result<String> {
         board.artifacts.iter().map(|it| format!("{}: {}{}", it.id, it.title, citation::label(it))),
     );
     let said =
-        board.messages.iter().filter(|it| it.to == Recipient::Leader && it.status == Delivery::Delivered);
+        board.messages.iter().filter(|it| it.to == Actor::Leader && it.status == MessageStatus::Delivered);
     page.list(
         "What the Leader has been told",
         said.filter_map(|message| match (&message.body, message.from) {
-            (Body::Text { text }, from @ (Actor::User | Actor::Operator))
+            (MessageBody::Text { text }, from @ (Actor::User | Actor::Operator))
                 if !text.starts_with("You asked (") =>
             {
                 Some(format!("By the {from}: {text}"))
             }
-            (Body::Text { text }, from) if from.item().is_some() => {
+            (MessageBody::Text { text }, from) if from.item().is_some() => {
                 Some(format!("By the Worker of {from}: {text}"))
             }
             _ => None,

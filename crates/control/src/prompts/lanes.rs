@@ -1,6 +1,6 @@
 //! What a synthesis is told of its sources.
 
-use tenon_tasks::{Run, RunState};
+use tenon_tasks::Run;
 use tenon_types::text;
 
 use super::sections::{REPORT_LIMIT, REPORTS_LIMIT, Sections};
@@ -20,7 +20,8 @@ const REVIEW: &str = "Other Reviewers have each read this change, and their find
 
 /// The sources of a synthesis, each with its report, its checks and its change.
 pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, synthesis: &Run) -> Result {
-    let (board, sources) = (task.board(), synthesis.part.sources());
+    let board = task.board();
+    let sources = synthesis.part.sources();
     if sources.is_empty() {
         return Ok(());
     }
@@ -28,25 +29,21 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, synthesis: &Ru
     for (&id, number) in sources.iter().zip(1..) {
         let run = board.runs.get(id)?;
         let mut facts = Vec::new();
-        if let RunState::Failed { failure, .. } = &run.state {
+        if let Some(failure) = run.failure() {
             facts.push(format!("It failed, so it may be unfinished: {}", text::line(&failure.message, 400)));
         }
         if let Some(review) = run.review() {
-            facts.push(format!(
-                "Verdict: {}",
-                board.reviews.get(review)?.verdict.as_ref().map_or("none".into(), status)
-            ));
+            let verdict = board.reviews.get(review)?.verdict;
+            facts.push(format!("Verdict: {}", verdict.as_ref().map_or("none".into(), status)));
         }
         facts
             .extend(run.made.iter().map(|made| format!("It changed {}.", board.describe_lane_changes(made))));
         let failures = board.checks_of(run).filter(|checks| !checks.passed()).map(|checks| checks.failures());
         facts.extend(failures.map(|log| text::clip(&log, REPORT_LIMIT / 2, "It is longer.").into_owned()));
-        facts.extend(run.reports().map(|report| {
-            format!(
-                "<report>\n{}\n</report>",
-                text::clip(&report, REPORTS_LIMIT / sources.len(), "It is longer.")
-            )
-        }));
+        if let Some(report) = run.reports() {
+            let report = text::clip(&report, REPORTS_LIMIT / sources.len(), "It is longer.");
+            facts.push(format!("<report>\n{report}\n</report>"));
+        }
         page.section(&format!("Source {number}: {id}, by {}", run.agent.label()), &facts.join("\n"));
         let Some(made) = &run.made else { continue };
         let bases = &board.assignment_of(run)?.bases;

@@ -8,7 +8,7 @@ mod sections;
 
 pub(crate) use context::context;
 use tenon_agent::config::Role;
-use tenon_tasks::{Actor, Board, Duty, EventKind, LeftOut, Run, Seat, WakeId, WakeState, WorkspaceId};
+use tenon_tasks::*;
 use tenon_types::text;
 
 use self::sections::{REPORTS_LIMIT, Sections};
@@ -23,18 +23,18 @@ pub(crate) fn role(seat: Seat, Role { fields, program, .. }: &Role) -> String {
         Seat::Reviewer(_) => include_str!("reviewer.md"),
     };
     let how = if program.is_none() { " with ProjectContext" } else { "" };
-    let skills = (!fields.skills.is_empty())
-        .then(|| format!("First load these skills{how}: {}.", fields.skills.join(", ")));
-    [Some(own.trim_end().into()), fields.instructions.clone(), skills]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<String>>()
-        .join("\n\n")
+    let mut parts = vec![own.trim_end().to_owned()];
+    parts.extend(fields.instructions.clone());
+    if !fields.skills.is_empty() {
+        parts.push(format!("First load these skills{how}: {}.", fields.skills.join(", ")));
+    }
+    parts.join("\n\n")
 }
 
 /// A turn of a Worker or a Reviewer.
 pub(crate) async fn turn(task: &LoadedTask, run: &Run) -> Result<String> {
-    let (board, mut page) = (task.board(), Sections::default());
+    let board = task.board();
+    let mut page = Sections::default();
     match run.duty {
         _ if !run.turn.briefs => {}
         Duty::Review { review } => {
@@ -44,10 +44,9 @@ pub(crate) async fn turn(task: &LoadedTask, run: &Run) -> Result<String> {
         Duty::Work { item, assignment, lane } => {
             let assignment = board.assignments.get(assignment)?;
             page.assignment(assignment);
-            assignment
-                .context
-                .iter()
-                .for_each(|excerpt| page.section(&format!("Context: {}", excerpt.reference), &excerpt.text));
+            for excerpt in &assignment.context {
+                page.section(&format!("Context: {}", excerpt.reference), &excerpt.text);
+            }
             page.projects(task, run.duty.seat().workspace(), &assignment.bases);
             let conflicts = &board.items.get(item)?.conflicts;
             if board.has_earlier_work(run) && lane.is_some() {
@@ -86,33 +85,22 @@ pub(crate) async fn wake(task: &LoadedTask, id: WakeId) -> Result<String> {
 
 /// What has happened since the wake before this one: others' events, then the messages.
 pub(crate) async fn news(task: &LoadedTask, board: &Board, id: WakeId) -> Result<String> {
-    let (wake, mut page) = (board.wakes.get(id)?, Sections::default());
-    let (after, through) = match wake.state {
-        WakeState::Pending => {
-            (board.wakes.iter().map(|wake| wake.events.1).max().unwrap_or(0), board.task().events)
-        }
-        _ => wake.events,
-    };
+    let wake = board.wakes.get(id)?;
+    let mut page = Sections::default();
+    let (after, through) = if wake.state == WakeState::Pending { board.untold_events() } else { wake.events };
     // The first wake has the context instead. Messages and ended Runs follow in full.
     let events =
         if after == 0 { Vec::new() } else { task.services.storage.events(task.id, after, through).await? };
     let told = events.iter().filter(|event| {
         event.by != Actor::Leader && !matches!(event.kind, EventKind::Session | EventKind::Message)
     });
-    let lines: String = told
-        .map(|event| {
-            format!(
-                "- {} ({}): {}\n",
-                event.subject,
-                event.by,
-                text::line(&event.text, if event.kind == EventKind::Run { 40 } else { 400 })
-            )
-        })
-        .collect();
-    page.section(
-        "Since your last turn",
-        &text::clip(&lines, REPORTS_LIMIT / 4, "task_context gives the present state."),
-    );
+    let line = |event: &TaskEvent| {
+        let words = text::line(&event.text, if event.kind == EventKind::Run { 40 } else { 400 });
+        format!("- {} ({}): {words}\n", event.subject, event.by)
+    };
+    let lines: String = told.map(line).collect();
+    let lines = text::clip(&lines, REPORTS_LIMIT / 4, "task_context gives the present state.");
+    page.section("Since your last turn", &lines);
     page.messages(board, &wake.messages)?;
     Ok(page.0)
 }

@@ -1,7 +1,7 @@
 //! A Reviewer's brief: the requirements first, then the author's own report and the change.
 
 use tenon_git::ChangeKind;
-use tenon_tasks::{Body, ItemState, Recipient, Review, Source, Subject, WorkspaceId};
+use tenon_tasks::{Actor, CandidateSource, Item, ItemState, MessageBody, Review, ReviewSubject, WorkspaceId};
 use tenon_types::text;
 
 use super::sections::{REPORT_LIMIT, REPORTS_LIMIT, Sections};
@@ -15,44 +15,39 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
     let board = task.board();
     let plan = &board.task().plan;
     page.section(&format!("The task: {}", plan.title), &plan.brief);
-    let said = board
-        .messages
-        .iter()
-        .filter(|message| message.from.speaks_for_user() && message.to == Recipient::Leader);
-    page.list(
-        "What the user has added",
-        said.filter_map(|message| if let Body::Text { text } = &message.body { Some(text) } else { None }),
-    );
+    let said = board.messages.iter().filter(|it| it.from.speaks_for_user() && it.to == Actor::Leader);
+    let said =
+        said.filter_map(|it| if let MessageBody::Text { text } = &it.body { Some(text) } else { None });
+    page.list("What the user has added", said);
     page.list("Still open with the user", board.open_questions().map(|question| &question.text));
     page.list("Decisions", board.decisions.iter().map(|decision| &decision.text));
     let candidates: Vec<_> = match review.subject {
-        Subject::Candidate { candidate } => {
+        ReviewSubject::Candidate { candidate } => {
             page.section("Your part", "Review only this item of the task. Others cover the rest.");
             vec![candidate]
         }
-        Subject::Heads => board
-            .items
-            .iter()
-            .filter_map(|item| {
-                if let ItemState::Accepted { candidate } = item.state { Some(candidate) } else { None }
-            })
-            .collect(),
+        ReviewSubject::Heads => {
+            let accepted = board.items.iter().filter(|it| matches!(it.state, ItemState::Accepted { .. }));
+            accepted.filter_map(Item::candidate).collect()
+        }
     };
     let share = REPORTS_LIMIT / candidates.len().max(1);
     for candidate in candidates {
         let candidate = board.candidates.get(candidate)?;
         let item = board.items.get(candidate.item)?;
-        let run = if let Source::Run { run } = candidate.source { Some(board.runs.get(run)?) } else { None };
+        let run = if let CandidateSource::Run { run } = candidate.source {
+            Some(board.runs.get(run)?)
+        } else {
+            None
+        };
         let frozen = run.and_then(|run| board.assignment_of(run).ok());
         let (objective, accept) =
             frozen.map_or((&item.objective, &item.accept), |frozen| (&frozen.objective, &frozen.accept));
         page.section(&format!("{}: {}", item.id, item.title), &text::clip(objective, share, "It is longer."));
         page.list("It is accepted when", accept);
         let report = &run.and_then(|run| run.reports()).unwrap_or_else(|| candidate.summary.clone());
-        page.section(
-            "Its author's report",
-            &format!("<report>\n{}\n</report>", text::clip(report, share, "It is longer.")),
-        );
+        let report = text::clip(report, share, "It is longer.");
+        page.section("Its author's report", &format!("<report>\n{report}\n</report>"));
     }
     page.section("The Leader's report", review.report.as_deref().unwrap_or_default());
     let earlier = board.reviews.iter().rfind(|other| {
@@ -66,41 +61,28 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
         page.section("An earlier version's review", &text::clip(findings, REPORT_LIMIT, "It is longer."));
     }
     page.projects(task, WorkspaceId::Review(review.id), &review.commits);
-    if board
-        .checks
-        .iter()
-        .any(|checks| checks.commits == review.commits && checks.passed() && !checks.results.is_empty())
-    {
+    let mut passed = board.checks.iter().filter(|checks| checks.passed() && !checks.results.is_empty());
+    if passed.any(|checks| checks.commits == review.commits) {
         page.section("Checks", "Tenon has run them on exactly these commits, and they pass.");
     }
     for (project, commit) in task.store.projects_at(&review.commits) {
         let Some(base) = review.bases.get(&project.name) else { continue };
         let repo = task.services.repo(&project);
         let changes = repo.changes(base, &commit).await?;
-        let tests = changes.iter().filter(|change| change.kind != ChangeKind::Added && is_test(&change.path));
-        let tests: String = tests
-            .map(|change| {
-                format!(
-                    "- {} ({})\n",
-                    change.path,
-                    if change.kind == ChangeKind::Deleted { "deleted" } else { "changed" }
-                )
-            })
-            .collect();
-        page.section(
-            "Tests that were changed or deleted: see that none was weakened",
-            &text::clip(&tests, REPORT_LIMIT, "There are more."),
-        );
+        let mut tests = String::new();
+        for change in changes.iter().filter(|it| it.kind != ChangeKind::Added && is_test(&it.path)) {
+            let how = if change.kind == ChangeKind::Deleted { "deleted" } else { "changed" };
+            tests += &format!("- {} ({how})\n", change.path);
+        }
+        let title = "Tests that were changed or deleted: see that none was weakened";
+        page.section(title, &text::clip(&tests, REPORT_LIMIT, "There are more."));
         let diff = repo.diff(base, &commit, DIFF_LIMIT).await?;
-        let removed = diff
-            .lines()
-            .filter(|line| line.starts_with('-') && !line.starts_with("---") && is_test_line(line))
-            .count();
+        let removed = diff.lines().filter(|line| line.starts_with('-') && !line.starts_with("---"));
+        let removed = removed.filter(|line| is_test_line(line)).count();
         if removed > 0 {
-            page.section(
-                "Assertions",
-                &format!("The diff removes or changes {removed} lines that look like tests or assertions."),
-            );
+            let words =
+                format!("The diff removes or changes {removed} lines that look like tests or assertions.");
+            page.section("Assertions", &words);
         }
         let title =
             format!("The change in {} ({} files; `git diff {base} HEAD`)", project.name, changes.len());

@@ -1,9 +1,7 @@
 //! The sections that several prompts are made of.
 
-use std::fmt::Write as _;
-
 use tenon_tasks::{
-    Actor, Assignment, Board, Body, Commits, MessageId, Part, Run, RunId, RunState, WorkspaceId,
+    Actor, Assignment, Board, Commits, MessageBody, MessageId, Run, RunId, RunPart, WorkspaceId,
 };
 use tenon_types::text;
 
@@ -23,23 +21,14 @@ impl Sections {
     /// Adds a section, unless it is empty.
     pub fn section(&mut self, title: &str, body: &str) {
         if !body.trim().is_empty() {
-            let _ = write!(
-                self.0,
-                "{}# {title}\n{}",
-                if self.0.is_empty() { "" } else { "\n\n" },
-                body.trim_end_matches('\n')
-            );
+            let gap = if self.0.is_empty() { "" } else { "\n\n" };
+            self.0 += &format!("{gap}# {title}\n{}", body.trim_end_matches('\n'));
         }
     }
 
     pub fn list(&mut self, title: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.section(
-            title,
-            &lines
-                .into_iter()
-                .map(|line| format!("- {}\n", line.as_ref().replace('\n', "\n  ")))
-                .collect::<String>(),
-        );
+        let lines = lines.into_iter().map(|line| format!("- {}\n", line.as_ref().replace('\n', "\n  ")));
+        self.section(title, &lines.collect::<String>());
     }
 
     /// The projects' folders, checks and knowledge.
@@ -56,10 +45,8 @@ impl Sections {
                 record.iter().flat_map(|record| record.accepted()).map(|entry| entry.text.clone());
             let place = (commits.len() > 1)
                 .then(|| format!("Its folder: {:?}", task.workspaces.get(workspace).location(&project.name)));
-            self.list(
-                &format!("Project {}", project.name),
-                place.into_iter().chain([checks]).chain(knowledge),
-            );
+            let lines = place.into_iter().chain([checks]).chain(knowledge);
+            self.list(&format!("Project {}", project.name), lines);
         }
     }
 
@@ -74,12 +61,12 @@ impl Sections {
         for message in ids.iter().map(|&id| board.messages.get(id)) {
             let message = message?;
             match (&message.body, message.from) {
-                (Body::Text { text }, Actor::Tenon) => self.section("From Tenon", text),
-                (Body::Text { text }, from) if from.item().is_some() => self.section(&format!("From the Worker of {from}"), text),
-                (Body::Text { text }, Actor::Operator) => self.section("From the Operator, an agent that relays for the user", text),
-                (Body::Text { text }, from) => self.section(&format!("From the {from}"), text),
-                (Body::Result { run }, _) => self.result(board, *run, share)?,
-                (Body::Reminder, _) => self.section(
+                (MessageBody::Text { text }, Actor::Tenon) => self.section("From Tenon", text),
+                (MessageBody::Text { text }, from) if from.item().is_some() => self.section(&format!("From the Worker of {from}"), text),
+                (MessageBody::Text { text }, Actor::Operator) => self.section("From the Operator, an agent that relays for the user", text),
+                (MessageBody::Text { text }, from) => self.section(&format!("From the {from}"), text),
+                (MessageBody::Result { run }, _) => self.result(board, *run, share)?,
+                (MessageBody::Reminder, _) => self.section(
                     "From Tenon",
                     "Your turn ended, but the task is not completed and nothing is under way that would wake you. Go on: \
                      finish the work and call task_complete, or ask the user with question_ask.",
@@ -93,61 +80,47 @@ impl Sections {
     pub fn result(&mut self, board: &Board, id: RunId, limit: usize) -> Result {
         let run = board.runs.get(id)?;
         let candidate = board.candidate_of(id);
-        let facts = match (
-            &run.state,
-            run.review().map(|review| board.reviews.get(review)).transpose()?,
-            candidate,
-        ) {
-            (RunState::Failed { failure, .. }, ..) => format!(
+        let facts = if let Some(failure) = run.failure() {
+            let words = failure.to_string();
+            format!(
                 "It failed ({}): {}",
                 failure.code.as_str(),
-                text::clip(&failure.to_string(), limit, "run_show has it all.")
-            ),
-            (_, Some(review), _) => format!(
-                "Verdict: {}",
-                review.verdict.as_ref().map_or("none, which is not an approval".into(), status)
-            ),
-            (_, _, Some(candidate)) if candidate.commits == candidate.bases => {
-                format!("Its Candidate {} changes no file.", candidate.id)
-            }
-            (_, _, candidate) => {
-                candidate.map(|candidate| format!("Its Candidate is {}.", candidate.id)).unwrap_or_default()
+                text::clip(&words, limit, "run_show has it all.")
+            )
+        } else if let Some(review) = run.review() {
+            let verdict = board.reviews.get(review)?.verdict;
+            format!("Verdict: {}", verdict.as_ref().map_or("none, which is not an approval".into(), status))
+        } else {
+            match candidate {
+                Some(it) if it.commits == it.bases => format!("Its Candidate {} changes no file.", it.id),
+                Some(it) => format!("Its Candidate is {}.", it.id),
+                None => String::new(),
             }
         };
         let artifacts =
             candidate.iter().flat_map(|it| &it.artifacts).filter_map(|&id| board.artifacts.get(id).ok());
         let artifacts: String =
             artifacts.map(|artifact| format!("\nIt saved {} as {}.", artifact.path, artifact.id)).collect();
-        let report = run.reports().map(|output| {
-            let more = if output.len() > limit {
-                format!("\n[This is the head of {} bytes; run_show gives the rest.]", output.len())
-            } else {
-                String::new()
-            };
-            format!(
-                "\nIts report{}:\n<report>\n{}{more}\n</report>",
-                citation::label(run),
-                text::head(&output, limit)
-            )
-        });
-        self.section(
-            &format!("{id} of {} has ended", run.duty.seat().actor()),
-            format!("{facts}{}{artifacts}{}", lane_standing(board, run), report.unwrap_or_default())
-                .trim_start(),
-        );
+        let mut body = facts + &lane_standing(board, run) + &artifacts;
+        if let Some(report) = run.reports() {
+            body +=
+                &format!("\nIts report{}:\n<report>\n{}", citation::label(run), text::head(&report, limit));
+            if report.len() > limit {
+                body += &format!("\n[This is the head of {} bytes; run_show gives the rest.]", report.len());
+            }
+            body += "\n</report>";
+        }
+        self.section(&format!("{id} of {} has ended", run.duty.seat().actor()), body.trim_start());
         Ok(())
     }
 }
 
 /// For the Leader: what a lane made, and how its group stands.
 fn lane_standing(board: &Board, run: &Run) -> String {
-    let Part::Lane { group, .. } = run.part else { return String::new() };
-    let made = match &run.made {
-        Some(made) => {
-            format!(" It changed {}. task_diff shows that by its Run.", board.describe_lane_changes(made))
-        }
-        None => String::new(),
-    };
+    let RunPart::Lane { group, .. } = run.part else { return String::new() };
+    let made = run.made.as_ref().map(|made| board.describe_lane_changes(made));
+    let made =
+        made.map(|it| format!(" It changed {it}. task_diff shows that by its Run.")).unwrap_or_default();
     let active: Vec<_> =
         board.lanes(group).iter().filter(|it| it.is_active()).map(|it| it.id.to_string()).collect();
     let rest = match &active[..] {

@@ -18,7 +18,7 @@ pub(super) struct CheckCounts {
 }
 
 #[derive(Deserialize)]
-struct Check {
+struct PullCheck {
     name: String,
     bucket: Bucket,
 }
@@ -53,7 +53,7 @@ struct Protected {
 
 /// Of a ruleset. Each kind of rule has other parameters, or none.
 #[derive(Deserialize)]
-struct Rule {
+struct RulesetRule {
     parameters: Option<Parameters>,
 }
 
@@ -75,12 +75,12 @@ struct RequiredWorkflow {
 }
 
 #[derive(Deserialize)]
-struct Runs {
-    workflow_runs: Vec<Run>,
+struct ActionsRuns {
+    workflow_runs: Vec<ActionsRun>,
 }
 
 #[derive(Deserialize)]
-struct Run {
+struct ActionsRun {
     id: u64,
     /// Of its workflow's file, perhaps with a repository before it and a ref after it.
     path: String,
@@ -104,38 +104,38 @@ enum Conclusion {
 impl Forge<'_> {
     /// For a pull request that was viewed with `statusCheckRollup`. Only `gh pr checks` can tell a check that
     /// was run again from one that ran for another event, but it fails where there are none.
-    pub async fn tally(&self, pull: &Pull, runner: ProgramRunner<'_>) -> Result<CheckCounts> {
-        let mut shown: Vec<Check> = Vec::new();
+    pub async fn count_checks(&self, pull: &Pull, runner: ProgramRunner<'_>) -> Result<CheckCounts> {
+        let mut shown: Vec<PullCheck> = Vec::new();
         if pull.status_check_rollup.as_ref().is_some_and(|all| !all.is_empty()) {
             shown = self.ask("checks", &[&pull.number.to_string(), "--json", "name,bucket"], runner).await?;
         }
-        let mut tally = CheckCounts::default();
-        for Check { name, bucket } in &shown {
+        let mut counts = CheckCounts::default();
+        for PullCheck { name, bucket } in &shown {
             match bucket {
-                Bucket::Pass => tally.passed += 1,
-                Bucket::Pending => drop(tally.awaited.insert(name.clone())),
+                Bucket::Pass => counts.passed += 1,
+                Bucket::Pending => drop(counts.awaited.insert(name.clone())),
                 Bucket::Skipping => {}
-                Bucket::Other => drop(tally.failed.insert(name.clone())),
+                Bucket::Other => drop(counts.failed.insert(name.clone())),
             }
         }
-        if !tally.awaited.is_empty() || !tally.failed.is_empty() {
-            return Ok(tally);
+        if !counts.awaited.is_empty() || !counts.failed.is_empty() {
+            return Ok(counts);
         }
         let (checks, workflows) = self.required(&pull.base_ref_name, runner).await?;
         let runs = self.latest_runs(runner).await?;
         let is_absent = |name: &String| !shown.iter().any(|check| check.name == *name);
         let has_no_run = |path: &String| !runs.iter().any(|run| run.path.contains(path));
         let missing = checks.into_iter().filter(is_absent).chain(workflows.into_iter().filter(has_no_run));
-        tally.awaited.extend(missing.map(|name| format!("{name} (required, not started)")));
-        for Run { path, conclusion, .. } in runs {
+        counts.awaited.extend(missing.map(|name| format!("{name} (required, not started)")));
+        for ActionsRun { path, conclusion, .. } in runs {
             match conclusion {
-                None => drop(tally.awaited.insert(path)),
-                Some(Conclusion::ActionRequired) => drop(tally.awaited.insert(path + " (needs approval)")),
-                Some(Conclusion::Failure) => drop(tally.failed.insert(path)),
+                None => drop(counts.awaited.insert(path)),
+                Some(Conclusion::ActionRequired) => drop(counts.awaited.insert(path + " (needs approval)")),
+                Some(Conclusion::Failure) => drop(counts.failed.insert(path)),
                 Some(Conclusion::Other) => {}
             }
         }
-        Ok(tally)
+        Ok(counts)
     }
 
     /// The checks' names and the workflows' files that a branch's protection and its rulesets ask for.
@@ -148,9 +148,10 @@ impl Forge<'_> {
         let branch: Vec<Branch> = self.pages(&format!("branches/{base}"), runner).await?;
         let protected = branch.into_iter().filter_map(|branch| branch.protection?.required_status_checks);
         let enforced = protected.filter(|protected| protected.enforcement_level.as_deref() != Some("off"));
-        let (mut checks, mut workflows): (Vec<_>, _) =
-            (enforced.flat_map(|it| it.contexts).collect(), Vec::new());
-        let rules: Vec<Vec<Rule>> = self.pages_if_offered(&format!("rules/branches/{base}"), runner).await?;
+        let mut checks: Vec<_> = enforced.flat_map(|it| it.contexts).collect();
+        let mut workflows = Vec::new();
+        let rules: Vec<Vec<RulesetRule>> =
+            self.pages_if_offered(&format!("rules/branches/{base}"), runner).await?;
         for parameters in rules.into_iter().flatten().filter_map(|rule| rule.parameters) {
             checks.extend(parameters.required_status_checks.into_iter().map(|check| check.context));
             workflows.extend(parameters.workflows.into_iter().map(|workflow| workflow.path));
@@ -160,9 +161,9 @@ impl Forge<'_> {
 
     /// The commit's latest run of each workflow for each event. A job has no check until those that it needs
     /// have ended, and a run that waits for its turn or cannot start has none at all.
-    async fn latest_runs(&self, runner: ProgramRunner<'_>) -> Result<Vec<Run>> {
+    async fn latest_runs(&self, runner: ProgramRunner<'_>) -> Result<Vec<ActionsRun>> {
         let path = format!("actions/runs?head_sha={}&exclude_pull_requests=true", self.0.commit);
-        let pages: Vec<Runs> = self.pages_if_offered(&path, runner).await?;
+        let pages: Vec<ActionsRuns> = self.pages_if_offered(&path, runner).await?;
         let mut runs: Vec<_> = pages.into_iter().flat_map(|page| page.workflow_runs).collect();
         runs.sort_by_key(|run| (run.conclusion.is_none(), run.id));
         let latest: BTreeMap<_, _> =

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tenon_git::ProgramRunner;
 use tenon_tasks::{MergeMethod, PullRequest, ReleasePlan, refuse};
-use tenon_types::CommitId;
+use tenon_types::{Code, CommitId};
 
 use crate::Result;
 
@@ -50,17 +50,15 @@ impl Pull {
     }
 
     pub fn refusal<T>(&self) -> Result<T> {
-        refuse(
-            "pr_closed",
-            format!("{} was closed without a merge", self.url),
-            "Reopen it there, then resume.",
-        )
+        let message = format!("{} was closed without a merge", self.url);
+        refuse(Code::new("pr_closed"), message, "Reopen it there, then resume.")
     }
 }
 
 fn read<T: DeserializeOwned>(command: &str, answer: &str) -> Result<T> {
     serde_json::from_str(answer).or_else(|error| {
-        refuse("unknown_outcome", format!("The answer of gh {command} cannot be read: {error}"), "Update gh.")
+        let message = format!("The answer of gh {command} cannot be read: {error}");
+        refuse(Code::UNKNOWN_OUTCOME, message, "Update gh.")
     })
 }
 
@@ -113,12 +111,8 @@ impl Forge<'_> {
         let said =
             runner.run("gh", ["api", &path, "--hostname", host, "--paginate", "--slurp"], Path::new("/"), "");
         let pages = said.await?.success(&format!("gh api {path}"));
-        read(
-            "api",
-            &pages.map_err(|fault| {
-                fault.hint("Let gh's token read the contents and the Actions, then resume.")
-            })?,
-        )
+        let hint = "Let gh's token read the contents and the Actions, then resume.";
+        read("api", &pages.map_err(|fault| fault.hint(hint))?)
     }
 
     pub async fn create(&self, runner: ProgramRunner<'_>) -> Result {

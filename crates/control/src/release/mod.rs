@@ -8,20 +8,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenon_git::{Checkout, ProcessLock, ProgramRunner, Remote};
+use tenon_git::{ProcessLock, ProgramRunner, Remote};
 use tenon_host::tool::blocking;
-use tenon_tasks::{RecordId, Step, StepState, TaskProject, WorkflowId, WorkflowState, WorkflowStep, refuse};
-use tenon_types::{CancellationToken, Code, Fault, Secrets, text};
+use tenon_tasks::*;
+use tenon_types::{CancellationToken, Code, Fault, Secrets, layout, text};
 
 pub(crate) use self::forge::open_pull;
 use self::steps::StepRunner;
-use crate::errors::LOG_LIMIT;
+use crate::errors::{LOG_LIMIT, warn_if_left};
 use crate::task::LoadedTask;
 use crate::{Result, lock};
 
 /// For a question to the outside world, and for an effect on it.
-const LOOK_PATIENCE: Duration = Duration::from_secs(5 * 60);
-const ACT_PATIENCE: Duration = Duration::from_secs(60 * 60);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+const EFFECT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 /// How often, a tenth of a second apart, a resume sees whether an earlier try's process has ended.
 const LOCK_TRIES: u32 = 20;
 
@@ -33,7 +33,7 @@ pub(crate) struct ReleaseEnvironment {
 
 impl ReleaseEnvironment {
     pub fn for_queries<'a>(&'a self, cancel: &'a CancellationToken) -> ProgramRunner<'a> {
-        ProgramRunner { env: &self.env, patience: LOOK_PATIENCE, cancel, lock: None }
+        ProgramRunner { env: &self.env, timeout: QUERY_TIMEOUT, cancel, lock: None }
     }
 
     /// Git and `gh` may quote a token.
@@ -59,24 +59,11 @@ pub(crate) async fn environment(
     .await
 }
 
-pub(crate) async fn remote(
-    task: &LoadedTask,
-    project: &TaskProject,
-    name: &str,
-    runner: ProgramRunner<'_>,
-) -> Result<Remote> {
-    Remote::of(Checkout::find(&task.services.project_of(project)?.path).await?, name, runner).await
-}
-
 fn release_folder(task: &LoadedTask, id: WorkflowId) -> PathBuf {
-    task.services.state_dir.join(tenon_types::layout::WORKSPACES).join(format!(
-        "{}-workflow-{}",
-        task.id,
-        id.number()
-    ))
+    task.services.state_dir.join(layout::WORKSPACES).join(format!("{}-workflow-{}", task.id, id.number()))
 }
 
-/// Until the workflow is no longer running. `cancel` ends a look or a wait, but never an effect.
+/// Until the workflow is no longer running. `cancel` ends a query or a wait, but never an effect.
 pub(crate) async fn run(task: &LoadedTask, id: WorkflowId, cancel: &CancellationToken) -> Result {
     let env = lock(&task.release_variables).clone();
     let environment = match environment(task, env).await {
@@ -93,16 +80,17 @@ pub(crate) async fn run(task: &LoadedTask, id: WorkflowId, cancel: &Cancellation
     }
     if task.board().workflows.get(id)?.state == WorkflowState::Completed {
         let folder = release_folder(task, id);
-        blocking(move || drop(std::fs::remove_dir_all(folder))).await?;
+        blocking(move || warn_if_left(std::fs::remove_dir_all(folder))).await?;
     }
     Ok(())
 }
 
-async fn take_step(task: &LoadedTask, id: WorkflowId, look: ProgramRunner<'_>) -> Result {
+async fn take_step(task: &LoadedTask, id: WorkflowId, queries: ProgramRunner<'_>) -> Result {
     let board = task.board();
     let workflow = board.workflows.get(id)?;
     let Some((position, stage)) = workflow.current() else { return Ok(()) };
-    let (step, repository) = (&stage.step, &workflow.plan.repository);
+    let step = &stage.step;
+    let repository = &workflow.plan.repository;
     // What a step in doubt did is worth knowing under any grant. But a probe is the grant's own command.
     if stage.state == StepState::Pending || matches!(step, Step::Command { .. }) {
         board.authorize_step(id, Timestamp::now())?;
@@ -116,53 +104,44 @@ async fn take_step(task: &LoadedTask, id: WorkflowId, look: ProgramRunner<'_>) -
         }
     }
     let held = process_lock(log(id, position)).await?;
-    let remote =
-        remote(task, board.task().project(Some(&workflow.plan.project))?, &repository.remote, look).await?;
+    let checkout = task.services.checkout(board.task().project(Some(&workflow.plan.project))?).await?;
+    let remote = Remote::of(checkout, &repository.remote, queries).await?;
     if remote.url() != repository.url {
-        let message = format!(
-            "The remote {} is now {}, and no longer {}",
-            repository.remote,
-            remote.url(),
-            repository.url
-        );
-        return refuse(
-            "remote_changed",
-            message,
-            "Put it back, or issue a grant and make a plan for the new one.",
-        );
+        let Repository { remote: name, url, .. } = repository;
+        let message = format!("The remote {name} is now {}, and no longer {url}", remote.url());
+        let hint = "Put it back, or issue a grant and make a plan for the new one.";
+        return refuse(code::REMOTE_CHANGED, message, hint);
     }
-    let steps = StepRunner { workflow, grant: board.grants.get(workflow.grant)?, remote, folder, look };
+    let steps = StepRunner { workflow, grant: board.grants.get(workflow.grant)?, remote, folder, queries };
     if position == 0 && stage.state == StepState::Pending {
         steps.check_versions().await?;
     }
-    if let Some(trace) = steps.find(step).await? {
-        return task.store.record(|board| board.finish_step(id, trace)).await;
+    if let Some(outcome) = steps.find(step).await? {
+        return task.store.record(|board| board.finish_step(id, outcome)).await;
     }
     task.store.record(|board| board.begin_step(id)).await?;
     if *step == Step::Ci {
         let is_allowed = || task.board().authorize_step(id, Timestamp::now());
-        let trace = steps.await_checks(is_allowed).await?;
-        return task.store.record(|board| board.finish_step(id, trace)).await;
+        let outcome = steps.await_checks(is_allowed).await?;
+        return task.store.record(|board| board.finish_step(id, outcome)).await;
     }
     let never = CancellationToken::new();
-    let acting =
-        steps.act(step, ProgramRunner { patience: ACT_PATIENCE, cancel: &never, lock: Some(&held), ..look });
+    let acting = steps
+        .act(step, ProgramRunner { timeout: EFFECT_TIMEOUT, cancel: &never, lock: Some(&held), ..queries });
     // The program outlives a Controller that stops, as it would a killed one.
     let Some(acted) = task.services.stopping.run_until_cancelled(acting).await else { return Ok(()) };
     // A program that fails may have had its effect all the same.
-    let trace = match acted {
-        Ok(Some(trace)) => trace,
+    let outcome = match acted {
+        Ok(Some(outcome)) => outcome,
         Ok(None) => steps.find(step).await?.ok_or_else(|| {
-            Fault::new(
-                Code::new("step_pending"),
-                "The forge has taken the request, but not carried it out yet",
-            )
-            .hint("It may be in a merge queue. Resume the workflow later.")
+            let message = "The forge has taken the request, but not carried it out yet";
+            Fault::new(Code::new("step_pending"), message)
+                .hint("It may be in a merge queue. Resume the workflow later.")
         })?,
         Err(fault) if matches!(step, Step::Command { .. }) => return Err(fault),
         Err(fault) => steps.find(step).await.ok().flatten().ok_or(fault)?,
     };
-    task.store.record(|board| board.finish_step(id, trace)).await
+    task.store.record(|board| board.finish_step(id, outcome)).await
 }
 
 /// While a process of an earlier try lives, "absent" would prove nothing.
@@ -175,5 +154,5 @@ async fn process_lock(path: PathBuf) -> Result<ProcessLock> {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     let hint = format!("Resume once it has ended. It writes its errors to {}.", path.display());
-    refuse("step_running", "A process of this step's earlier try is still running", hint)
+    refuse(Code::new("step_running"), "A process of this step's earlier try is still running", hint)
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tenon_git::{ProgramOutput, ProgramRunner, Remote};
-use tenon_tasks::{ReleaseGrant, Step, StepOutcome, Workflow, refuse};
+use tenon_tasks::{ReleaseGrant, Step, StepOutcome, Workflow, code, invalid, refuse};
+use tenon_types::log::warn;
 use tenon_types::{Code, Fault, text};
 
 use super::checks::CheckCounts;
@@ -13,8 +14,8 @@ use super::forge::{Forge, Pull, PullState};
 use crate::Result;
 use crate::errors::cancelled;
 
-/// A wait outlasts this many failed looks in a row.
-const FAILED_LOOKS: u32 = 5;
+/// A wait outlasts this many failed queries in a row.
+const FAILED_QUERIES: u32 = 5;
 
 pub(super) struct StepRunner<'a> {
     pub workflow: &'a Workflow,
@@ -22,7 +23,7 @@ pub(super) struct StepRunner<'a> {
     pub remote: Remote,
     /// The workflow's own.
     pub folder: PathBuf,
-    pub look: ProgramRunner<'a>,
+    pub queries: ProgramRunner<'a>,
 }
 
 impl StepRunner<'_> {
@@ -36,7 +37,7 @@ impl StepRunner<'_> {
         let names: Vec<_> =
             steps.filter_map(|step| if let Step::Tag { name } = step { Some(name) } else { None }).collect();
         if !names.is_empty() {
-            let mut tags: Vec<_> = self.remote.tags(self.look).await?.into_keys().collect();
+            let mut tags: Vec<_> = self.remote.tags(self.queries).await?.into_keys().collect();
             for name in names {
                 self.grant.cover_version(name, &tags)?;
                 tags.push(name.clone());
@@ -48,56 +49,51 @@ impl StepRunner<'_> {
     /// What is there of a step. `None` means that it is certainly absent, and an error that nobody knows, or
     /// that something else is in its place.
     pub async fn find(&self, step: &Step) -> Result<Option<StepOutcome>> {
-        let (plan, target) = (&self.workflow.plan, self.workflow.target());
+        let plan = &self.workflow.plan;
+        let target = self.workflow.target();
         match step {
             Step::Push if self.is_pushed().await? => Ok(Some(self.at(&plan.branch))),
             // The forge may have deleted the branch after a merge. This also shows that `gh` works.
             Step::Push if self.workflow.steps.iter().any(|stage| stage.step == Step::Pr) => {
                 let is_merged =
                     |pull: &&Pull| pull.state == PullState::Merged && pull.head_ref_oid == plan.commit;
-                let pulls = self.forge().list(self.look).await?;
-                Ok(pulls
-                    .iter()
-                    .find(is_merged)
-                    .map(|pull| StepOutcome::Plain(format!("{} has merged it", pull.url))))
+                let pulls = self.forge().list(self.queries).await?;
+                let merged = pulls.iter().find(is_merged);
+                Ok(merged.map(|pull| StepOutcome::Plain(format!("{} has merged it", pull.url))))
             }
             Step::Push => Ok(None),
             Step::Pr => self.find_pull().await,
             Step::Ci => Ok(None),
             Step::Merge { .. } => {
-                match self
-                    .require_planned(self.forge().view(self.number()?, "mergeCommit", self.look).await?)?
-                {
-                    Pull { state: PullState::Open, .. } => Ok(None),
-                    Pull { merge_commit: Some(commit), .. } => Ok(Some(StepOutcome::Merged(commit.oid))),
-                    pull => refuse(
-                        "unknown_outcome",
-                        format!("{} is merged, but as no commit yet", pull.url),
+                let pull = self.forge().view(self.number()?, "mergeCommit", self.queries).await?;
+                let Pull { state, merge_commit, url, .. } = self.require_planned(pull)?;
+                match merge_commit {
+                    _ if state == PullState::Open => Ok(None),
+                    Some(commit) => Ok(Some(StepOutcome::Merged(commit.oid))),
+                    None => refuse(
+                        Code::UNKNOWN_OUTCOME,
+                        format!("{url} is merged, but as no commit yet"),
                         "Resume later.",
                     ),
                 }
             }
             Step::Tag { name } => {
-                let tags = self.remote.tags(self.look).await?;
-                match tags.get(name) {
-                    Some(commit) if commit == target => Ok(Some(self.at(name))),
-                    Some(other) => refuse(
-                        "tag_exists",
-                        format!("The tag {name} is on {other}"),
-                        "Plan another; Tenon moves no tag.",
-                    ),
-                    None => {
-                        self.grant.cover_version(name, &tags.into_keys().collect::<Vec<_>>())?;
-                        self.fetch_merge().await.map(|()| None)
-                    }
+                let tags = self.remote.tags(self.queries).await?;
+                if tags.get(name) == Some(target) {
+                    return Ok(Some(self.at(name)));
+                } else if let Some(other) = tags.get(name) {
+                    let message = format!("The tag {name} is on {other}");
+                    return refuse(Code::new("tag_exists"), message, "Plan another; Tenon moves no tag.");
                 }
+                self.grant.cover_version(name, &tags.into_keys().collect::<Vec<_>>())?;
+                self.fetch_merge().await.map(|()| None)
             }
             Step::Command { probe, .. } => {
                 if !self.checkout().exists() {
                     self.fetch_merge().await?;
-                    self.remote.lay_out(target, &self.checkout(), self.look).await?;
+                    self.remote.check_out(target, &self.checkout(), self.queries).await?;
                 }
-                match self.shell(probe, self.look).await? {
+                match self.shell(probe, self.queries).await? {
                     ProgramOutput { code: Some(1), .. } => Ok(None),
                     said => match said.success("The probe") {
                         Ok(_) => Ok(Some(StepOutcome::Plain("its probe finds it done".into()))),
@@ -109,18 +105,16 @@ impl StepRunner<'_> {
         }
     }
 
-    /// `None` if only a further look tells what came of it.
+    /// `None` if only a further query tells what came of it.
     pub async fn act(&self, step: &Step, runner: ProgramRunner<'_>) -> Result<Option<StepOutcome>> {
         let plan = &self.workflow.plan;
         Ok(match step {
             Step::Push => {
                 if let Err(fault) = self.remote.push_branch(&plan.commit, &plan.branch, runner).await {
-                    return Err(match self.remote.branch(&plan.branch, self.look).await {
-                        Ok(Some(_)) => {
-                            fault.hint("If that branch is another's, deliver with another --branch.")
-                        }
-                        _ => fault,
-                    });
+                    let is_taken =
+                        matches!(self.remote.branch(&plan.branch, self.queries).await, Ok(Some(_)));
+                    let hint = "If that branch is another's, deliver with another --branch.";
+                    return Err(if is_taken { fault.hint(hint) } else { fault });
                 }
                 Some(self.at(&plan.branch))
             }
@@ -141,28 +135,31 @@ impl StepRunner<'_> {
         })
     }
 
-    /// A pass counts once two looks in a row have seen the same, since checks appear one by one.
+    /// A pass counts once two queries in a row have seen the same, since checks appear one by one.
     pub async fn await_checks(&self, is_allowed: impl Fn() -> Result) -> Result<StepOutcome> {
-        let (plan, started) = (&self.workflow.plan, Instant::now());
+        let plan = &self.workflow.plan;
+        let started = Instant::now();
         let names = |all: &BTreeSet<String>| text::line(&Vec::from_iter(all.clone()).join(", "), 500);
-        let (mut last, mut failures) = (CheckCounts::default(), 0);
+        let mut last = CheckCounts::default();
+        let mut failures = 0;
         loop {
             is_allowed()?;
-            match self.look_at_checks().await? {
-                Err(fault) if failures == FAILED_LOOKS => return Err(fault),
-                Err(_) => failures += 1,
-                Ok(tally) => {
-                    if !tally.failed.is_empty() {
-                        let message = format!("These checks have failed: {}", names(&tally.failed));
-                        return refuse(
-                            "ci_failed",
-                            message,
-                            "Run them again and resume, or reopen the task to mend the cause.",
-                        );
-                    } else if tally.awaited.is_empty() && tally.passed > 0 && tally == last {
-                        return Ok(StepOutcome::Plain(format!("{} passed", tally.passed)));
+            match self.query_checks().await? {
+                Err(fault) if failures == FAILED_QUERIES => return Err(fault),
+                Err(fault) => {
+                    warn!("Failed to ask for the checks of {}: {}", self.workflow.id, fault.code.as_str());
+                    failures += 1;
+                }
+                Ok(counts) => {
+                    if !counts.failed.is_empty() {
+                        let message = format!("These checks have failed: {}", names(&counts.failed));
+                        let hint = "Run them again and resume, or reopen the task to mend the cause.";
+                        return refuse(Code::new("ci_failed"), message, hint);
+                    } else if counts.awaited.is_empty() && counts.passed > 0 && counts == last {
+                        return Ok(StepOutcome::Plain(format!("{} passed", counts.passed)));
                     }
-                    (last, failures) = (tally, 0);
+                    last = counts;
+                    failures = 0;
                 }
             }
             if started.elapsed().as_secs_f64() > plan.ci_timeout {
@@ -172,16 +169,16 @@ impl StepRunner<'_> {
                     (true, _) => format!("The checks have not ended in {time} s"),
                     (false, _) => format!("These have not ended in {time} s: {}", names(&last.awaited)),
                 };
-                return refuse("ci_timeout", message, "Resume to wait again.");
+                return refuse(Code::new("ci_timeout"), message, "Resume to wait again.");
             }
             let pause = tokio::time::sleep(Duration::try_from_secs_f64(plan.ci_interval).unwrap_or_default());
-            self.look.cancel.run_until_cancelled(pause).await.map_or_else(cancelled, Ok)?;
+            self.queries.cancel.run_until_cancelled(pause).await.map_or_else(cancelled, Ok)?;
         }
     }
 
-    /// The inner error is a look that failed, and may work the next time.
-    async fn look_at_checks(&self) -> Result<Result<CheckCounts>> {
-        let pull = match self.forge().view(self.number()?, "statusCheckRollup", self.look).await {
+    /// The inner error is a query that failed, and may work the next time.
+    async fn query_checks(&self) -> Result<Result<CheckCounts>> {
+        let pull = match self.forge().view(self.number()?, "statusCheckRollup", self.queries).await {
             Ok(pull) => pull,
             Err(fault) => return Ok(Err(fault)),
         };
@@ -192,7 +189,7 @@ impl StepRunner<'_> {
         {
             return Ok(Ok(CheckCounts::default()));
         }
-        Ok(self.forge().tally(&self.require_planned(pull)?, self.look).await)
+        Ok(self.forge().count_checks(&self.require_planned(pull)?, self.queries).await)
     }
 
     fn at(&self, name: &str) -> StepOutcome {
@@ -201,12 +198,12 @@ impl StepRunner<'_> {
 
     async fn is_pushed(&self) -> Result<bool> {
         let plan = &self.workflow.plan;
-        Ok(self.remote.branch(&plan.branch, self.look).await?.as_ref() == Some(&plan.commit))
+        Ok(self.remote.branch(&plan.branch, self.queries).await?.as_ref() == Some(&plan.commit))
     }
 
     async fn find_pull(&self) -> Result<Option<StepOutcome>> {
         let plan = &self.workflow.plan;
-        let pulls = self.forge().list(self.look).await?;
+        let pulls = self.forge().list(self.queries).await?;
         let opened = |pull: &Pull| Some(StepOutcome::Opened(pull.record()));
         let of_commit =
             |state| pulls.iter().find(|pull| pull.state == state && pull.head_ref_oid == plan.commit);
@@ -214,7 +211,7 @@ impl StepRunner<'_> {
             return Ok(opened(pull));
         } else if !self.is_pushed().await? {
             let message = format!("The remote's branch {} is not at {}", plan.branch, plan.commit);
-            return refuse("head_moved", message, "Make a plan that pushes it first.");
+            return refuse(code::HEAD_MOVED, message, "Make a plan that pushes it first.");
         }
         match (pulls.iter().find(|pull| pull.state == PullState::Open), of_commit(PullState::Closed)) {
             (Some(open), _) => Ok(opened(open)),
@@ -224,9 +221,10 @@ impl StepRunner<'_> {
     }
 
     fn number(&self) -> Result<u64> {
-        let number = self.workflow.pull_request.as_ref().map(|pull| pull.number);
-        number
-            .map_or_else(|| refuse("invalid_input", "There is no pull request", "Plan a pr step first."), Ok)
+        match &self.workflow.pull_request {
+            Some(pull) => Ok(pull.number),
+            None => invalid("There is no pull request", "Plan a pr step first."),
+        }
     }
 
     /// Refuses a pull request that is no longer what was planned.
@@ -235,13 +233,9 @@ impl StepRunner<'_> {
         if pull.state == PullState::Closed {
             return pull.refusal();
         } else if pull.head_ref_oid != plan.commit || Some(&pull.base_ref_name) != plan.base.as_ref() {
-            let message = format!(
-                "{} is now of {} into {}",
-                pull.url,
-                pull.head_ref_oid,
-                text::line(&pull.base_ref_name, 200)
-            );
-            return refuse("head_moved", message, "Tenon releases only what was planned. Go on by hand.");
+            let base = text::line(&pull.base_ref_name, 200);
+            let message = format!("{} is now of {} into {base}", pull.url, pull.head_ref_oid);
+            return refuse(code::HEAD_MOVED, message, "Tenon releases only what was planned. Go on by hand.");
         }
         Ok(pull)
     }
@@ -249,7 +243,7 @@ impl StepRunner<'_> {
     /// The forge has made that commit, so the user's repository lacks it.
     async fn fetch_merge(&self) -> Result {
         match self.workflow.plan.base.as_ref().filter(|_| self.workflow.merged.is_some()) {
-            Some(base) => self.remote.fetch(base, self.look).await,
+            Some(base) => self.remote.fetch(base, self.queries).await,
             None => Ok(()),
         }
     }
@@ -260,8 +254,7 @@ impl StepRunner<'_> {
 
     /// Its output joins its errors, so that any process of it holds the lock.
     async fn shell(&self, command: &str, runner: ProgramRunner<'_>) -> Result<ProgramOutput> {
-        runner
-            .run("/bin/sh", ["-c", r#"exec /bin/sh -c "$1" >&2"#, "sh", command], &self.checkout(), "")
-            .await
+        let arguments = ["-c", r#"exec /bin/sh -c "$1" >&2"#, "sh", command];
+        runner.run("/bin/sh", arguments, &self.checkout(), "").await
     }
 }

@@ -6,40 +6,43 @@ use std::sync::Arc;
 
 use tenon_agent::{Authority, HostSpec};
 use tenon_drivers::{AgentSpec, Conversation};
-use tenon_git::{Checkout, Merged, Saved, Worktree};
+use tenon_git::{Merged, SavedCommit, Worktree};
 use tenon_host::SessionHost;
 use tenon_host::tool::blocking;
 use tenon_tasks::{ProjectName, TaskId, TaskProject, WorkspaceId};
+use tenon_types::log::OrWarn;
 use tenon_types::{
-    CancellationToken, Code, CommitId, Digest, Fault, Grant, Host, Place, ToolResult, async_trait, text,
+    CancellationToken, Code, CommitId, Digest, Fault, Grant, Host, Place, ToolResult, async_trait, layout,
+    text,
 };
 
 use super::{HostScope, HostedAgent, UnsavedWork, Workspace, branch, confinement};
-use crate::errors::{LOG_LIMIT, SETUP_FAILED, cancelled};
+use crate::errors::{LOG_LIMIT, SETUP_FAILED, cancelled, warn_if_left};
 use crate::leader_jobs::LeaderJobs;
-use crate::secrets::TaskSecrets;
+
 use crate::services::Services;
 use crate::task_config::TaskConfig;
 use crate::{Result, suggest};
 
-const FOLDER: &str = tenon_types::layout::WORKSPACES;
-
 pub(crate) struct LocalWorkspace {
-    pub task: TaskId,
-    pub id: WorkspaceId,
-    pub services: Arc<Services>,
-    pub config: Arc<TaskConfig>,
-    pub secrets: Arc<TaskSecrets>,
+    task: TaskId,
+    id: WorkspaceId,
+    services: Arc<Services>,
+    config: Arc<TaskConfig>,
 }
 
 /// Whether a folder is in any task's workspace.
 pub(crate) fn contains(services: &Services, folder: &Path) -> bool {
-    folder.starts_with(services.state_dir.join(FOLDER))
+    folder.starts_with(services.state_dir.join(layout::WORKSPACES))
 }
 
 impl LocalWorkspace {
+    pub fn new(id: WorkspaceId, config: Arc<TaskConfig>) -> Self {
+        Self { task: config.store.id, id, services: Arc::clone(&config.store.services), config }
+    }
+
     fn task_folder(&self) -> PathBuf {
-        self.services.state_dir.join(FOLDER).join(self.task.to_string())
+        self.services.state_dir.join(layout::WORKSPACES).join(self.task.to_string())
     }
 
     /// It holds the worktrees. No agent can write to it, so none can put a link in a worktree's place.
@@ -63,7 +66,7 @@ impl LocalWorkspace {
 
     async fn remove_marker(&self, project: &TaskProject) -> Result {
         let marker = self.marker(project);
-        blocking(move || drop(fs::remove_file(marker))).await
+        blocking(move || warn_if_left(fs::remove_file(marker))).await
     }
 
     fn worktree(&self, project: &TaskProject) -> Worktree {
@@ -72,7 +75,7 @@ impl LocalWorkspace {
 
     /// For whatever makes a commit of its files.
     async fn guarded_worktree(&self, project: &TaskProject) -> Result<Worktree> {
-        let repo = self.secrets.guarded_repo(project).await?;
+        let repo = self.config.guarded_repo(project).await?;
         Ok(repo.worktree(&self.path(&project.name), &branch(self.task, self.id)))
     }
 
@@ -90,17 +93,14 @@ impl LocalWorkspace {
             })?;
         }
         // A workspace has only the secrets files that the user had copied there.
-        let grants = [Grant::Command, Grant::Secrets]
-            .into_iter()
-            .chain(scope.may_write.then_some(Grant::Write))
-            .chain(scope.grants.network.then_some(Grant::Network))
-            .collect();
-        let confinement = confinement(scope.grants);
+        let mut grants = vec![Grant::Command, Grant::Secrets];
+        grants.extend(scope.may_write.then_some(Grant::Write));
+        grants.extend(scope.grants.network.then_some(Grant::Network));
+        let grants = grants.into_iter().collect();
+        let authority =
+            Authority { grants, extra_dirs, confinement: confinement(scope.grants), ..Authority::default() };
         let root = self.path(&scope.root);
-        Ok((
-            Place { cwd: root.clone(), root },
-            Authority { grants, extra_dirs, confinement, ..Authority::default() },
-        ))
+        Ok((Place { cwd: root.clone(), root }, authority))
     }
 }
 
@@ -140,9 +140,8 @@ impl Workspace for LocalWorkspace {
         let copy_key = Digest::of(format!("{:?}", recipe.copy));
         let setup_key = Digest::of(format!("{:?} {manifests}", recipe.setup));
         if !done.contains(copy_key.as_str()) && !recipe.copy.is_empty() {
-            let checkout = Checkout::find(&self.services.project_of(project)?.path).await?;
-            worktree.copy_from(&checkout, &recipe.copy).await?;
-            self.secrets.learn(project).await?;
+            worktree.copy_from(&self.services.checkout(project).await?, &recipe.copy).await?;
+            self.config.learn_secrets(project).await?;
         }
         if let Some(setup) = recipe.setup.filter(|_| !done.contains(setup_key.as_str())) {
             // What they wrote meanwhile would count as the setup's, and never be committed.
@@ -163,7 +162,9 @@ impl Workspace for LocalWorkspace {
         }
         // Without it the setup only runs once more.
         let marker = self.marker(project);
-        blocking(move || drop(fs::write(marker, format!("{copy_key}{setup_key}{commit_key}")))).await
+        let done = format!("{copy_key}{setup_key}{commit_key}");
+        blocking(move || fs::write(marker, done)).await?.or_warn("note that a workspace is ready");
+        Ok(())
     }
 
     async fn was_ready(&self, project: &TaskProject) -> Result<bool> {
@@ -189,7 +190,7 @@ impl Workspace for LocalWorkspace {
     }
 
     async fn host_agent(&self, scope: &HostScope, agent: HostedAgent<'_>) -> Result<Box<dyn Conversation>> {
-        let HostedAgent { session, player, config, prompt, tools, serve_tools } = agent;
+        let HostedAgent { session, kind, config, prompt, tools, serve_tools } = agent;
         let (place, authority) = self.prepare(scope).await?;
         let launch = AgentSpec {
             config,
@@ -202,10 +203,10 @@ impl Workspace for LocalWorkspace {
             own_folder: self.homes().join(session.id.to_string().replace('/', "-")),
             is_doubt_known: session.is_doubt_known,
         };
-        self.services.driver.launch(player, launch).await
+        self.services.driver.launch(kind, launch).await
     }
 
-    async fn save(&self, project: &TaskProject, message: &str) -> Result<Saved> {
+    async fn save(&self, project: &TaskProject, message: &str) -> Result<SavedCommit> {
         self.guarded_worktree(project).await?.save(message).await
     }
 
@@ -243,7 +244,7 @@ impl Workspace for LocalWorkspace {
         // The first may be gone since before a crash, and the second goes with the last workspace.
         let folders = [self.folder(), self.task_folder()];
         blocking(move || {
-            let _ = fs::remove_dir_all(homes);
+            warn_if_left(fs::remove_dir_all(homes));
             folders.iter().for_each(|folder| drop(fs::remove_dir(folder)));
             rescued
         })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tenon_agent::{Config, Confinement};
 use tenon_drivers::{AgentKind, Conversation, ServeTools};
-use tenon_git::{Merged, Saved};
+use tenon_git::{Merged, SavedCommit};
 use tenon_tasks::{ProjectName, RoleSession, TaskGrants, TaskId, TaskProject, WorkspaceId};
 use tenon_types::{CancellationToken, CommitId, Tool, ToolResult, async_trait};
 
@@ -52,7 +52,7 @@ pub(crate) trait Workspace: Send + Sync {
     async fn host_agent(&self, scope: &HostScope, agent: HostedAgent<'_>) -> Result<Box<dyn Conversation>>;
 
     /// Commits all but secrets. Files that are no longer on the branch give `workspace_mismatch`.
-    async fn save(&self, project: &TaskProject, message: &str) -> Result<Saved>;
+    async fn save(&self, project: &TaskProject, message: &str) -> Result<SavedCommit>;
 
     /// Commits unsaved work, if there is any, to a new ref, and gives the ref.
     async fn rescue(&self, project: &TaskProject) -> Result<Option<String>>;
@@ -87,7 +87,7 @@ pub(crate) struct HostScope {
 
 pub(crate) struct HostedAgent<'a> {
     pub session: &'a RoleSession,
-    pub player: AgentKind,
+    pub kind: AgentKind,
     pub config: Config,
     pub prompt: String,
     pub tools: Vec<Arc<dyn Tool>>,

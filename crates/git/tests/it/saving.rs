@@ -217,7 +217,13 @@ async fn line_endings_that_predate_their_attribute_are_no_change() {
 #[tokio::test]
 async fn a_save_takes_the_index_and_the_refs_in_any_form_that_git_leaves() {
     let project = Project::new().await;
-    let commands = ["status", "add -N new", "update-index --index-version 4", "pack-refs --all"];
+    let commands = [
+        "status",
+        "add -N new",
+        "update-index --index-version 4",
+        "update-index --split-index",
+        "pack-refs --all",
+    ];
     for (number, command) in commands.into_iter().enumerate() {
         let (worktree, _) = project.work(&format!("work-{number}"), &[("1234567", ""), ("12", "")]).await;
         write(worktree.path(), "new", "new\n");

@@ -20,9 +20,9 @@ pub use task::*;
 use tenon_types::{Code, Fault, Object};
 pub use work::*;
 
-use crate::Spec;
+use crate::OperationSpec;
 
-type Answer<'a> = Pin<Box<dyn Future<Output = Result<Value, Fault>> + Send + 'a>>;
+type AnswerFuture<'a> = Pin<Box<dyn Future<Output = Result<Value, Fault>> + Send + 'a>>;
 
 /// The commands that only hold others, each with what it is for.
 pub const GROUPS: &[(&str, &str)] = &[
@@ -44,13 +44,13 @@ pub const GROUPS: &[(&str, &str)] = &[
     ("task role session", "A role's conversation"),
 ];
 
-pub fn specs() -> impl Iterator<Item = &'static Spec> + Clone {
+pub fn specs() -> impl Iterator<Item = &'static OperationSpec> + Clone {
     [project::SPECS, task::SPECS, work::SPECS, run::SPECS, talk::SPECS, release::SPECS, overview::SPECS]
         .into_iter()
         .flatten()
 }
 
-pub fn spec(path: &str) -> Result<&'static Spec, Fault> {
+pub fn spec(path: &str) -> Result<&'static OperationSpec, Fault> {
     specs().find(|spec| spec.path == path).ok_or_else(|| unknown(path))
 }
 

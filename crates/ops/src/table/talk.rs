@@ -1,5 +1,5 @@
 use tenon_tasks::{
-    Artifact, ArtifactId, Decision, Message, MessageId, ProjectName, Question, QuestionId, Recipient, TaskId,
+    Actor, Artifact, ArtifactId, Decision, Message, MessageId, ProjectName, Question, QuestionId, TaskId,
 };
 
 use crate::spec::operations;
@@ -17,7 +17,7 @@ operations! {
     ) [
         /// leader, user, or an item's or lane's id
         #[arg(value_name = "ROLE|ITEM")]
-        to: Option<Recipient>,
+        to: Option<Actor>,
         /// Put it into the live turn
         #[arg(conflicts_with = "interrupt")]
         steer: bool,

@@ -1,11 +1,12 @@
 //! What is particular to the Operator: its prompt, and which of its calls need the user's own word.
 
-use std::fmt::Write as _;
-
 use serde_json::Value;
+use tenon_tasks::Bulletin;
 use tenon_types::{Object, text};
 
-use crate::{Bulletins, Effect, Operation, QuestionAnswer, Spec, TaskCancel, TaskResume, TaskUpdate};
+use crate::{
+    Bulletins, Effect, Operation, OperationSpec, QuestionAnswer, TaskCancel, TaskResume, TaskUpdate,
+};
 
 /// For an Operator that is given the news.
 pub const OPERATOR_PROMPT: &str = concat!(
@@ -26,7 +27,7 @@ const PLAIN: &[&str] = &["goal", "interrupt", "priority", "steer", "tag", "task"
 const ESSENTIALS: &[&str] = &["id", "status", "title", "unverified", "waitingFor", "next"];
 
 /// For an argument that is not the Operator's, why.
-pub(super) fn withholds(spec: &Spec, argument: &str) -> Option<&'static str> {
+pub(super) fn withholds(spec: &OperationSpec, argument: &str) -> Option<&'static str> {
     match argument {
         "manual" | "to" => Some("The Operator talks to a task's Leader, and leads none itself."),
         "check" | "setup" | "review" if spec.path == TaskUpdate::PATH => {
@@ -38,14 +39,14 @@ pub(super) fn withholds(spec: &Spec, argument: &str) -> Option<&'static str> {
 
 /// Whether a call decides something that is the user's to decide: an answer, an end, a pause's end, a new
 /// Brief, a budget, a check.
-pub fn needs_confirmation(spec: &Spec, input: &Object) -> bool {
+pub fn needs_confirmation(spec: &OperationSpec, input: &Object) -> bool {
     let mut given = input.iter().filter(|(_, value)| !value.is_null() && **value != false);
     spec.effect != Effect::Read
         && ([QuestionAnswer::PATH, TaskCancel::PATH, TaskResume::PATH].contains(&spec.path)
             || given.any(|(name, _)| !PLAIN.contains(&name.as_str()) && name != "id"))
 }
 
-pub(super) fn shorten(spec: &Spec, output: &mut Value) {
+pub(super) fn shorten(spec: &OperationSpec, output: &mut Value) {
     if let Some(fields) = output.as_object_mut().filter(|_| spec.effect != Effect::Read) {
         fields.retain(|name, _| ESSENTIALS.contains(&name.as_str()));
     }
@@ -54,12 +55,13 @@ pub(super) fn shorten(spec: &Spec, output: &mut Value) {
 impl Bulletins {
     /// An agent's words are set off, so that none can pass for Tenon's.
     pub fn describe(&self) -> String {
-        self.items.iter().fold(String::new(), |mut all, bulletin| {
-            let (task, title) = (bulletin.task, text::line(&bulletin.title, 60));
-            let _ = writeln!(all, "{task} {title:?} {}", bulletin.text);
-            let quote = Some(&bulletin.quote).filter(|quote| **quote != bulletin.title);
-            all.extend(quote.iter().flat_map(|quote| quote.lines()).map(|line| format!("  | {line}\n")));
-            all
-        })
+        let mut all = String::new();
+        for Bulletin { task, title, text, quote, .. } in &self.items {
+            all += &format!("{task} {:?} {text}\n", text::line(title, 60));
+            if quote != title {
+                all.extend(quote.lines().map(|line| format!("  | {line}\n")));
+            }
+        }
+        all
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tenon_tasks::code;
 use tenon_types::{Code, Fault, Object, Secret, Tool, ToolSpec, tool_from_fn};
 use tokio::net::UnixStream;
 
@@ -58,7 +59,7 @@ impl RoleToolClient {
         let mut connection = connect.await.map_err(|error| {
             let message =
                 format!("This session is over, or {} cannot be reached: {error}", self.socket.display());
-            Fault::new(Code::new("session_revoked"), message).hint("Stop here.")
+            Fault::new(code::SESSION_REVOKED, message).hint("Stop here.")
         })?;
         let answer = async { connection.send(&signed).await.and(connection.receive(u64::MAX).await) };
         answer.await.map_err(|error: io::Error| {
@@ -72,7 +73,8 @@ impl RoleToolClient {
         let specs: Vec<ToolSpec> = self.send(RoleRequest::Tools).await?;
         let client = Arc::new(self);
         let tools = specs.into_iter().map(|spec| {
-            let (client, name) = (Arc::clone(&client), spec.name.clone());
+            let client = Arc::clone(&client);
+            let name = spec.name.clone();
             tool_from_fn(spec, move |input, _| {
                 let client = Arc::clone(&client);
                 let request = RoleRequest::Call { name: name.clone(), input };

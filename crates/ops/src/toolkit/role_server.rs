@@ -9,17 +9,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use tenon_tasks::refuse;
+use tenon_tasks::{code, refuse};
+use tenon_types::log::OrWarn;
 use tenon_types::{
     CancellationToken, Code, Digest, Fault, Object, Secret, Secrets, SessionId, Tool, ToolResult, text,
 };
 use tokio::net::{UnixListener, UnixStream};
 
+use super::answer_for_agent;
 use super::role_client::{RoleRequest, RoleToolClient, SignedRequest};
 use crate::protocol::{self, Answer, Connection, REQUEST_LIMIT};
 
 /// How long a caller may take to send its request, or to read its answer.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct RoleToolServer {
     pub tools: Vec<Arc<dyn Tool>>,
@@ -47,26 +49,22 @@ impl RoleToolServer {
         tokio::spawn(async move {
             while let Some(accepted) = this.closed.run_until_cancelled(listener.accept()).await {
                 match accepted {
-                    Ok((stream, _)) => drop(tokio::spawn(Arc::clone(&this).attend(stream))),
-                    // Out of descriptors, most likely: some must close first.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                    Ok((stream, _)) => drop(tokio::spawn(Arc::clone(&this).serve_connection(stream))),
+                    Err(error) => protocol::after_failed_accept(&error).await,
                 }
             }
-            let _ = fs::remove_dir_all(folder);
+            fs::remove_dir_all(folder).or_warn("remove a role's socket");
         });
         Ok(client)
     }
 
-    async fn attend(self: Arc<Self>, stream: UnixStream) {
+    async fn serve_connection(self: Arc<Self>, stream: UnixStream) {
         let mut connection = Connection::new(stream);
-        let Ok(Ok(SignedRequest { token, request })) =
-            tokio::time::timeout(PATIENCE, connection.receive(REQUEST_LIMIT)).await
-        else {
-            return;
-        };
+        let received = tokio::time::timeout(TIMEOUT, connection.receive(REQUEST_LIMIT)).await;
+        let Ok(Ok(SignedRequest { token, request })) = received else { return };
         let answer: Answer = match request {
             _ if Digest::of(token) != Digest::of(self.token.expose()) => {
-                refuse("session_revoked", "This session's token is not valid", "Stop here.")
+                refuse(code::SESSION_REVOKED, "This session's token is not valid", "Stop here.")
             }
             RoleRequest::Tools => Ok(self.tools.iter().map(|tool| json!(tool.spec())).collect()),
             RoleRequest::Call { name, input } => {
@@ -83,17 +81,19 @@ impl RoleToolServer {
                 })))
             }
         };
-        let _ = tokio::time::timeout(PATIENCE, connection.send(&answer)).await;
+        let _ = tokio::time::timeout(TIMEOUT, connection.send(&answer)).await;
     }
 
     async fn call(&self, name: &str, input: &Object, cancel: &CancellationToken) -> ToolResult {
-        match self.tools.iter().find(|tool| tool.spec().name == name) {
-            Some(tool) => tool.call(input, cancel).await,
-            None => {
-                let message = format!("Your role has no tool {}", text::line(name, 80));
-                super::answer_for_agent(refuse("out_of_scope", message, "Use the tools that you were given."))
-            }
-        }
+        let Some(tool) = self.tools.iter().find(|tool| tool.spec().name == name) else {
+            let message = format!("Your role has no tool {}", text::line(name, 80));
+            return answer_for_agent(refuse(
+                code::OUT_OF_SCOPE,
+                message,
+                "Use the tools that you were given.",
+            ));
+        };
+        tool.call(input, cancel).await
     }
 
     /// Masks and caps a result, as the host does for Tenon's own agent.

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tenon_tasks::{Task, TaskGrants};
+use tenon_tasks::{Task, TaskGrants, invalid, refuse};
 use tenon_types::{Code, Fault, Grant, Object, Tool, ToolResult, ToolSpec, text, tool_from_fn};
 
 use super::{answer_for_agent, operator};
 use crate::protocol::CallerKind;
 use crate::{
-    Client, Effect, Operation, ProjectUpdate, Spec, TaskCancel, TaskCreate, TaskDeliver, TaskPause, TaskShow,
-    TaskStart, TaskView,
+    Client, Effect, Operation, OperationSpec, ProjectUpdate, TaskCancel, TaskCreate, TaskDeliver, TaskPause,
+    TaskShow, TaskStart,
 };
 
 const REQUEST_ID: &str = "request_id";
@@ -48,14 +48,16 @@ impl AllowedGrants {
     /// Whoever directs a task has its grants.
     fn admit(self, task: &Task) -> Result<(), Fault> {
         let TaskGrants { network, no_sandbox } = task.plan.grants;
-        let mut grants = [(network, "allow_network"), (no_sandbox, "no_sandbox")].into_iter();
-        let Some(remedy) = grants.find_map(|(is_given, name)| self.withholds(name).filter(|_| is_given))
-        else {
-            return Ok(());
-        };
-        let message =
-            format!("{} has wider grants than you, so you may only read, pause or cancel it", task.id);
-        Err(Fault::new(Code::PERMISSION_DENIED, message).hint(remedy))
+        for (is_given, name) in [(network, "allow_network"), (no_sandbox, "no_sandbox")] {
+            if is_given && let Some(remedy) = self.withholds(name) {
+                let message = format!(
+                    "{} has wider grants than you, so you may only read, pause or cancel it",
+                    task.id
+                );
+                return refuse(Code::PERMISSION_DENIED, message, remedy);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -81,11 +83,11 @@ impl UserTools {
         self.client.caller.speaker == CallerKind::Operator
     }
 
-    pub fn specs(&self) -> impl Iterator<Item = &'static Spec> {
+    pub fn specs(&self) -> impl Iterator<Item = &'static OperationSpec> {
         crate::specs().filter(|spec| spec.is_for(self.client.caller.speaker))
     }
 
-    fn withholds(&self, spec: &Spec, argument: &str) -> Option<String> {
+    fn withholds(&self, spec: &OperationSpec, argument: &str) -> Option<String> {
         let of_operator = operator::withholds(spec, argument).filter(|_| self.is_operator());
         // A grant's branch on the remote is by default the delivered one.
         let of_delivery = ((spec.path, argument) == (TaskDeliver::PATH, "branch"))
@@ -94,11 +96,11 @@ impl UserTools {
     }
 
     /// The operation with the arguments that this agent may give.
-    pub fn tool(&self, spec: &Spec) -> ToolSpec {
+    pub fn tool(&self, spec: &OperationSpec) -> ToolSpec {
         spec.tool_with(&(spec.schema)(), spec.about.into(), |name| self.withholds(spec, name).is_none())
     }
 
-    fn offer(&self, spec: &Spec) -> ToolSpec {
+    fn offer(&self, spec: &OperationSpec) -> ToolSpec {
         let mut tool = self.tool(spec);
         let properties = &mut tool.input_schema["properties"];
         if spec.effect != Effect::Read {
@@ -111,49 +113,40 @@ impl UserTools {
     }
 
     /// Only the user widens a task's grants, so no agent can between this and the call.
-    async fn check_reach(&self, spec: &Spec, schema: &Value, input: &Object) -> Result<(), Fault> {
+    async fn check_reach(&self, spec: &OperationSpec, input: &Object) -> Result<(), Fault> {
         match spec.path {
             _ if spec.effect == Effect::Read => Ok(()),
             // Its checks would run in the user's own tasks, and its setup and copies in another repository.
-            ProjectUpdate::PATH => self.allowed.withholds("no_sandbox").map_or(Ok(()), |remedy| {
-                Err(Fault::new(Code::PERMISSION_DENIED, "You may not change a project").hint(remedy))
-            }),
+            ProjectUpdate::PATH if let Some(remedy) = self.allowed.withholds("no_sandbox") => {
+                refuse(Code::PERMISSION_DENIED, "You may not change a project", remedy)
+            }
             TaskStart::PATH | TaskCreate::PATH | TaskPause::PATH | TaskCancel::PATH => Ok(()),
             path if path.starts_with("project ") => Ok(()),
             _ => {
                 // The first argument is the task, or a record whose id starts with the task's.
+                let schema = (spec.schema)();
                 let record = schema["required"][0].as_str().and_then(|name| input.get(name)?.as_str());
                 let Some(task) = record.and_then(|id| id.split('/').next()) else { return Ok(()) };
-                let shown = self.client.call_path(TaskShow::PATH, json!({"task": task}), None).await?;
-                let view: TaskView = serde_json::from_value(shown)
-                    .map_err(|error| Fault::new(Code::TOOL_EXCEPTION, error.to_string()))?;
-                self.allowed.admit(&view.task)
+                let task =
+                    task.parse().or_else(|why: String| invalid(why, "Call it again with such an id."))?;
+                self.allowed.admit(&self.client.call(&TaskShow { task }, None).await?.task)
             }
         }
     }
 
     /// The input as it would be sent, unless the call is beyond this agent.
-    pub async fn admit(&self, spec: &Spec, mut input: Object) -> Result<Object, Fault> {
-        input.retain(|_, value| !value.is_null());
-        let mut given = input.iter().filter(|(_, value)| **value != false);
-        if let Some((argument, remedy)) =
-            given.find_map(|(name, _)| Some((name, self.withholds(spec, name)?)))
-        {
-            return Err(
-                Fault::new(Code::PERMISSION_DENIED, format!("You may not give `{argument}`")).hint(remedy)
-            );
+    pub async fn admit(&self, spec: &OperationSpec, input: Object) -> Result<Object, Fault> {
+        let mut input = spec.normalize(input);
+        for (argument, _) in input.iter().filter(|(_, value)| **value != false) {
+            if let Some(remedy) = self.withholds(spec, argument) {
+                return refuse(Code::PERMISSION_DENIED, format!("You may not give `{argument}`"), remedy);
+            }
         }
         if spec.effect == Effect::Destroy && input.remove(YES) != Some(true.into()) {
             return Err(Fault::new(Code::CONFIRMATION_REQUIRED, format!("Not confirmed: {}", spec.about))
                 .hint("Ask the user, then call it again with `yes`."));
         }
-        // Where the record is the task itself, `id` names it too.
-        let schema = (spec.schema)();
-        let known = &schema["properties"];
-        if known.get("id").is_none() && known.get("task").is_some() && !input.contains_key("task") {
-            let id = input.remove("id");
-            input.extend(id.map(|id| ("task".into(), id)));
-        }
+
         // A model of Tenon's own agent means nothing to another.
         let names_agent = input.get("agent").and_then(Value::as_array).is_some_and(|flags| {
             flags.iter().filter_map(Value::as_str).any(|flag| !flag.contains('=') && flag != "native")
@@ -161,7 +154,7 @@ impl UserTools {
         for (name, value) in self.start_with.iter().filter(|_| spec.path == TaskStart::PATH && !names_agent) {
             input.entry(name).or_insert_with(|| value.clone());
         }
-        self.check_reach(spec, &schema, &input).await.map(|()| input)
+        self.check_reach(spec, &input).await.map(|()| input)
     }
 
     async fn answer(&self, name: &str, input: Object) -> Result<Value, Fault> {
@@ -194,8 +187,8 @@ impl UserTools {
     pub fn into_tools(self) -> Vec<Arc<dyn Tool>> {
         let all = Arc::new(self);
         let tools = all.specs().map(|spec| {
-            let (offered, all) = (all.offer(spec), Arc::clone(&all));
-            tool_from_fn(offered, move |input, _| {
+            let all = Arc::clone(&all);
+            tool_from_fn(all.offer(spec), move |input, _| {
                 let all = Arc::clone(&all);
                 async move { all.call(&spec.tool_name(), input).await }
             })

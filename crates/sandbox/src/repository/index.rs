@@ -24,7 +24,8 @@ pub struct Entry {
 
 impl Entry {
     pub fn object_id(&self) -> String {
-        self.object.iter().map(|byte| format!("{byte:02x}")).collect()
+        let digits = self.object.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
     }
 
     /// Whether this is its content, with either kind of line end.
@@ -77,6 +78,17 @@ pub fn names(store: &Path) -> Vec<Box<[u8]>> {
     picked(store, &|record| Some(record.name.into()))
 }
 
+/// All that an index lists, with paths from the top. An id has `hash` bytes. `None` if only Git can tell, as
+/// for a split or a sparse index, whose extensions a reader must understand.
+pub fn entries(index: &[u8], hash: usize) -> Option<Vec<Entry>> {
+    let (entries, mut at) = parse(index, hash, &|record| record.entry(Path::new("")))?;
+    while at + hash != index.len() {
+        index.get(at).filter(|letter| letter.is_ascii_uppercase())?;
+        at += 8 + number(index, at + 4)? as usize;
+    }
+    (index.starts_with(b"DIRC") && number(index, 8)? as usize == entries.len()).then_some(entries)
+}
+
 fn picked<T>(store: &Path, pick: Pick<T>) -> Vec<T> {
     // A split index keeps most of its entries in a second file.
     let is_index = |name: &OsStr| name == "index" || name.as_bytes().starts_with(b"sharedindex.");
@@ -87,13 +99,18 @@ fn picked<T>(store: &Path, pick: Pick<T>) -> Vec<T> {
         // The lengths of SHA-1 and SHA-256. With the wrong one, a name's stated length does not fit.
         parse(&index, 20, pick).or_else(|| parse(&index, 32, pick))
     });
-    picked.flatten().collect()
+    picked.flat_map(|(picked, _)| picked).collect()
 }
 
-fn parse<T>(index: &[u8], hash: usize, pick: Pick<T>) -> Option<Vec<T>> {
+fn number(index: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_be_bytes(*index.get(at..)?.first_chunk()?))
+}
+
+/// Also gives where the entries end.
+fn parse<T>(index: &[u8], hash: usize, pick: Pick<T>) -> Option<(Vec<T>, usize)> {
     const EXTENDED: u16 = 0x4000;
     const NAME_LENGTH: u16 = 0xfff;
-    let number = |at: usize| Some(u32::from_be_bytes(*index.get(at..)?.first_chunk()?));
+    let number = |at| number(index, at);
     let is_compressed = number(4)? == 4;
     let mut entry = 12;
     let mut picked = Vec::new();
@@ -119,7 +136,7 @@ fn parse<T>(index: &[u8], hash: usize, pick: Pick<T>) -> Option<Vec<T>> {
         let size = at + rest.len() + 1 - entry;
         entry += if is_compressed { size } else { size.next_multiple_of(8) };
     }
-    Some(picked)
+    Some((picked, entry))
 }
 
 fn variable_number(bytes: &[u8], at: &mut usize) -> Option<usize> {

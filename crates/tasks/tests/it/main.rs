@@ -142,12 +142,12 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
         }
         29..34 => match board.clear_candidate(candidate, reason, Ok(agent()))? {
             GateOutcome::Open(()) => board
-                .start_integration(board.candidates.get(candidate)?.item, Purpose::Merge { candidate })
+                .start_integration(board.candidates.get(candidate)?.item, MergePurpose::Merge { candidate })
                 .map(drop),
             GateOutcome::Held(_) => Ok(()),
         },
         34..40 => {
-            let Purpose::Merge { candidate } = board.integrations.get(integration)?.purpose else {
+            let MergePurpose::Merge { candidate } = board.integrations.get(integration)?.purpose else {
                 return Ok(());
             };
             let merged = &changes(&heads) | &changes(&board.candidates.get(candidate)?.commits);
@@ -157,7 +157,7 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
         40..45 => board.commit_integration(integration),
         45 => board.stop_integration(integration, IntegrationState::Aborted),
         46..50 => board.accept(candidate),
-        50 => board.request_review(Subject::Heads, &agent()).map(drop),
+        50 => board.request_review(ReviewSubject::Heads, &agent()).map(drop),
         51..54 => board
             .give_verdict(review, if rng.u8(..4) == 0 { Verdict::RequestChanges } else { Verdict::Approve }),
         54..58 => {
@@ -166,14 +166,10 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
         }
         58 => board
             .send(
-                rng.choice([
-                    Recipient::Leader,
-                    Recipient::Item(item),
-                    Recipient::Lane(LaneId { item, number: 1 }),
-                ])
-                .unwrap(),
+                rng.choice([Actor::Leader, Actor::Worker(item), Actor::Lane(LaneId { item, number: 1 })])
+                    .unwrap(),
                 "words",
-                rng.choice([Mode::Queue, Mode::Steer, Mode::Interrupt]).unwrap(),
+                rng.choice([SendMode::Queue, SendMode::Steer, SendMode::Interrupt]).unwrap(),
             )
             .map(drop),
         59 if rng.u8(..4) == 0 => board.ask("which?", &[]).map(drop),
@@ -194,7 +190,7 @@ fn step(rng: &mut Rng, board: &mut Board) -> Result<(), Fault> {
         65..69 => {
             board.synthesize(board.runs.get(run)?.item().unwrap_or(item), &sources, &agent(), None).map(drop)
         }
-        69 => board.request_review_lanes(Subject::Heads, &lanes).map(drop),
+        69 => board.request_review_lanes(ReviewSubject::Heads, &lanes).map(drop),
         70 => board.synthesize_reviews(&sources, &agent()).map(drop),
         _ => board.activate().or_else(|_| board.resume()).or_else(|_| board.reopen()),
     }
@@ -217,9 +213,12 @@ fn check_invariants(old: &Board, new: &Board) {
     // A Run ends once, with one message to the Leader and at most one Candidate.
     for run in new.runs.iter() {
         let results =
-            new.messages.iter().filter(|message| message.body == Body::Result { run: run.id }).count();
-        let candidates =
-            new.candidates.iter().filter(|candidate| candidate.source == Source::Run { run: run.id }).count();
+            new.messages.iter().filter(|message| message.body == MessageBody::Result { run: run.id }).count();
+        let candidates = new
+            .candidates
+            .iter()
+            .filter(|candidate| candidate.source == CandidateSource::Run { run: run.id })
+            .count();
         let has_candidate =
             run.item().is_some() && !run.part.is_lane() && matches!(run.state, RunState::Completed { .. });
         assert_eq!((results, candidates), (usize::from(!run.is_active()), usize::from(has_candidate)));
@@ -264,7 +263,7 @@ fn check_invariants(old: &Board, new: &Board) {
     for message in new
         .messages
         .iter()
-        .filter(|message| message.to == Recipient::Leader && message.status == Delivery::Queued)
+        .filter(|message| message.to == Actor::Leader && message.status == MessageStatus::Queued)
     {
         assert!(
             new.wakes
@@ -308,7 +307,7 @@ fn random_transitions_by_random_roles_keep_the_invariants() {
                         assert_eq!(event.sequence, events);
                     }
                     let is_frozen =
-                        |row: &Row| ["assignment", "candidate", "checks"].contains(&row.kind.as_str());
+                        |row: &RecordRow| ["assignment", "candidate", "checks"].contains(&row.kind.as_str());
                     for row in change.rows {
                         assert!(
                             stored.insert((row.kind.clone(), row.number), row.clone()).is_none()

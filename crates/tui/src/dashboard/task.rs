@@ -109,7 +109,11 @@ fn run(view: &TaskView, run: &RunLine) -> Para {
     let mark = if run.status == "running" { Span::styled("● ", CODE) } else { Span::styled("○ ", DIM) };
     let doing = run.detail.as_deref().filter(|detail| !detail.is_empty()).unwrap_or(&run.status);
     let text = Para::new(PLAIN, local(view, &run.duty.seat().actor().to_string()));
-    entry(mark, local(view, &run.id.to_string()), text.then(DIM, format!(" · {} · {doing}", run.player())))
+    entry(
+        mark,
+        local(view, &run.id.to_string()),
+        text.then(DIM, format!(" · {} · {doing}", run.agent_label())),
+    )
 }
 
 fn entry(mark: Span<'static>, id: String, text: Para) -> Para {

@@ -9,11 +9,11 @@ use crate::Result;
 use crate::app::App;
 use crate::route::{Address, Route};
 use crate::show::form::{self, Form};
-use crate::show::frame::Page;
+use crate::show::frame::HtmlPage;
 use crate::show::prose::prose;
 use crate::show::{self, Tone, diff, evidence, local, release};
 
-pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
+pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<HtmlPage> {
     let (view, checks, reviews) = tokio::try_join!(
         app.ask(TaskShow { task }),
         app.ask(TaskChecks { task }),
@@ -40,19 +40,21 @@ pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
 
 /// The page of a diff that the address asks for. `compared` stands for its commits.
 pub async fn changes(app: &App, address: &Address, compared: String, query: TaskDiff) -> Result<Markup> {
-    let (key, address) = (format!("{compared} {}", address.with(&[])), address.clone());
+    let key = format!("{compared} {}", address.with(&[]));
+    let address = address.clone();
     let render = async {
-        let patch = app.patches.get_or(compared, async { Ok(app.ask(query).await?.text.into()) }).await?;
+        let patch =
+            app.caches.patches.get_or(compared, async { Ok(app.ask(query).await?.text.into()) }).await?;
         app.off_thread(move |syntaxes| diff::paged(syntaxes, &patch, &address)).await
     };
-    let shown = match app.diffs.get_or(key, render).await {
+    let shown = match app.caches.diffs.get_or(key, render).await {
         Err(fault) if fault.code != CONTROLLER_STOPPED => show::fault(&fault),
         shown => shown?,
     };
     Ok(html! { section #changes { h2 { "Changes" } (shown) } })
 }
 
-pub fn frame(address: &Address, view: &TaskView, content: Markup) -> Page {
+pub fn frame(address: &Address, view: &TaskView, content: Markup) -> HtmlPage {
     let id = view.task.id;
     let current = |route| (address.route == route).then_some("page");
     let body = html! {
@@ -70,11 +72,12 @@ pub fn frame(address: &Address, view: &TaskView, content: Markup) -> Page {
             .wide { (content) }
         }
     };
-    Page::new(top::title(view), body)
+    HtmlPage::new(top::title(view), body)
 }
 
 fn outcome(view: &TaskView, is_opposed: bool) -> Markup {
-    let (id, (accepted, all)) = (view.task.id, show::progress(view));
+    let id = view.task.id;
+    let (accepted, all) = show::progress(view);
     let deliver = || Form::of::<TaskDeliver>("task", id);
     let merge = deliver()
         .with("merge", "on")

@@ -2,21 +2,23 @@
 
 use maud::{Markup, html};
 use tenon_ops::*;
-use tenon_tasks::{Candidate, Item, ItemId, ItemState, Purpose, RecordId, Source, Subject, TaskState};
+use tenon_tasks::{
+    Candidate, CandidateSource, ItemId, ItemState, MergePurpose, RecordId, ReviewSubject, TaskState,
+};
 
 use super::{delivery, lanes};
 use crate::Result;
 use crate::app::App;
 use crate::route::Address;
 use crate::show::form::{self, Form};
-use crate::show::frame::Page;
+use crate::show::frame::HtmlPage;
 use crate::show::prose::prose;
 use crate::show::{Tone, badge, evidence, local, within};
 
-pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
+pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<HtmlPage> {
     let (task, view) = tokio::try_join!(app.ask(TaskShow { task: id.task() }), app.ask(WorkShow { id }))?;
     let item = &view.item.record;
-    let asked = address.query.parsed("candidate").or(standing(item).map(RecordId::number));
+    let asked = address.query.parsed("candidate").or(item.candidate().map(RecordId::number));
     let candidates = view.candidates.iter().map(|it| &it.record);
     let chosen =
         candidates.clone().find(|it| Some(it.id.number()) == asked).or(candidates.clone().next_back());
@@ -25,7 +27,7 @@ pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
     let is_active = task.task.state == TaskState::Active;
     let may_decide = is_open && matches!(task.task.state, TaskState::Active | TaskState::Paused { .. });
     let lanes = if view.runs.iter().any(|run| run.part.is_lane()) {
-        lanes::section(app, id, is_open && is_active && standing(item).is_none()).await?
+        lanes::section(app, id, is_open && is_active && item.candidate().is_none()).await?
     } else {
         html! {}
     };
@@ -48,7 +50,7 @@ pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
                 @for run in &view.runs { a.dot.(Tone::of_run(&run.status).class()) href=(run.id) title=(run.status) { (local(run.id)) } }
             }
         }
-        @if standing(item).is_none() && is_open && !view.runs.last().is_some_and(|run| run.part.is_lane()) {
+        @if item.candidate().is_none() && is_open && !view.runs.last().is_some_and(|run| run.part.is_lane()) {
             #idle.notice {
                 .actions {
                     p.grow {
@@ -66,18 +68,9 @@ pub async fn page(app: &App, address: &Address, id: ItemId) -> Result<Page> {
                 }
             }
         }
-        @if standing(item).is_none() { (lanes) (shown) } @else { (shown) (lanes) }
+        @if item.candidate().is_none() { (lanes) (shown) } @else { (shown) (lanes) }
     };
     Ok(delivery::frame(address, &task, content))
-}
-
-/// The Candidate that is current or accepted.
-fn standing(item: &Item) -> Option<tenon_tasks::CandidateId> {
-    match item.state {
-        ItemState::Open { candidate, .. } => candidate,
-        ItemState::Accepted { candidate } => Some(candidate),
-        ItemState::Retired => None,
-    }
 }
 
 async fn candidate(
@@ -87,20 +80,22 @@ async fn candidate(
     Candidate { id, item, summary, source, .. }: &Candidate,
     may_decide: bool,
 ) -> Result<Markup> {
-    let (id, task) = (*id, id.task());
+    let id = *id;
+    let task = id.task();
     let report = match *source {
-        Source::Run { run } => app.ask(RunShow { id: run }).await?.run.record.reports(),
-        Source::Direct => None,
+        CandidateSource::Run { run } => app.ask(RunShow { id: run }).await?.run.record.reports(),
+        CandidateSource::Direct => None,
     };
-    let merge = match view.integrations.iter().rfind(|it| it.purpose == Purpose::Merge { candidate: id }) {
+    let merge = match view.integrations.iter().rfind(|it| it.purpose == MergePurpose::Merge { candidate: id })
+    {
         Some(merge) => Some(app.ask(IntegrationShow { id: merge.id }).await?),
         None => None,
     };
     let mut reviews = app.ask(ReviewList { task, item: Some(*item) }).await?.items;
-    reviews.retain(|it| it.review.subject == Subject::Candidate { candidate: id });
+    reviews.retain(|it| it.review.subject == ReviewSubject::Candidate { candidate: id });
     let query = TaskDiff { task, candidate: Some(id), run: None };
     let changes = delivery::changes(app, address, id.to_string(), query).await?;
-    let is_standing = standing(&view.item.record) == Some(id);
+    let is_standing = view.item.record.candidate() == Some(id);
     Ok(html! {
         article.card id={ "about-" (local(id)) } {
             header {
@@ -111,8 +106,8 @@ async fn candidate(
                     (false, _) => (badge(Tone::Idle, "not current")),
                 }
                 @match source {
-                    Source::Run { run } => a.muted href=(run) { "from " (local(run)) },
-                    Source::Direct => span.muted { "from the main workspace" },
+                    CandidateSource::Run { run } => a.muted href=(run) { "from " (local(run)) },
+                    CandidateSource::Direct => span.muted { "from the main workspace" },
                 }
                 @if view.candidates.len() > 1 {
                     nav.chips.end aria-label="Candidates" {

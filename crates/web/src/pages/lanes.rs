@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use tenon_ops::{LaneView, TaskDiff, WorkLanes, WorkSynthesize};
-use tenon_tasks::{ItemId, Part, RecordId};
+use tenon_tasks::{ItemId, RecordId, RunPart};
 
 use crate::Result;
 use crate::app::App;
@@ -43,7 +43,7 @@ pub async fn section(app: &App, id: ItemId, may_synthesize: bool) -> Result<Mark
 }
 
 fn name(lane: &LaneView) -> String {
-    if let Part::Lane { number, .. } = lane.run.part { format!("Lane {number}") } else { local(lane.name) }
+    if let RunPart::Lane { number, .. } = lane.run.part { format!("Lane {number}") } else { local(lane.name) }
 }
 
 async fn changes(app: &App, lane: &LaneView) -> Markup {
@@ -54,7 +54,7 @@ async fn changes(app: &App, lane: &LaneView) -> Markup {
     };
     match lane.made.as_ref().filter(|made| made.files > 0) {
         Some(_) => {
-            app.diffs.get_or(run.to_string(), render).await.unwrap_or_else(|fault| show::fault(&fault))
+            app.caches.diffs.get_or(run.to_string(), render).await.unwrap_or_else(|fault| show::fault(&fault))
         }
         None => html! {},
     }
@@ -71,7 +71,7 @@ fn card(lane: &LaneView, changes: Markup) -> Markup {
                 a.end href=(run.id) { "Transcript" }
             }
             p.meta {
-                span { (run.player()) }
+                span { (run.agent_label()) }
                 @if let Some(made) = &lane.made { (diff::figures(made.added, made.removed)) }
                 span { (show::spend(&lane.spend)) }
                 @if let Some(took) = show::took(run) { span { (took) } }

@@ -2,17 +2,17 @@
 
 use maud::html;
 use tenon_ops::{TaskShow, TaskUsage};
-use tenon_tasks::{Lead, Recipient, Seat, TaskId};
+use tenon_tasks::{Actor, Lead, Seat, TaskId};
 use tenon_types::SessionId;
 
 use super::top;
 use crate::Result;
 use crate::app::App;
 use crate::route::Address;
-use crate::show::frame::Page;
+use crate::show::frame::HtmlPage;
 use crate::show::{self, form, local};
 
-pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
+pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<HtmlPage> {
     let (view, usage) = tokio::try_join!(app.ask(TaskShow { task }), app.ask(TaskUsage { task }))?;
     let sessions = usage.sessions.iter().filter(|it| it.seat == Seat::Leader);
     let mut earlier: Vec<_> = sessions.filter_map(|it| Some((it.id, it.native_id.as_ref()?))).collect();
@@ -29,9 +29,9 @@ pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
             (steps)
             (top::questions(&view))
             @if view.task.plan.lead == Lead::Agent && !view.task.is_over() {
-                #composer.card { (form::message(task, &[(Recipient::Leader, view.leader.is_some())])) }
+                #composer.card { (form::message(task, &[(Actor::Leader, view.leader.is_some())])) }
             }
         }
     };
-    Ok(Page::new(top::title(&view), body))
+    Ok(HtmlPage::new(top::title(&view), body))
 }

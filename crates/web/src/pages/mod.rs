@@ -18,10 +18,10 @@ use tenon_types::Fault;
 
 use crate::app::App;
 use crate::route::{Address, Route};
-use crate::show::frame::Page;
+use crate::show::frame::HtmlPage;
 use crate::{Result, show};
 
-pub async fn render(app: &App, address: &Address) -> Result<Page> {
+pub async fn render(app: &App, address: &Address) -> Result<HtmlPage> {
     match &address.route {
         Route::Tasks => tasks::page(app, address).await,
         Route::NewTask => new::page(app, address).await,
@@ -35,7 +35,7 @@ pub async fn render(app: &App, address: &Address) -> Result<Page> {
     }
 }
 
-pub fn failure(heading: &str, fault: &Fault) -> Page {
+pub fn failure(heading: &str, fault: &Fault) -> HtmlPage {
     let body = html! {
         .narrow {
             h1 { (heading) }
@@ -43,5 +43,5 @@ pub fn failure(heading: &str, fault: &Fault) -> Page {
             p { a.button href="./" { "Back to the tasks" } }
         }
     };
-    Page::new(heading, body)
+    HtmlPage::new(heading, body)
 }

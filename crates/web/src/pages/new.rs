@@ -7,10 +7,10 @@ use tenon_tasks::Recipe;
 use crate::app::App;
 use crate::route::{Address, link};
 use crate::show::form::Form;
-use crate::show::frame::Page;
+use crate::show::frame::HtmlPage;
 use crate::{Result, show};
 
-pub async fn page(app: &App, address: &Address) -> Result<Page> {
+pub async fn page(app: &App, address: &Address) -> Result<HtmlPage> {
     let projects = app.ask(ProjectList {}).await?.items;
     let given = address.query.get("path").map(str::trim);
     let mut found = app.ask(ProjectSuggest { path: given.unwrap_or(".").into() }).await;
@@ -80,5 +80,5 @@ pub async fn page(app: &App, address: &Address) -> Result<Page> {
             }
         }
     };
-    Ok(Page::new("New task", body))
+    Ok(HtmlPage::new("New task", body))
 }

@@ -10,10 +10,10 @@ use crate::Result;
 use crate::app::App;
 use crate::route::{Address, Route};
 use crate::show::form::{self, Form};
-use crate::show::frame::Page;
+use crate::show::frame::HtmlPage;
 use crate::show::{self, Tone, badge, local};
 
-pub async fn page(app: &App, address: &Address, id: RunId) -> Result<Page> {
+pub async fn page(app: &App, address: &Address, id: RunId) -> Result<HtmlPage> {
     let task = id.task();
     let (view, usage) = tokio::try_join!(app.ask(RunShow { id }), app.ask(TaskUsage { task }))?;
     let run = &view.run.record;
@@ -62,7 +62,7 @@ pub async fn page(app: &App, address: &Address, id: RunId) -> Result<Page> {
                     @if run.is_active() {
                         (Form::of::<RunCancel>("id", id).confirmed("Stop this Run? Its work stays in its workspace.").button("Cancel the Run"))
                     }
-                    @if let RunState::Failed { .. } = run.state { (Form::of::<RunRetry>("id", id).button("Retry")) }
+                    @if run.failure().is_some() { (Form::of::<RunRetry>("id", id).button("Retry")) }
                     @if is_diff {
                         a.button href=(id) { "Transcript" }
                     } @else if let Some(candidate) = view.candidate {
@@ -72,12 +72,12 @@ pub async fn page(app: &App, address: &Address, id: RunId) -> Result<Page> {
                     }
                 }
             }
-            @if let RunState::Failed { failure, .. } = &run.state { (show::fault(failure)) }
+            @if let Some(failure) = run.failure() { (show::fault(failure)) }
             (content)
-            @if let Some(to) = run.duty.seat().recipient().filter(|_| run.is_active() && !is_diff) {
-                #composer.card { (form::message(task, &[(to, run.state == RunState::Running)])) }
+            @if run.item().is_some() && run.is_active() && !is_diff {
+                #composer.card { (form::message(task, &[(run.duty.seat().actor(), run.state == RunState::Running)])) }
             }
         }
     };
-    Ok(Page::new(format!("{}: {name}", local(id)), body))
+    Ok(HtmlPage::new(format!("{}: {name}", local(id)), body))
 }

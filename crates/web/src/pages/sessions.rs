@@ -8,25 +8,21 @@ use tenon_types::{SessionId, text};
 use crate::Result;
 use crate::app::App;
 use crate::route::{Address, link};
-use crate::show::frame::Page;
+use crate::show::frame::HtmlPage;
 use crate::show::{self, Tone, badge};
 
 const PAGE: u8 = 30;
 
-pub async fn list(app: &App, address: &Address) -> Result<Page> {
-    let (query, cursor) = (address.query.get("q"), address.query.get("cursor").map(String::from));
+pub async fn list(app: &App, address: &Address) -> Result<HtmlPage> {
+    let query = address.query.get("q");
+    let cursor = address.query.get("cursor").map(String::from);
     let (rows, next): (Vec<_>, _) = match query {
         Some(text) => {
             let search = SearchQuery { text: text.into(), limit: PAGE, cursor, ..SearchQuery::default() };
             let page = app.store.search(search).await?;
             let is_in_steps = |hit: &tenon_store::Hit| hit.revision.and(query);
-            (
-                page.items
-                    .iter()
-                    .map(|hit| row(&hit.session, is_in_steps(hit), Some(&hit.snippet)))
-                    .collect(),
-                page.next_cursor,
-            )
+            let rows = page.items.iter().map(|hit| row(&hit.session, is_in_steps(hit), Some(&hit.snippet)));
+            (rows.collect(), page.next_cursor)
         }
         None => {
             let page =
@@ -43,10 +39,10 @@ pub async fn list(app: &App, address: &Address) -> Result<Page> {
         }
         @if let Some(cursor) = next { p.more { a.button href=(address.with(&[("cursor", &cursor)])) { "Older sessions" } } }
     };
-    Ok(Page { is_of_sessions: true, ..Page::new("Sessions", body) })
+    Ok(HtmlPage { is_of_sessions: true, ..HtmlPage::new("Sessions", body) })
 }
 
-pub async fn one(app: &App, address: &Address, id: &SessionId) -> Result<Page> {
+pub async fn one(app: &App, address: &Address, id: &SessionId) -> Result<HtmlPage> {
     let session = app.store.session(&app.store.resolve(id).await?).await?;
     let steps = super::steps::page(app, address, &session.id, String::new()).await?;
     let body = html! {
@@ -61,7 +57,7 @@ pub async fn one(app: &App, address: &Address, id: &SessionId) -> Result<Page> {
             (steps)
         }
     };
-    Ok(Page { is_of_sessions: true, ..Page::new(name(&session), body) })
+    Ok(HtmlPage { is_of_sessions: true, ..HtmlPage::new(name(&session), body) })
 }
 
 fn name(session: &SessionInfo) -> String {

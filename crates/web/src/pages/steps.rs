@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use maud::Markup;
-use tenon_store::SESSION_NOT_FOUND;
-use tenon_types::SessionId;
+use tenon_types::{Code, SessionId};
 
 use crate::app::App;
 use crate::route::Address;
@@ -12,11 +11,11 @@ use crate::{Result, show};
 
 /// The page of a session's steps that the address asks for, of the turns whose ids have this start.
 pub async fn page(app: &App, address: &Address, id: &SessionId, turns: String) -> Result<Markup> {
-    let shared = app.transcripts.get_or(id.clone(), async { Ok(Arc::default()) }).await?;
+    let shared = app.caches.transcripts.get_or(id.clone(), async { Ok(Arc::default()) }).await?;
     let transcript = shared.lock_owned().await;
     let seen = transcript.seen;
     let mut transcript = match app.store.fold_on(id, (transcript, seen), |it, entry| it.add(entry)).await {
-        Err(fault) if fault.code == SESSION_NOT_FOUND => {
+        Err(fault) if fault.code == Code::SESSION_NOT_FOUND => {
             return Ok(show::empty("No transcript", "Its session is not in the store."));
         }
         read => read?,

@@ -2,7 +2,9 @@
 
 use maud::{Markup, html};
 use tenon_ops::{Cited, QuestionAnswer, TaskView, WakeView};
-use tenon_tasks::{Body, Delivery, Lead, Message, Mode, Question, Recipient, RecordId, WakeState};
+use tenon_tasks::{
+    Actor, Lead, Message, MessageBody, MessageStatus, Question, RecordId, SendMode, WakeState,
+};
 
 use crate::show::form::{self, Form};
 use crate::show::prose::prose;
@@ -38,9 +40,9 @@ pub fn conversation(
     earlier: &str,
     wake: Option<&WakeView>,
 ) -> Markup {
-    let leader = (view.task.plan.lead == Lead::Agent).then_some((Recipient::Leader, view.leader.is_some()));
-    let workers =
-        view.runs.iter().filter_map(|run| Some((run.duty.seat().recipient()?, run.status == "running")));
+    let leader = (view.task.plan.lead == Lead::Agent).then_some((Actor::Leader, view.leader.is_some()));
+    let workers = view.runs.iter().map(|run| (run.duty.seat().actor(), run.status == "running"));
+    let workers = workers.filter(|(actor, _)| actor.item().is_some());
     let recipients: Vec<_> = leader.into_iter().chain(workers).filter(|_| !view.task.is_over()).collect();
     html! {
         @if !messages.is_empty() || !recipients.is_empty() {
@@ -68,14 +70,14 @@ fn message(message: &Message) -> Markup {
     html! {
         li id=(local(id)) {
             p.meta {
-                b { (who(from)) " → " (who(to)) }
-                @if let Body::Result { run } = body { a href=(run) { "the result of " (local(run)) } }
-                @if *body == Body::Reminder { span { "a reminder to go on" } }
-                @if *mode != Mode::Queue { span { (show::status(mode)) } }
-                @if *status != Delivery::Delivered && *to != Recipient::User { span.tag { (show::status(status)) } }
+                b { (who(*from)) " → " (who(*to)) }
+                @if let MessageBody::Result { run } = body { a href=(run) { "the result of " (local(run)) } }
+                @if *body == MessageBody::Reminder { span { "a reminder to go on" } }
+                @if *mode != SendMode::Queue { span { (show::status(mode)) } }
+                @if *status != MessageStatus::Delivered && *to != Actor::User { span.tag { (show::status(status)) } }
                 (show::time(*at))
             }
-            @if let Body::Text { text } = body { (prose(text)) }
+            @if let MessageBody::Text { text } = body { (prose(text)) }
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{talk, top};
 use crate::Result;
 use crate::app::App;
 use crate::route::{Address, Route};
-use crate::show::frame::Page;
+use crate::show::frame::HtmlPage;
 use crate::show::prose::{inline, prose};
 use crate::show::{self, Tone, axis, graph, local};
 
@@ -20,7 +20,7 @@ const EVENTS: u16 = 12;
 const MESSAGES: u32 = 8;
 const NOTES: usize = 50;
 
-pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
+pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<HtmlPage> {
     let last = address.query.parsed("messages").unwrap_or(MESSAGES);
     let (view, runs, decisions, questions, messages) = tokio::try_join!(
         app.ask(TaskShow { task }),
@@ -89,7 +89,7 @@ pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<Page> {
             }
         }
     };
-    Ok(Page::new(top::title(&view), body))
+    Ok(HtmlPage::new(top::title(&view), body))
 }
 
 fn team(view: &TaskView) -> Markup {
@@ -118,7 +118,8 @@ fn team(view: &TaskView) -> Markup {
 }
 
 fn budget(view: &TaskView) -> Markup {
-    let (spend, budget) = (view.spend, view.task.plan.budget);
+    let spend = view.spend;
+    let budget = view.task.plan.budget;
     let gauge = |name: &str, used: String, most: Option<(String, f64)>| {
         html! {
             p.gauge { span { (name) } span { b { (used) } @if let Some((most, _)) = &most { " of " (most) } } }

@@ -11,15 +11,16 @@ use crate::Result;
 use crate::app::App;
 use crate::route::Address;
 use crate::show;
-use crate::show::frame::Page;
+use crate::show::frame::HtmlPage;
 
 const PAGE: u8 = 30;
 const STATUSES: [&str; 6] = ["active", "paused", "completed", "draft", "cancelled", "archived"];
 
-pub async fn page(app: &App, address: &Address) -> Result<Page> {
+pub async fn page(app: &App, address: &Address) -> Result<HtmlPage> {
     let field = |name| address.query.get(name).map(String::from);
     let list = |status, limit, cursor| {
-        let (project, tag) = (address.query.parsed("project"), field("tag"));
+        let project = address.query.parsed("project");
+        let tag = field("tag");
         app.ask(TaskList { status, project, tag, limit: Some(limit), cursor })
     };
     let (listed, active, paused, projects) = tokio::try_join!(
@@ -83,14 +84,14 @@ pub async fn page(app: &App, address: &Address) -> Result<Page> {
             }
         }
     };
-    Ok(Page::new(if open.is_empty() { "Tasks".into() } else { format!("({}) Tasks", open.len()) }, body))
+    Ok(HtmlPage::new(if open.is_empty() { "Tasks".into() } else { format!("({}) Tasks", open.len()) }, body))
 }
 
 async fn view(app: &App, line: &TaskLine) -> Result<Arc<TaskView>> {
     let ask = async { app.ask(TaskShow { task: line.id }).await.map(Arc::new) };
     match line.state {
         TaskState::Draft | TaskState::Active | TaskState::Paused { .. } => ask.await,
-        _ => app.ended.get_or((line.id, line.updated_at), ask).await,
+        _ => app.caches.ended.get_or((line.id, line.updated_at), ask).await,
     }
 }
 
@@ -109,7 +110,8 @@ fn need(view: &TaskView) -> Markup {
 }
 
 fn row(address: &Address, view: &TaskView) -> Markup {
-    let (task, (accepted, all)) = (&view.task, show::progress(view));
+    let task = &view.task;
+    let (accepted, all) = show::progress(view);
     html! {
         li.task id=(task.id) {
             .what {

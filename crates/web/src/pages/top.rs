@@ -25,10 +25,8 @@ pub fn title(view: &TaskView) -> String {
 
 /// The page on which the user can do what it waits for.
 pub fn place_to_act(view: &TaskView) -> String {
-    let awaited = view
-        .items
-        .iter()
-        .find(|item| view.outlook.waiting_for.split([' ', ',']).any(|it| it == item.id.to_string()));
+    let is_awaited = |id: String| view.outlook.waiting_for.split([' ', ',']).any(|word| word == id);
+    let awaited = view.items.iter().find(|item| is_awaited(item.id.to_string()));
     match awaited.filter(|_| view.task.state == TaskState::Active) {
         Some(item) => item.id.to_string(),
         None if view.task.is_over() => format!("{}/delivery", view.task.id),
@@ -37,8 +35,10 @@ pub fn place_to_act(view: &TaskView) -> String {
 }
 
 pub fn heading(address: &Address, view: &TaskView) -> Markup {
-    let (task, id) = (&view.task, view.task.id);
-    let (is_overview, is_leader) = (address.route == Route::Task(id), address.route == Route::Leader(id));
+    let task = &view.task;
+    let id = view.task.id;
+    let is_overview = address.route == Route::Task(id);
+    let is_leader = address.route == Route::Leader(id);
     let undecided = view.items.iter().filter(|item| Tone::of_item(item) == Tone::Needs).count();
     html! {
         header.heading {
@@ -82,7 +82,8 @@ pub fn heading(address: &Address, view: &TaskView) -> Markup {
 
 /// What it waits for, unless that is an answer, with the way on.
 pub fn standing(view: &TaskView) -> Markup {
-    let (id, budget) = (view.task.id, view.task.plan.budget);
+    let id = view.task.id;
+    let budget = view.task.plan.budget;
     let Spend { tokens, usage, .. } = view.spend;
     let raise = |fields: Markup| {
         Form::of::<TaskUpdate>("task", id)

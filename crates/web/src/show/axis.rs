@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use maud::{Markup, html};
 use tenon_ops::{ItemLine, RunLine};
-use tenon_tasks::{Duty, Part};
+use tenon_tasks::{Duty, RunPart};
 
 use super::{Tone, local, time, took};
 
@@ -30,7 +30,8 @@ pub fn axis(all: &[RunLine], items: &[ItemLine], now: Timestamp) -> Markup {
     let marks = length.div_ceil(step);
     let share = |seconds: f64| format!("{:.2}%", 100.0 * seconds / (marks * step) as f64);
 
-    let (mut rows, mut by_seat) = (Vec::<Vec<&RunLine>>::new(), HashMap::new());
+    let mut rows = Vec::<Vec<&RunLine>>::new();
+    let mut by_seat = HashMap::new();
     for run in runs {
         let row = *by_seat.entry(run.duty.seat()).or_insert(rows.len());
         rows.resize_with(rows.len().max(row + 1), Vec::new);
@@ -43,7 +44,7 @@ pub fn axis(all: &[RunLine], items: &[ItemLine], now: Timestamp) -> Markup {
                 .map_or_else(|_| local(item), |at| items[at].title.clone()),
             Duty::Review { review } => format!("Review {}", tenon_tasks::RecordId::number(review)),
         };
-        if let Part::Lane { number, .. } = run.part { format!("Lane {number}: {name}") } else { name }
+        if let RunPart::Lane { number, .. } = run.part { format!("Lane {number}: {name}") } else { name }
     };
     let height = (rows.len() + 1) * ROW;
     html! {
@@ -66,7 +67,7 @@ pub fn axis(all: &[RunLine], items: &[ItemLine], now: Timestamp) -> Markup {
                         // Nothing redraws an idle page, so a bar that has no end yet has none here either.
                         @let to = if is_active(run) { (marks * step) as f64 } else { seconds(end_of(run)) };
                         a.bar.(Tone::of_run(&run.status).class()).open[is_active(run)] id=(local(run.id)) href=(run.id) {
-                            title { (local(run.id)) " · " (run.status) " · " (run.player()) @if let Some(took) = took(run) { " · " (took) } }
+                            title { (local(run.id)) " · " (run.status) " · " (run.agent_label()) @if let Some(took) = took(run) { " · " (took) } }
                             rect x=(share(from)) y=(row * ROW + 7) width=(share((to - from).max((marks * step) as f64 / 100.0))) height="14" rx="3" {}
                         }
                     }

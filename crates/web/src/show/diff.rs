@@ -5,7 +5,7 @@ use tenon_display::{Highlighter, Syntaxes, count};
 use tenon_types::text;
 
 use super::{code, empty};
-use crate::patch::{self, File, Row};
+use crate::patch::{self, DiffRow, File};
 use crate::route::Address;
 
 pub const PAGE: usize = 500;
@@ -72,12 +72,13 @@ pub fn figures(added: impl maud::Render, removed: impl maud::Render) -> Markup {
 
 /// The files, and the number of rows.
 fn survey(patch: &str) -> (Vec<Changed<'_>>, usize) {
-    let (mut files, mut rows) = (Vec::<Changed<'_>>::new(), 0);
+    let mut files = Vec::<Changed<'_>>::new();
+    let mut rows = 0;
     for row in patch::rows(patch) {
         match (row, files.last_mut()) {
-            (Row::File(file), _) => files.push(Changed { file, row: rows, added: 0, removed: 0 }),
-            (Row::Line { old: None, .. }, Some(last)) => last.added += 1,
-            (Row::Line { new: None, .. }, Some(last)) => last.removed += 1,
+            (DiffRow::File(file), _) => files.push(Changed { file, row: rows, added: 0, removed: 0 }),
+            (DiffRow::Line { old: None, .. }, Some(last)) => last.added += 1,
+            (DiffRow::Line { new: None, .. }, Some(last)) => last.removed += 1,
             _ => {}
         }
         rows += 1;
@@ -98,7 +99,7 @@ fn excerpt(
 ) -> Markup {
     let rows: Vec<_> = patch::rows(patch).enumerate().skip(first).take(length).collect();
     html! {
-        @for rows in rows.chunk_by(|_, (_, next)| !matches!(next, Row::File(_))) {
+        @for rows in rows.chunk_by(|_, (_, next)| !matches!(next, DiffRow::File(_))) {
             @let start = rows[0].0;
             @if let Some(it) = files[..files.partition_point(|it| it.row <= start)].last() {
                 details.file open id=[has_anchors.then(|| format!("file-{}", it.row))] {
@@ -115,18 +116,21 @@ fn excerpt(
     }
 }
 
-fn table(highlighter: impl Fn() -> Option<Highlighter>, rows: &[(usize, Row<'_>)]) -> Markup {
+fn table(highlighter: impl Fn() -> Option<Highlighter>, rows: &[(usize, DiffRow<'_>)]) -> Markup {
     // Each side is a text of its own. The old one is read only as far as it is shown.
-    let (mut before, mut after) = (highlighter(), highlighter());
+    let mut before = highlighter();
+    let mut after = highlighter();
     let mut unread = Vec::new();
-    let mut render = |row: &Row<'_>| match *row {
-        Row::File(_) => html! {},
-        Row::Hunk(heading) => {
-            (before, after, unread) = (highlighter(), highlighter(), Vec::new());
+    let mut render = |row: &DiffRow<'_>| match *row {
+        DiffRow::File(_) => html! {},
+        DiffRow::Hunk(heading) => {
+            before = highlighter();
+            after = highlighter();
+            unread.clear();
             html! { .hunk { (text::line(heading, 200)) } }
         }
-        Row::Remark(words) => html! { .hunk { (text::line(words, 200)) } },
-        Row::Line { old, new, text } => {
+        DiffRow::Remark(words) => html! { .hunk { (text::line(words, 200)) } },
+        DiffRow::Line { old, new, text } => {
             let (class, side) = match (old, new) {
                 (_, None) => {
                     unread.drain(..).for_each(|line: String| drop(code::line(before.as_mut(), &line)));

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use tenon_ops::{IntegrationView, ReviewView};
-use tenon_tasks::{CheckResult, IntegrationState, Part, Verdict};
+use tenon_tasks::{CheckResult, IntegrationState, RunPart, Verdict};
 
 use super::prose::prose;
 use super::{Tone, badge, code, fault, local, status};
@@ -73,9 +73,9 @@ fn review(ReviewView { review, findings, part, .. }: &ReviewView) -> Markup {
                 h3 {
                     (local(review.id))
                     @match part {
-                        Part::Whole => {},
-                        Part::Lane { number, .. } => { ", lane " (number) },
-                        Part::Synthesis { .. } => ", the synthesis",
+                        RunPart::Whole => {},
+                        RunPart::Lane { number, .. } => { ", lane " (number) },
+                        RunPart::Synthesis { .. } => ", the synthesis",
                     }
                 }
                 @match (review.verdict, status(&review.status).as_str()) {

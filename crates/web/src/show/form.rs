@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use tenon_ops::{MessageSend, Operation};
-use tenon_tasks::{Recipient, TaskId};
+use tenon_tasks::{Actor, TaskId};
 
 use super::who;
 
@@ -54,13 +54,13 @@ impl Form {
 }
 
 /// Each recipient comes with whether it is in a turn.
-pub fn message(task: TaskId, recipients: &[(Recipient, bool)]) -> Markup {
+pub fn message(task: TaskId, recipients: &[(Actor, bool)]) -> Markup {
     let is_idle = recipients.iter().all(|(_, is_live)| !is_live);
     let why = |purpose| if is_idle { "Nobody is in a turn" } else { purpose };
     Form::of::<MessageSend>("task", task).around(html! {
         textarea name="text" rows="2" required aria-label="Message" placeholder="Write a message" {}
         .actions {
-            label.to { "To" select name="to" { @for (to, _) in recipients { option value=(to) { (who(to)) } } } }
+            label.to { "To" select name="to" { @for (to, _) in recipients { option value=(to) { (who(*to)) } } } }
             button.primary title="For the next turn (Ctrl-Enter)" { "Queue" }
             button name="steer" value="on" disabled[is_idle] title=(why("Into the live turn, between two steps")) { "Steer" }
             button name="interrupt" value="on" disabled[is_idle] title=(why("Stop the live turn, and start the next with this")) { "Interrupt" }

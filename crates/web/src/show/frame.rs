@@ -3,25 +3,25 @@
 use maud::{DOCTYPE, Markup, html};
 use tenon_types::text;
 
-pub struct Page {
+pub struct HtmlPage {
     pub title: String,
     pub body: Markup,
     pub is_of_sessions: bool,
 }
 
-impl Page {
+impl HtmlPage {
     pub fn new(title: impl Into<String>, body: Markup) -> Self {
         Self { title: title.into(), body, is_of_sessions: false }
     }
 }
 
 /// What a live page gets anew. No control character of any text reaches the browser as one.
-pub fn content(page: &Page) -> String {
+pub fn content(page: &HtmlPage) -> String {
     let content = html! { main #page tabindex="-1" data-title={ (page.title) " · Tenon" } { (page.body) } }.0;
     if content.contains(text::is_control) { text::escaped(&content) } else { content }
 }
 
-pub fn document(base: &str, page: &Page, is_live: bool) -> String {
+pub fn document(base: &str, page: &HtmlPage, is_live: bool) -> String {
     let current = |is: bool| is.then_some("page");
     html! {
         (DOCTYPE)

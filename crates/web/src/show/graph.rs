@@ -21,12 +21,12 @@ const TITLE_CELLS: usize = 22;
 
 /// An item, or the edges from it as they pass through a later column.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Place {
+struct Cell {
     column: usize,
     item: usize,
 }
 
-impl Place {
+impl Cell {
     /// Of its height.
     fn half(self, columns: &[usize]) -> usize {
         if columns[self.item] == self.column { HEIGHT / 2 } else { 0 }
@@ -37,9 +37,9 @@ struct Layout {
     /// Of each item.
     columns: Vec<usize>,
     /// The height of each place's middle.
-    middles: HashMap<Place, usize>,
+    middles: HashMap<Cell, usize>,
     /// For each place, those that lead to it.
-    edges: BTreeMap<Place, Vec<Place>>,
+    edges: BTreeMap<Cell, Vec<Cell>>,
 }
 
 pub fn graph(all: &[ItemLine]) -> Markup {
@@ -53,13 +53,16 @@ pub fn graph(all: &[ItemLine]) -> Markup {
     let Layout { columns, middles, edges } = Layout::of(&after);
     let width = columns.iter().max().unwrap_or(&0) * ACROSS + WIDTH + 4;
     let height = middles.iter().map(|(place, middle)| middle + place.half(&columns)).max().unwrap_or(0) + 4;
-    let middle = |place: &Place| middles.get(place).copied().unwrap_or(0);
+    let middle = |place: &Cell| middles.get(place).copied().unwrap_or(0);
     html! {
         .scroll tabindex="0" role="group" aria-label="The items and their dependencies" {
             svg.graph width=(width) height=(height) viewBox={ "-2 -2 " (width) " " (height) } {
                 @for (to, sources) in &edges {
-                    @let (x, y, is_item) = (to.column * ACROSS, middle(to), columns[to.item] == to.column);
-                    @let (left, bend) = (x - (ACROSS - WIDTH), x - (ACROSS - WIDTH) / 2);
+                    @let x = to.column * ACROSS;
+                    @let y = middle(to);
+                    @let is_item = columns[to.item] == to.column;
+                    @let left = x - (ACROSS - WIDTH);
+                    @let bend = x - (ACROSS - WIDTH) / 2;
                     @for from in sources {
                         @let start = middle(from);
                         path.edge.met[items[from.item].status == "accepted"]
@@ -67,7 +70,7 @@ pub fn graph(all: &[ItemLine]) -> Markup {
                     }
                 }
                 @for (index, item) in items.iter().enumerate() {
-                    @let place = Place { column: columns[index], item: index };
+                    @let place = Cell { column: columns[index], item: index };
                     (node(item, place.column * ACROSS, middle(&place) - HEIGHT / 2))
                 }
             }
@@ -109,12 +112,12 @@ impl Layout {
     fn of(after: &[Vec<usize>]) -> Self {
         let mut known = vec![None; after.len()];
         let mut columns: Vec<_> = (0..after.len()).map(|item| depth(after, item, &mut known)).collect();
-        let mut edges = BTreeMap::<Place, Vec<Place>>::new();
+        let mut edges = BTreeMap::<Cell, Vec<Cell>>::new();
         for (item, sources) in after.iter().enumerate() {
             for &source in sources {
-                let mut to = Place { column: columns[item], item };
+                let mut to = Cell { column: columns[item], item };
                 while to.column > columns[source] {
-                    let from = Place { column: to.column - 1, item: source };
+                    let from = Cell { column: to.column - 1, item: source };
                     edges.entry(to).or_default().push(from);
                     if edges.contains_key(&from) {
                         break;
@@ -127,16 +130,17 @@ impl Layout {
         let (roots, alone): (Vec<_>, Vec<_>) =
             (0..after.len()).filter(|&item| after[item].is_empty()).partition(|item| needed.contains(item));
         let mut middles: HashMap<_, _> = (roots.iter().enumerate())
-            .map(|(row, &item)| (Place { column: 0, item }, row * (HEIGHT + GAP) + HEIGHT / 2))
+            .map(|(row, &item)| (Cell { column: 0, item }, row * (HEIGHT + GAP) + HEIGHT / 2))
             .collect();
         // Each lies as near to the mean of its sources as those above it allow.
         let places: Vec<_> = edges.iter().collect();
         for column in places.chunk_by(|one, next| one.0.column == next.0.column) {
             let mean =
-                |from: &[Place]| from.iter().filter_map(|it| middles.get(it)).sum::<usize>() / from.len();
+                |from: &[Cell]| from.iter().filter_map(|it| middles.get(it)).sum::<usize>() / from.len();
             let mut wishes: Vec<_> = column.iter().map(|(place, from)| (mean(from), **place)).collect();
             wishes.sort();
-            let (mut free, mut placed) = (0, Vec::new());
+            let mut free = 0;
+            let mut placed = Vec::new();
             for (wish, place) in wishes {
                 let half = place.half(&columns);
                 let middle = wish.max(free + half);
@@ -153,10 +157,8 @@ impl Layout {
         let across = columns.iter().max().map_or(0, |last| last + 1).clamp(COLUMNS, 2 * COLUMNS);
         for (index, item) in alone.into_iter().enumerate() {
             columns[item] = index % across;
-            middles.insert(
-                Place { column: columns[item], item },
-                top + index / across * (HEIGHT + GAP) + HEIGHT / 2,
-            );
+            let middle = top + index / across * (HEIGHT + GAP) + HEIGHT / 2;
+            middles.insert(Cell { column: columns[item], item }, middle);
         }
         Self { columns, middles, edges }
     }
@@ -196,7 +198,7 @@ mod tests {
         assert_eq!(columns, [0, 1, 1, 2, 3, 1, 0, 0, 1, 2, 3]);
         assert_eq!(middles.len(), after.len() + 2);
         assert!(edges.iter().all(|(to, from)| from.iter().all(|from| from.column + 1 == to.column)));
-        let half = |place: &Place| place.half(&columns);
+        let half = |place: &Cell| place.half(&columns);
         for (one, y) in &middles {
             let others = middles.iter().filter(|(other, _)| other.column == one.column && *other != one);
             others.for_each(|(other, z)| assert!(y.abs_diff(*z) > half(one) + half(other)));

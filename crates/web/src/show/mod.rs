@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use tenon_display::{amount, cost};
 use tenon_ops::{ItemLine, RunLine, TaskView};
+pub use tenon_tasks::status;
 use tenon_tasks::{Actor, Delivered, Pause, Spend, TaskId, TaskState};
 use tenon_types::{Fault, text};
 
@@ -117,20 +118,13 @@ pub fn within(task: TaskId, words: &str) -> String {
     words.replace(&format!("{task}/"), "")
 }
 
-/// One of the team, or the user, by an id or a role's name.
-pub fn who(actor: impl ToString) -> String {
-    match actor.to_string().parse() {
-        Ok(Actor::User) => "You".into(),
-        Ok(Actor::Tenon) => "Tenon".into(),
-        Ok(Actor::Leader) => "Leader".into(),
+pub fn who(actor: Actor) -> String {
+    match actor {
+        Actor::User => "You".into(),
+        Actor::Tenon => "Tenon".into(),
+        Actor::Leader => "Leader".into(),
         _ => local(actor),
     }
-}
-
-/// The name that a state has in JSON.
-pub fn status(state: &impl serde::Serialize) -> String {
-    let value = serde_json::to_value(state).unwrap_or_default();
-    value.get("status").unwrap_or(&value).as_str().unwrap_or_default().into()
 }
 
 /// In UTC, until the script has put it in the browser's zone.

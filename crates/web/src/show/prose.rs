@@ -2,7 +2,7 @@
 //! image is a link, and a link leads only to the web.
 
 use maud::{Markup, PreEscaped, Render, html};
-use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag};
 use tenon_display::Syntaxes;
 use tenon_types::text;
 
@@ -29,16 +29,16 @@ pub fn markdown(syntaxes: Option<&Syntaxes>, source: &str) -> Markup {
     let source = text::plain(source);
     let source = clipped(&source);
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    let (mut events, mut out, mut open) = (Parser::new_ext(&source, options), String::new(), Vec::new());
+    let mut events = Parser::new_ext(&source, options);
+    let mut out = String::new();
+    let mut open = Vec::new();
     while let Some(event) = events.next() {
         match event {
             Event::Start(Tag::CodeBlock(kind)) => {
-                let body: String = (events.by_ref())
-                    .take_while(|event| *event != Event::End(TagEnd::CodeBlock))
-                    .filter_map(
-                        |event| if let Event::Text(text) = event { Some(text.into_string()) } else { None },
-                    )
-                    .collect();
+                let mut body = String::new();
+                while let Some(Event::Text(text)) = events.next() {
+                    body += &text;
+                }
                 match (syntaxes, &kind) {
                     (Some(syntaxes), CodeBlockKind::Fenced(info)) => {
                         code::block(syntaxes, info.split([' ', ',']).next().unwrap_or_default(), &body)

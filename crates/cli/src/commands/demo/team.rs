@@ -13,7 +13,7 @@ use tenon_types::{CancellationToken, Code, Fault, Model};
 
 use super::CHECK;
 use super::scripted_team::ScriptedTeam;
-use crate::commands::team::follow::Watch;
+use crate::commands::team::follow::Follower;
 use crate::commands::team::{client_in, start, text};
 use crate::exit::Failure;
 use crate::out::{self, Format, Style};
@@ -82,7 +82,7 @@ pub async fn run(
         let input = TaskStart { goal: GOAL.into(), options, title: None, path: None, name: None };
         let view = client.call(&input, None).await?;
         start::announce(&view, format);
-        let watch = Watch { client: &client, format, keys: "Ctrl-C ends the demo" };
+        let watch = Follower { client: &client, format, keys: "Ctrl-C ends the demo" };
         let seen = view.task.events;
         watch.until_user_is_needed(view, seen, &signals.cancel).await
     };

@@ -1,6 +1,5 @@
 //! `tenon task follow`: watching a task until it needs the user.
 
-use std::collections::HashSet;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -9,8 +8,8 @@ use tenon_ops::{Client, QuestionAnswer, TaskEvents, TaskShow, TaskView};
 use tenon_tasks::{Delivered, Pause, Question, QuestionId, TaskEvent, TaskId, TaskState};
 use tenon_types::{CancellationToken, Fault};
 
-use super::prompt::Prompt;
-use super::screen::{Screen, Size};
+use super::prompt::QuestionPrompt;
+use super::screen::{LiveRegion, Size};
 use super::text::{self, talk, task};
 use super::{live, refusal};
 use crate::exit::{Exit, Failure};
@@ -33,8 +32,9 @@ pub struct Args {
 
 pub async fn execute(client: &Client, Args { task }: Args, format: Format) -> Result<Exit, Failure> {
     let view = client.call(&TaskShow { task }, None).await.map_err(refusal)?;
-    let (signals, seen) = (Signals::watch()?, view.task.events.saturating_sub(RECENT_EVENTS));
-    let watch = Watch { client, format, keys: "Ctrl-C stops watching" };
+    let signals = Signals::watch()?;
+    let seen = view.task.events.saturating_sub(RECENT_EVENTS);
+    let watch = Follower { client, format, keys: "Ctrl-C stops watching" };
     let view = watch.until_user_is_needed(view, seen, &signals.cancel).await?;
     if signals.cancel.is_cancelled() {
         let back = format!("Stopped watching; {task} goes on. Come back with `tenon task follow {task}`.");
@@ -62,14 +62,14 @@ pub fn exit(view: &TaskView) -> Exit {
     }
 }
 
-pub struct Watch<'a> {
+pub struct Follower<'a> {
     pub client: &'a Client,
     pub format: Format,
     /// What Ctrl-C does.
     pub keys: &'static str,
 }
 
-impl Watch<'_> {
+impl Follower<'_> {
     /// Shows the events after `seen`, and gives the task as it last was. A question does not end it.
     pub async fn until_user_is_needed(
         &self,
@@ -77,9 +77,15 @@ impl Watch<'_> {
         seen: u32,
         cancel: &CancellationToken,
     ) -> Result<TaskView, Failure> {
-        let mut feed = Feed { client: self.client, task: view.task.id, seen, revision: None };
-        let (screen, held, told, prompt) = Default::default();
-        let mut display = Display { watch: self, view, screen, held, told, prompt };
+        let mut feed = EventFeed { client: self.client, task: view.task.id, seen, revision: None };
+        let mut display = FollowView {
+            watch: self,
+            view,
+            screen: LiveRegion::default(),
+            held: vec![],
+            told: vec![],
+            prompt: None,
+        };
         loop {
             let mut update = pin!(feed.next());
             let (events, view) = loop {
@@ -104,14 +110,14 @@ impl Watch<'_> {
     }
 }
 
-struct Feed<'a> {
+struct EventFeed<'a> {
     client: &'a Client,
     task: TaskId,
     seen: u32,
     revision: Option<u64>,
 }
 
-impl Feed<'_> {
+impl EventFeed<'_> {
     /// Waits for a change, and gives the task with all the events that led to it.
     async fn next(&mut self) -> Result<(Vec<TaskEvent>, TaskView), Fault> {
         if self.revision.is_some() {
@@ -135,17 +141,17 @@ impl Feed<'_> {
     }
 }
 
-struct Display<'a> {
-    watch: &'a Watch<'a>,
+struct FollowView<'a> {
+    watch: &'a Follower<'a>,
     view: TaskView,
-    screen: Screen,
+    screen: LiveRegion,
     /// The events that are not shown yet. They wait while an answer is being typed.
     held: Vec<TaskEvent>,
-    told: HashSet<QuestionId>,
-    prompt: Option<Prompt>,
+    told: Vec<QuestionId>,
+    prompt: Option<QuestionPrompt>,
 }
 
-impl Display<'_> {
+impl FollowView<'_> {
     fn size(&self) -> Option<Size> {
         Size::of_terminal().filter(|_| self.watch.format == Format::Text)
     }
@@ -161,7 +167,8 @@ impl Display<'_> {
     }
 
     fn draw(&mut self, with_region: bool) {
-        let (size, events) = (self.size(), std::mem::take(&mut self.held));
+        let size = self.size();
+        let events = std::mem::take(&mut self.held);
         let shown = events.iter().filter(|_| self.watch.format == Format::Text);
         let above: Vec<_> = shown.flat_map(|event| live::event(event, &self.view, size)).collect();
         let region = size.filter(|_| with_region).map(|size| live::region(&self.view, size, self.watch.keys));
@@ -175,10 +182,10 @@ impl Display<'_> {
         }
         while let Some(question) = self.questions().iter().find(|open| !self.told.contains(&open.id)).cloned()
         {
-            self.told.insert(question.id);
+            self.told.push(question.id);
             self.draw(false);
             let size = self.size().filter(|_| out::can_ask(self.watch.format));
-            self.prompt = size.and_then(|size| Prompt::open(&question, size).ok());
+            self.prompt = size.and_then(|size| QuestionPrompt::open(&question, size).ok());
             if self.prompt.is_some() {
                 return;
             }
@@ -189,17 +196,13 @@ impl Display<'_> {
 
     async fn answer(&mut self, answer: Option<String>) {
         let Some(question) = self.prompt.take().map(|prompt| prompt.question.clone()) else { return };
-        match answer {
-            None => out::notes(&talk::how_to_answer(&question)),
-            Some(answer) => {
-                if let Err(fault) =
-                    self.watch.client.call(&QuestionAnswer { id: question.id, answer }, None).await
-                {
-                    out::error(&fault);
-                    out::notes(&talk::how_to_answer(&question));
-                }
+        if let Some(answer) = answer {
+            match self.watch.client.call(&QuestionAnswer { id: question.id, answer }, None).await {
+                Ok(_) => return self.refresh(),
+                Err(fault) => out::error(&fault),
             }
         }
+        out::notes(&talk::how_to_answer(&question));
         self.refresh();
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use tenon_ops::{ItemLine, RunLine, TaskView};
-use tenon_tasks::{Actor, Duty, EventKind, TaskEvent};
+use tenon_tasks::{Duty, EventKind, TaskEvent};
 use unicode_width::UnicodeWidthStr;
 
 use super::screen::{Line, Size, cut, fit, wrap};
@@ -23,34 +23,29 @@ pub fn event(event: &TaskEvent, view: &TaskView, size: Option<Size>) -> Vec<Line
     if size.is_some() && event.kind == EventKind::Run && event.text.starts_with("Queued") {
         return Vec::new();
     }
-    let (words, by) = (shorten(&event.text, view), event.by.to_string());
-    let (label, style, words) = match (event.kind, words.strip_prefix("Leader: ")) {
-        (EventKind::Session, Some(said)) => ("leader", Style::Plain, said),
-        (kind, _) => {
-            let (label, style) = match kind {
-                EventKind::Task => ("task", Style::Bold),
-                EventKind::Checks => ("checks", Style::Bold),
-                EventKind::Release => ("release", Style::Bold),
-                EventKind::Question => ("question", Style::Bold),
-                EventKind::Item | EventKind::Review => (local(&event.subject), Style::Plain),
-                EventKind::Message | EventKind::Note => (local(&by), Style::Plain),
-                EventKind::Session => ("session", Style::Plain),
-                EventKind::Run => (local(&event.subject), Style::Dim),
-                EventKind::Integration => ("merge", Style::Dim),
-                EventKind::Workspace => ("files", Style::Dim),
-            };
-            (label, style, words.as_str())
-        }
+    let words = shorten(&event.text, view);
+    let said = words.strip_prefix("Leader: ").filter(|_| event.kind == EventKind::Session);
+    let (label, style) = match event.kind {
+        _ if said.is_some() => ("leader".into(), Style::Plain),
+        EventKind::Task => ("task".into(), Style::Bold),
+        EventKind::Checks => ("checks".into(), Style::Bold),
+        EventKind::Release => ("release".into(), Style::Bold),
+        EventKind::Question => ("question".into(), Style::Bold),
+        EventKind::Item | EventKind::Review => (local(&event.subject), Style::Plain),
+        EventKind::Message | EventKind::Note => (local(event.by), Style::Plain),
+        EventKind::Session => ("session".into(), Style::Plain),
+        EventKind::Run => (local(&event.subject), Style::Dim),
+        EventKind::Integration => ("merge".into(), Style::Dim),
+        EventKind::Workspace => ("files".into(), Style::Dim),
     };
+    let words = said.unwrap_or(&words);
     let time = clock(event.at.duration_since(view.task.created_at));
     let margin = match size {
         Some(size) if size.width < NARROW => format!("{label:8} "),
         _ => format!("{time:>5}  {label:8}  "),
     };
-    let lines = size.map_or_else(
-        || vec![words.into()],
-        |size| wrap(words, size.width.saturating_sub(margin.len()).max(10)),
-    );
+    let room = size.map(|size| size.width.saturating_sub(margin.len()).max(10));
+    let lines = room.map_or_else(|| vec![words.into()], |room| wrap(words, room));
     let margins = std::iter::once(margin.clone()).chain(std::iter::repeat(" ".repeat(margin.len())));
     margins.zip(lines).map(|(margin, line)| vec![(Style::Dim, margin), (style, line)]).collect()
 }
@@ -61,7 +56,7 @@ fn shorten(words: &str, view: &TaskView) -> String {
 }
 
 /// A member of the team, or an item that waits for one.
-struct Row {
+struct MemberRow {
     rank: Rank,
     name: String,
     stage: String,
@@ -84,7 +79,7 @@ impl Rank {
         if run.status == "running" { Self::Working } else { Self::Queued }
     }
 
-    fn look(self) -> (Style, &'static str, &'static str) {
+    fn appearance(self) -> (Style, &'static str, &'static str) {
         match self {
             Self::Working => (Style::Warning, "● ", "working"),
             Self::Open => (Style::Plain, "○ ", "open"),
@@ -97,7 +92,8 @@ impl Rank {
 
 /// The region. It takes at most half of the terminal. `keys` says what Ctrl-C does.
 pub fn region(view: &TaskView, size: Size, keys: &str) -> Vec<Line> {
-    let (plan, width) = (&view.task.plan, size.width);
+    let plan = &view.task.plan;
+    let width = size.width;
     let time = clock(Timestamp::now().duration_since(view.task.created_at));
     let state = format!("{} · {time}", task::status(&view.task.state, view.unverified));
     let name = format!("{} ", view.task.id);
@@ -117,8 +113,7 @@ pub fn region(view: &TaskView, size: Size, keys: &str) -> Vec<Line> {
 }
 
 /// The Leader comes first, also while it waits, so that the others do not jump.
-fn rows(view: &TaskView) -> Vec<Row> {
-    let name = |actor: Actor| local(&actor.to_string()).to_owned();
+fn rows(view: &TaskView) -> Vec<MemberRow> {
     let doing = |run: &RunLine| run.detail.as_deref().map_or("", activity).to_owned();
     let runs: HashMap<_, _> = view.runs.iter().map(|run| (run.duty.seat(), run)).collect();
     let awaited = if view.runs.is_empty() { view.outlook.waiting_for.as_str() } else { "" };
@@ -126,8 +121,13 @@ fn rows(view: &TaskView) -> Vec<Row> {
         Some(detail) => (Rank::Working, "working", activity(detail)),
         None => (Rank::Open, "waiting", awaited),
     };
-    let (stage, title, detail) = (stage.into(), String::new(), shorten(detail, view));
-    let leader = Row { rank, name: name(Actor::Leader), stage, title, doing: detail };
+    let leader = MemberRow {
+        rank,
+        name: "leader".into(),
+        stage: stage.into(),
+        title: String::new(),
+        doing: shorten(detail, view),
+    };
     let item = |item: &ItemLine| {
         let run = runs.get(&tenon_tasks::Seat::Worker(item.id)).copied();
         let rank = match item.status.as_str() {
@@ -135,35 +135,29 @@ fn rows(view: &TaskView) -> Vec<Row> {
             "retired" => Rank::Retired,
             _ => run.map_or(Rank::Open, Rank::of),
         };
-        let (stage, title) = (shorten(&item.stage, view), item.title.clone());
-        Row {
+        let doing = run.map(doing).unwrap_or_default();
+        MemberRow {
             rank,
-            name: name(Actor::Worker(item.id)),
-            stage,
-            title,
-            doing: run.map(doing).unwrap_or_default(),
+            name: local(item.id),
+            stage: shorten(&item.stage, view),
+            title: item.title.clone(),
+            doing,
         }
     };
-    let reviews = view.runs.iter().filter(|run| matches!(run.duty, Duty::Review { .. })).map(|run| Row {
-        rank: Rank::of(run),
-        name: name(run.duty.seat().actor()),
-        stage: if Rank::of(run) == Rank::Working { "reviewing".into() } else { run.status.clone() },
-        title: String::new(),
-        doing: doing(run),
-    });
-    let lane = |run: &RunLine| match run.duty {
-        Duty::Work { lane: Some(lane), .. } => Some(Row {
-            rank: Rank::of(run),
-            name: format!(" lane-{}", lane.number),
-            stage: if Rank::of(run) == Rank::Working { "working".into() } else { run.status.clone() },
-            title: run.player().into(),
-            doing: doing(run),
-        }),
-        _ => None,
+    let of_run = |run: &RunLine, name, busy: &str, title: &str| {
+        let stage = if Rank::of(run) == Rank::Working { busy } else { &run.status };
+        MemberRow { rank: Rank::of(run), name, stage: stage.into(), title: title.into(), doing: doing(run) }
+    };
+    let reviews = view.runs.iter().filter(|run| matches!(run.duty, Duty::Review { .. }));
+    let reviews = reviews.map(|run| of_run(run, local(run.duty.seat().actor()), "reviewing", ""));
+    let lane = |run: &RunLine| {
+        let Duty::Work { lane: Some(lane), .. } = run.duty else { return None };
+        Some(of_run(run, format!(" lane-{}", lane.number), "working", run.agent_label()))
     };
     let items = view.items.iter().flat_map(|line| {
         let own = view.runs.iter().filter(|run| run.duty.seat().actor().item() == Some(line.id));
-        let (mut row, lanes) = (item(line), own.filter_map(lane).collect::<Vec<_>>());
+        let mut row = item(line);
+        let lanes = own.filter_map(lane).collect::<Vec<_>>();
         // Where rows are left out, an item stays above its lanes.
         row.rank = lanes.iter().map(|lane| lane.rank).fold(row.rank, Rank::min);
         [row].into_iter().chain(lanes)
@@ -172,18 +166,18 @@ fn rows(view: &TaskView) -> Vec<Row> {
 }
 
 /// At most `most` lines, the last of which counts the rows that are left out.
-fn team(mut rows: Vec<Row>, most: usize, width: usize) -> Vec<Line> {
+fn team(mut rows: Vec<MemberRow>, most: usize, width: usize) -> Vec<Line> {
     let mut rest = BTreeMap::<Rank, usize>::new();
     if rows.len() > most {
         rows[1..].sort_by_key(|row| row.rank);
         rows.drain(most - 1..).for_each(|row| *rest.entry(row.rank).or_default() += 1);
     }
-    let widest = |cell: fn(&Row) -> &str| rows.iter().map(|row| cell(row).width()).max().unwrap_or(0);
+    let widest = |cell: fn(&MemberRow) -> &str| rows.iter().map(|row| cell(row).width()).max().unwrap_or(0);
     // Wide enough for the usual stages, so that the columns stand still.
     let stages = widest(|row| &row.stage).max(if width < NARROW { 0 } else { 17 });
     let titles = widest(|row| &row.title).min(width.saturating_sub(stages + 13) / 2);
-    let line = |row: &Row| {
-        let (style, mark, _) = row.rank.look();
+    let line = |row: &MemberRow| {
+        let (style, mark, _) = row.rank.appearance();
         let (title, doing) = match (row.title.as_str(), row.doing.as_str()) {
             ("", doing) => (String::new(), doing),
             (title, doing) if doing.is_empty() || width < NARROW => (title.into(), ""),
@@ -192,7 +186,8 @@ fn team(mut rows: Vec<Row>, most: usize, width: usize) -> Vec<Line> {
         let cells = format!("{:8} {}  {title}", row.name, out::pad(&row.stage, stages));
         vec![(style, mark.into()), (Style::Plain, cells), (Style::Dim, doing.into())]
     };
-    let counts: Vec<_> = rest.iter().map(|(rank, count)| format!("{count} {}", rank.look().2)).collect();
+    let counts: Vec<_> =
+        rest.iter().map(|(rank, count)| format!("{count} {}", rank.appearance().2)).collect();
     let more = (!counts.is_empty()).then(|| vec![(Style::Dim, format!("  … and {}", counts.join(", ")))]);
     rows.iter().map(line).chain(more).collect()
 }

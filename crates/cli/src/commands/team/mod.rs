@@ -15,18 +15,18 @@ use std::path::{Path, PathBuf};
 use clap::FromArgMatches;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenon_agent::config::{INVALID_CONFIGURATION, MISSING_KEY, NO_MODEL};
+use tenon_agent::config::{MISSING_KEY, NO_MODEL};
 use tenon_agent::{Config, Environment};
 use tenon_ops::protocol::{CallerContext, CallerKind};
 use tenon_ops::{
-    Client, Effect, Operation, Spec, TaskCreate, TaskDeliver, TaskShow, TaskStart, TaskView, WorkflowResume,
-    WorkflowRun,
+    Client, Effect, Operation, OperationSpec, TaskCreate, TaskDeliver, TaskShow, TaskStart, TaskView,
+    WorkflowResume, WorkflowRun,
 };
 use tenon_tasks::RecordId;
-use tenon_types::Fault;
+use tenon_types::{Code, Fault};
 
-use self::release::Release;
-use self::start::Start;
+use self::release::ReleaseCommand;
+use self::start::StartCommand;
 pub use self::tree::Invocation;
 use crate::commands::Consent;
 use crate::exit::{Exit, Failure};
@@ -41,16 +41,16 @@ pub async fn execute(Invocation { path, matches }: Invocation, format: Format) -
     }
     let client = client(&config, &flags)?;
     let request_id = matches.try_get_one::<String>(tree::REQUEST_ID).ok().flatten().map(String::as_str);
-    if path == follow::PATH {
-        return follow::execute(&client, FromArgMatches::from_arg_matches(&matches)?, format).await;
-    } else if path == TaskStart::PATH {
-        let start = Start { client: &client, config: &config, flags: &flags, request_id, format };
-        return start
-            .execute(TaskStart::from_arg_matches(&matches)?, start::Args::from_arg_matches(&matches)?)
-            .await;
-    }
-    let release = Release { client: &client, request_id, format };
+    let release = ReleaseCommand { client: &client, request_id, format };
     match path.as_str() {
+        follow::PATH => {
+            return follow::execute(&client, FromArgMatches::from_arg_matches(&matches)?, format).await;
+        }
+        TaskStart::PATH => {
+            let start = StartCommand { client: &client, config: &config, flags: &flags, request_id, format };
+            let args = start::Args::from_arg_matches(&matches)?;
+            return start.execute(TaskStart::from_arg_matches(&matches)?, args).await;
+        }
         TaskDeliver::PATH if matches.get_flag("pr") => {
             let args = release::Args::from_arg_matches(&matches)?;
             let consent = Consent::from_arg_matches(&matches)?;
@@ -124,17 +124,14 @@ pub fn client_in(
     let variables = environment.variables.into_iter();
     let variables =
         variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let caller = CallerContext {
-        variables: variables.collect(),
-        current_dir: environment.current_dir,
-        config_file,
-        speaker: CallerKind::User,
-    };
+    let current_dir = environment.current_dir;
+    let caller =
+        CallerContext { variables: variables.collect(), current_dir, config_file, speaker: CallerKind::User };
     Ok(Client { starter: controller::starter(&state_dir)?, state_dir, caller })
 }
 
 fn refusal(fault: Fault) -> Failure {
-    if [INVALID_CONFIGURATION, NO_MODEL, MISSING_KEY].contains(&fault.code) {
+    if [Code::INVALID_CONFIGURATION, NO_MODEL, MISSING_KEY].contains(&fault.code) {
         Failure::misuse(fault)
     } else {
         fault.into()
@@ -142,7 +139,7 @@ fn refusal(fault: Fault) -> Failure {
 }
 
 /// What an operation would do, and to what.
-fn plan(spec: &Spec, input: &Value) -> String {
+fn plan(spec: &OperationSpec, input: &Value) -> String {
     let names: Vec<_> =
         input.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str()).collect();
     format!("{}: {}", spec.about, names.join(", "))

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{LocalModes, OptionalActions, QueueSelector, tcflush, tcgetattr, tcsetattr};
 use tenon_tasks::Question;
+use tenon_types::log::OrWarn;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
@@ -15,7 +16,7 @@ use crate::out::{self, Style};
 /// Input that follows a line's end this closely was pasted with it.
 const PASTE_GAP: Duration = Duration::from_millis(50);
 
-pub struct Prompt {
+pub struct QuestionPrompt {
     pub question: Question,
     keyboard: Receiver,
     /// The cursor is still on the line that is being typed.
@@ -23,7 +24,7 @@ pub struct Prompt {
     typed: Vec<u8>,
 }
 
-impl Prompt {
+impl QuestionPrompt {
     pub fn open(question: &Question, size: Size) -> io::Result<Self> {
         // Opened anew, since stdin must not be made non-blocking: the shell shares it.
         let terminal =
@@ -83,12 +84,12 @@ impl Prompt {
         raw.local_modes -= LocalModes::ICANON;
         tcsetattr(&self.keyboard, OptionalActions::Now, &raw)?;
         let read = rustix::io::read(&self.keyboard, line);
-        let _ = tcsetattr(&self.keyboard, OptionalActions::Now, &modes);
+        tcsetattr(&self.keyboard, OptionalActions::Now, &modes).or_warn("restore the terminal");
         read
     }
 }
 
-impl Drop for Prompt {
+impl Drop for QuestionPrompt {
     fn drop(&mut self) {
         // Half an answer must not reach the shell.
         let _ = tcflush(&self.keyboard, QueueSelector::IFlush);

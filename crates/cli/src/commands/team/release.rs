@@ -6,7 +6,7 @@ use tenon_ops::{
     WorkflowPreview, WorkflowRun, WorkflowStatus, WorkflowStop,
 };
 use tenon_tasks::{
-    EventKind, GrantId, GrantStatus, ProjectName, RecordId, StepKind, Workflow, WorkflowState,
+    EventKind, GrantId, GrantStatus, ProjectName, RecordId, StepKind, Workflow, WorkflowState, code,
 };
 use tenon_types::{CancellationToken, Fault};
 
@@ -43,13 +43,13 @@ pub fn arguments(deliver: Command) -> Command {
     Consent::augment_args(Args::augment_args(deliver)).mut_arg("dry_run", |dry_run| dry_run.requires("pr"))
 }
 
-pub struct Release<'a> {
+pub struct ReleaseCommand<'a> {
     pub client: &'a Client,
     pub request_id: Option<&'a str>,
     pub format: Format,
 }
 
-impl Release<'_> {
+impl ReleaseCommand<'_> {
     /// Issues a grant for exactly the plan that the user has seen, and carries that out.
     pub async fn pull_request(
         &self,
@@ -57,7 +57,8 @@ impl Release<'_> {
         args: Args,
         consent: Consent,
     ) -> Result<Exit, Failure> {
-        let (client, format, task) = (self.client, self.format, input.task);
+        let Self { client, format, .. } = *self;
+        let task = input.task;
         let Args { draft, base, remote, repo, project, .. } = args;
         let preview = WorkflowPreview { task, remote, repo, branch: input.branch.clone(), base, project };
         let target = client.call(&preview, None).await.map_err(refusal)?;
@@ -72,46 +73,28 @@ impl Release<'_> {
         }
         let id = |part: &str| self.request_id.map(|id| format!("{id}/{part}"));
         client.call(&input, id("deliver").as_deref()).await?;
-        let (method, tag, command, probe) = Default::default();
+
         let terms = GrantIssue {
-            task,
-            action: vec![StepKind::Push, StepKind::Pr],
             remote: Some(target.repository.remote),
             repo: target.repository.forge,
             branch: vec![target.branch],
             base: vec![target.base],
             commit: Some(target.commit.to_string()),
             project: Some(target.project),
-            expires: None,
-            uses: None,
-            method,
-            tag,
-            command,
-            probe,
+            ..GrantIssue::with_defaults(task, vec![StepKind::Push, StepKind::Pr])
         };
         let grant = client.call(&terms, id("grant").as_deref()).await?.grant;
         if grant.terms.repository.url != target.repository.url {
             self.take_back(grant.id).await?;
-            let fault = Fault::new(
-                tenon_types::Code::new("remote_changed"),
-                "The remote has changed since the plan was shown",
-            );
+            let fault = Fault::new(code::REMOTE_CHANGED, "The remote has changed since the plan was shown");
             return Err(fault.hint("Nothing was pushed. Try again.").into());
         }
-        let (probe, branch, base, ci_timeout, ci_interval) = Default::default();
-        let (step, title, body) = (vec!["push".into(), "pr".into()], Some(target.title), Some(target.body));
         let plan = WorkflowCreate {
-            task,
-            step,
             grant: Some(grant.id),
-            probe,
-            branch,
-            base,
-            title,
-            body,
+            title: Some(target.title),
+            body: Some(target.body),
             draft,
-            ci_timeout,
-            ci_interval,
+            ..WorkflowCreate::with_defaults(task, vec!["push".into(), "pr".into()])
         };
         let workflow = match client.call(&plan, id("plan").as_deref()).await {
             Ok(workflow) => workflow.id,
@@ -162,12 +145,12 @@ impl Release<'_> {
         mut seen: u32,
         cancel: &CancellationToken,
     ) -> Result<Workflow, Fault> {
-        let (id, mut changed_since) = (workflow.id, None);
+        let id = workflow.id;
+        let mut changed_since = None;
         while workflow.state == WorkflowState::Running {
             let query = TaskEvents { task: id.task(), cursor: Some(seen), limit: Some(1000), changed_since };
-            let Some(events) =
-                cancel.run_until_cancelled(self.client.call(&query, None)).await.transpose()?
-            else {
+            let events = cancel.run_until_cancelled(self.client.call(&query, None)).await;
+            let Some(events) = events.transpose()? else {
                 return self.client.call(&WorkflowStop { id }, None).await;
             };
             for event in &events.page.items {

@@ -35,12 +35,12 @@ impl Size {
 }
 
 #[derive(Default)]
-pub struct Screen {
+pub struct LiveRegion {
     /// What is in the region now.
     drawn: String,
 }
 
-impl Screen {
+impl LiveRegion {
     /// One write that overwrites what was there, so that nothing flickers. The region's lines must fit.
     pub fn draw(&mut self, above: &[Line], region: &[Line]) {
         let drawn: String = region.iter().map(|line| format!("\n{}\x1b[K", out::styled(line))).collect();
@@ -60,7 +60,7 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for LiveRegion {
     fn drop(&mut self) {
         self.draw(&[], &[]);
     }
@@ -97,7 +97,8 @@ pub fn fit(line: Line, mut width: usize) -> Line {
 
 /// Text in lines of at most `width` columns, broken between words where it can be.
 pub fn wrap(words: &str, width: usize) -> Vec<String> {
-    let (words, mut lines) = (out::one_line(words), Vec::new());
+    let words = out::one_line(words);
+    let mut lines = Vec::new();
     let mut rest = words.trim_end();
     loop {
         let line = head(rest, width.max(2));

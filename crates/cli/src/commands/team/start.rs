@@ -6,7 +6,7 @@ use tenon_ops::{Client, ProjectSuggest, TaskPause, TaskShow, TaskStart, TaskView
 use tenon_tasks::Recipe;
 use tenon_types::{Code, Fault};
 
-use super::follow::{self, Watch};
+use super::follow::{self, Follower};
 use super::refusal;
 use super::text::{self, task};
 use crate::commands::setup;
@@ -25,7 +25,7 @@ pub struct Args {
     yes: bool,
 }
 
-pub struct Start<'a> {
+pub struct StartCommand<'a> {
     pub client: &'a Client,
     pub config: &'a Config,
     pub flags: &'a StoreFlags,
@@ -33,7 +33,7 @@ pub struct Start<'a> {
     pub format: Format,
 }
 
-impl Start<'_> {
+impl StartCommand<'_> {
     pub async fn execute(&self, mut input: TaskStart, args: Args) -> Result<Exit, Failure> {
         let Self { client, format, .. } = *self;
         self.propose(&mut input, args.yes).await?;
@@ -47,7 +47,7 @@ impl Start<'_> {
             return Ok(Exit::Success);
         }
         announce(&view, format);
-        let watch = Watch { client, format, keys: "Ctrl-C pauses" };
+        let watch = Follower { client, format, keys: "Ctrl-C pauses" };
         let seen = view.task.events;
         let view = watch.until_user_is_needed(view, seen, &signals.cancel).await?;
         if !signals.cancel.is_cancelled() {
@@ -56,12 +56,10 @@ impl Start<'_> {
         let view = match client.call(&TaskPause { task: id }, None).await {
             Ok(paused) => paused,
             // It may have ended meanwhile.
-            Err(fault) => client
-                .call(&TaskShow { task: id }, None)
-                .await
-                .ok()
-                .filter(|view| view.task.is_over())
-                .ok_or(fault)?,
+            Err(fault) => {
+                let shown = client.call(&TaskShow { task: id }, None).await;
+                shown.ok().filter(|view| view.task.is_over()).ok_or(fault)?
+            }
         };
         follow::conclude(&view, format).map(|_| signals.exit())
     }
@@ -86,7 +84,8 @@ impl Start<'_> {
                 "The manifests suggest {flags}. Nothing is used without those flags or --yes."
             ));
         } else if yes || confirm(&proposed).await? {
-            (settings.check, settings.setup) = (proposed.checks, proposed.setup);
+            settings.check = proposed.checks;
+            settings.setup = proposed.setup;
         }
         Ok(())
     }
@@ -95,7 +94,8 @@ impl Start<'_> {
     async fn create(&self, input: &TaskStart) -> Result<(TaskView, Signals), Failure> {
         let signals = Signals::watch()?;
         let mut created = self.client.call(input, self.request_id).await;
-        let (fields, options) = (&self.config.fields, &input.options);
+        let fields = &self.config.fields;
+        let options = &input.options;
         if created.as_ref().is_err_and(|fault| fault.code == NO_MODEL)
             // Setup offers only presets, and would replace a server that the user has named.
             && fields.adapter.is_none()
@@ -107,12 +107,9 @@ impl Start<'_> {
             let http = if options.allow_http { PlainHttp::Anywhere } else { PlainHttp::Loopback };
             let flags: ConfigFlags =
                 ConfigFlags { file: self.flags.file.clone(), fields: self.flags.fields.clone(), http };
-            signals.cancel.run_until_cancelled(setup::interactively(self.config, &flags)).await.ok_or_else(
-                || Failure {
-                    fault: Fault::new(Code::CANCELLED, "No task was started"),
-                    exit: signals.exit(),
-                },
-            )??;
+            let set_up = signals.cancel.run_until_cancelled(setup::interactively(self.config, &flags)).await;
+            let fault = Fault::new(Code::CANCELLED, "No task was started");
+            set_up.ok_or_else(|| Failure { fault, exit: signals.exit() })??;
             created = self.client.call(input, self.request_id).await;
         }
         Ok((created.map_err(refusal)?, signals))
@@ -133,10 +130,8 @@ pub fn announce(view: &TaskView, format: Format) {
 
 pub fn warn_of_changes_left_out(view: &TaskView) {
     for project in view.task.plan.projects.iter().filter(|project| project.left_dirty) {
-        out::warning(&format!(
-            "Uncommitted changes in {} are left out; --include-dirty takes them.",
-            project.name
-        ));
+        let name = &project.name;
+        out::warning(&format!("Uncommitted changes in {name} are left out; --include-dirty takes them."));
     }
 }
 

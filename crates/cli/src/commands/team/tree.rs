@@ -2,7 +2,7 @@
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand};
-use tenon_ops::{Effect, GROUPS, Operation, Spec, TaskDeliver, TaskStart, TaskUpdate, specs};
+use tenon_ops::{Effect, GROUPS, Operation, OperationSpec, TaskDeliver, TaskStart, TaskUpdate, specs};
 
 use super::{follow, release, start};
 use crate::commands::Consent;
@@ -70,8 +70,8 @@ fn fill(group: Command, path: &str) -> Command {
 
 /// Its arguments are built only when the command line names it. The display name, which is the one that clap
 /// would give, says then which operation it is.
-fn deferred(command: Command, spec: &Spec) -> Command {
-    fn name(spec: &Spec) -> String {
+fn deferred(command: Command, spec: &OperationSpec) -> Command {
+    fn name(spec: &OperationSpec) -> String {
         format!("tenon-{}", spec.path.replace(' ', "-"))
     }
     command.about(spec.about).display_name(name(spec)).defer(|command| {
@@ -80,7 +80,7 @@ fn deferred(command: Command, spec: &Spec) -> Command {
     })
 }
 
-fn operation(command: Command, spec: &Spec) -> Command {
+fn operation(command: Command, spec: &OperationSpec) -> Command {
     let request_id = Arg::new(REQUEST_ID)
         .long(REQUEST_ID)
         .value_name("ID")

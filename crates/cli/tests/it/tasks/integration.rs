@@ -75,6 +75,19 @@ fn a_stuck_merge_can_be_mended_by_hand_and_is_checked_again() {
 }
 
 #[test]
+fn a_file_that_git_cannot_read_does_not_pass_for_one_without_conflict_markers() {
+    let mut team = Team::new();
+    team.before_git(r#"case "$*" in *"cat-file blob"*) echo 'fatal: unreadable' >&2; exit 128;; esac"#);
+    let _model = team.serve(ScriptedModel::start(super::worker));
+    team.begin(&[]);
+    let [first, second] = ["echo 1 > one", "echo 2 > one"].map(|command| team.worked(command));
+    team.task(&["work", "accept", &first]);
+    team.refused(&["work", "accept", &second], "integration_conflict");
+    team.refused(&["integration", "continue", "task-1/integration-2"], "git_failed");
+    assert_eq!(team.own_git(&["show", "task-1/main:one"]), "1\n");
+}
+
+#[test]
 fn a_withdrawn_item_is_retired_with_its_changes_reverted_or_kept() {
     let (team, _model) = Team::manual(&[]);
     let items = ["touch one", "touch two"].map(|command| team.worked(command));

@@ -47,17 +47,12 @@ fn workers_queue_at_the_limit_of_open_files() {
 #[test]
 fn a_shortage_pauses_the_task_with_its_own_hint_and_fails_no_run() {
     let mut team = Team::new();
-    let real = team.program("sh").args(["-c", "command -v git"]).output().unwrap().stdout;
+
     let short = team.workspace("work-1").join("short");
-    let script = format!(
-        "#!/bin/sh\n[ ! -e '{}' ] || {{ echo 'error: cannot fork(): Resource temporarily unavailable' >&2; exit 128; }}\nexec {} \"$@\"",
+    team.before_git(&format!(
+        "[ ! -e '{}' ] || {{ echo 'error: cannot fork(): Resource temporarily unavailable' >&2; exit 128; }}",
         short.display(),
-        String::from_utf8_lossy(&real).trim()
-    );
-    let git = team.write(team.home.join("bin/git"), script);
-    std::fs::set_permissions(&git, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    let path = format!("{}:{}", git.with_file_name("").display(), team.env["PATH"]);
-    team.env.insert("PATH".into(), path);
+    ));
     let _model = team.serve(ScriptedModel::start(worker));
     team.begin(&[]);
     let run = team.dispatch(&team.item("touch short", &[]));

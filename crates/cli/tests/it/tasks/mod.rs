@@ -198,6 +198,16 @@ impl Team {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// Has this line of shell run before each Git command.
+    pub fn before_git(&mut self, line: &str) {
+        let real = self.program("sh").args(["-c", "command -v git"]).output().unwrap().stdout;
+        let script = format!("#!/bin/sh\n{line}\nexec {} \"$@\"", String::from_utf8_lossy(&real).trim());
+        let git = self.write(self.home.join("bin/git"), script);
+        std::fs::set_permissions(&git, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        let path = format!("{}:{}", git.with_file_name("").display(), self.env["PATH"]);
+        self.env.insert("PATH".into(), path);
+    }
+
     pub fn kill_controller(&self) {
         let pid = self.ok(&["controller", "status"])["pid"].as_i64().unwrap();
         kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();

@@ -27,10 +27,8 @@ pub fn describe(output: &Value) -> String {
 pub fn fields<L: AsRef<str>>(rows: impl IntoIterator<Item = (L, String)>) -> String {
     out::table(rows.into_iter().flat_map(|(label, value)| {
         let labels = std::iter::once(label.as_ref()).chain(std::iter::repeat(""));
-        labels
-            .zip(value.trim_end().lines())
-            .map(|(label, line)| [label.into(), line.into()])
-            .collect::<Vec<_>>()
+        let rows = labels.zip(value.trim_end().lines()).map(|(label, line)| [label.into(), line.into()]);
+        rows.collect::<Vec<_>>()
     }))
 }
 

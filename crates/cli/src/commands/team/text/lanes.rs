@@ -12,12 +12,11 @@ const REPORT_BYTES: usize = 1200;
 
 /// What has become of a review, or of the lanes that it is the first of.
 pub fn requested(view: &ReviewView) -> String {
-    let (id, status) = (view.review.id, out::name(&view.review.status));
+    let id = view.review.id;
+    let status = out::name(&view.review.status);
     if view.part.is_lane() && view.review.verdict.is_none() {
-        format!(
-            "Dispatched {} as lanes; `tenon task review lanes {id}` compares them\n",
-            joined(&view.runs, ", ")
-        )
+        let runs = joined(&view.runs, ", ");
+        format!("Dispatched {runs} as lanes; `tenon task review lanes {id}` compares them\n")
     } else {
         format!("{id} is {status}\n")
     }
@@ -30,7 +29,8 @@ pub fn compare(view: &LanesView) -> String {
     let is_work = matches!(first.run.duty, Duty::Work { .. });
     let heads = ["LANE", "RUN", "AGENT", "STATUS", "CHANGES", "CHECKS", "VERDICT", "TOKENS", "COST", "TIME"];
     let rows = view.lanes.iter().map(|lane| {
-        let (run, none) = (&lane.run, || "-".to_owned());
+        let run = &lane.run;
+        let none = || "-".to_owned();
         let checks = match (lane.passed, lane.made.as_ref().and_then(|made| made.checks)) {
             (Some(passed), _) => if passed { "pass" } else { "fail" }.into(),
             (None, Some(_)) => "none".into(),
@@ -38,8 +38,8 @@ pub fn compare(view: &LanesView) -> String {
         };
         [
             name(lane),
-            local(&run.id.to_string()).into(),
-            run.player().into(),
+            local(run.id),
+            run.agent_label().into(),
             run.status.clone(),
             lane.made.as_ref().map_or_else(none, changes),
             checks,
@@ -51,15 +51,14 @@ pub fn compare(view: &LanesView) -> String {
     });
     let is_shown =
         |head: &str| if is_work { head != "VERDICT" } else { !["CHANGES", "CHECKS"].contains(&head) };
-    let table = out::table([heads.map(String::from)].into_iter().chain(rows).map(|row| {
-        row.into_iter()
-            .zip(heads)
-            .filter(|(_, head)| is_shown(head))
-            .map(|(cell, _)| cell)
-            .collect::<Vec<_>>()
-    }));
+    let table = out::table(
+        [heads.map(String::from)]
+            .into_iter()
+            .chain(rows)
+            .map(|row| row.into_iter().zip(heads).filter(|(_, head)| is_shown(head)).map(|(cell, _)| cell)),
+    );
     let syntheses = view.syntheses.iter().map(|run| {
-        let sources = run.part.sources().iter().map(|source| local(&source.to_string()).to_owned());
+        let sources = run.part.sources().iter().map(local);
         [run.id.to_string(), run.status.clone(), joined(sources, ", ")]
     });
     let diff = view.lanes.iter().find(|lane| lane.made.is_some()).map(|lane| {
@@ -79,7 +78,7 @@ fn account(lane: &LaneView) -> String {
     let failed = lane.checks.iter().filter(|check| !check.passed);
     let failed = failed.map(|check| format!("`{}` fails", out::one_line(&check.command)));
     let error = lane.made.iter().flat_map(|made| &made.error).map(|error| text::line(&error.message, 200));
-    let retried = lane.earlier_runs.iter().map(|run| format!("after {} failed", local(&run.to_string())));
+    let retried = lane.earlier_runs.iter().map(|run| format!("after {} failed", local(run)));
     let detail = lane.run.detail.as_deref().map(|detail| out::one_line(activity(detail)).to_string());
     let facts = joined(retried.chain(detail).chain(failed).chain(error), "; ");
     let title = if facts.is_empty() { name(lane) } else { format!("{}: {facts}", name(lane)) };

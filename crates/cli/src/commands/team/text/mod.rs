@@ -19,7 +19,7 @@ pub use self::generic::fields;
 use super::screen::{Size, wrap};
 
 /// What an operation gave, or for a change, what has become of its record.
-pub fn describe(spec: &Spec, output: &Value) -> String {
+pub fn describe(spec: &OperationSpec, output: &Value) -> String {
     let designed = match spec.path {
         ProjectList::PATH => view(output, task::projects),
         ProjectShow::PATH => view(output, task::project),
@@ -101,10 +101,8 @@ fn prose(words: &str, margin: usize) -> String {
 
 /// An agent's own words, set off so that none can pass for Tenon's.
 fn quoted(title: &str, words: &str) -> String {
-    let lines: String = prose(words.trim_end(), 2)
-        .lines()
-        .map(|line| format!("{}\n", format!("  {line}").trim_end()))
-        .collect();
+    let indented = |line| format!("{}\n", format!("  {line}").trim_end());
+    let lines: String = prose(words.trim_end(), 2).lines().map(indented).collect();
     if lines.is_empty() { lines } else { format!("{title}\n{lines}") }
 }
 

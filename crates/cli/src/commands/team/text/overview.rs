@@ -1,7 +1,7 @@
 //! A task's checks and reviews.
 
 use tenon_ops::{Page, ReviewView};
-use tenon_tasks::{Checks, Subject};
+use tenon_tasks::{Checks, ReviewSubject};
 
 use super::{listing, paragraphs, quoted};
 use crate::out;
@@ -18,8 +18,8 @@ pub fn checks(page: &Page<Checks>) -> String {
 pub fn reviews(page: &Page<ReviewView>) -> String {
     let rows = page.items.iter().map(|ReviewView { review, .. }| {
         let subject = match review.subject {
-            Subject::Candidate { candidate } => candidate.to_string(),
-            Subject::Heads => "the whole".into(),
+            ReviewSubject::Candidate { candidate } => candidate.to_string(),
+            ReviewSubject::Heads => "the whole".into(),
         };
         let verdict = review.verdict.as_ref().map_or_else(|| "-".into(), out::name);
         [review.id.to_string(), subject, out::name(&review.status), verdict]

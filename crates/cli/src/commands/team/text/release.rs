@@ -13,7 +13,8 @@ fn repository(Repository { remote, url, forge }: &Repository) -> String {
 }
 
 pub fn grant(GrantView { status, used, grant }: &GrantView) -> String {
-    let (terms, allowed) = (&grant.terms, &grant.terms.allowed);
+    let terms = &grant.terms;
+    let allowed = &grant.terms.allowed;
     let when = |kinds: &[StepKind], values: String| {
         if kinds.iter().any(|kind| terms.actions.contains(kind)) { values } else { String::new() }
     };
@@ -45,7 +46,8 @@ pub fn target(target: &ReleaseTarget) -> String {
 }
 
 pub fn plan(target: &ReleaseTarget, is_draft: bool) -> String {
-    let (kind, title) = (if is_draft { "a draft " } else { "" }, out::one_line(&target.title));
+    let kind = if is_draft { "a draft " } else { "" };
+    let title = out::one_line(&target.title);
     let (pull, body) = match &target.open {
         Some(open) => (format!("{}, which is open and stays as it is", open.url), String::new()),
         None => {
@@ -71,7 +73,8 @@ pub fn workflows(page: &Page<Workflow>) -> String {
 }
 
 pub fn workflow(workflow: &Workflow) -> String {
-    let (id, plan) = (workflow.id, &workflow.plan);
+    let id = workflow.id;
+    let plan = &workflow.plan;
     let rows = workflow.steps.iter().zip(1..).map(|(stage, number)| {
         let note = match (&stage.state, &stage.step) {
             (StepState::Done { note, .. }, _) => note.clone(),

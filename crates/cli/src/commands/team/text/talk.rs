@@ -1,7 +1,7 @@
 //! Messages, questions and wakes.
 
 use tenon_ops::{Cited, MessageView, Page, WakeView};
-use tenon_tasks::{Body, Message, Mode, Question, QuestionState, WakeState};
+use tenon_tasks::{Message, MessageBody, Question, QuestionState, SendMode, WakeState};
 use tenon_types::text;
 
 use super::generic::fields;
@@ -11,9 +11,8 @@ use crate::out;
 
 pub fn messages(page: &Page<Cited<Message>>) -> String {
     let rows = page.items.iter().map(|Cited { record: message, .. }| {
-        let (from, to) = (message.from.to_string(), message.to.to_string());
-        let (status, words) = (out::name(&message.status), text::line(&body(message), 60));
-        [message.id.to_string(), local(&from).into(), local(&to).into(), status, words]
+        let words = text::line(&body(message), 60);
+        [message.id.to_string(), local(message.from), local(message.to), out::name(&message.status), words]
     });
     listing("There are no messages.", ["MESSAGE", "FROM", "TO", "STATUS", "TEXT"], rows)
 }
@@ -22,11 +21,12 @@ pub fn message(view: &MessageView) -> String {
     let message = &view.message.record;
     let Message { id, from, to, .. } = message;
     let mode = match message.mode {
-        Mode::Queue => "",
-        Mode::Steer => ", to steer it",
-        Mode::Interrupt => ", to interrupt it",
+        SendMode::Queue => "",
+        SendMode::Steer => ", to steer it",
+        SendMode::Interrupt => ", to interrupt it",
     };
-    let (status, age) = (out::name(&message.status), out::age(message.at));
+    let status = out::name(&message.status);
+    let age = out::age(message.at);
     paragraphs([
         quoted(&format!("{id} ({status}) from {from} to {to}{mode}, {age}"), &body(message)),
         quoted("It failed", view.failure.as_ref().map_or("", |fault| &fault.message)),
@@ -37,9 +37,9 @@ pub fn message(view: &MessageView) -> String {
 
 fn body(message: &Message) -> String {
     match &message.body {
-        Body::Text { text } => text.clone(),
-        Body::Result { run } => format!("The result of {run}"),
-        Body::Reminder => "A reminder that the task is unfinished".into(),
+        MessageBody::Text { text } => text.clone(),
+        MessageBody::Result { run } => format!("The result of {run}"),
+        MessageBody::Reminder => "A reminder that the task is unfinished".into(),
     }
 }
 

@@ -2,12 +2,12 @@
 
 use tenon_ops::{Bulletins, Events, Page, Suggestion, TaskLine, TaskView, UsageView};
 use tenon_tasks::{
-    AgentChoice, AgentChoices, Budget, Delivered, Lead, Project, Recipe, ReviewRule, Spend, TaskProject,
-    TaskState,
+    AgentChoice, AgentChoices, Budget, Lead, Project, Recipe, ReviewRule, Spend, TaskProject, TaskState,
 };
 use tenon_types::text;
 
 use super::generic::{fields, more};
+use super::work::local;
 use super::{joined, listing, paragraphs, prose, quoted, work};
 use crate::commands::team::screen::Size;
 use crate::out;
@@ -23,8 +23,8 @@ pub fn status(state: &TaskState, unverified: bool) -> String {
 }
 
 pub fn headline(view: &TaskView) -> String {
-    let (task, status) = (&view.task, status(&view.task.state, view.unverified));
-    format!("{} ({status}): {}", task.id, out::one_line(&task.plan.title))
+    let status = status(&view.task.state, view.unverified);
+    format!("{} ({status}): {}", view.task.id, out::one_line(&view.task.plan.title))
 }
 
 /// Where one line is too short, each command starts its own, so that the terminal does not break it.
@@ -38,13 +38,13 @@ pub fn next(view: &TaskView) -> String {
 }
 
 pub fn changed(view: &TaskView) -> String {
-    headline(view)
-        + "\n"
-        + &fields([("Branch", branch(view)), ("Left out", left_out(view)), ("Agents", agents(view))])
+    let facts = fields([("Branch", branch(view)), ("Left out", left_out(view)), ("Agents", agents(view))]);
+    format!("{}\n{facts}", headline(view))
 }
 
 pub fn show(view: &TaskView) -> String {
-    let (task, plan) = (&view.task, &view.task.plan);
+    let task = &view.task;
+    let plan = &view.task.plan;
     let project = |project: &TaskProject| {
         let moved =
             (project.head != project.base).then(|| format!(", now at {}", work::short(&project.head)));
@@ -78,7 +78,8 @@ pub fn show(view: &TaskView) -> String {
         ("Workspace", view.workspace.join("\n")),
     ]);
     let questions = paragraphs(view.questions.iter().map(super::talk::question));
-    let (items, runs) = (work::item_table("", &view.items), work::run_table("", &view.runs));
+    let items = work::item_table("", &view.items);
+    let runs = work::run_table("", &view.runs);
     paragraphs([headline(view), facts, summary(view), items, runs, questions, next(view)])
 }
 
@@ -135,12 +136,8 @@ fn summary(view: &TaskView) -> String {
 }
 
 fn branch(view: &TaskView) -> String {
-    match &view.task.state {
-        TaskState::Completed { delivery: Some(Delivered::Delivered { branch, merged }), .. } => {
-            format!("{branch}{}", if *merged { ", merged" } else { "" })
-        }
-        _ => String::new(),
-    }
+    let Some((branch, merged)) = view.task.delivered() else { return String::new() };
+    format!("{branch}{}", if merged { ", merged" } else { "" })
 }
 
 /// A line for each check, and one for how they stand.
@@ -200,7 +197,8 @@ pub fn spend(spend: &Spend, budget: &Budget) -> String {
 
 pub fn list(page: &Page<TaskLine>) -> String {
     let rows = page.items.iter().map(|task| {
-        let (status, projects) = (status(&task.state, task.unverified), joined(&task.projects, ","));
+        let status = status(&task.state, task.unverified);
+        let projects = joined(&task.projects, ",");
         [task.id.to_string(), status, projects, out::age(task.updated_at), text::line(&task.title, 60)]
     });
     let none = "There are no such tasks. Start one with: tenon task start \"GOAL\"";
@@ -210,14 +208,8 @@ pub fn list(page: &Page<TaskLine>) -> String {
 
 pub fn events(Events { page, .. }: &Events) -> String {
     let rows = page.items.iter().map(|event| {
-        let (time, by) = (event.at.strftime("%m-%d %H:%M:%S").to_string(), event.by.to_string());
-        [
-            event.sequence.to_string(),
-            time,
-            work::local(&by).into(),
-            work::local(&event.subject).into(),
-            event.text.clone(),
-        ]
+        let time = event.at.strftime("%m-%d %H:%M:%S").to_string();
+        [event.sequence.to_string(), time, local(event.by), local(&event.subject), event.text.clone()]
     });
     listing("There are no more events.", ["#", "UTC", "BY", "ABOUT", "EVENT"], rows)
         + &more(page.next_cursor.as_deref())
@@ -230,10 +222,9 @@ pub fn news(news: &Bulletins) -> String {
 
 pub fn usage(view: &UsageView) -> String {
     let rows = view.sessions.iter().map(|session| {
-        let (id, seat) = (session.id.to_string(), session.seat.actor().to_string());
         let cost = session.spend.usage.cost.map_or("-".into(), |cost| format!("{cost:.4}"));
         let tokens = format!("{:>9}", out::number(session.spend.tokens));
-        [id, work::local(&seat).into(), session.agent.label(), tokens, cost]
+        [session.id.to_string(), local(session.seat.actor()), session.agent.label(), tokens, cost]
     });
     let total =
         fields([("Spent", spend(&view.spend, &view.budget)), ("Reported", out::usage(&view.spend.usage))]);
@@ -256,17 +247,11 @@ pub fn project(project: &Project) -> String {
 pub fn projects(page: &Page<Project>) -> String {
     let rows = page.items.iter().map(|project| {
         let checks = text::line(&joined(&project.recipe.checks, "; "), 60);
-        [
-            project.name.to_string(),
-            project.path.display().to_string(),
-            if checks.is_empty() { "none".into() } else { checks },
-        ]
+        let checks = if checks.is_empty() { "none".into() } else { checks };
+        [project.name.to_string(), project.path.display().to_string(), checks]
     });
-    listing(
-        "There are no projects. `tenon task start` adds the one that it is in.",
-        ["PROJECT", "PATH", "CHECKS"],
-        rows,
-    )
+    let none = "There are no projects. `tenon task start` adds the one that it is in.";
+    listing(none, ["PROJECT", "PATH", "CHECKS"], rows)
 }
 
 pub fn suggestion(suggestion: &Suggestion) -> String {
@@ -278,10 +263,7 @@ pub fn suggestion(suggestion: &Suggestion) -> String {
 
 /// Checks and a setup command, as they are given in a shell.
 pub fn flags(recipe: &Recipe) -> String {
-    let named = recipe
-        .checks
-        .iter()
-        .map(|check| ("check", check))
-        .chain(recipe.setup.iter().map(|setup| ("setup", setup)));
+    let checks = recipe.checks.iter().map(|check| ("check", check));
+    let named = checks.chain(recipe.setup.iter().map(|setup| ("setup", setup)));
     joined(named.map(|(flag, command)| format!("--{flag} '{}'", command.replace('\'', r"'\''"))), " ")
 }

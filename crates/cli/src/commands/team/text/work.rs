@@ -5,7 +5,8 @@ use tenon_ops::{
     Dispatched, IntegrationView, ItemLine, ItemView, Page, ReviewView, RoleView, RunLine, RunView,
 };
 use tenon_tasks::{
-    CheckResult, Commits, Conflicts, Integration, IntegrationState, Purpose, RunState, Source, Subject,
+    CandidateSource, CheckResult, Commits, Conflicts, Integration, IntegrationState, MergePurpose,
+    ReviewSubject, RunState,
 };
 use tenon_types::{CommitId, text};
 
@@ -16,8 +17,9 @@ use crate::out;
 const CELL_BYTES: usize = 60;
 
 /// An id without its task, where that is clear.
-pub fn local(id: &str) -> &str {
-    id.split_once('/').map_or(id, |(_, rest)| rest)
+pub fn local(id: impl ToString) -> String {
+    let id = id.to_string();
+    id.split_once('/').map_or(&*id, |(_, rest)| rest).into()
 }
 
 pub fn short(commit: &CommitId) -> &str {
@@ -35,12 +37,8 @@ pub fn items(page: &Page<ItemLine>) -> String {
 
 pub fn item_table(none: &str, items: &[ItemLine]) -> String {
     let rows = items.iter().map(|item| {
-        [
-            item.id.to_string(),
-            item.stage.clone(),
-            item.attempts.to_string(),
-            text::line(&item.title, CELL_BYTES),
-        ]
+        let title = text::line(&item.title, CELL_BYTES);
+        [item.id.to_string(), item.stage.clone(), item.attempts.to_string(), title]
     });
     listing(none, ["ITEM", "STAGE", "ATTEMPTS", "TITLE"], rows)
 }
@@ -70,23 +68,15 @@ pub fn item(view: &ItemView) -> String {
     let candidates = view.candidates.iter().map(|candidate| {
         let candidate = &candidate.record;
         let source = match candidate.source {
-            Source::Direct => "direct".into(),
-            Source::Run { run } => local(&run.to_string()).to_owned(),
+            CandidateSource::Direct => "direct".into(),
+            CandidateSource::Run { run } => local(run),
         };
-        [
-            candidate.id.to_string(),
-            source,
-            commits(&candidate.commits),
-            text::line(&candidate.summary, CELL_BYTES),
-        ]
+        let summary = text::line(&candidate.summary, CELL_BYTES);
+        [candidate.id.to_string(), source, commits(&candidate.commits), summary]
     });
     let merges = view.integrations.iter().map(|merge| {
-        [
-            merge.id.to_string(),
-            out::status(&merge.state),
-            local(&purpose(merge)).into(),
-            text::line(&obstacle(merge), CELL_BYTES),
-        ]
+        let obstacle = text::line(&obstacle(merge), CELL_BYTES);
+        [merge.id.to_string(), out::status(&merge.state), local(purpose(merge)), obstacle]
     });
     paragraphs([
         changed(view),
@@ -103,10 +93,10 @@ pub fn runs(page: &Page<RunLine>) -> String {
 
 pub fn run_table(none: &str, runs: &[RunLine]) -> String {
     let rows = runs.iter().map(|run| {
-        let seat = run.duty.seat().actor().to_string();
+        let seat = local(run.duty.seat().actor());
         let detail = run.detail.as_deref().map_or("", activity);
         let time = time(run.started_at, run.ended_at);
-        [run.id.to_string(), run.status.clone(), local(&seat).into(), time, text::line(detail, CELL_BYTES)]
+        [run.id.to_string(), run.status.clone(), seat, time, text::line(detail, CELL_BYTES)]
     });
     listing(none, ["RUN", "STATUS", "FOR", "TIME", ""], rows)
 }
@@ -131,15 +121,16 @@ pub fn run(view: &RunView) -> String {
         ("Workspace", view.workspace.join("\n")),
         ("Context ref", view.run.context_ref.clone().unwrap_or_default()),
     ]);
-    let (status, seat) = (out::status(&run.state), run.duty.seat().actor());
+    let status = out::status(&run.state);
+    let seat = run.duty.seat().actor();
     let headline = format!("{} ({status}) for {seat}{}", run.id, title.unwrap_or_default());
     paragraphs([headline, facts, logs(&view.checks), quoted("Report", &run.reports().unwrap_or_default())])
 }
 
 pub fn review(ReviewView { review, findings, part, .. }: &ReviewView) -> String {
     let subject = match review.subject {
-        Subject::Candidate { candidate } => candidate.to_string(),
-        Subject::Heads => "the whole task".into(),
+        ReviewSubject::Candidate { candidate } => candidate.to_string(),
+        ReviewSubject::Heads => "the whole task".into(),
     };
     let facts = fields([
         ("Verdict", review.verdict.as_ref().map_or("none".into(), out::name)),
@@ -182,10 +173,8 @@ pub fn changes(made: &tenon_tasks::LaneChanges) -> String {
 }
 
 fn verdicts(results: &[CheckResult]) -> String {
-    joined(
-        results.iter().map(|it| format!("{}  {}", if it.passed { "passed" } else { "failed" }, it.command)),
-        "\n",
-    )
+    let verdict = |it: &CheckResult| if it.passed { "passed" } else { "failed" };
+    joined(results.iter().map(|it| format!("{}  {}", verdict(it), it.command)), "\n")
 }
 
 /// Only a check that failed has one.
@@ -195,8 +184,8 @@ fn logs(results: &[CheckResult]) -> String {
 
 fn purpose(merge: &Integration) -> String {
     match merge.purpose {
-        Purpose::Merge { candidate } => candidate.to_string(),
-        Purpose::Revert => "a revert".into(),
+        MergePurpose::Merge { candidate } => candidate.to_string(),
+        MergePurpose::Revert => "a revert".into(),
     }
 }
 
