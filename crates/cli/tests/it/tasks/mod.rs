@@ -10,6 +10,7 @@ mod lanes;
 mod leader;
 #[cfg(target_os = "linux")]
 mod limits;
+mod log;
 mod mcp;
 mod operator;
 mod records;
