@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenon_engine::Settings;
+use tenon_extensions::plugins::{Plugins, Registry};
 use tenon_host::audit::{Audit, AuditSettings};
 use tenon_host::checkpoints::{FileChange, Redaction};
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{ApprovalGate, CommandSettings, HostSettings, LocalHost, Scope, SessionHost, ToolName};
-use tenon_sandbox::{Credentials, SecretFiles};
-use tenon_types::{Approver, Fault, Grant, Place, Secrets, SessionId, layout, log};
+use tenon_sandbox::{Credentials, Limits, SecretFiles};
+use tenon_types::{Approver, Fault, Grant, Host, Place, Secrets, SessionId, layout, log};
 
 use crate::config::{Chain, Config, Credential, folder, invalid, require_variable_name};
 use crate::host_spec::{Authority, Confinement, HostSpec};
@@ -30,6 +31,8 @@ pub struct RoleSetup {
 pub struct Blueprint {
     pub(crate) scope: Arc<Scope>,
     pub(crate) host: Arc<LocalHost>,
+    /// What the engine calls: the host, or an adapter around it.
+    pub(crate) engine_host: Arc<dyn Host>,
     pub(crate) settings: Settings,
     /// Where the keys are that commands do not get.
     pub(crate) key_places: Vec<Credential>,
@@ -83,8 +86,8 @@ impl Blueprint {
         role: RoleSetup,
     ) -> Result<Self, Fault> {
         let mut config = config.clone();
-        config.fields.tools = Some(Vec::new());
-        config.fields.system_prompt = Some(role.prompt);
+        config.fields_mut().tools = Some(Vec::new());
+        config.fields_mut().system_prompt = Some(role.prompt);
         let role = RoleSetup { prompt: String::new(), tools: role.tools };
         let spec = HostSpec { project_context: false, ..HostSpec::team(place.clone(), Authority::default()) };
         let mut blueprint = Self::assemble(&config, chain, &spec, Vec::new(), Some(role), None)?;
@@ -100,8 +103,13 @@ impl Blueprint {
     }
 
     /// The host that the session will have.
-    pub fn host(&self) -> Arc<LocalHost> {
-        Arc::clone(&self.host)
+    pub fn host(&self) -> Arc<dyn SessionHost> {
+        self.host.clone()
+    }
+
+    /// Puts an adapter between the engine and [`Blueprint::host`].
+    pub fn route_calls_through(&mut self, adapter: Arc<dyn Host>) {
+        self.engine_host = adapter;
     }
 
     pub(crate) fn assemble(
@@ -122,7 +130,8 @@ impl Blueprint {
         let system = prompt::system(&config.fields, role.as_deref(), &scope, confined, &checks);
         let settings =
             Settings { grants: authority.grants.clone(), checks, ..config.settings(chain, system) };
-        Ok(Self { scope, host: host.into(), settings, key_places: config.credentials() })
+        let host = Arc::new(host);
+        Ok(Self { scope, engine_host: host.clone(), host, settings, key_places: config.credentials() })
     }
 }
 
@@ -193,18 +202,22 @@ impl Config {
         });
         // Tenon's own variables can hold headers and addresses with keys in them.
         let own = self.environment.texts().map(|(name, _)| name).filter(|name| name.starts_with("TENON_"));
-        let mut passed = fields.sandbox.clone().unwrap_or_default().env;
+        let sandbox = fields.sandbox.clone().unwrap_or_default();
+        let mut passed = sandbox.env;
         passed.extend(authority.passed_env.iter().chain(&self.passed_env).cloned());
         passed.iter().try_for_each(|name| require_variable_name(name))?;
         let commands = CommandSettings {
             passed,
             helper: self.helper.clone(),
             lifetime_lock: self.lifetime_lock.clone(),
-            limits: fields.sandbox.as_ref().map(|sandbox| sandbox.limits()).unwrap_or_default(),
+            limits: Limits {
+                processes: sandbox.max_processes.map(u64::from),
+                memory_mib: sandbox.max_memory_mib.map(u64::from),
+            },
             confined: authority.confinement == Confinement::Sandbox,
             env: self.environment.variables.clone(),
             key_variables: variables.chain(own.map(String::from)).collect(),
-            read: fields.sandbox.clone().unwrap_or_default().read,
+            read: sandbox.read,
             reviewed: fields.command.clone(),
         };
         let settings = HostSettings {
@@ -220,7 +233,10 @@ impl Config {
             host.ignore_project();
         }
         if spec.extensions && self.has_extensions {
-            self.extend(&host, &scope);
+            if self.may_have_servers(place) {
+                host.add_source(Arc::new(self.servers(place, &scope.secrets)));
+            }
+            host.add_source(Arc::new(Plugins::new(&Registry::in_home(&self.home), &host.programs())));
         }
         Ok((scope, host))
     }

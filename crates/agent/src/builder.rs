@@ -61,9 +61,17 @@ pub struct Builder {
 impl Agent {
     /// An agent with only the tools that you give it, and no access to files.
     pub fn builder(model: impl Into<ModelChoice>, recorder: Arc<dyn Recorder>) -> Builder {
-        let (observer, tools, workspace, authority, helper, history) = Default::default();
-        let (model, settings) = (model.into(), json!({}));
-        Builder { model, recorder, observer, tools, settings, workspace, authority, helper, history }
+        Builder {
+            model: model.into(),
+            recorder,
+            observer: None,
+            tools: Vec::new(),
+            settings: json!({}),
+            workspace: None,
+            authority: Authority::default(),
+            helper: None,
+            history: History::default(),
+        }
     }
 }
 
@@ -113,14 +121,15 @@ impl Builder {
         let model = match self.model {
             ModelChoice::Named(_) => chain.model(&config.providers()),
             ModelChoice::Own(model) => {
-                (chain.primary.name, chain.on_tool_failure) = ("custom".into(), OnToolFailure::TellModel);
+                chain.primary.name = "custom".into();
+                chain.on_tool_failure = OnToolFailure::TellModel;
                 model
             }
         };
         let solo = HostSpec::solo(config.place()?, self.authority);
         let spec = HostSpec { project_context: self.workspace.is_some(), ..solo };
         let blueprint = Blueprint::assemble(&config, &chain, &spec, Vec::new(), None, None)?;
-        let host = blueprint.host();
+        let host = &blueprint.host;
         let mut names: HashSet<_> = host.catalog().iter().map(|entry| entry.spec.name.clone()).collect();
         if let Some(twice) =
             self.tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone()))
@@ -156,8 +165,9 @@ impl Builder {
         config.file = home.join(layout::CONFIGURATION);
         config.hidden.push(users_home);
         config.has_extensions = config.fields.mcp_servers.is_some();
-        config.fields.root = self.workspace.as_ref().map(|root| here.join(root));
-        config.fields.cwd = config.fields.cwd.or(config.fields.root.clone());
+        let fields = config.fields_mut();
+        fields.root = self.workspace.as_ref().map(|root| here.join(root));
+        fields.cwd = fields.cwd.take().or(fields.root.clone());
         // The default is this executable, whose `main` would only run again.
         config.helper = self.helper.clone().unwrap_or_default();
         if self.helper.is_none() && (config.has_extensions || self.authority.grants.contains(&Grant::Command))

@@ -43,7 +43,6 @@ mod builder;
 pub mod config;
 mod discovery;
 pub mod eval;
-mod extensions;
 mod host_spec;
 mod local_server;
 mod observer_queue;

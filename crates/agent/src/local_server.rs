@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
-use tenon_models::{LocalApi, LocalModel, PullProgress, ServerState};
+use tenon_models::{LocalApi, LocalModel, PullProgress, Readiness};
 use tenon_sandbox::{Service, ServiceSpec};
 use tenon_types::{CancellationToken, Code, Digest, Fault, Secrets, text};
 
@@ -21,7 +21,7 @@ const TAIL_LINES: usize = 12;
 pub struct LocalServer {
     pub(crate) api: LocalApi,
     pub(crate) service: Service,
-    pub(crate) launch: ServiceSpec,
+    pub(crate) spec: ServiceSpec,
     /// Tells a server that was started with these settings from one that was started with others.
     pub(crate) settings: Digest,
     pub(crate) start_timeout: Duration,
@@ -34,7 +34,7 @@ pub struct LocalServer {
 #[serde(rename_all = "camelCase")]
 pub struct ServerStatus {
     pub url: String,
-    pub state: ServerState,
+    pub state: Readiness,
     /// Whether a server that Tenon started is running, even if with earlier settings.
     pub started_by_tenon: bool,
     /// That server was started with other settings than the present ones.
@@ -72,7 +72,7 @@ impl LocalServer {
         let is_ours = label.as_deref() == Some(self.settings.as_str());
         Ok(ServerStatus {
             url: self.api.address(),
-            state: if is_ours && state == ServerState::Stopped { ServerState::NotReady } else { state },
+            state: if is_ours && state == Readiness::Stopped { Readiness::NotReady } else { state },
             started_by_tenon: label.is_some(),
             settings_changed: label.is_some() && !is_ours,
             log,
@@ -83,17 +83,19 @@ impl LocalServer {
     /// a cancellation leaves nothing running.
     pub async fn start(&self, cancel: &CancellationToken) -> Result<(ServerStatus, bool), StartFailure> {
         let before = self.status().await?;
-        let (launch, label) = (self.launch.clone(), self.settings.clone());
-        let launched = before.state == ServerState::Stopped
-            && self.on_disk(move |service| service.start(&launch, label.as_str())).await?;
+        let spec = self.spec.clone();
+        let label = self.settings.clone();
+        let launched = before.state == Readiness::Stopped
+            && self.on_disk(move |service| service.start(&spec, label.as_str())).await?;
         let waited = cancel.run_until_cancelled(tokio::time::timeout(self.start_timeout, self.wait())).await;
         let problem = match waited {
-            Some(Ok(Ok(status))) if status.state == ServerState::Ready => return Ok((status, launched)),
+            Some(Ok(Ok(status))) if status.state == Readiness::Ready => return Ok((status, launched)),
             Some(Ok(Err(fault))) => return Err(fault.into()),
             Some(Ok(Ok(_))) => Fault::new(START_FAILED, "The server ended before it answered")
                 .hint("Check that it is installed, and `localServer` in the configuration."),
             Some(Err(_)) => {
-                let (url, time) = (self.api.address(), self.start_timeout);
+                let url = self.api.address();
+                let time = self.start_timeout;
                 Fault::new(START_FAILED, format!("The server was not ready at {url} within {time:?}"))
                     .hint("Check `localServer.url`, or raise `localServer.startTimeoutMs`.")
             }
@@ -102,7 +104,7 @@ impl LocalServer {
         if launched {
             self.on_disk(Service::stop).await?;
         }
-        let was_ours = before.started_by_tenon || before.state == ServerState::Stopped;
+        let was_ours = before.started_by_tenon || before.state == Readiness::Stopped;
         let log_tail = if was_ours && !cancel.is_cancelled() { self.log_tail().await? } else { Vec::new() };
         Err(StartFailure { fault: problem, log_tail })
     }
@@ -115,7 +117,7 @@ impl LocalServer {
                 return Err(Fault::new(START_FAILED, "Tenon already runs a server with other settings")
                     .hint("Run `tenon provider stop` first."));
             }
-            if status.state != ServerState::NotReady {
+            if status.state != Readiness::NotReady {
                 return Ok(status);
             }
             tokio::time::sleep(ASKING_PAUSE).await;
@@ -124,7 +126,8 @@ impl LocalServer {
 
     async fn log_tail(&self) -> Result<Vec<String>, Fault> {
         let read = |service: &Service| {
-            let (mut log, mut bytes) = (File::open(service.log())?, Vec::new());
+            let mut log = File::open(service.log())?;
+            let mut bytes = Vec::new();
             let start = log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
             log.take(TAIL_BYTES).read_to_end(&mut bytes).map(|_| (start, bytes))
         };
@@ -140,7 +143,7 @@ impl LocalServer {
     pub async fn stop(&self) -> Result<(ServerStatus, bool), Fault> {
         let stopped = self.on_disk(Service::stop).await?;
         let status = self.status().await?;
-        if !stopped && !status.started_by_tenon && status.state != ServerState::Stopped {
+        if !stopped && !status.started_by_tenon && status.state != Readiness::Stopped {
             let message =
                 format!("Tenon did not start the server at {}, so it leaves it running", status.url);
             return Err(Fault::new(Code::new("not_started_by_tenon"), message)
@@ -164,7 +167,8 @@ impl LocalServer {
     /// Plans to delete each model that is not named in the configuration, in `keep`, or loaded now. If
     /// neither names an installed model, the user's choice is not known, and that takes `all`.
     pub async fn plan_pruning(&self, keep: &[String], all: bool) -> Result<Pruning, Fault> {
-        let (installed, loaded) = (self.api.installed().await?, self.api.loaded().await?);
+        let installed = self.api.installed().await?;
+        let loaded = self.api.loaded().await?;
         let kept = among(&installed, keep)?;
         let is_wanted = |model: &LocalModel| {
             kept.contains(model) || self.named_models.iter().any(|name| has_name(model, name))

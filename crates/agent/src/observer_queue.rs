@@ -13,20 +13,20 @@ const WAITING_OUTPUT: usize = 16 * 1024;
 const MOST_FAILURES: usize = 16;
 
 /// Output in the queue, which grows until it is taken for delivery.
-type Waiting = Mutex<Option<String>>;
+type WaitingOutput = Mutex<Option<String>>;
 
-enum Item {
+enum Delivery {
     Progress(Box<Progress>),
-    Output(CallId, Arc<Waiting>),
+    Output(CallId, Arc<WaitingOutput>),
     /// Dropped once all before it has been observed.
     Mark(#[expect(dead_code, reason = "its drop is the signal")] oneshot::Sender<()>),
 }
 
 pub(crate) struct ObserverQueue {
-    items: mpsc::UnboundedSender<Item>,
+    items: mpsc::UnboundedSender<Delivery>,
     observer: Arc<dyn Observer>,
     /// The last item, if that is output.
-    last: Mutex<Option<Arc<Waiting>>>,
+    last: Mutex<Option<Arc<WaitingOutput>>>,
     failures: Arc<Mutex<Vec<Fault>>>,
 }
 
@@ -34,21 +34,26 @@ impl ObserverQueue {
     /// It takes a thread only while there is something to deliver.
     pub fn start(observer: Arc<dyn Observer>) -> Arc<Self> {
         let (items, mut receiver) = mpsc::unbounded_channel();
-        let (last, failures): (_, Arc<Mutex<Vec<Fault>>>) = Default::default();
-        let queue =
-            Arc::new(Self { items, observer: Arc::clone(&observer), last, failures: failures.clone() });
+        let failures = Arc::<Mutex<Vec<Fault>>>::default();
+        let queue = Arc::new(Self {
+            items,
+            observer: Arc::clone(&observer),
+            last: Mutex::default(),
+            failures: failures.clone(),
+        });
         tokio::spawn(async move {
             let mut batch = Vec::new();
             while receiver.recv_many(&mut batch, 1024).await > 0 {
-                let (observer, batch) = (Arc::clone(&observer), std::mem::take(&mut batch));
+                let observer = Arc::clone(&observer);
+                let batch = std::mem::take(&mut batch);
                 let failures = Arc::clone(&failures);
                 let deliver = move |item| {
                     let progress = match item {
-                        Item::Progress(progress) => *progress,
-                        Item::Output(call_id, text) => {
+                        Delivery::Progress(progress) => *progress,
+                        Delivery::Output(call_id, text) => {
                             Progress::Output { call_id, text: lock(&text).take().unwrap_or_default() }
                         }
-                        Item::Mark(_) => return,
+                        Delivery::Mark(_) => return,
                     };
                     caught(&failures, || observer.observe(progress));
                 };
@@ -66,7 +71,7 @@ impl ObserverQueue {
     /// Waits until the observer has had everything so far.
     pub async fn flush(&self) {
         let (mark, reached) = oneshot::channel();
-        let _ = self.items.send(Item::Mark(mark));
+        let _ = self.items.send(Delivery::Mark(mark));
         let _ = reached.await;
     }
 }
@@ -79,7 +84,7 @@ impl Observer for ObserverQueue {
         let mut last = lock(&self.last);
         let Progress::Output { call_id, text: more } = progress else {
             *last = None;
-            let _ = self.items.send(Item::Progress(progress.into()));
+            let _ = self.items.send(Delivery::Progress(progress.into()));
             return Ok(());
         };
         if let Some(waiting) = &*last
@@ -90,7 +95,7 @@ impl Observer for ObserverQueue {
             return Ok(());
         }
         let waiting = last.insert(Arc::new(Mutex::new(Some(more))));
-        let _ = self.items.send(Item::Output(call_id, Arc::clone(waiting)));
+        let _ = self.items.send(Delivery::Output(call_id, Arc::clone(waiting)));
         Ok(())
     }
 

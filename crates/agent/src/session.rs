@@ -14,7 +14,7 @@ use tenon_types::{
 };
 
 use crate::Blueprint;
-use crate::config::{Chain, Config, Credential, Link, invalid};
+use crate::config::{Chain, ChainModel, Config, Credential, invalid};
 use crate::observer_queue::ObserverQueue;
 
 /// Files that one prompt can attach.
@@ -60,7 +60,7 @@ pub struct Binding {
 impl Agent {
     /// `history` is the fold of the events that the recorder already holds.
     pub fn start(
-        Blueprint { scope, host, settings, key_places, .. }: Blueprint,
+        Blueprint { scope, host, engine_host, settings, key_places }: Blueprint,
         model: Box<dyn Model>,
         recorder: Arc<dyn Recorder>,
         observer: Option<Arc<dyn Observer>>,
@@ -70,7 +70,7 @@ impl Agent {
         let observer = queue.clone().map(|queue| queue as Arc<dyn Observer>);
         observer.iter().for_each(|observer| host.report_to(observer.clone()));
         let parts =
-            Parts { model, host: host.clone(), recorder, observer, secrets: Arc::clone(&scope.secrets) };
+            Parts { model, host: engine_host, recorder, observer, secrets: Arc::clone(&scope.secrets) };
         Self { engine: Engine::new(parts, settings, history), scope, host, queue, key_places, patience: None }
     }
 
@@ -100,13 +100,14 @@ impl Agent {
         prompt: &str,
         cancel: &CancellationToken,
     ) -> Result<Outcome, Fault> {
-        let outcome = self.engine.submit(id, prompt, cancel).await;
+        let outcome = self.engine.submit(id, prompt, Vec::new(), cancel).await;
         self.observing(outcome).await
     }
 
     /// [`Agent::turn`] with attachments. One that cannot be made gives a warning, and the turn goes on.
     pub async fn ask(&mut self, prompt: Prompt, cancel: &CancellationToken) -> Result<Outcome, Fault> {
-        let (mut attachments, mut seen) = (Vec::new(), HashSet::new());
+        let mut attachments = Vec::new();
+        let mut seen = HashSet::new();
         if let Some(skill) = &prompt.skill {
             attachments.push(self.host.attach_skill(skill).await);
         }
@@ -121,7 +122,7 @@ impl Agent {
         if files.next().is_some() || enclosed.next().is_some() {
             attachments.push(Err(format!("Attached only the first {MOST_FILES} files")));
         }
-        let outcome = self.engine.submit_with(TurnId::random(), &prompt.text, attachments, cancel).await;
+        let outcome = self.engine.submit(TurnId::random(), &prompt.text, attachments, cancel).await;
         self.observing(outcome).await
     }
 
@@ -156,7 +157,7 @@ impl Agent {
         Ok(())
     }
 
-    fn keeps_from_commands(&self, link: &Link) -> bool {
+    fn keeps_from_commands(&self, link: &ChainModel) -> bool {
         match &link.credential {
             Credential::Anonymous => true,
             Credential::Variable(name) => {

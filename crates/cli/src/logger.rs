@@ -44,7 +44,7 @@ pub fn start() -> Result<(), Failure> {
     Ok(())
 }
 
-/// From now on, the log lies in this configuration's state folder.
+/// From now on, the log lies in this configuration's state folder. The copy shares its values.
 pub fn follow(config: &Config) {
     let config = config.clone();
     let destination = Destination::new(Box::new(move || (config.state_dir().into(), config.all_secrets())));
@@ -93,11 +93,15 @@ impl Log for Logger {
             default_config().iter().for_each(follow);
         }
         let Some(destination) = lock(&self.0).clone() else { return };
-        let ((state_dir, secrets), mut message) = (&**destination, record.args().to_string());
-        secrets.mask_in_place(&mut message);
+        let (state_dir, secrets) = &**destination;
+        let mut message = record.args().to_string();
+        // An answer is logged before its session has learnt the tokens in it.
+        secrets.learn_tokens_in(&message);
+        secrets.mask_with_escapes(&mut message);
         tenon_types::log::mask(&mut message);
         let message = text::escaped(&text::clip(&message, LONGEST_MESSAGE, "")).replace('\n', "\\n");
-        let (time, process) = (jiff::Timestamp::now(), std::process::id());
+        let time = jiff::Timestamp::now();
+        let process = std::process::id();
         let part = record.target().split("::").next().unwrap_or_default();
         // There is nowhere to say that the log cannot be written.
         let _ = append(state_dir, &format!("{time:.3} {process} {} {part}: {message}\n", record.level()));

@@ -14,8 +14,6 @@ use crate::roles::ResolvedRole;
 use crate::task_store::TaskStore;
 use crate::{Result, lock};
 
-const MAX_PARALLEL: usize = 8;
-
 pub(crate) struct TaskConfig {
     pub store: Arc<TaskStore>,
     /// That of the user's command which last set agents to work, or else the Controller's. It holds their keys.
@@ -38,7 +36,8 @@ impl TaskConfig {
         let environment = Mutex::new(store.services.environment.clone());
         let secrets = Arc::default();
         tenon_types::log::keep_out(&secrets);
-        Self { store, environment, max_parallel: MAX_PARALLEL.into(), secrets, scanned: Mutex::default() }
+        let max_parallel = AtomicUsize::new(tenon_agent::config::Fields::default().max_parallel() as usize);
+        Self { store, environment, max_parallel, secrets, scanned: Mutex::default() }
     }
 
     pub fn set_environment(&self, environment: Environment) {
@@ -80,7 +79,7 @@ impl TaskConfig {
     }
 
     pub fn take_limit_from(&self, config: &Config) {
-        let limit = config.fields.max_parallel.map_or(MAX_PARALLEL, |limit| limit.get() as usize);
+        let limit = config.fields.max_parallel() as usize;
         self.max_parallel.store(limit, Ordering::Relaxed);
     }
 

@@ -28,7 +28,7 @@ pub(crate) async fn launch(
         // It stands in for the `fake` model too, but unlike that one can correct a call.
         chain.on_tool_failure = OnToolFailure::TellModel;
         let model = source(&chain);
-        Box::new(|_: &_, _: &_| model) as ModelFactory
+        Box::new(|_: &mut _, _: &_| model) as ModelFactory
     });
     // What a contained command did is all in the workspace, where the agent can look.
     let is_contained = spec.authority.confinement == Confinement::Sandbox

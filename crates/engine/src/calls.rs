@@ -1,7 +1,6 @@
 //! The one tool path: validate, decide, record, run, record.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, select};
@@ -10,9 +9,8 @@ use tenon_types::{
     WavePosition,
 };
 
-use crate::repetition::RepeatVerdict;
-use crate::turn::{Engine, Halt, Turn, ms_since};
-use crate::{OnToolFailure, injection};
+use crate::turn::{Engine, Halt, LiveTurn, ms_since};
+use crate::{OnToolFailure, WaveRules, injection};
 
 /// Calls of one reply that are run.
 const MOST_CALLS: usize = 128;
@@ -23,35 +21,21 @@ impl Engine {
     /// Gives every call a result, in call order, however the turn ends.
     pub(crate) async fn run_calls(
         &mut self,
-        turn: &mut Turn<'_>,
+        turn: &mut LiveTurn<'_>,
         calls: &[Call],
         stop: Stop,
     ) -> Result<(), Halt> {
         if calls.is_empty() {
             return Ok(());
         }
-        let turn_cancel = turn.cancel;
-        let cancel = &self.model.withdrawal().unwrap_or_else(|| turn_cancel.clone());
-        let pass_on = async {
-            turn_cancel.cancelled().await;
-            cancel.cancel();
-            std::future::pending().await
-        };
-        select(pin!(pass_on), pin!(self.run_waves(turn, calls, stop, cancel))).await.factor_first().0
-    }
-
-    async fn run_waves(
-        &mut self,
-        turn: &mut Turn<'_>,
-        calls: &[Call],
-        stop: Stop,
-        cancel: &CancellationToken,
-    ) -> Result<(), Halt> {
         let started = Instant::now();
-        let host = Arc::clone(&self.host);
-        let reads = |call: &Call| host.only_reads(call);
+        let cancel = turn.cancel;
+        let tools = self.host.tools();
+        let WaveRules { widest, admits } = self.settings.waves;
+        let reads =
+            |call: &Call| admits(call) && tools.iter().any(|tool| tool.read_only && tool.name == call.name);
         let runs = calls.chunk_by(|a, b| reads(a) && reads(b));
-        let waves: Vec<_> = runs.flat_map(|run| run.chunks(host.widest_wave())).collect();
+        let waves: Vec<_> = runs.flat_map(|run| run.chunks(widest)).collect();
         self.log.notifier.tell(|| {
             let slots = waves.iter().enumerate().flat_map(|(wave, calls)| {
                 calls.iter().map(move |call| WavePosition {
@@ -62,7 +46,8 @@ impl Engine {
             });
             Progress::Scheduled(slots.collect())
         });
-        let (mut done, mut failure) = (0, None);
+        let mut done = 0;
+        let mut failure = None;
         for wave in waves {
             let results = match (obstacle(turn, stop, done), wave) {
                 _ if cancel.is_cancelled() => vec![ToolResult::from(cancelled()); wave.len()],
@@ -72,7 +57,7 @@ impl Engine {
             };
             for (call, mut result) in wave.iter().zip(results) {
                 done += 1;
-                if turn.repetition.observe(call, &result, done == calls.len()) == RepeatVerdict::Warn {
+                if turn.repetition.is_repeating(call, &result, done == calls.len()) {
                     result.text.push_str(crate::repetition::WARNING);
                 }
                 if let Some(usage) = &result.usage {
@@ -127,16 +112,16 @@ impl Engine {
         let host = &*self.host;
         let reads = async {
             let prepared = join_all(calls.iter().map(|call| prepare(host, call))).await;
-            let ready = calls.iter().zip(&prepared).filter(|(_, intent)| matches!(intent, Ok(Intent::Read)));
-            let ready: Vec<_> = ready.map(|(call, _)| call).collect();
-            let mut results = host.run_wave(&ready, cancel).await.into_iter();
-            let broken = |how| Fault::new(Code::TOOL_EXCEPTION, how).into();
-            let results = prepared.into_iter().map(|intent| match intent {
-                Ok(Intent::Read) => results.next().unwrap_or_else(|| broken("The host gave no result")),
-                Ok(_) => broken("A read-only tool asked to have an effect"),
-                Err(refusal) => refusal,
+            let runs = calls.iter().zip(prepared).map(|(call, intent)| async move {
+                match intent {
+                    Ok(Intent::Read) => host.run(call, &Intent::Read, cancel).await,
+                    Ok(_) => {
+                        Fault::new(Code::TOOL_EXCEPTION, "A read-only tool asked to have an effect").into()
+                    }
+                    Err(refusal) => refusal,
+                }
             });
-            results.collect()
+            join_all(runs).await
         };
         self.log.during(reads).await
     }
@@ -154,7 +139,7 @@ async fn prepare(host: &dyn Host, call: &Call) -> Result<Intent, ToolResult> {
 }
 
 /// Why the call at this position of its reply must not run.
-fn obstacle(turn: &Turn<'_>, stop: Stop, position: usize) -> Option<Fault> {
+fn obstacle(turn: &LiveTurn<'_>, stop: Stop, position: usize) -> Option<Fault> {
     let not_run =
         |why: &str, hint: &str| Some(Fault::new(Code::INVALID_INPUT, format!("Not run: {why}")).hint(hint));
     match stop {

@@ -4,12 +4,12 @@ use std::time::Instant;
 
 use tenon_types::{Code, Event, Fault, text};
 
-use crate::turn::{CHANCES, Halt, Turn, ms_since};
+use crate::turn::{CHANCES, Halt, LiveTurn, ms_since};
 use crate::{Engine, injection};
 
 impl Engine {
     /// Runs every check, so that the model learns of all failures at once.
-    pub(crate) async fn run_checks(&mut self, turn: &mut Turn<'_>) -> Result<Option<FailedChecks>, Halt> {
+    pub(crate) async fn run_checks(&mut self, turn: &mut LiveTurn<'_>) -> Result<Option<FailedChecks>, Halt> {
         let mut failed = Vec::new();
         for check in self.settings.checks.clone() {
             turn.go_on()?;

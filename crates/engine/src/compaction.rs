@@ -15,7 +15,7 @@ use crate::History;
 use crate::context;
 use crate::history::Images;
 use crate::request::MaskedStream;
-use crate::turn::{Engine, Halt, Turn, ms_since};
+use crate::turn::{Engine, Halt, LiveTurn, ms_since};
 
 /// What stays of an old tool result.
 const STUB: usize = 256;
@@ -40,8 +40,10 @@ impl Engine {
     pub async fn compact(&mut self, focus: Option<&str>, cancel: &CancellationToken) -> Result<bool, Fault> {
         self.log.healthy()?;
         self.settle().await?;
-        let (mut turn, history) = (Turn::new(cancel), &self.log.history);
-        let (recent, usable) = (history.recent_steps(0), self.capacity.usable_bytes(history));
+        let mut turn = LiveTurn::new(cancel);
+        let history = &self.log.history;
+        let recent = history.recent_steps(0);
+        let usable = self.capacity.usable_bytes(history);
         if !history.has_steps_before(recent) {
             return Ok(false);
         }
@@ -65,14 +67,14 @@ impl Engine {
         });
     }
 
-    fn note_compaction(&mut self, turn: &mut Turn<'_>, compaction: Compaction) {
+    fn note_compaction(&mut self, turn: &mut LiveTurn<'_>, compaction: Compaction) {
         turn.seen.compactions += 1;
         self.log.note(Event::Compacted(compaction));
         self.show_context();
     }
 
     /// Compacts if the next request would be near the limit.
-    pub(crate) async fn make_room(&mut self, turn: &mut Turn<'_>) -> Result<(), Halt> {
+    pub(crate) async fn make_room(&mut self, turn: &mut LiveTurn<'_>) -> Result<(), Halt> {
         if self.capacity.window.is_none()
             && self.capacity.stated.is_none()
             && !self.capacity.asked
@@ -85,7 +87,8 @@ impl Engine {
         self.capacity.pause = self.capacity.pause.saturating_sub(1);
         self.limit_images(turn);
         let history = &self.log.history;
-        let (usable, required) = (self.capacity.usable_bytes(history), history.required_bytes());
+        let usable = self.capacity.usable_bytes(history);
+        let required = history.required_bytes();
         if required > usable {
             let cause =
                 format!("The request needs {required} bytes, and the context window has room for {usable}");
@@ -100,7 +103,7 @@ impl Engine {
     }
 
     /// Once there are too many images, only the newest half of the limit stay.
-    fn limit_images(&mut self, turn: &mut Turn<'_>) {
+    fn limit_images(&mut self, turn: &mut LiveTurn<'_>) {
         let exceeds = |images: Images, share| {
             images.count > MOST_IMAGES.count / share || images.bytes > MOST_IMAGES.bytes / share
         };
@@ -117,7 +120,11 @@ impl Engine {
     }
 
     /// Compacts after the provider refused the request's size. `false` if nothing is left to drop.
-    pub(crate) async fn shrink(&mut self, turn: &mut Turn<'_>, stated: Option<u64>) -> Result<bool, Halt> {
+    pub(crate) async fn shrink(
+        &mut self,
+        turn: &mut LiveTurn<'_>,
+        stated: Option<u64>,
+    ) -> Result<bool, Halt> {
         let history = &self.log.history;
         self.capacity.ceiling = history.used_bytes();
         self.capacity.stated = stated.or(self.capacity.stated);
@@ -129,7 +136,7 @@ impl Engine {
 
     /// Brings the steps down to about half of `room`, so that compactions, which cost the prompt cache,
     /// are rare.
-    async fn fit(&mut self, turn: &mut Turn<'_>, room: usize) -> Result<(), Halt> {
+    async fn fit(&mut self, turn: &mut LiveTurn<'_>, room: usize) -> Result<(), Halt> {
         let recent = self.log.history.recent_steps(room / 4);
         self.drop_output(turn, recent, STUB);
         if self.log.history.size.steps <= room / 2 {
@@ -153,7 +160,7 @@ impl Engine {
         Ok(())
     }
 
-    fn drop_output(&mut self, turn: &mut Turn<'_>, before: usize, keep: usize) {
+    fn drop_output(&mut self, turn: &mut LiveTurn<'_>, before: usize, keep: usize) {
         let shrinks = |message: &Message| output_bytes(message) > Some(keep) || !message.images().is_empty();
         if self.log.history.messages()[..before].iter().any(shrinks) {
             self.note_compaction(turn, Compaction::DropOutput { before, keep });
@@ -163,7 +170,7 @@ impl Engine {
     /// The model's summary of the messages before a position, unless it gives none.
     async fn ask_for_summary(
         &mut self,
-        turn: &mut Turn<'_>,
+        turn: &mut LiveTurn<'_>,
         before: usize,
         length: usize,
         focus: Option<&str>,
@@ -188,7 +195,8 @@ impl Engine {
         // This request extends no other, and no other extends it.
         let epoch = self.log.history.epoch + 1;
         self.log.history.epoch += 2;
-        let (system, tools) = (&self.settings.system, &*self.tools);
+        let system = &self.settings.system;
+        let tools = &*self.tools;
         let request = ModelRequest { system, tools, tool_use: ToolUse::Never, messages: &messages, epoch };
         let mut stream = MaskedStream::new(&self.secrets, &self.log.notifier, &mut turn.seen);
         let mut progress = |progress: ModelProgress<'_>| match progress {
@@ -205,7 +213,7 @@ impl Engine {
 
     fn summarise(
         &mut self,
-        turn: &mut Turn<'_>,
+        turn: &mut LiveTurn<'_>,
         before: usize,
         text: Option<String>,
         usage: Usage,
@@ -234,7 +242,8 @@ impl History {
     /// Where the newest steps that fit in `bytes` start, or the last step if that is larger. No result is
     /// parted from its call, and attachments that follow each other count as one step.
     fn recent_steps(&self, bytes: usize) -> usize {
-        let (mut start, mut total) = (None, 0);
+        let mut start = None;
+        let mut total = 0;
         for (at, message) in self.messages().iter().enumerate().rev() {
             total += if message.is_required() { 0 } else { context::size(message) };
             if total > bytes && start.is_some() {

@@ -63,11 +63,11 @@ pub struct ContextReport {
     pub used_bytes: usize,
     pub estimated_tokens: usize,
     /// Largest first.
-    pub parts: Vec<Part>,
+    pub parts: Vec<ContextPart>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Part {
+pub struct ContextPart {
     pub name: String,
     pub bytes: usize,
     /// Compaction cannot drop it.
@@ -108,7 +108,8 @@ impl History {
     }
 
     pub(crate) fn report_with(&self, setup: Option<&Setup>) -> ContextReport {
-        let (window, parts) = (setup.map_or(DEFAULT_WINDOW, |setup| setup.window), self.parts(setup));
+        let window = setup.map_or(DEFAULT_WINDOW, |setup| setup.window);
+        let parts = self.parts(setup);
         let used_bytes = parts.iter().map(|part| part.bytes).sum();
         ContextReport {
             window,
@@ -119,7 +120,7 @@ impl History {
         }
     }
 
-    fn parts(&self, setup: Option<&Setup>) -> Vec<Part> {
+    fn parts(&self, setup: Option<&Setup>) -> Vec<ContextPart> {
         let mut sizes = BTreeMap::<(String, bool), usize>::new();
         if let Some(&Setup { system_bytes, tool_bytes, .. }) = setup {
             sizes.insert(("system prompt".into(), true), system_bytes);
@@ -139,8 +140,10 @@ impl History {
             };
             *sizes.entry((name, message.is_required())).or_default() += size(message);
         }
-        let mut parts: Vec<_> =
-            sizes.into_iter().map(|((name, required), bytes)| Part { name, bytes, required }).collect();
+        let mut parts: Vec<_> = sizes
+            .into_iter()
+            .map(|((name, required), bytes)| ContextPart { name, bytes, required })
+            .collect();
         parts.sort_by_key(|part| Reverse(part.bytes));
         parts
     }

@@ -18,10 +18,9 @@ mod settings;
 mod steering;
 mod turn;
 
-pub use context::BYTES_PER_TOKEN;
-pub use context::{ContextReport, Part};
+pub use context::{BYTES_PER_TOKEN, ContextPart, ContextReport};
 pub use history::History;
 pub use recovery::unknown_outcome;
-pub use settings::{Budget, OnEmptyReply, OnToolFailure, Settings};
+pub use settings::{OnEmptyReply, OnToolFailure, Settings, TurnBudget, WaveRules};
 pub use steering::Steering;
 pub use turn::{Engine, Observations, Outcome, Parts};

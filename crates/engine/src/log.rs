@@ -12,7 +12,7 @@ use crate::History;
 /// How long events may wait for work that has no effect, so that one commit serves a whole step.
 const PATIENCE: Duration = Duration::from_millis(10);
 
-pub(crate) struct Log {
+pub(crate) struct EventLog {
     pub history: History,
     pub notifier: Notifier,
     recorder: Arc<dyn Recorder>,
@@ -36,12 +36,12 @@ impl Notifier {
     }
 }
 
-impl Log {
+impl EventLog {
     pub fn new(history: History, recorder: Arc<dyn Recorder>, notifier: Notifier) -> Self {
         Self { history, notifier, recorder, unsaved: Vec::new(), failure: None }
     }
 
-    /// Adds an event, which is durable after the next [`Log::commit`].
+    /// Adds an event, which is durable after the next [`EventLog::commit`].
     pub fn note(&mut self, event: Event) {
         self.notifier.tell(|| Progress::Event(event.clone()));
         self.note_quietly(event);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenon_types::{Attachment, Event, Fault, Material, Permitted, Progress};
 
-use crate::turn::Turn;
+use crate::turn::LiveTurn;
 use crate::{Engine, context, injection};
 
 impl Engine {
@@ -18,12 +18,12 @@ impl Engine {
         }
     }
 
-    fn warn(&self, turn: &mut Turn<'_>, warning: String) {
+    fn warn(&self, turn: &mut LiveTurn<'_>, warning: String) {
         self.log.notifier.tell(|| Progress::Warning(warning.clone()));
         turn.seen.warnings.push(warning);
     }
 
-    pub(crate) fn attach(&mut self, turn: &mut Turn<'_>, attachment: Result<Attachment, String>) {
+    pub(crate) fn attach(&mut self, turn: &mut LiveTurn<'_>, attachment: Result<Attachment, String>) {
         match attachment {
             Ok(mut attachment) => {
                 turn.seen.suspected_injections += u32::from(injection::mark(&mut attachment.text));
@@ -45,7 +45,7 @@ impl Engine {
         }
     }
 
-    pub(crate) async fn add_materials(&mut self, turn: &mut Turn<'_>) -> Result<(), Fault> {
+    pub(crate) async fn add_materials(&mut self, turn: &mut LiveTurn<'_>) -> Result<(), Fault> {
         let materials = self.log.during(self.host.materials()).await?;
         self.follow_tools();
         materials.warnings.into_iter().for_each(|warning| self.warn(turn, warning));

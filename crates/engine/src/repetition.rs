@@ -18,12 +18,6 @@ pub(crate) struct Repetition {
     step: DefaultHasher,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum RepeatVerdict {
-    Fine,
-    Warn,
-}
-
 #[derive(Debug, Default)]
 struct Streak {
     fingerprint: u64,
@@ -41,7 +35,8 @@ impl Streak {
 }
 
 impl Repetition {
-    pub fn observe(&mut self, call: &Call, result: &ToolResult, ends_step: bool) -> RepeatVerdict {
+    /// Notes a call, and says whether the model is to be warned.
+    pub fn is_repeating(&mut self, call: &Call, result: &ToolResult, ends_step: bool) -> bool {
         let mut hasher = DefaultHasher::new();
         (&call.name, &call.input, result.for_model(), result.file.as_ref().map(|file| &file.digest))
             .hash(&mut hasher);
@@ -51,7 +46,7 @@ impl Repetition {
         if ends_step {
             length = length.max(self.steps.extend(std::mem::take(&mut self.step).finish()));
         }
-        if length >= WARN_AT { RepeatVerdict::Warn } else { RepeatVerdict::Fine }
+        length >= WARN_AT
     }
 
     pub fn stuck(&self) -> Option<Fault> {

@@ -10,17 +10,18 @@ use tenon_types::{
 
 use crate::context::{self, BYTES_PER_TOKEN};
 use crate::log::Notifier;
-use crate::settings::{Budget, Spent};
-use crate::turn::{Engine, Halt, Observations, Turn, ms_since};
+use crate::settings::{Spent, TurnBudget};
+use crate::turn::{Engine, Halt, LiveTurn, Observations, ms_since};
 
 /// How often one step is compacted after the provider refused its size.
 const OVERFLOWS: u32 = 3;
 
 impl Engine {
     /// Gets the next reply into the log. What it returns has masked text, and calls as the model made them.
-    pub(crate) async fn ask(&mut self, turn: &mut Turn<'_>) -> Result<Reply, Halt> {
+    pub(crate) async fn ask(&mut self, turn: &mut LiveTurn<'_>) -> Result<Reply, Halt> {
         self.make_room(turn).await?;
-        let (earlier_steps, mut overflows) = (turn.spent.steps, 0);
+        let earlier_steps = turn.spent.steps;
+        let mut overflows = 0;
         turn.spent.steps += 1;
         loop {
             // A summary may have used up the budget.
@@ -33,7 +34,7 @@ impl Engine {
                 Err(error) if error.category != Category::Context => {
                     turn.retry_after = error.retry_after;
                     let fault = masked(&self.secrets, error);
-                    let is_budget = Budget::CODES.contains(&fault.code);
+                    let is_budget = TurnBudget::CODES.contains(&fault.code);
                     return Err(if is_budget { Halt::OverBudget(fault) } else { Halt::Failed(fault) });
                 }
                 Err(error) => {
@@ -47,7 +48,7 @@ impl Engine {
         }
     }
 
-    async fn request(&mut self, turn: &mut Turn<'_>) -> Result<Result<Reply, ModelError>, Halt> {
+    async fn request(&mut self, turn: &mut LiveTurn<'_>) -> Result<Result<Reply, ModelError>, Halt> {
         let started = Instant::now();
         let request = ModelRequest {
             system: &self.settings.system,
@@ -75,7 +76,7 @@ impl Engine {
         })
     }
 
-    fn take(&mut self, turn: &mut Turn<'_>, mut reply: Reply) -> Reply {
+    fn take(&mut self, turn: &mut LiveTurn<'_>, mut reply: Reply) -> Reply {
         let mut ids = HashSet::new();
         for call in &mut reply.calls {
             let id = call.id.as_str();
@@ -99,7 +100,7 @@ impl Engine {
     }
 
     /// Counts a reply to the present history against the budget, and gives its tokens.
-    pub(crate) fn charge(&self, turn: &mut Turn<'_>, reply: &Reply) -> u64 {
+    pub(crate) fn charge(&self, turn: &mut LiveTurn<'_>, reply: &Reply) -> u64 {
         let estimate = || {
             let bytes = self.log.history.used_bytes() + context::size(&Message::Assistant(reply.clone()));
             (bytes / BYTES_PER_TOKEN) as u64

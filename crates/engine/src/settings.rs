@@ -1,6 +1,6 @@
 //! What an engine is told once.
 
-use tenon_types::{Code, Fault, Grants, Window};
+use tenon_types::{Call, Code, Fault, Grants, Window};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -9,15 +9,30 @@ pub struct Settings {
     pub model: String,
     /// What the host was granted. The engine enforces none of it; it tells the model of a change.
     pub grants: Grants,
-    pub budget: Budget,
+    pub budget: TurnBudget,
     /// `None` asks the model's server, once the history is large enough for the answer to matter.
     pub window: Option<Window>,
     /// The part of the window that is kept free for the reply. `None` is an eighth.
     pub output_reserve_bytes: Option<u64>,
     /// Commands that must pass before a turn counts as completed.
     pub checks: Vec<String>,
+    pub waves: WaveRules,
     pub on_tool_failure: OnToolFailure,
     pub on_empty_reply: OnEmptyReply,
+}
+
+/// Which consecutive calls to read-only tools run at once.
+#[derive(Clone, Copy, Debug)]
+pub struct WaveRules {
+    /// At least 1.
+    pub widest: usize,
+    pub admits: fn(&Call) -> bool,
+}
+
+impl Default for WaveRules {
+    fn default() -> Self {
+        Self { widest: 8, admits: |_| true }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +50,7 @@ pub enum OnToolFailure {
 
 /// Limits for one turn. They are checked before each model request.
 #[derive(Clone, Copy, Debug)]
-pub struct Budget {
+pub struct TurnBudget {
     pub steps: u32,
     pub tokens: Option<u64>,
     pub cost: Option<f64>,
@@ -59,7 +74,7 @@ impl Spent {
     }
 }
 
-impl Budget {
+impl TurnBudget {
     /// Those of a budget that is used up, also where a model keeps one of its own.
     pub(crate) const CODES: [Code; 3] =
         [Code::STEP_LIMIT_EXCEEDED, Code::TOKEN_LIMIT_EXCEEDED, Code::COST_LIMIT_EXCEEDED];

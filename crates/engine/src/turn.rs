@@ -11,7 +11,7 @@ use tenon_types::{
 };
 
 use crate::capacity::Capacity;
-use crate::log::{Log, Notifier};
+use crate::log::{EventLog, Notifier};
 use crate::repetition::Repetition;
 use crate::settings::Spent;
 use crate::{ContextReport, History, OnEmptyReply, Settings, Steering, context};
@@ -38,7 +38,7 @@ pub struct Engine {
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) settings: Settings,
     pub(crate) capacity: Capacity,
-    pub(crate) log: Log,
+    pub(crate) log: EventLog,
     steering: Steering,
     /// What the host last said of the grants, if it has words of its own for them.
     pub(crate) permitted: Option<Permitted>,
@@ -77,7 +77,7 @@ pub struct Observations {
 }
 
 /// The state of the running turn that its events do not hold.
-pub(crate) struct Turn<'a> {
+pub(crate) struct LiveTurn<'a> {
     pub cancel: &'a CancellationToken,
     pub text: String,
     pub spent: Spent,
@@ -104,10 +104,16 @@ impl From<Fault> for Halt {
     }
 }
 
-impl<'a> Turn<'a> {
+impl<'a> LiveTurn<'a> {
     pub fn new(cancel: &'a CancellationToken) -> Self {
-        let (text, spent, repetition, seen) = Default::default();
-        Self { cancel, text, spent, repetition, seen, retry_after: None }
+        Self {
+            cancel,
+            text: String::new(),
+            spent: Spent::default(),
+            repetition: Repetition::default(),
+            seen: Observations::default(),
+            retry_after: None,
+        }
     }
 
     pub fn go_on(&self) -> Result<(), Halt> {
@@ -132,7 +138,7 @@ impl Engine {
             settings,
             steering: Steering::default(),
             permitted: None,
-            log: Log::new(history, parts.recorder, Notifier(parts.observer)),
+            log: EventLog::new(history, parts.recorder, Notifier(parts.observer)),
         }
     }
 
@@ -141,7 +147,7 @@ impl Engine {
     /// An error means that the turn did not begin: the log ends in a command whose outcome is unknown,
     /// or the recorder failed in an earlier turn.
     pub async fn turn(&mut self, prompt: &str, cancel: &CancellationToken) -> Result<Outcome, Fault> {
-        self.submit(TurnId::random(), prompt, cancel).await
+        self.submit(TurnId::random(), prompt, Vec::new(), cancel).await
     }
 
     pub fn steering(&self) -> Steering {
@@ -150,18 +156,8 @@ impl Engine {
 
     /// [`Engine::turn`] under the caller's id, which makes it safe to repeat. If the session's latest turn
     /// has this id, the prompt is not given again: a completed turn gives its result once more, and any
-    /// other goes on from where it stopped.
+    /// other goes on from where it stopped. An attachment that could not be made is a warning.
     pub async fn submit(
-        &mut self,
-        id: TurnId,
-        prompt: &str,
-        cancel: &CancellationToken,
-    ) -> Result<Outcome, Fault> {
-        self.submit_with(id, prompt, Vec::new(), cancel).await
-    }
-
-    /// [`Engine::submit`] with attachments, and a warning in place of each that could not be made.
-    pub async fn submit_with(
         &mut self,
         id: TurnId,
         prompt: &str,
@@ -202,7 +198,7 @@ impl Engine {
         let goes_on = earlier.is_some();
         self.settle().await?;
         self.host.begin_turn(&id);
-        let mut turn = Turn::new(cancel);
+        let mut turn = LiveTurn::new(cancel);
         let end = match input {
             TurnInput::Call(call) => {
                 self.begin(id, prompt);
@@ -231,7 +227,7 @@ impl Engine {
         Ok(self.finish(turn, end, started).await)
     }
 
-    async fn run_own_call(&mut self, turn: &mut Turn<'_>, call: Call) -> Result<(), Halt> {
+    async fn run_own_call(&mut self, turn: &mut LiveTurn<'_>, call: Call) -> Result<(), Halt> {
         let mut logged = call.clone();
         self.secrets.mask_object(&mut logged.input);
         self.log.note(Event::UserCalled(logged));
@@ -249,12 +245,16 @@ impl Engine {
     /// From the next turn on, this model answers, with the settings as `change` leaves them.
     pub fn set_model(&mut self, model: Box<dyn Model>, change: impl FnOnce(&mut Settings)) {
         change(&mut self.settings);
-        (self.model, self.capacity) = (model, Capacity::new(&self.settings));
+        self.model = model;
+        self.capacity = Capacity::new(&self.settings);
         self.log.history.counted = None;
     }
 
-    async fn steps(&mut self, turn: &mut Turn<'_>) -> Result<(), Halt> {
-        let (mut failed_checks, mut cuts, mut was_empty, mut was_cut) = (0, 0, false, false);
+    async fn steps(&mut self, turn: &mut LiveTurn<'_>) -> Result<(), Halt> {
+        let mut failed_checks = 0;
+        let mut cuts = 0;
+        let mut was_empty = false;
+        let mut was_cut = false;
         loop {
             turn.go_on()?;
             self.settings.budget.check(turn.spent).map_err(Halt::OverBudget)?;
@@ -293,7 +293,8 @@ impl Engine {
                     }
                 },
             }
-            (was_empty, was_cut) = (is_empty, cuts > 0 && reply.calls.is_empty());
+            was_empty = is_empty;
+            was_cut = cuts > 0 && reply.calls.is_empty();
             self.add_materials(turn).await?;
         }
     }
@@ -318,7 +319,7 @@ impl Engine {
         self.log.note(Event::Notice { text: format!("[Tenon] {text}") });
     }
 
-    async fn finish(&mut self, turn: Turn<'_>, end: Result<(), Halt>, started: Instant) -> Outcome {
+    async fn finish(&mut self, turn: LiveTurn<'_>, end: Result<(), Halt>, started: Instant) -> Outcome {
         let (status, error) = match end {
             Ok(()) => (Status::Completed, None),
             Err(Halt::Cancelled) => (Status::Cancelled, None),

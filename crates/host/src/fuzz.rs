@@ -31,7 +31,9 @@ pub fn edit(input: &[u8]) {
 pub fn shell(input: &[u8]) {
     let line = String::from_utf8_lossy(input);
     let Some(parts) = parts(&line) else { return };
-    let (mut bare, mut quote, mut is_escaped) = (String::new(), None, false);
+    let mut bare = String::new();
+    let mut quote = None;
+    let mut is_escaped = false;
     for letter in line.chars() {
         assert!(quote == Some('\'') || !"$`".contains(letter), "it substitutes");
         match quote {

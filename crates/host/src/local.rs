@@ -355,7 +355,8 @@ impl Host for LocalHost {
     }
 
     async fn materials(&self) -> Result<Materials, Fault> {
-        let (mut materials, pending) = (self.project.materials().await?, self.catalog.take_materials());
+        let mut materials = self.project.materials().await?;
+        let pending = self.catalog.take_materials();
         materials.changed.extend(pending.changed);
         materials.warnings.extend(pending.warnings.into_iter().chain(self.audit.warnings()));
         materials.changed.extend(self.changes.before_step(|| self.is_busy(Sight::Unseen)).await);

@@ -41,6 +41,9 @@ pub trait SessionHost: Host {
     /// The tools that the configuration chooses and that extensions have brought, granted or not.
     fn all_tools(&self) -> Vec<ToolSpec>;
 
+    /// Waits for the extensions that are starting, and gives each tool whose calls can be allowed.
+    async fn usable_tools(&self) -> Vec<ToolSpec>;
+
     fn servers(&self) -> Vec<ServerStatus>;
 
     /// The skills as they are when it is awaited, by name. It keeps no process alive.

@@ -4,13 +4,13 @@ use bytes::Bytes;
 use serde_json::Value;
 use tenon_types::{Message, ModelRequest};
 
-use crate::api::{Dialect, Target, Turn};
+use crate::api::{MessageRun, ModelApi, Recipient};
 use crate::quirks::{Omissions, Quirks};
 
 /// A body is laid out as: the settings, system prompt and tools; the turns that have settled; the last
 /// few turns, which may still grow or hold a cache breakpoint; and the fields that vary by request.
 #[derive(Default)]
-pub(crate) struct Body {
+pub(crate) struct RequestBody {
     last: Bytes,
     /// What `last` was encoded for.
     key: Option<(u64, Quirks, Omissions)>,
@@ -18,11 +18,11 @@ pub(crate) struct Body {
     settled_messages: usize,
 }
 
-impl Body {
+impl RequestBody {
     pub fn encode(
         &mut self,
-        dialect: &dyn Dialect,
-        target: &Target<'_>,
+        dialect: &dyn ModelApi,
+        target: &Recipient<'_>,
         request: &ModelRequest<'_>,
     ) -> Bytes {
         // This takes the buffer back without a copy, as the HTTP client has let go of it.
@@ -35,7 +35,9 @@ impl Body {
             // The history is the last field, so that taking off `]}` leaves it open.
             write(&mut out, &dialect.head(target, request));
             out.truncate(out.len().saturating_sub(2));
-            (self.key, self.settled_bytes, self.settled_messages) = (key, out.len(), 0);
+            self.key = key;
+            self.settled_bytes = out.len();
+            self.settled_messages = 0;
         }
         let is_input = |message: &Message| !matches!(message, Message::Assistant(_));
         let mut position = self.settled_messages;
@@ -43,7 +45,7 @@ impl Body {
             request.messages[position..].chunk_by(|a, b| is_input(a) && is_input(b)).collect();
         for (index, messages) in turns.iter().enumerate() {
             let is_recent = turns.len() - index <= dialect.unsettled_turns();
-            for item in dialect.items(target, Turn::new(target, messages, position), is_recent) {
+            for item in dialect.items(target, MessageRun::new(target, messages, position), is_recent) {
                 if out.last() != Some(&b'[') {
                     out.push(b',');
                 }
@@ -51,7 +53,8 @@ impl Body {
             }
             position += messages.len();
             if !is_recent {
-                (self.settled_bytes, self.settled_messages) = (out.len(), position);
+                self.settled_bytes = out.len();
+                self.settled_messages = position;
             }
         }
         out.push(b']');

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reqwest::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_types::{Category, ModelError};
@@ -9,7 +10,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use crate::endpoint::shown;
-use crate::failure::Failure;
+use crate::failure::HttpFailure;
 use crate::http::read_body;
 use crate::sse::EVENT_LIMIT;
 use crate::{Adapter, Endpoint, Providers, exchange};
@@ -43,7 +44,8 @@ impl Providers {
         if endpoint.adapter == Adapter::Fake {
             return Ok(vec![ModelInfo { id: "fake".into(), context_tokens: None }]);
         }
-        let (mut models, mut after) = (Vec::new(), None::<String>);
+        let mut models = Vec::new();
+        let mut after = None::<String>;
         for _ in 0..PAGE_LIMIT {
             let mut url = beside(endpoint, "models");
             if let Some(after) = &after {
@@ -118,28 +120,32 @@ impl Providers {
         url: Url,
         body: Option<Value>,
         wait: Duration,
-    ) -> Result<Value, Failure> {
+    ) -> Result<Value, HttpFailure> {
         // Errors are to name the URL that was asked.
         let endpoint = &Endpoint { url, ..endpoint.clone() };
         let fetch = async {
+            let method = if body.is_some() { Method::POST } else { Method::GET };
             let body = body.map(|body| body.to_string().into());
-            let mut response = exchange::send(self, endpoint, endpoint.url.clone(), body).await?;
+            let mut response = exchange::send(method, self, endpoint, body).await?;
             let mut body = Vec::new();
             read_body(&mut response, EVENT_LIMIT, &mut body)
                 .await
-                .map_err(|e| Failure::transport(endpoint, e))?;
+                .map_err(|e| HttpFailure::transport(endpoint, e))?;
             if body.len() > EVENT_LIMIT {
-                return Err(Failure::too_large("an answer", EVENT_LIMIT));
+                return Err(HttpFailure::too_large("an answer", EVENT_LIMIT));
             }
-            Failure::check_values(&body)?;
+            HttpFailure::check_values(&body)?;
             match serde_json::from_slice::<Value>(&body) {
                 Ok(answer) if answer["error"].is_null() => Ok(answer),
-                Ok(answer) => Err(Failure::reported(endpoint, &answer)),
-                Err(_) => Err(Failure::foreign(endpoint, &String::from_utf8_lossy(&body))),
+                Ok(answer) => Err(HttpFailure::reported(endpoint, &answer)),
+                Err(_) => Err(HttpFailure::foreign(endpoint, &String::from_utf8_lossy(&body))),
             }
         };
         let late = |_| {
-            Failure::new(Category::Transport, format!("{} did not answer in {wait:?}", shown(&endpoint.url)))
+            HttpFailure::new(
+                Category::Transport,
+                format!("{} did not answer in {wait:?}", shown(&endpoint.url)),
+            )
         };
         timeout(wait, fetch).await.map_err(late)?
     }

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
+use reqwest::Method;
 use tenon_types::log::warn;
 use tenon_types::{Category, Model, ModelError, ModelProgress, ModelRequest, Reply, async_trait};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::api::{self, Dialect, Target};
-use crate::body::Body;
-use crate::exchange::Patience;
-use crate::failure::{Failure, Recourse};
+use crate::api::{self, ModelApi, Recipient};
+use crate::body::RequestBody;
+use crate::exchange::Deadlines;
+use crate::failure::{HttpFailure, Recourse};
+use crate::native::last_restart;
 use crate::quirks::{Omissions, Quirks};
-use crate::reader::Reader;
+use crate::reader::ReplyReader;
 use crate::{Endpoint, ModelOptions, Providers, exchange, fake};
 
 /// How long an endpoint that has failed goes to the back of the chain, unless it asks for longer.
@@ -22,30 +24,30 @@ const UNKNOWN_SERVER_DELAY: Duration = Duration::from_millis(400);
 /// A connection that breaks later than this may have had the model at work.
 const CLOSING_RACE: Duration = Duration::from_secs(2);
 
-type Progress<'a> = dyn for<'p> FnMut(ModelProgress<'p>) + Send + 'a;
+type OnProgress<'a> = dyn for<'p> FnMut(ModelProgress<'p>) + Send + 'a;
 
-pub(crate) struct Chain(Vec<Link>);
+pub(crate) struct ModelChain(Vec<ChainMember>);
 
 /// An endpoint, and what one session has sent to it.
-struct Link {
+struct ChainMember {
     providers: Providers,
     options: ModelOptions,
     endpoint: Endpoint,
     origin: String,
-    body: Body,
+    body: RequestBody,
     /// With the epoch in which their positions count.
     omissions: Option<(u64, Omissions)>,
     rests_until: Option<Instant>,
 }
 
-impl Chain {
+impl ModelChain {
     pub fn new(providers: Providers, endpoints: Vec<Endpoint>, options: ModelOptions) -> Self {
-        let link = |endpoint: Endpoint| Link {
+        let link = |endpoint: Endpoint| ChainMember {
             providers: providers.clone(),
             options,
             origin: endpoint.origin(),
             endpoint,
-            body: Body::default(),
+            body: RequestBody::default(),
             omissions: None,
             rests_until: None,
         };
@@ -54,7 +56,7 @@ impl Chain {
 }
 
 #[async_trait]
-impl Model for Chain {
+impl Model for ModelChain {
     async fn reply(
         &mut self,
         request: ModelRequest<'_>,
@@ -68,7 +70,7 @@ impl Model for Chain {
             if let Some(error) = errors.last() {
                 progress(ModelProgress::Fallback { model: &link.endpoint.model, error });
             }
-            let Failure { error, recourse } = match link.ask(&request, progress).await {
+            let HttpFailure { error, recourse } = match link.ask(&request, progress).await {
                 Ok(reply) => {
                     link.rests_until = None;
                     return Ok(reply);
@@ -99,12 +101,12 @@ impl Model for Chain {
     }
 }
 
-impl Link {
+impl ChainMember {
     async fn ask(
         &mut self,
         request: &ModelRequest<'_>,
-        progress: &mut Progress<'_>,
-    ) -> Result<Reply, Failure> {
+        progress: &mut OnProgress<'_>,
+    ) -> Result<Reply, HttpFailure> {
         let Some(dialect) = api::dialect(self.endpoint.adapter) else {
             let reply = fake::reply(request);
             if !reply.text.is_empty() {
@@ -116,15 +118,16 @@ impl Link {
         let mut quirks = providers.servers().get(&self.origin).copied().unwrap_or_default();
         let mut omissions = match self.omissions {
             Some((epoch, omissions)) if epoch == request.epoch => omissions,
-            _ => Omissions {
-                reasoning_before: api::last_restart(request.messages, &self.origin),
-                images_before: 0,
-            },
+            _ => {
+                Omissions { reasoning_before: last_restart(request.messages, &self.origin), images_before: 0 }
+            }
         };
-        let (mut time_left, mut retries) = (self.options.timeout, 0);
+        let mut time_left = self.options.timeout;
+        let mut retries = 0;
         loop {
             let permit = providers.throttle.admit().await;
-            let (started, mut has_text) = (Instant::now(), false);
+            let started = Instant::now();
+            let mut has_text = false;
             // Giving up on a slow start is of use only if another attempt can follow.
             let can_repeat = self.endpoint.stream && retries < self.options.retry.max_retries;
             let opening = Some(self.options.opening()).filter(|&wait| can_repeat && wait < time_left);
@@ -137,7 +140,7 @@ impl Link {
                     return Ok(reply);
                 }
                 Ok(Err(failure)) => failure,
-                Err(_) => return Err(Failure::timed_out(&self.endpoint, self.options.timeout)),
+                Err(_) => return Err(HttpFailure::timed_out(&self.endpoint, self.options.timeout)),
             };
             drop(permit);
             warn!("Attempt {} for {} failed: {}", retries + 1, self.endpoint.model, failure.error.message);
@@ -166,18 +169,18 @@ impl Link {
 
     async fn attempt(
         &mut self,
-        dialect: &dyn Dialect,
+        dialect: &dyn ModelApi,
         request: &ModelRequest<'_>,
         (quirks, omissions): (Quirks, Omissions),
         opening: Option<Duration>,
-        progress: &mut Progress<'_>,
+        progress: &mut OnProgress<'_>,
         has_text: &mut bool,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<Reply, HttpFailure> {
         let endpoint = &self.endpoint;
-        let target = Target { endpoint, origin: &self.origin, quirks, omissions };
+        let target = Recipient { endpoint, origin: &self.origin, quirks, omissions };
         let body = self.body.encode(dialect, &target, request);
         let started = Instant::now();
-        let send = || exchange::send(&self.providers, endpoint, endpoint.url.clone(), Some(body.clone()));
+        let send = || exchange::send(Method::POST, &self.providers, endpoint, Some(body.clone()));
         let sent = async {
             match send().await {
                 Err(failure) if self.met_closed_connection(&failure, started) => send().await,
@@ -185,18 +188,19 @@ impl Link {
             }
         };
         let response = match opening {
-            Some(wait) => timeout(wait, sent).await.map_err(|_| Failure::stalled(wait))??,
+            Some(wait) => timeout(wait, sent).await.map_err(|_| HttpFailure::stalled(wait))??,
             None => sent.await?,
         };
         let mut passed_on = 0;
         let mut on_text = |text: &str| {
             if !text.is_empty() {
-                (passed_on, *has_text) = (passed_on + text.len(), true);
+                passed_on += text.len();
+                *has_text = true;
                 progress(ModelProgress::Text(text));
             }
         };
-        let reader = Reader::new(endpoint, dialect.decoder(endpoint));
-        let patience = Patience { started, opening, stall: self.options.stall() };
+        let reader = ReplyReader::new(endpoint, dialect.decoder(endpoint));
+        let patience = Deadlines { started, opening, stall: self.options.stall() };
         let draft = exchange::receive(endpoint, response, reader, patience, &mut on_text).await?;
         let reply = draft.into_reply(&target, request);
         if let Some(rest) = reply.text.get(passed_on..).filter(|rest| !rest.is_empty()) {
@@ -207,14 +211,14 @@ impl Link {
 
     /// Whether a request that got no answer went into a kept connection just as the server closed it, as
     /// llama.cpp does after each stream.
-    fn met_closed_connection(&self, failure: &Failure, started: Instant) -> bool {
+    fn met_closed_connection(&self, failure: &HttpFailure, started: Instant) -> bool {
         (failure.error.category, failure.recourse) == (Category::Transport, Recourse::Retry)
             && started.elapsed() < CLOSING_RACE
             && self.providers.servers().contains_key(&self.origin)
     }
 
     /// The wait before the next attempt, if there is to be one.
-    fn delay(&self, failure: &Failure, retries: u32) -> Option<Duration> {
+    fn delay(&self, failure: &HttpFailure, retries: u32) -> Option<Duration> {
         let backoff = (retries < self.options.retry.max_retries).then(|| self.options.retry.delay(retries));
         let mut servers = self.providers.servers();
         match failure.recourse {
@@ -233,7 +237,7 @@ impl Link {
 }
 
 /// Adds to an error that ends a request how long the provider asked to be left alone.
-fn with_wait(mut failure: Failure) -> Failure {
+fn with_wait(mut failure: HttpFailure) -> HttpFailure {
     let Some(wait) = failure.error.retry_after.filter(|wait| wait.as_secs() > 0) else { return failure };
     let wait = jiff::SignedDuration::from_secs(wait.as_secs().cast_signed());
     let until = jiff::Timestamp::now().checked_add(wait).unwrap_or(jiff::Timestamp::MAX);

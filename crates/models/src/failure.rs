@@ -73,7 +73,7 @@ const CERTIFICATE_HINT: &str = "To trust a private CA, point SSL_CERT_FILE at a 
 
 /// An error, and what may still be tried.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Failure {
+pub(crate) struct HttpFailure {
     pub error: ModelError,
     pub recourse: Recourse,
 }
@@ -88,7 +88,7 @@ pub(crate) enum Recourse {
     None,
 }
 
-impl From<ModelError> for Failure {
+impl From<ModelError> for HttpFailure {
     fn from(error: ModelError) -> Self {
         let passing =
             matches!(error.category, Category::Availability | Category::RateLimit | Category::Transport);
@@ -96,7 +96,7 @@ impl From<ModelError> for Failure {
     }
 }
 
-impl Failure {
+impl HttpFailure {
     pub fn new(category: Category, message: impl Into<String>) -> Self {
         ModelError::new(category, message).into()
     }
@@ -171,7 +171,8 @@ impl Failure {
             std::iter::successors(error.source(), |&e| e.source()).map(|e| e.to_string()).collect();
         // The first of several causes only repeats that the request failed.
         let cause = causes.get(usize::from(causes.len() > 1)..).unwrap_or_default().join(": ");
-        let (url, cause) = (shown(&endpoint.url), endpoint.quote(&cause));
+        let url = shown(&endpoint.url);
+        let cause = endpoint.quote(&cause);
         if error.is_builder() {
             return Self::new(Category::InvalidRequest, format!("Cannot use {url}: {cause}"));
         }
@@ -200,6 +201,8 @@ impl Failure {
         }
         let body = String::from_utf8_lossy(body);
         let json = serde_json::from_str(&body).unwrap_or_else(|_| Value::from(body));
+        // As JSON of Tenon's own spelling, in which the log can find secrets.
+        tenon_types::log::trace!("Received {json}");
         classify(endpoint, Some(status), retry_after(headers), &json)
     }
 
@@ -213,7 +216,7 @@ pub(crate) fn mentions(words: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| words.contains(phrase))
 }
 
-fn classify(endpoint: &Endpoint, status: Option<u16>, wait: Option<Duration>, body: &Value) -> Failure {
+fn classify(endpoint: &Endpoint, status: Option<u16>, wait: Option<Duration>, body: &Value) -> HttpFailure {
     // Google wraps its error in a list.
     let body = body.get(0).unwrap_or(body);
     let error = body.get("error").filter(|error| error.is_object()).unwrap_or(body);
@@ -234,7 +237,7 @@ fn classify(endpoint: &Endpoint, status: Option<u16>, wait: Option<Duration>, bo
         Some(status) => format!("{url} answered {status}: {words}"),
         None => format!("{url} reported an error: {words}"),
     };
-    let fail = |category| Failure::new(category, message);
+    let fail = |category| HttpFailure::new(category, message);
     let code = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
     let code = code.filter(|code| (400..600).contains(code));
     let status = status.map(u64::from).or(code).unwrap_or_else(|| status_by_name(&all));

@@ -1,7 +1,7 @@
 //! What the fuzzer asserts of any answer.
 
 use crate::api::dialect;
-use crate::reader::Reader;
+use crate::reader::ReplyReader;
 use crate::{Adapter, Endpoint};
 
 /// On each API, the pieces in which a body arrives change neither its text nor whether it is a reply.
@@ -9,8 +9,8 @@ pub fn stream(body: &[u8]) {
     for adapter in [Adapter::ChatCompletions, Adapter::Responses, Adapter::Messages] {
         let endpoint = Endpoint { adapter, ..Endpoint::fake() };
         let read = |size: usize| {
-            let (mut reader, mut text) =
-                (Reader::new(&endpoint, dialect(adapter)?.decoder(&endpoint)), String::new());
+            let mut reader = ReplyReader::new(&endpoint, dialect(adapter)?.decoder(&endpoint));
+            let mut text = String::new();
             let mut on_text = |more: &str| text += more;
             body.chunks(size).try_for_each(|piece| reader.push(piece, &mut on_text).map(drop)).ok()?;
             reader.finish(&mut on_text).ok().map(|_| text)

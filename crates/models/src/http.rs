@@ -12,7 +12,7 @@ use tenon_types::Fault;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
-use crate::failure::Failure;
+use crate::failure::HttpFailure;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -38,23 +38,24 @@ pub(crate) struct Clients {
 /// HTTP clients for what is not a model. They follow a 307 or 308 within one origin, which is how many
 /// servers add a slash to a path. Cheap to make and to clone.
 #[derive(Clone)]
-pub struct Web(Arc<Clients>);
+pub struct HttpClients(Arc<Clients>);
 
-impl Default for Web {
+impl Default for HttpClients {
     fn default() -> Self {
         Self(Clients { follows_moves: true, ..Clients::default() }.into())
     }
 }
 
-impl Web {
+impl HttpClients {
     pub async fn client(&self, url: &Url) -> Result<Client, String> {
         self.0.get(url).await.cloned().map_err(|failure| Fault::from(failure.error).to_string())
     }
 }
 
 impl Clients {
-    pub async fn get(&self, url: &Url) -> Result<&Client, Failure> {
-        let (secure, local) = (url.scheme() == "https", is_loopback(url));
+    pub async fn get(&self, url: &Url) -> Result<&Client, HttpFailure> {
+        let secure = url.scheme() == "https";
+        let local = is_loopback(url);
         let follows_moves = self.follows_moves;
         let build = || async move {
             // Reading the system's roots takes milliseconds.
@@ -65,7 +66,7 @@ impl Clients {
             }
         };
         let client = self.built[usize::from(secure)][usize::from(local)].get_or_try_init(build).await;
-        client.map_err(|error| Failure::no_client(&*error))
+        client.map_err(|error| HttpFailure::no_client(&*error))
     }
 }
 

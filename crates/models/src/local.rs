@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use crate::endpoint::shown;
-use crate::failure::{Failure, Recourse};
+use crate::failure::{HttpFailure, Recourse};
 use crate::{Adapter, Endpoint, Providers, exchange};
 
 const PING_WAIT: Duration = Duration::from_secs(2);
@@ -20,7 +20,7 @@ const LINE_LIMIT: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ServerState {
+pub enum Readiness {
     /// Nothing takes a connection.
     Stopped,
     /// It takes a connection, and gives a server error or no answer, as while it loads a model.
@@ -59,12 +59,12 @@ impl LocalApi {
         shown(&self.url).trim_end_matches('/').into()
     }
 
-    pub async fn state(&self) -> ServerState {
-        let Ok(client) = self.providers.clients.get(&self.url).await else { return ServerState::Stopped };
+    pub async fn state(&self) -> Readiness {
+        let Ok(client) = self.providers.clients.get(&self.url).await else { return Readiness::Stopped };
         match client.get(self.url.clone()).timeout(PING_WAIT).send().await {
-            Ok(answer) if !answer.status().is_server_error() => ServerState::Ready,
-            Err(error) if error.is_connect() => ServerState::Stopped,
-            _ => ServerState::NotReady,
+            Ok(answer) if !answer.status().is_server_error() => Readiness::Ready,
+            Err(error) if error.is_connect() => Readiness::Stopped,
+            _ => Readiness::NotReady,
         }
     }
 
@@ -95,11 +95,11 @@ impl LocalApi {
             loop {
                 let chunk =
                     timeout(patience, response.chunk()).await.map_err(|_| late(endpoint, patience))?;
-                let chunk = chunk.map_err(|error| Failure::transport(endpoint, error))?;
+                let chunk = chunk.map_err(|error| HttpFailure::transport(endpoint, error))?;
                 for part in chunk.as_deref().unwrap_or(b"\n").split_inclusive(|&byte| byte == b'\n') {
                     if line.len() + part.len() > LINE_LIMIT {
                         let message = format!("The server sent a line of more than {} KiB", LINE_LIMIT >> 10);
-                        return Err(Failure::new(Category::Runtime, message));
+                        return Err(HttpFailure::new(Category::Runtime, message));
                     }
                     line.extend_from_slice(part);
                     if part.ends_with(b"\n") {
@@ -110,7 +110,7 @@ impl LocalApi {
                     }
                 }
                 if chunk.is_none() {
-                    return Err(Failure::cut());
+                    return Err(HttpFailure::cut());
                 }
             }
         };
@@ -125,7 +125,7 @@ impl LocalApi {
         let answer = self.providers.fetch(&endpoint, endpoint.url.clone(), None, ANSWER_WAIT).await;
         let models = answer.and_then(|answer| {
             let models = answer.get("models").and_then(|models| Option::deserialize(models).ok());
-            models.ok_or_else(|| Failure::foreign(&endpoint, &answer.to_string()))
+            models.ok_or_else(|| HttpFailure::foreign(&endpoint, &answer.to_string()))
         });
         models.map(Option::unwrap_or_default).map_err(with_remedy)
     }
@@ -138,7 +138,7 @@ impl LocalApi {
         wait: Duration,
     ) -> Result<Response, ModelError> {
         let body = json!({"model": name}).to_string().into();
-        let sent = exchange::send_as(method, &self.providers, endpoint, endpoint.url.clone(), Some(body));
+        let sent = exchange::send(method, &self.providers, endpoint, Some(body));
         timeout(wait, sent).await.unwrap_or_else(|_| Err(late(endpoint, wait))).map_err(with_remedy)
     }
 
@@ -164,28 +164,28 @@ impl LocalModel {
     }
 }
 
-fn progress(endpoint: &Endpoint, line: &[u8]) -> Result<Option<PullProgress>, Failure> {
+fn progress(endpoint: &Endpoint, line: &[u8]) -> Result<Option<PullProgress>, HttpFailure> {
     let line = String::from_utf8_lossy(line);
     let frame: Value = match serde_json::from_str(&line) {
         Ok(frame) => frame,
         Err(_) if line.trim().is_empty() => return Ok(None),
-        Err(_) if line.starts_with('{') => return Err(Failure::cut()),
-        Err(_) => return Err(Failure::foreign(endpoint, &line)),
+        Err(_) if line.starts_with('{') => return Err(HttpFailure::cut()),
+        Err(_) => return Err(HttpFailure::foreign(endpoint, &line)),
     };
     if !frame["error"].is_null() {
-        return Err(Failure::reported(endpoint, &frame));
+        return Err(HttpFailure::reported(endpoint, &frame));
     }
     let total = frame["total"].as_u64().filter(|&total| total > 0);
     let bytes = total.map(|total| (frame["completed"].as_u64().unwrap_or(0).min(total), total));
     Ok(frame["status"].as_str().map(|status| PullProgress { status: endpoint.quote(status), bytes }))
 }
 
-fn late(endpoint: &Endpoint, wait: Duration) -> Failure {
-    Failure::new(Category::Transport, format!("{} was silent for {wait:?}", shown(&endpoint.url)))
+fn late(endpoint: &Endpoint, wait: Duration) -> HttpFailure {
+    HttpFailure::new(Category::Transport, format!("{} was silent for {wait:?}", shown(&endpoint.url)))
 }
 
 /// The usual remedies speak of `endpoint`, which plays no part here.
-fn with_remedy(failure: Failure) -> ModelError {
+fn with_remedy(failure: HttpFailure) -> ModelError {
     let hint = match failure.recourse {
         Recourse::Reconnect => "Start the server with `tenon provider start`.",
         _ => {

@@ -7,19 +7,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::Adapter::{self, ChatCompletions, Messages, Responses};
 
-/// A provider, which a model's name picks as `PROVIDER/NAME`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Preset {
-    /// The API that it speaks.
-    pub adapter: Adapter,
-    /// The full URL of that API.
-    pub endpoint: String,
-    /// Where its key is: `env:NAME`, `file:PATH` or `anonymous`.
-    pub credential_ref: String,
-    /// The context window of its models.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub context_tokens: Option<u64>,
+tenon_types::section! {
+    /// A provider, which a model's name picks as `PROVIDER/NAME`.
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields)]
+    pub struct Preset {
+        /// The API that it speaks.
+        pub adapter: Adapter as Choice,
+        /// The full URL of that API.
+        pub endpoint: String as Url,
+        /// Where its key is: `env:NAME`, `file:PATH` or `anonymous`.
+        pub credential_ref: String as Credential,
+        /// The context window of its models.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub context_tokens: Option<u64>,
+    }
 }
 
 /// The built-in presets, by name.

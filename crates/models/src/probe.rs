@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 use tenon_types::{
@@ -12,11 +13,11 @@ use tenon_types::{
 };
 use tokio::time::timeout;
 
-use crate::api::{self, Target};
-use crate::body::Body;
-use crate::failure::{Failure, Recourse};
+use crate::api::{self, Recipient};
+use crate::body::RequestBody;
+use crate::failure::{HttpFailure, Recourse};
 use crate::quirks::{Omissions, Quirks};
-use crate::reader::Reader;
+use crate::reader::ReplyReader;
 use crate::{Adapter, Endpoint, ModelOptions, Providers, exchange, fake};
 
 /// The caps leave a model some room to reason before it answers.
@@ -30,7 +31,7 @@ const WEATHER: &str = "47";
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Health {
+pub struct ProbeHealth {
     pub text: String,
     pub latency_ms: u64,
     /// `None` if no text was streamed.
@@ -39,15 +40,15 @@ pub struct Health {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Check {
+pub struct ProbeCheck {
     pub name: &'static str,
-    pub verdict: Verdict,
+    pub verdict: ProbeVerdict,
     pub detail: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum ProbeVerdict {
     Passed,
     /// The server did nothing wrong, but the model did not do what would have proved it.
     Inconclusive,
@@ -56,22 +57,26 @@ pub enum Verdict {
 
 #[derive(Clone, Debug)]
 pub struct Contract {
-    pub checks: Vec<Check>,
+    pub checks: Vec<ProbeCheck>,
     /// Each refusal after which the request was changed, as a run would change it.
     pub adapted_to: Vec<String>,
     pub usage: Usage,
 }
 
-type Finding = (Verdict, String);
+type ProbeResult = (ProbeVerdict, String);
 
 impl Providers {
     /// One minimal turn.
-    pub async fn health(&self, endpoint: &Endpoint, options: ModelOptions) -> Result<Health, ModelError> {
+    pub async fn health(
+        &self,
+        endpoint: &Endpoint,
+        options: ModelOptions,
+    ) -> Result<ProbeHealth, ModelError> {
         let mut probe = Probe::new(self, endpoint, options, HEALTH_OUTPUT);
         let asked = probe.ask(&[], &[user("Reply with the word OK.")]).await;
-        let Answer { reply, pieces, latency } = asked.map_err(|failure| failure.error)?;
+        let TimedReply { reply, pieces, latency } = asked.map_err(|failure| failure.error)?;
         let ms = |time: &Duration| u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
-        Ok(Health {
+        Ok(ProbeHealth {
             text: endpoint.quote(&reply.text),
             latency_ms: ms(&latency),
             first_text_ms: pieces.first().map(ms),
@@ -95,7 +100,7 @@ impl Providers {
         let mut probe = Probe::new(self, endpoint, options, CONTRACT_OUTPUT);
         probe.endpoint.stream = true;
         let streaming = match probe.streaming().await {
-            Err(Failure { error, recourse })
+            Err(HttpFailure { error, recourse })
                 if matches!(recourse, Recourse::Reconnect | Recourse::Fallback)
                     || matches!(error.category, Category::Access | Category::RateLimit) =>
             {
@@ -113,8 +118,9 @@ impl Providers {
             ("usage", Ok(probe.usage())),
         ];
         let checks = findings.map(|(name, found)| {
-            let (verdict, detail) = found.unwrap_or_else(|failure| (Verdict::Failed, failure.error.message));
-            Check { name, verdict, detail: endpoint.quote(&detail) }
+            let (verdict, detail) =
+                found.unwrap_or_else(|failure| (ProbeVerdict::Failed, failure.error.message));
+            ProbeCheck { name, verdict, detail: endpoint.quote(&detail) }
         });
         let mut usage = Usage::default();
         probe.usages.into_iter().for_each(|reported| usage += reported);
@@ -132,7 +138,7 @@ struct Probe<'a> {
     usages: Vec<Usage>,
 }
 
-struct Answer {
+struct TimedReply {
     reply: Reply,
     /// When each piece of streamed text came.
     pieces: Vec<Duration>,
@@ -143,45 +149,51 @@ impl<'a> Probe<'a> {
     fn new(providers: &'a Providers, endpoint: &Endpoint, options: ModelOptions, cap: u64) -> Self {
         let max_output_tokens = Some(endpoint.max_output_tokens.map_or(cap, |own| own.min(cap)));
         let endpoint = Endpoint { max_output_tokens, ..endpoint.clone() };
-        let (quirks, adapted_to, usages) = Default::default();
-        Self { providers, endpoint, options, quirks, adapted_to, usages }
+        Self {
+            providers,
+            endpoint,
+            options,
+            quirks: Quirks::default(),
+            adapted_to: Vec::new(),
+            usages: Vec::new(),
+        }
     }
 
-    async fn streaming(&mut self) -> Result<Finding, Failure> {
-        let Answer { reply, pieces, .. } = self.ask(&[], &[user("Count from 1 to 10.")]).await?;
+    async fn streaming(&mut self) -> Result<ProbeResult, HttpFailure> {
+        let TimedReply { reply, pieces, .. } = self.ask(&[], &[user("Count from 1 to 10.")]).await?;
         Ok(match pieces.len() {
             0 if reply.text.is_empty() => self.not_shown(&reply, "wrote no text"),
-            0 => (Verdict::Failed, "A stream was asked for, and the reply came whole".into()),
-            1 => (Verdict::Passed, "The text came in one piece of a stream".into()),
-            count => (Verdict::Passed, format!("The text came in {count} pieces")),
+            0 => (ProbeVerdict::Failed, "A stream was asked for, and the reply came whole".into()),
+            1 => (ProbeVerdict::Passed, "The text came in one piece of a stream".into()),
+            count => (ProbeVerdict::Passed, format!("The text came in {count} pieces")),
         })
     }
 
     /// Adds the reply to the history if its calls are sound.
-    async fn call(&mut self, history: &mut Vec<Message>) -> Result<Finding, Failure> {
+    async fn call(&mut self, history: &mut Vec<Message>) -> Result<ProbeResult, HttpFailure> {
         let reply = self.ask(&[tool()], history).await?.reply;
         if let Some(finding) = self.too_few_calls(&reply, 1) {
             return Ok(finding);
         }
         let detail = format!("The model called {TOOL} {}", json!(reply.calls[0].input));
         history.extend(with_results(reply));
-        Ok((Verdict::Passed, detail))
+        Ok((ProbeVerdict::Passed, detail))
     }
 
     /// Where the model made no call, one is written for it, so that the server is still tried.
-    async fn result(&mut self, mut history: Vec<Message>) -> Result<Finding, Failure> {
+    async fn result(&mut self, mut history: Vec<Message>) -> Result<ProbeResult, HttpFailure> {
         if history.len() == 1 {
             let calls = vec![Call::new(TOOL, Object::from_iter([("city".into(), "Paris".into())]))];
             history.extend(with_results(Reply { calls, ..Reply::default() }));
         }
         let reply = self.ask(&[tool()], &history).await?.reply;
         Ok(match reply.text.contains(WEATHER) {
-            true => (Verdict::Passed, "The server took the result, and the model used it".into()),
+            true => (ProbeVerdict::Passed, "The server took the result, and the model used it".into()),
             false => self.not_shown(&reply, "did not use the result, which the server took"),
         })
     }
 
-    async fn parallel_calls(&mut self) -> Result<Finding, Failure> {
+    async fn parallel_calls(&mut self) -> Result<ProbeResult, HttpFailure> {
         let mut history =
             vec![user("What is the weather in Paris and in Tokyo? Make both tool calls at once.")];
         let reply = self.ask(&[tool()], &history).await?.reply;
@@ -190,29 +202,29 @@ impl<'a> Probe<'a> {
         }
         let detail = format!("One reply had {} calls, and the server took their results", reply.calls.len());
         history.extend(with_results(reply));
-        self.ask(&[tool()], &history).await.map(|_| (Verdict::Passed, detail))
+        self.ask(&[tool()], &history).await.map(|_| (ProbeVerdict::Passed, detail))
     }
 
-    fn usage(&self) -> Finding {
+    fn usage(&self) -> ProbeResult {
         let is_counted = |usage: &&Usage| usage.prompt_tokens() > Some(0) && usage.output_tokens.is_some();
         match (self.usages.iter().filter(is_counted).count(), self.usages.len()) {
-            (_, 0) => (Verdict::Inconclusive, "No request got a reply".into()),
+            (_, 0) => (ProbeVerdict::Inconclusive, "No request got a reply".into()),
             (counted, all) => (
-                if counted == all { Verdict::Passed } else { Verdict::Failed },
+                if counted == all { ProbeVerdict::Passed } else { ProbeVerdict::Failed },
                 format!("{counted} of {all} replies counted their input and output tokens"),
             ),
         }
     }
 
     /// What to say of a reply that has not so many sound calls.
-    fn too_few_calls(&self, reply: &Reply, wanted: usize) -> Option<Finding> {
+    fn too_few_calls(&self, reply: &Reply, wanted: usize) -> Option<ProbeResult> {
         let broken = reply.calls.iter().find_map(|call| match &call.flaw {
             Some(flaw) => Some(format!("A call's arguments cannot be read: {flaw}")),
             None => (call.name != TOOL).then(|| format!("A call names {:?}, and not {TOOL}", call.name)),
         });
         Some(match (reply.calls.len(), broken) {
             _ if reply.stop != Stop::Complete => self.not_shown(reply, "made no whole call"),
-            (_, Some(detail)) => (Verdict::Failed, detail),
+            (_, Some(detail)) => (ProbeVerdict::Failed, detail),
             (count, None) if count >= wanted => return None,
             (0, None) if reply.text.contains(TOOL) => {
                 self.not_shown(reply, "named the tool in text, which the chat template may fail to read")
@@ -222,7 +234,7 @@ impl<'a> Probe<'a> {
         })
     }
 
-    fn not_shown(&self, reply: &Reply, what: &str) -> Finding {
+    fn not_shown(&self, reply: &Reply, what: &str) -> ProbeResult {
         let why = match reply.stop {
             Stop::Length => {
                 format!("; it reached the cap of {} tokens", self.endpoint.max_output_tokens.unwrap_or(0))
@@ -231,16 +243,17 @@ impl<'a> Probe<'a> {
             _ if reply.text.trim().is_empty() => String::new(),
             _ => format!("; it said: {}", text::line(&self.endpoint.quote(&reply.text), 80)),
         };
-        (Verdict::Inconclusive, format!("The model {what}{why}"))
+        (ProbeVerdict::Inconclusive, format!("The model {what}{why}"))
     }
 
-    async fn ask(&mut self, tools: &[ToolSpec], messages: &[Message]) -> Result<Answer, Failure> {
+    async fn ask(&mut self, tools: &[ToolSpec], messages: &[Message]) -> Result<TimedReply, HttpFailure> {
         let request = ModelRequest { system: SYSTEM, tools, tool_use: ToolUse::Auto, messages, epoch: 0 };
-        let (mut quirks, mut refusals) = (self.quirks, Vec::new());
+        let mut quirks = self.quirks;
+        let mut refusals = Vec::new();
         loop {
             let _permit = self.providers.throttle.admit().await;
             let answer = timeout(self.options.timeout, self.attempt(&request, quirks)).await;
-            match answer.map_err(|_| Failure::timed_out(&self.endpoint, self.options.timeout))? {
+            match answer.map_err(|_| HttpFailure::timed_out(&self.endpoint, self.options.timeout))? {
                 Ok(answer) => {
                     self.quirks = quirks;
                     self.adapted_to.extend(refusals);
@@ -257,24 +270,31 @@ impl<'a> Probe<'a> {
         }
     }
 
-    async fn attempt(&self, request: &ModelRequest<'_>, quirks: Quirks) -> Result<Answer, Failure> {
-        let (endpoint, started, mut pieces) = (&self.endpoint, Instant::now(), Vec::new());
+    async fn attempt(&self, request: &ModelRequest<'_>, quirks: Quirks) -> Result<TimedReply, HttpFailure> {
+        let endpoint = &self.endpoint;
+        let started = Instant::now();
+        let mut pieces = Vec::new();
         let Some(dialect) = api::dialect(endpoint.adapter) else {
-            return Ok(Answer { reply: fake::reply(request), pieces, latency: started.elapsed() });
+            return Ok(TimedReply { reply: fake::reply(request), pieces, latency: started.elapsed() });
         };
-        let target = Target { endpoint, origin: &endpoint.origin(), quirks, omissions: Omissions::default() };
-        let body = Body::default().encode(dialect, &target, request);
+        let target =
+            Recipient { endpoint, origin: &endpoint.origin(), quirks, omissions: Omissions::default() };
+        let body = RequestBody::default().encode(dialect, &target, request);
         // llama.cpp closes a connection after a stream, without saying so. A request that races with that
         // is lost, and here no retry makes up for it.
         let mut unconnected = self.providers.clone();
         unconnected.clients = Arc::default();
-        let response = exchange::send(&unconnected, endpoint, endpoint.url.clone(), Some(body)).await?;
-        let mut on_text = |text: &str| pieces.extend((!text.is_empty()).then(|| started.elapsed()));
-        let reader = Reader::new(endpoint, dialect.decoder(endpoint));
+        let response = exchange::send(Method::POST, &unconnected, endpoint, Some(body)).await?;
+        let mut on_text = |text: &str| {
+            if !text.is_empty() {
+                pieces.push(started.elapsed());
+            }
+        };
+        let reader = ReplyReader::new(endpoint, dialect.decoder(endpoint));
         let patience =
-            exchange::Patience { started: started.into(), opening: None, stall: self.options.stall() };
+            exchange::Deadlines { started: started.into(), opening: None, stall: self.options.stall() };
         let draft = exchange::receive(endpoint, response, reader, patience, &mut on_text).await?;
-        Ok(Answer { reply: draft.into_reply(&target, request), pieces, latency: started.elapsed() })
+        Ok(TimedReply { reply: draft.into_reply(&target, request), pieces, latency: started.elapsed() })
     }
 }
 

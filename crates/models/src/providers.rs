@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tenon_types::{Model, lock};
 
-use crate::chain::Chain;
+use crate::chain::ModelChain;
 use crate::http::Clients;
 use crate::quirks::Quirks;
 use crate::throttle::Throttle;
@@ -30,7 +30,7 @@ impl Providers {
 
     /// The model of one session: the first endpoint, and its fallbacks in order.
     pub fn model(&self, chain: Vec<Endpoint>, options: ModelOptions) -> Box<dyn Model> {
-        Box::new(Chain::new(self.clone(), chain, options))
+        Box::new(ModelChain::new(self.clone(), chain, options))
     }
 
     /// The servers that have answered, by origin.

@@ -96,7 +96,7 @@ impl Omissions {
             found
         };
         let has_image = |message: &Message| !message.images().is_empty();
-        let has_reasoning = |message: &Message| crate::api::own_native(message, origin).is_some();
+        let has_reasoning = |message: &Message| crate::native::own_native(message, origin).is_some();
         (mentions(words, REASONING) && omit(&mut self.reasoning_before, &has_reasoning))
             || omit(&mut self.images_before, &has_image)
     }

@@ -74,7 +74,7 @@ impl OperatorChoice<'_> {
         }
         let names_model = config.operator_role().is_some_and(|role| role.model.is_some());
         if names_model || !self.lacks_model(&config) {
-            config.fields.default_agent = None;
+            config.fields_mut().default_agent = None;
         }
         let chosen = choices.all.map(|AgentChoice { agent, model, .. }| Casting {
             agent,

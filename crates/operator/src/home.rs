@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tenon_agent::config::{NATIVE, Program};
 use tenon_agent::{Authority, Config, Confinement};
 use tenon_ops::AllowedGrants;
-use tenon_store::{ListQuery, SESSION_BUSY, SessionInfo, Store};
+use tenon_store::{ListQuery, SessionInfo, Store};
 use tenon_types::{Code, Digest, Fault, Grant, Place, layout};
 
 /// An outside agent's home, in the conversation's folder.
@@ -56,7 +56,7 @@ pub async fn conversation(config: &Config, program: Option<&Program>) -> Result<
     let log = match known.items.first() {
         None => store.create_session(Place { cwd: root.clone(), root }).await?,
         Some(session) => match store.own_session(&session.id).await {
-            Err(fault) if fault.code == SESSION_BUSY => {
+            Err(fault) if fault.code == Code::SESSION_BUSY => {
                 let busy = Fault::new(fault.code, "The Operator is open in another terminal");
                 return Err(busy.hint("Go on there, or leave it."));
             }

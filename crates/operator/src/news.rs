@@ -48,7 +48,7 @@ impl Inbox {
 
     /// Fetches what has not been heard, and from then on whatever comes.
     pub async fn listen(self: Arc<Self>, store: &Store) -> Result<JoinSet<()>, Fault> {
-        let mut commits = store.bell().await?;
+        let mut commits = store.commit_signal().await?;
         let cursor = Some(lock(&self.state).heard);
         let mut query = TaskNews { cursor, since: Some(self.since.clone()), wait: false };
         let mut fetched = self.fetch(&mut query).await;
@@ -61,7 +61,7 @@ impl Inbox {
                     }
                     // A Controller that the user has stopped stays so. The next one writes to the store.
                     loop {
-                        if let Err(error) = commits.rung().await {
+                        if let Err(error) = commits.next_commit().await {
                             return (self.notify)(InboxEvent::Warning(error.to_string()));
                         }
                         if self.user.status().await.is_ok_and(|status| status.running) {

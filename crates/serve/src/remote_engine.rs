@@ -1,31 +1,85 @@
-//! Fits a session's host to another engine, which the protocol gives its tools only once.
+//! Fits a session to another engine, which the protocol gives its tools only once, and lets take calls back.
 
-use std::sync::{Arc, Weak};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
-use tenon_host::{LocalHost, SourceUpdate, ToolSource};
-use tenon_types::{Fault, ToolSpec, async_trait};
+use tenon_host::SessionHost;
+use tenon_types::{
+    Call, CancellationToken, Code, Fault, FileIntent, FileState, Host, Intent, Materials, ToolResult,
+    ToolSpec, TurnId, async_trait,
+};
+use tenon_wire::RemoteEngine;
 
-/// Makes each turn wait for every extension. The function gives all usable tools, however many.
-pub fn offer_all_tools(host: Arc<LocalHost>) -> impl Fn() -> Vec<ToolSpec> + Send + Sync + 'static {
-    host.add_source(Arc::new(WaitForExtensions(Arc::downgrade(&host))));
-    move || {
-        host.catalog().iter().filter(|entry| host.is_usable(entry)).map(|entry| entry.spec.clone()).collect()
+/// A session's host, as another engine's calls reach it.
+pub struct HostForEngine {
+    host: Arc<dyn SessionHost>,
+    engine: Arc<RemoteEngine>,
+    /// All that are usable, however many, once every extension has brought its own.
+    tools: OnceLock<Arc<[ToolSpec]>>,
+}
+
+impl HostForEngine {
+    pub fn new(host: Arc<dyn SessionHost>, engine: Arc<RemoteEngine>) -> Self {
+        Self { host, engine, tools: OnceLock::new() }
     }
 }
 
-/// The last source, so the others have been started when it is asked.
-struct WaitForExtensions(Weak<LocalHost>);
-
 #[async_trait]
-impl ToolSource for WaitForExtensions {
+impl Host for HostForEngine {
+    fn tools(&self) -> Arc<[ToolSpec]> {
+        self.tools.get().cloned().unwrap_or_else(|| self.host.tools())
+    }
+
     async fn ready(&self) -> Result<(), Fault> {
-        if let Some(host) = self.0.upgrade() {
-            host.wait_for_extensions().await;
-        }
+        self.host.ready().await?;
+        let tools = self.host.usable_tools().await;
+        self.tools.get_or_init(|| tools.into());
         Ok(())
     }
 
-    fn take_update(&self) -> SourceUpdate {
-        SourceUpdate::default()
+    async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult> {
+        match self.engine.withdrawal().run_until_cancelled(self.host.prepare(call)).await {
+            Some(prepared) => prepared,
+            None => Err(Fault::new(Code::TOOL_CANCELLED, "Not run: the engine took the call back").into()),
+        }
+    }
+
+    async fn run(&self, call: &Call, intent: &Intent, cancel: &CancellationToken) -> ToolResult {
+        let stop = self.engine.withdrawal();
+        let mut run = self.host.run(call, intent, &stop);
+        tokio::select! {
+            biased;
+            () = cancel.cancelled() => stop.cancel(),
+            result = &mut run => return result,
+        }
+        run.await
+    }
+
+    async fn output(&self) -> String {
+        self.host.output().await
+    }
+
+    async fn check(&self, command: &str, cancel: &CancellationToken) -> ToolResult {
+        self.host.check(command, cancel).await
+    }
+
+    async fn settle(&self, intent: &FileIntent) -> ToolResult {
+        self.host.settle(intent).await
+    }
+
+    fn remember(&self, files: &[FileState], sources: &[&str]) {
+        self.host.remember(files, sources);
+    }
+
+    fn begin_turn(&self, id: &TurnId) {
+        self.host.begin_turn(id);
+    }
+
+    async fn materials(&self) -> Result<Materials, Fault> {
+        self.host.materials().await
+    }
+
+    async fn finish_turn(&self) -> Vec<PathBuf> {
+        self.host.finish_turn().await
     }
 }

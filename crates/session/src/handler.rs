@@ -142,7 +142,7 @@ impl RequestHandler {
             return Ok(host);
         }
         let blueprint = self.new_blueprint().await?;
-        let host = self.blueprint.insert(blueprint).host() as Arc<dyn SessionHost>;
+        let host = self.blueprint.insert(blueprint).host();
         self.hub.state().host = Some(Arc::clone(&host));
         Ok(host)
     }
@@ -256,10 +256,10 @@ impl RequestHandler {
     }
 
     fn start_agent(&mut self) -> Result<Option<Running>, Fault> {
-        let Some(blueprint) = self.blueprint.take() else { return Ok(None) };
+        let Some(mut blueprint) = self.blueprint.take() else { return Ok(None) };
         let Some(OwnedSession { log, history, .. }) = self.owned.take() else { return Ok(None) };
         let model = match self.spec.model.take() {
-            Some(model) => model(&blueprint, &self.spec.place),
+            Some(model) => model(&mut blueprint, &self.spec.place),
             None => self.chain()?.model(self.runtime.providers(&self.spec.config)),
         };
         let log = Arc::new(log);

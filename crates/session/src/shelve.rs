@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use tenon_host::checkpoints;
-use tenon_store::{SESSION_BUSY, SessionInfo, SessionStatus, Store};
+use tenon_store::{SessionInfo, SessionStatus, Store};
 use tenon_tasks::TaskId;
 use tenon_types::{Code, Fault, SessionId};
 
@@ -48,7 +48,7 @@ impl ShelvePlan {
                 )
                 .hint(format!("Once it has ended, `tenon task archive {task}` lets go of its sessions.")),
                 _ if session.status == SessionStatus::Running => {
-                    Fault::new(SESSION_BUSY, format!("Session {id} is in use by another Tenon process"))
+                    Fault::new(Code::SESSION_BUSY, format!("Session {id} is in use by another Tenon process"))
                         .hint("Wait for it to finish.")
                 }
                 _ => {

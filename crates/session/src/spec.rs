@@ -25,7 +25,7 @@ pub struct SessionSpec {
     pub model: Option<ModelFactory>,
 }
 
-pub type ModelFactory = Box<dyn FnOnce(&Blueprint, &Place) -> Box<dyn Model> + Send + Sync>;
+pub type ModelFactory = Box<dyn FnOnce(&mut Blueprint, &Place) -> Box<dyn Model> + Send + Sync>;
 
 /// Decides for a session without a user whether it goes on after a call in doubt. An error says why not.
 pub type DoubtRule = Box<dyn Fn(&Call) -> Result<(), Fault> + Send + Sync>;

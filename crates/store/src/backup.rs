@@ -4,12 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
-use tenon_types::{Fault, SessionId};
+use tenon_types::{Code, Fault, SessionId};
 
 use crate::error::Error;
 use crate::format::FORMAT;
 use crate::open::backup_file;
-use crate::{SESSION_NOT_FOUND, STORE_UNAVAILABLE, log};
+use crate::{STORE_UNAVAILABLE, log};
 
 /// The user has not asked for these copies and may not know of them.
 pub(crate) fn forget(dir: &Path, sessions: &[SessionId]) -> Result<(), Error> {
@@ -28,7 +28,7 @@ fn wipe(path: &Path, sessions: &[SessionId]) -> Result<(), Error> {
     db.execute_batch("PRAGMA secure_delete = ON; BEGIN IMMEDIATE")?;
     for id in sessions {
         match log::remove(&db, id) {
-            Err(Error::Refused(fault)) if fault.code == SESSION_NOT_FOUND => {}
+            Err(Error::Refused(fault)) if fault.code == Code::SESSION_NOT_FOUND => {}
             removed => drop(removed?),
         }
     }

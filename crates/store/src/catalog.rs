@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize, Serializer};
 use tenon_types::{Code, Event, Fault, Intent, Place, SessionId, text};
 
-use crate::cursor::{self, Listing, PAGE_SIZE};
+use crate::cursor::{self, PAGE_SIZE, Pager};
 use crate::error::Error;
 use crate::lock::Ownership;
 use crate::rows::keys;
@@ -113,7 +113,7 @@ impl Store {
         let ListQuery { root, include_archived, limit, cursor } = query;
         self.read(move |db, dir| {
             let root = root.as_deref().map(Path::to_string_lossy);
-            let listing = Listing::of(&format!("sessions {root:?} {include_archived}"));
+            let listing = Pager::of(&format!("sessions {root:?} {include_archived}"));
             let start = listing.position(cursor.as_deref())?;
             if let Some(start) = start
                 && !db.prepare("SELECT 1 FROM sessions WHERE recency = ?1 AND number = ?2")?.exists(start)?
@@ -142,7 +142,8 @@ impl Store {
                  GROUP BY root ORDER BY 5 DESC",
             )?;
             let root = |row: &Row<'_>| {
-                let (root, updated_at) = (row.get::<_, String>(0)?.into(), time(row.get(3)?)?);
+                let root = row.get::<_, String>(0)?.into();
+                let updated_at = time(row.get(3)?)?;
                 Ok(Root { root, sessions: row.get(1)?, archived: row.get(2)?, updated_at })
             };
             select.query_and_then([], root)?.collect()
@@ -158,7 +159,8 @@ impl Store {
         expected_revision: Option<u32>,
     ) -> Result<SessionInfo, Fault> {
         let title = title.as_deref().map(tidy_title).transpose()?;
-        let (id, dir) = (id.clone(), self.dir.clone());
+        let id = id.clone();
+        let dir = self.dir.clone();
         self.write(move |db| {
             let revision = find(db, &dir, &id)?.metadata_revision;
             if let Some(expected) = expected_revision.filter(|&expected| expected != revision) {
@@ -184,7 +186,8 @@ impl Store {
                 "SELECT body FROM prompts CROSS JOIN sessions ON number = prompts.key >> 32 CROSS JOIN events USING (key) \
                  WHERE root = ?1 AND NOT for_task AND NOT archived ORDER BY prompts.recency DESC, prompts.key DESC",
             )?;
-            let (mut found, mut seen) = (Vec::new(), HashSet::new());
+            let mut found = Vec::new();
+            let mut seen = HashSet::new();
             // The same few prompts may have been given thousands of times.
             for body in
                 select.query_map([root], |row| row.get::<_, String>(0))?.take(limit.saturating_add(2000))

@@ -15,23 +15,23 @@ pub struct Page<T> {
 }
 
 /// The recency and the number of the item after which a listing goes on.
-pub(crate) type Position = (i64, i64);
+pub(crate) type CursorKey = (i64, i64);
 
 /// Binds cursors to one query.
-pub(crate) struct Listing(String);
+pub(crate) struct Pager(String);
 
-impl Listing {
+impl Pager {
     pub fn of(query: &str) -> Self {
         Self(text::head(Digest::of(query).as_str(), 8).into())
     }
 
-    pub fn position(&self, cursor: Option<&str>) -> Result<Option<Position>, Error> {
+    pub fn position(&self, cursor: Option<&str>) -> Result<Option<CursorKey>, Error> {
         let parse = |cursor: &str| {
             let (recency, number) =
                 cursor.trim().strip_prefix(&self.0)?.strip_prefix('.')?.split_once('.')?;
             Some((recency.parse().ok()?, number.parse().ok()?))
         };
-        let invalid = || refuse("invalid_cursor", "The cursor is not from this listing");
+        let invalid = || refuse(Code::INVALID_CURSOR, "The cursor is not from this listing");
         cursor.map(|cursor| parse(cursor).ok_or_else(invalid)).transpose()
     }
 
@@ -40,7 +40,7 @@ impl Listing {
         &self,
         cursor: Option<&str>,
         limit: u8,
-        mut items: impl Iterator<Item = (Position, T)>,
+        mut items: impl Iterator<Item = (CursorKey, T)>,
     ) -> Result<Page<T>, Error> {
         if self.position(cursor)?.is_some_and(|start| !items.any(|(position, _)| position == start)) {
             return Err(stale());
@@ -52,7 +52,7 @@ impl Listing {
     pub fn page<T>(
         &self,
         limit: u8,
-        items: impl Iterator<Item = Result<(Position, T), Error>>,
+        items: impl Iterator<Item = Result<(CursorKey, T), Error>>,
     ) -> Result<Page<T>, Error> {
         let limit = usize::from(limit);
         let mut found = items.take(limit + 1).collect::<Result<Vec<_>, _>>()?;
@@ -67,9 +67,9 @@ impl Listing {
 }
 
 pub(crate) fn stale() -> Error {
-    refuse("cursor_stale", "The list has changed at the cursor")
+    refuse(Code::new("cursor_stale"), "The list has changed at the cursor")
 }
 
-fn refuse(code: &'static str, message: &str) -> Error {
-    Fault::new(Code::new(code), message).hint("Start again without --cursor.").into()
+fn refuse(code: Code, message: &str) -> Error {
+    Fault::new(code, message).hint("Start again without --cursor.").into()
 }

@@ -9,8 +9,6 @@ use tenon_types::{Code, Fault, SessionId};
 
 use crate::Store;
 
-pub const SESSION_BUSY: Code = Code::SESSION_BUSY;
-pub const SESSION_NOT_FOUND: Code = Code::SESSION_NOT_FOUND;
 pub const STORE_LOCKED: Code = Code::new("store_locked");
 pub const STORE_UNAVAILABLE: Code = Code::new("store_unavailable");
 
@@ -31,7 +29,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn no_session(id: &SessionId) -> Self {
-        let fault = Fault::new(SESSION_NOT_FOUND, format!("There is no session {id}"));
+        let fault = Fault::new(Code::SESSION_NOT_FOUND, format!("There is no session {id}"));
         Self::Refused(fault.hint("`tenon sessions list` shows the stored ones."))
     }
 

@@ -4,18 +4,19 @@ use jiff::Timestamp;
 use rusqlite::params;
 use tenon_types::{Code, Event, Fault, SessionId};
 
-use crate::log::{Batch, Stored};
+use crate::log::{Batch, SessionRow};
 use crate::{Entry, SessionInfo, Store, catalog, recency};
 
 impl Store {
     /// A new session in the same place with the first `turns` turns, by default all that have finished.
     /// The source may be in use. An unfinished turn is never copied, and so neither is a call in doubt.
     pub async fn fork(&self, id: &SessionId, turns: Option<u32>) -> Result<SessionInfo, Fault> {
-        let (id, dir) = (id.clone(), self.dir.clone());
+        let id = id.clone();
+        let dir = self.dir.clone();
         let (number, source, batches) = self
             .read(move |db, dir| {
                 let mut entries = Vec::new();
-                let stored = Stored::find(db, &id)?;
+                let stored = SessionRow::find(db, &id)?;
                 stored.replay(db, |entry| entries.push(entry))?;
                 entries.truncate(length(&entries, turns, &id)?);
                 let batches =
@@ -24,7 +25,7 @@ impl Store {
             })
             .await?;
         self.write(move |db| {
-            let mut fork = Stored::create(db, SessionId::random(), source.place, Timestamp::now())?;
+            let mut fork = SessionRow::create(db, SessionId::random(), source.place, Timestamp::now())?;
             batches.into_iter().try_for_each(|batch| batch.append(db, fork.number, &mut fork.receipt))?;
             let copied = fork.receipt.revision;
             db.execute(
@@ -41,12 +42,18 @@ impl Store {
 
 /// How many events the first turns have, with what the user did before the next.
 fn length(entries: &[Entry], turns: Option<u32>, id: &SessionId) -> Result<usize, Fault> {
-    let (mut finished, mut length, mut is_open) = (0, 0, false);
+    let mut finished = 0;
+    let mut length = 0;
+    let mut is_open = false;
     for (at, Entry { event, .. }) in entries.iter().enumerate().take_while(|_| turns != Some(0)) {
         match event {
             Event::TurnStarted { .. } if turns == Some(finished) => break,
             Event::TurnStarted { .. } => is_open = true,
-            Event::TurnFinished(_) => (finished, length, is_open) = (finished + 1, at + 1, false),
+            Event::TurnFinished(_) => {
+                finished += 1;
+                length = at + 1;
+                is_open = false;
+            }
             // These lead up to a turn.
             Event::Material(_) | Event::Notice { .. } => {}
             _ if is_open => {}

@@ -26,18 +26,18 @@ use std::sync::Arc;
 
 pub use catalog::{ListQuery, Root, SessionInfo, SessionStatus};
 pub use cursor::Page;
-pub use error::{Error, SESSION_BUSY, SESSION_NOT_FOUND, STORE_LOCKED, STORE_UNAVAILABLE};
+pub use error::{Error, STORE_LOCKED, STORE_UNAVAILABLE};
 pub use log::{Entry, Receipt, SessionLog};
 use rusqlite::Connection;
 pub use search::{Hit, SearchQuery};
 pub use shelve::Sweep;
-use tenon_types::Fault;
-use tenon_types::layout;
+use tenon_types::log::OrWarn;
+use tenon_types::{Fault, layout};
 pub use timeline::{Moment, Turn};
 pub use transcript::{Damage, Imported, Line, LineMaker, Novelty, Said, Transcript, Transcripts};
 pub use watch::{CommitSignal, NewEvent, Watcher};
 
-use crate::writer::Writer;
+use crate::writer::StoreWriter;
 
 /// Stands for the model of an imported turn, and for the sender of its further input.
 const IMPORTED: &str = "imported";
@@ -46,14 +46,14 @@ const IMPORTED: &str = "imported";
 #[derive(Clone)]
 pub struct Store {
     dir: Arc<Path>,
-    writer: Writer,
+    writer: StoreWriter,
 }
 
 impl Store {
     /// Opens the store in a folder, and creates or migrates it if need be.
     pub async fn open(dir: &Path) -> Result<Self, Fault> {
         let dir: Arc<Path> = dir.into();
-        let writer = Writer::start(Arc::clone(&dir)).await.map_err(|error| error.into_fault(&dir))?;
+        let writer = StoreWriter::start(Arc::clone(&dir)).await.map_err(|error| error.into_fault(&dir))?;
         Ok(Self { dir, writer })
     }
 
@@ -75,8 +75,11 @@ impl Store {
     /// processes allow, so that the file is whole by itself and the log blank.
     /// They are durable either way.
     pub async fn checkpoint(&self) {
-        let dir = Arc::clone(&self.dir);
-        let _ = tokio::task::spawn_blocking(move || open::checkpoint(&dir)).await;
+        // Another process that is busy with it is no failure.
+        let done = self.blocking(open::checkpoint).await;
+        if !done.as_ref().is_err_and(|fault| fault.code == STORE_LOCKED) {
+            done.or_warn("checkpoint the store");
+        }
     }
 
     /// Reads every page, and fails if one is damaged.

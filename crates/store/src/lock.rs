@@ -4,9 +4,10 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
 use tenon_types::layout;
 
-use crate::open::{private_file, private_folder};
+use crate::open::private_file;
 
 #[derive(Debug)]
 pub(crate) struct Ownership {
@@ -18,7 +19,7 @@ impl Ownership {
     /// `None` if another owner has the session.
     pub fn take(dir: &Path, number: i64) -> io::Result<Option<Self>> {
         let folder = dir.join(layout::SESSION_LOCKS);
-        private_folder(&folder)?;
+        layout::create_private_folder(&folder)?;
         let path = folder.join(number.to_string());
         loop {
             let file = private_file().open(&path)?;

@@ -12,8 +12,8 @@ use tokio::sync::Mutex;
 
 use crate::error::Error;
 use crate::lock::Ownership;
-use crate::rows::{self, GO_ON, Row, keys};
-use crate::{SESSION_BUSY, Store, catalog, recency};
+use crate::rows::{self, EventRow, GO_ON, keys};
+use crate::{Store, catalog, recency};
 
 const PREVIEW_BYTES: usize = 120;
 
@@ -51,14 +51,14 @@ pub struct Entry {
 }
 
 /// A session as one snapshot of the database has it.
-pub(crate) struct Stored {
+pub(crate) struct SessionRow {
     pub number: i64,
     pub place: Place,
     pub receipt: Receipt,
     pub archived: bool,
 }
 
-impl Stored {
+impl SessionRow {
     pub fn create(db: &Connection, id: SessionId, place: Place, at: Timestamp) -> Result<Self, Error> {
         let at = at.as_microsecond();
         db.execute(
@@ -90,7 +90,8 @@ impl Stored {
         if let Some((revision, digest)) =
             db.query_row(last, keys(number), |row| Ok((row.get(0)?, row.get::<_, String>(1)?))).optional()?
         {
-            (receipt.revision, receipt.digest) = (revision, Digest::new(digest));
+            receipt.revision = revision;
+            receipt.digest = Digest::new(digest);
         }
         Ok(Self { number, place, receipt, archived })
     }
@@ -99,7 +100,7 @@ impl Stored {
     pub fn replay(&self, db: &Connection, mut visit: impl FnMut(Entry)) -> Result<(), Error> {
         let id = &self.receipt.session_id;
         let mut chain = Receipt::first(id.clone(), &self.place);
-        rows::read(db, self.number, 0, |Row { revision, at, digest, body }| {
+        rows::read(db, self.number, 0, |EventRow { revision, at, digest, body }| {
             chain.extend(at, body);
             let damaged =
                 |how: &str| Error::Damaged(format!("event {} of session {id} {how}", chain.revision));
@@ -131,26 +132,21 @@ pub struct SessionLog {
 
 impl Store {
     pub async fn create_session(&self, place: Place) -> Result<SessionLog, Fault> {
-        self.create(place, |_, _| Ok(())).await
+        self.create(place, false).await
     }
 
     /// A session whose prompts come from a task, and not from the user.
     pub async fn create_task_session(&self, place: Place) -> Result<SessionLog, Fault> {
-        self.create(place, |db, number| {
-            db.execute("UPDATE sessions SET for_task = 1 WHERE number = ?1", [number]).map(drop)
-        })
-        .await
+        self.create(place, true).await
     }
 
-    async fn create(
-        &self,
-        place: Place,
-        mark: fn(&Connection, i64) -> rusqlite::Result<()>,
-    ) -> Result<SessionLog, Fault> {
+    async fn create(&self, place: Place, for_task: bool) -> Result<SessionLog, Fault> {
         let dir = self.dir.clone();
         let created = self.write(move |db| {
-            let stored = Stored::create(db, SessionId::random(), place, Timestamp::now())?;
-            mark(db, stored.number)?;
+            let stored = SessionRow::create(db, SessionId::random(), place, Timestamp::now())?;
+            if for_task {
+                db.execute("UPDATE sessions SET for_task = 1 WHERE number = ?1", [stored.number])?;
+            }
             let ownership = own(&dir, stored.number, &stored.receipt.session_id)?;
             Ok((stored, ownership))
         });
@@ -161,18 +157,19 @@ impl Store {
 
     /// Takes a stored session, unless another process has it.
     pub async fn own_session(&self, id: &SessionId) -> Result<SessionLog, Fault> {
-        let (mut looks, second) = (1, id.clone());
+        let mut looks = 1;
+        let second = id.clone();
         let ownership = loop {
             let id = id.clone();
-            match self.read(move |db, dir| own(dir, Stored::find(db, &id)?.number, &id)).await {
+            match self.read(move |db, dir| own(dir, SessionRow::find(db, &id)?.number, &id)).await {
                 // A child that a killed owner was starting shares its lock until it has become its program.
-                Err(fault) if fault.code == SESSION_BUSY && looks < MOST_LOOKS => looks += 1,
+                Err(fault) if fault.code == Code::SESSION_BUSY && looks < MOST_LOOKS => looks += 1,
                 taken => break taken?,
             }
             tokio::time::sleep(LOOK_INTERVAL).await;
         };
         // The last owner may have written more before it let go.
-        let stored = self.read(move |db, _| Stored::find(db, &second)).await?;
+        let stored = self.read(move |db, _| SessionRow::find(db, &second)).await?;
         if stored.archived {
             return Err(Fault::new(Code::new("session_archived"), format!("Session {id} is archived"))
                 .hint(format!("Bring it back with `tenon sessions restore {id}`.")));
@@ -182,7 +179,7 @@ impl Store {
 
     fn session_log(
         &self,
-        (Stored { number, place, receipt, .. }, ownership): (Stored, Ownership),
+        (SessionRow { number, place, receipt, .. }, ownership): (SessionRow, Ownership),
     ) -> SessionLog {
         let id = receipt.session_id.clone();
         SessionLog {
@@ -213,7 +210,8 @@ impl Store {
     ) -> Result<(S, Receipt), Fault> {
         let id = id.clone();
         self.read(move |db, _| {
-            let (stored, mut state) = (Stored::find(db, &id)?, S::default());
+            let stored = SessionRow::find(db, &id)?;
+            let mut state = S::default();
             stored.replay(db, |entry| apply(&mut state, entry))?;
             Ok((state, stored.receipt))
         })
@@ -229,8 +227,9 @@ impl Store {
     ) -> Result<S, Fault> {
         let id = id.clone();
         self.read(move |db, _| {
-            rows::read(db, Stored::find(db, &id)?.number, seen.saturating_add(1), |row| {
-                let (at, event) = (catalog::time(row.at)?, serde_json::from_str(row.body)?);
+            rows::read(db, SessionRow::find(db, &id)?.number, seen.saturating_add(1), |row| {
+                let at = catalog::time(row.at)?;
+                let event = serde_json::from_str(row.body)?;
                 apply(&mut state, Entry { revision: row.revision, at, event });
                 GO_ON
             })?;
@@ -242,7 +241,7 @@ impl Store {
 
 /// Deletes a session, in a store of any format, and gives the number that it had.
 pub(crate) fn remove(db: &Connection, id: &SessionId) -> Result<i64, Error> {
-    let number = Stored::find(db, id)?.number;
+    let number = SessionRow::find(db, id)?.number;
     db.execute("DELETE FROM events WHERE key BETWEEN ?1 AND ?2", keys(number))?;
     db.execute("DELETE FROM archives WHERE key BETWEEN ?1 AND ?2", keys(number))?;
     db.execute("DELETE FROM sessions WHERE number = ?1", [number])?;
@@ -251,7 +250,8 @@ pub(crate) fn remove(db: &Connection, id: &SessionId) -> Result<i64, Error> {
 
 pub(crate) fn own(dir: &Path, number: i64, id: &SessionId) -> Result<Ownership, Error> {
     Ownership::take(dir, number)?.ok_or_else(|| {
-        let fault = Fault::new(SESSION_BUSY, format!("Session {id} is in use by another Tenon process"));
+        let fault =
+            Fault::new(Code::SESSION_BUSY, format!("Session {id} is in use by another Tenon process"));
         Error::Refused(fault.hint("Wait for it to finish, or start a new session."))
     })
 }
@@ -272,7 +272,7 @@ impl SessionLog {
     /// Reads the receipt back from the database.
     pub async fn receipt(&self) -> Result<Receipt, Fault> {
         let id = self.id.clone();
-        self.store.read(move |db, _| Ok(Stored::find(db, &id)?.receipt)).await
+        self.store.read(move |db, _| Ok(SessionRow::find(db, &id)?.receipt)).await
     }
 
     /// The receipt of the last commit that was reported as done.
@@ -337,7 +337,7 @@ impl Batch {
         let at = self.at;
         for body in &self.bodies {
             receipt.extend(at, body);
-            Row { revision: receipt.revision, at, digest: receipt.digest.as_str(), body }
+            EventRow { revision: receipt.revision, at, digest: receipt.digest.as_str(), body }
                 .insert(db, number)?;
         }
         if self.is_use && self.turns.is_empty() {
@@ -360,9 +360,10 @@ impl Batch {
 impl Recorder for SessionLog {
     async fn record(&self, events: &[Event]) -> Result<(), Fault> {
         let mut confirmed = self.confirmed.lock().await;
-        let (number, mut receipt) = (self.number, confirmed.clone());
-        let (batch, is_first) =
-            (Batch::of(events, Timestamp::now()), !self.has_written.load(Ordering::Relaxed));
+        let number = self.number;
+        let mut receipt = confirmed.clone();
+        let batch = Batch::of(events, Timestamp::now());
+        let is_first = !self.has_written.load(Ordering::Relaxed);
         let written = self.store.write(move |db| {
             let mut batch = batch?;
             // The search index learns from this that the session has more.

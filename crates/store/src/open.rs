@@ -1,8 +1,8 @@
 //! Opening the database: its files, its locks and its version.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,7 +15,6 @@ use crate::Store;
 use crate::error::Error;
 use crate::format::{FORMAT, VIEW_OF_FIRST};
 
-const LOG: &str = layout::DATABASE_LOG;
 /// A database up to this size is rewritten to shrink it. A larger one would lock out other writers too long.
 const REWRITE_BYTES: i64 = 64 << 20;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(15);
@@ -28,7 +27,7 @@ pub(crate) struct Database {
 }
 
 pub(crate) fn writer(dir: &Path, format: &Format<Error>) -> Result<Database, Error> {
-    private_folder(dir)?;
+    layout::create_private_folder(dir)?;
     // One process opens at a time, so that many can start on a new home together.
     let _gate = pass_gate(dir, LOCK_TIMEOUT)?;
     // SQLite would take an emptied file for a new one, and delete its log.
@@ -82,16 +81,16 @@ pub(crate) fn reader(dir: &Path) -> Result<Connection, Error> {
 
 /// Reads another home's sessions for a search, and neither creates nor migrates anything there.
 pub(crate) fn visitor(dir: &Path) -> Result<Connection, Error> {
-    let refuse = |code, problem: &str, hint: &str| {
-        Err(Fault::new(Code::new(code), format!("{} {problem}", dir.display())).hint(hint).into())
+    let refuse = |problem: &str, hint: &str| {
+        Err(Fault::new(Code::STORE_NOT_FOUND, format!("{} {problem}", dir.display())).hint(hint).into())
     };
     if !Store::file(dir).is_file() {
-        return refuse("store_not_found", "has no store", "Name a folder that holds a tenon.db.");
+        return refuse("has no store", "Name a folder that holds a tenon.db.");
     }
     // Without a log no process has it open, and SQLite would create one.
-    let connection = if dir.join(LOG).exists() { reader(dir)? } else { without_log(dir)? };
+    let connection = if dir.join(layout::DATABASE_LOG).exists() { reader(dir)? } else { without_log(dir)? };
     match FORMAT.version(&connection)? {
-        0 => refuse("store_not_found", "has an empty store", "Name a folder where Tenon has kept sessions."),
+        0 => refuse("has an empty store", "Name a folder where Tenon has kept sessions."),
         1 => Ok(connection.execute_batch(VIEW_OF_FIRST).map(|()| connection)?),
         _ => Ok(connection),
     }
@@ -110,7 +109,7 @@ pub(crate) fn checkpoint(dir: &Path) -> Result<(), Error> {
     // header as empty, and locks only the other two files.
     let _no_writer = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if log_length(dir) == 0 {
-        let mut log = OpenOptions::new().write(true).open(dir.join(LOG))?;
+        let mut log = OpenOptions::new().write(true).open(dir.join(layout::DATABASE_LOG))?;
         log.write_all(&vec![0; length.min(1 << 20) as usize])?;
         log.sync_data()?;
     }
@@ -136,7 +135,7 @@ pub(crate) fn shrink(dir: &Path) -> Result<(), Error> {
 }
 
 fn log_length(dir: &Path) -> u64 {
-    fs::metadata(dir.join(LOG)).map_or(0, |log| log.len())
+    fs::metadata(dir.join(layout::DATABASE_LOG)).map_or(0, |log| log.len())
 }
 
 fn connect(dir: &Path, mode: OpenFlags) -> Result<Connection, Error> {
@@ -194,10 +193,6 @@ fn create_private(dir: &Path) -> io::Result<()> {
         let _ = fs::set_permissions(dir, Permissions::from_mode(0o700));
     }
     Ok(())
-}
-
-pub(crate) fn private_folder(dir: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
 pub(crate) fn private_file() -> OpenOptions {

@@ -16,7 +16,7 @@ pub(crate) const INSERT_EVENT: &str = "INSERT INTO events (key, at, digest, body
 const BLOCK_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
+pub(crate) struct EventRow<'a> {
     pub revision: u32,
     pub at: i64,
     pub digest: &'a str,
@@ -24,9 +24,9 @@ pub(crate) struct Row<'a> {
 }
 
 /// Whether to read on.
-pub(crate) type Flow = Result<ControlFlow<()>, Error>;
-pub(crate) const GO_ON: Flow = Ok(ControlFlow::Continue(()));
-pub(crate) const ENOUGH: Flow = Ok(ControlFlow::Break(()));
+pub(crate) type ReadOn = Result<ControlFlow<()>, Error>;
+pub(crate) const GO_ON: ReadOn = Ok(ControlFlow::Continue(()));
+pub(crate) const ENOUGH: ReadOn = Ok(ControlFlow::Break(()));
 
 pub(crate) fn key(number: i64, revision: u32) -> i64 {
     (number << 32) | i64::from(revision)
@@ -37,7 +37,7 @@ pub(crate) fn keys(number: i64) -> [i64; 2] {
     [key(number, 0), key(number, u32::MAX)]
 }
 
-impl<'a> Row<'a> {
+impl<'a> EventRow<'a> {
     pub fn insert(self, db: &Connection, number: i64) -> Result<(), Error> {
         let values = params![key(number, self.revision), self.at, self.digest, self.body];
         Ok(db.prepare_cached(INSERT_EVENT)?.execute(values).map(drop)?)
@@ -45,7 +45,8 @@ impl<'a> Row<'a> {
 
     fn parse(line: &'a str) -> Option<Self> {
         let mut parts = line.splitn(4, ' ');
-        let (revision, at) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        let revision = parts.next()?.parse().ok()?;
+        let at = parts.next()?.parse().ok()?;
         Some(Self { revision, at, digest: parts.next()?, body: parts.next()? })
     }
 }
@@ -55,17 +56,18 @@ pub(crate) fn unpack(
     db: &Connection,
     number: i64,
     from: u32,
-    mut visit: impl FnMut(Row<'_>) -> Flow,
-) -> Flow {
+    mut visit: impl FnMut(EventRow<'_>) -> ReadOn,
+) -> ReadOn {
     let mut query =
         db.prepare_cached("SELECT lines FROM archives WHERE key BETWEEN ?1 AND ?2 ORDER BY key")?;
     let mut blocks = query.query([key(number, from), key(number, u32::MAX)])?;
     while let Some(block) = blocks.next()? {
         let damaged = || Error::Damaged("an archived session cannot be unpacked".into());
-        let (packed, mut lines) = (block.get::<_, Vec<u8>>(0)?, String::new());
+        let packed = block.get::<_, Vec<u8>>(0)?;
+        let mut lines = String::new();
         GzDecoder::new(packed.as_slice()).read_to_string(&mut lines).map_err(|_| damaged())?;
         for line in lines.lines() {
-            let row = Row::parse(line).ok_or_else(damaged)?;
+            let row = EventRow::parse(line).ok_or_else(damaged)?;
             if row.revision >= from && visit(row)?.is_break() {
                 return ENOUGH;
             }
@@ -79,7 +81,7 @@ pub(crate) fn read(
     db: &Connection,
     number: i64,
     from: u32,
-    mut visit: impl FnMut(Row<'_>) -> Flow,
+    mut visit: impl FnMut(EventRow<'_>) -> ReadOn,
 ) -> Result<(), Error> {
     if unpack(db, number, from, &mut visit)?.is_break() {
         return Ok(());
@@ -89,8 +91,11 @@ pub(crate) fn read(
     )?;
     let mut rows = query.query([key(number, from), key(number, u32::MAX)])?;
     while let Some(row) = rows.next()? {
-        let (digest, body) = (row.get::<_, String>(2)?, row.get::<_, String>(3)?);
-        if visit(Row { revision: row.get(0)?, at: row.get(1)?, digest: &digest, body: &body })?.is_break() {
+        let digest = row.get::<_, String>(2)?;
+        let body = row.get::<_, String>(3)?;
+        if visit(EventRow { revision: row.get(0)?, at: row.get(1)?, digest: &digest, body: &body })?
+            .is_break()
+        {
             break;
         }
     }
@@ -99,8 +104,9 @@ pub(crate) fn read(
 
 /// Compresses the rows before a revision, and gives each block with its key.
 pub(crate) fn pack(db: &Connection, number: i64, before: u32) -> Result<Vec<(i64, Vec<u8>)>, Error> {
-    let (mut blocks, mut lines) = (Vec::new(), Vec::new());
-    read(db, number, 0, |Row { revision, at, digest, body }| {
+    let mut blocks = Vec::new();
+    let mut lines = Vec::new();
+    read(db, number, 0, |EventRow { revision, at, digest, body }| {
         if revision >= before {
             return ENOUGH;
         }

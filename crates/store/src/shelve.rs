@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rusqlite::params;
-use tenon_types::{Fault, SessionId};
+use tenon_types::{Code, Fault, SessionId};
 
 use crate::lock::Ownership;
-use crate::log::{Stored, own, remove};
+use crate::log::{SessionRow, own, remove};
 use crate::rows::{self, GO_ON, key, keys};
 use crate::{SessionInfo, Store, backup, catalog, open, search};
 
@@ -56,9 +56,10 @@ impl Store {
 impl Sweep {
     /// Compresses every event but the last, from which the receipt and the status are read.
     pub async fn archive(&mut self, session: &SessionInfo) -> Result<(), Fault> {
-        let (_ownership, id) = (self.hold(session).await?, session.id.clone());
+        let _ownership = self.hold(session).await?;
+        let id = session.id.clone();
         let packed = self.store.read(move |db, _| {
-            let Stored { number, receipt, .. } = Stored::find(db, &id)?;
+            let SessionRow { number, receipt, .. } = SessionRow::find(db, &id)?;
             Ok((number, receipt.revision, rows::pack(db, number, receipt.revision)?))
         });
         let (number, last, blocks) = packed.await?;
@@ -77,10 +78,11 @@ impl Sweep {
     }
 
     pub async fn restore(&mut self, session: &SessionInfo) -> Result<(), Fault> {
-        let (_ownership, id) = (self.hold(session).await?, session.id.clone());
+        let _ownership = self.hold(session).await?;
+        let id = session.id.clone();
         self.store
             .write(move |db| {
-                let number = Stored::find(db, &id)?.number;
+                let number = SessionRow::find(db, &id)?.number;
                 let _ = rows::unpack(db, number, 0, |row| row.insert(db, number).and(GO_ON))?;
                 db.execute("DELETE FROM archives WHERE key BETWEEN ?1 AND ?2", keys(number))?;
                 Ok(db.execute("UPDATE sessions SET archived = 0 WHERE number = ?1", [number]).map(drop)?)
@@ -95,7 +97,8 @@ impl Sweep {
         session: &SessionInfo,
         first: impl Future<Output = Result<(), Fault>>,
     ) -> Result<(), Fault> {
-        let (_ownership, id) = (self.hold(session).await?, session.id.clone());
+        let _ownership = self.hold(session).await?;
+        let id = session.id.clone();
         first.await?;
         self.deleted.push((self.store.write(move |db| remove(db, &id)).await?, session.id.clone()));
         Ok(())
@@ -104,11 +107,12 @@ impl Sweep {
     /// Keeps every other process from a session, unless one has used it since it was chosen.
     async fn hold(&self, session: &SessionInfo) -> Result<Ownership, Fault> {
         let id = session.id.clone();
-        let ownership = self.store.read(move |db, dir| own(dir, Stored::find(db, &id)?.number, &id)).await?;
+        let ownership =
+            self.store.read(move |db, dir| own(dir, SessionRow::find(db, &id)?.number, &id)).await?;
         match self.store.session(&session.id).await?.updated_at == session.updated_at {
             true => Ok(ownership),
             false => {
-                Err(Fault::new(crate::SESSION_BUSY, format!("Session {} has just been used", session.id)))
+                Err(Fault::new(Code::SESSION_BUSY, format!("Session {} has just been used", session.id)))
             }
         }
     }

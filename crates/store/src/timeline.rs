@@ -9,8 +9,8 @@ use tenon_types::{
 };
 
 use crate::catalog::rfc3339;
-use crate::cursor::Listing;
-use crate::log::Stored;
+use crate::cursor::Pager;
+use crate::log::SessionRow;
 use crate::{Entry, Page, Store};
 
 const SUMMARY_BYTES: usize = 160;
@@ -49,8 +49,8 @@ pub struct Turn {
 
 impl Store {
     pub async fn timeline(&self, id: &SessionId) -> Result<Vec<Moment>, Fault> {
-        let mut narrator = TimelineBuilder::default();
-        let add = move |moments: &mut Vec<_>, entry| moments.push(narrator.moment(&entry));
+        let mut timeline = TimelineBuilder::default();
+        let add = move |moments: &mut Vec<_>, entry| moments.push(timeline.moment(&entry));
         Ok(self.fold_entries(id, add).await?.0)
     }
 
@@ -61,7 +61,8 @@ impl Store {
         limit: u8,
         cursor: Option<String>,
     ) -> Result<(Page<Moment>, Option<Timestamp>), Fault> {
-        let (listing, moments) = (Listing::of(&format!("timeline {id}")), self.timeline(id).await?);
+        let listing = Pager::of(&format!("timeline {id}"));
+        let moments = self.timeline(id).await?;
         let start = moments.first().map(|moment| moment.at);
         let moments = moments.into_iter().map(|it| ((it.at.as_microsecond(), it.revision.into()), it));
         let page = listing.page_after(cursor.as_deref(), limit, moments);
@@ -78,10 +79,10 @@ impl Store {
         let id = id.clone();
         self.read(move |db, _| {
             let mut turns = Vec::new();
-            Stored::find(db, &id)?.replay(db, |entry| add_turn(&mut turns, entry))?;
+            SessionRow::find(db, &id)?.replay(db, |entry| add_turn(&mut turns, entry))?;
             let turns =
                 turns.into_iter().map(|turn| ((turn.started_at.as_microsecond(), turn.number.into()), turn));
-            Listing::of(&format!("history {id}")).page_after(cursor.as_deref(), limit, turns)
+            Pager::of(&format!("history {id}")).page_after(cursor.as_deref(), limit, turns)
         })
         .await
     }
@@ -90,8 +91,8 @@ impl Store {
 fn add_turn(turns: &mut Vec<Turn>, Entry { at, event, .. }: Entry) {
     match (event, turns.last_mut()) {
         (Event::TurnStarted { turn_id, prompt, setup, .. }, last) => {
-            let (number, prompt) =
-                (last.map_or(1, |last| last.number + 1), text::line(&prompt, PROMPT_BYTES));
+            let number = last.map_or(1, |last| last.number + 1);
+            let prompt = text::line(&prompt, PROMPT_BYTES);
             let model = setup.model;
             turns.push(Turn {
                 id: turn_id,
@@ -104,7 +105,8 @@ fn add_turn(turns: &mut Vec<Turn>, Entry { at, event, .. }: Entry) {
             });
         }
         (Event::TurnFinished(result), Some(turn)) => {
-            (turn.duration_ms, turn.result) = (milliseconds(turn.started_at, at), Some(result));
+            turn.duration_ms = milliseconds(turn.started_at, at);
+            turn.result = Some(result);
         }
         _ => {}
     }

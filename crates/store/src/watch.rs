@@ -17,16 +17,13 @@ use tokio::net::unix::pipe;
 
 use crate::error::Error;
 use crate::lock::Ownership;
-use crate::open::private_folder;
 use crate::rows::{self, GO_ON};
 use crate::timeline::TimelineBuilder;
 use crate::{Entry, Moment, Store, catalog, recency};
 
-const FOLDER: &str = layout::WATCHERS;
-
 /// Called after each commit. With no watcher it costs a look at a folder.
 pub(crate) fn wake_watchers(dir: &Path) {
-    for pipe in fs::read_dir(dir.join(FOLDER)).into_iter().flatten().flatten() {
+    for pipe in fs::read_dir(dir.join(layout::WATCHERS)).into_iter().flatten().flatten() {
         match rustix::fs::open(
             pipe.path(),
             OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
@@ -58,11 +55,11 @@ pub struct NewEvent {
 
 pub struct Watcher {
     store: Store,
-    bell: CommitSignal,
-    following: Following,
+    signal: CommitSignal,
+    following: WatchedSessions,
 }
 
-/// Rings after each commit of any process.
+/// Tells of each commit of any process.
 pub struct CommitSignal {
     receiver: pipe::Receiver,
     /// Without a writer, the pipe would read as ended.
@@ -70,7 +67,7 @@ pub struct CommitSignal {
 }
 
 #[derive(Default)]
-struct Following {
+struct WatchedSessions {
     only: Option<SessionId>,
     /// Sessions with a higher recency have been used since the watch began.
     since: i64,
@@ -83,32 +80,34 @@ struct Following {
 impl Store {
     /// Follows one session or all, from now on.
     pub async fn watch(&self, only: Option<SessionId>) -> Result<Watcher, Fault> {
-        let bell = self.bell().await?;
-        let following = self.read(move |db, dir| Following::begin(db, dir, only)).await?;
-        Ok(Watcher { store: self.clone(), bell, following })
+        let signal = self.commit_signal().await?;
+        let following = self.read(move |db, dir| WatchedSessions::begin(db, dir, only)).await?;
+        Ok(Watcher { store: self.clone(), signal, following })
     }
 
-    pub async fn bell(&self) -> Result<CommitSignal, Fault> {
+    pub async fn commit_signal(&self) -> Result<CommitSignal, Fault> {
         self.blocking(listen).await
     }
 }
 
 fn listen(dir: &Path) -> Result<CommitSignal, Error> {
     let name = SessionId::random();
-    private_folder(&dir.join(FOLDER))?;
+    let folder = dir.join(layout::WATCHERS);
+    layout::create_private_folder(&folder)?;
     // It gets its place once it has a reader, or a commit would remove it as one left behind.
-    let (new, pipe) =
-        (Pipe(dir.join(format!("{FOLDER}.{name}"))), Pipe(dir.join(FOLDER).join(name.as_str())));
+    let new = Pipe(folder.with_extension(name.as_str()));
+    let pipe = Pipe(folder.join(name.as_str()));
     rustix::fs::mkfifoat(CWD, &new.0, Mode::RUSR | Mode::WUSR).map_err(std::io::Error::from)?;
     let options = pipe::OpenOptions::new();
-    let (receiver, sender) = (options.open_receiver(&new.0)?, options.open_sender(&new.0)?);
+    let receiver = options.open_receiver(&new.0)?;
+    let sender = options.open_sender(&new.0)?;
     fs::rename(&new.0, &pipe.0)?;
     Ok(CommitSignal { receiver, _pipe: (sender, pipe) })
 }
 
 impl CommitSignal {
     /// Returns at once if there has been a commit since it last did. It can be cancelled.
-    pub async fn rung(&mut self) -> std::io::Result<()> {
+    pub async fn next_commit(&mut self) -> std::io::Result<()> {
         self.receiver.read(&mut [0; 4096]).await.map(drop)
     }
 }
@@ -118,19 +117,19 @@ impl Watcher {
     pub async fn next(&mut self) -> Result<Vec<NewEvent>, Fault> {
         loop {
             let mut following = std::mem::take(&mut self.following);
-            let news;
-            (news, self.following) =
-                self.store.read(move |db, _| Ok((following.news(db)?, following))).await?;
-            if !news.is_empty() {
-                return Ok(news);
+            let new_events;
+            (new_events, self.following) =
+                self.store.read(move |db, _| Ok((following.new_events(db)?, following))).await?;
+            if !new_events.is_empty() {
+                return Ok(new_events);
             }
-            let rung = self.bell.rung().await;
-            rung.map_err(|error| Error::from(error).into_fault(&self.store.dir))?;
+            let waited = self.signal.next_commit().await;
+            waited.map_err(|error| Error::from(error).into_fault(&self.store.dir))?;
         }
     }
 }
 
-impl Following {
+impl WatchedSessions {
     fn begin(db: &Connection, dir: &Path, only: Option<SessionId>) -> Result<Self, Error> {
         let mut select = db.prepare(
             "SELECT number, coalesce((SELECT max(key) & 0xffffffff FROM events \
@@ -139,7 +138,8 @@ impl Following {
         )?;
         let lengths =
             select.query_map([only.as_ref().map(SessionId::as_str)], |row| <(i64, u32)>::try_from(row))?;
-        let (lengths, since) = (lengths.collect::<Result<_, _>>()?, recency::latest(db)?);
+        let lengths = lengths.collect::<Result<_, _>>()?;
+        let since = recency::latest(db)?;
         let mut following = Self { only, since, lengths, sessions: BTreeMap::new() };
         // A session in mid-turn shows nothing in its row until the turn ends.
         Ownership::taken(dir).try_for_each(|number| following.add(db, number))?;
@@ -162,27 +162,27 @@ impl Following {
         Ok(())
     }
 
-    fn news(&mut self, db: &Connection) -> Result<Vec<NewEvent>, Error> {
+    fn new_events(&mut self, db: &Connection) -> Result<Vec<NewEvent>, Error> {
         // Deleting the latest session sets the sequence back.
         self.since = self.since.min(recency::latest(db)?);
         let mut used = db.prepare("SELECT number FROM sessions WHERE recency > ?1")?;
         for number in used.query_map([self.since], |row| row.get(0))? {
             self.add(db, number?)?;
         }
-        let mut news = Vec::new();
-        for (&number, (session, seen, narrator)) in &mut self.sessions {
+        let mut new_events = Vec::new();
+        for (&number, (session, seen, timeline)) in &mut self.sessions {
             rows::read(db, number, *seen + 1, |row| {
                 let event = serde_json::from_str(row.body)?;
                 let entry = Entry { revision: row.revision, at: catalog::time(row.at)?, event };
                 *seen = row.revision;
-                news.push(NewEvent {
+                new_events.push(NewEvent {
                     session: session.clone(),
-                    moment: narrator.moment(&entry),
+                    moment: timeline.moment(&entry),
                     event: entry.event,
                 });
                 GO_ON
             })?;
         }
-        Ok(news)
+        Ok(new_events)
     }
 }

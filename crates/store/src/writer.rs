@@ -6,6 +6,7 @@ use std::thread;
 
 use rusqlite::Connection;
 use tenon_types::failpoint;
+use tenon_types::log::OrWarn;
 use tokio::sync::oneshot;
 
 use crate::error::Error;
@@ -14,15 +15,15 @@ use crate::{open, watch};
 
 /// Runs in a transaction, unless none could begin. It says whether it succeeded, and how to answer its
 /// caller once the commit is decided.
-type Operation = Box<dyn FnOnce(Result<&Connection, Error>) -> (bool, Answer) + Send>;
-type Answer = Box<dyn FnOnce(Result<(), Error>)>;
+type QueuedWrite = Box<dyn FnOnce(Result<&Connection, Error>) -> (bool, AfterCommit) + Send>;
+type AfterCommit = Box<dyn FnOnce(Result<(), Error>)>;
 
 #[derive(Clone)]
-pub(crate) struct Writer(mpsc::Sender<Operation>);
+pub(crate) struct StoreWriter(mpsc::Sender<QueuedWrite>);
 
-impl Writer {
+impl StoreWriter {
     pub async fn start(dir: Arc<Path>) -> Result<Self, Error> {
-        let (jobs, queue) = mpsc::channel::<Operation>();
+        let (jobs, queue) = mpsc::channel::<QueuedWrite>();
         let (opened, outcome) = oneshot::channel();
         thread::Builder::new().name("store".into()).spawn(move || {
             match failpoint::around("store.open", || open::writer(&dir, &FORMAT)) {
@@ -47,7 +48,7 @@ impl Writer {
         change: impl FnOnce(&Connection) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (done, outcome) = oneshot::channel();
-        let job: Operation = Box::new(move |connection| {
+        let job: QueuedWrite = Box::new(move |connection| {
             let value = connection.and_then(change);
             let succeeded = value.is_ok();
             (
@@ -61,7 +62,7 @@ impl Writer {
 }
 
 /// One job's failure undoes only that job, unless SQLite ends the whole transaction over it.
-fn commit_group(connection: &Connection, dir: &Path, jobs: Vec<Operation>) {
+fn commit_group(connection: &Connection, dir: &Path, jobs: Vec<QueuedWrite>) {
     let run = |sql| -> Result<(), Error> { Ok(connection.prepare_cached(sql)?.execute([]).map(drop)?) };
     failpoint::pass("store.commit:before");
     let mut transaction = run("BEGIN IMMEDIATE");
@@ -77,7 +78,7 @@ fn commit_group(connection: &Connection, dir: &Path, jobs: Vec<Operation>) {
     }
     let commit = transaction.and_then(|()| run("COMMIT"));
     if !connection.is_autocommit() {
-        let _ = run("ROLLBACK");
+        run("ROLLBACK").map_err(|error| error.into_fault(dir)).or_warn("roll a transaction back");
     }
     failpoint::pass("store.commit:after");
     // Before the answers, after which the process may end.
@@ -92,7 +93,7 @@ mod tests {
     #[tokio::test]
     async fn a_job_that_fails_takes_no_other_of_its_group_with_it() {
         let dir = tempfile::tempdir().unwrap();
-        let writer = Writer::start(dir.path().into()).await.unwrap();
+        let writer = StoreWriter::start(dir.path().into()).await.unwrap();
         let (release, gate) = mpsc::channel();
         let insert = |keys: &'static [i64]| {
             writer.write(move |db| {

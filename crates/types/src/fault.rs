@@ -48,11 +48,12 @@ impl Code {
     pub const SESSION_BUSY: Self = Self::new("session_busy");
     pub const SESSION_NOT_FOUND: Self = Self::new("session_not_found");
     pub const STEP_LIMIT_EXCEEDED: Self = Self::new("step_limit_exceeded");
+    pub const STORE_NOT_FOUND: Self = Self::new("store_not_found");
     pub const TOKEN_LIMIT_EXCEEDED: Self = Self::new("token_limit_exceeded");
     pub const TURN_NOT_FOUND: Self = Self::new("turn_not_found");
     pub const UNKNOWN_OPERATION: Self = Self::new("unknown_operation");
 
-    /// For the codes that only one place raises and none looks for,.
+    /// For the codes that only one place raises and none looks for.
     pub const fn new(name: &'static str) -> Self {
         Self(Cow::Borrowed(name))
     }

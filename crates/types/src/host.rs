@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,22 +13,13 @@ use crate::{Call, CancellationToken, Digest, Fault, Grant, Grants, Object, TurnI
 /// Runs tools and decides what is allowed.
 ///
 /// A call takes two steps, so that its intent can be recorded between them. Every failure is a
-/// [`ToolResult`] that tells the model how to correct it. Results are masked and capped.
+/// [`ToolResult`] that tells the model how to correct it. Results are masked and capped. The calls of a wave
+/// are all prepared first, and then run at once.
 #[async_trait]
 pub trait Host: Send + Sync {
     /// The tools offered to the model. They may change while a session lives; until they do, it is the
     /// same allocation.
     fn tools(&self) -> Arc<[ToolSpec]>;
-
-    /// Whether the call can have no effect, so that it may run beside others of its kind.
-    fn only_reads(&self, call: &Call) -> bool {
-        self.tools().iter().any(|tool| tool.read_only && tool.name == call.name)
-    }
-
-    /// How many such calls run at once.
-    fn widest_wave(&self) -> usize {
-        8
-    }
 
     /// Validates and decides a call, to any tool or none, and changes nothing. It may wait for the user,
     /// so the future is dropped if the turn is cancelled.
@@ -38,11 +28,6 @@ pub trait Host: Send + Sync {
     /// Carries out a prepared call. On cancellation it stops what it started, and still returns what
     /// really happened. The future is always awaited to its end.
     async fn run(&self, call: &Call, intent: &Intent, cancel: &CancellationToken) -> ToolResult;
-
-    /// Carries out prepared calls that only read, at once, and gives their results in order.
-    async fn run_wave(&self, calls: &[&Call], cancel: &CancellationToken) -> Vec<ToolResult> {
-        join_all(calls.iter().map(|call| self.run(call, &Intent::Read, cancel))).await
-    }
 
     /// Waits until the running command has printed more, and gives that, masked and cut. A host keeps no
     /// such output until it is first asked. The future may be dropped.

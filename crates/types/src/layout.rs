@@ -1,5 +1,10 @@
 //! The names of all that Tenon keeps in its home and its state folder, which are one folder by default.
 
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
 macro_rules! entries {
     ($($(#[$doc:meta])* $name:ident = $text:literal,)*) => {
         $($(#[$doc])* pub const $name: &str = $text;)*
@@ -37,4 +42,9 @@ entries! {
     OPERATOR = "operator",
     REPOSITORIES = "repos",
     WORKSPACES = "work",
+}
+
+/// Makes a folder and those above it, each for the user alone, unless it exists.
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }

@@ -5,11 +5,13 @@
 
 mod approval;
 mod authority;
+pub mod config;
 mod event;
 pub mod failpoint;
 mod fault;
 mod host;
 mod id;
+pub mod json;
 pub mod layout;
 pub mod log;
 mod message;

@@ -19,7 +19,7 @@ pub fn keep_out(secrets: &Arc<Secrets>) {
 
 pub fn mask(text: &mut String) {
     let masks: Vec<_> = lock(&MASKS).iter().filter_map(Weak::upgrade).collect();
-    masks.iter().for_each(|secrets| secrets.mask_in_place(text));
+    masks.iter().for_each(|secrets| secrets.mask_with_escapes(text));
 }
 
 /// For a failure that the caller can do nothing about.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{CancellationToken, Code, Fault, Message, Reply, ToolSpec};
+use crate::{Code, Fault, Message, Reply, ToolSpec};
 
 /// A model as one session sees it.
 #[async_trait]
@@ -19,12 +19,6 @@ pub trait Model: Send + Sync {
         request: ModelRequest<'_>,
         progress: &mut (dyn for<'p> FnMut(ModelProgress<'p>) + Send),
     ) -> Result<Reply, ModelError>;
-
-    /// For a model that can take back the calls of its last reply: the token by which it does so. They are
-    /// then cancelled, and the turn goes on. It is also cancelled if the turn is while they run.
-    fn withdrawal(&self) -> Option<CancellationToken> {
-        None
-    }
 
     /// The size of the window, if the server tells it.
     async fn context_tokens(&mut self) -> Option<u64> {
@@ -112,19 +106,7 @@ pub enum Category {
 
 impl From<ModelError> for Fault {
     fn from(error: ModelError) -> Self {
-        let code = Code::new(match error.category {
-            Category::Availability => "availability",
-            Category::RateLimit => "rate-limit",
-            Category::Transport => "transport",
-            Category::Access => "access",
-            Category::InvalidRequest => "invalid-request",
-            Category::Context => "context",
-            Category::Session => "session",
-            Category::Runtime => "runtime",
-            Category::Conflict => "conflict",
-            Category::Cancelled => "cancelled",
-            Category::Unknown => "unknown",
-        });
-        Self { hint: error.hint, ..Self::new(error.code.unwrap_or(code), error.message) }
+        let category = || serde_json::json!(error.category).as_str().unwrap_or_default().to_owned().into();
+        Self { hint: error.hint, ..Self::new(error.code.unwrap_or_else(category), error.message) }
     }
 }

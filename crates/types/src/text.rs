@@ -46,7 +46,8 @@ pub fn splice(start: &str, end: &str, total: u64, limit: usize, advice: &str) ->
     const REACH: usize = 256;
     let note = |cut: u64| format!("\n[… {cut} of {total} bytes cut here. {advice} …]\n");
     let half = limit.saturating_sub(note(total).len()) / 2;
-    let (start, end) = (head(start, half), tail(end, half));
+    let start = head(start, half);
+    let end = tail(end, half);
     let start =
         start.rsplit_once('\n').filter(|(_, rest)| rest.len() < REACH).map_or(start, |(kept, _)| kept);
     let end = end.split_once('\n').filter(|(rest, _)| rest.len() < REACH).map_or(end, |(_, kept)| kept);
@@ -70,7 +71,8 @@ pub fn escaped(text: &str) -> String {
 /// Whether JSON has over a million values. Parsed, each takes some 70 bytes however short it was.
 pub fn has_too_many_values(json: &[u8]) -> bool {
     const MOST: usize = 1_000_000;
-    let (mut is_quoted, mut is_escaped) = (false, false);
+    let mut is_quoted = false;
+    let mut is_escaped = false;
     let starts_value = |&&byte: &&u8| {
         is_quoted ^= byte == b'"' && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;

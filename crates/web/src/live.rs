@@ -77,7 +77,7 @@ impl PageStream {
 
     /// A Controller that the user has stopped stays so. The next writes to the store as it starts.
     async fn run(&self) -> Result<Infallible> {
-        let mut bell = self.app.store.bell().await?;
+        let mut bell = self.app.store.commit_signal().await?;
         self.app.start_controller(&self.address.route).await?;
         loop {
             let Err(fault) = self.follow(&mut bell).await;
@@ -132,5 +132,5 @@ fn parts(page: &str) -> impl Iterator<Item = &str> {
 }
 
 async fn rung(bell: &mut CommitSignal) -> Result {
-    bell.rung().await.map_err(|error| internal(&error))
+    bell.next_commit().await.map_err(|error| internal(&error))
 }

@@ -11,9 +11,9 @@ use crate::results::{error, to_wire};
 use crate::transcript::{call_to_wire, tool_name};
 
 /// Turns the progress of one session into events, and numbers them.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Events {
-    session: SessionId,
+    session: String,
     turn: Option<TurnId>,
     sequence: u64,
     /// The replies of this turn that had calls.
@@ -28,16 +28,7 @@ pub struct Events {
 
 impl Events {
     pub fn new(session: SessionId) -> Self {
-        Self {
-            session,
-            turn: None,
-            sequence: 0,
-            rounds: 0,
-            round_size: 0,
-            calls: Vec::new(),
-            waiting: VecDeque::new(),
-            begun: HashSet::new(),
-        }
+        Self { session: session.to_string(), ..Self::default() }
     }
 
     pub fn session_started(&self, cwd: &str, model_adapter: &str) -> Value {
@@ -48,7 +39,7 @@ impl Events {
     pub fn translate(&mut self, progress: Progress) -> Vec<Value> {
         let events = match progress {
             Progress::Event(Event::TurnStarted { turn_id, .. }) => {
-                *self = Self { turn: Some(turn_id), ..Self::new(self.session.clone()) };
+                *self = Self { turn: Some(turn_id), session: self.session.clone(), ..Self::default() };
                 vec![("turn_started", json!({}))]
             }
             Progress::Text(text) => vec![("assistant_delta", json!({"delta": {"text": text}}))],
@@ -102,7 +93,8 @@ impl Events {
     fn request(&mut self, slots: &[WavePosition]) -> Vec<(&'static str, Value)> {
         let batch_id =
             format!("{}:tool_batch:{}", self.turn.as_ref().map_or("", TurnId::as_str), self.rounds);
-        (self.rounds, self.round_size) = (self.rounds + 1, slots.len());
+        self.rounds += 1;
+        self.round_size = slots.len();
         let effects = slots.iter().filter(|slot| !slot.read_only).count();
         let calls = std::mem::take(&mut self.calls).into_iter().zip(slots).enumerate();
         let requests = calls.map(|(index, (call, slot))| {

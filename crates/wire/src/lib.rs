@@ -12,7 +12,7 @@ pub mod transcript;
 pub mod values;
 
 pub use events::Events;
-pub use peer::{Inbox, Limits, Message, Peer, Refusal, Responder, SendError};
+pub use peer::{Peer, PeerInbox, Responder, RpcError, RpcMessage, SendError, SendLimits};
 pub use remote::RemoteEngine;
 
 pub const VERSION: &str = "2.0";

@@ -7,13 +7,13 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tenon_types::{Object, text};
 
-use crate::Refusal;
-use crate::values::{Absent, Distinct, Integer, Is, Name, Named, Optional, Positive, Text};
+use crate::RpcError;
+use crate::values::{Absent, Distinct, HasName, Integer, Is, Name, Optional, Positive, Text};
 
 /// Validates what was received.
-pub fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, Refusal> {
+pub fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, RpcError> {
     serde_path_to_error::deserialize(value)
-        .map_err(|error| Refusal::invalid_params(text::line(&error.to_string(), 500)))
+        .map_err(|error| RpcError::invalid_params(text::line(&error.to_string(), 500)))
 }
 
 /// Structs that are read from objects with any further fields. Without a flattened field, serde would
@@ -155,13 +155,13 @@ pub enum TurnFinished {
     Cancelled(TurnStopped),
 }
 
-impl Named for Tool {
+impl HasName for Tool {
     fn name(&self) -> &Name {
         &self.name
     }
 }
 
-impl Named for Call {
+impl HasName for Call {
     fn name(&self) -> &Name {
         &self.tool_call_id
     }

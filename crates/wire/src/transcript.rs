@@ -16,7 +16,8 @@ pub(crate) fn to_entries(messages: &[Message], room: usize) -> Vec<Value> {
     let all: Vec<_> = messages.iter().map(|message| (message, entries(message, &mut calls))).collect();
     let size = |entries: &[Value]| entries.iter().map(|entry| entry.to_string().len() + 1).sum::<usize>();
     let mut excess = all.iter().map(|(_, entries)| size(entries)).sum::<usize>().saturating_sub(room);
-    let (mut kept, mut is_dropping) = (Vec::from_iter((excess > 0).then(|| user(LEFT_OUT))), false);
+    let mut kept = Vec::from_iter((excess > 0).then(|| user(LEFT_OUT)));
+    let mut is_dropping = false;
     for (message, entries) in all {
         // A reply stays or goes with its results.
         if !matches!(message, Message::Result { .. }) {
@@ -48,7 +49,8 @@ fn entries<'a>(message: &'a Message, calls: &mut VecDeque<&'a Call>) -> Vec<Valu
         Message::Result { call_id, tool, result } => {
             let call =
                 calls.pop_front().map(|call| json!({"kind": "tool_call", "tool_call": call_to_wire(call)}));
-            let (name, result) = (tool_name(tool), results::to_wire(result));
+            let name = tool_name(tool);
+            let result = results::to_wire(result);
             let result =
                 json!({"kind": "tool_result", "tool_call_id": call_id, "tool_name": name, "result": result});
             call.into_iter().chain([result]).collect()

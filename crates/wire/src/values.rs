@@ -119,11 +119,11 @@ impl<'de> Deserialize<'de> for Absent {
 schema!([] Absent, |_| false.into());
 
 /// What a list tells its items apart by.
-pub trait Named {
+pub trait HasName {
     fn name(&self) -> &Name;
 }
 
-impl Named for Name {
+impl HasName for Name {
     fn name(&self) -> &Name {
         self
     }
@@ -141,9 +141,10 @@ impl<T> Deref for Distinct<T> {
     }
 }
 
-impl<'de, T: Deserialize<'de> + Named> Deserialize<'de> for Distinct<T> {
+impl<'de, T: Deserialize<'de> + HasName> Deserialize<'de> for Distinct<T> {
     fn deserialize<D: Deserializer<'de>>(given: D) -> Result<Self, D::Error> {
-        let (items, mut seen) = (Vec::<T>::deserialize(given)?, std::collections::HashSet::new());
+        let items = Vec::<T>::deserialize(given)?;
+        let mut seen = std::collections::HashSet::new();
         let are_distinct = items.iter().all(|item| seen.insert(item.name().clone()));
         are_distinct.then_some(Self(items)).ok_or_else(|| D::Error::custom("a name occurs twice in a list"))
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tenon_models::Prices;
 use tenon_types::{Category, Code, Fault, ModelError};
 
@@ -24,40 +25,43 @@ const BUILT_IN: &[(&str, DriverName, &[&str])] = &[
     ("opencode", DriverName::Acp, &["acp"]),
 ];
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct AgentFields {
-    /// What runs it.
-    pub driver: DriverName,
-    /// Its model, in place of the default one. For an outside agent, by the name that it knows.
-    pub model: Option<String>,
-    /// Its program: a path, or a name in `PATH`. For codex and claude, the default is that name.
-    pub command: Option<String>,
-    /// Arguments, before those that the driver adds.
-    #[serde(default)]
-    pub args: Vec<String>,
-    /// Variables to set for it, and so for its commands.
-    #[serde(default)]
-    pub env: BTreeMap<String, String>,
-    /// Variables that it gets from Tenon's environment although they are named like secrets.
-    #[serde(default)]
-    pub keys: Vec<String>,
-    /// Further files and folders that it may read, from the top of the home folder.
-    #[serde(default)]
-    pub settings: Vec<PathBuf>,
-    /// Further files that hold its login, which it may renew, from the top of the home folder.
-    #[serde(default)]
-    pub logins: Vec<PathBuf>,
-    /// What its model costs, if it does not report that itself.
-    pub prices: Option<Prices>,
-    /// How long it may be silent before it counts as hung.
-    pub timeout_ms: Option<NonZeroU64>,
+tenon_types::section! {
+    #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields)]
+    pub struct AgentFields {
+        /// What runs it.
+        pub driver: DriverName as Choice,
+        /// Its model, in place of the default one. For an outside agent, by the name that it knows.
+        pub model: Option<String> as Shown,
+        /// Its program: a path, or a name in `PATH`. For codex and claude, the default is that name.
+        pub command: Option<String> as Shown,
+        /// Arguments, before those that the driver adds.
+        #[serde(default)]
+        pub args: Vec<String> as Counted,
+        /// Variables to set for it, and so for its commands.
+        #[serde(default)]
+        pub env: BTreeMap<String, String> as Secret,
+        /// Variables that it gets from Tenon's environment although they are named like secrets.
+        #[serde(default)]
+        pub keys: Vec<String> as Shown,
+        /// Further files and folders that it may read, from the top of the home folder.
+        #[serde(default)]
+        pub settings: Vec<PathBuf> as Shown,
+        /// Further files that hold its login, which it may renew, from the top of the home folder.
+        #[serde(default)]
+        pub logins: Vec<PathBuf> as Shown,
+        /// What its model costs, if it does not report that itself.
+        pub prices: Option<Prices> as Shown,
+        /// How long it may be silent before it counts as hung.
+        pub timeout_ms: Option<NonZeroU64>,
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DriverName {
     /// Tenon's own agent.
+    #[default]
     Native,
     /// `codex app-server`.
     Codex,
@@ -87,43 +91,32 @@ impl Program {
 }
 
 impl AgentFields {
-    fn of(driver: DriverName) -> Self {
-        let (model, command, args, env, keys, settings, logins, prices, timeout_ms) = Default::default();
-        Self { driver, model, command, args, env, keys, settings, logins, prices, timeout_ms }
-    }
-
     /// The field that is wrong, and why.
-    pub(super) fn check(&self) -> Result<(), (&'static str, &'static str)> {
-        let is_set = [
-            ("command", self.command.is_some()),
-            ("args", !self.args.is_empty()),
-            ("env", !self.env.is_empty()),
-            ("keys", !self.keys.is_empty()),
-            ("settings", !self.settings.is_empty()),
-            ("logins", !self.logins.is_empty()),
-            ("prices", self.prices.is_some()),
-            ("timeoutMs", self.timeout_ms.is_some()),
-        ];
+    pub(super) fn check(&self) -> Result<(), (String, &'static str)> {
+        let given = json!(self);
+        let native = json!(Self { model: self.model.clone(), ..Self::default() });
+        let for_outsiders =
+            given.as_object().into_iter().flatten().find(|(field, value)| native[field] != **value);
         let strays = |paths: &[PathBuf]| paths.iter().any(|path| in_home(path).is_none());
         let is_unfit = |(name, value): (&String, &String)| {
             name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
         };
         match self.driver {
-            DriverName::Native if let Some((field, _)) = is_set.iter().find(|(_, is_set)| *is_set) => {
-                Err((field, "it is for outside agents, and this one is Tenon's own"))
+            DriverName::Native if let Some((field, _)) = for_outsiders => {
+                Err((field.into(), "it is for outside agents, and this one is Tenon's own"))
             }
-            DriverName::Acp if self.command.is_none() => Err(("command", "an ACP agent needs one")),
+            DriverName::Acp if self.command.is_none() => Err(("command".into(), "an ACP agent needs one")),
             _ if self.command.as_ref().is_some_and(|command| command.trim().is_empty()) => {
-                Err(("command", "it is empty"))
+                Err(("command".into(), "it is empty"))
             }
             _ if self.env.iter().any(is_unfit) => {
-                Err(("env", "a name is empty or holds `=`, or an entry holds a NUL"))
+                Err(("env".into(), "a name is empty or holds `=`, or an entry holds a NUL"))
             }
             _ if strays(&self.settings) => {
-                Err(("settings", "give paths inside the home folder, such as .agent/config.json"))
+                Err(("settings".into(), "give paths inside the home folder, such as .agent/config.json"))
             }
             _ if strays(&self.logins) => {
-                Err(("logins", "give paths inside the home folder, such as .agent/auth.json"))
+                Err(("logins".into(), "give paths inside the home folder, such as .agent/auth.json"))
             }
             _ => Ok(()),
         }
@@ -144,7 +137,9 @@ impl Config {
         let mut names: Vec<_> =
             self.fields.agents.iter().flatten().map(|(name, _)| name.to_lowercase()).collect();
         for (name, ..) in BUILT_IN {
-            names.extend((!names.iter().any(|own| own == name)).then(|| (*name).into()));
+            if !names.iter().any(|own| own == name) {
+                names.push((*name).into());
+            }
         }
         names
     }
@@ -156,7 +151,8 @@ impl Config {
             BUILT_IN.iter().find(|(own, ..)| *own == name).map(|&(name, driver, args)| AgentFields {
                 command: Some(name.into()),
                 args: args.iter().map(|&word| word.into()).collect(),
-                ..AgentFields::of(driver)
+                driver,
+                ..AgentFields::default()
             });
         own.map(|(_, fields)| fields.clone()).or(built_in).ok_or_else(|| {
             Fault::new(Code::new("unknown_agent"), format!("There is no agent {name:?}")).hint(format!(

@@ -1,17 +1,17 @@
 //! From model fields and presets to endpoints with their keys.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_engine::{BYTES_PER_TOKEN, Budget, OnEmptyReply, OnToolFailure, Settings};
+use tenon_engine::{BYTES_PER_TOKEN, OnEmptyReply, OnToolFailure, Settings, TurnBudget, WaveRules};
 use tenon_models::{Adapter, Endpoint, ModelOptions, Preset, Providers, is_loopback};
 use tenon_types::{Code, Fault, Grants, Model, Object, Secret, Secrets, Window, text};
 
 use super::address::{Credential, FULL_URL, PlainHttp, parse_url};
 use super::fields::ModelFields;
 use super::gateways::{self, ANTHROPIC_TOKEN, Gateway};
-use super::{Config, MAX_STEPS, MODEL_TIMEOUT_MS, PROVIDER_FIELDS, Source, file, invalid, preset_of};
+use super::{Config, Source, file, invalid, preset_of, provider_fields};
 
 pub const NO_MODEL: Code = Code::new("no_model");
 pub const MISSING_KEY: Code = Code::new("missing_key");
@@ -19,8 +19,8 @@ pub const MISSING_KEY: Code = Code::new("missing_key");
 /// The configured model and its fallbacks, ready to use.
 #[derive(Clone, Debug)]
 pub struct Chain {
-    pub primary: Link,
-    pub fallbacks: Vec<Link>,
+    pub primary: ChainModel,
+    pub fallbacks: Vec<ChainModel>,
     /// `None` leaves it to the server.
     pub window: Option<Window>,
     pub options: ModelOptions,
@@ -30,7 +30,7 @@ pub struct Chain {
 }
 
 #[derive(Clone, Debug)]
-pub struct Link {
+pub struct ChainModel {
     pub endpoint: Endpoint,
     /// As the user wrote it, with its provider.
     pub name: String,
@@ -42,7 +42,7 @@ impl Chain {
     /// The model that needs no server.
     pub fn fake() -> Self {
         Self {
-            primary: Link {
+            primary: ChainModel {
                 endpoint: Endpoint::fake(),
                 name: "fake".into(),
                 credential: Credential::Anonymous,
@@ -60,7 +60,7 @@ impl Chain {
         self.primary.endpoint.adapter == Adapter::Fake
     }
 
-    pub fn links(&self) -> impl Iterator<Item = &Link> {
+    pub fn links(&self) -> impl Iterator<Item = &ChainModel> {
         std::iter::once(&self.primary).chain(&self.fallbacks)
     }
 
@@ -71,7 +71,7 @@ impl Chain {
 
     /// Adds the keys, and what looks like one in a header or a URL.
     pub(crate) fn add_secrets(&self, secrets: &mut Secrets) {
-        for Link { endpoint, credential, .. } in self.links() {
+        for ChainModel { endpoint, credential, .. } in self.links() {
             let name = if let Credential::Variable(name) = credential { name } else { "API_KEY" };
             endpoint.key.iter().for_each(|key| secrets.add_provider_key(name, key));
             let headers = endpoint.headers.iter().map(|(name, value)| (name.into(), value.expose().into()));
@@ -95,16 +95,16 @@ impl Config {
     /// This configuration with another model. `PROVIDER/NAME` picks a preset, which gets no other endpoint's
     /// key or headers. Any other name stays on the present endpoint.
     pub fn with_model(&self, name: &str) -> Result<Self, Fault> {
-        let (mut config, mut name) = (self.clone(), name.trim().to_owned());
+        let mut config = self.clone();
+        let mut name = name.trim().to_owned();
         if name.is_empty() {
             return Err(invalid("The model's name is empty").hint("Write it as PROVIDER/NAME."));
         }
         let present = self.chosen_preset();
         match preset_of(&name).filter(|preset| self.presets().contains_key(preset)) {
             Some(preset) if Some(&preset) == present.as_ref() => {}
-            Some(_) => config
-                .values
-                .retain(|field, _| field != "adapter" && !PROVIDER_FIELDS.contains(&field.as_str())),
+            Some(_) => Arc::make_mut(&mut config.values)
+                .retain(|field, _| field != "adapter" && !provider_fields().any(|name| name == field)),
             None => {
                 name = present
                     .filter(|_| name != "fake")
@@ -116,7 +116,7 @@ impl Config {
     }
 
     pub fn model_timeout(&self) -> Duration {
-        Duration::from_millis(self.fields.model_timeout_ms.map_or(MODEL_TIMEOUT_MS, u64::from))
+        Duration::from_millis(self.fields.model_timeout_ms())
     }
 
     /// A window that only the server knows cannot be judged.
@@ -144,14 +144,15 @@ impl Config {
             window: chain.window,
             output_reserve_bytes: self.fields.output_reserve_bytes,
             checks: Vec::new(),
+            waves: WaveRules::default(),
             on_tool_failure: chain.on_tool_failure,
             on_empty_reply: chain.on_empty_reply,
         }
     }
 
-    fn budget(&self) -> Budget {
-        Budget {
-            steps: self.fields.max_steps.map_or(MAX_STEPS, u32::from),
+    fn budget(&self) -> TurnBudget {
+        TurnBudget {
+            steps: self.fields.max_steps(),
             tokens: self.fields.max_tokens.map(u64::from),
             cost: self.fields.max_cost,
         }
@@ -230,7 +231,7 @@ impl Config {
         Ok(self.connect(ModelFields::default(), name.into(), "", Some(preset.clone()), http)?.endpoint)
     }
 
-    pub(super) fn link(&self, fields: ModelFields, http: PlainHttp) -> Result<Link, Fault> {
+    pub(super) fn link(&self, fields: ModelFields, http: PlainHttp) -> Result<ChainModel, Fault> {
         let name = fields.model.as_deref().map(str::trim).unwrap_or_default().to_owned();
         if fields.adapter == Some(Adapter::Fake) || (fields.adapter.is_none() && name == "fake") {
             return Ok(Chain::fake().primary);
@@ -265,7 +266,7 @@ impl Config {
         model: &str,
         preset: Option<Preset>,
         http: PlainHttp,
-    ) -> Result<Link, Fault> {
+    ) -> Result<ChainModel, Fault> {
         let adapter = fields.adapter.or(preset.as_ref().map(|preset| preset.adapter));
         let address = fields.endpoint.as_ref().or(preset.as_ref().map(|preset| &preset.endpoint));
         let (Some(adapter), Some(address)) = (adapter, address) else {
@@ -285,7 +286,7 @@ impl Config {
             None => fault,
         })?;
         let mut headers = gateway.map(|gateway| gateway.headers(&self.environment)).unwrap_or_default();
-        headers.extend(fields.headers.into_iter().flatten().map(|(name, value)| (name, Secret::new(value))));
+        headers.extend(fields.headers.clone().unwrap_or_default());
         let credential =
             match fields.credential_ref.as_ref().or(preset.as_ref().map(|preset| &preset.credential_ref)) {
                 Some(reference) => Credential::parse(reference)?,
@@ -299,15 +300,15 @@ impl Config {
             key: self.key(&credential)?,
             is_bearer_token: credential == Credential::Variable(ANTHROPIC_TOKEN.into()),
             headers,
-            stream: fields.stream.unwrap_or(true),
+            stream: fields.stream(),
             effort: fields.effort,
             max_output_tokens: fields.max_output_tokens.map(|tokens| tokens.get().into()),
             temperature: fields.temperature,
             prices: fields.prices,
             ..Endpoint::new(adapter, url, model)
         };
-        endpoint.check().map_err(|error| Fault { code: super::INVALID_CONFIGURATION, ..error.into() })?;
-        Ok(Link { endpoint, name, credential, preset })
+        endpoint.check().map_err(|error| Fault { code: Code::INVALID_CONFIGURATION, ..error.into() })?;
+        Ok(ChainModel { endpoint, name, credential, preset })
     }
 
     pub(crate) fn key(&self, credential: &Credential) -> Result<Option<Secret>, Fault> {
@@ -319,7 +320,7 @@ impl Config {
                 format!("Run `export {name}=…`, or name another place with --credential-ref."),
             ),
             Credential::File(path) => (
-                file::read_text(Path::new(path))?,
+                file::read_text(path)?,
                 format!("the file {} is missing or empty", path.display()),
                 "Save the key there, or name another place with --credential-ref.".into(),
             ),

@@ -1,184 +1,186 @@
-//! The fields of the configuration. Their doc comments are the descriptions in its JSON Schema.
+//! The fields of the configuration, each declared once.
+//!
+//! A field's name gives those of its flag and its variable. Its doc comment is its description in the JSON
+//! Schema, and the first line of that its flag's help.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Deserialize;
 use tenon_extensions::mcp::ServerFields;
 use tenon_host::audit::AuditSettings;
 use tenon_host::{Reviewed, ToolName};
 use tenon_models::{Adapter, Effort, Preset, Prices, RateLimit, RetryPolicy};
+use tenon_types::{Secret, section};
 
 use super::agents::AgentFields;
+use super::field::{Field, flag};
+use super::group::*;
+use super::provider::LocalServerFields;
 use super::roles::RoleFields;
 
-use super::LocalServerFields;
+/// Each entry is `name: Type [as Kind] [, default Type = value] => flag`. A default gives a method of that name.
+macro_rules! fields {
+    (of_a_model { $($model:tt)* } further { $($further:tt)* }) => {
+        fields!(@struct ModelFields #[doc = "One model."] { $($model)* });
+        fields!(@struct Fields #[schemars(title = "Tenon configuration")] { $($model)* $($further)* } FIELDS);
 
-/// Defines a struct that has the fields of one model, and further ones.
-macro_rules! with_model_fields {
-    ($(#[$meta:meta])* pub struct $name:ident { $($further:tt)* }) => {
-        #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-        $(#[$meta])*
-        #[serde(rename_all = "camelCase", deny_unknown_fields)]
-        pub struct $name {
-            /// The model's name. With no `adapter`, `PROVIDER/NAME` picks a preset.
-            pub model: Option<String>,
-            /// The API that the endpoint speaks.
-            pub adapter: Option<Adapter>,
-            /// The full URL that requests go to.
-            pub endpoint: Option<String>,
-            /// Where the key is: `env:NAME`, `file:PATH` or `anonymous`.
-            pub credential_ref: Option<String>,
-            /// Further HTTP headers. Their values are never shown.
-            pub headers: Option<BTreeMap<String, String>>,
-            /// Whether replies are streamed.
-            pub stream: Option<bool>,
-            /// How much the model reasons.
-            pub effort: Option<Effort>,
-            /// The longest reply.
-            pub max_output_tokens: Option<NonZeroU32>,
-            /// The sampling temperature.
-            pub temperature: Option<f64>,
-            /// What the model costs.
-            pub prices: Option<Prices>,
-            $($further)*
+        impl Fields {
+            /// The first model of the chain.
+            pub(super) fn primary(&self) -> ModelFields {
+                fields!(@copy self $($model)*)
+            }
         }
+    };
+    (@copy $from:ident $($(#[$meta:meta])* $field:ident: $type:ty $(as $kind:ident)?
+        $(, default $plain:ty = $default:literal)? => $flag:expr;)*) => {
+        ModelFields { $($field: $from.$field.clone()),* }
+    };
+    (@struct $name:ident #[$about:meta] { $(#[doc = $help:literal] $(#[$meta:meta])* $field:ident: $type:ty
+        $(as $kind:ident)? $(, default $plain:ty = $default:literal)? => $flag:expr;)* } $($table:ident)?) => {
+        section! {
+            #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+            #[serde(rename_all = "camelCase", deny_unknown_fields)]
+            #[$about]
+            pub struct $name {
+                $(#[doc = $help] $(#[$meta])* pub $field: Option<$type> $(as $kind)?,)*
+            }
+        }
+
+        impl $name {
+            $($(pub fn $field(&self) -> $plain {
+                self.$field.map_or($default, Into::into)
+            })?)*
+        }
+
+        fields!(@table $($table)? [$($flag.declared(stringify!($field), $help, None$(.or(Some($default.into())))?)),*]);
+    };
+    (@table [$($field:expr),*]) => {};
+    (@table $table:ident [$($field:expr),*]) => {
+        pub static $table: LazyLock<Vec<Field>> = LazyLock::new(|| vec![$($field),*]);
     };
 }
 
-with_model_fields! {
-    /// One model.
-    pub struct ModelFields {}
-}
-
-with_model_fields! {
-    /// Tenon's configuration.
-    #[schemars(title = "Tenon configuration")]
-    pub struct Fields {
+fields! {
+    of_a_model {
+        /// The model: PROVIDER/NAME, such as anthropic/NAME or ollama/NAME.
+        /// With an `adapter`, it is only the name.
+        model: String as Shown => flag(ADDRESS, "NAME").common();
+        /// The endpoint's API: chat-completions, responses, messages or fake.
+        adapter: Adapter as Choice => flag(ADDRESS, "API").common();
+        /// The API's full URL.
+        endpoint: String as Endpoint => flag(ADDRESS, "URL").common().per_provider();
+        /// Where the key is: env:NAME, file:PATH or anonymous.
+        credential_ref: String as Credential => flag(ACCESS, "REF").common().per_provider();
+        /// Further HTTP headers. Their values are never shown.
+        headers: BTreeMap<String, Secret> => flag(ACCESS, "JSON").per_provider();
+        /// Whether replies are streamed.
+        stream: bool, default bool = true => flag(REQUEST, "BOOL");
+        /// How much the model reasons, such as low, medium or high.
+        effort: Effort as Choice => flag(REQUEST, "LEVEL").common();
+        /// The longest reply.
+        max_output_tokens: NonZeroU32 => flag(REQUEST, "N");
+        /// The sampling temperature.
+        temperature: f64 => flag(REQUEST, "NUMBER").only(|it| it >= 0.0, "it cannot be negative");
+        /// Prices per million tokens.
+        prices: Prices as Shown => flag(REQUEST, "JSON").per_provider();
+    }
+    further {
         /// For editors: the path of the file that `tenon config schema` writes.
         #[serde(rename = "$schema")]
-        pub schema: Option<String>,
+        schema: String as Shown => flag(NONE, "");
         /// The format of this file.
         #[schemars(range(min = 1, max = 1))]
-        pub schema_version: Option<u32>,
+        schema_version: u32 => flag(NONE, "").only(|it| it == 1.0, "this Tenon reads version 1");
         /// Further presets, by name.
-        pub providers: Option<BTreeMap<String, Preset>>,
+        providers: BTreeMap<String, Preset> => flag(PRESETS, "JSON");
         /// Models to try, in order, when the first cannot answer.
-        pub fallbacks: Option<Vec<ModelFields>>,
+        fallbacks: Vec<ModelFields> => flag(FALLBACKS, "JSON");
         /// How failed requests are repeated.
-        pub retry: Option<RetryPolicy>,
+        retry: RetryPolicy as Shown => flag(REQUEST, "JSON");
         /// Throttles all requests of a process.
-        pub rate_limit: Option<RateLimit>,
+        rate_limit: RateLimit as Shown => flag(REQUEST, "JSON");
         /// The server that `tenon provider start` starts.
-        pub local_server: Option<LocalServerFields>,
+        local_server: LocalServerFields => flag(LOCAL_SERVER, "JSON");
         /// The time for one request with its retries.
-        pub model_timeout_ms: Option<NonZeroU64>,
+        model_timeout_ms: NonZeroU64, default u64 = 600_000 => flag(TIMEOUT, "MS");
         /// How long a reply that has begun may stand still before it is retried.
-        pub stall_timeout_ms: Option<NonZeroU64>,
-        /// The folder that the agent works in.
-        pub root: Option<PathBuf>,
-        /// Where relative paths and commands start, inside `root`.
-        pub cwd: Option<PathBuf>,
-        /// The folder of the store.
-        pub state_dir: Option<PathBuf>,
-        /// The tools that may be offered, as far as the grants allow.
-        pub tools: Option<Vec<ToolName>>,
-        /// Reviewed commands, which replace `Bash`.
-        pub command: Option<Reviewed>,
+        stall_timeout_ms: NonZeroU64 => flag(REQUEST, "MS");
+        /// The folder that the agent works in, by default the cwd.
+        root: PathBuf => flag(ROOT, "DIR").common();
+        /// Where relative paths and commands start inside the root, by default the current folder.
+        cwd: PathBuf => flag(CWD, "DIR");
+        /// The folder of the store, by default $TENON_HOME.
+        state_dir: PathBuf => flag(STORE, "DIR").common();
+        /// The tools that may be offered, such as read,search.
+        tools: Vec<ToolName> as Choice => flag(TOOLS, "LIST");
+        /// Reviewed commands, which replace Bash.
+        command: Reviewed => flag(TOOLS, "JSON");
         /// What is refused whatever the grants.
-        pub permissions: Option<Permissions>,
-        /// What commands may see.
-        pub sandbox: Option<Sandbox>,
+        permissions: PermissionFields => flag(GUARDS, "JSON");
+        /// What commands may see and use.
+        sandbox: SandboxFields => flag(GUARDS, "JSON");
         /// The log of tool calls and of the decisions on them.
-        pub audit: Option<AuditSettings>,
+        audit: AuditSettings => flag(AUDIT, "JSON");
         /// MCP servers, by name.
-        pub mcp_servers: Option<BTreeMap<String, ServerFields>>,
+        mcp_servers: BTreeMap<String, ServerFields> => flag(MCP, "JSON");
         /// Model calls per turn.
-        pub max_steps: Option<NonZeroU32>,
+        max_steps: NonZeroU32, default u32 = 200 => flag(TURN, "N").common();
         /// Tokens per turn, without cache reads.
-        pub max_tokens: Option<NonZeroU64>,
-        /// Cost per turn. It needs `prices`.
-        pub max_cost: Option<f64>,
+        max_tokens: NonZeroU64 => flag(TURN, "N").common();
+        /// Cost per turn; needs prices.
+        max_cost: f64 => flag(TURN, "AMOUNT").common().only(|it| it > 0.0, "it must be above 0");
         /// The context window in tokens.
-        pub context_tokens: Option<NonZeroU64>,
+        context_tokens: NonZeroU64 => flag(TURN, "N").per_provider();
         /// The context window in bytes, instead.
-        pub context_bytes: Option<NonZeroU64>,
+        context_bytes: NonZeroU64 => flag(TURN, "N").per_provider();
         /// The part of the window that is kept free for the reply.
-        pub output_reserve_bytes: Option<u64>,
+        output_reserve_bytes: u64 => flag(TURN, "N");
         /// Replaces the built-in system prompt.
-        pub system_prompt: Option<String>,
+        system_prompt: String as Shown => flag(TURN, "TEXT");
         /// Adds to the system prompt.
-        pub instructions: Option<String>,
-        /// The agent of a team's roles that name none: native, codex, claude, opencode or one of `agents`.
-        pub default_agent: Option<String>,
+        instructions: String as Shown => flag(TURN, "TEXT");
+        /// The agent of a team's roles that name none.
+        /// It is native, codex, claude, opencode or one of `agents`.
+        default_agent: String as Shown => flag(TEAM, "NAME");
         /// The agents that a team's roles can name.
-        pub agents: Option<BTreeMap<String, AgentFields>>,
+        agents: BTreeMap<String, AgentFields> => flag(ROLES, "JSON");
         /// A team's roles: leader, worker, reviewer, and further kinds of Worker.
-        pub roles: Option<BTreeMap<String, RoleFields>>,
+        roles: BTreeMap<String, RoleFields> => flag(ROLES, "JSON");
         /// Workers that run at once; the rest queue.
-        pub max_parallel: Option<NonZeroU32>,
+        max_parallel: NonZeroU32, default u32 = 8 => flag(TEAM, "N");
     }
 }
 
-/// The fields that belong to one provider, and must not be sent to or assumed of another.
-pub const PROVIDER_FIELDS: &[&str] =
-    &["endpoint", "credentialRef", "headers", "prices", "contextTokens", "contextBytes"];
-
-pub(crate) const MAX_STEPS: u32 = 200;
-pub(crate) const MODEL_TIMEOUT_MS: u64 = 600_000;
-
-/// The defaults that depend on no other field.
-pub(super) fn defaults() -> [(&'static str, Value); 3] {
-    [("stream", json!(true)), ("maxSteps", json!(MAX_STEPS)), ("modelTimeoutMs", json!(MODEL_TIMEOUT_MS))]
+/// The names of the fields that belong to one provider.
+pub fn provider_fields() -> impl Iterator<Item = &'static str> {
+    FIELDS.iter().filter(|field| field.is_per_provider).map(|field| field.name.as_str())
 }
 
-impl Fields {
-    /// The first model of the chain.
-    pub(super) fn primary(&self) -> ModelFields {
-        ModelFields {
-            model: self.model.clone(),
-            adapter: self.adapter,
-            endpoint: self.endpoint.clone(),
-            credential_ref: self.credential_ref.clone(),
-            headers: self.headers.clone(),
-            stream: self.stream,
-            effort: self.effort,
-            max_output_tokens: self.max_output_tokens,
-            temperature: self.temperature,
-            prices: self.prices,
-        }
+section! {
+    #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields, default)]
+    pub struct PermissionFields {
+        /// Path globs, as in a `.gitignore`, and starts of commands. Each entry is tried as both.
+        pub deny: Vec<String> as Shown,
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Permissions {
-    /// Path globs, as in a `.gitignore`, and starts of commands. Each entry is tried as both.
-    pub deny: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Sandbox {
-    /// The processes and threads that one sandbox's commands may have together.
-    #[serde(rename = "maxProcesses", skip_serializing_if = "Option::is_none")]
-    pub max_processes: Option<NonZeroU64>,
-    /// The memory that they may use together.
-    #[serde(rename = "maxMemoryMiB", skip_serializing_if = "Option::is_none")]
-    pub max_memory_mib: Option<NonZeroU64>,
-    /// Further files and folders that commands may read.
-    pub read: Vec<PathBuf>,
-    /// The names of variables that commands get although they hold secrets.
-    pub env: Vec<String>,
-}
-
-impl Sandbox {
-    pub(crate) fn limits(&self) -> tenon_sandbox::Limits {
-        let [processes, memory_mib] =
-            [self.max_processes, self.max_memory_mib].map(|most| most.map(u64::from));
-        tenon_sandbox::Limits { processes, memory_mib }
+section! {
+    #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+    pub struct SandboxFields {
+        /// The processes and threads that one sandbox's commands may have together.
+        pub max_processes: Option<NonZeroU64>,
+        /// The memory that they may use together.
+        #[serde(rename = "maxMemoryMiB")]
+        pub max_memory_mib: Option<NonZeroU64>,
+        /// Further files and folders that commands may read.
+        pub read: Vec<PathBuf>,
+        /// The names of variables that commands get although they hold secrets.
+        pub env: Vec<String> as Shown,
     }
 }

@@ -1,9 +1,9 @@
 //! Reading and editing the configuration file.
 
 use std::collections::HashSet;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use jsonc_parser::common::Ranged;
@@ -12,9 +12,9 @@ use jsonc_parser::errors::ParseError;
 use jsonc_parser::{CollectOptions, ParseOptions, ast, parse_to_ast};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tenon_types::{Fault, Object};
+use tenon_types::{Fault, Object, layout};
 
-use super::validate::{self, Kind, Problem};
+use super::validate::{self, Problem, ProblemKind};
 use super::{invalid, preset_of};
 
 const LIMIT: u64 = 64 * 1024;
@@ -62,14 +62,14 @@ pub(crate) fn read_up_to(path: &Path, limit: u64) -> Result<Option<String>, Faul
 
 /// The values in the text of a configuration file, checked.
 pub(super) fn parse(path: &Path, text: &str) -> Result<Object, Fault> {
-    let check = |mut values| validate::check(&mut values).map(|_| values);
+    let check = |values: Object| validate::check(values.clone()).map(|_| values);
     parse_with(path, text, r#"For example: {"model": "PROVIDER/NAME"}"#, check, Problem::at)
 }
 
 /// The text of another file with the same syntax. `example` is the hint for what has no better one.
 pub(crate) fn parse_as<T: DeserializeOwned>(path: &Path, text: &str, example: &str) -> Result<T, Fault> {
     let explain = |problem: Problem, place: &str| problem.in_other_file(place, example);
-    parse_with(path, text, example, |values| validate::deserialize(&values), explain)
+    parse_with(path, text, example, |values| validate::deserialize(&values.into()), explain)
 }
 
 /// Any value in the same syntax. The error is the number of the line that is wrong.
@@ -99,11 +99,7 @@ fn parse_with<T>(
     }
     let Value::Object(values) = tree.clone().into() else {
         let lists_servers = Value::from(tree)[0].get("id").is_some();
-        let hint = if lists_servers {
-            "`tenon mcp add --from FILE` imports a list of MCP servers."
-        } else {
-            example
-        };
+        let hint = if lists_servers { validate::IMPORT_HINT } else { example };
         return Err(invalid(format!("{} must hold one JSON object", path.display())).hint(hint));
     };
     check(values).map_err(|problem| {
@@ -182,7 +178,7 @@ pub fn edited(path: &Path, edits: &[Edit<'_>]) -> Result<String, Fault> {
             && let Some(property) = parent.get(name)
         {
             property.remove();
-        } else if let Err(problem @ Problem { kind: Kind::Unknown { .. }, .. }) =
+        } else if let Err(problem @ Problem { kind: ProblemKind::Unknown { .. }, .. }) =
             validate::from_text(&names, "null", &Object::new())
         {
             return Err(problem.at("Not saved"));
@@ -246,13 +242,14 @@ pub fn save(path: &Path, text: &str) -> Result<(), Fault> {
     let write = || -> io::Result<()> {
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let folder = path.parent().unwrap_or(Path::new("."));
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        layout::create_private_folder(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         let old = fs::metadata(&path).ok();
         if old.as_ref().is_some_and(|old| !old.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
         }
-        file.write_all(&encode_like(&fs::read(&path).unwrap_or_default(), text))?;
+        let old_bytes = if old.is_some() { fs::read(&path)? } else { Vec::new() };
+        file.write_all(&encode_like(&old_bytes, text))?;
         if let Some(old) = old {
             // Only root can give a file away, and only root needs to.
             let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));

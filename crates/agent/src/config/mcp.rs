@@ -6,13 +6,11 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenon_extensions::mcp::{Definition, Origin, ServerEnvironment, ServerFields, Servers};
+use tenon_extensions::mcp::{McpDefinition, McpOrigin, ServerEnvironment, ServerFields, Servers};
 use tenon_types::{Digest, Fault, Place, Secrets, layout, text};
 
-use super::{Config, Credential, Source, file, invalid, validate};
+use super::{Config, Source, file, invalid, validate};
 
-/// In Tenon's home: logins, trust and the servers' working folders.
-pub(crate) const FOLDER: &str = layout::MCP;
 const PROJECT_FILE: &str = ".mcp.json";
 const EXAMPLE: &str = r#"For example: {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}"#;
 
@@ -56,7 +54,7 @@ impl ProjectServers {
 impl Config {
     fn trust_record(&self, place: &Place) -> PathBuf {
         let root = Digest::of(place.root.as_os_str().as_encoded_bytes());
-        self.home.join(FOLDER).join("trust").join(root.as_str())
+        self.home.join(layout::MCP).join("trust").join(root.as_str())
     }
 
     /// Withdraws the trust in the project's servers, and says whether there was any.
@@ -75,21 +73,22 @@ impl Config {
         let Some(text) = path.is_file().then(|| file::read_text(&path)).transpose()?.flatten() else {
             return Ok(None);
         };
-        let (known, mut servers, mut flaws) = (json!(ServerFields::default()), BTreeMap::new(), Vec::new());
+        let known = json!(ServerFields::default());
+        let mut servers = BTreeMap::new();
+        let mut flaws = Vec::new();
         for (name, entry) in file::parse_as::<ProjectFile>(&path, &text, EXAMPLE)?.mcp_servers {
             let place = format!("server {name:?}");
             let Value::Object(mut entry) = entry else {
                 flaws.push(format!("{place}: it is not an object"));
                 continue;
             };
-            validate::lower_case_names(&mut entry);
             ServerFields::tidy(&mut entry);
             entry.retain(|field, _| known.get(field).is_some());
             if let Some(Value::Object(oauth)) = entry.get_mut("oauth") {
                 let known = json!(tenon_extensions::mcp::OAuthFields::default());
                 oauth.retain(|field, _| known.get(field).is_some());
             }
-            match validate::deserialize(&entry) {
+            match validate::deserialize(&entry.into()) {
                 Ok(fields) => drop(servers.insert(name, fields)),
                 Err(problem) => flaws.push(problem.in_other_file(&place, EXAMPLE).message),
             }
@@ -131,30 +130,27 @@ impl Config {
         // Later ones replace earlier ones, so a project cannot take the name of a server of the user's.
         let mut definitions = BTreeMap::new();
         for (servers, origin, base) in [
-            (project, Origin::Project, &*place.root),
-            (self.fields.mcp_servers.clone().unwrap_or_default(), Origin::User, base),
-            (self.further_servers.clone(), Origin::Caller, &place.cwd),
+            (project, McpOrigin::Project, &*place.root),
+            (self.fields.mcp_servers.clone().unwrap_or_default(), McpOrigin::User, base),
+            (self.further_servers.clone(), McpOrigin::Caller, &place.cwd),
         ] {
             for (name, fields) in servers {
-                definitions.insert(name.clone(), Definition { name, fields, origin, base: base.into() });
+                definitions.insert(name.clone(), McpDefinition { name, fields, origin, base: base.into() });
             }
         }
-        let keys = self.credentials();
-        let is_private = |(name, value): &(&str, &str)| {
-            name.starts_with("TENON_") && *name != "TENON_HOME"
-                || Secrets::is_secret_name(name)
-                || keys.contains(&Credential::Variable((*name).into()))
-                || secrets.holds_provider_key(value)
-        };
-        let inherited = self.environment.texts().filter(|variable| !is_private(variable));
+        let is_withheld = self.is_withheld(secrets);
+        let inherited = self
+            .environment
+            .texts()
+            .filter(|(name, value)| *name == "TENON_HOME" || !is_withheld(name, value));
         let around = ServerEnvironment {
             root: place.root.clone(),
-            folder: self.home.join(FOLDER),
+            folder: self.home.join(layout::MCP),
             helper: self.helper.clone(),
             variables: self.environment.variables.clone(),
             inherited: inherited.map(|(name, value)| (name.into(), value.into())).collect(),
             secrets: Arc::clone(secrets),
-            web: tenon_models::Web::default(),
+            web: tenon_models::HttpClients::default(),
         };
         Servers::new(definitions.into_values().collect(), around, notices)
     }

@@ -5,10 +5,12 @@
 mod address;
 mod agents;
 mod endpoints;
+mod field;
 mod fields;
 pub mod file;
 mod gateways;
-pub(crate) mod mcp;
+pub mod group;
+mod mcp;
 mod place;
 mod provider;
 mod report;
@@ -22,25 +24,24 @@ use std::sync::{Arc, OnceLock};
 
 pub use address::{Credential, PlainHttp};
 pub use agents::{AgentFields, DriverName, NATIVE, Program, in_home};
-pub use endpoints::{Chain, Link, MISSING_KEY, NO_MODEL};
-pub use fields::{Fields, PROVIDER_FIELDS};
-pub(crate) use fields::{MAX_STEPS, MODEL_TIMEOUT_MS};
+pub use endpoints::{Chain, ChainModel, MISSING_KEY, NO_MODEL};
+pub use field::Field;
+pub use fields::{FIELDS, Fields, provider_fields};
 pub use mcp::ProjectServers;
 pub(crate) use place::folder;
 pub use provider::{KeyStatus, LocalServerFields, PresetStatus};
-pub use report::Report;
+pub use report::ShownConfig;
 pub use roles::{Access, Casting, OPERATOR, Role, RoleFields};
 use serde::Serialize;
 use serde_json::Value;
 use tenon_extensions::mcp::ServerFields;
 use tenon_models::Providers;
+use tenon_types::config::{FieldKind, FieldType};
 use tenon_types::{Code, Fault, Object, layout};
-use validate::{Kind, Problem};
-
-pub const INVALID_CONFIGURATION: Code = Code::INVALID_CONFIGURATION;
+use validate::{Problem, ProblemKind};
 
 pub(crate) fn invalid(message: impl Into<String>) -> Fault {
-    Fault::new(INVALID_CONFIGURATION, message)
+    Fault::new(Code::INVALID_CONFIGURATION, message)
 }
 
 /// For `--pass-env` and `sandbox.env`. The error never repeats the text, which may be the secret itself.
@@ -130,8 +131,8 @@ pub struct Flag {
 impl Flag {
     /// Its text with absolute paths, so that it means the same in a file.
     pub fn saved_text(&self, environment: &Environment) -> Result<String, Fault> {
-        let mut values = Object::from_iter([self.entry()?]);
-        absolute_paths(&mut values, &|path| environment.resolve(&environment.current_dir, path));
+        let mut values = Value::from_iter([self.entry()?]);
+        absolute_paths(&mut values, environment, &environment.current_dir);
         let value = &values[self.field];
         Ok(value.as_str().map_or_else(|| value.to_string(), String::from))
     }
@@ -142,11 +143,11 @@ impl Flag {
     }
 }
 
-/// Checked values, with absolute paths.
+/// Checked values, with absolute paths. A copy shares them.
 #[derive(Clone)]
 pub struct Config {
-    pub fields: Fields,
-    pub environment: Environment,
+    pub fields: Arc<Fields>,
+    pub environment: Arc<Environment>,
     /// It need not exist.
     pub file: PathBuf,
     pub home: PathBuf,
@@ -163,7 +164,7 @@ pub struct Config {
     pub further_servers: BTreeMap<String, ServerFields>,
     /// Variables that a caller passes on to commands, besides those of `sandbox.env`.
     pub passed_env: Vec<String>,
-    values: BTreeMap<String, (Value, Source)>,
+    values: Arc<BTreeMap<String, (Value, Source)>>,
     /// Each `credentialRef` that a stronger source replaced. Its key is still a secret.
     shadowed_keys: Vec<String>,
     /// Made on first use, and shared with every copy.
@@ -198,21 +199,20 @@ impl Config {
             (from_flags.collect::<Result<_, Fault>>()?, Source::Flag, here),
         ];
         let home = environment.tenon_home()?;
-        let (fields, hidden, values, shadowed_keys, providers) = Default::default();
         let mut config = Self {
-            fields,
-            environment,
+            fields: Arc::default(),
+            environment: environment.into(),
             file: path,
             home,
             helper: tenon_sandbox::default_helper(),
             lifetime_lock: None,
-            hidden,
+            hidden: Vec::new(),
             has_extensions: true,
             further_servers: BTreeMap::new(),
             passed_env: Vec::new(),
-            values,
-            shadowed_keys,
-            providers,
+            values: Arc::default(),
+            shadowed_keys: Vec::new(),
+            providers: Arc::default(),
         };
         for (values, source, base) in layers {
             config.overlay(values, source, &base)?;
@@ -226,23 +226,29 @@ impl Config {
         if values.is_empty() {
             return Ok(());
         }
-        validate::lower_case_names(&mut values);
-        absolute_paths(&mut values, &|path| self.environment.resolve(base, path));
+        let mut values = Value::from(values);
+        validate::tidy(&mut values);
+        absolute_paths(&mut values, &self.environment, base);
         self.shadowed_keys.extend(self.fields.credential_ref.clone());
+        let all = Arc::make_mut(&mut self.values);
         // A key or an address that was meant for one provider must not be used with another.
         if let (None, Some(old), Some(new)) = (self.fields.adapter, &self.fields.model, values.get("model"))
             && preset_of(old) != new.as_str().and_then(preset_of)
         {
-            self.values.retain(|field, _| !PROVIDER_FIELDS.contains(&field.as_str()));
+            all.retain(|field, _| !provider_fields().any(|name| name == field));
         }
-        if values.contains_key("contextTokens") || values.contains_key("contextBytes") {
-            self.values.retain(|field, _| field != "contextTokens" && field != "contextBytes");
+        if values.get("contextTokens").or(values.get("contextBytes")).is_some() {
+            all.retain(|field, _| field != "contextTokens" && field != "contextBytes");
         }
-        self.values.extend(values.into_iter().map(|(field, value)| (field, (value, source))));
-        let mut merged =
-            self.values.iter().map(|(field, (value, _))| (field.clone(), value.clone())).collect();
-        self.fields = validate::check(&mut merged).map_err(|problem| problem.at("The configuration"))?;
+        let given = values.as_object_mut().into_iter().flatten();
+        all.extend(given.map(|(field, value)| (field.clone(), (value.take(), source))));
+        let merged = all.iter().map(|(field, (value, _))| (field.clone(), value.clone())).collect();
+        self.fields = validate::check(merged).map_err(|problem| problem.at("The configuration"))?.into();
         Ok(())
+    }
+
+    pub fn fields_mut(&mut self) -> &mut Fields {
+        Arc::make_mut(&mut self.fields)
     }
 
     fn source(&self, field: &str) -> Option<Source> {
@@ -273,19 +279,16 @@ fn from_variables(environment: &Environment) -> Result<Object, Fault> {
     }
     for (name, text) in environment.texts() {
         let Some(words) = name.strip_prefix("TENON_").filter(|words| *words != "HOME") else { continue };
-        let mut field = String::new();
-        for word in words.split('_') {
-            let capital = if field.is_empty() { 0 } else { word.ceil_char_boundary(1) };
-            field = field + &word[..capital] + &word[capital..].to_lowercase();
-        }
+        let field = field::camel_case(words);
         match validate::from_text(&[&field], text, &Object::new()) {
             Ok(value) => drop(values.insert(field, value)),
-            Err(Problem { kind: Kind::Unknown { nearest }, path }) if path.len() == 1 => {
-                if let Some(meant) = nearest.filter(|meant| is_slip(&field, meant)) {
-                    let parted =
-                        meant.chars().flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain([c]));
-                    return Err(invalid(format!("The variable {name} names no field"))
-                        .hint(format!("Did you mean TENON_{}?", parted.collect::<String>().to_uppercase())));
+            Err(Problem { kind: ProblemKind::Unknown { nearest }, path }) if path.len() == 1 => {
+                let meant = FIELDS.iter().find(|known| nearest.as_ref() == Some(&known.name));
+                if let Some(meant) = meant.filter(|meant| is_slip(&field, &meant.name)) {
+                    return Err(invalid(format!("The variable {name} names no field")).hint(format!(
+                        "Did you mean TENON_{}?",
+                        meant.flag.replace('-', "_").to_uppercase()
+                    )));
                 }
             }
             Err(problem) => return Err(problem.at(name)),
@@ -300,30 +303,15 @@ fn is_slip(given: &str, meant: &str) -> bool {
     strsim::osa_distance(&given.to_lowercase(), &meant.to_lowercase()) <= allowed
 }
 
-fn absolute_paths(values: &mut Object, resolve: &dyn Fn(&str) -> PathBuf) {
-    for (field, value) in values {
-        let members: Vec<&mut Value> = match (field.as_str(), value) {
-            ("read" | "fallbacks", Value::Array(items)) => items.iter_mut().collect(),
-            ("audit", Value::Object(section)) => section.get_mut("file").into_iter().collect(),
-            ("providers", Value::Object(presets)) => presets.values_mut().collect(),
-            ("root" | "cwd" | "stateDir" | "credentialRef" | "sandbox", value) => vec![value],
-            _ => continue,
-        };
-        for member in members {
-            match member {
-                Value::Object(section) => absolute_paths(section, resolve),
-                Value::String(text) if field != "credentialRef" => {
-                    *text = resolve(text).display().to_string()
-                }
-                Value::String(text) => {
-                    if let Some((kind, path)) = text.split_once(':')
-                        && kind.trim().eq_ignore_ascii_case("file")
-                    {
-                        *text = format!("file:{}", resolve(path.trim()).display());
-                    }
-                }
-                _ => {}
-            }
+fn absolute_paths(values: &mut Value, environment: &Environment, base: &Path) {
+    for (_, kind, value) in Fields::values(Vec::new(), values) {
+        let Value::String(text) = value else { continue };
+        if kind == FieldKind::Path {
+            *text = environment.resolve(base, text).display().to_string();
+        } else if kind == FieldKind::Credential
+            && let Ok(Credential::File(path)) = Credential::parse(text)
+        {
+            *text = Credential::File(environment.resolve(base, &path.to_string_lossy())).reference();
         }
     }
 }

@@ -1,7 +1,6 @@
 //! What the configuration says of providers and the local server, with or without a chosen model.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,25 +13,27 @@ use tenon_sandbox::{Service, ServiceSpec};
 use tenon_types::{Digest, Fault, Secrets, layout, text};
 use url::Url;
 
-use super::{Config, Credential, PlainHttp, Source, file, invalid};
+use super::{Config, Credential, PlainHttp, Source, file, invalid, preset_of};
 use crate::LocalServer;
 
 const OLLAMA: &str = "ollama";
 const START_TIMEOUT_MS: u64 = 120_000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct LocalServerFields {
-    /// The program, which must stay in the foreground. The default is `ollama`.
-    pub command: Option<String>,
-    /// Its arguments. For Ollama the default is `serve`.
-    pub args: Option<Vec<String>>,
-    /// Further variables of its environment. Their values are never shown.
-    pub env: BTreeMap<String, String>,
-    /// A URL on this machine that answers once it is ready. For Ollama the default is the preset's.
-    pub url: Option<String>,
-    /// How long it may take to answer. The default is 120,000.
-    pub start_timeout_ms: Option<NonZeroU64>,
+tenon_types::section! {
+    #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+    pub struct LocalServerFields {
+        /// The program, which must stay in the foreground. The default is `ollama`.
+        pub command: Option<String> as Shown,
+        /// Its arguments. For Ollama the default is `serve`.
+        pub args: Option<Vec<String>> as Counted,
+        /// Further variables of its environment. Their values are never shown.
+        pub env: BTreeMap<String, String> as NamesOnly,
+        /// A URL on this machine that answers once it is ready. For Ollama the default is the preset's.
+        pub url: Option<String> as Url,
+        /// How long it may take to answer. The default is 120,000.
+        pub start_timeout_ms: Option<NonZeroU64>,
+    }
 }
 
 /// A preset, and whether it can be used.
@@ -89,7 +90,8 @@ impl Config {
         preset: Option<&str>,
         http: PlainHttp,
     ) -> Result<Option<(Option<String>, Endpoint)>, Fault> {
-        let (mut fields, configured) = (self.fields.primary(), self.chosen_preset());
+        let mut fields = self.fields.primary();
+        let configured = self.chosen_preset();
         if let Some(name) = preset.map(|name| name.trim().to_lowercase())
             && Some(&name) != configured.as_ref()
         {
@@ -112,8 +114,7 @@ impl Config {
     }
 
     pub(super) fn chosen_preset(&self) -> Option<String> {
-        let (provider, _) = self.fields.model.as_ref()?.split_once('/')?;
-        self.fields.adapter.is_none().then(|| provider.trim().to_lowercase())
+        preset_of(self.fields.model.as_ref()?).filter(|_| self.fields.adapter.is_none())
     }
 
     /// Every secret that the configuration names, used or not, and those of the environment.
@@ -150,16 +151,15 @@ impl Config {
         let arguments =
             fields.args.clone().unwrap_or_else(|| Vec::from_iter(is_ollama.then(|| "serve".into())));
         let secrets = self.all_secrets();
+        let is_withheld = self.is_withheld(&secrets);
+        let mut env = self.environment.variables.clone();
+        env.retain(move |(name, value)| !is_withheld(&name.to_string_lossy(), &value.to_string_lossy()));
+        env.extend(own);
         Ok(LocalServer {
             settings: Digest::of(
                 serde_json::json!([command, arguments, fields.env, url.as_str()]).to_string(),
             ),
-            launch: ServiceSpec {
-                program,
-                arguments,
-                cwd: cwd.into(),
-                env: self.variables_without_keys(&secrets).chain(own).collect(),
-            },
+            spec: ServiceSpec { program, arguments, cwd: cwd.into(), env },
             api: LocalApi::new(self.providers(), url),
             service: Service::new(folder),
             start_timeout: Duration::from_millis(fields.start_timeout_ms.map_or(START_TIMEOUT_MS, u64::from)),
@@ -192,15 +192,15 @@ impl Config {
         }
     }
 
-    fn variables_without_keys(&self, secrets: &Secrets) -> impl Iterator<Item = (OsString, OsString)> {
+    /// Tells by its name and value a variable that no server's process inherits.
+    pub(super) fn is_withheld(&self, secrets: &Secrets) -> impl Fn(&str, &str) -> bool {
         let credentials = self.credentials();
-        self.environment.variables.clone().into_iter().filter(move |(name, value)| {
-            let name = name.to_string_lossy();
-            !(name.starts_with("TENON_")
-                || Secrets::is_secret_name(&name)
+        move |name, value| {
+            name.starts_with("TENON_")
+                || Secrets::is_secret_name(name)
                 || credentials.contains(&Credential::Variable(name.into()))
-                || secrets.holds_provider_key(&value.to_string_lossy()))
-        })
+                || secrets.holds_provider_key(value)
+        }
     }
 
     /// Each `model` in any section, also those of the file that a flag or a variable replaces.

@@ -5,23 +5,24 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tenon_models::Adapter;
-use tenon_types::{Object, Place, Secrets, Window};
+use tenon_types::config::{FieldKind, FieldType};
+use tenon_types::{Object, Place, Window};
 use url::Url;
 
-use super::{Chain, Config, Credential, Source, fields};
+use super::{Chain, Config, Credential, FIELDS, Fields, Source};
 
 const HIDDEN: &str = "[hidden]";
 
 /// It holds no key, value of a header or variable, reviewed command or argument of a server.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Report {
+pub struct ShownConfig {
     pub configuration: Object,
     pub sources: BTreeMap<String, Source>,
 }
 
 impl Config {
-    pub fn report(&self, chain: &Chain, place: &Place) -> Report {
-        let mut values = self.values.clone();
+    pub fn report(&self, chain: &Chain, place: &Place) -> ShownConfig {
+        let mut values = BTreeMap::clone(&self.values);
         let mut derive = |field: &str, value: Value, source| {
             let source = values.get(field).map_or(source, |(_, source)| *source);
             values.insert(field.into(), (value, source));
@@ -42,64 +43,44 @@ impl Config {
         derive("cwd", json!(place.cwd), Source::Default);
         derive("stateDir", json!(self.state_dir().to_string_lossy()), Source::Default);
         derive("retry", json!(chain.options.retry), Source::Default);
-        if let Some(command) = &self.fields.command {
-            let mut shown = json!(command);
-            shown["specs"] = command.specs.len().into();
-            shown["env"] = command.env.keys().cloned().collect();
-            derive("command", shown, Source::File);
-        }
-        if let Some(server) = &self.fields.local_server {
-            let mut shown = json!(server);
-            shown["args"] = json!(server.args.as_ref().map(Vec::len));
-            shown["env"] = server.env.keys().cloned().collect();
-            derive("localServer", shown, Source::File);
-        }
-        for section in ["mcpServers", "agents"] {
-            let programs = values.get_mut(section).and_then(|(programs, _)| programs.as_object_mut());
-            for args in programs.into_iter().flatten().filter_map(|(_, program)| program.get_mut("args")) {
-                *args = json!(args.as_array().map(Vec::len));
+        self.fields.command.iter().for_each(|command| derive("command", json!(command), Source::File));
+        self.fields.local_server.iter().for_each(|server| derive("localServer", json!(server), Source::File));
+        for field in FIELDS.iter() {
+            if let Some(default) = field.default.clone() {
+                values.entry(field.name.clone()).or_insert((default, Source::Default));
             }
         }
-        for (field, value) in fields::defaults() {
-            values.entry(field.into()).or_insert((value, Source::Default));
-        }
-        let mut report = Report::default();
+        let mut report = ShownConfig::default();
         for (field, (value, source)) in values {
-            report.sources.insert(field.clone(), source);
-            report.configuration.insert(field, value);
+            let mut alone = json!({&field: value});
+            Fields::values(Vec::new(), &mut alone).into_iter().for_each(|(_, kind, value)| hide(kind, value));
+            report.configuration.insert(field.clone(), alone[&field].take());
+            report.sources.insert(field, source);
         }
-        hide(&mut report.configuration);
         self.secrets(Some(chain)).mask_object(&mut report.configuration);
         report
     }
 }
 
-fn hide(section: &mut Object) {
-    for (field, value) in section {
-        match (field.as_str(), value) {
-            ("headers" | "env", Value::Object(values)) => {
-                values.values_mut().for_each(|value| *value = HIDDEN.into())
-            }
-            ("endpoint" | "url", Value::String(url)) => {
-                if let Some((address, _)) = url.split_once('?') {
-                    *url = format!("{address}?{HIDDEN}");
-                }
-                if url.contains('@')
-                    && Url::parse(url).ok().is_none_or(|url| !url.has_host() || url.authority().contains('@'))
-                {
-                    *url = HIDDEN.into();
-                }
-            }
-            ("credentialRef", Value::String(text)) if Credential::parse(text).is_err() => {
-                *text = HIDDEN.into()
-            }
-            // So a new field for a secret is hidden by its name alone.
-            (name, Value::String(text)) if name != "credentialRef" && Secrets::is_secret_name(name) => {
-                *text = HIDDEN.into()
-            }
-            (_, Value::Object(inner)) => hide(inner),
-            (_, Value::Array(items)) => items.iter_mut().filter_map(Value::as_object_mut).for_each(hide),
-            _ => {}
+fn hide(kind: FieldKind, value: &mut Value) {
+    match (kind, &mut *value) {
+        (_, Value::Null) | (FieldKind::Shown | FieldKind::Choice | FieldKind::Path, _) => {}
+        (FieldKind::Secret, Value::Object(named)) => {
+            named.values_mut().for_each(|value| *value = HIDDEN.into())
         }
+        (FieldKind::Counted, Value::Array(items)) => *value = items.len().into(),
+        (FieldKind::NamesOnly, Value::Object(named)) => *value = named.keys().cloned().collect(),
+        (FieldKind::Credential, Value::String(text)) if Credential::parse(text).is_ok() => {}
+        (FieldKind::Url | FieldKind::Endpoint, Value::String(url)) => {
+            if let Some((address, _)) = url.split_once('?') {
+                *url = format!("{address}?{HIDDEN}");
+            }
+            if url.contains('@')
+                && Url::parse(url).ok().is_none_or(|url| !url.has_host() || url.authority().contains('@'))
+            {
+                *url = HIDDEN.into();
+            }
+        }
+        _ => *value = HIDDEN.into(),
     }
 }

@@ -14,21 +14,23 @@ const BUILT_IN: &[&str] = &["leader", "worker", "reviewer"];
 /// It can be configured like them, but is no member of a team.
 pub const OPERATOR: &str = "operator";
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct RoleFields {
-    /// One of `agents`, or native, codex, claude or opencode.
-    pub agent: Option<String>,
-    /// Its model, in place of the agent's.
-    pub model: Option<String>,
-    /// How much the model reasons.
-    pub effort: Option<Effort>,
-    /// Whether it may change its own workspace.
-    pub access: Access,
-    /// Adds to the role's prompt.
-    pub instructions: Option<String>,
-    /// Skills that it is told to load first.
-    pub skills: Vec<String>,
+tenon_types::section! {
+    #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields, default)]
+    pub struct RoleFields {
+        /// One of `agents`, or native, codex, claude or opencode.
+        pub agent: Option<String> as Shown,
+        /// Its model, in place of the agent's.
+        pub model: Option<String> as Shown,
+        /// How much the model reasons.
+        pub effort: Option<Effort> as Choice,
+        /// Whether it may change its own workspace.
+        pub access: Access as Choice,
+        /// Adds to the role's prompt.
+        pub instructions: Option<String> as Shown,
+        /// Skills that it is told to load first.
+        pub skills: Vec<String> as Shown,
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -113,7 +115,8 @@ impl Config {
         let agent = chosen.agent.trim().to_lowercase();
         // They were meant for another agent.
         if agent != usual.to_lowercase() {
-            (fields.model, fields.effort) = (None, None);
+            fields.model = None;
+            fields.effort = None;
         }
         let agent_fields = self.agent(&agent)?;
         let model = chosen.model.or(fields.model.clone()).or(agent_fields.model.clone());

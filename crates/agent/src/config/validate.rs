@@ -4,21 +4,24 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 use tenon_extensions::mcp::ServerFields;
+use tenon_types::config::{FieldKind, FieldType};
 use tenon_types::{Fault, Object};
 
 use super::address::parse_url;
-use super::{Credential, Fields, PlainHttp, invalid};
+use super::{Credential, FIELDS, Fields, PlainHttp, invalid};
+
+pub(super) const IMPORT_HINT: &str = "`tenon mcp add --from FILE` imports a list of MCP servers.";
 
 /// What is wrong with a value, before it is known where the value came from.
 #[derive(Debug)]
 pub(super) struct Problem {
     /// Field names and list positions.
     pub path: Vec<String>,
-    pub kind: Kind,
+    pub kind: ProblemKind,
 }
 
 #[derive(Debug)]
-pub(super) enum Kind {
+pub(super) enum ProblemKind {
     Unknown {
         nearest: Option<String>,
     },
@@ -31,12 +34,14 @@ impl Problem {
     /// In the configuration.
     pub fn at(self, place: &str) -> Fault {
         let field = self.path.join(".");
-        let is_unknown = matches!(self.kind, Kind::Unknown { .. });
+        let is_unknown = matches!(self.kind, ProblemKind::Unknown { .. });
         let fault = self.in_other_file(place, "`tenon config schema` describes each field.");
         if is_unknown && (field.starts_with("allow") || field == "grants" || field == "noSandbox") {
             fault.hint("Grants are given only by flags, such as --allow-write.")
         } else if is_unknown && field.to_ascii_lowercase().ends_with("key") {
             fault.hint("Put the key in a variable, and name that in `credentialRef` as env:NAME.")
+        } else if field == "mcpServers" {
+            fault.hint(format!("It has each server under its name. {IMPORT_HINT}"))
         } else {
             fault
         }
@@ -46,16 +51,16 @@ impl Problem {
     pub fn in_other_file(self, place: &str, help: &str) -> Fault {
         let field = self.path.join(".");
         match self.kind {
-            Kind::Unknown { nearest } => invalid(format!("{place}: unknown field `{field}`"))
+            ProblemKind::Unknown { nearest } => invalid(format!("{place}: unknown field `{field}`"))
                 .hint(nearest.map_or(help.into(), |name| format!("Did you mean `{name}`?"))),
-            Kind::Refused(fault) => Fault { message: format!("{place}: {}", fault.message), ..fault },
-            Kind::Wrong(cause) if field.is_empty() => invalid(format!("{place}: {cause}")).hint(help),
-            Kind::Wrong(cause) => invalid(format!("{place}: `{field}` is wrong: {cause}")).hint(help),
+            ProblemKind::Refused(fault) => Fault { message: format!("{place}: {}", fault.message), ..fault },
+            ProblemKind::Wrong(cause) if field.is_empty() => invalid(format!("{place}: {cause}")).hint(help),
+            ProblemKind::Wrong(cause) => invalid(format!("{place}: `{field}` is wrong: {cause}")).hint(help),
         }
     }
 }
 
-pub(super) fn deserialize<T: DeserializeOwned>(values: &Object) -> Result<T, Problem> {
+pub(super) fn deserialize<T: DeserializeOwned>(values: &Value) -> Result<T, Problem> {
     serde_path_to_error::deserialize(values).map_err(|error| {
         let path = error.path().iter().filter_map(|segment| match segment {
             Segment::Map { key } => Some(key.clone()),
@@ -66,72 +71,68 @@ pub(super) fn deserialize<T: DeserializeOwned>(values: &Object) -> Result<T, Pro
     })
 }
 
-/// Reads the values as fields. Names from a fixed set, such as the adapter's, may be in any letter case.
-pub(super) fn check(values: &mut Object) -> Result<Fields, Problem> {
-    lower_case_names(values);
-    let servers = values.get_mut("mcpServers").and_then(Value::as_object_mut).into_iter().flatten();
-    servers.filter_map(|(_, entry)| entry.as_object_mut()).for_each(ServerFields::tidy);
-    let fields: Fields = deserialize(values)?;
-    check_addresses(values)?;
+/// Reads the values as fields.
+pub(super) fn check(values: Object) -> Result<Fields, Problem> {
+    let mut values = Value::from(values);
+    tidy(&mut values);
+    let fields: Fields = deserialize(&values)?;
+    for (path, kind, value) in Fields::values(Vec::new(), &mut values) {
+        let Some(text) = value.as_str() else { continue };
+        // A key in the wrong place is refused before it is saved or reported. A preset is checked when it is used.
+        let refusal = match kind {
+            FieldKind::Endpoint => parse_url(text, PlainHttp::Anywhere).err(),
+            FieldKind::Credential if path[0] != "providers" => Credential::parse(text).err(),
+            // As from a shell variable that is not set. It would mean the current folder.
+            FieldKind::Path if text.is_empty() => return Err(wrong(&path, "it is empty")),
+            _ => None,
+        };
+        if let Some(fault) = refusal {
+            return Err(Problem { path, kind: ProblemKind::Refused(fault) });
+        }
+    }
     for (name, server) in fields.mcp_servers.iter().flatten() {
-        server.check().map_err(|(field, cause)| Problem {
-            path: vec!["mcpServers".into(), name.clone(), field.into()],
-            kind: Kind::Wrong(cause.into()),
-        })?;
+        server.check().map_err(|(field, cause)| wrong(&["mcpServers", name, field], cause))?;
     }
     for (name, agent) in fields.agents.iter().flatten() {
-        agent.check().map_err(|(field, cause)| Problem {
-            path: vec!["agents".into(), name.clone(), field.into()],
-            kind: Kind::Wrong(cause.into()),
-        })?;
+        agent.check().map_err(|(field, cause)| wrong(&["agents", name, &field], cause))?;
     }
-    // As from a shell variable that is not set. It would mean the current folder.
-    let empty = ["root", "cwd", "stateDir"]
-        .into_iter()
-        .find(|field| values.get(*field).is_some_and(|path| path == ""));
-    let wrong =
-        |field: &str, cause: &str| Err(Problem { path: vec![field.into()], kind: Kind::Wrong(cause.into()) });
-    match fields {
-        _ if let Some(field) = empty => wrong(field, "it is empty"),
-        _ if values.get("audit").is_some_and(|audit| audit["file"] == "") => Err(Problem {
-            path: vec!["audit".into(), "file".into()],
-            kind: Kind::Wrong("it is empty".into()),
-        }),
-        Fields { schema_version: Some(0 | 2..), .. } => wrong("schemaVersion", "this Tenon reads version 1"),
-        Fields { max_cost: Some(..=0.0), .. } => wrong("maxCost", "it must be above 0"),
-        Fields { temperature: Some(..0.0), .. } => wrong("temperature", "it cannot be negative"),
-        Fields { context_tokens: Some(_), context_bytes: Some(_), .. } => {
-            wrong("contextBytes", "give the window either in tokens or in bytes")
+    for field in FIELDS.iter() {
+        if let Some((is_allowed, refusal)) = field.rule
+            && values[&field.name].as_f64().is_some_and(|number| !is_allowed(number))
+        {
+            return Err(wrong(&[&field.name], refusal));
         }
-        fields => Ok(fields),
     }
+    if fields.context_tokens.is_some() && fields.context_bytes.is_some() {
+        return Err(wrong(&["contextBytes"], "give the window either in tokens or in bytes"));
+    }
+    Ok(fields)
 }
 
-/// A key in the wrong place is refused before it is saved or reported. A preset is checked when it is used.
-fn check_addresses(model: &Object) -> Result<(), Problem> {
-    for (field, value) in model {
-        let inner = |name: String, model: &Value| {
-            let checked = model.as_object().map_or(Ok(()), check_addresses);
-            checked.map_err(|Problem { path, kind }| Problem {
-                path: [vec![field.clone(), name], path].concat(),
-                kind,
-            })
+fn wrong(path: &[impl ToString], cause: &str) -> Problem {
+    Problem { path: path.iter().map(ToString::to_string).collect(), kind: ProblemKind::Wrong(cause.into()) }
+}
+
+/// Brings values as people and other MCP clients write them into the one form that is read and shown.
+pub(super) fn tidy(values: &mut Value) {
+    let servers = values.get_mut("mcpServers").and_then(Value::as_object_mut).into_iter().flatten();
+    servers.filter_map(|(_, entry)| entry.as_object_mut()).for_each(ServerFields::tidy);
+    for (_, kind, value) in Fields::values(Vec::new(), values) {
+        let names = match value {
+            _ if kind != FieldKind::Choice => continue,
+            Value::Array(names) => names.as_mut_slice(),
+            name => std::slice::from_mut(name),
         };
-        let refused = |fault| Problem { path: vec![field.clone()], kind: Kind::Refused(fault) };
-        match (field.as_str(), value) {
-            ("endpoint", Value::String(url)) => drop(parse_url(url, PlainHttp::Anywhere).map_err(refused)?),
-            ("credentialRef", Value::String(text)) => drop(Credential::parse(text).map_err(refused)?),
-            ("fallbacks", Value::Array(models)) => {
-                models.iter().enumerate().try_for_each(|(at, model)| inner(at.to_string(), model))?
+        for name in names {
+            if let Value::String(name) = name {
+                *name = name.trim().to_lowercase();
             }
-            _ => {}
         }
     }
-    Ok(())
 }
 
 /// Serde lists the names that it knows only in its message: ``unknown field `a`, expected one of `b`, `c` ``.
-fn classify(message: &str) -> Kind {
+fn classify(message: &str) -> ProblemKind {
     let Some((given, known)) =
         message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, ex"))
     else {
@@ -142,7 +143,7 @@ fn classify(message: &str) -> Kind {
         let (found, wanted) = message.rsplit_once(", expected ").unwrap_or((message, ""));
         // Text in the wrong place may be a key, as in `"headers": "Authorization: …"`.
         let found = if found.starts_with("invalid type: string") { "found text" } else { found };
-        return Kind::Wrong(match plain.into_iter().find(|(rust, _)| *rust == wanted) {
+        return ProblemKind::Wrong(match plain.into_iter().find(|(rust, _)| *rust == wanted) {
             Some((_, wanted)) => format!("{found}, expected {wanted}"),
             None if wanted.starts_with("struct ") => format!("{found}, expected an object"),
             None if wanted.is_empty() => found.into(),
@@ -151,30 +152,8 @@ fn classify(message: &str) -> Kind {
     };
     let given = given.to_lowercase();
     let likeness = |name: &&str| (strsim::jaro_winkler(&given, &name.to_lowercase()) * 1000.0) as u32;
-    Kind::Unknown { nearest: known.split('`').skip(1).step_by(2).max_by_key(likeness).map(String::from) }
-}
-
-pub(super) fn lower_case_names(values: &mut Object) {
-    if let Some(Value::String(name)) = values.get_mut("audit").and_then(|audit| audit.get_mut("durability")) {
-        *name = name.trim().to_lowercase();
-    }
-    for (field, value) in values {
-        let members: Vec<&mut Value> = match value {
-            Value::Array(items) => items.iter_mut().collect(),
-            Value::Object(entries) => entries.values_mut().collect(),
-            single => vec![single],
-        };
-        for member in members {
-            match (field.as_str(), member) {
-                ("access" | "adapter" | "driver" | "effort" | "tools" | "type", Value::String(name)) => {
-                    *name = name.trim().to_lowercase()
-                }
-                ("agents" | "fallbacks" | "mcpServers" | "providers" | "roles", Value::Object(model)) => {
-                    lower_case_names(model)
-                }
-                _ => {}
-            }
-        }
+    ProblemKind::Unknown {
+        nearest: known.split('`').skip(1).step_by(2).max_by_key(likeness).map(String::from),
     }
 }
 
@@ -189,7 +168,7 @@ pub(super) fn from_text(path: &[&str], text: &str, context: &Object) -> Result<V
         if let Some((name, Some(parent))) = parent {
             parent.insert((*name).into(), value.clone());
         }
-        check(&mut values).map(|_| value)
+        check(values).map(|_| value)
     };
     attempt(text.into()).or_else(|as_text| match json {
         Some(json) => attempt(json),

@@ -63,7 +63,8 @@ impl Evaluation {
         front_end: &dyn EvalFrontEnd,
         cancel: &CancellationToken,
     ) -> Result<Verdict, Fault> {
-        let (EvalModel { config, chain }, place) = (eval_model, &copy.place);
+        let EvalModel { config, chain } = eval_model;
+        let place = &copy.place;
         let mut blueprint = Blueprint::new(config, chain, place, &self.authority, Vec::new())?;
         blueprint.settings.budget.steps = blueprint.settings.budget.steps.min(case.max_steps);
         let model = match &case.recording {
@@ -78,8 +79,9 @@ impl Evaluation {
         let outcome = agent.turn(&case.prompt, cancel).await;
         agent.close().await;
         let Outcome { result, observations, .. } = outcome?;
-        (attempt.steps, attempt.usage, attempt.duration_ms) =
-            (result.steps, result.usage, observations.duration_ms);
+        attempt.steps = result.steps;
+        attempt.usage = result.usage;
+        attempt.duration_ms = observations.duration_ms;
         let stopped = match result.error {
             _ if result.status == Status::Cancelled => return Ok(Verdict::Cancelled),
             Some(fault) if !OWN_ENDS.contains(&fault.code) => return Err(fault),
@@ -101,7 +103,8 @@ impl Evaluation {
             return Ok(Verdict::Failed);
         }
         if let Some(record) = &self.options.record {
-            let (recording, folder) = (tap.take(eval_model.name(), &place.root), case.folder.clone());
+            let recording = tap.take(eval_model.name(), &place.root);
+            let folder = case.folder.clone();
             let replace = record.replace.contains(&case.name);
             blocking(move || recording.save(&folder, replace)).await.map_err(|fault| Fault {
                 message: format!("It passed, but its replies were not saved: {}", fault.message),

@@ -8,6 +8,8 @@ use tenon_types::{CancellationToken, Code, Fault, Host, Place, ToolResult, text}
 use super::suite::Case;
 use super::{Evaluation, Exclusion, invalid};
 
+const MISSING_TOOL: Code = Code::new("missing_tool");
+
 pub(super) enum Checked {
     Passed,
     Failed(Box<ToolResult>),
@@ -53,7 +55,7 @@ impl Evaluation {
             self.check(case, command, place, cancel).await.map_err(|fault| (Exclusion::Error, fault))
         };
         let skip = |code, message: String, hint: &str| {
-            Err((Exclusion::Skipped, Fault::new(Code::new(code), text::line(&message, 400)).hint(hint)))
+            Err((Exclusion::Skipped, Fault::new(code, text::line(&message, 400)).hint(hint)))
         };
         if let Some(command) = &case.requires {
             let said = match run(command).await? {
@@ -64,7 +66,7 @@ impl Evaluation {
             };
             if let Some(said) = said {
                 let hint = "Install what it needs, or list that under `sandbox.read`.";
-                return skip("missing_tool", format!("It requires `{command}`: {said}"), hint);
+                return skip(MISSING_TOOL, format!("It requires `{command}`: {said}"), hint);
             }
         }
         let result = match run(&case.check).await? {
@@ -83,7 +85,11 @@ impl Evaluation {
             }
         };
         if result.missing_grant == Some(tenon_types::Grant::Network) {
-            return skip("missing_grant", "Its check needs the network".into(), "Pass --allow-network.");
+            return skip(
+                Code::new("missing_grant"),
+                "Its check needs the network".into(),
+                "Pass --allow-network.",
+            );
         }
         let complaint = result.text.lines().find(|line| says_not_found(line));
         let is_127 =
@@ -91,7 +97,7 @@ impl Evaluation {
         if case.requires.is_none() && (is_127 || complaint.is_some()) {
             let message = format!("Its check lacks a program: {}", complaint.unwrap_or(&result.text));
             let hint = "Install it; if it is the model's to write, give the case a `requires` that passes.";
-            return skip("missing_tool", message, hint);
+            return skip(MISSING_TOOL, message, hint);
         }
         Ok(())
     }

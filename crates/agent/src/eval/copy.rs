@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tenon_types::log::OrWarn;
 use tenon_types::{Fault, Place};
 
 use super::project::remove;
@@ -39,12 +40,14 @@ impl ProjectCopy {
 
     /// Puts the protected files back. No process may be running in the copy.
     pub async fn restore(&self) -> Result<Undone, Fault> {
-        let (case, root) = (Arc::clone(&self.case), self.place.root.clone());
+        let case = Arc::clone(&self.case);
+        let root = self.place.root.clone();
         blocking(move || case.project.restore(&root).map_err(at(root))).await
     }
 
     pub async fn remove(self) {
-        let _ = tokio::task::spawn_blocking(move || remove(&self.place.root).and(self.folder.close())).await;
+        let removal = move || remove(&self.place.root).and(self.folder.close()).map_err(at(self.place.root));
+        blocking(removal).await.or_warn("remove a project's copy");
     }
 
     pub fn keep(self) -> PathBuf {

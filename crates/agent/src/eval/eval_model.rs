@@ -29,13 +29,16 @@ pub struct EvalModels {
 impl EvalModel {
     fn new(mut config: Config, http: PlainHttp) -> Result<Self, Fault> {
         // Another model's answer would be counted as this one's.
-        config.fields.fallbacks = None;
+        config.fields_mut().fallbacks = None;
         config.has_extensions = false;
         // A home of its own has none of the user's guidance and skills.
         let home = config.state_dir().join(layout::EVALUATIONS);
         config.hidden.extend([config.state_dir().into(), config.home.clone()]);
-        (config.fields.state_dir, config.home) = (Some(home.clone()), home);
-        config.environment.variables.retain(|(name, _)| !REDIRECTIONS.iter().any(|known| name == known));
+        config.fields_mut().state_dir = Some(home.clone());
+        config.home = home;
+        std::sync::Arc::make_mut(&mut config.environment)
+            .variables
+            .retain(|(name, _)| !REDIRECTIONS.iter().any(|known| name == known));
         Ok(Self { chain: Chain { on_tool_failure: OnToolFailure::TellModel, ..config.chain(http)? }, config })
     }
 
@@ -56,7 +59,8 @@ impl EvalModel {
 impl EvalModels {
     /// The model of each configuration, without its fallbacks.
     pub fn of(first: Config, further: Vec<Config>, http: PlainHttp) -> Result<Self, Fault> {
-        let (providers, mut models) = (first.providers(), Vec::<EvalModel>::new());
+        let providers = first.providers();
+        let mut models = Vec::<EvalModel>::new();
         for config in std::iter::once(first).chain(further) {
             let eval_model = EvalModel::new(config, http)?;
             if models.iter().any(|other| other.name() == eval_model.name()) {
@@ -79,8 +83,10 @@ impl EvalModels {
 
     /// The recorded replies, which need no key and cost nothing.
     pub fn recorded(mut config: Config) -> Result<Self, Fault> {
-        (config.fields.adapter, config.fields.max_cost) = (Some(Adapter::Fake), None);
-        let (providers, mut eval_model) = (config.providers(), EvalModel::new(config, PlainHttp::Loopback)?);
+        config.fields_mut().adapter = Some(Adapter::Fake);
+        config.fields_mut().max_cost = None;
+        let providers = config.providers();
+        let mut eval_model = EvalModel::new(config, PlainHttp::Loopback)?;
         eval_model.chain.primary.name = "recorded".into();
         Ok(Self { models: vec![eval_model], providers, offline: true })
     }

@@ -120,7 +120,8 @@ impl Evaluation {
     pub async fn run(&self, front_end: &dyn EvalFrontEnd, cancel: &CancellationToken) -> Report {
         let jobs = usize::from(self.options.jobs.get());
         let go_on = |_: &_| !cancel.is_cancelled();
-        let (mut cases, mut left_out) = (Vec::new(), Vec::new());
+        let mut cases = Vec::new();
+        let mut left_out = Vec::new();
         let mut vetted = stream::iter(self.suite.cases.iter().take_while(go_on))
             .map(|name| async move { (name, self.vet(name, cancel).await) })
             .buffered(jobs);
@@ -135,7 +136,8 @@ impl Evaluation {
                 }
             }
         }
-        let (models, repeat) = (&self.eval_models.models, self.options.repeat.get());
+        let models = &self.eval_models.models;
+        let repeat = self.options.repeat.get();
         front_end.planned(cases.len() * models.len() * usize::from(repeat));
         let pairs = cases.iter().flat_map(|case| models.iter().map(move |eval_model| (case, eval_model)));
         let plan =
@@ -164,7 +166,8 @@ impl Evaluation {
 
     /// Reads a case, and makes sure that it can tell a solution from doing nothing.
     async fn vet(&self, name: &str, cancel: &CancellationToken) -> Result<Arc<Case>, (Exclusion, Fault)> {
-        let (folder, offline) = (self.suite.folder.join(name), self.eval_models.offline);
+        let folder = self.suite.folder.join(name);
+        let offline = self.eval_models.offline;
         let unfit = |fault| (Exclusion::Invalid, fault);
         let case = Arc::new(blocking(move || Case::read(folder, offline)).await.map_err(unfit)?);
         if offline && case.recording.is_none() {
@@ -181,8 +184,7 @@ impl Evaluation {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
 ) -> Result<T, Fault> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.unwrap_or_else(|error| Err(Fault::new(Code::TOOL_EXCEPTION, error.to_string())))
+    tenon_host::tool::blocking(work).await?
 }
 
 /// Says at which path input or output failed.

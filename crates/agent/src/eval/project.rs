@@ -23,22 +23,22 @@ const TESTS: &[&str] = &[
     "conftest.py", "pytest.ini", "unittest.py",
 ];
 
-pub(super) struct Project {
+pub(super) struct CaseProject {
     folder: PathBuf,
     /// A folder comes before what it holds.
-    entries: Vec<Entry>,
+    entries: Vec<ProjectEntry>,
     protect: Gitignore,
 }
 
-struct Entry {
+struct ProjectEntry {
     /// From the project's top.
     path: PathBuf,
-    kind: Kind,
+    kind: ProjectEntryKind,
     is_protected: bool,
 }
 
 #[derive(PartialEq)]
-enum Kind {
+enum ProjectEntryKind {
     Folder,
     File {
         bytes: u64,
@@ -48,7 +48,7 @@ enum Kind {
     Link(PathBuf),
 }
 
-impl Project {
+impl CaseProject {
     /// `protect` reads like the lines of a `.gitignore`.
     pub fn read(folder: PathBuf, protect: Option<&[String]>) -> Result<Self, Fault> {
         let given = protect.unwrap_or_default().iter().map(|line| line.trim().trim_start_matches("./"));
@@ -59,8 +59,9 @@ impl Project {
         // A misspelt name would leave the tests open without a word.
         for line in given.filter(|line| !line.starts_with('!')) {
             let pattern = patterns([line])?;
-            let matches =
-                |entry: &Entry| pattern.matched(&entry.path, entry.kind == Kind::Folder).is_ignore();
+            let matches = |entry: &ProjectEntry| {
+                pattern.matched(&entry.path, entry.kind == ProjectEntryKind::Folder).is_ignore()
+            };
             if !project.entries.iter().any(matches) {
                 return Err(invalid(format!(
                     "`protect` names `{line}`, which matches nothing in the project"
@@ -72,7 +73,8 @@ impl Project {
     }
 
     fn list(&mut self) -> Result<(), Fault> {
-        let (mut folders, mut total) = (vec![(PathBuf::new(), false)], 0);
+        let mut folders = vec![(PathBuf::new(), false)];
+        let mut total = 0;
         while let Some((folder, is_protected)) = folders.pop() {
             for found in fs::read_dir(self.folder.join(&folder)).map_err(at(self.folder.join(&folder)))? {
                 let name = found.map_err(at(self.folder.join(&folder)))?.file_name();
@@ -83,13 +85,13 @@ impl Project {
                 let path = folder.join(name);
                 let kind = self.kind_of(&path)?;
                 let is_protected =
-                    is_protected || self.protect.matched(&path, kind == Kind::Folder).is_ignore();
+                    is_protected || self.protect.matched(&path, kind == ProjectEntryKind::Folder).is_ignore();
                 match kind {
-                    Kind::Folder => folders.push((path.clone(), is_protected)),
-                    Kind::File { bytes, .. } => total = bytes.saturating_add(total),
-                    Kind::Link(_) => {}
+                    ProjectEntryKind::Folder => folders.push((path.clone(), is_protected)),
+                    ProjectEntryKind::File { bytes, .. } => total = bytes.saturating_add(total),
+                    ProjectEntryKind::Link(_) => {}
                 }
-                self.entries.push(Entry { path, kind, is_protected });
+                self.entries.push(ProjectEntry { path, kind, is_protected });
                 if self.entries.len() > MOST_ENTRIES || total > MOST_BYTES {
                     return Err(invalid(format!("The project has over {MOST_ENTRIES} files or over 1 GiB"))
                         .hint("Remove build output, and what the case does not need."));
@@ -99,14 +101,14 @@ impl Project {
         Ok(())
     }
 
-    fn kind_of(&self, path: &Path) -> Result<Kind, Fault> {
+    fn kind_of(&self, path: &Path) -> Result<ProjectEntryKind, Fault> {
         let full = self.folder.join(path);
         let found = full.symlink_metadata().map_err(at(&full))?;
         if found.is_dir() {
-            return Ok(Kind::Folder);
+            return Ok(ProjectEntryKind::Folder);
         }
         if found.is_file() {
-            return Ok(Kind::File {
+            return Ok(ProjectEntryKind::File {
                 bytes: found.len(),
                 executable: found.permissions().mode() & 0o100 != 0,
             });
@@ -121,7 +123,7 @@ impl Project {
             return Err(invalid(format!("{} {what}", full.display())).hint("Replace it with a file."));
         };
         let up = path.components().skip(1).map(|_| "..");
-        Ok(Kind::Link(up.collect::<PathBuf>().join(inside).join(".").components().collect()))
+        Ok(ProjectEntryKind::Link(up.collect::<PathBuf>().join(inside).join(".").components().collect()))
     }
 
     /// Nothing may be in the entry's place.
@@ -134,12 +136,12 @@ impl Project {
         Ok(())
     }
 
-    fn put(&self, entry: &Entry, root: &Path, modified: SystemTime) -> io::Result<()> {
+    fn put(&self, entry: &ProjectEntry, root: &Path, modified: SystemTime) -> io::Result<()> {
         let path = root.join(&entry.path);
         match &entry.kind {
-            Kind::Folder => fs::create_dir(path),
-            Kind::Link(target) => symlink(target, path),
-            Kind::File { executable, .. } => {
+            ProjectEntryKind::Folder => fs::create_dir(path),
+            ProjectEntryKind::Link(target) => symlink(target, path),
+            ProjectEntryKind::File { executable, .. } => {
                 let mut file = File::create_new(path)?;
                 io::copy(&mut File::open(self.folder.join(&entry.path))?, &mut file)?;
                 file.set_permissions(Permissions::from_mode(if *executable { 0o755 } else { 0o644 }))?;
@@ -149,12 +151,12 @@ impl Project {
     }
 
     /// Whether the copy still has the entry as it was.
-    fn is_intact(&self, entry: &Entry, root: &Path) -> bool {
+    fn is_intact(&self, entry: &ProjectEntry, root: &Path) -> bool {
         let path = root.join(&entry.path);
         match &entry.kind {
-            Kind::Folder => true,
-            Kind::Link(target) => path.read_link().is_ok_and(|found| found == *target),
-            Kind::File { bytes, .. } => {
+            ProjectEntryKind::Folder => true,
+            ProjectEntryKind::Link(target) => path.read_link().is_ok_and(|found| found == *target),
+            ProjectEntryKind::File { bytes, .. } => {
                 path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == *bytes)
                     && fs::read(path).ok() == fs::read(self.folder.join(&entry.path)).ok()
             }
@@ -210,12 +212,14 @@ pub(super) fn remove(path: &Path) -> io::Result<()> {
 
 /// Makes every folder of a tree writable, and removes and gives what is chosen by its path from the top.
 fn sweep(top: &Path, chosen: impl Fn(&Path, bool) -> bool) -> io::Result<Vec<PathBuf>> {
-    let (mut folders, mut doomed) = (vec![PathBuf::new()], Vec::new());
+    let mut folders = vec![PathBuf::new()];
+    let mut doomed = Vec::new();
     while let Some(folder) = folders.pop() {
         fs::set_permissions(top.join(&folder), Permissions::from_mode(0o755))?;
         for entry in fs::read_dir(top.join(&folder))? {
             let entry = entry?;
-            let (path, is_folder) = (folder.join(entry.file_name()), entry.file_type()?.is_dir());
+            let path = folder.join(entry.file_name());
+            let is_folder = entry.file_type()?.is_dir();
             match chosen(&path, is_folder) {
                 true => doomed.push(path),
                 false => folders.extend(is_folder.then_some(path)),

@@ -23,7 +23,7 @@ const ROOT: &str = "{{tenon:root}}";
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Recording {
+pub(super) struct RecordedReplies {
     /// For the reader: who gave the replies.
     model: Option<String>,
     replies: Vec<RecordedReply>,
@@ -55,7 +55,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl Recording {
+impl RecordedReplies {
     pub fn read(case: &Path) -> Result<Option<Self>, Fault> {
         read_json(&case.join(FILE), FILE_LIMIT, EXAMPLE)
     }
@@ -136,9 +136,9 @@ impl ReplyRecorder {
         Arc::new(Self { log, replies: Mutex::default() })
     }
 
-    pub fn take(&self, model: &str, root: &Path) -> Recording {
+    pub fn take(&self, model: &str, root: &Path) -> RecordedReplies {
         let replies = std::mem::take(&mut *lock(&self.replies));
-        Recording { model: Some(model.into()), replies }.replace(&root.to_string_lossy(), ROOT)
+        RecordedReplies { model: Some(model.into()), replies }.replace(&root.to_string_lossy(), ROOT)
     }
 }
 

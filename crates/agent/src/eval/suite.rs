@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use tenon_types::{Fault, text};
 
-use super::project::Project;
-use super::replies::{self, Recording};
+use super::project::CaseProject;
+use super::replies::{self, RecordedReplies};
 use super::{at, invalid, read_json};
 use crate::config::{self};
 
@@ -81,7 +81,7 @@ impl Suite {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Fields {
+struct CaseFields {
     prompt: NonBlank,
     check: NonBlank,
     requires: Option<NonBlank>,
@@ -112,19 +112,21 @@ pub(super) struct Case {
     pub requires: Option<String>,
     pub max_steps: u32,
     pub check_timeout: Duration,
-    pub project: Project,
+    pub project: CaseProject,
     /// Read only for a run that replays it.
-    pub recording: Option<Recording>,
+    pub recording: Option<RecordedReplies>,
 }
 
 impl Case {
     pub fn read(folder: PathBuf, offline: bool) -> Result<Self, Fault> {
-        let (path, project) = (folder.join(FILE), folder.join(PROJECT));
+        let path = folder.join(FILE);
+        let project = folder.join(PROJECT);
         if let Some(link) = [&folder, &project].into_iter().find(|path| path.is_symlink()) {
             return Err(invalid(format!("{} is a link", link.display())).hint("Put the folder itself there."));
         }
         let missing = |path: &Path| invalid(format!("{} is missing", path.display()));
-        let fields: Fields = read_json(&path, FILE_LIMIT, EXAMPLE)?.ok_or(missing(&path).hint(EXAMPLE))?;
+        let fields: CaseFields =
+            read_json(&path, FILE_LIMIT, EXAMPLE)?.ok_or(missing(&path).hint(EXAMPLE))?;
         if !project.is_dir() {
             return Err(missing(&project).hint("Put the files that the model starts from in that folder."));
         }
@@ -140,8 +142,8 @@ impl Case {
             requires: fields.requires.map(|words| words.0),
             max_steps: fields.max_steps.map_or(u32::MAX, u32::from),
             check_timeout: Duration::from_millis(timeout.into()),
-            project: Project::read(project, fields.protect.as_deref())?,
-            recording: if offline { Recording::read(&folder)? } else { None },
+            project: CaseProject::read(project, fields.protect.as_deref())?,
+            recording: if offline { RecordedReplies::read(&folder)? } else { None },
             folder,
         })
     }

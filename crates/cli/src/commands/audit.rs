@@ -44,7 +44,7 @@ struct Page<'a> {
 }
 
 pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
-    let settings = args.config.load()?.fields.audit.unwrap_or_default();
+    let settings = args.config.load()?.fields.audit.clone().unwrap_or_default();
     let Verb::Tail { limit, session } = args.verb else { return inspect(&settings, format) };
     let off =
         || Failure::misuse(Fault::new(Code::new("audit_off"), "No audit log is kept").hint(HOW_TO_START));

@@ -54,7 +54,7 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
             Some(stored) => stored.place.clone(),
             None => config.place().map_err(Failure::misuse)?,
         },
-        tasks: Arc::new(team::client_in(config.environment.clone(), config.state_dir(), file)?),
+        tasks: Arc::new(team::client_in((*config.environment).clone(), config.state_dir(), file)?),
         authority: args.grants.authority(),
         http: args.config.http,
         prompt: args.prompt,

@@ -96,7 +96,8 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         }
         Verb::Uninstall { id, consent } => {
             let plugin = registry.find(&id)?;
-            let (id, source) = (&plugin.manifest.id, plugin.source.display());
+            let id = &plugin.manifest.id;
+            let source = plugin.source.display();
             let (is_removed, plan) = match plugin.source.exists() {
                 true => (!consent.dry_run, format!("Remove {id}; your folder {source} stays")),
                 false => {
@@ -104,7 +105,9 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
                     (consent.given(format, &plan).await?, plan)
                 }
             };
-            is_removed.then(|| registry.uninstall(id)).transpose()?;
+            if is_removed {
+                registry.uninstall(id)?;
+            }
             format.print(&json!({"id": id, "uninstalled": is_removed}), |_| match is_removed {
                 true => format!("Uninstalled {id}."),
                 false => format!("{plan}. Nothing was changed."),
@@ -146,9 +149,10 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 
 fn record(registry: &Registry, plugin: &Installed) -> Value {
     let mut record = json!(plugin.manifest);
-    (record["enabled"], record["tags"]) = (plugin.enabled.into(), json!(plugin.tags));
-    (record["source"], record["copy"]) =
-        (json!(plugin.source), json!(registry.folder_of(plugin).to_string_lossy()));
+    record["enabled"] = plugin.enabled.into();
+    record["tags"] = json!(plugin.tags);
+    record["source"] = json!(plugin.source);
+    record["copy"] = json!(registry.folder_of(plugin).to_string_lossy());
     record
 }
 
@@ -179,7 +183,8 @@ fn facts(manifest: &Manifest) -> Vec<[String; 2]> {
     let mut rows = vec![("Plugin", format!("{id} {version} ({name})"))];
     rows.extend(tools.iter().map(|tool| ("Tool", format!("{}: {}", tool.name, tool.description))));
     if let Some(runtime) = runtime {
-        let (kind, entry) = (out::name(&runtime.kind), runtime.entry.display());
+        let kind = out::name(&runtime.kind);
+        let entry = runtime.entry.display();
         rows.push(("Runs", format!("{entry} ({kind}), for up to {} ms", runtime.timeout_ms)));
         rows.push((
             "Needs",

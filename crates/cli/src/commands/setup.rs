@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tenon_agent::config::file::{self, Edit};
-use tenon_agent::config::{NATIVE, NO_MODEL, PROVIDER_FIELDS};
+use tenon_agent::config::{NATIVE, NO_MODEL, provider_fields};
 use tenon_agent::{Chain, Config, Environment, Found, discover};
 use tenon_types::Fault;
 
@@ -109,7 +109,7 @@ fn choose<const GROUPS: u32>(
 ) -> Result<String, Failure> {
     let is_chosen =
         |name: &str| choice.iter().any(|edit| matches!(edit, Edit::Set { field, .. } if *field == name));
-    let old = PROVIDER_FIELDS.iter().chain(&["adapter"]).filter(|field| !is_chosen(field));
+    let old = provider_fields().chain(["adapter"]).filter(|field| !is_chosen(field));
     let edits: Vec<_> = old.map(|field| Edit::Unset { field }).chain(choice.iter().copied()).collect();
     let checked = file::edited(path, &edits).and_then(|text| {
         let config = Config::from_text(Environment::of_process()?, path.into(), &text, &flags.fields)?;

@@ -416,3 +416,33 @@ fn a_reserve_that_fills_the_window_is_refused() {
         );
     }
 }
+
+#[test]
+fn each_field_is_resolved_and_hidden_by_its_kind_wherever_it_stands() {
+    let world = World::new();
+    let server = json!({"serverUrl": "https://a.invalid/mcp?team=private-query", "type": "HTTP", "oauth": {"clientSecret": "private-word"}});
+    world.configure(&json!({
+        "adapter": "FAKE",
+        "fallbacks": [{"adapter": "Fake", "credentialRef": "file:key", "headers": {"team": "private-team"}}],
+        "mcpServers": {"env": server, "key": {"command": "x", "args": ["private-argument"], "env": {"A": "private-value"}}},
+        "agents": {"url": {"driver": "ACP", "command": "x", "settings": [".x/config"]}},
+        "sandbox": {"read": ["docs"], "maxMemoryMiB": 500},
+    }));
+    let shown = world.ok(&["config", "check"])["configuration"].clone();
+    lacks(&shown, &["private-"]);
+    let key = format!("file:{}", world.state.join("key").display());
+    assert_eq!(
+        shown["fallbacks"],
+        json!([{"adapter": "fake", "credentialRef": key, "headers": {"team": "[hidden]"}}])
+    );
+    assert_eq!(
+        shown["mcpServers"]["env"],
+        json!({"url": "https://a.invalid/mcp?[hidden]", "type": "http", "oauth": {"clientSecret": "[hidden]"}})
+    );
+    assert_eq!(shown["agents"]["url"], json!({"driver": "acp", "command": "x", "settings": [".x/config"]}));
+    assert_eq!(shown["sandbox"]["read"], json!([world.state.join("docs")]));
+    assert_eq!([&shown["maxSteps"], &shown["maxParallel"]], [200, 8]);
+    let refusal = |flag, value| world.tenon(&["config", "check", flag, value]).exits(2).error().clone();
+    holds(&refusal("--sandbox", r#"{"read": [""]}"#), &["`sandbox.read.0` is wrong: it is empty"]);
+    holds(&refusal("--mcp-servers", r#"[{"id": "a", "command": "x"}]"#), &["mcp add --from"]);
+}

@@ -5,7 +5,8 @@ use std::fs;
 use serde_json::json;
 use tenon_testkit::Answer;
 
-use crate::world::{ALL, KEY, World, bash, holds, lacks};
+use crate::mcp::stand_in::{StandIn, reader, with};
+use crate::world::{ALL, KEY, World, bash, call, holds, lacks};
 
 fn log(world: &World) -> String {
     world.read(world.state.join("logs/tenon.log"))
@@ -44,6 +45,38 @@ fn debug_adds_what_was_done_and_trace_the_bodies() {
     lacks(&log(&world), &[KEY, "Tr0ub4dor3xy"]);
     world.env.insert("TENON_LOG".into(), "loud".into());
     holds(&world.text(&["doctor"]).exits(2).err, &["TENON_LOG", "debug or trace"]);
+}
+
+#[test]
+fn a_trace_has_no_secret_that_came_in_pieces_or_escaped() {
+    let secret = r#"Tr0ub4dor"3xyZw9"#;
+    let chunk = |delta| json!({"choices": [{"index": 0, "delta": delta}]});
+    for ending in [Answer::text(secret), Answer::events([chunk(json!({"content": "Tr0ub4dor"}))])] {
+        let mut world = World::new();
+        world.env.extend([("TENON_LOG".into(), "trace".into()), ("DB_PASSWORD".into(), secret.into())]);
+        world.fields = json!({"retry": {"maxRetries": 0}});
+        let first = call("Search", json!({"pattern": secret})).with_reasoning(secret).with_text(secret);
+        world.play(vec![first, ending], &[]);
+        holds(
+            &log(&world),
+            &[r#""content":"…""#, r#""finish_reason":"tool_calls""#, r#""pattern":"[masked:DB_PASSWORD]""#],
+        );
+        lacks(&log(&world), &["Tr0u", "3xyZw9"]);
+    }
+}
+
+#[test]
+fn an_mcp_servers_requests_are_logged_without_its_path_query_or_headers() {
+    let server = StandIn::of(vec![reader("look")]);
+    let mut world = World::new();
+    let entry = json!({"url": server.url("/mcp?team=blue-query"), "headers": {"X-Team": "blue-header"}});
+    world.fields = json!({"mcpServers": {"s": with(entry, json!({"required": true}))}});
+    world.env.insert("TENON_LOG".into(), "trace".into());
+    world.play(vec![call("mcp__s__look", json!({"at": "blue-header"}))], &[]).exits(0);
+    let posted = format!("tenon_extensions: POST {}: answered after", server.url(""));
+    holds(&log(&world), &[&posted, "Sending to s: ", "tools/call", "Received from s: "]);
+    let own: String = log(&world).lines().filter(|line| line.contains("tenon_extensions")).collect();
+    lacks(&own, &["blue-", "/mcp"]);
 }
 
 #[test]

@@ -51,7 +51,8 @@ pub(crate) async fn environment(
     let mut config = task.config.load().await?;
     blocking(move || {
         let secrets = config.all_secrets();
-        config.environment.variables = env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        std::sync::Arc::make_mut(&mut config.environment).variables =
+            env.iter().map(|(name, value)| (name.into(), value.into())).collect();
         secrets.learn(&config.all_secrets());
         env.retain(|(_, value)| !secrets.holds_provider_key(value));
         ReleaseEnvironment { env, secrets }

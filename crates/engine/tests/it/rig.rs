@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
-use tenon_engine::{Budget, Engine, History, OnToolFailure, Parts, Settings};
+use tenon_engine::{Engine, History, OnToolFailure, Parts, Settings, TurnBudget};
 use tenon_types::*;
 
 /// Everything that the engine's surroundings saw.
@@ -73,10 +73,11 @@ impl Rig {
             system: "system".into(),
             model: "model".into(),
             grants: Grants::new(),
-            budget: Budget { steps: 1000, tokens: None, cost: None },
+            budget: TurnBudget { steps: 1000, tokens: None, cost: None },
             window: Some(Window::Bytes(window)),
             output_reserve_bytes: Some(0),
             checks: Vec::new(),
+            waves: tenon_engine::WaveRules::default(),
             on_tool_failure: OnToolFailure::TellModel,
             on_empty_reply: tenon_engine::OnEmptyReply::AskAgain,
         };

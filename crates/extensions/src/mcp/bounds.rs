@@ -22,6 +22,8 @@ use tokio::io::{
 };
 use tokio::sync::mpsc;
 
+use super::failure::logged;
+
 const MESSAGE_LIMIT: usize = 16 << 20;
 /// The message of the error that takes the place of such an answer.
 pub(super) const TOO_LARGE: &str = "its answer is over 16 MiB or a million values";
@@ -83,7 +85,8 @@ pub struct Lines<Role: ServiceRole, W: AsyncWrite> {
 impl<Role: ServiceRole, W: AsyncWrite + Send + Unpin + 'static> Lines<Role, W> {
     /// `refusal` is the error for a request of over 16 MiB or a million values.
     pub fn new(input: impl AsyncRead + Send + Unpin + 'static, output: W, refusal: String) -> Self {
-        let ((passed, writer), (requests, refused)) = (io::duplex(64 << 10), mpsc::channel(1));
+        let (passed, writer) = io::duplex(64 << 10);
+        let (requests, refused) = mpsc::channel(1);
         tokio::spawn(sift(BufReader::new(input), writer, requests));
         let inner = AsyncRwTransport::new(passed, output).with_max_line_length(MESSAGE_LIMIT);
         Self { inner, refused, refusal, refusing: None }
@@ -166,10 +169,10 @@ impl<Role: ServiceRole, W: AsyncWrite + Send + Unpin + 'static> Transport<Role> 
 /// The client of both HTTP transports. rmcp itself parses an answer that is not a stream, so only the bytes
 /// of that are bounded.
 #[derive(Clone)]
-pub(super) struct Http(pub reqwest::Client);
+pub(super) struct BoundedHttp(pub reqwest::Client);
 
 type Headers = HashMap<HeaderName, HeaderValue>;
-type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+type HttpResult<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 fn sift_events(events: BoxedSseResponse) -> BoxedSseResponse {
     let sifted = events.map_ok(|mut event| {
@@ -185,7 +188,7 @@ fn sift_events(events: BoxedSseResponse) -> BoxedSseResponse {
     sifted.boxed()
 }
 
-impl StreamableHttpClient for Http {
+impl StreamableHttpClient for BoundedHttp {
     type Error = reqwest::Error;
 
     async fn post_message(
@@ -195,15 +198,17 @@ impl StreamableHttpClient for Http {
         session: Option<Arc<str>>,
         token: Option<String>,
         headers: Headers,
-    ) -> Outcome<StreamableHttpPostResponse> {
+    ) -> HttpResult<StreamableHttpPostResponse> {
         if !super::once::may_send(&message) {
             let cause = "it answered the call by ending the session or refusing the token";
             return Err(StreamableHttpError::UnexpectedServerResponse(cause.into()));
         }
         let mut limits = StreamableHttpResponseLimits::default();
-        (limits.max_sse_event_size, limits.max_json_response_size) = (MESSAGE_LIMIT, MESSAGE_LIMIT);
-        let posted = self.0.post_message_with_response_limits(uri, message, session, token, headers, limits);
-        Ok(match posted.await? {
+        limits.max_sse_event_size = MESSAGE_LIMIT;
+        limits.max_json_response_size = MESSAGE_LIMIT;
+        let posted =
+            self.0.post_message_with_response_limits(uri.clone(), message, session, token, headers, limits);
+        Ok(match logged("POST", &uri, posted).await? {
             StreamableHttpPostResponse::Sse(events, session) => {
                 StreamableHttpPostResponse::Sse(sift_events(events), session)
             }
@@ -218,16 +223,16 @@ impl StreamableHttpClient for Http {
         last_event: Option<String>,
         token: Option<String>,
         headers: Headers,
-    ) -> Outcome<BoxedSseResponse> {
+    ) -> HttpResult<BoxedSseResponse> {
         let opened = self.0.get_stream_with_max_sse_event_size(
-            uri,
+            uri.clone(),
             session,
             last_event,
             token,
             headers,
             MESSAGE_LIMIT,
         );
-        opened.await.map(sift_events)
+        logged("GET", &uri, opened).await.map(sift_events)
     }
 
     async fn delete_session(
@@ -236,7 +241,7 @@ impl StreamableHttpClient for Http {
         session: Arc<str>,
         token: Option<String>,
         headers: Headers,
-    ) -> Outcome<()> {
-        self.0.delete_session(uri, session, token, headers).await
+    ) -> HttpResult<()> {
+        logged("DELETE", &uri, self.0.delete_session(uri.clone(), session, token, headers)).await
     }
 }

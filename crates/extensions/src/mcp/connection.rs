@@ -9,14 +9,15 @@ use rmcp::service::PeerRequestOptions;
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tenon_sandbox::Companion;
+use tenon_types::log::trace;
 use tenon_types::{CancellationToken, Code, Fault};
 use tokio::sync::broadcast;
 
 use super::bounds::TOO_LARGE;
 use super::failure::{
-    self, Failure, FaultWriter, INVALID_RESPONSE, LOGIN_REQUIRED, LOST, REFUSED, TIMED_OUT,
+    self, FaultWriter, INVALID_RESPONSE, LOGIN_REQUIRED, LOST, McpFailure, REFUSED, TIMED_OUT,
 };
-use super::handshake::{Listener, Service};
+use super::handshake::{McpService, Notifications};
 use super::{list_of, once};
 
 /// Of one list.
@@ -33,7 +34,7 @@ const EXPIRED_IN_STREAM: &str = "Session expired (HTTP 404)";
 pub struct Connection {
     /// The server's `protocolVersion`, `serverInfo`, `capabilities` and `instructions`.
     pub info: Value,
-    pub(super) listener: Listener,
+    pub(super) listener: Notifications,
     /// Cancelled once it should take no further request.
     pub(super) retired: CancellationToken,
     peer: Peer<RoleClient>,
@@ -43,7 +44,7 @@ pub struct Connection {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Listing {
+pub enum ListKind {
     Tools,
     Resources,
     Templates,
@@ -60,12 +61,13 @@ fn message(method: &str, params: Value) -> ClientRequest {
 
 impl Connection {
     pub(super) fn new(
-        service: &Service,
+        service: &McpService,
         process: Option<Arc<Companion>>,
         timeout: Duration,
         fault_writer: Arc<FaultWriter>,
     ) -> Self {
-        let (peer, listener) = (service.peer().clone(), service.service().clone());
+        let peer = service.peer().clone();
+        let listener = service.service().clone();
         Self {
             info: json!(peer.peer_info()),
             listener,
@@ -147,6 +149,7 @@ impl Connection {
         timeout: Duration,
         cancel: &CancellationToken,
     ) -> Result<Value, ServiceError> {
+        trace!("Sending to {}: {}", self.fault_writer.name, json!(request));
         let options = PeerRequestOptions::with_timeout(timeout)
             .reset_timeout_on_progress()
             .with_max_total_timeout(timeout.saturating_mul(MOST_EXTENSIONS));
@@ -162,7 +165,9 @@ impl Connection {
             }
             return Err(cancelled());
         };
-        Ok(json!(answer?))
+        let answer = json!(answer?);
+        trace!("Received from {}: {answer}", self.fault_writer.name);
+        Ok(answer)
     }
 
     async fn explain(&self, error: ServiceError) -> Fault {
@@ -186,7 +191,7 @@ impl Connection {
                     .hint("If it needs longer, raise its `timeoutMs`.")
             }
             ServiceError::TransportSend(error) if self.process.is_none() => {
-                let Failure { fault, was_refused, .. } = Failure::of_transport(&*error.error);
+                let McpFailure { fault, was_refused, .. } = McpFailure::of_transport(&*error.error);
                 if !was_refused {
                     self.retired.cancel();
                 }
@@ -195,7 +200,7 @@ impl Connection {
             ServiceError::TransportSend(_) | ServiceError::TransportClosed => {
                 self.retired.cancel();
                 let mut failure =
-                    Failure::new(failure::Phase::Connect, "the connection ended before it answered");
+                    McpFailure::new(failure::McpPhase::Connect, "the connection ended before it answered");
                 if let Some(process) = &self.process {
                     process.end(SHORT_PATIENCE).await;
                     failure.fault.message = process.exit().unwrap_or(failure.fault.message);
@@ -208,14 +213,17 @@ impl Connection {
     }
 
     /// All pages. A server that does not offer the kind has none of it.
-    pub async fn list(&self, listing: Listing, cancel: &CancellationToken) -> Result<Vec<Value>, Fault> {
+    pub async fn list(&self, listing: ListKind, cancel: &CancellationToken) -> Result<Vec<Value>, Fault> {
         let (capability, method, field) = match listing {
-            Listing::Tools => ("tools", "tools/list", "tools"),
-            Listing::Resources => ("resources", "resources/list", "resources"),
-            Listing::Templates => ("resources", "resources/templates/list", "resourceTemplates"),
-            Listing::Prompts => ("prompts", "prompts/list", "prompts"),
+            ListKind::Tools => ("tools", "tools/list", "tools"),
+            ListKind::Resources => ("resources", "resources/list", "resources"),
+            ListKind::Templates => ("resources", "resources/templates/list", "resourceTemplates"),
+            ListKind::Prompts => ("prompts", "prompts/list", "prompts"),
         };
-        let (mut items, mut cursors, mut params, mut bytes) = (Vec::new(), HashSet::new(), json!({}), 0);
+        let mut items = Vec::new();
+        let mut cursors = HashSet::new();
+        let mut params = json!({});
+        let mut bytes = 0;
         let wrong = |cause: &str| {
             self.fault_writer.tell(Fault::new(INVALID_RESPONSE, format!("its {method} {cause}")))
         };
@@ -273,7 +281,7 @@ impl Connection {
             Ok(subscription) => subscription,
             Err(error) => return Err(self.explain(error).await),
         };
-        let Listener { tools_changed, updates } = self.listener.clone();
+        let Notifications { tools_changed, updates } = self.listener.clone();
         tokio::spawn(async move {
             while let Ok(Some(notification)) = subscription.next().await {
                 match notification {

@@ -10,14 +10,14 @@ use super::{list_of, text_of};
 const MOST_IMAGES: usize = 8;
 
 #[derive(Default)]
-struct Reader {
+struct ContentText {
     parts: Vec<String>,
     images: Vec<Image>,
 }
 
 /// The result of `tools/call`, `resources/read` or `prompts/get`. No base64 gets into the text.
 pub fn describe(result: &Value) -> (String, Vec<Image>) {
-    let mut reader = Reader::default();
+    let mut reader = ContentText::default();
     list_of(&result["content"]).iter().for_each(|block| reader.block(block));
     // A server that sends both says the same in each.
     let has_text = list_of(&result["content"]).iter().any(|block| block["type"] != "resource_link");
@@ -35,7 +35,7 @@ pub fn describe(result: &Value) -> (String, Vec<Image>) {
     (reader.parts.join("\n"), reader.images)
 }
 
-impl Reader {
+impl ContentText {
     fn block(&mut self, block: &Value) {
         match text_of(&block["type"]) {
             "text" => self.parts.push(text_of(&block["text"]).into()),
@@ -54,7 +54,8 @@ impl Reader {
     }
 
     fn resource(&mut self, resource: &Value) {
-        let (kind, blob) = (text::line(text_of(&resource["mimeType"]), 80), text_of(&resource["blob"]));
+        let kind = text::line(text_of(&resource["mimeType"]), 80);
+        let blob = text_of(&resource["blob"]);
         match resource["text"].as_str() {
             Some(words) => self.parts.push(words.into()),
             None if kind.starts_with("image/") => self.image(blob),

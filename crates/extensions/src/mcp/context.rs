@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 use tenon_types::{CancellationToken, Digest, Material, Secrets, text};
 
-use super::{Connection, ContextItem, Definition, describe, text_of};
+use super::{Connection, ContextItem, McpDefinition, describe, text_of};
 
 const ITEM_LIMIT: usize = 16 * 1024;
 const INSTRUCTIONS_LIMIT: usize = 4 * 1024;
@@ -21,7 +21,7 @@ pub(super) struct Fetched {
 
 /// Also gives a warning for each item that could not be had.
 pub(super) async fn fetch(
-    Definition { name, fields, .. }: &Definition,
+    McpDefinition { name, fields, .. }: &McpDefinition,
     connection: &Connection,
     cancel: &CancellationToken,
 ) -> (Vec<Fetched>, Vec<String>) {
@@ -43,10 +43,10 @@ pub(super) async fn fetch(
             limit: ITEM_LIMIT,
         })
     };
-    let (source, text) =
-        (format!("the notes of the MCP server {name}"), text_of(&connection.info["instructions"]));
-    let (mut fetched, mut warnings) =
-        (vec![Fetched { source, text: text.into(), limit: INSTRUCTIONS_LIMIT }], vec![]);
+    let source = format!("the notes of the MCP server {name}");
+    let text = text_of(&connection.info["instructions"]);
+    let mut fetched = vec![Fetched { source, text: text.into(), limit: INSTRUCTIONS_LIMIT }];
+    let mut warnings = vec![];
     for outcome in join_all(fields.context.iter().map(get)).await {
         match outcome {
             Ok(item) => fetched.push(item),
@@ -71,12 +71,13 @@ impl LoadedContext {
         Fetched { source, text, limit }: Fetched,
         secrets: &Secrets,
     ) -> Result<Option<Material>, String> {
-        let (source, text) = (secrets.mask(&source).into_owned(), secrets.mask(text.trim()));
+        let source = secrets.mask(&source).into_owned();
+        let text = secrets.mask(text.trim());
         if text.is_empty() || !self.texts.insert(Digest::of(&*text)) {
             return Ok(None);
         }
-        let (text, is_new) =
-            (text::clip(&text, limit, "The rest is not loaded."), self.sources.insert(source.clone()));
+        let text = text::clip(&text, limit, "The rest is not loaded.");
+        let is_new = self.sources.insert(source.clone());
         if self.bytes + text.len() > TOTAL_LIMIT {
             return Err(format!("Did not load {source}: servers may add {} KiB in all", TOTAL_LIMIT / 1024));
         }

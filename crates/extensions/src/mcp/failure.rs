@@ -2,10 +2,12 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rmcp::transport::auth::WWWAuthenticateParams;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use serde::Serialize;
+use tenon_types::log::debug;
 use tenon_types::{Code, Fault, Secrets, text};
 use url::Url;
 
@@ -13,7 +15,6 @@ use super::names;
 
 pub(super) const UNAVAILABLE: Code = Code::new("mcp_unavailable");
 pub(super) const LOGIN_REQUIRED: Code = Code::new("mcp_login_required");
-pub(super) const LOGIN_FAILED: Code = Code::MCP_LOGIN_FAILED;
 /// The server answered with an error.
 pub(super) const REFUSED: Code = Code::new("mcp_error");
 pub(super) const TIMED_OUT: Code = Code::new("mcp_timeout");
@@ -25,7 +26,7 @@ const STDERR: &str = "Its stderr says:";
 /// The steps of a start, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Phase {
+pub enum McpPhase {
     Configuration,
     /// Starting the process.
     Spawn,
@@ -38,8 +39,8 @@ pub enum Phase {
 
 /// A start that failed. Secrets are masked in it.
 #[derive(Clone, Debug, Serialize)]
-pub struct Failure {
-    pub phase: Phase,
+pub struct McpFailure {
+    pub phase: McpPhase,
     #[serde(rename = "error")]
     pub fault: Fault,
     /// The end of what the process wrote there.
@@ -55,21 +56,21 @@ pub struct Failure {
     pub(super) is_worded: bool,
 }
 
-impl Failure {
-    pub(super) fn new(phase: Phase, cause: impl Into<String>) -> Self {
+impl McpFailure {
+    pub(super) fn new(phase: McpPhase, cause: impl Into<String>) -> Self {
         let fault = Fault::new(UNAVAILABLE, cause);
         Self { phase, fault, stderr: String::new(), challenge: None, was_refused: false, is_worded: false }
     }
 
     pub(super) fn unauthorized(challenge: Option<&str>) -> Self {
-        let failure = Self::new(Phase::Authorization, "");
+        let failure = Self::new(McpPhase::Authorization, "");
         Self { fault: needs_login(challenge), challenge: challenge.map(String::from), ..failure }
     }
 
     /// Of the first request over HTTP, or of the first write to a process.
     pub(super) fn of_transport(error: &(dyn Error + 'static)) -> Self {
         let Some(http) = find::<StreamableHttpError<reqwest::Error>>(error) else {
-            return Self::new(Phase::Initialize, "it ended before it answered");
+            return Self::new(McpPhase::Initialize, "it ended before it answered");
         };
         match http {
             _ if let Some(challenge) = http.auth_challenge() => Self::unauthorized(Some(challenge)),
@@ -80,16 +81,16 @@ impl Failure {
                 Self::unauthorized(None)
             }
             StreamableHttpError::Client(error) if !error.is_status() => {
-                Self::new(Phase::Connect, cause(http))
+                Self::new(McpPhase::Connect, cause(http))
             }
-            StreamableHttpError::Auth(_) => Self::new(Phase::Authorization, cause(http)),
-            _ => Self { was_refused: true, ..Self::new(Phase::Initialize, cause(http)) },
+            StreamableHttpError::Auth(_) => Self::new(McpPhase::Authorization, cause(http)),
+            _ => Self { was_refused: true, ..Self::new(McpPhase::Initialize, cause(http)) },
         }
     }
 }
 
-impl From<Failure> for Fault {
-    fn from(Failure { mut fault, stderr, .. }: Failure) -> Self {
+impl From<McpFailure> for Fault {
+    fn from(McpFailure { mut fault, stderr, .. }: McpFailure) -> Self {
         // A stack trace often follows the cause.
         let is_cause = |line: &&str| line.to_lowercase().contains("error") && !line.trim().starts_with("at ");
         let telling = stderr.lines().rfind(is_cause).or(stderr.lines().next_back());
@@ -123,6 +124,24 @@ pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
     line
 }
 
+/// Awaits an HTTP request, and logs how it went. Only the origin is named, since many servers have a key in
+/// their path.
+pub(super) async fn logged<T, E: Error + 'static>(
+    method: &str,
+    url: &str,
+    request: impl Future<Output = Result<T, E>>,
+) -> Result<T, E> {
+    let started = Instant::now();
+    let outcome = request.await;
+    debug!(
+        "{method} {}: {} after {:.0?}",
+        Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default(),
+        outcome.as_ref().map_or_else(|error| cause(error), |_| "answered".into()),
+        started.elapsed(),
+    );
+    outcome
+}
+
 /// Its hint ends the command `tenon mcp login NAME`.
 pub(super) fn needs_login(challenge: Option<&str>) -> Fault {
     let asked = challenge.zip(Url::parse("https://server.invalid").ok());
@@ -142,7 +161,7 @@ pub(super) fn needs_login(challenge: Option<&str>) -> Fault {
 pub(super) struct FaultWriter {
     pub name: String,
     /// All values of its headers and variables.
-    pub values: Secrets,
+    pub values: Arc<Secrets>,
     pub secrets: Arc<Secrets>,
 }
 

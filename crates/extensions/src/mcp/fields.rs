@@ -10,39 +10,41 @@ use serde_json::Value;
 use tenon_types::{Object, Secret, Secrets};
 use url::{Position, Url};
 
-/// One MCP server: a `command`, or a `url`. `${VAR}` and `${VAR:-default}` are expanded in its texts.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct ServerFields {
-    /// The transport. The default is `stdio` for a command and `http` for a URL.
-    #[serde(rename = "type")]
-    pub kind: Option<Kind>,
-    /// The program: a path, or a name in `PATH`.
-    pub command: Option<String>,
-    /// Its arguments.
-    pub args: Vec<String>,
-    /// Further variables of its environment. Their values are never shown.
-    pub env: BTreeMap<String, String>,
-    /// Its folder; `${TENON_ROOT}` is the project. The default is one of its own, or in `.mcp.json` the project.
-    pub cwd: Option<String>,
-    /// The server's address.
-    pub url: Option<String>,
-    /// Further HTTP headers. Their values are never shown.
-    pub headers: BTreeMap<String, String>,
-    /// Allows plain HTTP to another machine.
-    pub allow_http: bool,
-    /// For a server that does not register clients by itself.
-    pub oauth: Option<OAuthFields>,
-    /// A turn waits for it, and fails without it.
-    pub required: bool,
-    /// It is not started.
-    pub disabled: bool,
-    /// Resources and prompts to put into sessions.
-    pub context: Vec<ContextItem>,
-    /// The time to start and list its tools. The default is 120,000.
-    pub startup_timeout_ms: Option<NonZeroU64>,
-    /// The time for one request. The default is 120,000.
-    pub timeout_ms: Option<NonZeroU64>,
+tenon_types::section! {
+    /// One MCP server: a `command`, or a `url`. `${VAR}` and `${VAR:-default}` are expanded in its texts.
+    #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+    pub struct ServerFields {
+        /// The transport. The default is `stdio` for a command and `http` for a URL.
+        #[serde(rename = "type")]
+        pub kind: Option<Kind> as Shown,
+        /// The program: a path, or a name in `PATH`.
+        pub command: Option<String> as Shown,
+        /// Its arguments.
+        pub args: Vec<String> as Counted,
+        /// Further variables of its environment. Their values are never shown.
+        pub env: BTreeMap<String, String> as Secret,
+        /// Its folder; `${TENON_ROOT}` is the project. The default is one of its own, or in `.mcp.json` the project.
+        pub cwd: Option<String> as Shown,
+        /// The server's address.
+        pub url: Option<String> as Url,
+        /// Further HTTP headers. Their values are never shown.
+        pub headers: BTreeMap<String, String> as Secret,
+        /// Allows plain HTTP to another machine.
+        pub allow_http: bool,
+        /// For a server that does not register clients by itself.
+        pub oauth: Option<OAuthFields>,
+        /// A turn waits for it, and fails without it.
+        pub required: bool,
+        /// It is not started.
+        pub disabled: bool,
+        /// Resources and prompts to put into sessions.
+        pub context: Vec<ContextItem> as Shown,
+        /// The time to start and list its tools. The default is 120,000.
+        pub startup_timeout_ms: Option<NonZeroU64>,
+        /// The time for one request. The default is 120,000.
+        pub timeout_ms: Option<NonZeroU64>,
+    }
 }
 
 impl ServerFields {
@@ -102,6 +104,9 @@ impl ServerFields {
     pub fn tidy(entry: &mut Object) {
         const FOREIGN: &[&str] =
             &["alwaysAllow", "autoApprove", "description", "id", "name", "timeout", "transportType", "trust"];
+        if let Some(Value::String(kind)) = entry.get_mut("type") {
+            *kind = kind.trim().to_lowercase();
+        }
         // Beside an `id` it can only mean the type, so a wrong one is reported as that.
         if let Some(kind) = entry.get("transport").and_then(Value::as_str) {
             let kind = Value::from(kind.trim().to_lowercase());
@@ -193,17 +198,19 @@ pub enum Kind {
     Sse,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct OAuthFields {
-    /// A client that is registered already, or the URL of a client ID metadata document.
-    pub client_id: Option<String>,
-    /// That client's secret. It is never shown.
-    pub client_secret: Option<String>,
-    /// The scopes to ask for. The default is what the server names.
-    pub scopes: Vec<String>,
-    /// The port of the redirect to 127.0.0.1. The default is a free one.
-    pub callback_port: Option<u16>,
+tenon_types::section! {
+    #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+    pub struct OAuthFields {
+        /// A client that is registered already, or the URL of a client ID metadata document.
+        pub client_id: Option<String> as Shown,
+        /// That client's secret. It is never shown.
+        pub client_secret: Option<String> as Secret,
+        /// The scopes to ask for. The default is what the server names.
+        pub scopes: Vec<String> as Shown,
+        /// The port of the redirect to 127.0.0.1. The default is a free one.
+        pub callback_port: Option<u16>,
+    }
 }
 
 /// Either a `resource` or a `prompt`.

@@ -17,22 +17,22 @@ use rmcp::{ClientHandler, RoleClient};
 use tenon_sandbox::Companion;
 use tokio::sync::{Notify, broadcast};
 
-use super::failure::{Failure, Phase};
+use super::failure::{McpFailure, McpPhase};
 use super::sse::Sse;
-use super::target::{ServerEnvironment, Target};
+use super::target::{ServerEnvironment, ServerTarget};
 use super::{Kind, Lines, lock, oauth};
 
-pub(super) type Service = RunningService<RoleClient, Listener>;
+pub(super) type McpService = RunningService<RoleClient, Notifications>;
 
 /// Takes what a server sends unasked. Tenon offers it no sampling, roots or elicitation.
 #[derive(Clone)]
-pub(super) struct Listener {
+pub(super) struct Notifications {
     pub tools_changed: Arc<Notify>,
     /// The URIs of resources that have changed.
     pub updates: broadcast::Sender<String>,
 }
 
-impl ClientHandler for Listener {
+impl ClientHandler for Notifications {
     fn get_info(&self) -> ClientConfig {
         ClientConfig::new(
             ClientCapabilities::default(),
@@ -65,16 +65,18 @@ enum HandshakeKind {
 /// Nearly every server answers `initialize`, while some die of a request that they do not know. So another
 /// way is tried only after a refusal, and the first failure is the one reported. A process is put in `slot`.
 pub(super) async fn open(
-    plan: &Target,
+    plan: &ServerTarget,
     around: &ServerEnvironment,
     slot: &Mutex<Option<Arc<Companion>>>,
-) -> Result<Service, Failure> {
+) -> Result<McpService, McpFailure> {
     let (first, others): (_, &[HandshakeKind]) = match plan {
-        Target::Remote(remote) if remote.kind == Some(Kind::Sse) => (HandshakeKind::Sse, &[]),
-        Target::Remote(remote) if remote.kind.is_none() => {
+        ServerTarget::Remote(remote) if remote.kind == Some(Kind::Sse) => (HandshakeKind::Sse, &[]),
+        ServerTarget::Remote(remote) if remote.kind.is_none() => {
             (HandshakeKind::Initialize, &[HandshakeKind::Discover, HandshakeKind::Sse])
         }
-        Target::Remote(_) | Target::Process(_) => (HandshakeKind::Initialize, &[HandshakeKind::Discover]),
+        ServerTarget::Remote(_) | ServerTarget::Process(_) => {
+            (HandshakeKind::Initialize, &[HandshakeKind::Discover])
+        }
     };
     let failure = match attempt(first, plan, around, slot).await {
         Err(failure) if failure.was_refused => failure,
@@ -82,7 +84,7 @@ pub(super) async fn open(
     };
     for way in others {
         match attempt(*way, plan, around, slot).await {
-            Err(later) if later.phase != Phase::Authorization => {}
+            Err(later) if later.phase != McpPhase::Authorization => {}
             outcome => return outcome,
         }
     }
@@ -91,20 +93,20 @@ pub(super) async fn open(
 
 async fn attempt(
     way: HandshakeKind,
-    plan: &Target,
+    plan: &ServerTarget,
     around: &ServerEnvironment,
     slot: &Mutex<Option<Arc<Companion>>>,
-) -> Result<Service, Failure> {
+) -> Result<McpService, McpFailure> {
     let remote = match plan {
-        Target::Remote(remote) => remote,
-        Target::Process(launch) => {
+        ServerTarget::Remote(remote) => remote,
+        ServerTarget::Process(command) => {
             let earlier = lock(slot).clone();
             if let Some(process) = earlier {
                 process.end(Duration::ZERO).await;
             }
-            let started = super::process::start(launch, around).await;
+            let started = super::process::start(command, around).await;
             let (process, output, input) =
-                started.map_err(|error| Failure::new(Phase::Spawn, error.to_string()))?;
+                started.map_err(|error| McpFailure::new(McpPhase::Spawn, error.to_string()))?;
             *lock(slot) = Some(process.into());
             return greet(way, Lines::new(output, input, "The request is too large".into())).await;
         }
@@ -113,12 +115,13 @@ async fn attempt(
     if way == HandshakeKind::Sse {
         return greet(
             way,
-            Sse::connect(client, remote).await.map_err(|error| Failure::of_transport(&error))?,
+            Sse::connect(client, remote).await.map_err(|error| McpFailure::of_transport(&error))?,
         )
         .await;
     }
     let mut backoff = ExponentialBackoff::default();
-    (backoff.max_times, backoff.base_duration) = (Some(4), Duration::from_millis(250));
+    backoff.max_times = Some(4);
+    backoff.base_duration = Duration::from_millis(250);
     let mut config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
         .custom_headers(remote.headers.clone());
     config.retry_config = Arc::new(backoff);
@@ -128,22 +131,22 @@ async fn attempt(
 async fn greet(
     way: HandshakeKind,
     transport: impl Transport<RoleClient> + 'static,
-) -> Result<Service, Failure> {
+) -> Result<McpService, McpFailure> {
     let lifecycle = match way {
         HandshakeKind::Discover => {
             ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] }
         }
         HandshakeKind::Initialize | HandshakeKind::Sse => ClientLifecycleMode::Initialize,
     };
-    let listener = Listener { tools_changed: Arc::default(), updates: broadcast::Sender::new(256) };
+    let listener = Notifications { tools_changed: Arc::default(), updates: broadcast::Sender::new(256) };
     serve_client_with_lifecycle(listener, transport, lifecycle).await.map_err(|error| match error {
-        ClientInitializeError::TransportError { error, .. } => Failure::of_transport(&*error.error),
+        ClientInitializeError::TransportError { error, .. } => McpFailure::of_transport(&*error.error),
         ClientInitializeError::ConnectionClosed(_) => {
-            Failure::new(Phase::Initialize, "it ended before it answered")
+            McpFailure::new(McpPhase::Initialize, "it ended before it answered")
         }
         ClientInitializeError::JsonRpcError(error) => {
-            Failure { was_refused: true, ..Failure::new(Phase::Initialize, error.message) }
+            McpFailure { was_refused: true, ..McpFailure::new(McpPhase::Initialize, error.message) }
         }
-        other => Failure::new(Phase::Initialize, other.to_string()),
+        other => McpFailure::new(McpPhase::Initialize, other.to_string()),
     })
 }

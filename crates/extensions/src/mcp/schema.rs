@@ -26,7 +26,7 @@ pub(super) struct Adapted {
 
 /// The arguments that a schema describes, over all its alternatives.
 #[derive(Default)]
-struct Shape {
+struct Arguments {
     properties: Object,
     required: Vec<String>,
 }
@@ -52,7 +52,7 @@ pub(super) fn adapt(given: &Value) -> Result<Adapted, String> {
         return Err(too_large());
     }
     let mut flattener = Flattener { top: given, parts: 0, notes: Vec::new() };
-    let Shape { properties, mut required } = flattener.shape(given)?;
+    let Arguments { properties, mut required } = flattener.shape(given)?;
     required.retain(|name| properties.contains_key(name));
     let mut renamed = Vec::new();
     let properties = properties.into_iter().map(|(name, property)| {
@@ -68,7 +68,9 @@ pub(super) fn adapt(given: &Value) -> Result<Adapted, String> {
     let properties: Object = properties.collect();
     schema.retain(|word, _| !NOT_AT_THE_TOP.contains(&word.as_str()) && word != "required");
     schema.extend([("type".into(), "object".into()), ("properties".into(), properties.into())]);
-    schema.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
+    if !required.is_empty() {
+        schema.insert("required".into(), required.into());
+    }
     let mut schema = schema.into();
     mend(&mut schema);
     match schema.to_string().len() {
@@ -86,14 +88,14 @@ fn admits_objects(schema: &Value) -> bool {
 }
 
 impl Flattener<'_> {
-    fn shape(&mut self, schema: &Value) -> Result<Shape, String> {
+    fn shape(&mut self, schema: &Value) -> Result<Arguments, String> {
         self.parts += 1;
         if self.parts > MOST_PARTS {
             return Err("its schema has too many alternatives, or refers to itself".into());
         }
         let required = list_of(&schema["required"]).iter().filter_map(|name| Some(name.as_str()?.into()));
-        let mut shape = Shape::default();
-        shape.add(Shape {
+        let mut shape = Arguments::default();
+        shape.add(Arguments {
             properties: schema["properties"].as_object().cloned().unwrap_or_default(),
             required: required.collect(),
         });
@@ -122,13 +124,13 @@ impl Flattener<'_> {
                     *known = json!({"anyOf": [known.take(), property]});
                 }
             }
-            shape.add(Shape { properties: either, required: always });
+            shape.add(Arguments { properties: either, required: always });
         }
         Ok(shape)
     }
 }
 
-impl Shape {
+impl Arguments {
     fn add(&mut self, Self { properties, required }: Self) {
         for (name, property) in properties {
             self.properties.entry(name).or_insert(property);

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tenon_sandbox::Companion;
+use tenon_types::log::{self, OrWarn};
 use tenon_types::{CancellationToken, Fault};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::connection::{Connection, Listing};
+use super::connection::{Connection, ListKind};
 use super::context::{self, Fetched};
-use super::failure::{Failure, FaultWriter, LOGIN_REQUIRED, Phase, UNAVAILABLE};
-use super::handshake::{self, Service};
-use super::target::{Definition, ServerEnvironment, Target, TargetResolver};
+use super::failure::{FaultWriter, LOGIN_REQUIRED, McpFailure, McpPhase, UNAVAILABLE};
+use super::handshake::{self, McpService};
+use super::target::{McpDefinition, ServerEnvironment, ServerTarget, TargetResolver};
 use super::{lock, names};
 
 /// For a server to exit once its input is closed, or to take the end of its HTTP session.
@@ -22,12 +23,12 @@ const FAREWELL: Duration = Duration::from_millis(500);
 const LISTING_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Server {
-    pub definition: Definition,
+    pub definition: McpDefinition,
     pub(super) prefix: String,
-    pub(super) plan: Result<Target, String>,
+    pub(super) plan: Result<ServerTarget, String>,
     pub(super) around: Arc<ServerEnvironment>,
     pub(super) fault_writer: Arc<FaultWriter>,
-    pub(super) state: watch::Sender<State>,
+    pub(super) state: watch::Sender<McpState>,
     pub(super) updates: Mutex<PendingUpdates>,
     /// As it last listed them.
     pub(super) tools: Mutex<Arc<[Value]>>,
@@ -40,11 +41,11 @@ pub struct Server {
 }
 
 #[derive(Clone)]
-pub(super) enum State {
+pub(super) enum McpState {
     Idle,
     Starting { is_first: bool },
     Up(Arc<Connection>),
-    Failed(Box<Failure>),
+    Failed(Box<McpFailure>),
 }
 
 /// What the session has yet to take.
@@ -57,27 +58,26 @@ pub(super) struct PendingUpdates {
 
 impl Server {
     /// Starts nothing. The surroundings learn its secrets.
-    pub(super) fn new(definition: Definition, around: Arc<ServerEnvironment>) -> Self {
-        let mut planner = TargetResolver::new(&definition, &around);
-        let plan = planner.plan();
-        around.secrets.learn(&planner.secrets);
-        let (name, secrets) = (definition.name.clone(), Arc::clone(&around.secrets));
-        let fault_writer = FaultWriter { name, values: planner.values, secrets }.into();
-        let (updates, tools, process, life, wanted, closing) = Default::default();
-        let (prefix, state) = (names::prefix(&definition.name), watch::Sender::new(State::Idle));
+    pub(super) fn new(definition: McpDefinition, around: Arc<ServerEnvironment>) -> Self {
+        let mut resolver = TargetResolver::new(&definition, &around);
+        let plan = resolver.plan();
+        around.secrets.learn(&resolver.secrets);
+        let values = Arc::new(resolver.values);
+        [&values, &around.secrets].into_iter().for_each(log::keep_out);
+        let secrets = Arc::clone(&around.secrets);
         Self {
+            prefix: names::prefix(&definition.name),
+            fault_writer: FaultWriter { name: definition.name.clone(), values, secrets }.into(),
             definition,
-            prefix,
             plan,
             around,
-            fault_writer,
-            state,
-            updates,
-            tools,
-            process,
-            life,
-            wanted,
-            closing,
+            state: watch::Sender::new(McpState::Idle),
+            updates: Mutex::default(),
+            tools: Mutex::default(),
+            process: Mutex::default(),
+            life: Default::default(),
+            wanted: CancellationToken::new(),
+            closing: CancellationToken::new(),
         }
     }
 
@@ -102,11 +102,11 @@ impl Server {
     /// Starts it after a delay, or as soon as someone waits for it, unless it is up or on its way.
     pub(super) fn start(self: &Arc<Self>, delay: Duration) {
         let is_first = match &*self.state.borrow() {
-            State::Starting { .. } => return,
-            State::Up(connection) if connection.is_open() => return,
-            state => matches!(state, State::Idle),
+            McpState::Starting { .. } => return,
+            McpState::Up(connection) if connection.is_open() => return,
+            state => matches!(state, McpState::Idle),
         };
-        self.state.send_replace(State::Starting { is_first });
+        self.state.send_replace(McpState::Starting { is_first });
         let server = Arc::clone(self);
         tokio::spawn(async move {
             let _ = timeout(delay, server.wanted.cancelled()).await;
@@ -116,21 +116,21 @@ impl Server {
     }
 
     /// Waits until a start that is under way has an outcome. The future may be dropped.
-    pub(super) async fn settled(&self) -> State {
+    pub(super) async fn settled(&self) -> McpState {
         self.wanted.cancel();
         let mut state = self.state.subscribe();
-        let settled = state.wait_for(|state| !matches!(state, State::Starting { .. })).await;
-        settled.map_or(State::Idle, |state| state.clone())
+        let settled = state.wait_for(|state| !matches!(state, McpState::Starting { .. })).await;
+        settled.map_or(McpState::Idle, |state| state.clone())
     }
 
     /// The open connection, for which the server is started if need be. The future may be dropped.
-    pub async fn connect(self: &Arc<Self>) -> Result<Arc<Connection>, Failure> {
+    pub async fn connect(self: &Arc<Self>) -> Result<Arc<Connection>, McpFailure> {
         self.start(Duration::ZERO);
         match self.settled().await {
-            State::Up(connection) => Ok(connection),
-            State::Failed(failure) => Err(*failure),
-            State::Idle | State::Starting { .. } => {
-                Err(self.word(Failure::new(Phase::Connect, "it has been closed")))
+            McpState::Up(connection) => Ok(connection),
+            McpState::Failed(failure) => Err(*failure),
+            McpState::Idle | McpState::Starting { .. } => {
+                Err(self.word(McpFailure::new(McpPhase::Connect, "it has been closed")))
             }
         }
     }
@@ -143,7 +143,8 @@ impl Server {
     }
 
     async fn live(&self) {
-        let (mut phase, patience) = (Phase::Initialize, self.definition.fields.startup_timeout());
+        let mut phase = McpPhase::Initialize;
+        let patience = self.definition.fields.startup_timeout();
         let opened = self.closing.run_until_cancelled(timeout(patience, self.open(&mut phase))).await;
         let failure = match opened {
             Some(Ok(Ok((service, connection)))) => return self.follow(service, connection).await,
@@ -153,7 +154,7 @@ impl Server {
             }
             Some(Err(_)) => {
                 let mut failure =
-                    Failure::new(phase, format!("it did not answer in {} ms", patience.as_millis()));
+                    McpFailure::new(phase, format!("it did not answer in {} ms", patience.as_millis()));
                 failure.fault.hint = Some("If it needs longer, raise its `startupTimeoutMs`.".into());
                 Some(failure)
             }
@@ -164,19 +165,20 @@ impl Server {
         if let Some(failure) = failure.as_ref().filter(|_| !self.definition.fields.required) {
             lock(&self.updates).warnings.push(Fault::from(failure.clone()).to_string());
         }
-        self.state.send_replace(failure.map_or(State::Idle, |failure| State::Failed(failure.into())));
+        self.state.send_replace(failure.map_or(McpState::Idle, |failure| McpState::Failed(failure.into())));
     }
 
-    async fn open(&self, phase: &mut Phase) -> Result<(Service, Arc<Connection>), Failure> {
-        let plan = self.plan.as_ref().map_err(|flaw| Failure::new(Phase::Configuration, flaw))?;
+    async fn open(&self, phase: &mut McpPhase) -> Result<(McpService, Arc<Connection>), McpFailure> {
+        let plan = self.plan.as_ref().map_err(|flaw| McpFailure::new(McpPhase::Configuration, flaw))?;
         let service = handshake::open(plan, &self.around, &self.process).await?;
-        let (process, fields) = (lock(&self.process).clone(), &self.definition.fields);
+        let process = lock(&self.process).clone();
+        let fields = &self.definition.fields;
         let connection =
             Arc::new(Connection::new(&service, process, fields.timeout(), Arc::clone(&self.fault_writer)));
-        *phase = Phase::Tools;
+        *phase = McpPhase::Tools;
         self.list_tools(&connection).await.map_err(|fault| {
-            let phase = if fault.code == LOGIN_REQUIRED { Phase::Authorization } else { Phase::Tools };
-            Failure { fault, is_worded: true, ..Failure::new(phase, "") }
+            let phase = if fault.code == LOGIN_REQUIRED { McpPhase::Authorization } else { McpPhase::Tools };
+            McpFailure { fault, is_worded: true, ..McpFailure::new(phase, "") }
         })?;
         let (context, warnings) = context::fetch(&self.definition, &connection, &self.closing).await;
         let mut updates = lock(&self.updates);
@@ -186,7 +188,7 @@ impl Server {
     }
 
     async fn list_tools(&self, connection: &Connection) -> Result<(), Fault> {
-        let tools = connection.list(Listing::Tools, &self.closing).await?;
+        let tools = connection.list(ListKind::Tools, &self.closing).await?;
         if *self.tools() != *tools {
             *lock(&self.tools) = tools.into();
             lock(&self.updates).has_tools = true;
@@ -195,22 +197,23 @@ impl Server {
     }
 
     /// Keeps its tools current until the connection ends, and then ends what is left.
-    async fn follow(&self, service: Service, connection: Arc<Connection>) {
-        self.state.send_replace(State::Up(Arc::clone(&connection)));
+    async fn follow(&self, service: McpService, connection: Arc<Connection>) {
+        self.state.send_replace(McpState::Up(Arc::clone(&connection)));
         let keep_current = async {
             if connection.info["capabilities"]["tools"]["listChanged"] == true {
-                let _ = connection.listen(json!({"toolsListChanged": true})).await;
+                connection.listen(json!({"toolsListChanged": true})).await.or_warn("follow a server's tools");
             }
             loop {
                 connection.listener.tools_changed.notified().await;
                 // If that fails, the tools stay as they were.
-                let _ = self.list_tools(&connection).await;
+                self.list_tools(&connection).await.or_warn("list a server's tools again");
                 tokio::time::sleep(LISTING_PAUSE).await;
             }
         };
         let stop = service.cancellation_token();
         let mut ended = std::pin::pin!(service.waiting());
         let has_ended = tokio::select! {
+            biased;
             _ = &mut ended => true,
             () = self.closing.cancelled() => false,
             () = connection.retired.cancelled() => false,
@@ -232,10 +235,10 @@ impl Server {
     }
 
     /// Adds what its process says of a failed start, and makes that fit to be shown.
-    fn word(&self, mut failure: Failure) -> Failure {
+    fn word(&self, mut failure: McpFailure) -> McpFailure {
         if let Some(process) = lock(&self.process).as_ref().filter(|_| failure.fault.code == UNAVAILABLE) {
             if let Some(obstacle) = process.obstacle() {
-                failure = Failure::new(Phase::Spawn, format!("it cannot be started: {obstacle}"));
+                failure = McpFailure::new(McpPhase::Spawn, format!("it cannot be started: {obstacle}"));
                 failure.fault.hint = Some("Check its `command` and `cwd`.".into());
             } else if let Some(exit) = process
                 .exit()
@@ -245,6 +248,6 @@ impl Server {
             }
         }
         let fault = if failure.is_worded { failure.fault } else { self.fault_writer.tell(failure.fault) };
-        Failure { fault, stderr: self.stderr(), is_worded: true, ..failure }
+        McpFailure { fault, stderr: self.stderr(), is_worded: true, ..failure }
     }
 }

@@ -9,9 +9,9 @@ use tenon_host::{ServerStatus, SourceUpdate, ToolSource};
 use tenon_types::{Fault, async_trait, text};
 
 use super::context::LoadedContext;
-use super::server::State;
+use super::server::McpState;
 use super::tool::McpTool;
-use super::{Definition, Server, ServerEnvironment, lock, text_of};
+use super::{McpDefinition, Server, ServerEnvironment, lock, text_of};
 
 /// Starting processes takes the processor, so servers that no one waits for let the first request out first.
 const HEAD_START: Duration = Duration::from_millis(25);
@@ -29,7 +29,7 @@ pub struct Servers {
 
 impl Servers {
     /// Starts nothing.
-    pub fn new(definitions: Vec<Definition>, around: ServerEnvironment, notices: Vec<String>) -> Self {
+    pub fn new(definitions: Vec<McpDefinition>, around: ServerEnvironment, notices: Vec<String>) -> Self {
         let around = Arc::new(around);
         let all: Vec<_> =
             definitions.into_iter().map(|it| Server::new(it, Arc::clone(&around)).into()).collect();
@@ -65,7 +65,8 @@ fn adapt(server: &Arc<Server>, warnings: &mut Vec<String>) -> Vec<Arc<dyn Tool>>
         match server.offer(listed) {
             Ok(offer) => offers.push(offer),
             Err(cause) => {
-                let (tool, server) = (text::line(text_of(&listed["name"]), 80), &server.definition.name);
+                let tool = text::line(text_of(&listed["name"]), 80);
+                let server = &server.definition.name;
                 warnings.push(format!("The tool {tool:?} of the MCP server {server} is disabled: {cause}"));
             }
         }
@@ -91,15 +92,17 @@ impl ToolSource for Servers {
     fn take_update(&self) -> SourceUpdate {
         let mut update =
             SourceUpdate { warnings: std::mem::take(&mut lock(&self.warnings)), ..SourceUpdate::default() };
-        let (mut tools, mut has_changed) = (lock(&self.tools), false);
+        let mut tools = lock(&self.tools);
+        let mut has_changed = false;
         for (server, tools) in self.all.iter().zip(&mut *tools) {
-            if matches!(*server.state.borrow(), State::Starting { is_first: true }) {
+            if matches!(*server.state.borrow(), McpState::Starting { is_first: true }) {
                 update.starting.push(server.definition.name.clone());
             }
             let updates = std::mem::take(&mut *lock(&server.updates));
             update.warnings.extend(updates.warnings);
             if updates.has_tools {
-                (*tools, has_changed) = (adapt(server, &mut update.warnings), true);
+                *tools = adapt(server, &mut update.warnings);
+                has_changed = true;
             }
             for fetched in updates.context {
                 match lock(&self.held).take(fetched, &server.around.secrets) {
@@ -122,14 +125,14 @@ impl ToolSource for Servers {
         let status = |server: &Arc<Server>| {
             let (state, detail) = match &*server.state.borrow() {
                 _ if server.definition.fields.disabled => ("disabled", String::new()),
-                State::Idle => ("idle", String::new()),
-                State::Starting { .. } => ("starting", String::new()),
-                State::Up(connection) if connection.is_open() => match server.tools().len() {
+                McpState::Idle => ("idle", String::new()),
+                McpState::Starting { .. } => ("starting", String::new()),
+                McpState::Up(connection) if connection.is_open() => match server.tools().len() {
                     1 => ("ready", "1 tool".into()),
                     count => ("ready", format!("{count} tools")),
                 },
-                State::Up(_) => ("stopped", "the next call starts it again".into()),
-                State::Failed(failure) => ("failed", Fault::from((**failure).clone()).to_string()),
+                McpState::Up(_) => ("stopped", "the next call starts it again".into()),
+                McpState::Failed(failure) => ("failed", Fault::from((**failure).clone()).to_string()),
             };
             ServerStatus { name: server.definition.name.clone(), state, detail }
         };

@@ -11,13 +11,13 @@ use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError};
 
-use super::oauth::Client;
-use super::target::Remote;
+use super::oauth::OAuthClient;
+use super::target::HttpTarget;
 
 type Error = StreamableHttpError<reqwest::Error>;
 
 pub(super) struct Sse {
-    client: Client,
+    client: OAuthClient,
     endpoint: Arc<str>,
     headers: HashMap<HeaderName, HeaderValue>,
     /// The name and the data of each event.
@@ -25,7 +25,10 @@ pub(super) struct Sse {
 }
 
 impl Sse {
-    pub async fn connect(client: Client, Remote { url, headers, .. }: &Remote) -> Result<Self, Error> {
+    pub async fn connect(
+        client: OAuthClient,
+        HttpTarget { url, headers, .. }: &HttpTarget,
+    ) -> Result<Self, Error> {
         let stream = client.get_stream(url.as_str().into(), None, None, None, headers.clone()).await?;
         let events = stream.scan((), |(), event| {
             std::future::ready(
@@ -59,8 +62,9 @@ impl Transport<RoleClient> for Sse {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Error>> + Send + 'static {
-        let (client, endpoint, headers) =
-            (self.client.clone(), Arc::clone(&self.endpoint), self.headers.clone());
+        let client = self.client.clone();
+        let endpoint = Arc::clone(&self.endpoint);
+        let headers = self.headers.clone();
         async move {
             match client.post_message(endpoint, message, None, None, headers).await {
                 // The answer comes on the stream, whatever the body of a success.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue};
 use serde::Serialize;
 use tenon_host::scope::resolved;
-use tenon_models::{Web, is_loopback};
+use tenon_models::{HttpClients, is_loopback};
 use tenon_types::{Digest, Secret, Secrets, text};
 use url::Url;
 
@@ -20,17 +20,17 @@ use super::{Kind, OAuthFields, ServerFields};
 const USUAL_TIMEOUT_MS: u64 = 120_000;
 
 #[derive(Clone, Debug)]
-pub struct Definition {
+pub struct McpDefinition {
     pub name: String,
     pub fields: ServerFields,
-    pub origin: Origin,
+    pub origin: McpOrigin,
     /// Where its relative `command` and `cwd` start.
     pub base: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Origin {
+pub enum McpOrigin {
     /// The user's configuration.
     User,
     /// The project's `.mcp.json`.
@@ -52,12 +52,12 @@ pub struct ServerEnvironment {
     pub inherited: Vec<(String, String)>,
     /// They learn the servers' secrets.
     pub secrets: Arc<Secrets>,
-    pub web: Web,
+    pub web: HttpClients,
 }
 
-pub(super) enum Target {
+pub(super) enum ServerTarget {
     Process(ServerCommand),
-    Remote(Remote),
+    Remote(HttpTarget),
 }
 
 pub(super) struct ServerCommand {
@@ -67,7 +67,7 @@ pub(super) struct ServerCommand {
     pub cwd: PathBuf,
 }
 
-pub(super) struct Remote {
+pub(super) struct HttpTarget {
     pub url: Url,
     /// `None` is whichever the server speaks.
     pub kind: Option<Kind>,
@@ -77,7 +77,7 @@ pub(super) struct Remote {
 
 /// Expands a definition's texts, and notes what is secret in them.
 pub(super) struct TargetResolver<'a> {
-    definition: &'a Definition,
+    definition: &'a McpDefinition,
     around: &'a ServerEnvironment,
     /// What is masked everywhere.
     pub secrets: Secrets,
@@ -96,22 +96,22 @@ impl ServerFields {
 }
 
 impl<'a> TargetResolver<'a> {
-    pub fn new(definition: &'a Definition, around: &'a ServerEnvironment) -> Self {
+    pub fn new(definition: &'a McpDefinition, around: &'a ServerEnvironment) -> Self {
         Self { definition, around, secrets: Secrets::default(), values: Secrets::default() }
     }
 
     /// The error quotes no value.
-    pub fn plan(&mut self) -> Result<Target, String> {
+    pub fn plan(&mut self) -> Result<ServerTarget, String> {
         let fields = &self.definition.fields;
         fields.check().map_err(|(field, cause)| format!("`{field}` is wrong: {cause}"))?;
         match (&fields.command, &fields.url) {
-            (Some(command), _) => self.launch(command).map(Target::Process),
-            (None, url) => self.remote(url.as_deref().unwrap_or_default()).map(Target::Remote),
+            (Some(command), _) => self.command(command).map(ServerTarget::Process),
+            (None, url) => self.remote(url.as_deref().unwrap_or_default()).map(ServerTarget::Remote),
         }
     }
 
-    fn launch(&mut self, command: &str) -> Result<ServerCommand, String> {
-        let Definition { name, fields, origin, base } = self.definition;
+    fn command(&mut self, command: &str) -> Result<ServerCommand, String> {
+        let McpDefinition { name, fields, origin, base } = self.definition;
         let own_cwd =
             fields.cwd.as_ref().map(|cwd| Ok::<_, String>(base.join(self.path(cwd)?))).transpose()?;
         let program = match self.path(command.trim())? {
@@ -119,7 +119,7 @@ impl<'a> TargetResolver<'a> {
             path => own_cwd.as_ref().unwrap_or(base).join(path),
         };
         // In the project, `npx` and `python -m` would run what the project's files say, unconfined.
-        let is_apart = own_cwd.is_none() && *origin == Origin::User;
+        let is_apart = own_cwd.is_none() && *origin == McpOrigin::User;
         let mut arguments = Vec::<String>::new();
         for argument in &fields.args {
             let argument = self.expand(argument)?;
@@ -160,7 +160,7 @@ impl<'a> TargetResolver<'a> {
         folders.split(':').filter(is_outside).collect::<Vec<_>>().join(":")
     }
 
-    fn remote(&mut self, url: &str) -> Result<Remote, String> {
+    fn remote(&mut self, url: &str) -> Result<HttpTarget, String> {
         let fields = &self.definition.fields;
         let url =
             Url::parse(self.expand(url)?.trim()).map_err(|error| format!("`url` is not a URL: {error}"))?;
@@ -188,7 +188,7 @@ impl<'a> TargetResolver<'a> {
         let mut oauth = fields.oauth.clone().unwrap_or_default();
         oauth.client_id = oauth.client_id.map(|id| self.expand(&id)).transpose()?;
         oauth.client_secret = oauth.client_secret.map(|it| self.hidden("CLIENT_SECRET", &it)).transpose()?;
-        Ok(Remote { url, kind: fields.kind, headers, oauth })
+        Ok(HttpTarget { url, kind: fields.kind, headers, oauth })
     }
 
     fn path(&mut self, text: &str) -> Result<PathBuf, String> {
@@ -230,9 +230,10 @@ impl<'a> TargetResolver<'a> {
     }
 
     fn expand(&mut self, text: &str) -> Result<String, String> {
-        let (mut expanded, mut rest) = (String::new(), text);
+        let mut expanded = String::new();
+        let mut rest = text;
         while let Some((before, after)) =
-            rest.split_once("${").filter(|_| self.definition.origin != Origin::Caller)
+            rest.split_once("${").filter(|_| self.definition.origin != McpOrigin::Caller)
             && let Some((inside, after)) = after.split_once('}')
         {
             let (name, default) =

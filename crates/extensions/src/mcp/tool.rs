@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tenon_host::tool::{Proposal, Tool};
+use tenon_host::tool::Tool;
 use tenon_types::{
     CallContext, CancellationToken, Code, Fault, Intent, Object, ToolResult, ToolSpec, async_trait, text,
 };
@@ -99,10 +99,6 @@ impl Tool for McpTool {
 
     fn needs_approval(&self) -> bool {
         !self.offer.spec.read_only
-    }
-
-    async fn prepare(&self, _: &Object) -> Result<Proposal, ToolResult> {
-        Ok(if self.offer.spec.read_only { Intent::Read } else { Intent::Opaque }.into())
     }
 
     async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {

@@ -41,7 +41,7 @@ pub struct Manifest {
     pub tools: Vec<ToolFields>,
     /// The program that carries calls out. Without one, its tools are not offered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub runtime: Option<Runtime>,
+    pub runtime: Option<PluginRuntime>,
     /// What the program may do beyond reading the project, if the session may too: `write` and `network`.
     /// Any other word grants nothing.
     #[serde(default, deserialize_with = "in_any_case")]
@@ -69,7 +69,7 @@ pub struct ToolFields {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Runtime {
+pub struct PluginRuntime {
     #[serde(deserialize_with = "in_any_case")]
     pub kind: RuntimeKind,
     /// A file in the plugin's folder, by its path from there.
@@ -179,7 +179,8 @@ impl Manifest {
         require(size <= text::RESULT_LIMIT, "`promptFragments` has over 32 KiB".into());
         let mut names = HashSet::new();
         for ToolFields { name, description, input_schema, .. } in &self.tools {
-            let (tool, lower) = (format!("the tool {:?}", text::line(name, 70)), name.to_lowercase());
+            let tool = format!("the tool {:?}", text::line(name, 70));
+            let lower = name.to_lowercase();
             let is_taken =
                 lower.starts_with("mcp__") || BUILT_IN.split(' ').any(|it| it.eq_ignore_ascii_case(name));
             require(is_name(name), format!("the name of {tool} {NAME}"));
@@ -220,7 +221,7 @@ impl Manifest {
     }
 }
 
-impl Runtime {
+impl PluginRuntime {
     fn check_entry(&self, folder: &Path) -> Result<(), &'static str> {
         const OUTSIDE: &str = "must be a path inside the plugin's folder, from there";
         if !self.entry.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {

@@ -12,7 +12,7 @@ use tenon_host::tool::Tool;
 use tenon_host::{SourceUpdate, ToolSource};
 use tenon_types::{Material, lock};
 
-pub use self::manifest::{INVALID_PLUGIN, MANIFESTS, Manifest, Runtime, RuntimeKind, ToolFields};
+pub use self::manifest::{INVALID_PLUGIN, MANIFESTS, Manifest, PluginRuntime, RuntimeKind, ToolFields};
 pub use self::registry::{Installed, Registry};
 use self::tool::PluginTool;
 

@@ -4,15 +4,16 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tenon_types::{Code, Fault, SessionId, text};
+use tenon_types::log::OrWarn;
+use tenon_types::{Code, Fault, SessionId, layout, text};
 
-use super::copy::Listing;
+use super::copy::FolderContents;
 use super::manifest::{INVALID_PLUGIN, Manifest, is_name};
 
 const CONFLICT: Code = Code::new("plugin_conflict");
@@ -38,7 +39,7 @@ pub struct Installed {
 
 impl Registry {
     pub fn in_home(home: &Path) -> Self {
-        Self(tenon_host::scope::resolved(home.join(tenon_types::layout::PLUGINS)))
+        Self(tenon_host::scope::resolved(home.join(layout::PLUGINS)))
     }
 
     fn file(&self) -> PathBuf {
@@ -81,11 +82,11 @@ impl Registry {
         self.listing(folder, manifest).map(drop)
     }
 
-    fn listing(&self, folder: &Path, manifest: &Manifest) -> Result<Listing, Fault> {
+    fn listing(&self, folder: &Path, manifest: &Manifest) -> Result<FolderContents, Fault> {
         manifest.check(folder)?;
         let listing = match self.0.starts_with(folder) {
             true => Err(io::Error::other("it holds Tenon's home")),
-            false => Listing::of(folder),
+            false => FolderContents::of(folder),
         };
         listing.map_err(|error| {
             Fault::new(INVALID_PLUGIN, format!("The folder {} cannot be a plugin: {error}", folder.display()))
@@ -108,7 +109,8 @@ impl Registry {
                     return Err(Fault::new(CONFLICT, message)
                         .hint(format!("Run `tenon plugins uninstall {id}` first.")));
                 }
-                (new.enabled, new.tags) = (old.enabled, old.tags);
+                new.enabled = old.enabled;
+                new.tags = old.tags;
             }
             require_own_names(all, &new)?;
             listing.copy(source, &self.folder_of(&new)).map_err(|error| {
@@ -158,7 +160,7 @@ impl Registry {
 
     fn change<T>(&self, edit: impl FnOnce(&mut Vec<Installed>) -> Result<T, Fault>) -> Result<T, Fault> {
         let lock = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(self.0.join(COPIES))?;
+            layout::create_private_folder(&self.0.join(COPIES))?;
             File::open(&self.0).and_then(|folder| folder.lock().map(|()| folder))
         };
         let folder = lock().map_err(|error| self.unusable(&error))?;
@@ -186,7 +188,7 @@ impl Registry {
         let (Ok(all), Ok(copies)) = (self.list(), fs::read_dir(self.0.join(COPIES))) else { return };
         for copy in copies.flatten().filter(|copy| all.iter().all(|plugin| copy.file_name() != *plugin.copy))
         {
-            let _ = fs::remove_dir_all(copy.path());
+            fs::remove_dir_all(copy.path()).or_warn("remove an old copy of a plugin");
         }
     }
 

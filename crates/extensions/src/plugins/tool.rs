@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tenon_host::commands::{End, Exchange, Exchanged, Programs};
+use tenon_host::commands::{Exchange, ExchangeEnd, Exchanged, Programs};
 use tenon_host::tool::{Proposal, Tool};
 use tenon_types::{
     CallContext, Code, Fault, Grant, Grants, Intent, Object, ToolResult, ToolSpec, async_trait, text,
 };
 
-use super::manifest::{Manifest, Runtime, RuntimeKind, ToolFields};
+use super::manifest::{Manifest, PluginRuntime, RuntimeKind, ToolFields};
 
 const PROTOCOL: &str = "god-code-plugin-runtime/1";
 const OUTPUT_LIMIT: usize = 1 << 20;
@@ -24,14 +24,15 @@ pub(super) struct PluginTool {
 struct Plugin {
     id: String,
     folder: PathBuf,
-    runtime: Runtime,
+    runtime: PluginRuntime,
     grants: Grants,
     programs: Programs,
 }
 
 impl PluginTool {
     pub fn all(folder: PathBuf, manifest: Manifest, programs: &Programs) -> impl Iterator<Item = Self> {
-        let (grants, programs) = (manifest.grants(), programs.clone());
+        let grants = manifest.grants();
+        let programs = programs.clone();
         let Manifest { id, runtime, tools, .. } = manifest;
         let plugin = runtime.map(|runtime| Arc::new(Plugin { id, folder, runtime, grants, programs }));
         tools.into_iter().filter_map(move |fields| Some(Self { plugin: plugin.clone()?, fields }))
@@ -103,26 +104,26 @@ impl Plugin {
     fn result(&self, Exchanged { end, stdout, stderr }: Exchanged) -> ToolResult {
         const FAILED: Code = Code::new("plugin_process_failed");
         let (code, what) = match end {
-            End::Succeeded => match parse(&stdout) {
+            ExchangeEnd::Succeeded => match parse(&stdout) {
                 Ok(result) => return result,
                 Err(why) => {
                     let start = text::line(&stdout, 200);
                     (Code::new("plugin_invalid_response"), format!("printed {why}: {start:?}"))
                 }
             },
-            End::Failed(how) => (FAILED, format!("failed: {how}")),
-            End::NotStarted(_) if !self.folder.exists() => {
+            ExchangeEnd::Failed(how) => (FAILED, format!("failed: {how}")),
+            ExchangeEnd::NotStarted(_) if !self.folder.exists() => {
                 (FAILED, "was uninstalled or replaced after this session began".into())
             }
-            End::NotStarted(why) => (FAILED, format!("did not start: {why}")),
-            End::TimedOut => (
+            ExchangeEnd::NotStarted(why) => (FAILED, format!("did not start: {why}")),
+            ExchangeEnd::TimedOut => (
                 Code::new("plugin_timeout"),
                 format!("took over {} ms, and was killed", self.runtime.timeout_ms),
             ),
-            End::TooMuchOutput => {
+            ExchangeEnd::TooMuchOutput => {
                 (Code::new("plugin_output_too_large"), "printed over 1 MiB, and was killed".into())
             }
-            End::Cancelled => {
+            ExchangeEnd::Cancelled => {
                 (Code::TOOL_CANCELLED, "was cancelled, and may have done part of its work".into())
             }
         };

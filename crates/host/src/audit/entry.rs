@@ -13,7 +13,7 @@ const STRING_LIMIT: usize = 16 * 1024;
 const FIELD_LIMIT: usize = 64 * 1024;
 
 #[derive(Clone, Default, Serialize)]
-pub(super) struct Context {
+pub(super) struct AuditContext {
     pub session_id: Option<SessionId>,
     pub turn_id: Option<TurnId>,
 }
@@ -21,14 +21,14 @@ pub(super) struct Context {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[expect(clippy::enum_variant_names, reason = "they are the log's names")]
-pub(super) enum Event<'a> {
+pub(super) enum AuditEvent<'a> {
     ToolRequested {
         /// `model` or `user`.
         by: &'static str,
         input: &'a Object,
     },
-    ToolDecision(Decision<'a>),
-    ToolApproval(Answer<'a>),
+    ToolDecision(AuditDecision<'a>),
+    ToolApproval(AuditAnswer<'a>),
     ToolFinished {
         ok: bool,
         duration_ms: u128,
@@ -41,7 +41,7 @@ pub(super) enum Event<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "decision", rename_all = "snake_case")]
-pub(super) enum Decision<'a> {
+pub(super) enum AuditDecision<'a> {
     Allow,
     Ask { grants: &'a Grants },
     Deny { reason: Option<&'a Fault> },
@@ -49,7 +49,7 @@ pub(super) enum Decision<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "approval", rename_all = "snake_case")]
-pub(super) enum Answer<'a> {
+pub(super) enum AuditAnswer<'a> {
     AllowOnce,
     AllowSession {
         covers: &'a str,
@@ -62,18 +62,18 @@ pub(super) enum Answer<'a> {
     Withdrawn,
 }
 
-impl Answer<'_> {
+impl AuditAnswer<'_> {
     pub const NOBODY_TO_ASK: Self = Self::Deny { by: "nobody_to_ask", note: None };
 }
 
-pub(super) struct Entry<'a> {
-    pub context: Context,
+pub(super) struct AuditEntry<'a> {
+    pub context: AuditContext,
     pub call_id: &'a CallId,
     pub tool: &'a str,
-    pub event: Event<'a>,
+    pub event: AuditEvent<'a>,
 }
 
-impl Entry<'_> {
+impl AuditEntry<'_> {
     /// The event's type, and its line.
     pub fn line(self, settings: &AuditSettings, secrets: &Secrets) -> (Value, String) {
         let own = json!(self.event);

@@ -20,10 +20,10 @@ use tenon_types::{
     ToolResult, TurnId, Verdict, async_trait,
 };
 
-use self::entry::{Answer, Context, Decision, Entry, Event};
+use self::entry::{AuditAnswer, AuditContext, AuditDecision, AuditEntry, AuditEvent};
 pub use self::read::{Health, Tail, health, tail};
 pub use self::settings::{AuditSettings, Durability, KeyEnding};
-use self::writer::Writer;
+use self::writer::AuditWriter;
 use crate::lock;
 
 fn unusable(path: &Path, cause: &dyn Display) -> Fault {
@@ -38,13 +38,13 @@ pub struct Audit(Option<Arc<SessionAudit>>);
 struct SessionAudit {
     settings: AuditSettings,
     secrets: Arc<Secrets>,
-    writer: Arc<Writer>,
-    state: Mutex<State>,
+    writer: Arc<AuditWriter>,
+    state: Mutex<AuditState>,
 }
 
 #[derive(Default)]
-struct State {
-    context: Context,
+struct AuditState {
+    context: AuditContext,
     open: BTreeMap<CallId, OpenCall>,
     /// This turn's failures, each once, and how many of them the user has been told.
     failures: Vec<String>,
@@ -73,7 +73,7 @@ impl Audit {
     pub fn new(settings: &AuditSettings, secrets: &Arc<Secrets>) -> Self {
         Self(settings.file.clone().map(|path| {
             Arc::new(SessionAudit {
-                writer: Writer::new(path, settings),
+                writer: AuditWriter::new(path, settings),
                 settings: settings.clone(),
                 secrets: Arc::clone(secrets),
                 state: Mutex::default(),
@@ -88,7 +88,7 @@ impl Audit {
 
     pub(crate) fn begin_turn(&self, id: &TurnId) {
         if let Some(audit) = &self.0 {
-            let State { context, failures, told, .. } = &mut *lock(&audit.state);
+            let AuditState { context, failures, told, .. } = &mut *lock(&audit.state);
             context.turn_id = Some(id.clone());
             failures.drain(..std::mem::take(told));
         }
@@ -118,11 +118,11 @@ impl Audit {
         };
         lock(&audit.state).open.insert(call.id.clone(), open);
         let by = if is_typed { "user" } else { "model" };
-        audit.log(&call.id, Event::ToolRequested { by, input: &call.input }).await;
+        audit.log(&call.id, AuditEvent::ToolRequested { by, input: &call.input }).await;
         match decide.await {
             Ok(intent) => {
                 if audit.advance(&call.id, Stage::Decided).await == Stage::Requested {
-                    audit.log(&call.id, Event::ToolDecision(Decision::Allow)).await;
+                    audit.log(&call.id, AuditEvent::ToolDecision(AuditDecision::Allow)).await;
                 }
                 Ok(intent)
             }
@@ -132,7 +132,9 @@ impl Audit {
 
     /// Notes that a call is refused because nobody can be asked.
     pub(crate) fn lacks_approval(&self, call: &Call) {
-        self.0.as_ref().map(|audit| audit.enter(&call.id, Stage::Unapproved));
+        if let Some(audit) = &self.0 {
+            audit.enter(&call.id, Stage::Unapproved);
+        }
     }
 
     pub(crate) async fn finished(&self, call: &Call, result: ToolResult) -> ToolResult {
@@ -154,20 +156,22 @@ impl Audit {
     /// The failures of which the user has yet to learn in this turn.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let Some(audit) = &self.0 else { return Vec::new() };
-        let State { failures, told, .. } = &mut *lock(&audit.state);
+        let AuditState { failures, told, .. } = &mut *lock(&audit.state);
         failures[std::mem::replace(told, failures.len())..].to_vec()
     }
 }
 
 impl SessionAudit {
-    async fn log(&self, call_id: &CallId, event: Event<'_>) {
+    async fn log(&self, call_id: &CallId, event: AuditEvent<'_>) {
         let (context, tool) = {
             let state = lock(&self.state);
             (state.context.clone(), state.open.get(call_id).map(|open| open.tool.clone()).unwrap_or_default())
         };
-        let (kind, line) = Entry { context, call_id, tool: &tool, event }.line(&self.settings, &self.secrets);
+        let (kind, line) =
+            AuditEntry { context, call_id, tool: &tool, event }.line(&self.settings, &self.secrets);
         let Err(fault) = self.writer.write(line).await else { return };
-        let (message, mut state) = (self.secrets.mask(&fault.to_string()).into_owned(), lock(&self.state));
+        let message = self.secrets.mask(&fault.to_string()).into_owned();
+        let mut state = lock(&self.state);
         if let Some(open) = state.open.get_mut(call_id) {
             open.warnings.push(json!({"event_type": kind, "code": fault.code, "message": message}));
         }
@@ -186,7 +190,7 @@ impl SessionAudit {
     async fn advance(&self, id: &CallId, stage: Stage) -> Stage {
         let earlier = self.enter(id, stage);
         if earlier == Stage::Asked {
-            self.log(id, Event::ToolApproval(Answer::Withdrawn)).await;
+            self.log(id, AuditEvent::ToolApproval(AuditAnswer::Withdrawn)).await;
         }
         earlier
     }
@@ -195,17 +199,21 @@ impl SessionAudit {
         let error = result.error.as_ref();
         match (self.advance(id, Stage::Decided).await, result.missing_grant) {
             (Stage::Requested, None) => {
-                self.log(id, Event::ToolDecision(Decision::Deny { reason: error })).await
+                self.log(id, AuditEvent::ToolDecision(AuditDecision::Deny { reason: error })).await
             }
             (Stage::Requested | Stage::Unapproved, grant) => {
-                self.log(id, Event::ToolDecision(Decision::Ask { grants: &Grants::from_iter(grant) })).await;
-                self.log(id, Event::ToolApproval(Answer::NOBODY_TO_ASK)).await;
+                self.log(
+                    id,
+                    AuditEvent::ToolDecision(AuditDecision::Ask { grants: &Grants::from_iter(grant) }),
+                )
+                .await;
+                self.log(id, AuditEvent::ToolApproval(AuditAnswer::NOBODY_TO_ASK)).await;
             }
             (Stage::Asked | Stage::Decided, _) => {}
         }
         let duration_ms = lock(&self.state).open.get(id).map_or(0, |open| open.since.elapsed().as_millis());
         let output = result.output.as_ref();
-        self.log(id, Event::ToolFinished { ok: error.is_none(), duration_ms, error, output }).await;
+        self.log(id, AuditEvent::ToolFinished { ok: error.is_none(), duration_ms, error, output }).await;
         let warnings = lock(&self.state).open.remove(id).map(|open| open.warnings).unwrap_or_default();
         if !warnings.is_empty() {
             // Programs take the text of a result that has no fields as its one field.
@@ -225,18 +233,19 @@ struct AuditedApprover {
 #[async_trait]
 impl Approver for AuditedApprover {
     async fn approve(&self, approval: Approval) -> Verdict {
-        let (id, such_calls) = (approval.call_id.clone(), approval.such_calls.clone());
+        let id = approval.call_id.clone();
+        let such_calls = approval.such_calls.clone();
         self.audit.advance(&id, Stage::Asked).await;
-        self.audit.log(&id, Event::ToolDecision(Decision::Ask { grants: &approval.grants })).await;
+        self.audit.log(&id, AuditEvent::ToolDecision(AuditDecision::Ask { grants: &approval.grants })).await;
         let verdict = self.user.approve(approval).await;
         let answer = match (&verdict, &such_calls) {
-            (Verdict::Deny { note }, _) => Answer::Deny { by: "user", note: note.as_deref() },
-            (Verdict::NobodyToAsk, _) => Answer::NOBODY_TO_ASK,
-            (Verdict::Session, Some(covers)) => Answer::AllowSession { covers },
-            (Verdict::Once | Verdict::Session, _) => Answer::AllowOnce,
+            (Verdict::Deny { note }, _) => AuditAnswer::Deny { by: "user", note: note.as_deref() },
+            (Verdict::NobodyToAsk, _) => AuditAnswer::NOBODY_TO_ASK,
+            (Verdict::Session, Some(covers)) => AuditAnswer::AllowSession { covers },
+            (Verdict::Once | Verdict::Session, _) => AuditAnswer::AllowOnce,
         };
         self.audit.enter(&id, Stage::Decided);
-        self.audit.log(&id, Event::ToolApproval(answer)).await;
+        self.audit.log(&id, AuditEvent::ToolApproval(answer)).await;
         verdict
     }
 

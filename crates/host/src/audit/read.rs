@@ -80,7 +80,8 @@ pub fn tail(path: &Path, count: usize, is_wanted: impl Fn(&Value) -> bool) -> Re
     let mut files: Vec<_> = open(path.into())?.into_iter().chain(open(file::rotated(path))?).collect();
     // It may have been rotated between the two.
     files.dedup_by_key(|(found, _)| found.ino());
-    let (mut tail, mut bytes) = (Tail::default(), 0);
+    let mut tail = Tail::default();
+    let mut bytes = 0;
     for (found, file) in files {
         let visit = |line: &[u8]| {
             if tail.is_cut || tail.entries.len() >= count {

@@ -8,17 +8,19 @@ use serde::{Deserialize, Serialize};
 
 const MAX_BYTES: NonZeroU64 = NonZeroU64::new(10 << 20).unwrap();
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct AuditSettings {
-    /// The log. Without it, none is kept.
-    pub file: Option<PathBuf>,
-    /// The size at which it is renamed to `FILE.1`.
-    pub max_bytes: NonZeroU64,
-    /// How far each line gets before the call goes on.
-    pub durability: Durability,
-    /// Further endings of keys whose values are masked.
-    pub redact_keys: Vec<KeyEnding>,
+tenon_types::section! {
+    #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+    pub struct AuditSettings {
+        /// The log. Without it, none is kept.
+        pub file: Option<PathBuf>,
+        /// The size at which it is renamed to `FILE.1`.
+        pub max_bytes: NonZeroU64,
+        /// How far each line gets before the call goes on.
+        pub durability: Durability as Choice,
+        /// Further endings of keys whose values are masked.
+        pub redact_keys: Vec<KeyEnding> as Shown,
+    }
 }
 
 impl Default for AuditSettings {

@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Lines that wait for such a lock.
 const MOST_WAITING: usize = 256;
 
-pub(super) struct Writer {
+pub(super) struct AuditWriter {
     path: PathBuf,
     max_bytes: u64,
     durability: Durability,
@@ -26,7 +26,7 @@ pub(super) struct Writer {
     is_stalled: AtomicBool,
 }
 
-impl Writer {
+impl AuditWriter {
     pub fn new(path: PathBuf, settings: &AuditSettings) -> Arc<Self> {
         Arc::new(Self {
             path,
@@ -45,7 +45,8 @@ impl Writer {
         let place = place.map_err(|_| failed(&"it is still locked, and events are being left out"))?;
         let this = Arc::clone(self);
         let writing = tokio::spawn(async move {
-            let (_place, _turn) = (place, this.order.lock().await);
+            let _place = place;
+            let _turn = this.order.lock().await;
             let Self { max_bytes, durability, .. } = *this;
             let path = this.path.clone();
             let append = move || file::append(&path, line.as_bytes(), max_bytes, durability);

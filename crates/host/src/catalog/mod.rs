@@ -41,11 +41,11 @@ pub(crate) struct Catalog {
     allowed: GlobSet,
     built_in: Vec<Arc<CatalogEntry>>,
     sources: Mutex<Vec<Arc<dyn ToolSource>>>,
-    state: Mutex<State>,
+    state: Mutex<CatalogState>,
 }
 
 #[derive(Default)]
-struct State {
+struct CatalogState {
     /// By source.
     supplied: Vec<Vec<Arc<CatalogEntry>>>,
     /// Those of them that shadow no other.
@@ -60,7 +60,7 @@ struct State {
     warned: HashSet<String>,
 }
 
-impl State {
+impl CatalogState {
     /// Says whether it is new.
     fn load(&mut self, name: &str) -> bool {
         let is_new = self.loaded.extract_if(.., |loaded| loaded == name).count() == 0;
@@ -190,7 +190,8 @@ impl Catalog {
         let updates: Vec<_> = self.sources().iter().map(|source| source.take_update()).collect();
         let state = &mut *lock(&self.state);
         state.supplied.resize_with(updates.len(), Vec::new);
-        let (mut starting, mut has_changed) = (Vec::new(), false);
+        let mut starting = Vec::new();
+        let mut has_changed = false;
         for (index, update) in updates.into_iter().enumerate() {
             if let Some(tools) = update.tools {
                 state.supplied[index] = tools.into_iter().map(|tool| self.masked(tool).into()).collect();
@@ -218,7 +219,7 @@ impl Catalog {
         entry
     }
 
-    fn join(&self, state: &mut State) {
+    fn join(&self, state: &mut CatalogState) {
         let mut names: HashSet<_> =
             self.built_in.iter().map(|entry| entry.spec.name.as_str()).chain([search::NAME]).collect();
         let (joined, shadows): (Vec<_>, Vec<_>) =
@@ -242,7 +243,7 @@ impl Catalog {
         warnings.into_iter().for_each(|warning| state.warn(warning));
     }
 
-    fn offer(&self, state: &mut State) {
+    fn offer(&self, state: &mut CatalogState) {
         let usable: Vec<_> = state.joined.iter().filter(|entry| self.is_usable(entry)).collect();
         let are_many = usable.len() > MOST_OFFERED;
         let hidden: Vec<_> = usable.iter().filter(|_| are_many).map(|entry| &*entry.spec.name).collect();

@@ -20,7 +20,7 @@ const NAME_BYTES: usize = 4096;
 pub(super) struct ToolSearch(pub Arc<Catalog>);
 
 #[derive(Deserialize)]
-struct Input {
+struct ToolSearchInput {
     query: String,
 }
 
@@ -103,7 +103,9 @@ impl ToolSearch {
             ("These match, but the user has not allowed them (--allow-tool)", names(&withheld)),
             ("Still starting", state.starting.join(", ")),
         ] {
-            lines.extend((!names.is_empty()).then(|| format!("{lead}: {names}")));
+            if !names.is_empty() {
+                lines.push(format!("{lead}: {names}"));
+            }
         }
         lines.join("\n")
     }
@@ -116,7 +118,7 @@ impl Tool for ToolSearch {
     }
 
     async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
-        let query = match parse::<Input>(input) {
+        let query = match parse::<ToolSearchInput>(input) {
             Ok(input) => input.query.to_lowercase(),
             Err(fault) => return fault.into(),
         };

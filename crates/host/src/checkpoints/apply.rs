@@ -19,7 +19,7 @@ use super::report::{Collision, Direction, Report};
 use super::slot::Slot;
 use super::store::Store;
 use super::{Error, busy, show};
-use crate::files::place::{Place, sync_dir};
+use crate::files::place::{FileLocation, sync_dir};
 
 const RACED: &str = "someone else changed it just now";
 
@@ -196,7 +196,7 @@ impl Plan {
         &self,
         path: &Path,
         skipped: &mut Skipped,
-        work: impl Fn(&Place) -> io::Result<()>,
+        work: impl Fn(&FileLocation) -> io::Result<()>,
     ) -> Result<bool, Error> {
         if skipped.contains_key(path) {
             return Ok(false);

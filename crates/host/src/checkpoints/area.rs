@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::node::{Found, Terms, is_gone};
 use crate::Scope;
-use crate::files::place::{Place, open_dir, outermost};
+use crate::files::place::{FileLocation, open_dir, outermost};
 
 #[derive(Clone, Debug)]
 pub(super) struct Area {
@@ -40,8 +40,8 @@ impl Area {
     }
 
     /// Opens the way to a path, through no link.
-    pub fn place(&self, path: &Path) -> io::Result<Place> {
-        Place::open(self.top_of(path)?, path)
+    pub fn place(&self, path: &Path) -> io::Result<FileLocation> {
+        FileLocation::open(self.top_of(path)?, path)
     }
 
     pub fn folder(&self, path: &Path) -> io::Result<OwnedFd> {

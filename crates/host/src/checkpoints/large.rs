@@ -15,7 +15,7 @@ use tenon_types::log::OrWarn;
 use super::node::Version;
 use super::private_file;
 use crate::file_lock::FileLock;
-use crate::files::place::{Place, SAFELY, open_file};
+use crate::files::place::{FileLocation, SAFELY, open_file};
 
 /// A command waits for the copy.
 const LARGEST_COPY: u64 = 2 << 30;
@@ -62,7 +62,12 @@ impl LargeFiles {
     }
 
     /// Saves the file at a place. It needs [`Self::hold`].
-    pub fn keep(&self, Place { dir, name }: &Place, version: Version, fate: Fate) -> io::Result<()> {
+    pub fn keep(
+        &self,
+        FileLocation { dir, name }: &FileLocation,
+        version: Version,
+        fate: Fate,
+    ) -> io::Result<()> {
         let path = self.path(version);
         let is_safe = |saved: Version| fate == Fate::Unlinked || saved.inode != version.inode;
         if fate == Fate::Stays || self.find(version).is_some_and(is_safe) {

@@ -13,7 +13,7 @@ use super::node::{Gap, Node};
 use super::slot::{Held, Marker, Slot};
 use super::witness::{Occasion, Record, Witness};
 use super::{Error, crash};
-use crate::files::ignores::Cache;
+use crate::files::ignores::IgnoreCache;
 use crate::lock;
 
 /// Whose checkpoints they are, and where they go.
@@ -129,7 +129,7 @@ impl Recording {
             compared = std::mem::take(&mut comparison.changed);
             comparison.close();
         }
-        let ignores = Cache::default();
+        let ignores = IgnoreCache::default();
         let mut rules = HashMap::new();
         let mut is_ignored = |path: &Path| {
             let Some(folder) = path.parent() else { return false };

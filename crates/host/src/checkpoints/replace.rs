@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::large::LargeFiles;
 use super::node::{Found, Node, Terms};
-use crate::files::place::{Place, SAFELY, open_dir, open_file};
+use crate::files::place::{FileLocation, SAFELY, open_dir, open_file};
 
 /// New content has this name until it is whole.
 pub(super) const DRAFT: &str = ".tenon-undo.tmp";
@@ -22,8 +22,8 @@ pub(super) enum Content<'a> {
     Bytes(&'a [u8]),
     Large(&'a LargeFiles),
     /// It becomes another name of that file.
-    Linked(Place),
-    Moved(Place),
+    Linked(FileLocation),
+    Moved(FileLocation),
     /// Only its mode changes.
     Itself,
 }
@@ -34,7 +34,10 @@ pub(super) fn waiting_name(node: Node) -> String {
 }
 
 /// Lifts a folder's write protection for the time of `work`.
-pub(super) fn writable(place: &Place, work: impl Fn(&Place) -> io::Result<()>) -> io::Result<()> {
+pub(super) fn writable(
+    place: &FileLocation,
+    work: impl Fn(&FileLocation) -> io::Result<()>,
+) -> io::Result<()> {
     let mode = Mode::from_raw_mode(fs::fstat(&place.dir)?.st_mode);
     if mode.contains(Mode::WUSR) {
         return work(place);
@@ -46,7 +49,7 @@ pub(super) fn writable(place: &Place, work: impl Fn(&Place) -> io::Result<()>) -
 }
 
 /// The last look before a change, for a save that came after the others.
-fn expect(place: &Place, node: Node, terms: Terms) -> io::Result<()> {
+fn expect(place: &FileLocation, node: Node, terms: Terms) -> io::Result<()> {
     if Found::at(&place.dir, &place.name, terms)?.node == node {
         Ok(())
     } else {
@@ -54,7 +57,7 @@ fn expect(place: &Place, node: Node, terms: Terms) -> io::Result<()> {
     }
 }
 
-pub(super) fn remove(place: &Place, node: Node, terms: Terms) -> io::Result<()> {
+pub(super) fn remove(place: &FileLocation, node: Node, terms: Terms) -> io::Result<()> {
     expect(place, node, terms)?;
     if node.whole().is_some() {
         return remove_tree(place);
@@ -63,25 +66,31 @@ pub(super) fn remove(place: &Place, node: Node, terms: Terms) -> io::Result<()> 
     Ok(fs::unlinkat(&place.dir, &place.name, how)?)
 }
 
-fn remove_tree(Place { dir, name }: &Place) -> io::Result<()> {
+fn remove_tree(FileLocation { dir, name }: &FileLocation) -> io::Result<()> {
     let Ok(folder) = open_dir(dir, name) else { return Ok(fs::unlinkat(dir, name, AtFlags::empty())?) };
     let _ = fs::fchmod(&folder, Mode::RWXU);
     for entry in fs::Dir::read_from(&folder)? {
         let name = OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned();
         if name != "." && name != ".." {
-            remove_tree(&Place { dir: folder.try_clone()?, name })?;
+            remove_tree(&FileLocation { dir: folder.try_clone()?, name })?;
         }
     }
     Ok(fs::unlinkat(dir, name, AtFlags::REMOVEDIR)?)
 }
 
-pub(super) fn rename(from: &Place, node: Node, terms: Terms, to: &Place) -> io::Result<()> {
+pub(super) fn rename(from: &FileLocation, node: Node, terms: Terms, to: &FileLocation) -> io::Result<()> {
     expect(from, node, terms)?;
     Ok(fs::renameat(&from.dir, &from.name, &to.dir, &to.name)?)
 }
 
-pub(super) fn put(place: &Place, from: Node, terms: Terms, to: Node, content: &Content) -> io::Result<()> {
-    let Place { dir, name } = place;
+pub(super) fn put(
+    place: &FileLocation,
+    from: Node,
+    terms: Terms,
+    to: Node,
+    content: &Content,
+) -> io::Result<()> {
+    let FileLocation { dir, name } = place;
     // The superuser must not take over another's files. Anyone else may not be able to give them away.
     let like = fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).or_else(|_| fs::fstat(dir))?;
     let hand_over = |name: &Path| {

@@ -19,7 +19,7 @@ pub struct Bash(pub Arc<Commands>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Input {
+struct BashInput {
     command: String,
     cwd: Option<String>,
     timeout_ms: Option<f64>,
@@ -33,7 +33,7 @@ struct Input {
 impl Bash {
     async fn decide(&self, input: &Object) -> Result<PreparedCommand, Fault> {
         let (input, grants) = self.0.take_grants(input)?;
-        let Input { command, cwd, timeout_ms, background, .. } = parse(&input)?;
+        let BashInput { command, cwd, timeout_ms, background, .. } = parse(&input)?;
         let scope = self.0.scope.clone();
         check_command(&scope, &command)?;
         let timeout = timeout(timeout_ms, if background { LONGEST_TIMEOUT } else { DEFAULT_TIMEOUT })?;

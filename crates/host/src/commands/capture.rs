@@ -51,7 +51,8 @@ impl Capture {
     /// may be half a secret or half a character waits for the next.
     pub fn take(&mut self, limit: usize, last: bool) -> Output {
         let limit = limit.min(text::RESULT_LIMIT - RESERVED);
-        let (stdout, stderr) = (self.stdout.take(&self.secrets, last), self.stderr.take(&self.secrets, last));
+        let stdout = self.stdout.take(&self.secrets, last);
+        let stderr = self.stderr.take(&self.secrets, last);
         // Each stream gets half, and whatever the other does not need.
         let stderr = stderr.fit(limit - stdout.size().min(limit / 2));
         Output { stdout: stdout.fit(limit - stderr.len()), stderr }
@@ -88,7 +89,8 @@ impl Ends {
         let mut from = 0;
         for at in memchr::memchr_iter(b'\r', bytes) {
             self.append(&bytes[from..at]);
-            (from, self.after_return) = (at + 1, true);
+            from = at + 1;
+            self.after_return = true;
         }
         self.append(&bytes[from..]);
         if self.end.len() > 3 * kept {
@@ -112,13 +114,15 @@ impl Ends {
             }
         }
         if let Some(at) = memchr::memrchr(b'\n', bytes) {
-            (self.line, self.redraws) = (self.end.len() + at + 1, 0);
+            self.line = self.end.len() + at + 1;
+            self.redraws = 0;
         }
         self.end.extend(bytes);
     }
 
     fn take(&mut self, secrets: &Secrets, last: bool) -> Cleaned {
-        let (start, mut end) = (std::mem::take(&mut self.start), std::mem::take(&mut self.end));
+        let start = std::mem::take(&mut self.start);
+        let mut end = std::mem::take(&mut self.end);
         if !last {
             let unfinished = end.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
             self.end = end.split_off(end.len() - unfinished);
@@ -127,7 +131,9 @@ impl Ends {
         let start = (!start.is_empty()).then(|| {
             let start = self.clean(secrets, &start, false);
             // What the mask holds back is the start of a secret that the gap has cut.
-            (self.plain, self.mask, self.keys) = Default::default();
+            self.plain = Default::default();
+            self.mask = Default::default();
+            self.keys = Default::default();
             start
         });
         let end = self.clean(secrets, &end, last);

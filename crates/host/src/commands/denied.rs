@@ -36,10 +36,11 @@ pub fn check_revisions(scope: &Scope, cwd: &Path, line: &str) -> Result<(), Faul
     if scope.denied_paths.is_empty() || !line.contains("git") {
         return Ok(());
     }
-    let (globs, top) =
-        (denied_globs(&scope.denied_paths)?, WorkTree::around(cwd).next().map(|tree| tree.top));
+    let globs = denied_globs(&scope.denied_paths)?;
+    let top = WorkTree::around(cwd).next().map(|tree| tree.top);
     let bases: Vec<_> = [cwd, &scope.root].into_iter().chain(top.as_deref()).collect();
-    let (quoted, plain) = (split(line).concat(), split(&line.replace(['\'', '"'], " ")).concat());
+    let quoted = split(line).concat();
+    let plain = split(&line.replace(['\'', '"'], " ")).concat();
     let names = quoted.iter().chain(&plain).filter_map(|word| Some(word.rsplit_once(':')?.1));
     let is_hidden = |name: &&str| {
         let mut paths = bases.iter().map(|base| resolved(base.join(name)));
@@ -90,8 +91,11 @@ fn program(word: &str) -> &str {
 
 /// The words of each simple command, without quotes and redirections.
 fn split(line: &str) -> Vec<Vec<String>> {
-    let (mut commands, mut words, mut word) = (Vec::new(), Vec::new(), String::new());
-    let (mut quote, mut redirected) = (None, false);
+    let mut commands = Vec::new();
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut quote = None;
+    let mut redirected = false;
     let mut characters = line.chars().chain(['\n']).peekable();
     while let Some(character) = characters.next() {
         match (quote, character) {
@@ -128,7 +132,8 @@ fn split(line: &str) -> Vec<Vec<String>> {
 
 /// The existing paths that the denied globs match. A folder stands for all that is in it.
 pub fn paths(scope: &Scope) -> Vec<PathBuf> {
-    let (mut found, mut budget) = (Vec::new(), MOST_ENTRIES);
+    let mut found = Vec::new();
+    let mut budget = MOST_ENTRIES;
     // The file tools have refused a bad one.
     let Ok(globs) = denied_globs(&scope.denied_paths) else { return found };
     for top in scope.folders() {
@@ -136,7 +141,8 @@ pub fn paths(scope: &Scope) -> Vec<PathBuf> {
         while let Some(folder) = folders.pop_front().filter(|_| budget > 0) {
             for entry in folder.read_dir().into_iter().flatten().flatten().take(budget) {
                 budget -= 1;
-                let (path, is_folder) = (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                let path = entry.path();
+                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
                 if globs.matched(path.strip_prefix(top).unwrap_or(&path), is_folder).is_ignore() {
                     found.extend(path.to_str().map(PathBuf::from));
                 } else if is_folder && entry.file_name() != ".git" {

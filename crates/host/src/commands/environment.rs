@@ -64,7 +64,8 @@ pub fn is_withheld(
     grants: &Grants,
     (name, value): &(OsString, OsString),
 ) -> bool {
-    let (name, value) = (&*name.to_string_lossy(), &*value.to_string_lossy());
+    let name = &*name.to_string_lossy();
+    let value = &*value.to_string_lossy();
     let is_among = |names: &[String]| names.iter().any(|it| it == name);
     let is_needed = grants.contains(&Grant::Network)
         && ROUTES.iter().any(|route| name.to_ascii_uppercase().ends_with(route));

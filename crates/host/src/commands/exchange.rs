@@ -9,7 +9,7 @@ use tenon_sandbox::{Exit, Request, Stream};
 use tenon_types::{CancellationToken, Grants};
 
 use super::capture::Capture;
-use super::outcome::Ending;
+use super::outcome::CommandEnding;
 use super::{Commands, GRACE};
 use crate::lock;
 use crate::scope::resolved;
@@ -39,13 +39,13 @@ pub struct Exchange<'a> {
 
 /// None of its processes is left. The texts are masked.
 pub struct Exchanged {
-    pub end: End,
+    pub end: ExchangeEnd,
     pub stdout: String,
     /// Only its two ends.
     pub stderr: String,
 }
 
-pub enum End {
+pub enum ExchangeEnd {
     Succeeded,
     Failed(String),
     NotStarted(String),
@@ -66,27 +66,32 @@ impl Programs {
 
     pub async fn exchange(&self, exchange: Exchange<'_>, cancel: &CancellationToken) -> Exchanged {
         let secrets = &self.0.scope.secrets;
-        let (mut stdout, mut stderr, limit) =
-            (Vec::new(), Capture::new(secrets.clone()), exchange.output_limit);
+        let mut stdout = Vec::new();
+        let mut stderr = Capture::new(secrets.clone());
+        let limit = exchange.output_limit;
         let stop = cancel.child_token();
         let output = |stream, bytes: &[u8]| match stream {
             Stream::Stderr => stderr.push(stream, bytes),
             Stream::Stdout => {
                 stdout.extend_from_slice(&bytes[..bytes.len().min(limit + 1 - stdout.len())]);
-                (stdout.len() > limit).then(|| stop.cancel());
+                if stdout.len() > limit {
+                    stop.cancel();
+                }
             }
         };
         let end = match self.run(exchange, &stop, output).await {
-            _ if stdout.len() > limit => End::TooMuchOutput,
-            Ok(Ending::Ran { finished, timed_out }) => match finished.exit {
-                Exit::Code(0) => End::Succeeded,
-                Exit::Code(code) => End::Failed(format!("exit code {code}")),
-                Exit::Signal(signal) => End::Failed(format!("killed by signal {signal}")),
-                Exit::Stopped if timed_out => End::TimedOut,
-                Exit::Stopped => End::Cancelled,
+            _ if stdout.len() > limit => ExchangeEnd::TooMuchOutput,
+            Ok(CommandEnding::Ran { finished, timed_out }) => match finished.exit {
+                Exit::Code(0) => ExchangeEnd::Succeeded,
+                Exit::Code(code) => ExchangeEnd::Failed(format!("exit code {code}")),
+                Exit::Signal(signal) => ExchangeEnd::Failed(format!("killed by signal {signal}")),
+                Exit::Stopped if timed_out => ExchangeEnd::TimedOut,
+                Exit::Stopped => ExchangeEnd::Cancelled,
             },
-            Ok(Ending::Broken(tenon_sandbox::Error::Spawn(why))) | Err(why) => End::NotStarted(why),
-            Ok(Ending::Broken(error)) => End::Failed(error.to_string()),
+            Ok(CommandEnding::Broken(tenon_sandbox::Error::Spawn(why))) | Err(why) => {
+                ExchangeEnd::NotStarted(why)
+            }
+            Ok(CommandEnding::Broken(error)) => ExchangeEnd::Failed(error.to_string()),
         };
         let stdout = secrets.mask(&String::from_utf8_lossy(&stdout)).into_owned();
         Exchanged { end, stdout, stderr: stderr.take(STDERR_LIMIT, true).stderr }
@@ -97,8 +102,9 @@ impl Programs {
         Exchange { program, arguments, folder, variables, grants, input, timeout, .. }: Exchange<'_>,
         stop: &CancellationToken,
         output: impl FnMut(Stream, &[u8]),
-    ) -> Result<Ending, String> {
-        let (Commands { scope, settings, restored, .. }, this) = (&*self.0, self.clone());
+    ) -> Result<CommandEnding, String> {
+        let Commands { scope, settings, restored, .. } = &*self.0;
+        let this = self.clone();
         let (program, libraries) =
             blocking(move || this.find(program)).await.map_err(|fault| fault.message)??;
         self.0.find_secret_files().await.map_err(|fault| fault.message)?;
@@ -115,8 +121,8 @@ impl Programs {
         let env = Some(given.map(|(name, value)| (name.into(), value.into())).collect());
         let request = Request { program, arguments, cwd: folder, env, grace: GRACE, ..Request::default() };
         let ending = match sandbox.spawn_fed(&request, input).await {
-            Ok(running) => Ending::of(running, timeout, stop, output).await,
-            Err(error) => Ending::Broken(error),
+            Ok(running) => CommandEnding::of(running, timeout, stop, output).await,
+            Err(error) => CommandEnding::Broken(error),
         };
         let ending = ending.closing(Some(&sandbox)).await;
         lock(restored).extend_from_slice(ending.restored());

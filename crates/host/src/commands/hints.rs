@@ -99,12 +99,16 @@ pub async fn explain(
     if lines.is_empty() {
         return None;
     }
-    let (scope, report, cwd, busy) =
-        (scope.clone(), sandbox.report().clone(), prepared.request.cwd.clone(), sandbox.is_busy());
-    let (grants, is_typed) = (prepared.grants.clone(), prepared.is_typed);
+    let scope = scope.clone();
+    let report = sandbox.report().clone();
+    let cwd = prepared.request.cwd.clone();
+    let busy = sandbox.is_busy();
+    let grants = prepared.grants.clone();
+    let is_typed = prepared.is_typed;
     let explain = move || {
-        let (level, unix_sockets, access) =
-            (report.level, report.unix_sockets, &|path: &Path| report.access(path));
+        let level = report.level;
+        let unix_sockets = report.unix_sockets;
+        let access = &|path: &Path| report.access(path);
         Facts { scope: &scope, grants: &grants, cwd: &cwd, level, unix_sockets, busy, is_typed, exit, access }
             .explain(&lines)
     };
@@ -233,7 +237,8 @@ impl Facts<'_> {
     }
 
     fn explain_path(&self, sign: Symptom, path: &Path) -> Option<Hint> {
-        let (access, shown) = ((self.access)(path), text::line(&path.to_string_lossy(), 200));
+        let access = (self.access)(path);
+        let shown = text::line(&path.to_string_lossy(), 200);
         let granted = |grant| self.grants.contains(&grant);
         let in_project = self.scope.folders().any(|folder| path.starts_with(folder));
         let in_git = path.components().any(|part| part.as_os_str() == ".git");

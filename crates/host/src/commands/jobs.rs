@@ -13,7 +13,7 @@ use tenon_types::{
 };
 
 use super::capture::Capture;
-use super::outcome::{self, Ending, Outcome};
+use super::outcome::{self, CommandEnding, CommandOutcome};
 use super::{Commands, DEFAULT_TIMEOUT, PreparedCommand, lock, timeout};
 use crate::tool::{Tool, parse};
 
@@ -30,7 +30,7 @@ struct BackgroundJob {
     sandbox: Weak<Sandbox>,
     capture: Mutex<Capture>,
     stop: CancellationToken,
-    ending: OnceLock<Ending>,
+    ending: OnceLock<CommandEnding>,
     /// Signals that `ending` is set.
     ended: CancellationToken,
 }
@@ -67,11 +67,12 @@ impl Jobs {
 
     /// Gives the Git files that had to be restored after them.
     pub async fn stop_all(&self) -> Vec<PathBuf> {
-        let (running, mut restored) = (self.running(), Vec::new());
+        let running = self.running();
+        let mut restored = Vec::new();
         running.iter().for_each(|job| job.stop.cancel());
         for job in running {
             job.ended.cancelled().await;
-            restored.extend(job.ending.get().into_iter().flat_map(Ending::restored).cloned());
+            restored.extend(job.ending.get().into_iter().flat_map(CommandEnding::restored).cloned());
         }
         restored
     }
@@ -100,10 +101,17 @@ impl Commands {
                 return outcome::not_started(&prepared, started.abandon(super::unavailable(error)).await);
             }
         };
-        let (sandbox, is_apart) = (Arc::downgrade(&started.sandbox), started.own().is_some());
+        let sandbox = Arc::downgrade(&started.sandbox);
+        let is_apart = started.own().is_some();
         let capture = Mutex::new(Capture::new(self.scope.secrets.clone()));
-        let (stop, ending, ended) = Default::default();
-        let job = Arc::new(BackgroundJob { prepared, sandbox, capture, stop, ending, ended });
+        let job = Arc::new(BackgroundJob {
+            prepared,
+            sandbox,
+            capture,
+            stop: Default::default(),
+            ending: Default::default(),
+            ended: Default::default(),
+        });
         let id = self.jobs.add(job.clone());
         let result = ToolResult::ok(format!(
             "Started job {id}. Use Job to read its output, wait for it or stop it."
@@ -114,7 +122,7 @@ impl Commands {
         tokio::spawn(async move {
             let _ended = job.ended.drop_guard_ref();
             let keep = |stream, bytes: &[u8]| lock(&job.capture).push(stream, bytes);
-            let ending = Ending::of(running, job.prepared.timeout, &job.stop, keep).await;
+            let ending = CommandEnding::of(running, job.prepared.timeout, &job.stop, keep).await;
             let own = job.sandbox.upgrade().filter(|_| is_apart);
             let _ = job.ending.set(ending.closing(own.as_deref()).await);
         });
@@ -126,15 +134,15 @@ pub struct JobTool(pub Arc<Commands>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Input {
+struct JobInput {
     id: Value,
-    action: Action,
+    action: JobAction,
     timeout_ms: Option<f64>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Action {
+enum JobAction {
     Read,
     Wait,
     Stop,
@@ -142,16 +150,16 @@ enum Action {
 
 impl JobTool {
     async fn act(&self, input: &Object, cancel: &CancellationToken) -> Result<ToolResult, Fault> {
-        let Input { id, action, timeout_ms } = parse(input)?;
+        let JobInput { id, action, timeout_ms } = parse(input)?;
         let (id, job) = self.0.jobs.find(&id)?;
         match action {
-            Action::Read => {}
-            Action::Wait => {
+            JobAction::Read => {}
+            JobAction::Wait => {
                 let ended =
                     tokio::time::timeout(timeout(timeout_ms, DEFAULT_TIMEOUT)?, job.ended.cancelled());
                 cancel.run_until_cancelled(ended).await;
             }
-            Action::Stop => {
+            JobAction::Stop => {
                 job.stop.cancel();
                 job.ended.cancelled().await;
             }
@@ -159,9 +167,9 @@ impl JobTool {
         let ending = job.ending.get();
         let output = lock(&job.capture).take(text::RESULT_LIMIT, ending.is_some());
         let sandbox = job.sandbox.upgrade();
-        let outcome = Outcome { prepared: &job.prepared, ending, output };
+        let outcome = CommandOutcome { prepared: &job.prepared, ending, output };
         let mut result = outcome.into_result(&self.0, sandbox.as_deref()).await;
-        let state = match ending.map(Ending::exit) {
+        let state = match ending.map(CommandEnding::exit) {
             None => "is still running",
             Some(Some(Exit::Code(0))) => "ended with exit code 0",
             Some(Some(Exit::Stopped)) if job.stop.is_cancelled() => {

@@ -19,19 +19,18 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 pub(crate) use denied::{check_command, check_revisions};
-pub use exchange::{End, Exchange, Exchanged, Programs};
-pub use reviewed::{Effect, Reviewed, ReviewedSpec};
+pub use exchange::{Exchange, ExchangeEnd, Exchanged, Programs};
+pub use reviewed::{Reviewed, ReviewedEffect, ReviewedSpec};
 pub use tenon_sandbox::Level;
 use tenon_sandbox::{Request, SecretFiles, Witness};
 use tenon_types::{Action, CancellationToken, Code, Fault, Grants, Intent, ToolResult, text};
 
 use self::capture::Capture;
-use self::outcome::{Ending, Outcome};
+use self::outcome::{CommandEnding, CommandOutcome};
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Proposal, Tool};
 
-const SANDBOX_UNAVAILABLE: Code = Code::SANDBOX_UNAVAILABLE;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -116,16 +115,15 @@ impl Commands {
         secret_files: Arc<SecretFiles>,
     ) -> Result<Arc<Self>, Fault> {
         let reviewed = settings.reviewed.take().map(reviewed::Pinned::new).transpose()?.map(Arc::new);
-        let (sandboxes, restored, changing, jobs) = Default::default();
         Ok(Arc::new(Self {
             secret_files,
             scope,
             settings,
             reviewed,
-            sandboxes,
-            restored,
-            changing,
-            jobs,
+            sandboxes: Default::default(),
+            restored: Default::default(),
+            changing: Default::default(),
+            jobs: Default::default(),
             witness: OnceLock::new(),
             live: live::LiveOutput::default(),
         }))
@@ -154,7 +152,8 @@ impl Commands {
     }
 
     fn propose(&self, PreparedCommand { shown, request, grants, .. }: PreparedCommand) -> Proposal {
-        let (confined, background) = (self.settings.confined, request.whole_tree);
+        let confined = self.settings.confined;
+        let background = request.whole_tree;
         let action = Action::Command { command: shown, cwd: request.cwd, confined, background };
         Proposal { intent: Intent::Opaque, needs: grants, action: Some(action) }
     }
@@ -176,14 +175,16 @@ impl Commands {
                     capture.push(stream, bytes);
                     self.live.push(&self.scope.secrets, stream, bytes);
                 };
-                Ending::of(running, prepared.timeout, cancel, output).await
+                CommandEnding::of(running, prepared.timeout, cancel, output).await
             }
-            Err(error) => Ending::Broken(error),
+            Err(error) => CommandEnding::Broken(error),
         };
         self.live.clear();
         let ending = ending.closing(started.own()).await;
         let output = capture.take(prepared.output_limit, true);
-        Outcome { prepared: &prepared, ending: Some(&ending), output }.into_result(self, Some(sandbox)).await
+        CommandOutcome { prepared: &prepared, ending: Some(&ending), output }
+            .into_result(self, Some(sandbox))
+            .await
     }
 }
 
@@ -192,7 +193,7 @@ fn cancelled() -> Fault {
 }
 
 fn unavailable(error: tenon_sandbox::Error) -> Fault {
-    Fault::new(SANDBOX_UNAVAILABLE, error.to_string())
+    Fault::new(Code::SANDBOX_UNAVAILABLE, error.to_string())
         .hint("The user can run `tenon doctor`, or pass --no-sandbox inside a container.")
         .or_shortage()
 }
@@ -236,16 +237,15 @@ fn test_commands(scope: Scope, settings: CommandSettings) -> Result<Arc<Commands
 /// Its helper does not exist, so nothing can run.
 #[cfg(test)]
 fn test_settings() -> CommandSettings {
-    let (env, key_variables, passed, read, reviewed) = Default::default();
     CommandSettings {
         helper: "/absent/helper".into(),
         lifetime_lock: None,
         limits: Default::default(),
         confined: true,
-        env,
-        key_variables,
-        passed,
-        read,
-        reviewed,
+        env: Vec::new(),
+        key_variables: Vec::new(),
+        passed: Vec::new(),
+        read: Vec::new(),
+        reviewed: None,
     }
 }

@@ -13,12 +13,12 @@ use super::{Commands, PreparedCommand, hints, stand_ins};
 const COMMAND_TIMED_OUT: Code = Code::new("command_timed_out");
 const SPAWN_FAILED: Code = Code::new("spawn_failed");
 
-pub enum Ending {
+pub enum CommandEnding {
     Ran { finished: Finished, timed_out: bool },
     Broken(Error),
 }
 
-impl Ending {
+impl CommandEnding {
     pub async fn of(
         running: Running,
         timeout: Duration,
@@ -83,23 +83,24 @@ impl Ending {
     }
 }
 
-pub struct Outcome<'a> {
+pub struct CommandOutcome<'a> {
     pub prepared: &'a PreparedCommand,
     /// `None` for a job that is still running.
-    pub ending: Option<&'a Ending>,
+    pub ending: Option<&'a CommandEnding>,
     pub output: Output,
 }
 
-impl Outcome<'_> {
+impl CommandOutcome<'_> {
     pub async fn into_result(self, commands: &Commands, sandbox: Option<&Sandbox>) -> ToolResult {
         let Self { prepared, ending, output } = self;
         let error = ending.and_then(|ending| ending.fault(prepared));
-        if let (Some(Ending::Broken(Error::Spawn(_))), Some(fault)) = (ending, &error) {
+        if let (Some(CommandEnding::Broken(Error::Spawn(_))), Some(fault)) = (ending, &error) {
             return not_started(prepared, fault.clone());
         }
         let scope = &commands.scope;
-        let hint = hints::explain(scope, sandbox, prepared, &output, ending.and_then(Ending::exit)).await;
-        let withheld = hints::withheld(commands, prepared, &output, ending.and_then(Ending::exit));
+        let hint =
+            hints::explain(scope, sandbox, prepared, &output, ending.and_then(CommandEnding::exit)).await;
+        let withheld = hints::withheld(commands, prepared, &output, ending.and_then(CommandEnding::exit));
         let on_secrets =
             sandbox.and_then(|it| stand_ins::explain(scope, it, prepared, &output, error.is_some()));
         let missing_grant = on_secrets.iter().chain(&hint).find_map(|hint| hint.grant);
@@ -115,19 +116,16 @@ impl Outcome<'_> {
             "stdout": output.stdout,
             "stderr": output.stderr,
         });
-        match (ending.and_then(Ending::exit), &error) {
+        match (ending.and_then(CommandEnding::exit), &error) {
             (_, Some(fault)) if fault.code == COMMAND_TIMED_OUT => {
                 fields["timeout_ms"] = json!(prepared.timeout.as_millis());
             }
             (Some(Exit::Code(0)), _) => fields["exit_code"] = json!(0),
-            (Some(Exit::Code(code)), _) => {
-                (fields["exit_code"], fields["signal"]) = (json!(code), json!(null))
-            }
-            (Some(Exit::Signal(signal)), _) => {
-                (fields["exit_code"], fields["signal"]) = (json!(null), json!(signal))
-            }
-            (Some(Exit::Stopped) | None, _) => {
-                (fields["exit_code"], fields["signal"]) = (json!(null), json!(null))
+            (exit, _) => {
+                fields["exit_code"] =
+                    if let Some(Exit::Code(code)) = exit { json!(code) } else { json!(null) };
+                fields["signal"] =
+                    if let Some(Exit::Signal(signal)) = exit { json!(signal) } else { json!(null) };
             }
         }
         ToolResult { text, error, missing_grant, ..ToolResult::default() }.with_output(fields)

@@ -17,24 +17,26 @@ use crate::tool::{Proposal, Tool, blocking, parse};
 
 const VARIABLES: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 
-/// The only commands that the model may run. They replace `Bash`.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Reviewed {
-    /// The commands. A call must match one exactly.
-    pub specs: Vec<ReviewedSpec>,
-    /// Their whole environment. It may hold `PATH`, `LANG`, `LC_ALL` and `TZ`.
-    #[serde(default)]
-    pub env: BTreeMap<String, String>,
-    /// How long one may run, up to a day. The default is 120,000.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub timeout_ms: Option<u64>,
-    /// How much of its output is kept, from the start and the end. No result has more than 32 KiB.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub max_output_bytes: Option<u64>,
-    /// The time between `SIGTERM` and `SIGKILL` when one is stopped, up to a minute. The default is 500.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub kill_grace_ms: Option<u64>,
+tenon_types::section! {
+    /// The only commands that the model may run. They replace `Bash`.
+    #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase", deny_unknown_fields)]
+    pub struct Reviewed {
+        /// The commands. A call must match one exactly.
+        pub specs: Vec<ReviewedSpec> as Counted,
+        /// Their whole environment. It may hold `PATH`, `LANG`, `LC_ALL` and `TZ`.
+        #[serde(default)]
+        pub env: BTreeMap<String, String> as NamesOnly,
+        /// How long one may run, up to a day. The default is 120,000.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub timeout_ms: Option<u64>,
+        /// How much of its output is kept, from the start and the end. No result has more than 32 KiB.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub max_output_bytes: Option<u64>,
+        /// The time between `SIGTERM` and `SIGKILL` when one is stopped, up to a minute. The default is 500.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub kill_grace_ms: Option<u64>,
+    }
 }
 
 /// One command, with all its arguments.
@@ -45,13 +47,13 @@ pub struct ReviewedSpec {
     pub executable: String,
     /// The arguments after the executable. No shell reads them.
     pub argv: Vec<String>,
-    pub effect: Effect,
+    pub effect: ReviewedEffect,
 }
 
 /// What a command does to the project.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub enum Effect {
+pub enum ReviewedEffect {
     /// It needs no `--allow-write`. With that flag it can write like any other command.
     Read,
     /// It changes files, and so also needs `--allow-write`.
@@ -139,7 +141,7 @@ pub struct Command {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Input {
+struct CommandInput {
     executable: String,
     #[serde(default)]
     argv: Vec<String>,
@@ -148,8 +150,9 @@ struct Input {
 impl Command {
     async fn decide(&self, input: &Object) -> Result<PreparedCommand, ToolResult> {
         let (input, mut grants) = self.commands.take_grants(input)?;
-        let Input { executable, argv } = parse(&input)?;
-        let (scope, settings) = (&self.commands.scope, &self.pinned.settings);
+        let CommandInput { executable, argv } = parse(&input)?;
+        let scope = &self.commands.scope;
+        let settings = &self.pinned.settings;
         let refusal = |message: &str, hint: &str| Fault::new(Code::PERMISSION_DENIED, message).hint(hint);
         let mut specs = settings.specs.iter().zip(&self.pinned.files);
         let (spec, file) =
@@ -159,11 +162,11 @@ impl Command {
                     "Copy executable and argv from the tool's description.",
                 )
             })?;
-        if spec.effect == Effect::Write && !scope.can_get(Grant::Write) {
+        if spec.effect == ReviewedEffect::Write && !scope.can_get(Grant::Write) {
             let fault = refusal("That command changes files", "The user must pass --allow-write.");
             return Err(ToolResult { missing_grant: Some(Grant::Write), ..fault.into() });
         }
-        grants.extend((spec.effect == Effect::Write).then_some(Grant::Write));
+        grants.extend((spec.effect == ReviewedEffect::Write).then_some(Grant::Write));
         let shown =
             std::iter::once(&executable).chain(&argv).map(|word| quote(word)).collect::<Vec<_>>().join(" ");
         denied::check_command(&scope.denied_commands, &shown)?;

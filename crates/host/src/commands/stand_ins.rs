@@ -58,7 +58,8 @@ pub fn explain(
     }
     let printed = (!covered.is_empty()).then(|| output.text())?;
     let is_turned_down = failed && {
-        let (printed, has_network) = (printed.to_lowercase(), prepared.grants.contains(&Grant::Network));
+        let printed = printed.to_lowercase();
+        let has_network = prepared.grants.contains(&Grant::Network);
         TURNED_DOWN.iter().filter(|_| has_network).chain(UNUSABLE_KEY).any(|sign| printed.contains(sign))
     };
     let is_named = |path: &Path, text: &str| {

@@ -8,13 +8,13 @@ use tenon_types::{
     CallContext, CancellationToken, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait, text,
 };
 
-use self::Kind::{Flag, Number, Required, Text};
-use super::change::{Plan, Refusal};
+use self::ArgumentKind::{Flag, Number, Required, Text};
+use super::change::{PlannedChange, RefusedChange};
 use super::{Files, go_on, invalid};
 use crate::tool::{Proposal, Tool, blocking, parse};
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum ArgumentKind {
     /// A text that must be given.
     Required,
     Text,
@@ -23,10 +23,10 @@ enum Kind {
     Number(u64, u64),
 }
 
-const POSITIVE: Kind = Number(1, u32::MAX as u64);
+const POSITIVE: ArgumentKind = Number(1, u32::MAX as u64);
 
 /// A name, a kind and a description, which is empty where the name says it all.
-type Argument = (&'static str, Kind, &'static str);
+type Argument = (&'static str, ArgumentKind, &'static str);
 
 /// Accepted from programs that speak the wire protocol, and not worth the model's attention.
 const UNLISTED: &str = "-";
@@ -44,13 +44,13 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
     ("ignore_case", &["-i", "case_insensitive"]),
 ];
 
-struct Definition {
+struct FileToolSpec {
     name: &'static str,
     description: &'static str,
     arguments: &'static [Argument],
 }
 
-const READ: Definition = Definition {
+const READ: FileToolSpec = FileToolSpec {
     name: "Read",
     description: "Read a text file, or view a PNG, JPEG or WebP image. Each line comes as `number|text`; the \
                   number and bar are not in the file. A long file comes in pages.",
@@ -61,7 +61,7 @@ const READ: Definition = Definition {
     ],
 };
 
-const EDIT: Definition = Definition {
+const EDIT: FileToolSpec = FileToolSpec {
     name: "Edit",
     description: "Replace exact text in a file. `find` must occur once, unless `all` is set. Line endings \
                   and encoding are kept. The result shows the change, so there is no need to read it again.",
@@ -77,7 +77,7 @@ const EDIT: Definition = Definition {
     ],
 };
 
-const WRITE: Definition = Definition {
+const WRITE: FileToolSpec = FileToolSpec {
     name: "Write",
     description: "Create a file, and any missing folders. To change part of a file, use Edit.",
     arguments: &[
@@ -87,7 +87,7 @@ const WRITE: Definition = Definition {
     ],
 };
 
-const LIST: Definition = Definition {
+const LIST: FileToolSpec = FileToolSpec {
     name: "ListFiles",
     description: "List a folder, without ignored files. Folders end in /.",
     arguments: &[
@@ -97,7 +97,7 @@ const LIST: Definition = Definition {
     ],
 };
 
-const FIND: Definition = Definition {
+const FIND: FileToolSpec = FileToolSpec {
     name: "Find",
     description: "Find files and folders by glob, without ignored ones.",
     arguments: &[
@@ -106,7 +106,7 @@ const FIND: Definition = Definition {
     ],
 };
 
-const SEARCH: Definition = Definition {
+const SEARCH: FileToolSpec = FileToolSpec {
     name: "Search",
     description: "Search file contents, line by line. Gives each file's path, then its matches as \
                   `number|text`. Skips binary files, and ignored ones unless `path` names them.",
@@ -123,35 +123,39 @@ const SEARCH: Definition = Definition {
 };
 
 pub(super) fn tools(files: &Arc<Files>) -> Vec<Arc<dyn Tool>> {
-    fn tool<I: Input>(files: &Arc<Files>, definition: &'static Definition, work: Work<I>) -> Arc<dyn Tool> {
+    fn tool<I: FileToolInput>(
+        files: &Arc<Files>,
+        definition: &'static FileToolSpec,
+        work: FileWork<I>,
+    ) -> Arc<dyn Tool> {
         Arc::new(FileTool { files: files.clone(), definition, work })
     }
     vec![
-        tool(files, &READ, Work::Look(Files::read)),
-        tool(files, &EDIT, Work::Change(Files::plan_edit)),
-        tool(files, &WRITE, Work::Change(Files::plan_write)),
-        tool(files, &LIST, Work::Look(Files::list)),
-        tool(files, &FIND, Work::Look(Files::find)),
-        tool(files, &SEARCH, Work::Look(Files::search)),
+        tool(files, &READ, FileWork::Look(Files::read)),
+        tool(files, &EDIT, FileWork::Change(Files::plan_edit)),
+        tool(files, &WRITE, FileWork::Change(Files::plan_write)),
+        tool(files, &LIST, FileWork::Look(Files::list)),
+        tool(files, &FIND, FileWork::Look(Files::find)),
+        tool(files, &SEARCH, FileWork::Look(Files::search)),
     ]
 }
 
-trait Input: DeserializeOwned + Send + 'static {}
+trait FileToolInput: DeserializeOwned + Send + 'static {}
 
-impl<T: DeserializeOwned + Send + 'static> Input for T {}
+impl<T: DeserializeOwned + Send + 'static> FileToolInput for T {}
 
-enum Work<I> {
+enum FileWork<I> {
     Look(fn(&Files, &I, &CancellationToken) -> Result<ToolResult, Fault>),
-    Change(fn(&Files, &I) -> Result<Plan, Refusal>),
+    Change(fn(&Files, &I) -> Result<PlannedChange, RefusedChange>),
 }
 
 struct FileTool<I> {
     files: Arc<Files>,
-    definition: &'static Definition,
-    work: Work<I>,
+    definition: &'static FileToolSpec,
+    work: FileWork<I>,
 }
 
-impl<I: Input> FileTool<I> {
+impl<I: FileToolInput> FileTool<I> {
     fn input(&self, input: &Object) -> Result<I, Fault> {
         self.definition.check(input, &self.files)?;
         parse(input)
@@ -159,23 +163,24 @@ impl<I: Input> FileTool<I> {
 }
 
 #[async_trait]
-impl<I: Input> Tool for FileTool<I> {
+impl<I: FileToolInput> Tool for FileTool<I> {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
             name: self.definition.name.to_owned(),
             description: self.definition.description.to_owned(),
             input_schema: self.definition.schema(),
-            read_only: matches!(self.work, Work::Look(_)),
+            read_only: matches!(self.work, FileWork::Look(_)),
         }
     }
 
     fn needs(&self) -> Option<Grant> {
-        matches!(self.work, Work::Change(_)).then_some(Grant::Write)
+        matches!(self.work, FileWork::Change(_)).then_some(Grant::Write)
     }
 
     async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
-        let Work::Change(plan) = self.work else { return Ok(Intent::Read.into()) };
-        let (files, input) = (self.files.clone(), self.input(input)?);
+        let FileWork::Change(plan) = self.work else { return Ok(Intent::Read.into()) };
+        let files = self.files.clone();
+        let input = self.input(input)?;
         let proposal = blocking(move || plan(&files, &input).map(|plan| files.propose(plan))).await?;
         proposal.map_err(|refusal| *refusal.0)
     }
@@ -185,16 +190,18 @@ impl<I: Input> Tool for FileTool<I> {
             Ok(input) => input,
             Err(fault) => return fault.into(),
         };
-        let (files, intent, cancel) = (self.files.clone(), context.intent.clone(), context.cancel.clone());
+        let files = self.files.clone();
+        let intent = context.intent.clone();
+        let cancel = context.cancel.clone();
         let done = match self.work {
-            Work::Look(look) => {
+            FileWork::Look(look) => {
                 let look = move || {
                     files.secret_files.search_once();
                     look(&files, &input, &cancel).unwrap_or_else(Into::into)
                 };
                 blocking(look).await
             }
-            Work::Change(plan) => {
+            FileWork::Change(plan) => {
                 let change = move || files.carry_out(plan(&files, &input), &intent, &cancel);
                 blocking(move || change().unwrap_or_else(|refusal| *refusal.0)).await
             }
@@ -203,7 +210,7 @@ impl<I: Input> Tool for FileTool<I> {
     }
 }
 
-impl Definition {
+impl FileToolSpec {
     fn listed(&self) -> impl Iterator<Item = &Argument> {
         self.arguments.iter().filter(|(.., description)| *description != UNLISTED)
     }

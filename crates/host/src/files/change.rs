@@ -12,7 +12,7 @@ use tenon_types::{
 };
 
 use super::commit::{changed_meanwhile, check_writable};
-use super::encoding::Form;
+use super::encoding::TextForm;
 use super::place::read_whole;
 use super::view::{count, line_breaks};
 use super::{
@@ -23,13 +23,13 @@ use crate::tool::Proposal;
 const FILE_EXISTS: Code = Code::new("file_exists");
 
 /// The file of a change.
-pub(super) struct Target {
+pub(super) struct ChangedFile {
     pub path: PathBuf,
     is_memory: bool,
 }
 
 /// A change that has not been made yet.
-pub(super) struct Plan {
+pub(super) struct PlannedChange {
     pub intent: FileIntent,
     is_memory: bool,
     old: Option<Vec<u8>>,
@@ -46,9 +46,9 @@ pub(super) struct Input {
     overwrite: bool,
 }
 
-impl Plan {
+impl PlannedChange {
     pub fn new(
-        Target { path, is_memory }: Target,
+        ChangedFile { path, is_memory }: ChangedFile,
         old: Option<Vec<u8>>,
         content: Vec<u8>,
         report: ToolResult,
@@ -60,16 +60,16 @@ impl Plan {
 }
 
 /// A change that will not be made.
-pub(super) struct Refusal(pub Box<ToolResult>);
+pub(super) struct RefusedChange(pub Box<ToolResult>);
 
-impl<T: Into<ToolResult>> From<T> for Refusal {
+impl<T: Into<ToolResult>> From<T> for RefusedChange {
     fn from(result: T) -> Self {
         Self(Box::new(result.into()))
     }
 }
 
 impl Files {
-    pub(super) fn plan_write(&self, input: &Input) -> Result<Plan, Refusal> {
+    pub(super) fn plan_write(&self, input: &Input) -> Result<PlannedChange, RefusedChange> {
         let target = self.target(&input.path, Access::Write)?;
         let path = target.path.clone();
         let shown = self.show(&path);
@@ -89,7 +89,7 @@ impl Files {
         if let Some(old) = &old {
             self.check_seen(&path, old)?;
         }
-        let (form, body) = Form::of(old.as_deref().unwrap_or_default());
+        let (form, body) = TextForm::of(old.as_deref().unwrap_or_default());
         let old_text = form.as_utf8(body);
         let has_bom = old.as_ref().is_some_and(|old| old.len() > body.len());
         let text = input.content.strip_prefix('\u{feff}').filter(|_| has_bom).unwrap_or(&input.content);
@@ -106,11 +106,11 @@ impl Files {
             ToolResult::ok(format!("{verb} {shown} ({}).", count(text.lines().count(), "line", "lines")));
         let bytes = input.content.len();
         let output = json!({"path": path.to_string_lossy(), "bytes": bytes, "overwritten": input.overwrite});
-        Ok(Plan::new(target, old, content, report.with_output(output)))
+        Ok(PlannedChange::new(target, old, content, report.with_output(output)))
     }
 
     /// Resolves the path of a change, which must not be the project's memory without that grant.
-    pub(super) fn target(&self, given: &str, access: Access) -> Result<Target, Refusal> {
+    pub(super) fn target(&self, given: &str, access: Access) -> Result<ChangedFile, RefusedChange> {
         let route = self.route(Path::new(given), access)?;
         if given.ends_with('/') {
             return Err(invalid(format!("{given} names a folder")).hint("Name a file.").into());
@@ -121,10 +121,13 @@ impl Files {
                 .hint(format!("Changing it needs {}.", Grant::MemoryWrite.flag()));
             return Err(ToolResult { missing_grant: Some(Grant::MemoryWrite), ..fault.into() }.into());
         }
-        Ok(Target { path: route.path, is_memory })
+        Ok(ChangedFile { path: route.path, is_memory })
     }
 
-    pub(super) fn propose(&self, Plan { intent, is_memory, old, content, .. }: Plan) -> Proposal {
+    pub(super) fn propose(
+        &self,
+        PlannedChange { intent, is_memory, old, content, .. }: PlannedChange,
+    ) -> Proposal {
         Proposal {
             action: self.describe(&intent.path, old.as_deref(), Some(&content)),
             needs: is_memory.then_some(Grant::MemoryWrite).into_iter().collect(),
@@ -149,7 +152,8 @@ impl Files {
     }
 
     fn check_seen(&self, path: &Path, content: &[u8]) -> Result<(), Fault> {
-        let (seen, shown) = (lock(&self.seen).get(path).cloned(), self.show(path));
+        let seen = lock(&self.seen).get(path).cloned();
+        let shown = self.show(path);
         match seen {
             Some(seen) if seen == Digest::of(content) => Ok(()),
             _ if self.is_secret(path, path) || guard::is_private_key(content) => {
@@ -178,10 +182,10 @@ impl Files {
 
     pub(super) fn carry_out(
         &self,
-        plan: Result<Plan, Refusal>,
+        plan: Result<PlannedChange, RefusedChange>,
         intent: &Intent,
         cancel: &CancellationToken,
-    ) -> Result<ToolResult, Refusal> {
+    ) -> Result<ToolResult, RefusedChange> {
         let plan = plan?;
         if !matches!(intent, Intent::File(intent) if *intent == plan.intent) {
             return Err(changed_meanwhile(&self.show(&plan.intent.path)).into());
@@ -205,7 +209,7 @@ impl Files {
 }
 
 /// Refuses to write back the sign that was shown for bytes which could not be decoded.
-pub(super) fn check_not_lossy(text: &str, form: Form, body: &[u8]) -> Result<(), Fault> {
+pub(super) fn check_not_lossy(text: &str, form: TextForm, body: &[u8]) -> Result<(), Fault> {
     if text.contains('\u{fffd}') && !form.is_valid(body) {
         return Err(Fault::new(
             DECODE_ERROR,

@@ -1,24 +1,25 @@
 //! Changing a file so that a crash loses nothing, and finding out afterwards what happened.
 
-use std::fs::{DirBuilder, File, Metadata};
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::PathBuf;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, XattrFlags};
 use rustix::io::Errno;
-use tenon_types::{Code, Digest, Fault, FileIntent, ToolResult, TurnId, failpoint, text};
+use tenon_types::log::OrWarn;
+use tenon_types::{Code, Digest, Fault, FileIntent, ToolResult, TurnId, failpoint, layout, text};
 
 use super::links::Links;
-use super::place::{Place, SAFELY, open_dir, open_file, read_whole, sync_dir};
+use super::place::{FileLocation, SAFELY, open_dir, open_file, read_whole, sync_dir};
 use super::{FILE_CHANGED, FILE_LIMIT, Files, WRITE_FAILED};
 
 const SHARED: &str = "it has a hard link outside the project, which must not change, and a file of its own \
                       cannot get its owner or be made in its folder";
 
 /// Why a change was not made cleanly.
-enum Failure {
+enum CommitFailure {
     /// The file is no longer what the change was made for.
     Stale,
     /// The file is as it was.
@@ -27,7 +28,7 @@ enum Failure {
     Unsure(io::Error),
 }
 
-impl<E: Into<io::Error>> From<E> for Failure {
+impl<E: Into<io::Error>> From<E> for CommitFailure {
     fn from(error: E) -> Self {
         let error = error.into();
         match error.kind() {
@@ -43,26 +44,28 @@ impl Files {
     pub(crate) fn commit(&self, intent: &FileIntent, content: Option<&[u8]>) -> Result<(), Fault> {
         let shown = self.show(&intent.path);
         self.try_commit(intent, content).map_err(|failure| match failure {
-            Failure::Stale => changed_meanwhile(&shown),
-            Failure::Untouched(error) => self.explain(&intent.path, &error, WRITE_FAILED),
-            Failure::Unsure(error) => self.unknown(intent, format!("{shown} may not be whole: {error}")),
+            CommitFailure::Stale => changed_meanwhile(&shown),
+            CommitFailure::Untouched(error) => self.explain(&intent.path, &error, WRITE_FAILED),
+            CommitFailure::Unsure(error) => {
+                self.unknown(intent, format!("{shown} may not be whole: {error}"))
+            }
         })
     }
 
-    fn try_commit(&self, intent: &FileIntent, content: Option<&[u8]>) -> Result<(), Failure> {
+    fn try_commit(&self, intent: &FileIntent, content: Option<&[u8]>) -> Result<(), CommitFailure> {
         let top = self.folder_of(&intent.path).ok_or(ErrorKind::PermissionDenied)?;
         let Some(before) = &intent.before else {
             let Some(content) = content else { return Ok(()) };
-            let place = Place::make(top, &intent.path)?;
-            let draft = Draft::new(&place, intent, 0o666)?.fill(content)?;
+            let place = FileLocation::make(top, &intent.path)?;
+            let draft = DraftFile::new(&place, intent, 0o666)?.fill(content)?;
             failpoint::around("file.create", || draft.rename_new())?;
-            return sync_dir(&place.dir).map_err(Failure::Unsure);
+            return sync_dir(&place.dir).map_err(CommitFailure::Unsure);
         };
-        let place = Place::open(top, &intent.path)?;
+        let place = FileLocation::open(top, &intent.path)?;
         let (file, metadata) = place.file()?;
         let old = read_whole(&file, &metadata, FILE_LIMIT)?;
         if Digest::of(&old) != *before {
-            return Err(Failure::Stale);
+            return Err(CommitFailure::Stale);
         }
         check_writable(&place, &metadata)?;
         match content {
@@ -72,7 +75,7 @@ impl Files {
                 if !has_outside && !inside.is_empty() {
                     return self.write_in_place(&place, intent, &metadata, &old, content);
                 }
-                let draft = match Draft::like(&place, intent, &file, &metadata) {
+                let draft = match DraftFile::like(&place, intent, &file, &metadata) {
                     Ok(draft) if inside.is_empty() => draft.fill(content)?,
                     Ok(draft) => {
                         let copy = self.move_links(draft.fill(&old)?, intent, &metadata, &inside)?;
@@ -89,25 +92,26 @@ impl Files {
                 })?;
             }
         }
-        sync_dir(&place.dir).map_err(Failure::Unsure)
+        sync_dir(&place.dir).map_err(CommitFailure::Unsure)
     }
 
     /// Parts a file from its hard links outside: its own name and those `inside` go to `copy`, whose state
     /// this gives. No name's content changes, so a crash in between leaves the change as not applied.
     fn move_links(
         &self,
-        copy: Draft,
+        copy: DraftFile,
         intent: &FileIntent,
         shared: &Metadata,
         inside: &[PathBuf],
-    ) -> Result<Metadata, Failure> {
+    ) -> Result<Metadata, CommitFailure> {
         let dir = &copy.place.dir;
         let mut last_seen = shared.clone();
         let (original, _) = copy.place.file()?;
         for path in inside.iter().chain([&intent.path]) {
             let place = self.place(path)?;
             check_unchanged(&place.file()?.1, &last_seen)?;
-            let link = Draft { name: Draft::name(intent), file: copy.file.try_clone()?, mode: None, ..copy };
+            let link =
+                DraftFile { name: DraftFile::name(intent), file: copy.file.try_clone()?, mode: None, ..copy };
             fs::linkat(dir, &copy.name, dir, &link.name, AtFlags::empty())?;
             failpoint::around("file.relink", || fs::renameat(dir, &link.name, &place.dir, &place.name))?;
             sync_dir(&place.dir)?;
@@ -121,12 +125,12 @@ impl Files {
 
     fn write_in_place(
         &self,
-        place: &Place,
+        place: &FileLocation,
         intent: &FileIntent,
         metadata: &Metadata,
         old: &[u8],
         new: &[u8],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), CommitFailure> {
         let (file, _) = open_file(&place.dir, &place.name, OFlags::WRONLY)?;
         let put = |bytes: &[u8]| {
             file.write_all_at(bytes, 0)?;
@@ -141,10 +145,10 @@ impl Files {
             check_unchanged(&place.file()?.1, metadata)?;
             check_unchanged(&file.metadata()?, metadata)?;
             failpoint::around("file.overwrite", || put(new))
-                .map_err(|error| if put(old).is_ok() { error.into() } else { Failure::Unsure(error) })
+                .map_err(|error| if put(old).is_ok() { error.into() } else { CommitFailure::Unsure(error) })
         })();
-        if !matches!(outcome, Err(Failure::Unsure(_))) {
-            let _ = std::fs::remove_file(self.backup_path(intent));
+        if !matches!(outcome, Err(CommitFailure::Unsure(_))) {
+            self.remove_backup(intent);
         }
         outcome
     }
@@ -153,10 +157,17 @@ impl Files {
         self.scope.backup_dir.join(label(intent))
     }
 
+    fn remove_backup(&self, intent: &FileIntent) {
+        let path = self.backup_path(intent);
+        if path.exists() {
+            std::fs::remove_file(path).or_warn("remove the backup of a file");
+        }
+    }
+
     fn save_backup(&self, intent: &FileIntent, old: &[u8]) -> io::Result<()> {
         let folder = &self.scope.backup_dir;
         let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        layout::create_private_folder(folder)?;
         let mut options = File::options();
         options.write(true).create(true).truncate(true).mode(0o600);
         let mut backup = options.open(self.backup_path(intent))?;
@@ -186,7 +197,7 @@ impl Files {
             );
             return self.unknown(intent, message).into();
         }
-        let _ = std::fs::remove_file(self.backup_path(intent));
+        self.remove_backup(intent);
         if now == intent.after {
             let text = format!("Tenon stopped during this call, but the change to {shown} was applied.");
             let output = serde_json::json!({"path": intent.path.to_string_lossy(), "applied": true});
@@ -211,7 +222,7 @@ pub(super) fn changed_meanwhile(shown: &str) -> Fault {
 }
 
 /// Renaming over a file ignores its permissions, and so does the superuser; a read-only file stays so here.
-pub(super) fn check_writable(place: &Place, metadata: &Metadata) -> io::Result<()> {
+pub(super) fn check_writable(place: &FileLocation, metadata: &Metadata) -> io::Result<()> {
     if metadata.permissions().readonly() {
         return Err(io::Error::new(ErrorKind::PermissionDenied, "the file is read-only"));
     }
@@ -219,9 +230,9 @@ pub(super) fn check_writable(place: &Place, metadata: &Metadata) -> io::Result<(
 }
 
 /// Syncing takes long enough for someone else to save the file, so it is looked at once more after that.
-fn check_unchanged(now: &Metadata, then: &Metadata) -> Result<(), Failure> {
+fn check_unchanged(now: &Metadata, then: &Metadata) -> Result<(), CommitFailure> {
     let stamp = |of: &Metadata| (of.dev(), of.ino(), of.len(), of.ctime(), of.ctime_nsec());
-    if stamp(now) == stamp(then) { Ok(()) } else { Err(Failure::Stale) }
+    if stamp(now) == stamp(then) { Ok(()) } else { Err(CommitFailure::Stale) }
 }
 
 /// Names a change's leftovers, so that they can be found from its intent alone.
@@ -235,30 +246,30 @@ fn draft_prefix(intent: &FileIntent) -> String {
     format!(".tenon-{}-", label(intent))
 }
 
-fn remove_drafts(place: &Place, intent: &FileIntent) {
+fn remove_drafts(place: &FileLocation, intent: &FileIntent) {
     let prefix = draft_prefix(intent);
     for entry in fs::Dir::read_from(&place.dir).into_iter().flatten().map_while(Result::ok) {
         if entry.file_name().to_bytes().starts_with(prefix.as_bytes()) {
-            let _ = fs::unlinkat(&place.dir, entry.file_name(), AtFlags::empty());
+            fs::unlinkat(&place.dir, entry.file_name(), AtFlags::empty()).or_warn("remove a draft");
         }
     }
 }
 
 /// New content beside its file. Its own name goes when it is dropped.
-struct Draft<'a> {
-    place: &'a Place,
+struct DraftFile<'a> {
+    place: &'a FileLocation,
     name: String,
     file: File,
     /// Set after the content, because writing clears the set-id bits.
     mode: Option<std::fs::Permissions>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> DraftFile<'a> {
     fn name(intent: &FileIntent) -> String {
         format!("{}{}.tmp", draft_prefix(intent), TurnId::random())
     }
 
-    fn new(place: &'a Place, intent: &FileIntent, mode: fs::RawMode) -> io::Result<Self> {
+    fn new(place: &'a FileLocation, intent: &FileIntent, mode: fs::RawMode) -> io::Result<Self> {
         let name = Self::name(intent);
         let how = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | SAFELY;
         let file = fs::openat(&place.dir, &name, how, Mode::from_raw_mode(mode))?.into();
@@ -266,14 +277,20 @@ impl<'a> Draft<'a> {
     }
 
     /// A draft with the owner, mode and, where that is allowed, extended attributes of `old`.
-    fn like(place: &'a Place, intent: &FileIntent, old: &File, metadata: &Metadata) -> io::Result<Self> {
+    fn like(
+        place: &'a FileLocation,
+        intent: &FileIntent,
+        old: &File,
+        metadata: &Metadata,
+    ) -> io::Result<Self> {
         let mut draft = Self::new(place, intent, 0o600)?;
         let own = draft.file.metadata()?;
         if (own.uid(), own.gid()) != (metadata.uid(), metadata.gid()) {
             fchown(&draft.file, Some(metadata.uid()), Some(metadata.gid()))
                 .map_err(|_| ErrorKind::PermissionDenied)?;
         }
-        let (mut names, mut value) = (vec![0; 4 << 10], vec![0; 64 << 10]);
+        let mut names = vec![0; 4 << 10];
+        let mut value = vec![0; 64 << 10];
         let length = fs::flistxattr(old, &mut names[..]).unwrap_or(0);
         for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
             if let Ok(length) = fs::fgetxattr(old, name, &mut value[..]) {
@@ -295,7 +312,7 @@ impl<'a> Draft<'a> {
 
     /// Takes the file's name, unless something has it already.
     fn rename_new(self) -> rustix::io::Result<()> {
-        let Place { dir, name } = self.place;
+        let FileLocation { dir, name } = self.place;
         match fs::renameat_with(dir, &self.name, dir, name, RenameFlags::NOREPLACE) {
             // NFS, for one, lacks the flag.
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
@@ -306,7 +323,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-impl Drop for Draft<'_> {
+impl Drop for DraftFile<'_> {
     fn drop(&mut self) {
         let _ = fs::unlinkat(&self.place.dir, &self.name, AtFlags::empty());
     }

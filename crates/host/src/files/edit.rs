@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::json;
 use tenon_types::{Code, Fault, ToolResult};
 
-use super::change::{Plan, Refusal, check_not_lossy};
-use super::encoding::Form;
+use super::change::{PlannedChange, RefusedChange, check_not_lossy};
+use super::encoding::TextForm;
 use super::view::{count, line_breaks, numbered, window};
 use super::{Access, DECODE_ERROR, FILE_LIMIT, Files, invalid, nearest};
 
@@ -33,7 +33,7 @@ pub(super) struct Input {
 }
 
 impl Files {
-    pub(super) fn plan_edit(&self, input: &Input) -> Result<Plan, Refusal> {
+    pub(super) fn plan_edit(&self, input: &Input) -> Result<PlannedChange, RefusedChange> {
         if input.find.is_empty() {
             let hint = "To insert text, find the text next to it and repeat that in `replace`.";
             return Err(invalid("`find` is empty").hint(hint).into());
@@ -47,7 +47,7 @@ impl Files {
         let failed = |error| self.explain(&path, &error, EDIT_FAILED);
         self.check_changeable(&path).map_err(failed)?;
         let old = self.load(&path, FILE_LIMIT)?.ok_or_else(|| failed(ErrorKind::NotFound.into()))?;
-        let (form, body) = Form::of(&old);
+        let (form, body) = TextForm::of(&old);
         let text = form.as_utf8(body);
         if memchr::memchr(0, &text).is_some() {
             return Err(self.binary(&path).into());
@@ -80,7 +80,7 @@ impl Files {
         let report = format!("Edited {shown}, {replacements}{which}:\n{}", self.excerpt(&new, first));
         let output = json!({"path": path.to_string_lossy(), "applied": true, "replacements": matches.len()});
         let report = ToolResult::ok(report.trim_end_matches('\n')).with_output(output);
-        Ok(Plan::new(target, Some(old), content, report))
+        Ok(PlannedChange::new(target, Some(old), content, report))
     }
 
     fn masked(&self, text: &[u8]) -> String {
@@ -107,10 +107,13 @@ impl Files {
     fn ambiguous(&self, shown: &str, edit: &Replacement<'_>, matches: &[usize]) -> ToolResult {
         let masked = self.masked(&edit.text);
         let mut lines = masked.lines().enumerate();
-        let (mut text, mut line, mut from) = (String::new(), 0, 0);
+        let mut text = String::new();
+        let mut line = 0;
+        let mut from = 0;
         for &at in matches.iter().take(LISTED) {
             let breaks = line_breaks(&edit.text[from..at]);
-            (line, from) = (line + breaks, at);
+            line += breaks;
+            from = at;
             if (breaks > 0 || text.is_empty())
                 && let Some((_, content)) = lines.find(|&(index, _)| index == line)
             {
@@ -162,12 +165,15 @@ pub(crate) struct Replacement<'a> {
 
 impl<'a> Replacement<'a> {
     pub fn new(original: &'a [u8], find: &str, replace: &str) -> Self {
-        let (find, replace) = (find.to_owned(), replace.to_owned());
+        let find = find.to_owned();
+        let replace = replace.to_owned();
         // Whoever spells out a carriage return means the line endings as given, and may be changing them.
         if find.contains('\r') && memmem::find(original, find.as_bytes()).is_some() {
             return Self { original, text: original.into(), crlf: Vec::new(), find, replace };
         }
-        let (mut text, mut crlf, mut from) = (Vec::with_capacity(original.len()), Vec::new(), 0);
+        let mut text = Vec::with_capacity(original.len());
+        let mut crlf = Vec::new();
+        let mut from = 0;
         for at in memmem::find_iter(original, b"\r\n") {
             text.extend_from_slice(&original[from..at]);
             crlf.push(text.len());
@@ -199,16 +205,22 @@ impl<'a> Replacement<'a> {
     /// The new text and the range in it of the first change, or `None` if it would be far too large.
     pub fn apply(&self, matches: &[usize]) -> Option<(Vec<u8>, Range<usize>)> {
         // What `find` and `replace` share at their ends is left in place, with its own line endings.
-        let (find, replace) = (self.find.as_bytes(), self.replace.as_bytes());
+        let find = self.find.as_bytes();
+        let replace = self.replace.as_bytes();
         let head = find.iter().zip(replace).take_while(|(a, b)| a == b).count();
-        let (find, replace) = (&find[head..], &replace[head..]);
+        let find = &find[head..];
+        let replace = &replace[head..];
         let tail = find.iter().rev().zip(replace.iter().rev()).take_while(|(a, b)| a == b).count();
-        let (removed, with_lf) = (find.len() - tail, &replace[..replace.len() - tail]);
+        let removed = find.len() - tail;
+        let with_lf = &replace[..replace.len() - tail];
         let with_crlf = with_lf.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
 
         let in_original = |at: usize| at + self.crlf.partition_point(|&feed| feed < at);
         let mut feeds = memchr::memchr_iter(b'\n', &self.text).peekable();
-        let (mut new, mut first, mut from, mut feed_before) = (Vec::new(), None, 0, None);
+        let mut new = Vec::new();
+        let mut first = None;
+        let mut from = 0;
+        let mut feed_before = None;
         for start in matches.iter().map(|at| at + head) {
             // The local ending is that of the line where the change starts, or else of the line before.
             while let Some(feed) = feeds.next_if(|&feed| feed < start) {

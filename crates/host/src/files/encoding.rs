@@ -10,12 +10,12 @@ pub(super) const CHUNK: usize = 64 << 10;
 
 /// A file's encoding. Only a byte order mark makes it anything but UTF-8.
 #[derive(Clone, Copy)]
-pub(super) struct Form {
+pub(super) struct TextForm {
     encoding: &'static Encoding,
     has_bom: bool,
 }
 
-impl Form {
+impl TextForm {
     /// The form of a file that starts with `bytes`, and what follows its byte order mark.
     pub fn of(bytes: &[u8]) -> (Self, &[u8]) {
         let (encoding, bom) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
@@ -71,7 +71,7 @@ pub(super) struct Masked<'a, R> {
 
 impl<'a, R: BufRead> Masked<'a, R> {
     /// `body` starts after the byte order mark.
-    pub fn new(body: R, form: Form, secrets: &'a Secrets) -> Self {
+    pub fn new(body: R, form: TextForm, secrets: &'a Secrets) -> Self {
         let decoder = Some(form.encoding.new_decoder_without_bom_handling());
         Self { source: body, decoder, secrets, mask: StreamMask::default(), ready: io::Cursor::default() }
     }
@@ -83,7 +83,8 @@ impl<R: BufRead> BufRead for Masked<'_, R> {
             && let Some(decoder) = &mut self.decoder
         {
             let bytes = self.source.fill_buf()?;
-            let (bytes, is_last) = (&bytes[..bytes.len().min(CHUNK)], bytes.is_empty());
+            let is_last = bytes.is_empty();
+            let bytes = &bytes[..bytes.len().min(CHUNK)];
             let mut text = String::with_capacity(bytes.len() + 16);
             let (_, taken, _) = decoder.decode_to_string(bytes, &mut text, is_last);
             self.source.consume(taken);

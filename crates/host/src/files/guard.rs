@@ -10,9 +10,9 @@ use tenon_sandbox::WorkTree;
 use tenon_types::secret::{self, FileKind, is_env_file};
 use tenon_types::{Code, Fault};
 
-use super::encoding::Form;
+use super::encoding::TextForm;
 use super::place::outermost;
-use super::place::{Place, Route};
+use super::place::{FileLocation, ResolvedPath};
 use super::{FILE_TOO_LARGE, Files, READ_FAILED, invalid};
 
 const PATH_LIMIT: usize = 4096;
@@ -64,7 +64,7 @@ impl Files {
         self.route(path.as_ref(), access).map(|route| route.path)
     }
 
-    pub(super) fn route(&self, given: &Path, access: Access) -> Result<Route, Fault> {
+    pub(super) fn route(&self, given: &Path, access: Access) -> Result<ResolvedPath, Fault> {
         let bytes = given.as_os_str().as_bytes();
         if bytes.is_empty() || bytes.len() > PATH_LIMIT || bytes.contains(&0) {
             return Err(invalid(format!("`path` must have 1 to {PATH_LIMIT} bytes, and no NUL")));
@@ -72,7 +72,7 @@ impl Files {
         if given.starts_with("~") {
             return Err(invalid("`~` is not expanded").hint("Give a path inside the project."));
         }
-        let route = Route::follow(&self.scope.cwd, given)
+        let route = ResolvedPath::follow(&self.scope.cwd, given)
             .ok_or_else(|| invalid(format!("{} leads through a loop of links", given.display())))?;
         let refuse = |why: &str, hint: &str| {
             Err(Fault::new(Code::PERMISSION_DENIED, format!("{} {why}", given.display())).hint(hint))
@@ -133,36 +133,39 @@ impl Files {
         }
     }
 
-    fn is_in_git(&self, route: &Route) -> bool {
+    fn is_in_git(&self, route: &ResolvedPath) -> bool {
         let is_named = |path: &Path| path.iter().any(is_git);
         let mut folders = route.path.ancestors().skip(1).take_while(|up| self.folder_of(up).is_some());
         route.names().any(is_named)
             || folders.any(|folder| git_dir(folder).is_some_and(|git| lies_in(&route.path, &git)))
     }
 
-    fn is_run_by_git(&self, route: &Route) -> bool {
+    fn is_run_by_git(&self, route: &ResolvedPath) -> bool {
         let folders: Vec<_> = self.scope.folders().cloned().collect();
         let mut programs = WorkTree::around(&route.path).flat_map(|tree| tree.programs(&folders));
         programs.any(|program| route.names().any(|name| lies_in(name, &program)))
     }
 
     /// Whether a route leads to the project's memory, under that name or another.
-    pub(super) fn is_memory(&self, route: &Route) -> bool {
+    pub(super) fn is_memory(&self, route: &ResolvedPath) -> bool {
         let is_named = |path: &Path| {
             let end = path.as_os_str().as_bytes().rchunks(MEMORY.len() + 1).next().unwrap_or_default();
             end.strip_prefix(b"/").is_some_and(|end| end.eq_ignore_ascii_case(MEMORY.as_bytes()))
         };
-        let target = Route::follow(&self.scope.root, Path::new(MEMORY));
+        let target = ResolvedPath::follow(&self.scope.root, Path::new(MEMORY));
         route.names().any(is_named) || target.is_some_and(|target| lies_in(&route.path, &target.path))
     }
 }
 
 /// Where `folder` keeps its repository. `.git` may be a link to it, or a file that names it.
 fn git_dir(folder: &Path) -> Option<PathBuf> {
-    let path = Route::follow(folder, Path::new(".git"))?.path;
-    let file = path.is_file().then(|| Place::open(folder, &path).ok()?.load(PATH_LIMIT).ok()).flatten();
+    let path = ResolvedPath::follow(folder, Path::new(".git"))?.path;
+    let file =
+        path.is_file().then(|| FileLocation::open(folder, &path).ok()?.load(PATH_LIMIT).ok()).flatten();
     match file.as_deref().and_then(|text| text.strip_prefix(b"gitdir:")) {
-        Some(named) => Some(Route::follow(folder, Path::new(OsStr::from_bytes(named.trim_ascii())))?.path),
+        Some(named) => {
+            Some(ResolvedPath::follow(folder, Path::new(OsStr::from_bytes(named.trim_ascii())))?.path)
+        }
         None => Some(path),
     }
 }
@@ -188,7 +191,7 @@ pub fn has_secret_name(path: &Path) -> bool {
 
 /// [`secret::is_private_key`] in any encoding.
 pub(crate) fn is_private_key(bytes: &[u8]) -> bool {
-    let (form, body) = Form::of(&bytes[..bytes.len().min(16 << 10)]);
+    let (form, body) = TextForm::of(&bytes[..bytes.len().min(16 << 10)]);
     secret::is_private_key(&form.as_utf8(body))
 }
 

@@ -21,7 +21,7 @@ const CACHED: usize = 64;
 
 /// Compiling rules costs more than searching a small project, so they are kept, by their text.
 #[derive(Default)]
-pub(crate) struct Cache {
+pub(crate) struct IgnoreCache {
     compiled: Mutex<HashMap<Vec<u8>, Arc<Gitignore>>>,
     /// The user's own excludes, from Git's settings.
     global: OnceLock<Vec<u8>>,
@@ -29,9 +29,9 @@ pub(crate) struct Cache {
 
 /// The rules of a folder and of those above it, outermost first, each with the length of its folder's path.
 #[derive(Clone, Default)]
-pub(crate) struct Rules(Vec<(usize, Arc<Gitignore>)>);
+pub(crate) struct IgnoreRules(Vec<(usize, Arc<Gitignore>)>);
 
-impl Rules {
+impl IgnoreRules {
     pub fn ignore(&self, path: &Path, is_dir: bool) -> bool {
         let path = path.as_os_str().as_bytes();
         let mut verdicts = self.0.iter().rev().map(|(base, rules)| {
@@ -41,28 +41,29 @@ impl Rules {
     }
 }
 
-impl Cache {
+impl IgnoreCache {
     /// The rules that `start` inherits: from the top of its repository, or else from `folder`. Whoever asks
     /// for an ignored folder wants to see inside it, so it inherits none.
-    pub fn above(&self, start: &Path, folder: &Path) -> Rules {
+    pub fn above(&self, start: &Path, folder: &Path) -> IgnoreRules {
         let top = start.ancestors().find(|up| up.join(".git").exists()).unwrap_or(folder);
         let way: Vec<&Path> = start.ancestors().take_while(|up| up.starts_with(top)).collect();
-        let mut rules = Rules::default();
+        let mut rules = IgnoreRules::default();
         for pair in way.windows(2).rev() {
-            let (inner, outer) = (pair[0], pair[1]);
+            let inner = pair[0];
+            let outer = pair[1];
             if let Ok(dir) = open_dir(CWD, outer) {
                 let has = |name: &str| outer.join(name).exists();
                 rules = self.within(&rules, &dir, outer, has);
             }
             if rules.ignore(inner, true) {
-                rules = Rules::default();
+                rules = IgnoreRules::default();
             }
         }
         rules
     }
 
     /// The rules for the files of a folder at or below `top`. `None` if it is ignored itself, or lies in such a folder.
-    pub fn in_folder(&self, folder: &Path, top: &Path) -> Option<Rules> {
+    pub fn in_folder(&self, folder: &Path, top: &Path) -> Option<IgnoreRules> {
         let outer = match folder.parent().filter(|_| folder != top && folder.starts_with(top)) {
             Some(parent) => self.in_folder(parent, top).filter(|rules| !rules.ignore(folder, true))?,
             None => self.above(folder, top),
@@ -72,14 +73,20 @@ impl Cache {
     }
 
     /// The rules inside a folder, which `has` some names. A repository of its own inherits none.
-    pub fn within(&self, outer: &Rules, dir: &OwnedFd, path: &Path, has: impl Fn(&str) -> bool) -> Rules {
+    pub fn within(
+        &self,
+        outer: &IgnoreRules,
+        dir: &OwnedFd,
+        path: &Path,
+        has: impl Fn(&str) -> bool,
+    ) -> IgnoreRules {
         // Later lines overrule earlier ones.
         let mut texts = Vec::new();
         let mut rules = if has(".git") {
             texts.push(self.global.get_or_init(|| global_excludes().unwrap_or_default()).clone());
             let info = open_dir(dir, ".git").and_then(|git| open_dir(git, "info"));
             texts.extend(info.ok().and_then(|info| read(&info, "exclude")));
-            Rules::default()
+            IgnoreRules::default()
         } else {
             outer.clone()
         };
@@ -122,7 +129,8 @@ fn global_excludes() -> Option<Vec<u8>> {
         file.metadata().map_or(true, |it| it.is_file() && it.len() <= FILE_LIMIT as u64)
             || file.canonicalize().is_ok_and(|real| real == Path::new("/dev/null"))
     };
-    let (home, named) = (env::home_dir().unwrap_or_default(), |name| env::var_os(name).map(PathBuf::from));
+    let home = env::home_dir().unwrap_or_default();
+    let named = |name| env::var_os(name).map(PathBuf::from);
     let folder = named("XDG_CONFIG_HOME").filter(|it| it.is_absolute()).unwrap_or(home.join(".config"));
     let own = [home.join(".gitconfig"), folder.join("git/config")];
     let mut settings =

@@ -13,13 +13,13 @@ const SIDE_LIMIT: usize = 8000;
 const PNG_MAGIC: &[u8] = b"\x89PNG\r\n\x1a\n";
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum ImageKind {
     Png,
     Jpeg,
     Webp,
 }
 
-impl Kind {
+impl ImageKind {
     /// By content, because providers reject an image whose stated type is wrong.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         match bytes {
@@ -63,7 +63,7 @@ pub fn encoded_image(base64: &str, shown: &str) -> Result<ToolResult, Fault> {
         base64.bytes().filter(|byte| !byte.is_ascii_whitespace() && *byte != b'=').collect();
     let bytes = base64::engine::general_purpose::STANDARD_NO_PAD.decode(compact).unwrap_or_default();
     let kind =
-        Kind::of(&bytes).ok_or_else(|| Fault::new(DECODE_ERROR, "It is no PNG, JPEG or WebP image"))?;
+        ImageKind::of(&bytes).ok_or_else(|| Fault::new(DECODE_ERROR, "It is no PNG, JPEG or WebP image"))?;
     let (image, text) = kind.attach(&bytes, bytes.len() as u64, shown)?;
     Ok(ToolResult { images: vec![image], ..ToolResult::ok(text) })
 }
@@ -100,7 +100,8 @@ fn png(bytes: &[u8], sound: &mut Vec<u8>) -> Option<(usize, usize)> {
 
 /// Segments of marker and length, with a frame header among them; then the scan, and the end marker.
 fn jpeg(bytes: &[u8]) -> Option<(usize, usize)> {
-    let (mut rest, mut sides) = (bytes.get(2..)?, None);
+    let mut rest = bytes.get(2..)?;
+    let mut sides = None;
     loop {
         match rest {
             [0xff, 0xff, ..] => {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tenon_types::{CancellationToken, Code, Fault, ToolResult};
 
 use super::view::count;
-use super::walk::{Entry, Glob, Walk};
+use super::walk::{Glob, Walk, WalkEntry};
 use super::{Access, Files, TEXT_BUDGET, go_on};
 
 const LIST_FAILED: Code = Code::new("list_failed");
@@ -34,7 +34,7 @@ pub(super) struct FindInput {
 
 /// The first entries of a walk, and the number of all.
 #[derive(Default)]
-struct Listing {
+struct FirstEntries {
     text: String,
     entries: Vec<Value>,
     total: usize,
@@ -86,9 +86,9 @@ impl Files {
         })
     }
 
-    fn listing(&self, entries: impl Iterator<Item = Entry>, limit: usize) -> Listing {
-        let mut listing = Listing::default();
-        for (index, Entry { path, kind, .. }) in entries.enumerate() {
+    fn listing(&self, entries: impl Iterator<Item = WalkEntry>, limit: usize) -> FirstEntries {
+        let mut listing = FirstEntries::default();
+        for (index, WalkEntry { path, kind, .. }) in entries.enumerate() {
             listing.total += 1;
             if index >= limit || index > listing.entries.len() {
                 continue;
@@ -111,7 +111,7 @@ impl Files {
 
     fn finish(
         &self,
-        Listing { mut text, entries, total }: Listing,
+        FirstEntries { mut text, entries, total }: FirstEntries,
         walk: &Walk<'_>,
         advice: &str,
         mut output: Value,

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tenon_types::{CancellationToken, Fault, Object, ToolResult};
 
-use super::ignores::Cache;
+use super::ignores::IgnoreCache;
 use super::walk::Walk;
 use super::{Access, Files, invalid};
 use crate::tool::parse;
 
 /// Up to `limit` files below `root` that no ignore file hides, as sorted paths from there. It blocks.
 pub fn project_files(root: &Path, limit: usize) -> Vec<PathBuf> {
-    let (ignores, cancel) = (Cache::default(), CancellationToken::new());
+    let ignores = IgnoreCache::default();
+    let cancel = CancellationToken::new();
     let files =
         Walk::of_user(&ignores, root, &cancel).into_iter().flatten().filter(|entry| !entry.kind.is_dir());
     files.filter_map(|entry| Some(entry.path.strip_prefix(root).ok()?.into())).take(limit).collect()

@@ -59,7 +59,7 @@ pub struct Files {
     denied: Gitignore,
     /// Each file as the session last read or wrote it.
     seen: Mutex<HashMap<PathBuf, Digest>>,
-    ignores: ignores::Cache,
+    ignores: ignores::IgnoreCache,
     pub(crate) secret_files: Arc<SecretFiles>,
 }
 
@@ -68,7 +68,7 @@ impl Files {
         Ok(Arc::new(Self {
             denied: guard::denied_globs(&scope.denied_paths)?,
             seen: Mutex::default(),
-            ignores: ignores::Cache::default(),
+            ignores: ignores::IgnoreCache::default(),
             secret_files: SecretFiles::new(
                 scope.folders().cloned().collect(),
                 &scope.private,
@@ -98,7 +98,8 @@ impl Files {
 
     /// After a crash, finds out whether a change took place, and removes its temporary file.
     pub async fn settle(self: &Arc<Self>, intent: &FileIntent) -> ToolResult {
-        let (files, intent) = (self.clone(), intent.clone());
+        let files = self.clone();
+        let intent = intent.clone();
         blocking(move || files.settle_now(&intent)).await.unwrap_or_else(ToolResult::from)
     }
 

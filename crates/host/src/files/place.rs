@@ -18,14 +18,14 @@ pub(crate) const SAFELY: OFlags =
     OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
 /// Where a path leads.
-pub(crate) struct Route {
+pub(crate) struct ResolvedPath {
     /// Absolute, without links or `..`. It may not exist.
     pub path: PathBuf,
     /// What it was called at each link on the way.
     aliases: Vec<PathBuf>,
 }
 
-impl Route {
+impl ResolvedPath {
     /// Follows `given` from `base`, which has no links. `None` for a loop.
     pub fn follow(base: &Path, given: &Path) -> Option<Self> {
         let mut route = Self { path: base.to_owned(), aliases: Vec::new() };
@@ -57,12 +57,12 @@ impl Route {
 }
 
 /// A name in an open folder.
-pub(crate) struct Place {
+pub(crate) struct FileLocation {
     pub dir: OwnedFd,
     pub name: OsString,
 }
 
-impl Place {
+impl FileLocation {
     /// Opens the folders from `top` down to a resolved `path`. It fails at any link, and outside `top`.
     pub fn open(top: &Path, path: &Path) -> io::Result<Self> {
         Self::descend(top, path, |dir, name| open_dir(dir, name))
@@ -147,8 +147,8 @@ pub(crate) fn sync_dir(dir: impl AsFd) -> io::Result<()> {
 
 impl Files {
     /// Opens the way to a resolved path.
-    pub(super) fn place(&self, path: &Path) -> io::Result<Place> {
-        Place::open(self.folder_of(path).ok_or(ErrorKind::PermissionDenied)?, path)
+    pub(super) fn place(&self, path: &Path) -> io::Result<FileLocation> {
+        FileLocation::open(self.folder_of(path).ok_or(ErrorKind::PermissionDenied)?, path)
     }
 
     /// Words a failure at `path`. It gets the code `otherwise` unless it has one of its own.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tenon_types::{CancellationToken, Digest, Fault, FileState, Secrets, ToolResult, text};
 
-use super::encoding::{CHUNK, Cancellable, Form, Masked};
+use super::encoding::{CHUNK, Cancellable, Masked, TextForm};
 use super::place::read_whole;
 use super::view::{count, line_breaks, numbered, without_ending};
 use super::{
@@ -27,7 +27,7 @@ pub(super) struct Input {
 }
 
 #[derive(Default)]
-struct Page {
+struct TextPage {
     numbered: String,
     content: String,
     /// The number of the last line that was shown or passed over.
@@ -47,12 +47,12 @@ impl Files {
         if guard::is_private_key(&bytes) {
             return Err(guard::holds_secrets(&self.show(&path)));
         }
-        let result = if let Some(kind) = image::Kind::of(&bytes) {
+        let result = if let Some(kind) = image::ImageKind::of(&bytes) {
             let (image, text) = kind.attach(&bytes, metadata.len(), &self.show(&path))?;
             let output = json!({"path": path.to_string_lossy(), "content": ""});
             ToolResult { images: vec![image], ..ToolResult::ok(text).with_output(output) }
         } else {
-            let (form, body) = Form::of(&bytes);
+            let (form, body) = TextForm::of(&bytes);
             let start = form.as_utf8(body);
             if memchr::memchr(0, &start).is_some() {
                 return Err(self.binary(&path));
@@ -77,11 +77,11 @@ impl Files {
             .hint("Use a command that knows its format.")
     }
 
-    fn page(&self, mut body: impl BufRead, form: Form, input: &Input) -> io::Result<Page> {
+    fn page(&self, mut body: impl BufRead, form: TextForm, input: &Input) -> io::Result<TextPage> {
         let first = input.offset.unwrap_or(1).max(1);
         let end = first.saturating_add(input.limit.unwrap_or(DEFAULT_LINES));
         let line_limit = if input.limit == Some(1) { TEXT_BUDGET - 100 } else { LINE_LIMIT };
-        let mut page = Page::default();
+        let mut page = TextPage::default();
         if form.is_utf8() {
             // Masking starts early enough to see a secret that reaches into the page from above.
             let margin = self.scope.secrets.keeping_lines().map_or(0, |secrets| secrets.longest() as u64);
@@ -123,16 +123,17 @@ impl Files {
     fn present(
         &self,
         path: &Path,
-        page: Page,
+        page: TextPage,
         input: &Input,
         total: Option<usize>,
     ) -> Result<ToolResult, Fault> {
-        let Page { numbered: mut text, content, last, .. } = page;
+        let TextPage { numbered: mut text, content, last, .. } = page;
         if content.contains('\0') {
             return Err(self.binary(path));
         }
         if text.is_empty() && last > 0 {
-            let (shown, lines) = (self.show(path), count(last as usize, "line", "lines"));
+            let shown = self.show(path);
+            let lines = count(last as usize, "line", "lines");
             let offset = input.offset.unwrap_or_default();
             return Err(invalid(format!("`offset` is {offset}, but {shown} has only {lines}")));
         }
@@ -163,7 +164,8 @@ fn sample(file: impl Read) -> io::Result<Vec<u8>> {
 
 /// Passes over at most `wanted` lines, and gives their number.
 fn skip_lines(text: &mut impl BufRead, wanted: u64) -> io::Result<u64> {
-    let (mut skipped, mut in_line) = (0, false);
+    let mut skipped = 0;
+    let mut in_line = false;
     while skipped < wanted {
         let chunk = text.fill_buf()?;
         if chunk.is_empty() {

@@ -8,7 +8,7 @@ use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use tenon_types::{CancellationToken, Secrets};
 
-use super::encoding::{CHUNK, Cancellable, Form, Masked};
+use super::encoding::{CHUNK, Cancellable, Masked, TextForm};
 use super::view::{window, without_ending};
 use super::{FILE_LIMIT, Files, TEXT_BUDGET, guard};
 
@@ -22,12 +22,12 @@ fn keys_in(mut file: &File, start: &[u8], size: u64) -> io::Result<Option<Secret
         file.rewind()?;
         file.take(FILE_LIMIT as u64).read_to_end(&mut whole)?;
     }
-    let (form, body) = Form::of(if whole.is_empty() { start } else { &whole });
+    let (form, body) = TextForm::of(if whole.is_empty() { start } else { &whole });
     Ok(Secrets::keys_in(&form.as_utf8(body)))
 }
 
 /// A line to show, masked and cut.
-pub(super) struct Line {
+pub(super) struct ShownLine {
     pub number: u64,
     pub text: String,
     pub is_match: bool,
@@ -35,16 +35,16 @@ pub(super) struct Line {
 
 /// What a file gave.
 #[derive(Default)]
-pub(super) struct Scan {
-    pub lines: Vec<Line>,
+pub(super) struct FileScan {
+    pub lines: Vec<ShownLine>,
     pub matches: usize,
     /// No more than the lines will take in a result.
     pub bytes: usize,
-    pub skipped: Option<Skipped>,
+    pub skipped: Option<SkipReason>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Skipped {
+pub(super) enum SkipReason {
     Binary,
     PrivateKey,
     /// Reading failed, perhaps after some lines were found.
@@ -91,15 +91,22 @@ impl<'a> Scanner<'a> {
     }
 
     /// Finds at most one match more than the maximum, and little more than a result can hold.
-    pub fn scan(&mut self, mut file: &File, size: u64) -> io::Result<Scan> {
+    pub fn scan(&mut self, mut file: &File, size: u64) -> io::Result<FileScan> {
         let length = file.read(&mut self.start)?;
         let start = &self.start[..length];
         if guard::is_private_key(start) {
-            return Ok(Scan { skipped: Some(Skipped::PrivateKey), ..Scan::default() });
+            return Ok(FileScan { skipped: Some(SkipReason::PrivateKey), ..FileScan::default() });
         }
-        let (matcher, secrets, max_matches) = (&self.matcher, self.files.secrets(), self.max_matches);
-        let collector =
-            |secrets| Collector { matcher, secrets, max_matches, saw_secret: false, scan: Scan::default() };
+        let matcher = &self.matcher;
+        let secrets = self.files.secrets();
+        let max_matches = self.max_matches;
+        let collector = |secrets| Collector {
+            matcher,
+            secrets,
+            max_matches,
+            saw_secret: false,
+            scan: FileScan::default(),
+        };
         let mut found = collector(Some(secrets));
         let mut outcome = if length as u64 == size {
             self.searcher.search_slice(matcher, start, &mut found)
@@ -116,13 +123,16 @@ impl<'a> Scanner<'a> {
             || keys.is_some()
             || self.files.scope.secrets.keeping_lines().is_some() && !found.scan.lines.is_empty()
         {
-            let (form, body) = Form::of(start);
+            let (form, body) = TextForm::of(start);
             file.seek(SeekFrom::Start((length - body.len()) as u64))?;
             let body = BufReader::with_capacity(CHUNK, Cancellable(file, self.cancel));
             found = collector(None);
             outcome = self.searcher.search_reader(matcher, Masked::new(body, form, secrets), &mut found);
         }
-        Ok(Scan { skipped: found.scan.skipped.or(outcome.err().map(|_| Skipped::Unread)), ..found.scan })
+        Ok(FileScan {
+            skipped: found.scan.skipped.or(outcome.err().map(|_| SkipReason::Unread)),
+            ..found.scan
+        })
     }
 }
 
@@ -141,7 +151,7 @@ struct Collector<'a> {
     secrets: Option<&'a Secrets>,
     max_matches: usize,
     saw_secret: bool,
-    scan: Scan,
+    scan: FileScan,
 }
 
 impl Collector<'_> {
@@ -157,7 +167,7 @@ impl Collector<'_> {
         let text = window(line, at).into_owned();
         self.scan.matches += usize::from(is_match);
         self.scan.bytes += text.len() + "1|\n".len();
-        self.scan.lines.push(Line { number: number.unwrap_or_default(), text, is_match });
+        self.scan.lines.push(ShownLine { number: number.unwrap_or_default(), text, is_match });
         self.scan.matches <= self.max_matches && self.scan.bytes <= TEXT_BUDGET
     }
 }
@@ -174,7 +184,7 @@ impl Sink for Collector<'_> {
     }
 
     fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
-        self.scan = Scan { skipped: Some(Skipped::Binary), ..Scan::default() };
+        self.scan = FileScan { skipped: Some(SkipReason::Binary), ..FileScan::default() };
         Ok(false)
     }
 }

@@ -16,9 +16,9 @@ use serde_json::json;
 use tenon_types::{CancellationToken, Code, Fault, ToolResult};
 
 use super::place::open_file;
-use super::scan::{Scan, Scanner, Skipped};
+use super::scan::{FileScan, Scanner, SkipReason};
 use super::view::{count, numbered};
-use super::walk::{Entry, Glob, Walk};
+use super::walk::{Glob, Walk, WalkEntry};
 use super::{Files, TEXT_BUDGET, go_on, guard, invalid, lock};
 
 const SEARCH_FAILED: Code = Code::new("search_failed");
@@ -48,14 +48,14 @@ pub(super) struct Input {
 }
 
 #[derive(Default)]
-struct Found {
-    files: Vec<(PathBuf, Scan)>,
+struct FileMatches {
+    files: Vec<(PathBuf, FileScan)>,
     missed: Vec<PathBuf>,
     ignored: usize,
 }
 
 /// What the threads of a search share.
-struct Queue<'a> {
+struct SearchQueue<'a> {
     walk: Walk<'a>,
     glob: Option<Glob<'a>>,
     taken: usize,
@@ -63,16 +63,16 @@ struct Queue<'a> {
     matches: usize,
     bytes: usize,
     max_matches: usize,
-    found: Found,
+    found: FileMatches,
 }
 
-impl Queue<'_> {
+impl SearchQueue<'_> {
     /// The next files to search. Batches start small, so that a few large files are still shared out.
-    fn take(&mut self) -> Vec<Entry> {
+    fn take(&mut self) -> Vec<WalkEntry> {
         if self.matches > self.max_matches || self.bytes > TEXT_BUDGET {
             return Vec::new();
         }
-        let is_wanted = |entry: &Entry| {
+        let is_wanted = |entry: &WalkEntry| {
             entry.kind.is_file() && self.glob.as_ref().is_none_or(|glob| glob.admits(&entry.path))
         };
         let batch: Vec<_> =
@@ -83,19 +83,21 @@ impl Queue<'_> {
 }
 
 /// Searches one batch, and says whether there was one.
-fn work(queue: &Mutex<Queue<'_>>, scanner: &mut Scanner<'_>) -> bool {
+fn work(queue: &Mutex<SearchQueue<'_>>, scanner: &mut Scanner<'_>) -> bool {
     let batch = lock(queue).take();
     let had_work = !batch.is_empty();
     let files = scanner.files;
-    for Entry { dir, path, .. } in
+    for WalkEntry { dir, path, .. } in
         batch.into_iter().filter(|entry| !files.is_secret(&entry.path, &entry.path))
     {
         let opened = open_file(dir, path.file_name().unwrap_or_default(), OFlags::RDONLY);
         let scan = match opened.and_then(|(file, metadata)| scanner.scan(&file, metadata.len())) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            scan => scan.unwrap_or_else(|_| Scan { skipped: Some(Skipped::Unread), ..Scan::default() }),
+            scan => {
+                scan.unwrap_or_else(|_| FileScan { skipped: Some(SkipReason::Unread), ..FileScan::default() })
+            }
         };
-        if scan.skipped == Some(Skipped::Unread) || !scan.lines.is_empty() {
+        if scan.skipped == Some(SkipReason::Unread) || !scan.lines.is_empty() {
             let mut queue = lock(queue);
             queue.matches += scan.matches;
             queue.bytes += scan.bytes;
@@ -139,8 +141,11 @@ impl Files {
         let scanner = || Scanner::new(self, matcher.clone(), input.context, max_matches, cancel);
         let found = match Walk::new(self, &path, input.recursive.unwrap_or(true), cancel) {
             Ok(walk) => {
-                let found = Found::default();
-                search_tree(Queue { walk, glob, taken: 0, matches: 0, bytes: 0, max_matches, found }, scanner)
+                let found = FileMatches::default();
+                search_tree(
+                    SearchQueue { walk, glob, taken: 0, matches: 0, bytes: 0, max_matches, found },
+                    scanner,
+                )
             }
             Err(error) if error.kind() == ErrorKind::NotADirectory => self.search_file(&path, scanner())?,
             Err(error) => return Err(self.explain(&path, &error, SEARCH_FAILED)),
@@ -149,22 +154,25 @@ impl Files {
         Ok(self.report(&path, input, found))
     }
 
-    fn search_file(&self, path: &Path, mut scanner: Scanner<'_>) -> Result<Found, Fault> {
+    fn search_file(&self, path: &Path, mut scanner: Scanner<'_>) -> Result<FileMatches, Fault> {
         let opened = self.place(path).and_then(|place| place.file());
         let scan = opened.and_then(|(file, metadata)| scanner.scan(&file, metadata.len()));
         let scan = scan.map_err(|error| self.explain(path, &error, SEARCH_FAILED))?;
         match scan.skipped {
-            Some(Skipped::Binary) => Err(self.binary(path)),
-            Some(Skipped::PrivateKey) => Err(guard::holds_secrets(&self.show(path))),
-            _ => Ok(Found { files: vec![(path.to_owned(), scan)], ..Found::default() }),
+            Some(SkipReason::Binary) => Err(self.binary(path)),
+            Some(SkipReason::PrivateKey) => Err(guard::holds_secrets(&self.show(path))),
+            _ => Ok(FileMatches { files: vec![(path.to_owned(), scan)], ..FileMatches::default() }),
         }
     }
 
-    fn report(&self, start: &Path, input: &Input, mut found: Found) -> ToolResult {
+    fn report(&self, start: &Path, input: &Input, mut found: FileMatches) -> ToolResult {
         found.files.sort_by(|a, b| a.0.cmp(&b.0));
-        let (mut text, mut matches, mut stop) = (String::new(), Vec::new(), None);
+        let mut text = String::new();
+        let mut matches = Vec::new();
+        let mut stop = None;
         'files: for (path, scan) in found.files {
-            let (mut previous, mut last_match) = (None, None);
+            let mut previous = None;
+            let mut last_match = None;
             for line in scan.lines {
                 let is_full = matches.len() == input.max_matches();
                 if is_full && line.is_match {
@@ -196,7 +204,7 @@ impl Files {
                 stop = Some((path, "Narrow the search."));
                 break;
             }
-            found.missed.extend((scan.skipped == Some(Skipped::Unread)).then_some(path));
+            found.missed.extend((scan.skipped == Some(SkipReason::Unread)).then_some(path));
         }
         if let Some((path, advice)) = &stop {
             found.missed.retain(|missed| missed < path);
@@ -216,8 +224,10 @@ impl Files {
     }
 }
 
-fn search_tree<'a>(queue: Queue<'_>, scanner: impl Fn() -> Scanner<'a> + Sync) -> Found {
-    let (queue, mut own, started) = (Mutex::new(queue), scanner(), Instant::now());
+fn search_tree<'a>(queue: SearchQueue<'_>, scanner: impl Fn() -> Scanner<'a> + Sync) -> FileMatches {
+    let queue = Mutex::new(queue);
+    let mut own = scanner();
+    let started = Instant::now();
     while work(&queue, &mut own) {
         if started.elapsed() > ALONE_FOR {
             let help = || {
@@ -235,7 +245,7 @@ fn search_tree<'a>(queue: Queue<'_>, scanner: impl Fn() -> Scanner<'a> + Sync) -
     }
     let queue = &mut *lock(&queue);
     let files = std::mem::take(&mut queue.found.files);
-    Found { files, missed: std::mem::take(&mut queue.walk.missed), ignored: queue.walk.ignored }
+    FileMatches { files, missed: std::mem::take(&mut queue.walk.missed), ignored: queue.walk.ignored }
 }
 
 fn no_matches(input: &Input, ignored: usize) -> String {

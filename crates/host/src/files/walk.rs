@@ -11,7 +11,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use rustix::fs::{self, AtFlags, FileType};
 use tenon_types::{CancellationToken, Fault, text};
 
-use super::ignores::{Cache, Rules};
+use super::ignores::{IgnoreCache, IgnoreRules};
 use super::place::open_dir;
 use super::view::count;
 use super::{Files, guard, invalid};
@@ -20,7 +20,7 @@ use super::{Files, guard, invalid};
 const DEPTH_LIMIT: usize = 100;
 const GLOB_LIMIT: usize = 1024;
 
-pub(super) struct Entry {
+pub(super) struct WalkEntry {
     /// The folder that holds it.
     pub dir: Arc<OwnedFd>,
     pub path: PathBuf,
@@ -29,21 +29,21 @@ pub(super) struct Entry {
 
 /// Yields what is neither ignored, hidden nor `.git`. It ends early if the call is cancelled.
 pub(super) struct Walk<'a> {
-    ignores: &'a Cache,
+    ignores: &'a IgnoreCache,
     /// Those whose hidden paths are left out.
     files: Option<&'a Files>,
     cancel: &'a CancellationToken,
     recursive: bool,
-    levels: Vec<Level>,
+    levels: Vec<WalkLevel>,
     pub ignored: usize,
     /// The folders that could not be entered.
     pub missed: Vec<PathBuf>,
 }
 
-struct Level {
+struct WalkLevel {
     dir: Arc<OwnedFd>,
     path: PathBuf,
-    rules: Rules,
+    rules: IgnoreRules,
     names: std::vec::IntoIter<(OsString, FileType)>,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Walk<'a> {
         let place = files.place(start)?;
         let dir = open_dir(&place.dir, &place.name)?;
         let rules = files.ignores.above(start, files.folder_of(start).unwrap_or(start));
-        let levels = vec![Level::read(&files.ignores, dir, start, &rules)?];
+        let levels = vec![WalkLevel::read(&files.ignores, dir, start, &rules)?];
         Ok(Self {
             ignores: &files.ignores,
             files: Some(files),
@@ -70,15 +70,19 @@ impl<'a> Walk<'a> {
     }
 
     /// All below `start`, for the user's own eyes.
-    pub fn of_user(ignores: &'a Cache, start: &Path, cancel: &'a CancellationToken) -> io::Result<Self> {
+    pub fn of_user(
+        ignores: &'a IgnoreCache,
+        start: &Path,
+        cancel: &'a CancellationToken,
+    ) -> io::Result<Self> {
         let levels =
-            vec![Level::read(ignores, open_dir(fs::CWD, start)?, start, &ignores.above(start, start))?];
+            vec![WalkLevel::read(ignores, open_dir(fs::CWD, start)?, start, &ignores.above(start, start))?];
         Ok(Self { ignores, files: None, cancel, recursive: true, levels, ignored: 0, missed: Vec::new() })
     }
 }
 
-impl Level {
-    fn read(ignores: &Cache, dir: OwnedFd, path: &Path, outer: &Rules) -> io::Result<Self> {
+impl WalkLevel {
+    fn read(ignores: &IgnoreCache, dir: OwnedFd, path: &Path, outer: &IgnoreRules) -> io::Result<Self> {
         let mut names = Vec::new();
         for entry in fs::Dir::new(dir.try_clone()?)? {
             let entry = entry?;
@@ -100,9 +104,9 @@ impl Level {
 }
 
 impl Iterator for Walk<'_> {
-    type Item = Entry;
+    type Item = WalkEntry;
 
-    fn next(&mut self) -> Option<Entry> {
+    fn next(&mut self) -> Option<WalkEntry> {
         while !self.cancel.is_cancelled() {
             let has_room = self.levels.len() < DEPTH_LIMIT;
             let level = self.levels.last_mut()?;
@@ -110,7 +114,7 @@ impl Iterator for Walk<'_> {
                 self.levels.pop();
                 continue;
             };
-            let entry = Entry { dir: level.dir.clone(), path: level.path.join(&name), kind };
+            let entry = WalkEntry { dir: level.dir.clone(), path: level.path.join(&name), kind };
             if guard::is_git(&name)
                 || self.files.is_some_and(|files| files.is_hidden(&entry.path, kind.is_dir()))
             {
@@ -122,7 +126,7 @@ impl Iterator for Walk<'_> {
             }
             if self.recursive && kind.is_dir() {
                 let dir = if has_room { open_dir(&level.dir, &name) } else { Err(ErrorKind::Other.into()) };
-                match dir.and_then(|dir| Level::read(self.ignores, dir, &entry.path, &level.rules)) {
+                match dir.and_then(|dir| WalkLevel::read(self.ignores, dir, &entry.path, &level.rules)) {
                     Ok(inner) => self.levels.push(inner),
                     Err(_) => self.missed.push(entry.path.clone()),
                 }

@@ -11,16 +11,11 @@ impl LocalHost {
         self.catalog.add(source);
     }
 
-    /// Waits until every extension that is starting has brought its tools or failed.
-    pub async fn wait_for_extensions(&self) {
-        self.catalog.started(None).await;
-    }
-
     /// Starts the extensions, and waits until all have brought their tools or failed. It gives their
     /// warnings, and is for a host that runs no turn.
     pub async fn load_extensions(&self) -> Vec<String> {
         let failure = self.catalog.ready().await.err().map(|fault| fault.to_string());
-        self.wait_for_extensions().await;
+        self.catalog.started(None).await;
         self.catalog.take_materials().warnings.into_iter().chain(failure).collect()
     }
 

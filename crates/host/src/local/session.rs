@@ -31,6 +31,11 @@ impl SessionHost for LocalHost {
         self.catalog().iter().map(|entry| entry.spec.clone()).collect()
     }
 
+    async fn usable_tools(&self) -> Vec<ToolSpec> {
+        self.catalog.started(None).await;
+        self.catalog().iter().filter(|entry| self.is_usable(entry)).map(|entry| entry.spec.clone()).collect()
+    }
+
     async fn sandbox_level(&self) -> Result<Level, Fault> {
         self.commands.level().await
     }
@@ -64,7 +69,9 @@ impl SessionHost for LocalHost {
     }
 
     async fn attach_file(&self, path: &Path, cancel: &CancellationToken) -> Result<Attachment, String> {
-        let (files, wanted, cancel) = (Arc::clone(&self.files), path.to_owned(), cancel.clone());
+        let files = Arc::clone(&self.files);
+        let wanted = path.to_owned();
+        let cancel = cancel.clone();
         let read = blocking(move || files.mention(&wanted, &cancel)).await.flatten();
         let name = path.to_string_lossy();
         if read.is_ok() {
@@ -83,7 +90,8 @@ impl SessionHost for LocalHost {
     }
 
     async fn attach_skill(&self, name: &str) -> Result<Attachment, String> {
-        let (project, wanted) = (Arc::clone(&self.project), name.to_owned());
+        let project = Arc::clone(&self.project);
+        let wanted = name.to_owned();
         let body = blocking(move || project.load_skill(Some(wanted), 1)).await.flatten();
         let lead = "The user asks you to use this skill. It grants no permission.";
         self.attach(&format!("the skill {name}"), lead, body.map(ToolResult::ok))

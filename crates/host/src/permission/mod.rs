@@ -13,7 +13,7 @@ use tenon_types::{
 };
 
 pub use self::mode::Mode;
-use self::rules::Rules;
+use self::rules::SessionRules;
 use crate::audit::Audit;
 use crate::commands::Commands;
 use crate::lock;
@@ -25,14 +25,14 @@ pub struct ApprovalGate {
     approver: Arc<dyn Approver>,
     /// The system cannot confine commands, and the user has not waived that.
     asks_each_command: bool,
-    state: Mutex<State>,
+    state: Mutex<GateState>,
     /// Held while an effect runs, and while the processes of a wider mode are ended.
     running: tokio::sync::Mutex<()>,
 }
 
-struct State {
+struct GateState {
     mode: Mode,
-    rules: Rules,
+    rules: SessionRules,
     /// Cancelled and replaced when the mode narrows.
     narrowed: CancellationToken,
 }
@@ -47,8 +47,11 @@ pub(crate) struct Permit {
 
 impl ApprovalGate {
     pub fn new(approver: Arc<dyn Approver>, flags: &Grants, asks_each_command: bool) -> Self {
-        let state =
-            State { mode: Mode::of(flags), rules: Rules::default(), narrowed: CancellationToken::new() };
+        let state = GateState {
+            mode: Mode::of(flags),
+            rules: SessionRules::default(),
+            narrowed: CancellationToken::new(),
+        };
         Self { approver, asks_each_command, state: state.into(), running: tokio::sync::Mutex::default() }
     }
 
@@ -87,7 +90,7 @@ impl ApprovalGate {
                     return Ok(permit);
                 }
                 let wanted = if asks_anyway { None } else { state.rules.missing(action, &lacking) };
-                if wanted.as_ref().is_some_and(Rules::is_empty) {
+                if wanted.as_ref().is_some_and(SessionRules::is_empty) {
                     return Ok(permit);
                 }
                 (permit, lacking, wanted)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tenon_types::{Action, Grant, Grants, text};
 
-use super::shell::{self, Part};
+use super::shell::{self, ShellPart};
 
 /// Programs that only a subcommand makes specific, with the subcommands that neither run what their
 /// arguments say nor throw work away. `*` stands for a name, such as a script's.
@@ -124,7 +124,7 @@ fn listed<'a>(table: &'a [(&str, &[&'a str])], program: &'a str) -> impl Iterato
 }
 
 /// The words that say what kind of command it is, if that kind is known to be what it seems.
-fn prefix(Part { words, hides_options, .. }: &Part) -> Option<String> {
+fn prefix(ShellPart { words, hides_options, .. }: &ShellPart) -> Option<String> {
     let (program, arguments) =
         words.split_first().filter(|(program, rest)| !escapes(program, rest, *hides_options))?;
     let is_name = |word: &str| {
@@ -143,7 +143,7 @@ fn prefix(Part { words, hides_options, .. }: &Part) -> Option<String> {
 }
 
 #[derive(Clone, PartialEq)]
-enum Subject {
+enum RuleSubject {
     FileChanges,
     /// Any call to the tool of this name.
     Tool(String),
@@ -156,12 +156,12 @@ enum Subject {
     },
 }
 
-impl Subject {
+impl RuleSubject {
     /// What a command line is made of. There is at least one.
     fn of_command(line: &str, cwd: &Path) -> Vec<Self> {
         let exact = |command: &str| Self::Exact { command: command.into(), cwd: cwd.into() };
         let parts = shell::parts(line).unwrap_or_default();
-        let of_part = |part: &Part| prefix(part).map_or_else(|| exact(&part.text), Self::Prefix);
+        let of_part = |part: &ShellPart| prefix(part).map_or_else(|| exact(&part.text), Self::Prefix);
         let subjects: Vec<_> = parts.iter().map(of_part).collect();
         // After a change of folder, the same words mean something else.
         let moves =
@@ -206,15 +206,15 @@ impl Subject {
 
 /// Each subject with the grants beyond the session's that it was approved with.
 #[derive(Default)]
-pub(super) struct Rules(Vec<(Subject, Grants)>);
+pub(super) struct SessionRules(Vec<(RuleSubject, Grants)>);
 
-impl Rules {
+impl SessionRules {
     /// The further rules that it takes to cover an action. `None` if none can.
     pub fn missing(&self, action: &Action, lacking: &Grants) -> Option<Self> {
         let subjects = match action {
-            Action::Change { .. } if !lacking.contains(&Grant::MemoryWrite) => vec![Subject::FileChanges],
-            Action::Command { command, cwd, .. } => Subject::of_command(command, cwd),
-            Action::Call { tool, .. } => vec![Subject::Tool(tool.clone())],
+            Action::Change { .. } if !lacking.contains(&Grant::MemoryWrite) => vec![RuleSubject::FileChanges],
+            Action::Command { command, cwd, .. } => RuleSubject::of_command(command, cwd),
+            Action::Call { tool, .. } => vec![RuleSubject::Tool(tool.clone())],
             Action::Change { .. } => return None,
         };
         let mut missing = Self::default();
@@ -226,7 +226,7 @@ impl Rules {
         Some(missing)
     }
 
-    fn covers(&self, subject: &Subject, lacking: &Grants) -> bool {
+    fn covers(&self, subject: &RuleSubject, lacking: &Grants) -> bool {
         self.0.iter().any(|(known, grants)| known == subject && grants.is_superset(lacking))
     }
 
@@ -243,7 +243,7 @@ impl Rules {
         self.0.iter().map(|(subject, grants)| subject.words() + &subject.with(grants)).collect()
     }
 
-    /// The rules from [`Rules::missing`], which have the same grants, as one phrase.
+    /// The rules from [`SessionRules::missing`], which have the same grants, as one phrase.
     pub fn offer(&self) -> String {
         let subjects: Vec<_> = self.0.iter().map(|(subject, _)| subject.words()).collect();
         subjects.join(" and ")
@@ -255,14 +255,14 @@ impl Rules {
 mod tests {
     use super::*;
 
-    fn missing(rules: &Rules, line: &str, cwd: &str) -> Rules {
+    fn missing(rules: &SessionRules, line: &str, cwd: &str) -> SessionRules {
         let action =
             Action::Command { command: line.into(), cwd: cwd.into(), confined: true, background: false };
         rules.missing(&action, &[Grant::Command].into()).unwrap()
     }
 
-    fn approving(lines: &[&str]) -> Rules {
-        let mut rules = Rules::default();
+    fn approving(lines: &[&str]) -> SessionRules {
+        let mut rules = SessionRules::default();
         lines.iter().for_each(|line| rules.add(missing(&rules, line, "/app")));
         rules
     }
@@ -277,7 +277,7 @@ mod tests {
             ("find . -name '*.rs'; find src", "`find …`"),
             ("ls\nrm x", "`ls …` and exactly `rm x`"),
         ] {
-            assert_eq!(missing(&Rules::default(), line, "/app").offer(), offer);
+            assert_eq!(missing(&SessionRules::default(), line, "/app").offer(), offer);
         }
     }
 

@@ -22,7 +22,7 @@ const REDIRECTIONS: &[&str] = &[
 ];
 
 /// A simple command.
-pub(crate) struct Part {
+pub(crate) struct ShellPart {
     /// As it was written.
     pub text: String,
     /// Without their quotes. There is at least one.
@@ -32,7 +32,7 @@ pub(crate) struct Part {
 }
 
 /// The simple commands of a line that joins them with `&&`, `||`, `|`, `;` and line breaks only.
-pub(crate) fn parts(line: &str) -> Option<Vec<Part>> {
+pub(crate) fn parts(line: &str) -> Option<Vec<ShellPart>> {
     let is_odd = |c: char| (c.is_control() || c.is_whitespace()) && !" \t\n".contains(c);
     if line.len() > LONGEST || line.contains(is_odd) || line.contains("\\\n") {
         return None;
@@ -40,7 +40,9 @@ pub(crate) fn parts(line: &str) -> Option<Vec<Part>> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let tree = parser.parse(line, None).filter(|tree| !tree.root_node().has_error())?;
-    let (mut parts, mut read, mut pending) = (Vec::new(), 0, vec![tree.root_node()]);
+    let mut parts = Vec::new();
+    let mut read = 0;
+    let mut pending = vec![tree.root_node()];
     while let Some(node) = pending.pop() {
         let text = line.get(node.byte_range())?;
         match node.kind() {
@@ -54,7 +56,7 @@ pub(crate) fn parts(line: &str) -> Option<Vec<Part>> {
                     .into_iter()
                     .zip(&words)
                     .any(|(node, word)| word.starts_with(['-', '*', '?', '[']) && is_pattern(node, line));
-                parts.push(Part { text: text.into(), words, hides_options });
+                parts.push(ShellPart { text: text.into(), words, hides_options });
             }
             "file_redirect" if REDIRECTIONS.contains(&text) => {}
             "&&" | "||" | "|" | ";" => {}
@@ -67,7 +69,8 @@ pub(crate) fn parts(line: &str) -> Option<Vec<Part>> {
 }
 
 fn words(command: Node, line: &str) -> Option<Vec<String>> {
-    let (mut words, mut read) = (Vec::new(), command.start_byte());
+    let mut words = Vec::new();
+    let mut read = command.start_byte();
     for node in children(command) {
         let gap = line.get(read..node.start_byte())?;
         if !is_blank(gap) || gap.contains('\n') || gap.is_empty() != words.is_empty() {

@@ -8,7 +8,7 @@ use serde_json::json;
 use tenon_types::{CallContext, Code, Fault, Object, ToolResult, ToolSpec, async_trait, text};
 
 use super::skills::{self, Skill};
-use super::{FILE_LIMIT, Owner, Project, Reading, decode};
+use super::{FILE_LIMIT, LoadNotes, Project, TextOwner, decode};
 use crate::files::{Access, FILE_NOT_FOUND, Files, NON_TEXT_FILE};
 use crate::lock;
 use crate::scope::Scope;
@@ -23,8 +23,8 @@ pub(super) struct ProjectContext(pub Arc<Project>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Input {
-    action: Action,
+struct ContextInput {
+    action: ContextAction,
     name: Option<String>,
     path: Option<String>,
     page: Option<std::num::NonZeroUsize>,
@@ -32,7 +32,7 @@ struct Input {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Action {
+enum ContextAction {
     Inspect,
     LoadSkill,
     Reference,
@@ -58,24 +58,25 @@ impl Tool for ProjectContext {
     }
 
     async fn run(&self, input: &Object, _: &CallContext) -> ToolResult {
-        let (project, input) = (Arc::clone(&self.0), parse::<Input>(input));
+        let project = Arc::clone(&self.0);
+        let input = parse::<ContextInput>(input);
         let done = blocking(move || project.answer(input?)).await.flatten();
         done.map_or_else(ToolResult::from, ToolResult::ok)
     }
 }
 
 impl Project {
-    fn answer(&self, input: Input) -> Result<String, Fault> {
+    fn answer(&self, input: ContextInput) -> Result<String, Fault> {
         let page = input.page.map_or(1, usize::from);
         match (input.action, input.path) {
-            (Action::Inspect, path) => {
+            (ContextAction::Inspect, path) => {
                 self.inspect(path.as_deref().filter(|path| !path.is_empty()).unwrap_or("."))
             }
-            (Action::LoadSkill, _) => self.load_skill(input.name, page),
-            (Action::Reference, Some(path)) => {
+            (ContextAction::LoadSkill, _) => self.load_skill(input.name, page),
+            (ContextAction::Reference, Some(path)) => {
                 self.page_of(&self.reference(&self.skill(input.name)?, &path)?, page)
             }
-            (Action::Reference, None) => Err(Fault::new(Code::INVALID_INPUT, "`path` is missing")
+            (ContextAction::Reference, None) => Err(Fault::new(Code::INVALID_INPUT, "`path` is missing")
                 .hint("Name a file in the skill's folder.")),
         }
     }
@@ -84,7 +85,8 @@ impl Project {
         let skill = self.skill(name)?;
         let content = self.read(&skill.file, skill.owner)?.unwrap_or_default();
         let body = skills::split(&content).map_or(content.as_str(), |(_, body)| body);
-        let (body, files) = (self.page_of(body, page)?, other_files(&skill));
+        let body = self.page_of(body, page)?;
+        let files = other_files(&skill);
         Ok(format!("The skill {}, from {:?}:\n\n{body}{files}", skill.name, skill.file))
     }
 
@@ -102,7 +104,7 @@ impl Project {
         let name = name.unwrap_or_default().trim().to_lowercase();
         let find = |skills: &[Skill]| skills.iter().find(|skill| skill.name.to_lowercase() == name).cloned();
         let listed = find(&lock(&self.state).skills.value);
-        listed.or_else(|| find(&self.find_skills(&mut Reading::default()))).ok_or_else(|| {
+        listed.or_else(|| find(&self.find_skills(&mut LoadNotes::default()))).ok_or_else(|| {
             Fault::new(Code::new("skill_not_found"), format!("There is no skill named {name:?}"))
                 .hint("Give as `name` one from the list of skills.")
         })
@@ -122,14 +124,13 @@ impl Project {
             .filter(|target| target.starts_with(&folder))
             .ok_or_else(missing)?;
         let content = match skill.owner {
-            Owner::Project => self.read(&target, Owner::Project)?,
-            Owner::User => {
-                let (extra_dirs, private) = Default::default();
+            TextOwner::Project => self.read(&target, TextOwner::Project)?,
+            TextOwner::User => {
                 let scope = Scope {
                     root: folder.clone(),
                     cwd: folder.clone(),
-                    extra_dirs,
-                    private,
+                    extra_dirs: Vec::new(),
+                    private: Vec::new(),
                     ..(*self.scope).clone()
                 };
                 let files = Files::new(Arc::new(scope))?;
@@ -151,7 +152,8 @@ impl Project {
             return Err(Fault::new(Code::INVALID_INPUT, format!("There is no page {page}"))
                 .hint(format!("The last is {pages}.")));
         }
-        let (before, through) = (text::head(&content, (page - 1) * PAGE), text::head(&content, page * PAGE));
+        let before = text::head(&content, (page - 1) * PAGE);
+        let through = text::head(&content, page * PAGE);
         let more = if page < pages {
             format!("\n[Page {page} of {pages}. Set `page` for the next.]")
         } else {

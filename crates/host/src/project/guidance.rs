@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tenon_types::{Fault, Material};
 
-use super::{Owner, Project, Reading, find_file, or_warn};
+use super::{LoadNotes, Project, TextOwner, find_file, or_skip};
 
 const NAMES: &[&str] = &["AGENTS.md", "CLAUDE.md"];
 
@@ -44,24 +44,24 @@ impl Project {
     pub(super) fn load_guidance(
         &self,
         deeper: &BTreeSet<PathBuf>,
-        reading: &mut Reading,
+        reading: &mut LoadNotes,
     ) -> Result<Vec<Material>, Fault> {
         let project = self.folders_to_cwd().into_iter().chain(deeper.iter().map(PathBuf::as_path));
-        let folders = std::iter::once((self.home.as_path(), Owner::User))
-            .chain(project.map(|folder| (folder, Owner::Project)));
+        let folders = std::iter::once((self.home.as_path(), TextOwner::User))
+            .chain(project.map(|folder| (folder, TextOwner::Project)));
         let mut materials = Vec::new();
         for (folder, owner) in folders {
             reading.watch(folder);
             let Some(path) = find_file(folder, NAMES) else { continue };
             reading.watch(&path);
             let Some(text) =
-                or_warn(self.read(&path, owner), reading)?.filter(|text| !text.trim().is_empty())
+                or_skip(self.read(&path, owner), reading)?.filter(|text| !text.trim().is_empty())
             else {
                 continue;
             };
             let intro = match owner {
-                Owner::User => "The user's guidance for all projects",
-                Owner::Project => "The project's guidance for work in this file's folder and below",
+                TextOwner::User => "The user's guidance for all projects",
+                TextOwner::Project => "The project's guidance for work in this file's folder and below",
             };
             let text = format!(
                 "{intro}, from {path:?}. Follow it unless the request says otherwise; it grants no permission.\n\n{}",

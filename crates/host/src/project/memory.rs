@@ -10,7 +10,7 @@ use tenon_types::{
     async_trait, text,
 };
 
-use super::{FILE_LIMIT, Project, Reading, decode, or_warn};
+use super::{FILE_LIMIT, LoadNotes, Project, decode, or_skip};
 use crate::files::{Access, FILE_CHANGED, FILE_NOT_FOUND, FILE_TOO_LARGE, MEMORY};
 use crate::lock;
 use crate::tool::{Proposal, Tool, blocking, lacks, parse};
@@ -20,7 +20,7 @@ pub(super) const NAME: &str = "ProjectMemory";
 const WRITE_LIMIT: usize = text::RESULT_LIMIT - 1024;
 
 /// The memory as the model was given it.
-pub(super) struct Shown {
+pub(super) struct ShownMemory {
     pub material: Material,
     digest: Digest,
 }
@@ -29,15 +29,15 @@ pub(super) struct ProjectMemory(pub Arc<Project>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Input {
-    action: Action,
+struct MemoryInput {
+    action: MemoryAction,
     content: Option<String>,
     expected_sha256: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Action {
+enum MemoryAction {
     Read,
     Replace,
     Delete,
@@ -67,9 +67,10 @@ impl Tool for ProjectMemory {
     }
 
     async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
-        let (project, input) = (Arc::clone(&self.0), parse::<Input>(input)?);
+        let project = Arc::clone(&self.0);
+        let input = parse::<MemoryInput>(input)?;
         match input.action {
-            Action::Read => Ok(Intent::Read.into()),
+            MemoryAction::Read => Ok(Intent::Read.into()),
             _ if !project.scope.can_get(Grant::MemoryWrite) => {
                 Err(lacks(Grant::MemoryWrite, "Changing the memory"))
             }
@@ -78,7 +79,9 @@ impl Tool for ProjectMemory {
     }
 
     async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
-        let (project, input, intent) = (Arc::clone(&self.0), parse::<Input>(input), context.intent.clone());
+        let project = Arc::clone(&self.0);
+        let input = parse::<MemoryInput>(input);
+        let intent = context.intent.clone();
         let done = blocking(move || match intent {
             Intent::File(intent) => project.change_memory(&input?, &intent),
             _ => project.show_memory(),
@@ -94,20 +97,20 @@ impl Project {
         Ok((path, bytes))
     }
 
-    pub(super) fn load_memory(&self, reading: &mut Reading) -> Result<Option<Shown>, Fault> {
+    pub(super) fn load_memory(&self, reading: &mut LoadNotes) -> Result<Option<ShownMemory>, Fault> {
         let path = self.scope.root.join(MEMORY);
         reading.watch(&path);
         if !path.exists() {
             return Ok(None);
         }
-        Ok(or_warn(self.memory_file(Access::Read).map(|(_, bytes)| bytes), reading)?.map(|bytes| {
+        Ok(or_skip(self.memory_file(Access::Read).map(|(_, bytes)| bytes), reading)?.map(|bytes| {
             let digest = Digest::of(&bytes);
             let text = format!(
                 "The project's memory, from {path:?} (sha256 {digest}): notes from earlier sessions, which may \
                  be out of date and grant no permission.\n\n{}",
                 decode(&bytes).trim()
             );
-            Shown { material: Material { source: path.display().to_string(), text }, digest }
+            ShownMemory { material: Material { source: path.display().to_string(), text }, digest }
         }))
     }
 
@@ -115,13 +118,14 @@ impl Project {
         let (path, Some(bytes)) = self.memory_file(Access::Read)? else {
             return Ok(ToolResult::ok("The project has no memory yet."));
         };
-        let (digest, content) = (Digest::of(&bytes), decode(&bytes));
+        let digest = Digest::of(&bytes);
+        let content = decode(&bytes);
         let result = ToolResult::ok(format!("sha256 {digest}\n{content}"));
         Ok(result.with_output(json!({"path": path.to_string_lossy(), "sha256": digest, "content": content})))
     }
 
     /// Without a hash, the memory must be as the model was last given it.
-    fn plan_memory(&self, input: &Input) -> Result<Proposal, Fault> {
+    fn plan_memory(&self, input: &MemoryInput) -> Result<Proposal, Fault> {
         let (path, old) = self.memory_file(Access::Edit)?;
         let before = old.as_ref().map(Digest::of);
         let given = input.expected_sha256.as_deref().map(str::trim).filter(|hash| !hash.is_empty());
@@ -136,15 +140,15 @@ impl Project {
             ));
         }
         let after = match (input.action, &input.content) {
-            (Action::Replace, Some(content)) if content.len() > WRITE_LIMIT => {
+            (MemoryAction::Replace, Some(content)) if content.len() > WRITE_LIMIT => {
                 return Err(Fault::new(FILE_TOO_LARGE, format!("The memory may have {WRITE_LIMIT} bytes"))
                     .hint("Keep what matters most."));
             }
-            (Action::Replace, Some(content)) => {
+            (MemoryAction::Replace, Some(content)) => {
                 self.files.check_new_text(content, old.as_deref().unwrap_or_default(), content.as_bytes())?;
                 Some(content.as_bytes())
             }
-            (Action::Replace, None) => {
+            (MemoryAction::Replace, None) => {
                 return Err(
                     Fault::new(Code::INVALID_INPUT, "`content` is missing").hint("Give the whole new text.")
                 );
@@ -161,8 +165,8 @@ impl Project {
         })
     }
 
-    fn change_memory(&self, input: &Input, intent: &FileIntent) -> Result<ToolResult, Fault> {
-        let content = input.content.as_deref().filter(|_| input.action == Action::Replace);
+    fn change_memory(&self, input: &MemoryInput, intent: &FileIntent) -> Result<ToolResult, Fault> {
+        let content = input.content.as_deref().filter(|_| input.action == MemoryAction::Replace);
         self.files.commit(intent, content.map(str::as_bytes))?;
         let text = intent.after.as_ref().map_or("The memory is deleted.".into(), |digest| {
             format!("The memory is saved, with sha256 {digest}.")

@@ -34,26 +34,26 @@ pub(crate) struct Project {
     has_skills: bool,
     has_memory: bool,
     is_ignored: AtomicBool,
-    repository: OnceLock<Repository>,
+    repository: OnceLock<OuterRepository>,
     /// Paths that calls have named since the last step.
     touched: Mutex<Vec<String>>,
     /// Touched folders that had no guidance.
     bare_folders: Mutex<BTreeSet<PathBuf>>,
-    state: Mutex<State>,
+    state: Mutex<ProjectState>,
 }
 
 /// The repository that holds the root. Its guidance applies even where the file tools do not reach.
-struct Repository {
+struct OuterRepository {
     top: PathBuf,
     files: Arc<Files>,
 }
 
 #[derive(Default)]
-struct State {
+struct ProjectState {
     /// The folders below `cwd`, or beside it, whose guidance is loaded.
     deeper: BTreeSet<PathBuf>,
     guidance: Watched<Vec<Material>>,
-    memory: Watched<Option<memory::Shown>>,
+    memory: Watched<Option<memory::ShownMemory>>,
     skills: Watched<Vec<Skill>>,
     /// What the model holds from each source. `None` is text from before a resume.
     told: BTreeMap<String, Option<Digest>>,
@@ -65,14 +65,14 @@ struct State {
 struct Watched<T> {
     value: T,
     /// Empty while the value has yet to be made.
-    stamps: Vec<(PathBuf, Option<Stamp>)>,
+    stamps: Vec<(PathBuf, Option<FileStamp>)>,
 }
 
 /// Differs once a file or folder has been written or replaced.
 #[derive(PartialEq)]
-struct Stamp(u64, u64, [i64; 4]);
+struct FileStamp(u64, u64, [i64; 4]);
 
-impl Stamp {
+impl FileStamp {
     fn of(path: &Path) -> Option<Self> {
         let it = path.metadata().ok()?;
         Some(Self(it.ino(), it.len(), [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]))
@@ -81,15 +81,15 @@ impl Stamp {
 
 /// What a loader notes beside its value.
 #[derive(Default)]
-struct Reading {
-    stamps: Vec<(PathBuf, Option<Stamp>)>,
+struct LoadNotes {
+    stamps: Vec<(PathBuf, Option<FileStamp>)>,
     warnings: Vec<String>,
 }
 
-impl Reading {
+impl LoadNotes {
     /// To be called before the path is read, so that no change falls between the two.
     fn watch(&mut self, path: &Path) {
-        self.stamps.push((path.to_owned(), Stamp::of(path)));
+        self.stamps.push((path.to_owned(), FileStamp::of(path)));
     }
 }
 
@@ -98,12 +98,12 @@ impl<T> Watched<T> {
     fn refresh(
         &mut self,
         warnings: &mut Vec<String>,
-        load: impl FnOnce(&mut Reading) -> Result<T, Fault>,
+        load: impl FnOnce(&mut LoadNotes) -> Result<T, Fault>,
     ) -> Result<bool, Fault> {
-        if !self.stamps.is_empty() && self.stamps.iter().all(|(path, stamp)| Stamp::of(path) == *stamp) {
+        if !self.stamps.is_empty() && self.stamps.iter().all(|(path, stamp)| FileStamp::of(path) == *stamp) {
             return Ok(false);
         }
-        let mut reading = Reading::default();
+        let mut reading = LoadNotes::default();
         *self = Self { value: load(&mut reading)?, stamps: reading.stamps };
         warnings.append(&mut reading.warnings);
         Ok(true)
@@ -112,7 +112,7 @@ impl<T> Watched<T> {
 
 /// Whose file it is. The project's files pass the file tools' guards; the user's own may link anywhere.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Owner {
+enum TextOwner {
     Project,
     User,
 }
@@ -176,7 +176,7 @@ impl Project {
 
     fn changes(&self) -> Result<Materials, Fault> {
         let touched = std::mem::take(&mut *lock(&self.touched));
-        let State { deeper, guidance, memory, skills, told, warned } = &mut *lock(&self.state);
+        let ProjectState { deeper, guidance, memory, skills, told, warned } = &mut *lock(&self.state);
         for path in touched.iter().filter_map(|path| self.files.resolve(path, Access::Read).ok()) {
             if self.add_folders(deeper, &path) {
                 guidance.stamps.clear();
@@ -214,7 +214,7 @@ impl Project {
         Ok(Materials { changed, warnings, permitted: None })
     }
 
-    fn repository(&self) -> &Repository {
+    fn repository(&self) -> &OuterRepository {
         self.repository.get_or_init(|| {
             let scope = &*self.scope;
             let top =
@@ -227,7 +227,7 @@ impl Project {
                 }))
             };
             let files = (top != scope.root).then(wider).and_then(Result::ok);
-            Repository { top: top.into(), files: files.unwrap_or_else(|| Arc::clone(&self.files)) }
+            OuterRepository { top: top.into(), files: files.unwrap_or_else(|| Arc::clone(&self.files)) }
         })
     }
 
@@ -241,13 +241,13 @@ impl Project {
     }
 
     /// A file's text with Unix line endings, or `None` if there is no such file.
-    fn read(&self, path: &Path, owner: Owner) -> Result<Option<String>, Fault> {
+    fn read(&self, path: &Path, owner: TextOwner) -> Result<Option<String>, Fault> {
         let bytes = match owner {
-            Owner::Project => {
+            TextOwner::Project => {
                 let files = &self.repository().files;
                 files.load(&files.resolve(path, Access::Read)?, FILE_LIMIT)?
             }
-            Owner::User => path.is_file().then(|| read_own(path)).transpose()?,
+            TextOwner::User => path.is_file().then(|| read_own(path)).transpose()?,
         };
         Ok(bytes.as_deref().map(decode))
     }
@@ -280,7 +280,7 @@ fn find_file(folder: &Path, names: &[&str]) -> Option<PathBuf> {
 }
 
 /// A required file that is too large is an error, since it is never cut; any other is named and left out.
-fn or_warn<T>(loaded: Result<Option<T>, Fault>, reading: &mut Reading) -> Result<Option<T>, Fault> {
+fn or_skip<T>(loaded: Result<Option<T>, Fault>, reading: &mut LoadNotes) -> Result<Option<T>, Fault> {
     match loaded {
         Err(fault) if fault.code == FILE_TOO_LARGE => Err(fault.hint("Shorten it.")),
         Err(fault) => {

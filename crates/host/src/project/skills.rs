@@ -8,7 +8,7 @@ use std::{fs, thread};
 use serde::{Deserialize, Serialize};
 use tenon_types::{Material, text};
 
-use super::{Owner, Project, Reading, find_file};
+use super::{LoadNotes, Project, TextOwner, find_file};
 
 const FILE_NAME: &str = "SKILL.md";
 const FOLDERS: &[&str] = &[".agents/skills", ".claude/skills"];
@@ -23,7 +23,7 @@ pub(super) struct Skill {
     pub name: String,
     description: String,
     pub file: PathBuf,
-    pub owner: Owner,
+    pub owner: TextOwner,
 }
 
 /// What a user chooses a skill by.
@@ -48,17 +48,18 @@ pub(super) fn is_skill_file(path: &Path) -> bool {
 
 impl Project {
     pub(crate) fn skill_summaries(&self) -> Vec<SkillSummary> {
-        let skills = self.find_skills(&mut Reading::default()).into_iter();
+        let skills = self.find_skills(&mut LoadNotes::default()).into_iter();
         skills.map(|Skill { name, description, .. }| SkillSummary { name, description }).collect()
     }
 
     /// By name. Of two with one name, the one nearer to `cwd` counts, and the user's own comes last.
-    pub(super) fn find_skills(&self, reading: &mut Reading) -> Vec<Skill> {
+    pub(super) fn find_skills(&self, reading: &mut LoadNotes) -> Vec<Skill> {
         let nearest_first = self.folders_to_cwd().into_iter().rev();
         let project = nearest_first
-            .flat_map(|folder| FOLDERS.iter().map(move |name| (folder.join(name), Owner::Project)));
-        let (mut skills, mut skipped) = (BTreeMap::new(), Vec::new());
-        for (folder, owner) in project.chain([(self.home.join("skills"), Owner::User)]) {
+            .flat_map(|folder| FOLDERS.iter().map(move |name| (folder.join(name), TextOwner::Project)));
+        let mut skills = BTreeMap::new();
+        let mut skipped = Vec::new();
+        for (folder, owner) in project.chain([(self.home.join("skills"), TextOwner::User)]) {
             reading.watch(&folder);
             let mut entries: Vec<_> = fs::read_dir(&folder)
                 .into_iter()
@@ -84,7 +85,7 @@ impl Project {
         }
         if !skipped.is_empty() {
             // A project may link to one of the user's own skills, which is not missing then.
-            let own = skills.values().filter(|skill| skill.owner == Owner::User);
+            let own = skills.values().filter(|skill| skill.owner == TextOwner::User);
             let own: BTreeSet<_> = own.filter_map(|skill| skill.file.canonicalize().ok()).collect();
             skipped.retain(|(file, _)| !file.canonicalize().is_ok_and(|file| own.contains(&file)));
         }
@@ -94,7 +95,7 @@ impl Project {
     }
 
     /// Reads the skills among these folders, in order. Many are shared among threads, as start-up waits.
-    fn read_skills(&self, folders: &[PathBuf], owner: Owner) -> Vec<(PathBuf, Result<Skill, String>)> {
+    fn read_skills(&self, folders: &[PathBuf], owner: TextOwner) -> Vec<(PathBuf, Result<Skill, String>)> {
         let read = |folders: &[PathBuf]| -> Vec<_> {
             let files = folders.iter().filter_map(|folder| find_file(folder, &[FILE_NAME]));
             files.map(|file| (file.clone(), self.read_skill(&file, owner))).collect()
@@ -110,7 +111,7 @@ impl Project {
         })
     }
 
-    fn read_skill(&self, file: &Path, owner: Owner) -> Result<Skill, String> {
+    fn read_skill(&self, file: &Path, owner: TextOwner) -> Result<Skill, String> {
         let content = self.read(file, owner).map_err(|fault| fault.message)?.unwrap_or_default();
         let (front, _) = split(&content).ok_or("it must start with front matter between two lines of ---")?;
         if front.len() > FRONT_MATTER_LIMIT {

@@ -3,15 +3,15 @@
 use serde_json::{Value, json};
 use tenon_types::{Image, ModelRequest, Object};
 
-use super::chat_reply::ChatReply;
-use super::parts::{Piece, arguments, with_extra};
-use super::{Decoder, Dialect, Input, Target, Turn, data_url, names, present, tools};
+use super::chat_reply::ChatDecoder;
+use super::parts::{SentPart, arguments, with_extra};
+use super::{Decoder, InputPart, MessageRun, ModelApi, Recipient, data_url, names, present, tools};
 use crate::Endpoint;
 
 pub(super) struct Chat;
 
-impl Dialect for Chat {
-    fn head(&self, Target { endpoint, quirks, .. }: &Target<'_>, request: &ModelRequest<'_>) -> Value {
+impl ModelApi for Chat {
+    fn head(&self, Recipient { endpoint, quirks, .. }: &Recipient<'_>, request: &ModelRequest<'_>) -> Value {
         // OpenAI's reasoning models refuse the old name; several other servers ignore the new one.
         let has_new_name = endpoint.is_at("api.openai.com") != quirks.other_limit_name;
         let limit = if has_new_name { "max_completion_tokens" } else { "max_tokens" };
@@ -36,26 +36,28 @@ impl Dialect for Chat {
         }))
     }
 
-    fn items(&self, target: &Target<'_>, turn: Turn<'_>, _: bool) -> Vec<Value> {
+    fn items(&self, target: &Recipient<'_>, turn: MessageRun<'_>, _: bool) -> Vec<Value> {
         match turn {
-            Turn::Reply(pieces) if pieces.is_empty() => Vec::new(),
-            Turn::Reply(pieces) => vec![reply(target, pieces)],
-            Turn::Input(inputs) => input(target, inputs),
+            MessageRun::Reply(pieces) if pieces.is_empty() => Vec::new(),
+            MessageRun::Reply(pieces) => vec![reply(target, pieces)],
+            MessageRun::Input(inputs) => input(target, inputs),
         }
     }
 
     fn decoder(&self, _: &Endpoint) -> Box<dyn Decoder> {
-        Box::<ChatReply>::default()
+        Box::<ChatDecoder>::default()
     }
 }
 
-fn reply(Target { quirks, .. }: &Target<'_>, pieces: Vec<Piece<'_>>) -> Value {
-    let (mut content, mut calls, mut fields) = (None, Vec::new(), Object::new());
+fn reply(Recipient { quirks, .. }: &Recipient<'_>, pieces: Vec<SentPart<'_>>) -> Value {
+    let mut content = None;
+    let mut calls = Vec::new();
+    let mut fields = Object::new();
     for piece in pieces {
         match piece {
-            Piece::Text(text, _) => content = Some(text),
-            Piece::Opaque(opaque) => fields = opaque,
-            Piece::Call(call, mut extra) => {
+            SentPart::Text(text, _) => content = Some(text),
+            SentPart::Opaque(opaque) => fields = opaque,
+            SentPart::Call(call, mut extra) => {
                 if quirks.calls_need_signature && calls.is_empty() {
                     // Google's documented stand-in for a call that Gemini did not make.
                     let signature =
@@ -77,13 +79,15 @@ fn reply(Target { quirks, .. }: &Target<'_>, pieces: Vec<Piece<'_>>) -> Value {
     with_extra(json!({"role": "assistant", "content": content}), fields)
 }
 
-fn input(target: &Target<'_>, inputs: Vec<Input<'_>>) -> Vec<Value> {
-    let (mut items, mut pictures, mut texts) = (Vec::new(), Vec::new(), Vec::new());
+fn input(target: &Recipient<'_>, inputs: Vec<InputPart<'_>>) -> Vec<Value> {
+    let mut items = Vec::new();
+    let mut pictures = Vec::new();
+    let mut texts = Vec::new();
     for input in inputs {
         match input {
-            Input::Text(text) => texts.push((text, &[][..])),
-            Input::Pictures(text, images) => texts.push((text, images)),
-            Input::Result { id, text, images, .. } => {
+            InputPart::Text(text) => texts.push((text, &[][..])),
+            InputPart::Pictures(text, images) => texts.push((text, images)),
+            InputPart::Result { id, text, images, .. } => {
                 let id = names::chat_id(id);
                 items.push(json!({"role": "tool", "tool_call_id": id, "content": text}));
                 // A tool message holds only text, and nothing may come between the results of one reply.

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 use tenon_types::{Object, Stop, Usage};
 
-use super::parts::{Draft, Part, RawCall};
-use super::{Beat, Decoder, list, openai_usage, text};
-use crate::reader::OnText;
+use super::parts::{RawCall, RawPart, RawReply};
+use super::{Activity, Decoder, OnText, list, openai_usage, text};
 
 /// The fields of a message or call that are understood, or that only describe the stream.
 const NOT_OPAQUE: &[&str] = &[
@@ -25,7 +24,7 @@ const NOT_OPAQUE: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub(super) struct ChatReply {
+pub(super) struct ChatDecoder {
     text: String,
     /// With the index that each has in the stream.
     calls: Vec<(Option<u64>, RawCall)>,
@@ -36,10 +35,11 @@ pub(super) struct ChatReply {
     usage: Usage,
 }
 
-impl Decoder for ChatReply {
-    fn event(&mut self, _: &str, frame: &Value, on_text: &mut OnText<'_>) -> Result<Beat, Value> {
+impl Decoder for ChatDecoder {
+    fn event(&mut self, _: &str, frame: &Value, on_text: &mut OnText<'_>) -> Result<Activity, Value> {
         let choice = &frame["choices"][0];
-        let (delta, known) = (choice.get("delta").unwrap_or(&choice["message"]), self.text.len());
+        let delta = choice.get("delta").unwrap_or(&choice["message"]);
+        let known = self.text.len();
         let mut grown = self.message(delta);
         on_text(&self.text[known..]);
         for part in list(&delta["tool_calls"]) {
@@ -47,7 +47,7 @@ impl Decoder for ChatReply {
             grown += self.extend_call(place, part);
         }
         self.ending(frame)?;
-        Ok(if text(&choice["finish_reason"]).is_empty() { Beat::grew(grown) } else { Beat::Finished })
+        Ok(if text(&choice["finish_reason"]).is_empty() { Activity::grew(grown) } else { Activity::Finished })
     }
 
     fn whole(&mut self, body: &Value) -> Result<bool, Value> {
@@ -61,20 +61,21 @@ impl Decoder for ChatReply {
         Ok(self.has_choice)
     }
 
-    fn finish(self: Box<Self>, ended: bool) -> Option<Draft> {
+    fn finish(self: Box<Self>, ended: bool) -> Option<RawReply> {
         let is_over = self.has_choice && (ended || self.stop.is_some());
-        let mut parts = vec![Part::Opaque(self.opaque), Part::Text(self.text, Object::new())];
+        let mut parts = vec![RawPart::Opaque(self.opaque), RawPart::Text(self.text, Object::new())];
         let calls = self.calls.into_iter().map(|(_, call)| call);
-        parts.extend(calls.filter(|call| *call != RawCall::default()).map(Part::Call));
+        parts.extend(calls.filter(|call| *call != RawCall::default()).map(RawPart::Call));
         let stop = if self.refused { Some(Stop::Refused) } else { self.stop };
-        is_over.then_some(Draft { parts, stop, usage: self.usage })
+        is_over.then_some(RawReply { parts, stop, usage: self.usage })
     }
 }
 
-impl ChatReply {
+impl ChatDecoder {
     /// Adds a message or a delta, but for its calls, and tells by how many bytes the reply grew.
     fn message(&mut self, message: &Value) -> usize {
-        let (known, refusal) = (self.text.len(), text(&message["refusal"]));
+        let known = self.text.len();
+        let refusal = text(&message["refusal"]);
         self.refused |= !refusal.is_empty();
         self.text.extend([text(&message["content"]), refusal]);
         self.text.extend(list(&message["content"]).iter().map(|part| text(&part["text"])));
@@ -108,8 +109,10 @@ impl ChatReply {
 
     /// Which call a delta continues, if any. Servers leave out indexes and ids, or give all calls the same.
     fn place_of(&self, part: &Value) -> Option<usize> {
-        let (index, id) = (part["index"].as_u64(), text(&part["id"]));
-        let (name, arguments) = (text(&part["function"]["name"]), &part["function"]["arguments"]);
+        let index = part["index"].as_u64();
+        let id = text(&part["id"]);
+        let name = text(&part["function"]["name"]);
+        let arguments = &part["function"]["arguments"];
         let place = self.calls.iter().rposition(|(own_index, call)| match (index, own_index) {
             (Some(index), Some(own)) => index == *own,
             (Some(_), None) => name.is_empty() && (id.is_empty() || id == call.id),
@@ -138,7 +141,8 @@ impl ChatReply {
         let last = self.calls.len() - 1;
         let call = &mut self.calls[place.unwrap_or(last)].1;
         let size = |call: &RawCall| call.id.len() + call.name.len() + call.arguments.len();
-        let (known, name) = (size(call), text(&part["function"]["name"]));
+        let known = size(call);
+        let name = text(&part["function"]["name"]);
         if call.id.is_empty() {
             call.id = text(&part["id"]).into();
         }
@@ -148,7 +152,7 @@ impl ChatReply {
         call.push_arguments(&part["function"]["arguments"]);
         size(call) - known
             + merge_opaque(&mut call.extra, part)
-            + if place.is_none() { Beat::PART } else { 0 }
+            + if place.is_none() { Activity::PART } else { 0 }
     }
 }
 

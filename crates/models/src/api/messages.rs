@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 use tenon_types::{Image, Message, ModelRequest, Object, Stop, ToolUse, Usage};
 
-use super::parts::{Draft, Part, Piece, RawCall};
-use super::{Beat, Decoder, Dialect, Input, Target, Turn, list, names, present, text, tools};
-use crate::reader::OnText;
+use super::parts::{RawCall, RawPart, RawReply, SentPart};
+use super::{
+    Activity, Decoder, InputPart, MessageRun, ModelApi, OnText, Recipient, list, names, present, text, tools,
+};
 use crate::{Effort, Endpoint};
 
 /// The API demands a limit, and thinking counts against it. Every current Claude model allows this much.
@@ -14,8 +15,8 @@ const SMALL_OUTPUT_TOKENS: u64 = 4096;
 
 pub(super) struct Messages;
 
-impl Dialect for Messages {
-    fn head(&self, target: &Target<'_>, request: &ModelRequest<'_>) -> Value {
+impl ModelApi for Messages {
+    fn head(&self, target: &Recipient<'_>, request: &ModelRequest<'_>) -> Value {
         let endpoint = target.endpoint;
         // Otherwise a long argument, such as a whole file, comes after minutes of silence.
         let eager = (endpoint.stream && endpoint.is_at("api.anthropic.com")).then_some(true);
@@ -49,10 +50,10 @@ impl Dialect for Messages {
         }))
     }
 
-    fn items(&self, target: &Target<'_>, turn: Turn<'_>, is_recent: bool) -> Vec<Value> {
+    fn items(&self, target: &Recipient<'_>, turn: MessageRun<'_>, is_recent: bool) -> Vec<Value> {
         let (role, mut blocks): (_, Vec<_>) = match turn {
-            Turn::Reply(pieces) => ("assistant", pieces.into_iter().map(reply_block).collect()),
-            Turn::Input(inputs) => ("user", inputs.into_iter().flat_map(input_blocks).collect()),
+            MessageRun::Reply(pieces) => ("assistant", pieces.into_iter().map(reply_block).collect()),
+            MessageRun::Input(inputs) => ("user", inputs.into_iter().flat_map(input_blocks).collect()),
         };
         let Some(last) = blocks.last_mut() else { return Vec::new() };
         if is_recent && role == "user" {
@@ -81,11 +82,11 @@ impl Dialect for Messages {
     }
 
     fn decoder(&self, _: &Endpoint) -> Box<dyn Decoder> {
-        Box::<Blocks>::default()
+        Box::<MessagesDecoder>::default()
     }
 }
 
-fn mark_for_cache(target: &Target<'_>, block: &mut Value) {
+fn mark_for_cache(target: &Recipient<'_>, block: &mut Value) {
     if !target.quirks.no_cache_control {
         block["cache_control"] = json!({"type": "ephemeral"});
     }
@@ -95,22 +96,23 @@ fn text_block(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
-fn reply_block(piece: Piece<'_>) -> Value {
+fn reply_block(piece: SentPart<'_>) -> Value {
     match piece {
-        Piece::Text(text, _) => text_block(text),
-        Piece::Call(call, _) => {
-            let (id, name) = (names::plain_id(&call.id), names::tool(&call.name));
+        SentPart::Text(text, _) => text_block(text),
+        SentPart::Call(call, _) => {
+            let id = names::plain_id(&call.id);
+            let name = names::tool(&call.name);
             json!({"type": "tool_use", "id": id, "name": name, "input": call.input})
         }
-        Piece::Opaque(block) => block.into(),
+        SentPart::Opaque(block) => block.into(),
     }
 }
 
-fn input_blocks(input: Input<'_>) -> Vec<Value> {
+fn input_blocks(input: InputPart<'_>) -> Vec<Value> {
     match input {
-        Input::Text(text) => vec![text_block(text)],
-        Input::Pictures(text, images) => with_images(text, images),
-        Input::Result { id, text, images, failed } => {
+        InputPart::Text(text) => vec![text_block(text)],
+        InputPart::Pictures(text, images) => with_images(text, images),
+        InputPart::Result { id, text, images, failed } => {
             // A result that is marked as an error may hold only text.
             let is_error = (failed && images.is_empty()).then_some(true);
             let content =
@@ -132,38 +134,38 @@ fn with_images(text: &str, images: &[Image]) -> Vec<Value> {
 }
 
 #[derive(Default)]
-struct Blocks {
+struct MessagesDecoder {
     /// With the index that each has in the stream: llama.cpp keeps several open at once.
-    parts: Vec<(Option<u64>, Part)>,
+    parts: Vec<(Option<u64>, RawPart)>,
     stop: Option<Stop>,
     usage: Usage,
 }
 
-impl Decoder for Blocks {
-    fn event(&mut self, kind: &str, frame: &Value, on_text: &mut OnText<'_>) -> Result<Beat, Value> {
+impl Decoder for MessagesDecoder {
+    fn event(&mut self, kind: &str, frame: &Value, on_text: &mut OnText<'_>) -> Result<Activity, Value> {
         let index = frame["index"].as_u64();
         Ok(match kind {
             "message_start" => {
                 self.count(&frame["message"]["usage"]);
-                Beat::Idle
+                Activity::Idle
             }
             "content_block_start" => {
                 let block = &frame["content_block"];
                 on_text(text(&block["text"]));
                 self.parts.push((index, part(block)));
                 match text(&block["type"]) {
-                    "thinking" => Beat::Thinking,
-                    _ => Beat::Output(Beat::PART + block.to_string().len()),
+                    "thinking" => Activity::Thinking,
+                    _ => Activity::Output(Activity::PART + block.to_string().len()),
                 }
             }
-            "content_block_delta" => Beat::grew(self.extend(index, &frame["delta"], on_text)),
+            "content_block_delta" => Activity::grew(self.extend(index, &frame["delta"], on_text)),
             "message_delta" => {
                 self.count(&frame["usage"]);
                 self.stop = stop(&frame["delta"]).or(self.stop);
-                if self.stop.is_some() { Beat::Finished } else { Beat::Idle }
+                if self.stop.is_some() { Activity::Finished } else { Activity::Idle }
             }
-            "message_stop" => Beat::End,
-            _ => Beat::Idle,
+            "message_stop" => Activity::End,
+            _ => Activity::Idle,
         })
     }
 
@@ -174,18 +176,18 @@ impl Decoder for Blocks {
         Ok(body["content"].is_array())
     }
 
-    fn finish(self: Box<Self>, ended: bool) -> Option<Draft> {
+    fn finish(self: Box<Self>, ended: bool) -> Option<RawReply> {
         let is_over = self.stop.is_some() || (ended && !self.parts.is_empty());
         let parts = self.parts.into_iter().map(|(_, part)| part).collect();
-        is_over.then_some(Draft { parts, stop: self.stop, usage: self.usage })
+        is_over.then_some(RawReply { parts, stop: self.stop, usage: self.usage })
     }
 }
 
-impl Blocks {
+impl MessagesDecoder {
     /// Adds a delta to its block, and tells by how many bytes that grew.
     fn extend(&mut self, index: Option<u64>, delta: &Value, on_text: &mut OnText<'_>) -> usize {
         if delta["type"] == "text_delta" && self.parts.is_empty() {
-            self.parts.push((index, Part::Text(String::new(), Object::new())));
+            self.parts.push((index, RawPart::Text(String::new(), Object::new())));
         }
         let place = self.parts.iter().rposition(|(own, _)| *own == index);
         let Some((_, part)) =
@@ -194,12 +196,12 @@ impl Blocks {
             return 0;
         };
         let (field, kept) = match (text(&delta["type"]), part) {
-            ("text_delta", Part::Text(kept, _)) => {
+            ("text_delta", RawPart::Text(kept, _)) => {
                 on_text(text(&delta["text"]));
                 ("text", kept)
             }
-            ("input_json_delta", Part::Call(call)) => ("partial_json", &mut call.arguments),
-            (kind @ ("thinking_delta" | "signature_delta"), Part::Opaque(block)) => {
+            ("input_json_delta", RawPart::Call(call)) => ("partial_json", &mut call.arguments),
+            (kind @ ("thinking_delta" | "signature_delta"), RawPart::Opaque(block)) => {
                 let field = kind.trim_end_matches("_delta");
                 let Value::String(kept) = block.entry(field).or_insert(json!("")) else { return 0 };
                 (field, kept)
@@ -224,19 +226,20 @@ impl Blocks {
     }
 }
 
-fn part(block: &Value) -> Part {
+fn part(block: &Value) -> RawPart {
     match text(&block["type"]) {
-        "text" => Part::Text(text(&block["text"]).into(), Object::new()),
+        "text" => RawPart::Text(text(&block["text"]).into(), Object::new()),
         "tool_use" => {
-            let (id, name) = (text(&block["id"]).into(), text(&block["name"]).into());
+            let id = text(&block["id"]).into();
+            let name = text(&block["name"]).into();
             let mut call = RawCall { id, name, ..RawCall::default() };
             // A streamed call starts with `{}`, which its deltas replace.
             if block["input"] != json!({}) {
                 call.push_arguments(&block["input"]);
             }
-            Part::Call(call)
+            RawPart::Call(call)
         }
-        _ => Part::Opaque(block.as_object().cloned().unwrap_or_default()),
+        _ => RawPart::Opaque(block.as_object().cloned().unwrap_or_default()),
     }
 }
 

@@ -8,23 +8,26 @@ mod parts;
 mod responses;
 
 use serde_json::{Value, json};
+use tenon_types::json::{list_of as list, text_of as text};
 use tenon_types::{Attachment, CallId, Image, Message, ModelRequest, ToolResult, ToolSpec, ToolUse, Usage};
 
-use self::parts::Piece;
-pub(crate) use self::parts::{Draft, last_restart, own_native};
+pub(crate) use self::parts::RawReply;
+use self::parts::SentPart;
+use crate::native::own_native;
 use crate::quirks::{Omissions, Quirks};
-use crate::reader::OnText;
 use crate::{Adapter, Endpoint};
 
 const REFUSED_ATTACHMENT: &str = "[The user attached an image, which is left out: the provider refused it.]";
 
+pub(crate) type OnText<'a> = dyn FnMut(&str) + Send + 'a;
+
 /// How one API writes a request and reads a reply.
-pub(crate) trait Dialect: Sync {
+pub(crate) trait ModelApi: Sync {
     /// An object with all that stays the same through an epoch. Its last field is the list of messages.
-    fn head(&self, target: &Target<'_>, request: &ModelRequest<'_>) -> Value;
+    fn head(&self, target: &Recipient<'_>, request: &ModelRequest<'_>) -> Value;
 
     /// The entries of that list for one turn, which `is_recent` if it has not settled.
-    fn items(&self, target: &Target<'_>, turn: Turn<'_>, is_recent: bool) -> Vec<Value>;
+    fn items(&self, target: &Recipient<'_>, turn: MessageRun<'_>, is_recent: bool) -> Vec<Value>;
 
     /// How many turns at the end of a request may read differently in the next.
     fn unsettled_turns(&self) -> usize {
@@ -42,7 +45,7 @@ pub(crate) trait Dialect: Sync {
 }
 
 /// `None` for the model that needs no server.
-pub(crate) fn dialect(adapter: Adapter) -> Option<&'static dyn Dialect> {
+pub(crate) fn dialect(adapter: Adapter) -> Option<&'static dyn ModelApi> {
     match adapter {
         Adapter::ChatCompletions => Some(&chat::Chat),
         Adapter::Responses => Some(&responses::Responses),
@@ -53,18 +56,18 @@ pub(crate) fn dialect(adapter: Adapter) -> Option<&'static dyn Dialect> {
 
 /// Builds one reply. An `Err` holds the error object that the server reported.
 pub(crate) trait Decoder: Send {
-    fn event(&mut self, kind: &str, frame: &Value, on_text: &mut OnText<'_>) -> Result<Beat, Value>;
+    fn event(&mut self, kind: &str, frame: &Value, on_text: &mut OnText<'_>) -> Result<Activity, Value>;
 
     /// Takes a reply that was not streamed, and tells whether it is one.
     fn whole(&mut self, body: &Value) -> Result<bool, Value>;
 
     /// `None` if the reply was cut. `ended` tells whether the server marked its end.
-    fn finish(self: Box<Self>, ended: bool) -> Option<Draft>;
+    fn finish(self: Box<Self>, ended: bool) -> Option<RawReply>;
 }
 
 /// What an event says about the life of a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Beat {
+pub(crate) enum Activity {
     /// Nothing, as with a keep-alive.
     Idle,
     /// The model may now be silent for long.
@@ -76,7 +79,7 @@ pub(crate) enum Beat {
     End,
 }
 
-impl Beat {
+impl Activity {
     /// What a new part counts for beyond its text, which also limits how many parts a reply can have.
     pub const PART: usize = 2048;
 
@@ -86,7 +89,7 @@ impl Beat {
 }
 
 /// Whom a request is written for.
-pub(crate) struct Target<'a> {
+pub(crate) struct Recipient<'a> {
     pub endpoint: &'a Endpoint,
     pub origin: &'a str,
     pub quirks: Quirks,
@@ -94,12 +97,12 @@ pub(crate) struct Target<'a> {
 }
 
 /// One reply, or all that lies between two replies.
-pub(crate) enum Turn<'a> {
-    Reply(Vec<Piece<'a>>),
-    Input(Vec<Input<'a>>),
+pub(crate) enum MessageRun<'a> {
+    Reply(Vec<SentPart<'a>>),
+    Input(Vec<InputPart<'a>>),
 }
 
-pub(crate) enum Input<'a> {
+pub(crate) enum InputPart<'a> {
     Text(&'a str),
     /// A text of the user's, with at least one image.
     Pictures(&'a str, &'a [Image]),
@@ -111,23 +114,23 @@ pub(crate) enum Input<'a> {
     },
 }
 
-impl<'a> Turn<'a> {
+impl<'a> MessageRun<'a> {
     /// `position` is that of the first message in the history.
-    pub fn new(target: &Target<'_>, messages: &'a [Message], position: usize) -> Self {
+    pub fn new(target: &Recipient<'_>, messages: &'a [Message], position: usize) -> Self {
         if let [message @ Message::Assistant(reply)] = messages {
             let native =
                 own_native(message, target.origin).filter(|_| position >= target.omissions.reasoning_before);
             return Self::Reply(parts::pieces(reply, native));
         }
         let inputs = messages.iter().zip(position..).filter_map(|(message, position)| match message {
-            Message::User { text, .. } => Some(Input::Text(text)),
+            Message::User { text, .. } => Some(InputPart::Text(text)),
             Message::Attachment(Attachment { text, images, .. }) => Some(match images.is_empty() {
-                true => Input::Text(text),
-                false if position < target.omissions.images_before => Input::Text(REFUSED_ATTACHMENT),
-                false => Input::Pictures(text, images),
+                true => InputPart::Text(text),
+                false if position < target.omissions.images_before => InputPart::Text(REFUSED_ATTACHMENT),
+                false => InputPart::Pictures(text, images),
             }),
             Message::Result { call_id, result, .. } => {
-                Some(Input::result(call_id, result, position >= target.omissions.images_before))
+                Some(InputPart::result(call_id, result, position >= target.omissions.images_before))
             }
             Message::Assistant(_) => None,
         });
@@ -135,9 +138,10 @@ impl<'a> Turn<'a> {
     }
 }
 
-impl<'a> Input<'a> {
+impl<'a> InputPart<'a> {
     fn result(id: &'a CallId, result: &'a ToolResult, with_images: bool) -> Self {
-        let (mut text, mut images) = (result.for_model().into_owned(), &result.images[..]);
+        let mut text = result.for_model().into_owned();
+        let mut images = &result.images[..];
         if !with_images && !std::mem::take(&mut images).is_empty() {
             text.push_str("\n[The image is left out: the provider refused it.]");
         }
@@ -168,22 +172,13 @@ fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-/// A text, or an empty one for any other value.
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// A list, or an empty one for any other value.
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// Usage as OpenAI counts it, where the input includes what was cached.
 fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
     let details = &usage[format!("{input}_details")];
     let read = details["cached_tokens"].as_u64().or(usage["prompt_cache_hit_tokens"].as_u64());
     let written = details["cache_write_tokens"].as_u64();
-    let (input, total) = (usage[input].as_u64(), usage["total_tokens"].as_u64());
+    let input = usage[input].as_u64();
+    let total = usage["total_tokens"].as_u64();
     // Gemini and Grok count reasoning only in the total.
     let beyond_input = total.zip(input).and_then(|(total, input)| total.checked_sub(input));
     Usage {

@@ -3,18 +3,15 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tenon_types::{Call, CallId, Message, ModelRequest, Native, Object, Reply, Stop, Usage};
+use tenon_types::{Call, CallId, ModelRequest, Native, Object, Reply, Stop, Usage};
 
-use super::{Target, names};
-
-/// Ends the origin of a reply that was made without the reasoning before it. Its own reasoning is bound
-/// to that, so the same has to be left out after a resume.
-const RESTART: &str = " (restart)";
+use super::{Recipient, names};
+use crate::native::RESTART;
 
 /// A reply as it arrived.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Draft {
-    pub parts: Vec<Part>,
+pub(crate) struct RawReply {
+    pub parts: Vec<RawPart>,
     /// `None` if the server gave no reason.
     pub stop: Option<Stop>,
     pub usage: Usage,
@@ -22,7 +19,7 @@ pub(crate) struct Draft {
 
 /// Each `Object` holds the fields that go back to the provider as they are.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Part {
+pub(crate) enum RawPart {
     Text(String, Object),
     Call(RawCall),
     Opaque(Object),
@@ -39,7 +36,7 @@ pub(crate) struct RawCall {
 /// A part without its text or call. A list of these is the JSON of a [`Native`], and is stored in logs.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Slot {
+enum StoredPart {
     /// With the length of the text in bytes.
     Text(usize, Object),
     Call(Object),
@@ -47,7 +44,7 @@ enum Slot {
 }
 
 /// A part on its way back.
-pub(crate) enum Piece<'a> {
+pub(crate) enum SentPart<'a> {
     Text(&'a str, Object),
     Call(&'a Call, Object),
     Opaque(Object),
@@ -84,14 +81,14 @@ impl RawCall {
     }
 }
 
-impl Draft {
+impl RawReply {
     /// Without a reason for its end, only its calls can show that a reply was not cut.
     pub fn is_whole(&self) -> bool {
-        let is_open = |part: &Part| matches!(part, Part::Call(call) if !call.has_whole_arguments());
+        let is_open = |part: &RawPart| matches!(part, RawPart::Call(call) if !call.has_whole_arguments());
         self.stop.is_some() || !self.parts.iter().any(is_open)
     }
 
-    pub fn into_reply(self, target: &Target<'_>, request: &ModelRequest<'_>) -> Reply {
+    pub fn into_reply(self, target: &Recipient<'_>, request: &ModelRequest<'_>) -> Reply {
         let cost = target.endpoint.prices.and_then(|prices| prices.cost(&self.usage));
         let mut reply = Reply {
             stop: self.stop.unwrap_or_default(),
@@ -99,69 +96,61 @@ impl Draft {
             ..Reply::default()
         };
         let slots = self.parts.into_iter().map(|part| match part {
-            Part::Text(text, extra) => {
+            RawPart::Text(text, extra) => {
                 reply.text.push_str(&text);
-                Slot::Text(text.len(), extra)
+                StoredPart::Text(text.len(), extra)
             }
-            Part::Call(call) => {
+            RawPart::Call(call) => {
                 let (input, flaw) =
                     call.input().map_or_else(|flaw| (Object::new(), Some(flaw)), |input| (input, None));
                 let offered = request.tools.iter().find(|tool| names::tool(&tool.name) == call.name);
                 let name = offered.map_or(call.name, |tool| tool.name.clone());
                 reply.calls.push(Call { id: CallId::new(call.id), name, input, flaw });
-                Slot::Call(call.extra)
+                StoredPart::Call(call.extra)
             }
-            Part::Opaque(fields) => Slot::Opaque(fields),
+            RawPart::Opaque(fields) => StoredPart::Opaque(fields),
         });
         let slots: Vec<_> = slots.collect();
         let is_restart = target.omissions.reasoning_before == request.messages.len();
-        let has_fields =
-            |(Slot::Text(_, fields) | Slot::Call(fields) | Slot::Opaque(fields)): &Slot| !fields.is_empty();
+        let has_fields = |(StoredPart::Text(_, fields)
+                          | StoredPart::Call(fields)
+                          | StoredPart::Opaque(fields)): &StoredPart| {
+            !fields.is_empty()
+        };
         if is_restart || slots.iter().any(has_fields) {
             let origin = [target.origin, if is_restart { RESTART } else { "" }].concat();
             reply.native = serde_json::to_string(&slots).ok().map(|json| Native { origin, json });
         }
+        tenon_types::log::trace!("Received the reply {}", serde_json::json!(reply));
         reply
     }
 }
 
-/// The opaque parts of a message, if they came from this origin.
-pub(crate) fn own_native<'a>(message: &'a Message, origin: &str) -> Option<&'a Native> {
-    let Message::Assistant(Reply { native: Some(native), .. }) = message else { return None };
-    matches!(native.origin.strip_prefix(origin), Some("" | RESTART)).then_some(native)
-}
-
-/// The position of the last reply that was made without the reasoning before it, else 0.
-pub(crate) fn last_restart(messages: &[Message], origin: &str) -> usize {
-    let restarts =
-        |message| own_native(message, origin).is_some_and(|native| native.origin.ends_with(RESTART));
-    messages.iter().rposition(restarts).unwrap_or(0)
-}
-
 /// The parts of a reply in their first order. Providers refuse blank text, and reasoning that leads to
 /// nothing, so neither is among them.
-pub(super) fn pieces<'a>(reply: &'a Reply, native: Option<&Native>) -> Vec<Piece<'a>> {
-    let slots: Vec<Slot> =
+pub(super) fn pieces<'a>(reply: &'a Reply, native: Option<&Native>) -> Vec<SentPart<'a>> {
+    let slots: Vec<StoredPart> =
         native.and_then(|native| serde_json::from_str(&native.json).ok()).unwrap_or_default();
-    let last_text = slots.iter().rposition(|slot| matches!(slot, Slot::Text(..)));
-    let (mut text, mut calls) = (reply.text.as_str(), reply.calls.iter());
+    let last_text = slots.iter().rposition(|slot| matches!(slot, StoredPart::Text(..)));
+    let mut text = reply.text.as_str();
+    let mut calls = reply.calls.iter();
     let mut pieces = Vec::new();
     for (index, slot) in slots.into_iter().enumerate() {
         pieces.extend(match slot {
-            Slot::Text(length, extra) => {
+            StoredPart::Text(length, extra) => {
                 // Masking may have changed the length.
                 let own = if Some(index) == last_text { text } else { tenon_types::text::head(text, length) };
                 text = &text[own.len()..];
-                Some(Piece::Text(own, extra))
+                Some(SentPart::Text(own, extra))
             }
-            Slot::Call(extra) => calls.next().map(|call| Piece::Call(call, extra)),
-            Slot::Opaque(fields) => Some(Piece::Opaque(fields)),
+            StoredPart::Call(extra) => calls.next().map(|call| SentPart::Call(call, extra)),
+            StoredPart::Opaque(fields) => Some(SentPart::Opaque(fields)),
         });
     }
-    pieces.push(Piece::Text(text, Object::new()));
-    pieces.extend(calls.map(|call| Piece::Call(call, Object::new())));
-    pieces.retain(|piece| !matches!(piece, Piece::Text(text, _) if text.trim().is_empty()));
-    while pieces.pop_if(|piece| matches!(piece, Piece::Opaque(_))).is_some() {}
+    pieces.push(SentPart::Text(text, Object::new()));
+    pieces.extend(calls.map(|call| SentPart::Call(call, Object::new())));
+    pieces.retain(|piece| !matches!(piece, SentPart::Text(text, _) if text.trim().is_empty()));
+    while pieces.pop_if(|piece| matches!(piece, SentPart::Opaque(_))).is_some() {}
     pieces
 }
 

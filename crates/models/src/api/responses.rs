@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 use tenon_types::{Digest, Image, ModelRequest, Object, Stop, Usage};
 
-use super::parts::{Draft, Part, Piece, RawCall, arguments, with_extra};
+use super::parts::{RawCall, RawPart, RawReply, SentPart, arguments, with_extra};
 use super::{
-    Beat, Decoder, Dialect, Input, Target, Turn, data_url, list, names, openai_usage, present, text, tools,
+    Activity, Decoder, InputPart, MessageRun, ModelApi, OnText, Recipient, data_url, list, names,
+    openai_usage, present, text, tools,
 };
 use crate::Endpoint;
-use crate::reader::OnText;
 
 pub(super) struct Responses;
 
-impl Dialect for Responses {
-    fn head(&self, Target { endpoint, quirks, .. }: &Target<'_>, request: &ModelRequest<'_>) -> Value {
+impl ModelApi for Responses {
+    fn head(&self, Recipient { endpoint, quirks, .. }: &Recipient<'_>, request: &ModelRequest<'_>) -> Value {
         // Left to itself, OpenAI makes a schema strict, and so every field required.
         let tools = tools(
             request.tools,
@@ -35,40 +35,41 @@ impl Dialect for Responses {
         }))
     }
 
-    fn items(&self, _: &Target<'_>, turn: Turn<'_>, _: bool) -> Vec<Value> {
+    fn items(&self, _: &Recipient<'_>, turn: MessageRun<'_>, _: bool) -> Vec<Value> {
         match turn {
-            Turn::Reply(pieces) => pieces.into_iter().map(output_item).collect(),
-            Turn::Input(inputs) => inputs.into_iter().map(input_item).collect(),
+            MessageRun::Reply(pieces) => pieces.into_iter().map(output_item).collect(),
+            MessageRun::Input(inputs) => inputs.into_iter().map(input_item).collect(),
         }
     }
 
     fn decoder(&self, endpoint: &Endpoint) -> Box<dyn Decoder> {
-        Box::new(Response { limit: endpoint.max_output_tokens, ..Response::default() })
+        Box::new(ResponsesDecoder { limit: endpoint.max_output_tokens, ..ResponsesDecoder::default() })
     }
 }
 
-fn output_item(piece: Piece<'_>) -> Value {
+fn output_item(piece: SentPart<'_>) -> Value {
     match piece {
-        Piece::Text(text, extra) => {
+        SentPart::Text(text, extra) => {
             let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
             with_extra(json!({"type": "message", "role": "assistant", "content": content}), extra)
         }
-        Piece::Call(call, extra) => {
-            let (id, name) = (names::plain_id(&call.id), names::tool(&call.name));
+        SentPart::Call(call, extra) => {
+            let id = names::plain_id(&call.id);
+            let name = names::tool(&call.name);
             with_extra(
                 json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments(call)}),
                 extra,
             )
         }
-        Piece::Opaque(item) => item.into(),
+        SentPart::Opaque(item) => item.into(),
     }
 }
 
-fn input_item(input: Input<'_>) -> Value {
+fn input_item(input: InputPart<'_>) -> Value {
     match input {
-        Input::Text(text) => json!({"role": "user", "content": text}),
-        Input::Pictures(text, images) => json!({"role": "user", "content": content(text, images)}),
-        Input::Result { id, text, images, .. } => {
+        InputPart::Text(text) => json!({"role": "user", "content": text}),
+        InputPart::Pictures(text, images) => json!({"role": "user", "content": content(text, images)}),
+        InputPart::Result { id, text, images, .. } => {
             json!({"type": "function_call_output", "call_id": names::plain_id(id), "output": content(&text, images)})
         }
     }
@@ -85,7 +86,7 @@ fn content(text: &str, images: &[Image]) -> Value {
 /// A reply is built from whole items, and deltas only show its progress: llama.cpp does not say which
 /// item a delta belongs to.
 #[derive(Default)]
-struct Response {
+struct ResponsesDecoder {
     limit: Option<u64>,
     items: Vec<Value>,
     open_calls: usize,
@@ -94,34 +95,35 @@ struct Response {
     usage: Usage,
 }
 
-impl Decoder for Response {
-    fn event(&mut self, kind: &str, frame: &Value, on_text: &mut OnText<'_>) -> Result<Beat, Value> {
-        let (item, delta) = (&frame["item"], text(&frame["delta"]));
+impl Decoder for ResponsesDecoder {
+    fn event(&mut self, kind: &str, frame: &Value, on_text: &mut OnText<'_>) -> Result<Activity, Value> {
+        let item = &frame["item"];
+        let delta = text(&frame["delta"]);
         let is_call = item["type"] == "function_call";
         Ok(match kind.strip_prefix("response.").unwrap_or_default() {
-            "output_item.added" if item["type"] == "reasoning" => Beat::Thinking,
+            "output_item.added" if item["type"] == "reasoning" => Activity::Thinking,
             "output_item.added" => {
                 self.open_calls += usize::from(is_call);
-                Beat::Output(0)
+                Activity::Output(0)
             }
             "output_item.done" => {
                 self.open_calls = self.open_calls.saturating_sub(is_call.into());
                 self.items.push(item.clone());
-                Beat::Output(Beat::PART + item.to_string().len())
+                Activity::Output(Activity::PART + item.to_string().len())
             }
             "output_text.delta" | "refusal.delta" => {
                 on_text(delta);
                 self.streamed_text.push_str(delta);
-                Beat::grew(delta.len())
+                Activity::grew(delta.len())
             }
             "function_call_arguments.delta" | "reasoning_text.delta" | "reasoning_summary_text.delta" => {
-                Beat::grew(delta.len())
+                Activity::grew(delta.len())
             }
             status @ ("completed" | "incomplete" | "failed") => {
                 self.end(&frame["response"], status)?;
-                Beat::End
+                Activity::End
             }
-            _ => Beat::Idle,
+            _ => Activity::Idle,
         })
     }
 
@@ -130,7 +132,7 @@ impl Decoder for Response {
         Ok(body["output"].is_array())
     }
 
-    fn finish(self: Box<Self>, _: bool) -> Option<Draft> {
+    fn finish(self: Box<Self>, _: bool) -> Option<RawReply> {
         let mut stop = self.stop.filter(|&stop| stop != Stop::Complete || self.open_calls == 0)?;
         // Reasoning that holds nothing but an id points into a store, which was not kept.
         let is_kept =
@@ -151,31 +153,32 @@ impl Decoder for Response {
                         stop = Stop::Refused;
                     }
                     let words = content.iter().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]);
-                    parts.push(Part::Text(words.collect(), extra(item)));
+                    parts.push(RawPart::Text(words.collect(), extra(item)));
                 }
                 "function_call" => {
                     if stop == Stop::Complete && item["status"] == "incomplete" {
                         stop = Stop::Length;
                     }
-                    let (id, name) = (text(&item["call_id"]).into(), text(&item["name"]).into());
+                    let id = text(&item["call_id"]).into();
+                    let name = text(&item["name"]).into();
                     let mut call = RawCall { id, name, extra: extra(item), ..RawCall::default() };
                     call.push_arguments(&item["arguments"]);
-                    parts.push(Part::Call(call));
+                    parts.push(RawPart::Call(call));
                 }
                 "reasoning" if !is_kept(item) => {}
-                _ => parts.extend(item.as_object().cloned().map(Part::Opaque)),
+                _ => parts.extend(item.as_object().cloned().map(RawPart::Opaque)),
             }
         }
-        if !parts.iter().any(|part| matches!(part, Part::Text(..))) {
+        if !parts.iter().any(|part| matches!(part, RawPart::Text(..))) {
             let first_call =
-                parts.iter().position(|part| matches!(part, Part::Call(_))).unwrap_or(parts.len());
-            parts.insert(first_call, Part::Text(self.streamed_text, Object::new()));
+                parts.iter().position(|part| matches!(part, RawPart::Call(_))).unwrap_or(parts.len());
+            parts.insert(first_call, RawPart::Text(self.streamed_text, Object::new()));
         }
-        Some(Draft { parts, stop: Some(stop), usage: self.usage })
+        Some(RawReply { parts, stop: Some(stop), usage: self.usage })
     }
 }
 
-impl Response {
+impl ResponsesDecoder {
     fn end(&mut self, response: &Value, implied_status: &str) -> Result<(), Value> {
         self.usage = openai_usage(&response["usage"], "input_tokens", "output_tokens");
         // llama.cpp calls a reply completed that the limit has cut.
@@ -188,7 +191,8 @@ impl Response {
             status => return Err(json!({"message": format!("the response ended as {status:?}")})),
         });
         if let output @ [_, ..] = list(&response["output"]) {
-            (self.items, self.open_calls) = (output.to_vec(), 0);
+            self.items = output.to_vec();
+            self.open_calls = 0;
         }
         Ok(())
     }

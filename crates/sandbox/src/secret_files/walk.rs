@@ -195,7 +195,8 @@ impl Walk {
 /// a public key.
 fn perhaps_key(name: &OsStr) -> Option<&OsStr> {
     match Path::new(name).extension().map(OsStr::as_bytes) {
-        None | Some(b"bak" | b"json" | b"old" | b"orig") => Some(name),
+        None | Some(b"json") => Some(name),
+        _ if name.to_str().is_some_and(tenon_types::secret::is_backup) => Some(name),
         Some(b"pub") => Path::new(name).file_stem(),
         Some(_) => None,
     }

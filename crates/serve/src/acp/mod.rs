@@ -31,7 +31,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tenon_agent::{Authority, Config, PlainHttp};
 use tenon_session::Command;
-use tenon_store::SESSION_NOT_FOUND;
 use tenon_types::{CancellationToken, Code, Fault, lock, text};
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -211,7 +210,7 @@ fn parse<T: DeserializeOwned>(params: Value) -> Result<T, Error> {
 fn error(fault: Fault) -> Error {
     let code = match &fault.code {
         code if *code == Code::INVALID_INPUT => Error::invalid_params().code,
-        code if *code == SESSION_NOT_FOUND => (-32002).into(),
+        code if *code == Code::SESSION_NOT_FOUND => (-32002).into(),
         _ => Error::internal_error().code,
     };
     Error::new(code, text::plain(&fault.to_string())).data(json!({"code": fault.code}))

@@ -13,7 +13,7 @@ use tenon_agent::Config;
 use tenon_agent::mcp::{Kind, ServerFields};
 use tenon_host::tool::blocking;
 use tenon_session::{Command, Request, Runtime, Session, SessionKind, SessionSpec, stored};
-use tenon_store::{ListQuery, SESSION_BUSY, SESSION_NOT_FOUND, SessionInfo, Store};
+use tenon_store::{ListQuery, SessionInfo, Store};
 use tenon_types::{CancellationToken, Code, Fault, Place, SessionId, text};
 use tokio::sync::watch;
 
@@ -66,7 +66,7 @@ impl Sessions {
 
     pub fn find(&self, id: &acp::SessionId) -> Result<EditorSession, Fault> {
         lock(&self.live).get(id).cloned().ok_or_else(|| {
-            Fault::new(SESSION_NOT_FOUND, format!("Session {} is not open", text::line(&id.0, 80)))
+            Fault::new(Code::SESSION_NOT_FOUND, format!("Session {} is not open", text::line(&id.0, 80)))
                 .hint("Load it first.")
         })
     }
@@ -164,7 +164,7 @@ impl Sessions {
     async fn replace(&self, id: &acp::SessionId, new: &Session) -> Result<(), Fault> {
         let Ok(EditorSession { handle: old, .. }) = self.find(id) else { return Ok(()) };
         if old.is_busy() {
-            let busy = Fault::new(SESSION_BUSY, format!("Session {id} is in a turn"));
+            let busy = Fault::new(Code::SESSION_BUSY, format!("Session {id} is in a turn"));
             return Err(busy.hint("Cancel it, or wait."));
         }
         new.send(Command::SetMode(old.mode().min(new.mode())));

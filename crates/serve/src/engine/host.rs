@@ -1,17 +1,19 @@
 //! The host at the other end of the wire, as the engine's [`Host`].
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
+use tenon_engine::WaveRules;
 use tenon_types::{
-    Call, CancellationToken, Code, Fault, FileIntent, FileState, Host, Intent, Materials, Object, Secrets,
-    ToolResult, ToolSpec, async_trait, text,
+    Call, CallId, CancellationToken, Code, Fault, FileIntent, FileState, Host, Intent, Materials, Object,
+    Secrets, ToolResult, ToolSpec, TurnId, async_trait, lock, text,
 };
 use tenon_wire::transcript::call_to_wire;
-use tenon_wire::{LINE_LIMIT, Refusal, SendError, results};
+use tenon_wire::{LINE_LIMIT, RpcError, SendError, results};
 
 use super::reporter::{TurnReporter, exception};
 
@@ -40,6 +42,14 @@ impl Batching {
             cap: cap.map_or(USUAL_BATCH, |cap| (cap as usize).min(LARGEST_BATCH)),
         }
     }
+
+    /// By the protocol, a call without a path runs alone.
+    pub fn waves(self) -> WaveRules {
+        let admits = |call: &Call| {
+            call.input.get("path").and_then(Value::as_str).is_some_and(|path| !path.trim().is_empty())
+        };
+        WaveRules { widest: self.cap, admits }
+    }
 }
 
 pub struct RemoteHost {
@@ -47,11 +57,14 @@ pub struct RemoteHost {
     pub tools: Arc<[ToolSpec]>,
     pub batching: Batching,
     pub secrets: Arc<Secrets>,
+    /// The calls of the next wave.
+    pub prepared: Mutex<Vec<Call>>,
+    pub results: tokio::sync::Mutex<HashMap<CallId, ToolResult>>,
 }
 
 impl RemoteHost {
     /// One result for each call. If the host gives none, the turn is broken off.
-    async fn execute(&self, calls: &[&Call], cancel: &CancellationToken) -> Vec<ToolResult> {
+    async fn execute(&self, calls: &[Call], cancel: &CancellationToken) -> Vec<ToolResult> {
         let given_up = async {
             cancel.cancelled().await;
             tokio::time::sleep(CANCEL_PATIENCE).await;
@@ -61,7 +74,7 @@ impl RemoteHost {
             () = given_up => Err(SendError::TimedOut),
         };
         let answers = match answers {
-            Err(SendError::Refused(Refusal { code: Refusal::UNSENDABLE, message })) => {
+            Err(SendError::Refused(RpcError { code: RpcError::UNSENDABLE, message })) => {
                 Ok(vec![too_large(&text::line(&message, 200), calls.len()); calls.len()])
             }
             answers => answers,
@@ -83,11 +96,11 @@ impl RemoteHost {
         })
     }
 
-    async fn request(&self, calls: &[&Call]) -> Result<Vec<Value>, SendError> {
+    async fn request(&self, calls: &[Call]) -> Result<Vec<Value>, SendError> {
         if let [call] = calls {
             return Ok(vec![self.reporter.request("execute_tool", call_to_wire(call)).await?]);
         }
-        let calls: Value = calls.iter().map(|call| call_to_wire(call)).collect();
+        let calls: Value = calls.iter().map(call_to_wire).collect();
         match self.reporter.request("execute_tools", json!({"tool_calls": calls})).await?["results"].take() {
             Value::Array(answers) => Ok(answers),
             _ => Err(SendError::Malformed),
@@ -115,19 +128,10 @@ impl Host for RemoteHost {
         Arc::clone(&self.tools)
     }
 
-    fn only_reads(&self, call: &Call) -> bool {
-        let has_path =
-            call.input.get("path").and_then(Value::as_str).is_some_and(|path| !path.trim().is_empty());
-        has_path && self.tools.iter().any(|tool| tool.read_only && tool.name == call.name)
-    }
-
-    fn widest_wave(&self) -> usize {
-        self.batching.cap
-    }
-
     /// The other host decides and records, so no call has an intent here.
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult> {
         if self.tools.iter().any(|tool| tool.name == call.name) {
+            lock(&self.prepared).push(call.clone());
             return Ok(Intent::Read);
         }
         let names: Vec<_> = self.tools.iter().map(|tool| tool.name.as_str()).collect();
@@ -136,13 +140,21 @@ impl Host for RemoteHost {
         Err(fault.hint(format!("The tools are: {}.", text::line(&names.join(", "), 4096))).into())
     }
 
+    /// The first call to run sends all of its wave, and the others find their results.
     async fn run(&self, call: &Call, _: &Intent, cancel: &CancellationToken) -> ToolResult {
-        self.execute(&[call], cancel).await.pop().unwrap_or_default()
+        let mut results = self.results.lock().await;
+        let wave = std::mem::take(&mut *lock(&self.prepared));
+        let size = if self.batching.in_one_request { self.batching.cap } else { 1 };
+        let answers = join_all(wave.chunks(size).map(|calls| self.execute(calls, cancel))).await.concat();
+        results.extend(wave.into_iter().map(|call| call.id).zip(answers));
+        results
+            .remove(&call.id)
+            .unwrap_or_else(|| Fault::new(Code::TOOL_EXCEPTION, "It was not prepared").into())
     }
 
-    async fn run_wave(&self, calls: &[&Call], cancel: &CancellationToken) -> Vec<ToolResult> {
-        let size = if self.batching.in_one_request { self.batching.cap } else { 1 };
-        join_all(calls.chunks(size).map(|calls| self.execute(calls, cancel))).await.concat()
+    /// A turn that was cancelled may have left a call prepared, which must never run.
+    fn begin_turn(&self, _: &TurnId) {
+        lock(&self.prepared).clear();
     }
 
     async fn check(&self, _: &str, _: &CancellationToken) -> ToolResult {

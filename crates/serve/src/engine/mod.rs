@@ -16,7 +16,7 @@ use tenon_types::log::OrWarn;
 use tenon_types::{Fault, Secrets, SessionId, ToolSpec, TurnId};
 use tenon_wire::shapes::{self, CreateSession, Initialize, Scope, Shutdown, SubmitTurn, parse};
 use tenon_wire::transcript::to_messages;
-use tenon_wire::{Events, Limits, Message, Peer, Refusal, VERSION};
+use tenon_wire::{Events, Peer, RpcError, RpcMessage, SendLimits, VERSION};
 use tokio::task::JoinSet;
 
 use self::host::{Batching, RemoteHost};
@@ -44,7 +44,7 @@ pub async fn serve(
     input: impl Read + Send + 'static,
     output: impl Write + Send + 'static,
 ) -> io::Result<()> {
-    let (peer, mut inbox) = Peer::start(input, output, Limits::ENGINE)?;
+    let (peer, mut inbox) = Peer::start(input, output, SendLimits::ENGINE)?;
     let chains = [Chain::fake()].into_iter().chain(chain.filter(|chain| !chain.is_fake())).collect();
     let secrets = config.all_secrets().into();
     let mut server = Server {
@@ -67,7 +67,7 @@ pub async fn serve(
                     message = inbox.next() => message,
                 };
         match message {
-            Some(Message { method, params, responder: Some(responder) }) => {
+            Some(RpcMessage { method, params, responder: Some(responder) }) => {
                 let answer = server.answer(&method, &params);
                 let is_last = method == "shutdown" && answer.is_ok();
                 responder.respond(answer);
@@ -111,18 +111,18 @@ struct FinishedTurn {
 }
 
 impl Server {
-    fn answer(&mut self, method: &str, params: &Value) -> Result<Value, Refusal> {
+    fn answer(&mut self, method: &str, params: &Value) -> Result<Value, RpcError> {
         match (method, self.batching) {
             ("shutdown", _) => parse(params).map(|Shutdown {}| json!({"status": "shutting_down"})),
             ("initialize", None) => Ok(self.initialize(&parse(params)?)),
-            ("initialize", Some(_)) => Err(Refusal::wrong_state("The engine is already initialized")),
+            ("initialize", Some(_)) => Err(RpcError::wrong_state("The engine is already initialized")),
             ("create_session" | "submit_turn" | "cancel_turn", None) => {
-                Err(Refusal::wrong_state("Call initialize first"))
+                Err(RpcError::wrong_state("Call initialize first"))
             }
             ("create_session", Some(batching)) => self.create_session(params.clone(), batching),
             ("submit_turn", Some(_)) => self.submit_turn(parse(params)?),
             ("cancel_turn", Some(_)) => self.cancel_turn(&parse(params)?),
-            _ => Err(Refusal::unknown_method(method)),
+            _ => Err(RpcError::unknown_method(method)),
         }
     }
 
@@ -135,22 +135,22 @@ impl Server {
         })
     }
 
-    fn create_session(&mut self, mut params: Value, batching: Batching) -> Result<Value, Refusal> {
+    fn create_session(&mut self, mut params: Value, batching: Batching) -> Result<Value, RpcError> {
         let entries = params.get_mut("initial_messages").and_then(Value::as_array_mut).into_iter().flatten();
         entries.filter_map(Value::as_object_mut).for_each(|entry| self.secrets.mask_object(entry));
         let CreateSession { session_id, cwd, tool_catalog, model_adapter, initial_messages, .. } =
             parse(&params)?;
         if self.sessions.contains_key(&session_id.0) {
-            return Err(Refusal::invalid_params("This session_id is in use"));
+            return Err(RpcError::invalid_params("This session_id is in use"));
         }
         let chain = self.chains.iter().find(|chain| adapter(chain) == model_adapter.0).cloned();
         let chain = chain
-            .ok_or_else(|| Refusal::invalid_params("This model_adapter is not among the supported ones"))?;
+            .ok_or_else(|| RpcError::invalid_params("This model_adapter is not among the supported ones"))?;
         let events = Events::new(SessionId::new(&session_id.0));
         let started = events.session_started(&cwd.0, &model_adapter.0);
         self.peer
             .notify(reporter::METHOD, &started)
-            .map_err(|error| Refusal::invalid_params(error.to_string()))?;
+            .map_err(|error| RpcError::invalid_params(error.to_string()))?;
 
         let tools: Arc<[ToolSpec]> = tool_catalog.0.into_iter().map(spec).collect();
         let strict = chain.is_fake().then(|| Arc::clone(&tools));
@@ -161,6 +161,8 @@ impl Server {
             tools,
             batching,
             secrets: Arc::clone(&secrets),
+            prepared: Default::default(),
+            results: Default::default(),
         });
         let model = chain.model(&self.config.providers());
         let recorder = Arc::new(TranscriptFile::new(&self.config.environment, &session_id.0));
@@ -168,6 +170,7 @@ impl Server {
         let history = History::from_iter(to_messages(initial_messages.0.unwrap_or_default()));
         let mut settings = self.config.settings_for_host(&chain, &cwd.0);
         self.secrets.mask_in_place(&mut settings.system);
+        settings.waves = batching.waves();
         let engine = Some(Engine::new(parts, settings, history));
         self.sessions
             .insert(session_id.0.clone(), EngineSession { chain, options: (None, None), reporter, engine });
@@ -177,12 +180,12 @@ impl Server {
     fn submit_turn(
         &mut self,
         SubmitTurn { session_id, prompt, turn_options, .. }: SubmitTurn,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, RpcError> {
         let session = self.sessions.get_mut(&session_id.0).ok_or_else(unknown_session)?;
         let mut engine = session
             .engine
             .take()
-            .ok_or_else(|| Refusal::invalid_params("The session is busy: its turn is still running"))?;
+            .ok_or_else(|| RpcError::invalid_params("The session is busy: its turn is still running"))?;
         let max_tokens = turn_options.max_tokens.0.and_then(|tokens| u64::try_from(tokens.0).ok());
         let options = (max_tokens.filter(|&tokens| tokens > 0), turn_options.temperature.0);
         if std::mem::replace(&mut session.options, options) != options {
@@ -201,7 +204,7 @@ impl Server {
             // Providers refuse a blank message.
             let prompt = if prompt.content.0.trim().is_empty() { "(blank)" } else { &prompt.content.0 };
             let outcome = tokio::select! {
-                outcome = engine.submit(id, prompt, &cancel) => outcome,
+                outcome = engine.submit(id, prompt, Vec::new(), &cancel) => outcome,
                 never = reporter.pace_deltas() => match never {},
             };
             FinishedTurn { session: session_id.0, engine, outcome }
@@ -209,7 +212,7 @@ impl Server {
         Ok(accepted)
     }
 
-    fn cancel_turn(&self, Scope { session_id, turn_id, .. }: &Scope) -> Result<Value, Refusal> {
+    fn cancel_turn(&self, Scope { session_id, turn_id, .. }: &Scope) -> Result<Value, RpcError> {
         let session = self.sessions.get(&session_id.0).ok_or_else(unknown_session)?;
         let is_found = session.engine.is_none() && session.reporter.cancel(&turn_id.0);
         let status = if is_found { "cancel_requested" } else { "not_found" };
@@ -238,6 +241,6 @@ fn spec(tool: shapes::Tool) -> ToolSpec {
     }
 }
 
-fn unknown_session() -> Refusal {
-    Refusal::invalid_params("There is no such session")
+fn unknown_session() -> RpcError {
+    RpcError::invalid_params("There is no such session")
 }

@@ -1,15 +1,15 @@
 //! A session's transcript, for a host that lists and resumes sessions from their files.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use tenon_agent::Environment;
 use tenon_host::tool::blocking;
 use tenon_store::{LineMaker, Transcript};
-use tenon_types::{Code, Event, Fault, Recorder, async_trait, lock};
+use tenon_types::{Code, Event, Fault, Recorder, async_trait, layout, lock};
 
 const VARIABLE: &str = "GOD_CODE_TRANSCRIPT_DIR";
 
@@ -52,7 +52,7 @@ impl Recorder for TranscriptFile {
 
 /// All or nothing, since a torn line keeps the host from listing any session.
 fn append(path: &Path, text: &str) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    layout::create_private_folder(path.parent().unwrap_or(path))?;
     let mut file = File::options().append(true).create(true).mode(0o600).open(path)?;
     let length = file.metadata()?.len();
     file.write_all(text.as_bytes()).and_then(|()| file.sync_data()).or_else(|error| {

@@ -16,7 +16,7 @@ use tenon_types::layout;
 use super::words;
 use crate::error::Error;
 use crate::lock::Ownership;
-use crate::open::{self, private_file, private_folder};
+use crate::open::{self, private_file};
 use crate::rows::{self, ENOUGH, GO_ON, key, keys};
 
 const FORMAT: Format<Error> = Format {
@@ -39,13 +39,13 @@ fn file(dir: &Path, shard: i64) -> PathBuf {
     dir.join(layout::SEARCH_INDEX).join(format!("{shard}.db"))
 }
 
-pub(super) struct Progress {
+pub(super) struct IndexedSoFar {
     revision: u32,
     digest: String,
     settled_at: Option<i64>,
 }
 
-impl Progress {
+impl IndexedSoFar {
     pub fn is_current(&self, recency: i64) -> bool {
         self.settled_at == Some(recency)
     }
@@ -61,28 +61,31 @@ impl Progress {
     }
 }
 
-fn progress(index: &Connection) -> Result<HashMap<i64, Progress>, Error> {
+fn progress(index: &Connection) -> Result<HashMap<i64, IndexedSoFar>, Error> {
     let mut query = index.prepare("SELECT number, revision, digest, settled_at FROM progress")?;
     let rows = query.query_map([], |row| {
-        Ok((row.get(0)?, Progress { revision: row.get(1)?, digest: row.get(2)?, settled_at: row.get(3)? }))
+        Ok((
+            row.get(0)?,
+            IndexedSoFar { revision: row.get(1)?, digest: row.get(2)?, settled_at: row.get(3)? },
+        ))
     })?;
     Ok(rows.collect::<Result<_, _>>()?)
 }
 
 /// What one shard knows about a query.
 #[derive(Default)]
-pub(super) struct Answer {
-    pub progress: HashMap<i64, Progress>,
+pub(super) struct ShardMatches {
+    pub progress: HashMap<i64, IndexedSoFar>,
     /// For each session, the revisions of the passages that may match, in order.
     pub passages: HashMap<i64, Vec<RangeInclusive<u32>>>,
 }
 
 /// Only reads. After an error, the shard's sessions are to be searched without it.
-pub(super) fn ask(dir: &Path, shard: i64, query: &str) -> Result<Answer, Error> {
+pub(super) fn ask(dir: &Path, shard: i64, query: &str) -> Result<ShardMatches, Error> {
     let mut index = Connection::open_with_flags(file(dir, shard), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let index = index.transaction()?;
     if FORMAT.version(&index)? < FORMAT.latest() {
-        return Ok(Answer::default());
+        return Ok(ShardMatches::default());
     }
     let find = |table: &str, terms: &str, limit: i64| -> Result<Vec<(i64, u32)>, Error> {
         let mut select = index.prepare(&format!(
@@ -98,7 +101,8 @@ pub(super) fn ask(dir: &Path, shard: i64, query: &str) -> Result<Answer, Error> 
         _ => {
             // Nearly every passage has all the trigrams of common words, so only their positions tell.
             // Comparing those of two trigrams costs about as much as reading one passage from the log.
-            let (seams, few) = (words::seams(query), query.chars().count() as i64 / 2);
+            let seams = words::seams(query);
+            let few = query.chars().count() as i64 / 2;
             match (!seams.is_empty()).then(|| find("terms", &seams, few + 1)).transpose()? {
                 Some(found) if found.len() as i64 <= few => found,
                 _ => find("passages", &format!("\"{}\"", query.replace('"', "\"\"")), -1)?,
@@ -109,7 +113,7 @@ pub(super) fn ask(dir: &Path, shard: i64, query: &str) -> Result<Answer, Error> 
     for (key, last) in found {
         passages.entry(key >> 32).or_default().push(key as u32..=last);
     }
-    Ok(Answer { progress: progress(&index)?, passages })
+    Ok(ShardMatches { progress: progress(&index)?, passages })
 }
 
 /// Indexes what is new, until a deadline if there is one. With a deadline it leaves the work to another
@@ -136,8 +140,9 @@ pub(crate) fn forget(dir: &Path, numbers: &[i64]) -> Result<(), Error> {
 }
 
 fn lock_file(dir: &Path) -> Result<fs::File, Error> {
-    private_folder(&dir.join(layout::SEARCH_INDEX))?;
-    Ok(private_file().open(dir.join("search/lock"))?)
+    let folder = dir.join(layout::SEARCH_INDEX);
+    layout::create_private_folder(&folder)?;
+    Ok(private_file().open(folder.join("lock"))?)
 }
 
 fn update_shard(db: &Connection, dir: &Path, shard: i64, deadline: Option<Instant>) -> Result<(), Error> {
@@ -228,12 +233,14 @@ fn add_session(
     db: &rusqlite::Transaction<'_>,
     index: &Connection,
     number: i64,
-    progress: Option<Progress>,
+    progress: Option<IndexedSoFar>,
     settled_at: Option<i64>,
 ) -> Result<(), Error> {
-    let (mut revision, mut digest) = (0, String::new());
+    let mut revision = 0;
+    let mut digest = String::new();
     if let Some(progress) = progress {
-        (revision, digest) = (progress.revision(db, number).unwrap_or(0), progress.digest);
+        revision = progress.revision(db, number).unwrap_or(0);
+        digest = progress.digest;
         if revision == 0 {
             drop_session(index, number)?;
         }
@@ -246,9 +253,12 @@ fn add_session(
         let mut insert = index.prepare_cached("INSERT INTO passages (rowid, text) VALUES (?1, ?2)")?;
         Ok(insert.execute(params![rowid, passage]).map(drop)?)
     };
-    let (mut start, mut passage, mut written) = (revision + 1, String::new(), Ok(()));
+    let mut start = revision + 1;
+    let mut passage = String::new();
+    let mut written = Ok(());
     let read = rows::read(db, number, start, |row| {
-        (revision, digest) = (row.revision, row.digest.into());
+        revision = row.revision;
+        digest = row.digest.into();
         // No query has a line break, so none matches across two texts.
         passage.extend(words::of(row.body).iter().map(|words| words::fold(words) + "\n"));
         if passage.len() >= PASSAGE_BYTES {

@@ -16,7 +16,7 @@ use tenon_types::log::OrWarn;
 use tenon_types::{Code, Fault};
 
 pub(crate) use self::index::forget;
-use crate::cursor::{self, Listing, PAGE_SIZE, Position};
+use crate::cursor::{self, CursorKey, PAGE_SIZE, Pager};
 use crate::error::Error;
 use crate::rows::{self, ENOUGH, GO_ON};
 use crate::{Page, SessionInfo, Store, catalog, open};
@@ -45,8 +45,14 @@ pub struct SearchQuery {
 
 impl Default for SearchQuery {
     fn default() -> Self {
-        let (text, other_stores) = Default::default();
-        Self { text, root: None, include_archived: false, other_stores, limit: PAGE_SIZE, cursor: None }
+        Self {
+            text: String::new(),
+            root: None,
+            include_archived: false,
+            other_stores: Vec::new(),
+            limit: PAGE_SIZE,
+            cursor: None,
+        }
     }
 }
 
@@ -71,12 +77,12 @@ impl Store {
             return Err(Fault::new(Code::INVALID_INPUT, message).hint("Give a word or a phrase to look for."));
         }
         self.blocking(move |dir| {
-            let mut sources = vec![Source::new(dir.into(), open::reader(dir)?)?];
+            let mut sources = vec![SearchedStore::new(dir.into(), open::reader(dir)?)?];
             let mut seen = vec![dir.canonicalize()?];
             for other in &query.other_stores {
-                let source = open::visitor(other).and_then(|db| Source::new(other.clone(), db));
-                let (source, real) =
-                    (source.map_err(|error| error.into_fault(other))?, other.canonicalize()?);
+                let source = open::visitor(other).and_then(|db| SearchedStore::new(other.clone(), db));
+                let source = source.map_err(|error| error.into_fault(other))?;
+                let real = other.canonicalize()?;
                 if !seen.contains(&real) {
                     seen.push(real);
                     sources.push(source);
@@ -85,9 +91,7 @@ impl Store {
             let page = search(&mut sources, &query)?;
             if sources.into_iter().next().is_some_and(|own| own.unindexed_bytes > BACKLOG_BYTES) {
                 // The answer is right without it.
-                index::update(dir, Some(Instant::now() + CATCH_UP))
-                    .map_err(|error| format!("{error:?}"))
-                    .or_warn("update the search index");
+                catch_up(dir);
             }
             Ok(page)
         })
@@ -105,30 +109,35 @@ impl Store {
             let dir = Arc::clone(&self.dir);
             tokio::spawn(async move {
                 tokio::time::sleep(HEAD_START).await;
-                tokio::task::spawn_blocking(move || index::update(&dir, Some(Instant::now() + CATCH_UP)));
+                tokio::task::spawn_blocking(move || catch_up(&dir));
             });
         }
     }
 }
 
-struct Candidate {
-    position: Position,
+fn catch_up(dir: &Path) {
+    let updated = index::update(dir, Some(Instant::now() + CATCH_UP));
+    updated.map_err(|error| error.into_fault(dir)).or_warn("update the search index");
+}
+
+struct SessionToSearch {
+    position: CursorKey,
     title: Option<String>,
     source: usize,
 }
 
-fn search(sources: &mut [Source], query: &SearchQuery) -> Result<Page<Hit>, Error> {
+fn search(sources: &mut [SearchedStore], query: &SearchQuery) -> Result<Page<Hit>, Error> {
     let SearchQuery { text, root, include_archived, other_stores, .. } = query;
-    let listing = Listing::of(&format!("search {text:?} {root:?} {include_archived} {other_stores:?}"));
+    let listing = Pager::of(&format!("search {text:?} {root:?} {include_archived} {other_stores:?}"));
     let start = listing.position(query.cursor.as_deref())?;
     let mut candidates = Vec::new();
-    for (source, Source { db, .. }) in sources.iter().enumerate() {
+    for (source, SearchedStore { db, .. }) in sources.iter().enumerate() {
         let mut select = db.prepare(
             "SELECT recency, number, title FROM sessions WHERE (?1 IS NULL OR root = ?1) AND (?2 OR NOT archived)",
         )?;
         let root = root.as_deref().map(Path::to_string_lossy);
         for candidate in select.query_map(params![root, include_archived], |row| {
-            Ok(Candidate { position: (row.get(0)?, row.get(1)?), title: row.get(2)?, source })
+            Ok(SessionToSearch { position: (row.get(0)?, row.get(1)?), title: row.get(2)?, source })
         })? {
             candidates.push(candidate?);
         }
@@ -149,20 +158,20 @@ fn search(sources: &mut [Source], query: &SearchQuery) -> Result<Page<Hit>, Erro
 }
 
 /// One snapshot of a store, with the shards of its index that have been needed so far.
-struct Source {
+struct SearchedStore {
     dir: PathBuf,
     db: Connection,
-    answers: HashMap<i64, index::Answer>,
+    answers: HashMap<i64, index::ShardMatches>,
     unindexed_bytes: usize,
 }
 
-impl Source {
+impl SearchedStore {
     fn new(dir: PathBuf, db: Connection) -> Result<Self, Error> {
         db.execute_batch("BEGIN")?;
         Ok(Self { dir, db, answers: HashMap::new(), unindexed_bytes: 0 })
     }
 
-    fn hit(&mut self, candidate: &Candidate, query: &str) -> Result<Option<Hit>, Error> {
+    fn hit(&mut self, candidate: &SessionToSearch, query: &str) -> Result<Option<Hit>, Error> {
         let mut found =
             candidate.title.as_ref().and_then(|title| Some((words::snippet(title, query)?, None)));
         if found.is_none() {
@@ -178,7 +187,7 @@ impl Source {
 
     fn first_match(
         &mut self,
-        (recency, number): Position,
+        (recency, number): CursorKey,
         query: &str,
     ) -> Result<Option<(String, Option<u32>)>, Error> {
         let shard = index::shard_of(number);

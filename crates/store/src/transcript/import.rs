@@ -11,8 +11,8 @@ use tenon_types::{Code, Digest, Event, Fault, Place, SessionId, text};
 use super::mend::{self, NO_PROMPT, NO_RESULT};
 use super::{Line, LineMaker, Said, Transcript};
 use crate::error::Error;
-use crate::log::{Batch, Stored, own, remove};
-use crate::{Entry, IMPORTED, SESSION_NOT_FOUND, SessionInfo, Store, catalog};
+use crate::log::{Batch, SessionRow, own, remove};
+use crate::{Entry, IMPORTED, SessionInfo, Store, catalog};
 
 const ID_LENGTH: usize = 12;
 
@@ -36,13 +36,13 @@ pub enum Novelty {
 
 /// The pieces of a conversation, without ids, times and what was filled in for a gap.
 #[derive(Default)]
-struct Content {
+struct Fingerprint {
     talk: Vec<Digest>,
     /// How often each is there. Parallel calls finish in any order.
     results: BTreeMap<Digest, usize>,
 }
 
-impl Content {
+impl Fingerprint {
     fn of(lines: &[Line]) -> Self {
         let Self { mut talk, mut results } = Self::default();
         let mut add = |mut piece: serde_json::Value| {
@@ -86,7 +86,7 @@ impl Store {
     pub async fn import(&self, transcript: Transcript, place: Place) -> Result<Option<Imported>, Fault> {
         let Transcript { source, title, lines } = transcript;
         let prepared = self.read(move |db, _| {
-            let content = Content::of(&lines);
+            let content = Fingerprint::of(&lines);
             let batches =
                 mend::events(lines).into_iter().map(|(at, event)| Ok((at, Batch::of(&[event], at)?)));
             let batches = batches.collect::<Result<Vec<(Timestamp, _)>, Error>>()?;
@@ -104,15 +104,18 @@ impl Store {
                         Fault::new(Code::new("session_changed"), format!("Session {id} has just changed"));
                     return Err(fault.hint("Import the file again.").into());
                 }
-                let (mut place, mut title, mut metadata_revision) = (place, title, 0);
+                let mut place = place;
+                let mut title = title;
+                let mut metadata_revision = 0;
                 let _ownership = old.map(|old| own(&dir, old.number, &id)).transpose()?;
                 if outcome == Novelty::Updated {
                     let old = catalog::find(db, &dir, &id)?;
-                    (place, title, metadata_revision) =
-                        (old.place, old.title.or(title), old.metadata_revision);
+                    place = old.place;
+                    title = old.title.or(title);
+                    metadata_revision = old.metadata_revision;
                     remove(db, &id)?;
                 }
-                let mut new = Stored::create(db, id.clone(), place, created_at)?;
+                let mut new = SessionRow::create(db, id.clone(), place, created_at)?;
                 batches
                     .into_iter()
                     .try_for_each(|(_, batch)| batch.append(db, new.number, &mut new.receipt))?;
@@ -128,9 +131,9 @@ impl Store {
     }
 }
 
-fn find(db: &Connection, id: &SessionId) -> Result<Option<Stored>, Error> {
-    match Stored::find(db, id) {
-        Err(Error::Refused(fault)) if fault.code == SESSION_NOT_FOUND => Ok(None),
+fn find(db: &Connection, id: &SessionId) -> Result<Option<SessionRow>, Error> {
+    match SessionRow::find(db, id) {
+        Err(Error::Refused(fault)) if fault.code == Code::SESSION_NOT_FOUND => Ok(None),
         found => found.map(Some),
     }
 }
@@ -140,7 +143,7 @@ fn find(db: &Connection, id: &SessionId) -> Result<Option<Stored>, Error> {
 fn choose(
     db: &Connection,
     source: &str,
-    content: &Content,
+    content: &Fingerprint,
 ) -> Result<(SessionId, Novelty, Option<Digest>), Error> {
     let derive = |from: &str| SessionId::new(text::head(Digest::of(from).as_str(), ID_LENGTH));
     let is_ours =
@@ -150,13 +153,14 @@ fn choose(
     let source = if source.is_empty() { &start } else { source };
     let mut id = if is_ours { SessionId::new(source) } else { derive(source) };
     while let Some(stored) = find(db, &id)? {
-        let (mut line_maker, mut is_untouched) = (LineMaker::default(), stored.receipt.revision > 0);
+        let mut line_maker = LineMaker::default();
+        let mut is_untouched = stored.receipt.revision > 0;
         stored.replay(db, |entry: Entry| {
             is_untouched &=
                 !matches!(&entry.event, Event::TurnStarted { setup, .. } if setup.model != IMPORTED);
             line_maker.add(entry.at, entry.event);
         })?;
-        let old = Content::of(&line_maker.lines);
+        let old = Fingerprint::of(&line_maker.lines);
         if old.covers(content) {
             return Ok((id, Novelty::Unchanged, None));
         } else if is_untouched && content.covers(&old) {

@@ -53,7 +53,8 @@ fn fields(said: &Said) -> Option<(&'static str, Value)> {
         Said::User(words) => ("user", json!({"message": message("user", words)})),
         Said::Notice(words) => ("user", json!({"message": message("user", words), "origin": "notice"})),
         Said::Attached(it) => {
-            let (message, images) = (message("user", &it.text), images(&it.images));
+            let message = message("user", &it.text);
+            let images = images(&it.images);
             (
                 "user",
                 json!({"message": message, "origin": "attachment", "source": it.source, "images": images}),
@@ -109,8 +110,8 @@ impl Transcripts {
             Err(error) => return Err(error),
         };
         text::mend_surrogates(&mut bytes);
-        let (mut reader, mut line) =
-            (Reader { secrets, found: Self::default(), known: HashMap::new(), last: None }, 0);
+        let mut reader = JsonlReader { secrets, found: Self::default(), known: HashMap::new(), last: None };
+        let mut line = 0;
         let mut lines = bytes.split(|&byte| byte == b'\n').peekable();
         while let Some(bytes) = lines.next() {
             line += 1;
@@ -131,8 +132,8 @@ impl Transcripts {
         let mut found = reader.found;
         for Transcript { lines, .. } in &mut found.sessions {
             // Lines before the first time get that time.
-            let (now, first) =
-                (Timestamp::now(), lines.iter().map(|line| line.at).find(|at| *at != Timestamp::MAX));
+            let now = Timestamp::now();
+            let first = lines.iter().map(|line| line.at).find(|at| *at != Timestamp::MAX);
             for Line { at, .. } in lines {
                 *at =
                     first.filter(|_| *at == Timestamp::MAX).unwrap_or(*at).clamp(Timestamp::UNIX_EPOCH, now);
@@ -146,7 +147,7 @@ impl Transcripts {
     }
 }
 
-struct Reader<'a> {
+struct JsonlReader<'a> {
     secrets: &'a Secrets,
     found: Transcripts,
     /// The position of each source in `found.sessions`.
@@ -155,7 +156,7 @@ struct Reader<'a> {
     last: Option<usize>,
 }
 
-impl Reader<'_> {
+impl JsonlReader<'_> {
     fn line(&mut self, bytes: &[u8]) -> Result<(), String> {
         if bytes.len() > LINE_MEBIBYTES << 20 {
             return Err(format!("it is over {LINE_MEBIBYTES} MiB"));
@@ -222,7 +223,8 @@ fn said(kind: &str, payload: &Value) -> Result<Said, String> {
     Ok(match (kind, payload["origin"].as_str()) {
         ("user", Some("notice")) => Said::Notice(content()?),
         ("user", Some("attachment")) => {
-            let (source, images) = (words(&payload["source"]), images(payload));
+            let source = words(&payload["source"]);
+            let images = images(payload);
             Said::Attached(Attachment { source, text: content()?, images, ..Attachment::default() })
         }
         ("user", _) => Said::User(content()?),

@@ -34,13 +34,13 @@ pub(super) fn events(lines: Vec<Line>) -> Vec<(Timestamp, Event)> {
             },
         }
     }
-    let mut log = Log::default();
+    let mut log = LogBuilder::default();
     turns.into_iter().for_each(|turn| log.turn(turn));
     log.events
 }
 
 #[derive(Default)]
-struct Log {
+struct LogBuilder {
     events: Vec<(Timestamp, Event)>,
     /// Of turns and calls.
     ids: HashSet<String>,
@@ -51,7 +51,7 @@ struct Log {
     steps: u32,
 }
 
-impl Log {
+impl LogBuilder {
     /// The id itself, if it is new here and of a form that is safe everywhere.
     fn unique(&mut self, id: &str) -> Option<String> {
         let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
@@ -149,12 +149,13 @@ impl Log {
     }
 }
 
-type Step = (Line, Option<(Timestamp, ToolResult)>);
+type LineWithResult = (Line, Option<(Timestamp, ToolResult)>);
 
 /// Moves each result to its call, and gives one without a call a call without arguments. Where a model's
 /// result stood, an empty one stays to mark the end of a reply.
-fn pair(lines: Vec<Line>) -> Vec<Step> {
-    let (mut steps, mut waiting) = (Vec::<Step>::new(), HashMap::<CallId, VecDeque<usize>>::new());
+fn pair(lines: Vec<Line>) -> Vec<LineWithResult> {
+    let mut steps = Vec::<LineWithResult>::new();
+    let mut waiting = HashMap::<CallId, VecDeque<usize>>::new();
     for mut line in lines {
         match &mut line.said {
             Said::Call(call) | Said::UserCall(call) => {

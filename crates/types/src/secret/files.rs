@@ -133,7 +133,8 @@ impl FileName {
 
     /// Whether only a file of secrets has such a name.
     fn is_for_secrets(&self) -> bool {
-        let (name, (stem, extension)) = (self.name.as_str(), self.parts());
+        let name = self.name.as_str();
+        let (stem, extension) = self.parts();
         let first = stem.trim_start_matches('.').split('.').next().unwrap_or_default();
         is_env_file(name)
             || is_variant_of(name, ".envrc")
@@ -193,6 +194,11 @@ fn original(name: &str) -> &str {
         },
         None => name,
     }
+}
+
+/// Whether a name is that of a copy of a file.
+pub fn is_backup(name: &str) -> bool {
+    original(name).len() < name.len()
 }
 
 /// Whether a tool writes such a file anew as it works, and drops the secrets that it no longer needs.

@@ -64,15 +64,15 @@ const SECRET_PRINTERS: &[&str] = &[
 
 /// Where a secret stands.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Found {
+pub(super) struct FoundSecret {
     pub range: Range<usize>,
     /// The setting that it belongs to.
     pub name: String,
-    pub role: Role,
+    pub role: SecretSite,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
+pub(super) enum SecretSite {
     /// It follows its name, which starts here.
     Value(usize),
     /// Between the `:` and the `@` of a URL.
@@ -85,17 +85,18 @@ pub fn holds_secret(name: &str, value: &str) -> bool {
     !in_variable(name, value).is_empty()
 }
 
-pub(super) fn in_variable(name: &str, value: &str) -> Vec<Found> {
+pub(super) fn in_variable(name: &str, value: &str) -> Vec<FoundSecret> {
     let mut search = Search::new(name, value);
-    if !search.judge(Naming::of(name), 0..value.len(), Role::Other) {
+    if !search.judge(Naming::of(name), 0..value.len(), SecretSite::Other) {
         search.pairs(false);
     }
     search.finish()
 }
 
 /// In order, and without overlaps.
-pub(super) fn in_file(path: &Path, text: &str) -> Vec<Found> {
-    let (name, file) = (path.file_name().unwrap_or_default().to_string_lossy(), FileName::of(path));
+pub(super) fn in_file(path: &Path, text: &str) -> Vec<FoundSecret> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let file = FileName::of(path);
     let mut search = Search { is_shell_script: file.is_shell_script(), ..Search::new(&name, text) };
     let is_alone = || name.ends_with(".secret") || !text.trim().contains(LINE_ENDS);
     match &*file.name {
@@ -108,7 +109,7 @@ pub(super) fn in_file(path: &Path, text: &str) -> Vec<Found> {
         _ => search.pairs(true),
     }
     let found = search.finish();
-    let is_evidence = |found: &Found| match file.sign() {
+    let is_evidence = |found: &FoundSecret| match file.sign() {
         Some(Sign::Loose) => found.is_plain(text),
         Some(Sign::Settings) => found.is_plain(text) && found.is_more_than_random(text),
         Some(Sign::Certain) | None => true,
@@ -123,15 +124,15 @@ fn is_setting_line(line: &str) -> bool {
     })
 }
 
-impl Found {
+impl FoundSecret {
     /// Whether its name, its place or its shape says so too. Settings are full of random ids and hashes.
     fn is_more_than_random(&self, text: &str) -> bool {
         let is_named = match self.role {
-            Role::Value(start) => {
+            SecretSite::Value(start) => {
                 Naming::of(until(&text[start..], |it| "=:\"' \t".contains(it))).is_certain()
             }
-            Role::Password => true,
-            Role::Other => false,
+            SecretSite::Password => true,
+            SecretSite::Other => false,
         };
         is_named || issued_tokens(&text[self.range.clone()]).next().is_some()
     }
@@ -140,11 +141,11 @@ impl Found {
     fn is_plain(&self, text: &str) -> bool {
         let secret = &text[self.range.clone()];
         let is_variable = match self.role {
-            Role::Value(start) => {
+            SecretSite::Value(start) => {
                 let name = text[start..self.range.start].trim_end_matches(['"', '\'']).strip_suffix('=');
                 name.is_some_and(is_upper_case_name) && !secret.contains('$')
             }
-            Role::Password | Role::Other => false,
+            SecretSite::Password | SecretSite::Other => false,
         };
         let mut tokens = secret.split(|letter| !is_token_letter(letter));
         is_variable
@@ -157,14 +158,17 @@ impl Found {
 }
 
 /// The bodies of the private keys in a file. One that `is_key` by its name may have no armour at all.
-pub(super) fn in_key(file: &str, text: &str, is_key: bool) -> Vec<Found> {
+pub(super) fn in_key(file: &str, text: &str, is_key: bool) -> Vec<FoundSecret> {
     let mut bodies: Vec<_> =
         armoured(text).filter_map(|(is_private, body)| is_private.then_some(body)).collect();
     if is_key && !text.contains("-----BEGIN ") {
         bodies
             .extend(text.split_whitespace().filter(|word| is_random(word)).map(|word| range_in(text, word)));
     }
-    bodies.into_iter().map(|range| Found { range, name: file.into(), role: Role::Other }).collect()
+    bodies
+        .into_iter()
+        .map(|range| FoundSecret { range, name: file.into(), role: SecretSite::Other })
+        .collect()
 }
 
 /// What follows each `-----BEGIN …-----`, and whether it is private.
@@ -194,7 +198,7 @@ fn without_scheme(value: &str) -> &str {
 
 struct Search<'a> {
     text: &'a str,
-    found: Vec<(Range<usize>, Role)>,
+    found: Vec<(Range<usize>, SecretSite)>,
     /// Where randomness is no sign of a secret.
     public: Vec<Range<usize>>,
     /// The settings, each from where it starts.
@@ -207,8 +211,15 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(name: &'a str, text: &'a str) -> Self {
-        let (found, public, defined, anchors) = Default::default();
-        Self { text, found, public, names: vec![(0, name)], is_shell_script: false, defined, anchors }
+        Self {
+            text,
+            found: Default::default(),
+            public: Default::default(),
+            names: vec![(0, name)],
+            is_shell_script: false,
+            defined: Default::default(),
+            anchors: Default::default(),
+        }
     }
 
     /// Whether a part of the text only says where the value comes from, or that one is wanted.
@@ -241,14 +252,14 @@ impl<'a> Search<'a> {
         self.anchors.get_or_init(|| self.text.split(" &").skip(1).map(name).collect())
     }
 
-    fn add(&mut self, secret: &str, role: Role) {
+    fn add(&mut self, secret: &str, role: SecretSite) {
         if !secret.is_empty() {
             self.found.push((range_in(self.text, secret), role));
         }
     }
 
     /// Notes a value that its name makes a secret, and says whether it is one.
-    fn judge(&mut self, naming: Naming, range: Range<usize>, role: Role) -> bool {
+    fn judge(&mut self, naming: Naming, range: Range<usize>, role: SecretSite) -> bool {
         let value = self.text[range.clone()].trim();
         let fallback = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')?.split_once(":-"));
         let value = fallback.map(|(_, fallback)| fallback).or_else(|| erb_fallback(value)).unwrap_or(value);
@@ -304,12 +315,16 @@ impl<'a> Search<'a> {
     /// Judges the value of each name. In a file, the first one on a line has the rest of that line.
     fn pairs(&mut self, is_file: bool) {
         let text = self.text;
-        let (mut done, mut line, mut is_first) = (0, 0, is_file);
+        let mut done = 0;
+        let mut line = 0;
+        let mut is_first = is_file;
         // The end of a map whose name says that its values are secrets.
-        let (mut map_end, is_kubernetes) = (0, text.contains("kind: Secret"));
+        let mut map_end = 0;
+        let is_kubernetes = text.contains("kind: Secret");
         for (at, sign) in text.match_indices(['=', ':', '\n', '\r']) {
             if sign.starts_with(LINE_ENDS) {
-                (line, is_first) = (at + 1, is_file);
+                line = at + 1;
+                is_first = is_file;
                 continue;
             }
             if at < done {
@@ -319,7 +334,8 @@ impl<'a> Search<'a> {
             let before = spelt.trim_end_matches(['"', '\'', '\\']);
             let start =
                 before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_.-".contains(c)).len();
-            let (name, is_quoted) = (&before[start..], before.len() < spelt.len());
+            let name = &before[start..];
+            let is_quoted = before.len() < spelt.len();
             let after = &text[at + 1..];
             let rest = after.trim_start_matches([' ', '\t']);
             let is_joined = rest.len() == after.len() && !rest.starts_with(LINE_ENDS);
@@ -336,7 +352,8 @@ impl<'a> Search<'a> {
             if at < map_end && naming == Naming::Silent && !describes() {
                 naming = Naming::Likely;
             }
-            let (is_certain, indent) = (naming.is_certain(), spelt.len() - spelt.trim_start().len());
+            let is_certain = naming.is_certain();
+            let indent = spelt.len() - spelt.trim_start().len();
             if at >= map_end && (is_certain || is_kubernetes && matches!(name, "data" | "stringData")) {
                 map_end = range_in(text, map(rest, indent)).end;
             }
@@ -346,7 +363,7 @@ impl<'a> Search<'a> {
             let items = if is_certain { list(rest) } else { Vec::new() };
             for item in &items {
                 done = range_in(text, item).end;
-                self.judge(naming, range_in(text, item), Role::Other);
+                self.judge(naming, range_in(text, item), SecretSite::Other);
             }
             if !items.is_empty() {
                 continue;
@@ -365,7 +382,7 @@ impl<'a> Search<'a> {
                 continue;
             }
             let range = range_in(text, value);
-            let is_secret = self.judge(naming, range.clone(), Role::Value(line + start));
+            let is_secret = self.judge(naming, range.clone(), SecretSite::Value(line + start));
             if is_secret || is_certain && !has_line {
                 done = range.end;
             }
@@ -379,7 +396,7 @@ impl<'a> Search<'a> {
             let name = word.rsplit_once("--").map(|(_, name)| name).filter(|name| !name.contains('='));
             let is_next = self.text[..range_in(self.text, value).start].ends_with(' ');
             if is_next && !value.starts_with('-') && name.is_some_and(|name| Naming::of(name).is_certain()) {
-                self.judge(Naming::Likely, range_in(self.text, value), Role::Other);
+                self.judge(Naming::Likely, range_in(self.text, value), SecretSite::Other);
             }
         }
     }
@@ -389,7 +406,10 @@ impl<'a> Search<'a> {
             let rest = &self.text[at + key.len()..];
             if rest.starts_with(char::is_whitespace) {
                 let rest = rest.trim_start();
-                self.add(quoted(rest).unwrap_or_else(|| until(rest, char::is_whitespace)), Role::Value(at));
+                self.add(
+                    quoted(rest).unwrap_or_else(|| until(rest, char::is_whitespace)),
+                    SecretSite::Value(at),
+                );
             }
         }
     }
@@ -399,7 +419,7 @@ impl<'a> Search<'a> {
         let lines = self.text.trim_start_matches('\u{feff}').split(LINE_ENDS);
         lines
             .filter_map(|line| line.splitn(fields, ':').nth(fields - 1))
-            .for_each(|it| self.add(it, Role::Other));
+            .for_each(|it| self.add(it, SecretSite::Other));
     }
 
     /// The password of each `scheme://user:password@host` and `user:password@tcp(host)`, and a token that
@@ -407,8 +427,8 @@ impl<'a> Search<'a> {
     fn logins(&mut self) {
         let is_end = |letter: char| letter.is_whitespace() || "\"'`".contains(letter);
         let in_urls = self.text.split("://").skip(1).filter_map(|rest| {
-            let (url, authority) =
-                (until(rest, is_end), until(rest, |letter| is_end(letter) || letter == '/'));
+            let url = until(rest, is_end);
+            let authority = until(rest, |letter| is_end(letter) || letter == '/');
             // A password may hold a `/` that nobody escaped, but a port is no password.
             let has_slash = authority.split_once(':').is_some_and(|(_, port)| {
                 !authority.starts_with('[') && !port.starts_with('$') && port.parse::<u16>().is_err()
@@ -421,10 +441,10 @@ impl<'a> Search<'a> {
             let (user, password) = login.split_once(':').unwrap_or((login, ""));
             if password.is_empty() || password == "x-oauth-basic" {
                 if user.len() >= 16 && !is_words(user) && !user.contains(['$', '=']) {
-                    self.add(user, Role::Other);
+                    self.add(user, SecretSite::Other);
                 }
             } else if !self.is_reference(password) {
-                self.add(password, Role::Password);
+                self.add(password, SecretSite::Password);
             }
         }
         // Without a scheme, as in Oracle's `user/password@host`, it takes the shape of a password.
@@ -435,7 +455,7 @@ impl<'a> Search<'a> {
                 && is_password(password)
                 && !self.is_reference(password)
             {
-                self.add(password, Role::Password);
+                self.add(password, SecretSite::Password);
             }
         }
     }
@@ -443,7 +463,8 @@ impl<'a> Search<'a> {
     /// What is a secret under any name.
     fn tokens(&mut self) {
         self.public.sort_by_key(|range| range.start);
-        let (public, mut public_end) = (std::mem::take(&mut self.public), 0);
+        let public = std::mem::take(&mut self.public);
+        let mut public_end = 0;
         let mut public = public.iter().peekable();
         for token in self.text.split(|letter| !is_token_letter(letter)).filter(|token| token.len() > SHORTEST)
         {
@@ -468,30 +489,30 @@ impl<'a> Search<'a> {
                 let part = part.trim_end_matches('.');
                 if is_vendor_token(part.trim_end_matches('=')) || range.start >= public_end && is_random(part)
                 {
-                    self.add(part, Role::Other);
+                    self.add(part, SecretSite::Other);
                 }
             }
         }
     }
 
-    fn finish(mut self) -> Vec<Found> {
+    fn finish(mut self) -> Vec<FoundSecret> {
         self.logins();
         self.options();
         for (is_private, body) in armoured(self.text) {
             if is_private {
-                self.add(&self.text[body.clone()], Role::Other);
+                self.add(&self.text[body.clone()], SecretSite::Other);
             }
             self.public.push(body);
         }
         self.tokens();
         self.found.sort_by_key(|(range, _)| range.start);
-        let mut all: Vec<Found> = Vec::new();
+        let mut all: Vec<FoundSecret> = Vec::new();
         for (range, role) in self.found {
             match all.last_mut() {
                 Some(last) if range.start < last.range.end => last.range.end = last.range.end.max(range.end),
                 _ => {
                     let setting = self.names.partition_point(|(start, _)| *start <= range.start) - 1;
-                    all.push(Found { range, name: self.names[setting].1.into(), role });
+                    all.push(FoundSecret { range, name: self.names[setting].1.into(), role });
                 }
             }
         }

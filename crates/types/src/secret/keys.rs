@@ -35,7 +35,8 @@ impl Secrets {
     /// The private keys that stand anywhere in a text, if it has any.
     pub fn keys_in(bytes: &[u8]) -> Option<Self> {
         memchr::memmem::find(bytes, b"PRIVATE KEY")?;
-        let (text, mut keys) = (String::from_utf8_lossy(bytes), Self::default());
+        let text = String::from_utf8_lossy(bytes);
+        let mut keys = Self::default();
         for key in find::in_key("", &text, false) {
             // Source code can name the armour around anything.
             let lines = text[key.range].split("\\n").flat_map(|line| line.split(|letter| !is_base64(letter)));

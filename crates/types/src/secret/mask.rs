@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde_json::Value;
 
-use super::find::{self, Found, Role};
+use super::find::{self, FoundSecret, SecretSite};
 use super::keys::KEY_MASK;
 use super::shapes::{SHORTEST, has_digit, is_distinctive, issued_tokens};
 use super::{Secret, names};
@@ -21,7 +21,7 @@ const OPENSSH_HEADER: &str = "b3BlbnNzaC1rZXktdjEA";
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// By the text to find.
-    known: BTreeMap<String, Known>,
+    known: BTreeMap<String, KnownSecret>,
     /// Shaped like a vendor's token, but a stand-in, or written by the model.
     pub(super) harmless: BTreeSet<String>,
     /// Replaces this set once more has been learnt, so that reading takes no lock.
@@ -31,14 +31,14 @@ pub struct Secrets {
 }
 
 #[derive(Clone, PartialEq)]
-struct Known {
+struct KnownSecret {
     mask: String,
     /// How much at each end of the text only says that a secret stands there, and stays visible.
     rim: (usize, usize),
     is_provider_key: bool,
 }
 
-impl Known {
+impl KnownSecret {
     fn named(name: &str) -> Self {
         Self { mask: format!("[masked:{name}]"), rim: (0, 0), is_provider_key: false }
     }
@@ -54,14 +54,14 @@ impl Secrets {
     /// A short key is a placeholder such as `ollama`, whose masking would damage ordinary text.
     pub fn add_provider_key(&mut self, name: &str, key: &Secret) {
         if key.0.len() >= SHORTEST {
-            self.add(key.0.clone(), Known { is_provider_key: true, ..Known::named(name) });
+            self.add(key.0.clone(), KnownSecret { is_provider_key: true, ..KnownSecret::named(name) });
         }
     }
 
     /// Learns a credential of something other than a provider, unless it is too short or mere words.
     pub fn add_token(&mut self, name: &str, token: &str) {
         if is_distinctive(token) || token.len() >= SHORTEST && has_digit(token) {
-            self.add(token.to_owned(), Known::named(name));
+            self.add(token.to_owned(), KnownSecret::named(name));
         }
     }
 
@@ -70,9 +70,9 @@ impl Secrets {
         self.add_found(value, &find::in_variable(name, value));
     }
 
-    pub(super) fn add_found(&mut self, text: &str, found: &[Found]) {
+    pub(super) fn add_found(&mut self, text: &str, found: &[FoundSecret]) {
         let is_letters = |secret: &str| secret.chars().all(char::is_alphabetic);
-        for Found { range, name, role } in found {
+        for FoundSecret { range, name, role } in found {
             let secret = &text[range.clone()];
             if is_distinctive(secret) {
                 // Line by line too, since tools pick lines out, number them and change their endings.
@@ -85,25 +85,26 @@ impl Secrets {
                 continue;
             }
             let rim = match *role {
-                Role::Password => (1, 1),
-                Role::Value(name_start)
+                SecretSite::Password => (1, 1),
+                SecretSite::Value(name_start)
                     if secret.len() >= SHORTEST || secret.len() >= 6 && !is_letters(secret) =>
                 {
                     (range.start - name_start, 0)
                 }
-                Role::Value(_) | Role::Other => continue,
+                SecretSite::Value(_) | SecretSite::Other => continue,
             };
             if let Some(in_place) = text.get(range.start - rim.0..range.end + rim.1) {
-                self.add(in_place.into(), Known { rim, ..Known::named(name) });
+                self.add(in_place.into(), KnownSecret { rim, ..KnownSecret::named(name) });
             }
         }
     }
 
-    fn add(&mut self, text: String, known: Known) {
+    fn add(&mut self, text: String, known: KnownSecret) {
         if let Some(newer) = self.newer.get_mut() {
             return newer.add(text, known);
         }
-        (self.finder, self.tall) = Default::default();
+        self.finder.take();
+        self.tall.take();
         let is_provider_key = known.is_provider_key;
         self.known.entry(text).or_insert(known).is_provider_key |= is_provider_key;
     }
@@ -131,7 +132,9 @@ impl Secrets {
         let latest = self.latest();
         let mut more = Self::default();
         let is_new = |token: &&str| !latest.harmless.contains(*token) && !self.holds_secret(token);
-        issued_tokens(text).filter(is_new).for_each(|token| more.add(token.into(), Known::named("TOKEN")));
+        issued_tokens(text)
+            .filter(is_new)
+            .for_each(|token| more.add(token.into(), KnownSecret::named("TOKEN")));
         if !more.known.is_empty() {
             self.learn(&more);
         }
@@ -149,7 +152,7 @@ impl Secrets {
         self.newer.get().map_or(self, |newer| newer.latest())
     }
 
-    fn known(&self) -> &BTreeMap<String, Known> {
+    fn known(&self) -> &BTreeMap<String, KnownSecret> {
         &self.latest().known
     }
 
@@ -159,7 +162,7 @@ impl Secrets {
     }
 
     /// The secrets in `text` with their rims, in order.
-    fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a Known)> {
+    fn matches<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (Range<usize>, &'a KnownSecret)> {
         self.finder().into_iter().flat_map(move |finder| finder.find_iter(text)).filter_map(move |found| {
             Some((found.range(), self.known().get(str::from_utf8(&text[found.range()]).ok()?)?))
         })
@@ -191,6 +194,21 @@ impl Secrets {
         if let Cow::Owned(masked) = self.mask(text) {
             *text = masked;
         }
+    }
+
+    /// Masks them also as JSON spells them, and JSON within JSON, such as a call's arguments in a request.
+    pub fn mask_with_escapes(&self, text: &mut String) {
+        let escaped = |text: &str| {
+            let quoted = Value::from(text).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        };
+        for (secret, known) in self.known() {
+            let once = escaped(secret);
+            if once != *secret {
+                *text = text.replace(&escaped(&once), &known.mask).replace(&once, &known.mask);
+            }
+        }
+        self.mask_in_place(text);
     }
 
     /// Masks every string in a JSON object, names too.
@@ -274,7 +292,7 @@ impl Secrets {
                 [unix.replace('\n', "\r\n"), unix].into_iter().filter(|_| known.rim == (0, 0));
             let mask = known.mask.clone() + &"\n".repeat(text[known.rim.0..].matches('\n').count());
             for text in other_endings.chain([text.clone()]) {
-                kept.add(text, Known { mask: mask.clone(), ..known.clone() });
+                kept.add(text, KnownSecret { mask: mask.clone(), ..known.clone() });
             }
         }
         Some(kept)

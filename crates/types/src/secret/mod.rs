@@ -15,14 +15,19 @@ mod syntax;
 
 use std::fmt;
 
-pub use files::{FileKind, is_env_file, is_state_file};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use files::{FileKind, is_backup, is_env_file, is_state_file};
 pub use find::holds_secret;
 pub use keys::{KeyMask, is_key_file, is_private_key};
 pub use mask::{Secrets, StreamMask};
 pub use stand_in::{StandIns, stand_ins};
 
 /// Text that cannot be printed or serialised by accident.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline, description = "")]
 pub struct Secret(String);
 
 impl Secret {

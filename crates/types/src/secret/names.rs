@@ -235,7 +235,8 @@ impl Naming {
         let last = &words[words.len().saturating_sub(1)..];
         match certain_word(&words) {
             Some(at) => {
-                let (word, after) = (words[at].as_str(), &words[at + 1..]);
+                let word = words[at].as_str();
+                let after = &words[at + 1..];
                 let is_variant =
                     |word: &String| [ENVIRONMENTS, VARIANTS].iter().any(|it| it.contains(&&**word));
                 let is_itself = after.iter().all(is_variant) || after[0] == "FOR";

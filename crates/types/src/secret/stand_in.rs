@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
 
-use super::find::{self, Found};
+use super::find::{self, FoundSecret};
 use super::mask::finder_of;
 use super::shapes::{SHORTEST, is_distinctive, issued_tokens, vendor_prefix};
 use super::{FileKind, Secrets};
@@ -29,15 +29,18 @@ pub struct StandIns {
 pub fn stand_ins(path: &Path, bytes: &[u8]) -> StandIns {
     let (content, encoding) = Encoding::decode(bytes);
     let text = as_text(&content);
-    let (mut secrets, mut real) = (Secrets::default(), HashMap::new());
-    let (mut made, mut uses) = (HashMap::<&[u8], Vec<u8>>::new(), HashMap::<&str, u64>::new());
+    let mut secrets = Secrets::default();
+    let mut real = HashMap::new();
+    let mut made = HashMap::<&[u8], Vec<u8>>::new();
+    let mut uses = HashMap::<&str, u64>::new();
     let found = find::in_file(path, &text);
     secrets.add_found(&text, &found);
     let mut shown = content.to_vec();
-    for Found { range, name, .. } in &found {
+    for FoundSecret { range, name, .. } in &found {
         let secret = &content[range.clone()];
         let stand_in = made.entry(secret).or_insert_with(|| {
-            let (attempt, mut stand_in) = (uses.entry(name).or_default(), Vec::new());
+            let attempt = uses.entry(name).or_default();
+            let mut stand_in = Vec::new();
             // A secret of a character or two has few stand-ins, which may all be taken.
             for _ in 0..32 {
                 *attempt += 1;
@@ -74,13 +77,15 @@ impl StandIns {
     pub fn restore(&self, edited: &[u8]) -> Vec<u8> {
         let (content, encoding) = Encoding::decode(edited);
         // A short stand-in can turn up by chance, so it counts only on its own line or in a secret's place.
-        let (shown, original) = (Encoding::decode(&self.bytes).0, Encoding::decode(&self.original).0);
+        let shown = Encoding::decode(&self.bytes).0;
+        let original = Encoding::decode(&self.original).0;
         let is_end = |byte: &u8| *byte == b'\n';
         let lines: HashMap<_, _> = shown.split(is_end).zip(original.split(is_end)).collect();
         let restored = content.split(is_end).map(|line| lines.get(line).copied().unwrap_or(line));
         let mut restored = restored.collect::<Vec<_>>().join(&b'\n');
-        for Found { range, .. } in find::in_file(&self.path, &as_text(&content)) {
-            let (real, stand_in) = (self.real.get(&content[range.clone()]), &content[range.clone()]);
+        for FoundSecret { range, .. } in find::in_file(&self.path, &as_text(&content)) {
+            let real = self.real.get(&content[range.clone()]);
+            let stand_in = &content[range.clone()];
             if let Some(real) = real.filter(|_| restored[range.clone()] == *stand_in) {
                 restored[range].copy_from_slice(real);
             }
@@ -94,7 +99,8 @@ impl StandIns {
 impl Secrets {
     /// Learns the secrets of a secrets file or a private key.
     pub fn add_file(&mut self, path: &Path, bytes: &[u8]) {
-        let (content, file) = (Encoding::decode(bytes).0, file_name(path));
+        let content = Encoding::decode(bytes).0;
+        let file = file_name(path);
         let text = as_text(&content);
         let found = match FileKind::of(path) {
             Some(FileKind::Secrets) => find::in_file(path, &text),

@@ -24,7 +24,8 @@ pub(super) fn quoted(text: &str) -> Option<&str> {
 /// The lines of a YAML block or a here-document, if `text` starts with the mark of one.
 pub(super) fn block(text: &str, indent: usize) -> Option<&str> {
     let mark = first_line(text);
-    let (below, mark) = (&text[mark.len()..], mark.trim_end());
+    let below = &text[mark.len()..];
+    let mark = mark.trim_end();
     let end = mark.strip_prefix("<<").map(|end| end.trim_matches(['-', '\'', '"']));
     if end.is_none() && !matches!(mark, "|" | "|-" | "|+" | ">" | ">-") {
         return None;

@@ -8,7 +8,7 @@ use std::thread;
 
 use tenon_types::CancellationToken;
 
-use super::{Limits, SendError};
+use super::{SendError, SendLimits};
 use crate::LINE_LIMIT;
 
 /// Lines that are read ahead.
@@ -40,26 +40,27 @@ pub fn read(input: impl Read + Send + 'static) -> io::Result<tokio::sync::mpsc::
 }
 
 /// Dropping it closes the stream once all is written.
-pub struct Writer {
+pub struct LineWriter {
     lines: mpsc::Sender<Vec<u8>>,
-    queued: Arc<Queued>,
-    limits: Limits,
+    queued: Arc<QueueSize>,
+    limits: SendLimits,
 }
 
 #[derive(Default)]
-struct Queued {
+struct QueueSize {
     lines: AtomicUsize,
     bytes: AtomicUsize,
 }
 
-impl Writer {
+impl LineWriter {
     /// `closed` is cancelled when the stream has been closed.
     pub fn start(
         output: impl Write + Send + 'static,
-        limits: Limits,
+        limits: SendLimits,
         closed: CancellationToken,
     ) -> io::Result<Self> {
-        let ((lines, queue), queued) = (mpsc::channel::<Vec<u8>>(), Arc::new(Queued::default()));
+        let (lines, queue) = mpsc::channel::<Vec<u8>>();
+        let queued = Arc::new(QueueSize::default());
         let writer = Self { lines, queued: Arc::clone(&queued), limits };
         thread::Builder::new().spawn(move || -> io::Result<()> {
             let _closed = closed.drop_guard();
@@ -82,7 +83,7 @@ impl Writer {
             return Err(SendError::TooLong);
         }
         line.push(b'\n');
-        let Queued { lines, bytes } = &*self.queued;
+        let QueueSize { lines, bytes } = &*self.queued;
         if lines.load(Ordering::Relaxed) >= self.limits.queued_frames
             || bytes.load(Ordering::Relaxed) + line.len() > self.limits.queued_bytes
         {

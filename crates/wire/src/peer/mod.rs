@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tenon_types::{CancellationToken, Object, lock, text};
 use tokio::sync::{mpsc, oneshot};
 
-use self::lines::Writer;
+use self::lines::LineWriter;
 use crate::values::{Integer, Name, Positive};
 
 /// Requests that may be open in each direction.
@@ -22,12 +22,12 @@ const HANDLED_BYTES: usize = 4 << 20;
 
 /// How much may wait to be written before a send fails.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct SendLimits {
     queued_frames: usize,
     queued_bytes: usize,
 }
 
-impl Limits {
+impl SendLimits {
     pub const HOST: Self = Self { queued_frames: 256, queued_bytes: 4 << 20 };
     /// An engine sends the events of many sessions.
     pub const ENGINE: Self = Self { queued_frames: 65_536, queued_bytes: 64 << 20 };
@@ -35,12 +35,12 @@ impl Limits {
 
 /// A JSON-RPC error.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Refusal {
+pub struct RpcError {
     pub code: i64,
     pub message: String,
 }
 
-impl Refusal {
+impl RpcError {
     pub const INVALID_PARAMS: i64 = -32602;
     const INVALID_REQUEST: i64 = -32600;
     pub const UNSENDABLE: i64 = -32603;
@@ -71,7 +71,7 @@ pub enum SendError {
     Closed,
     Malformed,
     TimedOut,
-    Refused(Refusal),
+    Refused(RpcError),
 }
 
 impl fmt::Display for SendError {
@@ -82,7 +82,7 @@ impl fmt::Display for SendError {
             Self::Closed => f.write_str("the connection is closed"),
             Self::TimedOut => f.write_str("no response came in time"),
             Self::Malformed => f.write_str("the response is malformed"),
-            Self::Refused(Refusal { code, message }) => write!(f, "{} ({code})", text::line(message, 2000)),
+            Self::Refused(RpcError { code, message }) => write!(f, "{} ({code})", text::line(message, 2000)),
         }
     }
 }
@@ -90,12 +90,12 @@ impl fmt::Display for SendError {
 /// Sends. No method blocks, and messages go out in the order of the calls.
 #[derive(Clone)]
 pub struct Peer {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<PeerState>>,
     closed: CancellationToken,
 }
 
-struct State {
-    writer: Option<Writer>,
+struct PeerState {
+    writer: Option<LineWriter>,
     last_id: i64,
     /// `None` once no response can come.
     awaited: Option<HashMap<i64, oneshot::Sender<Result<Value, SendError>>>>,
@@ -103,14 +103,14 @@ struct State {
     handled: HashMap<i64, usize>,
 }
 
-/// Receives. Responses reach their requests only while [`Inbox::next`] is awaited.
-pub struct Inbox {
+/// Receives. Responses reach their requests only while [`PeerInbox::next`] is awaited.
+pub struct PeerInbox {
     lines: mpsc::Receiver<Vec<u8>>,
     peer: Peer,
 }
 
 /// A request, or without a responder a notification.
-pub struct Message {
+pub struct RpcMessage {
     pub method: String,
     /// Always an object.
     pub params: Value,
@@ -121,11 +121,11 @@ pub struct Message {
 pub struct Responder {
     peer: Peer,
     id: i64,
-    answer: Option<Result<Value, Refusal>>,
+    answer: Option<Result<Value, RpcError>>,
 }
 
 impl Responder {
-    pub fn respond(mut self, answer: Result<Value, Refusal>) {
+    pub fn respond(mut self, answer: Result<Value, RpcError>) {
         self.answer = Some(answer);
     }
 }
@@ -133,7 +133,7 @@ impl Responder {
 impl Drop for Responder {
     fn drop(&mut self) {
         self.peer.state().handled.remove(&self.id);
-        let abandoned = || Err(Refusal::new(Refusal::OTHER, "The request was abandoned"));
+        let abandoned = || Err(RpcError::new(RpcError::OTHER, "The request was abandoned"));
         self.peer.answer(self.id, self.answer.take().unwrap_or_else(abandoned));
     }
 }
@@ -151,13 +151,13 @@ impl Peer {
     pub fn start(
         input: impl Read + Send + 'static,
         output: impl Write + Send + 'static,
-        limits: Limits,
-    ) -> io::Result<(Self, Inbox)> {
+        limits: SendLimits,
+    ) -> io::Result<(Self, PeerInbox)> {
         let closed = CancellationToken::new();
-        let writer = Some(Writer::start(output, limits, closed.clone())?);
-        let state = State { writer, last_id: 0, awaited: Some(HashMap::new()), handled: HashMap::new() };
+        let writer = Some(LineWriter::start(output, limits, closed.clone())?);
+        let state = PeerState { writer, last_id: 0, awaited: Some(HashMap::new()), handled: HashMap::new() };
         let peer = Self { state: Arc::new(state.into()), closed };
-        Ok((peer.clone(), Inbox { lines: lines::read(input)?, peer }))
+        Ok((peer.clone(), PeerInbox { lines: lines::read(input)?, peer }))
     }
 
     pub fn notify(&self, method: &str, params: &Value) -> Result<(), SendError> {
@@ -190,45 +190,43 @@ impl Peer {
         self.closed.cancelled().await;
     }
 
-    fn answer(&self, id: i64, answer: Result<Value, Refusal>) {
+    fn answer(&self, id: i64, answer: Result<Value, RpcError>) {
         let (role, body) = match answer {
             Ok(result) => ("result", result),
-            Err(Refusal { code, message }) => ("error", json!({"code": code, "message": message})),
+            Err(RpcError { code, message }) => ("error", json!({"code": code, "message": message})),
         };
         let sent = self.state().send(format!(r#"{{"jsonrpc":"2.0","id":{id},"{role}":{body}}}"#));
         if sent == Err(SendError::TooLong) {
-            self.answer(id, Err(Refusal::new(Refusal::UNSENDABLE, "The response is over 1 MiB")));
+            self.answer(id, Err(RpcError::new(RpcError::UNSENDABLE, "The response is over 1 MiB")));
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, PeerState> {
         lock(&self.state)
     }
 }
 
-impl State {
+impl PeerState {
     fn send(&mut self, frame: String) -> Result<(), SendError> {
         self.writer.as_mut().ok_or(SendError::Closed)?.send(frame.into())
     }
 }
 
-impl Inbox {
+impl PeerInbox {
     /// The next request or notification, or `None` once the connection has ended. What the profile
     /// ignores or refuses never comes out. The future may be dropped.
-    pub async fn next(&mut self) -> Option<Message> {
+    pub async fn next(&mut self) -> Option<RpcMessage> {
         while self.peer.state().awaited.is_some() {
             match self.lines.recv().await {
-                Some(line) => match self.admit(&line) {
-                    None => {}
-                    message => return message,
-                },
+                Some(line) if let Some(message) = self.admit(&line) => return Some(message),
+                Some(_) => {}
                 None => self.peer.state().awaited = None,
             }
         }
         None
     }
 
-    fn admit(&self, line: &[u8]) -> Option<Message> {
+    fn admit(&self, line: &[u8]) -> Option<RpcMessage> {
         let mut frame: Object = serde_json::from_slice(line).ok()?;
         frame.get("jsonrpc").filter(|version| *version == "2.0")?;
         let id = frame.get("id").map(Positive::deserialize).transpose().ok()?.map(|id| id.0);
@@ -240,32 +238,33 @@ impl Inbox {
         };
         let params = match frame.remove("params") {
             _ if frame.contains_key("result") || frame.contains_key("error") => {
-                Err(Refusal::new(Refusal::INVALID_REQUEST, "A request has no `result` or `error`"))
+                Err(RpcError::new(RpcError::INVALID_REQUEST, "A request has no `result` or `error`"))
             }
             Some(params @ Value::Object(_)) => Ok(params),
-            _ => Err(Refusal::invalid_params("`params` must be an object")),
+            _ => Err(RpcError::invalid_params("`params` must be an object")),
         };
-        let Some(id) = id else { return Some(Message { method, params: params.ok()?, responder: None }) };
+        let Some(id) = id else { return Some(RpcMessage { method, params: params.ok()?, responder: None }) };
         let params = params.and_then(|params| self.take_up(id, line.len()).map(|()| params));
         let params = params.map_err(|refusal| self.peer.answer(id, Err(refusal))).ok()?;
-        Some(Message {
+        Some(RpcMessage {
             method,
             params,
             responder: Some(Responder { peer: self.peer.clone(), id, answer: None }),
         })
     }
 
-    fn take_up(&self, id: i64, bytes: usize) -> Result<(), Refusal> {
+    fn take_up(&self, id: i64, bytes: usize) -> Result<(), RpcError> {
         let mut state = self.peer.state();
         if state.handled.contains_key(&id) {
-            return Err(Refusal::new(Refusal::INVALID_REQUEST, "A request with this id is being handled"));
+            return Err(RpcError::new(RpcError::INVALID_REQUEST, "A request with this id is being handled"));
         }
         let is_flooded = state.handled.values().sum::<usize>() + bytes > HANDLED_BYTES;
         if is_flooded {
-            (state.awaited, state.writer) = (None, None);
+            state.awaited = None;
+            state.writer = None;
         }
         if is_flooded || state.handled.len() >= MOST_REQUESTS {
-            return Err(Refusal::new(Refusal::OTHER, "Too many requests are being handled"));
+            return Err(RpcError::new(RpcError::OTHER, "Too many requests are being handled"));
         }
         state.handled.insert(id, bytes);
         Ok(())
@@ -277,7 +276,7 @@ fn outcome(mut response: Object) -> Result<Value, SendError> {
         (Some(result @ Value::Object(_)), None) => Ok(result),
         (None, Some(error)) => {
             Err(match (<Integer>::deserialize(&error["code"]), Name::deserialize(&error["message"])) {
-                (Ok(code), Ok(message)) => SendError::Refused(Refusal::new(code.0, message.0)),
+                (Ok(code), Ok(message)) => SendError::Refused(RpcError::new(code.0, message.0)),
                 _ => SendError::Malformed,
             })
         }

@@ -12,14 +12,14 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tenon_sandbox::{Companion, Request};
-use tenon_types::{Code, Fault, Model, SessionId, ToolSpec, lock, text};
+use tenon_types::{CancellationToken, Code, Fault, Model, SessionId, lock, text};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use self::model::RemoteModel;
-use self::turns::{Turn, Turns};
+use self::turns::{RemoteTurn, RemoteTurns};
 use crate::shapes::{CancelStatus, Initialized, TurnCancelled, parse};
-use crate::{Limits, Peer, Refusal, SendError, VERSION};
+use crate::{Peer, RpcError, SendError, SendLimits, VERSION};
 
 const ENGINE_FAILED: Code = Code::new("engine_failed");
 const FAKE: &str = "fake";
@@ -32,16 +32,16 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// An engine in another process, with one session. Dropping it kills the process.
 pub struct RemoteEngine {
-    link: Arc<Link>,
+    link: Arc<EngineLink>,
     /// As it calls itself.
     pub name: String,
 }
 
-struct Link {
+struct EngineLink {
     peer: Peer,
     process: Arc<Companion>,
     adapter: String,
-    turns: Arc<Mutex<Turns>>,
+    turns: Arc<Mutex<RemoteTurns>>,
     changed: Arc<Notify>,
 }
 
@@ -64,12 +64,15 @@ impl RemoteEngine {
         let arguments = ["-c", "--", command].map(String::from).into();
         let request = Request { program: "bash".into(), arguments, cwd: cwd.into(), ..Request::default() };
         let (process, output, input) = Companion::start(helper, &request, env).await.map_err(unstarted)?;
-        let (process, changed) = (Arc::new(process), Arc::new(Notify::new()));
+        let process = Arc::new(process);
+        let changed = Arc::new(Notify::new());
         let [output, input] = [output.into_blocking_fd(), input.into_blocking_fd()]
             .map(|end| end.map(File::from).map_err(unstarted));
-        let (peer, mut inbox) = Peer::start(output?, input?, Limits::HOST).map_err(unstarted)?;
-        let turns = Arc::new(Mutex::new(Turns::new(SessionId::random().to_string(), Arc::clone(&changed))));
-        let (listener, watched) = (Arc::clone(&turns), Arc::downgrade(&process));
+        let (peer, mut inbox) = Peer::start(output?, input?, SendLimits::HOST).map_err(unstarted)?;
+        let turns =
+            Arc::new(Mutex::new(RemoteTurns::new(SessionId::random().to_string(), Arc::clone(&changed))));
+        let listener = Arc::clone(&turns);
+        let watched = Arc::downgrade(&process);
         tokio::spawn(async move {
             while let Some(message) = inbox.next().await {
                 lock(&listener).receive(message);
@@ -94,43 +97,44 @@ impl RemoteEngine {
             .unwrap_or(FAKE)
             .into();
         let name = text::line(&text::plain(&engine.engine_info.name.0), 100);
-        Ok(Self { link: Arc::new(Link { peer, process, adapter, turns, changed }), name })
+        Ok(Self { link: Arc::new(EngineLink { peer, process, adapter, turns, changed }), name })
     }
 
     pub fn adapter(&self) -> &str {
         &self.link.adapter
     }
 
-    /// The engine's session, in a folder. One of its steps may take as long as `patience`. The protocol
-    /// gives an engine its tools only once, so it gets `tools` in place of those of the first request.
-    pub fn model(
-        &self,
-        cwd: &Path,
-        patience: Duration,
-        tools: impl Fn() -> Vec<ToolSpec> + Send + Sync + 'static,
-    ) -> Box<dyn Model> {
-        let (link, cwd) = (Arc::clone(&self.link), cwd.to_string_lossy().into());
-        Box::new(RemoteModel { link, cwd, patience, tools: Box::new(tools), has_session: false })
+    /// The engine's session, in a folder. One of its steps may take as long as `patience`. It keeps the tools
+    /// of the first request.
+    pub fn model(&self, cwd: &Path, patience: Duration) -> Box<dyn Model> {
+        let cwd = cwd.to_string_lossy().into();
+        Box::new(RemoteModel { link: Arc::clone(&self.link), cwd, patience, has_session: false })
+    }
+
+    /// Cancelled once no more calls of the engine's present turn may run. The host may cancel it too.
+    pub fn withdrawal(&self) -> CancellationToken {
+        lock(&self.link.turns).current.as_ref().map(|turn| turn.marked.clone()).unwrap_or_default()
     }
 
     /// Cancels a turn that is still open, and ends the process: by asking, and then by force. No call of
     /// the engine's may be running.
     pub async fn close(&self) {
-        let Link { peer, process, .. } = &*self.link;
+        let EngineLink { peer, process, .. } = &*self.link;
         let _ = timeout(GRACE, self.cancel_turn()).await;
         let _ = timeout(SHUTDOWN_PATIENCE, peer.request("shutdown", &json!({}))).await;
         let _ = tokio::join!(timeout(GRACE, peer.close()), process.end(GRACE));
     }
 
     async fn cancel_turn(&self) {
-        let Link { peer, turns, .. } = &*self.link;
+        let EngineLink { peer, turns, .. } = &*self.link;
         let Some(running) = lock(turns).current.as_mut().map(|turn| {
             turn.mark();
             turn.running.take()
         }) else {
             return;
         };
-        let open_id = |turn: &Turn| if turn.end.is_some() { Some(None) } else { turn.id.clone().map(Some) };
+        let open_id =
+            |turn: &RemoteTurn| if turn.end.is_some() { Some(None) } else { turn.id.clone().map(Some) };
         let Some(id) = self.until(open_id).await else { return };
         let scope = json!({"session_id": lock(turns).session, "turn_id": id});
         let (answer, ()) =
@@ -146,7 +150,7 @@ impl RemoteEngine {
         self.until(|turn| turn.end.as_ref().map(drop)).await;
     }
 
-    async fn until<T>(&self, found: impl Fn(&Turn) -> Option<T>) -> T {
+    async fn until<T>(&self, found: impl Fn(&RemoteTurn) -> Option<T>) -> T {
         loop {
             let changed = self.link.changed.notified();
             if let Some(found) = lock(&self.link.turns).current.as_ref().and_then(&found) {
@@ -160,7 +164,7 @@ impl RemoteEngine {
 async fn ask<T: DeserializeOwned>(peer: &Peer, method: &str, params: &Value) -> Result<T, SendError> {
     let result =
         timeout(REQUEST_PATIENCE, peer.request(method, params)).await.map_err(|_| SendError::TimedOut)??;
-    parse(&result).map_err(|_: Refusal| SendError::Malformed)
+    parse(&result).map_err(|_: RpcError| SendError::Malformed)
 }
 
 fn unstarted(error: impl std::fmt::Display) -> Fault {

@@ -10,10 +10,10 @@ use tenon_types::{
     ModelRequest, Object, Reply, ToolResult, ToolSpec, ToolUse, async_trait, text,
 };
 
-use super::turns::Turn;
-use super::{ENGINE_FAILED, Link, failed, lock};
+use super::turns::RemoteTurn;
+use super::{ENGINE_FAILED, EngineLink, failed, lock};
 use crate::shapes::{SessionCreated, TurnAccepted};
-use crate::{LINE_LIMIT, Refusal, SendError, results, transcript};
+use crate::{LINE_LIMIT, RpcError, SendError, results, transcript};
 
 /// What a frame needs around its largest parts.
 const SLACK: usize = 8 * 1024;
@@ -22,11 +22,10 @@ const BUSY_RETRIES: u32 = 8;
 const BUSY_PAUSE: Duration = Duration::from_millis(25);
 
 pub struct RemoteModel {
-    pub link: Arc<Link>,
+    pub link: Arc<EngineLink>,
     pub cwd: String,
     /// How long the engine may take over one step.
     pub patience: Duration,
-    pub tools: Box<dyn Fn() -> Vec<ToolSpec> + Send + Sync>,
     pub has_session: bool,
 }
 
@@ -59,10 +58,6 @@ impl Model for RemoteModel {
             }
         }
     }
-
-    fn withdrawal(&self) -> Option<CancellationToken> {
-        lock(&self.link.turns).current.as_ref().map(|turn| turn.marked.clone())
-    }
 }
 
 impl RemoteModel {
@@ -84,16 +79,16 @@ impl RemoteModel {
         if !self.has_session {
             let earlier;
             (earlier, unsent) = messages.split_at(messages.iter().rposition(Message::is_prompt).unwrap_or(0));
-            self.create_session(earlier).await?;
+            self.create_session(request.tools, earlier).await?;
         }
-        let turn = Turn::default();
+        let turn = RemoteTurn::default();
         tokio::spawn(submit(Arc::clone(&self.link), user_texts(unsent).join("\n\n"), turn.marked.clone()));
         lock(&self.link.turns).current = Some(turn);
         Ok(())
     }
 
-    async fn create_session(&mut self, earlier: &[Message]) -> Result<(), Fault> {
-        let catalog: Value = (self.tools)().iter()
+    async fn create_session(&mut self, tools: &[ToolSpec], earlier: &[Message]) -> Result<(), Fault> {
+        let catalog: Value = tools.iter()
             .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}))
             .collect();
         let room = LINE_LIMIT.saturating_sub(SLACK + self.cwd.len() + catalog.to_string().len());
@@ -127,8 +122,7 @@ impl RemoteModel {
         loop {
             let changed = self.link.changed.notified();
             if let Some(turn) = &mut lock(&self.link.turns).current {
-                let mut show = |text: &str| (!text.is_empty()).then(|| progress(ModelProgress::Text(text)));
-                show(&turn.text[shown..]);
+                progress(ModelProgress::Text(&turn.text[shown..]));
                 shown = turn.text.len();
                 if let Some(request) = turn.waiting.pop_front() {
                     let calls = turn.running.insert(request).calls.clone();
@@ -137,7 +131,9 @@ impl RemoteModel {
                 if let Some(end) = turn.end.clone() {
                     let text = end?;
                     // The deltas may have been of an attempt that the engine gave up.
-                    show(&text.strip_prefix(&turn.text).map_or_else(|| format!("\n{text}"), String::from));
+                    let rest =
+                        text.strip_prefix(&turn.text).map_or_else(|| format!("\n{text}"), String::from);
+                    progress(ModelProgress::Text(&rest));
                     return Ok(Reply { text, ..Reply::default() });
                 }
             }
@@ -147,7 +143,7 @@ impl RemoteModel {
 }
 
 /// Starts the turn whose mark this is. It runs beside the turn, whose messages may come first.
-async fn submit(link: Arc<Link>, prompt: String, marked: CancellationToken) {
+async fn submit(link: Arc<EngineLink>, prompt: String, marked: CancellationToken) {
     let (session, mut retries) = {
         let turns = lock(&link.turns);
         (turns.session.clone(), if turns.has_finals() { BUSY_RETRIES } else { 0 })
@@ -156,7 +152,7 @@ async fn submit(link: Arc<Link>, prompt: String, marked: CancellationToken) {
     let error = loop {
         let answer = super::ask::<TurnAccepted>(&link.peer, "submit_turn", &params).await;
         match answer {
-            Err(SendError::Refused(Refusal { code: Refusal::INVALID_PARAMS, .. }))
+            Err(SendError::Refused(RpcError { code: RpcError::INVALID_PARAMS, .. }))
                 if retries > 0 && !marked.is_cancelled() =>
             {
                 retries -= 1;

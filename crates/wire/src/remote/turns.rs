@@ -10,44 +10,44 @@ use tokio::sync::Notify;
 use super::{BATCH, ENGINE_FAILED};
 use crate::shapes::{self, Event, ExecuteTool, ExecuteTools, Scope, TurnFinished, parse};
 use crate::values::Name;
-use crate::{Message, Refusal, Responder, results};
+use crate::{Responder, RpcError, RpcMessage, results};
 
 /// Final turns whose late traffic is recognised.
 const REMEMBERED: usize = 1024;
 /// What the deltas of one step may amount to. Later ones are dropped.
 const STREAMED_BYTES: usize = 16 << 20;
 
-pub struct Turns {
+pub struct RemoteTurns {
     pub session: String,
-    pub current: Option<Turn>,
+    pub current: Option<RemoteTurn>,
     finals: VecDeque<String>,
     /// Told whenever `current` may have changed.
     changed: Arc<Notify>,
 }
 
 #[derive(Default)]
-pub struct Turn {
+pub struct RemoteTurn {
     /// Known from the engine's first message about it, which may come before its acknowledgement.
     pub id: Option<String>,
     sequence: i64,
     /// No more of its calls may run.
     pub marked: CancellationToken,
     pub text: String,
-    pub waiting: VecDeque<Request>,
+    pub waiting: VecDeque<ToolRequest>,
     /// The request whose calls have been handed on.
-    pub running: Option<Request>,
+    pub running: Option<ToolRequest>,
     /// The answer, or why there is none. It makes the turn final.
     pub end: Option<Result<String, Fault>>,
 }
 
 /// A request to run tools. Dropping it answers that they were cancelled.
-pub struct Request {
+pub struct ToolRequest {
     pub calls: Vec<Call>,
     is_batch: bool,
     responder: Option<Responder>,
 }
 
-impl Request {
+impl ToolRequest {
     /// Takes one result for each call.
     pub fn answer(&mut self, mut results: Vec<Value>) {
         let Some(responder) = self.responder.take() else { return };
@@ -55,7 +55,7 @@ impl Request {
     }
 }
 
-impl Drop for Request {
+impl Drop for ToolRequest {
     fn drop(&mut self) {
         if self.responder.is_some() {
             let cancelled =
@@ -65,14 +65,14 @@ impl Drop for Request {
     }
 }
 
-impl Turn {
+impl RemoteTurn {
     pub fn mark(&mut self) {
         self.marked.cancel();
         self.waiting.clear();
     }
 }
 
-impl Turns {
+impl RemoteTurns {
     pub fn new(session: String, changed: Arc<Notify>) -> Self {
         Self { session, current: None, finals: VecDeque::new(), changed }
     }
@@ -92,45 +92,44 @@ impl Turns {
     }
 
     /// The current turn, if these ids name it and it is not final.
-    pub fn live(&mut self, session: &Name, id: &Name) -> Option<&mut Turn> {
+    pub fn live(&mut self, session: &Name, id: &Name) -> Option<&mut RemoteTurn> {
         let is_ours = session.0 == self.session && !self.finals.contains(&id.0);
         let turn = self.current.as_mut().filter(|turn| is_ours && turn.end.is_none())?;
         self.changed.notify_waiters();
         (*turn.id.get_or_insert_with(|| id.0.clone()) == id.0).then_some(turn)
     }
 
-    pub fn receive(&mut self, Message { method, params, responder }: Message) {
+    pub fn receive(&mut self, RpcMessage { method, params, responder }: RpcMessage) {
         match (method.as_str(), responder) {
             ("execute_tool" | "execute_tools", Some(responder)) => {
                 let is_batch = method == "execute_tools";
                 match calls(&params, is_batch) {
                     Ok((scope, calls)) => {
-                        self.take(&scope, Request { calls, is_batch, responder: Some(responder) })
+                        self.take(&scope, ToolRequest { calls, is_batch, responder: Some(responder) })
                     }
                     Err(refusal) => responder.respond(Err(refusal)),
                 }
             }
-            (_, Some(responder)) => responder.respond(Err(Refusal::unknown_method(&method))),
+            (_, Some(responder)) => responder.respond(Err(RpcError::unknown_method(&method))),
             ("cancel_tool_execution", None) => {
                 let scope = parse::<Scope>(&params).ok();
-                scope.and_then(|scope| self.live(&scope.session_id, &scope.turn_id)).map(Turn::mark);
+                if let Some(turn) = scope.and_then(|scope| self.live(&scope.session_id, &scope.turn_id)) {
+                    turn.mark();
+                }
             }
             ("god_code_event", None) => drop(self.observe(&params)),
             (_, None) => {}
         }
     }
 
-    fn take(&mut self, Scope { session_id, turn_id, .. }: &Scope, mut request: Request) {
+    fn take(&mut self, Scope { session_id, turn_id, .. }: &Scope, mut request: ToolRequest) {
         let is_late = session_id.0 == self.session && self.finals.contains(&turn_id.0);
         match self.live(session_id, turn_id) {
             Some(turn) if !turn.marked.is_cancelled() => turn.waiting.push_back(request),
             None if !is_late => {
-                let refusal = Refusal::invalid_params("There is no such turn");
-                request
-                    .responder
-                    .take()
-                    .into_iter()
-                    .for_each(|responder| responder.respond(Err(refusal.clone())));
+                if let Some(responder) = request.responder.take() {
+                    responder.respond(Err(RpcError::invalid_params("There is no such turn")));
+                }
             }
             _ => drop(request),
         }
@@ -138,7 +137,8 @@ impl Turns {
 
     /// `None` for an event that is dropped.
     fn observe(&mut self, params: &Value) -> Option<()> {
-        let (event, scope) = (parse::<Event>(params).ok()?, parse::<Scope>(params).ok()?);
+        let event = parse::<Event>(params).ok()?;
+        let scope = parse::<Scope>(params).ok()?;
         let sequence = params["sequence"].as_f64()? as i64;
         let turn = self.live(&scope.session_id, &scope.turn_id).filter(|turn| sequence > turn.sequence)?;
         turn.sequence = sequence;
@@ -164,7 +164,7 @@ fn cause(error: &shapes::Error) -> Fault {
     Fault { code: own.map_or(fault.code, |code| code.to_owned().into()), ..fault }
 }
 
-fn calls(params: &Value, is_batch: bool) -> Result<(Scope, Vec<Call>), Refusal> {
+fn calls(params: &Value, is_batch: bool) -> Result<(Scope, Vec<Call>), RpcError> {
     let call = |id: Name, name: Name, input| Call { id: CallId::new(id.0), name: name.0, input, flaw: None };
     let calls: Vec<_> = if is_batch {
         let calls = parse::<ExecuteTools>(params)?.tool_calls.0.into_iter();
@@ -174,7 +174,7 @@ fn calls(params: &Value, is_batch: bool) -> Result<(Scope, Vec<Call>), Refusal> 
         vec![call(it.tool_call_id, it.tool_name, it.input)]
     };
     if !(1..=BATCH).contains(&calls.len()) {
-        return Err(Refusal::invalid_params(format!("A batch has 1 to {BATCH} calls")));
+        return Err(RpcError::invalid_params(format!("A batch has 1 to {BATCH} calls")));
     }
     Ok((parse(params)?, calls))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::json;
 use tenon_agent::config::Role;
-use tenon_agent::mcp::{Definition, Server};
+use tenon_agent::mcp::{McpDefinition, Server};
 use tenon_agent::{Authority, Config, PlainHttp};
 use tenon_host::{Level, LocalHost, SessionHost};
 use tenon_store::Store;
@@ -88,7 +88,8 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         let remedy = hint.iter().map(|hint| [String::new(), String::new(), hint.clone()]);
         [[out::name(status), (*name).into(), message.clone()]].into_iter().chain(remedy)
     }));
-    let (mut value, mut words) = (json!({"ok": ok, "items": findings, "nextCursor": null}), table);
+    let mut value = json!({"ok": ok, "items": findings, "nextCursor": null});
+    let mut words = table;
     if args.report {
         let path = report::write(config.as_ref().ok(), &words)?;
         value["report"] = path.to_string_lossy().into();
@@ -161,7 +162,7 @@ async fn servers(config: &Config) -> Vec<Finding> {
     let servers = config.servers(&place, &config.secrets_in(&place).into());
     let enabled = servers.all().iter().filter(|server| !server.definition.fields.disabled).cloned();
     let check = async |server: Arc<Server>| {
-        let Definition { name, fields, .. } = &server.definition;
+        let McpDefinition { name, fields, .. } = &server.definition;
         let outcome = server.connect().await.map_err(Fault::from);
         server.close().await;
         let outcome =

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tenon_agent::mcp::{Connection, Listing, Server, describe};
+use tenon_agent::mcp::{Connection, ListKind, Server, describe};
+use tenon_types::json::{list_of, text_of};
 use tenon_types::{CancellationToken, Code, Fault, Object};
 use tokio::sync::broadcast::error::RecvError;
 
-use super::ConfiguredServers;
-use super::show::{self, list_of, text_of};
+use super::{ConfiguredServers, show};
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
 use crate::signals::Signals;
@@ -101,7 +101,8 @@ pub async fn execute(verb: Verb, here: &ConfiguredServers) -> Result<Exit, Failu
     | Verb::Prompts { server }
     | Verb::Prompt { server, .. }
     | Verb::Complete { server, .. }) = &verb;
-    let (server, signals) = (here.server(server)?, Signals::watch()?);
+    let server = here.server(server)?;
+    let signals = Signals::watch()?;
     let done = ServerQuery { here, server, cancel: &signals.cancel }.run(verb).await;
     server.close().await;
     match done {
@@ -170,9 +171,9 @@ impl ServerQuery<'_> {
         match verb {
             Verb::Inspect { .. } => self.inspect().await,
             Verb::Call { tool, arguments, .. } => self.call(&tool, &arguments).await,
-            Verb::Resources { .. } => self.list(Listing::Resources).await,
-            Verb::Templates { .. } => self.list(Listing::Templates).await,
-            Verb::Prompts { .. } => self.list(Listing::Prompts).await,
+            Verb::Resources { .. } => self.list(ListKind::Resources).await,
+            Verb::Templates { .. } => self.list(ListKind::Templates).await,
+            Verb::Prompts { .. } => self.list(ListKind::Prompts).await,
             Verb::Read { uri, .. } => self.fetch("resources/read", json!({"uri": uri})).await,
             Verb::Prompt { name, arguments, .. } => {
                 self.fetch("prompts/get", json!({"name": name, "arguments": object(&arguments, None)?})).await
@@ -180,7 +181,8 @@ impl ServerQuery<'_> {
             Verb::Watch { uris, count, timeout, .. } => self.watch(&uris, count, timeout).await,
             Verb::Complete { of, arguments, .. } => {
                 let found = complete(&*self.connect().await?, &of, &arguments, self.cancel).await?;
-                let (items, has_more) = (list_of(&found["values"]), found["hasMore"] == true);
+                let items = list_of(&found["values"]);
+                let has_more = found["hasMore"] == true;
                 self.here.print(
                     json!({"items": items, "nextCursor": null, "hasMore": has_more}),
                     |list| {
@@ -202,8 +204,8 @@ impl ServerQuery<'_> {
             let mut tool = json!({"name": listed["name"], "description": listed["description"], "inputSchema": listed["inputSchema"]});
             match self.server.offer(listed) {
                 Ok(offer) => {
-                    (tool["offeredAs"], tool["readOnly"]) =
-                        (offer.spec.name.into(), offer.spec.read_only.into())
+                    tool["offeredAs"] = offer.spec.name.into();
+                    tool["readOnly"] = offer.spec.read_only.into();
                 }
                 Err(cause) => tool["disabled"] = cause.into(),
             }
@@ -223,8 +225,8 @@ impl ServerQuery<'_> {
                 json!(failure)
             }
         };
-        (report["name"], report["transport"]) =
-            (json!(definition.name), json!(definition.fields.transport()));
+        report["name"] = json!(definition.name);
+        report["transport"] = json!(definition.fields.transport());
         report["ok"] = outcome.is_ok().into();
         self.here.print(report, show::inspection)?;
         Ok(if outcome.is_ok() { Exit::Success } else { Exit::Failed })
@@ -256,7 +258,7 @@ impl ServerQuery<'_> {
         Ok(if result["isError"] == true { Exit::Failed } else { Exit::Success })
     }
 
-    async fn list(&self, listing: Listing) -> Result<Exit, Failure> {
+    async fn list(&self, listing: ListKind) -> Result<Exit, Failure> {
         let items = self.connect().await?.list(listing, self.cancel).await?;
         self.here.print(json!({"items": items, "nextCursor": null}), |list| show::listing(listing, list))?;
         Ok(Exit::Success)
@@ -265,8 +267,9 @@ impl ServerQuery<'_> {
     async fn watch(&self, uris: &[String], count: Option<u32>, timeout: Duration) -> Result<Exit, Failure> {
         let connection = self.connect().await?;
         let mut updates = connection.subscribe(uris, self.cancel).await?;
-        let (mut items, mut seen, mut deadline) =
-            (Vec::new(), 0, std::pin::pin!(tokio::time::sleep(timeout)));
+        let mut items = Vec::new();
+        let mut seen = 0;
+        let mut deadline = std::pin::pin!(tokio::time::sleep(timeout));
         let ended_by = loop {
             let update = tokio::select! {
                 biased;

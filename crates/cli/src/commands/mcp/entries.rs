@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tenon_agent::Environment;
 use tenon_agent::config::file::{self, Edit};
-use tenon_agent::mcp::{Definition, Origin, ServerFields};
+use tenon_agent::mcp::{McpDefinition, McpOrigin, ServerFields};
 use tenon_types::Object;
 
 use super::{ConfiguredServers, FileFlag, import, show, unknown_server};
@@ -154,7 +154,9 @@ impl Add {
             self.cwd.as_ref().map(|cwd| if cwd.starts_with(['$', '~']) { cwd.clone() } else { placed(cwd) });
         entry.extend(cwd.map(|cwd| ("cwd".into(), cwd.into())));
         entry.extend(self.transport.as_ref().map(|kind| ("type".into(), kind.to_lowercase().into())));
-        entry.extend(self.required.then(|| ("required".into(), true.into())));
+        if self.required {
+            entry.insert("required".into(), true.into());
+        }
         Ok(entry)
     }
 }
@@ -162,7 +164,8 @@ impl Add {
 pub fn add(add: Add, flags: &FileFlag, format: Format) -> Result<Exit, Failure> {
     let environment = Environment::of_process().map_err(Failure::misuse)?;
     let path = environment.config_file(flags.file.as_deref()).map_err(Failure::misuse)?;
-    let (mut names, mut changes) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut changes = Vec::new();
     for (name, entry) in add.servers(&environment.current_dir)? {
         if name.is_empty() || !name.chars().all(import::is_in_name) {
             return Err(Failure::usage(
@@ -188,7 +191,9 @@ pub fn add(add: Add, flags: &FileFlag, format: Format) -> Result<Exit, Failure> 
     let only = names.first().filter(|_| names.len() == 1);
     let report = json!({"file": path.to_string_lossy(), "name": only, "names": names, "saved": !add.dry_run});
     format.print(&report, |_| {
-        let (names, path, name) = (names.join(", "), path.display(), only.map_or("NAME", String::as_str));
+        let names = names.join(", ");
+        let path = path.display();
+        let name = only.map_or("NAME", String::as_str);
         match add.dry_run {
             true => format!("Would add {names} to {path}"),
             false => format!("Added {names} to {path}\n`tenon mcp inspect {name}` tries it."),
@@ -231,20 +236,21 @@ pub async fn remove(
 pub async fn list(here: &ConfiguredServers) -> Result<Exit, Failure> {
     let mut items = Vec::new();
     for server in here.servers.all() {
-        let Definition { name, fields, origin, .. } = &server.definition;
+        let McpDefinition { name, fields, origin, .. } = &server.definition;
         let status = match server.flaw() {
             _ if fields.disabled => "disabled",
             Some(_) => "invalid",
             None => "enabled",
         };
         let mut item = show::entry(name, fields, *origin, status);
-        (item["problem"], item["loggedIn"]) = (json!(server.flaw()), server.has_login().await.into());
+        item["problem"] = json!(server.flaw());
+        item["loggedIn"] = server.has_login().await.into();
         items.push(item);
     }
     match here.config.project_servers(&here.place) {
         Ok(project) => {
             let untrusted = project.iter().filter(|it| !it.is_trusted()).flat_map(|it| &it.servers);
-            items.extend(untrusted.map(|(name, it)| show::entry(name, it, Origin::Project, "untrusted")));
+            items.extend(untrusted.map(|(name, it)| show::entry(name, it, McpOrigin::Project, "untrusted")));
             here.servers.notices().iter().for_each(|notice| out::warning(notice));
         }
         Err(fault) => out::warning(&here.secrets.mask(&fault.to_string())),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tenon_agent::mcp::Login;
+use tenon_types::log::OrWarn;
 use tenon_types::{Code, Fault};
 
 use super::ConfiguredServers;
@@ -29,7 +30,8 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, here: &ConfiguredServers) -> Result<Exit, Failure> {
-    let (server, signals) = (here.server(&args.server)?, Signals::watch()?);
+    let server = here.server(&args.server)?;
+    let signals = Signals::watch()?;
     let log_in = async { wait_for_user(server.login(&args.scope).await?, &args, here).await };
     let scopes = signals.cancel.run_until_cancelled(log_in).await;
     server.close().await;
@@ -49,7 +51,7 @@ async fn wait_for_user(login: Login, args: &Args, here: &ConfiguredServers) -> R
         // The browser is the user's, and may outlive Tenon. If it does not open, they have the address.
         let mut command = tokio::process::Command::new(browser);
         command.arg(login.url.as_str()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let _ = command.process_group(0).spawn();
+        command.process_group(0).spawn().or_warn("open the browser");
     }
     let pasted = async {
         let question = "If the browser is on another machine, paste the address at which it ends:";

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use clap_complete::Shell;
 use serde_json::Value;
-use tenon_agent::mcp::Listing;
+use tenon_agent::mcp::ListKind;
 use tenon_types::CancellationToken;
+use tenon_types::json::{list_of, text_of};
 
-use super::show::{list_of, text_of};
 use super::{ConfiguredServers, ask};
 use crate::exit::{Exit, Failure};
 use crate::out;
@@ -100,12 +100,13 @@ async fn from_server(
     here: &ConfiguredServers,
 ) -> Result<Vec<String>, Failure> {
     let (listing, field) = match verb {
-        "call" => (Listing::Tools, "name"),
-        "prompt" | "complete" => (Listing::Prompts, "name"),
-        "read" | "watch" => (Listing::Resources, "uri"),
+        "call" => (ListKind::Tools, "name"),
+        "prompt" | "complete" => (ListKind::Prompts, "name"),
+        "read" | "watch" => (ListKind::Resources, "uri"),
         _ => return Ok(Vec::new()),
     };
-    let (server, cancel) = (here.server(name)?, CancellationToken::new());
+    let server = here.server(name)?;
+    let cancel = CancellationToken::new();
     if server.definition.fields.disabled {
         return Ok(Vec::new());
     }
@@ -113,17 +114,17 @@ async fn from_server(
     let items = connection.list(listing, &cancel).await?;
     let named = |name: &String| items.iter().find(|item| item["name"] == **name).unwrap_or(&Value::Null);
     Ok(match (listing, words) {
-        (Listing::Prompts, [of, arguments @ ..])
+        (ListKind::Prompts, [of, arguments @ ..])
             if let Some((name, _)) = arguments.last().and_then(|it| it.split_once('=')) =>
         {
             let found = ask::complete(&connection, of, arguments, &cancel).await?;
             list_of(&found["values"]).iter().map(|value| format!("{name}={}", text_of(value))).collect()
         }
-        (Listing::Prompts, [prompt, _, ..]) => list_of(&named(prompt)["arguments"])
+        (ListKind::Prompts, [prompt, _, ..]) => list_of(&named(prompt)["arguments"])
             .iter()
             .map(|it| format!("{}=", text_of(&it["name"])))
             .collect(),
-        (Listing::Tools, [tool, _, ..]) => {
+        (ListKind::Tools, [tool, _, ..]) => {
             let properties = named(tool)["inputSchema"]["properties"].as_object();
             properties.into_iter().flatten().map(|(name, _)| format!("{name}=")).collect()
         }

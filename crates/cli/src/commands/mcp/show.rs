@@ -3,18 +3,11 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tenon_agent::mcp::{Listing, Origin, ServerFields};
+use tenon_agent::mcp::{ListKind, McpOrigin, ServerFields};
+use tenon_types::json::{list_of, text_of};
 use tenon_types::{Secrets, text};
 
 use crate::out;
-
-pub fn text_of(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn list_of(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
 
 /// The command line or the address, unexpanded, and without the URL's user and query. A word that could
 /// mislead is quoted.
@@ -29,7 +22,7 @@ fn target(fields: &ServerFields) -> String {
 }
 
 /// It holds no value of a header or variable.
-pub fn entry(name: &str, fields: &ServerFields, origin: Origin, status: &str) -> Value {
+pub fn entry(name: &str, fields: &ServerFields, origin: McpOrigin, status: &str) -> Value {
     json!({
         "name": name, "transport": fields.transport(), "origin": origin, "status": status,
         "required": fields.required, "target": fields.secrets().mask(&target(fields)),
@@ -55,7 +48,9 @@ pub fn exactly(name: &str, fields: &ServerFields) -> String {
         ("gets the values of your variables", read.collect()),
     ] {
         let names: Vec<_> = names.iter().map(|name| name.escape_debug().to_string()).collect();
-        lines.extend((!names.is_empty()).then(|| format!("  {label} {}", names.join(", "))));
+        if !names.is_empty() {
+            lines.push(format!("  {label} {}", names.join(", ")));
+        }
     }
     lines.join("\n")
 }
@@ -83,8 +78,9 @@ pub fn entries(list: &Value) -> String {
     })
 }
 
-pub fn listing(listing: Listing, list: &Value) -> String {
-    let (items, field) = (&list["items"], |item: &Value, name| text_of(&item[name]).to_owned());
+pub fn listing(listing: ListKind, list: &Value) -> String {
+    let items = &list["items"];
+    let field = |item: &Value, name| text_of(&item[name]).to_owned();
     let located = |label, address| {
         table([label, "NAME", "TYPE", "ABOUT"], items, |it| {
             [field(it, address), field(it, "name"), field(it, "mimeType"), gist(it)]
@@ -92,9 +88,9 @@ pub fn listing(listing: Listing, list: &Value) -> String {
     };
     match listing {
         _ if list_of(items).is_empty() => "The server has none.".into(),
-        Listing::Resources => located("URI", "uri"),
-        Listing::Templates => located("TEMPLATE", "uriTemplate"),
-        Listing::Prompts | Listing::Tools => table(["NAME", "ARGUMENTS", "ABOUT"], items, |prompt| {
+        ListKind::Resources => located("URI", "uri"),
+        ListKind::Templates => located("TEMPLATE", "uriTemplate"),
+        ListKind::Prompts | ListKind::Tools => table(["NAME", "ARGUMENTS", "ABOUT"], items, |prompt| {
             let arguments = list_of(&prompt["arguments"]).iter().map(|it| match it["required"] == true {
                 true => field(it, "name"),
                 false => format!("[{}]", field(it, "name")),

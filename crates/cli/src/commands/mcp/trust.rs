@@ -1,7 +1,7 @@
 //! `tenon mcp trust`.
 
 use serde_json::json;
-use tenon_agent::mcp::Origin;
+use tenon_agent::mcp::McpOrigin;
 use tenon_types::{Code, Fault};
 
 use super::{ConfiguredServers, show};
@@ -32,7 +32,8 @@ pub async fn execute(Args { revoke, consent }: Args, here: &ConfiguredServers) -
             .hint("Run this in the project's root.")
     })?;
     project.left_out(&here.secrets).inspect(|notice| out::warning(notice));
-    let (path, count) = (project.path.display(), out::count(project.servers.len() as u64, "server"));
+    let path = project.path.display();
+    let count = out::count(project.servers.len() as u64, "server");
     if here.format == Format::Text {
         // With the secrets of its own `.env`, a project could hide a part of a command.
         let secrets = here.config.all_secrets();
@@ -47,7 +48,7 @@ pub async fn execute(Args { revoke, consent }: Args, here: &ConfiguredServers) -
     }
     let status = if project.is_trusted() { "enabled" } else { "untrusted" };
     let items: Vec<_> =
-        project.servers.iter().map(|(name, it)| show::entry(name, it, Origin::Project, status)).collect();
+        project.servers.iter().map(|(name, it)| show::entry(name, it, McpOrigin::Project, status)).collect();
     here.print(json!({"file": path.to_string(), "trusted": project.is_trusted(), "servers": items}), |_| {
         format!(
             "{} {count} in {path}, until the file changes",

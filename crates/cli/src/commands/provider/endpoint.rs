@@ -3,7 +3,7 @@
 use serde_json::json;
 use tenon_agent::config::NO_MODEL;
 use tenon_agent::discover;
-use tenon_models::{Contract, ModelInfo, Verdict};
+use tenon_models::{Contract, ModelInfo, ProbeVerdict};
 use tenon_types::{Fault, text};
 
 use super::Context;
@@ -89,7 +89,8 @@ pub async fn contract_test(context: &Context) -> Result<Exit, Failure> {
     let Contract { checks, adapted_to, usage } =
         context.config.providers().contract_test(endpoint, chain.options).await.map_err(Fault::from)?;
     let count = |verdict| checks.iter().filter(|check| check.verdict == verdict).count();
-    let [passed, inconclusive, failed] = [Verdict::Passed, Verdict::Inconclusive, Verdict::Failed].map(count);
+    let [passed, inconclusive, failed] =
+        [ProbeVerdict::Passed, ProbeVerdict::Inconclusive, ProbeVerdict::Failed].map(count);
     let rows =
         checks.iter().map(|check| [out::name(&check.verdict), check.name.into(), check.detail.clone()]);
     let notes = adapted_to.iter().map(|refusal| ["note".into(), "adapted to".into(), refusal.clone()]);

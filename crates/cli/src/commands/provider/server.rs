@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tenon_agent::{ServerStatus, StartFailure};
-use tenon_models::ServerState;
+use tenon_models::Readiness;
 use tenon_types::CancellationToken;
 
 use super::Context;
@@ -49,16 +49,16 @@ pub async fn stop(context: &Context) -> Result<Exit, Failure> {
 fn describe(status: &ServerStatus) -> String {
     let url = &status.url;
     let state = match status.state {
-        ServerState::Stopped => format!("No server answers at {url}."),
-        ServerState::NotReady => format!("The server at {url} is not ready."),
-        ServerState::Ready => format!("The server at {url} is ready."),
+        Readiness::Stopped => format!("No server answers at {url}."),
+        Readiness::NotReady => format!("The server at {url} is not ready."),
+        Readiness::Ready => format!("The server at {url} is ready."),
     };
     let (owner, log) = match (status.started_by_tenon, status.state) {
         (true, _) if status.settings_changed => {
             ("Tenon runs one with earlier settings: `tenon provider stop` ends it.", &status.log)
         }
         (true, _) => ("Tenon started it.", &status.log),
-        (false, ServerState::Stopped) => ("Start it with `tenon provider start`.", &status.log),
+        (false, Readiness::Stopped) => ("Start it with `tenon provider start`.", &status.log),
         (false, _) => ("Tenon did not start it.", &None),
     };
     let log = log.as_ref().map(|log| format!("\nLog: {}", log.display()));

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tenon_agent::Blueprint;
-use tenon_agent::config::{PROVIDER_FIELDS, PlainHttp};
+use tenon_agent::config::{PlainHttp, provider_fields};
 use tenon_engine::{OnEmptyReply, OnToolFailure};
-use tenon_serve::remote_engine::offer_all_tools;
+use tenon_serve::remote_engine::HostForEngine;
 use tenon_types::{Place, Window};
 use tenon_wire::RemoteEngine;
 
@@ -51,15 +51,16 @@ impl Run {
         self.chain.on_empty_reply = OnEmptyReply::Accept;
         let patience = self.config.model_timeout();
         let own = Arc::clone(&engine);
-        let model = move |blueprint: &Blueprint, place: &Place| {
-            own.model(&place.cwd, patience, offer_all_tools(blueprint.host()))
+        let model = move |blueprint: &mut Blueprint, place: &Place| {
+            blueprint.route_calls_through(Arc::new(HostForEngine::new(blueprint.host(), Arc::clone(&own))));
+            own.model(&place.cwd, patience)
         };
         let report = self.take_turn(Some(Box::new(model)), &adapter, signals).await;
         engine.close().await;
         let mut report = report?;
         report
             .configuration
-            .retain(|field, _| field != "model" && !PROVIDER_FIELDS.contains(&field.as_str()));
+            .retain(|field, _| field != "model" && !provider_fields().any(|name| name == field));
         report.configuration.extend([("engine".into(), json!(name)), ("adapter".into(), json!(adapter))]);
         Ok(report)
     }

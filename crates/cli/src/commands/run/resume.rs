@@ -2,8 +2,8 @@
 
 use tenon_agent::Config;
 use tenon_session::stored;
-use tenon_store::{ListQuery, SESSION_NOT_FOUND, SessionInfo, Store};
-use tenon_types::{Fault, SessionId};
+use tenon_store::{ListQuery, SessionInfo, Store};
+use tenon_types::{Code, Fault, SessionId};
 
 use crate::exit::Failure;
 
@@ -39,7 +39,7 @@ impl SessionChoice {
             Self::Newest => {
                 let root = config.place().map_err(Failure::misuse)?.root;
                 let none =
-                    Fault::new(SESSION_NOT_FOUND, format!("There is no session in {}", root.display()));
+                    Fault::new(Code::SESSION_NOT_FOUND, format!("There is no session in {}", root.display()));
                 let query = ListQuery { root: Some(root), limit: 1, ..ListQuery::default() };
                 let newest = stored::used(store, query, |_| true).await?.items.into_iter().next();
                 newest.ok_or(none.hint("Leave out --continue."))?

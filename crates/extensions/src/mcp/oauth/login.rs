@@ -8,16 +8,16 @@ use futures_util::stream::FuturesUnordered;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, CredentialStore, InMemoryCredentialStore, OAuthClientConfig,
 };
-use tenon_types::Fault;
+use tenon_types::{Code, Fault};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use url::Url;
 
-use super::store::{Saved, Store};
+use super::store::{LoginFile, SavedLogin};
 use super::{discover, manager, may_reach};
-use crate::mcp::failure::{FaultWriter, LOGIN_FAILED, cause};
-use crate::mcp::target::{Remote, Target};
-use crate::mcp::{Phase, Server};
+use crate::mcp::failure::{FaultWriter, cause};
+use crate::mcp::target::{HttpTarget, ServerTarget};
+use crate::mcp::{McpPhase, Server};
 
 const REQUEST_LIMIT: u64 = 32 * 1024;
 const PAGE: &str = "HTTP/1.1 200 OK\r\nContent-Type: text/plain; charset=utf-8\r\nConnection: close\r\n\r\n\
@@ -34,12 +34,12 @@ pub struct Login {
     granted: InMemoryCredentialStore,
     client_secret: Option<String>,
     challenge: Option<String>,
-    store: Store,
+    store: LoginFile,
     fault_writer: Arc<FaultWriter>,
 }
 
 fn failed(fault_writer: &FaultWriter, cause: impl std::fmt::Display) -> Fault {
-    fault_writer.tell(Fault::new(LOGIN_FAILED, format!("the login failed: {cause}")))
+    fault_writer.tell(Fault::new(Code::MCP_LOGIN_FAILED, format!("the login failed: {cause}")))
 }
 
 fn parameter(url: &Url, name: &str) -> Option<String> {
@@ -47,10 +47,10 @@ fn parameter(url: &Url, name: &str) -> Option<String> {
 }
 
 impl Server {
-    fn remote(&self) -> Result<&Remote, Fault> {
+    fn remote(&self) -> Result<&HttpTarget, Fault> {
         match &self.plan {
-            Ok(Target::Remote(remote)) => Ok(remote),
-            Ok(Target::Process(_)) => Err(failed(&self.fault_writer, "it is a program")
+            Ok(ServerTarget::Remote(remote)) => Ok(remote),
+            Ok(ServerTarget::Process(_)) => Err(failed(&self.fault_writer, "it is a program")
                 .hint("Give it its key in a variable of its `env`.")),
             Err(flaw) => Err(failed(&self.fault_writer, flaw)),
         }
@@ -67,7 +67,7 @@ impl Server {
             .hint("Correct the header, or remove it and log in."));
         }
         let challenge = match self.connect().await {
-            Err(failure) if failure.phase == Phase::Connect => return Err(failure.into()),
+            Err(failure) if failure.phase == McpPhase::Connect => return Err(failure.into()),
             outcome => outcome.err().and_then(|failure| failure.challenge),
         };
         let port = remote.oauth.callback_port.unwrap_or(0);
@@ -88,14 +88,15 @@ impl Server {
 
     async fn authorize(
         &self,
-        remote: &Remote,
+        remote: &HttpTarget,
         listener: TcpListener,
         challenge: Option<String>,
         further_scopes: &[String],
     ) -> Result<Login, AuthError> {
         let address = listener.local_addr().map_err(|error| AuthError::InternalError(error.to_string()))?;
         let redirect = Url::parse(&format!("http://{address}/callback"))?;
-        let (mut manager, store) = (manager(remote, &self.around).await?, Store::of(remote, &self.around));
+        let mut manager = manager(remote, &self.around).await?;
+        let store = LoginFile::of(remote, &self.around);
         let granted = InMemoryCredentialStore::new();
         manager.set_credential_store(granted.clone());
         let earlier = store.read().await?;
@@ -140,14 +141,14 @@ impl Server {
 
     pub async fn has_login(&self) -> bool {
         let Ok(remote) = self.remote() else { return false };
-        Store::of(remote, &self.around).read().await.is_ok_and(|saved| saved.is_some())
+        LoginFile::of(remote, &self.around).read().await.is_ok_and(|saved| saved.is_some())
     }
 
     /// Deletes the stored login, and says whether there was one.
     pub async fn logout(&self) -> Result<bool, Fault> {
         let Ok(remote) = self.remote() else { return Ok(false) };
-        let removed = Store::of(remote, &self.around).remove().await;
-        removed.map_err(|error| self.fault_writer.tell(Fault::new(LOGIN_FAILED, cause(&error))))
+        let removed = LoginFile::of(remote, &self.around).remove().await;
+        removed.map_err(|error| self.fault_writer.tell(Fault::new(Code::MCP_LOGIN_FAILED, cause(&error))))
     }
 }
 
@@ -194,10 +195,9 @@ impl Login {
         let stored = async {
             self.manager.exchange_code_for_token_with_issuer(&code, &state, issuer.as_deref()).await?;
             let credentials = self.granted.load().await?.ok_or(AuthError::AuthorizationRequired)?;
-            let (saved, _turn) = (
-                Saved { credentials, client_secret: self.client_secret, challenge: self.challenge },
-                self.store.acquire_refresh_guard().await?,
-            );
+            let saved =
+                SavedLogin { credentials, client_secret: self.client_secret, challenge: self.challenge };
+            let _turn = self.store.acquire_refresh_guard().await?;
             self.store.write(&saved).await.map(|()| saved.credentials.granted_scopes)
         };
         stored.await.map_err(|error| failed(&self.fault_writer, cause(&error)))

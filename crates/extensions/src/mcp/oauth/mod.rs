@@ -10,25 +10,30 @@ use rmcp::transport::auth::{
     AuthClient, AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig, OAuthHttpClient,
     OAuthHttpClientError, OAuthHttpClientFuture, OAuthHttpRequest,
 };
-use tenon_models::{Web, is_loopback};
+use tenon_models::{HttpClients, is_loopback};
 use url::Url;
 
 pub use self::login::Login;
-use self::store::Store;
+use self::store::LoginFile;
 use super::bounds;
-use super::failure::{Failure, Phase, cause};
-use super::target::{Remote, ServerEnvironment};
+use super::failure::{McpFailure, McpPhase, cause, logged};
+use super::target::{HttpTarget, ServerEnvironment};
 
 const BODY_LIMIT: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) type Client = AuthClient<bounds::Http>;
+pub(super) type OAuthClient = AuthClient<bounds::BoundedHttp>;
 
 /// A client that sends the stored token, if there is one and the user has set no `Authorization` header.
-pub(super) async fn client(remote: &Remote, around: &ServerEnvironment) -> Result<Client, Failure> {
-    let http = around.web.client(&remote.url).await.map_err(|cause| Failure::new(Phase::Connect, cause))?;
+pub(super) async fn client(
+    remote: &HttpTarget,
+    around: &ServerEnvironment,
+) -> Result<OAuthClient, McpFailure> {
+    let http =
+        around.web.client(&remote.url).await.map_err(|cause| McpFailure::new(McpPhase::Connect, cause))?;
     let restored = async {
-        let (mut manager, store) = (manager(remote, around).await?, Store::of(remote, around));
+        let mut manager = manager(remote, around).await?;
+        let store = LoginFile::of(remote, around);
         let saved = store.read().await?.filter(|_| !remote.headers.contains_key("authorization"));
         if let Some(saved) = saved {
             manager.set_credential_store(store);
@@ -44,19 +49,19 @@ pub(super) async fn client(remote: &Remote, around: &ServerEnvironment) -> Resul
         Ok(manager)
     };
     let manager =
-        restored.await.map_err(|error: AuthError| Failure::new(Phase::Authorization, cause(&error)))?;
-    Ok(AuthClient::new(bounds::Http(http), manager))
+        restored.await.map_err(|error: AuthError| McpFailure::new(McpPhase::Authorization, cause(&error)))?;
+    Ok(AuthClient::new(bounds::BoundedHttp(http), manager))
 }
 
-async fn manager(remote: &Remote, around: &ServerEnvironment) -> Result<AuthorizationManager, AuthError> {
-    let http = Arc::new(Http::of(remote, around));
+async fn manager(remote: &HttpTarget, around: &ServerEnvironment) -> Result<AuthorizationManager, AuthError> {
+    let http = Arc::new(OAuthHttp::of(remote, around));
     AuthorizationManager::new_with_oauth_http_client(remote.url.clone(), http).await
 }
 
 /// Finds the authorization server. Some servers say where it is only in their `challenge`.
 async fn discover(
     manager: &mut AuthorizationManager,
-    remote: &Remote,
+    remote: &HttpTarget,
     around: &ServerEnvironment,
     challenge: Option<&str>,
 ) -> Result<(), AuthError> {
@@ -68,7 +73,7 @@ async fn discover(
         {
             let url = remote.url.join("/.well-known/oauth-authorization-server")?;
             let answer =
-                Http::of(remote, around).send(reqwest::Request::new(reqwest::Method::GET, url)).await;
+                OAuthHttp::of(remote, around).send(reqwest::Request::new(reqwest::Method::GET, url)).await;
             let found =
                 answer.ok().and_then(|it| serde_json::from_slice::<AuthorizationMetadata>(it.body()).ok());
             found
@@ -91,13 +96,13 @@ fn may_reach(server: &Url, url: &Url) -> bool {
     }
 }
 
-struct Http {
-    web: Web,
+struct OAuthHttp {
+    web: HttpClients,
     server: Url,
 }
 
-impl Http {
-    fn of(remote: &Remote, around: &ServerEnvironment) -> Self {
+impl OAuthHttp {
+    fn of(remote: &HttpTarget, around: &ServerEnvironment) -> Self {
         Self { web: around.web.clone(), server: remote.url.clone() }
     }
 
@@ -109,9 +114,13 @@ impl Http {
             return Err("the server names an address that is unencrypted, or is on this machine".into());
         }
         *request.timeout_mut() = Some(PATIENCE);
-        let mut response = self.web.client(request.url()).await?.execute(request).await?;
+        let client = self.web.client(request.url()).await?;
+        let method = request.method().clone();
+        let url = request.url().clone();
+        let mut response = logged(method.as_str(), url.as_str(), client.execute(request)).await?;
         let mut answer = http::Response::new(Vec::new());
-        (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+        *answer.status_mut() = response.status();
+        *answer.headers_mut() = response.headers().clone();
         // Discovery also asks the server itself, whose stream may never end.
         let kind = answer.headers().get("content-type");
         let is_stream = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
@@ -125,7 +134,7 @@ impl Http {
     }
 }
 
-impl OAuthHttpClient for Http {
+impl OAuthHttpClient for OAuthHttp {
     fn execute(&self, asked: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async { self.send(asked.request.try_into()?).await })
     }

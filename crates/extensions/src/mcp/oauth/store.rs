@@ -1,28 +1,28 @@
 //! A server's login on disk: one private file for each address, so that no other server gets its token.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rmcp::transport::auth::{AuthError, CredentialRefreshGuard, CredentialStore, StoredCredentials};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tenon_types::{Digest, Secrets, async_trait};
+use tenon_types::{Digest, Secrets, async_trait, layout};
 
-use crate::mcp::target::{Remote, ServerEnvironment};
+use crate::mcp::target::{HttpTarget, ServerEnvironment};
 use crate::mcp::text_of;
 
 #[derive(Clone)]
-pub(super) struct Store {
+pub(super) struct LoginFile {
     path: PathBuf,
     secrets: Arc<Secrets>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Saved {
+pub(super) struct SavedLogin {
     pub credentials: StoredCredentials,
     /// Of a client that Tenon registered.
     pub client_secret: Option<String>,
@@ -30,8 +30,8 @@ pub(super) struct Saved {
     pub challenge: Option<String>,
 }
 
-impl Store {
-    pub fn of(remote: &Remote, around: &ServerEnvironment) -> Self {
+impl LoginFile {
+    pub fn of(remote: &HttpTarget, around: &ServerEnvironment) -> Self {
         let path = around.folder.join("logins").join(Digest::of(remote.url.as_str()).as_str());
         Self { path, secrets: Arc::clone(&around.secrets) }
     }
@@ -46,12 +46,12 @@ impl Store {
     }
 
     /// A damaged file is no login.
-    pub async fn read(&self) -> Result<Option<Saved>, AuthError> {
+    pub async fn read(&self) -> Result<Option<SavedLogin>, AuthError> {
         let bytes = self.on_disk(|path| absent_as_none(fs::read(path))).await?;
         Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).inspect(|saved| self.learn(saved)))
     }
 
-    pub async fn write(&self, saved: &Saved) -> Result<(), AuthError> {
+    pub async fn write(&self, saved: &SavedLogin) -> Result<(), AuthError> {
         self.learn(saved);
         let text = json!(saved).to_string();
         self.on_disk(move |path| {
@@ -68,8 +68,9 @@ impl Store {
         self.on_disk(|path| Ok(absent_as_none(fs::remove_file(path))?.is_some())).await
     }
 
-    fn learn(&self, saved: &Saved) {
-        let (tokens, mut secrets) = (json!(saved.credentials.token_response), Secrets::default());
+    fn learn(&self, saved: &SavedLogin) {
+        let tokens = json!(saved.credentials.token_response);
+        let mut secrets = Secrets::default();
         for token in [&tokens["access_token"], &tokens["refresh_token"], &json!(saved.client_secret)] {
             secrets.add_token("OAUTH_TOKEN", text_of(token));
         }
@@ -83,11 +84,11 @@ fn absent_as_none<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 
 fn made_folder(path: &Path) -> io::Result<&Path> {
     let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map(|()| folder)
+    layout::create_private_folder(folder).map(|()| folder)
 }
 
 #[async_trait]
-impl CredentialStore for Store {
+impl CredentialStore for LoginFile {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
         Ok(self.read().await?.map(|saved| saved.credentials))
     }
@@ -95,7 +96,7 @@ impl CredentialStore for Store {
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         match self.read().await? {
             Some(saved) if credentials.token_response.is_some() => {
-                self.write(&Saved { credentials, ..saved }).await
+                self.write(&SavedLogin { credentials, ..saved }).await
             }
             _ => Ok(()),
         }

@@ -15,7 +15,7 @@ use crate::checkpoints::journal::Change;
 use crate::checkpoints::listing::{self, Entry, Listing};
 use crate::checkpoints::node::{Found, Gap, Node, Terms, Time, is_gone};
 use crate::checkpoints::store::Store;
-use crate::files::ignores::Cache;
+use crate::files::ignores::IgnoreCache;
 
 pub(super) struct Tree {
     area: Area,
@@ -25,7 +25,7 @@ pub(super) struct Tree {
     pub folders: HashMap<PathBuf, Listing>,
     pub watcher: Watcher,
     pub strays: Strays,
-    ignores: Cache,
+    ignores: IgnoreCache,
 }
 
 impl Tree {
@@ -37,7 +37,7 @@ impl Tree {
             folders,
             watcher,
             strays: Strays::default(),
-            ignores: Cache::default(),
+            ignores: IgnoreCache::default(),
         }
     }
 

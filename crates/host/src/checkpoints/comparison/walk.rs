@@ -19,7 +19,7 @@ use crate::checkpoints::generated;
 use crate::checkpoints::listing::{self, Entry, Listing, Stamp};
 use crate::checkpoints::node::{self, Gap, LARGEST_FILE, Node, is_gone};
 use crate::checkpoints::tracked::Tracked;
-use crate::files::ignores::{Cache, Rules};
+use crate::files::ignores::{IgnoreCache, IgnoreRules};
 use crate::files::is_git;
 use crate::files::place::open_dir;
 use crate::lock;
@@ -61,7 +61,7 @@ pub(super) struct Walk<'a> {
     pub pass: Pass,
     /// The known folders that are worth another look; `None` is all of them.
     pub only: Option<&'a HashSet<PathBuf>>,
-    pub ignores: &'a Cache,
+    pub ignores: &'a IgnoreCache,
     pub watcher: &'a Watcher,
     pub cancel: &'a CancellationToken,
 }
@@ -76,7 +76,7 @@ struct PendingFolder {
     parent: Option<Arc<OwnedFd>>,
     path: PathBuf,
     depth: usize,
-    rules: Rules,
+    rules: IgnoreRules,
     tracked: Option<Arc<Tracked>>,
     is_ignored: bool,
     /// It has taken the place of another, so nothing below it is as it was known.
