@@ -44,7 +44,7 @@ pub struct Failure {
 
 impl Failure {
     pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::misuse(Fault::new(Code::new("usage"), message).hint(hint))
+        Self::misuse(Fault::new(Code::USAGE, message).hint(hint))
     }
 
     /// A fault of the arguments or the configuration.

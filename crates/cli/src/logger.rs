@@ -96,7 +96,7 @@ impl Log for Logger {
         let (state_dir, secrets) = &**destination;
         let mut message = record.args().to_string();
         // An answer is logged before its session has learnt the tokens in it.
-        secrets.learn_tokens_in(&message);
+        secrets.learn_from(&message);
         secrets.mask_with_escapes(&mut message);
         tenon_types::log::mask(&mut message);
         let message = text::escaped(&text::clip(&message, LONGEST_MESSAGE, "")).replace('\n', "\\n");

@@ -46,7 +46,7 @@ fn admit(Program { name, fields, .. }: &Program, role: &str, plan: &TaskPlan) ->
     if !plan.grants.network && !plan.grants.no_sandbox {
         let message = format!("The {role}'s agent {name} needs the network, and so its commands have it too");
         let hint = "Add --allow-network to `task start` or `task update`.";
-        return refuse(Code::new("network_required"), message, hint);
+        return refuse(Code::NETWORK_REQUIRED, message, hint);
     } else if plan.budget.max_cost.is_some() && fields.prices.is_none() && fields.driver != DriverName::Claude
     {
         return unpriced(&format!("the agent {name}"), "Add them under `agents` in the configuration.");
@@ -60,7 +60,7 @@ impl ResolvedRole {
         let plan = plan.clone();
         if name == OPERATOR {
             let message = "The Operator is no member of a team";
-            return refuse(Code::new("unknown_role"), message, "Name another role.");
+            return refuse(Code::UNKNOWN_ROLE, message, "Name another role.");
         }
         blocking(move || {
             let casting = |AgentChoice { agent, model, effort }| Casting { agent, model, effort };

@@ -241,7 +241,7 @@ impl LocalHost {
     /// Masks and caps a result.
     fn release(&self, mut result: ToolResult) -> ToolResult {
         let fit = |words: &mut String, limit| {
-            self.scope.secrets.learn_tokens_in(words);
+            self.scope.secrets.learn_from(&*words);
             self.scope.secrets.mask_in_place(words);
             if words.len() > limit {
                 *words = text::clip(words, limit, "Ask for a smaller part.").into_owned();

@@ -69,7 +69,7 @@ impl OperatorChoice<'_> {
         let mut choices = AgentChoices::default();
         choices.choose(self.agent.as_slice())?;
         if !choices.roles.is_empty() {
-            let fault = Fault::new(Code::new("usage"), "--agent takes no role here");
+            let fault = Fault::new(Code::USAGE, "--agent takes no role here");
             return Err(fault.hint("Write NAME or NAME:MODEL."));
         }
         let names_model = config.operator_role().is_some_and(|role| role.model.is_some());

@@ -25,7 +25,7 @@ impl OutsideProgram {
         config.locate(&program)?;
         if !flags.network && !flags.no_sandbox {
             let message = format!("The Operator's agent {} needs the network", program.name);
-            return Err(Fault::new(Code::new("network_required"), message).hint("Add --allow-network."));
+            return Err(Fault::new(Code::NETWORK_REQUIRED, message).hint("Add --allow-network."));
         }
         // The flag is for its tasks. Unconfined, a command of its own could act as the user.
         let is_possible =

@@ -90,9 +90,12 @@ impl OperationSpec {
     pub fn normalize(&self, mut input: Object) -> Object {
         input.retain(|_, value| !value.is_null());
         let known = &(self.schema)()["properties"];
-        if known.get("id").is_none() && known.get("task").is_some() && !input.contains_key("task") {
-            let id = input.remove("id");
-            input.extend(id.map(|id| ("task".into(), id)));
+        if known.get("id").is_none()
+            && known.get("task").is_some()
+            && let Some(id) = input.get("id").cloned()
+            && *input.entry("task").or_insert(id.clone()) == id
+        {
+            input.remove("id");
         }
         input
     }

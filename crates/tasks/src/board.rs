@@ -49,6 +49,14 @@ impl Actor {
         }
     }
 
+    /// Reads one that a message can be sent to.
+    pub fn recipient(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            Ok(to @ (Self::User | Self::Leader | Self::Worker(_) | Self::Lane(_))) => Ok(to),
+            _ => Err("a recipient is leader, user, an item such as task-1/work-2, or a lane of one".into()),
+        }
+    }
+
     /// The item that a Worker is on.
     pub fn item(self) -> Option<ItemId> {
         match self {
@@ -83,7 +91,7 @@ impl FromStr for Actor {
             "leader" => Ok(Self::Leader),
             id => (id.parse().map(Self::Worker).or_else(|_| id.parse().map(Self::Reviewer)))
                 .or_else(|_| id.parse().map(Self::Lane))
-                .map_err(|_| "give user, leader, or an id such as task-1/work-2 or task-1/review-1".into()),
+                .map_err(|_| "give leader, or an id such as task-1/work-2".into()),
         }
     }
 }

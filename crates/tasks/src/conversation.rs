@@ -97,6 +97,9 @@ pub enum QuestionState {
 impl Board {
     pub fn send(&mut self, to: Actor, text: &str, mode: SendMode) -> Result<MessageId> {
         self.task.require_open()?;
+        if let Err(why) = Actor::recipient(&to.to_string()) {
+            return crate::invalid(why, "Name one of those.");
+        }
         let body = MessageBody::Text { text: given("message", text, TEXT_LIMIT)? };
         match (self.by, to, mode) {
             (Actor::User, Actor::Leader | Actor::Worker(_) | Actor::Lane(_), _)

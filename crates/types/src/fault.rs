@@ -15,6 +15,7 @@ impl Code {
     /// Whether input reached an agent cannot be proved.
     pub const DELIVERY_UNKNOWN: Self = Self::new("delivery_unknown");
     pub const INVALID_INPUT: Self = Self::new("invalid_input");
+    pub const NETWORK_REQUIRED: Self = Self::new("network_required");
     /// The system has no process, descriptor or memory to spare.
     pub const OUT_OF_RESOURCES: Self = Self::new("out_of_resources");
     pub const PERMISSION_DENIED: Self = Self::new("permission_denied");
@@ -27,7 +28,9 @@ impl Code {
     pub const UNKNOWN_OUTCOME: Self = Self::new("unknown_outcome");
     /// Work cannot go on until someone has looked at what such a call did.
     pub const UNKNOWN_EFFECTS: Self = Self::new("unknown_effects");
+    pub const UNKNOWN_ROLE: Self = Self::new("unknown_role");
     pub const UNKNOWN_TOOL: Self = Self::new("unknown_tool");
+    pub const USAGE: Self = Self::new("usage");
     pub const CANCELLED: Self = Self::new("cancelled");
     pub const COMMAND_FAILED: Self = Self::new("command_failed");
     pub const CONFIRMATION_REQUIRED: Self = Self::new("confirmation_required");

@@ -104,9 +104,7 @@ impl Config {
                 Err(_) => "`roles` in the configuration adds more.".into(),
             };
             let hint = format!("The roles are {}. {more}", self.role_names().join(", "));
-            return Err(
-                Fault::new(Code::new("unknown_role"), format!("There is no role {name:?}")).hint(hint)
-            );
+            return Err(Fault::new(Code::UNKNOWN_ROLE, format!("There is no role {name:?}")).hint(hint));
         };
         let usual =
             fields.agent.as_ref().or(self.fields.default_agent.as_ref()).map_or(NATIVE, |name| name.trim());

@@ -424,7 +424,7 @@ fn each_field_is_resolved_and_hidden_by_its_kind_wherever_it_stands() {
     world.configure(&json!({
         "adapter": "FAKE",
         "fallbacks": [{"adapter": "Fake", "credentialRef": "file:key", "headers": {"team": "private-team"}}],
-        "mcpServers": {"env": server, "key": {"command": "x", "args": ["private-argument"], "env": {"A": "private-value"}}},
+        "mcpServers": {"env": server, "key": {"command": "x", "args": ["private-argument"], "env": {"A": "private-value"}, "context": [{"prompt": "p", "arguments": {"a": "private-text"}}]}},
         "agents": {"url": {"driver": "ACP", "command": "x", "settings": [".x/config"]}},
         "sandbox": {"read": ["docs"], "maxMemoryMiB": 500},
     }));

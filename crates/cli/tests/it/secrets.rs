@@ -129,6 +129,31 @@ fn a_vendors_token_is_masked_in_any_file_unless_it_is_a_stand_in_or_the_models_o
 }
 
 #[test]
+fn a_token_is_masked_where_a_long_line_is_cut() {
+    let search = call("Search", json!({"pattern": "needle"}));
+    for (answer, before) in [(read("bundle.js"), 1970), (search, 370)] {
+        let world = World::new();
+        let filler = |length| ";".repeat(length);
+        let token = "ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q";
+        world.write("bundle.js", format!("needle{}{token}{}", filler(before), filler(3000)));
+        world.play(vec![answer, bash("cat bundle.js")], ALL).exits(0);
+        lacks(&world.stored(), &["ghp_Hx7p", "0Zx81Q"]);
+    }
+}
+
+#[test]
+fn a_file_of_settings_has_stand_ins_and_a_new_one_gets_no_real_value() {
+    let world = World::new();
+    world.write(".env", format!("DB_PASSWORD={SECRET}\n"));
+    world.write("config.local.yml", "port: 80\npassword: Hx7pQ2mZk9Lw\n");
+    let command = bash("rev config.local.yml; . ./.env; echo password: $DB_PASSWORD > config.yml");
+    let ran = world.play(vec![command, read("config.local.yml")], ALL).exits(0);
+    holds(&ran.results()[0], &["08 :trop"]);
+    lacks(&ran.results().concat(), &["wL9kZm2Qp7xH", "Hx7pQ2mZk9Lw"]);
+    lacks(&std::fs::read_to_string(world.project.join("config.yml")).unwrap(), &[SECRET]);
+}
+
+#[test]
 fn a_private_key_under_any_name_is_masked_in_output() {
     let world = World::new();
     world.write("deploy", format!("-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----\n"));

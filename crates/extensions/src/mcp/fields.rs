@@ -39,7 +39,7 @@ tenon_types::section! {
         /// It is not started.
         pub disabled: bool,
         /// Resources and prompts to put into sessions.
-        pub context: Vec<ContextItem> as Shown,
+        pub context: Vec<ContextItem>,
         /// The time to start and list its tools. The default is 120,000.
         pub startup_timeout_ms: Option<NonZeroU64>,
         /// The time for one request. The default is 120,000.
@@ -213,14 +213,16 @@ tenon_types::section! {
     }
 }
 
-/// Either a `resource` or a `prompt`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct ContextItem {
-    /// A resource's URI.
-    pub resource: Option<String>,
-    /// A prompt's name.
-    pub prompt: Option<String>,
-    /// The prompt's arguments.
-    pub arguments: BTreeMap<String, String>,
+tenon_types::section! {
+    /// Either a `resource` or a `prompt`.
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields, default)]
+    pub struct ContextItem {
+        /// A resource's URI.
+        pub resource: Option<String> as Url,
+        /// A prompt's name.
+        pub prompt: Option<String> as Shown,
+        /// The prompt's arguments. Their values are never shown.
+        pub arguments: BTreeMap<String, String> as Secret,
+    }
 }

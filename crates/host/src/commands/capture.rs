@@ -128,6 +128,10 @@ impl Ends {
             self.end = end.split_off(end.len() - unfinished);
         }
         self.line = 0;
+        if last {
+            secrets.learn_from(&start);
+            secrets.learn_from(&end);
+        }
         let start = (!start.is_empty()).then(|| {
             let start = self.clean(secrets, &start, false);
             // What the mask holds back is the start of a secret that the gap has cut.

@@ -69,7 +69,9 @@ pub fn explain(
     let says =
         |wanted| prepared.shown.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == wanted);
     let is_git = says("git");
-    let is_left_out = |path: &Path| is_git && says("commit") && WorkTree::is_tracked(path);
+    let is_left_out = |path: &Path| {
+        is_git && says("commit") && (printed.contains("nothing to commit") || WorkTree::is_tracked(path))
+    };
     covered.retain(|path| {
         // A name before a colon is how a search shows a match.
         let is_printed = (failed || is_git || printed.contains(&format!("{}:", name_of(path))))

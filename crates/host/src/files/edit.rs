@@ -59,7 +59,7 @@ impl Files {
         check_not_lossy(&input.find, form, body)
             .and_then(|()| check_not_lossy(&input.replace, form, body))?;
 
-        tenon_types::Secrets::keys_in(&text).inspect(|keys| self.scope.secrets.learn(keys));
+        self.scope.secrets.learn_from(&text);
         let edit = Replacement::new(&text, &input.find, &input.replace);
         let matches = edit.matches(self.secrets().hidden_in(&edit.text), input.all);
         if matches.is_empty() {

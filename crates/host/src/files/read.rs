@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::json;
-use tenon_types::{CancellationToken, Digest, Fault, FileState, Secrets, ToolResult, text};
+use tenon_types::{CancellationToken, Digest, Fault, FileState, ToolResult, text};
 
 use super::encoding::{CHUNK, Cancellable, Masked, TextForm};
 use super::place::read_whole;
@@ -57,7 +57,7 @@ impl Files {
             if memchr::memchr(0, &start).is_some() {
                 return Err(self.binary(&path));
             }
-            Secrets::keys_in(&start).inspect(|keys| self.scope.secrets.learn(keys));
+            self.scope.secrets.learn_from(&start);
             let page = if is_whole {
                 self.page(body, form, input)
             } else {

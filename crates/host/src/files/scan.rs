@@ -15,15 +15,15 @@ use super::{FILE_LIMIT, Files, TEXT_BUDGET, guard};
 /// The most that one line and its context may take. A file with a longer one is searched up to there.
 const HEAP_LIMIT: usize = 32 << 20;
 
-/// The private keys in a file that has this `start`.
-fn keys_in(mut file: &File, start: &[u8], size: u64) -> io::Result<Option<Secrets>> {
+/// The keys and tokens in a file that has this `start`.
+fn unknown_in(known: &Secrets, mut file: &File, start: &[u8], size: u64) -> io::Result<Option<Secrets>> {
     let mut whole = Vec::new();
     if start.len() as u64 != size {
         file.rewind()?;
         file.take(FILE_LIMIT as u64).read_to_end(&mut whole)?;
     }
     let (form, body) = TextForm::of(if whole.is_empty() { start } else { &whole });
-    Ok(Secrets::keys_in(&form.as_utf8(body)))
+    Ok(known.unknown_in(&form.as_utf8(body)))
 }
 
 /// A line to show, masked and cut.
@@ -59,7 +59,7 @@ pub(super) struct Scanner<'a> {
     searcher: Searcher,
     max_matches: usize,
     start: Vec<u8>,
-    /// The private keys that it has come across.
+    /// The keys and tokens that it has come across.
     keys: Secrets,
     cancel: &'a CancellationToken,
 }
@@ -114,7 +114,7 @@ impl<'a> Scanner<'a> {
             self.searcher.search_reader(matcher, start.chain(Cancellable(file, self.cancel)), &mut found)
         };
         let has_matched = found.saw_secret || !found.scan.lines.is_empty();
-        let keys = if has_matched { keys_in(file, start, size)? } else { None };
+        let keys = if has_matched { unknown_in(&self.files.scope.secrets, file, start, size)? } else { None };
         keys.iter().for_each(|keys| self.keys.extend(keys));
         let secrets = keys.as_ref().inspect(|keys| keys.learn(secrets)).unwrap_or(secrets);
         // Masking is slow, so it is left for the files that need it, which are then searched as masked. A

@@ -16,7 +16,7 @@ operations! {
         text: String,
     ) [
         /// leader, user, or an item's or lane's id
-        #[arg(value_name = "ROLE|ITEM")]
+        #[arg(value_name = "ROLE|ITEM", value_parser = Actor::recipient)]
         to: Option<Actor>,
         /// Put it into the live turn
         #[arg(conflicts_with = "interrupt")]

@@ -62,6 +62,7 @@ const FORMATS: &[&str] = &["cfg", "conf", "ini", "json", "properties", "toml", "
 const SHELLS: &[&str] = &["bash", "sh", "zsh"];
 const SAMPLES: &[&str] =
     &["default", "defaults", "dist", "example", "examples", "sample", "schema", "template", "tmpl", "tpl"];
+const TESTS: &[&str] = &["__tests__", "fixtures", "spec", "test", "testdata", "tests"];
 const SEPARATORS: [char; 5] = ['.', '-', '_', '~', ' '];
 const KEYS: &[&str] = &["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
 const KEY_TYPES: &[&str] = &["jks", "key", "keystore", "p12", "p8", "pfx", "ppk"];
@@ -86,6 +87,7 @@ impl FileKind {
 }
 
 /// How surely a name is that of a secrets file.
+#[derive(PartialEq)]
 pub(super) enum Sign {
     Certain,
     /// Source code has such a name too, so it takes a value that is plainly a secret.
@@ -101,6 +103,8 @@ pub(super) struct FileName {
     /// Up to two levels below it.
     is_in_secrets_folder: bool,
     is_loose_by_folder: bool,
+    is_in_config_folder: bool,
+    is_among_tests: bool,
 }
 
 impl FileName {
@@ -111,7 +115,13 @@ impl FileName {
             path.iter().rev().skip(1).take(2).any(|folder| names.iter().any(|name| folder == *name))
         };
         let is_loose_by_folder = lies_in(&[".envs"]) || LOOSE_PATHS.iter().any(|end| path.ends_with(end));
-        Self { name, is_in_secrets_folder: lies_in(SECRETS_FOLDERS), is_loose_by_folder }
+        Self {
+            name,
+            is_in_secrets_folder: lies_in(SECRETS_FOLDERS),
+            is_loose_by_folder,
+            is_in_config_folder: path.iter().nth_back(1).is_some_and(|folder| folder == "config"),
+            is_among_tests: lies_in(TESTS),
+        }
     }
 
     fn parts(&self) -> (&str, &str) {
@@ -119,16 +129,22 @@ impl FileName {
     }
 
     pub fn sign(&self) -> Option<Sign> {
-        let (stem, extension) = self.parts();
-        let says_settings = |word| matches!(word, "config" | "local" | "settings");
         if self.is_for_secrets() {
             Some(Sign::Certain)
         } else if self.is_loose_match() {
             Some(Sign::Loose)
         } else {
-            (FORMATS.contains(&extension) && stem.split(SEPARATORS).any(says_settings))
-                .then_some(Sign::Settings)
+            self.is_for_settings().then_some(Sign::Settings)
         }
+    }
+
+    /// Those of tests have made-up passwords, and are meant to be committed.
+    fn is_for_settings(&self) -> bool {
+        let (stem, extension) = self.parts();
+        let says = |words: &[&str]| stem.split(SEPARATORS).any(|word| words.contains(&word));
+        FORMATS.contains(&extension)
+            && (self.is_in_config_folder || says(&["config", "local", "settings"]))
+            && !(self.is_among_tests || says(TESTS))
     }
 
     /// Whether only a file of secrets has such a name.
@@ -199,6 +215,11 @@ fn original(name: &str) -> &str {
 /// Whether a name is that of a copy of a file.
 pub fn is_backup(name: &str) -> bool {
     original(name).len() < name.len()
+}
+
+/// Whether its name says no more than that it has settings.
+pub fn is_settings_file(path: &Path) -> bool {
+    FileName::of(path).sign() == Some(Sign::Settings)
 }
 
 /// Whether a tool writes such a file anew as it works, and drops the secrets that it no longer needs.

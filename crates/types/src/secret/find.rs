@@ -38,8 +38,12 @@ const NO_SECRETS: &[&str] = &[
     "true",
     "yes",
 ];
+/// The settings of a language model whose tokens are pieces of text.
+const TOKENIZER: &[&str] =
+    &["bos_token", "cls_token", "eos_token", "mask_token", "pad_token", "sep_token", "unk_token"];
 /// The fields that say something about a secret, in a section that has its name.
-const DESCRIPTIONS: &[&str] = &["algorithm", "audience", "header", "issuer", "name", "type"];
+const DESCRIPTIONS: &[&str] =
+    &["algorithm", "audience", "cookie", "hasher", "header", "issuer", "name", "type"];
 /// In a `.env` file backticks may be mere quotes, unless one of these follows.
 const SECRET_PRINTERS: &[&str] = &[
     "aws",
@@ -69,6 +73,8 @@ pub(super) struct FoundSecret {
     /// The setting that it belongs to.
     pub name: String,
     pub role: SecretSite,
+    /// Whether it lies in a map that has a secret's name.
+    is_in_map: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -108,13 +114,12 @@ pub(super) fn in_file(path: &Path, text: &str) -> Vec<FoundSecret> {
         }
         _ => search.pairs(true),
     }
-    let found = search.finish();
-    let is_evidence = |found: &FoundSecret| match file.sign() {
-        Some(Sign::Loose) => found.is_plain(text),
-        Some(Sign::Settings) => found.is_plain(text) && found.is_more_than_random(text),
-        Some(Sign::Certain) | None => true,
-    };
-    if found.iter().any(is_evidence) { found } else { Vec::new() }
+    let mut found = search.finish();
+    if file.sign() == Some(Sign::Settings) {
+        found.retain(|it| it.is_more_than_random(text));
+    }
+    let needs_proof = matches!(file.sign(), Some(Sign::Loose | Sign::Settings));
+    if needs_proof && !found.iter().any(|it| it.is_plain(text)) { Vec::new() } else { found }
 }
 
 fn is_setting_line(line: &str) -> bool {
@@ -127,14 +132,17 @@ fn is_setting_line(line: &str) -> bool {
 impl FoundSecret {
     /// Whether its name, its place or its shape says so too. Settings are full of random ids and hashes.
     fn is_more_than_random(&self, text: &str) -> bool {
+        let secret = &text[self.range.clone()];
         let is_named = match self.role {
             SecretSite::Value(start) => {
-                Naming::of(until(&text[start..], |it| "=:\"' \t".contains(it))).is_certain()
+                let name = until(&text[start..], |it| "=:\"' \t".contains(it));
+                let is_address = secret.len() == 42 && secret.starts_with("0x");
+                (self.is_in_map || Naming::of(name).is_certain()) && !is_address && !TOKENIZER.contains(&name)
             }
             SecretSite::Password => true,
             SecretSite::Other => false,
         };
-        is_named || issued_tokens(&text[self.range.clone()]).next().is_some()
+        is_named || issued_tokens(secret.as_bytes()).next().is_some()
     }
 
     /// Whether it can be no label of a form, and no name of a secret that is kept elsewhere.
@@ -167,7 +175,7 @@ pub(super) fn in_key(file: &str, text: &str, is_key: bool) -> Vec<FoundSecret> {
     }
     bodies
         .into_iter()
-        .map(|range| FoundSecret { range, name: file.into(), role: SecretSite::Other })
+        .map(|range| FoundSecret { range, name: file.into(), role: SecretSite::Other, is_in_map: false })
         .collect()
 }
 
@@ -201,6 +209,8 @@ struct Search<'a> {
     found: Vec<(Range<usize>, SecretSite)>,
     /// Where randomness is no sign of a secret.
     public: Vec<Range<usize>>,
+    /// Those that have a secret's name, in order.
+    maps: Vec<Range<usize>>,
     /// The settings, each from where it starts.
     names: Vec<(usize, &'a str)>,
     is_shell_script: bool,
@@ -213,6 +223,7 @@ impl<'a> Search<'a> {
     fn new(name: &'a str, text: &'a str) -> Self {
         Self {
             text,
+            maps: Vec::new(),
             found: Default::default(),
             public: Default::default(),
             names: vec![(0, name)],
@@ -356,6 +367,7 @@ impl<'a> Search<'a> {
             let indent = spelt.len() - spelt.trim_start().len();
             if at >= map_end && (is_certain || is_kubernetes && matches!(name, "data" | "stringData")) {
                 map_end = range_in(text, map(rest, indent)).end;
+                self.maps.push(at..map_end);
             }
             if has_line {
                 self.names.push((line, name));
@@ -511,8 +523,10 @@ impl<'a> Search<'a> {
             match all.last_mut() {
                 Some(last) if range.start < last.range.end => last.range.end = last.range.end.max(range.end),
                 _ => {
+                    let map = self.maps.partition_point(|map| map.end <= range.start);
+                    let is_in_map = self.maps.get(map).is_some_and(|map| map.contains(&range.start));
                     let setting = self.names.partition_point(|(start, _)| *start <= range.start) - 1;
-                    all.push(FoundSecret { range, name: self.names[setting].1.into(), role });
+                    all.push(FoundSecret { range, name: self.names[setting].1.into(), role, is_in_map });
                 }
             }
         }

@@ -33,7 +33,7 @@ pub fn is_key_file(start: &[u8]) -> bool {
 
 impl Secrets {
     /// The private keys that stand anywhere in a text, if it has any.
-    pub fn keys_in(bytes: &[u8]) -> Option<Self> {
+    pub(super) fn keys_in(bytes: &[u8]) -> Option<Self> {
         memchr::memmem::find(bytes, b"PRIVATE KEY")?;
         let text = String::from_utf8_lossy(bytes);
         let mut keys = Self::default();

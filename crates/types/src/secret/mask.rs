@@ -6,14 +6,15 @@ use std::fmt;
 use std::ops::{Bound, Range};
 use std::sync::OnceLock;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use aho_corasick::AhoCorasick;
 use serde_json::Value;
 
 use super::find::{self, FoundSecret, SecretSite};
 use super::keys::KEY_MASK;
-use super::shapes::{SHORTEST, has_digit, is_distinctive, issued_tokens};
+use super::shapes::{SHORTEST, finder_of, has_digit, is_distinctive, issued_tokens};
 use super::{Secret, names};
 
+const TOKEN_MASK: &str = "[masked:TOKEN]";
 /// How every key of OpenSSH starts.
 const OPENSSH_HEADER: &str = "b3BlbnNzaC1rZXktdjEA";
 
@@ -72,7 +73,7 @@ impl Secrets {
 
     pub(super) fn add_found(&mut self, text: &str, found: &[FoundSecret]) {
         let is_letters = |secret: &str| secret.chars().all(char::is_alphabetic);
-        for FoundSecret { range, name, role } in found {
+        for FoundSecret { range, name, role, .. } in found {
             let secret = &text[range.clone()];
             if is_distinctive(secret) {
                 // Line by line too, since tools pick lines out, number them and change their endings.
@@ -127,22 +128,27 @@ impl Secrets {
         self.harmless.extend(more.latest().harmless.iter().cloned());
     }
 
-    /// Learns the tokens that stand in a text, by their shape alone.
-    pub fn learn_tokens_in(&self, text: &str) {
+    /// The private keys and vendors' tokens that a text has and that are not known yet, if there are any.
+    pub fn unknown_in(&self, text: &[u8]) -> Option<Self> {
         let latest = self.latest();
-        let mut more = Self::default();
-        let is_new = |token: &&str| !latest.harmless.contains(*token) && !self.holds_secret(token);
-        issued_tokens(text)
-            .filter(is_new)
-            .for_each(|token| more.add(token.into(), KnownSecret::named("TOKEN")));
-        if !more.known.is_empty() {
-            self.learn(&more);
+        let mut found = Self::keys_in(text).unwrap_or_default();
+        for token in issued_tokens(text).filter(|token| !latest.harmless.contains(*token)) {
+            found.add(token.into(), KnownSecret { mask: TOKEN_MASK.into(), ..KnownSecret::named("") });
+        }
+        found.known.retain(|text, _| !latest.known.contains_key(text));
+        (!found.known.is_empty()).then_some(found)
+    }
+
+    /// Learns those. It must come before the text is cut, which would leave a part of one unknown.
+    pub fn learn_from(&self, text: impl AsRef<[u8]>) {
+        if let Some(found) = self.unknown_in(text.as_ref()) {
+            self.learn(&found);
         }
     }
 
-    /// Keeps [`Self::learn_tokens_in`] from those in a text that the model wrote, such as a test's.
+    /// Keeps [`Self::learn_from`] from the tokens in a text that the model wrote, such as a test's.
     pub fn spare_tokens_in(&self, text: &str) {
-        let harmless: BTreeSet<_> = issued_tokens(text).map(String::from).collect();
+        let harmless: BTreeSet<_> = issued_tokens(text.as_bytes()).map(String::from).collect();
         if !harmless.is_empty() {
             self.learn(&Self { harmless, ..Self::default() });
         }
@@ -269,10 +275,10 @@ impl Secrets {
             .map(|(range, known)| (range, known.mask.trim_start_matches("[masked:").trim_end_matches(']')))
     }
 
-    /// The masks of the known secrets that stand in `text`.
+    /// The masks that stand in `text`: of known secrets, and of those that an earlier process told by shape.
     pub fn masks_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> {
         let any = text.contains("[masked:");
-        let masks = self.known().values().map(|known| known.mask.as_str()).chain([KEY_MASK]);
+        let masks = self.known().values().map(|known| known.mask.as_str()).chain([KEY_MASK, TOKEN_MASK]);
         masks.filter(move |mask| any && text.contains(mask))
     }
 
@@ -308,14 +314,6 @@ impl Secrets {
     pub fn longest(&self) -> usize {
         self.finder().map_or(0, AhoCorasick::max_pattern_len)
     }
-}
-
-/// Of two texts of which one holds the other, it finds the longer. `None` if there are none.
-pub(super) fn finder_of(texts: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) -> Option<AhoCorasick> {
-    let mut builder = AhoCorasick::builder();
-    // A full table would take longer to build than most sessions spend on masking.
-    builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::NoncontiguousNFA));
-    (texts.len() > 0).then(|| builder.build(texts).ok())?
 }
 
 /// Masks text that comes in pieces, by holding back an end that may be the start of a secret.

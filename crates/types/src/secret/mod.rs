@@ -18,7 +18,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use files::{FileKind, is_backup, is_env_file, is_state_file};
+pub use files::{FileKind, is_backup, is_env_file, is_settings_file, is_state_file};
 pub use find::holds_secret;
 pub use keys::{KeyMask, is_key_file, is_private_key};
 pub use mask::{Secrets, StreamMask};

@@ -1,10 +1,14 @@
 //! What a value looks like: a vendor's token, randomness, words or a path.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 /// Shorter text turns up by chance, so it is never masked on its own.
 pub(super) const SHORTEST: usize = 8;
 const SHORTEST_RANDOM: usize = 20;
+const LONGEST_TOKEN: usize = 2048;
 const SYMBOLS: [char; 8] = ['!', '#', '$', '%', '&', '*', '@', '^'];
 
 /// How vendors start their tokens. One that starts another comes after it.
@@ -104,18 +108,42 @@ pub(super) fn is_vendor_token(token: &str) -> bool {
 }
 
 /// The tokens that can be told in any text, with no name before them.
-pub(super) fn issued_tokens(text: &str) -> impl Iterator<Item = &str> {
-    // These also start what is no secret: a key's id, and any JSON or other data in Base64.
-    const AMBIGUOUS: &[&str] = &["AKIA", "ASIA", "base64:", "eyJ"];
-    let is_varied = |rest: &str| BTreeSet::from_iter(rest.bytes()).len() >= 10;
-    let words = text.split(|letter| !is_token_letter(letter)).filter(|word| word.len() > SHORTEST_RANDOM);
-    words.flat_map(|word| word.split('/')).map(|word| word.trim_matches(['.', '-', '+'])).filter(
-        move |word| {
-            let rest =
-                vendor_prefix(word).filter(|prefix| !AMBIGUOUS.contains(prefix)).map(|it| &word[it.len()..]);
-            rest.is_some_and(|rest| is_random(rest) && is_varied(rest))
-        },
-    )
+pub(super) fn issued_tokens(text: &[u8]) -> impl Iterator<Item = &str> {
+    static FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| finder_of(PREFIXES.iter()));
+    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
+    FINDER.iter().flat_map(move |finder| finder.find_iter(text)).filter_map(move |found| {
+        let starts_word = match &text[..found.start()] {
+            [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [] => true,
+            [.., last] => !last.is_ascii_alphanumeric() && *last != b'_',
+        };
+        let rest = text[found.end()..].iter().take(if starts_word { LONGEST_TOKEN } else { 0 });
+        let end = found.end() + rest.take_while(|byte| is_letter(byte)).count();
+        let token = str::from_utf8(&text[found.start()..end]).ok()?.trim_end_matches('.');
+        let (prefix, rest) = token.split_at_checked(found.len())?;
+        is_issued(prefix, rest).then_some(token)
+    })
+}
+
+fn is_issued(prefix: &str, rest: &str) -> bool {
+    let run = rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
+    // These also start what is no secret: a key's id, data in Base64, names and paths.
+    let has_form = match prefix {
+        "AKIA" | "ASIA" | "base64:" | "eyJ" => false,
+        "hf_" => run == 34,
+        "npm_" => run == 36,
+        "pypi-" => rest.starts_with("AgE"),
+        "sk-" => run >= SHORTEST_RANDOM,
+        _ => true,
+    };
+    has_form && is_random(rest) && BTreeSet::from_iter(rest.bytes()).len() >= 10
+}
+
+/// Of two texts of which one holds the other, it finds the longer. `None` if there are none.
+pub(super) fn finder_of(texts: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) -> Option<AhoCorasick> {
+    let mut builder = AhoCorasick::builder();
+    // A full table would take longer to build than most sessions spend on masking.
+    builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::NoncontiguousNFA));
+    (texts.len() > 0).then(|| builder.build(texts).ok())?
 }
 
 pub(super) fn is_token_letter(letter: char) -> bool {

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest as _, Sha256};
 
 use super::find::{self, FoundSecret};
-use super::mask::finder_of;
-use super::shapes::{SHORTEST, is_distinctive, issued_tokens, vendor_prefix};
+use super::shapes::{SHORTEST, finder_of, is_distinctive, issued_tokens, vendor_prefix};
 use super::{FileKind, Secrets};
 
 /// A file with stand-ins for its secrets, and the way back.
@@ -57,7 +56,7 @@ pub fn stand_ins(path: &Path, bytes: &[u8]) -> StandIns {
     // A secret may be repeated under a name that says nothing.
     made.retain(|secret, _| is_distinctive(&as_text(secret)));
     replace(&mut shown, made.iter().map(|(secret, stand_in)| (*secret, &stand_in[..])));
-    secrets.harmless = issued_tokens(&as_text(&shown)).map(String::from).collect();
+    secrets.harmless = issued_tokens(&shown).map(String::from).collect();
     let shown = if real.is_empty() { bytes.into() } else { encoding.encode(shown) };
     StandIns { bytes: shown, secrets, path: path.into(), original: bytes.into(), real }
 }

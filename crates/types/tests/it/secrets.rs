@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use tenon_types::Secrets;
-use tenon_types::secret::{holds_secret, stand_ins};
+use tenon_types::secret::{FileKind, holds_secret, stand_ins};
 
 const BASE62: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 
@@ -331,6 +331,13 @@ fn a_file_of_settings_counts_for_a_secret_that_is_named_or_has_a_known_shape() {
     check("config.json", r#"{"port": 80, "db": {"password": "«Hx7pQ2mZk9Lw»"}}"#);
     check("app.local.toml", "url = \"postgres://app:«Hx7pQ2mZk9Lw»@db/app\"\n");
     check("settings.yml", "deploy: «ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q»\n");
+    check(
+        "config/production.yml",
+        "password:\n  live: «Lx7pQ2mZk9Lq»\nsite: 9f8e7d6c5b4a9f8e7d6c5b4a9f8e7d6c\n",
+    );
+    assert_eq!(["tests/config.yml", "config.test.yml"].map(|name| FileKind::of(name.as_ref())), [None; 2]);
+    check("tokenizer_config.json", r#"{"unk_token": "@@UNK1@@"}"#);
+    check("config.json", r#"{"usdcToken": "0xA1b2C3d4E5f6A7b8C9d0A1b2C3d4E5f6A7b8C9d0"}"#);
     check("config.yml", "password: postgres\nsite: 9f8e7d6c5b4a9f8e7d6c5b4a9f8e7d6c\n");
 }
 
@@ -340,4 +347,21 @@ fn types_aliases_labels_and_placeholders_are_no_secrets() {
     check("secrets.yml", "base: &pw one\ndb_password: *pw\nother_password: «*unknown»\n");
     check("credentials.json", r#"{"password": "Password"}"#);
     check(".env", "OPENAI_API_KEY=your-api-key-here\nSECRET_KEY=change-me-in-production\n");
+}
+
+#[test]
+fn a_token_is_told_after_an_escape_and_no_name_or_path_is() {
+    let masked = |text: &str| {
+        let secrets = Secrets::default();
+        secrets.learn_from(text);
+        secrets.mask(text).into_owned()
+    };
+    let token = "ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q";
+    for (before, after) in [("out:\\n", "\\n"), ("x%3A", "%40h"), ("https://", "@host"), ("-", ".")] {
+        assert_eq!(masked(&[before, token, after].concat()), [before, "[masked:TOKEN]", after].concat());
+    }
+    let names = "hf_GPT2LMHeadModelWithValueHead hf_hub-4f3a9c1e7b2d8a6f /tmp/npm_9f8e7d6c5b4a9f8e7d6c5b4a9f8e7d6c \
+                 sk-9f8e7d6c-5b4a-4f8e-8d6c-5b4a9f8e7d6c task-Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy";
+    assert_eq!(masked(names), names);
+    assert_eq!(Secrets::default().masks_in("a [masked:TOKEN]").count(), 1);
 }

@@ -1,6 +1,6 @@
 //! `tenon controller`.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -105,7 +105,10 @@ fn supervise(state_dir: &Path) -> io::Result<ExitStatus> {
     }
     let status = child.wait()?;
     if status.code().is_none() {
-        log::error!("The Controller, process {}, was ended by {status}", child.id());
+        let end = format!("The Controller, process {}, was ended by {status}", child.id());
+        log::error!("{end}");
+        // Only a caller that still waits for its start reads this.
+        let _ = writeln!(io::stderr(), "{end}");
     }
     Ok(status)
 }

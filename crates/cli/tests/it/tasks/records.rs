@@ -60,13 +60,13 @@ fn an_illegal_step_has_its_own_code_and_changes_nothing() {
         (&["run", "retry", "task-1/run-1"], "run_not_failed"),
         (&["run", "cancel", "task-1/run-1"], "run_ended"),
         (&["message", "send", TASK, "x", "--to", &first, "--steer"], "no_live_turn"),
-        (&["message", "send", TASK, "x", "--to", "tenon"], "out_of_scope"),
         (&["activate", TASK], "task_active"),
         (&["archive", TASK], "task_active"),
         (&["show", "task-7"], "not_found"),
     ] {
         team.refused(arguments, code);
     }
+    team.tenon(&["task", "message", "send", TASK, "x", "--to", "tenon"]).exits(2);
     assert_eq!(team.log(), before);
 
     team.task(&["work", "accept", &first]);

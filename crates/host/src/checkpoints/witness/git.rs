@@ -42,8 +42,7 @@ impl State {
         }
         if is_moved {
             // A new file counts too, unless it is empty: Git writes the old history into new refs and packs.
-            let loses_something = fate == Fate::Unlinked
-                && path.symlink_metadata().is_ok_and(|it| it.len() > 0 || !self.is_new(path));
+            let loses_something = path.symlink_metadata().is_ok_and(|it| it.len() > 0 || !self.is_new(path));
             return if loses_something { Err(self.refuse_removal_in(&top)) } else { Ok(false) };
         }
         at_leisure(pace)?;

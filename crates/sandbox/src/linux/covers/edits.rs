@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
-use tenon_types::secret::{FileKind, StandIns, is_state_file};
+use tenon_types::secret::{FileKind, StandIns, is_settings_file, is_state_file};
 
 use super::super::is_being_written;
 use super::super::place::Place;
@@ -97,7 +97,8 @@ impl State {
         };
         let id = Stamp::of(&metadata).id;
         let real = self.restore(None, &made);
-        if real == made || self.covers.contains_key(&id) {
+        // A mere file of settings may well be committed or published.
+        if real == made || self.covers.contains_key(&id) || is_settings_file(path) {
             return Ok(());
         }
         // Under another name it would have no cover.
