@@ -82,9 +82,8 @@ impl Conversation for NativeConversation {
         listener: Arc<dyn Listener>,
         interrupt: &CancellationToken,
     ) -> TurnEnd {
-        // A crash may have come between the last reply's record and its report.
-        let total = self.reporter.listen(Some(listener.clone()));
-        let outcome = match listener.observe(vec![total.observation()]).await {
+        self.reporter.listen(Some(listener.clone()));
+        let outcome = match listener.observe(self.reporter.take_stored()).await {
             Ok(()) => {
                 let turn = self.session.request_until(Request::Turn { id, text: text.into() }, interrupt);
                 turn.reply().await.and_then(Reply::into_outcome)
@@ -133,6 +132,8 @@ struct Reporter {
 #[derive(Default)]
 struct ReporterState {
     total: Total,
+    /// The inputs that could have waited, and that a resumed session has on record.
+    steered: Vec<Observation>,
     listener: Option<Arc<dyn Listener>>,
     /// Those of the last reply that have no result yet, each in one line.
     calls: Vec<(CallId, String)>,
@@ -143,18 +144,27 @@ fn activity(calls: &[(CallId, String)]) -> Observation {
 }
 
 impl Reporter {
-    fn listen(&self, listener: Option<Arc<dyn Listener>>) -> Total {
+    fn listen(&self, listener: Option<Arc<dyn Listener>>) {
+        lock(&self.state).listener = listener;
+    }
+
+    /// A crash may have come between an event's record and its report.
+    fn take_stored(&self) -> Vec<Observation> {
         let mut state = lock(&self.state);
-        state.listener = listener;
-        state.total
+        let mut observations = std::mem::take(&mut state.steered);
+        observations.push(state.total.observation());
+        observations
     }
 }
 
-/// It adds up what a resumed session has spent so far.
+/// It adds up what a resumed session has spent and been told so far.
 impl Client for Reporter {
     fn update(&self, update: Update) {
-        if let Update::Stored(event) = update {
-            lock(&self.state).total.add(&event);
+        let Update::Stored(event) = update else { return };
+        let mut state = lock(&self.state);
+        state.total.add(&event);
+        if let Event::Steered(steer) = event {
+            state.steered.push(Observation::Steered(steer.id));
         }
     }
 
@@ -163,7 +173,7 @@ impl Client for Reporter {
     }
 
     fn wants_stored(&self, event: &Event) -> bool {
-        event.usage().is_some()
+        event.usage().is_some() || matches!(event, Event::Steered(steer) if steer.can_wait)
     }
 }
 
@@ -172,7 +182,7 @@ impl Recorder for Reporter {
     async fn record(&self, events: &[Event]) -> Result<(), Fault> {
         let mut observations = Vec::new();
         let listener = {
-            let ReporterState { total, listener, calls } = &mut *lock(&self.state);
+            let ReporterState { total, listener, calls, .. } = &mut *lock(&self.state);
             for event in events {
                 observations.extend(total.add(event).then(|| total.observation()));
                 observations.extend(match event {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use tenon_types::{
     Attachment, Call, CallId, Code, Compaction, Digest, Event, Fault, FileState, Intent, Material, Message,
-    Origin, Reply, Setup, Status, ToolResult, TurnId, TurnResult, Usage, text,
+    Origin, Reply, Setup, Status, ToolResult, TurnEffect, TurnId, TurnResult, Usage, text,
 };
 
 use crate::context::{self, CONTEXT_EXCEEDED};
@@ -110,6 +110,26 @@ impl History {
 
     pub(crate) fn has_call(&self, id: &CallId) -> bool {
         self.call_ids.contains(id)
+    }
+
+    /// The text of the last reply, if the history ends in its results and those end the turn.
+    pub(crate) fn closing_words(&self) -> Option<&str> {
+        let mut results = Vec::new();
+        for message in self.messages.iter().rev() {
+            match message {
+                Message::Result { result, .. } => results.push(result),
+                Message::Assistant(reply) => {
+                    let needs_model = |result: &&ToolResult| match result.turn {
+                        Some(effect) => effect == TurnEffect::Continues,
+                        None => result.error.is_some(),
+                    };
+                    let ends = results.iter().any(|result| result.turn == Some(TurnEffect::Ends));
+                    return (ends && !results.iter().any(needs_model)).then_some(&reply.text);
+                }
+                Message::User { .. } | Message::Attachment(_) => break,
+            }
+        }
+        None
     }
 
     /// The current text from a source, and its position.

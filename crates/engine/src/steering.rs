@@ -10,7 +10,7 @@ pub struct Steering(Arc<Mutex<Option<Vec<Steer>>>>);
 
 impl Steering {
     /// `false` if no turn is running. Otherwise the model gets it at its next step, unless the turn is
-    /// cancelled or fails first; an `Event::Steered` says that it did.
+    /// cancelled or fails first, or ends and it can wait; an `Event::Steered` says that it did.
     #[must_use]
     pub fn offer(&self, steer: Steer) -> bool {
         self.inbox().as_mut().map(|inbox| inbox.push(steer)).is_some()
@@ -20,13 +20,15 @@ impl Steering {
         *self.inbox() = Some(Vec::new());
     }
 
-    pub(crate) fn take(&self) -> Vec<Steer> {
-        self.inbox().as_mut().map(std::mem::take).unwrap_or_default()
+    /// What can wait comes only behind the results of calls.
+    pub(crate) fn take(&self, follows_calls: bool) -> Vec<Steer> {
+        let is_due = |steer: &mut Steer| follows_calls || !steer.can_wait;
+        self.inbox().as_mut().map(|inbox| inbox.extract_if(.., is_due).collect()).unwrap_or_default()
     }
 
-    /// Closes it unless something waits, and says whether it did.
-    pub(crate) fn close_if_empty(&self) -> bool {
-        self.inbox().take_if(|inbox| inbox.is_empty()).is_some()
+    /// Closes it unless it holds something that cannot wait, and says whether it did.
+    pub(crate) fn try_close(&self) -> bool {
+        self.inbox().take_if(|inbox| inbox.iter().all(|steer| steer.can_wait)).is_some()
     }
 
     pub(crate) fn close(&self) {

@@ -204,6 +204,16 @@ impl Engine {
                 self.begin(id, prompt);
                 self.run_own_call(&mut turn, call).await
             }
+            // Only the record of its end was missing.
+            TurnInput::Ask(_)
+                if goes_on
+                    && self.settings.checks.is_empty()
+                    && let Some(words) = self.log.history.closing_words() =>
+            {
+                turn.text = words.into();
+                self.begin(id, "");
+                Ok(())
+            }
             TurnInput::Ask(attachments) => {
                 self.steering.open();
                 let materials = match cancel.run_until_cancelled(self.host.ready()).await {
@@ -258,7 +268,7 @@ impl Engine {
         loop {
             turn.go_on()?;
             self.settings.budget.check(turn.spent).map_err(Halt::OverBudget)?;
-            for mut steer in self.steering.take() {
+            for mut steer in self.steering.take(turn.seen.tool_calls > 0) {
                 self.secrets.mask_in_place(&mut steer.text);
                 self.log.note(Event::Steered(steer));
             }
@@ -275,7 +285,7 @@ impl Engine {
             match reply.stop {
                 Stop::Refused => return Err(refused().into()),
                 Stop::Length if cuts > CHANCES => return Err(always_cut().into()),
-                _ if !reply.calls.is_empty() => {}
+                _ if !reply.calls.is_empty() && self.log.history.closing_words().is_none() => {}
                 Stop::Length => {
                     self.notify("Your reply reached the output limit. Go on from where it stops.")
                 }
@@ -284,7 +294,7 @@ impl Engine {
                 }
                 _ if is_empty && turn.seen.tool_calls == 0 => return Err(always_empty().into()),
                 _ => match self.run_checks(turn).await? {
-                    None if self.steering.close_if_empty() => return Ok(()),
+                    None if self.steering.try_close() => return Ok(()),
                     None => {}
                     Some(failure) if failed_checks == CHANCES => return Err(failure.fault().into()),
                     Some(failure) => {

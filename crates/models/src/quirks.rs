@@ -16,7 +16,7 @@ pub(crate) struct Quirks {
     pub no_stream_options: bool,
     pub no_encrypted_reasoning: bool,
     pub no_cache_control: bool,
-    /// Its chat template refuses two user messages in a row.
+    /// It refuses a user message that follows another, or a tool's result.
     pub roles_alternate: bool,
     /// Gemini: the first call of a reply needs a signature, even if another model made it.
     pub calls_need_signature: bool,
@@ -39,7 +39,9 @@ impl Quirks {
             Adapter::ChatCompletions if says(&["stream_options", "include_usage"]) => {
                 &mut self.no_stream_options
             }
-            Adapter::ChatCompletions if says(&["must alternate", "successive user"]) => {
+            Adapter::ChatCompletions
+                if says(&["must alternate", "successive user", "'user' after role 'tool'"]) =>
+            {
                 &mut self.roles_alternate
             }
             Adapter::ChatCompletions

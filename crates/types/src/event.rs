@@ -75,6 +75,16 @@ pub struct Steer {
     /// The sender's name for it.
     pub id: String,
     pub text: String,
+    /// It comes with the next results of calls, and keeps no turn from ending.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_wait: bool,
+}
+
+impl Steer {
+    /// One that the model gets before its turn may end.
+    pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { id: id.into(), text: text.into(), can_wait: false }
+    }
 }
 
 /// How a turn was set up. A resume takes no grant or setting from it.

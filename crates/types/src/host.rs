@@ -173,6 +173,18 @@ pub struct ToolResult {
     /// What the call itself spent on models. It counts in the turn's usage, and against its budget.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Box<Usage>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<TurnEffect>,
+}
+
+/// What a result means for its turn. Without one, the model is asked again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnEffect {
+    /// The reply is the turn's last, unless another of its calls fails or says [`Self::Continues`]. The model
+    /// reads the results with its next input.
+    Ends,
+    Continues,
 }
 
 impl ToolResult {

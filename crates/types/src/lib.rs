@@ -30,7 +30,7 @@ pub use event::{
 pub use fault::{Circumstances, Code, Fault, Phase};
 pub use host::{
     Attachment, FileIntent, FileState, Host, Image, Intent, Material, Materials, Permitted, ToolResult,
-    ToolSpec,
+    ToolSpec, TurnEffect,
 };
 pub use id::{CallId, CommitId, Digest, SessionId, TurnId};
 pub use message::{Call, Message, Native, Origin, Reply, Stop};

@@ -38,6 +38,12 @@ pub trait Tool: Send + Sync {
         None
     }
 
+    /// Whether the model is told of it at the next step. A call to it runs either way. Each change makes the
+    /// provider read the whole conversation anew.
+    fn is_offered(&self) -> bool {
+        true
+    }
+
     /// Whether no grant covers its effects, so that a call needs the user's approval or `--allow-tool`.
     fn needs_approval(&self) -> bool {
         false

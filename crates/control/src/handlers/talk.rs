@@ -42,7 +42,7 @@ impl TalkOperations for Caller {
         }
         let id = sent.answer.record.id;
         let steering = to.seat().and_then(|seat| task.store.activity().turns.get(&seat)?.steering.clone());
-        let steer = Steer { id: id.to_string(), text: format!("From the {}: {text}", self.actor) };
+        let steer = Steer::new(id.to_string(), format!("From the {}: {text}", self.actor));
         if steering.is_some_and(|offer| offer(steer)) {
             return self.finish_answer(&task, sent, Ok(()), |_| Ok(())).await;
         }

@@ -317,7 +317,7 @@ impl Dialect for Codex {
         self.ask(OwnRequest::Turn, "turn/start", params, out);
     }
 
-    fn steer(&mut self, Steer { id, text }: &Steer, out: &mut Outbox) {
+    fn steer(&mut self, Steer { id, text, .. }: &Steer, out: &mut Outbox) {
         let input = json!([{"type": "text", "text": text}]);
         let params = json!({"threadId": self.thread, "expectedTurnId": self.turn, "input": input, "clientUserMessageId": id});
         self.ask(OwnRequest::Other, "turn/steer", params, out);

@@ -137,7 +137,8 @@ impl Host for Rig {
             assert_eq!(world.commits.last().and_then(|events| events.last()), Some(&announced));
             world.effects.push(call.id.clone());
         }
-        ToolResult::ok("x".repeat(call.input["size"].as_u64().unwrap() as usize))
+        let turn = call.input.get("turn").map(|effect| serde_json::from_value(effect.clone()).unwrap());
+        ToolResult { turn, ..ToolResult::ok("x".repeat(call.input["size"].as_u64().unwrap() as usize)) }
     }
 
     async fn check(&self, _: &str, _: &CancellationToken) -> ToolResult {

@@ -51,6 +51,8 @@ struct CatalogState {
     /// Those of them that shadow no other.
     joined: Vec<Arc<CatalogEntry>>,
     starting: Vec<String>,
+    /// For each built-in tool, whether it last wanted to be offered.
+    wanted: Vec<bool>,
     /// The tools that the model has found or called, the latest last.
     loaded: Vec<String>,
     offered: Arc<[ToolSpec]>,
@@ -204,7 +206,7 @@ impl Catalog {
         if has_changed {
             self.join(state);
         }
-        if has_changed || starting != state.starting {
+        if has_changed || starting != state.starting || self.wanted() != state.wanted {
             state.starting = starting;
             self.offer(state);
         }
@@ -243,12 +245,18 @@ impl Catalog {
         warnings.into_iter().for_each(|warning| state.warn(warning));
     }
 
+    fn wanted(&self) -> Vec<bool> {
+        self.built_in.iter().map(|entry| entry.tool.is_offered()).collect()
+    }
+
     fn offer(&self, state: &mut CatalogState) {
+        state.wanted = self.wanted();
         let usable: Vec<_> = state.joined.iter().filter(|entry| self.is_usable(entry)).collect();
         let are_many = usable.len() > MOST_OFFERED;
         let hidden: Vec<_> = usable.iter().filter(|_| are_many).map(|entry| &*entry.spec.name).collect();
         let search = (are_many || !state.starting.is_empty()).then(|| search::spec(&hidden, &state.starting));
-        let built_in = self.built_in.iter().filter(|entry| self.is_usable(entry));
+        let wanted = self.built_in.iter().zip(&state.wanted).filter(|(_, is_wanted)| **is_wanted);
+        let built_in = wanted.map(|(entry, _)| entry).filter(|entry| self.is_usable(entry));
         let shown = usable.iter().filter(|entry| !are_many || state.loaded.contains(&entry.spec.name));
         let specs = built_in.map(|entry| entry.spec.clone()).chain(search);
         let offered: Arc<[_]> = specs.chain(shown.map(|entry| entry.spec.clone())).collect();

@@ -99,6 +99,9 @@ fn input(target: &Recipient<'_>, inputs: Vec<InputPart<'_>>) -> Vec<Value> {
             }
         }
     }
+    if target.quirks.roles_alternate && !items.is_empty() && !(pictures.is_empty() && texts.is_empty()) {
+        items.push(reply(target, vec![SentPart::Text("Noted.", Object::new())]));
+    }
     if !pictures.is_empty() {
         items.push(json!({"role": "user", "content": pictures}));
     }

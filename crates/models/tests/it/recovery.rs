@@ -160,6 +160,23 @@ async fn a_refused_name_for_the_output_limit_is_switched_once_for_all_sessions()
 }
 
 #[tokio::test]
+async fn a_server_that_takes_no_user_message_after_a_result_gets_a_reply_between_them() {
+    let mut answers = [read("a")].into_iter();
+    let server = ScriptedModel::start(move |request| {
+        if request.history().windows(2).any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user") {
+            return Answer::error(400, "Unexpected role 'user' after role 'tool'");
+        }
+        answers.next().unwrap_or_else(|| Answer::text("fine"))
+    });
+    let mut talk = Talk::new(endpoint(&server, Api::Chat));
+    talk.step().await;
+    talk.messages.push(user("news"));
+    talk.step().await;
+    let requests = server.requests();
+    assert!(requests.len() == 3 && requests[2].user_texts.last().unwrap() == "news");
+}
+
+#[tokio::test]
 async fn what_a_server_refuses_is_changed_and_remembered() {
     fn reply(request: &Request) -> &Value {
         request.history().iter().find(|message| message["role"] == "assistant").unwrap()

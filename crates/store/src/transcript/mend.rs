@@ -108,7 +108,7 @@ impl LogBuilder {
                     at = line.at;
                     continue;
                 }
-                Said::User(text) => Some(Event::Steered(Steer { id: IMPORTED.into(), text })),
+                Said::User(text) => Some(Event::Steered(Steer::new(IMPORTED, text))),
                 Said::Notice(text) => Some(Event::Notice { text }),
                 Said::Attached(attachment) => Some(Event::Attached(attachment)),
                 Said::Result { .. } | Said::Stopped(_) => None,

@@ -65,7 +65,7 @@ async fn only_what_the_user_typed_in_a_root_is_recalled() {
     let home = Home::new().await;
     let older = home.open("/project", &turn("first", "")).await;
     let newer = home.open("/project", &turn("second", "")).await;
-    let steer = Event::Steered(Steer { id: "1".into(), text: "steered".into() });
+    let steer = Event::Steered(Steer::new("1", "steered"));
     older.record(&[started("third"), steer, finished(), started("first"), finished()]).await.unwrap();
     newer.record(&[started(&"piped ".repeat(20_000)), finished(), started(""), finished()]).await.unwrap();
     home.store.fork(newer.id(), None).await.unwrap();

@@ -41,7 +41,7 @@ async fn sample(home: &Home) -> Vec<String> {
         replied("Both at once.", &calls),
         result(&calls[0], ToolResult { images, ..ToolResult::ok("first") }),
         result(&calls[1], failure.into()),
-        Event::Steered(Steer { id: "1".into(), text: "and then".into() }),
+        Event::Steered(Steer::new("1", "and then")),
         replied("Done.", &[]),
         Event::Notice { text: "[Tenon] A check fails.".into() },
         replied("Mended.", &[]),

@@ -235,7 +235,7 @@ impl LiveSession {
 
     /// Joins the running turn, or else is the next.
     pub fn steer(&mut self, text: String) {
-        let steer = Steer { id: TurnId::random().to_string(), text };
+        let steer = Steer::new(TurnId::random().to_string(), text);
         if self.busy.is_some()
             && let Some(Ok(_)) = self.session.send(Command::Steer(steer.clone())).reply_so_far()
         {
