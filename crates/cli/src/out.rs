@@ -117,6 +117,13 @@ pub fn note_for_a_person(client: &str) {
     }
 }
 
+/// All of standard input as text, or `None` if it is over `limit` bytes.
+pub fn read_input(limit: u64) -> io::Result<Option<String>> {
+    let mut bytes = Vec::new();
+    let length = io::Read::read_to_end(&mut io::Read::take(io::stdin(), limit + 1), &mut bytes)?;
+    Ok((length as u64 <= limit).then(|| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+}
+
 /// Whether there is a person to ask.
 pub fn can_ask(format: Format) -> bool {
     format == Format::Text && io::stdin().is_terminal() && io::stderr().is_terminal()

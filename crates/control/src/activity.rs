@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use tenon_drivers::Steering;
-use tenon_tasks::{Board, IntegrationId, RunId, Seat, WakeId, WorkflowId, WorkspaceId};
+use tenon_tasks::{Board, Bulletin, IntegrationId, RunId, Seat, WakeId, WorkflowId, WorkspaceId};
 use tenon_types::{CancellationToken, Fault};
 
 #[derive(Default)]
@@ -16,6 +16,8 @@ pub(crate) struct Activity {
     pub integration: Option<(IntegrationId, CancellationToken)>,
     /// The lanes whose changes are being checked.
     pub measuring: Vec<RunId>,
+    /// Those that are stored, and that the `notify` command has yet to be run for.
+    pub bulletins: Vec<Bulletin>,
 }
 
 pub(crate) struct LiveTurn {
@@ -35,6 +37,7 @@ pub(crate) enum JobSlot {
 pub(crate) enum JobKind {
     CheckBase,
     Lead(WakeId),
+    Complete,
     Run { run: RunId, turn: u32, seat: Seat },
     MeasureLane(RunId, Seat),
     Remove(WorkspaceId),
@@ -50,7 +53,7 @@ impl JobKind {
     pub fn slot(self) -> JobSlot {
         match self {
             Self::CheckBase => JobSlot::Workspace(WorkspaceId::Integration),
-            Self::Lead(_) => JobSlot::Workspace(WorkspaceId::Main),
+            Self::Lead(_) | Self::Complete => JobSlot::Workspace(WorkspaceId::Main),
             Self::Run { seat, .. } | Self::MeasureLane(_, seat) => JobSlot::Workspace(seat.workspace()),
             Self::Remove(workspace) => JobSlot::Workspace(workspace),
             Self::Deliver => JobSlot::Delivery,

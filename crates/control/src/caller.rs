@@ -27,6 +27,7 @@ const PROSE: &[&str] = &[
     "answer",
     "body",
     "brief",
+    "findings",
     "goal",
     "input",
     "objective",
@@ -140,19 +141,24 @@ impl Caller {
             let message = format!("Your role may not call `{path}`");
             return refuse(code::OUT_OF_SCOPE, message, "Use the tools that you were given.");
         }
-        let this = Self {
-            services: Arc::clone(services),
-            tasks: Arc::clone(tasks),
-            actor: seat.actor(),
-            cancel: cancel.child_token(),
-            environment: services.environment.clone(),
-            variables: Vec::new(),
-            flags: TaskFlags::default(),
-            session: Some(session),
-            request: None,
-        };
+        let this = Self { actor: seat.actor(), session: Some(session), ..Self::tenon(tasks, cancel) };
         this.mask(&mut input).await;
         tenon_ops::call(&this, path, &input).await
+    }
+
+    /// For a call that the Controller makes by itself.
+    pub fn tenon(tasks: &Arc<LoadedTasks>, cancel: &CancellationToken) -> Self {
+        Self {
+            services: Arc::clone(&tasks.services),
+            tasks: Arc::clone(tasks),
+            actor: Actor::Tenon,
+            cancel: cancel.child_token(),
+            environment: tasks.services.environment.clone(),
+            variables: Vec::new(),
+            flags: TaskFlags::default(),
+            session: None,
+            request: None,
+        }
     }
 
     async fn mask(&self, input: &mut Object) {

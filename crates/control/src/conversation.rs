@@ -149,9 +149,7 @@ impl Listener for TurnRecorder {
             observations == [Observation::Accepted] || observations.last() == Some(&Observation::Ended);
         let note = |board: &mut Board, observation: Observation| match observation {
             Observation::Accepted => (self.accept)(board),
-            Observation::Steered(id) => {
-                board.set_delivery(&Vec::from_iter(id.parse()), MessageStatus::Delivered)
-            }
+            Observation::Steered(id) => id.parse().map_or(Ok(()), |id| board.note_steered(id)),
             Observation::Spent { usage, tokens } => {
                 board.charge(self.session, Spend::reported(usage, tokens))
             }

@@ -33,10 +33,12 @@ async fn count_and_check(
     made.commits = task.workspaces.save_work(run, assignment).await?.commits;
     for (project, commit) in task.store.projects_at(&made.commits) {
         let Some(base) = assignment.bases.get(&project.name) else { continue };
-        let [files, added, removed] = task.services.repo(&project).count(base, &commit).await?;
-        made.files += files;
-        made.added += added;
-        made.removed += removed;
+        for file in task.services.repo(&project).diffstat(base, &commit).await? {
+            let (added, removed) = file.lines.unwrap_or_default();
+            made.files += 1;
+            made.added += added;
+            made.removed += removed;
+        }
     }
     if made.files > 0 && board.is_worth_checking(run) {
         let _entered = task.merges.enter(cancel).await?;

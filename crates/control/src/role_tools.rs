@@ -2,57 +2,147 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tenon_agent::Config;
 use tenon_drivers::{LentTools, ServeTools};
-use tenon_ops::{Effect, RoleToolServer, TOKEN_VARIABLE, answer_for_agent};
-use tenon_tasks::Seat;
-use tenon_types::{Fault, Object, Secret, Tool, layout, tool_from_fn};
+use tenon_ops::*;
+use tenon_tasks::{Board, IntegrationState, RoleSession, Seat, TaskState, code};
+use tenon_types::{
+    CallContext, Fault, Object, Secret, Tool, ToolResult, ToolSpec, TurnEffect, async_trait, layout,
+};
 
+use crate::Result;
 use crate::caller::{Caller, role_of};
 use crate::conversation::RoleToken;
 use crate::services::Services;
 use crate::task::LoadedTask;
 use crate::tasks::LoadedTasks;
+use crate::workspaces::Workspaces;
 
 /// Of a change's answer, an agent needs no more than these.
 const ESSENTIALS: &[&str] = &["id", "status", "stage", "runs", "run", "verdict", "contextRef"];
+/// The operations after which it is for others to act.
+const HANDOVERS: &[&str] = &[
+    QuestionAsk::PATH,
+    ReviewRequest::PATH,
+    RunRetry::PATH,
+    WorkDispatch::PATH,
+    WorkReject::PATH,
+    WorkSynthesize::PATH,
+];
+/// The argument by which a call does not end the turn.
+const KEEP_WORKING: &str = "keep_working";
+
+struct RoleTool {
+    operation: &'static OperationSpec,
+    spec: ToolSpec,
+    /// The arguments that the agent's seat gives.
+    implied: Object,
+    seat: Seat,
+    /// Only the turn of Tenon's own agent can be ended by a result.
+    is_native: bool,
+    token: String,
+    tasks: Arc<LoadedTasks>,
+    workspaces: Arc<Workspaces>,
+}
 
 pub(crate) fn all(
     tasks: &Arc<LoadedTasks>,
     task: &LoadedTask,
     token: &RoleToken,
-    seat: Seat,
+    session: &RoleSession,
     roles: &[String],
 ) -> Vec<Arc<dyn Tool>> {
+    let seat = session.seat;
     let role = role_of(seat);
     let projects = task.board().task().plan.projects.len();
-    let shared = Arc::new((Arc::clone(tasks), token.secret.clone(), Arc::clone(&task.workspaces)));
-    let tools = tenon_ops::specs().filter(|spec| spec.roles.contains(&role)).map(|spec| {
-        let (tool, implied) = spec.tool(role, projects, roles);
+    let is_native = session.agent.is_native();
+    let tools = tenon_ops::specs().filter(|spec| spec.roles.contains(&role)).map(|operation| {
+        let (mut spec, implied) = operation.tool(role, projects, roles);
+        if is_native && (HANDOVERS.contains(&operation.path) || operation.path == WorkAccept::PATH) {
+            spec.input_schema["properties"][KEEP_WORKING] = json!({"type": "boolean"});
+        }
         let value = |name| if name == "task" { task.id.to_string() } else { seat.actor().to_string() };
-        let implied: Object = implied.into_iter().map(|name| (name.into(), value(name).into())).collect();
-        let shared = Arc::clone(&shared);
-        tool_from_fn(tool, move |given, context| {
-            let mut input = implied.clone();
-            input.extend(spec.normalize(given));
-            let shared = Arc::clone(&shared);
-            async move {
-                let (tasks, token, workspaces) = &*shared;
-                let mut output = Caller::role(tasks, token, spec.path, input, &context.cancel).await;
-                if spec.effect == Effect::Change {
-                    output.iter_mut().for_each(keep_essentials);
-                }
-                let mut result = answer_for_agent(output.as_ref().map_err(Fault::clone));
-                // The Leader's merges can end its jobs.
-                if seat == Seat::Leader {
-                    result.text += workspaces.leader_jobs.take_notice();
-                }
-                result
-            }
-        })
+        Arc::new(RoleTool {
+            operation,
+            spec,
+            implied: implied.into_iter().map(|name| (name.into(), value(name).into())).collect(),
+            seat,
+            is_native,
+            token: token.secret.clone(),
+            tasks: Arc::clone(tasks),
+            workspaces: Arc::clone(&task.workspaces),
+        }) as Arc<dyn Tool>
     });
     tools.collect()
+}
+
+#[async_trait]
+impl Tool for RoleTool {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    fn is_offered(&self) -> bool {
+        self.seat != Seat::Leader || is_of_use(self.operation.path, &self.workspaces.store.board())
+    }
+
+    async fn run(&self, given: &Object, context: &CallContext) -> ToolResult {
+        let mut input = self.implied.clone();
+        input.extend(self.operation.normalize(given.clone()));
+        let keeps_working = input.remove(KEEP_WORKING).is_some_and(|it| it == true || it == "true");
+        let mut output =
+            Caller::role(&self.tasks, &self.token, self.operation.path, input, &context.cancel).await;
+        if self.operation.effect == Effect::Change {
+            output.iter_mut().for_each(keep_essentials);
+        }
+        let mut result = answer_for_agent(output.as_ref().map_err(Fault::clone));
+        // The Leader's merges can end its jobs.
+        if self.seat == Seat::Leader {
+            result.text += self.workspaces.leader_jobs.take_notice();
+        }
+        if self.is_native && keeps_working {
+            result.turn = Some(TurnEffect::Continues);
+        } else if self.is_native && self.leaves_nothing_to_do(&output) {
+            result.turn = Some(TurnEffect::Ends);
+        }
+        result
+    }
+}
+
+impl RoleTool {
+    fn leaves_nothing_to_do(&self, output: &Result<Value>) -> bool {
+        let board = self.workspaces.store.board();
+        match (output, self.operation.path, self.seat) {
+            (Err(fault), ..) => fault.code == code::REVIEW_PENDING,
+            (Ok(_), ReviewVerdict::PATH, Seat::Reviewer(review)) => {
+                board.reviews.get(review).is_ok_and(|review| review.findings.is_some())
+            }
+            (Ok(_), WorkAccept::PATH, _) => board.leader_can_only_wait(),
+            (Ok(_), path, _) => HANDOVERS.contains(&path) && board.will_wake_leader(),
+        }
+    }
+}
+
+/// Whether the task has come far enough for the Leader to use an operation. Tools come in a few groups and
+/// then stay, since each change of them costs the provider's cache.
+fn is_of_use(path: &str, board: &Board) -> bool {
+    let is_started = board.task().state != TaskState::Draft;
+    let has_items = board.items.iter().len() > 0;
+    match path {
+        ArtifactRead::PATH => board.artifacts.iter().len() > 0,
+        ArtifactSave::PATH | ReviewRequest::PATH | TaskComplete::PATH | TaskDiff::PATH => is_started,
+        IntegrationContinue::PATH | IntegrationShow::PATH => board.integrations.iter().any(|merge| {
+            !matches!(merge.state, IntegrationState::Running { .. } | IntegrationState::Committed { .. })
+        }),
+        RunCancel::PATH | RunLog::PATH | RunRetry::PATH | RunShow::PATH => board.runs.iter().len() > 0,
+        WorkAccept::PATH | WorkReject::PATH | WorkSubmit::PATH | WorkWithdraw::PATH => {
+            is_started && has_items
+        }
+        WorkEdit::PATH | WorkRetire::PATH | WorkShow::PATH => has_items,
+        WorkSynthesize::PATH => board.runs.iter().any(|run| run.lane().is_some()),
+        _ => true,
+    }
 }
 
 /// Serves them to an outside agent, until the token is revoked.

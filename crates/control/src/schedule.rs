@@ -13,7 +13,7 @@ use crate::activity::JobKind;
 use crate::errors::joined;
 use crate::task::LoadedTask;
 use crate::tasks::LoadedTasks;
-use crate::{jobs, lock, open_files};
+use crate::{jobs, lock, notify, open_files};
 
 pub(crate) struct Scheduler {
     tasks: Arc<LoadedTasks>,
@@ -40,6 +40,12 @@ impl Scheduler {
 
     /// Says whether there is nothing to do, now or at a known time.
     pub fn plan(&mut self) -> bool {
+        for task in lock(&self.tasks.all).values() {
+            let bulletins = std::mem::take(&mut task.store.activity().bulletins);
+            if !bulletins.is_empty() {
+                self.running.spawn(notify::run(Arc::clone(task), bulletins));
+            }
+        }
         let is_needed = |board: &Board| !board.task().is_over() || board.wants_controller();
         lock(&self.tasks.all).retain(|_, task| Arc::strong_count(task) > 1 || is_needed(&task.board()));
         let mut tasks: Vec<_> = lock(&self.tasks.all).values().cloned().collect();
@@ -108,6 +114,7 @@ impl Scheduler {
             }
         }
         wants.extend(board.wants_baseline().then_some(JobKind::CheckBase));
+        wants.extend(board.wants_completion().map(|_| JobKind::Complete));
         wants.extend(board.wants_delivery().then_some(JobKind::Deliver));
         wants.extend(board.running_workflow().map(|workflow| JobKind::Release(workflow.id)));
         wants.extend(board.spare_workspaces().map(JobKind::Remove));

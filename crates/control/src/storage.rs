@@ -108,6 +108,11 @@ impl Storage {
         .await
     }
 
+    pub async fn has_workflow(&self, id: TaskId) -> Result<bool> {
+        let sql = "SELECT json(number) FROM task_records WHERE task = ?1 AND kind = 'workflow' LIMIT 1";
+        Ok(!self.select::<u32>(sql, [id.0]).await?.is_empty())
+    }
+
     /// The events after one, through another.
     pub async fn events(&self, id: TaskId, after: u32, through: u32) -> Result<Vec<TaskEvent>> {
         let sql = "SELECT body FROM task_records WHERE task = ?1 AND kind = 'event' AND number > ?2 AND number <= ?3 ORDER BY number";

@@ -128,12 +128,13 @@ impl TaskStore {
     async fn commit(&self, change: BoardChange, answer: Option<StoredAnswer>) -> Result {
         if change.is_real || answer.is_some() {
             let board = Arc::new(change.board.clone());
-            let has_bulletins = !change.bulletins.is_empty();
+            let bulletins = change.bulletins.clone();
             self.services.storage.commit(change, answer).await?;
             self.snapshot.send_modify(|(stored, revision)| (*stored, *revision) = (board, *revision + 1));
             self.services.revision.send_modify(|revision| *revision += 1);
             self.services.signal.notify_one();
-            if has_bulletins {
+            if !bulletins.is_empty() {
+                self.activity().bulletins.extend(bulletins);
                 self.services.published.notify_waiters();
             }
         }

@@ -52,11 +52,11 @@ fn is_unverified(services: &Services, task: &Task) -> bool {
     }
 }
 
-pub(crate) fn task_line(services: &Services, task: Task) -> TaskLine {
+pub(crate) fn task_line(services: &Services, task: Task, needs_user: bool) -> TaskLine {
     let unverified = is_unverified(services, &task);
     let Task { id, state, plan: TaskPlan { title, projects, priority, tags, .. }, updated_at, .. } = task;
     let projects = projects.into_iter().map(|project| project.name).collect();
-    TaskLine { id, state, title, projects, priority, tags, unverified, updated_at }
+    TaskLine { id, state, title, projects, priority, tags, unverified, needs_user, updated_at }
 }
 
 pub(crate) fn item_line(board: &Board, item: &Item) -> ItemLine {
@@ -77,7 +77,12 @@ pub(crate) fn review_view(board: &Board, id: ReviewId) -> Result<ReviewView> {
         RunPart::Lane { group, .. } => board.lanes(group).iter().map(|lane| lane.id).collect(),
         _ => vec![run.id],
     };
-    Ok(ReviewView { findings: run.output().map(String::from), part: run.part.clone(), runs, review })
+    Ok(ReviewView {
+        findings: board.findings_of(&review).map(String::from),
+        part: run.part.clone(),
+        runs,
+        review,
+    })
 }
 
 fn doing(task: &LoadedTask, seat: Seat) -> Option<String> {
@@ -111,6 +116,7 @@ pub(crate) fn task_view(task: &LoadedTask, board: &Board) -> TaskView {
         questions: board.open_questions().cloned().collect(),
         workspace: task.workspaces.locations(board, WorkspaceId::Main),
         release: board.latest_release().cloned(),
+        proposal: board.proposal(),
         task: record.clone(),
     }
 }

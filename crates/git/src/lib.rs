@@ -8,6 +8,7 @@
 
 mod aside;
 mod checkout;
+mod diffs;
 mod disk;
 mod error;
 mod files;
@@ -28,6 +29,7 @@ mod walk;
 mod worktree;
 
 pub use checkout::Checkout;
+pub use diffs::FileDiff;
 pub use error::code;
 pub use head::{deleted_since, files_at_head, read_object};
 pub use merge::Merged;

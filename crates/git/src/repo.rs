@@ -106,21 +106,6 @@ impl Repo {
         .await
     }
 
-    /// How many files differ, and how many lines are added and removed. A binary file has none.
-    pub async fn count(&self, from: &CommitId, to: &CommitId) -> Result<[u64; 3]> {
-        let ends = [id(from)?, id(to)?];
-        self.work(move |repo| {
-            // Git quotes a name that holds a line break.
-            let listing =
-                repo.git().run("diff-tree -r -M --numstat --no-ext-diff --no-textconv").args(ends).text()?;
-            Ok(listing.lines().fold([0; 3], |[files, added, removed], line| {
-                let mut numbers = line.split('\t').map(|number| number.parse().unwrap_or(0));
-                [files + 1, added + numbers.next().unwrap_or(0), removed + numbers.next().unwrap_or(0)]
-            }))
-        })
-        .await
-    }
-
     /// A patch of at most `limit` bytes, if that holds the note which says that it was cut.
     pub async fn diff(&self, from: &CommitId, to: &CommitId, limit: usize) -> Result<String> {
         let ends = [id(from)?, id(to)?];

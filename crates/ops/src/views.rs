@@ -65,6 +65,8 @@ views! {
         pub workspace: Vec<String>,
         /// The latest workflow for the commit that it is completed with.
         pub release: Option<tenon_tasks::Workflow>,
+        /// The Leader's plan, while a draft waits for the user's word on it.
+        pub proposal: Option<String>,
     }
 
     pub struct TaskLine {
@@ -76,6 +78,8 @@ views! {
         pub priority: i32,
         pub tags: Vec<String>,
         pub unverified: bool,
+        /// It has a question or a plan for the user, or cannot go on without them.
+        pub needs_user: bool,
         pub updated_at: Timestamp,
     }
 
@@ -193,7 +197,7 @@ views! {
     pub struct ReviewView {
         #[serde(flatten)]
         pub review: Review,
-        /// The Reviewer's final message.
+        /// The Reviewer's report.
         pub findings: Option<String>,
         pub part: RunPart,
         /// Its own, or for a lane the latest of each lane of its group.
@@ -274,6 +278,22 @@ views! {
 impl<T> FromIterator<T> for Page<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         Self { items: items.into_iter().collect(), next_cursor: None }
+    }
+}
+
+impl TaskView {
+    /// Whether it asks something of the user, or cannot go on without them though they have not paused it.
+    pub fn calls_for_user(&self) -> bool {
+        let asks = !self.questions.is_empty();
+        match &self.task.state {
+            TaskState::Draft => asks || self.proposal.is_some(),
+            TaskState::Active => asks || self.outlook.needs_user,
+            TaskState::Paused { pause } => asks || *pause != Pause::User,
+            TaskState::Completed { delivery: None | Some(Delivered::Failed { .. }), .. } => {
+                self.outlook.needs_user && !self.task.is_answered()
+            }
+            _ => self.release.as_ref().is_some_and(|it| matches!(it.state, WorkflowState::Stopped { .. })),
+        }
     }
 }
 

@@ -25,6 +25,7 @@ pub struct Bulletin {
 #[serde(tag = "topic", rename_all = "snake_case")]
 pub enum Topic {
     Question { question: QuestionId },
+    Plan,
     Pause,
     Message,
     Outcome,
@@ -33,7 +34,7 @@ pub enum Topic {
 impl Topic {
     /// Whether it asks for the user's action, and so is worth telling for as long as that is missing.
     pub fn needs_user(self) -> bool {
-        matches!(self, Self::Question { .. } | Self::Pause)
+        matches!(self, Self::Question { .. } | Self::Plan | Self::Pause)
     }
 }
 
@@ -55,6 +56,7 @@ impl Board {
         let checks = if verified { "its checks pass" } else { "unverified" };
         let overrides = if self.task.overrides.is_empty() { "" } else { ", and a review was overridden" };
         let branch = match delivery {
+            None if self.task.is_answered() => ", and changed nothing".into(),
             None if self.task.plan.delivers => return,
             None => String::new(),
             Some(Delivered::Delivered { branch, .. }) => format!(", as the branch {branch}"),
@@ -70,6 +72,7 @@ impl Board {
                 !self.task.is_over()
                     && self.questions.get(question).is_ok_and(|it| it.state == QuestionState::Open)
             }
+            Topic::Plan => self.proposal().is_some(),
             Topic::Pause => matches!(self.task.state, TaskState::Paused { .. }),
             Topic::Message | Topic::Outcome => false,
         }

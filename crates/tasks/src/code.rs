@@ -16,6 +16,7 @@ pub const NOT_INTEGRATED: Code = Code::new("not_integrated");
 pub const OUT_OF_SCOPE: Code = Code::new("out_of_scope");
 pub const PROJECT_EXISTS: Code = Code::new("project_exists");
 pub const REMOTE_CHANGED: Code = Code::new("remote_changed");
+pub const REVIEW_PENDING: Code = Code::new("review_pending");
 pub const RUN_ACTIVE: Code = Code::new("run_active");
 pub const RUN_ENDED: Code = Code::new("run_ended");
 pub const SESSION_REVOKED: Code = Code::new("session_revoked");

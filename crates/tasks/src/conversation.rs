@@ -62,7 +62,7 @@ pub enum MessageStatus {
     /// Handed to the agent, which has not recorded it yet.
     Submitted,
     Delivered,
-    /// The turn that it was to steer ended first.
+    /// The turn that it was to steer ended first, or a completion took the place of the Leader's turn.
     Undelivered,
     /// Tenon stopped while it was being handed over. It is not sent again.
     Unknown,
@@ -176,6 +176,10 @@ impl Board {
             Actor::Leader if self.task.plan.lead == Lead::Manual => MessageStatus::Delivered,
             _ => MessageStatus::Queued,
         };
+        // It may change what the Leader would complete.
+        if to == Actor::Leader && matches!(body, MessageBody::Text { .. }) {
+            self.task_mut().deferred_completion = None;
+        }
         let id = self.messages.add(|id| Message { id, status, at: self.now, from, to, mode, body })?;
         if to == Actor::Leader && status == MessageStatus::Queued {
             self.add_to_wake(id)?;

@@ -1,4 +1,4 @@
-//! Wakes: the Leader's turns. Whatever arrives during one comes together in the next.
+//! Wakes: the Leader's turns. Whatever arrives during one, and does not join it, comes together in the next.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -6,8 +6,8 @@ use tenon_types::{Code, Fault, text};
 
 use crate::id::*;
 use crate::{
-    Actor, Board, EventKind, Lead, MessageBody, MessageStatus, Pause, Result, RoleAgent, Seat, TaskState,
-    Topic, TurnEnding, WorkspaceId, refuse,
+    Actor, Board, EventKind, Item, Lead, Message, MessageBody, MessageStatus, Pause, Result, ReviewSubject,
+    RoleAgent, Seat, TEXT_LIMIT, TaskState, Topic, TurnEnding, WorkspaceId, refuse,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +16,7 @@ pub struct Wake {
     pub id: WakeId,
     #[serde(flatten)]
     pub state: WakeState,
+    /// A pending wake that has lost them all is void until it gets another.
     pub messages: Vec<MessageId>,
     /// It tells of the events after the first of these, through the second.
     pub events: (u32, u32),
@@ -40,13 +41,78 @@ pub enum WakeState {
     },
 }
 
-/// The most that is kept of the Leader's last words.
+/// The most that is kept of the Leader's last words, unless they are a plan.
 const REPLY_LIMIT: usize = 16 * 1024;
 
 impl Board {
     /// The wake that is running, or else the one that is pending.
     pub fn current_wake(&self) -> Option<&Wake> {
-        self.wakes.iter().rev().take_while(|wake| !matches!(wake.state, WakeState::Done { .. })).last()
+        let open = self.wakes.iter().rev().take_while(|wake| !matches!(wake.state, WakeState::Done { .. }));
+        open.filter(|wake| !wake.messages.is_empty()).last()
+    }
+
+    pub fn last_wake(&self) -> Option<&Wake> {
+        self.wakes.iter().rfind(|wake| !wake.messages.is_empty())
+    }
+
+    /// The results that wait for the Leader, with what their authors said before them.
+    pub fn waiting_results(&self) -> Vec<MessageId> {
+        let mut all: Vec<_> = self.queued_for(Actor::Leader).filter(|it| it.from.seat().is_some()).collect();
+        let is_result = |message: &&Message| matches!(message.body, MessageBody::Result { .. });
+        all.truncate(all.iter().rposition(is_result).map_or(0, |last| last + 1));
+        all.iter().map(|message| message.id).collect()
+    }
+
+    /// Takes a message out of the pending wake, and says whether it was in it.
+    fn leave_pending_wake(&mut self, message: MessageId) -> Result<bool> {
+        let holds = |wake: &&Wake| wake.state == WakeState::Pending && wake.messages.contains(&message);
+        let Some(id) = self.wakes.iter().next_back().filter(holds).map(|wake| wake.id) else {
+            return Ok(false);
+        };
+        self.wakes.get_mut(id)?.messages.retain(|other| *other != message);
+        Ok(true)
+    }
+
+    pub(crate) fn drop_waiting_results(&mut self) -> Result {
+        let results = self.waiting_results();
+        results.iter().try_for_each(|&id| self.leave_pending_wake(id).map(drop))?;
+        self.set_delivery(&results, MessageStatus::Undelivered)
+    }
+
+    /// An agent has recorded a message in the middle of its turn, so no later turn gives it again.
+    pub fn note_steered(&mut self, message: MessageId) -> Result {
+        if self.messages.get(message)?.status == MessageStatus::Delivered {
+            return Ok(());
+        }
+        let running = self.current_wake().filter(|wake| wake.state != WakeState::Pending).map(|wake| wake.id);
+        if self.leave_pending_wake(message)?
+            && let Some(running) = running
+        {
+            self.wakes.get_mut(running)?.messages.push(message);
+        }
+        self.set_delivery(&[message], MessageStatus::Delivered)
+    }
+
+    /// Whether a Run, an answer or a message is sure to wake the Leader if it ends its turn now.
+    pub fn will_wake_leader(&self) -> bool {
+        self.active_runs().next().is_some()
+            || self.open_questions().next().is_some()
+            || self.queued_for(Actor::Leader).next().is_some()
+    }
+
+    /// Whether the task cannot be completed yet, and no item wants anything of the Leader that it knows of.
+    pub fn leader_can_only_wait(&self) -> bool {
+        let unread = self.waiting_results().into_iter().flat_map(|id| self.messages.get(id));
+        let unread: Vec<_> = unread.filter_map(|message| message.from.item()).collect();
+        let is_with_others = |item: &Item| {
+            let subject = item.candidate().map(|candidate| ReviewSubject::Candidate { candidate });
+            unread.contains(&item.id)
+                || self.active_runs().any(|run| run.item() == Some(item.id))
+                || self.reviews.iter().any(|review| review.is_active() && Some(review.subject) == subject)
+                || (subject.is_none() && !self.open_dependencies(item).is_empty())
+        };
+        let is_unfinished = self.open_items().next().is_some() || self.open_questions().next().is_some();
+        is_unfinished && self.will_wake_leader() && self.open_items().all(is_with_others)
     }
 
     pub(crate) fn add_to_wake(&mut self, message: MessageId) -> Result {
@@ -66,7 +132,7 @@ impl Board {
     pub fn wants_leader(&self) -> Option<&Wake> {
         let may_lead = match self.task.state {
             TaskState::Draft => !self.is_over_budget(),
-            TaskState::Active => self.baseline().is_some(),
+            TaskState::Active => self.baseline().is_some() && self.wants_completion().is_none(),
             _ => false,
         };
         self.current_wake().filter(|_| may_lead)
@@ -141,9 +207,9 @@ impl Board {
             }
             TurnEnding::Failed { failure, .. } => self.fail_leader(failure)?,
             TurnEnding::Reported { output, remarks, .. } => {
+                let limit = if self.task.state == TaskState::Draft { TEXT_LIMIT } else { REPLY_LIMIT };
                 let wake = self.wakes.get_mut(id)?;
-                wake.state =
-                    WakeState::Done { session: Some(by), reply: text::head(&output, REPLY_LIMIT).into() };
+                wake.state = WakeState::Done { session: Some(by), reply: text::head(&output, limit).into() };
                 let ids = wake.messages.clone();
                 let told: Vec<_> = ids.into_iter().flat_map(|id| self.messages.get(id)).cloned().collect();
                 remarks.iter().for_each(|remark| self.log(EventKind::Workspace, self.task.id, remark));
@@ -153,6 +219,7 @@ impl Board {
                         self.publish(Topic::Message, "has a reply from its Leader", &output);
                     }
                 }
+                self.publish_proposal();
                 if self.task.state != TaskState::Active || self.is_anything_pending() {
                     return Ok(());
                 } else if !told.iter().all(|message| message.body == MessageBody::Reminder) {
@@ -209,7 +276,7 @@ impl Board {
     pub(crate) fn is_anything_pending(&self) -> bool {
         self.task.plan.lead == Lead::Manual
             || self.current_wake().is_some()
-            || self.active_runs().next().is_some()
-            || self.open_questions().next().is_some()
+            || self.wants_completion().is_some()
+            || self.will_wake_leader()
     }
 }

@@ -98,12 +98,15 @@ impl Board {
     }
 
     pub fn wants_delivery(&self) -> bool {
-        self.task.plan.delivers && matches!(self.task.state, TaskState::Completed { delivery: None, .. })
+        self.task.plan.delivers
+            && matches!(self.task.state, TaskState::Completed { delivery: None, .. })
+            && !self.task.is_answered()
     }
 
     /// Whether a Controller that starts has something to do for it.
     pub fn wants_controller(&self) -> bool {
         self.wants_baseline()
+            || self.wants_completion().is_some()
             || self.wants_delivery()
             || self.running_workflow().is_some()
             || self.wants_leader().is_some()
@@ -158,16 +161,14 @@ impl Board {
         };
         match &self.task.state {
             TaskState::Draft if self.wants_leader().is_some() => team("the Leader, which is planning".into()),
-            TaskState::Draft => {
-                user("its activation".into(), format!("Start it with `tenon task activate {id}`."))
-            }
+            TaskState::Draft if self.open_questions().next().is_none() => self.draft_outlook(),
             TaskState::Paused { pause: Pause::User } => {
                 user("the user, who paused it".into(), self.explain_pause(&Pause::User).1)
             }
             TaskState::Paused { pause } => self.outlook_in(pause),
             TaskState::Completed { .. } if self.wants_delivery() => team("its delivery".into()),
             TaskState::Completed { .. } if let Some(outlook) = self.release_outlook() => outlook,
-            TaskState::Completed { delivery: None, .. } => {
+            TaskState::Completed { delivery: None, .. } if !self.task.is_answered() => {
                 user("its delivery".into(), format!("Get the branch with `tenon task deliver {id}`."))
             }
             TaskState::Completed { delivery: Some(Delivered::Failed { error }), .. } => user(
@@ -186,7 +187,7 @@ impl Board {
                 user("nothing".into(), format!("`tenon task archive {id}` puts it away."))
             }
             TaskState::Archived { .. } => user("nothing".into(), "Nothing: it is archived.".into()),
-            TaskState::Active => match (self.open_questions().next(), self.under_way()) {
+            TaskState::Draft | TaskState::Active => match (self.open_questions().next(), self.under_way()) {
                 (Some(Question { id, text, .. }), busy) => Outlook {
                     waiting_for: format!("the user's answer to {id}: {}", text::line(text, 200)),
                     next: format!("Answer with `tenon task question answer {id} \"…\"`."),
@@ -246,6 +247,7 @@ impl Board {
             (self.wants_baseline() && self.task.plan.lead == Lead::Agent)
                 .then(|| "the checks on the base commit".into()),
             leader,
+            self.wants_completion().map(|_| "its completion".into()),
             self.running_integration().map(|integration| format!("the merge of {}", integration.item)),
             self.lanes_to_measure().next().map(|run| format!("the changes of {}", run.duty.seat().actor())),
             (!runs.is_empty()).then_some(runs),

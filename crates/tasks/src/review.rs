@@ -64,6 +64,9 @@ pub struct Review {
     pub report: Option<String>,
     /// A review that completes without one is not an approval.
     pub verdict: Option<Verdict>,
+    /// The findings that came with the verdict, until they are its Run's report.
+    #[serde(default, rename = "verdictFindings", skip_serializing_if = "Option::is_none")]
+    pub findings: Option<String>,
     /// Why the work went on without its approval.
     pub overridden: Option<String>,
 }
@@ -213,6 +216,7 @@ impl Board {
             run,
             report: None,
             verdict: None,
+            findings: None,
             overridden: None,
         })?;
         let what = match subject {
@@ -256,13 +260,32 @@ impl Board {
         Ok(())
     }
 
+    /// Goes with [`Self::give_verdict`].
+    pub fn give_findings(&mut self, id: ReviewId, findings: &str) -> Result {
+        self.reviews.get_mut(id)?.findings = Some(given("findings", findings, TEXT_LIMIT)?);
+        Ok(())
+    }
+
+    pub fn findings_of<'a>(&'a self, review: &'a Review) -> Option<&'a str> {
+        review.findings.as_deref().or_else(|| self.runs.get(review.run).ok()?.output())
+    }
+
+    /// A Reviewer's report: the findings of its verdict, then its last words.
+    pub(crate) fn take_report(&mut self, id: ReviewId, last_words: String) -> Result<String> {
+        Ok(match self.reviews.get_mut(id)?.findings.take() {
+            Some(findings) if last_words.trim().is_empty() => findings,
+            Some(findings) if !last_words.contains(findings.trim()) => format!("{findings}\n\n{last_words}"),
+            _ => last_words,
+        })
+    }
+
     pub(crate) fn review_pending(&self, review: ReviewId) -> Result<GateOutcome<()>> {
         let run = self.reviews.get(review)?.run;
         let hint = match self.by {
             Actor::Leader => "End your turn. Its result will wake you; then make this call again.".into(),
             _ => format!("Wait with `tenon task run wait {run}`, then try again."),
         };
-        let fault = Fault::new(Code::new("review_pending"), format!("{review} must finish first"));
+        let fault = Fault::new(code::REVIEW_PENDING, format!("{review} must finish first"));
         Ok(GateOutcome::Held(fault.hint(hint)))
     }
 

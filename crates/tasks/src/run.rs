@@ -286,7 +286,10 @@ impl Board {
             (TurnEnding::Failed { failure, output }, _) => {
                 self.fail_run(id, failure, output.filter(|output| flaw(output).is_none()))
             }
-            (TurnEnding::Reported { output, commits, remarks }, _) => {
+            (TurnEnding::Reported { mut output, commits, remarks }, _) => {
+                if let Duty::Review { review } = duty {
+                    output = self.take_report(review, output)?;
+                }
                 let queued = self.take_queued(duty.seat().actor())?;
                 if !queued.is_empty() {
                     self.runs.get_mut(id)?.earlier_reports.extend(flaw(&output).is_none().then_some(output));

@@ -54,10 +54,15 @@ pub struct RoleAgent {
 }
 
 impl RoleAgent {
+    /// Whether it is Tenon's own.
+    pub fn is_native(&self) -> bool {
+        self.driver == "native"
+    }
+
     /// Its model, or an outside agent's name with that.
     pub fn label(&self) -> String {
         match self.model.as_str() {
-            model if self.driver == "native" => model.into(),
+            model if self.is_native() => model.into(),
             "" => self.name.clone(),
             model => format!("{}:{model}", self.name),
         }

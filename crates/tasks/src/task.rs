@@ -34,6 +34,14 @@ pub struct Task {
     pub laid_out: Option<IntegrationId>,
     /// Those that may be on disk.
     pub workspaces: BTreeSet<WorkspaceId>,
+    /// What was said of the work each time that it was completed, the oldest first.
+    #[serde(default)]
+    pub summaries: Vec<String>,
+    /// The tests that its latest completion found deleted or possibly weakened, a line for each file.
+    #[serde(default)]
+    pub weakened_tests: Vec<String>,
+    #[serde(default)]
+    pub deferred_completion: Option<crate::DeferredCompletion>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,6 +171,9 @@ impl Board {
             has_own_changes: false,
             laid_out: None,
             workspaces: BTreeSet::new(),
+            summaries: Vec::new(),
+            weakened_tests: Vec::new(),
+            deferred_completion: None,
         })
     }
 
@@ -287,6 +298,7 @@ impl Board {
 
     pub fn reopen(&mut self) -> Result {
         self.task.require(matches!(self.task.state, TaskState::Completed { .. } | TaskState::Cancelled))?;
+        self.forget_completion();
         self.enter(TaskState::Active, "Reopened");
         self.stop_running_workflow(crate::run::cancellation("The task was reopened"))?;
         if self.is_over_budget() {

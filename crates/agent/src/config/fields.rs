@@ -152,6 +152,9 @@ fields! {
         roles: BTreeMap<String, RoleFields> => flag(ROLES, "JSON");
         /// Workers that run at once; the rest queue.
         max_parallel: NonZeroU32, default u32 = 8 => flag(TEAM, "N");
+        /// A shell command that is run for each question, plan, pause and outcome of a task.
+        /// It may hold a webhook's token, so it is never shown.
+        notify: Secret => flag(TEAM, "CMD");
     }
 }
 

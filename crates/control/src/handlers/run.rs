@@ -46,7 +46,9 @@ impl RunOperations for Caller {
         };
         let task = self.task(id.task()).await?;
         let has_ended = |board: &Board| {
-            !board.runs.get(id).is_ok_and(Run::is_active) && board.lanes_to_measure().all(|run| run.id != id)
+            let Ok(run) = board.runs.get(id) else { return true };
+            let completes = board.wants_completion().is_some_and(|it| Some(it.review) == run.review());
+            !run.is_active() && !completes && board.lanes_to_measure().all(|run| run.id != id)
         };
         let ended = task.store.wait_for(|board, _| has_ended(board) || task.store.obstacle(board).is_some());
         let Ok((board, _)) = tokio::time::timeout(timeout, ended).await else {
@@ -113,12 +115,20 @@ impl RunOperations for Caller {
         Ok(views::lanes_view(&task, &board, id.to_string(), group.as_slice()))
     }
 
-    async fn review_verdict(&self, ReviewVerdict { id, verdict }: ReviewVerdict) -> Result<ReviewView> {
+    async fn review_verdict(
+        &self,
+        ReviewVerdict { id, verdict, findings }: ReviewVerdict,
+    ) -> Result<ReviewView> {
         if self.actor != Actor::User && self.actor != Actor::Reviewer(id) {
             return refuse(code::OUT_OF_SCOPE, format!("{id} is not your review"), "Leave the id out.");
         }
         self.answer(&*self.task(id.task()).await?, |board| {
-            board.give_verdict(id, verdict).and_then(|()| views::review_view(board, id))
+            board.give_verdict(id, verdict)?;
+            if let Some(findings) = findings.as_deref() {
+                board
+                    .give_findings(id, if findings.trim().is_empty() { "No findings." } else { findings })?;
+            }
+            views::review_view(board, id)
         })
         .await
     }

@@ -75,7 +75,7 @@ impl TalkOperations for Caller {
     async fn wake_show(&self, WakeShow { task, number }: WakeShow) -> Result<WakeView> {
         let task = self.task(task).await?;
         let board = task.board();
-        let latest = board.wakes.iter().next_back().map(|wake| wake.id);
+        let latest = board.last_wake().map(|wake| wake.id);
         let Some(id) = number.map(|number| WakeId::new(task.id, number)).or(latest) else {
             let message = format!("The Leader of {} has not been woken", task.id);
             return refuse(Code::NOT_FOUND, message, "A task that you lead yourself has no wakes.");

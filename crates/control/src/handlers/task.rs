@@ -10,7 +10,7 @@ use crate::caller::{Caller, PendingAnswer};
 use crate::roles::ResolvedRole;
 use crate::storage::TaskQuery;
 use crate::task::LoadedTask;
-use crate::{Result, bulletins, checks, delivery, prompts, views};
+use crate::{Result, bulletins, completion, delivery, prompts, views};
 
 const STATUSES: &[&str] = &["draft", "active", "paused", "completed", "cancelled", "archived"];
 const DIFF_LIMIT: usize = 16 << 20;
@@ -53,7 +53,7 @@ fn made_by(board: &Board, id: RunId) -> Result<(Commits, Commits)> {
     Ok((bases, commits.clone()))
 }
 
-/// Makes a task active. With no Leader to make it, the user needs the main workspace at once.
+/// With no Leader to make it, the user needs the main workspace as soon as a task is active.
 fn begin(
     task: &LoadedTask,
     board: &mut Board,
@@ -61,7 +61,7 @@ fn begin(
 ) -> Result<PendingAnswer<TaskView>> {
     transition(board)?;
     let mut doubt = None;
-    if board.task().plan.lead == Lead::Manual {
+    if board.task().plan.lead == Lead::Manual && board.task().state != TaskState::Draft {
         board.claim(WorkspaceId::Main);
         doubt = Some(without_workspace(task, "Tenon stopped while it made it"));
     }
@@ -93,8 +93,13 @@ impl Caller {
         self.finish_answer(task, begun, opened, |_| Ok(())).await
     }
 
-    /// Stores a new task, and with `activate` starts it in the same transaction.
-    async fn create(&self, mut plan: TaskPlan, edit: &TaskEdit, activate: bool) -> Result<TaskView> {
+    /// Stores a new task, together with its first transition.
+    async fn create(
+        &self,
+        mut plan: TaskPlan,
+        edit: &TaskEdit,
+        first: fn(&mut Board) -> Result,
+    ) -> Result<TaskView> {
         plan.edit(edit)?;
         let mut last = self.services.registry.lock().await;
         self.require_projects(&plan)?;
@@ -104,11 +109,7 @@ impl Caller {
         task.config.set_environment(self.environment.clone());
         let begun = self.answer_pending(&task, |board| {
             board.announce();
-            if activate {
-                begin(&task, board, Board::activate)
-            } else {
-                Ok(PendingAnswer { answer: views::task_view(&task, board), doubt: None })
-            }
+            begin(&task, board, first)
         });
         let begun = begun.await?;
         *last += 1;
@@ -127,6 +128,20 @@ impl Caller {
         self.open_for_user(&task, begun).await
     }
 
+    /// It loads only a task that may. One that cannot be loaded does need the user.
+    async fn calls_for_user(&self, record: &Task) -> Result<bool> {
+        let may_call = match record.state {
+            TaskState::Cancelled | TaskState::Archived { .. } => false,
+            _ if record.delivered().is_some() => self.services.storage.has_workflow(record.id).await?,
+            _ => !record.is_answered(),
+        };
+        if !may_call {
+            return Ok(false);
+        }
+        let task = self.task(record.id).await.ok();
+        Ok(task.is_none_or(|task| views::task_view(&task, &task.board()).calls_for_user()))
+    }
+
     /// One transition, answered with the task.
     async fn step(
         &self,
@@ -140,8 +155,11 @@ impl Caller {
 impl TaskOperations for Caller {
     async fn task_start(
         &self,
-        TaskStart { goal, options, title, path, name }: TaskStart,
+        TaskStart { goal, options, title, path, name, plan: plans_first }: TaskStart,
     ) -> Result<TaskView> {
+        if plans_first && options.manual {
+            return invalid("A task that you lead yourself has no Leader to plan it", "Choose one.");
+        }
         let title =
             title.unwrap_or_else(|| text::line(goal.trim_start().lines().next().unwrap_or_default(), 100));
         let mut edit = edit(options.settings.clone(), Some(title), Some(goal))?;
@@ -164,7 +182,7 @@ impl TaskOperations for Caller {
             }
         };
         plan.projects.push(self.bind(&project, &plan, options.include_dirty).await?);
-        self.create(plan, &edit, true).await
+        self.create(plan, &edit, if plans_first { Board::request_plan } else { Board::activate }).await
     }
 
     async fn task_create(
@@ -181,7 +199,7 @@ impl TaskOperations for Caller {
                 plan.projects.push(self.bind(&project, &plan, options.include_dirty).await?);
             }
         }
-        self.create(plan, &edit, false).await
+        self.create(plan, &edit, |_| Ok(())).await
     }
 
     async fn task_activate(&self, input: TaskActivate) -> Result<TaskView> {
@@ -211,7 +229,11 @@ impl TaskOperations for Caller {
             self.services.storage.tasks(TaskQuery { status, project, tag, before, limit: limit + 1 }).await?;
         let has_more = tasks.split_off(limit.min(tasks.len())).pop().is_some();
         let next_cursor = tasks.last().filter(|_| has_more).map(|last| format!("{binding}{}", last.id.0));
-        let items = tasks.into_iter().map(|task| views::task_line(&self.services, task)).collect();
+        let mut items = Vec::new();
+        for task in tasks {
+            let needs_user = self.calls_for_user(&task).await?;
+            items.push(views::task_line(&self.services, task, needs_user));
+        }
         Ok(Page { items, next_cursor })
     }
 
@@ -327,20 +349,7 @@ impl TaskOperations for Caller {
 
     async fn task_complete(&self, input: TaskComplete) -> Result<TaskView> {
         let task = self.working_task(input.task).await?;
-        task.board().require_finished()?;
-        let _entered = task.merges.enter(&self.cancel).await?;
-        let heads = task.workspaces.save_main().await?.commits;
-        let checks = checks::run(&task.workspaces, &heads, &self.cancel).await?;
-        let reviewer = task.config.agent("reviewer").await;
-        // Whatever has been written meanwhile moves the heads, and so refuses the completion.
-        let _alone = task.workspaces.main.lock().await;
-        task.workspaces.save_main_locked().await?;
-        self.answer_or_hold(&task, |board| {
-            let done =
-                board.complete(checks, input.summary.as_deref(), input.r#override.as_deref(), reviewer)?;
-            done.try_map(|()| Ok(views::task_view(&task, board)))
-        })
-        .await
+        completion::complete(self, &task, &input).await
     }
 
     async fn task_deliver(&self, input: TaskDeliver) -> Result<TaskView> {

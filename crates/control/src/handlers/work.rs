@@ -32,7 +32,7 @@ fn feedback(board: &Board, item: ItemId, reason: &str) -> Result<String> {
             && !board.part_of(it).is_lane()
     });
     let findings = review
-        .and_then(|review| board.runs.get(review.run).ok()?.output())
+        .and_then(|review| board.findings_of(review))
         .map(|words| format!("\n\nIts Reviewer wrote:\n{words}"));
     let all = format!("Your result was sent back: {reason}{found}{}", findings.unwrap_or_default());
     Ok(text::clip(&all, TEXT_LIMIT, "It is longer.").into_owned())

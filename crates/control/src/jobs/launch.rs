@@ -35,7 +35,7 @@ pub(super) async fn launch(
         grants: TaskGrants { network: grants.network && board.task().state != TaskState::Draft, ..grants },
     };
     let token = RoleToken::issue(&task.services, id);
-    let tools = role_tools::all(tasks, task, &token, seat, &config.role_names());
+    let tools = role_tools::all(tasks, task, &token, session, &config.role_names());
     let serve_tools = role_tools::server(&task.services, &token, config.clone());
     let hosted =
         HostedAgent { session, kind, config, prompt: prompts::role(seat, &role), tools, serve_tools };

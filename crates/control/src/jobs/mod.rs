@@ -13,7 +13,7 @@ use tenon_types::log::warn;
 use crate::activity::JobKind;
 use crate::task::LoadedTask;
 use crate::tasks::LoadedTasks;
-use crate::{Result, delivery, lanes, release};
+use crate::{Result, completion, delivery, lanes, release};
 
 /// An error means that the outcome could not be recorded, so trying again at once would be in vain.
 pub(crate) async fn run(
@@ -31,6 +31,7 @@ pub(crate) async fn run(
             }
             _ => Ok(()),
         },
+        JobKind::Complete => return completion::after_review(&tasks, &task, &cancel).await,
         JobKind::Run { run, turn, .. } => run::take_turn(&tasks, &task, run, turn, &cancel).await,
         JobKind::MeasureLane(run, _) => return lanes::measure_ended(&task, run, &cancel).await,
         JobKind::Remove(workspace) => return remove(&task, workspace).await,

@@ -30,6 +30,9 @@ pub(crate) fn context(task: &LoadedTask, board: &Board) -> Result<String> {
         (record.heads() != record.bases()).then(|| "The branch already holds changes, which task_diff shows".into()),
     ];
     page.list("Terms", terms.into_iter().flatten());
+    let said = record.summaries.iter().filter(|summary| !summary.is_empty());
+    let said = said.map(|summary| text::clip(summary, REPORT_LIMIT, "It is longer."));
+    page.list("It was completed before, with these summaries, which are kept", said);
 
     let share = (REPORTS_LIMIT / 2 / board.items.iter().count().max(1)).min(REPORT_LIMIT);
     page.list(

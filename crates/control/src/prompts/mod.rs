@@ -1,5 +1,7 @@
 //! What agents are told. It is made from the records alone, so that a fresh agent can carry on from it.
 
+mod candidate;
+mod changes;
 mod context;
 mod handover;
 mod lanes;
@@ -18,6 +20,11 @@ use crate::task::LoadedTask;
 
 pub(crate) fn role(seat: Seat, Role { fields, program, .. }: &Role) -> String {
     let own = match seat {
+        Seat::Leader if program.is_none() => concat!(
+            include_str!("leader.md"),
+            "- A reply that dispatches, rejects, asks, gets review_pending, or accepts and leaves only waiting ends \
+             your turn, unless a call fails or sets keep_working. So put such calls together, with your line."
+        ),
         Seat::Leader => include_str!("leader.md"),
         Seat::Worker(_) | Seat::Lane(_) => include_str!("worker.md"),
         Seat::Reviewer(_) => include_str!("reviewer.md"),
@@ -43,8 +50,17 @@ pub(crate) async fn turn(task: &LoadedTask, run: &Run) -> Result<String> {
         }
         Duty::Work { item, assignment, lane } => {
             let assignment = board.assignments.get(assignment)?;
-            page.assignment(assignment);
-            for excerpt in &assignment.context {
+            let known = known_assignment(&board, run);
+            if known.is_none_or(|old| {
+                (&old.title, &old.objective, &old.accept)
+                    != (&assignment.title, &assignment.objective, &assignment.accept)
+            }) {
+                page.assignment(assignment);
+            }
+            let is_known = |new: &Excerpt| {
+                known.is_some_and(|old| old.context.iter().any(|it| it.reference == new.reference))
+            };
+            for excerpt in assignment.context.iter().filter(|excerpt| !is_known(excerpt)) {
                 page.section(&format!("Context: {}", excerpt.reference), &excerpt.text);
             }
             page.projects(task, run.duty.seat().workspace(), &assignment.bases);
@@ -63,13 +79,31 @@ pub(crate) async fn turn(task: &LoadedTask, run: &Run) -> Result<String> {
                 page.section("Your workspace", &format!("It holds the earlier work on this item, with the task's latest accepted work merged in.{resolve}"));
             }
             lanes::brief(&mut page, task, run).await?;
-            page.section("Further instructions", assignment.input.as_deref().unwrap_or_default());
+            let go_on = if known.is_some() { "Go on with your Assignment." } else { "" };
+            page.section("Further instructions", assignment.input.as_deref().unwrap_or(go_on));
         }
     }
     if run.turn.briefs {
         handover::brief(&mut page, task, run).await?;
     }
     page.messages(&board, &run.turn.messages)?;
+    Ok(page.0)
+}
+
+/// The last Assignment that a Run's conversation already holds. Only Tenon's own agent is sure to keep it.
+fn known_assignment<'a>(board: &'a Board, run: &Run) -> Option<&'a Assignment> {
+    let was_briefed = |other: &&Run| {
+        other.id < run.id && other.session == run.session && (other.turn.accepted || !other.turn.briefs)
+    };
+    let earlier = board.runs.iter().rfind(was_briefed).filter(|_| run.agent.is_native())?;
+    board.assignment_of(earlier).ok()
+}
+
+/// One message for the Leader, in the middle of its turn.
+pub(crate) async fn message(task: &LoadedTask, board: &Board, id: MessageId) -> Result<String> {
+    let mut page = Sections::default();
+    page.messages(board, &[id])?;
+    candidate::changes(&mut page, task, board, &[id]).await;
     Ok(page.0)
 }
 
@@ -102,6 +136,7 @@ pub(crate) async fn news(task: &LoadedTask, board: &Board, id: WakeId) -> Result
     let lines = text::clip(&lines, REPORTS_LIMIT / 4, "task_context gives the present state.");
     page.section("Since your last turn", &lines);
     page.messages(board, &wake.messages)?;
+    candidate::changes(&mut page, task, board, &wake.messages).await;
     Ok(page.0)
 }
 

@@ -1,15 +1,18 @@
-//! A Reviewer's brief: the requirements first, then the author's own report and the change.
+//! A Reviewer's brief: the requirements first, then the authors' own reports and the change.
 
-use tenon_git::ChangeKind;
-use tenon_tasks::{Actor, CandidateSource, Item, ItemState, MessageBody, Review, ReviewSubject, WorkspaceId};
+use std::collections::HashSet;
+
+use tenon_tasks::*;
 use tenon_types::text;
 
+use super::changes;
 use super::sections::{REPORT_LIMIT, REPORTS_LIMIT, Sections};
-use crate::Result;
 use crate::task::LoadedTask;
+use crate::{Result, weakened_tests};
 
 /// A diff up to this size saves the Reviewer its first call.
 const DIFF_LIMIT: usize = 40_000;
+const FILES_LIMIT: usize = 300;
 
 pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Review) -> Result {
     let board = task.board();
@@ -45,9 +48,11 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
             frozen.map_or((&item.objective, &item.accept), |frozen| (&frozen.objective, &frozen.accept));
         page.section(&format!("{}: {}", item.id, item.title), &text::clip(objective, share, "It is longer."));
         page.list("It is accepted when", accept);
-        let report = &run.and_then(|run| run.reports()).unwrap_or_else(|| candidate.summary.clone());
-        let report = text::clip(report, share, "It is longer.");
-        page.section("Its author's report", &format!("<report>\n{report}\n</report>"));
+        let reports = run.map_or_else(|| vec![candidate.summary.clone()], |run| reports_through(&board, run));
+        let quote = |report: &String| {
+            format!("<report>\n{}\n</report>\n", text::clip(report, share / reports.len(), "It is longer."))
+        };
+        page.section("Its author's reports, in order", &reports.iter().map(quote).collect::<String>());
     }
     page.section("The Leader's report", review.report.as_deref().unwrap_or_default());
     let earlier = board.reviews.iter().rfind(|other| {
@@ -57,7 +62,7 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
             && !board.part_of(other).is_lane()
             && (other.subject == review.subject || board.item_of(review).is_some_and(|item| board.item_of(other) == Some(item)))
     });
-    if let Some(findings) = earlier.and_then(|earlier| board.runs.get(earlier.run).ok()?.output()) {
+    if let Some(findings) = earlier.and_then(|earlier| board.findings_of(earlier)) {
         page.section("An earlier version's review", &text::clip(findings, REPORT_LIMIT, "It is longer."));
     }
     page.projects(task, WorkspaceId::Review(review.id), &review.commits);
@@ -68,38 +73,35 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
     for (project, commit) in task.store.projects_at(&review.commits) {
         let Some(base) = review.bases.get(&project.name) else { continue };
         let repo = task.services.repo(&project);
-        let changes = repo.changes(base, &commit).await?;
-        let mut tests = String::new();
-        for change in changes.iter().filter(|it| it.kind != ChangeKind::Added && is_test(&it.path)) {
-            let how = if change.kind == ChangeKind::Deleted { "deleted" } else { "changed" };
-            tests += &format!("- {} ({how})\n", change.path);
-        }
-        let title = "Tests that were changed or deleted: see that none was weakened";
-        page.section(title, &text::clip(&tests, REPORT_LIMIT, "There are more."));
-        let diff = repo.diff(base, &commit, DIFF_LIMIT).await?;
-        let removed = diff.lines().filter(|line| line.starts_with('-') && !line.starts_with("---"));
-        let removed = removed.filter(|line| is_test_line(line)).count();
-        if removed > 0 {
-            let words =
-                format!("The diff removes or changes {removed} lines that look like tests or assertions.");
-            page.section("Assertions", &words);
-        }
+        let mut files = repo.file_diffs(base, &commit).await?;
+        let tests: String = weakened_tests::among(&files).iter().map(|line| format!("- {line}\n")).collect();
+        let generated = changes::generated(&repo, [base, &commit], &files).await?;
         let title =
-            format!("The change in {} ({} files; `git diff {base} HEAD`)", project.name, changes.len());
-        page.section(&title, if diff.is_empty() { "Nothing has changed." } else { &diff });
+            format!("The files changed in {} ({}; `git diff {base} HEAD`)", project.name, files.len());
+        page.section(&title, &changes::list(&files, &generated, FILES_LIMIT));
+        let title = "Tests that were deleted or possibly weakened: see that each is justified";
+        page.section(title, &text::clip(&tests, REPORT_LIMIT, "There are more."));
+
+        let mut title = format!("The change in {}", project.name);
+        // One that was cut short may not have read it all.
+        let read = earlier.filter(|it| it.status == ReviewState::Completed && it.commits != review.commits);
+        if let Some((old_base, old)) =
+            read.and_then(|it| it.bases.get(&project.name).zip(it.commits.get(&project.name)))
+        {
+            // What a newer base has brought to other files is not the author's.
+            let then = repo.diffstat(old_base, old).await?;
+            let own: HashSet<_> = files.into_iter().chain(then).map(|file| file.path).collect();
+            files = repo.file_diffs(old, &commit).await?;
+            files.retain(|file| own.contains(&file.path));
+            title += &format!(" since the earlier version's review (`git diff {old} HEAD`)");
+        }
+        page.section(&title, &changes::patches(&files, &generated, DIFF_LIMIT));
     }
     Ok(())
 }
 
-/// Whether a path is named like a test's, in the usual conventions.
-fn is_test(path: &str) -> bool {
-    const WORDS: &[&str] = &["conftest", "spec", "specs", "test", "testdata", "tests"];
-    let is_word =
-        path.split(['/', '.', '_', '-']).any(|word| WORDS.iter().any(|test| word.eq_ignore_ascii_case(test)));
-    is_word || ["Test.", "Tests.", "Spec."].iter().any(|ending| path.contains(ending))
-}
-
-/// For tests that share a file with the code.
-fn is_test_line(line: &str) -> bool {
-    ["assert", "#[test]", "expect(", "def test_", "@Test"].iter().any(|sign| line.contains(sign))
+/// What an item's Worker has reported, in this Run and those before it.
+fn reports_through(board: &Board, last: &Run) -> Vec<String> {
+    let own = board.runs.iter().filter(|run| run.id <= last.id && run.duty.seat() == last.duty.seat());
+    own.filter_map(Run::reports).collect()
 }

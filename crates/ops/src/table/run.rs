@@ -57,11 +57,14 @@ operations! {
     ReviewLanes(id: ReviewId) -> LanesView;
 
     /// Give the review's verdict
-    "task review verdict" as review_verdict: Change for [Reviewer], "Your findings belong in your final message."
+    "task review verdict" as review_verdict: Change for [Reviewer]
     ReviewVerdict(id: ReviewId) {
         /// approve or request-changes
         verdict: Verdict,
-    } -> ReviewView;
+    } [
+        /// The review's report: all findings, or that there are none
+        findings: Option<String>,
+    ] -> ReviewView;
 
     /// Show a review with its verdict and report
     "task review show" as review_show: Read for []

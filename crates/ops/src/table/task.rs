@@ -103,6 +103,9 @@ operations! {
         path: Option<PathBuf>,
         /// The project's name, if it is new [default: the folder's]
         name: Option<ProjectName>,
+        /// Have the Leader only plan, until you approve its plan
+        #[arg(conflicts_with = "manual")]
+        plan: bool,
     ] -> TaskView;
 
     /// Create a draft
@@ -217,6 +220,9 @@ operations! {
         /// For the user
         #[arg(help = "What was done, for the user")]
         summary: Option<String>,
+        /// Instead, if the task only asked a question and changed nothing
+        #[arg(conflicts_with_all = ["summary", "override"])]
+        answer: Option<String>,
         /// Why to go on without approval
         #[arg(value_name = "REASON")]
         r#override: Option<String>,

@@ -5,7 +5,8 @@ use tenon_tasks::Bulletin;
 use tenon_types::{Object, text};
 
 use crate::{
-    Bulletins, Effect, Operation, OperationSpec, QuestionAnswer, TaskCancel, TaskResume, TaskUpdate,
+    Bulletins, Effect, Operation, OperationSpec, QuestionAnswer, TaskActivate, TaskCancel, TaskResume,
+    TaskUpdate,
 };
 
 /// For an Operator that is given the news.
@@ -22,7 +23,7 @@ pub(super) const INSTRUCTIONS: &str = concat!(
 );
 
 /// The arguments that only say what the user wants done, and not on what terms.
-const PLAIN: &[&str] = &["goal", "interrupt", "priority", "steer", "tag", "task", "text", "title"];
+const PLAIN: &[&str] = &["goal", "interrupt", "plan", "priority", "steer", "tag", "task", "text", "title"];
 /// Of a changed task or record, it needs no more than these.
 const ESSENTIALS: &[&str] = &["id", "status", "title", "unverified", "waitingFor", "next"];
 
@@ -37,12 +38,13 @@ pub(super) fn withholds(spec: &OperationSpec, argument: &str) -> Option<&'static
     }
 }
 
-/// Whether a call decides something that is the user's to decide: an answer, an end, a pause's end, a new
-/// Brief, a budget, a check.
+/// Whether a call decides something that is the user's to decide: an answer, a plan, an end, a pause's end,
+/// a new Brief, a budget, a check.
 pub fn needs_confirmation(spec: &OperationSpec, input: &Object) -> bool {
     let mut given = input.iter().filter(|(_, value)| !value.is_null() && **value != false);
     spec.effect != Effect::Read
-        && ([QuestionAnswer::PATH, TaskCancel::PATH, TaskResume::PATH].contains(&spec.path)
+        && ([QuestionAnswer::PATH, TaskActivate::PATH, TaskCancel::PATH, TaskResume::PATH]
+            .contains(&spec.path)
             || given.any(|(name, _)| !PLAIN.contains(&name.as_str()) && name != "id"))
 }
 

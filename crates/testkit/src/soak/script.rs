@@ -77,7 +77,7 @@ impl Step {
                 json!({"path": file, "find": slot(author), "replace": format!("{}{mark}\n", slot(author))}),
             ),
             Self::Write => ("Write", json!({"path": file, "content": format!("{mark}\n")})),
-            Self::Approve => ("review_verdict", json!({"verdict": "approve"})),
+            Self::Approve => ("review_verdict", json!({"verdict": "approve", "findings": "None."})),
         };
         Answer::call(name, input)
     }

@@ -71,6 +71,9 @@ pub fn body(view: &TaskView) -> Vec<Para> {
         Some(Para::new(PLAIN, value?).indent(Span::styled(format!("{label:10}"), DIM), " ".repeat(10).into()))
     };
     parts.push(facts.into_iter().filter_map(fact).collect());
+    if let Some(proposal) = &view.proposal {
+        parts.push(section("Plan", render::lines(PLAIN, proposal)));
+    }
     if let TaskState::Completed { summary, .. } = &view.task.state {
         parts.push(section("Summary", render::lines(PLAIN, summary.trim())));
     }

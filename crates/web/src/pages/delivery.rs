@@ -90,6 +90,7 @@ fn outcome(view: &TaskView, is_opposed: bool) -> Markup {
                         @match delivery {
                             Some(Delivered::Delivered { branch, merged: true }) => h2 { "Merged from " code { (branch) } },
                             Some(Delivered::Delivered { branch, .. }) => h2 { "Delivered as " code { (branch) } },
+                            None if view.task.is_answered() => h2 { "Nothing was changed" },
                             _ => h2 { "Ready to deliver" },
                         }
                     }
@@ -101,6 +102,7 @@ fn outcome(view: &TaskView, is_opposed: bool) -> Markup {
                             (merge.primary("Merge into my checkout"))
                             p.muted { "Or, for a pull request: " code { "tenon task deliver " (id) " --pr" } }
                         },
+                        None if view.task.is_answered() => {},
                         failed => {
                             @if let Some(Delivered::Failed { error }) = failed { (show::fault(error)) }
                             (deliver().around(html! {

@@ -41,7 +41,7 @@ pub async fn page(app: &App, address: &Address) -> Result<HtmlPage> {
         });
     }
     open.extend(rows.iter().filter(|view| view.task.is_over()).cloned());
-    open.retain(|view| show::needs_user(view));
+    open.retain(|view| view.calls_for_user());
     open.sort_by_key(|view| (view.questions.is_empty(), view.task.id));
 
     let is_filtered = ["status", "project", "tag", "cursor"].iter().any(|name| field(name).is_some());

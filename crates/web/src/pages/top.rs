@@ -20,7 +20,7 @@ pub fn questions(view: &TaskView) -> Markup {
 }
 
 pub fn title(view: &TaskView) -> String {
-    format!("{}{}", if show::needs_user(view) { "● " } else { "" }, view.task.plan.title)
+    format!("{}{}", if view.calls_for_user() { "● " } else { "" }, view.task.plan.title)
 }
 
 /// The page on which the user can do what it waits for.
@@ -110,6 +110,11 @@ pub fn standing(view: &TaskView) -> Markup {
                     Pause::Stalled => p.muted { "Read its transcript, then give it a lead in a message below." },
                     Pause::User | Pause::Failure { .. } => {},
                 }
+            },
+            _ if let Some(proposal) = &view.proposal => #plan.card.needs {
+                header { h2.eyebrow { "The Leader's plan" } }
+                (prose(proposal))
+                p.muted { "Activate the task to approve it, or say in a message what to change." }
             },
             _ if view.task.is_over() || !view.questions.is_empty() || !view.outlook.needs_user => {},
             _ => #waiting.notice.needs {

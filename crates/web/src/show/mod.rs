@@ -16,7 +16,7 @@ use maud::{Markup, html};
 use tenon_display::{amount, cost};
 use tenon_ops::{ItemLine, RunLine, TaskView};
 pub use tenon_tasks::status;
-use tenon_tasks::{Actor, Delivered, Pause, Spend, TaskId, TaskState};
+use tenon_tasks::{Actor, Delivered, Spend, TaskId, TaskState};
 use tenon_types::{Fault, text};
 
 use crate::route::Address;
@@ -61,23 +61,11 @@ pub fn badge(tone: Tone, words: &str) -> Markup {
     html! { span.badge.(tone.class()) { (words) } }
 }
 
-/// Whether it cannot go on without the user, who has not paused it.
-pub fn needs_user(view: &TaskView) -> bool {
-    match &view.task.state {
-        TaskState::Active => !view.questions.is_empty() || view.outlook.needs_user,
-        TaskState::Paused { pause } => !view.questions.is_empty() || *pause != Pause::User,
-        TaskState::Completed { delivery: None | Some(Delivered::Failed { .. }), .. } => {
-            view.outlook.needs_user
-        }
-        _ => view.release.as_ref().is_some_and(|it| release::standing(it).0 == Tone::Needs),
-    }
-}
-
 pub fn task_badges(view: &TaskView) -> Markup {
     let (tone, words) = match &view.task.state {
-        TaskState::Active if needs_user(view) => (Tone::Needs, "needs you"),
+        TaskState::Draft | TaskState::Active if view.calls_for_user() => (Tone::Needs, "needs you"),
         TaskState::Active => (Tone::Busy, "active"),
-        TaskState::Paused { .. } => (if needs_user(view) { Tone::Needs } else { Tone::Idle }, "paused"),
+        TaskState::Paused { .. } => (if view.calls_for_user() { Tone::Needs } else { Tone::Idle }, "paused"),
         TaskState::Completed { .. } if let Some(workflow) = &view.release => release::standing(workflow),
         TaskState::Completed { delivery, .. } => match delivery {
             Some(Delivered::Delivered { merged: true, .. }) => (Tone::Good, "merged"),

@@ -109,7 +109,8 @@ fn leader(past: Messages<'_>) -> Reply {
         );
     }
     if step.passed("work_create") == Some(true) {
-        return for_each("work_dispatch", |work| json!({"id": work.item}));
+        let text = "I am a scripted model. Two Workers are on it.".into();
+        return Reply { text, ..for_each("work_dispatch", |work| json!({"id": work.item})) };
     }
     let reported = ITEMS.iter().filter(|work| step.was_told(&format!("of {} has ended", work.item)));
     let accept = reported.map(|work| ("work_accept", json!({"id": work.item})));
@@ -122,18 +123,12 @@ fn leader(past: Messages<'_>) -> Reply {
     let calls: Vec<_> = accept.chain(reject).collect();
     let accepted = past.calls("work_accept").filter(|(_, result)| result.error.is_none()).count();
     let summary = "Added `taxed` and `shipping`, each with a test. Both used the variable RATE,\nwhich the check caught on the merge; one now has its own.";
-    match step.passed("task_complete") {
-        _ if !calls.is_empty() => say("", calls),
-        Some(true) => say("Done.", Vec::new()),
-        Some(false) => say("Both items are merged. Waiting for the review.", Vec::new()),
-        None if accepted == ITEMS.len() => say("", vec![("task_complete", json!({"summary": summary}))]),
-        None if step.passed("work_dispatch").is_some() => {
-            say("I am a scripted model. Two Workers are on it.", Vec::new())
-        }
-        None if step.passed("work_reject").is_some() => {
-            say("Sent back to its author, with the failed check.", Vec::new())
-        }
-        None => say("Waiting for the other Worker.", Vec::new()),
+    if !calls.is_empty() {
+        say("", calls)
+    } else if accepted == ITEMS.len() && past.passed("task_complete").is_none() {
+        say("Both items are merged.", vec![("task_complete", json!({"summary": summary}))])
+    } else {
+        say("Waiting for the other Worker.", Vec::new())
     }
 }
 
@@ -165,13 +160,10 @@ fn worker(past: Messages<'_>) -> Reply {
 }
 
 fn reviewer(past: Messages<'_>) -> Reply {
-    match (past.passed("Bash"), past.passed("review_verdict")) {
-        (None, _) => check(),
-        (Some(passes), None) => say(
-            "",
-            vec![("review_verdict", json!({"verdict": if passes { "approve" } else { "request-changes" }}))],
-        ),
-        (Some(true), _) => say("No findings: the check passes with both items.", Vec::new()),
-        (Some(false), _) => say("The check fails.", Vec::new()),
-    }
+    let (verdict, findings) = match past.passed("Bash") {
+        None => return check(),
+        Some(true) => ("approve", "No findings: the check passes with both items."),
+        Some(false) => ("request-changes", "The check fails."),
+    };
+    say("", vec![("review_verdict", json!({"verdict": verdict, "findings": findings}))])
 }

@@ -79,7 +79,7 @@ pub async fn run(
     let stop = CancellationToken::new();
     let watched = async {
         let _stop = stop.drop_guard_ref();
-        let input = TaskStart { goal: GOAL.into(), options, title: None, path: None, name: None };
+        let input = TaskStart::with_defaults(GOAL.into(), options);
         let view = client.call(&input, None).await?;
         start::announce(&view, format);
         let watch = Follower { client: &client, format, keys: "Ctrl-C ends the demo" };

@@ -5,7 +5,6 @@ mod progress;
 mod report;
 mod resume;
 
-use std::io::Read;
 use std::sync::Arc;
 
 use tenon_agent::{Authority, Chain, Config};
@@ -107,17 +106,14 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 fn prompt(args: &Args) -> Result<String, Failure> {
     let (dashes, words): (Vec<_>, Vec<_>) =
         args.prompt.iter().map(String::as_str).partition(|word| *word == "-");
-    let mut bytes = Vec::new();
-    if !dashes.is_empty()
-        && std::io::stdin().take(INPUT_LIMIT + 1).read_to_end(&mut bytes)? as u64 > INPUT_LIMIT
-    {
+    let piped = if dashes.is_empty() { Some(String::new()) } else { out::read_input(INPUT_LIMIT)? };
+    let Some(piped) = piped else {
         return Err(Failure::usage(
             "Standard input is over 8 MiB",
             "Save it in the project, and name the file in the prompt.",
         ));
-    }
+    };
     let words = words.join(" ");
-    let piped = encoding_rs::UTF_8.decode(&bytes).0;
     let parts = [&words, args.input.as_deref().unwrap_or_default(), &piped];
     let parts: Vec<_> = parts.into_iter().filter(|part| !part.trim().is_empty()).collect();
     match parts.is_empty() {

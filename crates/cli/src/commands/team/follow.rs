@@ -1,5 +1,6 @@
 //! `tenon task follow`: watching a task until it needs the user.
 
+use std::io::{self, Write};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tenon_types::{CancellationToken, Fault};
 use super::prompt::QuestionPrompt;
 use super::screen::{LiveRegion, Size};
 use super::text::{self, talk, task};
-use super::{live, refusal};
+use super::{live, plan, refusal};
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
 use crate::signals::Signals;
@@ -55,7 +56,11 @@ pub fn conclude(view: &TaskView, format: Format) -> Result<Exit, Failure> {
 pub fn exit(view: &TaskView) -> Exit {
     match &view.task.state {
         TaskState::Completed { delivery: Some(Delivered::Failed { .. }), .. } => Exit::Failed,
-        TaskState::Completed { delivery: None, .. } if view.task.plan.delivers => Exit::Failed,
+        TaskState::Completed { delivery: None, .. }
+            if view.task.plan.delivers && !view.task.is_answered() =>
+        {
+            Exit::Failed
+        }
         TaskState::Completed { .. } | TaskState::Archived { summary: Some(_), .. } => Exit::Success,
         TaskState::Paused { pause: Pause::Budget | Pause::Attempts { .. } } => Exit::OverBudget,
         _ => Exit::Failed,
@@ -70,8 +75,25 @@ pub struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    /// Shows the events after `seen`, and gives the task as it last was. A question does not end it.
+    /// Shows the events after `seen`, and gives the task as it last was. A question does not end it, nor does a
+    /// plan that can be put to the user.
     pub async fn until_user_is_needed(
+        &self,
+        mut view: TaskView,
+        mut seen: u32,
+        cancel: &CancellationToken,
+    ) -> Result<TaskView, Failure> {
+        loop {
+            view = self.while_team_works(view, seen, cancel).await?;
+            seen = view.task.events;
+            match Size::of_terminal().filter(|_| out::can_ask(self.format) && !cancel.is_cancelled()) {
+                Some(size) if plan::decide(self.client, &view, size, cancel).await? => {}
+                _ => return Ok(view),
+            }
+        }
+    }
+
+    async fn while_team_works(
         &self,
         view: TaskView,
         seen: u32,
@@ -91,7 +113,7 @@ impl Follower<'_> {
             let (events, view) = loop {
                 let is_live = display.size().is_some() && display.prompt.is_none();
                 let tick = display.until_next_second();
-                let typed = async { display.prompt.as_mut()?.answer().await.into() };
+                let typed = async { display.prompt.as_mut()?.1.answer().await.into() };
                 tokio::select! {
                     biased;
                     () = cancel.cancelled() => return Ok(display.close()),
@@ -101,8 +123,11 @@ impl Follower<'_> {
                 }
             };
             display.held.extend(events);
-            display.view = view;
+            let before = std::mem::replace(&mut display.view, view);
             if display.view.outlook.needs_user && display.questions().is_empty() {
+                if !before.outlook.needs_user {
+                    display.ring();
+                }
                 return Ok(display.close());
             }
             display.refresh();
@@ -148,7 +173,7 @@ struct FollowView<'a> {
     /// The events that are not shown yet. They wait while an answer is being typed.
     held: Vec<TaskEvent>,
     told: Vec<QuestionId>,
-    prompt: Option<QuestionPrompt>,
+    prompt: Option<(Question, QuestionPrompt)>,
 }
 
 impl FollowView<'_> {
@@ -163,7 +188,16 @@ impl FollowView<'_> {
 
     /// Those whose answer would let the team go on.
     fn questions(&self) -> &[Question] {
-        if self.view.task.state == TaskState::Active { &self.view.questions } else { &[] }
+        match self.view.task.state {
+            TaskState::Draft | TaskState::Active => &self.view.questions,
+            _ => &[],
+        }
+    }
+
+    fn ring(&self) {
+        if self.size().is_some() {
+            let _ = io::stderr().write_all(b"\x07");
+        }
     }
 
     fn draw(&mut self, with_region: bool) {
@@ -177,15 +211,17 @@ impl FollowView<'_> {
 
     fn refresh(&mut self) {
         match &self.prompt {
-            Some(prompt) if self.questions().iter().any(|open| open.id == prompt.question.id) => return,
+            Some((asked, _)) if self.questions().iter().any(|open| open.id == asked.id) => return,
             _ => self.prompt = None,
         }
         while let Some(question) = self.questions().iter().find(|open| !self.told.contains(&open.id)).cloned()
         {
             self.told.push(question.id);
             self.draw(false);
+            self.ring();
             let size = self.size().filter(|_| out::can_ask(self.watch.format));
-            self.prompt = size.and_then(|size| QuestionPrompt::open(&question, size).ok());
+            self.prompt =
+                size.and_then(|size| Some((question.clone(), QuestionPrompt::open(&question, size).ok()?)));
             if self.prompt.is_some() {
                 return;
             }
@@ -195,8 +231,9 @@ impl FollowView<'_> {
     }
 
     async fn answer(&mut self, answer: Option<String>) {
-        let Some(question) = self.prompt.take().map(|prompt| prompt.question.clone()) else { return };
-        if let Some(answer) = answer {
+        let Some(question) = self.prompt.take().map(|(question, _)| question) else { return };
+        if let Some(typed) = answer {
+            let answer = question.meant(&typed).into();
             match self.watch.client.call(&QuestionAnswer { id: question.id, answer }, None).await {
                 Ok(_) => return self.refresh(),
                 Err(fault) => out::error(&fault),

@@ -2,7 +2,9 @@
 
 pub mod controller;
 pub mod follow;
+mod goal;
 mod live;
+mod plan;
 mod prompt;
 mod release;
 mod screen;

@@ -1,4 +1,4 @@
-//! Asking the Leader's question on the terminal, in a way that can be given up at any moment.
+//! Putting the Leader's question or plan to the user on the terminal, in a way that can be given up at any moment.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::out::{self, Style};
 const PASTE_GAP: Duration = Duration::from_millis(50);
 
 pub struct QuestionPrompt {
-    pub question: Question,
+    label: &'static str,
     keyboard: Receiver,
     /// The cursor is still on the line that is being typed.
     is_typing: bool,
@@ -26,6 +26,31 @@ pub struct QuestionPrompt {
 
 impl QuestionPrompt {
     pub fn open(question: &Question, size: Size) -> io::Result<Self> {
+        let label =
+            if question.options.is_empty() { "Answer: " } else { "Answer (a number, or your own words): " };
+        let id = format!("  {}", question.id);
+        let prompt = Self::show(
+            &[(Style::Warning, "The Leader asks"), (Style::Dim, &id)],
+            &question.text,
+            label,
+            size,
+        )?;
+        for (option, number) in question.options.iter().zip(1..) {
+            out::note(&[(Style::Bold, &format!("{number:>3}  ")), (Style::Plain, option)]);
+        }
+        Ok(prompt)
+    }
+
+    pub fn for_plan(plan: &str, size: Size) -> io::Result<Self> {
+        Self::show(
+            &[(Style::Warning, "The Leader's plan")],
+            plan,
+            "Go ahead? (yes, no, or what to change): ",
+            size,
+        )
+    }
+
+    fn show(heading: &[(Style, &str)], words: &str, label: &'static str, size: Size) -> io::Result<Self> {
         // Opened anew, since stdin must not be made non-blocking: the shell shares it.
         let terminal =
             rustix::fs::open("/dev/tty", OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
@@ -33,30 +58,24 @@ impl QuestionPrompt {
         tcflush(&terminal, QueueSelector::IFlush)?;
         let keyboard = Receiver::from_owned_fd_unchecked(terminal)?;
         out::note(&[]);
-        out::note(&[(Style::Warning, "The Leader asks"), (Style::Dim, &format!("  {}", question.id))]);
-        for line in question.text.lines().flat_map(|line| wrap(line, size.width.saturating_sub(2))) {
+        out::note(heading);
+        for line in words.lines().flat_map(|line| wrap(line, size.width.saturating_sub(2))) {
             out::note(&[(Style::Plain, "  "), (Style::Plain, &line)]);
         }
-        for (option, number) in question.options.iter().zip(1..) {
-            out::note(&[(Style::Bold, &format!("{number:>3}  ")), (Style::Plain, option)]);
-        }
-        Ok(Self { question: question.clone(), keyboard, is_typing: false, typed: Vec::new() })
+        Ok(Self { label, keyboard, is_typing: false, typed: Vec::new() })
     }
 
     /// `None` is the end of input. Nothing is lost if the future is dropped.
     pub async fn answer(&mut self) -> Option<String> {
         loop {
             if !std::mem::replace(&mut self.is_typing, true) {
-                let options = &self.question.options;
-                let label =
-                    if options.is_empty() { "Answer: " } else { "Answer (a number, or your own words): " };
-                let _ = io::stderr().write_all(label.as_bytes());
+                let _ = io::stderr().write_all(self.label.as_bytes());
             }
             self.read_lines().await?;
             self.is_typing = false;
             let typed = String::from_utf8_lossy(&std::mem::take(&mut self.typed)).trim().to_owned();
             if !typed.is_empty() {
-                return Some(self.question.meant(&typed).into());
+                return Some(typed);
             }
         }
     }

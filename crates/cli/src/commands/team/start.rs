@@ -1,5 +1,7 @@
 //! `tenon task start`: the operation, with what a person needs before and after it.
 
+use clap::builder::ArgPredicate;
+use clap::{Args as _, Command};
 use tenon_agent::config::NO_MODEL;
 use tenon_agent::{Config, PlainHttp};
 use tenon_ops::{Client, ProjectSuggest, TaskPause, TaskShow, TaskStart, TaskView};
@@ -7,8 +9,8 @@ use tenon_tasks::Recipe;
 use tenon_types::{Code, Fault};
 
 use super::follow::{self, Follower};
-use super::refusal;
 use super::text::{self, task};
+use super::{goal, refusal};
 use crate::commands::setup;
 use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, StoreFlags};
@@ -23,6 +25,18 @@ pub struct Args {
     /// Use the proposed checks and setup command without asking
     #[arg(long, short)]
     yes: bool,
+    /// Take the goal from this issue of the repository, through gh; GOAL adds your own words
+    #[arg(long, value_name = "N")]
+    issue: Option<u64>,
+}
+
+pub fn arguments(start: Command) -> Command {
+    Args::augment_args(start).mut_arg("goal", |goal| {
+        goal.required(false)
+            .required_unless_present("issue")
+            .default_value_if("issue", ArgPredicate::IsPresent, "")
+            .help("What is to be achieved, or - to read that from standard input; it becomes the Brief")
+    })
 }
 
 pub struct StartCommand<'a> {
@@ -36,6 +50,7 @@ pub struct StartCommand<'a> {
 impl StartCommand<'_> {
     pub async fn execute(&self, mut input: TaskStart, args: Args) -> Result<Exit, Failure> {
         let Self { client, format, .. } = *self;
+        goal::complete(&mut input, args.issue).await?;
         self.propose(&mut input, args.yes).await?;
         let (view, signals) = self.create(&input).await?;
         let id = view.task.id;
@@ -55,10 +70,10 @@ impl StartCommand<'_> {
         }
         let view = match client.call(&TaskPause { task: id }, None).await {
             Ok(paused) => paused,
-            // It may have ended meanwhile.
+            // It may have ended meanwhile, or be a draft, whose Leader only reads.
             Err(fault) => {
                 let shown = client.call(&TaskShow { task: id }, None).await;
-                shown.ok().filter(|view| view.task.is_over()).ok_or(fault)?
+                shown.ok().filter(|view| view.task.require_started().is_err()).ok_or(fault)?
             }
         };
         follow::conclude(&view, format).map(|_| signals.exit())

@@ -106,7 +106,7 @@ fn operation(command: Command, spec: &OperationSpec) -> Command {
     });
     let command = match spec.effect {
         Effect::Read => command,
-        Effect::Change if spec.path == TaskStart::PATH => start::Args::augment_args(command).arg(request_id),
+        Effect::Change if spec.path == TaskStart::PATH => start::arguments(command).arg(request_id),
         Effect::Change if spec.path == TaskDeliver::PATH => release::arguments(command).arg(request_id),
         Effect::Change | Effect::Authorize => command.arg(yes).arg(request_id),
         Effect::Destroy => Consent::augment_args(command).arg(request_id),

@@ -1,6 +1,7 @@
 #!/bin/sh
-# A stand-in for `gh pr list|view|checks|create|merge` and `gh api`, as gh's manual describes them, with one pull
-# request on the bare repository $FORGE/remote.git. As a hook of that repository, or as `publish`, it notes those effects.
+# A stand-in for `gh pr list|view|checks|create|merge`, `gh issue view` and `gh api`, as gh's manual describes
+# them, with one pull request on the bare repository $FORGE/remote.git. As a hook of that repository, or as
+# `publish`, it notes those effects.
 set -e
 remote() { git --git-dir "$FORGE/remote.git" "$@"; }
 
@@ -30,6 +31,12 @@ publish)
     done_with command
     exit ;;
 esac
+
+if [ "$1" = issue ]; then
+    [ "$2 $4 $5" = "view --json title,body,url" ]
+    cat "$FORGE/issue-$3" 2>/dev/null || { echo "GraphQL: Could not resolve to an issue" >&2; exit 1; }
+    exit
+fi
 
 if [ "$1" = api ]; then
     [ "$3 $4 $5 $6" = "--hostname forge.example --paginate --slurp" ]

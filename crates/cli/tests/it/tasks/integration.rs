@@ -181,6 +181,8 @@ fn the_final_review_is_tied_to_its_commits_and_needs_a_verdict() {
     );
     holds(&request.tool_results[0], &["one"]);
 
+    assert_eq!(team.show()["status"], "completed");
+    team.task(&["reopen", TASK]);
     team.write(team.workspace("main").join("two"), "");
     team.refused(&["complete", TASK], "review_pending");
     team.wait("task-1/run-4");

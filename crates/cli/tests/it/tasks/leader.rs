@@ -6,12 +6,13 @@ use tenon_testkit::{Answer, ScriptedModel};
 use super::{REPORT, Role, TASK, Team, has_called, input, led_by, requests_of, role, worker};
 use crate::world::{bash, call, holds, lacks, wait_until};
 
-fn delegate(commands: &[&str]) -> Answer {
+pub fn delegate(commands: &[&str], keep_working: bool) -> Answer {
     let creates = commands
         .iter()
         .map(|command| ("work_create", json!({"title": "An item", "objective": format!("«{command}»")})));
-    let dispatches =
-        (1..=commands.len()).map(|number| ("work_dispatch", json!({"id": format!("task-1/work-{number}")})));
+    let dispatches = (1..=commands.len()).map(|number| {
+        ("work_dispatch", json!({"id": format!("task-1/work-{number}"), "keep_working": keep_working}))
+    });
     Answer::calls(creates.chain(dispatches))
 }
 
@@ -23,7 +24,7 @@ fn delegating(
     let mut has_delegated = false;
     ScriptedModel::start(move |request| match role(request) {
         _ if !request.may_call() => Answer::text("A summary that forgets everything."),
-        Role::Leader if !std::mem::replace(&mut has_delegated, true) => delegate(commands),
+        Role::Leader if !std::mem::replace(&mut has_delegated, true) => delegate(commands, false),
         Role::Leader if has_called(request) => Answer::text("Waiting."),
         Role::Leader => {
             let ended = (1..=commands.len())
@@ -53,8 +54,8 @@ fn one_command_runs_a_leader_workers_and_a_reviewer() {
     );
     assert_eq!(team.branch_files(), ["README.md", "one", "two"]);
     let last = requests_of(&model, Role::Leader).pop().unwrap();
-    assert_eq!(last.user_texts.concat().matches(REPORT).count(), 3, "each report comes once, as it is");
-    holds(&last.tool_results.concat(), &["review_pending", "End your turn"]);
+    assert_eq!(last.user_texts.concat().matches(REPORT).count(), 2, "each report comes once, as it is");
+    holds(&team.stored(), &["review_pending", "End your turn"]);
     let sent: usize = model.requests().iter().map(|request| request.size / 4).sum();
     assert_eq!(team.task(&["usage", TASK])["usage"]["inputTokens"], sent);
     assert_eq!(team.git("status --porcelain -b"), "## main\n");
@@ -81,10 +82,10 @@ fn a_small_task_costs_little_more_than_a_run() {
 }
 
 #[test]
-fn what_arrives_during_a_turn_comes_together_in_the_next_and_a_long_report_by_its_head() {
+fn a_result_comes_once_and_by_its_head_and_a_message_waits_for_the_next_turn() {
     let team = Team::new();
     let mut leader = [
-        delegate(&["true", "true"]),
+        delegate(&["true", "true"], true),
         bash("mkfifo gate; cat gate"),
         Answer::text("Waiting."),
         Answer::silence(),
@@ -102,8 +103,16 @@ fn what_arrives_during_a_turn_comes_together_in_the_next_and_a_long_report_by_it
     std::fs::write(gate, "").unwrap();
 
     let request = model.wait_for(6);
-    holds(input(&request), &["task-1/run-1 of", "task-1/run-2 of", "the-head", "run_show", "the-word"]);
-    lacks(input(&request), &["the-tail", "The goal."]);
+    let told = request.user_texts.concat();
+    assert!(
+        ["task-1/run-1 of", "task-1/run-2 of"].iter().all(|run| told.matches(run).count() == 1),
+        "{told}"
+    );
+    holds(&told, &["the-head", "run_show"]);
+    holds(input(&request), &["the-word"]);
+    lacks(&told, &["the-tail"]);
+    lacks(input(&request), &["The goal."]);
+    lacks(&requests_of(&model, Role::Leader)[2].raw, &["the-word"]);
     assert_eq!(team.task(&["message", "show", "task-1/message-4"])["status"], "delivered");
 }
 
@@ -152,7 +161,7 @@ fn the_attempt_budget_stops_a_worker_that_always_fails() {
     let team = Team::new();
     let model = team.serve(ScriptedModel::start(|request| {
         match (role(request), has_called(request), request.tool_results.is_empty()) {
-            (Role::Leader, _, true) => delegate(&["true"]),
+            (Role::Leader, _, true) => delegate(&["true"], false),
             (Role::Leader, false, _) => call("work_dispatch", json!({"id": "task-1/work-1"})),
             (Role::Leader, true, _) => Answer::text("Waiting."),
             _ => Answer::error(400, "the-cause"),
@@ -178,7 +187,7 @@ fn a_leader_that_is_compacted_while_workers_run_still_gets_each_result() {
     let mut team = Team::new();
     team.fields = json!({"contextBytes": 30_000, "outputReserveBytes": 0});
     let wordy = (0..12).map(|step| bash(&format!("true {step} {}", "x".repeat(2500))));
-    let mut leader = [delegate(&["mkfifo gate; cat gate; rm gate"; 2])]
+    let mut leader = [delegate(&["mkfifo gate; cat gate; rm gate"; 2], true)]
         .into_iter()
         .chain(wordy)
         .chain([Answer::text("Waiting.")]);

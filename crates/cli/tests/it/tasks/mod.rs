@@ -16,7 +16,10 @@ mod operator;
 mod records;
 mod recovery;
 mod releases;
+mod requests;
+mod reviews;
 mod secrets;
+mod starting;
 mod workspaces;
 
 use std::ops::{Deref, DerefMut};

@@ -120,7 +120,7 @@ fn it_starts_a_task_and_relays_its_question_a_follow_up_and_its_outcome() {
     talk.say("n").shows("did not agree");
     assert!(!is_answered(&team));
     talk.order("question_answer", answer).shows("as your answer?");
-    holds(&talk.say("y").shows("It is painted."), &["is completed (unverified), as the branch tenon/task-1"]);
+    holds(&talk.say("y").shows("It is painted."), &["is completed (unverified), and changed nothing"]);
     talk.leave();
 
     let events = team.task(&["events", TASK])["items"].take();

@@ -266,8 +266,7 @@ fn a_setup_before_the_leaders_turn_first_ends_its_jobs_and_only_then() {
     let team = Team::new();
     let model = team.serve(led_by(vec![
         start_job(),
-        call("question_ask", json!({"text": "Go on?"})),
-        Answer::text("Asked."),
+        call("question_ask", json!({"text": "Go on?"})).with_text("Asked."),
         bash("flock -n README.md true || echo {} > package.json"),
         Answer::text("Written."),
         bash("cp installed late"),
@@ -278,8 +277,8 @@ fn a_setup_before_the_leaders_turn_first_ends_its_jobs_and_only_then() {
     team.task(&["question", "answer", "task-1/question-1", "Yes"]);
     team.task(&["follow", TASK]);
     let requests = requests_of(&model, Role::Leader);
-    lacks(input(&requests[3]), &["background jobs"]);
-    holds(input(&requests[5]), &["ended your background jobs"]);
+    lacks(input(&requests[2]), &["background jobs"]);
+    holds(input(&requests[4]), &["ended your background jobs"]);
     assert_eq!(team.branch_files(), ["README.md", "early", "late", "package.json"]);
 }
 
@@ -290,7 +289,6 @@ fn a_setup_after_the_leaders_merge_first_ends_its_jobs() {
     let model = team.serve(led_by(vec![
         call("work_create", json!({"title": "An item", "objective": objective})),
         call("work_dispatch", item.clone()),
-        Answer::text("Waiting."),
         start_job(),
         call("work_accept", item),
         bash("cp installed late"),
@@ -298,8 +296,8 @@ fn a_setup_after_the_leaders_merge_first_ends_its_jobs() {
     ]));
     team.task(&["start", "The goal.", "--review", "leader", "--setup", SETUP]);
     let requests = requests_of(&model, Role::Leader);
-    holds(requests[5].tool_results.last().unwrap(), &["accepted", "ended your background jobs"]);
-    assert_eq!(requests[6].raw.matches("ended your background jobs").count(), 1);
+    holds(requests[4].tool_results.last().unwrap(), &["accepted", "ended your background jobs"]);
+    assert_eq!(requests[5].raw.matches("ended your background jobs").count(), 1);
     assert_eq!(team.branch_files(), ["README.md", "early", "late", "package.json"]);
 }
 
@@ -327,13 +325,13 @@ fn a_wake_asks_git_nothing_while_the_head_is_the_one_that_was_made_ready() {
         .unwrap();
     team.env.insert("PATH".into(), format!("{}:{path}", bin.display()));
     let ask = call("question_ask", json!({"text": "Go on?"}));
-    let model = team.serve(led_by(vec![ask, Answer::text("Asked."), Answer::silence()]));
+    let model = team.serve(led_by(vec![ask.with_text("Asked."), Answer::silence()]));
     team.task(&["start", "The goal.", "--detach", "--setup", "true"]);
     wait_until("the first turn has ended", || team.log().contains("Asked."));
     let before = team.read(&calls);
     holds(&before, &["ls-tree"]);
     team.task(&["question", "answer", "task-1/question-1", "Yes"]);
-    wait_until("the Leader is woken", || model.requests().len() == 3);
+    wait_until("the Leader is woken", || model.requests().len() == 2);
     assert_eq!(team.read(&calls), before);
 }
 

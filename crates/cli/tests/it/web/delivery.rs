@@ -1,7 +1,6 @@
 //! From a form that starts a task to its branch.
 
 use serde_json::json;
-use tenon_testkit::Answer;
 
 use super::{page, press, serve, submit};
 use crate::tasks::{TASK, Team, led_by};
@@ -11,14 +10,11 @@ use crate::world::{call, holds, lacks};
 fn a_task_is_started_answered_reviewed_and_merged_from_its_pages() {
     let team = Team::new();
     team.commit(&[("Cargo.toml", "[package]\nname = \"a\"\n")]);
-    let complete = || call("task_complete", json!({"summary": "It is **made**."}));
     let _model = team.serve(led_by(vec![
-        call("question_ask", json!({"text": "Which colour?", "option": ["Red", "Blue"]})),
-        Answer::text("I have asked."),
+        call("question_ask", json!({"text": "Which colour?", "option": ["Red", "Blue"]}))
+            .with_text("I have asked."),
         crate::world::bash("echo made > made"),
-        complete(),
-        Answer::text("In review."),
-        complete(),
+        call("task_complete", json!({"summary": "It is **made**."})),
     ]));
     let web = serve(&team);
     holds(&page(&web, ""), &["No tasks yet"]);

@@ -126,16 +126,20 @@ fn waiting_for(view: &TaskView) -> String {
 
 fn summary(view: &TaskView) -> String {
     match &view.task.state {
+        TaskState::Draft => quoted("Plan", view.proposal.as_deref().unwrap_or_default()),
         TaskState::Completed { summary, .. } | TaskState::Archived { summary: Some(summary), .. }
             if *summary != view.task.plan.title =>
         {
-            quoted("Summary", summary)
+            quoted(if view.task.is_answered() { "Answer" } else { "Summary" }, summary)
         }
         _ => String::new(),
     }
 }
 
 fn branch(view: &TaskView) -> String {
+    if view.task.is_answered() {
+        return "none, since nothing was changed".into();
+    }
     let Some((branch, merged)) = view.task.delivered() else { return String::new() };
     format!("{branch}{}", if merged { ", merged" } else { "" })
 }
@@ -148,6 +152,7 @@ pub fn checks(view: &TaskView) -> String {
     let standing = match (&view.task.state, view.base_passes) {
         (TaskState::Completed { verified, .. } | TaskState::Archived { verified, .. }, _) => match verified {
             true => "passed on the final commit",
+            false if view.task.is_answered() => return String::new(),
             false if view.recipes.len() == 1 => return NO_CHECKS.into(),
             false => "the result is unverified",
         },
@@ -197,7 +202,8 @@ pub fn spend(spend: &Spend, budget: &Budget) -> String {
 
 pub fn list(page: &Page<TaskLine>) -> String {
     let rows = page.items.iter().map(|task| {
-        let status = status(&task.state, task.unverified);
+        let mark = if task.needs_user { ", needs you" } else { "" };
+        let status = status(&task.state, task.unverified) + mark;
         let projects = joined(&task.projects, ",");
         [task.id.to_string(), status, projects, out::age(task.updated_at), text::line(&task.title, 60)]
     });
