@@ -52,7 +52,7 @@ pub fn npm(cache: &Path, name: &str, packages: &[&str]) -> Result {
 /// `PATH`, with the installed programs first.
 pub fn path(cache: &Path) -> OsString {
     let mut path = OsString::new();
-    for folder in ["node/bin", "ollama/bin", "gh/bin", "ripgrep/bin"] {
+    for folder in ["node/bin", "ollama/bin", "gh/bin", "git-lfs/bin", "ripgrep/bin"] {
         path.extend([cache.join(folder).into(), OsString::from(":")]);
     }
     path.extend(std::env::var_os("PATH"));

@@ -64,6 +64,8 @@ pub enum Command {
     Sessions(sessions::Args),
     /// Revert what the last turn did to files, also by its commands
     Undo(undo::Args),
+    /// Show and free what tasks keep on disk and no longer need
+    Gc(crate::commands::gc::Args),
     /// Check and read the log of tool calls
     Audit(crate::commands::audit::Args),
     /// Run a folder of cases on one or more models, and tabulate the results

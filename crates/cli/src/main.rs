@@ -16,6 +16,9 @@ use crate::out::Format;
 
 fn main() -> ExitCode {
     tenon_sandbox::run_if_helper();
+    if let Some(exit) = tenon_git::run_if_lfs_filter() {
+        return exit;
+    }
     let (format, done) = match Cli::of_process() {
         Ok(cli) => (cli.format(), execute(cli)),
         Err(error) => args::explain(&error),

@@ -192,6 +192,12 @@ pub fn count(value: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(value), if value == 1 { "" } else { "s" })
 }
 
+/// `4.7 GB`, in decimal units.
+pub fn size(bytes: u64) -> String {
+    let unit = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")].into_iter().find(|(unit, _)| bytes as f64 >= *unit);
+    unit.map_or_else(|| format!("{bytes} B"), |(unit, name)| format!("{:.1} {name}", bytes as f64 / unit))
+}
+
 pub fn usage(usage: &tenon_types::Usage) -> String {
     let cached = usage.cache_read_tokens.filter(|&tokens| tokens > 0);
     let cached = cached.map(|tokens| format!(" ({} cached)", number(tokens))).unwrap_or_default();

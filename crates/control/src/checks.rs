@@ -1,7 +1,7 @@
 //! Running the projects' checks, in the integration workspace, whose build caches stay warm. The caller has
 //! entered the merge queue.
 
-use tenon_tasks::{CheckResult, ChecksId, Commits, WorkspaceId};
+use tenon_tasks::{CheckResult, ChecksId, Commits, TaskPlan, WorkspaceId};
 use tenon_types::{CancellationToken, Digest, text};
 
 use crate::Result;
@@ -22,7 +22,7 @@ pub(crate) async fn run_on_base(workspaces: &Workspaces, cancel: &CancellationTo
         Err(fault) if fault.code == SETUP_FAILED => {
             let project = board.task().plan.projects[0].name.clone();
             let command = "the setup command".into();
-            let result = CheckResult { project, command, passed: false, log: fault.message };
+            let result = CheckResult { project, command, passed: false, log: fault.message, flaky: false };
             store.record(|board| board.record_checks(bases, Digest::of(""), vec![result])).await.map(drop)
         }
         checked => checked.map(drop),
@@ -46,8 +46,13 @@ pub(crate) async fn run(
             plan.push((project.name, recipe.checks));
         }
     }
-    let key = Digest::of(key);
     let board = store.board();
+    // A check that needed the network or a variable is not flaky once it has them.
+    let TaskPlan { grants, launch, .. } = &board.task().plan;
+    if grants.network || !launch.pass_env.is_empty() {
+        key += &format!("{} {:?}\n", grants.network, launch.pass_env);
+    }
+    let key = Digest::of(key);
     let mut results = Vec::new();
     if let Some(earlier) = board.passed_checks(&key) {
         if earlier.commits == *commits {
@@ -64,7 +69,7 @@ pub(crate) async fn run(
                 let passed = result.error.is_none();
                 let log = if passed { String::new() } else { result.for_model().to_string() };
                 let log = text::clip(&log, LOG_LIMIT, "Run it to see all.").into_owned();
-                CheckResult { project: project.clone(), command, passed, log }
+                CheckResult { project: project.clone(), command, passed, log, flaky: false }
             }));
         }
     }

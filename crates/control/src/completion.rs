@@ -31,6 +31,7 @@ async fn with_answer(caller: &Caller, task: &LoadedTask, answer: &str) -> Result
     task.board().require_finished()?;
     let _alone = task.workspaces.main.lock().await;
     task.workspaces.save_main_locked().await?;
+    task.workspaces.untold.require_none(caller.actor, &task.board())?;
     caller
         .answer(task, |board| board.complete_with_answer(answer).map(|()| views::task_view(task, board)))
         .await
@@ -46,6 +47,7 @@ async fn with_checks(caller: &Caller, task: &LoadedTask, input: &TaskComplete) -
     }
     let _entered = task.merges.enter(&caller.cancel).await?;
     let heads = task.workspaces.save_main().await?.commits;
+    task.workspaces.untold.require_none(caller.actor, &task.board())?;
     let checks = checks::run(&task.workspaces, &heads, &caller.cancel).await?;
     let tests = weakened_tests::of_task(task, &heads).await?;
     let reviewer = task.config.agent("reviewer").await;

@@ -18,6 +18,7 @@ mod jobs;
 mod kept_variables;
 mod lanes;
 mod leader_jobs;
+mod left_out;
 mod merge_queue;
 mod notify;
 mod open_files;

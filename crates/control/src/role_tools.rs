@@ -20,7 +20,7 @@ use crate::tasks::LoadedTasks;
 use crate::workspaces::Workspaces;
 
 /// Of a change's answer, an agent needs no more than these.
-const ESSENTIALS: &[&str] = &["id", "status", "stage", "runs", "run", "verdict", "contextRef"];
+const ESSENTIALS: &[&str] = &["id", "status", "stage", "runs", "run", "verdict", "contextRef", "flaky"];
 /// The operations after which it is for others to act.
 const HANDOVERS: &[&str] = &[
     QuestionAsk::PATH,
@@ -100,6 +100,8 @@ impl Tool for RoleTool {
         // The Leader's merges can end its jobs.
         if self.seat == Seat::Leader {
             result.text += self.workspaces.leader_jobs.take_notice();
+            let untold = self.workspaces.untold.take(&self.workspaces.store.board());
+            result.text += &crate::left_out::section(untold.iter());
         }
         if self.is_native && keeps_working {
             result.turn = Some(TurnEffect::Continues);

@@ -87,6 +87,7 @@ impl Controller {
 
         let services = Arc::new(Services {
             state_dir: state_dir.canonicalize().map_err(failed)?,
+            program: std::env::current_exe().map_err(failed)?,
             driver: driver(store),
             projects: std::sync::Mutex::new(projects.collect()),
             registry: storage.last_task().await?.into(),

@@ -22,6 +22,8 @@ pub(crate) const LAUNCH_FIELDS: [&str; 5] = ["model", "effort", "adapter", "endp
 pub(crate) struct Services {
     /// Absolute, with links resolved.
     pub state_dir: PathBuf,
+    /// Where this binary was when the Controller started. An upgrade puts another in its place.
+    pub program: PathBuf,
     /// That of whoever started the Controller.
     pub environment: Environment,
     pub storage: Storage,
@@ -97,7 +99,11 @@ impl Services {
     }
 
     pub fn repo(&self, bound: &TaskProject) -> Repo {
-        let existing = || Repo::existing(&self.repo_dir(&bound.repository));
-        lock(&self.repos).entry(bound.repository.clone()).or_insert_with(existing).clone()
+        self.repo_named(&bound.repository)
+    }
+
+    pub fn repo_named(&self, repository: &str) -> Repo {
+        let existing = || Repo::existing(&self.repo_dir(repository)).with_lfs_filter(&self.program);
+        lock(&self.repos).entry(repository.into()).or_insert_with(existing).clone()
     }
 }

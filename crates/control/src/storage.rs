@@ -113,6 +113,13 @@ impl Storage {
         Ok(!self.select::<u32>(sql, [id.0]).await?.is_empty())
     }
 
+    /// A task's own record, and its others: those of one kind, or all but its events.
+    pub async fn records(&self, id: TaskId, kind: Option<&'static str>) -> Result<Vec<Value>> {
+        let sql = "SELECT body FROM tasks WHERE number = ?1 UNION ALL \
+            SELECT body FROM task_records WHERE task = ?1 AND kind <> 'event' AND kind = coalesce(?2, kind)";
+        self.select(sql, (id.0, kind)).await
+    }
+
     /// The events after one, through another.
     pub async fn events(&self, id: TaskId, after: u32, through: u32) -> Result<Vec<TaskEvent>> {
         let sql = "SELECT body FROM task_records WHERE task = ?1 AND kind = 'event' AND number > ?2 AND number <= ?3 ORDER BY number";

@@ -109,6 +109,7 @@ pub(crate) fn task_view(task: &LoadedTask, board: &Board) -> TaskView {
         unverified: is_unverified(&task.services, record),
         recipes: recipes.collect(),
         base_passes: board.baseline().filter(|checks| !checks.results.is_empty()).map(Checks::passed),
+        flaky: board.checks.iter().flat_map(Checks::flaky).cloned().collect(),
         spend: board.spend(),
         items: board.items.iter().map(|item| item_line(board, item)).collect(),
         runs: board.active_runs().map(|run| run_line(task, run)).collect(),
@@ -123,7 +124,16 @@ pub(crate) fn task_view(task: &LoadedTask, board: &Board) -> TaskView {
 
 pub(crate) fn item_view(task: &LoadedTask, board: &Board, id: ItemId) -> Result<ItemView> {
     let item = board.items.get(id)?;
+    let passed = board.merges_of(id).into_iter().filter_map(|merge| match merge.state {
+        IntegrationState::Committed { checks, .. } => board.checks.get(checks).ok(),
+        _ => None,
+    });
+    let is_direct = board.candidates.iter().any(|it| it.item == id && it.source == CandidateSource::Direct);
+    let is_own =
+        |workspace: WorkspaceId| workspace.item() == Some(id) || is_direct && workspace == WorkspaceId::Main;
     Ok(ItemView {
+        flaky: passed.flat_map(Checks::flaky).cloned().collect(),
+        left_out: board.left_out().filter(|file| file.workspace.is_some_and(is_own)).cloned().collect(),
         stage: stage(board, item),
         runs: board.runs.iter().filter(|run| run.item() == Some(id)).map(|run| run_line(task, run)).collect(),
         candidates: board.candidates.iter().filter(|candidate| candidate.item == id).map(cited).collect(),

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use tenon_git::SavedCommit;
 use tenon_git::code::WORKSPACE_MISMATCH;
-use tenon_git::{SavedCommit, Withheld};
 use tenon_tasks::{
-    Assignment, Board, Commits, Conflicts, LeftOut, ProjectName, Run, TaskGrants, TaskProject, WorkspaceId,
+    Assignment, Board, Commits, Conflicts, ProjectName, Run, TaskGrants, TaskProject, WorkspaceId,
 };
-use tenon_types::{CancellationToken, CommitId, text};
+use tenon_types::{CancellationToken, CommitId};
 
 use crate::Result;
 use crate::errors::SETUP_FAILED;
 use crate::leader_jobs::LeaderJobs;
-
+use crate::left_out::UntoldFiles;
 use crate::task_config::TaskConfig;
 use crate::task_store::TaskStore;
 use crate::workspace::local::LocalWorkspace;
@@ -27,19 +27,13 @@ pub(crate) struct Workspaces {
     /// Held while the task's branch, or the main workspace's index and files, move.
     pub main: tokio::sync::Mutex<()>,
     pub leader_jobs: LeaderJobs,
+    pub untold: UntoldFiles,
 }
 
 #[derive(Default)]
 pub(crate) struct SavedWorkspace {
     pub commits: Commits,
     pub conflicts: Conflicts,
-    /// What the commits could not hold, for whoever relies on them.
-    pub remarks: Vec<String>,
-}
-
-/// `workspace` is `None` for the user's checkout.
-pub(crate) fn withheld_files(withheld: Withheld, workspace: Option<WorkspaceId>) -> Vec<LeftOut> {
-    withheld.into_iter().map(|(path, why)| LeftOut { path, reason: why.to_string(), workspace }).collect()
 }
 
 impl Workspaces {
@@ -49,6 +43,7 @@ impl Workspaces {
             config,
             main: Default::default(),
             leader_jobs: Default::default(),
+            untold: Default::default(),
         }
     }
 
@@ -143,15 +138,9 @@ impl Workspaces {
                 }
                 saved => saved?,
             };
-            let SavedCommit { commit, conflicted, left_out, withheld, .. } = saved;
+            let SavedCommit { commit, conflicted, withheld, .. } = saved;
             let name = project.name;
-            let withheld = withheld_files(withheld, Some(id));
-            self.store.record(|board| board.set_left_out(&name, id, withheld)).await?;
-            if !left_out.is_empty() {
-                let paths = text::line(&left_out.join(", "), 300);
-                all.remarks
-                    .push(format!("Not committed in {name}, because a commit cannot hold it: {paths}"));
-            }
+            self.untold.record(&self.store, (&name, id), &withheld).await?;
             if !conflicted.is_empty() {
                 all.conflicts.insert(name.clone(), conflicted.into_iter().collect());
             }
@@ -225,6 +214,10 @@ impl Workspaces {
         // Only checks have run there, on commits that are kept. What they left is nobody's work.
         let unsaved = if id == WorkspaceId::Integration { UnsavedWork::Drop } else { UnsavedWork::Rescue };
         let rescued = self.get(id).remove(&self.store.board().task().plan.projects, unsaved).await?;
-        self.store.note(|board| board.release(id, &rescued)).await
+        let release = |board: &mut Board| {
+            rescued.iter().for_each(|(project, name)| board.note_kept(project, id, name));
+            board.release(id, &Vec::from_iter(rescued.into_values()));
+        };
+        self.store.note(release).await
     }
 }

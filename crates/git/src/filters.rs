@@ -1,7 +1,7 @@
 //! Files that attributes give another form on disk than in a commit.
 //!
-//! No filter, such as Git LFS or git-crypt, runs here. A worktree shows such a file as it is stored: a
-//! pointer, or encrypted. A new version would be committed without the filter, so it is left out.
+//! No filter of the user's, such as git-crypt, runs here. A worktree shows such a file as it is stored. A new
+//! version would be committed without the filter, so it is left out. Git LFS is [Tenon's own work](crate::lfs).
 
 use std::collections::BTreeSet;
 
@@ -28,7 +28,7 @@ impl LockedWorktree<'_> {
         if !files.keys().any(|path| split(path).1 == b".gitattributes") {
             return Ok(());
         }
-        let git = self.git_in_scratch().config("core.safecrlf=false");
+        let git = self.repo.filtering_lfs(self.git_in_scratch()).config("core.safecrlf=false");
         git.run("update-index --info-only -z --stdin").input(joined(drafts.iter().copied())).done()?;
         let hashed = self.git_in_scratch().index_files()?;
         let notes = hashed.iter().filter_map(|(path, hashed)| {
@@ -65,7 +65,11 @@ impl LockedWorktree<'_> {
         let answers = git.input(joined(new.keys().chain(twins.clone().map(|(path, _)| path)))).bytes()?;
         let answers = answers.split(|&byte| byte == 0).collect::<Vec<_>>();
         let filters = record(FILTERS)?;
-        let named = answers.chunks_exact(3).filter(|answer| fields(&filters).any(|name| name == answer[2]));
+        let mut filters: BTreeSet<_> = fields(&filters).collect();
+        if self.repo.lfs_filter().is_some() {
+            filters.remove(&b"lfs"[..]);
+        }
+        let named = answers.chunks_exact(3).filter(|answer| filters.contains(answer[2]));
         let named: BTreeSet<_> = named.map(|answer| answer[0]).collect();
         let stored: BTreeSet<_> =
             twins.filter(|(path, _)| named.contains(&path[..])).map(|(_, old)| &old.id).collect();

@@ -5,13 +5,14 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use tenon_types::log::OrWarn;
 use tenon_types::{CommitId, Fault, Secrets};
 
 use crate::disk::{self, os};
 use crate::error::{At, Result, code, failed, id, listed, reference};
 use crate::files::{Files, Paths};
 use crate::run::{Git, fields, lossy};
-use crate::{Checkout, Repo, Withheld};
+use crate::{Checkout, Repo, Withheld, lfs};
 
 /// Packs into the repository of `git`, whose objects are at `into`, what `commit` needs beyond the
 /// commits in `known`. The source is borrowed for this command only, so no remote, transport or hook takes
@@ -41,7 +42,8 @@ pub(crate) struct CommitFiles {
 }
 
 impl Repo {
-    /// Copies the checkout's `HEAD` with its history and submodules. `refs/imports/<keep_as>` keeps it.
+    /// Copies the checkout's `HEAD` with its history, refs, LFS objects and submodules.
+    /// `refs/imports/<keep_as>` keeps it.
     pub async fn import(&self, from: &Checkout, keep_as: &str) -> Result<CommitId> {
         let from = from.clone();
         let keep_as = reference("imports", keep_as)?;
@@ -53,7 +55,10 @@ impl Repo {
         let from = from.clone();
         let keep_as = reference("imports", keep_as)?;
         self.work(move |repo| {
-            let (commit, withheld) = from.commit_changes(&from.head()?, &repo.secrets)?;
+            let head = from.head()?;
+            let (commit, withheld) = from.commit_changes(&head, &repo.secrets)?;
+            // For the branch, which is not at the new commit.
+            repo.import_now(&from, &head, &keep_as)?;
             Ok((repo.import_now(&from, &commit, &keep_as)?, withheld))
         })
         .await
@@ -87,7 +92,39 @@ impl Repo {
 
     fn import_now(&self, from: &Checkout, commit: &str, keep_as: &str) -> Result<CommitId> {
         self.adopt_settings(from)?;
-        self.take(&self.lock("import")?, from, commit, keep_as).map(|()| CommitId::new(commit))
+        let lock = self.lock("import")?;
+        self.take(&lock, from, commit, keep_as)?;
+        // Such as for an old tag whose objects are damaged. The commit is whole without them.
+        self.take_refs(&lock, from, commit).or_warn("copy the tags and branches of a repository");
+        Ok(CommitId::new(commit))
+    }
+
+    fn take_refs(&self, lock: &File, from: &Checkout, commit: &str) -> Result<()> {
+        let old = self.packed_refs()?;
+        let new = from.refs_for(commit, &old)?;
+        if new == old {
+            return Ok(());
+        }
+        let wanted: Vec<_> = new.values().map(String::as_str).collect();
+        let known = self.git().run("for-each-ref --format=%(objectname)").text()?;
+        let ends = (&*from.git_path("objects")?, &*self.dir.join("objects"));
+        if !wanted.is_empty() {
+            copy_objects(self.git().holding(lock), ends, &wanted.join("\n"), &known, "allow-any")?;
+        }
+        self.set_packed_refs(&new)
+    }
+
+    /// Gives the user's repository all that a commit needs beyond their branches: objects and LFS objects.
+    pub(crate) fn give(&self, lock: &File, to: &Checkout, commit: &str) -> Result<()> {
+        let known = to.git().run("rev-parse --branches").text()? + "\n" + &to.head().unwrap_or_default();
+        let ends = (&*self.dir.join("objects"), &*to.git_path("objects")?);
+        copy_objects(to.git().holding(lock), ends, commit, known.trim(), "error")?;
+        if !self.lfs_storage().exists() {
+            return Ok(());
+        }
+        let excluded: String = known.split_whitespace().map(|id| format!("^{id}\n")).collect();
+        let pointers = lfs::pointers(|| to.git(), &[], &format!("{commit}\n{excluded}"))?;
+        lfs::copy_objects(&pointers, &self.lfs_storage(), &to.lfs_storage()?)
     }
 
     fn take(&self, lock: &File, from: &Checkout, commit: &str, keep_as: &str) -> Result<()> {
@@ -108,6 +145,11 @@ impl Repo {
                 return Err(Fault::new(code::PARTIAL_CLONE, message)
                     .hint("Fetch them there with `git archive HEAD >/dev/null`, and try again."));
             }
+        }
+        let storage = from.lfs_storage()?;
+        if storage.exists() {
+            let pointers = lfs::pointers(|| self.git(), &["--no-walk"], &format!("{commit}\n"))?;
+            lfs::copy_objects(&pointers, &storage, &self.lfs_storage())?;
         }
         self.set_ref(lock, keep_as, commit, None)?;
         for (path, entry) in self.git().tree_files(commit)? {
@@ -151,10 +193,7 @@ impl Checkout {
             if old.as_ref() == Some(&commit) {
                 return Ok(());
             }
-            let known =
-                this.git().run("rev-parse --branches").text()? + "\n" + &this.head().unwrap_or_default();
-            let ends = (&*repo.dir.join("objects"), &*this.git_path("objects")?);
-            copy_objects(this.git().holding(&lock), ends, &commit, known.trim(), "error")?;
+            repo.give(&lock, &this, &commit)?;
             if let Some(old) = &old
                 && !this.git().contains(old, &commit)?
             {

@@ -10,6 +10,7 @@ use tenon_types::{Digest, Fault, text};
 use crate::disk::{self, Folder};
 use crate::error::{At, Result, code, is_id, reference};
 use crate::files::{Files, Paths};
+use crate::ignored;
 use crate::repo::Repo;
 use crate::run::{Git, fields, joined, lossy};
 use crate::walk::{WorktreeFiles, walk};
@@ -19,7 +20,7 @@ pub(crate) const DRAFT: &str = "draft";
 const STATE: &str = "state";
 const LAST_TREE: &str = "last-tree";
 /// Marks a worktree whose work is rescued and whose files are going.
-pub(crate) const REMOVING: &str = "removing";
+const REMOVING: &str = "removing";
 
 pub(crate) struct LockedWorktree<'a> {
     pub repo: &'a Repo,
@@ -89,6 +90,7 @@ impl<'a> LockedWorktree<'a> {
     /// For an index of the worktree's files. Only after a walk, which clears away what Git would wait on.
     pub fn git_on(&self, index: &str) -> Git<'_> {
         let git = self.git().work_tree(self.path).index(&self.admin.join(index)).among_live_files();
+        let git = self.repo.filtering_lfs(git);
         if index == DRAFT { git.config("core.fsync=committed") } else { git }
     }
 
@@ -123,9 +125,15 @@ impl<'a> LockedWorktree<'a> {
 
     pub fn add_to_list(&self, name: &str, items: impl Iterator<Item = Vec<u8>>) -> Result<()> {
         let mut list = self.list(name)?.unwrap_or_default();
-        let count = list.len();
         list.extend(items);
-        if list.len() == count { Ok(()) } else { disk::record(&self.admin.join(name), joined(&list)) }
+        self.set_list(name, &list)
+    }
+
+    pub fn set_list(&self, name: &str, list: &Paths) -> Result<()> {
+        if self.list(name)?.unwrap_or_default() == *list {
+            return Ok(());
+        }
+        disk::record(&self.admin.join(name), joined(list))
     }
 
     /// The id of a commit's tree. The last one is kept, which spares each `save` a process.
@@ -213,6 +221,12 @@ impl<'a> LockedWorktree<'a> {
         Ok(self.top()?.list().at(self.path)?.is_empty())
     }
 
+    pub fn remove(&mut self) -> Result<()> {
+        self.scratch()?;
+        disk::record(&self.admin.join(REMOVING), "")?;
+        self.erase()
+    }
+
     pub fn erase(&mut self) -> Result<()> {
         self.state = MoveState::default();
         disk::erase(self.path)?;
@@ -221,7 +235,12 @@ impl<'a> LockedWorktree<'a> {
 
     pub fn walk(&self, tracked: &Files) -> Result<WorktreeFiles> {
         let excludes = disk::read(&self.repo.dir.join("info/exclude"))?.unwrap_or_default();
-        walk(self.path, tracked, &self.aside()?, &excludes)
+        let aside = self.aside()?;
+        let mut found = walk(self.path, tracked, &aside, &excludes)?;
+        let work = ignored::find_work(self.path, &found.hidden, tracked, &aside);
+        found.untracked.extend(work.to_commit);
+        found.kept = work.to_keep;
+        Ok(found)
     }
 
     /// What the files show but for unsaved work.

@@ -148,6 +148,7 @@ impl LockedWorktree<'_> {
                 for folder in found.folders.iter().rev().filter(|folder| !aside.contains(*folder)) {
                     top.prune(&folder[..folder.len() - 1]);
                 }
+                self.forget_edits_since_setup()?;
                 return self.finish_move(&from, &to);
             }
         }
@@ -164,7 +165,8 @@ impl LockedWorktree<'_> {
         if !written.is_empty() {
             self.load(files)?;
             let paths = joined(written.iter().copied());
-            self.git_in_scratch().run("checkout-index -z --stdin").input(paths).done()?;
+            let git = self.repo.filtering_lfs(self.git_in_scratch());
+            git.run("checkout-index -z --stdin").input(paths).done()?;
             self.note_unstable(files, &written)?;
             if sync_each {
                 let drafts = written.iter().map(|path| scratch.join(os(path)));

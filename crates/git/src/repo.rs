@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use crate::checkout::Checkout;
 use crate::disk::{self, split};
 use crate::error::{At, Result, failed, id, is_id, reference};
+use crate::lfs;
 use crate::run::{FALLBACK_IDENTITY, Git, blocking, fields, lossy};
 
 /// The file in the repository that lists the names of the storing filters.
@@ -26,6 +27,8 @@ pub struct Repo {
     pub(crate) dir: Arc<Path>,
     slots: Arc<Semaphore>,
     pub(crate) secrets: Arc<Secrets>,
+    /// One that calls [`crate::run_if_lfs_filter`].
+    pub(crate) program: Option<Arc<Path>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +57,14 @@ impl Repo {
     /// A handle that does not need the user's checkout.
     pub fn existing(dir: &Path) -> Self {
         let slots = Arc::new(Semaphore::new(AT_ONCE));
-        Self { dir: disk::absolute(dir).into(), slots, secrets: Arc::default() }
+        Self { dir: disk::absolute(dir).into(), slots, secrets: Arc::default(), program: None }
+    }
+
+    /// This repository, whose worktrees have the content of LFS files and commit new content as LFS. The
+    /// program must call [`crate::run_if_lfs_filter`]. Without one, they are like the files of any other filter.
+    #[must_use]
+    pub fn with_lfs_filter(self, program: &Path) -> Self {
+        Self { program: Some(program.into()), ..self }
     }
 
     /// This repository, with secrets that its commits and those of its worktrees must not hold.
@@ -166,7 +176,24 @@ impl Repo {
         &self,
         job: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let slot = self.slots.clone().acquire_owned().await.map_err(|error| failed(error.to_string()))?;
+        self.work_in(1, job).await
+    }
+
+    /// The same, while no other operation of this handle or its clones runs.
+    pub(crate) async fn work_alone<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.work_in(AT_ONCE as u32, job).await
+    }
+
+    async fn work_in<T: Send + 'static>(
+        &self,
+        slots: u32,
+        job: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let slot = self.slots.clone().acquire_many_owned(slots).await;
+        let slot = slot.map_err(|error| failed(error.to_string()))?;
         let repo = self.clone();
         blocking(move || {
             let _slot = slot;
@@ -204,7 +231,7 @@ impl Repo {
         path.parent().filter(|folder| folder.exists()).map_or(Ok(()), disk::sync)
     }
 
-    /// A ref that has a file of its own. Nothing packs these refs, unless a person does.
+    /// A ref that has a file of its own. Nothing packs Tenon's own refs, unless a person does.
     pub(crate) fn loose_ref(&self, name: &str) -> Option<String> {
         Some(lossy(fs::read(self.dir.join(name)).ok()?.trim_ascii())).filter(|text| is_id(text))
     }
@@ -252,6 +279,11 @@ impl Repo {
             }
         }
         set("gc.auto", "0");
+        // The user may have it in their repository's own settings, which agents do not get.
+        if config.keys().any(|key| key.starts_with("filter.lfs.")) {
+            settings += "[filter \"lfs\"]\n\tprocess = git-lfs filter-process\n";
+        }
+        let extensions = config.keys().filter(|key| key.starts_with("lfs.extension."));
         // A file of rules that cannot be read counts as empty, as it does for Git.
         let rules = |file: Option<PathBuf>| {
             let bytes = file.and_then(|file| fs::read(file).ok()).unwrap_or_default();
@@ -265,6 +297,7 @@ impl Repo {
             ("info/attributes", rules(Some(from.git_path("info/attributes")?))),
             ("info/global-attributes", rules(from.global_file("core.attributesFile", "attributes")?)),
             (FILTERS, storing_filters(&config).into_bytes()),
+            (lfs::EXTENSIONS, extensions.flat_map(|key| key.bytes().chain([0])).collect()),
         ];
         for (name, content) in wanted {
             let path = self.dir.join(name);

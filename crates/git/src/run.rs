@@ -31,6 +31,9 @@ const ALWAYS: [&str; 5] = [
     "maintenance.auto=false",
 ];
 
+/// Makes Tenon's binary the filter of LFS files.
+pub(crate) const FILTER_FLAG: &str = "--git-lfs-filter";
+
 pub(crate) const FALLBACK_IDENTITY: [(&str, &str); 2] = [("name", "Tenon"), ("email", "tenon@localhost")];
 
 pub(crate) async fn blocking<T: Send + 'static>(
@@ -62,7 +65,7 @@ pub(crate) struct Git<'a> {
     input: Vec<u8>,
     lock: Option<&'a File>,
     limit: usize,
-    readable: Option<[PathBuf; 2]>,
+    readable: Option<Vec<PathBuf>>,
     may_sleep: bool,
 }
 
@@ -99,7 +102,8 @@ impl<'a> Git<'a> {
         command.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")]);
         command.envs([("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_DEFAULT_REF_FORMAT", "files")]);
         command.current_dir("/").arg("--git-dir").arg(git_dir);
-        Self::new(command, git_dir).without_hooks()
+        // The repository names Git LFS for the Git of agents, which is confined.
+        Self::new(command, git_dir).without_hooks().config("filter.lfs.process=")
     }
 
     /// With the user's configuration. Of Git's variables only those stay that say where that is, or who
@@ -168,8 +172,8 @@ impl<'a> Git<'a> {
 
     /// Between the walk and Git's read, a live command can swap a folder for a link. Git then fails, and
     /// does not store a file from outside, where the agent could read it.
-    pub fn reading_only(self, work_tree: &Path, git_dir: &Path) -> Self {
-        Self { readable: Some([work_tree.into(), git_dir.into()]), ..self }
+    pub fn reading_only<'p>(self, paths: impl IntoIterator<Item = &'p Path>) -> Self {
+        Self { readable: Some(paths.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// A live command can also put a pipe where Git is about to open a file. A Git that only reads and
@@ -328,11 +332,16 @@ fn is_full(folder: &Path) -> bool {
         .is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 20)
 }
 
-/// The counters of a process that sleeps, and not for a disk or a child. Only Linux tells.
+/// The counters of a process that sleeps, and not for a disk or a child. The filter of LFS files may
+/// sleep with it. Only Linux tells.
 fn asleep(pid: u32) -> Option<String> {
     let read = |name: &str| std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/{name}")).ok();
-    let is_alone = read("children").is_none_or(|children| children.is_empty());
-    read("status").filter(|status| is_alone && status.contains("\nState:\tS")).and(read("stat"))
+    let mut counters = read("status").filter(|status| status.contains("\nState:\tS")).and(read("stat"))?;
+    for child in read("children").unwrap_or_default().split_whitespace() {
+        std::fs::read(format!("/proc/{child}/cmdline")).ok().filter(|it| lossy(it).contains(FILTER_FLAG))?;
+        counters += &asleep(child.parse().ok()?)?;
+    }
+    Some(counters)
 }
 
 /// The fields of an output that ends each with a NUL.
@@ -372,8 +381,8 @@ mod tests {
         Git::own(&repository).run("init -q --bare").done().unwrap();
         let hash = |path: &str| Git::own(&repository).work_tree(&tree).run("hash-object -w").arg(path);
 
-        hash("file").reading_only(&tree, &repository).done().unwrap();
-        let refusal = hash("link/file").reading_only(&tree, &repository).done().unwrap_err();
+        hash("file").reading_only([&*tree, &repository]).done().unwrap();
+        let refusal = hash("link/file").reading_only([&*tree, &repository]).done().unwrap_err();
         assert!(refusal.message.contains("Permission denied"), "{refusal}");
         hash("link/file").done().unwrap();
     }

@@ -5,14 +5,14 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use tenon_types::{CommitId, Fault};
 
-use crate::Withheld;
-use crate::disk::{self, os};
+use crate::disk::{self, os, parents};
 use crate::error::{At, Result, code, is_id, listed};
 use crate::files::{Files, Paths, differing};
 use crate::import::CommitFiles;
 use crate::locked::{DRAFT, Incoming, LockedWorktree, MoveState};
 use crate::run::{joined, lossy};
 use crate::walk::WorktreeFiles;
+use crate::{Withheld, WithheldReason};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SavedCommit {
@@ -20,10 +20,7 @@ pub struct SavedCommit {
     pub is_new: bool,
     /// Paths of the concluded merge that still hold conflict markers. They are committed all the same.
     pub conflicted: Vec<String>,
-    /// Changes that the commit cannot hold: inside submodules, under names that Git refuses, or to files
-    /// that a filter such as Git LFS should store.
-    pub left_out: Vec<String>,
-    /// Changes that stay on disk only, because of secrets.
+    /// Changes that stay on disk only.
     pub withheld: Withheld,
 }
 
@@ -37,7 +34,10 @@ pub(crate) struct DiskFiles {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum SnapshotScope {
     Tracked,
+    /// With the new files that a commit would take.
     All,
+    /// With the work that it would leave out, too.
+    Rescue,
 }
 
 impl LockedWorktree<'_> {
@@ -45,9 +45,14 @@ impl LockedWorktree<'_> {
         let head = self.ready()?;
         self.end_interrupted_aside()?;
         let tracked = self.draft_index(head.len() / 2)?;
+        let edited = self.release_edited_lockfiles(&tracked)?;
         let found = self.walk(&tracked)?;
-        let mut left_out = self.stage(DRAFT, &tracked, &found)?;
-        left_out.extend(self.unstage_filtered(self.shown(&head), &found)?);
+        let left_out = [
+            (edited.iter().map(lossy).collect(), WithheldReason::MadeBySetup),
+            (found.kept.iter().map(lossy).collect(), WithheldReason::Ignored),
+            (self.stage(DRAFT, &tracked, &found)?, WithheldReason::RefusedName),
+            (self.unstage_filtered(self.shown(&head), &found)?, WithheldReason::Filtered),
+        ];
         let mut tree = self.git_on(DRAFT).run("write-tree").text()?;
         let last_tree = self.tree_id(&head)?;
         let mut withheld = Withheld::new();
@@ -56,6 +61,9 @@ impl LockedWorktree<'_> {
         }
         if !withheld.is_empty() {
             tree = self.git_on(DRAFT).run("write-tree").text()?;
+        }
+        for (paths, reason) in left_out {
+            withheld.extend(paths.into_iter().map(|path| (path, reason.clone())));
         }
         let state = Some(&self.state).filter(|state| state.head == head).cloned().unwrap_or_default();
         let mut parents = vec![head.as_str()];
@@ -75,12 +83,22 @@ impl LockedWorktree<'_> {
             self.set_state(MoveState::default())?;
         }
         if tracked.values().any(|entry| entry.is_submodule()) {
-            let content = self.repo.content(&commit)?;
-            let now = self.snapshot(&commit, &content, SnapshotScope::All)?;
-            left_out = differing(&content.files, &now.files).iter().map(lossy).chain(now.refused).collect();
-            left_out.retain(|path| !withheld.contains_key(path));
+            self.name_changes_in_submodules(&commit, &mut withheld)?;
         }
-        Ok(SavedCommit { commit: CommitId::new(commit), is_new, conflicted, left_out, withheld })
+        Ok(SavedCommit { commit: CommitId::new(commit), is_new, conflicted, withheld })
+    }
+
+    /// A commit could only name one that the submodule's own remote lacks, which would break every clone.
+    fn name_changes_in_submodules(&self, commit: &str, withheld: &mut Withheld) -> Result<()> {
+        let content = self.repo.content(commit)?;
+        let now = self.snapshot(commit, &content, SnapshotScope::Rescue)?;
+        for path in differing(&content.files, &now.files) {
+            if parents(&path).any(|folder| content.submodules.contains(folder)) {
+                withheld.insert(lossy(path), WithheldReason::InSubmodule);
+            }
+        }
+        withheld.extend(now.refused.into_iter().map(|path| (path, WithheldReason::RefusedName)));
+        Ok(())
     }
 
     /// Makes an index that lists `tracked` show what was found, and gives the paths that Git refused.
@@ -92,7 +110,8 @@ impl LockedWorktree<'_> {
                 || !fs::symlink_metadata(self.path.join(os(path))).is_ok_and(|data| data.is_dir())
         };
         let paths = joined(found.tracked.iter().filter(is_file).chain(&found.untracked));
-        let git = self.git_on(index).config("core.safecrlf=false").reading_only(self.path, &self.repo.dir);
+        let readable = [self.path, &*self.repo.dir].into_iter().chain(self.repo.lfs_filter());
+        let git = self.git_on(index).config("core.safecrlf=false").reading_only(readable);
         let output =
             git.run("update-index --add --remove --replace -z --stdin").input(paths).output()?.success()?;
         self.unstage_unstable(index, tracked)?;
@@ -103,8 +122,13 @@ impl LockedWorktree<'_> {
     /// Hashes what is on disk into an index of its own. `base` has the `content` that counts as tracked.
     pub fn snapshot(&self, base: &str, content: &CommitFiles, scope: SnapshotScope) -> Result<DiskFiles> {
         let mut found = self.walk(&content.files)?;
-        if scope == SnapshotScope::Tracked {
-            found.untracked.clear();
+        match scope {
+            SnapshotScope::Tracked => found.untracked.clear(),
+            SnapshotScope::All => {}
+            SnapshotScope::Rescue => {
+                found.untracked.append(&mut found.kept);
+                found.untracked.extend(self.edited_since_setup(&content.files)?);
+            }
         }
         // The main index knows which files need no reading. Git replaces an index, so a link is a copy.
         let index = self.admin.join("files");
@@ -152,7 +176,7 @@ impl LockedWorktree<'_> {
             None => self.tree_of(&Files::new())?,
         };
         let content = self.repo.content(&base)?;
-        let mut now = self.snapshot(&base, &content, SnapshotScope::All)?;
+        let mut now = self.snapshot(&base, &content, SnapshotScope::Rescue)?;
         if !now.refused.is_empty() {
             let message = format!("Git cannot hold {} in {:?}", listed(&now.refused), self.path);
             return Err(Fault::new(code::UNSAVED_WORK, message).hint("Rename or delete them, and try again."));

@@ -4,41 +4,21 @@
 //! commit already has is the repository's own, and holds nothing back.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
 use tenon_types::Secrets;
 use tenon_types::secret::{FileKind, is_env_file, is_key_file, stand_ins};
 
-use crate::Checkout;
 use crate::disk::{open_file, os};
 use crate::error::{At, Result};
 use crate::files::{Files, TreeEntry, differing};
 use crate::locked::{DRAFT, LockedWorktree};
 use crate::run::{Git, fields, lossy};
+use crate::{Checkout, Withheld, WithheldReason};
 
 /// How much of a file is in memory at a time.
 const PIECE: u64 = 1 << 20;
-
-/// The paths whose changes a commit lacks, each with the reason.
-pub type Withheld = BTreeMap<String, WithheldReason>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum WithheldReason {
-    SecretsFile,
-    /// The secret of this name.
-    Holds(String),
-}
-
-impl fmt::Display for WithheldReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::SecretsFile => f.write_str("a secrets file"),
-            Self::Holds(name) => write!(f, "holds the secret {name}"),
-        }
-    }
-}
 
 /// Judges the files of a folder against the commit that they would follow.
 struct SecretScanner<'a, G> {

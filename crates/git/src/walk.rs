@@ -7,12 +7,15 @@ use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::{Pattern, wildmatch};
 use rustix::fs::FileType;
 
-use crate::disk::{Folder, MAX_DEPTH, os, too_deep};
+use crate::disk::{Folder, MAX_DEPTH, os, split, too_deep};
 use crate::error::{At, Result};
 use crate::files::{Files, Paths};
+use crate::ignored::{HiddenFiles, is_mark, is_tools_folder};
 
 /// Git's own limit for a file of patterns.
 const RULES_LIMIT: u64 = 100 << 20;
+/// An ignored folder with more entries was filled by a tool.
+const HIDDEN_LIMIT: usize = 2000;
 
 #[derive(Default)]
 pub(crate) struct WorktreeFiles {
@@ -21,6 +24,10 @@ pub(crate) struct WorktreeFiles {
     pub untracked: Paths,
     /// A folder stands for all that is in it.
     pub ignored: Paths,
+    /// The plain files among those or in them, but for the folders that are plainly a tool's.
+    pub hidden: HiddenFiles,
+    /// Of these, what may be somebody's work but is not for a commit. The walk leaves it to its caller.
+    pub kept: Paths,
     /// What no commit can hold: the `.git` of nested repositories, pipes, sockets.
     pub litter: Paths,
     /// Each with a slash at its end.
@@ -41,7 +48,7 @@ struct Walk<'a> {
 pub(crate) fn walk(top: &Path, tracked: &Files, aside: &Paths, excludes: &[u8]) -> Result<WorktreeFiles> {
     let mut walk = Walk { top, tracked, aside, rules: Vec::new(), found: WorktreeFiles::default() };
     walk.learn(0, excludes);
-    walk.enter(&Folder::open(top).at(top)?, &[], false, 0)?;
+    walk.enter(&Folder::open(top).at(top)?, &[], None, 0)?;
     Ok(walk.found)
 }
 
@@ -65,8 +72,41 @@ impl Walk<'_> {
             || self.rules.iter().rfind(matches).is_some_and(|(_, rule)| !rule.is_negative())
     }
 
-    /// `prefix` is empty or ends with a slash. In an `ignored` folder only tracked files count.
-    fn enter(&mut self, folder: &Folder, prefix: &[u8], ignored: bool, depth: usize) -> Result<()> {
+    /// Notes the files in an ignored folder that has no tracked one. What cannot be read is passed over.
+    fn note_hidden(&mut self, top: &Folder, path: &[u8], ignored: usize) {
+        let above = path.len() - split(path).1.len();
+        let mut hidden = HiddenFiles::new();
+        let mut folders = vec![path.to_vec()];
+        let mut count = 0;
+        while let Some(path) = folders.pop() {
+            if is_tools_folder(&path, self.tracked) {
+                continue;
+            }
+            let folder = top.find(&path[above..]).ok().flatten();
+            let entries = folder.and_then(|folder| folder.list().ok()).unwrap_or_default();
+            if entries.iter().any(|(name, _)| is_mark(name)) {
+                continue;
+            }
+            count += entries.len();
+            if count > HIDDEN_LIMIT {
+                return;
+            }
+            for (name, kind) in entries {
+                let inner = [&path[..], b"/", &name].concat();
+                if kind == FileType::Directory {
+                    folders.push(inner);
+                } else if kind == FileType::RegularFile {
+                    let is_named = self.ignores(&inner, path.len() + 1, false);
+                    hidden.insert(inner, (!is_named).then_some(ignored));
+                }
+            }
+        }
+        self.found.hidden.extend(hidden);
+    }
+
+    /// `prefix` is empty or ends with a slash. In an `ignored` folder, which is given by the length of its
+    /// path, only tracked files count.
+    fn enter(&mut self, folder: &Folder, prefix: &[u8], ignored: Option<usize>, depth: usize) -> Result<()> {
         let here = self.top.join(os(prefix));
         if depth > MAX_DEPTH {
             return io::Result::Err(too_deep()).at(here);
@@ -85,8 +125,7 @@ impl Walk<'_> {
         for (name, kind) in entries {
             let path = [prefix, &name].concat();
             let entry = self.tracked.get(&path);
-            let is_ignored =
-                |walk: &Self| ignored || walk.ignores(&path, prefix.len(), kind == FileType::Directory);
+            let is_named = |walk: &Self| walk.ignores(&path, prefix.len(), kind == FileType::Directory);
             let list = match kind {
                 _ if path == b".git" => continue,
                 _ if name == b".git" => &mut self.found.litter,
@@ -94,10 +133,13 @@ impl Walk<'_> {
                     &mut self.found.tracked
                 }
                 FileType::Directory => {
-                    let ignored = is_ignored(self);
+                    let ignored = ignored.or_else(|| is_named(self).then_some(path.len()));
                     let prefix = [&path[..], b"/"].concat();
                     let next = self.tracked.range(prefix.clone()..).next();
-                    if ignored && !next.is_some_and(|(next, _)| next.starts_with(&prefix)) {
+                    if let Some(ignored) = ignored
+                        && !next.is_some_and(|(next, _)| next.starts_with(&prefix))
+                    {
+                        self.note_hidden(folder, &path, ignored);
                         &mut self.found.ignored
                     } else {
                         let inner = folder.child(&name).at(here.join(os(&name)))?;
@@ -112,7 +154,13 @@ impl Walk<'_> {
                     folder.erase(&name).at(&here)?;
                     continue;
                 }
-                _ if is_ignored(self) => &mut self.found.ignored,
+                _ if ignored.is_some() || is_named(self) => {
+                    if kind == FileType::RegularFile {
+                        let by_folder = ignored.filter(|_| !is_named(self));
+                        self.found.hidden.insert(path.clone(), by_folder);
+                    }
+                    &mut self.found.ignored
+                }
                 FileType::RegularFile | FileType::Symlink => &mut self.found.untracked,
                 _ => &mut self.found.litter,
             };

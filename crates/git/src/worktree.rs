@@ -6,7 +6,7 @@ use tenon_types::CommitId;
 
 use crate::disk;
 use crate::error::{Result, code, id, reference};
-use crate::locked::{LockedWorktree, REMOVING};
+use crate::locked::LockedWorktree;
 use crate::{Checkout, Merged, Repo, SavedCommit};
 
 /// A live command can remove a file, or put a pipe in its place, between the walk and Git's read.
@@ -52,7 +52,8 @@ impl Worktree {
         self.with_lock(move |locked| locked.copy_from(&from, &globs)).await
     }
 
-    /// Untracked files that appear while the future runs are from then on neither committed nor cleaned.
+    /// Untracked files that appear while the future runs are from then on neither committed nor cleaned,
+    /// but for a lockfile once it has been edited.
     /// One that is interrupted, or fails, lasts until the next call or `save`.
     pub async fn set_aside<T>(&self, during: impl Future<Output = T>) -> Result<T> {
         let before = self.with_lock(|locked| locked.begin_aside()).await?;
@@ -61,7 +62,7 @@ impl Worktree {
         Ok(value)
     }
 
-    /// Commits everything but secrets, if anything changed, and concludes a merge in progress.
+    /// Commits all that a commit may hold, if anything changed, and concludes a merge in progress.
     pub async fn save(&self, message: &str) -> Result<SavedCommit> {
         let mut tries_left = SAVE_TRIES;
         loop {
@@ -117,11 +118,14 @@ impl Worktree {
         let name = reference("rescue", name)?;
         self.with_lock(move |locked| {
             let rescued = locked.rescue(&name)?;
-            locked.scratch()?;
-            disk::record(&locked.admin.join(REMOVING), "")?;
-            locked.erase().map(|()| rescued)
+            locked.remove().map(|()| rescued)
         })
         .await
+    }
+
+    /// Removes a worktree that holds nobody's work. The branch stays.
+    pub async fn discard(&self) -> Result<()> {
+        self.with_lock(|locked| locked.refuse_foreign().and_then(|()| locked.remove())).await
     }
 
     async fn with_lock<T: Send + 'static>(

@@ -1,6 +1,6 @@
 //! What operations give back: records, with what follows from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -53,6 +53,8 @@ views! {
         pub recipes: BTreeMap<ProjectName, Recipe>,
         /// Whether the checks pass on the base commit, once that is known.
         pub base_passes: Option<bool>,
+        /// The checks that have failed, then passed on the same files.
+        pub flaky: BTreeSet<String>,
         pub spend: Spend,
         pub items: Vec<ItemLine>,
         /// The active ones.
@@ -123,6 +125,10 @@ views! {
         pub runs: Vec<RunLine>,
         pub candidates: Vec<Cited<Candidate>>,
         pub integrations: Vec<Integration>,
+        /// The checks that its merges passed only when they were run again.
+        pub flaky: BTreeSet<String>,
+        /// What its Candidates lack of the work on it.
+        pub left_out: Vec<LeftOut>,
         pub workspace: Vec<String>,
     }
 

@@ -29,11 +29,30 @@ pub struct CheckResult {
     pub passed: bool,
     /// The head and tail of what a failed one printed.
     pub log: String,
+    /// It has passed, after it had failed on the same files.
+    #[serde(default)]
+    pub flaky: bool,
+}
+
+impl CheckResult {
+    /// How it ended, in a word.
+    pub fn outcome(&self) -> &'static str {
+        match (self.passed, self.flaky) {
+            (false, _) => "failed",
+            (true, false) => "passed",
+            (true, true) => "flaky",
+        }
+    }
 }
 
 impl Checks {
     pub fn passed(&self) -> bool {
         self.results.iter().all(|result| result.passed)
+    }
+
+    /// The commands that have passed only when they were run again.
+    pub fn flaky(&self) -> impl Iterator<Item = &String> {
+        self.results.iter().filter(|result| result.flaky).map(|result| &result.command)
     }
 
     /// The failed commands, each with what it printed.
@@ -48,7 +67,11 @@ impl Checks {
             return refuse(code::HEAD_MOVED, "The task's branch moved while the checks ran", "Try again.");
         } else if !self.passed() {
             let message = format!("The checks fail:\n{}", self.failures());
-            return refuse(Code::CHECK_FAILED, message, "Fix the cause, then try again.");
+            return refuse(
+                Code::CHECK_FAILED,
+                message,
+                "Fix the cause, or try again, which runs them again.",
+            );
         }
         Ok(())
     }
@@ -129,8 +152,9 @@ impl Board {
         &mut self,
         commits: Commits,
         key: Digest,
-        results: Vec<CheckResult>,
+        mut results: Vec<CheckResult>,
     ) -> Result<ChecksId> {
+        self.mark_flaky(&key, &mut results);
         let place = match self.running_integration() {
             _ if self.baseline().is_none() => "on the base commit".into(),
             Some(integration) => format!("with {}", integration.item),
@@ -147,6 +171,21 @@ impl Board {
             self.log(EventKind::Checks, id, format!("The checks pass {place}"));
         }
         Ok(id)
+    }
+
+    fn mark_flaky(&mut self, key: &Digest, results: &mut [CheckResult]) {
+        for result in results.iter_mut().filter(|result| result.passed && !result.flaky) {
+            let mut earlier = self.checks.iter().filter(|it| it.key == *key).flat_map(|it| &it.results);
+            let is_failure =
+                |it: &CheckResult| !it.passed && it.project == result.project && it.command == result.command;
+            result.flaky = earlier.any(is_failure);
+            drop(earlier);
+            if result.flaky {
+                let words =
+                    format!("`{}` is flaky: it failed, then passed on the same files", result.command);
+                self.log(EventKind::Checks, self.task.id, words);
+            }
+        }
     }
 
     /// There is at most one.

@@ -206,13 +206,12 @@ impl Board {
                 self.log(EventKind::Session, by, words);
             }
             TurnEnding::Failed { failure, .. } => self.fail_leader(failure)?,
-            TurnEnding::Reported { output, remarks, .. } => {
+            TurnEnding::Reported { output, .. } => {
                 let limit = if self.task.state == TaskState::Draft { TEXT_LIMIT } else { REPLY_LIMIT };
                 let wake = self.wakes.get_mut(id)?;
                 wake.state = WakeState::Done { session: Some(by), reply: text::head(&output, limit).into() };
                 let ids = wake.messages.clone();
                 let told: Vec<_> = ids.into_iter().flat_map(|id| self.messages.get(id)).cloned().collect();
-                remarks.iter().for_each(|remark| self.log(EventKind::Workspace, self.task.id, remark));
                 if !output.trim().is_empty() {
                     self.log(EventKind::Session, by, format!("Leader: {output}"));
                     if told.iter().any(|message| message.from == Actor::Operator) {

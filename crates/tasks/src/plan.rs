@@ -40,27 +40,11 @@ pub struct TaskProject {
     pub head: CommitId,
     /// The user's checkout had changes that the base lacks.
     pub left_dirty: bool,
-    /// The changes that were kept out of its commits because of secrets.
+    /// The changes that were kept out of its commits.
     #[serde(default)]
-    pub left_out: Vec<LeftOut>,
+    pub left_out: Vec<crate::LeftOut>,
     /// The parts of the project's recipe that this task has its own of.
     pub recipe: Recipe,
-}
-
-/// A file whose changes no commit has.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LeftOut {
-    pub path: String,
-    pub reason: String,
-    /// `None` for the user's checkout.
-    pub workspace: Option<crate::WorkspaceId>,
-}
-
-impl std::fmt::Display for LeftOut {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", tenon_types::text::line(&self.path, LINE_LIMIT), self.reason)?;
-        self.workspace.map_or(Ok(()), |workspace| write!(f, " (workspace {})", workspace.name()))
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -79,11 +79,10 @@ pub struct RunTurn {
 /// How an agent's turn ended.
 #[derive(Clone, Debug)]
 pub enum TurnEnding {
-    /// With its final message, and the commits of its saved workspace. `remarks` are Tenon's on those.
+    /// With its final message, and the commits of its saved workspace.
     Reported {
         output: String,
         commits: Commits,
-        remarks: Vec<String>,
     },
     Failed {
         failure: Fault,
@@ -286,7 +285,7 @@ impl Board {
             (TurnEnding::Failed { failure, output }, _) => {
                 self.fail_run(id, failure, output.filter(|output| flaw(output).is_none()))
             }
-            (TurnEnding::Reported { mut output, commits, remarks }, _) => {
+            (TurnEnding::Reported { mut output, commits }, _) => {
                 if let Duty::Review { review } = duty {
                     output = self.take_report(review, output)?;
                 }
@@ -309,7 +308,7 @@ impl Board {
                     )?);
                 }
                 let words = format!("Completed for {}: {}", duty.seat().actor(), text::line(&output, 160));
-                self.end_run(id, RunState::Completed { output }, &words, remarks)?;
+                self.end_run(id, RunState::Completed { output }, &words)?;
                 if let Some((candidate, reviewer)) = candidate.zip(reviewer)
                     && self.task.plan.review == ReviewRule::Always
                 {
@@ -330,10 +329,10 @@ impl Board {
         let run = self.runs.get(id)?;
         let words = format!("Failed for {}: {failure}", run.duty.seat().actor());
         self.note_failure(run.session, &failure)?;
-        self.end_run(id, RunState::Failed { failure, output }, &words, Vec::new())
+        self.end_run(id, RunState::Failed { failure, output }, &words)
     }
 
-    fn end_run(&mut self, id: RunId, state: RunState, words: &str, remarks: Vec<String>) -> Result {
+    fn end_run(&mut self, id: RunId, state: RunState, words: &str) -> Result {
         let run = self.runs.get_mut(id)?;
         run.state = state;
         run.ended_at = Some(self.now);
@@ -347,7 +346,6 @@ impl Board {
             _ => self.set_delivery(&turn.messages, MessageStatus::Queued)?,
         }
         self.log(EventKind::Run, id, words);
-        remarks.iter().for_each(|remark| self.log(EventKind::Workspace, id, remark));
         self.follow_run(id)?;
         self.queue(from, Actor::Leader, MessageBody::Result { run: id })
     }

@@ -218,29 +218,6 @@ impl Board {
         Ok(())
     }
 
-    /// Notes what the latest save of a workspace left out because of secrets.
-    pub fn set_left_out(
-        &mut self,
-        project: &ProjectName,
-        workspace: WorkspaceId,
-        files: Vec<crate::LeftOut>,
-    ) -> Result {
-        let earlier = self.task.project(Some(project))?.left_out.iter().cloned();
-        let (own, others): (Vec<_>, Vec<_>) = earlier.partition(|file| file.workspace == Some(workspace));
-        if own == files {
-            return Ok(());
-        }
-        let new: Vec<_> = files.iter().filter(|file| !own.contains(file)).map(ToString::to_string).collect();
-        if !new.is_empty() {
-            let words = format!("Not committed in {project}: {}", new.join("; "));
-            self.log(crate::EventKind::Workspace, self.task.id, words);
-        }
-        if let Some(binding) = self.task_mut().plan.projects.iter_mut().find(|it| it.name == *project) {
-            binding.left_out = [others, files].concat();
-        }
-        Ok(())
-    }
-
     /// No agent's scope widens in place: each gets it when it is next launched.
     pub fn allow_network(&mut self) -> Result {
         self.task.require_open()?;

@@ -3,6 +3,7 @@
 //! Only the installation has the network.
 
 mod agents;
+mod lfs;
 mod llama;
 mod mcp;
 mod ollama;
@@ -26,6 +27,7 @@ const GROUPS: &[Group] = &[
     ("agents", peers::install, agents::scenarios),
     ("logins", peers::install, agents::logins::scenarios),
     ("release", release::install, release::scenarios),
+    ("lfs", lfs::install, lfs::scenarios),
     ("serve", serve::install, serve::scenarios),
     ("web", web::install, web::scenarios),
 ];

@@ -9,6 +9,7 @@ pub mod demo;
 pub mod doctor;
 pub mod engine;
 pub mod eval;
+pub mod gc;
 mod man;
 pub mod mcp;
 pub mod operator;
@@ -48,6 +49,7 @@ pub async fn execute(command: Command, format: Format) -> Result<Exit, Failure> 
         Command::Sessions(args) => sessions::execute(args, format).await,
         Command::Audit(args) => audit::execute(args, format),
         Command::Undo(args) => undo::execute(args, format).await,
+        Command::Gc(args) => gc::execute(args, format).await,
         Command::Plugins(args) => plugins::execute(args, format).await,
         Command::Acp(args) => acp::execute(args).await,
         Command::Engine(args) => engine::execute(args).await,

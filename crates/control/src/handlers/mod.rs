@@ -5,6 +5,7 @@ mod planning;
 mod project;
 mod release;
 mod run;
+mod storage;
 mod talk;
 mod task;
 mod work;

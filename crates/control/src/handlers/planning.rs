@@ -10,8 +10,7 @@ use crate::caller::Caller;
 use crate::roles::ResolvedRole;
 use crate::services::LAUNCH_FIELDS;
 use crate::task_config::project_secrets;
-use crate::workspaces::withheld_files;
-use crate::{Result, workspace};
+use crate::{Result, left_out, workspace};
 
 impl Caller {
     /// A plan without its projects, checked as far as that is possible before any work.
@@ -116,7 +115,7 @@ impl Caller {
             head: base.clone(),
             base,
             left_dirty,
-            left_out: withheld_files(withheld, None),
+            left_out: left_out::records(withheld, None),
             recipe: Recipe::default(),
         })
     }

@@ -111,7 +111,7 @@ impl ProjectOperations for Caller {
         .await
     }
 
-    /// Tenon's repository stays, since it may hold work that was never delivered.
+    /// Tenon's repository stays, since it may hold work that was never delivered. `gc` looks at that.
     async fn project_remove(&self, ProjectRemove { name }: ProjectRemove) -> Result<Project> {
         let _alone = self.services.registry.lock().await;
         let project = (*self.services.project(&name)?).clone();

@@ -40,6 +40,8 @@ pub(super) async fn lead(
     } else {
         task.workspaces.ready_for_turn(WorkspaceId::Main, &heads, cancel).await?
     };
+    // The text names them all.
+    task.workspaces.untold.take(&task.board());
     let text = prompts::wake(task, wake).await?
         + &remark
         + task.workspaces.leader_jobs.take_notice()
@@ -66,7 +68,7 @@ pub(super) async fn lead(
     let saved = spending.done().await.and(saved)?;
     let ending = match end {
         None => return Ok(()),
-        Some(Ok(output)) => TurnEnding::Reported { output, commits: saved.commits, remarks: saved.remarks },
+        Some(Ok(output)) => TurnEnding::Reported { output, commits: saved.commits },
         Some(Err(ending)) => ending,
     };
     task.store.record(|board| board.end_leader_turn(wake, session, ending)).await

@@ -121,13 +121,13 @@ async fn work(
     // However the turn ended, its work is saved.
     let saved = match assignment {
         Some(assignment) => save(task, assignment, run).await,
-        None => Ok((starts, Vec::new())),
+        None => Ok(starts),
     };
     saved.as_ref().or_warn(&format!("save the work of {id}"));
     let (end, spending) = end?;
     spending.done().await?;
     Ok(end.map(|end| match (end, saved) {
-        (Ok(output), Ok((commits, remarks))) => TurnEnding::Reported { output, commits, remarks },
+        (Ok(output), Ok(commits)) => TurnEnding::Reported { output, commits },
         (Ok(output), Err(failure)) => TurnEnding::Failed { failure, output: Some(output) },
         (Err(ending), _) => ending,
     }))
@@ -169,11 +169,11 @@ async fn catch_up(task: &LoadedTask, assignment: &Assignment) -> Result {
 }
 
 /// Commits a Worker's workspace. Commits that still hold conflict markers are no result.
-async fn save(task: &LoadedTask, assignment: &Assignment, run: &Run) -> Result<(Commits, Vec<String>)> {
+async fn save(task: &LoadedTask, assignment: &Assignment, run: &Run) -> Result<Commits> {
     let item = assignment.item;
     let saved = task.workspaces.save_work(run, assignment).await?;
     if run.lane().is_some() {
-        return Ok((saved.commits, saved.remarks));
+        return Ok(saved.commits);
     }
     let left = task.workspaces.unresolved(&task.board().items.get(item)?.conflicts, &saved.commits).await?;
     task.store.record(|board| board.set_conflicts(item, left.clone())).await?;
@@ -182,5 +182,5 @@ async fn save(task: &LoadedTask, assignment: &Assignment, run: &Run) -> Result<(
         let hint = "Its work is saved: dispatch the item again.";
         return refuse(Code::new("conflict_unresolved"), message, hint);
     }
-    Ok((saved.commits, saved.remarks))
+    Ok(saved.commits)
 }

@@ -144,14 +144,5 @@ pub(crate) async fn news(task: &LoadedTask, board: &Board, id: WakeId) -> Result
 pub(crate) fn withheld_files(board: &Board, workspace: WorkspaceId) -> String {
     let is_told =
         |it: &&LeftOut| it.workspace.is_some_and(|own| own == workspace || workspace == WorkspaceId::Main);
-    let all = board.task().plan.projects.iter().flat_map(|project| &project.left_out);
-    let lines: String = all.filter(is_told).map(|it| format!("- {it}\n")).collect();
-    if lines.is_empty() {
-        return lines;
-    }
-    format!(
-        "\n\n# From Tenon\nNo commit has the changes to these files:\n{}If the work needs one, have the secret \
-         taken out of it and read from the environment.",
-        text::clip(&lines, 2048, "There are more.")
-    )
+    crate::left_out::section(board.left_out().filter(is_told))
 }

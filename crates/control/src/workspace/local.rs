@@ -16,7 +16,7 @@ use tenon_types::{
     text,
 };
 
-use super::{HostScope, HostedAgent, UnsavedWork, Workspace, branch, confinement};
+use super::{HostScope, HostedAgent, RescueRefs, UnsavedWork, Workspace, branch, confinement};
 use crate::errors::{LOG_LIMIT, SETUP_FAILED, cancelled, warn_if_left};
 use crate::leader_jobs::LeaderJobs;
 
@@ -230,14 +230,15 @@ impl Workspace for LocalWorkspace {
         self.worktree(project).advance(old, new).await
     }
 
-    async fn remove(&self, projects: &[TaskProject], unsaved: UnsavedWork) -> Result<Vec<String>> {
-        let mut rescued = Vec::new();
+    async fn remove(&self, projects: &[TaskProject], unsaved: UnsavedWork) -> Result<RescueRefs> {
+        let mut rescued = RescueRefs::new();
         for project in projects {
             let worktree = self.guarded_worktree(project).await?;
-            if unsaved == UnsavedWork::Drop && worktree.path().exists() {
-                worktree.reset(&project.head).await?;
+            if unsaved == UnsavedWork::Drop {
+                worktree.discard().await?;
+            } else if let Some(name) = worktree.remove(&branch(self.task, self.id)).await? {
+                rescued.insert(project.name.clone(), name);
             }
-            rescued.extend(worktree.remove(&branch(self.task, self.id)).await?);
             self.remove_marker(project).await?;
         }
         let homes = self.homes();

@@ -2,6 +2,7 @@
 
 pub mod local;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_agent::{Config, Confinement};
@@ -27,7 +28,7 @@ pub(crate) trait Workspace: Send + Sync {
     async fn open(&self, project: &TaskProject, start: &CommitId) -> Result;
 
     /// Brings in what the project's recipe copies and installs for the manifests of `commit`, unless that is
-    /// there. None of it is ever saved. A setup command runs in `scope`, and only once `jobs` have ended.
+    /// there. None of it is saved, but for a lockfile once it is edited. A setup command runs in `scope`, and only once `jobs` have ended.
     async fn ready(
         &self,
         project: &TaskProject,
@@ -51,7 +52,7 @@ pub(crate) trait Workspace: Send + Sync {
     /// Opens a conversation with an agent whose tools and commands work here.
     async fn host_agent(&self, scope: &HostScope, agent: HostedAgent<'_>) -> Result<Box<dyn Conversation>>;
 
-    /// Commits all but secrets. Files that are no longer on the branch give `workspace_mismatch`.
+    /// Commits all that a commit may hold. Files that are no longer on the branch give `workspace_mismatch`.
     async fn save(&self, project: &TaskProject, message: &str) -> Result<SavedCommit>;
 
     /// Commits unsaved work, if there is any, to a new ref, and gives the ref.
@@ -71,8 +72,10 @@ pub(crate) trait Workspace: Send + Sync {
     async fn advance(&self, project: &TaskProject, old: &CommitId, new: &CommitId) -> Result<bool>;
 
     /// Removes all of it but the branches, and gives the refs that hold its unsaved work.
-    async fn remove(&self, projects: &[TaskProject], unsaved: UnsavedWork) -> Result<Vec<String>>;
+    async fn remove(&self, projects: &[TaskProject], unsaved: UnsavedWork) -> Result<RescueRefs>;
 }
+
+pub(crate) type RescueRefs = BTreeMap<ProjectName, String>;
 
 /// What the commands or the agent that a workspace hosts may reach.
 pub(crate) struct HostScope {

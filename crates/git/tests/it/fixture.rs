@@ -118,3 +118,7 @@ pub fn with_submodules(dir: &Path) {
     }
     git(dir, "submodule -q update --init --recursive");
 }
+
+pub fn left_out(saved: &tenon_git::SavedCommit) -> Vec<String> {
+    saved.withheld.keys().cloned().collect()
+}

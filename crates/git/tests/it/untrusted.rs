@@ -97,6 +97,6 @@ async fn a_name_that_git_refuses_is_reported_and_stops_removal() {
     let project = Project::new().await;
     let worktree = project.worktree("work").await;
     write(worktree.path(), "x/.GIT/config", "");
-    assert_eq!(worktree.save("Work").await.unwrap().left_out, ["x/.GIT/config"]);
+    assert_eq!(left_out(&worktree.save("Work").await.unwrap()), ["x/.GIT/config"]);
     assert_eq!(code(worktree.remove("work").await), "unsaved_work");
 }

@@ -4,6 +4,7 @@ mod overview;
 mod project;
 mod release;
 mod run;
+mod storage;
 mod talk;
 mod task;
 mod work;
@@ -15,6 +16,7 @@ pub use project::*;
 pub use release::*;
 pub use run::*;
 use serde_json::Value;
+pub use storage::*;
 pub use talk::*;
 pub use task::*;
 use tenon_types::{Code, Fault, Object};
@@ -47,6 +49,7 @@ pub const GROUPS: &[(&str, &str)] = &[
 pub fn specs() -> impl Iterator<Item = &'static OperationSpec> + Clone {
     [project::SPECS, task::SPECS, work::SPECS, run::SPECS, talk::SPECS, release::SPECS, overview::SPECS]
         .into_iter()
+        .chain([storage::SPECS])
         .flatten()
 }
 
@@ -63,7 +66,8 @@ where
         + RunOperations
         + TalkOperations
         + ReleaseOperations
-        + OverviewOperations,
+        + OverviewOperations
+        + StorageOperations,
 {
     let answer = project::call(handler, path, input)
         .or_else(|| task::call(handler, path, input))
@@ -71,7 +75,8 @@ where
         .or_else(|| run::call(handler, path, input))
         .or_else(|| release::call(handler, path, input))
         .or_else(|| talk::call(handler, path, input))
-        .or_else(|| overview::call(handler, path, input));
+        .or_else(|| overview::call(handler, path, input))
+        .or_else(|| storage::call(handler, path, input));
     answer.ok_or_else(|| unknown(path))?.await
 }
 

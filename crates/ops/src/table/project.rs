@@ -64,7 +64,7 @@ operations! {
         name: ProjectName,
     ) -> Project;
 
-    /// Propose checks and a setup command from a repository's manifests
+    /// Propose checks and a setup command from a repository's manifests and linters
     "project suggest" as project_suggest: Read for [Operator]
     ProjectSuggest(
         /// Any folder of the repository

@@ -5,6 +5,7 @@ mod agent_home;
 mod builds;
 mod home;
 mod inputs;
+mod lfs;
 mod paths;
 mod repositories;
 mod scratch;
@@ -39,6 +40,7 @@ pub fn make(inputs: &Inputs, repositories: &Repositories) -> io::Result<Plan> {
     let closed: Vec<PathBuf> = denied.chain(&plan.private).cloned().collect();
     closed.iter().for_each(|path| plan.hide(path));
     repositories.add_to(&mut plan, inputs);
+    lfs::add(&mut plan, inputs, repositories)?;
     for path in policy.read.iter().filter_map(|path| plan.resolve(path)).collect::<Vec<_>>() {
         if !closed.contains(&path) && (plan.access(&path) < Access::Read || plan.is_replaced(&path)) {
             plan.set(&path, Access::Read);

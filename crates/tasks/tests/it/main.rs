@@ -76,12 +76,8 @@ fn ending(rng: &mut Rng, from: &Commits) -> TurnEnding {
     match rng.u8(..8) {
         0 => TurnEnding::Failed { failure: Fault::new(Code::new("transport"), "down"), output: None },
         1 => TurnEnding::Parked { until: Timestamp::MAX },
-        2 => TurnEnding::Reported { output: " ".into(), commits: commit(&made), remarks: Vec::new() },
-        _ => TurnEnding::Reported {
-            output: format!("report {}", rng.u32(..)),
-            commits: commit(&made),
-            remarks: Vec::new(),
-        },
+        2 => TurnEnding::Reported { output: " ".into(), commits: commit(&made) },
+        _ => TurnEnding::Reported { output: format!("report {}", rng.u32(..)), commits: commit(&made) },
     }
 }
 
@@ -91,6 +87,7 @@ fn checks(rng: &mut Rng, board: &mut Board, commits: Commits) -> Result<ChecksId
         command: "test".into(),
         passed: rng.u8(..5) > 0,
         log: String::new(),
+        flaky: false,
     };
     board.record_checks(commits, Digest::of(""), vec![result])
 }

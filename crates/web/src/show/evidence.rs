@@ -13,7 +13,7 @@ pub fn checks(results: &[CheckResult]) -> Markup {
         @for result in results {
             @let heading = html! {
                 code.subject { @if has_several { (result.project) ": " } (result.command) }
-                span.state { @if result.passed { "passed" } @else { "failed" } }
+                span.state { (result.outcome()) }
             };
             @if result.log.trim().is_empty() {
                 .call.(if result.passed { "good" } else { "bad" }) { .summary { (heading) } }

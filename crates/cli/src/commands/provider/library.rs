@@ -6,7 +6,7 @@ use tenon_models::LocalModel;
 use tenon_types::{Fault, text};
 
 use super::progress_bar::ProgressBar;
-use super::{Consent, Context, size};
+use super::{Consent, Context};
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format};
 
@@ -44,7 +44,9 @@ async fn carry_out(
 ) -> Result<Exit, Failure> {
     if context.format == Format::Text {
         let row = |verb: &'static str| {
-            move |model: &LocalModel| [verb.into(), model.name.clone(), format!("{:>8}", size(model.size))]
+            move |model: &LocalModel| {
+                [verb.into(), model.name.clone(), format!("{:>8}", out::size(model.size))]
+            }
         };
         let plan = out::table(keep.iter().map(row("keep")).chain(delete.iter().map(row("delete"))));
         // The question goes to stderr, and must not be asked without the plan in sight.
@@ -54,7 +56,7 @@ async fn carry_out(
         }
     }
     let bytes = delete.iter().map(|model| model.size).fold(0, u64::saturating_add);
-    let what = format!("{} ({})", out::count(delete.len() as u64, "model"), size(bytes));
+    let what = format!("{} ({})", out::count(delete.len() as u64, "model"), out::size(bytes));
     let deleted = !delete.is_empty() && consent.given(context.format, &format!("Delete {what}")).await?;
     for (done, model) in delete.iter().enumerate().filter(|_| deleted) {
         server.delete(model).await.map_err(|fault| {

@@ -150,9 +150,3 @@ impl Context {
         Ok(Exit::Success)
     }
 }
-
-/// `4.7 GB`, in the decimal units that Ollama uses.
-fn size(bytes: u64) -> String {
-    let unit = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")].into_iter().find(|(unit, _)| bytes as f64 >= *unit);
-    unit.map_or_else(|| format!("{bytes} B"), |(unit, name)| format!("{:.1} {name}", bytes as f64 / unit))
-}

@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal, Write};
 
 use tenon_types::text;
 
-use super::size;
 use crate::out::{self, Style};
 
 const BAR_CELLS: usize = 20;
@@ -31,8 +30,9 @@ impl ProgressBar {
             Some((last, _)) if last != step && self.redraws => draw("\n"),
             _ => {}
         }
-        let figures =
-            bytes.map(|(done, all)| format!(" {:3}%  {} of {}", thousandths / 10, size(done), size(all)));
+        let figures = bytes.map(|(done, all)| {
+            format!(" {:3}%  {} of {}", thousandths / 10, out::size(done), out::size(all))
+        });
         let figures = figures.unwrap_or_default();
         if !self.redraws {
             return out::note(&[(Style::Plain, &step), (Style::Plain, &figures)]);

@@ -105,7 +105,8 @@ fn a_client_gives_tasks_no_more_than_the_user_gave_it() {
     holds(&refused(wider, "task_deliver", json!({"task": TASK, "merge": true})), &["Only the user"]);
     holds(&refused(wider, "project_update", json!({"name": "my-project"})), &["--no-sandbox"]);
     for (name, tool) in tools(rpc) {
-        let is_free = ["task_start", "task_create", "task_pause", "task_cancel"].contains(&name.as_str())
+        let is_free = ["task_start", "task_create", "task_pause", "task_cancel", "gc"]
+            .contains(&name.as_str())
             || ["project_", "knowledge_"].iter().any(|group| name.starts_with(group));
         if tool["annotations"]["readOnlyHint"] == false && !is_free {
             let first = text(&tool["inputSchema"]["required"][0]);

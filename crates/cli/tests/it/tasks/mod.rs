@@ -1,8 +1,10 @@
 //! Tasks through the binary, with real Git, a real Controller and a scripted team.
 
 mod authority;
+mod content;
 #[macro_use]
 pub mod drivers;
+mod gc;
 mod input;
 mod inspection;
 mod integration;

@@ -8,9 +8,8 @@ use crate::out;
 
 pub fn checks(page: &Page<Checks>) -> String {
     let Some(latest) = page.items.last() else { return "They have not run on its latest commit.\n".into() };
-    let rows = latest.results.iter().map(|it| {
-        [it.project.to_string(), it.command.clone(), if it.passed { "passed" } else { "failed" }.into()]
-    });
+    let rows =
+        latest.results.iter().map(|it| [it.project.to_string(), it.command.clone(), it.outcome().into()]);
     let table = listing("It has none, so it is unverified.", ["PROJECT", "CHECK", "RESULT"], rows);
     paragraphs([table, quoted("Log", &latest.failures())])
 }

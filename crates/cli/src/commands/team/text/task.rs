@@ -7,7 +7,7 @@ use tenon_tasks::{
 use tenon_types::text;
 
 use super::generic::{fields, more};
-use super::work::local;
+use super::work::{flaky, local};
 use super::{joined, listing, paragraphs, prose, quoted, work};
 use crate::commands::team::screen::Size;
 use crate::out;
@@ -38,7 +38,12 @@ pub fn next(view: &TaskView) -> String {
 }
 
 pub fn changed(view: &TaskView) -> String {
-    let facts = fields([("Branch", branch(view)), ("Left out", left_out(view)), ("Agents", agents(view))]);
+    let facts = fields([
+        ("Branch", branch(view)),
+        ("Left out", left_out(view)),
+        ("Flaky", flaky(&view.flaky)),
+        ("Agents", agents(view)),
+    ]);
     format!("{}\n{facts}", headline(view))
 }
 
@@ -66,6 +71,7 @@ pub fn show(view: &TaskView) -> String {
         ("Branch", branch(view)),
         ("Left out", left_out(view)),
         ("Checks", checks(view)),
+        ("Flaky", flaky(&view.flaky)),
         ("Setup", setup(view)),
         ("Review", review.into()),
         ("Overridden", prose(&joined(&task.overrides, "\n"), MARGIN)),
@@ -105,6 +111,7 @@ pub fn outcome(view: &TaskView) -> String {
         ("Branch", branch(view)),
         ("Left out", left_out(view)),
         ("Checks", checks(view)),
+        ("Flaky", flaky(&view.flaky)),
         ("Overridden", prose(&joined(&view.task.overrides, "\n"), MARGIN)),
         ("Spent", spend(&view.spend, &view.task.plan.budget)),
     ]);
@@ -112,8 +119,7 @@ pub fn outcome(view: &TaskView) -> String {
 }
 
 fn left_out(view: &TaskView) -> String {
-    let files = view.task.plan.projects.iter().flat_map(|project| &project.left_out);
-    joined(files.map(|file| out::one_line(&file.to_string())), "\n")
+    work::left_out(view.task.plan.projects.iter().flat_map(|project| &project.left_out))
 }
 
 fn waiting_for(view: &TaskView) -> String {

@@ -1,11 +1,13 @@
 //! Items, Runs, reviews and merges.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use tenon_ops::{
     Dispatched, IntegrationView, ItemLine, ItemView, Page, ReviewView, RoleView, RunLine, RunView,
 };
 use tenon_tasks::{
-    CandidateSource, CheckResult, Commits, Conflicts, Integration, IntegrationState, MergePurpose,
+    CandidateSource, CheckResult, Commits, Conflicts, Integration, IntegrationState, LeftOut, MergePurpose,
     ReviewSubject, RunState,
 };
 use tenon_types::{CommitId, text};
@@ -44,7 +46,19 @@ pub fn item_table(none: &str, items: &[ItemLine]) -> String {
 }
 
 pub fn changed(view: &ItemView) -> String {
-    format!("{} ({}): {}\n", view.item.record.id, view.stage, out::one_line(&view.item.record.title))
+    let facts = fields([("Left out", left_out(&view.left_out)), ("Flaky", flaky(&view.flaky))]);
+    format!("{} ({}): {}\n{facts}", view.item.record.id, view.stage, out::one_line(&view.item.record.title))
+}
+
+pub fn left_out<'a>(files: impl IntoIterator<Item = &'a LeftOut>) -> String {
+    joined(files.into_iter().map(|file| out::one_line(&file.to_string())), "\n")
+}
+
+pub fn flaky(checks: &BTreeSet<String>) -> String {
+    joined(
+        checks.iter().map(|it| format!("{}  (failed, then passed on the same files)", out::one_line(it))),
+        "\n",
+    )
 }
 
 pub fn dispatched(dispatched: &Dispatched) -> String {
@@ -173,8 +187,7 @@ pub fn changes(made: &tenon_tasks::LaneChanges) -> String {
 }
 
 fn verdicts(results: &[CheckResult]) -> String {
-    let verdict = |it: &CheckResult| if it.passed { "passed" } else { "failed" };
-    joined(results.iter().map(|it| format!("{}  {}", verdict(it), it.command)), "\n")
+    joined(results.iter().map(|it| format!("{:<6}  {}", it.outcome(), it.command)), "\n")
 }
 
 /// Only a check that failed has one.
