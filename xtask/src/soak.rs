@@ -31,6 +31,7 @@ const GROUPS: &[Group] = &[
     ("locked", |soak| soak.troubles("Locked database", Trouble::Locked, 2)),
     ("weather", weather),
     ("task", |soak| soak.sweep("task", Job::TEAM)),
+    ("conflicts", |soak| soak.sweep("task with conflicts and a sync", Job::Conflicts)),
 ];
 
 struct Soak {

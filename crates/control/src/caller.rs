@@ -27,6 +27,7 @@ const PROSE: &[&str] = &[
     "answer",
     "body",
     "brief",
+    "commit_message",
     "findings",
     "goal",
     "input",

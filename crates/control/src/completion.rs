@@ -39,14 +39,16 @@ async fn with_answer(caller: &Caller, task: &LoadedTask, answer: &str) -> Result
 
 async fn with_checks(caller: &Caller, task: &LoadedTask, input: &TaskComplete) -> Result<TaskView> {
     let summary = input.summary.as_deref();
+    let work = input.commit_message.as_deref().into();
     match task.board().require_finished() {
         Err(held) if held.code == code::REVIEW_PENDING => {
+            task.merges.commit_own_work(work).await?;
             return Err(caller.change(task, |board| board.defer_completion(held, summary)).await?);
         }
         finished => finished?,
     }
     let _entered = task.merges.enter(&caller.cancel).await?;
-    let heads = task.workspaces.save_main().await?.commits;
+    let heads = task.merges.finish_branch(caller.actor, work, &caller.cancel).await?;
     task.workspaces.untold.require_none(caller.actor, &task.board())?;
     let checks = checks::run(&task.workspaces, &heads, &caller.cancel).await?;
     let tests = weakened_tests::of_task(task, &heads).await?;

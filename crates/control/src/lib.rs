@@ -9,6 +9,7 @@ mod bulletins;
 mod caller;
 mod checks;
 mod citation;
+mod commit_messages;
 mod completion;
 mod conversation;
 mod delivery;

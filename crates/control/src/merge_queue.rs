@@ -1,41 +1,68 @@
 //! Bringing a change onto a task's branch: merge, check, then compare and swap.
 
+mod intake;
+mod lockfiles;
+mod mending;
+mod moves;
+mod rewording;
+mod sync;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tenon_git::Merged;
+use tenon_git::Applied;
 use tenon_tasks::{
-    Actor, ChecksId, Commits, Conflicts, Integration, IntegrationId, IntegrationState, ItemId, MergePurpose,
-    Pause, WorkspaceId, code, refuse,
+    Actor, CandidateSource, ChecksId, Commits, Conflicts, Integration, IntegrationId, IntegrationState,
+    ItemId, MergePurpose, Pause, ProjectName, TaskProject, TaskState, WorkspaceId, code,
 };
 use tenon_types::log::OrWarn;
-use tenon_types::{CancellationToken, Code, Fault};
+use tenon_types::{CancellationToken, Code, CommitId, Fault};
 
+pub(crate) use self::rewording::OwnWork;
+pub(crate) use self::sync::SyncBase;
 use crate::errors::{SETUP_FAILED, cancelled, list_paths};
+use crate::task_config::TaskConfig;
 use crate::task_store::TaskStore;
-use crate::workspace::branch;
 use crate::workspaces::Workspaces;
-use crate::{Result, checks};
+use crate::{Result, checks, commit_messages};
 
 /// How often a merge starts again because the branch moved under it.
 const ROUNDS: u32 = 10;
 
-/// What is to be merged into the task's heads.
-pub(crate) enum MergeInput {
-    Commits(Commits),
-    /// The differences between each pair are undone, in this order.
-    Reversal(Vec<(Commits, Commits)>),
+/// The outcome of a merge in each project. It is on no branch.
+#[derive(Default)]
+struct Merge(BTreeMap<ProjectName, Applied>);
+
+impl Merge {
+    fn commits(&self) -> Commits {
+        self.0.iter().map(|(name, applied)| (name.clone(), applied.commit.clone())).collect()
+    }
+
+    fn conflicts(&self) -> Conflicts {
+        let conflicting = self.0.iter().filter(|(_, applied)| !applied.conflicts.is_empty());
+        conflicting
+            .map(|(name, applied)| (name.clone(), applied.conflicts.iter().cloned().collect()))
+            .collect()
+    }
+}
+
+/// The state of an integration whose checks have failed. With `merged`, it can be mended.
+fn failed(merged: Option<Commits>, checks: ChecksId) -> IntegrationState {
+    let error = Fault::new(Code::CHECK_FAILED, "The checks fail on the merged commit");
+    IntegrationState::Failed { error, merged, checks: Some(checks) }
 }
 
 pub(crate) struct MergeQueue {
     store: Arc<TaskStore>,
+    config: Arc<TaskConfig>,
     workspaces: Arc<Workspaces>,
     /// Held while the integration workspace is in use. It is taken before [`Workspaces::main`].
     pub lock: tokio::sync::Mutex<()>,
 }
 
 impl MergeQueue {
-    pub fn new(workspaces: Arc<Workspaces>) -> Self {
-        Self { store: Arc::clone(&workspaces.store), workspaces, lock: Default::default() }
+    pub fn new(workspaces: Arc<Workspaces>, config: Arc<TaskConfig>) -> Self {
+        Self { store: Arc::clone(&workspaces.store), config, workspaces, lock: Default::default() }
     }
 
     /// Carries a started integration to its end. The caller has entered. Unless it succeeds, the
@@ -43,13 +70,13 @@ impl MergeQueue {
     pub async fn integrate(
         &self,
         id: IntegrationId,
+        item: ItemId,
         by: Actor,
-        change: &MergeInput,
         cancel: &CancellationToken,
     ) -> Result {
         let cancel = cancel.child_token();
         self.store.update_activity(|activity| activity.integration = Some((id, cancel.clone())));
-        let outcome = self.merge_and_swap(id, by, change, &cancel).await;
+        let outcome = self.merge_and_swap(id, item, by, &cancel).await;
         self.store.update_activity(|activity| activity.integration = None);
         let (state, fault) = match outcome {
             Ok(None) => return Ok(()),
@@ -71,126 +98,133 @@ impl MergeQueue {
     async fn merge_and_swap(
         &self,
         id: IntegrationId,
+        item: ItemId,
         by: Actor,
-        change: &MergeInput,
         cancel: &CancellationToken,
     ) -> Result<Option<(IntegrationState, Fault)>> {
-        let Integration { item, purpose, .. } = *self.store.board().integrations.get(id)?;
+        let purpose = self.store.board().integrations.get(id)?.purpose;
         for _ in 0..ROUNDS {
-            let expected = self.workspaces.save_main().await?.commits;
-            self.workspaces.stage(&expected).await?;
-            let (merged, conflicts) = self.apply(WorkspaceId::Integration, &expected, item, change).await?;
-            if !conflicts.is_empty() {
-                let message =
-                    format!("{item} conflicts with the task's branch in {}", list_paths(&conflicts));
-                let fault = Fault::new(code::INTEGRATION_CONFLICT, message);
-                let fault = fault.hint(self.offer_resolution(id, by, &expected, change).await?);
-                return Ok(Some((IntegrationState::Conflicted { paths: conflicts }, fault)));
-            }
-            let checks = checks::run(&self.workspaces, &merged, cancel).await?;
-            let board = self.store.board();
-            let checked = board.checks.get(checks)?;
-            if !checked.passed() {
+            let expected = self.commit_own_work(OwnWork::Unnamed).await?;
+            let merge = self.merge(item, purpose, &expected, cancel).await?;
+            let (merged, paths) = (merge.commits(), merge.conflicts());
+            let (state, fault) = if paths.is_empty() {
+                let checks = checks::run(&self.workspaces, &merged, cancel).await?;
+                let board = self.store.board();
+                let checked = board.checks.get(checks)?;
+                if checked.passed() {
+                    if !self.swap(id, by, &expected, checks, cancel).await? {
+                        continue;
+                    }
+                    self.ready_for_leader(by, &merged, cancel).await;
+                    return Ok(None);
+                }
                 let what = if purpose == MergePurpose::Revert { "reverted" } else { "merged" };
                 let message = format!(
                     "With {item} {what}, the checks fail, so the branch is unchanged:\n{}",
                     checked.failures()
                 );
-                let fault = Fault::new(Code::CHECK_FAILED, message).hint(if merged == expected {
-                    "Fix the cause in the main workspace, then try again.".into()
-                } else {
-                    self.offer_resolution(id, by, &expected, change).await?
-                });
-                let error = Fault::new(Code::CHECK_FAILED, "The checks fail on the merged commit");
-                let merged = Some(merged).filter(|merged| *merged != expected);
-                return Ok(Some((IntegrationState::Failed { error, merged, checks: Some(checks) }, fault)));
-            }
-            if self.swap(id, by, &expected, checks, cancel).await? {
-                // The Leader has no network to fetch what a merged manifest adds. Setup must not run while
-                // it writes, so after the user's merge it waits for the next turn, which also reports a failure.
-                if by == Actor::Leader
-                    && let Err(error) = self.workspaces.ready(WorkspaceId::Main, &merged, cancel).await
-                    && error.code != SETUP_FAILED
-                    && !cancel.is_cancelled()
-                {
-                    // The setup may not be closed, and what the Leader wrote next would count as its files.
-                    let paused = self.store.note(|board| board.halt(Pause::Failure { error })).await;
-                    paused.or_warn("pause a task whose setup did not end");
+                let fault = Fault::new(Code::CHECK_FAILED, message);
+                if merged == expected {
+                    let hint = "Fix the cause in the main workspace, then try again.";
+                    return Ok(Some((failed(None, checks), fault.hint(hint))));
                 }
-                return Ok(None);
-            }
+                (failed(Some(merged), checks), fault)
+            } else {
+                let message = format!("{item} conflicts with the task's branch in {}", list_paths(&paths));
+                (IntegrationState::Conflicted { paths }, Fault::new(code::INTEGRATION_CONFLICT, message))
+            };
+            let remark = self.lay_out(id, &expected, (&expected, &merge), cancel).await?;
+            let start = match (purpose, by) {
+                (MergePurpose::Revert, _) => "Mend".into(),
+                (_, Actor::Leader) => "Send it back to its Worker with work_reject; or mend".into(),
+                _ => format!(
+                    "Send it back to its Worker with `tenon task work reject {item} --reason …`; or mend"
+                ),
+            };
+            return Ok(Some((state, fault.hint(format!("{start} {}{remark}", self.how_to_mend(id, by))))));
         }
-        let message = "The main workspace keeps changing while the checks run";
-        refuse(code::HEAD_MOVED, message, "Stop what writes to it, then try again.")
+        moves::keeps_changing()
     }
 
-    /// Makes the change in a workspace that is at `heads`. It gives the new commits, or the conflicts.
-    async fn apply(
+    /// Makes an item's change, or what was mended of it, as one commit on each head.
+    async fn merge(
         &self,
-        workspace: WorkspaceId,
-        heads: &Commits,
         item: ItemId,
-        change: &MergeInput,
-    ) -> Result<(Commits, Conflicts)> {
-        let title = self.store.board().items.get(item)?.title.clone();
-        let workspace = self.workspaces.get(workspace);
-        let mut commits = heads.clone();
-        let mut conflicts = Conflicts::new();
-        for (project, head) in self.store.projects_at(heads) {
-            let name = project.name.clone();
-            let mut merged = Merged::Clean(head);
-            match change {
-                MergeInput::Commits(commits) if let Some(commit) = commits.get(&name) => {
-                    merged = workspace.merge(&project, commit, &format!("Merge {item}: {title}")).await?
-                }
-                MergeInput::Commits(_) => {}
-                MergeInput::Reversal(merges) => {
-                    let pairs = merges.iter().filter_map(|(old, new)| old.get(&name).zip(new.get(&name)));
-                    for (before, after) in pairs {
-                        if before != after && matches!(merged, Merged::Clean(_)) {
-                            let message = format!("Revert {item}: {title}");
-                            merged = workspace.revert(&project, [before, after], &message).await?;
-                        }
-                    }
+        purpose: MergePurpose,
+        heads: &Commits,
+        cancel: &CancellationToken,
+    ) -> Result<Merge> {
+        let board = self.store.board();
+        let mut changes = Vec::new();
+        let message = if let MergePurpose::Merge { candidate } = purpose {
+            let candidate = board.candidates.get(candidate)?;
+            // One that was made in the main workspace is on the branch already.
+            if candidate.source != CandidateSource::Direct {
+                changes.push((&candidate.bases, &candidate.commits));
+            }
+            commit_messages::of_candidate(&board, candidate.id)?
+        } else {
+            for merge in board.merges_of(item) {
+                if let IntegrationState::Committed { merged, .. } = &merge.state {
+                    changes.push((merged, &merge.expected));
                 }
             }
-            match merged {
-                Merged::Clean(commit) => drop(commits.insert(name, commit)),
-                Merged::Conflicts(paths) => drop(conflicts.insert(name, paths.into_iter().collect())),
-            }
+            commit_messages::from_title(&format!("Revert \"{}\"", board.items.get(item)?.title))
+        };
+        let mended = board.mended(Some(item), purpose);
+        if let Some(Integration { expected, mend: Some(mend), .. }) = mended {
+            changes = vec![(expected, mend)];
         }
-        Ok((commits, conflicts))
+        let mut merge = Merge::default();
+        for (project, head) in self.store.projects_at(heads) {
+            let repo = self.store.services.repo(&project);
+            let mut applied = Applied::from(head);
+            for (from, to) in
+                changes.iter().filter_map(|(from, to)| from.get(&project.name).zip(to.get(&project.name)))
+            {
+                if applied.conflicts.is_empty() {
+                    applied = repo.apply(&applied.commit, [from, to], &message).await?;
+                }
+            }
+            merge.0.insert(project.name, applied);
+        }
+        if let Some(mended) = mended {
+            self.add_markers_left(&mut merge, mended).await?;
+        }
+        self.remake_lockfiles(&mut merge, heads, cancel).await.map(|()| merge)
     }
 
-    /// Lays a stuck merge out where it can be mended, and says what can be done about it.
-    async fn offer_resolution(
+    /// The latest commit of an item's workspace, or merged into it, whose files the task's branch has had too.
+    /// History cannot tell, since the branch takes the item as a commit of its own and is made anew by a sync.
+    pub async fn last_shared(
         &self,
-        id: IntegrationId,
-        by: Actor,
+        item: ItemId,
+        project: &TaskProject,
         heads: &Commits,
-        change: &MergeInput,
-    ) -> Result<String> {
-        let Integration { item, purpose, .. } = *self.store.board().integrations.get(id)?;
-        self.workspaces.open(WorkspaceId::Resolve, heads).await?;
-        for (project, head) in self.store.projects_at(heads) {
-            self.workspaces.reset(WorkspaceId::Resolve, &project, &head).await?;
+    ) -> Result<Option<CommitId>> {
+        let Some(head) = heads.get(&project.name) else { return Ok(None) };
+        let board = self.store.board();
+        let bases = board.assignments.iter().filter(|it| it.item == item).map(|it| &it.bases);
+        let merged = board.candidates.iter().filter(|it| it.item == item && board.merge_of(it.id).is_some());
+        let shared: Vec<_> = bases
+            .chain(merged.map(|it| &it.commits))
+            .filter_map(|commits| commits.get(&project.name))
+            .collect();
+        self.store.services.repo(project).latest_of(head, &shared).await
+    }
+
+    /// The Leader has no network to fetch what a merged manifest adds. Setup must not run while it writes, so
+    /// after the user's merge it waits for the next turn, which also reports a failure.
+    async fn ready_for_leader(&self, by: Actor, heads: &Commits, cancel: &CancellationToken) {
+        if by == Actor::Leader
+            && let Err(error) = self.workspaces.ready(WorkspaceId::Main, heads, cancel).await
+            && error.code != SETUP_FAILED
+            && !cancel.is_cancelled()
+        {
+            // The setup may not be closed, and what the Leader wrote next would count as its files.
+            let paused = self.store.note(|board| board.halt(Pause::Failure { error })).await;
+            paused.or_warn("pause a task whose setup did not end");
         }
-        self.apply(WorkspaceId::Resolve, heads, item, change).await?;
-        self.store.note(|board| board.lay_out(Some(id))).await?;
-        let folders = self.workspaces.locations(&self.store.board(), WorkspaceId::Resolve);
-        let (reject, go_on) = match by {
-            Actor::User => (
-                format!("`tenon task work reject {item} --reason …`"),
-                format!("run `tenon task integration continue {id}`"),
-            ),
-            _ => ("work_reject".into(), format!("call integration_continue with {id}")),
-        };
-        let send_back = if purpose == MergePurpose::Revert {
-            "Mend".into()
-        } else {
-            format!("Send it back to its Worker with {reject}; or mend")
-        };
-        Ok(format!("{send_back} the files in {} and {go_on}.", folders.join(" and ")))
     }
 
     /// Advances the branch, with the main workspace's index and files. `false` if it has moved.
@@ -212,12 +246,8 @@ impl MergeQueue {
         }
         self.store.change(by, |board| board.prepare_swap(id, expected.clone(), checks)).await?;
         let merged = self.store.board().checks.get(checks)?.commits.clone();
-        for (project, new) in self.store.projects_at(&merged) {
-            if let Some(old) = expected.get(&project.name).filter(|old| **old != new)
-                && !self.workspaces.get(WorkspaceId::Main).advance(&project, old, &new).await?
-            {
-                return Ok(false);
-            }
+        if !self.advance_main(expected, &merged).await? {
+            return Ok(false);
         }
         self.store.change(by, |board| board.commit_integration(id)).await.map(|()| true)
     }
@@ -229,29 +259,16 @@ impl MergeQueue {
             return Ok(false);
         };
         let _alone = self.workspaces.main.lock().await;
-        let mut made = false;
-        let mut rest = Vec::new();
-        for (project, new) in self.store.projects_at(merged) {
-            let Some(old) = integration.expected.get(&project.name).filter(|old| **old != new) else {
-                continue;
-            };
-            let repo = self.store.services.repo(&project);
-            // This waits for any Git process that a dead Controller left at work on it.
-            self.workspaces.get(WorkspaceId::Main).open(&project, old).await?;
-            match repo.head(&branch(self.store.id, WorkspaceId::Main)).await? {
-                Some(head) if repo.contains(&new, &head).await? => made = true,
-                _ => rest.push((project, old, new)),
-            }
-        }
-        for (project, old, new) in rest {
-            made = made && self.workspaces.get(WorkspaceId::Main).advance(&project, old, &new).await?;
-        }
-        Ok(made)
+        self.finish_advance(&integration.expected, merged).await
     }
 
-    /// Ends an integration that a crash left running: as committed if Git made the swap, else as aborted.
+    /// Ends a move or an integration that a crash left running: as made if Git made it, else as aborted.
     /// The caller has entered, or is alone.
     pub async fn reconcile(&self) -> Result {
+        if self.store.board().task().moving.is_some() {
+            let _alone = self.workspaces.main.lock().await;
+            self.settle_move_locked().await?;
+        }
         let Some(id) = self.store.board().running_integration().map(|integration| integration.id) else {
             return Ok(());
         };
@@ -264,10 +281,21 @@ impl MergeQueue {
 
     /// Joins the queue for the integration workspace. Then the records agree with Git, and the base is checked.
     pub async fn enter(&self, cancel: &CancellationToken) -> Result<tokio::sync::MutexGuard<'_, ()>> {
+        let entered = self.enter_also_completed(cancel).await?;
+        self.store.board().task().require_started().map(|()| entered)
+    }
+
+    pub async fn enter_also_completed(
+        &self,
+        cancel: &CancellationToken,
+    ) -> Result<tokio::sync::MutexGuard<'_, ()>> {
         let Some(entered) = cancel.run_until_cancelled(self.lock.lock()).await else {
             return cancelled();
         };
-        self.store.board().task().require_started()?;
+        let board = self.store.board();
+        if !matches!(board.task().state, TaskState::Completed { .. }) {
+            board.task().require_started()?;
+        }
         self.reconcile().await?;
         checks::run_on_base(&self.workspaces, cancel).await.map(|()| entered)
     }

@@ -20,7 +20,8 @@ use crate::tasks::LoadedTasks;
 use crate::workspaces::Workspaces;
 
 /// Of a change's answer, an agent needs no more than these.
-const ESSENTIALS: &[&str] = &["id", "status", "stage", "runs", "run", "verdict", "contextRef", "flaky"];
+const ESSENTIALS: &[&str] =
+    &["id", "status", "stage", "runs", "run", "verdict", "contextRef", "flaky", "takenIn"];
 /// The operations after which it is for others to act.
 const HANDOVERS: &[&str] = &[
     QuestionAsk::PATH,
@@ -133,7 +134,9 @@ fn is_of_use(path: &str, board: &Board) -> bool {
     let has_items = board.items.iter().len() > 0;
     match path {
         ArtifactRead::PATH => board.artifacts.iter().len() > 0,
-        ArtifactSave::PATH | ReviewRequest::PATH | TaskComplete::PATH | TaskDiff::PATH => is_started,
+        ArtifactSave::PATH | ReviewRequest::PATH | TaskComplete::PATH | TaskDiff::PATH | TaskSync::PATH => {
+            is_started
+        }
         IntegrationContinue::PATH | IntegrationShow::PATH => board.integrations.iter().any(|merge| {
             !matches!(merge.state, IntegrationState::Running { .. } | IntegrationState::Committed { .. })
         }),

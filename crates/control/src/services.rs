@@ -54,14 +54,18 @@ impl Services {
         Ok(project)
     }
 
-    /// The project that a task was bound to, unless it has been removed.
+    /// The project that a task was bound to, unless it has been removed. Its path is the task's own worktree, for
+    /// as long as that exists.
     pub fn project_of(&self, bound: &TaskProject) -> Result<Arc<Project>> {
         let Some(project) = self.project(&bound.name).ok().filter(|it| it.repository == bound.repository)
         else {
             let message = format!("The project {} has been removed", bound.name);
             return refuse(Code::new("project_removed"), message, "Start a new task.");
         };
-        Ok(project)
+        match bound.links.checkout.clone().filter(|top| top.join(".git").exists()) {
+            Some(path) => Ok(Arc::new(Project { path, ..Arc::unwrap_or_clone(project) })),
+            None => Ok(project),
+        }
     }
 
     /// The user's repository.

@@ -19,6 +19,8 @@ pub(crate) struct LoadedTask {
     pub config: Arc<TaskConfig>,
     pub workspaces: Arc<Workspaces>,
     pub merges: MergeQueue,
+    /// Held while its branches in the user's repositories are read or moved. It is taken before the queue.
+    pub delivering: tokio::sync::Mutex<()>,
     /// The Leader's conversation, which stays open between its turns.
     pub leader: tokio::sync::Mutex<Option<RoleConversation>>,
     /// The environment of the command that set a workflow going.
@@ -33,7 +35,8 @@ impl LoadedTask {
         Arc::new(Self {
             id: store.id,
             services: Arc::clone(services),
-            merges: MergeQueue::new(Arc::clone(&workspaces)),
+            merges: MergeQueue::new(Arc::clone(&workspaces), Arc::clone(&config)),
+            delivering: Default::default(),
             leader: Default::default(),
             release_variables: Mutex::default(),
             store,

@@ -45,6 +45,11 @@ impl TaskConfig {
         lock(&self.scanned).clear();
     }
 
+    /// Those of the user's latest command.
+    pub fn variables(&self) -> Vec<(std::ffi::OsString, std::ffi::OsString)> {
+        lock(&self.environment).variables.clone()
+    }
+
     /// A project's repository, whose commits leave out the task's secrets.
     pub async fn guarded_repo(&self, project: &TaskProject) -> Result<Repo> {
         if !lock(&self.scanned).contains(&project.name) {

@@ -137,7 +137,7 @@ pub(crate) fn item_view(task: &LoadedTask, board: &Board, id: ItemId) -> Result<
         stage: stage(board, item),
         runs: board.runs.iter().filter(|run| run.item() == Some(id)).map(|run| run_line(task, run)).collect(),
         candidates: board.candidates.iter().filter(|candidate| candidate.item == id).map(cited).collect(),
-        integrations: board.integrations.iter().filter(|merge| merge.item == id).cloned().collect(),
+        integrations: board.integrations.iter().filter(|merge| merge.item == Some(id)).cloned().collect(),
         workspace: task.workspaces.locations(board, WorkspaceId::Item(id)),
         item: cited(item),
     })

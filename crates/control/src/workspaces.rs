@@ -169,8 +169,7 @@ impl Workspaces {
             return Ok(SavedWorkspace { commits: task.heads(), ..SavedWorkspace::default() });
         }
         self.open(WorkspaceId::Main, &task.heads()).await?;
-        let message = format!("{}\n\nWork on {}.", task.plan.title, task.id);
-        let saved = self.save(WorkspaceId::Main, &task.heads(), &message).await?;
+        let saved = self.save(WorkspaceId::Main, &task.heads(), crate::commit_messages::DRAFT).await?;
         self.store.note(|board| board.set_heads(&saved.commits)).await?;
         Ok(saved)
     }

@@ -1,17 +1,18 @@
 //! The user's repository.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::env;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use tenon_types::{CommitId, Fault};
+use tenon_types::Fault;
 
 use crate::disk::os;
-use crate::error::{At, Result, code, listed, reference};
+use crate::error::{At, Result, code};
 use crate::run::{FALLBACK_IDENTITY, Git, blocking, fields, lossy};
 
 /// The user's repository. Its files, index, current branch and stash are never touched, except by
-/// [`merge`](Self::merge).
+/// a [`MergeTarget`](crate::MergeTarget).
 #[derive(Clone, Debug)]
 pub struct Checkout {
     top: PathBuf,
@@ -37,68 +38,10 @@ impl Checkout {
     /// Untracked files count.
     pub async fn is_dirty(&self) -> Result<bool> {
         let this = self.clone();
-        blocking(move || dirty(this.git())).await
-    }
-
-    /// Merges the branch into a clean checkout, with the user's hooks and `env` as the whole environment.
-    /// A conflict or a refusal leaves all as it was. The commit is not signed, since that may prompt.
-    pub async fn merge(&self, branch: &str, env: &[(String, String)]) -> Result<CommitId> {
-        let this = self.clone();
-        let env = env.to_vec();
-        let name = branch.to_owned();
-        let branch = reference("heads", branch)?;
         blocking(move || {
-            let git = || this.located(Git::user(&this.top, env.iter().cloned()));
-            let states = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
-            if dirty(git())? || states.iter().any(|state| this.git_dir.join(state).exists()) {
-                let message =
-                    format!("{:?} has uncommitted changes, or an unfinished merge or rebase", this.top);
-                return Err(Fault::new(code::CHECKOUT_DIRTY, message)
-                    .hint(format!("Commit or stash your work, and try again or run `git merge {name}`.")));
-            }
-            let overwritten = this.ignored_in_the_way(&branch)?;
-            if !overwritten.is_empty() {
-                let message =
-                    format!("The merge would overwrite your ignored files {}", listed(&overwritten));
-                return Err(Fault::new(code::CHECKOUT_DIRTY, message).hint("Move them away, and try again."));
-            }
-            let output = Self::with_identity(git)?
-                .run("merge --no-edit --no-gpg-sign --commit --no-squash --no-autostash")
-                .args(["--no-rerere-autoupdate", "-m", &format!("Merge branch '{name}'"), &branch])
-                .output();
-            if output.as_ref().is_ok_and(|output| output.code == Some(0)) {
-                return this.head().map(CommitId::new);
-            }
-            let conflicts = git().run("diff-files -z --name-only --diff-filter=U").bytes()?;
-            let conflicts: Vec<_> = fields(&conflicts).map(lossy).collect();
-            if this.git_dir.join("MERGE_HEAD").exists() {
-                // The first spares what was edited meanwhile, but gives up if a hook changed a merged file.
-                let undo = |how| git().without_hooks().run("reset -q").arg(how).done();
-                undo("--merge").or_else(|_| undo("--hard"))?;
-            }
-            let output = output?;
-            let fault = match conflicts[..] {
-                [] => Fault::new(code::MERGE_REFUSED, format!("The merge was refused: {}", output.reason())),
-                _ => {
-                    Fault::new(code::MERGE_CONFLICT, format!("The merge conflicts in {}", listed(&conflicts)))
-                }
-            };
-            Err(fault.hint(format!("Your checkout is as it was. Run `git merge {name}` to merge by hand.")))
+            Ok(!this.git().run("status --porcelain --untracked-files=normal").limit(1).bytes()?.is_empty())
         })
         .await
-    }
-
-    /// The untracked files that a merge would replace. Git does so without a word if they are ignored.
-    fn ignored_in_the_way(&self, branch: &str) -> Result<Vec<String>> {
-        let diff = || self.git().run("diff-tree -r -z --name-only --no-renames");
-        let Some(base) = self.git().run("merge-base HEAD").arg(branch).answer()? else {
-            return Ok(Vec::new());
-        };
-        let changed = diff().args([&base, branch]).bytes()?;
-        let changed: BTreeSet<_> = fields(&changed).collect();
-        let added = diff().args(["--diff-filter=A", "HEAD", branch]).bytes()?;
-        let exists = |path| self.top.join(os(path)).symlink_metadata().is_ok_and(|data| !data.is_dir());
-        Ok(fields(&added).filter(|path| changed.contains(path) && exists(path)).map(lossy).collect())
     }
 
     pub(crate) fn at(path: &Path) -> Result<Self> {
@@ -115,11 +58,16 @@ impl Checkout {
     }
 
     pub(crate) fn git<'a>(&self) -> Git<'a> {
-        self.located(Git::user(&self.top, env::vars_os())).without_hooks()
+        self.git_with(env::vars_os()).without_hooks()
     }
 
-    fn located<'a>(&self, git: Git<'a>) -> Git<'a> {
-        git.arg("--git-dir").arg(&self.git_dir).work_tree(&self.top)
+    /// With this as the whole environment, and with the user's hooks.
+    pub(crate) fn git_with<'a, T: AsRef<OsStr>>(&self, env: impl IntoIterator<Item = (T, T)>) -> Git<'a> {
+        Git::user(&self.top, env).arg("--git-dir").arg(&self.git_dir).work_tree(&self.top)
+    }
+
+    pub(crate) fn git_dir(&self) -> &Path {
+        &self.git_dir
     }
 
     pub(crate) fn head(&self) -> Result<String> {
@@ -173,10 +121,6 @@ fn require_plain_settings() -> Result<()> {
         Err(Fault::new(code::GIT_FAILED, format!("Git reads {file:?}, which is not a plain file"))
             .hint("Remove it, or put a plain file in its place."))
     })
-}
-
-fn dirty(git: Git) -> Result<bool> {
-    Ok(!git.run("status --porcelain --untracked-files=normal").limit(1).bytes()?.is_empty())
 }
 
 fn settings(git: Git) -> Result<BTreeMap<String, String>> {

@@ -19,6 +19,7 @@ pub mod code {
     pub const MERGE_CONFLICT: Code = Code::new("merge_conflict");
     pub const MERGE_REFUSED: Code = Code::new("merge_refused");
     pub const NO_COMMIT: Code = Code::new("no_commit");
+    pub const NO_MERGE_TARGET: Code = Code::new("no_merge_target");
     pub const NOT_A_REPOSITORY: Code = Code::new("not_a_repository");
     pub const PARTIAL_CLONE: Code = Code::new("partial_clone");
     pub const UNSAVED_WORK: Code = Code::new("unsaved_work");

@@ -50,7 +50,15 @@ impl Repo {
         self.work(move |repo| repo.import_now(&from, &from.head()?, &keep_as)).await
     }
 
-    /// The same for a commit on top of it that holds the uncommitted changes, but for those with secrets.
+    /// The same for any commit of the checkout's repository.
+    pub async fn import_commit(&self, from: &Checkout, commit: &CommitId) -> Result<()> {
+        let from = from.clone();
+        let commit = id(commit)?;
+        let keep_as = reference("imports", &commit)?;
+        self.work(move |repo| repo.import_now(&from, &commit, &keep_as).map(drop)).await
+    }
+
+    /// The same for a commit on top of `HEAD` that holds the uncommitted changes, but for those with secrets.
     pub async fn import_dirty(&self, from: &Checkout, keep_as: &str) -> Result<(CommitId, Withheld)> {
         let from = from.clone();
         let keep_as = reference("imports", keep_as)?;
@@ -181,9 +189,16 @@ impl Repo {
 
 impl Checkout {
     /// Creates or fast-forwards the branch, but never one that is checked out. A branch that holds the
-    /// commit as its head is left alone.
-    pub async fn deliver(&self, repo: &Repo, commit: &CommitId, branch: &str) -> Result<()> {
+    /// commit as its head is left alone. One that is at `replacing` is moved even if it loses commits.
+    pub async fn deliver(
+        &self,
+        repo: &Repo,
+        commit: &CommitId,
+        branch: &str,
+        replacing: Option<&CommitId>,
+    ) -> Result<()> {
         let this = self.clone();
+        let replacing = replacing.map(id).transpose()?;
         let commit = id(commit)?;
         let name = branch.to_owned();
         let branch = reference("heads", branch)?;
@@ -195,6 +210,7 @@ impl Checkout {
             }
             repo.give(&lock, &this, &commit)?;
             if let Some(old) = &old
+                && Some(old) != replacing.as_ref()
                 && !this.git().contains(old, &commit)?
             {
                 return Err(Fault::new(code::BRANCH_EXISTS, format!("The branch {name} has other commits"))

@@ -7,6 +7,8 @@
 //! Each operation runs on a blocking thread and to its end, even if its future is dropped.
 
 mod aside;
+mod branches;
+mod changelog;
 mod checkout;
 mod diffs;
 mod disk;
@@ -19,6 +21,7 @@ mod ignored;
 mod import;
 mod index;
 mod lfs;
+mod line;
 mod locked;
 mod merge;
 mod moves;
@@ -27,22 +30,28 @@ mod repo;
 mod run;
 mod save;
 mod secrets;
+mod signing;
+mod user_merge;
 mod user_programs;
 mod user_refs;
 mod walk;
 mod withheld;
 mod worktree;
 
+pub use branches::Base;
 pub use checkout::Checkout;
 pub use diffs::FileDiff;
 pub use error::code;
 pub use garbage::{Retention, disk_usage, is_past_grace};
 pub use head::{deleted_since, files_at_head, read_object};
 pub use lfs::run_if_lfs_filter;
-pub use merge::Merged;
+pub use line::{Commit, Rebuild};
+pub use merge::{Applied, Merged};
 pub use remote::{Remote, require_ref_name};
 pub use repo::{ChangeKind, FileChange, Repo};
 pub use save::SavedCommit;
+pub use signing::Signer;
+pub use user_merge::MergeTarget;
 pub use user_programs::{ProcessLock, ProgramOutput, ProgramRunner};
 pub use withheld::{Withheld, WithheldReason};
 pub use worktree::Worktree;

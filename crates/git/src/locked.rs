@@ -40,7 +40,7 @@ pub(crate) struct MoveState {
     /// The commit, or the tree of an unfinished merge, that the files should show.
     pub tree: String,
     pub files: FilesState,
-    /// What an unfinished merge or revert brings in.
+    /// What an unfinished merge brings in.
     pub other: Option<Incoming>,
     pub conflicts: Paths,
 }
@@ -63,7 +63,9 @@ pub(crate) enum FilesState {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Incoming {
     Merge(String),
-    Revert(String),
+    /// A commit whose change is shown, and which becomes no parent.
+    #[serde(alias = "Revert")]
+    Change(String),
 }
 
 impl<'a> LockedWorktree<'a> {
@@ -204,6 +206,10 @@ impl<'a> LockedWorktree<'a> {
         disk::record(&self.admin.join("HEAD"), self.head_file())?;
         disk::record(&self.admin.join("gitdir"), [self.path.as_os_str().as_bytes(), b"/.git\n"].concat())?;
         disk::sync(&self.repo.dir.join("worktrees"))?;
+        // A new file would not have the protection that a live sandbox has given this one.
+        if self.top()?.read(b".git", 8192).is_ok_and(|found| found == Some(self.link())) {
+            return Ok(());
+        }
         disk::record(&link, self.link())?;
         self.top()?.put(&link, b".git").at(self.path)
     }

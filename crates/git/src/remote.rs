@@ -60,8 +60,16 @@ impl Remote {
             .map_err(|fault| Fault { message: fault.message.replace(&self.url, &self.url()), ..fault })
     }
 
-    pub async fn default_branch(&self, runner: ProgramRunner<'_>) -> Result<Option<String>> {
-        let listing = self.git(runner, &["ls-remote", "--symref", &self.url, "HEAD"], "").await?;
+    /// Its branch for a local or a remote-tracking one, if it has that, or else its default branch.
+    pub async fn pull_base(&self, own: Option<&str>, runner: ProgramRunner<'_>) -> Result<Option<String>> {
+        let own = own.map(|own| own.strip_prefix(&format!("{}/", self.name)).unwrap_or(own));
+        let full = own.and_then(|own| reference("heads", own).ok());
+        let arguments: Vec<_> =
+            ["ls-remote", "--symref", &self.url, "HEAD"].into_iter().chain(full.as_deref()).collect();
+        let listing = self.git(runner, &arguments, "").await?;
+        if entries(&listing).any(|(_, name)| Some(name) == full.as_deref()) {
+            return Ok(own.map(String::from));
+        }
         let branch =
             listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
         Ok(branch.map(String::from))

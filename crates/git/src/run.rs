@@ -67,12 +67,14 @@ pub(crate) struct Git<'a> {
     limit: usize,
     readable: Option<Vec<PathBuf>>,
     may_sleep: bool,
+    patience: Duration,
 }
 
 #[derive(Default)]
 pub(crate) struct GitOutput {
     name: String,
     folder: PathBuf,
+    patience: Duration,
     pub code: Option<i32>,
     pub bytes: Vec<u8>,
     /// The length of the output before it was cut to the limit.
@@ -92,6 +94,7 @@ impl<'a> Git<'a> {
             limit: usize::MAX,
             readable: None,
             may_sleep: true,
+            patience: SILENCE,
         };
         ALWAYS.into_iter().fold(git, Self::config)
     }
@@ -164,6 +167,11 @@ impl<'a> Git<'a> {
         Self { limit, ..self }
     }
 
+    /// How long it may say nothing before it is ended.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
     /// The locked file becomes Git's standard error. So the lock lasts while this Git or a child of it
     /// lives, even if Tenon does not, and no other process inherits it.
     pub fn holding(self, lock: &'a File) -> Self {
@@ -195,7 +203,12 @@ impl<'a> Git<'a> {
         })?;
         // This Git outlives a kill, as it would any that comes while it runs.
         failpoint::pass(format_args!("git.{}:started", self.name));
-        let mut output = GitOutput { name: self.name, folder: self.folder, ..GitOutput::default() };
+        let mut output = GitOutput {
+            name: self.name,
+            folder: self.folder,
+            patience: self.patience,
+            ..GitOutput::default()
+        };
         let collected = output.collect(&mut child, &mut errors, self.limit, self.may_sleep);
         collected.map_err(|error| failed(format!("git {} was ended: {error}", output.name)))?;
         // Its arguments may hold a remote's address with a password.
@@ -288,7 +301,7 @@ impl GitOutput {
                 let before = std::mem::replace(&mut seen, watched.and_then(asleep));
                 if seen.is_some() && seen == before {
                     return Err(io::Error::other("it waited on a pipe that has taken a file's place"));
-                } else if since.elapsed() > SILENCE {
+                } else if since.elapsed() > self.patience {
                     return Err(io::ErrorKind::TimedOut.into());
                 }
             }

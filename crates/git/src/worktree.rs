@@ -7,7 +7,7 @@ use tenon_types::CommitId;
 use crate::disk;
 use crate::error::{Result, code, id, reference};
 use crate::locked::LockedWorktree;
-use crate::{Checkout, Merged, Repo, SavedCommit};
+use crate::{Checkout, Repo, SavedCommit};
 
 /// A live command can remove a file, or put a pipe in its place, between the walk and Git's read.
 const SAVE_TRIES: u32 = 3;
@@ -82,21 +82,6 @@ impl Worktree {
         self.with_lock(move |locked| locked.reset(&commit)).await
     }
 
-    /// Merges the commit, never by a fast-forward. Repeating the call repeats its answer.
-    pub async fn merge(&self, commit: &CommitId, message: &str) -> Result<Merged> {
-        let commit = id(commit)?;
-        let message = message.to_owned();
-        self.with_lock(move |locked| locked.merge(&commit, None, &message)).await
-    }
-
-    /// Undoes the difference between the two commits. If it is undone already, the answer is the head.
-    pub async fn revert(&self, before: &CommitId, after: &CommitId, message: &str) -> Result<Merged> {
-        let before = id(before)?;
-        let after = id(after)?;
-        let message = message.to_owned();
-        self.with_lock(move |locked| locked.merge(&before, Some(&after), &message)).await
-    }
-
     /// Moves the branch from `old` to `new`, with index and files. False, with nothing changed, if the branch
     /// is elsewhere or unsaved files are in the way. After a kill the next operation finishes the move, and
     /// merges what was edited meanwhile.
@@ -128,7 +113,7 @@ impl Worktree {
         self.with_lock(|locked| locked.refuse_foreign().and_then(|()| locked.remove())).await
     }
 
-    async fn with_lock<T: Send + 'static>(
+    pub(crate) async fn with_lock<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut LockedWorktree) -> Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -122,6 +122,7 @@ impl OperationSpec {
         let has_choice =
             roles.iter().any(|name| !["operator", "leader", "worker", "reviewer"].contains(&name.as_str()));
         let is_offered = |name: &str| match name {
+            "base" => false,
             "project" => projects > 1,
             "role" | "lane_role" => has_choice,
             _ => !implied.contains(&name),

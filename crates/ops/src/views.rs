@@ -71,6 +71,13 @@ views! {
         pub proposal: Option<String>,
     }
 
+    pub struct SyncView {
+        #[serde(flatten)]
+        pub task: TaskView,
+        /// What was taken in, such as `the new commits of main`.
+        pub taken_in: Vec<String>,
+    }
+
     pub struct TaskLine {
         pub id: TaskId,
         #[serde(flatten)]

@@ -97,9 +97,7 @@ impl Board {
             }
             return self.defer_completion(fault, summary.as_deref()).map(GateOutcome::Held);
         }
-        let results = &self.checks.get(checks)?.results;
-        let verified =
-            self.task.plan.projects.iter().all(|project| results.iter().any(|it| it.project == project.name));
+        let verified = self.covers_all_projects(checks)?;
         self.enter_completed(summary, verified).map(GateOutcome::Open)
     }
 
@@ -202,7 +200,9 @@ impl Board {
     pub fn record_delivery(&mut self, outcome: Delivered) -> Result {
         let words = match &outcome {
             Delivered::Delivered { branch, merged } => {
-                format!("Delivered as the branch {branch}{}", if *merged { ", and merged" } else { "" })
+                let into =
+                    self.task.merged_into().filter(|_| *merged).map(|it| format!(", and merged into {it}"));
+                format!("Delivered as the branch {branch}{}", into.unwrap_or_default())
             }
             Delivered::Failed { error } => format!("Not delivered: {error}"),
         };

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use tenon_types::{Code, Digest, Fault};
 
 use crate::id::*;
-use crate::{Board, Commits, EventKind, ProjectName, Result, WorkspaceId, code, names, refuse};
+use crate::{
+    Board, Commits, EventKind, Intake, ProjectName, Result, WorkspaceId, code, invalid, names, refuse,
+};
 
 /// Paths in each of some projects.
 pub type Conflicts = BTreeMap<ProjectName, BTreeSet<String>>;
@@ -83,11 +85,18 @@ pub struct Integration {
     pub id: IntegrationId,
     #[serde(flatten)]
     pub state: IntegrationState,
-    pub item: ItemId,
+    /// `None` for a sync.
+    pub item: Option<ItemId>,
     #[serde(flatten)]
     pub purpose: MergePurpose,
     /// Where the branch must be for the swap.
     pub expected: Commits,
+    /// The files as they were mended by hand, with the branch at `expected`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mend: Option<Commits>,
+    /// What a sync takes in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub intakes: Vec<Intake>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +107,8 @@ pub enum MergePurpose {
     },
     /// Takes the item's merges off the branch.
     Revert,
+    /// Takes in the user's commits. It is on record only if it got stuck.
+    Sync,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +136,23 @@ pub enum IntegrationState {
 }
 
 impl Integration {
+    /// What it merges, in words.
+    pub fn subject(&self) -> String {
+        match self.item {
+            Some(item) => item.to_string(),
+            None => names(self.intakes.iter().filter_map(|intake| intake.source.as_ref())),
+        }
+    }
+
+    /// The files in which it conflicted.
+    pub fn conflicts(&self) -> Conflicts {
+        if let IntegrationState::Conflicted { paths } = &self.state {
+            paths.clone()
+        } else {
+            Conflicts::new()
+        }
+    }
+
     pub fn is_running(&self) -> bool {
         matches!(self.state, IntegrationState::Running { .. })
     }
@@ -157,7 +185,7 @@ impl Board {
         self.mark_flaky(&key, &mut results);
         let place = match self.running_integration() {
             _ if self.baseline().is_none() => "on the base commit".into(),
-            Some(integration) => format!("with {}", integration.item),
+            Some(integration) => format!("with {}", integration.subject()),
             None if commits == self.task.heads() => "on the task's head".to_owned(),
             // They are a lane's, whose own event tells of them.
             None => return self.checks.add(|id| Checks { id, commits, key, results }),
@@ -207,20 +235,51 @@ impl Board {
     /// Notes whose files the workspace for resolving holds: nobody's, while they are being replaced.
     pub fn lay_out(&mut self, id: Option<IntegrationId>) {
         self.task_mut().laid_out = id;
+        self.task_mut().laid_out_files = None;
     }
 
-    /// Starts the merge of what was mended by hand, which no review of a Candidate has covered.
-    pub fn start_mended(&mut self, stuck: &Integration) -> Result<IntegrationId> {
-        self.task_mut().has_own_changes = true;
-        self.start_integration(stuck.item, stuck.purpose)
+    /// Notes that it holds these files, which are those of a merge with the branch at `heads`.
+    pub fn finish_layout(&mut self, id: IntegrationId, heads: Commits, files: Digest) -> Result {
+        self.integrations.get_mut(id)?.expected = heads;
+        self.task_mut().laid_out = Some(id);
+        self.task_mut().laid_out_files = Some(files);
+        Ok(())
     }
 
-    /// The integration that is laid out to be mended, for as long as its item is open and has had no
-    /// other since.
+    /// Notes the commits that hold those files as they are now.
+    pub fn record_mend(&mut self, id: IntegrationId, commits: Commits, files: Digest) -> Result {
+        self.integrations.get_mut(id)?.mend = Some(commits);
+        self.task_mut().laid_out_files = Some(files);
+        Ok(())
+    }
+
+    /// The latest attempt at this merge that was mended by hand. The next goes on from that.
+    pub fn mended(&self, item: Option<ItemId>, purpose: MergePurpose) -> Option<&Integration> {
+        let same = self.integrations.iter().rev().filter(|it| it.item == item && it.purpose == purpose);
+        let mut open = same.take_while(|it| !matches!(it.state, IntegrationState::Committed { .. }));
+        open.find(|it| it.is_stuck() && it.mend.is_some())
+    }
+
+    /// The integration that is laid out to be mended, for as long as its item is open and no later one of it
+    /// has come to a result.
     pub fn stuck_integration(&self) -> Option<&Integration> {
         let stuck = self.integrations.get(self.task.laid_out?).ok().filter(|it| it.is_stuck())?;
-        let latest = self.integrations.iter().rfind(|other| other.item == stuck.item)?;
-        (latest.id == stuck.id && self.idle_item(stuck.item).is_ok()).then_some(stuck)
+        let has_result =
+            |it: &Integration| it.is_stuck() || matches!(it.state, IntegrationState::Committed { .. });
+        let latest = self.integrations.iter().rfind(|other| other.item == stuck.item && has_result(other))?;
+        let is_open = stuck.item.map_or(!self.task.is_over(), |item| self.idle_item(item).is_ok());
+        (latest.id == stuck.id && is_open).then_some(stuck)
+    }
+
+    /// Records a sync that cannot go on until it is mended.
+    pub fn add_stuck_sync(&mut self, intakes: Vec<Intake>, state: IntegrationState) -> Result<IntegrationId> {
+        self.task.require_started()?;
+        let expected = self.task.heads();
+        let (item, purpose) = (None, MergePurpose::Sync);
+        let running = IntegrationState::Running { merged: None, checks: None };
+        let new = |id| Integration { id, state: running, item, purpose, expected, mend: None, intakes };
+        let id = self.integrations.add(new)?;
+        self.stop_integration(id, state).map(|()| id)
     }
 
     pub fn start_integration(&mut self, item: ItemId, purpose: MergePurpose) -> Result<IntegrationId> {
@@ -235,10 +294,24 @@ impl Board {
                 format!("Merging {} of {item}", self.chosen_candidate(item, Some(candidate))?.id)
             }
             MergePurpose::Revert => format!("Reverting {item}"),
+            MergePurpose::Sync => return invalid("A sync is not of an item", "Sync the task."),
         };
         let state = IntegrationState::Running { merged: None, checks: None };
         let expected = self.task.heads();
-        let id = self.integrations.add(|id| Integration { id, state, item, purpose, expected })?;
+        let (item, intakes) = (Some(item), Vec::new());
+        // No review of a Candidate has covered what was mended by hand.
+        if self.mended(item, purpose).is_some() {
+            self.task_mut().has_own_changes = true;
+        }
+        let id = self.integrations.add(|id| Integration {
+            id,
+            state,
+            item,
+            purpose,
+            expected,
+            mend: None,
+            intakes,
+        })?;
         self.claim(WorkspaceId::Integration);
         self.log(EventKind::Integration, id, words);
         Ok(id)
@@ -265,8 +338,7 @@ impl Board {
         Ok(())
     }
 
-    /// Records a swap that Git has made. A reverted item is retired with it, since its Candidates are
-    /// ancestors of the branch and would merge as nothing.
+    /// Records a swap that Git has made. A reverted item is retired with it.
     pub fn commit_integration(&mut self, id: IntegrationId) -> Result {
         let integration = self.running_mut(id)?;
         let IntegrationState::Running { merged: Some(merged), checks: Some(checks) } =
@@ -277,10 +349,12 @@ impl Board {
         };
         integration.state = IntegrationState::Committed { merged: merged.clone(), checks };
         let Integration { item, purpose, .. } = *integration;
+        let subject = integration.subject();
         self.move_heads(&merged);
-        let done = if purpose == MergePurpose::Revert { "Reverted" } else { "Merged" };
-        self.log(EventKind::Integration, id, format!("{done} {item}"));
-        if purpose == MergePurpose::Revert { self.mark_retired(item) } else { Ok(()) }
+        let reverted = item.filter(|_| purpose == MergePurpose::Revert);
+        let done = if reverted.is_some() { "Reverted" } else { "Merged" };
+        self.log(EventKind::Integration, id, format!("{done} {subject}"));
+        reverted.map_or(Ok(()), |item| self.mark_retired(item))
     }
 
     /// Ends a running integration with the branch and its item as they were.
@@ -300,8 +374,12 @@ impl Board {
         let is_given_up = state == IntegrationState::Aborted && self.integrations.get(id)?.is_stuck();
         let integration = if is_given_up { self.integrations.get_mut(id)? } else { self.running_mut(id)? };
         integration.state = state;
-        let item = integration.item;
-        self.log(EventKind::Integration, id, format!("The branch is unchanged by {item}: {words}"));
+        let Integration { item, purpose, .. } = *integration;
+        let words = format!("The branch is unchanged by {}: {words}", integration.subject());
+        self.log(EventKind::Integration, id, words);
+        while let Some(mended) = self.mended(item, purpose).filter(|_| is_given_up) {
+            self.integrations.get_mut(mended.id)?.mend = None;
+        }
         Ok(())
     }
 }

@@ -184,7 +184,7 @@ impl Board {
             let message = format!("{} is working on {id}", run.id);
             return refuse(code::RUN_ACTIVE, message, "Wait for its result, or cancel it.");
         }
-        if let Some(merge) = self.running_integration().filter(|merge| merge.item == id) {
+        if let Some(merge) = self.running_integration().filter(|merge| merge.item == Some(id)) {
             let message = format!("{} is merging {id}", merge.id);
             return refuse(code::INTEGRATION_RUNNING, message, "Wait for it, or abort it.");
         }
@@ -209,7 +209,7 @@ impl Board {
 
     /// The item's merges that are on the task's branch and not reverted, the newest first.
     pub fn merges_of(&self, item: ItemId) -> Vec<&crate::Integration> {
-        let own = self.integrations.iter().rev().filter(|it| it.item == item);
+        let own = self.integrations.iter().rev().filter(|it| it.item == Some(item));
         let committed = own.filter(|it| matches!(it.state, IntegrationState::Committed { .. }));
         committed.take_while(|integration| integration.purpose != MergePurpose::Revert).collect()
     }

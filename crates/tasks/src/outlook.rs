@@ -111,6 +111,7 @@ impl Board {
             || self.running_workflow().is_some()
             || self.wants_leader().is_some()
             || self.running_integration().is_some()
+            || self.task.moving.is_some()
             || self.lanes_to_measure().next().is_some()
             || self.spare_workspaces().next().is_some()
             || (self.task.state == TaskState::Active && self.active_runs().next().is_some())
@@ -248,7 +249,7 @@ impl Board {
                 .then(|| "the checks on the base commit".into()),
             leader,
             self.wants_completion().map(|_| "its completion".into()),
-            self.running_integration().map(|integration| format!("the merge of {}", integration.item)),
+            self.running_integration().map(|integration| format!("the merge of {}", integration.subject())),
             self.lanes_to_measure().next().map(|run| format!("the changes of {}", run.duty.seat().actor())),
             (!runs.is_empty()).then_some(runs),
         ];
@@ -258,6 +259,14 @@ impl Board {
     /// The next thing that a user in the Leader's place can do about the items.
     fn manual_step(&self) -> Option<(String, String)> {
         let task = self.task.id;
+        if let Some(stuck) = self.stuck_integration().filter(|stuck| stuck.item.is_none()) {
+            let id = stuck.id;
+            let waiting_for = format!(
+                "the merge of {}, to be mended where `tenon task integration show {id}` says",
+                stuck.subject()
+            );
+            return Some((waiting_for, format!("integration continue {id}")));
+        }
         let current = self
             .open_items()
             .filter_map(Item::candidate)
@@ -273,7 +282,7 @@ impl Board {
         let is_ready = |item: &&Item| self.open_dependencies(item).is_empty();
         let item = self.open_items().find(is_ready).or(self.open_items().next())?;
         let id = item.id;
-        let is_stuck = self.stuck_integration().is_some_and(|stuck| stuck.item == id);
+        let is_stuck = self.stuck_integration().is_some_and(|stuck| stuck.item == Some(id));
         Some(match item.state {
             _ if !is_ready(&item) => {
                 (format!("{id}, which depends on a retired item"), format!("work retire {id}"))

@@ -45,6 +45,8 @@ pub struct TaskProject {
     pub left_out: Vec<crate::LeftOut>,
     /// The parts of the project's recipe that this task has its own of.
     pub recipe: Recipe,
+    #[serde(flatten)]
+    pub links: crate::BranchLinks,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

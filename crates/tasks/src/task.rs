@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tenon_types::{Code, CommitId, Fault};
+use tenon_types::{Code, CommitId, Digest, Fault};
 
 use crate::{
     Actor, Board, Delivered, EventKind, IntegrationId, ItemId, ProjectName, Result, TaskEdit, TaskId,
@@ -32,6 +32,9 @@ pub struct Task {
     pub has_own_changes: bool,
     /// The merge whose files the workspace for resolving holds.
     pub laid_out: Option<IntegrationId>,
+    /// Stands for those files as Tenon last knew them, so that it can tell whether they were mended.
+    pub laid_out_files: Option<Digest>,
+    pub moving: Option<crate::BranchMove>,
     /// Those that may be on disk.
     pub workspaces: BTreeSet<WorkspaceId>,
     /// What was said of the work each time that it was completed, the oldest first.
@@ -83,7 +86,7 @@ pub enum Pause {
 
 impl Task {
     pub fn heads(&self) -> Commits {
-        self.plan.projects.iter().map(|project| (project.name.clone(), project.head.clone())).collect()
+        crate::heads_of(&self.plan.projects)
     }
 
     pub fn bases(&self) -> Commits {
@@ -119,7 +122,12 @@ impl Task {
 
     /// Its branch in the user's repositories, unless they name another.
     pub fn branch(&self) -> String {
-        self.delivered().map_or_else(|| format!("tenon/{}", self.id), |(branch, _)| branch.into())
+        let earlier = self.plan.projects.iter().rev().find_map(|project| project.links.delivered.as_ref());
+        match (self.delivered(), earlier) {
+            (Some((branch, _)), _) => branch.into(),
+            (None, Some(earlier)) => earlier.branch.clone(),
+            (None, None) => format!("tenon/{}", self.id),
+        }
     }
 
     /// The refusal of something that its state does not allow.
@@ -170,6 +178,8 @@ impl Board {
             overrides: Vec::new(),
             has_own_changes: false,
             laid_out: None,
+            laid_out_files: None,
+            moving: None,
             workspaces: BTreeSet::new(),
             summaries: Vec::new(),
             weakened_tests: Vec::new(),
@@ -276,7 +286,11 @@ impl Board {
     pub fn reopen(&mut self) -> Result {
         self.task.require(matches!(self.task.state, TaskState::Completed { .. } | TaskState::Cancelled))?;
         self.forget_completion();
+        self.recall_delivery();
         self.enter(TaskState::Active, "Reopened");
+        for project in &mut self.task_mut().plan.projects {
+            project.links.merged_into = None;
+        }
         self.stop_running_workflow(crate::run::cancellation("The task was reopened"))?;
         if self.is_over_budget() {
             self.halt(Pause::Budget);

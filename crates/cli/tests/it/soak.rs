@@ -35,6 +35,17 @@ fn a_task_survives_a_kill_in_a_merge() {
 }
 
 #[test]
+fn conflicts_and_a_moved_base_survive_kills() {
+    let points = harmed(Job::Conflicts, Harm::None).points;
+    // The Reviewer's files come last, and before them those that the sync moves in the main workspace.
+    let last_move = points.iter().rfind(|point| point.name == "git.checkout-index:started").unwrap();
+    let in_sync = Point { hit: last_move.hit - 1, ..last_move.clone() };
+    assert_eq!(harmed(Job::Conflicts, Harm::Kill(in_sync)).kills, 1);
+    let harm = Harm::Kills { seed: SEED, most: 8, within: Duration::from_millis(600) };
+    assert!(harmed(Job::Conflicts, harm).kills > 0);
+}
+
+#[test]
 fn a_task_survives_kills_at_random_times() {
     let harm = Harm::Kills { seed: SEED, most: 8, within: Duration::from_millis(300) };
     assert!(harmed(Job::TEAM_WITH_SETUP, harm).kills > 0);

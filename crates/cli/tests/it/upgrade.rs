@@ -144,6 +144,14 @@ fn its_completed_task_is_read_and_its_open_one_finished() {
     home.task(&["deliver", "task-2"]);
     assert_eq!(home.git("show tenon/task-2:two.txt tenon/task-2:three.txt"), "2\n2\n");
     assert_eq!(model.requests().len(), 2, "nothing that had run ran again");
+    assert_eq!(home.subjects("main..tenon/task-2").len(), 2);
+
+    // They follow no branch, so the checks run on a merge.
+    home.commit(&[("later.txt", "")]);
+    for task in ["task-1", "task-2"] {
+        home.task(&["deliver", task, "--merge"]);
+    }
+    assert!(["one.txt", "three.txt", "later.txt"].iter().all(|file| home.has(file)));
 }
 
 #[test]

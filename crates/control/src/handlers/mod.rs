@@ -1,5 +1,6 @@
 //! The operations' handlers, in the groups of their table.
 
+mod history;
 mod overview;
 mod planning;
 mod project;

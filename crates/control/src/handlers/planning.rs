@@ -92,23 +92,41 @@ impl Caller {
         Ok(())
     }
 
-    /// Takes a project's base commit from the user's checkout into Tenon's own repository.
+    /// Takes a project's base commit into Tenon's own repository, from this worktree or else the project's own.
     pub(super) async fn bind(
         &self,
         project: &Project,
+        worktree: Option<Checkout>,
         plan: &TaskPlan,
-        include_dirty: bool,
+        options: &TaskOptions,
     ) -> Result<TaskProject> {
-        let checkout = Checkout::find(&project.path).await?;
-        let repo = Repo::open(&self.services.repo_dir(&project.repository), &checkout).await?;
-        let keep_as = TurnId::random();
-        let (base, withheld) = if include_dirty {
-            let secrets = project_secrets(self.config(plan.launch.clone()).await?, project).await?;
-            repo.keeping_out(secrets.into()).import_dirty(&checkout, keep_as.as_str()).await?
-        } else {
-            (repo.import(&checkout, keep_as.as_str()).await?, Default::default())
+        if options.include_dirty && options.base.is_some() {
+            return invalid(
+                "Uncommitted changes belong to the current branch, not to another base",
+                "Choose one.",
+            );
+        }
+        let checkout = match worktree {
+            Some(worktree) => worktree,
+            None => Checkout::find(&project.path).await?,
         };
-        let left_dirty = !include_dirty && checkout.is_dirty().await?;
+        let repo = Repo::open(&self.services.repo_dir(&project.repository), &checkout).await?;
+        let start = checkout.base(options.base.as_deref().unwrap_or("HEAD")).await?;
+        let (base, withheld) = if options.include_dirty {
+            let here = Project { path: checkout.top().into(), ..project.clone() };
+            let secrets = project_secrets(self.config(plan.launch.clone()).await?, &here).await?;
+            repo.keeping_out(secrets.into()).import_dirty(&checkout, TurnId::random().as_str()).await?
+        } else {
+            repo.import_commit(&checkout, &start.commit).await?;
+            (start.commit.clone(), Default::default())
+        };
+        let left_dirty = !options.include_dirty && options.base.is_none() && checkout.is_dirty().await?;
+        let links = BranchLinks {
+            base_branch: start.branch,
+            checkout: (checkout.top() != project.path).then(|| checkout.top().into()),
+            clean_base: Some(start.commit).filter(|commit| *commit != base),
+            ..BranchLinks::default()
+        };
         Ok(TaskProject {
             name: project.name.clone(),
             repository: project.repository.clone(),
@@ -117,6 +135,7 @@ impl Caller {
             left_dirty,
             left_out: left_out::records(withheld, None),
             recipe: Recipe::default(),
+            links,
         })
     }
 }

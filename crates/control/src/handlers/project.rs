@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -16,8 +16,11 @@ use crate::storage::{StoredAnswer, TaskQuery};
 use crate::{Result, lock, suggest, workspace};
 
 impl Caller {
-    pub(super) fn project_at(&self, top: &Path) -> Option<Arc<Project>> {
-        lock(&self.services.projects).values().find(|project| project.path == top).cloned()
+    /// The project at a worktree, or else at any of those of its repository.
+    pub(super) fn project_in(&self, top: &Path, worktrees: &[PathBuf]) -> Option<Arc<Project>> {
+        let projects = lock(&self.services.projects);
+        let own = projects.values().find(|project| project.path == top);
+        own.or_else(|| projects.values().find(|project| worktrees.contains(&project.path))).cloned()
     }
 
     pub(super) async fn checkout(&self, path: &Path) -> Result<Checkout> {
@@ -81,8 +84,9 @@ impl ProjectOperations for Caller {
         ProjectAdd { path, name, check, setup, copy }: ProjectAdd,
     ) -> Result<Project> {
         let checkout = self.checkout(&path).await?;
+        let worktrees = checkout.worktrees().await?;
         let _alone = self.services.registry.lock().await;
-        if let Some(known) = self.project_at(checkout.top()).filter(|_| name.is_none()) {
+        if let Some(known) = self.project_in(checkout.top(), &worktrees).filter(|_| name.is_none()) {
             let message = format!("That repository is the project {}", known.name);
             return refuse(code::PROJECT_EXISTS, message, "Change it with `tenon project update`.");
         }
@@ -130,8 +134,9 @@ impl ProjectOperations for Caller {
     }
 
     async fn project_suggest(&self, input: ProjectSuggest) -> Result<Suggestion> {
-        let path = self.checkout(&input.path).await?.top().to_owned();
-        let project = self.project_at(&path).map(Arc::unwrap_or_clone);
+        let checkout = self.checkout(&input.path).await?;
+        let path = checkout.top().to_owned();
+        let project = self.project_in(&path, &checkout.worktrees().await?).map(Arc::unwrap_or_clone);
         blocking(move || Suggestion { proposed: suggest::recipe(&path), path, project }).await
     }
 

@@ -138,8 +138,15 @@ impl Caller {
         Ok((remote, repository))
     }
 
-    async fn default_base(&self, environment: &ReleaseEnvironment, remote: &Remote) -> Result<String> {
-        match remote.default_branch(environment.for_queries(&self.cancel)).await {
+    /// The task's base branch if the remote has it, or else the remote's default branch.
+    async fn default_base(
+        &self,
+        environment: &ReleaseEnvironment,
+        remote: &Remote,
+        project: &TaskProject,
+    ) -> Result<String> {
+        let own = project.links.base_branch.as_deref();
+        match remote.pull_base(own, environment.for_queries(&self.cancel)).await {
             Ok(Some(branch)) => Ok(branch),
             Ok(None) => invalid("The remote has no default branch", "Name one with --base."),
             Err(fault) => Err(environment.masked(fault)),
@@ -180,7 +187,7 @@ impl ReleaseOperations for Caller {
         let (remote, repository) =
             self.repository(&environment, project, (input.remote, input.repo), needs_forge).await?;
         if needs_forge && base.is_empty() {
-            base.push(self.default_base(&environment, &remote).await?);
+            base.push(self.default_base(&environment, &remote, project).await?);
         }
         if branch.is_empty() {
             branch.push(record.branch());
@@ -236,7 +243,7 @@ impl ReleaseOperations for Caller {
         let queries = environment.for_queries(&self.cancel);
         let base = match input.base {
             Some(base) => base,
-            None => self.default_base(&environment, &remote).await?,
+            None => self.default_base(&environment, &remote, project).await?,
         };
         let plan = ReleasePlan {
             project: project.name.clone(),

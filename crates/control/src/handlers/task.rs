@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -7,10 +7,11 @@ use tenon_tasks::*;
 use tenon_types::{Code, Fault, text};
 
 use crate::caller::{Caller, PendingAnswer};
+use crate::errors::joined;
 use crate::roles::ResolvedRole;
 use crate::storage::TaskQuery;
 use crate::task::LoadedTask;
-use crate::{Result, bulletins, completion, delivery, prompts, views};
+use crate::{Result, bulletins, completion, prompts, views};
 
 const STATUSES: &[&str] = &["draft", "active", "paused", "completed", "cancelled", "archived"];
 const DIFF_LIMIT: usize = 16 << 20;
@@ -142,6 +143,20 @@ impl Caller {
         Ok(task.is_none_or(|task| views::task_view(&task, &task.board()).calls_for_user()))
     }
 
+    /// All that a completion would deliver now. A Leader's edits count once its turn has ended, or it asks.
+    async fn range_to_deliver(&self, task: &LoadedTask) -> Result<(Commits, Commits)> {
+        let board = task.board();
+        let is_at_rest = self.actor == Actor::Leader || board.wants_leader().is_none();
+        if is_at_rest && board.task().require_started().is_ok() {
+            let workspaces = Arc::clone(&task.workspaces);
+            // Spawned, since a caller that only reads may leave at any moment.
+            joined(tokio::spawn(async move { workspaces.save_main().await })).await?;
+        }
+        let board = task.board();
+        let forks = board.task().plan.projects.iter().map(|it| (it.name.clone(), it.fork().clone()));
+        Ok((forks.collect(), board.task().heads()))
+    }
+
     /// One transition, answered with the task.
     async fn step(
         &self,
@@ -166,22 +181,24 @@ impl TaskOperations for Caller {
         let checkout = self.checkout(path.as_deref().unwrap_or(Path::new("."))).await?;
         let mut plan = self.plan(&options, &edit, true).await?;
         self.require_team(&plan).await?;
+        let worktrees = checkout.worktrees().await?;
         let project = {
             let _alone = self.services.registry.lock().await;
             let named = name.as_ref().map(|name| {
-                self.services.project(name).ok().filter(|project| project.path == checkout.top())
+                self.services.project(name).ok().filter(|project| worktrees.contains(&project.path))
             });
-            match named.unwrap_or_else(|| self.project_at(checkout.top())) {
+            match named.unwrap_or_else(|| self.project_in(checkout.top(), &worktrees)) {
                 Some(project) => (*project).clone(),
                 // A new project keeps the recipe for later tasks. For a known one, it is this task's own.
                 None => {
-                    let project =
-                        self.new_project(checkout.top(), name, &std::mem::take(&mut edit.recipe))?;
+                    // A linked worktree may be removed long before the main one.
+                    let top = worktrees.first().map_or(checkout.top(), PathBuf::as_path);
+                    let project = self.new_project(top, name, &std::mem::take(&mut edit.recipe))?;
                     self.put_project(&project, None).await.map(|()| project)?
                 }
             }
         };
-        plan.projects.push(self.bind(&project, &plan, options.include_dirty).await?);
+        plan.projects.push(self.bind(&project, Some(checkout), &plan, &options).await?);
         self.create(plan, &edit, if plans_first { Board::request_plan } else { Board::activate }).await
     }
 
@@ -196,7 +213,8 @@ impl TaskOperations for Caller {
         }
         for project in project.iter().map(|name| self.services.project(name)).collect::<Result<Vec<_>>>()? {
             if plan.projects.iter().all(|bound| bound.name != project.name) {
-                plan.projects.push(self.bind(&project, &plan, options.include_dirty).await?);
+                let here = self.own_worktree(&project).await;
+                plan.projects.push(self.bind(&project, here, &plan, &options).await?);
             }
         }
         self.create(plan, &edit, |_| Ok(())).await
@@ -289,7 +307,7 @@ impl TaskOperations for Caller {
             }
             (Some(candidate), None) => board.range(ReviewSubject::Candidate { candidate })?,
             (None, Some(id)) => made_by(&board, id)?,
-            (None, None) => board.range(ReviewSubject::Heads)?,
+            (None, None) => self.range_to_deliver(&task).await?,
         };
         let mut text = String::new();
         for (project, base) in task.store.projects_at(&bases) {
@@ -352,22 +370,12 @@ impl TaskOperations for Caller {
         completion::complete(self, &task, &input).await
     }
 
+    async fn task_sync(&self, input: TaskSync) -> Result<SyncView> {
+        self.sync(input).await
+    }
+
     async fn task_deliver(&self, input: TaskDeliver) -> Result<TaskView> {
-        let task = self.task(input.task).await?;
-        let board = task.board();
-        let record = board.task();
-        record.require(matches!(record.state, TaskState::Completed { .. }))?;
-        let was_merged = record.delivered().is_some_and(|(_, merged)| merged);
-        let branch = input.branch.unwrap_or_else(|| record.branch());
-        delivery::deliver(&task, &branch).await?;
-        let delivered = |merged| Delivered::Delivered { branch: branch.clone(), merged };
-        if input.merge {
-            self.change(&task, |board| board.record_delivery(delivered(was_merged))).await?;
-            for project in &record.plan.projects {
-                self.services.checkout(project).await?.merge(&branch, &self.variables).await?;
-            }
-        }
-        self.step(task, |board| board.record_delivery(delivered(was_merged || input.merge))).await
+        self.deliver(input).await
     }
 
     async fn task_cancel(&self, input: TaskCancel) -> Result<TaskView> {
@@ -380,7 +388,9 @@ impl TaskOperations for Caller {
     async fn task_reopen(&self, input: TaskReopen) -> Result<TaskView> {
         let task = self.working_task(input.task).await?;
         self.require_projects(&task.board().task().plan)?;
-        self.set_going(task, Board::reopen).await
+        self.set_going(Arc::clone(&task), Board::reopen).await?;
+        self.adopt(&task).await?;
+        self.step(task, |_| Ok(())).await
     }
 
     async fn task_archive(&self, input: TaskArchive) -> Result<TaskView> {

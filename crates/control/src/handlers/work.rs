@@ -4,10 +4,9 @@ use tenon_types::{Code, text};
 
 use crate::caller::Caller;
 use crate::errors::list_paths;
-use crate::merge_queue::MergeInput;
+use crate::merge_queue::OwnWork;
 use crate::task::LoadedTask;
-use crate::workspace::branch;
-use crate::{Result, citation, status, views};
+use crate::{Result, citation, commit_messages, status, views};
 
 pub(super) fn dispatched(board: &Board, item: ItemId, runs: Vec<RunId>) -> Result<Dispatched> {
     Ok(Dispatched { id: item.to_string(), status: status(&board.items.get(item)?.state), runs })
@@ -48,16 +47,20 @@ impl Caller {
         self.answer(task, |board| transition(board).and_then(|()| views::item_view(task, board, id))).await
     }
 
-    /// Starts an integration and carries it out. The caller has entered the queue.
+    /// Starts an integration and carries it out. It goes on from what was mended of an earlier attempt, which
+    /// so passes the same merge and checks as any Candidate. The caller has entered the queue.
     async fn integrate(
         &self,
         task: &LoadedTask,
         item: ItemId,
         purpose: MergePurpose,
-        change: MergeInput,
     ) -> Result<IntegrationId> {
+        if task.board().stuck_integration().is_some_and(|stuck| stuck.item == Some(item)) {
+            task.merges.keep_edits().await?;
+            task.merges.require_no_markers(Some(item), purpose, self.actor).await?;
+        }
         let id = self.change(task, |board| board.start_integration(item, purpose)).await?;
-        task.merges.integrate(id, self.actor, &change, &self.cancel).await.map(|()| id)
+        task.merges.integrate(id, item, self.actor, &self.cancel).await.map(|()| id)
     }
 
     /// Merges an item's Candidate unless it is on the branch, if its review allows. The caller has entered the queue.
@@ -68,12 +71,11 @@ impl Caller {
         named: Option<CandidateId>,
         overriding: Option<&str>,
     ) -> Result<CandidateId> {
-        let Candidate { id, commits, .. } = task.board().chosen_candidate(item, named)?.clone();
+        let id = task.board().chosen_candidate(item, named)?.id;
         let reviewer = task.config.agent("reviewer").await;
         self.change(task, |board| board.clear_candidate(id, overriding, reviewer)).await?.into_result()?;
         if task.board().merge_of(id).is_none() {
-            self.integrate(task, item, MergePurpose::Merge { candidate: id }, MergeInput::Commits(commits))
-                .await?;
+            self.integrate(task, item, MergePurpose::Merge { candidate: id }).await?;
         }
         Ok(id)
     }
@@ -92,7 +94,7 @@ impl WorkOperations for Caller {
 
     async fn work_dispatch(
         &self,
-        WorkDispatch { id, role, input, context_ref, when_ready, lanes, lane_role }: WorkDispatch,
+        WorkDispatch { id, role, input, context_ref, when_ready, lanes, lane_role, commit_message }: WorkDispatch,
     ) -> Result<Dispatched> {
         let task = self.working_task(id.task()).await?;
         task.board().task().require_active()?;
@@ -103,7 +105,10 @@ impl WorkOperations for Caller {
             input,
         };
         // The Worker starts from all that the Leader has written.
-        task.workspaces.save_main().await?;
+        match commit_message {
+            Some(message) => drop(task.merges.commit_own_work(OwnWork::Named(&message)).await?),
+            None => drop(task.workspaces.save_main().await?),
+        }
         self.answer_or_hold(&task, |board| {
             board.dispatch(id, dispatch, when_ready)?.try_map(|run| dispatched(board, id, run))
         })
@@ -150,18 +155,26 @@ impl WorkOperations for Caller {
         self.item_step(&*self.task(id.task()).await?, id, |board| board.edit_item(id, &edit)).await
     }
 
-    async fn work_submit(&self, WorkSubmit { id, summary }: WorkSubmit) -> Result<ItemView> {
+    async fn work_submit(&self, WorkSubmit { id, summary, commit_message }: WorkSubmit) -> Result<ItemView> {
         let task = self.task(id.task()).await?;
         task.board().task().require_started()?;
-        let summary = summary.unwrap_or(task.board().idle_item(id)?.title.clone());
-        task.workspaces.save_main().await?;
+        let title = task.board().idle_item(id)?.title.clone();
+        let message = commit_message.unwrap_or_else(|| commit_messages::from_title(&title));
+        task.merges.commit_own_work(OwnWork::OfItem(&message)).await?;
+        let summary = summary.unwrap_or(title);
         self.item_step(&task, id, |board| board.submit(id, &summary).map(drop)).await
     }
 
-    async fn work_accept(&self, WorkAccept { id, candidate, r#override }: WorkAccept) -> Result<ItemView> {
+    async fn work_accept(
+        &self,
+        WorkAccept { id, candidate, r#override, commit_message }: WorkAccept,
+    ) -> Result<ItemView> {
         let task = self.working_task(id.task()).await?;
         task.board().chosen_candidate(id, candidate)?;
         let _entered = task.merges.enter(&self.cancel).await?;
+        if let Some(message) = commit_message {
+            task.merges.commit_own_work(OwnWork::Named(&message)).await?;
+        }
         let candidate = self.merge_candidate(&task, id, candidate, r#override.as_deref()).await?;
         self.item_step(&task, id, |board| board.accept(candidate)).await
     }
@@ -193,12 +206,7 @@ impl WorkOperations for Caller {
         task.board().idle_item(id)?;
         let _entered = if revert { Some(task.merges.enter(&self.cancel).await?) } else { None };
         let board = task.board();
-        let merges = board.merges_of(id);
-        if revert && !merges.is_empty() {
-            let undo = merges.iter().filter_map(|merge| match &merge.state {
-                IntegrationState::Committed { merged, .. } => Some((merge.expected.clone(), merged.clone())),
-                _ => None,
-            });
+        if revert && !board.merges_of(id).is_empty() {
             let is_direct = |it: &Candidate| {
                 it.item == id && it.source == CandidateSource::Direct && board.merge_of(it.id).is_some()
             };
@@ -209,7 +217,7 @@ impl WorkOperations for Caller {
                 let hint = "Undo it there, then retire the item and keep what is left.";
                 return refuse(Code::new("cannot_revert"), message, hint);
             }
-            self.integrate(&task, id, MergePurpose::Revert, MergeInput::Reversal(undo.collect())).await?;
+            self.integrate(&task, id, MergePurpose::Revert).await?;
             return self.item_step(&task, id, |_| Ok(())).await;
         }
         let merged = if keep { MergedChanges::Keep } else { MergedChanges::Unspecified };
@@ -233,7 +241,6 @@ impl WorkOperations for Caller {
         .await
     }
 
-    /// What was mended goes through the same merge and checks as any Candidate, as a new integration.
     async fn integration_continue(
         &self,
         IntegrationContinue { id }: IntegrationContinue,
@@ -244,28 +251,19 @@ impl WorkOperations for Caller {
         let board = task.board();
         let Some(stuck) = board.stuck_integration().filter(|stuck| stuck.id == id) else {
             let message = format!("{id} is not the merge that is laid out to be mended");
-            let hint = "Accept its item again, which lays it out if it still gets stuck.";
+            let hint = match board.stuck_integration() {
+                Some(other) if other.item == board.integrations.get(id)?.item => {
+                    format!("That is {} now.", other.id)
+                }
+                _ => "Accept its item or sync again. That goes on from what was mended.".into(),
+            };
             return refuse(Code::new("integration_not_stuck"), message, hint);
         };
-        let message = format!("Mend {}: {}", stuck.item, board.items.get(stuck.item)?.title);
-        let mended =
-            task.workspaces.save(WorkspaceId::Resolve, &board.task().heads(), &message).await?.commits;
-        // The next merge that gets stuck takes the workspace over.
-        for (project, commit) in task.store.projects_at(&mended) {
-            let name =
-                task.services.repo(&project).keep(&branch(task.id, WorkspaceId::Resolve), &commit).await?;
-            let words = format!("What was mended for {} is kept as {name}", stuck.item);
-            task.store.note(|board| board.log(EventKind::Workspace, id, words)).await?;
-        }
-        if let IntegrationState::Conflicted { paths } = &stuck.state
-            && let left = task.workspaces.unresolved(paths, &mended).await?
-            && !left.is_empty()
-        {
-            let message = format!("Conflict markers are left in {}", list_paths(&left));
-            return refuse(code::INTEGRATION_CONFLICT, message, "Resolve them, then continue again.");
-        }
-        let done = self.change(&task, |board| board.start_mended(stuck)).await?;
-        task.merges.integrate(done, self.actor, &MergeInput::Commits(mended), &self.cancel).await?;
+        task.merges.keep_mend(stuck).await?;
+        let done = match stuck.item {
+            Some(item) => self.integrate(&task, item, stuck.purpose).await?,
+            None => task.merges.finish_mended_sync(self.actor, &self.cancel).await.map(|_| id)?,
+        };
         self.answer(&task, |board| views::integration_view(&task, board, done)).await
     }
 

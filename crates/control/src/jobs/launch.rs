@@ -20,8 +20,8 @@ pub(super) async fn launch(
     let seat = task.board().sessions.get(id)?.seat;
     // The Leader also reaches the workspace in which a stuck merge will be laid out.
     let also = (seat == Seat::Leader).then_some(WorkspaceId::Resolve);
-    if let Some(also) = also {
-        task.store.note(|board| board.claim(also)).await?;
+    if also.is_some() {
+        task.merges.open_for_mending().await?;
     }
     let board = task.board();
     let session = board.sessions.get(id)?;

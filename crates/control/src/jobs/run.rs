@@ -160,7 +160,8 @@ async fn catch_up(task: &LoadedTask, assignment: &Assignment) -> Result {
     }
     for (project, base) in task.store.projects_at(&assignment.bases) {
         let message = format!("Merge the head of {} into {item}", task.id);
-        let merged = task.workspaces.get(workspace).merge(&project, &base, &message).await?;
+        let since = task.merges.last_shared(item, &project, &saved.commits).await?;
+        let merged = task.workspaces.get(workspace).merge(&project, since.as_ref(), &base, &message).await?;
         if let Merged::Conflicts(paths) = merged {
             conflicts.entry(project.name).or_default().extend(paths);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tenon_tasks::{Board, Candidate, MessageBody, MessageId};
 use tenon_types::log::OrWarn;
+use tenon_types::text;
 
 use super::changes;
 use super::sections::Sections;
@@ -36,6 +37,11 @@ async fn describe(task: &LoadedTask, board: &Board, candidate: &Candidate, most:
         }
         let files = task.services.repo(&project).diffstat(base, &commit).await?;
         words += &changes::list(&files, &BTreeSet::new(), most);
+        let merged = task.services.repo(&project).apply(&project.head, [base, &commit], "A trial").await?;
+        if !merged.conflicts.is_empty() {
+            let paths = text::line(&text::escaped(&merged.conflicts.join(", ")), 1000);
+            words += &format!("It conflicts with the task's branch in {paths}.\n");
+        }
     }
     Ok(words)
 }

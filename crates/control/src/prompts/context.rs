@@ -71,7 +71,8 @@ pub(crate) fn context(task: &LoadedTask, board: &Board) -> Result<String> {
     let standing =
         |run: &Run| format!("{} for {} is {}", run.id, run.duty.seat().actor(), status(&run.state));
     page.list("Under way", board.active_runs().map(standing));
-    if let Some(Integration { id, item, state, .. }) = board.stuck_integration() {
+    if let Some(stuck @ Integration { id, state, .. }) = board.stuck_integration() {
+        let item = stuck.subject();
         let advice = "integration_show has the cause and the folder to mend it in";
         page.list("A merge is stuck", [format!("{id} of {item} is {}; {advice}", status(state))]);
     }

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod changes;
+mod commit_style;
 mod context;
 mod handover;
 mod lanes;
@@ -64,6 +65,7 @@ pub(crate) async fn turn(task: &LoadedTask, run: &Run) -> Result<String> {
                 page.section(&format!("Context: {}", excerpt.reference), &excerpt.text);
             }
             page.projects(task, run.duty.seat().workspace(), &assignment.bases);
+            commit_style::brief(&mut page, task, &assignment.bases).await?;
             let conflicts = &board.items.get(item)?.conflicts;
             if board.has_earlier_work(run) && lane.is_some() {
                 page.section(
@@ -112,7 +114,11 @@ pub(crate) async fn wake(task: &LoadedTask, id: WakeId) -> Result<String> {
     let board = task.board();
     let news = news(task, &board, id).await?;
     match board.wakes.get(id)?.state {
-        WakeState::Running { briefs: true, .. } => Ok(format!("{}\n\n{news}", context(task, &board)?)),
+        WakeState::Running { briefs: true, .. } => {
+            let mut page = Sections(context(task, &board)?);
+            commit_style::brief(&mut page, task, &board.task().heads()).await?;
+            Ok(format!("{}\n\n{news}", page.0))
+        }
         _ => Ok(news),
     }
 }

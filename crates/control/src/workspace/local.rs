@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tenon_agent::{Authority, HostSpec};
 use tenon_drivers::{AgentSpec, Conversation};
-use tenon_git::{Merged, SavedCommit, Worktree};
+use tenon_git::{Applied, Merged, SavedCommit, Worktree};
 use tenon_host::SessionHost;
 use tenon_host::tool::blocking;
 use tenon_tasks::{ProjectName, TaskId, TaskProject, WorkspaceId};
@@ -218,12 +218,25 @@ impl Workspace for LocalWorkspace {
         self.worktree(project).reset(commit).await
     }
 
-    async fn merge(&self, project: &TaskProject, commit: &CommitId, message: &str) -> Result<Merged> {
-        self.worktree(project).merge(commit, message).await
+    async fn merge(
+        &self,
+        project: &TaskProject,
+        since: Option<&CommitId>,
+        commit: &CommitId,
+        message: &str,
+    ) -> Result<Merged> {
+        match since {
+            Some(since) => self.worktree(project).merge_since([since, commit], message).await,
+            None => self.worktree(project).merge(commit, message).await,
+        }
     }
 
-    async fn revert(&self, project: &TaskProject, between: [&CommitId; 2], message: &str) -> Result<Merged> {
-        self.worktree(project).revert(between[0], between[1], message).await
+    async fn show(&self, project: &TaskProject, change: &Applied) -> Result {
+        self.worktree(project).show(change).await
+    }
+
+    async fn files_id(&self, project: &TaskProject) -> Result<String> {
+        self.worktree(project).files_id().await
     }
 
     async fn advance(&self, project: &TaskProject, old: &CommitId, new: &CommitId) -> Result<bool> {

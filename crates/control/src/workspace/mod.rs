@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tenon_agent::{Config, Confinement};
 use tenon_drivers::{AgentKind, Conversation, ServeTools};
-use tenon_git::{Merged, SavedCommit};
+use tenon_git::{Applied, Merged, SavedCommit};
 use tenon_tasks::{ProjectName, RoleSession, TaskGrants, TaskId, TaskProject, WorkspaceId};
 use tenon_types::{CancellationToken, CommitId, Tool, ToolResult, async_trait};
 
@@ -61,11 +61,20 @@ pub(crate) trait Workspace: Send + Sync {
     /// Puts branch and files at a commit, and mends a mismatch. Unsaved work is dropped; build caches stay.
     async fn reset(&self, project: &TaskProject, commit: &CommitId) -> Result;
 
-    /// Merges a commit. Conflicts stay in the files, for the next save to conclude.
-    async fn merge(&self, project: &TaskProject, commit: &CommitId, message: &str) -> Result<Merged>;
+    /// Merges a commit, or its difference to `since`. Conflicts stay in the files, for the next save to conclude.
+    async fn merge(
+        &self,
+        project: &TaskProject,
+        since: Option<&CommitId>,
+        commit: &CommitId,
+        message: &str,
+    ) -> Result<Merged>;
 
-    /// The same for undoing the difference between two commits.
-    async fn revert(&self, project: &TaskProject, between: [&CommitId; 2], message: &str) -> Result<Merged>;
+    /// Puts a change to the branch's head in the files, where Git shows it with its conflicts.
+    async fn show(&self, project: &TaskProject, change: &Applied) -> Result;
+
+    /// Changes exactly when the files do, but for those that are never saved.
+    async fn files_id(&self, project: &TaskProject) -> Result<String>;
 
     /// Moves branch and files. False, with nothing changed, if the branch is not at `old` or unsaved work is
     /// in the way.

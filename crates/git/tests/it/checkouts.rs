@@ -92,8 +92,7 @@ async fn every_kind_of_clone_makes_the_round_trip() {
         assert_eq!(read(worktree.path(), "src/b"), "b\n", "{kind}");
         assert_eq!(project.changed(&work).await, ["c"], "{kind}");
         assert!(git(worktree.path(), "log --format=%s").starts_with("work\nchange"), "{kind}");
-        project.checkout.deliver(&project.repo, &work, "tenon/task-1").await.unwrap();
-        assert_eq!(project.checkout.merge("tenon/task-1", &env()).await.unwrap(), work, "{kind}");
+        assert_eq!(project.merge(&work, &env()).await.unwrap(), work, "{kind}");
         git(&project.user, "fsck");
     }
 }
@@ -120,7 +119,7 @@ async fn delivery_only_fast_forwards_a_branch_that_is_not_checked_out() {
     let (_, other) = project.work("two", &[("c", "2")]).await;
     write(worktree.path(), "c", "3");
     let second = worktree.save("More").await.unwrap().commit;
-    let deliver = |commit| project.checkout.deliver(&project.repo, commit, "tenon/task-1");
+    let deliver = |commit| project.checkout.deliver(&project.repo, commit, "tenon/task-1", None);
     deliver(&first).await.unwrap();
     assert_eq!(code(deliver(&other).await), "branch_exists");
     git(&project.user, "switch -q tenon/task-1");
@@ -138,19 +137,20 @@ async fn a_merge_that_fails_leaves_the_checkout_as_it_was() {
     let user = &project.user;
     let (_, work) =
         project.work("work", &[("a", "theirs\n"), (".gitignore", ""), ("target/x", "theirs")]).await;
-    project.checkout.deliver(&project.repo, &work, "tenon/task-1").await.unwrap();
     let refused = async || {
         let state = || [git(user, "rev-parse HEAD"), git(user, "status --ignored"), read(user, "a")];
         let before = state();
-        let code = code(project.checkout.merge("tenon/task-1", &env()).await);
+        let code = code(project.merge(&work, &env()).await);
         assert_eq!(state(), before);
         code
     };
     write(user, "a", "ours\n");
     assert_eq!(refused().await, "checkout_dirty");
     commit(user, &[]);
-    assert_eq!(refused().await, "merge_conflict");
-    commit(user, &[("a", LINES), ("target/x", "mine")]);
+    assert_eq!(refused().await, "merge_refused");
+    git(user, "reset -q --hard HEAD^");
+    git(user, "config merge.ff false");
+    write(user, "target/x", "mine");
     assert_eq!(refused().await, "checkout_dirty");
     fs::remove_file(user.join("target/x")).unwrap();
     for (hook, body) in [("commit-msg", "exit 1"), ("pre-merge-commit", "echo formatted >> a; exit 1")] {
@@ -160,11 +160,11 @@ async fn a_merge_that_fails_leaves_the_checkout_as_it_was() {
 }
 
 #[tokio::test]
-async fn commits_need_no_identity_and_never_wait_for_a_signature() {
+async fn commits_need_no_identity_and_no_signature_that_cannot_be_had() {
     let project = Project::with(|user| {
         init(user);
         git(user, "commit -q --allow-empty -m second");
-        script(user, ".git/signer", "touch \"$0.ran\"; exit 1");
+        script(user, ".git/signer", "echo \"$*\" > \"$0.ran\"; exit 1");
         script(user, ".git/hooks/post-merge", "echo $WHO > .git/hooked");
         let signer = user.join(".git/signer");
         let config = format!("[commit]\ngpgSign\n[gpg]\nprogram = {signer:?}\n[merge]\nff = false\n");
@@ -176,11 +176,10 @@ async fn commits_need_no_identity_and_never_wait_for_a_signature() {
     project.repo.import_dirty(&project.checkout, "dirty").await.unwrap();
     fs::remove_file(user.join("dirty")).unwrap();
     let (_, work) = project.work("work", &[("c", "c")]).await;
-    project.checkout.deliver(&project.repo, &work, "tenon/task-1").await.unwrap();
-    project.checkout.merge("tenon/task-1", &env()).await.unwrap();
+    project.merge(&work, &env()).await.unwrap();
     assert_eq!(git(user, "log -1 --format=%an:%s"), "Tenon:Merge branch 'tenon/task-1'");
     assert_eq!((read(user, ".git/config"), read(user, ".git/hooked")), (config, "me\n".into()));
-    assert!(!user.join(".git/signer.ran").exists());
+    assert!(read(user, ".git/signer.ran").contains("--pinentry-mode error"));
 }
 
 #[tokio::test]

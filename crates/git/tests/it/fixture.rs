@@ -88,6 +88,18 @@ impl Project {
         (worktree, commit)
     }
 
+    /// Delivers it as `tenon/task-1`, and merges that into the user's current branch.
+    pub async fn merge(
+        &self,
+        commit: &CommitId,
+        env: &[(String, String)],
+    ) -> Result<CommitId, tenon_types::Fault> {
+        self.checkout.deliver(&self.repo, commit, "tenon/task-1", None).await?;
+        self.repo.import(&self.checkout, "target").await?;
+        let signer = self.repo.signer(&self.checkout, Vec::new()).await?;
+        self.checkout.merge_target("tenon/task-1", env).await?.merge(&self.repo, commit, signer).await
+    }
+
     pub async fn changed(&self, to: &CommitId) -> Vec<String> {
         self.repo.changes(&self.base, to).await.unwrap().into_iter().map(|change| change.path).collect()
     }

@@ -4,6 +4,7 @@
 mod checkouts;
 mod fixture;
 mod kills;
+mod lines;
 mod moving;
 mod saving;
 mod secrets;

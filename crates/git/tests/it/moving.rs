@@ -19,14 +19,14 @@ async fn work_is_merged_advanced_to_and_delivered() {
     assert_eq!(read(main.path(), "a"), LINES.replace('1', "one").replace('9', "nine"));
     assert_eq!(git(main.path(), "status --porcelain"), "");
     assert!(!main.save("Nothing").await.unwrap().is_new);
-    project.checkout.deliver(&project.repo, &both, "tenon/task-1").await.unwrap();
-    assert_eq!(project.checkout.merge("tenon/task-1", &[]).await.unwrap(), both);
+    assert_eq!(project.merge(&both, &[]).await.unwrap(), both);
     assert_eq!(read(&project.user, "new/c"), "c\n");
     git(&project.user, "fsck --strict");
 
-    let undone = clean(merging.revert(&project.base, &first, "Undo").await.unwrap());
+    let undo = async |onto| project.repo.apply(onto, [&first, &project.base], "Undo").await.unwrap().commit;
+    let undone = undo(&both).await;
     assert_eq!(project.changed(&undone).await, ["a"]);
-    assert_eq!(clean(merging.revert(&project.base, &first, "Undo").await.unwrap()), undone);
+    assert_eq!(undo(&undone).await, undone);
     merging.reset(&project.base).await.unwrap();
     assert_eq!(read(merging.path(), "a"), LINES);
     assert_eq!(merging.remove("merging").await.unwrap(), None);

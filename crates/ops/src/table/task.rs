@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tenon_tasks::{CandidateId, ProjectName, ReviewRule, RunId, TaskId};
 
 use crate::spec::operations;
-use crate::{Bulletins, Document, Events, Page, TaskLine, TaskView, UsageView};
+use crate::{Bulletins, Document, Events, Page, SyncView, TaskLine, TaskView, UsageView};
 
 /// What `task start` and `task create` both take.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +17,9 @@ pub struct TaskOptions {
     /// Start from the checkout as it is, with its uncommitted changes
     #[arg(long)]
     pub include_dirty: bool,
+    /// The branch or commit to start from [default: the current branch]
+    #[arg(long, value_name = "REF", conflicts_with = "include_dirty")]
+    pub base: Option<String>,
     /// Let the agents' commands and the checks use the network
     #[arg(long)]
     pub allow_network: bool,
@@ -226,13 +229,26 @@ operations! {
         /// Why to go on without approval
         #[arg(value_name = "REASON")]
         r#override: Option<String>,
+        /// Message for your own edits
+        #[arg(help = "The commit message for the latest work in the main workspace", value_name = "TEXT")]
+        commit_message: Option<String>,
     ] -> TaskView;
+
+    /// Take in the base branch's new commits
+    "task sync" as task_sync: Change for [Operator, Leader]
+    TaskSync(task: TaskId) [
+        /// Move the task's commits onto this branch, and follow it from now on
+        #[arg(value_name = "REF")]
+        base: Option<String>,
+    ] -> SyncView;
 
     /// Create a completed task's branch in your repository
     "task deliver" as task_deliver: Change for []
     TaskDeliver(task: TaskId) [
-        /// Also merge it into the current branch of a clean checkout, with your hooks
+        /// Also merge it into your current branch, if the checks pass on the result
         merge: bool,
+        /// Make one commit of it
+        squash: bool,
         /// Another name for it than tenon/TASK
         branch: Option<String>,
     ] -> TaskView;

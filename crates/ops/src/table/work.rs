@@ -42,6 +42,9 @@ operations! {
         /// The same, with a configured role for each lane
         #[arg(value_name = "ROLE")]
         lane_role: Vec<String>,
+        /// Message for your own edits
+        #[arg(help = "The commit message for the latest work in the main workspace", value_name = "TEXT")]
+        commit_message: Option<String>,
     ] -> Dispatched;
 
     /// Compare an item's lanes: agent, changes, checks, cost and report
@@ -92,6 +95,9 @@ operations! {
     WorkSubmit(id: ItemId) [
         /// What was done
         summary: Option<String>,
+        /// For its commit
+        #[arg(help = "The message of its commit [default: the item's title]", value_name = "TEXT")]
+        commit_message: Option<String>,
     ] -> ItemView;
 
     /// Merge and accept an item's Candidate, if the checks pass
@@ -103,6 +109,9 @@ operations! {
         /// Why to go on without approval
         #[arg(value_name = "REASON")]
         r#override: Option<String>,
+        /// Message for your own edits
+        #[arg(help = "The commit message for the latest work in the main workspace", value_name = "TEXT")]
+        commit_message: Option<String>,
     ] -> ItemView;
 
     /// Send a Candidate back to its Worker, with the task's new head merged in
@@ -138,7 +147,7 @@ operations! {
     ] -> IntegrationView;
 
     /// Go on with a stuck merge that was mended
-    "task integration continue" as integration_continue: Change for [Leader], "Then accept the item."
+    "task integration continue" as integration_continue: Change for [Leader], "Then accept its item, if any."
     IntegrationContinue(id: IntegrationId) -> IntegrationView;
 
     /// Give a merge up; one that Git has already made counts as committed

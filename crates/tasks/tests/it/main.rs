@@ -46,6 +46,7 @@ fn draft(rng: &mut Rng) -> Board {
         left_dirty: false,
         left_out: Vec::new(),
         recipe: Recipe::default(),
+        links: Default::default(),
     };
     let plan = TaskPlan {
         title: "title".into(),

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use super::ledger;
-use super::script::{self, LINKED, SHARED};
+use super::script::{self, CLASH, FROM_BASE, LINKED, SHARED};
 use super::trial::{Figures, Harm, Trial};
 use super::weather::Weather;
 use crate::world::{ALL, Ran, World, wait_until};
@@ -22,6 +22,8 @@ pub enum Job {
     Run,
     /// A task with a Leader, a Worker for each item, a check, a review and a delivery.
     Task { items: usize, setup: Option<&'static str> },
+    /// Such a task whose two items conflict, and whose base gets a commit that conflicts with the Leader's work.
+    Conflicts,
 }
 
 impl Job {
@@ -31,23 +33,35 @@ impl Job {
     fn answer(self, request: &Request) -> Answer {
         match self {
             Self::Run => script::run(request),
-            Self::Task { items, .. } => script::team(items, request),
+            Self::Task { items, .. } => script::team(items, false, request),
+            Self::Conflicts => script::team(2, true, request),
         }
     }
 
     fn carry_out(self, trial: &mut Trial) {
-        let items = if let Self::Task { items, .. } = self { Some(items) } else { None };
+        let items = match self {
+            Self::Run => None,
+            Self::Task { items, .. } => Some(items),
+            Self::Conflicts => Some(2),
+        };
         trial.world.write(SHARED, script::shared(items.unwrap_or(0)));
         if items.is_none() {
             trial.world.write(LINKED, script::shared(0));
             std::fs::hard_link(trial.world.project.join(LINKED), trial.world.home.join(LINKED)).unwrap();
         }
         ["add -A", "commit -qm shared"].into_iter().for_each(|words| drop(trial.world.git(words)));
-        let before = ledger::files(&trial.world.project);
-        let after = before.clone().into_iter().chain(script::expected(items)).collect();
+        let mut before = ledger::files(&trial.world.project);
+        let mut after: BTreeMap<_, _> = before.clone().into_iter().chain(script::expected(items)).collect();
         match self {
             Self::Run => run(trial, &after),
             Self::Task { items, setup } => task(trial, items, setup, &after),
+            Self::Conflicts => {
+                let (file, line) = FROM_BASE;
+                before.insert(file.into(), line.into());
+                after.entry(file.into()).or_default().insert_str(0, line);
+                after.insert(CLASH.into(), "all\n".into());
+                task(trial, 2, None, &after);
+            }
         }
         assert_eq!(ledger::files(&trial.world.project), before, "the user's files are not as they were");
         assert_eq!(trial.world.git("status --porcelain --branch"), "## main\n");
@@ -56,6 +70,7 @@ impl Job {
             for result in requests.iter().flat_map(|it| &it.tool_results).filter(|it| script::is_error(it)) {
                 let is_due = script::is_void(result)
                     || script::is_review_pending(result)
+                    || matches!(self, Self::Conflicts) && result.contains("integration_conflict")
                     || result.contains("The outcome of this call is unknown");
                 assert!(is_due, "a call failed: {result}");
             }
@@ -77,7 +92,15 @@ pub fn trial(mut world: World, job: Job, harm: &Harm) -> Figures {
     let mut weather = Weather::new(seed, mishaps);
     let spoilt = Arc::new(AtomicUsize::new(0));
     let count = Arc::clone(&spoilt);
+    let (file, line) = FROM_BASE;
+    let mut commit = world.program("sh");
+    commit.args(["-ec", &format!("printf '{line}' > {file}; git add {file}; git commit -qm moved")]);
+    // The first request comes when the task has its base.
+    let mut moving_base = matches!(job, Job::Conflicts).then_some(commit);
     let model = world.serve(ScriptedModel::start(move |request| {
+        if let Some(mut commit) = moving_base.take() {
+            assert!(commit.status().unwrap().success());
+        }
         let answer = job.answer(request);
         weather
             .spoil(request, &answer)
@@ -197,7 +220,7 @@ fn task(trial: &mut Trial, items: usize, setup: Option<&str>, after: &BTreeMap<S
     if !trial.had_trouble() {
         assert_eq!(list(&runs).len(), items + 1, "each item and the review are to take one Run: {runs}");
         let rescues =
-            list(&log).into_iter().filter(|event| event["text"].to_string().contains("refs/rescue"));
+            list(&log).into_iter().filter(|event| event["text"].to_string().contains("Unsaved work"));
         assert_eq!(rescues.collect::<Vec<_>>(), [] as [Value; 0], "no work was left unsaved");
     }
     require_printed(&printed, &list(&log));
@@ -206,8 +229,9 @@ fn task(trial: &mut Trial, items: usize, setup: Option<&str>, after: &BTreeMap<S
     let tree = world.git(&format!("ls-tree -r --name-only {BRANCH}"));
     let delivered = tree.lines().map(|path| (path.into(), world.git(&format!("show {BRANCH}:{path}"))));
     assert_eq!(delivered.collect::<BTreeMap<_, _>>(), *after);
-    let merges = world.git(&format!("log --merges --format=%s {BRANCH}"));
-    assert_eq!(merges.lines().filter(|it| it.starts_with("Merge task-1/work-")).count(), items, "{merges}");
+    let subjects = world.git(&format!("log --reverse --format=%s main..{BRANCH}"));
+    assert_eq!(subjects, format!("Update count-0\n{}", "An item\n".repeat(items)));
+    assert_eq!(world.git(&format!("rev-parse {BRANCH}~{}", items + 1)), world.git("rev-parse main"));
     assert_eq!(world.git("for-each-ref --format=%(refname:short)"), format!("main\n{BRANCH}\n"));
     assert!(!world.state.join("work").join(TASK).exists(), "a workspace is left");
 }

@@ -13,6 +13,12 @@ use crate::{Answer, Request, Role, role};
 pub const SHARED: &str = "shared.txt";
 /// It starts as the shared file does, and only a run has it.
 pub const LINKED: &str = "linked.txt";
+/// In a task with conflicts, each Worker writes its own number to it.
+pub const CLASH: &str = "clash.txt";
+/// In such a task, the user commits this line as the file that the Leader makes too.
+pub const FROM_BASE: (&str, &str) = ("count-0", "from the base\n");
+/// Mends either conflict, however often it runs.
+const MEND: &str = "cd ../../resolve/* && sed -i '/^[<=>]/d' count-0 && sed -i -n '$s/.*/all/p' clash.txt";
 /// A Leader's own work has this number, and that of a run. Each Worker has its item's.
 pub const OWN: usize = 0;
 
@@ -26,6 +32,8 @@ enum Step {
     Write,
     /// A command that leaves a process behind, in a session of its own.
     Daemon,
+    /// A command that can run twice, and conflicts with that of any other author.
+    Clash,
     Approve,
 }
 
@@ -52,7 +60,7 @@ impl Step {
     /// The file that it changes, and the line that it adds.
     fn effect(self, author: usize) -> Option<(String, String)> {
         let (file, name) = match self {
-            Self::Read | Self::Approve => return None,
+            Self::Read | Self::Clash | Self::Approve => return None,
             Self::Command(name) => (format!("count-{author}"), name),
             Self::Daemon => (format!("count-{author}"), 'd'),
             Self::Edit => (SHARED.into(), 'e'),
@@ -69,6 +77,7 @@ impl Step {
         let (name, input) = match self {
             Self::Read => ("Read", json!({"path": SHARED})),
             Self::Command(_) => ("Bash", json!({"command": append})),
+            Self::Clash => ("Bash", json!({"command": format!("echo {author} > {CLASH}")})),
             Self::Daemon => {
                 ("Bash", json!({"command": format!("(setsid sleep 600 >/dev/null 2>&1 &); {append}")}))
             }
@@ -125,13 +134,14 @@ pub fn run(request: &Request) -> Answer {
     next(RUN, OWN, request).unwrap_or_else(|| Answer::text("Done."))
 }
 
-pub fn team(items: usize, request: &Request) -> Answer {
+pub fn team(items: usize, conflicts: bool, request: &Request) -> Answer {
     let call = match role(request) {
         Role::Leader => next(LEADER, OWN, request).or_else(|| lead(items, request)),
         Role::Reviewer => next(&[Step::Approve], OWN, request),
         Role::Worker => {
             let item = request.user_texts.iter().find_map(|text| text.split(['«', '»']).nth(1)?.parse().ok());
-            next(WORKER, item.unwrap(), request)
+            let steps: Vec<_> = WORKER.iter().copied().chain(conflicts.then_some(Step::Clash)).collect();
+            next(&steps, item.unwrap(), request)
         }
     };
     call.unwrap_or_else(|| Answer::text("Done."))
@@ -160,7 +170,9 @@ pub fn is_review_pending(result: &str) -> bool {
 }
 
 fn due(items: usize, context: &str) -> Vec<(&'static str, Value)> {
-    let mut calls = Vec::new();
+    // The accept or the completion that follows goes on from the mend.
+    let mut calls =
+        Vec::from_iter(context.contains("A merge is stuck").then(|| ("Bash", json!({"command": MEND}))));
     let mut is_finished = true;
     for number in 1..=items {
         let id = format!("task-1/work-{number}");
@@ -169,7 +181,9 @@ fn due(items: usize, context: &str) -> Vec<(&'static str, Value)> {
         let new = json!({"title": "An item", "objective": format!("«{number}»")});
         match stage {
             Some("accepted") => continue,
-            Some("awaits a decision" | "merged, not accepted" | "checking" | "fails the checks") => {
+            Some(
+                "awaits a decision" | "merged, not accepted" | "checking" | "fails the checks" | "conflicts",
+            ) => {
                 calls.push(("work_accept", id));
                 continue;
             }

@@ -81,14 +81,14 @@ fn outcome(view: &TaskView, is_opposed: bool) -> Markup {
     let deliver = || Form::of::<TaskDeliver>("task", id);
     let merge = deliver()
         .with("merge", "on")
-        .confirmed("Merge it into the current branch of your checkout? Your hooks will run.");
+        .confirmed("Merge it into the current branch of your checkout? It takes in its base's new commits and must pass the checks first. Your hooks will run.");
     html! {
         article #outcome.card {
             @match &view.task.state {
                 TaskState::Completed { summary, delivery, .. } => {
                     header {
                         @match delivery {
-                            Some(Delivered::Delivered { branch, merged: true }) => h2 { "Merged from " code { (branch) } },
+                            Some(Delivered::Delivered { branch, merged: true }) => h2 { "Merged from " code { (branch) } @if let Some(targets) = view.task.merged_into() { " into " (targets) } },
                             Some(Delivered::Delivered { branch, .. }) => h2 { "Delivered as " code { (branch) } },
                             None if view.task.is_answered() => h2 { "Nothing was changed" },
                             _ => h2 { "Ready to deliver" },

@@ -25,7 +25,7 @@ pub struct Args {
     /// Open that as a draft
     #[arg(long, requires = "pr")]
     draft: bool,
-    /// Its base [default: the remote's default branch]
+    /// Its base [default: the task's base branch if the remote has it, else its default branch]
     #[arg(long, requires = "pr", value_name = "BRANCH")]
     base: Option<String>,
     /// The remote to push to [default: origin]
@@ -65,6 +65,9 @@ impl ReleaseCommand<'_> {
         if format == Format::Text && !consent.dry_run {
             out::notes(&text::plan(&target, draft));
         }
+        if format == Format::Text && input.squash {
+            out::notes("Its commits are made one first, with the same files.\n");
+        }
         let then = if target.open.is_some() { "for its pull request" } else { "and open a pull request" };
         let what = format!("Push {} to {}, {then}", target.branch, target.repository.url);
         if !consent.given(format, &what).await? {
@@ -72,14 +75,16 @@ impl ReleaseCommand<'_> {
             return Ok(Exit::Success);
         }
         let id = |part: &str| self.request_id.map(|id| format!("{id}/{part}"));
-        client.call(&input, id("deliver").as_deref()).await?;
+        let delivered = client.call(&input, id("deliver").as_deref()).await?.task;
+        let commit =
+            if input.squash { &delivered.project(Some(&target.project))?.head } else { &target.commit };
 
         let terms = GrantIssue {
             remote: Some(target.repository.remote),
             repo: target.repository.forge,
             branch: vec![target.branch],
             base: vec![target.base],
-            commit: Some(target.commit.to_string()),
+            commit: Some(commit.to_string()),
             project: Some(target.project),
             ..GrantIssue::with_defaults(task, vec![StepKind::Push, StepKind::Pr])
         };

@@ -5,6 +5,7 @@ mod content;
 #[macro_use]
 pub mod drivers;
 mod gc;
+mod history;
 mod input;
 mod inspection;
 mod integration;
@@ -14,6 +15,8 @@ mod leader;
 mod limits;
 mod log;
 mod mcp;
+mod mending;
+mod merging;
 mod operator;
 mod records;
 mod recovery;
@@ -22,6 +25,7 @@ mod requests;
 mod reviews;
 mod secrets;
 mod starting;
+mod sync;
 mod workspaces;
 
 use std::ops::{Deref, DerefMut};
@@ -163,6 +167,28 @@ impl Team {
         self.task(&["complete", TASK]);
         self.task(&["deliver", TASK]);
         self.branch_files()
+    }
+
+    /// A new item whose Worker has run the command, and that is accepted.
+    #[track_caller]
+    pub fn accepted(&self, command: &str) {
+        self.task(&["work", "accept", &self.worked(command)]);
+    }
+
+    /// Those of the commits in a range, the oldest first.
+    pub fn subjects(&self, range: &str) -> Vec<String> {
+        self.git(&format!("log --reverse --topo-order --format=%s {range}"))
+            .lines()
+            .map(String::from)
+            .collect()
+    }
+
+    /// Runs a script in the project, which must succeed, and gives its output.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        let output = self.program("sh").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
     }
 
     pub fn branch_files(&self) -> Vec<String> {

@@ -32,8 +32,9 @@ fn items_reach_a_branch_and_the_checkout_is_left_alone() {
     );
     crate::world::wait_until("the workspaces are gone", || !team.state.join("work/task-1").exists());
 
+    team.write("README.md", "edited\n");
     team.refused(&["deliver", TASK, "--merge"], "checkout_dirty");
-    std::fs::remove_file(team.project.join("draft")).unwrap();
+    team.git("checkout README.md");
     team.task(&["deliver", TASK, "--merge"]);
     assert_eq!(team.read("two"), "2\n");
 }

@@ -75,7 +75,7 @@ fn after_a_crash_between_the_merge_and_its_record_git_decides() {
         assert_eq!(team.task(&["integration", "abort", "task-1/integration-1"])["status"], status);
         team.task(&["work", "accept", &item]);
         assert_eq!(team.delivered(), ["README.md", "one"]);
-        assert_eq!(team.git("rev-list --merges --count tenon/task-1"), "1\n");
+        assert_eq!(team.git("rev-list --count main..tenon/task-1"), "1\n");
     }
 }
 

@@ -241,8 +241,9 @@ fn a_task_over_two_projects_gives_each_worker_only_its_own() {
 fn a_branch_of_that_name_with_other_work_is_not_overwritten() {
     let (team, _model) = Team::manual(&[]);
     team.task(&["work", "accept", &team.worked("touch one")]);
+    team.git("switch -qc tenon/task-1");
     team.commit(&[("theirs", "")]);
-    team.git("branch tenon/task-1");
+    team.git("switch -q main");
     team.task(&["complete", TASK]);
     holds(&team.refused(&["deliver", TASK], "branch_exists"), &["--branch"]);
     team.task(&["deliver", TASK, "--branch", "other"]);

@@ -69,8 +69,9 @@ fn a_candidate_that_fails_its_check_is_sent_back_and_the_next_is_accepted_and_de
     press(&web, &item, "task work accept", &[]);
 
     team.task(&["work", "retire", &next]);
+    team.git("switch -qc tenon/task-1");
     team.commit(&[("mine", "mine")]);
-    team.git("branch tenon/task-1");
+    team.git("switch -q main");
     press(&web, "task-1/delivery", "task complete", &[]);
     holds(&web.follow("").until("not delivered"), &["Needs you", r#"href="task-1/delivery""#]);
     press(&web, "task-1/delivery", "task deliver", &[("branch", "other")]);

@@ -27,6 +27,7 @@ pub fn describe(spec: &OperationSpec, output: &Value) -> String {
         ProjectSuggest::PATH => view(output, task::suggestion),
         TaskList::PATH => view(output, task::list),
         TaskShow::PATH => view(output, task::show),
+        TaskSync::PATH => view(output, task::synced),
         TaskEvents::PATH => view(output, task::events),
         TaskNews::PATH => view(output, task::news),
         TaskUsage::PATH => view(output, task::usage),

@@ -1,6 +1,6 @@
 //! Tasks and projects.
 
-use tenon_ops::{Bulletins, Events, Page, Suggestion, TaskLine, TaskView, UsageView};
+use tenon_ops::{Bulletins, Events, Page, Suggestion, SyncView, TaskLine, TaskView, UsageView};
 use tenon_tasks::{
     AgentChoice, AgentChoices, Budget, Lead, Project, Recipe, ReviewRule, Spend, TaskProject, TaskState,
 };
@@ -47,6 +47,11 @@ pub fn changed(view: &TaskView) -> String {
     format!("{}\n{facts}", headline(view))
 }
 
+pub fn synced(SyncView { task, taken_in }: &SyncView) -> String {
+    let taken_in = if taken_in.is_empty() { "nothing; it is up to date".into() } else { taken_in.join("\n") };
+    format!("{}\n{}", headline(task), fields([("Took in", taken_in), ("Branch", branch(task))]))
+}
+
 pub fn show(view: &TaskView) -> String {
     let task = &view.task;
     let plan = &view.task.plan;
@@ -54,7 +59,9 @@ pub fn show(view: &TaskView) -> String {
         let moved =
             (project.head != project.base).then(|| format!(", now at {}", work::short(&project.head)));
         let dirty = if project.left_dirty { " without your uncommitted changes" } else { "" };
-        format!("{}, from {}{dirty}{}", project.name, work::short(&project.base), moved.unwrap_or_default())
+        let branch = project.links.base_branch.as_ref().map(|name| format!("{name} at ")).unwrap_or_default();
+        let base = work::short(&project.base);
+        format!("{}, from {branch}{base}{dirty}{}", project.name, moved.unwrap_or_default())
     };
     let review = match plan.review {
         ReviewRule::Final => "of the whole, at the end",
@@ -147,7 +154,10 @@ fn branch(view: &TaskView) -> String {
         return "none, since nothing was changed".into();
     }
     let Some((branch, merged)) = view.task.delivered() else { return String::new() };
-    format!("{branch}{}", if merged { ", merged" } else { "" })
+    match view.task.merged_into() {
+        Some(targets) => format!("{branch}, merged into {targets}"),
+        None => format!("{branch}{}", if merged { ", merged" } else { "" }),
+    }
 }
 
 /// A line for each check, and one for how they stand.

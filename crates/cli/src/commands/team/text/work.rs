@@ -159,8 +159,13 @@ pub fn review(ReviewView { review, findings, part, .. }: &ReviewView) -> String 
 }
 
 pub fn integration(IntegrationView { integration: merge, results, workspace }: &IntegrationView) -> String {
-    let headline =
-        format!("{} ({}) of {}, for {}", merge.id, out::status(&merge.state), purpose(merge), merge.item);
+    let headline = format!(
+        "{} ({}) of {}, for {}",
+        merge.id,
+        out::status(&merge.state),
+        purpose(merge),
+        merge.subject()
+    );
     let logs = logs(results);
     let facts = fields([
         ("Onto", commits(&merge.expected)),
@@ -199,6 +204,7 @@ fn purpose(merge: &Integration) -> String {
     match merge.purpose {
         MergePurpose::Merge { candidate } => candidate.to_string(),
         MergePurpose::Revert => "a revert".into(),
+        MergePurpose::Sync => "a sync".into(),
     }
 }
 

@@ -1,0 +1,132 @@
+//! Conflicts: those that Tenon mends itself, and that a mend by hand is not lost.
+
+use tenon_testkit::ScriptedModel;
+
+use super::{TASK, Team, worker};
+use crate::world::{holds, wait_until};
+
+const CONFLICT: &str = "integration_conflict";
+
+/// The second of these items, which conflicts with the first in the file `one`.
+fn conflicting(team: &Team) -> String {
+    let [first, second] = ["echo 1 > one", "echo 2 > one; touch two"].map(|command| team.worked(command));
+    team.task(&["work", "accept", &first]);
+    team.refused(&["work", "accept", &second], CONFLICT);
+    second
+}
+
+#[test]
+fn the_folder_shows_the_conflict_is_set_up_and_its_mend_survives_an_accept() {
+    let (team, _model) = Team::manual(&["--setup", "touch installed"]);
+    let item = conflicting(&team);
+    let folder = team.workspace("resolve");
+    // Untouched, it is no mend.
+    team.refused(&["work", "accept", &item], CONFLICT);
+    let status = team.shell(&format!("git -C '{}' status --porcelain -uno", folder.display()));
+    assert!(status == "AA one\nA  two\n" && folder.join("installed").exists(), "{status}");
+
+    team.write(folder.join("half"), "");
+    holds(&team.refused(&["work", "accept", &item], CONFLICT), &["markers are left in one"]);
+    team.write(folder.join("one"), "12\n");
+    team.task(&["work", "accept", &item]);
+    assert_eq!(team.delivered(), ["README.md", "half", "one", "two"]);
+    assert_eq!(
+        (team.git("show tenon/task-1:one"), team.subjects("main..tenon/task-1").len()),
+        ("12\n".into(), 2)
+    );
+}
+
+#[test]
+fn a_mend_survives_another_conflict_in_its_folder_and_is_given_up_by_an_abort() {
+    let (team, _model) = Team::manual(&[]);
+    let third = team.worked("echo 3 > one");
+    let second = conflicting(&team);
+    team.write(team.workspace("resolve").join("one"), "12\n");
+    team.refused(&["work", "accept", &third], CONFLICT);
+    team.write(team.workspace("resolve").join("one"), "13\n");
+    team.task(&["work", "accept", &second]);
+    assert_eq!(team.read(team.workspace("main").join("one")), "12\n");
+
+    team.refused(&["work", "accept", &third], CONFLICT);
+    holds(&team.read(team.workspace("resolve").join("one")), &["12\n", "13\n"]);
+    team.task(&["integration", "abort", "task-1/integration-5"]);
+    team.refused(&["work", "accept", &third], CONFLICT);
+    holds(&team.read(team.workspace("resolve").join("one")), &["12\n", "\n3\n"]);
+}
+
+#[test]
+fn a_mend_survives_a_kill_while_it_is_checked() {
+    for again in [["integration", "continue", "task-1/integration-2"], ["work", "accept", "task-1/work-2"]] {
+        let (team, _model) = Team::manual(&["--check", "! grep -s 12 one || { touch running; sleep 600; }"]);
+        conflicting(&team);
+        team.write(team.workspace("resolve").join("one"), "12\n");
+        let going_on = team.start(&["task", "integration", "continue", "task-1/integration-2"]);
+        wait_until("the check runs", || team.workspace("integration").join("running").exists());
+        team.kill_controller();
+        drop(going_on);
+        team.task(&["update", TASK, "--check", "true"]);
+        team.task(&again);
+        assert_eq!(team.read(team.workspace("main").join("one")), "12\n");
+    }
+}
+
+#[test]
+fn a_conflict_with_the_base_goes_to_the_user_and_its_mend_is_checked() {
+    let (team, _model) = Team::manual(&["--check", "! grep -s bad one"]);
+    team.accepted("echo ours > one");
+    let waiting = team.worked("touch two");
+    team.commit(&[("one", "theirs\n")]);
+    let folder = team.workspace("resolve");
+    holds(&team.refused(&["sync", TASK], CONFLICT), &["main at", folder.to_str().unwrap()]);
+    holds(&team.show()["next"], &["integration continue task-1/integration-2"]);
+    holds(&team.refused(&["integration", "continue", "task-1/integration-2"], CONFLICT), &["markers"]);
+    team.write(folder.join("one"), "bad\n");
+    team.refused(&["integration", "continue", "task-1/integration-2"], "check_failed");
+
+    team.write(folder.join("one"), "both\n");
+    team.task(&["work", "accept", &waiting]);
+    team.commit(&[("later", "")]);
+    assert_eq!(team.delivered(), ["README.md", "later", "one", "two"]);
+    assert_eq!(team.subjects("main..tenon/task-1"), ["An item", "An item"]);
+    assert_eq!(team.git("show tenon/task-1^:one"), "both\n");
+}
+
+#[test]
+fn additions_to_a_changelog_merge_among_items_and_with_the_base() {
+    let team = Team::new();
+    let _model = team.serve(ScriptedModel::start(worker));
+    team.commit(&[("CHANGELOG.md", "# Changes\n")]);
+    team.begin(&[]);
+    for item in ["a", "b"].map(|entry| team.worked(&format!("echo '- {entry}' >> CHANGELOG.md"))) {
+        team.task(&["work", "accept", &item]);
+    }
+    team.commit(&[("CHANGELOG.md", "# Changes\n- theirs\n")]);
+    team.delivered();
+    assert_eq!(team.git("show tenon/task-1:CHANGELOG.md"), "# Changes\n- theirs\n- a\n- b\n");
+    assert_eq!(team.git("show tenon/task-1^:CHANGELOG.md"), "# Changes\n- theirs\n- a\n");
+}
+
+#[test]
+fn a_lockfile_is_made_again_by_the_setup_or_by_its_own_tool() {
+    const LOCK: &str = "cat *.deps > uv.lock";
+    for flags in [&["--setup", LOCK][..], &[]] {
+        let mut team = Team::new();
+        let _model = team.serve(ScriptedModel::start(worker));
+        // The stand-in is in the project, where the sandbox lets it be run.
+        let tool = if flags.is_empty() { LOCK } else { "exit 1" };
+        team.shell(&format!("mkdir tools; printf '#!/bin/sh\\n{tool}\\n' > tools/uv; chmod +x tools/uv"));
+        let path = format!("{}:{}", team.workspace("integration").join("tools").display(), team.env["PATH"]);
+        team.env.insert("PATH".into(), path);
+        team.commit(&[("0.deps", "0\n"), ("uv.lock", "0\n")]);
+        team.begin(flags);
+        let [first, second] = ["a", "b"]
+            .map(|name| team.worked(&format!("echo {name} > {name}.deps; echo {name} > one; {LOCK}")));
+        team.task(&["work", "accept", &first]);
+        holds(&team.refused(&["work", "accept", &second], CONFLICT), &["branch in one\n"]);
+        team.write(team.workspace("resolve").join("one"), "ab\n");
+        team.task(&["work", "accept", &second]);
+        team.commit(&[("c.deps", "c\n"), ("uv.lock", "0\nc\n")]);
+        team.delivered();
+        assert_eq!(team.git("show tenon/task-1:uv.lock"), "0\na\nb\nc\n");
+    }
+}

@@ -1,0 +1,100 @@
+//! `task deliver --merge`: only what has passed the checks reaches the user's branches.
+
+use serde_json::json;
+use tenon_testkit::ScriptedModel;
+
+use super::{Role, TASK, Team, input, led_by, requests_of, worker};
+use crate::world::{bash, call, holds};
+
+const CHECK: &str = "test ! -f use || grep -q \"$(cat use)\" lib";
+const MERGE: &[&str] = &["deliver", TASK, "--merge"];
+
+/// Its task uses a name that `lib` has.
+fn delivered_task() -> (Team, ScriptedModel) {
+    let team = Team::new();
+    let model = team.serve(ScriptedModel::start(worker));
+    team.commit(&[("lib", "greet\n")]);
+    team.begin(&["--check", CHECK]);
+    team.accepted("echo greet > use");
+    team.delivered();
+    (team, model)
+}
+
+#[test]
+fn a_moved_base_gets_the_task_only_if_the_checks_pass_on_it() {
+    let (team, _model) = delivered_task();
+    team.commit(&[("lib", "welcome\n")]);
+    let before = (team.git("show-ref"), team.show()["projects"].clone());
+    holds(&team.refused(MERGE, "check_failed"), &["main at", "task reopen"]);
+    assert_eq!((team.git("show-ref"), team.show()["projects"].clone()), before);
+
+    team.commit(&[("lib", "welcome\ngreet\n")]);
+    team.write("use", "in the way");
+    holds(&team.refused(MERGE, "checkout_dirty"), &["untracked", "use"]);
+    team.shell("mv use unrelated");
+    for _ in 0..2 {
+        holds(&team.text(&[&["task"], MERGE].concat()).exits(0).out, &["merged into main"]);
+    }
+    assert_eq!(team.subjects("main"), ["start", "more", "more", "more", "An item"]);
+    assert_eq!(team.git("rev-parse main"), team.git("rev-parse tenon/task-1"));
+}
+
+#[test]
+fn a_failure_on_the_moved_base_goes_to_the_leader() {
+    let team = Team::new();
+    team.commit(&[("lib", "greet\n")]);
+    let complete = || call("task_complete", json!({}));
+    let model = team.serve(led_by(vec![bash("cp lib use"), complete(), bash("cp lib use"), complete()]));
+    team.task(&["start", "The goal.", "--review", "leader", "--check", CHECK]);
+    team.commit(&[("lib", "welcome\n")]);
+    team.refused(MERGE, "check_failed");
+    team.task(&["follow", TASK]);
+    holds(input(&requests_of(&model, Role::Leader)[2]), &["reopened", "the checks fail"]);
+    team.task(MERGE);
+    assert_eq!(team.read("use"), "welcome\n");
+}
+
+#[test]
+fn the_target_is_a_branch_and_another_than_the_base_is_checked_too() {
+    let (team, _model) = delivered_task();
+    for (place, cause) in [("tenon/task-1", "itself"), ("--detach main", "detached")] {
+        team.git(&format!("switch -q {place}"));
+        holds(&team.refused(MERGE, "no_merge_target"), &[cause]);
+    }
+    team.git("switch -qc other");
+    team.commit(&[("lib", "welcome\n")]);
+    team.refused(MERGE, "check_failed");
+    team.commit(&[("lib", "greet\n"), ("use", "other\n")]);
+    holds(&team.refused(MERGE, "merge_conflict"), &["--base other"]);
+    team.git("rm -q use");
+    team.commit(&[("news", "")]);
+    assert_eq!(team.task(MERGE)["projects"][0]["mergedInto"], "other");
+    assert!(team.has("use") && team.branch_files() == ["README.md", "lib", "use"]);
+}
+
+#[test]
+fn two_projects_are_merged_both_or_neither() {
+    let team = Team::new();
+    let _model = team.serve(ScriptedModel::start(worker));
+    team.git("clone -q . ../second");
+    team.ok(&["project", "add", ".", "--name", "app"]);
+    team.ok(&["project", "add", "../second", "--name", "lib"]);
+    team.task(&["create", "--project=app", "--project=lib", "--title=Both", "--manual", "--review=leader"]);
+    team.task(&["activate", TASK]);
+    team.accepted("touch one ../lib/two");
+    team.delivered();
+
+    team.write("../second/README.md", "edited\n");
+    team.refused(MERGE, "checkout_dirty");
+    team.shell(
+        "cd ../second; git checkout -q README.md; git config merge.ff false; mkdir -p .git/hooks
+        printf '#!/bin/sh\\nexit 1\\n' > .git/hooks/commit-msg; chmod +x .git/hooks/commit-msg",
+    );
+    holds(&team.refused(MERGE, "merge_refused"), &["is taken back"]);
+    assert_eq!((team.subjects("main").len(), team.git("status --porcelain")), (1, "".into()));
+    assert_eq!(team.show()["delivery"]["merged"], false);
+
+    team.shell("rm ../second/.git/hooks/commit-msg");
+    holds(&team.text(&[&["task"], MERGE].concat()).exits(0).out, &["main of app and main of lib"]);
+    assert!(team.has("one") && team.has("../second/two"));
+}
