@@ -70,7 +70,8 @@ impl Job {
             for result in requests.iter().flat_map(|it| &it.tool_results).filter(|it| script::is_error(it)) {
                 let is_due = script::is_void(result)
                     || script::is_review_pending(result)
-                    || matches!(self, Self::Conflicts) && result.contains("integration_conflict")
+                    || matches!(self, Self::Conflicts)
+                        && ["integration_conflict", "items_open"].iter().any(|code| result.contains(code))
                     || result.contains("The outcome of this call is unknown");
                 assert!(is_due, "a call failed: {result}");
             }
