@@ -114,7 +114,7 @@ fn proposals_are_used_only_when_confirmed() {
     team.write("go.mod", "module example\n");
     let draft = ["task", "start", "Goal", "--manual"];
     let ran = team.tenon(&draft).exits(0);
-    holds(&ran.err, &["--check 'go test ./...' --setup 'go mod download'"]);
+    holds(&ran.err, &["--check 'go test ./...' --check 'go vet ./...' --setup 'go mod download'"]);
     assert_eq!(ran.json()["recipes"]["my-project"], json!({"checks": [], "setup": null, "copy": []}));
 
     team.write("Makefile", "test:\n\ttrue\n");
