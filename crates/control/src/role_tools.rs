@@ -91,7 +91,7 @@ impl Tool for RoleTool {
     async fn run(&self, given: &Object, context: &CallContext) -> ToolResult {
         let mut input = self.implied.clone();
         input.extend(self.operation.normalize(given.clone()));
-        let keeps_working = input.remove(KEEP_WORKING).is_some_and(|it| it == true || it == "true");
+        let mut keeps_working = input.remove(KEEP_WORKING).is_some_and(|it| it == true || it == "true");
         let mut output =
             Caller::role(&self.tasks, &self.token, self.operation.path, input, &context.cancel).await;
         if self.operation.effect == Effect::Change {
@@ -103,6 +103,8 @@ impl Tool for RoleTool {
             result.text += self.workspaces.leader_jobs.take_notice();
             let untold = self.workspaces.untold.take(&self.workspaces.store.board());
             result.text += &crate::left_out::section(untold.iter());
+            // Or the task could be completed before it has read that.
+            keeps_working |= !untold.is_empty();
         }
         if self.is_native && keeps_working {
             result.turn = Some(TurnEffect::Continues);

@@ -25,7 +25,7 @@ const MADE: &str = "made";
 /// In a digest's place, for a file that was edited before the setup ran again.
 const EDITED: &[u8] = b"edited";
 
-fn is_lockfile(path: &[u8]) -> bool {
+pub fn is_lockfile(path: &[u8]) -> bool {
     let name = split(path).1;
     let endings = [".lock", ".lockb", "-lock.json", "-lock.yaml", ".lock.json", ".lockfile", ".resolved"];
     name == b"go.sum" || !name.starts_with(b".") && endings.iter().any(|it| name.ends_with(it.as_bytes()))

@@ -38,6 +38,7 @@ mod walk;
 mod withheld;
 mod worktree;
 
+pub use aside::is_lockfile;
 pub use branches::Base;
 pub use checkout::Checkout;
 pub use diffs::FileDiff;

@@ -2,29 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use tenon_git::{ChangeKind, FileDiff, Repo};
+use tenon_git::{ChangeKind, FileDiff, Repo, is_lockfile};
 use tenon_types::{CommitId, text};
 
 use crate::Result;
 
-/// How the names of lockfiles and of other files that a tool makes end.
+/// How the names of files end that a tool makes, beside the usual ones of lockfiles.
 const GENERATED_ENDINGS: &[&str] = &[
-    "-lock.json",
-    "-lock.yaml",
     ".css.map",
     ".js.map",
-    ".lock",
-    ".lockb",
-    ".lockfile",
     ".min.css",
     ".min.js",
     ".pb.go",
-    "/Package.resolved",
-    "/go.sum",
-    "/npm-shrinkwrap.json",
-    "/packages.lock.json",
-    "/pylock.toml",
     "_pb2.py",
+    "npm-shrinkwrap.json",
+    "pylock.toml",
 ];
 /// What tools write at the top of their files, and how far down it is looked for.
 const GENERATED_MARKS: [&str; 2] = ["@generated", "DO NOT EDIT"];
@@ -44,7 +36,8 @@ pub(super) async fn generated(
 ) -> Result<BTreeSet<String>> {
     let paths: Vec<_> = files.iter().map(|file| file.path.as_str()).collect();
     let mut generated = repo.marked_generated(base, &paths).await?;
-    let has_name = |path: &&str| GENERATED_ENDINGS.iter().any(|ending| format!("/{path}").ends_with(ending));
+    let has_name =
+        |path: &&str| is_lockfile(path.as_bytes()) || GENERATED_ENDINGS.iter().any(|end| path.ends_with(end));
     generated.extend(paths.iter().copied().filter(has_name).map(String::from));
     let is_large = |file: &&FileDiff| file.patch.as_ref().is_none_or(|patch| patch.len() > SMALL_PATCH);
     let large = files.iter().filter(is_large).filter(|file| !generated.contains(&file.path));

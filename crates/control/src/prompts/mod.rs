@@ -65,7 +65,9 @@ pub(crate) async fn turn(task: &LoadedTask, run: &Run) -> Result<String> {
                 page.section(&format!("Context: {}", excerpt.reference), &excerpt.text);
             }
             page.projects(task, run.duty.seat().workspace(), &assignment.bases);
-            commit_style::brief(&mut page, task, &assignment.bases).await?;
+            if known.is_none() {
+                commit_style::brief(&mut page, task, &assignment.bases).await?;
+            }
             let conflicts = &board.items.get(item)?.conflicts;
             if board.has_earlier_work(run) && lane.is_some() {
                 page.section(

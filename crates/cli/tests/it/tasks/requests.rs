@@ -174,3 +174,26 @@ fn a_message_or_a_changed_file_calls_a_waiting_completion_off() {
         assert_eq!(team.show()["status"], "active");
     }
 }
+
+#[test]
+fn a_candidate_comes_with_the_conflicts_ahead() {
+    let team = Team::new();
+    let [second, third] = [2, 3].map(|number| format!("{GATED}; echo {number} > README.md"));
+    let model = team.serve(led_by(vec![
+        delegate(&["echo 1 > README.md", &second, &third], false),
+        Answer::text("One waits."),
+        Answer::calls([accept(1)]),
+        Answer::text("One is in."),
+        Answer::silence(),
+    ]));
+    team.task(&["start", "The goal.", "--detach"]);
+    for (words, workspace) in [("Leader: One waits.", "work-2"), ("Leader: One is in.", "work-3")] {
+        wait_until("the turn has ended", || team.log().contains(words));
+        open_gate(&team, workspace);
+    }
+    wait_until("the Leader has the last", || requests_of(&model, Role::Leader).len() == 5);
+    let leader = requests_of(&model, Role::Leader);
+    lacks(input(&leader[1]), &["conflicts"]);
+    holds(input(&leader[2]), &["conflicts with the Candidate of task-1/work-1 in README.md"]);
+    holds(input(&leader[4]), &["conflicts with the task's branch in README.md"]);
+}
