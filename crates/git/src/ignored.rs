@@ -22,9 +22,10 @@ const CODE: &str = "bash c cc cjs clj cpp cs css cts cxx dart erl ex exs fs go h
 const DATA: &str = "cfg html ini json md rst toml txt xml yaml yml";
 /// What a compiler makes of a source with the same stem.
 const COMPILED: &str = "cjs css js mjs";
+const COMPILABLE: &str = "coffee cts jsx less mts sass scss svelte ts tsx vue";
 
 /// Folders that rules hide for the sake of one toolchain, and in which others keep sources.
-const SOURCE_FOLDERS: &str = "bin data lib lib64 libs models packages parts src var";
+const SOURCE_FOLDERS: &str = "bin lib lib64 libs models packages parts src";
 const TOOL_FOLDERS: &str = "DerivedData Pods __generated__ __pycache__ __pypackages__ _build _site \
     bower_components generated htmlcov node_modules obj site-packages storybook-static temp tmp venv";
 /// These are a tool's at the top of a package, and ordinary names further down.
@@ -32,7 +33,7 @@ const OUTPUT_FOLDERS: &str = "build coverage deps dist out output public site ta
 const PACKAGE_FILES: &str = "CMakeLists.txt Cargo.toml Gemfile Makefile build.gradle build.gradle.kts \
     composer.json conf.py go.mod mix.exs package.json pom.xml pubspec.yaml pyproject.toml setup.py";
 /// What tools put at the top of a folder of their own.
-const MARKS: &str = ".git .gitignore CACHEDIR.TAG CMakeCache.txt conda-meta meson-info pyvenv.cfg";
+const MARKS: &str = ".git CACHEDIR.TAG CMakeCache.txt conda-meta meson-info pyvenv.cfg";
 const GENERATED: [&str; 6] = [
     "@generated",
     "auto-generated",
@@ -94,7 +95,13 @@ fn header(top: &Path, path: &[u8]) -> String {
     read.map(|_| String::from_utf8_lossy(&bytes).to_lowercase()).unwrap_or_default()
 }
 
-pub(crate) fn find_work(top: &Path, hidden: &HiddenFiles, tracked: &Files, aside: &Paths) -> HiddenWork {
+pub(crate) fn find_work(
+    top: &Path,
+    hidden: &HiddenFiles,
+    tracked: &Files,
+    untracked: &Paths,
+    aside: &Paths,
+) -> HiddenWork {
     let mut by_folder: BTreeMap<Option<&[u8]>, Vec<&Vec<u8>>> = BTreeMap::new();
     for (path, length) in hidden.iter().filter(|(path, _)| !aside.contains(*path)) {
         let mut above = parents(path).filter(|folder| folder.len() >= length.unwrap_or(0));
@@ -102,7 +109,12 @@ pub(crate) fn find_work(top: &Path, hidden: &HiddenFiles, tracked: &Files, aside
             by_folder.entry(length.map(|length| &path[..length])).or_default().push(path);
         }
     }
-    let stems = LazyCell::new(|| BTreeSet::from_iter(tracked.keys().map(|it| stem_and_extension(it).0)));
+    let stems = LazyCell::new(|| {
+        let names = tracked.keys().chain(untracked).map(|path| stem_and_extension(path));
+        BTreeSet::from_iter(
+            names.filter(|(_, extension)| is_among(COMPILABLE, extension)).map(|(stem, _)| stem),
+        )
+    });
     let has_twin = |path: &[u8]| {
         let (stem, extension) = stem_and_extension(path);
         is_among(COMPILED, extension) && stems.contains(stem)
@@ -126,14 +138,21 @@ pub(crate) fn find_work(top: &Path, hidden: &HiddenFiles, tracked: &Files, aside
         if code.len() > MOST_WRITTEN || twins * 2 > code.len() && is_at_package_top(folder, tracked) {
             continue;
         }
-        let is_for_sources = is_among(SOURCE_FOLDERS, split(folder).1) && !aside.contains(folder);
         let prefix = [folder, b"/"].concat();
+        // A file beside the user's copies or the setup's files may be one of them under a new name.
+        let has_aside = aside.contains(folder)
+            || aside.range(prefix.clone()..).next().is_some_and(|it| it.starts_with(&prefix));
+        let is_for_sources = is_among(SOURCE_FOLDERS, split(folder).1) && !has_aside;
+        let may_be_built = |path: &[u8]| {
+            let extension = stem_and_extension(path).1;
+            extension == b"sql" || is_among(COMPILED, extension) && is_at_package_top(folder, tracked)
+        };
         let mut inside = tracked.range(prefix.clone()..).take_while(|(path, _)| path.starts_with(&prefix));
         let mut has_code = inside.any(|(path, _)| is_code(path));
         for path in code {
             match (is_for_sources, is_generated(path)) {
-                (true, false) => work.to_commit.insert(path.clone()),
-                (true, true) | (false, false) => work.to_keep.insert(path.clone()),
+                (true, false) if !may_be_built(path) => work.to_commit.insert(path.clone()),
+                (true, _) | (false, false) => work.to_keep.insert(path.clone()),
                 (false, true) => continue,
             };
             has_code = true;

@@ -243,7 +243,7 @@ impl<'a> LockedWorktree<'a> {
         let excludes = disk::read(&self.repo.dir.join("info/exclude"))?.unwrap_or_default();
         let aside = self.aside()?;
         let mut found = walk(self.path, tracked, &aside, &excludes)?;
-        let work = ignored::find_work(self.path, &found.hidden, tracked, &aside);
+        let work = ignored::find_work(self.path, &found.hidden, tracked, &found.untracked, &aside);
         found.untracked.extend(work.to_commit);
         found.kept = work.to_keep;
         Ok(found)

@@ -280,10 +280,12 @@ impl Repo {
         }
         set("gc.auto", "0");
         // The user may have it in their repository's own settings, which agents do not get.
-        if config.keys().any(|key| key.starts_with("filter.lfs.")) {
+        let has_lfs = config.keys().any(|key| key.starts_with("filter.lfs."));
+        if has_lfs {
             settings += "[filter \"lfs\"]\n\tprocess = git-lfs filter-process\n";
         }
-        let extensions = config.keys().filter(|key| key.starts_with("lfs.extension."));
+        let extensions = config.keys().map(String::as_str).filter(|key| key.starts_with("lfs.extension."));
+        let obstacles = extensions.chain((!has_lfs).then_some("no filter"));
         // A file of rules that cannot be read counts as empty, as it does for Git.
         let rules = |file: Option<PathBuf>| {
             let bytes = file.and_then(|file| fs::read(file).ok()).unwrap_or_default();
@@ -297,7 +299,7 @@ impl Repo {
             ("info/attributes", rules(Some(from.git_path("info/attributes")?))),
             ("info/global-attributes", rules(from.global_file("core.attributesFile", "attributes")?)),
             (FILTERS, storing_filters(&config).into_bytes()),
-            (lfs::EXTENSIONS, extensions.flat_map(|key| key.bytes().chain([0])).collect()),
+            (lfs::OBSTACLES, obstacles.flat_map(|key| key.bytes().chain([0])).collect()),
         ];
         for (name, content) in wanted {
             let path = self.dir.join(name);

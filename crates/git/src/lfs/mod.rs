@@ -18,19 +18,19 @@ use crate::error::{At, Result};
 use crate::run::{FILTER_FLAG, Git};
 use crate::{Checkout, Repo};
 
-/// The file in the repository that lists the user's LFS extensions.
-pub(crate) const EXTENSIONS: &str = "info/lfs-extensions";
+/// A file in the repository that is empty if the user has plain Git LFS, and else says what they have.
+pub(crate) const OBSTACLES: &str = "info/lfs-obstacles";
 
 impl Repo {
     pub(crate) fn lfs_storage(&self) -> PathBuf {
         self.dir.join("lfs")
     }
 
-    /// The program that filters LFS files here. An extension, such as one that encrypts, would be bypassed
-    /// by it, so there is then none.
+    /// The program that filters LFS files here. There is none if it would bypass an extension, such as one
+    /// that encrypts, or if the user has no LFS, and would be left with pointers.
     pub(crate) fn lfs_filter(&self) -> Option<&Path> {
-        let has_extensions = self.dir.join(EXTENSIONS).metadata().is_ok_and(|data| data.len() > 0);
-        self.program.as_deref().filter(|_| !has_extensions)
+        let has_obstacles = self.dir.join(OBSTACLES).metadata().is_ok_and(|data| data.len() > 0);
+        self.program.as_deref().filter(|_| !has_obstacles)
     }
 
     /// For a command that writes files with their content, or hashes such files.

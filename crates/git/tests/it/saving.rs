@@ -280,6 +280,22 @@ async fn of_ignored_files_only_what_looks_written_is_committed_or_kept() {
 }
 
 #[tokio::test]
+async fn what_may_be_built_or_private_under_an_ignore_rule_is_kept_and_not_committed() {
+    let project = Project::with(|user| {
+        init(user);
+        commit(user, &[(".gitignore", "lib/\nbin/\ndata/\n"), ("utils.py", "")]);
+    })
+    .await;
+    let worktree = project.worktree("work").await;
+    let dir = worktree.path();
+    let kept = ["data/dump.py", "lib/bundle.js", "lib/dump.sql", "lib/utils.js"];
+    kept.iter().chain(&["pkg/lib/.gitignore", "pkg/lib/m.py"]).for_each(|path| write(dir, path, ""));
+    let saved = worktree.save("Work").await.unwrap();
+    assert_eq!(project.changed(&saved.commit).await, ["pkg/lib/m.py"]);
+    assert_eq!(left_out(&saved), kept);
+}
+
+#[tokio::test]
 async fn what_a_setup_or_a_check_does_to_its_lockfile_is_no_edit() {
     let project = Project::new().await;
     let worktree = project.worktree("work").await;

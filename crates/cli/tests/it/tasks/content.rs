@@ -28,6 +28,7 @@ pub fn with_lfs() -> (Team, ScriptedModel) {
         ("absent.bin", &pointer("absent\n")),
     ]);
     team.write(format!(".git/{}", object("old\n")), "old\n");
+    team.git("config filter.lfs.required false");
     (team, model)
 }
 
@@ -66,6 +67,15 @@ fn lfs_files_have_their_content_and_new_content_is_delivered_as_lfs() {
     assert_eq!(team.git("show tenon/task-1:empty.bin"), "");
     assert_eq!(team.own_git(&["show", "task-1/main:a copy"]), "old\n");
     assert_eq!(team.show()["projects"][0]["leftOut"], json!([]));
+}
+
+#[test]
+fn a_user_without_lfs_gets_no_new_pointer() {
+    let (team, _model) = with_lfs();
+    team.git("config --unset filter.lfs.required");
+    team.begin(&[]);
+    let accepted = team.task(&["work", "accept", &team.worked("touch one; echo new > new.bin")]);
+    assert_eq!(left_out(&accepted["leftOut"]), ["new.bin: needs a Git filter that Tenon does not run"]);
 }
 
 #[test]
