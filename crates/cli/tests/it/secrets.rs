@@ -154,6 +154,25 @@ fn a_file_of_settings_has_stand_ins_and_a_new_one_gets_no_real_value() {
 }
 
 #[test]
+fn a_file_of_settings_keeps_its_secret_through_an_edit_with_a_backup() {
+    let world = World::new();
+    world.write("config.yml", "port: 80\npassword: Hx7pQ2mZk9Lw\n");
+    world.play(vec![bash("sed -i.bak s/80/81/ config.yml; cat config.yml > config.yml.old")], ALL).exits(0);
+    for (name, port) in [("config.yml", 81), ("config.yml.bak", 80), ("config.yml.old", 81)] {
+        let content = std::fs::read_to_string(world.project.join(name)).unwrap();
+        assert_eq!(content, format!("port: {port}\npassword: Hx7pQ2mZk9Lw\n"), "{name}");
+    }
+}
+
+#[test]
+fn a_token_is_masked_whole_though_colour_parts_it() {
+    let world = World::new();
+    world.write("notes", "ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q\n");
+    let ran = world.play(vec![bash("grep --color=always dummy notes")], ALL).exits(0);
+    assert_eq!(ran.results()[0].trim(), "[masked:TOKEN]");
+}
+
+#[test]
 fn a_private_key_under_any_name_is_masked_in_output() {
     let world = World::new();
     world.write("deploy", format!("-----BEGIN PRIVATE KEY-----\n{KEY_LINE}\n-----END PRIVATE KEY-----\n"));

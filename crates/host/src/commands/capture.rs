@@ -128,10 +128,6 @@ impl Ends {
             self.end = end.split_off(end.len() - unfinished);
         }
         self.line = 0;
-        if last {
-            secrets.learn_from(&start);
-            secrets.learn_from(&end);
-        }
         let start = (!start.is_empty()).then(|| {
             let start = self.clean(secrets, &start, false);
             // What the mask holds back is the start of a secret that the gap has cut.
@@ -149,7 +145,10 @@ impl Ends {
     }
 
     fn clean(&mut self, secrets: &Secrets, bytes: &[u8], last: bool) -> String {
-        let masked = self.mask.push(secrets, &self.plain.push(&String::from_utf8_lossy(bytes)));
+        let plain = self.plain.push(&String::from_utf8_lossy(bytes));
+        let may_go_on = |letter: char| !last && (letter.is_ascii_alphanumeric() || "_.-+/".contains(letter));
+        secrets.learn_from(plain.trim_end_matches(may_go_on));
+        let masked = self.mask.push(secrets, &plain);
         self.keys.push(&if last { masked + &self.mask.finish(secrets) } else { masked }, last)
     }
 }

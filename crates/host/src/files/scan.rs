@@ -116,7 +116,6 @@ impl<'a> Scanner<'a> {
         let has_matched = found.saw_secret || !found.scan.lines.is_empty();
         let keys = if has_matched { unknown_in(&self.files.scope.secrets, file, start, size)? } else { None };
         keys.iter().for_each(|keys| self.keys.extend(keys));
-        let secrets = keys.as_ref().inspect(|keys| keys.learn(secrets)).unwrap_or(secrets);
         // Masking is slow, so it is left for the files that need it, which are then searched as masked. A
         // line alone does not show whether it is part of a secret of several.
         if found.saw_secret
@@ -127,7 +126,9 @@ impl<'a> Scanner<'a> {
             file.seek(SeekFrom::Start((length - body.len()) as u64))?;
             let body = BufReader::with_capacity(CHUNK, Cancellable(file, self.cancel));
             found = collector(None);
-            outcome = self.searcher.search_reader(matcher, Masked::new(body, form, secrets), &mut found);
+            let keys = keys.unwrap_or_default();
+            let masked = Masked::new(Masked::new(body, form, &keys), TextForm::of(b"").0, secrets);
+            outcome = self.searcher.search_reader(matcher, masked, &mut found);
         }
         Ok(FileScan {
             skipped: found.scan.skipped.or(outcome.err().map(|_| SkipReason::Unread)),

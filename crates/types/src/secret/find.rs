@@ -114,12 +114,13 @@ pub(super) fn in_file(path: &Path, text: &str) -> Vec<FoundSecret> {
         }
         _ => search.pairs(true),
     }
-    let mut found = search.finish();
-    if file.sign() == Some(Sign::Settings) {
-        found.retain(|it| it.is_more_than_random(text));
-    }
-    let needs_proof = matches!(file.sign(), Some(Sign::Loose | Sign::Settings));
-    if needs_proof && !found.iter().any(|it| it.is_plain(text)) { Vec::new() } else { found }
+    let found = search.finish();
+    let is_evidence = |found: &FoundSecret| match file.sign() {
+        Some(Sign::Loose) => found.is_plain(text),
+        Some(Sign::Settings) => found.is_plain(text) && found.is_more_than_random(text),
+        Some(Sign::Certain) | None => true,
+    };
+    if found.iter().any(is_evidence) { found } else { Vec::new() }
 }
 
 fn is_setting_line(line: &str) -> bool {

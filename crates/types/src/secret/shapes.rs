@@ -49,6 +49,8 @@ const PREFIXES: &[&str] = &[
     "sbp_",
     "shpat_",
     "shpss_",
+    "sk-None-",
+    "sk-admin-",
     "sk-ant-api03-",
     "sk-ant-oat01-",
     "sk-ant-",
@@ -111,13 +113,17 @@ pub(super) fn is_vendor_token(token: &str) -> bool {
 pub(super) fn issued_tokens(text: &[u8]) -> impl Iterator<Item = &str> {
     static FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| finder_of(PREFIXES.iter()));
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
+    let mut judged = 0;
     FINDER.iter().flat_map(move |finder| finder.find_iter(text)).filter_map(move |found| {
         let starts_word = match &text[..found.start()] {
             [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [] => true,
             [.., last] => !last.is_ascii_alphanumeric() && *last != b'_',
         };
-        let rest = text[found.end()..].iter().take(if starts_word { LONGEST_TOKEN } else { 0 });
-        let end = found.end() + rest.take_while(|byte| is_letter(byte)).count();
+        if !starts_word || found.start() < judged {
+            return None;
+        }
+        judged = found.end() + text[found.end()..].iter().take_while(|byte| is_letter(byte)).count();
+        let end = judged.min(found.end() + LONGEST_TOKEN);
         let token = str::from_utf8(&text[found.start()..end]).ok()?.trim_end_matches('.');
         let (prefix, rest) = token.split_at_checked(found.len())?;
         is_issued(prefix, rest).then_some(token)
@@ -132,7 +138,7 @@ fn is_issued(prefix: &str, rest: &str) -> bool {
         "hf_" => run == 34,
         "npm_" => run == 36,
         "pypi-" => rest.starts_with("AgE"),
-        "sk-" => run >= SHORTEST_RANDOM,
+        "sk-" => run >= SHORTEST_RANDOM || rest.contains(char::is_uppercase) && changes_often(rest),
         _ => true,
     };
     has_form && is_random(rest) && BTreeSet::from_iter(rest.bytes()).len() >= 10

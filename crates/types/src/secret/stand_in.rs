@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
 
+use super::files::FileName;
 use super::find::{self, FoundSecret};
 use super::shapes::{SHORTEST, finder_of, is_distinctive, issued_tokens, vendor_prefix};
 use super::{FileKind, Secrets};
@@ -65,6 +66,11 @@ impl StandIns {
     /// Whether the file has no secret, and can be shown as it is.
     pub fn is_empty(&self) -> bool {
         self.real.is_empty()
+    }
+
+    /// Whether a path is that of its file, or of a backup of that.
+    pub fn is_of(&self, path: &Path) -> bool {
+        self.path.parent() == path.parent() && FileName::of(&self.path).name == FileName::of(path).name
     }
 
     /// The secrets that it hides.

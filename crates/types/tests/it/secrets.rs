@@ -333,7 +333,7 @@ fn a_file_of_settings_counts_for_a_secret_that_is_named_or_has_a_known_shape() {
     check("settings.yml", "deploy: «ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q»\n");
     check(
         "config/production.yml",
-        "password:\n  live: «Lx7pQ2mZk9Lq»\nsite: 9f8e7d6c5b4a9f8e7d6c5b4a9f8e7d6c\n",
+        "password:\n  live: «Lx7pQ2mZk9Lq»\napi_keys: [\"«Mk8e7D6c5B4a1f8E7d6c5b4A2f8e7d63»\"]\n",
     );
     assert_eq!(["tests/config.yml", "config.test.yml"].map(|name| FileKind::of(name.as_ref())), [None; 2]);
     check("tokenizer_config.json", r#"{"unk_token": "@@UNK1@@"}"#);
@@ -360,6 +360,10 @@ fn a_token_is_told_after_an_escape_and_no_name_or_path_is() {
     for (before, after) in [("out:\\n", "\\n"), ("x%3A", "%40h"), ("https://", "@host"), ("-", ".")] {
         assert_eq!(masked(&[before, token, after].concat()), [before, "[masked:TOKEN]", after].concat());
     }
+    assert_eq!(
+        masked("sk-admin-Hx7pQ2mZk9LwHx7pQ2mZk9La sk-Hx7pQ2m-k9LwHx7pQ2mZk9"),
+        "[masked:TOKEN] [masked:TOKEN]"
+    );
     let names = "hf_GPT2LMHeadModelWithValueHead hf_hub-4f3a9c1e7b2d8a6f /tmp/npm_9f8e7d6c5b4a9f8e7d6c5b4a9f8e7d6c \
                  sk-9f8e7d6c-5b4a-4f8e-8d6c-5b4a9f8e7d6c task-Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy";
     assert_eq!(masked(names), names);

@@ -329,7 +329,7 @@ fn a_repository_that_the_turn_has_moved_is_not_removed_too() {
 #[test]
 fn a_moved_repository_keeps_the_history_that_git_has_packed_anew() {
     let rig = Rig::new(&format!("git init -q v; cd v; echo a > a; git add a; {COMMIT} -m a"));
-    rig.turn("set -e; mv v old; git -C old gc -q; ! echo > old/.git/packed-refs; ! rm -rf old");
+    rig.turn("set -e; mv v old; git -C old gc -q; echo >> old/.git/COMMIT_EDITMSG; ! echo > old/.git/packed-refs; ! rm -rf old");
     rig.undo();
     rig.user("git -C v fsck --no-progress && git -C v log -1 --format=%s > ./subject");
     assert_eq!(rig.read("subject"), "a\n");

@@ -97,8 +97,9 @@ impl State {
         };
         let id = Stamp::of(&metadata).id;
         let real = self.restore(None, &made);
-        // A mere file of settings may well be committed or published.
-        if real == made || self.covers.contains_key(&id) || is_settings_file(path) {
+        // A new file of settings may well be committed or published.
+        let is_new_settings = is_settings_file(path) && !self.stand_ins.iter().any(|it| it.is_of(path));
+        if real == made || self.covers.contains_key(&id) || is_new_settings {
             return Ok(());
         }
         // Under another name it would have no cover.
