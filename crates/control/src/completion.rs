@@ -17,7 +17,7 @@ pub(crate) async fn complete(caller: &Caller, task: &LoadedTask, input: &TaskCom
         (Some(answer), None) => with_answer(caller, task, answer).await,
         (None, _) => with_checks(caller, task, input).await,
     };
-    if completed.is_ok() || !task.board().task().is_completed_after_review() {
+    if completed.is_ok() || input.answer.is_some() || !task.board().task().is_completed_after_review() {
         return completed;
     }
     let repeat = |board: &mut Board| {

@@ -1,7 +1,7 @@
 //! Handing a task's commits to the user's repositories.
 
 use tenon_git::MergeTarget;
-use tenon_git::code::{BRANCH_EXISTS, MERGE_CONFLICT};
+use tenon_git::code::{BRANCH_EXISTS, MERGE_CONFLICT, MERGE_REFUSED};
 use tenon_tasks::{Board, Commits, Delivered, TaskProject, code, invalid, refuse};
 use tenon_types::{CancellationToken, Code, CommitId, Fault};
 
@@ -88,6 +88,15 @@ pub(crate) async fn squash(task: &LoadedTask, branch: &str, cancel: &Cancellatio
         {
             let hint = "Squash it onto another with --branch NAME, or when its pull request is merged.";
             return refuse(ALREADY_PUSHED, format!("{branch} has been pushed, so it is not rewritten"), hint);
+        }
+        let is_taken = match (&project.links.delivered, checkout.branch_tip(branch).await?) {
+            (Some(_), _) => project.links.kept.is_some(),
+            (None, Some(tip)) => tip != fork && line.iter().all(|commit| commit.id != tip),
+            (None, None) => false,
+        };
+        if is_taken {
+            let message = format!("{branch} has commits that are not Tenon's, so it is not rewritten");
+            return refuse(BRANCH_EXISTS, message, "Squash it onto another with --branch NAME.");
         }
         let message = commit_messages::of_squash(&record.plan, &line);
         project.head = repo.commit(&project.head, std::slice::from_ref(&fork), &message).await?;
@@ -184,6 +193,13 @@ async fn merge_result(
     let Some(shared) = shared else {
         return refuse(MERGE_CONFLICT, format!("{name} and {branch} have no history in common"), hint);
     };
+    if target.guards_merge_commits().await? {
+        return refuse(
+            MERGE_REFUSED,
+            format!("{name} needs a merge commit, which your settings or hooks guard"),
+            hint,
+        );
+    }
     let message = format!("Merge branch '{branch}'");
     let applied = repo.apply(&target.commit, [&shared, &project.head], &message).await?;
     if !applied.conflicts.is_empty() {

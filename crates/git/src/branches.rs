@@ -18,6 +18,18 @@ pub struct Base {
 }
 
 impl Checkout {
+    /// Whether it was pushed to a remote whose branches are not all fetched, as after `git clone --depth 1`.
+    pub async fn has_unfetched_upstream(&self, branch: &str) -> Result<bool> {
+        let this = self.clone();
+        let setting = format!("branch.{branch}.merge");
+        let full = reference("heads", branch)?;
+        blocking(move || {
+            let upstream = this.git().run("for-each-ref --format=%(upstream)").arg(&full);
+            Ok(this.config()?.get(&setting) == Some(&full) && upstream.text()?.is_empty())
+        })
+        .await
+    }
+
     /// What a branch, a tag or any other name of a commit stands for.
     pub async fn base(&self, name: &str) -> Result<Base> {
         if let Some(commit) = self.branch_tip(name).await? {

@@ -78,9 +78,13 @@ impl MergeTarget {
                 |path: &[u8]| top.join(os(path)).symlink_metadata().is_ok_and(|data| !data.is_dir());
             // Git would replace an ignored file without a word.
             let added = after.keys().filter(|path| !before.contains_key(*path));
-            let places = added.flat_map(|path| parents(path).chain([&path[..]]));
-            let in_the_way: BTreeSet<_> =
+            let places = added.clone().flat_map(|path| parents(path).chain([&path[..]]));
+            let mut in_the_way: BTreeSet<_> =
                 places.filter(|path| !before.contains_key(*path) && is_file(path)).collect();
+            let tracked_folders: BTreeSet<_> = before.keys().flat_map(|path| parents(path)).collect();
+            let is_full = |path: &[u8]| top.join(os(path)).read_dir().is_ok_and(|mut it| it.next().is_some());
+            let added = added.map(|path| &path[..]);
+            in_the_way.extend(added.filter(|path| !tracked_folders.contains(path) && is_full(path)));
             if in_the_way.is_empty() {
                 return Ok(());
             }
@@ -121,9 +125,10 @@ impl MergeTarget {
             let (reason, back_to) = match output {
                 Ok(output) if output.code != Some(0) => (output.reason(), "HEAD"),
                 Ok(_) if this.has_reached(&repo.tree_now(&commit)?)? => {
-                    return checkout.head().map(CommitId::new);
+                    let tip = checkout.git().run("rev-parse --verify").arg(reference("heads", &this.branch)?);
+                    return tip.text().map(CommitId::new);
                 }
-                Ok(_) => ("it gave other files than those that were checked".into(), "ORIG_HEAD"),
+                Ok(_) => ("it gave other files than those that were checked".into(), this.commit.as_str()),
                 Err(fault) => (fault.message, "HEAD"),
             };
             this.restore(back_to)?;
@@ -135,10 +140,22 @@ impl MergeTarget {
         .await
     }
 
+    /// Whether the user forbids merge commits, or has a hook for them, which one that Tenon makes would pass by.
+    pub async fn guards_merge_commits(&self) -> Result<bool> {
+        let this = self.clone();
+        blocking(move || {
+            let hook = this.git().run("rev-parse --git-path hooks/pre-merge-commit").text()?;
+            let is_forbidden = this.checkout.config()?.get("merge.ff").is_some_and(|value| value == "only");
+            Ok(is_forbidden || this.checkout.top().join(hook).is_file())
+        })
+        .await
+    }
+
     /// Takes back the merge that gave this head.
     pub async fn undo(&self, merged: &CommitId) -> Result<()> {
         let (this, merged) = (self.clone(), merged.clone());
         blocking(move || {
+            this.require_checked_out()?;
             if this.checkout.head()? != merged.as_str() {
                 return Err(Fault::new(code::MERGE_REFUSED, "it has moved on since"));
             }
@@ -162,11 +179,24 @@ impl MergeTarget {
 
     /// A hook may have added commits since.
     fn has_reached(&self, tree: &str) -> Result<bool> {
-        let log = self.checkout.git().run("log -z --no-show-signature --first-parent --format=%T HEAD --not");
+        let log = self.checkout.git().run("log -z --no-show-signature --first-parent --format=%T");
+        let log = log.arg(reference("heads", &self.branch)?).arg("--not");
         Ok(fields(&log.arg(self.commit.as_str()).arg("--").bytes()?).any(|it| it == tree.as_bytes()))
     }
 
+    /// A hook may have switched to another branch, which a reset would damage.
+    fn require_checked_out(&self) -> Result<()> {
+        if self.checkout.git().run("symbolic-ref -q HEAD").answer()?
+            == Some(reference("heads", &self.branch)?)
+        {
+            return Ok(());
+        }
+        let message = format!("The checkout has left {}, so nothing is taken back", self.branch);
+        Err(Fault::new(code::MERGE_REFUSED, message).hint("Look at that branch with `git log`."))
+    }
+
     fn restore(&self, commit: &str) -> Result<()> {
+        self.require_checked_out()?;
         let is_unfinished = self.checkout.git_dir().join("MERGE_HEAD").exists();
         let reset = |how| self.git().without_hooks().run("reset -q").args([how, commit, "--"]).done();
         // The first spares what was edited meanwhile, but gives up if a hook changed a merged file.

@@ -299,7 +299,7 @@ impl TaskView {
     pub fn calls_for_user(&self) -> bool {
         let asks = !self.questions.is_empty();
         match &self.task.state {
-            TaskState::Draft => asks || self.proposal.is_some(),
+            TaskState::Draft => asks || self.proposal.is_some() || self.outlook.needs_user,
             TaskState::Active => asks || self.outlook.needs_user,
             TaskState::Paused { pause } => asks || *pause != Pause::User,
             TaskState::Completed { delivery: None | Some(Delivered::Failed { .. }), .. } => {

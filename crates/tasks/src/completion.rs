@@ -167,6 +167,9 @@ impl Board {
         let Some(&DeferredCompletion { review, .. }) = self.wants_completion() else { return Ok(()) };
         self.task_mut().deferred_completion = None;
         self.log_task(format!("Not completed, though {review} approves: {}", cause.message));
+        if self.task.plan.lead == crate::Lead::Manual {
+            self.publish(crate::Topic::Pause, "could not be completed", &cause.message);
+        }
         self.notify_leader(&format!("{review} approves, but the task could not be completed: {cause}"))
     }
 

@@ -237,6 +237,7 @@ impl Board {
         }
         if self.task.state == TaskState::Draft {
             self.log(EventKind::Session, self.task.id, format!("The Leader failed: {error}"));
+            self.publish(crate::Topic::Pause, "has no plan, since its Leader failed", &error.message);
             if let Some(id) = self.current_wake().map(|wake| wake.id) {
                 self.wakes.get_mut(id)?.state = WakeState::Done { session: None, reply: String::new() };
             }

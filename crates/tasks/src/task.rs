@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use tenon_types::{Code, CommitId, Digest, Fault};
 
 use crate::{
-    Actor, Board, Delivered, EventKind, IntegrationId, ItemId, ProjectName, Result, TaskEdit, TaskId,
-    TaskPlan, TaskProject, Topic, WorkspaceId, code, invalid, names, refuse, status,
+    Actor, Board, Delivered, EventKind, IntegrationId, ItemId, Lead, MessageBody, ProjectName, Result,
+    TaskEdit, TaskId, TaskPlan, TaskProject, Topic, WorkspaceId, code, invalid, names, refuse, status,
 };
 
 /// A commit in each of some projects.
@@ -212,8 +212,13 @@ impl Board {
         self.task.require(!matches!(self.task.state, TaskState::Archived { .. }))?;
         self.task_mut().plan.edit(edit)?;
         self.log_task("Updated");
-        if let Some(brief) = edit.brief.as_ref().filter(|_| self.task.require_started().is_ok()) {
-            self.notify_leader(&format!("The user changed the Brief. It is now:\n\n{brief}"))?;
+        let is_briefed = self.task.require_started().is_ok()
+            || self.task.state == TaskState::Draft && self.last_wake().is_some();
+        // As the user's own word, it holds up a completion until it is read.
+        if let Some(brief) = edit.brief.as_ref().filter(|_| is_briefed && self.task.plan.lead != Lead::Manual)
+        {
+            let text = format!("The user changed the Brief. It is now:\n\n{brief}");
+            self.queue(self.by, Actor::Leader, MessageBody::Text { text })?;
         }
         match self.task.state {
             TaskState::Paused { pause: Pause::Budget } if !self.is_over_budget() => self.resume()?,

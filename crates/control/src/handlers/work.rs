@@ -55,10 +55,7 @@ impl Caller {
         item: ItemId,
         purpose: MergePurpose,
     ) -> Result<IntegrationId> {
-        if task.board().stuck_integration().is_some_and(|stuck| stuck.item == Some(item)) {
-            task.merges.keep_edits().await?;
-            task.merges.require_no_markers(Some(item), purpose, self.actor).await?;
-        }
+        task.merges.require_no_markers(Some(item), purpose, self.actor).await?;
         let id = self.change(task, |board| board.start_integration(item, purpose)).await?;
         task.merges.integrate(id, item, self.actor, &self.cancel).await.map(|()| id)
     }
@@ -75,6 +72,7 @@ impl Caller {
         let reviewer = task.config.agent("reviewer").await;
         self.change(task, |board| board.clear_candidate(id, overriding, reviewer)).await?.into_result()?;
         if task.board().merge_of(id).is_none() {
+            task.merges.take_up_mend(Some(item), self.actor).await?;
             self.integrate(task, item, MergePurpose::Merge { candidate: id }).await?;
         }
         Ok(id)
@@ -217,6 +215,7 @@ impl WorkOperations for Caller {
                 let hint = "Undo it there, then retire the item and keep what is left.";
                 return refuse(Code::new("cannot_revert"), message, hint);
             }
+            task.merges.take_up_mend(Some(id), self.actor).await?;
             self.integrate(&task, id, MergePurpose::Revert).await?;
             return self.item_step(&task, id, |_| Ok(())).await;
         }

@@ -30,6 +30,11 @@ impl MergeQueue {
         {
             return Ok(true);
         }
+        if let Some(delivered) = &project.links.delivered
+            && checkout.has_unfetched_upstream(&delivered.branch).await?
+        {
+            return Ok(!repo.line(head, ends).await?.is_empty());
+        }
         checkout.is_published(head, ends).await
     }
 
@@ -43,11 +48,17 @@ impl MergeQueue {
         let mut intake = nothing(project);
         let project = &mut intake.project;
         let branch = self.store.board().task().branch();
-        // Tenon may have stopped between a delivery and its record.
-        if project.head != *project.fork()
-            && checkout.branch_tip(&branch).await?.as_ref() == Some(&project.head)
+        // Tenon may have stopped between a delivery and its record, and version 1 of the store kept none.
+        let base = project.fork().clone();
+        if let Some(commit) = checkout.branch_tip(&branch).await?.filter(|tip| *tip != base)
+            && (commit == project.head
+                || project.links.delivered.is_none()
+                    && repo
+                        .line(&project.head, std::slice::from_ref(&base))
+                        .await?
+                        .iter()
+                        .any(|it| it.id == commit))
         {
-            let (commit, base) = (project.head.clone(), project.fork().clone());
             project.links.delivered = Some(DeliveredCommit { branch, commit, base });
         }
         let Some(delivered) = project.links.delivered.clone() else { return Ok(intake) };
@@ -111,8 +122,11 @@ impl MergeQueue {
         intake.from = repo.shared_base(&project.head, &intake.old_base, &tip).await?;
         project.links.clean_base = None;
         project.base = tip.clone();
-        intake.source =
-            Some(self.describe(&intake.project, format!("{name} at {}", text::head(tip.as_str(), 12))));
+        let mut source = format!("{name} at {}", text::head(tip.as_str(), 12));
+        if other.is_none() && !repo.contains(&intake.old_base, &tip).await? {
+            source += ", without the commits that were dropped from it";
+        }
+        intake.source = Some(self.describe(&intake.project, source));
         intake.to = tip;
         Ok(intake)
     }

@@ -1,8 +1,11 @@
 //! A stuck merge in the workspace where it is mended by hand, and keeping what was mended.
 
+use std::collections::BTreeSet;
+
 use tenon_git::code::WORKSPACE_MISMATCH;
 use tenon_tasks::{
-    Actor, Commits, EventKind, Integration, IntegrationId, ItemId, MergePurpose, WorkspaceId, code, refuse,
+    Actor, Commits, Conflicts, EventKind, Integration, IntegrationId, ItemId, MergePurpose, WorkspaceId,
+    code, refuse,
 };
 use tenon_types::{CancellationToken, Digest};
 
@@ -73,7 +76,7 @@ impl MergeQueue {
     }
 
     /// Takes what is laid out as its merge's mend, if somebody has changed it. The caller has entered.
-    pub async fn keep_edits(&self) -> Result {
+    async fn keep_edits(&self) -> Result {
         let board = self.store.board();
         let Some(stuck) = board.stuck_integration() else { return Ok(()) };
         match self.laid_out_files().await {
@@ -83,6 +86,42 @@ impl MergeQueue {
             Err(fault) if fault.code == WORKSPACE_MISMATCH => Ok(()),
             Err(fault) => Err(fault),
         }
+    }
+
+    /// [`Self::keep_edits`] for a call that was not told to go on from them. Some conflicts have no markers, as
+    /// in a picture, so only `integration continue` may take a file as one side has it.
+    pub async fn take_up_mend(&self, item: Option<ItemId>, by: Actor) -> Result {
+        if self.store.board().stuck_integration().is_none_or(|stuck| stuck.item != item) {
+            return Ok(());
+        }
+        self.keep_edits().await?;
+        let board = self.store.board();
+        let Some((stuck, mend)) = board.stuck_integration().and_then(|it| Some((it, it.mend.as_ref()?)))
+        else {
+            return Ok(());
+        };
+        let conflicts = stuck.conflicts();
+        let mut undecided = Conflicts::new();
+        for (project, commit) in self.store.projects_at(mend) {
+            let name = &project.name;
+            let mut sides = Vec::from_iter(stuck.expected.get(name));
+            sides.extend(stuck.intakes.iter().filter(|it| it.project.name == *name).map(|it| &it.to));
+            if let MergePurpose::Merge { candidate } = stuck.purpose {
+                sides.extend(board.candidates.get(candidate)?.commits.get(name));
+            }
+            for side in sides {
+                let changes = self.store.services.repo(&project).changes(side, &commit).await?;
+                let changed = BTreeSet::from_iter(changes.iter().map(|change| &change.path));
+                for path in conflicts.get(name).into_iter().flatten().filter(|path| !changed.contains(path)) {
+                    undecided.entry(name.clone()).or_default().insert(path.clone());
+                }
+            }
+        }
+        if undecided.is_empty() {
+            return Ok(());
+        }
+        let message = format!("Only one side's version is kept of {}", list_paths(&undecided));
+        refuse(code::INTEGRATION_CONFLICT, message, format!("Look at {}", self.how_to_mend(stuck.id, by)))
     }
 
     /// Takes what is laid out as its merge's mend. From then on, that outlasts the workspace.

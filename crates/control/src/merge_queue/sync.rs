@@ -69,9 +69,7 @@ impl MergeQueue {
         base: SyncBase<'_>,
         cancel: &CancellationToken,
     ) -> Result<Vec<String>> {
-        if self.store.board().stuck_integration().is_some_and(|stuck| stuck.item.is_none()) {
-            self.keep_edits().await?;
-        }
+        self.take_up_mend(None, by).await?;
         let mut sources = self.finish_mended_sync(by, cancel).await?;
         for _ in 0..ROUNDS {
             let before = self.store.board().task().plan.projects.clone();

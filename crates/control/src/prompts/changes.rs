@@ -27,13 +27,9 @@ const SMALL_PATCH: usize = 2000;
 /// A shorter part of a patch would say nothing.
 const LEAST_SHARE: usize = 1000;
 
-/// The files that a tool has made. Attributes count as the base has them, so that a change cannot hide behind
+/// The files that a tool has made. Attributes and marks count as the base has them, so that a change cannot hide behind
 /// its own.
-pub(super) async fn generated(
-    repo: &Repo,
-    [base, commit]: [&CommitId; 2],
-    files: &[FileDiff],
-) -> Result<BTreeSet<String>> {
+pub(super) async fn generated(repo: &Repo, base: &CommitId, files: &[FileDiff]) -> Result<BTreeSet<String>> {
     let paths: Vec<_> = files.iter().map(|file| file.path.as_str()).collect();
     let mut generated = repo.marked_generated(base, &paths).await?;
     let has_name =
@@ -43,8 +39,7 @@ pub(super) async fn generated(
     let large = files.iter().filter(is_large).filter(|file| !generated.contains(&file.path));
     let large: Vec<_> = large.take(MOST_TOPS).collect();
     for file in large {
-        let version = if file.kind == ChangeKind::Added { commit } else { base };
-        let top = repo.file(version, &file.path, TOP_BYTES).await?.unwrap_or_default();
+        let top = repo.file(base, &file.path, TOP_BYTES).await?.unwrap_or_default();
         if GENERATED_MARKS.iter().any(|mark| String::from_utf8_lossy(&top).contains(mark)) {
             generated.insert(file.path.clone());
         }

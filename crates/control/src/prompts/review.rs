@@ -75,7 +75,7 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
         let repo = task.services.repo(&project);
         let mut files = repo.file_diffs(base, &commit).await?;
         let tests: String = weakened_tests::among(&files).iter().map(|line| format!("- {line}\n")).collect();
-        let generated = changes::generated(&repo, [base, &commit], &files).await?;
+        let generated = changes::generated(&repo, base, &files).await?;
         let title =
             format!("The files changed in {} ({}; `git diff {base} HEAD`)", project.name, files.len());
         page.section(&title, &changes::list(&files, &generated, FILES_LIMIT));

@@ -187,13 +187,15 @@ impl Shared {
     /// Notes a request, and gives its place among them and its answer.
     fn answer(&self, mut request: Request) -> (usize, Answer) {
         let mut problems = history::read(&mut request, self.client);
+        // Before its arrival is told, or a request that follows on that could take its answer.
+        let policy = self.policy.try_lock().ok();
         let mut state = lock(&self.state);
         let index = state.requests.len();
         state.requests.push(request.clone());
         drop(state);
         self.arrival.notify_all();
         if problems.is_empty() {
-            match catch_unwind(AssertUnwindSafe(|| lock(&self.policy)(&request))) {
+            match catch_unwind(AssertUnwindSafe(|| policy.unwrap_or_else(|| lock(&self.policy))(&request))) {
                 Ok(answer) => return (index, answer.rendered(&request, index)),
                 Err(_) => problems.push("the policy panicked".into()),
             }

@@ -135,3 +135,30 @@ fn a_squash_makes_one_commit_but_not_of_a_pushed_branch() {
     let message = team.git("log -1 --format=%B one");
     assert_eq!((message.matches("* An item").count(), message.matches("Assisted-by").count()), (2, 1));
 }
+
+#[test]
+fn a_squash_leaves_peoples_commits_and_another_branch_alone() {
+    let (team, _model) = Team::manual(&["--check", "true"]);
+    team.accepted("touch one");
+    team.accepted("touch two");
+    team.delivered();
+    team.shell("git switch -q tenon/task-1; git commit -q --allow-empty -m Mine; git branch taken; git switch -q main");
+    team.shell("git switch -q taken; git commit -q --allow-empty -m Other; git switch -q main");
+    let before = team.git("show-ref");
+    team.refused(&["deliver", TASK, "--squash"], "branch_exists");
+    team.refused(&["deliver", TASK, "--squash", "--branch", "taken"], "branch_exists");
+    team.task(&["deliver", TASK]);
+    assert_eq!(team.git("show-ref"), before);
+}
+
+#[test]
+fn a_branch_that_was_pushed_from_a_clone_of_one_branch_is_not_rewritten() {
+    let (team, _model) = Team::manual(&[]);
+    team.accepted("touch one");
+    team.delivered();
+    team.shell("git init -q --bare ../remote.git; git remote add -t main origin ../remote.git");
+    team.git("push -qu origin tenon/task-1");
+    team.commit(&[("news", "")]);
+    team.task(&["sync", TASK]);
+    team.git("push -q origin tenon/task-1");
+}

@@ -130,3 +130,14 @@ fn a_lockfile_is_made_again_by_the_setup_or_by_its_own_tool() {
         assert_eq!(team.git("show tenon/task-1:uv.lock"), "0\na\nb\nc\n");
     }
 }
+
+#[test]
+fn a_conflict_without_markers_is_not_mended_by_another_edit() {
+    let (team, _model) = Team::manual(&[]);
+    let [first, second] = ["1", "2"].map(|byte| team.worked(&format!("printf '\\0x{byte}' > logo")));
+    team.task(&["work", "accept", &first]);
+    team.refused(&["work", "accept", &second], CONFLICT);
+    team.write(team.workspace("resolve").join("test.log"), "");
+    holds(&team.refused(&["work", "accept", &second], CONFLICT), &["one side's version", "logo"]);
+    team.task(&["integration", "continue", "task-1/integration-2"]);
+}

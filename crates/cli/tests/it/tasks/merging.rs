@@ -98,3 +98,29 @@ fn two_projects_are_merged_both_or_neither() {
     holds(&team.text(&[&["task"], MERGE].concat()).exits(0).out, &["main of app and main of lib"]);
     assert!(team.has("one") && team.has("../second/two"));
 }
+
+#[test]
+fn a_hook_that_switches_branches_costs_the_other_branch_nothing() {
+    let (team, _model) = delivered_task();
+    team.git("switch -qc dev");
+    team.commit(&[("mine", "")]);
+    team.shell(
+        "git switch -q main; mkdir -p .git/hooks; printf '#!/bin/sh\\ngit switch -q dev\\n' > .git/hooks/post-merge
+        chmod +x .git/hooks/post-merge",
+    );
+    let before = team.git("rev-parse dev");
+    team.task(MERGE);
+    assert_eq!(team.git("rev-parse dev main"), before + &team.git("rev-parse tenon/task-1"));
+}
+
+#[test]
+fn an_ignored_folder_and_a_ban_on_merge_commits_hold() {
+    let (team, _model) = delivered_task();
+    team.shell(
+        "git config merge.ff false; mkdir -p .git/info use; echo use/ > .git/info/exclude; touch use/mine",
+    );
+    holds(&team.refused(MERGE, "checkout_dirty"), &["use"]);
+    team.shell("rm -r use; git config merge.ff only; git switch -qc other");
+    team.commit(&[("mine", "")]);
+    holds(&team.refused(MERGE, "merge_refused"), &["--base other"]);
+}

@@ -11,13 +11,14 @@ fn a_brief_lists_the_files_first_and_gives_generated_ones_a_line() {
             (".gitattributes", "made.c linguist-generated\n"),
             ("old name", "a\nb\nc\n"),
             ("link", "x"),
+            ("gen.rs", "// @generated\n"),
         ]);
         let model = team.serve(tenon_testkit::ScriptedModel::start(super::worker));
         team.begin(&[]);
         (team, model)
     };
     let item = team.worked(
-        "seq 20000 > Cargo.lock; seq 30000 > data; echo by-tool > made.c; { echo '// @generated'; seq 999; } > gen.rs; \
+        "seq 20000 > Cargo.lock; seq 30000 > data; echo by-tool > made.c; { echo '// @generated'; seq 999; } > gen.rs; cp gen.rs own.rs; echo mine >> own.rs; \
          mv 'old name' 'new name'; ln -sf data link; echo 'z.c linguist-generated' >> .gitattributes; echo source-$((6*7)) > z.c",
     );
     team.task(&["work", "accept", &item]);
@@ -28,7 +29,7 @@ fn a_brief_lists_the_files_first_and_gives_generated_ones_a_line() {
         list,
         &["Cargo.lock (+20000 -0, new, generated", "new name (+0 -0, was old name)", "z.c (+1 -0, new)\n"],
     );
-    holds(diff, &["+source-42", "+29999", "bytes cut here"]);
+    holds(diff, &["+source-42", "+mine", "+29999", "bytes cut here"]);
     lacks(diff, &["Cargo.lock", "by-tool", "gen.rs"]);
 }
 

@@ -138,3 +138,13 @@ fn the_notify_command_hears_of_each_question_pause_and_completion() {
     let (outcome, is_marked) = hears(3);
     assert!(outcome.starts_with("outcome task-1 is completed") && !is_marked, "{outcome}");
 }
+
+#[test]
+fn a_brief_that_is_changed_after_the_plan_reaches_the_leader() {
+    let team = Team::new();
+    let model = team.serve(led_by(vec![plan(), Answer::text("The plan."), Answer::text("Another.")]));
+    team.text(&PLAN).exits(1);
+    team.task(&["update", TASK, "--brief", "the-new-brief"]);
+    wait_until("the Leader is woken", || model.requests().len() > 2);
+    holds(input(&model.requests()[2]), &["the-new-brief"]);
+}

@@ -42,7 +42,8 @@ impl State {
         }
         if is_moved {
             // A new file counts too, unless it is empty: Git writes the old history into new refs and packs.
-            let is_message = path.as_os_str().as_encoded_bytes().ends_with(b"MSG");
+            let is_message =
+                fate == Fate::Overwritten && path.as_os_str().as_encoded_bytes().ends_with(b"MSG");
             let loses_something =
                 !is_message && path.symlink_metadata().is_ok_and(|it| it.len() > 0 || !self.is_new(path));
             return if loses_something { Err(self.refuse_removal_in(&top)) } else { Ok(false) };
