@@ -6,9 +6,9 @@ use std::io::{Cursor, Read};
 
 use serde_json::Value;
 use tenon_wire::shapes::{self, parse};
-use tenon_wire::{Limits, Peer, Refusal, results, transcript};
+use tenon_wire::{Peer, RpcError, SendLimits, results, transcript};
 
-fn read(params: &Value) -> Result<Value, Refusal> {
+fn read(params: &Value) -> Result<Value, RpcError> {
     let _ = (parse::<shapes::Initialize>(params), parse::<shapes::SubmitTurn>(params));
     let _ = (parse::<shapes::Event>(params), parse::<shapes::ExecuteTools>(params));
     results::from_wire(params).map(results::capped).as_ref().map(results::to_wire);
@@ -20,7 +20,7 @@ fn read(params: &Value) -> Result<Value, Refusal> {
 // Whatever comes in, the connection ends, and each line that goes out is a response with one outcome.
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (mut answers, output) = std::io::pipe().unwrap();
-    let (peer, mut inbox) = Peer::start(Cursor::new(input.to_vec()), output, Limits::ENGINE).unwrap();
+    let (peer, mut inbox) = Peer::start(Cursor::new(input.to_vec()), output, SendLimits::ENGINE).unwrap();
     let mut written = String::new();
     std::thread::scope(|threads| {
         threads.spawn(|| answers.read_to_string(&mut written).unwrap());

@@ -91,7 +91,9 @@ pub(crate) async fn squash(task: &LoadedTask, branch: &str, cancel: &Cancellatio
         }
         let is_taken = match (&project.links.delivered, checkout.branch_tip(branch).await?) {
             (Some(_), _) => project.links.kept.is_some(),
-            (None, Some(tip)) => tip != fork && line.iter().all(|commit| commit.id != tip),
+            (None, Some(tip)) => {
+                line.iter().all(|commit| commit.id != tip) && !checkout.contains(&tip, &fork).await?
+            }
             (None, None) => false,
         };
         if is_taken {

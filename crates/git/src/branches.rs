@@ -18,6 +18,13 @@ pub struct Base {
 }
 
 impl Checkout {
+    /// A commit contains itself.
+    pub async fn contains(&self, ancestor: &CommitId, descendant: &CommitId) -> Result<bool> {
+        let this = self.clone();
+        let ends = [id(ancestor)?, id(descendant)?];
+        blocking(move || this.git().contains(&ends[0], &ends[1])).await
+    }
+
     /// Whether it was pushed to a remote whose branches are not all fetched, as after `git clone --depth 1`.
     pub async fn has_unfetched_upstream(&self, branch: &str) -> Result<bool> {
         let this = self.clone();

@@ -1,11 +1,14 @@
 //! Bringing a commit onto the current branch of the user's checkout.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use tenon_types::{CommitId, Fault};
 
 use crate::disk::{os, parents};
 use crate::error::{Result, code, id, listed, reference};
+use crate::files::Files;
 use crate::run::{Git, blocking, fields, lossy};
 use crate::{Checkout, Repo, Signer};
 
@@ -81,10 +84,8 @@ impl MergeTarget {
             let places = added.clone().flat_map(|path| parents(path).chain([&path[..]]));
             let mut in_the_way: BTreeSet<_> =
                 places.filter(|path| !before.contains_key(*path) && is_file(path)).collect();
-            let tracked_folders: BTreeSet<_> = before.keys().flat_map(|path| parents(path)).collect();
-            let is_full = |path: &[u8]| top.join(os(path)).read_dir().is_ok_and(|mut it| it.next().is_some());
-            let added = added.map(|path| &path[..]);
-            in_the_way.extend(added.filter(|path| !tracked_folders.contains(path) && is_full(path)));
+            in_the_way
+                .extend(added.map(|path| &path[..]).filter(|path| holds_untracked(&top, path, &before)));
             if in_the_way.is_empty() {
                 return Ok(());
             }
@@ -146,7 +147,8 @@ impl MergeTarget {
         blocking(move || {
             let hook = this.git().run("rev-parse --git-path hooks/pre-merge-commit").text()?;
             let is_forbidden = this.checkout.config()?.get("merge.ff").is_some_and(|value| value == "only");
-            Ok(is_forbidden || this.checkout.top().join(hook).is_file())
+            Ok(is_forbidden
+                || this.checkout.top().join(hook).metadata().is_ok_and(|it| it.mode() & 0o111 != 0))
         })
         .await
     }
@@ -205,4 +207,13 @@ impl MergeTarget {
             done => done,
         }
     }
+}
+
+/// Whether a folder is at this path, and has a file that is not tracked.
+fn holds_untracked(top: &Path, folder: &[u8], tracked: &Files) -> bool {
+    top.join(os(folder)).read_dir().into_iter().flatten().flatten().any(|entry| {
+        let path = [folder, b"/", entry.file_name().as_encoded_bytes()].concat();
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        !tracked.contains_key(&path) && (!is_folder || holds_untracked(top, &path, tracked))
+    })
 }

@@ -72,7 +72,7 @@ impl Caller {
         let reviewer = task.config.agent("reviewer").await;
         self.change(task, |board| board.clear_candidate(id, overriding, reviewer)).await?.into_result()?;
         if task.board().merge_of(id).is_none() {
-            task.merges.take_up_mend(Some(item), self.actor).await?;
+            task.merges.take_up_mend(Some(item), MergePurpose::Merge { candidate: id }, self.actor).await?;
             self.integrate(task, item, MergePurpose::Merge { candidate: id }).await?;
         }
         Ok(id)
@@ -215,7 +215,7 @@ impl WorkOperations for Caller {
                 let hint = "Undo it there, then retire the item and keep what is left.";
                 return refuse(Code::new("cannot_revert"), message, hint);
             }
-            task.merges.take_up_mend(Some(id), self.actor).await?;
+            task.merges.take_up_mend(Some(id), MergePurpose::Revert, self.actor).await?;
             self.integrate(&task, id, MergePurpose::Revert).await?;
             return self.item_step(&task, id, |_| Ok(())).await;
         }

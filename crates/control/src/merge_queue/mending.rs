@@ -90,14 +90,14 @@ impl MergeQueue {
 
     /// [`Self::keep_edits`] for a call that was not told to go on from them. Some conflicts have no markers, as
     /// in a picture, so only `integration continue` may take a file as one side has it.
-    pub async fn take_up_mend(&self, item: Option<ItemId>, by: Actor) -> Result {
+    pub async fn take_up_mend(&self, item: Option<ItemId>, purpose: MergePurpose, by: Actor) -> Result {
         if self.store.board().stuck_integration().is_none_or(|stuck| stuck.item != item) {
             return Ok(());
         }
         self.keep_edits().await?;
         let board = self.store.board();
-        let Some((stuck, mend)) = board.stuck_integration().and_then(|it| Some((it, it.mend.as_ref()?)))
-        else {
+        let stuck = board.stuck_integration().filter(|stuck| stuck.purpose == purpose);
+        let Some((stuck, mend)) = stuck.and_then(|it| Some((it, it.mend.as_ref()?))) else {
             return Ok(());
         };
         let conflicts = stuck.conflicts();

@@ -69,7 +69,7 @@ impl MergeQueue {
         base: SyncBase<'_>,
         cancel: &CancellationToken,
     ) -> Result<Vec<String>> {
-        self.take_up_mend(None, by).await?;
+        self.take_up_mend(None, MergePurpose::Sync, by).await?;
         let mut sources = self.finish_mended_sync(by, cancel).await?;
         for _ in 0..ROUNDS {
             let before = self.store.board().task().plan.projects.clone();

@@ -8,6 +8,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 /// Shorter text turns up by chance, so it is never masked on its own.
 pub(super) const SHORTEST: usize = 8;
 const SHORTEST_RANDOM: usize = 20;
+const MOST_PREFIXES_IN_A_WORD: u8 = 4;
 const LONGEST_TOKEN: usize = 2048;
 const SYMBOLS: [char; 8] = ['!', '#', '$', '%', '&', '*', '@', '^'];
 
@@ -113,18 +114,23 @@ pub(super) fn is_vendor_token(token: &str) -> bool {
 pub(super) fn issued_tokens(text: &[u8]) -> impl Iterator<Item = &str> {
     static FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| finder_of(PREFIXES.iter()));
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
-    let mut judged = 0;
+    let mut word_end = 0;
+    let mut tries_left = 0_u8;
     FINDER.iter().flat_map(move |finder| finder.find_iter(text)).filter_map(move |found| {
         let starts_word = match &text[..found.start()] {
             [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [] => true,
             [.., last] => !last.is_ascii_alphanumeric() && *last != b'_',
         };
-        if !starts_word || found.start() < judged {
+        if !starts_word {
             return None;
         }
-        judged = found.end() + text[found.end()..].iter().take_while(|byte| is_letter(byte)).count();
-        let end = judged.min(found.end() + LONGEST_TOKEN);
-        let token = str::from_utf8(&text[found.start()..end]).ok()?.trim_end_matches('.');
+        if found.start() >= word_end {
+            word_end = found.end() + text[found.end()..].iter().take_while(|byte| is_letter(byte)).count();
+            tries_left = MOST_PREFIXES_IN_A_WORD;
+        }
+        tries_left = tries_left.checked_sub(1)?;
+        let end = word_end.min(found.end() + LONGEST_TOKEN);
+        let token = str::from_utf8(text.get(found.start()..end)?).ok()?.trim_end_matches('.');
         let (prefix, rest) = token.split_at_checked(found.len())?;
         is_issued(prefix, rest).then_some(token)
     })

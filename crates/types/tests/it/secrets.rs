@@ -357,7 +357,8 @@ fn a_token_is_told_after_an_escape_and_no_name_or_path_is() {
         secrets.mask(text).into_owned()
     };
     let token = "ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q";
-    for (before, after) in [("out:\\n", "\\n"), ("x%3A", "%40h"), ("https://", "@host"), ("-", ".")] {
+    for (before, after) in [("out:\\n", "\\n"), ("x%3A", "%40h"), ("https://", "@host"), ("npm_token-", ".")]
+    {
         assert_eq!(masked(&[before, token, after].concat()), [before, "[masked:TOKEN]", after].concat());
     }
     assert_eq!(

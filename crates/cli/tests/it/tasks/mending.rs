@@ -141,3 +141,14 @@ fn a_conflict_without_markers_is_not_mended_by_another_edit() {
     holds(&team.refused(&["work", "accept", &second], CONFLICT), &["one side's version", "logo"]);
     team.task(&["integration", "continue", "task-1/integration-2"]);
 }
+
+#[test]
+fn a_mend_that_was_left_does_not_hold_up_the_items_next_candidate() {
+    let (team, _model) = Team::manual(&[]);
+    let item = conflicting(&team);
+    team.write(team.workspace("resolve").join("one"), "1\n");
+    team.task(&["work", "reject", &item, "--reason", "«echo 12 > one»"]);
+    team.wait("task-1/run-3");
+    team.task(&["work", "accept", &item]);
+    assert_eq!(team.read(team.workspace("main").join("one")), "12\n");
+}

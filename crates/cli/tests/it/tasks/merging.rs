@@ -124,3 +124,18 @@ fn an_ignored_folder_and_a_ban_on_merge_commits_hold() {
     team.commit(&[("mine", "")]);
     holds(&team.refused(MERGE, "merge_refused"), &["--base other"]);
 }
+
+#[test]
+fn a_folder_that_becomes_a_file_keeps_its_ignored_files() {
+    let team = Team::new();
+    let _model = team.serve(ScriptedModel::start(worker));
+    team.commit(&[("data/keep", ""), (".gitignore", "*.db\n")]);
+    team.shell("git config merge.ff false; touch data/mine.db; git branch behind HEAD^");
+    team.begin(&[]);
+    team.accepted("rm -r data; echo 1 > data");
+    team.accepted("touch two");
+    team.delivered();
+    holds(&team.refused(MERGE, "checkout_dirty"), &["data"]);
+    team.shell("rm data/mine.db");
+    team.task(&["deliver", TASK, "--squash", "--branch", "behind", "--merge"]);
+}
