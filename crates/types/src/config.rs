@@ -92,8 +92,10 @@ pub fn members<'a>(
 
 /// Whether a path ends in the field of this name in Rust.
 pub fn ends_in(path: &[String], field: &str) -> bool {
-    let letters = field.bytes().filter(|letter| *letter != b'_');
-    path.last().is_some_and(|name| name.bytes().map(|letter| letter.to_ascii_lowercase()).eq(letters))
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(u8::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase())
+    }
+    path.last().is_some_and(|name| letters(name).eq(letters(field.trim_start_matches("r#"))))
 }
 
 /// Declares a struct of the configuration. `as KIND` after a field's type gives it that [`FieldKind`].
@@ -117,7 +119,8 @@ macro_rules! section {
                     $(if $crate::config::ends_in(&path, stringify!($field)) {
                         return $crate::section!(@values path, json, $type $(, $kind)?);
                     })*
-                    Vec::new()
+                    // Serde may know a field by another name, so what cannot be told is not shown.
+                    vec![(path, $crate::config::FieldKind::Secret, json)]
                 });
                 values.collect()
             }
@@ -129,4 +132,40 @@ macro_rules! section {
     (@values $path:ident, $json:ident, $type:ty, $kind:ident) => {
         vec![($path, $crate::config::FieldKind::$kind, $json)]
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::json;
+
+    use super::*;
+
+    section! {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        #[expect(dead_code, reason = "only the declaration is read")]
+        pub struct Example {
+            pub r#type: String as Shown,
+            #[serde(rename = "$schema")]
+            pub schema: String as Shown,
+            pub work_folder: PathBuf,
+            #[serde(rename = "token")]
+            pub access: Secret,
+        }
+    }
+
+    #[test]
+    fn a_field_under_another_name_counts_as_a_secret() {
+        let mut json = json!({"type": "a", "$schema": "b", "workFolder": "c", "token": "d"});
+        let values = Example::values(Vec::new(), &mut json);
+        let kinds: BTreeMap<_, _> = values.iter().map(|(path, kind, _)| (path[0].as_str(), *kind)).collect();
+        let expected = [
+            ("type", FieldKind::Shown),
+            ("$schema", FieldKind::Shown),
+            ("workFolder", FieldKind::Path),
+            ("token", FieldKind::Secret),
+        ];
+        assert_eq!(kinds, BTreeMap::from(expected));
+    }
 }

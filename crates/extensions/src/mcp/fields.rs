@@ -16,8 +16,7 @@ tenon_types::section! {
     #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
     pub struct ServerFields {
         /// The transport. The default is `stdio` for a command and `http` for a URL.
-        #[serde(rename = "type")]
-        pub kind: Option<Kind> as Shown,
+        pub r#type: Option<Kind> as Shown,
         /// The program: a path, or a name in `PATH`.
         pub command: Option<String> as Shown,
         /// Its arguments.
@@ -52,7 +51,7 @@ impl ServerFields {
     pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
         let is_flawed = |item: &ContextItem| item.resource.is_some() == item.prompt.is_some();
         let is_illegal = |name: &String| name.is_empty() || name.contains(['=', '\0']);
-        match (&self.command, &self.url, self.kind) {
+        match (&self.command, &self.url, self.r#type) {
             _ if self.context.iter().any(is_flawed) => {
                 Err(("context", "each item has a `resource` or a `prompt`"))
             }
@@ -143,7 +142,7 @@ impl ServerFields {
     }
 
     pub fn transport(&self) -> Kind {
-        self.kind.unwrap_or(if self.command.is_some() { Kind::Stdio } else { Kind::Http })
+        self.r#type.unwrap_or(if self.command.is_some() { Kind::Stdio } else { Kind::Http })
     }
 }
 
@@ -183,7 +182,7 @@ pub(super) fn is_opaque(word: &str) -> bool {
 
 impl fmt::Debug for ServerFields {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerFields").field("kind", &self.kind).finish_non_exhaustive()
+        f.debug_struct("ServerFields").field("type", &self.r#type).finish_non_exhaustive()
     }
 }
 

@@ -188,7 +188,7 @@ impl<'a> TargetResolver<'a> {
         let mut oauth = fields.oauth.clone().unwrap_or_default();
         oauth.client_id = oauth.client_id.map(|id| self.expand(&id)).transpose()?;
         oauth.client_secret = oauth.client_secret.map(|it| self.hidden("CLIENT_SECRET", &it)).transpose()?;
-        Ok(HttpTarget { url, kind: fields.kind, headers, oauth })
+        Ok(HttpTarget { url, kind: fields.r#type, headers, oauth })
     }
 
     fn path(&mut self, text: &str) -> Result<PathBuf, String> {

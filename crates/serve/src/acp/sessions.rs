@@ -194,7 +194,7 @@ fn same_place(config: &Config, stored: Place, asked: &Place) -> Result<Place, Fa
 
 fn server(server: McpServer) -> Option<(String, ServerFields)> {
     let remote = |kind, url, headers: Vec<acp::HttpHeader>| ServerFields {
-        kind: Some(kind),
+        r#type: Some(kind),
         url: Some(url),
         headers: headers.into_iter().map(|header| (header.name, header.value)).collect(),
         ..ServerFields::default()
