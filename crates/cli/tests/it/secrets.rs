@@ -129,6 +129,17 @@ fn a_vendors_token_is_masked_in_any_file_unless_it_is_a_stand_in_or_the_models_o
 }
 
 #[test]
+fn a_secret_that_starts_with_a_token_is_masked_whole() {
+    let secret = format!("ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q:{SECRET}");
+    for answer in [read("log"), bash("cat log"), call("Search", json!({"pattern": "upload"}))] {
+        let world = World::new();
+        world.write(".env", format!("DEPLOY_TOKEN={secret}\n"));
+        world.write("log", format!("upload {secret} now\n"));
+        holds(&world.play(vec![answer], ALL).exits(0).results()[0], &["upload [masked:DEPLOY_TOKEN] now"]);
+    }
+}
+
+#[test]
 fn a_token_is_masked_where_a_long_line_is_cut() {
     let search = call("Search", json!({"pattern": "needle"}));
     for (answer, before) in [(read("bundle.js"), 1970), (search, 370)] {

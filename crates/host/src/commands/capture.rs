@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenon_sandbox::Stream;
-use tenon_types::secret::KeyMask;
+use tenon_types::secret::{KeyMask, unfinished_token};
 use tenon_types::text::{self, Plain};
 use tenon_types::{Secrets, StreamMask};
 
@@ -80,6 +80,8 @@ struct Ends {
     redraws: usize,
     after_return: bool,
     plain: Plain,
+    /// An end that may be the start of a token, which can be told only once it is whole.
+    unfinished: String,
     mask: StreamMask,
     keys: KeyMask,
 }
@@ -132,6 +134,7 @@ impl Ends {
             let start = self.clean(secrets, &start, false);
             // What the mask holds back is the start of a secret that the gap has cut.
             self.plain = Default::default();
+            self.dropped += std::mem::take(&mut self.unfinished).len() as u64;
             self.mask = Default::default();
             self.keys = Default::default();
             start
@@ -145,7 +148,11 @@ impl Ends {
     }
 
     fn clean(&mut self, secrets: &Secrets, bytes: &[u8], last: bool) -> String {
-        let plain = self.plain.push(&String::from_utf8_lossy(bytes));
+        let mut plain =
+            std::mem::take(&mut self.unfinished) + &self.plain.push(&String::from_utf8_lossy(bytes));
+        if !last && let Some(start) = unfinished_token(&plain) {
+            self.unfinished = plain.split_off(start);
+        }
         let may_go_on = |letter: char| !last && (letter.is_ascii_alphanumeric() || "_.-+/".contains(letter));
         secrets.learn_from(plain.trim_end_matches(may_go_on));
         let masked = self.mask.push(secrets, &plain);
@@ -239,13 +246,13 @@ mod tests {
 
     #[test]
     fn a_secret_or_character_is_not_split_between_two_reads() {
-        let whole = format!("é {KEY} é");
+        let whole = format!("é {KEY} ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q é");
         for at in 0..whole.len() {
             let mut capture = capture();
             capture.push(Stream::Stderr, &whole.as_bytes()[..at]);
             let first = capture.take(1000, false).stderr;
             capture.push(Stream::Stderr, &whole.as_bytes()[at..]);
-            assert_eq!(first + &capture.take(1000, true).stderr, "é [masked:MODEL] é");
+            assert_eq!(first + &capture.take(1000, true).stderr, "é [masked:MODEL] [masked:TOKEN] é");
         }
     }
 }

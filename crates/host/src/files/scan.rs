@@ -114,7 +114,8 @@ impl<'a> Scanner<'a> {
             self.searcher.search_reader(matcher, start.chain(Cancellable(file, self.cancel)), &mut found)
         };
         let has_matched = found.saw_secret || !found.scan.lines.is_empty();
-        let keys = if has_matched { unknown_in(&self.files.scope.secrets, file, start, size)? } else { None };
+        let mut keys =
+            if has_matched { unknown_in(&self.files.scope.secrets, file, start, size)? } else { None };
         keys.iter().for_each(|keys| self.keys.extend(keys));
         // Masking is slow, so it is left for the files that need it, which are then searched as masked. A
         // line alone does not show whether it is part of a secret of several.
@@ -126,8 +127,9 @@ impl<'a> Scanner<'a> {
             file.seek(SeekFrom::Start((length - body.len()) as u64))?;
             let body = BufReader::with_capacity(CHUNK, Cancellable(file, self.cancel));
             found = collector(None);
-            let keys = keys.unwrap_or_default();
-            let masked = Masked::new(Masked::new(body, form, &keys), TextForm::of(b"").0, secrets);
+            // In one pass, so that the longer of two secrets wins where one holds the other.
+            keys.iter_mut().for_each(|keys| keys.extend(secrets));
+            let masked = Masked::new(body, form, keys.as_ref().unwrap_or(secrets));
             outcome = self.searcher.search_reader(matcher, masked, &mut found);
         }
         Ok(FileScan {

@@ -12,7 +12,8 @@ use super::files::{FileName, Sign};
 use super::names::Naming;
 use super::shapes::{
     SHORTEST, has_digit, is_connection_string, is_distinctive, is_mail_address, is_password, is_path,
-    is_placeholder, is_random, is_random_password, is_token_letter, is_vendor_token, is_words, issued_tokens,
+    is_placeholder, is_random, is_random_password, is_token_letter, is_uuid, is_vendor_token, is_words,
+    issued_tokens,
 };
 use super::syntax::{
     LINE_ENDS, block, erb_fallback, is_name_letter, is_upper_case_name, list, map, quoted, unquoted, until,
@@ -114,8 +115,12 @@ pub(super) fn in_file(path: &Path, text: &str) -> Vec<FoundSecret> {
         }
         _ => search.pairs(true),
     }
-    let found = search.finish();
-    let is_evidence = |found: &FoundSecret| match file.sign() {
+    let mut found = search.finish();
+    let sign = file.sign();
+    if sign == Some(Sign::Settings) {
+        found.retain(|it| !is_uuid(&text[it.range.clone()]) || it.is_more_than_random(text));
+    }
+    let is_evidence = |found: &FoundSecret| match sign {
         Some(Sign::Loose) => found.is_plain(text),
         Some(Sign::Settings) => found.is_plain(text) && found.is_more_than_random(text),
         Some(Sign::Certain) | None => true,

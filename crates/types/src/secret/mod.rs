@@ -22,6 +22,7 @@ pub use files::{FileKind, is_backup, is_env_file, is_settings_file, is_state_fil
 pub use find::holds_secret;
 pub use keys::{KeyMask, is_key_file, is_private_key};
 pub use mask::{Secrets, StreamMask};
+pub use shapes::unfinished_token;
 pub use stand_in::{StandIns, stand_ins};
 
 /// Text that cannot be printed or serialised by accident.

@@ -113,7 +113,6 @@ pub(super) fn is_vendor_token(token: &str) -> bool {
 /// The tokens that can be told in any text, with no name before them.
 pub(super) fn issued_tokens(text: &[u8]) -> impl Iterator<Item = &str> {
     static FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| finder_of(PREFIXES.iter()));
-    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
     let mut word_end = 0;
     let mut tries_left = 0_u8;
     FINDER.iter().flat_map(move |finder| finder.find_iter(text)).filter_map(move |found| {
@@ -125,15 +124,43 @@ pub(super) fn issued_tokens(text: &[u8]) -> impl Iterator<Item = &str> {
             return None;
         }
         if found.start() >= word_end {
-            word_end = found.end() + text[found.end()..].iter().take_while(|byte| is_letter(byte)).count();
+            word_end = found.end() + text[found.end()..].iter().take_while(|byte| is_in_word(byte)).count();
             tries_left = MOST_PREFIXES_IN_A_WORD;
         }
         tries_left = tries_left.checked_sub(1)?;
         let end = word_end.min(found.end() + LONGEST_TOKEN);
         let token = str::from_utf8(text.get(found.start()..end)?).ok()?.trim_end_matches('.');
         let (prefix, rest) = token.split_at_checked(found.len())?;
-        is_issued(prefix, rest).then_some(token)
+        if !is_issued(prefix, rest) {
+            return None;
+        }
+        // Sentry's secret part follows some data in Base64.
+        let goes_on =
+            |byte: &&u8| prefix == "sntrys_" && (byte.is_ascii_alphanumeric() || b"+/=_".contains(byte));
+        let more = text[found.start() + token.len()..].iter().take(LONGEST_TOKEN).take_while(goes_on).count();
+        str::from_utf8(&text[found.start()..][..token.len() + more]).ok()
     })
+}
+
+fn is_in_word(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_.-".contains(byte)
+}
+
+/// Where a vendor's token may start that is not whole yet at the end of `text`.
+pub fn unfinished_token(text: &str) -> Option<usize> {
+    let bytes = text.as_bytes();
+    let is_letter = |byte: &&u8| is_in_word(byte) || b"+/=".contains(byte);
+    let length = bytes.iter().rev().take(LONGEST_TOKEN).take_while(is_letter).count();
+    (text.len() - length..text.len()).find(|&at| {
+        let rest = &text[at..];
+        !bytes[..at].last().is_some_and(u8::is_ascii_alphanumeric)
+            && PREFIXES.iter().any(|prefix| rest.starts_with(prefix) || prefix.starts_with(rest))
+    })
+}
+
+pub(super) fn is_uuid(value: &str) -> bool {
+    value.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && value.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
 fn is_issued(prefix: &str, rest: &str) -> bool {

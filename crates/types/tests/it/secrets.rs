@@ -335,6 +335,11 @@ fn a_file_of_settings_counts_for_a_secret_that_is_named_or_has_a_known_shape() {
         "config/production.yml",
         "password:\n  live: «Lx7pQ2mZk9Lq»\napi_keys: [\"«Mk8e7D6c5B4a1f8E7d6c5b4A2f8e7d63»\"]\n",
     );
+    check(
+        "config/app.yml",
+        "password: «Hx7pQ2mZk9Lw»\ntenant: 9f8e7d6c-5b4a-4f8e-8d6c-5b4a9f8e7d6c\n\
+         api_key: «1a2b3c4d-5e6f-4a7b-8c9d-0e1f2a3b4c5d»\n",
+    );
     assert_eq!(["tests/config.yml", "config.test.yml"].map(|name| FileKind::of(name.as_ref())), [None; 2]);
     check("tokenizer_config.json", r#"{"unk_token": "@@UNK1@@"}"#);
     check("config.json", r#"{"usdcToken": "0xA1b2C3d4E5f6A7b8C9d0A1b2C3d4E5f6A7b8C9d0"}"#);
@@ -364,6 +369,10 @@ fn a_token_is_told_after_an_escape_and_no_name_or_path_is() {
     assert_eq!(
         masked("sk-admin-Hx7pQ2mZk9LwHx7pQ2mZk9La sk-Hx7pQ2m-k9LwHx7pQ2mZk9"),
         "[masked:TOKEN] [masked:TOKEN]"
+    );
+    assert_eq!(
+        masked("sntrys_eyJpYXQiOjE3MTIzNDU2Nzgu+Q==_Wq3dummy77xYzK8/N2pL5vB9 on"),
+        "[masked:TOKEN] on"
     );
     let names = "hf_GPT2LMHeadModelWithValueHead hf_hub-4f3a9c1e7b2d8a6f /tmp/npm_9f8e7d6c5b4a9f8e7d6c5b4a9f8e7d6c \
                  sk-9f8e7d6c-5b4a-4f8e-8d6c-5b4a9f8e7d6c task-Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy";
