@@ -10,7 +10,7 @@ use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Settings, Ste
 use tenon_host::scope::resolved;
 use tenon_host::{Enclosure, Level, Permissions, Scope, SessionHost, SkillSummary};
 use tenon_types::{
-    Call, CancellationToken, Fault, Grants, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
+    Call, CancellationToken, Event, Fault, Grants, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
 };
 
 use crate::Blueprint;
@@ -177,6 +177,11 @@ impl Agent {
     /// See [`Engine::accept_unknown_outcome`].
     pub async fn accept_unknown_outcome(&mut self) -> Result<(), Fault> {
         self.engine.accept_unknown_outcome().await
+    }
+
+    /// See [`Engine::settle`]. A turn does it by itself.
+    pub async fn settle(&mut self) -> Result<Vec<Event>, Fault> {
+        self.engine.settle().await
     }
 
     /// What the next request would hold.

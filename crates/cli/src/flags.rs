@@ -17,6 +17,8 @@ use crate::exit::Failure;
 pub struct ConfigFlags<const GROUPS: u32 = SESSION> {
     pub file: Option<PathBuf>,
     pub fields: Vec<Flag>,
+    /// The values after the first, of a flag that the command lets the user repeat.
+    pub repeated: Vec<Flag>,
     pub http: PlainHttp,
 }
 
@@ -29,6 +31,12 @@ impl<const GROUPS: u32> ConfigFlags<GROUPS> {
         let environment = Environment::of_process().map_err(Failure::misuse)?;
         let config = Config::load(environment, self.file.as_deref(), &self.fields);
         config.inspect(crate::logger::follow).map_err(Failure::misuse)
+    }
+
+    /// The configuration file, which need not exist or be valid.
+    pub fn path(&self) -> Result<PathBuf, Failure> {
+        let environment = Environment::of_process().map_err(Failure::misuse)?;
+        environment.config_file(self.file.as_deref()).map_err(Failure::misuse)
     }
 
     /// For a command that has no use for a new store, so that a mistyped `--state-dir` makes none.
@@ -73,12 +81,13 @@ impl<const GROUPS: u32> Args for ConfigFlags<GROUPS> {
 impl<const GROUPS: u32> FromArgMatches for ConfigFlags<GROUPS> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |Field { name, flag, .. }: &'static Field| {
-            let text = matches.get_one::<String>(flag)?.clone();
-            Some(Flag { field: name, name: format!("--{flag}"), text })
+            let texts = matches.get_many::<String>(flag).into_iter().flatten();
+            texts.map(move |text| Flag { field: name, name: format!("--{flag}"), text: text.clone() })
         };
         Ok(Self {
             file: matches.get_one("config").cloned(),
-            fields: Self::table().filter_map(given).collect(),
+            fields: Self::table().filter_map(|field| given(field).next()).collect(),
+            repeated: Self::table().flat_map(|field| given(field).skip(1)).collect(),
             http: if Self::HAS_HTTP && matches.get_flag("allow-http") {
                 PlainHttp::Anywhere
             } else {

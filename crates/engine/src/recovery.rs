@@ -39,13 +39,16 @@ impl Engine {
     }
 
     /// Gives each open call its result, and runs none. The events are saved with the next turn's first.
-    pub(crate) async fn settle(&mut self) -> Result<(), Fault> {
+    /// An observer never heard those calls begin, so it is not told: the results are returned instead.
+    pub async fn settle(&mut self) -> Result<Vec<Event>, Fault> {
+        self.log.healthy()?;
         self.log.history.require_own()?;
         if let Some(call) = self.log.history.call_in_doubt() {
             let input = text::line(&Value::from(call.input.clone()).to_string(), 200);
             let message = format!("Tenon stopped during {} {input}, so its effects are unknown", call.name);
             return Err(Fault::new(Code::UNKNOWN_EFFECTS, message));
         }
+        let mut results = Vec::new();
         while let Some(turn) = &self.log.history.turn {
             let event = match (turn.waiting.front(), &turn.started) {
                 (Some(call), Some(Intent::File(file))) => {
@@ -68,8 +71,11 @@ impl Engine {
                     error: Some(Fault::new(Code::INTERRUPTED, "Tenon stopped before the turn ended")),
                 }),
             };
+            if matches!(event, Event::CallFinished { .. }) {
+                results.push(event.clone());
+            }
             self.log.note_quietly(event);
         }
-        Ok(())
+        Ok(results)
     }
 }

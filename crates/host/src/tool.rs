@@ -22,6 +22,13 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         .map_err(|error| Fault::new(Code::TOOL_EXCEPTION, format!("The tool broke down: {error}")))
 }
 
+/// [`blocking`], for work that can fail.
+pub async fn try_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    blocking(work).await?
+}
+
 /// The refusal of something that needs a grant which the user did not give.
 pub fn lacks(grant: Grant, what: &str) -> ToolResult {
     let fault = Fault::new(

@@ -7,19 +7,20 @@ use std::sync::Arc;
 
 use tenon_agent::{Agent, Blueprint, Chain, Prompt, SessionHost};
 use tenon_engine::Outcome;
+use tenon_host::tool::try_blocking;
 use tenon_store::SessionLog;
 use tenon_types::{CancellationToken, Code, Event, Fault, Observer, Progress, Recorder, async_trait};
 
 use crate::approvals::Approvals;
 use crate::hub::Hub;
 use crate::owned::OwnedSession;
-use crate::protocol::{Reply, Request, ServerState, Summary, Update};
+use crate::protocol::{Reply, Request, Summary, Update};
 use crate::question::{Answer, Question};
 use crate::runtime::Runtime;
 use crate::spec::{SessionKind, SessionSpec};
 use crate::stored::no_turn;
 use crate::undo::Undoer;
-use crate::{blocking, mentions, outside};
+use crate::{mentions, outside};
 
 pub(crate) struct RequestHandler {
     hub: Arc<Hub>,
@@ -84,7 +85,7 @@ impl RequestHandler {
                 if let Some(name) = prompt.skill.take() {
                     prompt.skill = self.skill(&name).await?.ok();
                 }
-                self.start(cancel).await?.agent.ask(prompt, cancel).await.map(turn)
+                self.settled_agent(cancel).await?.ask(prompt, cancel).await.map(turn)
             }
             Request::Message { text, skill } => {
                 let files = mentions::existing_files(&text, &self.spec.place.cwd).await?;
@@ -95,32 +96,24 @@ impl RequestHandler {
                         Err(known) => return Ok(Reply::NoSuchSkill { name, known }),
                     }
                 }
-                self.start(cancel).await?.agent.ask(prompt, cancel).await.map(turn)
+                self.settled_agent(cancel).await?.ask(prompt, cancel).await.map(turn)
             }
             Request::Turn { id, text } => {
                 self.start(cancel).await?.agent.submit(id, &text, cancel).await.map(turn)
             }
             Request::Shell(command) => {
-                self.start(cancel).await?.agent.shell(&command, cancel).await.map(turn)
+                self.settled_agent(cancel).await?.shell(&command, cancel).await.map(turn)
             }
             Request::Compact(_) if self.spec.stored.is_none() => Ok(Reply::NothingToCompact),
             Request::Compact(focus) => {
-                let is_done = self.start(cancel).await?.agent.compact(focus.as_deref(), cancel).await?;
+                let is_done = self.settled_agent(cancel).await?.compact(focus.as_deref(), cancel).await?;
                 Ok(if is_done { Reply::Compacted } else { Reply::NothingToCompact })
             }
             Request::SetModel(name) => self.set_model(&name).await,
             Request::Undo(part) => self.undoer(cancel).await?.undo(part).await,
             Request::Redo => self.undoer(cancel).await?.redo().await,
             Request::ListTools => Ok(Reply::Tools(self.host_to_ask().await?.all_tools())),
-            Request::ListServers => {
-                let servers = self.host_to_ask().await?.servers().into_iter();
-                let servers = servers.map(|it| ServerState {
-                    name: it.name,
-                    state: it.state.into(),
-                    detail: it.detail,
-                });
-                Ok(Reply::Servers(servers.collect()))
-            }
+            Request::ListServers => Ok(Reply::Servers(self.host_to_ask().await?.servers())),
             Request::Summarise => {
                 let Running { agent, log } = self.start(cancel).await?;
                 let (binding, ()) = tokio::join!(agent.binding(), log.store().checkpoint());
@@ -173,7 +166,7 @@ impl RequestHandler {
         let place = place.clone();
         let authority = authority.clone();
         let approvals = Arc::clone(&self.approvals);
-        blocking(move || match role {
+        try_blocking(move || match role {
             Some(role) if has_workspace => Blueprint::for_role(&config, &chain, &place, &authority, role),
             Some(role) => Blueprint::without_workspace(&config, &chain, &place, role),
             None => Blueprint::interactive(&config, &chain, &place, &authority, approvals),
@@ -229,6 +222,16 @@ impl RequestHandler {
         let mode = self.hub.state().mode;
         running.agent.permissions().set_mode(mode).await;
         Ok(running)
+    }
+
+    /// The clients have had the calls that a crash left open, so they get the results that those now have.
+    async fn settled_agent(&mut self, cancel: &CancellationToken) -> Result<&mut Agent, Fault> {
+        let hub = Arc::clone(&self.hub);
+        let agent = &mut self.start(cancel).await?.agent;
+        for result in agent.settle().await? {
+            hub.tell(Update::Progress(Progress::Event(result)));
+        }
+        Ok(agent)
     }
 
     /// Settles a call that a crash cut short, if the user or the role's rule agrees.

@@ -25,14 +25,7 @@ pub use handle::{Pending, Session};
 pub use hub::{Asker, Client};
 pub use mentions::PUNCTUATION;
 pub use owned::{OpenCalls, OwnedSession};
-pub use protocol::{Command, CommandId, Reply, Request, ServerState, Summary, Update};
+pub use protocol::{Command, CommandId, Reply, Request, Summary, Update};
 pub use question::{Answer, FilePlan, Question, QuestionId, UndoOffer, UndoPart};
 pub use runtime::Runtime;
 pub use spec::{DoubtRule, ModelFactory, OutsideAgent, SessionKind, SessionSpec, Steering};
-
-/// Runs work that blocks away from the runtime's thread.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, tenon_types::Fault> + Send + 'static,
-) -> Result<T, tenon_types::Fault> {
-    tenon_host::tool::blocking(work).await?
-}

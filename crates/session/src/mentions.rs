@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use tenon_host::tool::try_blocking;
 use tenon_types::{Fault, text};
 
 const MOST_MENTIONS: usize = 1000;
@@ -12,7 +13,7 @@ pub const PUNCTUATION: [char; 9] = ['.', ',', ';', ':', '?', '!', ')', 'ï¼Œ', 'ã
 pub(crate) async fn existing_files(message: &str, cwd: &Path) -> Result<Vec<PathBuf>, Fault> {
     let named: Vec<PathBuf> = mentions(message).take(MOST_MENTIONS).map(Into::into).collect();
     let cwd = cwd.to_owned();
-    crate::blocking(move || Ok(named.into_iter().filter(|path| cwd.join(path).exists()).collect())).await
+    try_blocking(move || Ok(named.into_iter().filter(|path| cwd.join(path).exists()).collect())).await
 }
 
 /// What follows each `@` that starts a word. A name with spaces stands in double quotes.

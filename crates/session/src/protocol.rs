@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tenon_agent::{Binding, Mode, Prompt, SkillSummary};
 use tenon_engine::{ContextReport, Outcome};
+use tenon_host::ServerStatus;
 use tenon_host::checkpoints::Direction;
 use tenon_store::{Receipt, SessionInfo};
 use tenon_types::{
@@ -93,7 +94,7 @@ pub enum Reply {
     /// Each in words that follow "allow".
     Allowed(Vec<String>),
     Tools(Vec<ToolSpec>),
-    Servers(Vec<ServerState>),
+    Servers(Vec<ServerStatus>),
     Summary(Box<Summary>),
 }
 
@@ -104,13 +105,6 @@ impl Reply {
             _ => Err(Fault::new(Code::INVALID_INPUT, "The request ended without a turn")),
         }
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ServerState {
-    pub name: String,
-    pub state: String,
-    pub detail: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

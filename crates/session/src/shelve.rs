@@ -4,11 +4,10 @@ use std::path::Path;
 
 use serde::Serialize;
 use tenon_host::checkpoints;
+use tenon_host::tool::try_blocking;
 use tenon_store::{SessionInfo, SessionStatus, Store};
 use tenon_tasks::TaskId;
 use tenon_types::{Code, Fault, SessionId};
-
-use crate::blocking;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,7 +70,7 @@ impl ShelvePlan {
                 ShelveAction::Archive => sweep.archive(&session).await,
                 ShelveAction::Restore => sweep.restore(&session).await,
                 ShelveAction::Delete => {
-                    sweep.delete(&session, blocking(move || checkpoints::forget(&state_dir, &id))).await
+                    sweep.delete(&session, try_blocking(move || checkpoints::forget(&state_dir, &id))).await
                 }
             };
             if self.action != ShelveAction::Delete {

@@ -5,10 +5,9 @@ use std::path::Path;
 use tenon_agent::Config;
 use tenon_engine::{ContextReport, History};
 use tenon_host::checkpoints;
+use tenon_host::tool::try_blocking;
 use tenon_store::{ListQuery, Page, SessionInfo, Store};
 use tenon_types::{Code, Event, Fault, SessionId, TurnId};
-
-use crate::blocking;
 
 /// The next page that has any wanted session. An editor opens many that never get a turn, which do not count.
 pub async fn used(
@@ -70,7 +69,7 @@ pub async fn fork(
     let state_dir = state_dir.to_owned();
     let from = id.clone();
     let to = fork.id.clone();
-    let failure = blocking(move || checkpoints::inherit(&state_dir, &from, &to, &kept)).await.err();
+    let failure = try_blocking(move || checkpoints::inherit(&state_dir, &from, &to, &kept)).await.err();
     Ok((fork, failure.map(|fault| format!("The fork cannot undo the turns that it took over: {fault}"))))
 }
 

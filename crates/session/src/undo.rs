@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tenon_host::checkpoints::{self, NOTHING_TO_UNDO};
 pub use tenon_host::checkpoints::{Direction, Plan, Report};
+use tenon_host::tool::try_blocking;
 use tenon_store::{SessionLog, Store};
 use tenon_types::{CancellationToken, Fault, SessionId, TurnId, text};
 
-use crate::blocking;
 use crate::hub::Hub;
 use crate::protocol::{Reply, Update};
 use crate::question::{Answer, FilePlan, Question, UndoOffer, UndoPart};
@@ -31,7 +31,7 @@ pub async fn latest_session(
         None => "For another project, pass --root or --session.".into(),
     };
     let state_dir = state_dir.to_owned();
-    blocking(move || checkpoints::newest(&state_dir, &root, direction)).await?.ok_or(none.hint(hint))
+    try_blocking(move || checkpoints::newest(&state_dir, &root, direction)).await?.ok_or(none.hint(hint))
 }
 
 /// By default for the latest turn that has something to undo or to redo. No turn can start while the log is held.
@@ -43,7 +43,7 @@ pub async fn plan(
 ) -> Result<Plan, Fault> {
     let state_dir = state_dir.to_owned();
     let id = log.id().clone();
-    blocking(move || match direction {
+    try_blocking(move || match direction {
         Direction::Undo => checkpoints::plan_undo(&state_dir, &id, turn.as_ref()),
         Direction::Redo => checkpoints::plan_redo(&state_dir, &id, turn.as_ref()),
     })
@@ -51,7 +51,7 @@ pub async fn plan(
 }
 
 pub async fn apply(plan: Plan) -> Result<Report, Fault> {
-    blocking(move || plan.apply()).await
+    try_blocking(move || plan.apply()).await
 }
 
 /// Does it in a live session, whose user is asked first.

@@ -12,6 +12,7 @@ use jsonc_parser::errors::ParseError;
 use jsonc_parser::{CollectOptions, ParseOptions, ast, parse_to_ast};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tenon_host::files::TextForm;
 use tenon_types::{Fault, Object, layout};
 
 use super::validate::{self, Problem, ProblemKind};
@@ -226,17 +227,6 @@ fn to_input(value: Value) -> CstInputValue {
     }
 }
 
-/// The text in the encoding that the old file's byte order mark names.
-fn encode_like(old: &[u8], text: &str) -> Vec<u8> {
-    let marked = format!("\u{feff}{text}");
-    match old {
-        [0xff, 0xfe, ..] => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        [0xfe, 0xff, ..] => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        [0xef, 0xbb, 0xbf, ..] => marked.into(),
-        _ => text.into(),
-    }
-}
-
 /// Replaces the file at once, through a symbolic link if it is one. It keeps its encoding, mode and owner.
 pub fn save(path: &Path, text: &str) -> Result<(), Fault> {
     let write = || -> io::Result<()> {
@@ -249,7 +239,7 @@ pub fn save(path: &Path, text: &str) -> Result<(), Fault> {
             return Err(io::Error::other("it is not a regular file"));
         }
         let old_bytes = if old.is_some() { fs::read(&path)? } else { Vec::new() };
-        file.write_all(&encode_like(&old_bytes, text))?;
+        file.write_all(&TextForm::of(&old_bytes).0.encode(text.as_bytes()))?;
         if let Some(old) = old {
             // Only root can give a file away, and only root needs to.
             let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tenon_engine::{History, Outcome};
+use tenon_host::tool::try_blocking;
 use tenon_types::{CancellationToken, Code, Fault, Status, text};
 
 use super::check::{Checked, timed_out};
@@ -10,7 +11,7 @@ use super::copy::ProjectCopy;
 use super::eval_model::EvalModel;
 use super::replies::ReplyRecorder;
 use super::suite::Case;
-use super::{Attempt, EvalFrontEnd, Evaluation, Verdict, blocking};
+use super::{Attempt, EvalFrontEnd, Evaluation, Verdict};
 use crate::{Agent, Blueprint};
 
 /// The ends of a turn that are the model's own doing. After any other error there is nothing to grade.
@@ -106,7 +107,7 @@ impl Evaluation {
             let recording = tap.take(eval_model.name(), &place.root);
             let folder = case.folder.clone();
             let replace = record.replace.contains(&case.name);
-            blocking(move || recording.save(&folder, replace)).await.map_err(|fault| Fault {
+            try_blocking(move || recording.save(&folder, replace)).await.map_err(|fault| Fault {
                 message: format!("It passed, but its replies were not saved: {}", fault.message),
                 ..fault
             })?;

@@ -5,12 +5,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tenon_host::tool::try_blocking;
 use tenon_types::log::OrWarn;
 use tenon_types::{Fault, Place};
 
 use super::project::remove;
 use super::suite::Case;
-use super::{Undone, at, blocking};
+use super::{Undone, at};
 
 /// A project in a private temporary folder. Its path does not tell the case's name.
 pub(super) struct ProjectCopy {
@@ -22,7 +23,7 @@ pub(super) struct ProjectCopy {
 impl ProjectCopy {
     pub async fn of(case: &Arc<Case>) -> Result<Self, Fault> {
         let case = Arc::clone(case);
-        blocking(move || {
+        try_blocking(move || {
             let mut builder = tempfile::Builder::new();
             builder.prefix("tenon-eval-").permissions(Permissions::from_mode(0o700));
             let folder = builder.tempdir().map_err(at(std::env::temp_dir()))?;
@@ -42,12 +43,12 @@ impl ProjectCopy {
     pub async fn restore(&self) -> Result<Undone, Fault> {
         let case = Arc::clone(&self.case);
         let root = self.place.root.clone();
-        blocking(move || case.project.restore(&root).map_err(at(root))).await
+        try_blocking(move || case.project.restore(&root).map_err(at(root))).await
     }
 
     pub async fn remove(self) {
         let removal = move || remove(&self.place.root).and(self.folder.close()).map_err(at(self.place.root));
-        blocking(removal).await.or_warn("remove a project's copy");
+        try_blocking(removal).await.or_warn("remove a project's copy");
     }
 
     pub fn keep(self) -> PathBuf {

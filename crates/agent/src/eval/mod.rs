@@ -21,6 +21,7 @@ use futures_util::{StreamExt, stream};
 pub use report::{Attempt, Exclusion, LeftOut, Report, Tally, Undone, Verdict};
 use serde::de::DeserializeOwned;
 pub use suite::Suite;
+use tenon_host::tool::try_blocking;
 use tenon_types::{CancellationToken, Code, Fault, Grant, Observer, Place, Recorder, SessionId, async_trait};
 
 use self::copy::ProjectCopy;
@@ -169,7 +170,7 @@ impl Evaluation {
         let folder = self.suite.folder.join(name);
         let offline = self.eval_models.offline;
         let unfit = |fault| (Exclusion::Invalid, fault);
-        let case = Arc::new(blocking(move || Case::read(folder, offline)).await.map_err(unfit)?);
+        let case = Arc::new(try_blocking(move || Case::read(folder, offline)).await.map_err(unfit)?);
         if offline && case.recording.is_none() {
             let fault = Fault::new(Code::new("no_recording"), format!("It has no {}", replies::FILE));
             return Err((Exclusion::Skipped, fault.hint("Make one with --record.")));
@@ -179,12 +180,6 @@ impl Evaluation {
         copy.remove().await;
         fails.map(|()| case)
     }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
-) -> Result<T, Fault> {
-    tenon_host::tool::blocking(work).await?
 }
 
 /// Says at which path input or output failed.

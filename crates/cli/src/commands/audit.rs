@@ -1,9 +1,9 @@
 //! `tenon audit`.
 
-use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tenon_host::audit::{self, AuditSettings, Health};
+use tenon_store::Page;
 use tenon_types::{Code, Fault, text};
 
 use crate::exit::{Exit, Failure};
@@ -36,13 +36,6 @@ enum Verb {
     },
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Page<'a> {
-    items: &'a [Box<RawValue>],
-    next_cursor: (),
-}
-
 pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let settings = args.config.load()?.fields.audit.clone().unwrap_or_default();
     let Verb::Tail { limit, session } = args.verb else { return inspect(&settings, format) };
@@ -58,7 +51,7 @@ pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     if tail.is_cut {
         out::warning("Left out older events, since these have 32 MiB. Read the file itself for more.");
     }
-    format.print(&Page { items: &tail.entries, next_cursor: () }, |page| match page.items.is_empty() {
+    format.print(&Page { items: tail.entries, next_cursor: None }, |page| match page.items.is_empty() {
         true => "No events.".into(),
         false => out::table(page.items.iter().map(|entry| row(entry))),
     })?;
@@ -97,11 +90,7 @@ pub fn describe(health: &Health) -> Result<String, Fault> {
 }
 
 fn words(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(words) => words.clone(),
-        other => other.to_string(),
-    }
+    if value.is_null() { String::new() } else { out::name(value) }
 }
 
 fn row(entry: &RawValue) -> [String; 5] {

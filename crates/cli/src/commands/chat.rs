@@ -48,13 +48,12 @@ pub async fn execute(args: Args, ui: Ui, format: Format) -> Result<Exit, Failure
         let store = Store::open(config.state_dir()).await?;
         stored = Some(session.find(&store, &config).await?);
     }
-    let file = args.config.file.as_ref().map(|_| config.file.clone());
     let options = UiOptions {
         place: match &stored {
             Some(stored) => stored.place.clone(),
             None => config.place().map_err(Failure::misuse)?,
         },
-        tasks: Arc::new(team::client_in((*config.environment).clone(), config.state_dir(), file)?),
+        tasks: Arc::new(team::client(&config, &args.config)?),
         authority: args.grants.authority(),
         http: args.config.http,
         prompt: args.prompt,

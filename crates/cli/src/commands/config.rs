@@ -3,7 +3,7 @@
 use serde_json::json;
 use tenon_agent::config::NO_MODEL;
 use tenon_agent::config::file::{self, Edit};
-use tenon_agent::{Authority, Chain, Config, Environment};
+use tenon_agent::{Authority, Chain, Config};
 
 use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, group};
@@ -48,8 +48,7 @@ pub fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         Verb::Schema => format.print(&Config::schema(), |schema| format!("{schema:#}"))?,
         Verb::Set { field, value, dry_run, config, .. } => {
             let edit = value.as_deref().map_or(Edit::Unset { field }, |text| Edit::Set { field, text });
-            let path = Environment::of_process().and_then(|here| here.config_file(config.file.as_deref()));
-            let path = path.map_err(Failure::misuse)?;
+            let path = config.path()?;
             let text = file::edited(&path, &[edit]).map_err(Failure::misuse)?;
             if !dry_run {
                 file::save(&path, &text)?;
@@ -94,11 +93,7 @@ fn check(flags: &ConfigFlags<{ group::ALL }>, format: Format) -> Result<(), Fail
                     if value.is_null() { "from the server, else 128000".into() } else { out::name(value) };
                 [field.clone(), out::name(source), tenon_types::text::line(&shown, 200)]
             });
-        let header = ["FIELD", "SOURCE", "VALUE"].map(String::from);
-        format!(
-            "{}\nFile: {}",
-            out::table([header].into_iter().chain(rows)),
-            file.as_deref().unwrap_or("none")
-        )
+        let table = out::listing(["FIELD", "SOURCE", "VALUE"], rows);
+        format!("{table}\nFile: {}", file.as_deref().unwrap_or("none"))
     })?)
 }

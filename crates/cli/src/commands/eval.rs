@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use clap::{ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction};
 use serde_json::json;
 use tenon_agent::Confinement;
 use tenon_agent::config::Flag;
@@ -41,7 +41,7 @@ const UNUSED: u32 = group::FALLBACKS | group::ROOT | group::CWD | group::MCP;
 const OUTPUT_LINES: usize = 8;
 
 #[derive(clap::Args)]
-#[command(after_help = NOTES)]
+#[command(after_help = NOTES, mut_arg("model", several_models))]
 pub struct Args {
     /// The folder of cases
     suite: PathBuf,
@@ -73,34 +73,11 @@ pub struct Args {
     consent: Consent,
     #[command(flatten)]
     config: ConfigFlags<{ group::SESSION & !UNUSED }>,
-    #[command(flatten)]
-    models: Models,
 }
 
-/// Every `--model`, of which other commands take one.
-struct Models(Vec<String>);
-
-impl clap::Args for Models {
-    fn augment_args(command: Command) -> Command {
-        command.mut_arg("model", |flag| {
-            let help = "PROVIDER/NAME; repeat it, or use commas, to compare models";
-            flag.action(ArgAction::Append).value_delimiter(',').alias("models").help(help)
-        })
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-impl clap::FromArgMatches for Models {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(matches.get_many("model").into_iter().flatten().cloned().collect()))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|models| *self = models)
-    }
+fn several_models(flag: Arg) -> Arg {
+    let help = "PROVIDER/NAME; repeat it, or use commas, to compare models";
+    flag.action(ArgAction::Append).value_delimiter(',').alias("models").help(help)
 }
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
@@ -144,27 +121,24 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
 
 /// Each model is resolved as `run` would resolve it alone.
 fn eval_models(args: &Args) -> Result<EvalModels, Failure> {
-    let with_model = |model: &String| {
+    let with_model = |model: &Flag| {
         let mut flags = args.config.clone();
         flags.fields.retain(|flag| flag.field != "model");
-        flags.fields.push(Flag { field: "model", name: "--model".into(), text: model.clone() });
+        flags.fields.push(model.clone());
         flags.load()
     };
-    let eval_models = match args.models.0.split_first() {
-        _ if args.offline => EvalModels::recorded(args.config.load()?),
-        None => EvalModels::of(args.config.load()?, Vec::new(), args.config.http).map_err(|fault| {
-            let hint = format!(
-                "{} To replay recorded replies, pass --offline.",
-                fault.hint.clone().unwrap_or_default()
-            );
-            fault.hint(hint.trim())
-        }),
-        Some((first, further)) => {
-            let further = further.iter().map(with_model).collect::<Result<_, _>>()?;
-            EvalModels::of(with_model(first)?, further, args.config.http)
+    let further = args.config.repeated.iter().map(with_model).collect::<Result<_, _>>()?;
+    let first = args.config.load()?;
+    if args.offline {
+        return EvalModels::recorded(first).map_err(Failure::misuse);
+    }
+    EvalModels::of(first, further, args.config.http).map_err(|fault| {
+        if args.config.fields.iter().any(|flag| flag.field == "model") {
+            return Failure::misuse(fault);
         }
-    };
-    eval_models.map_err(Failure::misuse)
+        let usual = fault.hint.clone().unwrap_or_default();
+        Failure::misuse(fault.hint(format!("{usual} To replay recorded replies, pass --offline.").trim()))
+    })
 }
 
 struct EvalPrinter {
@@ -241,12 +215,9 @@ fn describe(report: &Report) -> String {
         cells[2] = out::name(&case.verdict);
         cells
     });
-    let head =
-        ["CASE", "MODEL", "PASSED", "STEPS", "TOKENS IN", "TOKENS OUT", "COST", "TIME"].map(String::from);
+    let head = ["CASE", "MODEL", "PASSED", "STEPS", "TOKENS IN", "TOKENS OUT", "COST", "TIME"];
     let totals = report.models.iter().map(|tally| row("total", tally));
-    told += &out::table(
-        [head].into_iter().chain(cases).chain(left_out).chain([Default::default()]).chain(totals),
-    );
+    told += &out::listing(head, cases.chain(left_out).chain([Default::default()]).chain(totals));
     if report.cancelled {
         told += "\nCancelled: the table holds only what was begun.\n";
     } else if report.attempts.is_empty() {

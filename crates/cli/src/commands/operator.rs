@@ -46,8 +46,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         let configured = setup::configured(&args.config, out::can_ask(format)).await;
         usual = configured.map_err(|failure| with_offer(failure, &usual))?.0;
     }
-    let file = args.config.file.as_ref().map(|_| usual.file.clone());
-    let user = team::client_in((*usual.environment).clone(), usual.state_dir(), file)?;
+    let user = team::client(&usual, &args.config)?;
     let (config, operator) = choice.resolve(usual, user).await.map_err(Failure::misuse)?;
     let program = operator.outside.as_ref().map(|agent| &agent.program);
     let options = UiOptions {

@@ -174,7 +174,7 @@ fn list(all: &[Installed]) -> String {
         let tools = listed(tools.iter().map(|tool| &tool.name), "-");
         [id.clone(), version.clone(), state(plugin).into(), tools, listed(&plugin.tags, "")]
     });
-    out::table([["ID", "VERSION", "STATE", "TOOLS", "TAGS"].map(String::from)].into_iter().chain(rows))
+    out::listing(["ID", "VERSION", "STATE", "TOOLS", "TAGS"], rows)
 }
 
 /// What the user trusts a plugin with.

@@ -31,7 +31,7 @@ pub struct Args {
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let flags = &args.config;
     let here = Environment::of_process().map_err(Failure::misuse)?;
-    let path = here.config_file(flags.file.as_deref()).map_err(Failure::misuse)?;
+    let path = flags.path()?;
     // Here alone, the file that --config names may be a new one.
     let load = |text: &str| Config::from_text(here.clone(), path.clone(), text, &[]);
     let names_model = flags.fields.iter().any(|flag| matches!(flag.field, "model" | "adapter"));

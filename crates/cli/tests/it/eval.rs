@@ -213,6 +213,24 @@ fn the_model_gets_the_project_and_nothing_of_the_suite_or_the_user() {
 }
 
 #[test]
+fn warnings_and_failed_requests_are_in_the_users_log_once_and_without_the_key() {
+    let world = world();
+    let log = world.state.join("logs/tenon.log");
+    case(&world, "one", json!({}), FIX);
+    eval(&world, &["--offline"]).exits(0);
+    assert!(!log.exists());
+
+    world.write("suite/one/project/.agents/skills/broken/SKILL.md", "---\nname: [\n---\n");
+    let _model = world.serve(ScriptedModel::start(|_| Answer::error(400, &format!("bad key {KEY}"))));
+    let ran = eval(&world, &[]).exits(1);
+    holds(&ran.err, &["warning: Skipped the skill"]);
+    let log = world.read(log);
+    assert_eq!(log.matches("Skipped the skill").count(), 1, "{log}");
+    holds(&log, &["WARN tenon_models: ", "400", "bad key [masked:"]);
+    lacks(&log, &[KEY]);
+}
+
+#[test]
 fn models_are_compared_each_with_its_own_key_and_an_outage_is_no_wrong_answer() {
     let mut world = world();
     case(&world, "one", json!({}), FIX);

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tenon_types::json::{list_of, text_of};
 use tenon_types::{Category, Object, Usage, text};
 
-use super::dialect::{
-    AgentCall, AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, UsageReport, list, words,
-};
+use super::dialect::{AgentCall, AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, UsageReport};
 use super::journal::MESSAGE_LIMIT;
 use super::{AgentSetup, SERVER};
 
@@ -105,10 +104,10 @@ impl Acp {
 
     /// Sets the next of the wanted options.
     fn configure(&mut self, options: &Value, out: &mut Outbox) {
-        let chosen = list(options).iter().find(|option| option["category"] == "model");
-        self.model = chosen.map(|option| words(&option["currentValue"]).into()).or(self.model.take());
+        let chosen = list_of(options).iter().find(|option| option["category"] == "model");
+        self.model = chosen.map(|option| text_of(&option["currentValue"]).into()).or(self.model.take());
         let Some((category, value)) = self.settings.pop() else { return out.events.push(AgentEvent::Ready) };
-        match list(options).iter().find(|option| option["category"] == category) {
+        match list_of(options).iter().find(|option| option["category"] == category) {
             Some(option) if option["currentValue"] == value => self.configure(options, out),
             Some(option) => {
                 let params = json!({"sessionId": self.session, "configId": option["id"], "value": value});
@@ -137,11 +136,11 @@ impl Acp {
                 Some(-32002) => Category::Session,
                 Some(-32800) => Category::Cancelled,
                 Some(-32602..=-32600) => Category::InvalidRequest,
-                _ if is_about_login(words(&error["message"])) => Category::Access,
+                _ if is_about_login(text_of(&error["message"])) => Category::Access,
                 _ => Category::Unknown,
             };
             self.end_message(out);
-            return out.fail(AgentFailure::new(category, words(&error["message"])).with(error));
+            return out.fail(AgentFailure::new(category, text_of(&error["message"])).with(error));
         }
         match asked {
             OwnRequest::Initialize if result["protocolVersion"] != VERSION => {
@@ -153,7 +152,7 @@ impl Acp {
             }
             OwnRequest::Initialize => self.open_session(&result["agentCapabilities"], out),
             OwnRequest::Session | OwnRequest::Setting => {
-                self.session.get_or_insert_with(|| words(&result["sessionId"]).into());
+                self.session.get_or_insert_with(|| text_of(&result["sessionId"]).into());
                 self.configure(&result["configOptions"], out);
             }
             OwnRequest::Prompt => self.finish(result, out),
@@ -173,7 +172,7 @@ impl Acp {
         out.events.extend(
             (usage.uncached_tokens() > Some(0)).then_some(AgentEvent::Used(UsageReport::Apart(usage))),
         );
-        let reason = words(&result["stopReason"]);
+        let reason = text_of(&result["stopReason"]);
         out.events.extend(self.session.clone().filter(|_| reason != "cancelled").map(AgentEvent::Taken));
         // What it said before a call that was stopped is no report.
         if self.is_stopping {
@@ -207,7 +206,7 @@ impl Acp {
     }
 
     fn update(&mut self, update: &Value, out: &mut Outbox) {
-        let kind = words(&update["sessionUpdate"]);
+        let kind = text_of(&update["sessionUpdate"]);
         if kind.starts_with("agent_") || kind.starts_with("tool_call") || kind == "plan" {
             out.events.extend(self.session.clone().map(AgentEvent::Taken));
         }
@@ -218,10 +217,10 @@ impl Acp {
                     self.message.1 = update["messageId"].clone();
                 }
                 let room = MESSAGE_LIMIT.saturating_sub(self.message.0.len());
-                self.message.0 += text::head(words(&update["content"]["text"]), room);
+                self.message.0 += text::head(text_of(&update["content"]["text"]), room);
             }
             "tool_call" | "tool_call_update" => {
-                let id = words(&update["toolCallId"]);
+                let id = text_of(&update["toolCallId"]);
                 if kind == "tool_call" && !self.calls.contains_key(id) {
                     self.end_message(out);
                 }
@@ -232,7 +231,7 @@ impl Acp {
                 }
                 if call["status"] == "completed" || call["status"] == "failed" {
                     self.calls.insert(id.into(), Object::new());
-                    let texts = list(&call["content"])
+                    let texts = list_of(&call["content"])
                         .iter()
                         .filter_map(|part| part["content"]["text"].as_str().or(part["newText"].as_str()));
                     let output = texts.collect::<Vec<_>>().join("\n");
@@ -256,16 +255,16 @@ impl Acp {
 
     /// An update has only the fields that have changed.
     fn merge(&mut self, update: &Value) -> Value {
-        let call = self.calls.entry(words(&update["toolCallId"]).into()).or_default();
+        let call = self.calls.entry(text_of(&update["toolCallId"]).into()).or_default();
         let changed = update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         call.extend(changed.map(|(name, value)| (name.clone(), value.clone())));
         call.clone().into()
     }
 
     fn describe(&self, call: &Value) -> AgentCall {
-        let title = words(&call["title"]);
+        let title = text_of(&call["title"]);
         let kind = call["kind"].as_str().unwrap_or("other");
-        let places = list(&call["locations"]).iter().chain(list(&call["content"]));
+        let places = list_of(&call["locations"]).iter().chain(list_of(&call["content"]));
         let paths: Vec<_> = places.filter_map(|place| place["path"].as_str()).map(PathBuf::from).collect();
         let mut input = call["rawInput"].as_object().cloned().unwrap_or_default();
         // The protocol does not say which server a tool is from. Agents name both in the title.
@@ -278,7 +277,7 @@ impl Acp {
             _ if let Some(name) = operation => (name.as_str(), CallEffect::Operation),
             "execute" => {
                 let given = input.get("command").unwrap_or(&Value::Null);
-                let parts: Vec<_> = list(given).iter().map(words).collect();
+                let parts: Vec<_> = list_of(given).iter().map(text_of).collect();
                 let command = given.as_str().map_or_else(
                     || if parts.is_empty() { title.into() } else { parts.join(" ") },
                     String::from,
@@ -297,7 +296,7 @@ impl Acp {
                 }
             }
         };
-        AgentCall { id: words(&call["toolCallId"]).into(), name: name.into(), input: input.into(), effect }
+        AgentCall { id: text_of(&call["toolCallId"]).into(), name: name.into(), input: input.into(), effect }
     }
 }
 
@@ -362,12 +361,13 @@ impl Dialect for Acp {
             self.last_message.clear();
         }
         let kind = if refusal.is_none() { "allow_once" } else { "reject_once" };
-        let outcome = match list(&request["params"]["options"]).iter().find(|option| option["kind"] == kind) {
-            Some(option) if !self.is_stopping => {
-                json!({"outcome": "selected", "optionId": option["optionId"]})
-            }
-            _ => json!({"outcome": "cancelled"}),
-        };
+        let outcome =
+            match list_of(&request["params"]["options"]).iter().find(|option| option["kind"] == kind) {
+                Some(option) if !self.is_stopping => {
+                    json!({"outcome": "selected", "optionId": option["optionId"]})
+                }
+                _ => json!({"outcome": "cancelled"}),
+            };
         out.lines.push(json!({"jsonrpc": "2.0", "id": request["id"], "result": {"outcome": outcome}}));
     }
 }

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tenon_types::json::{list_of, text_of};
 use tenon_types::{Category, Digest, Steer, TurnId, Usage};
 
 use super::dialect::{
-    AgentCall, AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, UsageReport, by_status, list,
-    text_of, words,
+    AgentCall, AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, UsageReport, by_status,
+    content_text,
 };
 use super::{AgentSetup, SERVER};
 
@@ -76,13 +77,13 @@ impl Claude {
         if let Some(error) = line["error"].as_str() {
             return self.error = error.into();
         }
-        for block in list(&message["content"]) {
-            match words(&block["type"]) {
+        for block in list_of(&message["content"]) {
+            match text_of(&block["type"]) {
                 "text" if line["parent_tool_use_id"].is_null() => {
-                    out.events.push(AgentEvent::Said(words(&block["text"]).into()))
+                    out.events.push(AgentEvent::Said(text_of(&block["text"]).into()))
                 }
                 "tool_use" => {
-                    let name = words(&block["name"]);
+                    let name = text_of(&block["name"]);
                     let mut input = block["input"].clone();
                     let effect = effect(name, &input);
                     if let (Some(fields), CallEffect::Read(paths) | CallEffect::Change(paths)) =
@@ -92,7 +93,7 @@ impl Claude {
                             .extend(paths.first().map(|path| ("path".into(), path.to_string_lossy().into())));
                     }
                     let name = operation(name).unwrap_or(name).into();
-                    let id = words(&block["id"]).into();
+                    let id = text_of(&block["id"]).into();
                     out.events.push(AgentEvent::Began(AgentCall { id, name, input, effect }));
                 }
                 _ => {}
@@ -100,7 +101,7 @@ impl Claude {
         }
         let names =
             ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
-        let before = self.used.entry(words(&message["id"]).into()).or_default();
+        let before = self.used.entry(text_of(&message["id"]).into()).or_default();
         let added = usage(&message["usage"], names).since(before);
         *before += added;
         out.events.push(AgentEvent::Used(UsageReport::Part(added)));
@@ -108,8 +109,8 @@ impl Claude {
 
     fn result(&mut self, line: &Value, out: &mut Outbox) {
         let is_error = line["is_error"] == true || line["subtype"] != "success";
-        let answers = list(&line["user_message_uuids"]);
-        if !answers.is_empty() && !answers.iter().any(|id| self.sent.contains(words(id))) {
+        let answers = list_of(&line["user_message_uuids"]);
+        if !answers.is_empty() && !answers.iter().any(|id| self.sent.contains(text_of(id))) {
             return;
         } else if is_error && !self.has_begun && self.resume.is_some() {
             return out.events.push(AgentEvent::Lost);
@@ -125,24 +126,28 @@ impl Claude {
             total.cost = line["total_cost_usd"].as_f64();
             out.events.push(AgentEvent::Used(UsageReport::Total(total)));
         }
-        out.events
-            .extend(answers.iter().filter_map(|id| self.steering.remove(words(id))).map(AgentEvent::Steered));
+        out.events.extend(
+            answers.iter().filter_map(|id| self.steering.remove(text_of(id))).map(AgentEvent::Steered),
+        );
         if !is_error {
             // Steering that came during its last reply starts a further turn, which is part of this one.
             if self.steering.is_empty() || self.is_stopping {
-                out.events.push(AgentEvent::Ended(End::Finished(words(&line["result"]).into())));
+                out.events.push(AgentEvent::Ended(End::Finished(text_of(&line["result"]).into())));
             }
             return;
         }
         let category =
-            match (line["api_error_status"].as_u64(), words(&line["terminal_reason"]), self.error.as_str()) {
+            match (line["api_error_status"].as_u64(), text_of(&line["terminal_reason"]), self.error.as_str())
+            {
                 (_, reason, _) if reason.starts_with("aborted") => {
                     return out.events.push(AgentEvent::Ended(End::Interrupted));
                 }
                 (_, "prompt_too_long" | "blocking_limit", _) => Category::Context,
                 (_, _, "authentication_failed" | "billing_error") => Category::Access,
                 // Another session has kept the lock for too long, and is about to save a new token.
-                _ if words(&line["result"]).starts_with("Failed to refresh OAuth token") => Category::Access,
+                _ if text_of(&line["result"]).starts_with("Failed to refresh OAuth token") => {
+                    Category::Access
+                }
                 (Some(status), ..) => by_status(status),
                 (_, _, "rate_limit") => Category::RateLimit,
                 (_, _, "invalid_request") => Category::InvalidRequest,
@@ -150,7 +155,7 @@ impl Claude {
                 _ => Category::Unknown,
             };
         let said: Vec<_> =
-            list(&line["errors"]).iter().chain([&line["result"]]).filter_map(Value::as_str).collect();
+            list_of(&line["errors"]).iter().chain([&line["result"]]).filter_map(Value::as_str).collect();
         let message =
             if said.is_empty() { format!("Its turn ended as {}", line["subtype"]) } else { said.join("; ") };
         out.fail(AgentFailure::new(category, message).with(line).until(self.reset));
@@ -176,7 +181,7 @@ fn effect(tool: &str, input: &Value) -> CallEffect {
             .collect()
     };
     match tool {
-        "Bash" => CallEffect::Command(words(&input["command"]).into()),
+        "Bash" => CallEffect::Command(text_of(&input["command"]).into()),
         "Edit" | "MultiEdit" | "NotebookEdit" | "Write" => CallEffect::Change(paths()),
         // A subagent's calls are reported one by one.
         "Agent" | "Glob" | "Grep" | "Read" | "Skill" | "Task" | "TodoWrite" | "ToolSearch" | "WebSearch" => {
@@ -240,10 +245,10 @@ impl Dialect for Claude {
         if line["uuid"].as_str().is_some_and(|id| !self.seen.insert(id.into())) {
             return;
         }
-        match words(&line["type"]) {
+        match text_of(&line["type"]) {
             "system" if line["subtype"] == "init" => {
                 self.has_begun = true;
-                let server = list(&line["mcp_servers"]).iter().find(|server| server["name"] == SERVER);
+                let server = list_of(&line["mcp_servers"]).iter().find(|server| server["name"] == SERVER);
                 match server.filter(|server| server["status"] == "failed") {
                     Some(server) => out.fail(
                         AgentFailure::new(Category::Runtime, "It could not start its role's MCP server")
@@ -256,12 +261,13 @@ impl Dialect for Claude {
             }
             "assistant" if self.has_begun => self.assistant(&line, out),
             "user" => {
-                out.events.extend(self.steering.remove(words(&line["uuid"])).map(AgentEvent::Steered));
-                let results =
-                    list(&line["message"]["content"]).iter().filter(|block| block["type"] == "tool_result");
+                out.events.extend(self.steering.remove(text_of(&line["uuid"])).map(AgentEvent::Steered));
+                let results = list_of(&line["message"]["content"])
+                    .iter()
+                    .filter(|block| block["type"] == "tool_result");
                 out.events.extend(results.map(|result| AgentEvent::Finished {
-                    id: words(&result["tool_use_id"]).into(),
-                    output: text_of(&result["content"]),
+                    id: text_of(&result["tool_use_id"]).into(),
+                    output: content_text(&result["content"]),
                     failed: result["is_error"] == true,
                 }));
             }
@@ -270,7 +276,7 @@ impl Dialect for Claude {
                 self.reset = limit["resetsAt"].as_u64().filter(|_| limit["status"] == "rejected");
             }
             "control_request" if line["request"]["subtype"] == "can_use_tool" => {
-                let effect = effect(words(&line["request"]["tool_name"]), &line["request"]["input"]);
+                let effect = effect(text_of(&line["request"]["tool_name"]), &line["request"]["input"]);
                 out.events.push(AgentEvent::Asked { request: line, effect });
             }
             "control_request" => {

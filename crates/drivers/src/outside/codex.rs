@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tenon_types::json::{list_of, text_of};
 use tenon_types::{Category, Steer, Usage};
 
 use super::dialect::{
-    AgentCall, AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, UsageReport, by_status, list,
-    text_of, words,
+    AgentCall, AgentEvent, AgentFailure, CallEffect, Dialect, End, Outbox, UsageReport, by_status,
+    content_text,
 };
 use super::{AgentSetup, SERVER, TOOL_TIMEOUT};
 
@@ -131,7 +132,7 @@ impl Codex {
                 out.fail(AgentFailure::new(Category::Access, "It is not logged in").with(result));
             }
             OwnRequest::Login if !error.is_null() => {
-                out.fail(AgentFailure::new(Category::Access, words(&error["message"])).with(error));
+                out.fail(AgentFailure::new(Category::Access, text_of(&error["message"])).with(error));
             }
             OwnRequest::Account | OwnRequest::Login => self.open_thread(out),
             OwnRequest::Other => {}
@@ -141,18 +142,18 @@ impl Codex {
             _ if !error.is_null() => {
                 let category =
                     if error["code"] == -32603 { Category::Runtime } else { Category::InvalidRequest };
-                out.fail(AgentFailure::new(category, words(&error["message"])).with(error));
+                out.fail(AgentFailure::new(category, text_of(&error["message"])).with(error));
             }
             OwnRequest::Initialize => {
                 out.lines.push(json!({"method": "initialized"}));
                 self.ask(OwnRequest::Account, "account/read", json!({}), out);
             }
             OwnRequest::Thread => {
-                self.thread = Some(words(&result["thread"]["id"]).into());
+                self.thread = Some(text_of(&result["thread"]["id"]).into());
                 out.events.push(AgentEvent::Ready);
             }
             OwnRequest::Turn => {
-                self.turn = Some(words(&result["turn"]["id"]).into());
+                self.turn = Some(text_of(&result["turn"]["id"]).into());
                 self.early.take().into_iter().flatten().for_each(|early| self.hear(early, out));
                 if self.wants_interrupt {
                     self.interrupt(out);
@@ -163,10 +164,12 @@ impl Codex {
 
     fn request(&mut self, message: Value, is_stale: bool, out: &mut Outbox) {
         let params = &message["params"];
-        let effect = match words(&message["method"]) {
-            "item/commandExecution/requestApproval" => CallEffect::Command(words(&params["command"]).into()),
+        let effect = match text_of(&message["method"]) {
+            "item/commandExecution/requestApproval" => {
+                CallEffect::Command(text_of(&params["command"]).into())
+            }
             "item/fileChange/requestApproval" => {
-                CallEffect::Change(self.changes.get(words(&params["itemId"])).cloned().unwrap_or_default())
+                CallEffect::Change(self.changes.get(text_of(&params["itemId"])).cloned().unwrap_or_default())
             }
             "mcpServer/elicitation/request" if params["serverName"] == SERVER => CallEffect::Operation,
             "mcpServer/elicitation/request"
@@ -199,47 +202,47 @@ impl Codex {
         if is_own {
             return out.events.push(AgentEvent::Used(UsageReport::Total(total)));
         }
-        let before = self.others.entry(words(&params["threadId"]).into()).or_default();
+        let before = self.others.entry(text_of(&params["threadId"]).into()).or_default();
         let added = total.since(before);
         *before += added;
         out.events.push(AgentEvent::Used(UsageReport::Apart(added)));
     }
 
     fn item(&mut self, item: &Value, is_complete: bool, is_own: bool, out: &mut Outbox) {
-        let id = words(&item["id"]).to_owned();
-        let (name, input, effect, output) = match words(&item["type"]) {
+        let id = text_of(&item["id"]).to_owned();
+        let (name, input, effect, output) = match text_of(&item["type"]) {
             "userMessage" => {
                 let steer = item["clientId"].as_str().filter(|_| is_complete);
                 return out.events.extend(steer.map(|id| AgentEvent::Steered(id.into())));
             }
             "agentMessage" if is_complete && is_own && self.said.insert(id.clone()) => {
-                self.last_message = words(&item["text"]).into();
+                self.last_message = text_of(&item["text"]).into();
                 return out.events.push(AgentEvent::Said(self.last_message.clone()));
             }
             "commandExecution" => {
-                let command = words(&item["command"]);
-                let output = words(&item["aggregatedOutput"]).into();
+                let command = text_of(&item["command"]);
+                let output = text_of(&item["aggregatedOutput"]).into();
                 ("Bash".into(), json!({"command": command}), CallEffect::Command(command.into()), output)
             }
             "fileChange" => {
-                let changes = list(&item["changes"]);
+                let changes = list_of(&item["changes"]);
                 let paths = changes.iter().flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
                 let paths: Vec<_> = paths.filter_map(Value::as_str).collect();
                 let effect: Vec<_> = paths.iter().map(PathBuf::from).collect();
                 self.changes.insert(id.clone(), effect.clone());
-                let diffs: Vec<_> = changes.iter().map(|change| words(&change["diff"])).collect();
+                let diffs: Vec<_> = changes.iter().map(|change| text_of(&change["diff"])).collect();
                 let input = json!({"path": paths.join(" ")});
                 ("apply_patch".into(), input, CallEffect::Change(effect), diffs.join("\n"))
             }
             "mcpToolCall" => {
-                let server = words(&item["server"]);
-                let tool = words(&item["tool"]);
+                let server = text_of(&item["server"]);
+                let tool = text_of(&item["tool"]);
                 let (name, effect) = if server == SERVER {
                     (tool.into(), CallEffect::Operation)
                 } else {
                     (format!("{server}_{tool}"), CallEffect::Beyond)
                 };
-                let output = text_of(&item["result"]["content"]) + words(&item["error"]["message"]);
+                let output = content_text(&item["result"]["content"]) + text_of(&item["error"]["message"]);
                 (name, item["arguments"].clone(), effect, output)
             }
             "webSearch" => {
@@ -257,12 +260,12 @@ impl Codex {
     }
 
     fn end(&mut self, turn: &Value) -> End {
-        let last = list(&turn["items"]).iter().rfind(|item| item["type"] == "agentMessage");
+        let last = list_of(&turn["items"]).iter().rfind(|item| item["type"] == "agentMessage");
         let error = &turn["error"];
         self.turn = None;
-        match words(&turn["status"]) {
+        match text_of(&turn["status"]) {
             "completed" => End::Finished(
-                last.map_or(std::mem::take(&mut self.last_message), |item| words(&item["text"]).into()),
+                last.map_or(std::mem::take(&mut self.last_message), |item| text_of(&item["text"]).into()),
             ),
             "interrupted" => End::Interrupted,
             status => {
@@ -281,7 +284,7 @@ fn category(info: &Value) -> Category {
     let (name, fields) = info
         .as_object()
         .and_then(|kind| kind.iter().next())
-        .map_or((words(info), info), |(name, fields)| (name, fields));
+        .map_or((text_of(info), info), |(name, fields)| (name, fields));
     match name {
         _ if let Some(status) = fields["httpStatusCode"].as_u64().filter(|status| *status >= 400) => {
             by_status(status)
@@ -373,7 +376,7 @@ impl Dialect for Codex {
 
     fn answer(&mut self, request: &Value, refusal: Option<&str>, out: &mut Outbox) {
         let verdict = if refusal.is_none() { "accept" } else { "decline" };
-        let result = match words(&request["method"]) {
+        let result = match text_of(&request["method"]) {
             "mcpServer/elicitation/request" => {
                 json!({"action": verdict, "content": refusal.is_none().then(|| json!({}))})
             }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
+use tenon_types::json::list_of;
 use tenon_types::{Category, Steer, Usage};
 
 /// One process's side of a conversation. It ignores what it does not know, and what belongs to another turn.
@@ -153,16 +154,8 @@ pub(super) fn by_status(status: u64) -> Category {
     }
 }
 
-pub(super) fn words(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(super) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// A string, or the text blocks of a list.
-pub(super) fn text_of(content: &Value) -> String {
-    let blocks = list(content).iter().filter_map(|block| block["text"].as_str());
+pub(super) fn content_text(content: &Value) -> String {
+    let blocks = list_of(content).iter().filter_map(|block| block["text"].as_str());
     content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
 }

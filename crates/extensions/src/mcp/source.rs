@@ -134,11 +134,11 @@ impl ToolSource for Servers {
                 McpState::Up(_) => ("stopped", "the next call starts it again".into()),
                 McpState::Failed(failure) => ("failed", Fault::from((**failure).clone()).to_string()),
             };
-            ServerStatus { name: server.definition.name.clone(), state, detail }
+            ServerStatus { name: server.definition.name.clone(), state: state.into(), detail }
         };
         let left_out = |notice: &String| ServerStatus {
             name: ".mcp.json".into(),
-            state: "not used",
+            state: "not used".into(),
             detail: notice.clone(),
         };
         self.all.iter().map(status).chain(self.notices.iter().map(left_out)).collect()

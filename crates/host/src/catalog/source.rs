@@ -37,10 +37,11 @@ pub trait ToolSource: Send + Sync {
     async fn close(&self) {}
 }
 
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct ServerStatus {
     pub name: String,
     /// In a word or two, such as `ready`.
-    pub state: &'static str,
+    pub state: String,
     pub detail: String,
 }
 

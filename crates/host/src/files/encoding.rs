@@ -10,7 +10,7 @@ pub(super) const CHUNK: usize = 64 << 10;
 
 /// A file's encoding. Only a byte order mark makes it anything but UTF-8.
 #[derive(Clone, Copy)]
-pub(super) struct TextForm {
+pub struct TextForm {
     encoding: &'static Encoding,
     has_bom: bool,
 }

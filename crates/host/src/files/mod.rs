@@ -31,6 +31,7 @@ use tenon_sandbox::SecretFiles;
 use tenon_types::secret::FileKind;
 use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState, Secrets, ToolResult, text};
 
+pub use self::encoding::TextForm;
 pub use self::guard::has_secret_name;
 pub(crate) use self::guard::{Access, MEMORY, denied_globs, is_denied, is_git, is_private_key};
 pub use self::image::encoded_image;

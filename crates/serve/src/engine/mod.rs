@@ -58,14 +58,14 @@ pub async fn serve(
     };
     loop {
         let message = tokio::select! {
-                    Some(finished) = server.turns.join_next() => {
-                        if let Some(finished) = finished.or_warn("run a turn") {
-        server.finish(finished);
-        }
-                        continue;
-                    }
-                    message = inbox.next() => message,
-                };
+            Some(finished) = server.turns.join_next() => {
+                if let Some(finished) = finished.or_warn("run a turn") {
+                    server.finish(finished);
+                }
+                continue;
+            }
+            message = inbox.next() => message,
+        };
         match message {
             Some(RpcMessage { method, params, responder: Some(responder) }) => {
                 let answer = server.answer(&method, &params);

@@ -3,6 +3,7 @@
 use std::task::Context;
 
 use ratatui::text::Span;
+use tenon_host::tool::try_blocking;
 use tenon_store::{Moment, Store};
 use tenon_types::{Fault, SessionId};
 
@@ -49,7 +50,7 @@ impl Timeline {
             self.stale = false;
             self.reading = BackgroundRead::start(async move {
                 let moments = store.timeline(&id).await;
-                (id, tenon_session::blocking(|| moments.map(|moments| lines(&moments))).await)
+                (id, try_blocking(|| moments.map(|moments| lines(&moments))).await)
             });
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenon_host::checkpoints::{self, ChangeKind, Texts};
-use tenon_session::blocking;
+use tenon_host::tool::try_blocking;
 use tenon_session::stored::{self, no_turn};
 use tenon_store::{ListQuery, SearchQuery, SessionInfo};
 use tenon_types::{Fault, Place, SessionId, text};
@@ -129,13 +129,13 @@ impl LiveSessions {
         self.query_stored(|shared, _, id| async move {
             let keep = move |last: &mut LastTurns, event| last.add(event, turns as usize);
             let (last, _) = shared.store().await?.fold(&id, keep).await?;
-            blocking(move || Ok(last.retell(transcript))).await
+            try_blocking(move || Ok(last.retell(transcript))).await
         })
     }
 
     pub(super) fn diff(&mut self) -> Result<(), Fault> {
         let place = self.current.place.clone();
-        self.query_stored(|shared, _, id| blocking(move || shared.diff(&id, &place)))
+        self.query_stored(|shared, _, id| try_blocking(move || shared.diff(&id, &place)))
     }
 
     pub(super) fn info(&mut self) -> Result<(), Fault> {

@@ -22,7 +22,7 @@ pub fn lines(reply: &Reply, is_debug: bool) -> Result<Vec<Para>, Fault> {
             vec![note("There is no MCP server. `tenon mcp add` adds one.")]
         }
         Reply::Servers(servers) => {
-            let line = |server: &tenon_session::ServerState| {
+            let line = |server: &tenon_host::ServerStatus| {
                 let name = Para::new(ACCENT, format!("  {:15} ", server.name));
                 name.then(PLAIN, format!("{:9} ", server.state)).then(DIM, &server.detail)
             };

@@ -163,7 +163,7 @@ impl Add {
 
 pub fn add(add: Add, flags: &FileFlag, format: Format) -> Result<Exit, Failure> {
     let environment = Environment::of_process().map_err(Failure::misuse)?;
-    let path = environment.config_file(flags.file.as_deref()).map_err(Failure::misuse)?;
+    let path = flags.path()?;
     let mut names = Vec::new();
     let mut changes = Vec::new();
     for (name, entry) in add.servers(&environment.current_dir)? {
@@ -208,8 +208,7 @@ pub async fn remove(
     flags: &FileFlag,
     format: Format,
 ) -> Result<Exit, Failure> {
-    let path = Environment::of_process().and_then(|here| here.config_file(flags.file.as_deref()));
-    let path = path.map_err(Failure::misuse)?;
+    let path = flags.path()?;
     let without = || {
         let absent = unknown_server(&name).hint(format!("Only those in {} can be removed.", path.display()));
         file::without_server(&path, &name).and_then(|text| text.ok_or(absent)).map_err(Failure::misuse)

@@ -56,7 +56,7 @@ pub fn exactly(name: &str, fields: &ServerFields) -> String {
 }
 
 fn table<const N: usize>(header: [&str; N], items: &Value, row: impl Fn(&Value) -> [String; N]) -> String {
-    out::table([header.map(String::from)].into_iter().chain(list_of(items).iter().map(row)))
+    out::listing(header, list_of(items).iter().map(row))
 }
 
 fn gist(item: &Value) -> String {

@@ -7,7 +7,7 @@ use serde_json::json;
 use similar::TextDiff;
 use tenon_agent::Config;
 use tenon_host::checkpoints::{self, ChangeKind, FileChange, Redaction, Texts};
-use tenon_session::blocking;
+use tenon_host::tool::try_blocking;
 use tenon_store::Store;
 use tenon_types::{Fault, SessionId, text};
 
@@ -51,7 +51,7 @@ pub async fn execute(args: Args, config: &Config, store: &Store, format: Format)
     let place = store.session(id).await?.place;
     let config = config.clone();
     let session = id.clone();
-    let (turn, items) = blocking(move || {
+    let (turn, items) = try_blocking(move || {
         let changes = checkpoints::changes(config.state_dir(), &session, wanted.as_ref())?;
         let redaction = config.redaction(&place, &changes)?;
         let items: Result<Vec<_>, _> = changes.iter().map(|change| Item::new(change, &redaction)).collect();

@@ -10,7 +10,7 @@ pub mod turn;
 
 use std::path::PathBuf;
 
-use clap::{ArgAction, ArgMatches};
+use clap::ArgAction;
 use tenon_session::shelve::ShelveAction;
 use tenon_session::stored;
 use tenon_store::Store;
@@ -25,13 +25,12 @@ const PAGE_SIZE: u8 = 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "An ID may be shortened to a start that only one session has.")]
+#[command(mut_arg("state-dir", |flag| flag.action(ArgAction::Append)))]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,
     #[command(flatten)]
     config: StoreFlags,
-    #[command(flatten)]
-    other_stores: OtherStores,
 }
 
 #[derive(clap::Subcommand)]
@@ -148,30 +147,6 @@ struct Selection {
     paging: Paging,
 }
 
-/// Every `--state-dir` after the first.
-struct OtherStores(Vec<PathBuf>);
-
-impl clap::Args for OtherStores {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        command.mut_arg("state-dir", |flag| flag.action(ArgAction::Append))
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
-
-impl clap::FromArgMatches for OtherStores {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = matches.get_many::<String>("state-dir").into_iter().flatten();
-        Ok(Self(given.skip(1).map(|dir| parse_root(dir)).collect::<Result<_, _>>()?))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|stores| *self = stores)
-    }
-}
-
 pub fn parse_id(text: &str) -> Result<SessionId, std::convert::Infallible> {
     Ok(SessionId::new(text.trim().to_lowercase()))
 }
@@ -181,11 +156,8 @@ fn parse_root(text: &str) -> std::io::Result<PathBuf> {
     std::fs::canonicalize(text).or_else(|_| Ok(std::path::absolute(text)?.components().collect()))
 }
 
-pub async fn execute(
-    Args { verb, config: flags, other_stores }: Args,
-    format: Format,
-) -> Result<Exit, Failure> {
-    if !other_stores.0.is_empty() && !matches!(verb, Verb::Search { .. }) {
+pub async fn execute(Args { verb, config: flags }: Args, format: Format) -> Result<Exit, Failure> {
+    if !flags.repeated.is_empty() && !matches!(verb, Verb::Search { .. }) {
         return Err(Failure::usage("Only `search` takes several --state-dir", "Give one."));
     }
     let config = flags.load()?;
@@ -198,7 +170,9 @@ pub async fn execute(
     match verb {
         Verb::List(selection) => catalog::list(store, selection, format).await?,
         Verb::Search { query, selection } => {
-            catalog::search(store, query.join(" "), selection, other_stores.0, format).await?
+            let others = flags.repeated.iter().map(|flag| parse_root(&flag.text)).collect::<Result<_, _>>();
+            let others = others.map_err(clap::Error::from)?;
+            catalog::search(store, query.join(" "), selection, others, format).await?
         }
         Verb::Roots => catalog::roots(store, format).await?,
         Verb::Rename(rename) => rename.execute(&config, store, format).await?,

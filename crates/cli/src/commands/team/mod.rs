@@ -32,7 +32,7 @@ use self::start::StartCommand;
 pub use self::tree::Invocation;
 use crate::commands::Consent;
 use crate::exit::{Exit, Failure};
-use crate::flags::StoreFlags;
+use crate::flags::{ConfigFlags, StoreFlags};
 use crate::out::{self, Format};
 
 pub async fn execute(Invocation { path, matches }: Invocation, format: Format) -> Result<Exit, Failure> {
@@ -112,9 +112,9 @@ async fn next_step(client: &Client, record: &Value) -> Option<String> {
     Some(text::task::next(&view))
 }
 
-pub fn client(config: &Config, flags: &StoreFlags) -> Result<Client, Failure> {
-    let environment = Environment::of_process().map_err(Failure::misuse)?;
-    client_in(environment, config.state_dir(), flags.file.as_ref().map(|_| config.file.clone()))
+pub fn client<const GROUPS: u32>(config: &Config, flags: &ConfigFlags<GROUPS>) -> Result<Client, Failure> {
+    let file = flags.file.as_ref().map(|_| config.file.clone());
+    client_in(Environment::clone(&config.environment), config.state_dir(), file)
 }
 
 pub fn client_in(

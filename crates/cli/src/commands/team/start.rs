@@ -120,8 +120,12 @@ impl StartCommand<'_> {
             && out::can_ask(self.format)
         {
             let http = if options.allow_http { PlainHttp::Anywhere } else { PlainHttp::Loopback };
-            let flags: ConfigFlags =
-                ConfigFlags { file: self.flags.file.clone(), fields: self.flags.fields.clone(), http };
+            let flags: ConfigFlags = ConfigFlags {
+                file: self.flags.file.clone(),
+                fields: self.flags.fields.clone(),
+                repeated: Vec::new(),
+                http,
+            };
             let set_up = signals.cancel.run_until_cancelled(setup::interactively(self.config, &flags)).await;
             let fault = Fault::new(Code::CANCELLED, "No task was started");
             set_up.ok_or_else(|| Failure { fault, exit: signals.exit() })??;

@@ -110,6 +110,29 @@ fn a_command_that_a_crash_cut_short_is_settled_by_the_user_and_never_run_again()
 }
 
 #[test]
+fn the_other_calls_that_a_crash_left_open_end_with_the_next_prompt() {
+    let world = World::new();
+    let command = |line| ("Bash", json!({"command": line}));
+    let calls = Answer::calls([command("echo begun; sleep 6004.7"), command("touch second")]);
+    let _model = world.serve(ScriptedModel::play(vec![calls]));
+    let mut editor = Editor::open(&world, ALL);
+    editor.begin("go");
+    editor.wait_for_output("begun");
+    editor.rpc.running.signal(Signal::KILL).finish();
+    wait_until("the command is gone", || !is_running("6004.7"));
+
+    let mut editor = Editor::load(&world, &editor.session);
+    editor.turn("go on", &["allow_once"]);
+    let second = editor.updates("tool_call")[1].clone();
+    holds(&second, &["touch second"]);
+    let mut ended = editor.ended_calls();
+    ended.retain(|update| update["toolCallId"] == second["toolCallId"]);
+    assert_eq!(ended.len(), 1);
+    holds(&ended[0], &["failed", "before this call had any effect"]);
+    assert!(!world.project.join("second").exists());
+}
+
+#[test]
 fn bad_input_gets_an_error_and_ends_nothing() {
     let world = World::new();
     let (mut editor, new) = (Editor::start(&world, &[]), |cwd| json!({"cwd": cwd, "mcpServers": []}));
