@@ -32,6 +32,8 @@ const GROUPS: &[Group] = &[
     ("weather", weather),
     ("task", |soak| soak.sweep("task", Job::TEAM)),
     ("conflicts", |soak| soak.sweep("task with conflicts and a sync", Job::Conflicts)),
+    ("merge", |soak| soak.sweep("sync and a merge", Job::Merge { projects: 1 })),
+    ("projects", |soak| soak.sweep("sync and a merge of two projects", Job::Merge { projects: 2 })),
 ];
 
 struct Soak {

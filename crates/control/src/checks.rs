@@ -9,6 +9,9 @@ use crate::errors::{LOG_LIMIT, SETUP_FAILED};
 
 use crate::workspaces::Workspaces;
 
+/// For the hint of a refusal that has changed nothing.
+pub(crate) const IF_FLAKY: &str = "If a check may be flaky, just try again, which runs it again.";
+
 /// Runs the checks on the base commits, unless that has been done.
 pub(crate) async fn run_on_base(workspaces: &Workspaces, cancel: &CancellationToken) -> Result {
     let store = &workspaces.store;

@@ -130,7 +130,7 @@ async fn require_checks(task: &LoadedTask, commits: &Commits, cancel: &Cancellat
     refuse(
         Code::CHECK_FAILED,
         message,
-        format!("Reopen it with `tenon task reopen {}`, and mend the cause.", task.id),
+        format!("Reopen it with `tenon task reopen {}`, and mend the cause. {}", task.id, checks::IF_FLAKY),
     )
 }
 

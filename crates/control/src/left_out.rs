@@ -1,8 +1,9 @@
 //! Telling agents, while they can still mend it, of work that a commit has left out.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use tenon_git::Withheld;
+use tenon_git::{Withheld, WithheldReason};
 use tenon_tasks::{Actor, Board, LeftOut, ProjectName, WorkspaceId, refuse};
 use tenon_types::{Code, text};
 
@@ -17,9 +18,21 @@ const ADVICE: &str = "If the work needs one, take the secret out of it and read 
 /// `workspace` is `None` for the user's checkout.
 pub(crate) fn records(withheld: Withheld, workspace: Option<WorkspaceId>) -> Vec<LeftOut> {
     let further = withheld.len().saturating_sub(MOST_NAMED);
-    let named = withheld.into_iter().take(MOST_NAMED).map(|(path, why)| (path, why.to_string()));
-    let rest = (further > 0).then(|| ("…".to_owned(), format!("{further} more")));
-    named.chain(rest).map(|(path, reason)| LeftOut { path, reason, workspace, kept_as: None }).collect()
+    let record = |path, reason, command| LeftOut { path, reason, workspace, kept_as: None, command };
+    let named = withheld.into_iter().take(MOST_NAMED).map(|(path, why)| match &why {
+        WithheldReason::InSubmodule { command } => record(path, why.to_string(), command.clone()),
+        _ => record(path, why.to_string(), None),
+    });
+    let rest = (further > 0).then(|| record("…".into(), format!("{further} more"), None));
+    named.chain(rest).collect()
+}
+
+/// What to add to the result of the call that wrote such a file.
+pub(crate) fn remark(reason: &WithheldReason) -> String {
+    format!(
+        "\n\n# From Tenon\nNo commit will have this change ({reason}), and the checks run without it. It is kept, \
+         and the user is told. If the work needs it, exempt it in .gitignore, or make the change elsewhere."
+    )
 }
 
 /// What to add to an agent's text.
@@ -33,11 +46,22 @@ fn listing<'a>(files: impl Iterator<Item = &'a LeftOut>) -> Option<String> {
     (!lines.is_empty()).then(|| format!("No commit has the changes to these files:{lines}"))
 }
 
-/// What the Leader has not heard of yet. A file with secrets waits for an agent's next turn.
+/// A file by its path in a project of a workspace.
+pub(crate) type WorkspaceFile = (WorkspaceId, ProjectName, String);
+
+/// Who has yet to hear of what. A file with secrets waits for an agent's next turn.
 #[derive(Default)]
-pub(crate) struct UntoldFiles(Mutex<Vec<LeftOut>>);
+pub(crate) struct UntoldFiles {
+    for_leader: Mutex<Vec<LeftOut>>,
+    /// The agent that wrote them has read that they are left out, so it needs no request to learn it.
+    known_to_author: Mutex<BTreeSet<WorkspaceFile>>,
+}
 
 impl UntoldFiles {
+    pub fn note_known_to_author(&self, files: Vec<WorkspaceFile>) {
+        lock(&self.known_to_author).extend(files);
+    }
+
     /// Records what a save has left out.
     pub async fn record(
         &self,
@@ -46,23 +70,29 @@ impl UntoldFiles {
         withheld: &Withheld,
     ) -> Result {
         let files = records(withheld.clone(), Some(workspace));
+        let is_known = |file: &LeftOut| {
+            lock(&self.known_to_author).contains(&(workspace, project.clone(), file.path.clone()))
+        };
         let new = store.record(|board| {
             let mut new = board.set_left_out(project, workspace, files)?;
             new.retain(|file| withheld.get(&file.path).is_some_and(|reason| !reason.is_secret()));
-            if !new.is_empty() {
+            if !new.iter().all(is_known) {
                 board.tell_worker_of_left_out(workspace)?;
             }
             Ok(new)
         });
-        let new = new.await?;
-        lock(&self.0).extend(new);
+        let mut new = new.await?;
+        if matches!(workspace, WorkspaceId::Main | WorkspaceId::Resolve) {
+            new.retain(|file| !is_known(file));
+        }
+        lock(&self.for_leader).extend(new);
         Ok(())
     }
 
     /// Those that are still left out, which then count as told.
     pub fn take(&self, board: &Board) -> Vec<LeftOut> {
-        let mut files = std::mem::take(&mut *lock(&self.0));
-        files.retain(|file| board.left_out().any(|it| it == file));
+        let mut files = std::mem::take(&mut *lock(&self.for_leader));
+        files.retain(|file| board.left_out().any(|it| it.is_same_news(file)));
         files
     }
 

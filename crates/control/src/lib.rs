@@ -14,6 +14,7 @@ mod completion;
 mod conversation;
 mod delivery;
 mod errors;
+mod file_writes;
 mod handlers;
 mod jobs;
 mod kept_variables;

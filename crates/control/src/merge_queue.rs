@@ -52,6 +52,11 @@ fn failed(merged: Option<Commits>, checks: ChecksId) -> IntegrationState {
     IntegrationState::Failed { error, merged, checks: Some(checks) }
 }
 
+/// What follows the way to mend a stuck merge, if a check is the cause.
+fn if_flaky(fault: &Fault) -> String {
+    if fault.code == Code::CHECK_FAILED { format!(" {}", checks::IF_FLAKY) } else { String::new() }
+}
+
 pub(crate) struct MergeQueue {
     store: Arc<TaskStore>,
     config: Arc<TaskConfig>,
@@ -125,7 +130,8 @@ impl MergeQueue {
                 );
                 let fault = Fault::new(Code::CHECK_FAILED, message);
                 if merged == expected {
-                    let hint = "Fix the cause in the main workspace, then try again.";
+                    let hint =
+                        format!("Fix the cause in the main workspace, then try again. {}", checks::IF_FLAKY);
                     return Ok(Some((failed(None, checks), fault.hint(hint))));
                 }
                 (failed(Some(merged), checks), fault)
@@ -141,7 +147,8 @@ impl MergeQueue {
                     "Send it back to its Worker with `tenon task work reject {item} --reason …`; or mend"
                 ),
             };
-            return Ok(Some((state, fault.hint(format!("{start} {}{remark}", self.how_to_mend(id, by))))));
+            let hint = format!("{start} {}{}{remark}", self.how_to_mend(id, by), if_flaky(&fault));
+            return Ok(Some((state, fault.hint(hint))));
         }
         moves::keeps_changing()
     }

@@ -55,7 +55,11 @@ impl TaskConfig {
         if !lock(&self.scanned).contains(&project.name) {
             self.learn_secrets(project).await?;
         }
-        Ok(self.store.services.repo(project).keeping_out(Arc::clone(&self.secrets)))
+        let repo = self.store.services.repo(project).keeping_out(Arc::clone(&self.secrets));
+        Ok(match self.store.services.project_of(project) {
+            Ok(record) => repo.beside(&record.path),
+            Err(_) => repo,
+        })
     }
 
     /// Reads a project's secrets again, unless it has been removed.

@@ -12,6 +12,7 @@ pub use native::ModelSource;
 pub use outside::{key_variables, launch as launch_outside};
 use tenon_agent::config::Program;
 use tenon_agent::{Authority, Chain, Config};
+use tenon_host::WriteListener;
 use tenon_session::Runtime;
 pub use tenon_session::Steering;
 use tenon_store::Store;
@@ -76,6 +77,8 @@ pub struct AgentSpec {
     pub tools: Vec<Arc<dyn Tool>>,
     /// Called only for an outside agent, and where it may block.
     pub serve_tools: ServeTools,
+    /// Who hears of the files that the agent's file tools write. Only Tenon's own agent gets its remarks.
+    pub writes: Option<Arc<dyn WriteListener>>,
     pub resume: Option<String>,
     /// Where the conversation may keep files between launches. No agent can write to the folder above it.
     pub own_folder: PathBuf,

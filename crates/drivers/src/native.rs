@@ -34,10 +34,14 @@ pub(crate) async fn launch(
     let is_contained = spec.authority.confinement == Confinement::Sandbox
         && !spec.authority.grants.contains(&Grant::Network);
     let on_doubt = record::doubt_rule(&spec, is_contained);
-    let AgentSpec { config, place, authority, prompt, tools, resume, .. } = spec;
+    let AgentSpec { config, place, authority, prompt, tools, resume, writes, .. } = spec;
     let reporter = Arc::new(Reporter::default());
-    let kind =
-        SessionKind::Role { role: RoleSetup { prompt, tools }, after_store: reporter.clone(), on_doubt };
+    let kind = SessionKind::Role {
+        role: RoleSetup { prompt, tools },
+        after_store: reporter.clone(),
+        on_doubt,
+        writes,
+    };
     let stored = resume.map(SessionId::new);
     let spec = SessionSpec { authority, stored, model, ..SessionSpec::new(kind, config, Ok(chain), place) };
     let session = Session::open(runtime, spec);

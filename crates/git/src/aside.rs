@@ -11,6 +11,7 @@ use crate::Checkout;
 use crate::disk::{self, os, parents, split};
 use crate::error::{At, Result};
 use crate::files::{Files, Paths};
+use crate::generated::is_lockfile;
 use crate::ignored::{is_source, is_tools_folder};
 use crate::locked::LockedWorktree;
 use crate::run::{fields, joined};
@@ -24,12 +25,6 @@ const BEFORE_ASIDE: &str = "before-aside";
 const MADE: &str = "made";
 /// In a digest's place, for a file that was edited before the setup ran again.
 const EDITED: &[u8] = b"edited";
-
-pub fn is_lockfile(path: &[u8]) -> bool {
-    let name = split(path).1;
-    let endings = [".lock", ".lockb", "-lock.json", "-lock.yaml", ".lock.json", ".lockfile", ".resolved"];
-    name == b"go.sum" || !name.starts_with(b".") && endings.iter().any(|it| name.ends_with(it.as_bytes()))
-}
 
 fn not_tracked(found: &WorktreeFiles) -> Paths {
     let lists = [&found.untracked, &found.ignored, &found.litter, &found.folders];
@@ -76,7 +71,8 @@ impl LockedWorktree<'_> {
         self.list(BEFORE_ASIDE)?.map_or(Ok(()), |before| self.end_aside(&before))
     }
 
-    fn made(&self) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+    /// The digests of the files that a setup made, and that somebody may edit.
+    pub fn made(&self) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
         let entry = |line: &Vec<u8>| {
             let (digest, path) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
             Some((path[1..].into(), digest.into()))

@@ -132,7 +132,7 @@ impl Checkout {
     }
 
     /// With no protocol allowed, a partial clone fetches nothing.
-    fn find_commit(&self, name: &str) -> Result<Option<CommitId>> {
+    pub(crate) fn find_commit(&self, name: &str) -> Result<Option<CommitId>> {
         let git = self.git().env("GIT_ALLOW_PROTOCOL", "").run("rev-parse -q --verify");
         let output = git.arg(format!("{name}^{{commit}}")).output()?;
         match output.code {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use tenon_types::CommitId;
 
 use crate::error::{At, Result, id};
+use crate::lfs::LfsChange;
 use crate::repo::{ChangeKind, Repo};
 use crate::run::{fields, joined, lossy};
 
@@ -22,6 +23,22 @@ pub struct FileDiff {
     pub lines: Option<(u64, u64)>,
     /// `None` if it was not asked for, or is beyond the limit.
     pub patch: Option<String>,
+}
+
+impl FileDiff {
+    /// It is known only with the patch.
+    pub fn lfs_change(&self) -> Option<LfsChange> {
+        LfsChange::of(self.patch.as_ref()?)
+    }
+}
+
+/// The patches, in which the hunk of an LFS file's pointer has the sizes as its heading. Git still applies them.
+pub fn with_lfs_sizes(whole: &str) -> String {
+    let with_sizes = |patch: String| match LfsChange::of(&patch) {
+        Some(change) => patch.replacen(" @@\n", &format!(" @@ {change}\n"), 1),
+        None => patch,
+    };
+    split(whole).into_iter().map(with_sizes).collect()
 }
 
 impl Repo {

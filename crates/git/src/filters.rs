@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::disk::{self, split};
 use crate::error::Result;
-use crate::files::{Files, TreeEntry};
+use crate::files::{Files, Paths, TreeEntry};
 use crate::locked::{DRAFT, LockedWorktree};
 use crate::repo::FILTERS;
 use crate::run::{fields, joined, lossy};
@@ -48,11 +48,31 @@ impl LockedWorktree<'_> {
         }))
     }
 
+    fn repo_file(&self, name: &str) -> Result<Vec<u8>> {
+        disk::read(&self.repo.dir.join(name)).map(Option::unwrap_or_default)
+    }
+
+    pub fn may_have_filters(&self, found: &WorktreeFiles) -> Result<bool> {
+        let outer = [self.repo_file("info/attributes")?, self.repo_file("info/global-attributes")?];
+        Ok(found.has_filters || outer.iter().any(|attributes| names_filter(attributes)))
+    }
+
+    /// Those of the paths whose filter does not run here.
+    pub fn filtered<'p>(&self, index: &str, paths: impl IntoIterator<Item = &'p Vec<u8>>) -> Result<Paths> {
+        let answers = self.git_on(index).run("check-attr -z --stdin filter").input(joined(paths)).bytes()?;
+        let answers = answers.split(|&byte| byte == 0).collect::<Vec<_>>();
+        let filters = self.repo_file(FILTERS)?;
+        let mut filters: BTreeSet<_> = fields(&filters).collect();
+        if self.repo.lfs_filter().is_some() {
+            filters.remove(&b"lfs"[..]);
+        }
+        let named = answers.chunks_exact(3).filter(|answer| filters.contains(answer[2]));
+        Ok(named.map(|answer| answer[0].into()).collect())
+    }
+
     /// Puts the draft index back to `base` for each such file with new content, and gives their paths.
     pub fn unstage_filtered(&self, base: &str, found: &WorktreeFiles) -> Result<Vec<String>> {
-        let record = |name| disk::read(&self.repo.dir.join(name)).map(Option::unwrap_or_default);
-        let outer = [record("info/attributes")?, record("info/global-attributes")?];
-        if !found.has_filters && !outer.iter().any(|attributes| names_filter(attributes)) {
+        if !self.may_have_filters(found)? {
             return Ok(Vec::new());
         }
         let before = self.git().tree_files(base)?;
@@ -61,16 +81,7 @@ impl LockedWorktree<'_> {
         // A stored file may be moved or copied.
         let ids: BTreeSet<_> = new.values().map(|entry| entry.id.clone()).collect();
         let twins = before.iter().filter(|(_, entry)| ids.contains(&entry.id));
-        let git = self.git_on(DRAFT).run("check-attr -z --stdin filter");
-        let answers = git.input(joined(new.keys().chain(twins.clone().map(|(path, _)| path)))).bytes()?;
-        let answers = answers.split(|&byte| byte == 0).collect::<Vec<_>>();
-        let filters = record(FILTERS)?;
-        let mut filters: BTreeSet<_> = fields(&filters).collect();
-        if self.repo.lfs_filter().is_some() {
-            filters.remove(&b"lfs"[..]);
-        }
-        let named = answers.chunks_exact(3).filter(|answer| filters.contains(answer[2]));
-        let named: BTreeSet<_> = named.map(|answer| answer[0]).collect();
+        let named = self.filtered(DRAFT, new.keys().chain(twins.clone().map(|(path, _)| path)))?;
         let stored: BTreeSet<_> =
             twins.filter(|(path, _)| named.contains(&path[..])).map(|(_, old)| &old.id).collect();
         new.retain(|path, entry| named.contains(&path[..]) && !stored.contains(&entry.id));

@@ -1,6 +1,6 @@
 //! Moving commits between the user's repository and Tenon's.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -10,7 +10,7 @@ use tenon_types::{CommitId, Fault, Secrets};
 
 use crate::disk::{self, os};
 use crate::error::{At, Result, code, failed, id, listed, reference};
-use crate::files::{Files, Paths};
+use crate::files::Files;
 use crate::run::{Git, fields, lossy};
 use crate::{Checkout, Repo, Withheld, lfs};
 
@@ -38,7 +38,8 @@ fn copy_objects(
 #[derive(Default)]
 pub(crate) struct CommitFiles {
     pub files: Files,
-    pub submodules: Paths,
+    /// Each folder with the commit that it points to.
+    pub submodules: BTreeMap<Vec<u8>, String>,
 }
 
 impl Repo {
@@ -86,15 +87,23 @@ impl Repo {
                     continue;
                 }
                 if self.has(&entry.id)? {
-                    trees.push(([&path[..], b"/"].concat(), entry.id));
+                    trees.push(([&path[..], b"/"].concat(), entry.id.clone()));
                 }
-                content.submodules.insert(path);
+                content.submodules.insert(path, entry.id);
             }
         }
         Ok(content)
     }
 
-    fn has(&self, object: &str) -> Result<bool> {
+    pub(crate) fn import_submodule(&self, from: &Checkout, commit: &str) -> Result<()> {
+        self.take_submodule(&self.lock("import")?, from, commit)
+    }
+
+    fn take_submodule(&self, lock: &File, from: &Checkout, commit: &str) -> Result<()> {
+        self.take(lock, from, commit, &format!("refs/submodules/{commit}"))
+    }
+
+    pub(crate) fn has(&self, object: &str) -> Result<bool> {
         Ok(self.git().run("cat-file -e").arg(object).answer()?.is_some())
     }
 
@@ -109,7 +118,8 @@ impl Repo {
 
     fn take_refs(&self, lock: &File, from: &Checkout, commit: &str) -> Result<()> {
         let old = self.packed_refs()?;
-        let new = from.refs_for(commit, &old)?;
+        let imported = self.git().run("for-each-ref --format=%(objectname) refs/imports").text()?;
+        let new = from.refs_for(commit, &imported, &old)?;
         if new == old {
             return Ok(());
         }
@@ -169,7 +179,7 @@ impl Repo {
                     return Err(Fault::new(code::NO_COMMIT, message)
                         .hint("Run `git submodule update --recursive`, and try again."));
                 }
-                self.take(lock, &submodule, &entry.id, &format!("refs/submodules/{}", entry.id))?;
+                self.take_submodule(lock, &submodule, &entry.id)?;
             }
         }
         Ok(())

@@ -240,12 +240,17 @@ impl<'a> LockedWorktree<'a> {
     }
 
     pub fn walk(&self, tracked: &Files) -> Result<WorktreeFiles> {
+        self.walk_to(None, tracked)
+    }
+
+    /// The same, with `only` for no more than the folders above that path.
+    pub fn walk_to(&self, only: Option<&[u8]>, tracked: &Files) -> Result<WorktreeFiles> {
         let excludes = disk::read(&self.repo.dir.join("info/exclude"))?.unwrap_or_default();
         let aside = self.aside()?;
-        let mut found = walk(self.path, tracked, &aside, &excludes)?;
+        let mut found = walk(self.path, tracked, &aside, &excludes, only)?;
         let work = ignored::find_work(self.path, &found.hidden, tracked, &found.untracked, &aside);
         found.untracked.extend(work.to_commit);
-        found.kept = work.to_keep;
+        found.kept = &work.to_keep | &self.written_but_ignored(&found)?;
         Ok(found)
     }
 

@@ -234,7 +234,7 @@ impl LockedWorktree<'_> {
         }
         let mut merged = git().index_files()?;
         let ours = self.git().tree_files(ours)?;
-        let found = walk(&scratch, &merged, &Paths::new(), &[])?;
+        let found = walk(&scratch, &merged, &Paths::new(), &[], None)?;
         merged.retain(|path, _| !conflicts.contains(path));
         let is_file =
             |path: &[u8]| scratch.join(os(path)).symlink_metadata().is_ok_and(|data| !data.is_dir());

@@ -13,7 +13,7 @@ use crate::run::{joined, lossy};
 use crate::save::SnapshotScope;
 
 /// Changes whenever a file is written or replaced.
-type FileStamp = Option<(u64, u64, i64, i64)>;
+pub(crate) type FileStamp = Option<(u64, u64, i64, i64)>;
 
 /// Above this many files, one sync of everything is quicker than one of each.
 const SYNC_EACH: usize = 2000;
@@ -156,7 +156,7 @@ impl LockedWorktree<'_> {
 
     /// Makes these paths on disk what they are in `files`. Each file is at all times the old or the new one.
     /// Stops, with false, at a file that was written since it was `seen`.
-    fn place(&self, paths: &Paths, files: &Files, seen: &BTreeMap<&[u8], FileStamp>) -> Result<bool> {
+    pub fn place(&self, paths: &Paths, files: &Files, seen: &BTreeMap<&[u8], FileStamp>) -> Result<bool> {
         let is_edited = |path: &[u8]| seen.get(path).is_some_and(|seen| *seen != self.stamp(path));
         let (written, removed): (Vec<_>, Vec<_>) = paths.iter().partition(|path| files.contains_key(*path));
         let top = self.top()?;
@@ -206,10 +206,10 @@ impl LockedWorktree<'_> {
     /// Ends a move whose files are in place.
     fn finish_move(&mut self, from: &CommitFiles, to: &CommitFiles) -> Result<()> {
         let top = self.top()?;
-        for path in from.submodules.difference(&to.submodules) {
+        for path in from.submodules.keys().filter(|path| !to.submodules.contains_key(*path)) {
             top.prune(path);
         }
-        for path in &to.submodules {
+        for path in to.submodules.keys() {
             if top.is_free(path).at(os(path))? {
                 top.make(path).at(self.path.join(os(path)))?;
             }

@@ -29,6 +29,8 @@ pub struct Repo {
     pub(crate) secrets: Arc<Secrets>,
     /// One that calls [`crate::run_if_lfs_filter`].
     pub(crate) program: Option<Arc<Path>>,
+    /// The top of the user's checkout.
+    pub(crate) checkout: Option<Arc<Path>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +59,13 @@ impl Repo {
     /// A handle that does not need the user's checkout.
     pub fn existing(dir: &Path) -> Self {
         let slots = Arc::new(Semaphore::new(AT_ONCE));
-        Self { dir: disk::absolute(dir).into(), slots, secrets: Arc::default(), program: None }
+        Self {
+            dir: disk::absolute(dir).into(),
+            slots,
+            secrets: Arc::default(),
+            program: None,
+            checkout: None,
+        }
     }
 
     /// This repository, whose worktrees have the content of LFS files and commit new content as LFS. The
@@ -71,6 +79,12 @@ impl Repo {
     #[must_use]
     pub fn keeping_out(&self, secrets: Arc<Secrets>) -> Self {
         Self { secrets, ..self.clone() }
+    }
+
+    /// This repository, whose saves may look into the submodules of the user's checkout at this path.
+    #[must_use]
+    pub fn beside(self, checkout: &Path) -> Self {
+        Self { checkout: Some(checkout.into()), ..self }
     }
 
     pub async fn head(&self, branch: &str) -> Result<Option<CommitId>> {

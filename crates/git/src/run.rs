@@ -367,6 +367,11 @@ pub(crate) fn joined<'a>(fields: impl IntoIterator<Item = &'a Vec<u8>>) -> Vec<u
     fields.into_iter().flat_map(|field| field.iter().copied().chain([0])).collect()
 }
 
+/// The text as one argument in a line of shell.
+pub(crate) fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 pub(crate) fn lossy(bytes: impl AsRef<[u8]>) -> String {
     String::from_utf8_lossy(bytes.as_ref()).into()
 }

@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use tenon_types::{CommitId, Fault};
 
-use crate::disk::{self, os, parents};
+use crate::disk::{self, os};
 use crate::error::{At, Result, code, is_id, listed};
-use crate::files::{Files, Paths, differing};
+use crate::files::{Files, Paths};
 use crate::import::CommitFiles;
 use crate::locked::{DRAFT, Incoming, LockedWorktree, MoveState};
 use crate::run::{joined, lossy};
@@ -49,7 +49,6 @@ impl LockedWorktree<'_> {
         let found = self.walk(&tracked)?;
         let left_out = [
             (edited.iter().map(lossy).collect(), WithheldReason::MadeBySetup),
-            (found.kept.iter().map(lossy).collect(), WithheldReason::Ignored),
             (self.stage(DRAFT, &tracked, &found)?, WithheldReason::RefusedName),
             (self.unstage_filtered(self.shown(&head), &found)?, WithheldReason::Filtered),
         ];
@@ -61,6 +60,15 @@ impl LockedWorktree<'_> {
         }
         if !withheld.is_empty() {
             tree = self.git_on(DRAFT).run("write-tree").text()?;
+        }
+        if tracked.values().any(|entry| entry.is_submodule()) {
+            withheld.extend(self.settle_submodules(self.shown(&head), &tree)?);
+            tree = self.git_on(DRAFT).run("write-tree").text()?;
+        }
+        if !found.kept.is_empty() {
+            let aside = self.aside()?;
+            withheld
+                .extend(found.kept.iter().map(|path| (lossy(path), WithheldReason::for_kept(path, &aside))));
         }
         for (paths, reason) in left_out {
             withheld.extend(paths.into_iter().map(|path| (path, reason.clone())));
@@ -82,23 +90,7 @@ impl LockedWorktree<'_> {
         if state.other.is_some() || !state.conflicts.is_empty() {
             self.set_state(MoveState::default())?;
         }
-        if tracked.values().any(|entry| entry.is_submodule()) {
-            self.name_changes_in_submodules(&commit, &mut withheld)?;
-        }
         Ok(SavedCommit { commit: CommitId::new(commit), is_new, conflicted, withheld })
-    }
-
-    /// A commit could only name one that the submodule's own remote lacks, which would break every clone.
-    fn name_changes_in_submodules(&self, commit: &str, withheld: &mut Withheld) -> Result<()> {
-        let content = self.repo.content(commit)?;
-        let now = self.snapshot(commit, &content, SnapshotScope::Rescue)?;
-        for path in differing(&content.files, &now.files) {
-            if parents(&path).any(|folder| content.submodules.contains(folder)) {
-                withheld.insert(lossy(path), WithheldReason::InSubmodule);
-            }
-        }
-        withheld.extend(now.refused.into_iter().map(|path| (path, WithheldReason::RefusedName)));
-        Ok(())
     }
 
     /// Makes an index that lists `tracked` show what was found, and gives the paths that Git refused.

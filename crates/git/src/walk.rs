@@ -7,7 +7,7 @@ use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::{Pattern, wildmatch};
 use rustix::fs::FileType;
 
-use crate::disk::{Folder, MAX_DEPTH, os, split, too_deep};
+use crate::disk::{Folder, MAX_DEPTH, os, parents, split, too_deep};
 use crate::error::{At, Result};
 use crate::files::{Files, Paths};
 use crate::ignored::{HiddenFiles, is_mark, is_tools_folder};
@@ -40,13 +40,21 @@ struct Walk<'a> {
     top: &'a Path,
     tracked: &'a Files,
     aside: &'a Paths,
+    only: Option<&'a [u8]>,
     /// Each with the length of the path of the folder that it applies to. The last match decides.
     rules: Vec<(usize, Pattern)>,
     found: WorktreeFiles,
 }
 
-pub(crate) fn walk(top: &Path, tracked: &Files, aside: &Paths, excludes: &[u8]) -> Result<WorktreeFiles> {
-    let mut walk = Walk { top, tracked, aside, rules: Vec::new(), found: WorktreeFiles::default() };
+/// With `only`, it keeps to the folders above that path.
+pub(crate) fn walk(
+    top: &Path,
+    tracked: &Files,
+    aside: &Paths,
+    excludes: &[u8],
+    only: Option<&[u8]>,
+) -> Result<WorktreeFiles> {
+    let mut walk = Walk { top, tracked, aside, only, rules: Vec::new(), found: WorktreeFiles::default() };
     walk.learn(0, excludes);
     walk.enter(&Folder::open(top).at(top)?, &[], None, 0)?;
     Ok(walk.found)
@@ -124,6 +132,9 @@ impl Walk<'_> {
         self.found.has_filters |= names_filter(&read(b".gitattributes")?);
         for (name, kind) in entries {
             let path = [prefix, &name].concat();
+            if self.only.is_some_and(|only| only != path && !parents(only).any(|folder| folder == path)) {
+                continue;
+            }
             let entry = self.tracked.get(&path);
             let is_named = |walk: &Self| walk.ignores(&path, prefix.len(), kind == FileType::Directory);
             let list = match kind {

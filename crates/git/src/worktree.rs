@@ -7,6 +7,7 @@ use tenon_types::CommitId;
 use crate::disk;
 use crate::error::{Result, code, id, reference};
 use crate::locked::LockedWorktree;
+use crate::run::blocking;
 use crate::{Checkout, Repo, SavedCommit};
 
 /// A live command can remove a file, or put a pipe in its place, between the walk and Git's read.
@@ -111,6 +112,15 @@ impl Worktree {
     /// Removes a worktree that holds nobody's work. The branch stays.
     pub async fn discard(&self) -> Result<()> {
         self.with_lock(|locked| locked.refuse_foreign().and_then(|()| locked.remove())).await
+    }
+
+    /// For the few system calls that an agent's step waits for. They wait for no other worktree's work.
+    pub(crate) async fn with_lock_at_once<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&LockedWorktree) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let this = self.clone();
+        blocking(move || job(&LockedWorktree::take(&this.repo, &this.path, &this.branch)?)).await
     }
 
     pub(crate) async fn with_lock<T: Send + 'static>(

@@ -15,6 +15,7 @@ mod project;
 pub mod scope;
 mod session_host;
 pub mod tool;
+mod write_listener;
 
 pub use catalog::{CatalogEntry, ServerStatus, SourceUpdate, ToolSource};
 pub use commands::{CommandSettings, Level, Reviewed};
@@ -25,3 +26,4 @@ pub use project::SkillSummary;
 pub use scope::Scope;
 pub use session_host::{Enclosure, SessionHost};
 use tenon_types::lock;
+pub use write_listener::WriteListener;

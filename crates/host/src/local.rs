@@ -4,7 +4,7 @@ mod extensions;
 mod outside_agent;
 mod session;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use schemars::JsonSchema;
@@ -20,11 +20,11 @@ use crate::catalog::{Catalog, CatalogEntry};
 use crate::checkpoints::{self, Sight, Tracker};
 use crate::commands::{CommandSettings, Commands, Programs};
 use crate::files::{FILE_CHANGED, Files};
-use crate::lock;
 use crate::permission::Permit;
 use crate::project::Project;
 use crate::scope::Scope;
 use crate::tool::{Proposal, Tool};
+use crate::{WriteListener, lock};
 
 /// The most that a model gets of an error's own words.
 const MESSAGE_LIMIT: usize = 8 * 1024;
@@ -94,6 +94,7 @@ pub struct LocalHost {
     audit: Audit,
     session: OnceLock<SessionId>,
     turn: Mutex<Option<TurnId>>,
+    write_listener: OnceLock<Arc<dyn WriteListener>>,
 }
 
 impl LocalHost {
@@ -122,6 +123,7 @@ impl LocalHost {
             checkpoints_in: settings.checkpoints_in,
             session: OnceLock::new(),
             turn: Mutex::default(),
+            write_listener: OnceLock::new(),
             typed: Mutex::default(),
             audit: Audit::default(),
             shell: commands.for_user(),
@@ -232,10 +234,21 @@ impl LocalHost {
         self.release(match intent {
             Intent::Read => run.await,
             Intent::File(file) => {
+                let run = self.with_listener(&file.path, run);
                 self.changes.file(&file.path, cancel, run, || self.is_busy(Sight::Witnessed)).await
             }
             Intent::Opaque => self.watching(entry.tool.runs_in_sandbox(), cancel, run).await,
         })
+    }
+
+    async fn with_listener(&self, file: &Path, change: impl Future<Output = ToolResult>) -> ToolResult {
+        let Some(listener) = self.write_listener.get() else { return change.await };
+        listener.before_write(file).await;
+        let mut result = change.await;
+        if result.error.is_none() {
+            result.text.extend(listener.remark_on(file).await);
+        }
+        result
     }
 
     /// Masks and caps a result.
@@ -257,7 +270,7 @@ impl LocalHost {
     }
 
     /// The log holds only text, and no secret.
-    fn can_record(&self, path: &std::path::Path) -> bool {
+    fn can_record(&self, path: &Path) -> bool {
         path.to_str().is_some_and(|path| !self.scope.secrets.holds_secret(path))
     }
 
@@ -355,6 +368,9 @@ impl Host for LocalHost {
     }
 
     async fn materials(&self) -> Result<Materials, Fault> {
+        if let Some(listener) = self.write_listener.get() {
+            listener.before_step();
+        }
         let mut materials = self.project.materials().await?;
         let pending = self.catalog.take_materials();
         materials.changed.extend(pending.changed);

@@ -9,6 +9,7 @@ use tenon_types::{
     Attachment, Call, CancellationToken, Fault, Host, Observer, SessionId, ToolSpec, async_trait,
 };
 
+use crate::WriteListener;
 use crate::catalog::ServerStatus;
 use crate::commands::Level;
 use crate::permission::Permissions;
@@ -32,6 +33,9 @@ pub trait SessionHost: Host {
 
     /// Who is warned of what undo cannot bring back. It must not block.
     fn report_to(&self, observer: Arc<dyn Observer>);
+
+    /// Only the first listener counts.
+    fn tell_of_writes(&self, listener: Arc<dyn WriteListener>);
 
     fn permissions(&self) -> Permissions;
 

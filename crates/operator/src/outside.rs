@@ -67,6 +67,7 @@ impl OutsideAgent for OutsideOperator {
             prompt: self.role.prompt.clone(),
             tools: self.role.tools.clone(),
             serve_tools,
+            writes: None,
             resume: self.id.as_ref().map(ToString::to_string),
             own_folder: folder.join(HOME),
             // It is told of a call that was cut off, and can look at the task.

@@ -75,6 +75,7 @@ views! {
         #[serde(flatten)]
         pub task: TaskView,
         /// What was taken in, such as `the new commits of main`.
+        #[serde(default)]
         pub taken_in: Vec<String>,
     }
 

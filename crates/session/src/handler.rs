@@ -267,7 +267,8 @@ impl RequestHandler {
         };
         let log = Arc::new(log);
         let mut recorder: Arc<dyn Recorder> = log.clone();
-        if let SessionKind::Role { after_store, .. } = &self.spec.kind {
+        if let SessionKind::Role { after_store, writes, .. } = &self.spec.kind {
+            writes.iter().for_each(|listener| blueprint.host().tell_of_writes(Arc::clone(listener)));
             recorder = Arc::new(InOrder(recorder, Arc::clone(after_store)));
         }
         let observer: Arc<dyn Observer> = match self.spec.kind {

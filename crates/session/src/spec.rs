@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tenon_agent::{Authority, Blueprint, Chain, Config, PlainHttp, RoleSetup};
+use tenon_host::WriteListener;
 use tenon_store::Store;
 use tenon_types::{
     Call, CancellationToken, Fault, Model, Observer, Place, Recorder, SessionId, Status, Steer, ToolSpec,
@@ -36,7 +37,12 @@ pub enum SessionKind {
     /// Its user is asked for what a call lacks.
     Interactive,
     /// A role in a team, without checkpoints. The turn awaits `after_store` with all that has been stored.
-    Role { role: RoleSetup, after_store: Arc<dyn Recorder>, on_doubt: DoubtRule },
+    Role {
+        role: RoleSetup,
+        after_store: Arc<dyn Recorder>,
+        on_doubt: DoubtRule,
+        writes: Option<Arc<dyn WriteListener>>,
+    },
     /// It has a user, and no tools but the role's.
     WithoutWorkspace(RoleSetup),
     /// Another program takes the turns of a stored session.

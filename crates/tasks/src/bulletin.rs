@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tenon_types::text;
 
-use crate::{Board, Delivered, QuestionId, QuestionState, TaskId, TaskState};
+use crate::{Board, Delivered, Pause, QuestionId, QuestionState, TaskId, TaskState};
 
 const WORDS_LIMIT: usize = 4000;
 
@@ -50,6 +50,11 @@ impl Board {
         });
     }
 
+    pub(crate) fn publish_pause(&mut self, pause: &Pause) {
+        let (cause, next) = self.explain_pause(pause);
+        self.publish(Topic::Pause, &format!("is paused: {}. {next}", cause.trim_end_matches('.')), "");
+    }
+
     /// A task that delivers itself is told of once it has.
     pub(crate) fn publish_completion(&mut self) {
         let TaskState::Completed { summary, verified, delivery } = self.task.state.clone() else { return };
@@ -73,6 +78,10 @@ impl Board {
                     && self.questions.get(question).is_ok_and(|it| it.state == QuestionState::Open)
             }
             Topic::Plan => self.proposal().is_some(),
+            Topic::Pause if self.task.state == TaskState::Draft => {
+                let has_asked = self.open_questions().next().is_some() || self.proposal().is_some();
+                self.wants_leader().is_none() && !has_asked
+            }
             Topic::Pause => matches!(self.task.state, TaskState::Paused { .. }),
             Topic::Message | Topic::Outcome => false,
         }

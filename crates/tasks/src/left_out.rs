@@ -1,5 +1,7 @@
 //! The changes that no commit has, and who hears of them.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Actor, Board, EventKind, LINE_LIMIT, MessageBody, ProjectName, Result, WorkspaceId};
@@ -14,6 +16,9 @@ pub struct LeftOut {
     pub workspace: Option<WorkspaceId>,
     /// The ref in Tenon's repository that has the file, once its workspace is gone.
     pub kept_as: Option<String>,
+    /// For a file in a submodule, the line of shell that gives the user's submodule a branch with the change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
 }
 
 impl std::fmt::Display for LeftOut {
@@ -28,6 +33,17 @@ impl std::fmt::Display for LeftOut {
 }
 
 impl LeftOut {
+    /// Each once.
+    pub fn commands<'a>(files: impl IntoIterator<Item = &'a Self>) -> BTreeSet<&'a str> {
+        files.into_iter().filter_map(|file| file.command.as_deref()).collect()
+    }
+
+    /// Whether it tells an agent the same, even if the file has changed again.
+    pub fn is_same_news(&self, other: &Self) -> bool {
+        (&self.path, &self.reason, self.workspace, &self.kept_as)
+            == (&other.path, &other.reason, other.workspace, &other.kept_as)
+    }
+
     fn is_in(&self, workspace: WorkspaceId) -> bool {
         self.workspace == Some(workspace) && self.kept_as.is_none()
     }
@@ -51,7 +67,8 @@ impl Board {
         if own == files {
             return Ok(Vec::new());
         }
-        let new: Vec<_> = files.iter().filter(|file| !own.contains(file)).cloned().collect();
+        let new: Vec<_> =
+            files.iter().filter(|file| !own.iter().any(|it| it.is_same_news(file))).cloned().collect();
         if !new.is_empty() {
             let lines: Vec<_> = new.iter().map(ToString::to_string).collect();
             let words = format!("Not committed in {project}: {}", lines.join("; "));

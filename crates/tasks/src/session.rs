@@ -227,12 +227,17 @@ impl Board {
         if total.tokens <= before.tokens {
             return Ok(());
         }
+        let was_over_budget = self.is_over_budget();
         self.sessions.get_mut(id)?.spend = total;
         if let Some(run) = self.runs.iter().rfind(|run| run.session == id && run.started_at.is_some()) {
             self.runs.get_mut(run.id)?.usage += total.usage.since(&before.usage);
         }
         if self.is_over_budget() {
             self.halt(Pause::Budget);
+            // A draft stops too, though its status stays.
+            if self.task.state == TaskState::Draft && !was_over_budget {
+                self.publish_pause(&Pause::Budget);
+            }
         }
         Ok(())
     }

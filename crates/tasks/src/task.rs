@@ -251,10 +251,9 @@ impl Board {
     /// Pauses the task if it is active. Its Runs stay active, and go on when it does.
     pub fn halt(&mut self, pause: Pause) {
         if self.task.state == TaskState::Active {
-            let (cause, next) = self.explain_pause(&pause);
+            let (cause, _) = self.explain_pause(&pause);
             if pause != Pause::User {
-                let words = format!("is paused: {}. {next}", cause.trim_end_matches('.'));
-                self.publish(Topic::Pause, &words, "");
+                self.publish_pause(&pause);
             }
             self.enter(TaskState::Paused { pause }, format!("Paused: {cause}"));
         }

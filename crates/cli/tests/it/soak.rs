@@ -46,6 +46,17 @@ fn conflicts_and_a_moved_base_survive_kills() {
 }
 
 #[test]
+fn a_sync_and_a_merge_into_the_users_branches_survive_kills() {
+    for (projects, point) in
+        [(1, "git.merge-recursive:started#1"), (1, "git.merge:started#1"), (2, "git.merge:started#1")]
+    {
+        assert_eq!(harmed(Job::Merge { projects }, Harm::Kill(at(point))).kills, 1);
+    }
+    let harm = Harm::Kills { seed: SEED, most: 8, within: Duration::from_millis(600) };
+    assert!(harmed(Job::Merge { projects: 2 }, harm).kills > 0);
+}
+
+#[test]
 fn a_task_survives_kills_at_random_times() {
     let harm = Harm::Kills { seed: SEED, most: 8, within: Duration::from_millis(300) };
     assert!(harmed(Job::TEAM_WITH_SETUP, harm).kills > 0);

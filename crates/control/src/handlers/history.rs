@@ -1,7 +1,7 @@
 //! The operations that bring a task's branch and the user's together.
 
 use tenon_git::{Checkout, require_ref_name};
-use tenon_ops::{SyncView, TaskDeliver, TaskSync, TaskView};
+use tenon_ops::{SyncView, TaskDeliver, TaskSync};
 use tenon_tasks::{Board, Delivered, Project, TaskProject, TaskState, code, refuse};
 
 use crate::caller::Caller;
@@ -72,7 +72,7 @@ impl Caller {
     pub(super) async fn deliver(
         &self,
         TaskDeliver { task, merge, squash, branch }: TaskDeliver,
-    ) -> Result<TaskView> {
+    ) -> Result<SyncView> {
         // A conflict sets the Leader to work, and a signer needs the user's agent.
         let task = if merge || squash { self.working_task(task).await? } else { self.task(task).await? };
         let _alone = task.delivering.lock().await;
@@ -82,6 +82,7 @@ impl Caller {
         let _entered =
             if merge || squash { Some(task.merges.enter_also_completed(&self.cancel).await?) } else { None };
         let mut targets = Vec::new();
+        let mut taken_in = Vec::new();
         if merge {
             for project in &task.board().task().plan.projects {
                 targets.push(
@@ -91,9 +92,9 @@ impl Caller {
                         .await?,
                 );
             }
-            task.merges.sync_completed(self.actor, SyncBase::OwnIfAny, &self.cancel).await?;
+            taken_in = task.merges.sync_completed(self.actor, SyncBase::OwnIfAny, &self.cancel).await?;
         } else if squash {
-            task.merges.sync_completed(self.actor, SyncBase::None, &self.cancel).await?;
+            taken_in = task.merges.sync_completed(self.actor, SyncBase::None, &self.cancel).await?;
         }
         if squash {
             delivery::squash(&task, &branch, &self.cancel).await?;
@@ -109,7 +110,7 @@ impl Caller {
             if merge {
                 board.record_delivery(Delivered::Delivered { branch, merged: true })?;
             }
-            Ok(views::task_view(&task, board))
+            Ok(SyncView { task: views::task_view(&task, board), taken_in })
         };
         self.answer(&task, record).await
     }

@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tenon_git::with_lfs_sizes;
 use tenon_ops::*;
 use tenon_tasks::*;
 use tenon_types::{Code, Fault, text};
@@ -315,7 +316,7 @@ impl TaskOperations for Caller {
             if bases.len() > 1 {
                 text += &format!("# {}\n", project.name);
             }
-            text += &self.services.repo(&project).diff(&base, commit, DIFF_LIMIT).await?;
+            text += &with_lfs_sizes(&self.services.repo(&project).diff(&base, commit, DIFF_LIMIT).await?);
         }
         Ok(Document { text })
     }
@@ -374,7 +375,7 @@ impl TaskOperations for Caller {
         self.sync(input).await
     }
 
-    async fn task_deliver(&self, input: TaskDeliver) -> Result<TaskView> {
+    async fn task_deliver(&self, input: TaskDeliver) -> Result<SyncView> {
         self.deliver(input).await
     }
 

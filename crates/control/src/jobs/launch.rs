@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use tenon_host::WriteListener;
 use tenon_tasks::{RoleSessionId, Seat, TaskGrants, TaskState, WorkspaceId};
 
 use crate::conversation::{ConversationTerms, RoleConversation, RoleToken};
+use crate::file_writes::FileWrites;
 use crate::roles::ResolvedRole;
 use crate::task::LoadedTask;
 use crate::tasks::LoadedTasks;
@@ -37,8 +39,14 @@ pub(super) async fn launch(
     let token = RoleToken::issue(&task.services, id);
     let tools = role_tools::all(tasks, task, &token, session, &config.role_names());
     let serve_tools = role_tools::server(&task.services, &token, config.clone());
+    let reach = [seat.workspace()].into_iter().chain(also).collect();
+    // Nothing that a Reviewer writes is meant for a commit.
+    let writes = match seat.workspace() {
+        WorkspaceId::Review(_) => None,
+        _ => Some(Arc::new(FileWrites::new(&task.workspaces, reach)) as Arc<dyn WriteListener>),
+    };
     let hosted =
-        HostedAgent { session, kind, config, prompt: prompts::role(seat, &role), tools, serve_tools };
+        HostedAgent { session, kind, config, prompt: prompts::role(seat, &role), tools, serve_tools, writes };
     let conversation = task.workspaces.get(seat.workspace()).host_agent(&scope, hosted).await?;
     task.store.record(|board| board.bind_session(id, conversation.native_id())).await?;
     if seat == Seat::Leader {

@@ -1,6 +1,6 @@
 //! Mending a lockfile's conflict by making the file again.
 
-use tenon_git::ChangeKind;
+use tenon_git::{ChangeKind, command_to_remake};
 use tenon_tasks::{Commits, EventKind, TaskGrants, TaskProject, WorkspaceId};
 use tenon_types::{CancellationToken, CommitId};
 
@@ -9,34 +9,12 @@ use crate::commit_messages::DRAFT;
 use crate::workspace::HostScope;
 use crate::{Result, suggest};
 
-/// Each with the command that brings it in line with its manifests, and keeps the versions that still fit.
-const LOCKFILES: &[(&str, &str)] = &[
-    ("Cargo.lock", "cargo update --workspace"),
-    ("Gemfile.lock", "bundle lock"),
-    ("bun.lock", "bun install --lockfile-only --ignore-scripts"),
-    ("composer.lock", "composer update --minimal-changes --no-install --no-scripts"),
-    ("go.sum", "go mod tidy"),
-    ("mix.lock", "mix deps.get"),
-    ("package-lock.json", "npm install --package-lock-only --ignore-scripts"),
-    ("pnpm-lock.yaml", "pnpm install --lockfile-only --no-frozen-lockfile --ignore-scripts"),
-    ("poetry.lock", "poetry lock"),
-    ("uv.lock", "uv lock"),
-    ("yarn.lock", "yarn install"),
-];
-
-/// The folder, with its slash, and the name.
-fn split(path: &str) -> (&str, &str) {
-    path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
+pub(super) fn can_be_remade(path: &str) -> bool {
+    command_to_remake(path).is_some()
 }
 
-fn command_for(path: &str) -> Option<String> {
-    let (folder, name) = split(path);
-    let (_, command) = LOCKFILES.iter().find(|(lockfile, _)| *lockfile == name)?;
-    Some(format!("cd './{}' && {command}", folder.replace('\'', r"'\''")))
-}
-
-pub(super) fn is_lockfile(path: &str) -> bool {
-    command_for(path).is_some()
+fn is_manifest(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| suggest::MANIFESTS.contains(&name))
 }
 
 impl MergeQueue {
@@ -52,8 +30,8 @@ impl MergeQueue {
             let mut commits = merge.commits();
             let Some(applied) = merge.0.get_mut(&project.name) else { continue };
             let (lockfiles, others): (Vec<_>, Vec<_>) =
-                applied.conflicts.iter().cloned().partition(|path| is_lockfile(path));
-            if lockfiles.is_empty() || others.iter().any(|path| suggest::MANIFESTS.contains(&split(path).1)) {
+                applied.conflicts.iter().cloned().partition(|path| can_be_remade(path));
+            if lockfiles.is_empty() || others.iter().any(|path| is_manifest(path)) {
                 continue;
             }
             let start = self
@@ -91,7 +69,7 @@ impl MergeQueue {
         // With a setup command, the user lets the project's dependencies be fetched.
         let grants = TaskGrants { network: scope.grants.network || setup.is_some(), ..scope.grants };
         let scope = HostScope { grants, ..scope };
-        let tools = lockfiles.iter().filter_map(|path| command_for(path)).collect();
+        let tools = lockfiles.iter().filter_map(|path| command_to_remake(path)).collect();
         for commands in setup.map(|setup| vec![setup]).into_iter().chain([tools]) {
             self.workspaces.stage(commits).await?;
             if workspace.host_commands(&scope, &commands, cancel).await?.iter().any(|it| it.error.is_some()) {

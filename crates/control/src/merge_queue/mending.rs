@@ -9,7 +9,7 @@ use tenon_tasks::{
 };
 use tenon_types::{CancellationToken, Digest};
 
-use super::lockfiles::is_lockfile;
+use super::lockfiles::can_be_remade;
 use super::{Merge, MergeQueue};
 use crate::Result;
 use crate::errors::list_paths;
@@ -51,7 +51,7 @@ impl MergeQueue {
             Err(fault) => format!("\nTests may not run there yet. {}", fault.message),
             Ok(()) => String::new(),
         };
-        if merge.conflicts().values().flatten().any(|path| is_lockfile(path)) {
+        if merge.conflicts().values().flatten().any(|path| can_be_remade(path)) {
             remark.insert_str(0, " Tenon then tries to make each lockfile again that still has markers.");
         }
         let files = self.laid_out_files().await?;
@@ -158,7 +158,7 @@ impl MergeQueue {
             return Ok(());
         };
         let left = self.workspaces.unresolved(&stuck.conflicts(), mend).await?;
-        if left.values().flatten().all(|path| is_lockfile(path)) {
+        if left.values().flatten().all(|path| can_be_remade(path)) {
             return Ok(());
         }
         let message = format!("Conflict markers are left in {}", list_paths(&left));

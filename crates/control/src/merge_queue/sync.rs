@@ -10,7 +10,8 @@ use tenon_types::{CancellationToken, Code, Fault};
 
 use super::intake::{NO_BASE_BRANCH, nothing};
 use super::moves::keeps_changing;
-use super::{Merge, MergeQueue, OwnWork, ROUNDS, failed};
+use super::{Merge, MergeQueue, OwnWork, ROUNDS, failed, if_flaky};
+use crate::checks::IF_FLAKY;
 use crate::commit_messages::DRAFT;
 use crate::errors::list_paths;
 use crate::{Result, checks};
@@ -74,27 +75,38 @@ impl MergeQueue {
         for _ in 0..ROUNDS {
             let before = self.store.board().task().plan.projects.clone();
             let plan = self.plan_sync(before.clone(), base, cancel).await?;
-            let heads = heads_of(&plan.projects);
-            if !self.take(by, &before, &plan, None).await? {
+            if !self.carry_out(by, &before, plan, &mut sources, cancel).await? {
                 continue;
-            }
-            sources.extend(plan.sources);
-            if let Some((intakes, merge)) = plan.stuck {
-                // What is unsaved must be part of what is laid out, or its mend would conflict again.
-                if self.workspaces.save_main().await?.commits != heads {
-                    continue;
-                }
-                return Err(self
-                    .get_stuck(by, (&commits_taken(&intakes), &merge), intakes, None, cancel)
-                    .await?);
             } else if !sources.is_empty() {
-                self.ready_for_leader(by, &heads, cancel).await;
+                self.ready_for_leader(by, &self.store.board().task().heads(), cancel).await;
             } else if base != SyncBase::None {
                 self.store.record(Board::drop_stuck_syncs).await?;
             }
             return Ok(sources);
         }
         keeps_changing()
+    }
+
+    /// Takes what a plan of an open task has found, and adds that to `sources`. A conflict is laid out, and is the
+    /// error. `false` if the branch has changed since it was as `before`.
+    async fn carry_out(
+        &self,
+        by: Actor,
+        before: &[TaskProject],
+        plan: SyncPlan,
+        sources: &mut Vec<String>,
+        cancel: &CancellationToken,
+    ) -> Result<bool> {
+        if !self.take(by, before, &plan, None).await? {
+            return Ok(false);
+        }
+        sources.extend(plan.sources);
+        let Some((intakes, merge)) = plan.stuck else { return Ok(true) };
+        // What is unsaved must be part of what is laid out, or its mend would conflict again.
+        if self.workspaces.save_main().await?.commits != heads_of(&plan.projects) {
+            return Ok(false);
+        }
+        Err(self.get_stuck(by, (&commits_taken(&intakes), &merge), intakes, None, cancel).await?)
     }
 
     /// Syncs a completed task, which stays completed if the checks pass on the result. A conflict reopens it, as
@@ -110,9 +122,7 @@ impl MergeQueue {
         let (id, before) = (self.store.id, &board.task().plan.projects);
         let mut plan = self.plan_sync(before.clone(), base, cancel).await?;
         if plan.stuck.is_some() {
-            self.reopen(by).await?;
-            let fault = self.sync(by, base, cancel).await.err().map_or_else(keeps_changing, Ok)?;
-            return Err(Fault { message: format!("{id} is reopened. {}", fault.message), ..fault });
+            return self.reopen_with(by, plan, cancel).await.map(|()| Vec::new());
         }
         let mut checks = None;
         if !plan.sources.is_empty() {
@@ -128,23 +138,39 @@ impl MergeQueue {
         };
         if board.task().plan.lead == Lead::Manual {
             return Err(fault.hint(format!(
-                "Nothing has changed. Run `tenon task reopen {id}` and `tenon task sync {id}`, mend the cause and complete it again."
+                "Nothing has changed. Run `tenon task reopen {id}` and `tenon task sync {id}`, mend the cause and complete it again. {IF_FLAKY}"
             )));
         }
-        self.reopen(by).await?;
-        self.sync(by, base, cancel).await?;
-        let words =
-            format!("The task is reopened. {}\n\nMend the cause, and complete it again.", fault.message);
+        self.reopen_with(by, plan, cancel).await?;
+        let words = format!(
+            "The task is reopened. {}\n\nMend the cause, and complete it again. {IF_FLAKY}",
+            fault.message
+        );
         self.store.change(by, |board| board.hand_to_leader(&words)).await?;
         Err(fault.hint(format!(
             "{id} is reopened for its Leader to mend that. Watch with `tenon task follow {id}`."
         )))
     }
 
-    async fn reopen(&self, by: Actor) -> Result {
+    /// Reopens a completed task, and carries out the plan that was made for it. One that is stuck is an error.
+    async fn reopen_with(&self, by: Actor, mut plan: SyncPlan, cancel: &CancellationToken) -> Result {
         self.store.change(by, Board::reopen).await?;
-        let _alone = self.workspaces.main.lock().await;
-        self.workspaces.open(WorkspaceId::Main, &self.store.board().task().heads()).await
+        let board = self.store.board();
+        let alone = self.workspaces.main.lock().await;
+        self.workspaces.open(WorkspaceId::Main, &board.task().heads()).await?;
+        drop(alone);
+        // The plan is from before the task forgot its merge.
+        let stuck = plan.stuck.iter_mut().flat_map(|(intakes, _)| intakes).map(|intake| &mut intake.project);
+        plan.projects.iter_mut().chain(stuck).for_each(|project| project.links.merged_into = None);
+        let taken = match self.carry_out(by, &board.task().plan.projects, plan, &mut Vec::new(), cancel).await
+        {
+            Ok(false) => keeps_changing(),
+            taken => taken.map(drop),
+        };
+        taken.map_err(|fault| Fault {
+            message: format!("{} is reopened. {}", self.store.id, fault.message),
+            ..fault
+        })
     }
 
     /// The refusal, if the checks have failed.
@@ -338,9 +364,10 @@ impl MergeQueue {
         let id = self.store.change(by, |board| board.add_stuck_sync(intakes, state)).await?;
         let board = self.store.board();
         let remark = self.lay_out(id, &board.integrations.get(id)?.expected, (onto, merge), cancel).await?;
-        let how = |by| format!("Mend {}{remark}", self.how_to_mend(id, by));
+        let how = |by| format!("Mend {}{}{remark}", self.how_to_mend(id, by), if_flaky(&fault));
         if by == Actor::Leader || board.task().plan.lead == Lead::Manual {
-            return Ok(fault.hint(how(by)));
+            let hint = how(by);
+            return Ok(fault.hint(hint));
         }
         let words =
             format!("{}\n{} Then go on until the task is completed.", fault.message, how(Actor::Leader));

@@ -2,25 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use tenon_git::{ChangeKind, FileDiff, Repo, is_lockfile};
+use tenon_git::{ChangeKind, FileDiff, HEADER_BYTES, Repo, is_lockfile, is_marked_generated};
 use tenon_types::{CommitId, text};
 
 use crate::Result;
 
 /// How the names of files end that a tool makes, beside the usual ones of lockfiles.
-const GENERATED_ENDINGS: &[&str] = &[
-    ".css.map",
-    ".js.map",
-    ".min.css",
-    ".min.js",
-    ".pb.go",
-    "_pb2.py",
-    "npm-shrinkwrap.json",
-    "pylock.toml",
-];
-/// What tools write at the top of their files, and how far down it is looked for.
-const GENERATED_MARKS: [&str; 2] = ["@generated", "DO NOT EDIT"];
-const TOP_BYTES: usize = 500;
+const GENERATED_ENDINGS: &[&str] = &[".css.map", ".js.map", ".min.css", ".min.js", ".pb.go", "_pb2.py"];
 /// Only so many files with patches over this size have their tops read.
 const MOST_TOPS: usize = 50;
 const SMALL_PATCH: usize = 2000;
@@ -39,8 +27,8 @@ pub(super) async fn generated(repo: &Repo, base: &CommitId, files: &[FileDiff]) 
     let large = files.iter().filter(is_large).filter(|file| !generated.contains(&file.path));
     let large: Vec<_> = large.take(MOST_TOPS).collect();
     for file in large {
-        let top = repo.file(base, &file.path, TOP_BYTES).await?.unwrap_or_default();
-        if GENERATED_MARKS.iter().any(|mark| String::from_utf8_lossy(&top).contains(mark)) {
+        let top = repo.file(base, &file.path, HEADER_BYTES).await?.unwrap_or_default();
+        if is_marked_generated(&String::from_utf8_lossy(&top)) {
             generated.insert(file.path.clone());
         }
     }
@@ -54,7 +42,11 @@ pub(super) fn list(files: &[FileDiff], generated: &BTreeSet<String>, most: usize
     let name = |path: &str| text::line(&text::escaped(path), 300);
     let mut lines = String::new();
     for file in sorted.iter().take(most) {
-        let size = file.lines.map_or("binary".into(), |(added, removed)| format!("+{added} -{removed}"));
+        let size = match (file.lfs_change(), file.lines) {
+            (Some(change), _) => change.to_string(),
+            (None, Some((added, removed))) => format!("+{added} -{removed}"),
+            (None, None) => "binary".into(),
+        };
         let how = match (&file.renamed_from, file.kind) {
             (Some(old), _) => format!(", was {}", name(old)),
             (None, ChangeKind::Added) => ", new".into(),
@@ -73,7 +65,8 @@ pub(super) fn list(files: &[FileDiff], generated: &BTreeSet<String>, most: usize
 /// The patches of the files that are not generated, in about `limit` bytes. The longest are cut, so that none
 /// crowds the others out.
 pub(super) fn patches(files: &[FileDiff], generated: &BTreeSet<String>, limit: usize) -> String {
-    let source: Vec<_> = files.iter().filter(|file| !generated.contains(&file.path)).collect();
+    let source = files.iter().filter(|file| !generated.contains(&file.path));
+    let (in_lfs, source): (Vec<_>, Vec<_>) = source.partition(|file| file.lfs_change().is_some());
     let mut sizes: Vec<_> = source.iter().filter_map(|file| Some(file.patch.as_ref()?.len())).collect();
     sizes.sort_unstable();
     let mut left = limit;
@@ -94,6 +87,12 @@ pub(super) fn patches(files: &[FileDiff], generated: &BTreeSet<String>, limit: u
             }
             _ => missing += 1,
         }
+    }
+    if !in_lfs.is_empty() {
+        let paths: Vec<_> = in_lfs.iter().map(|file| text::escaped(&file.path)).collect();
+        let paths = text::line(&paths.join(", "), LEAST_SHARE);
+        all +=
+            &format!("[Git has only pointers for these LFS files. Read them in your workspace: {paths}]\n");
     }
     if missing > 0 {
         all += &format!("[The diffs of {missing} more files are left out. Git has them.]");

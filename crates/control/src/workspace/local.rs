@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tenon_agent::{Authority, HostSpec};
 use tenon_drivers::{AgentSpec, Conversation};
-use tenon_git::{Applied, Merged, SavedCommit, Worktree};
+use tenon_git::{Applied, Merged, SavedCommit, WithheldReason, Worktree};
 use tenon_host::SessionHost;
 use tenon_host::tool::blocking;
 use tenon_tasks::{ProjectName, TaskId, TaskProject, WorkspaceId};
@@ -190,7 +190,7 @@ impl Workspace for LocalWorkspace {
     }
 
     async fn host_agent(&self, scope: &HostScope, agent: HostedAgent<'_>) -> Result<Box<dyn Conversation>> {
-        let HostedAgent { session, kind, config, prompt, tools, serve_tools } = agent;
+        let HostedAgent { session, kind, config, prompt, tools, serve_tools, writes } = agent;
         let (place, authority) = self.prepare(scope).await?;
         let launch = AgentSpec {
             config,
@@ -199,11 +199,24 @@ impl Workspace for LocalWorkspace {
             prompt,
             tools,
             serve_tools,
+            writes,
             resume: session.native_id.clone(),
             own_folder: self.homes().join(session.id.to_string().replace('/', "-")),
             is_doubt_known: session.is_doubt_known,
         };
         self.services.driver.launch(kind, launch).await
+    }
+
+    fn path_within<'p>(&self, project: &ProjectName, file: &'p Path) -> Option<&'p Path> {
+        file.strip_prefix(self.path(project)).ok()
+    }
+
+    async fn note_written(&self, project: &TaskProject, path: &Path) -> Result {
+        self.worktree(project).note_written(path).await
+    }
+
+    async fn why_withheld(&self, project: &TaskProject, path: &Path) -> Result<Option<WithheldReason>> {
+        self.worktree(project).why_withheld(path).await
     }
 
     async fn save(&self, project: &TaskProject, message: &str) -> Result<SavedCommit> {

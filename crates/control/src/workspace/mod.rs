@@ -3,11 +3,13 @@
 pub mod local;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use tenon_agent::{Config, Confinement};
 use tenon_drivers::{AgentKind, Conversation, ServeTools};
-use tenon_git::{Applied, Merged, SavedCommit};
+use tenon_git::{Applied, Merged, SavedCommit, WithheldReason};
+use tenon_host::WriteListener;
 use tenon_tasks::{ProjectName, RoleSession, TaskGrants, TaskId, TaskProject, WorkspaceId};
 use tenon_types::{CancellationToken, CommitId, Tool, ToolResult, async_trait};
 
@@ -51,6 +53,15 @@ pub(crate) trait Workspace: Send + Sync {
 
     /// Opens a conversation with an agent whose tools and commands work here.
     async fn host_agent(&self, scope: &HostScope, agent: HostedAgent<'_>) -> Result<Box<dyn Conversation>>;
+
+    /// The path from a project's top of a file that a hosted agent knows by this absolute one, if it is there.
+    fn path_within<'p>(&self, project: &ProjectName, file: &'p Path) -> Option<&'p Path>;
+
+    /// Notes that a file tool writes the file, so that a save commits it or names it.
+    async fn note_written(&self, project: &TaskProject, path: &Path) -> Result;
+
+    /// Why a save would leave out such a file. It is quick, and may miss a reason.
+    async fn why_withheld(&self, project: &TaskProject, path: &Path) -> Result<Option<WithheldReason>>;
 
     /// Commits all that a commit may hold. Files that are no longer on the branch give `workspace_mismatch`.
     async fn save(&self, project: &TaskProject, message: &str) -> Result<SavedCommit>;
@@ -104,6 +115,7 @@ pub(crate) struct HostedAgent<'a> {
     pub prompt: String,
     pub tools: Vec<Arc<dyn Tool>>,
     pub serve_tools: ServeTools,
+    pub writes: Option<Arc<dyn WriteListener>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -21,7 +21,7 @@ use std::time::Duration;
 use tenon_agent::config::{DriverName, Program};
 use tenon_agent::{Config, HostSpec};
 use tenon_host::tool::blocking;
-use tenon_host::{LocalHost, Scope};
+use tenon_host::{LocalHost, Scope, WriteListener};
 use tenon_store::Store;
 use tenon_types::{CancellationToken, Fault, Grant, Observer, SessionId, Steer, TurnId, async_trait, lock};
 use tokio::sync::mpsc;
@@ -52,6 +52,7 @@ struct AgentSetup {
     home: PathBuf,
     masked_tools: Arc<MaskedTools>,
     observer: Option<Arc<dyn Observer>>,
+    writes: Option<Arc<dyn WriteListener>>,
     /// How its login files were when their secrets were last learnt.
     logins: Mutex<Vec<known_agents::FileStamp>>,
 }
@@ -94,7 +95,9 @@ pub async fn launch(
     observer: Option<Arc<dyn Observer>>,
 ) -> Result<Box<dyn Conversation>, Fault> {
     let on_doubt = record::doubt_rule(&spec, false);
-    let AgentSpec { config, place, authority, prompt, tools, serve_tools, resume, own_folder, .. } = spec;
+    let AgentSpec {
+        config, place, authority, prompt, tools, serve_tools, writes, resume, own_folder, ..
+    } = spec;
     let operations: Vec<_> = tools.iter().map(|tool| tool.spec().name).collect();
     let prompt = format!(
         "{prompt}\n\nThese tools of yours are on the MCP server `{SERVER}`: {}.",
@@ -116,6 +119,7 @@ pub async fn launch(
             tools,
             home: own_folder,
             masked_tools,
+            writes,
             observer,
             logins: Mutex::default(),
         }))

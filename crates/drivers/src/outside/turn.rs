@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tenon_agent::config::DriverName;
+use tenon_host::scope::resolved;
 use tenon_host::tool::blocking;
 use tenon_types::{
     CancellationToken, Category, Circumstances, Code, Event, Fault, ModelError, Object, Phase, Status, Steer,
@@ -340,6 +341,11 @@ impl<'a> Turn<'a> {
             }
             AgentEvent::Said(words) => self.journal.say(&words),
             AgentEvent::Began(step) => {
+                if let (CallEffect::Change(paths), Some(listener)) = (&step.effect, &self.setup.writes) {
+                    for path in paths {
+                        listener.before_write(&resolved(self.setup.scope.cwd.join(path))).await;
+                    }
+                }
                 self.journal.begin_call(step);
                 self.observations.push(Observation::Busy(self.journal.activity()));
             }

@@ -2,6 +2,7 @@
 //! and objects are copied between the two. No server is asked.
 
 mod filter;
+mod patch;
 mod pointer;
 
 use std::collections::BTreeSet;
@@ -11,6 +12,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub use filter::run_if_lfs_filter;
+pub use patch::LfsChange;
 use tempfile::NamedTempFile;
 
 use self::pointer::Pointer;

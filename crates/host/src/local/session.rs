@@ -11,7 +11,7 @@ use tenon_types::{
 
 use super::LocalHost;
 use crate::tool::blocking;
-use crate::{Enclosure, Level, Permissions, ServerStatus, SessionHost, SkillSummary, lock};
+use crate::{Enclosure, Level, Permissions, ServerStatus, SessionHost, SkillSummary, WriteListener, lock};
 
 #[async_trait]
 impl SessionHost for LocalHost {
@@ -25,6 +25,10 @@ impl SessionHost for LocalHost {
 
     fn report_to(&self, observer: Arc<dyn Observer>) {
         self.changes.report_to(observer);
+    }
+
+    fn tell_of_writes(&self, listener: Arc<dyn WriteListener>) {
+        self.write_listener.get_or_init(|| listener);
     }
 
     fn all_tools(&self) -> Vec<ToolSpec> {

@@ -251,7 +251,7 @@ operations! {
         squash: bool,
         /// Another name for it than tenon/TASK
         branch: Option<String>,
-    ] -> TaskView;
+    ] -> SyncView;
 
     /// End a task; its work stays in Tenon's repository
     "task cancel" as task_cancel: Change for [Operator]

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use super::ledger;
 use super::script::{self, CLASH, FROM_BASE, LINKED, SHARED};
 use super::trial::{Figures, Harm, Trial};
 use super::weather::Weather;
+use super::{ledger, merging};
 use crate::world::{ALL, Ran, World, wait_until};
 use crate::{Answer, Request, ScriptedModel};
 
@@ -24,6 +24,8 @@ pub enum Job {
     Task { items: usize, setup: Option<&'static str> },
     /// Such a task whose two items conflict, and whose base gets a commit that conflicts with the Leader's work.
     Conflicts,
+    /// A task over one or two projects that is synced, completed, and merged into a base that has moved again.
+    Merge { projects: usize },
 }
 
 impl Job {
@@ -35,6 +37,7 @@ impl Job {
             Self::Run => script::run(request),
             Self::Task { items, .. } => script::team(items, false, request),
             Self::Conflicts => script::team(2, true, request),
+            Self::Merge { .. } => Answer::error(400, "no agent has a part in it"),
         }
     }
 
@@ -43,6 +46,7 @@ impl Job {
             Self::Run => None,
             Self::Task { items, .. } => Some(items),
             Self::Conflicts => Some(2),
+            Self::Merge { projects } => return merging::sync_and_merge(trial, projects),
         };
         trial.world.write(SHARED, script::shared(items.unwrap_or(0)));
         if items.is_none() {
@@ -62,6 +66,7 @@ impl Job {
                 after.insert(CLASH.into(), "all\n".into());
                 task(trial, 2, None, &after);
             }
+            Self::Merge { .. } => {}
         }
         assert_eq!(ledger::files(&trial.world.project), before, "the user's files are not as they were");
         assert_eq!(trial.world.git("status --porcelain --branch"), "## main\n");

@@ -6,6 +6,7 @@
 mod gate;
 mod job;
 mod ledger;
+mod merging;
 mod process;
 mod script;
 mod trial;

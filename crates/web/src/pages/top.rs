@@ -132,6 +132,9 @@ pub fn standing(view: &TaskView) -> Markup {
         @for file in view.task.plan.projects.iter().flat_map(|it| &it.left_out) {
             p.notice { "Not committed: " (file) }
         }
+        @for command in tenon_tasks::LeftOut::commands(view.task.plan.projects.iter().flat_map(|it| &it.left_out)) {
+            p.notice { "This gives your submodule a branch with its changes: " code { (command) } }
+        }
         @for check in &view.flaky {
             p.notice { code { (check) } " is flaky: it failed, then passed on the same files." }
         }

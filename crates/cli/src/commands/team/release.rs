@@ -75,7 +75,7 @@ impl ReleaseCommand<'_> {
             return Ok(Exit::Success);
         }
         let id = |part: &str| self.request_id.map(|id| format!("{id}/{part}"));
-        let delivered = client.call(&input, id("deliver").as_deref()).await?.task;
+        let delivered = client.call(&input, id("deliver").as_deref()).await?.task.task;
         let commit =
             if input.squash { &delivered.project(Some(&target.project))?.head } else { &target.commit };
 

@@ -32,7 +32,7 @@ pub fn with_lfs() -> (Team, ScriptedModel) {
     (team, model)
 }
 
-fn left_out(files: &Value) -> Vec<String> {
+pub fn left_out(files: &Value) -> Vec<String> {
     files
         .as_array()
         .unwrap()
@@ -42,7 +42,7 @@ fn left_out(files: &Value) -> Vec<String> {
 }
 
 /// The content that the ref of each left-out file has for it.
-fn kept(team: &Team) -> Vec<String> {
+pub fn kept(team: &Team) -> Vec<String> {
     let files = || team.show()["projects"][0]["leftOut"].as_array().unwrap().clone();
     wait_until("the workspaces are gone", || files().iter().all(|file| file["keptAs"].is_string()));
     let show =
@@ -67,6 +67,25 @@ fn lfs_files_have_their_content_and_new_content_is_delivered_as_lfs() {
     assert_eq!(team.git("show tenon/task-1:empty.bin"), "");
     assert_eq!(team.own_git(&["show", "task-1/main:a copy"]), "old\n");
     assert_eq!(team.show()["projects"][0]["leftOut"], json!([]));
+}
+
+#[test]
+fn a_reviewer_and_a_diff_get_the_sizes_of_an_lfs_file_and_its_workspace_the_content() {
+    let (team, _model) = with_lfs();
+    team.begin(&[]);
+    team.accepted("echo newer-$((6*7)) > data.bin; echo 1 > new.bin");
+    let diff = text(&team.task(&["diff", TASK])["text"]);
+    holds(&diff, &["@@ LFS file of 9 bytes, was 4\n", "@@ LFS file of 2 bytes\n"]);
+    team.write("../patch", diff);
+    team.git("apply --cached --check ../patch");
+
+    let verdict = call("review_verdict", json!({"verdict": "approve", "findings": "None."}));
+    let model = team.serve(ScriptedModel::play(vec![bash("cat data.bin"), verdict]));
+    team.wait(&text(&team.task(&["review", "request", TASK])["run"]));
+    let request = &model.requests()[1];
+    holds(input(request), &["data.bin (LFS file of 9 bytes, was 4)", "new.bin (LFS file of 2 bytes, new)"]);
+    lacks(input(request), &["sha256"]);
+    holds(&request.tool_results[0], &["newer-42"]);
 }
 
 #[test]
@@ -133,14 +152,18 @@ fn a_workspace_has_the_tags_the_base_branch_and_the_remotes_but_no_other_branch(
     team.git("switch -qc private");
     team.commit(&[("fetched", "")]);
     team.git("update-ref refs/remotes/origin/main HEAD");
+    team.git("tag fetched-tag");
     team.commit(&[("private", "")]);
+    team.git("tag private-light");
+    team.git("tag -am Mine private-annotated");
+    team.git("tag private-tree HEAD^{tree}");
     team.git("switch -q main");
     // It must not pass for the workspace's own.
     team.git("branch task-1/main");
     team.begin(&[]);
     team.worked("git describe; git diff --name-only main origin/main; git for-each-ref");
     let result = model.requests().pop().unwrap().tool_results.concat();
-    holds(&result, &["v1.2.0\nfetched\n", "refs/heads/main"]);
+    holds(&result, &["v1.2.0\nfetched\n", "refs/heads/main", "refs/tags/fetched-tag"]);
     lacks(&result, &["private"]);
     lacks(
         &team.own_git(&["cat-file", "--batch-all-objects", "--batch-check"]),
@@ -150,7 +173,7 @@ fn a_workspace_has_the_tags_the_base_branch_and_the_remotes_but_no_other_branch(
     team.git("tag -d v1.2.0");
     team.git("tag v1.2.0/again");
     team.begin(&[]);
-    assert_eq!(team.own_git(&["tag"]), "v1.2.0/again\n");
+    assert_eq!(team.own_git(&["tag"]), "fetched-tag\nv1.2.0/again\n");
     team.own_git(&["fsck"]);
 }
 
@@ -217,7 +240,7 @@ fn a_check_that_passes_when_it_is_run_again_is_flaky() {
     team.commit(&[(".gitignore", "*.log\n")]);
     team.begin(&["--check", check, "--check", "true"]);
     let item = team.worked("touch one");
-    team.refused(&["work", "accept", &item], "check_failed");
+    holds(&team.refused(&["work", "accept", &item], "check_failed"), &["just try again"]);
     holds(&team.text(&["task", "work", "accept", &item]).exits(0).out, &["Flaky", check]);
     holds(&team.text(&["task", "checks", TASK]).out, &["flaky", "passed"]);
     assert_eq!(team.task(&["complete", TASK])["flaky"], json!([check]));

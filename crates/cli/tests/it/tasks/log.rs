@@ -9,7 +9,7 @@ use tenon_ops::protocol::{CallerContext, CallerKind};
 use tenon_ops::{Client, ProjectList};
 use tenon_testkit::{Answer, ScriptedModel};
 
-use super::{Team, led_by, worker};
+use super::{TASK, Team, led_by, worker};
 use crate::world::{KEY, holds, lacks, wait_until};
 
 fn log(state: &Path) -> String {
@@ -31,6 +31,18 @@ fn tasks_that_go_well_log_nothing() {
     assert_eq!(team.task(&["start", "Nothing.", "--check", "true"])["status"], "completed");
     team.ok(&["controller", "stop"]);
     assert_eq!(log(&team.state), "");
+}
+
+#[test]
+fn a_run_that_fails_and_a_save_that_fails_are_logged_with_their_causes() {
+    let (team, _model) = Team::manual(&[]);
+    let too_deep = team.dispatch(&team.item("mkdir -p $(printf 'd/%.0s' $(seq 300))", &[]));
+    assert_eq!(team.wait(&too_deep)["status"], "failed");
+    team.task(&["update", TASK, "--setup", "echo the-cause; false"]);
+    assert_eq!(team.wait(&team.dispatch(&team.item("true", &[])))["status"], "failed");
+    let log = log(&team.state);
+    holds(&log, &["Failed to save the work of task-1/run-1", "nested more than"]);
+    holds(&log, &["task-1/run-2 has failed: The setup command", "the-cause"]);
 }
 
 #[cfg(target_os = "linux")]

@@ -25,7 +25,7 @@ fn a_moved_base_gets_the_task_only_if_the_checks_pass_on_it() {
     let (team, _model) = delivered_task();
     team.commit(&[("lib", "welcome\n")]);
     let before = (team.git("show-ref"), team.show()["projects"].clone());
-    holds(&team.refused(MERGE, "check_failed"), &["main at", "task reopen"]);
+    holds(&team.refused(MERGE, "check_failed"), &["main at", "task reopen", "just try again"]);
     assert_eq!((team.git("show-ref"), team.show()["projects"].clone()), before);
 
     team.commit(&[("lib", "welcome\ngreet\n")]);
@@ -138,4 +138,31 @@ fn a_folder_that_becomes_a_file_keeps_its_ignored_files() {
     holds(&team.refused(MERGE, "checkout_dirty"), &["data"]);
     team.shell("rm data/mine.db");
     team.task(&["deliver", TASK, "--squash", "--branch", "behind", "--merge"]);
+}
+
+#[test]
+fn a_merge_says_that_dropped_commits_have_left_the_task() {
+    let team = Team::new();
+    let _model = team.serve(ScriptedModel::start(worker));
+    team.commit(&[("dropped", "")]);
+    team.begin(&[]);
+    team.accepted("touch one");
+    team.delivered();
+    team.git("reset -q --hard HEAD^");
+    let printed = team.text(&[&["task"], MERGE].concat()).exits(0).out;
+    holds(&printed, &["Took in", "without the commits that were dropped", "merged into main"]);
+    assert!(team.has("one") && !team.has("dropped"));
+}
+
+#[test]
+fn a_completed_task_that_conflicts_makes_its_lockfile_again_only_once() {
+    let team = Team::new();
+    let _model = team.serve(ScriptedModel::start(worker));
+    team.commit(&[("0.deps", "0\n"), ("uv.lock", "0\n")]);
+    team.begin(&["--setup", "cat *.deps > uv.lock"]);
+    team.accepted("echo a > a.deps; cat *.deps > uv.lock; echo ours > one");
+    team.delivered();
+    team.commit(&[("b.deps", "b\n"), ("uv.lock", "0\nb\n"), ("one", "theirs\n")]);
+    holds(&team.refused(MERGE, "integration_conflict"), &["is reopened", "in one\n"]);
+    assert_eq!(team.log().matches("is made again").count(), 1);
 }

@@ -11,6 +11,7 @@ mod inspection;
 mod integration;
 mod lanes;
 mod leader;
+mod left_out;
 #[cfg(target_os = "linux")]
 mod limits;
 mod log;

@@ -205,6 +205,23 @@ fn it_gets_no_authority_from_news_or_from_its_own_word() {
 }
 
 #[test]
+fn it_activates_a_draft_only_once_the_user_agrees() {
+    let (team, _model) = team();
+    team.text(&["task", "start", "Paint it.", "--plan"]).exits(1);
+    let mut talk = Talk::open(&team, &[]);
+    talk.shows("has a plan for you");
+    talk.shows("Noted.");
+    let question = "Let the Operator run `tenon task activate`?";
+    talk.order("task_activate", json!({"task": TASK})).shows(question);
+    talk.say("n").shows("Noted.");
+    assert_eq!(team.show()["status"], "draft");
+    talk.order("task_activate", json!({"task": TASK})).shows(question);
+    talk.say("y").shows("Which colour?");
+    assert_eq!(team.show()["status"], "active");
+    talk.leave();
+}
+
+#[test]
 fn in_the_terminal_news_arrives_by_itself_and_its_tasks_get_the_model_of_its_flags() {
     let (team, model) = team();
     let mut terminal = Terminal::run(&team.command(&["operator", "--model", "flagged"]), 100, 30);

@@ -148,3 +148,20 @@ fn a_brief_that_is_changed_after_the_plan_reaches_the_leader() {
     wait_until("the Leader is woken", || model.requests().len() > 2);
     holds(input(&model.requests()[2]), &["the-new-brief"]);
 }
+
+#[test]
+fn the_notify_command_hears_of_a_draft_that_runs_over_its_budget() {
+    let mut team = Team::new();
+    let heard = team.write(team.home.join("heard"), "");
+    team.fields =
+        json!({"notify": format!(r#"echo "$TENON_TOPIC $TENON_MESSAGE" >> '{}'"#, heard.display())});
+    let _model = team.serve(led_by(vec![plan(), Answer::text("The plan.")]));
+    team.task(&[&PLAN[1..], &["--max-tokens", "1", "--detach"]].concat());
+    wait_until("the command has run", || team.read(&heard).ends_with('\n'));
+    holds(&team.read(&heard), &["pause task-1 is paused", "--max-tokens"]);
+    holds(&team.task(&["news"]), &["is used up"]);
+    team.task(&["update", TASK, "--max-tokens", "1000000"]);
+    wait_until("it has a plan", || team.read(&heard).contains("plan task-1"));
+    assert_eq!(team.read(&heard).lines().count(), 2);
+    lacks(&team.task(&["news"]), &["is used up"]);
+}

@@ -28,6 +28,7 @@ pub fn describe(spec: &OperationSpec, output: &Value) -> String {
         TaskList::PATH => view(output, task::list),
         TaskShow::PATH => view(output, task::show),
         TaskSync::PATH => view(output, task::synced),
+        TaskDeliver::PATH => view(output, task::delivered),
         TaskEvents::PATH => view(output, task::events),
         TaskNews::PATH => view(output, task::news),
         TaskUsage::PATH => view(output, task::usage),

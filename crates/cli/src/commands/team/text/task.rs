@@ -38,7 +38,16 @@ pub fn next(view: &TaskView) -> String {
 }
 
 pub fn changed(view: &TaskView) -> String {
+    changed_with(view, &[])
+}
+
+pub fn delivered(SyncView { task, taken_in }: &SyncView) -> String {
+    changed_with(task, taken_in)
+}
+
+fn changed_with(view: &TaskView, taken_in: &[String]) -> String {
     let facts = fields([
+        ("Took in", taken_in.join("\n")),
         ("Branch", branch(view)),
         ("Left out", left_out(view)),
         ("Flaky", flaky(&view.flaky)),

@@ -51,7 +51,12 @@ pub fn changed(view: &ItemView) -> String {
 }
 
 pub fn left_out<'a>(files: impl IntoIterator<Item = &'a LeftOut>) -> String {
-    joined(files.into_iter().map(|file| out::one_line(&file.to_string())), "\n")
+    let files: Vec<_> = files.into_iter().collect();
+    let mut lines: Vec<_> = files.iter().map(ToString::to_string).collect();
+    for command in LeftOut::commands(files) {
+        lines.extend(["This gives your submodule a branch with its changes:".into(), command.into()]);
+    }
+    joined(lines.iter().map(|line| out::one_line(line)), "\n")
 }
 
 pub fn flaky(checks: &BTreeSet<String>) -> String {
