@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use tenon_drivers::Steering;
-use tenon_tasks::{Board, Bulletin, IntegrationId, RunId, Seat, WakeId, WorkflowId, WorkspaceId};
+use tenon_tasks::{Board, Bulletin, IntegrationId, RunId, Seat, WakeId, WatchId, WorkflowId, WorkspaceId};
 use tenon_types::{CancellationToken, Fault};
 
 #[derive(Default)]
@@ -31,6 +31,7 @@ pub(crate) enum JobSlot {
     Workspace(WorkspaceId),
     Delivery,
     Release,
+    Watch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +44,7 @@ pub(crate) enum JobKind {
     Remove(WorkspaceId),
     Deliver,
     Release(WorkflowId),
+    Watch(WatchId),
 }
 
 impl JobKind {
@@ -58,6 +60,7 @@ impl JobKind {
             Self::Remove(workspace) => JobSlot::Workspace(workspace),
             Self::Deliver => JobSlot::Delivery,
             Self::Release(_) => JobSlot::Release,
+            Self::Watch(_) => JobSlot::Watch,
         }
     }
 }

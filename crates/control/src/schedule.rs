@@ -117,6 +117,7 @@ impl Scheduler {
         wants.extend(board.wants_completion().map(|_| JobKind::Complete));
         wants.extend(board.wants_delivery().then_some(JobKind::Deliver));
         wants.extend(board.running_workflow().map(|workflow| JobKind::Release(workflow.id)));
+        wants.extend(board.running_watch().map(|watch| JobKind::Watch(watch.id)));
         wants.extend(board.spare_workspaces().map(JobKind::Remove));
         wants
     }

@@ -23,7 +23,7 @@ pub(crate) struct LoadedTask {
     pub delivering: tokio::sync::Mutex<()>,
     /// The Leader's conversation, which stays open between its turns.
     pub leader: tokio::sync::Mutex<Option<RoleConversation>>,
-    /// The environment of the command that set a workflow going.
+    /// The environment of the command that set a workflow or a watch going.
     pub release_variables: Mutex<Vec<(String, String)>>,
 }
 

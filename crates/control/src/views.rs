@@ -52,11 +52,16 @@ fn is_unverified(services: &Services, task: &Task) -> bool {
     }
 }
 
-pub(crate) fn task_line(services: &Services, task: Task, needs_user: bool) -> TaskLine {
+pub(crate) fn task_line(
+    services: &Services,
+    task: Task,
+    needs_user: bool,
+    watch: Option<String>,
+) -> TaskLine {
     let unverified = is_unverified(services, &task);
     let Task { id, state, plan: TaskPlan { title, projects, priority, tags, .. }, updated_at, .. } = task;
     let projects = projects.into_iter().map(|project| project.name).collect();
-    TaskLine { id, state, title, projects, priority, tags, unverified, needs_user, updated_at }
+    TaskLine { id, state, title, projects, priority, tags, unverified, needs_user, watch, updated_at }
 }
 
 pub(crate) fn item_line(board: &Board, item: &Item) -> ItemLine {
@@ -117,6 +122,7 @@ pub(crate) fn task_view(task: &LoadedTask, board: &Board) -> TaskView {
         questions: board.open_questions().cloned().collect(),
         workspace: task.workspaces.locations(board, WorkspaceId::Main),
         release: board.latest_release().cloned(),
+        watch: board.latest_watch().cloned(),
         proposal: board.proposal(),
         task: record.clone(),
     }

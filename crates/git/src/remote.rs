@@ -49,9 +49,15 @@ impl Remote {
         without_credentials(&self.url)
     }
 
-    /// `HOST/OWNER/REPO`, if its address has that form.
-    pub fn on_forge(&self) -> Option<String> {
-        on_forge(&self.url())
+    /// `HOST/OWNER/REPO`, if its address has that form. An SSH alias stands for its host, as it does for `gh`.
+    pub async fn on_forge(&self, runner: ProgramRunner<'_>) -> Option<String> {
+        let url = self.url();
+        let (host, path) = host_and_path(&url)?;
+        let is_ssh = url.split_once("://").is_none_or(|(scheme, _)| scheme.contains("ssh"));
+        let real = if is_ssh { ssh_host_name(host, runner).await } else { None };
+        let host = real.as_deref().unwrap_or(host).to_lowercase();
+        // That is where GitHub takes SSH on the port of HTTPS.
+        Some(format!("{}/{path}", if host == "ssh.github.com" { "github.com" } else { &host }))
     }
 
     async fn git(&self, runner: ProgramRunner<'_>, arguments: &[&str], input: &str) -> Result<String> {
@@ -99,9 +105,19 @@ impl Remote {
 
     /// Gets a branch's commits, and changes no ref.
     pub async fn fetch(&self, branch: &str, runner: ProgramRunner<'_>) -> Result<()> {
+        self.fetch_refspec(&reference("heads", branch)?, runner).await
+    }
+
+    /// The same, but it moves the remote-tracking branch, and gives that one's tip.
+    pub async fn track(&self, branch: &str, runner: ProgramRunner<'_>) -> Result<CommitId> {
+        let tracking = reference("remotes", &format!("{}/{branch}", self.name))?;
+        self.fetch_refspec(&format!("+{}:{tracking}", reference("heads", branch)?), runner).await?;
+        self.git(runner, &["rev-parse", "--verify", &tracking], "").await.map(CommitId::new)
+    }
+
+    async fn fetch_refspec(&self, refspec: &str, runner: ProgramRunner<'_>) -> Result<()> {
         let options = ["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
-        let branch = reference("heads", branch)?;
-        self.git(runner, &[&options[..], &[&self.url, &branch]].concat(), "").await.map(drop)
+        self.git(runner, &[&options[..], &[&self.url, refspec]].concat(), "").await.map(drop)
     }
 
     /// Only ever as a fast-forward.
@@ -166,14 +182,25 @@ fn without_credentials(url: &str) -> String {
     }
 }
 
-fn on_forge(url: &str) -> Option<String> {
+/// What the user's SSH configuration makes of a name. It connects to nothing.
+async fn ssh_host_name(alias: &str, runner: ProgramRunner<'_>) -> Option<String> {
+    let settings = runner.run("ssh", ["-G", alias], Path::new("/"), "").await.ok()?.success("ssh").ok()?;
+    settings.lines().find_map(|line| line.strip_prefix("hostname ")).map(String::from)
+}
+
+fn host_and_path(url: &str) -> Option<(&str, &str)> {
     let (authority, path) = match url.split_once("://") {
         Some((_, rest)) => rest.split_once('/')?,
         None => url.split_once(':').filter(|(host, _)| !host.contains('/'))?,
     };
-    let host = authority.rsplit('@').next()?.split(':').next().filter(|host| !host.is_empty())?;
+    let host = authority
+        .rsplit('@')
+        .next()?
+        .split(':')
+        .next()
+        .filter(|host| !host.is_empty() && !host.starts_with('-'))?;
     let path = path.trim_matches('/').trim_end_matches(".git");
-    (path.split('/').count() == 2).then(|| format!("{}/{path}", host.strip_prefix("ssh.").unwrap_or(host)))
+    (path.split('/').count() == 2).then_some((host, path))
 }
 
 #[cfg(test)]
@@ -184,18 +211,18 @@ mod tests {
     fn an_address_gives_its_repository_and_loses_its_credentials() {
         for url in [
             "git@forge.example:o/r.git",
-            "ssh://git@ssh.forge.example:443/o/r",
+            "ssh://git@forge.example:443/o/r",
             "https://token@forge.example/o/r.git/",
             "https://me:p@ss@forge.example/o/r",
         ] {
             let public = without_credentials(url);
-            assert_eq!(on_forge(&public).as_deref(), Some("forge.example/o/r"));
+            assert_eq!(host_and_path(&public), Some(("forge.example", "o/r")));
             assert!(!public.contains("token") && !public.contains("p@ss"), "{public}");
         }
         assert!(
-            ["/srv/o/r.git", "../r", "file:///o/r", "https://host/a/b/c"]
+            ["/srv/o/r.git", "../r", "file:///o/r", "https://host/a/b/c", "git@-oX:o/r"]
                 .iter()
-                .all(|url| on_forge(url).is_none())
+                .all(|url| host_and_path(url).is_none())
         );
     }
 }

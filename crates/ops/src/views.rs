@@ -67,6 +67,8 @@ views! {
         pub workspace: Vec<String>,
         /// The latest workflow for the commit that it is completed with.
         pub release: Option<tenon_tasks::Workflow>,
+        /// The watch on its pull request, also one that has ended.
+        pub watch: Option<Watch>,
         /// The Leader's plan, while a draft waits for the user's word on it.
         pub proposal: Option<String>,
     }
@@ -90,6 +92,8 @@ views! {
         pub unverified: bool,
         /// It has a question or a plan for the user, or cannot go on without them.
         pub needs_user: bool,
+        /// That of the watch on its pull request: `watching`, `merged` or `stopped`.
+        pub watch: Option<String>,
         pub updated_at: Timestamp,
     }
 
@@ -303,6 +307,7 @@ impl TaskView {
             TaskState::Draft => asks || self.proposal.is_some() || self.outlook.needs_user,
             TaskState::Active => asks || self.outlook.needs_user,
             TaskState::Paused { pause } => asks || *pause != Pause::User,
+            TaskState::Completed { .. } if let Some(watch) = &self.watch => watch.calls_for_user(&self.task),
             TaskState::Completed { delivery: None | Some(Delivered::Failed { .. }), .. } => {
                 self.outlook.needs_user && !self.task.is_answered()
             }

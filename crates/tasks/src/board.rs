@@ -12,7 +12,7 @@ use tenon_types::{Code, Fault, text};
 use crate::id::*;
 use crate::{
     Artifact, Assignment, Bulletin, Candidate, Checks, Decision, Integration, Item, Message, Question,
-    ReleaseGrant, Result, Review, RoleSession, Run, Seat, Task, Wake, Workflow, code, invalid, refuse,
+    ReleaseGrant, Result, Review, RoleSession, Run, Seat, Task, Wake, Watch, Workflow, code, invalid, refuse,
 };
 
 /// The most records of one kind in a task.
@@ -297,6 +297,7 @@ board! {
     runs: Run by RunId,
     sessions: RoleSession by RoleSessionId,
     wakes: Wake by WakeId,
+    watches: Watch by WatchId,
     workflows: Workflow by WorkflowId,
 }
 

@@ -57,7 +57,7 @@ pub struct Repository {
 }
 
 /// The values that a step's parameters may have. In a branch, a base or a tag, one `*` stands for any text.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Allowed {
     pub branch: Vec<String>,
     pub base: Vec<String>,
@@ -268,7 +268,7 @@ impl Board {
             self.grants.get_mut(id)?.revoked_at = Some(self.now);
             self.log(EventKind::Release, id, "Revoked");
         }
-        Ok(())
+        self.end_lapsed_watch()
     }
 }
 

@@ -150,13 +150,28 @@ impl Board {
         }
     }
 
-    /// The commits of a project that a workflow has pushed, or may have.
+    /// The commits of a project that a workflow or a watch has pushed, or may have.
     pub fn pushed_commits(&self, project: &ProjectName) -> Vec<CommitId> {
         let own = self.workflows.iter().filter(|workflow| workflow.plan.project == *project);
         let pushed = own.filter(|workflow| {
             workflow.steps.iter().any(|it| it.step == Step::Push && it.state != StepState::Pending)
         });
-        pushed.map(|workflow| workflow.plan.commit.clone()).collect()
+        let watches = self.watches.iter().filter(|watch| watch.plan.project == *project);
+        let fixes = watches.flat_map(|watch| watch.pushing.iter().chain([&watch.plan.commit]));
+        pushed.map(|workflow| &workflow.plan.commit).chain(fixes).cloned().collect()
+    }
+
+    /// Has a project follow a remote-tracking branch, of whose commits it has those up to `shared`. The user's
+    /// commits after that one were pushed with the task's, so they count as its own and not as dropped.
+    pub(crate) fn follow_remote_base(&mut self, project: &ProjectName, branch: String, shared: CommitId) {
+        let Some(project) = self.project_mut(project) else { return };
+        project.links.base_branch = Some(branch);
+        if shared != *project.fork() {
+            project.links.clean_base = None;
+            project.links.delivered.iter_mut().for_each(|delivered| delivered.base = shared.clone());
+            project.links.kept.iter_mut().for_each(|kept| kept.base = shared.clone());
+            project.base = shared;
+        }
     }
 
     /// With `None`, gives up one that Git has not made.

@@ -129,6 +129,7 @@ record_ids! {
     RoleSessionId "session",
     RunId "run",
     WakeId "wake",
+    WatchId "watch",
     WorkflowId "workflow",
 }
 

@@ -29,6 +29,8 @@ mod run;
 mod session;
 mod summary;
 mod task;
+pub mod untrusted;
+mod watch;
 mod workflow;
 
 pub use agent_choice::*;
@@ -55,6 +57,7 @@ pub use run::{Duty, Run, RunState, RunTurn, TurnEnding};
 pub use session::{RoleAgent, RoleSession, Seat, Spend};
 pub use task::{Commits, Pause, Task, TaskState};
 use tenon_types::{Code, Fault};
+pub use watch::{PullNews, WATCH_PUSHES, Watch, WatchState};
 pub use workflow::{
     PullRequest, ReleasePlan, Step, StepOutcome, StepState, Workflow, WorkflowState, WorkflowStep,
     require_order,

@@ -109,6 +109,7 @@ impl Board {
             || self.wants_completion().is_some()
             || self.wants_delivery()
             || self.running_workflow().is_some()
+            || self.running_watch().is_some()
             || self.wants_leader().is_some()
             || self.running_integration().is_some()
             || self.task.moving.is_some()
@@ -168,6 +169,7 @@ impl Board {
             }
             TaskState::Paused { pause } => self.outlook_in(pause),
             TaskState::Completed { .. } if self.wants_delivery() => team("its delivery".into()),
+            TaskState::Completed { .. } if let Some(outlook) = self.watch_outlook() => outlook,
             TaskState::Completed { .. } if let Some(outlook) = self.release_outlook() => outlook,
             TaskState::Completed { delivery: None, .. } if !self.task.is_answered() => {
                 user("its delivery".into(), format!("Get the branch with `tenon task deliver {id}`."))
@@ -248,6 +250,9 @@ impl Board {
             (self.wants_baseline() && self.task.plan.lead == Lead::Agent)
                 .then(|| "the checks on the base commit".into()),
             leader,
+            self.running_watch()
+                .filter(|watch| watch.is_syncing)
+                .map(|_| "a sync for its pull request".into()),
             self.wants_completion().map(|_| "its completion".into()),
             self.running_integration().map(|integration| format!("the merge of {}", integration.subject())),
             self.lanes_to_measure().next().map(|run| format!("the changes of {}", run.duty.seat().actor())),

@@ -284,6 +284,7 @@ impl Board {
         if self.by != Actor::Operator {
             self.publish(Topic::Outcome, "is cancelled", "");
         }
+        self.end_lapsed_watch()?;
         self.end_wake()
     }
 
@@ -291,6 +292,7 @@ impl Board {
         self.task.require(matches!(self.task.state, TaskState::Completed { .. } | TaskState::Cancelled))?;
         self.forget_completion();
         self.recall_delivery();
+        self.supersede_watch()?;
         self.enter(TaskState::Active, "Reopened");
         for project in &mut self.task_mut().plan.projects {
             project.links.merged_into = None;
@@ -309,7 +311,7 @@ impl Board {
             _ => return Err(self.task.wrong_state()),
         };
         self.enter(TaskState::Archived { summary, verified }, "Archived");
-        Ok(())
+        self.end_lapsed_watch()
     }
 
     /// Notes where the task's branches are after the main workspace was saved.

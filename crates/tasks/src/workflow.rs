@@ -16,7 +16,7 @@ const MOST_STEPS: usize = 32;
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Step {
     Push,
-    /// Opens a pull request, or takes the one that is open.
+    /// Opens a pull request, or brings the text of the open one up to date.
     Pr,
     /// Waits until the pull request's checks pass.
     Ci,
@@ -64,6 +64,9 @@ pub struct ReleasePlan {
     pub title: String,
     pub body: String,
     pub draft: bool,
+    /// What the body would have been, if the user has given a text of their own.
+    #[serde(default)]
+    pub summary: Option<String>,
     /// In seconds.
     pub ci_timeout: f64,
     pub ci_interval: f64,
@@ -128,6 +131,22 @@ pub enum StepOutcome {
     Plain(String),
     Opened(PullRequest),
     Merged(CommitId),
+}
+
+impl ReleasePlan {
+    /// What Tenon says of the task.
+    pub fn task_text(&self) -> &str {
+        self.summary.as_ref().unwrap_or(&self.body)
+    }
+
+    /// The remote-tracking branch of the pull request's base.
+    pub(crate) fn tracked_base(&self) -> String {
+        format!("{}/{}", self.repository.remote, self.base.as_deref().unwrap_or_default())
+    }
+
+    pub fn has_text_of(&self, other: &Self) -> bool {
+        self.title == other.title && self.task_text() == other.task_text()
+    }
 }
 
 impl Workflow {
@@ -201,6 +220,7 @@ impl Board {
             merged: None,
         })?;
         self.require_covered(id)?;
+        self.supersede_watch()?;
         self.log(EventKind::Release, id, words);
         Ok(id)
     }
@@ -257,10 +277,10 @@ impl Board {
         if !self.is_completed_with(&workflow.plan) {
             let message = format!("{} is no longer completed with {}", self.task.id, workflow.plan.commit);
             let hint = "Complete and deliver it, and plan anew if its commit has changed.";
-            return refuse(Code::new("task_changed"), message, hint);
+            return refuse(code::TASK_CHANGED, message, hint);
         }
         let is_spent = takes_use(stage, grant.id) && !grant.has_use_for(&stage.step);
-        let spent = is_spent.then_some((Code::new("grant_spent"), "has no use left for this step"));
+        let spent = is_spent.then_some((code::GRANT_SPENT, "has no use left for this step"));
         let Some((code, what)) = lapse(grant.standing(now)).or(spent) else {
             return grant.cover(workflow, &stage.step);
         };
@@ -268,7 +288,7 @@ impl Board {
         refuse(code, format!("{} {what}", grant.id), hint)
     }
 
-    fn is_completed_with(&self, plan: &ReleasePlan) -> bool {
+    pub(crate) fn is_completed_with(&self, plan: &ReleasePlan) -> bool {
         matches!(self.task.state, TaskState::Completed { .. })
             && self.task.heads().get(&plan.project) == Some(&plan.commit)
     }
@@ -277,6 +297,20 @@ impl Board {
     pub fn latest_release(&self) -> Option<&Workflow> {
         let latest = self.workflows.iter().next_back().filter(|it| self.is_completed_with(&it.plan));
         self.running_workflow().or(latest)
+    }
+
+    /// The plan whose text a pull request was last made to cover.
+    pub fn last_described(&self, pull: &PullRequest) -> Option<&ReleasePlan> {
+        let workflows = self.workflows.iter().filter(|it| it.pull_request.as_ref() == Some(pull));
+        let by_step = workflows.filter_map(|workflow| {
+            match workflow.steps.iter().find(|stage| stage.step == Step::Pr)?.state {
+                StepState::Done { at, .. } => Some((at, &workflow.plan)),
+                _ => None,
+            }
+        });
+        let watches = self.watches.iter().filter(|it| it.pull_request == *pull);
+        let by_watch = watches.filter_map(|watch| Some((watch.described_at?, &watch.plan)));
+        by_step.chain(by_watch).max_by_key(|(at, _)| *at).map(|(_, plan)| plan)
     }
 
     /// Checks the grant, takes a use of it and notes the intent, all in one.
@@ -336,9 +370,9 @@ impl Board {
     }
 }
 
-fn lapse(standing: GrantStatus) -> Option<(Code, &'static str)> {
+pub(crate) fn lapse(standing: GrantStatus) -> Option<(Code, &'static str)> {
     match standing {
-        GrantStatus::Revoked => Some((Code::new("grant_revoked"), "is revoked")),
+        GrantStatus::Revoked => Some((code::GRANT_REVOKED, "is revoked")),
         GrantStatus::Expired => Some((Code::new("grant_expired"), "has expired")),
         GrantStatus::Spent | GrantStatus::Valid => None,
     }

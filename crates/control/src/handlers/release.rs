@@ -5,13 +5,14 @@ use tenon_tasks::*;
 use tenon_types::{Code, CommitId, Fault, text};
 
 use crate::caller::Caller;
-use crate::release::{self, ReleaseEnvironment, open_pull};
-use crate::{Result, lock};
+use crate::release::pull_text::{self, BODY_LIMIT, TITLE_LIMIT, description};
+use crate::release::{self, Api, ReleaseEnvironment, open_pull};
+use crate::task::LoadedTask;
+use crate::{Result, lock, views};
 
 const USUAL_LIFE: SignedDuration = SignedDuration::from_hours(2);
-/// GitHub takes no more than 256 and 65,536 characters.
-const TITLE_LIMIT: usize = 250;
-const BODY_LIMIT: usize = 60_000;
+/// Between two looks of a watch, in seconds. A look is about six requests, of the 5,000 an hour that GitHub allows.
+const WATCH_INTERVAL: f64 = 60.0;
 
 fn grant_view(grant: &ReleaseGrant) -> GrantView {
     GrantView { status: grant.standing(Timestamp::now()), used: grant.used(), grant: grant.clone() }
@@ -34,23 +35,6 @@ fn full_id(given: &str) -> Result<CommitId> {
         }
         _ => invalid("That is not a commit's full id", "`git rev-parse` gives it."),
     }
-}
-
-/// A completed task's summary, and how it was verified.
-fn description(task: &Task) -> Result<String> {
-    let TaskState::Completed { summary, verified, .. } = &task.state else {
-        return Err(task.wrong_state());
-    };
-    let checks = if *verified {
-        "The project's checks pass on this commit."
-    } else {
-        "Unverified: no checks were run."
-    };
-    let overrides = task.overrides.iter().map(|reason| format!("\n\nA review was overridden. {reason}"));
-    let facts = overrides.fold(checks.to_owned(), |all, next| all + &next);
-    let [summary, facts] =
-        [summary, &facts].map(|words| text::clip(words.trim(), BODY_LIMIT / 2, "It is longer."));
-    Ok(format!("{summary}\n\n{facts}"))
 }
 
 /// The value that is given, or else the only one that the grant has.
@@ -105,7 +89,7 @@ fn steps(words: &[String], probes: &[String], allowed: &Allowed) -> Result<Vec<S
 fn seconds(given: Option<f64>, usual: f64) -> Result<f64> {
     match given.unwrap_or(usual) {
         seconds if (0.01..=604_800.0).contains(&seconds) => Ok(seconds),
-        _ => invalid("A time for ci is from 0.01 seconds to a week", "Give another."),
+        _ => invalid("A time to wait is from 0.01 seconds to a week", "Give another."),
     }
 }
 
@@ -121,7 +105,8 @@ impl Caller {
         let name = name.unwrap_or_else(|| "origin".into());
         let checkout = self.services.checkout(project).await?;
         let remote = Remote::of(checkout, &name, environment.for_queries(&self.cancel)).await?;
-        let forge = repo.or_else(|| remote.on_forge());
+        let forge =
+            if repo.is_some() { repo } else { remote.on_forge(environment.for_queries(&self.cancel)).await };
         let is_part = |part: &str| {
             !part.is_empty()
                 && !part.starts_with('-')
@@ -151,6 +136,33 @@ impl Caller {
             Ok(None) => invalid("The remote has no default branch", "Name one with --base."),
             Err(fault) => Err(environment.masked(fault)),
         }
+    }
+
+    /// When a watch would end and how often it would look, unless it is refused.
+    async fn watch_terms(
+        &self,
+        task: &LoadedTask,
+        project: &ProjectName,
+        life: &str,
+        interval: Option<f64>,
+    ) -> Result<(Timestamp, f64)> {
+        let board = task.board();
+        board.require_watchable(project)?;
+        self.require_team(&board.task().plan).await?;
+        let expires_at = expiry(Some(life))?;
+        if expires_at <= Timestamp::now() {
+            return invalid("The watch would end in the past", "Give a later --expires.");
+        }
+        Ok((expires_at, seconds(interval, WATCH_INTERVAL)?))
+    }
+
+    /// It loads only a task that may have a watch.
+    pub(super) async fn watch_status(&self, record: &Task) -> Result<Option<String>> {
+        if !self.services.storage.has_workflow(record.id).await? {
+            return Ok(None);
+        }
+        let task = self.task(record.id).await.ok();
+        Ok(task.and_then(|task| task.board().latest_watch().map(|watch| status(&watch.state))))
     }
 
     /// The workflow gets the environment of the command that sets it going, and no other.
@@ -192,11 +204,15 @@ impl ReleaseOperations for Caller {
         if branch.is_empty() {
             branch.push(record.branch());
         }
-        if method.is_empty() {
-            method.push(MergeMethod::Merge);
-        }
         for name in branch.iter().chain(&base).chain(&tag) {
             require_ref_name(&name.replacen('*', "x", 1))?;
+        }
+        if actions.contains(&StepKind::Merge) {
+            let api = Api(&repository);
+            let allowed = api.merge_methods(&method, &base, environment.for_queries(&self.cancel)).await;
+            method = allowed.map_err(|fault| environment.masked(fault))?;
+        } else if method.is_empty() {
+            method.push(MergeMethod::Merge);
         }
         let each = actions.iter().map(|kind| match kind {
             StepKind::Ci => 0,
@@ -237,6 +253,9 @@ impl ReleaseOperations for Caller {
         let record = board.task();
         let project = record.project(input.project.as_ref())?;
         let body = description(record)?;
+        if let Some(life) = &input.watch_for {
+            self.watch_terms(&task, &project.name, life, input.interval).await?;
+        }
         let environment = release::environment(&task, self.variables.clone()).await?;
         let (remote, repository) =
             self.repository(&environment, project, (input.remote, input.repo), true).await?;
@@ -251,9 +270,10 @@ impl ReleaseOperations for Caller {
             commit: project.head.clone(),
             branch: input.branch.unwrap_or_else(|| record.branch()),
             base: Some(base.clone()),
-            title: text::line(&record.plan.title, TITLE_LIMIT),
+            title: pull_text::title(record),
             body,
             draft: false,
+            summary: None,
             ci_timeout: 0.0,
             ci_interval: 0.0,
         };
@@ -283,7 +303,7 @@ impl ReleaseOperations for Caller {
         let task = self.task(input.task).await?;
         self.answer(&task, |board| {
             let task = board.task();
-            let body = description(board.task())?;
+            let summary = description(board.task())?;
             if task.delivered().is_none() {
                 let hint = format!("Run `tenon task deliver {}` first.", task.id);
                 let message = "Your repository does not have the task's commit yet";
@@ -299,7 +319,9 @@ impl ReleaseOperations for Caller {
             let steps = steps(&input.step, &input.probe, allowed)?;
             let needs_base = steps.contains(&Step::Pr) && repository.forge.is_some();
             let title = text::plain(input.title.as_ref().unwrap_or(&task.plan.title));
-            let body = text::plain(input.body.as_ref().unwrap_or(&body));
+            let title = text::line(&title, TITLE_LIMIT);
+            let body = text::plain(input.body.as_ref().unwrap_or(&summary));
+            let is_users = body != summary || title != pull_text::title(task);
             let plan = ReleasePlan {
                 project: project.clone(),
                 repository: repository.clone(),
@@ -307,9 +329,10 @@ impl ReleaseOperations for Caller {
                 branch: chosen("branch", input.branch.as_deref(), &allowed.branch)
                     .unwrap_or_else(|_| task.branch()),
                 base: needs_base.then(|| chosen("base", input.base.as_deref(), &allowed.base)).transpose()?,
-                title: text::line(&title, TITLE_LIMIT),
+                title,
                 body: text::clip(&body, BODY_LIMIT + 100, "It is longer.").into_owned(),
                 draft: input.draft,
+                summary: is_users.then(|| summary.clone()),
                 ci_timeout: seconds(input.ci_timeout, 3600.0)?,
                 ci_interval: seconds(input.ci_interval, 10.0)?,
             };
@@ -341,5 +364,28 @@ impl ReleaseOperations for Caller {
         let is_idle = |board: &Board| board.running_workflow().is_none_or(|it| it.id != id);
         let (board, _) = task.store.wait_for(|board, _| !wait || is_idle(board)).await;
         board.workflows.get(id).cloned()
+    }
+
+    async fn pr_watch(&self, PrWatch { workflow, expires, interval }: PrWatch) -> Result<TaskView> {
+        let task = self.working_task(workflow.task()).await?;
+        let _alone = task.delivering.lock().await;
+        let plan = task.board().pull_to_watch(workflow)?.0.clone();
+        let life = expires.as_deref().unwrap_or(WATCH_LIFE);
+        let (expires_at, interval) = self.watch_terms(&task, &plan.project, life, interval).await?;
+        let _entered = task.merges.enter_also_completed(&self.cancel).await?;
+        let environment = release::environment(&task, self.variables.clone()).await?;
+        let shared = release::watch::fetch_base(&task, &plan, environment.for_queries(&self.cancel)).await;
+        let shared = shared.map_err(|fault| environment.masked(fault))?;
+        self.answer(&task, |board| {
+            board.start_watch(workflow, expires_at, interval, shared)?;
+            *lock(&task.release_variables) = self.variables.clone();
+            Ok(views::task_view(&task, board))
+        })
+        .await
+    }
+
+    async fn pr_unwatch(&self, input: PrUnwatch) -> Result<TaskView> {
+        let task = self.task(input.task).await?;
+        self.answer(&task, |board| board.stop_watch().map(|()| views::task_view(&task, board))).await
     }
 }

@@ -251,7 +251,8 @@ impl TaskOperations for Caller {
         let mut items = Vec::new();
         for task in tasks {
             let needs_user = self.calls_for_user(&task).await?;
-            items.push(views::task_line(&self.services, task, needs_user));
+            let watch = self.watch_status(&task).await?;
+            items.push(views::task_line(&self.services, task, needs_user, watch));
         }
         Ok(Page { items, next_cursor })
     }

@@ -36,6 +36,7 @@ pub(crate) async fn run(
         JobKind::MeasureLane(run, _) => return lanes::measure_ended(&task, run, &cancel).await,
         JobKind::Remove(workspace) => return remove(&task, workspace).await,
         JobKind::Release(workflow) => return release::run(&task, workflow, &cancel).await,
+        JobKind::Watch(watch) => return release::watch::run(&task, watch, &cancel).await,
         JobKind::Deliver => return delivery::deliver_and_record(&task).await,
     };
     match outcome {

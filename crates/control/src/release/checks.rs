@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use tenon_git::ProgramRunner;
 
+use super::api::escaped;
 use super::forge::{Forge, Pull};
 use crate::Result;
 
@@ -18,18 +18,23 @@ pub(super) struct CheckCounts {
 }
 
 #[derive(Deserialize)]
-struct PullCheck {
-    name: String,
-    bucket: Bucket,
+pub(super) struct PullCheck {
+    pub name: String,
+    pub bucket: Bucket,
+    #[serde(default)]
+    pub link: String,
+    #[serde(default)]
+    pub description: String,
 }
 
-#[derive(Deserialize)]
+#[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Bucket {
+pub(super) enum Bucket {
     Pass,
     Pending,
     Skipping,
-    /// `fail`, `cancel`, and whatever is not known as good.
+    Fail,
+    /// `cancel`, and whatever is not known as good.
     #[serde(other)]
     Other,
 }
@@ -49,29 +54,6 @@ struct Protection {
 struct Protected {
     enforcement_level: Option<String>,
     contexts: Vec<String>,
-}
-
-/// Of a ruleset. Each kind of rule has other parameters, or none.
-#[derive(Deserialize)]
-struct RulesetRule {
-    parameters: Option<Parameters>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Parameters {
-    required_status_checks: Vec<RequiredCheck>,
-    workflows: Vec<RequiredWorkflow>,
-}
-
-#[derive(Deserialize)]
-struct RequiredCheck {
-    context: String,
-}
-
-#[derive(Deserialize)]
-struct RequiredWorkflow {
-    path: String,
 }
 
 #[derive(Deserialize)]
@@ -104,18 +86,23 @@ enum Conclusion {
 impl Forge<'_> {
     /// For a pull request that was viewed with `statusCheckRollup`. Only `gh pr checks` can tell a check that
     /// was run again from one that ran for another event, but it fails where there are none.
-    pub async fn count_checks(&self, pull: &Pull, runner: ProgramRunner<'_>) -> Result<CheckCounts> {
-        let mut shown: Vec<PullCheck> = Vec::new();
-        if pull.status_check_rollup.as_ref().is_some_and(|all| !all.is_empty()) {
-            shown = self.ask("checks", &[&pull.number.to_string(), "--json", "name,bucket"], runner).await?;
+    pub async fn checks(&self, pull: &Pull, runner: ProgramRunner<'_>) -> Result<Vec<PullCheck>> {
+        if pull.status_check_rollup.as_ref().is_none_or(Vec::is_empty) {
+            return Ok(Vec::new());
         }
+        self.ask("checks", &[&pull.number.to_string(), "--json", "name,bucket,link,description"], runner)
+            .await
+    }
+
+    pub async fn count_checks(&self, pull: &Pull, runner: ProgramRunner<'_>) -> Result<CheckCounts> {
+        let shown = self.checks(pull, runner).await?;
         let mut counts = CheckCounts::default();
-        for PullCheck { name, bucket } in &shown {
+        for PullCheck { name, bucket, .. } in &shown {
             match bucket {
                 Bucket::Pass => counts.passed += 1,
                 Bucket::Pending => drop(counts.awaited.insert(name.clone())),
                 Bucket::Skipping => {}
-                Bucket::Other => drop(counts.failed.insert(name.clone())),
+                Bucket::Fail | Bucket::Other => drop(counts.failed.insert(name.clone())),
             }
         }
         if !counts.awaited.is_empty() || !counts.failed.is_empty() {
@@ -140,19 +127,13 @@ impl Forge<'_> {
 
     /// The checks' names and the workflows' files that a branch's protection and its rulesets ask for.
     async fn required(&self, base: &str, runner: ProgramRunner<'_>) -> Result<(Vec<String>, Vec<String>)> {
-        let escape = |byte: u8| match byte {
-            b'-' | b'.' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).into(),
-            _ => format!("%{byte:02X}"),
-        };
-        let base: String = base.bytes().map(escape).collect();
-        let branch: Vec<Branch> = self.pages(&format!("branches/{base}"), runner).await?;
+        let branch: Vec<Branch> = self.api().pages(&format!("branches/{}", escaped(base)), runner).await?;
         let protected = branch.into_iter().filter_map(|branch| branch.protection?.required_status_checks);
         let enforced = protected.filter(|protected| protected.enforcement_level.as_deref() != Some("off"));
         let mut checks: Vec<_> = enforced.flat_map(|it| it.contexts).collect();
         let mut workflows = Vec::new();
-        let rules: Vec<Vec<RulesetRule>> =
-            self.pages_if_offered(&format!("rules/branches/{base}"), runner).await?;
-        for parameters in rules.into_iter().flatten().filter_map(|rule| rule.parameters) {
+        for parameters in self.api().rules(base, runner).await?.into_iter().filter_map(|rule| rule.parameters)
+        {
             checks.extend(parameters.required_status_checks.into_iter().map(|check| check.context));
             workflows.extend(parameters.workflows.into_iter().map(|workflow| workflow.path));
         }
@@ -163,26 +144,11 @@ impl Forge<'_> {
     /// have ended, and a run that waits for its turn or cannot start has none at all.
     async fn latest_runs(&self, runner: ProgramRunner<'_>) -> Result<Vec<ActionsRun>> {
         let path = format!("actions/runs?head_sha={}&exclude_pull_requests=true", self.0.commit);
-        let pages: Vec<ActionsRuns> = self.pages_if_offered(&path, runner).await?;
+        let pages: Vec<ActionsRuns> = self.api().pages_if_offered(&path, runner).await?;
         let mut runs: Vec<_> = pages.into_iter().flat_map(|page| page.workflow_runs).collect();
         runs.sort_by_key(|run| (run.conclusion.is_none(), run.id));
         let latest: BTreeMap<_, _> =
             runs.into_iter().map(|run| ((run.path.clone(), run.event.clone()), run)).collect();
         Ok(latest.into_values().collect())
-    }
-
-    /// An older or a self-hosted forge may lack a feature, and a private repository on a free plan has no
-    /// rulesets. Any other refusal leaves unknown what is to be waited for.
-    async fn pages_if_offered<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        runner: ProgramRunner<'_>,
-    ) -> Result<Vec<T>> {
-        match self.pages(path, runner).await {
-            Err(fault) if ["(HTTP 404)", "Upgrade to GitHub"].iter().any(|it| fault.message.contains(it)) => {
-                Ok(Vec::new())
-            }
-            pages => pages,
-        }
     }
 }

@@ -5,16 +5,17 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tenon_git::ProgramRunner;
-use tenon_tasks::{MergeMethod, PullRequest, ReleasePlan, refuse};
-use tenon_types::{Code, CommitId};
+use tenon_tasks::{MergeMethod, PullRequest, ReleasePlan, code, refuse};
+use tenon_types::CommitId;
 
+use super::api::{Api, read};
 use crate::Result;
 
 const FIELDS: &str = "number,url,state,headRefOid,baseRefName,isCrossRepository";
 
 pub(super) struct Forge<'a>(pub &'a ReleasePlan);
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Pull {
     pub number: u64,
@@ -24,6 +25,8 @@ pub(super) struct Pull {
     pub base_ref_name: String,
     is_cross_repository: bool,
     pub merge_commit: Option<Commit>,
+    /// `MERGEABLE`, `CONFLICTING`, or `UNKNOWN` while the forge works that out.
+    pub mergeable: Option<String>,
     pub status_check_rollup: Option<Vec<IgnoredAny>>,
 }
 
@@ -35,7 +38,7 @@ pub(super) enum PullState {
     Merged,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub(super) struct Commit {
     pub oid: CommitId,
 }
@@ -51,20 +54,13 @@ impl Pull {
 
     pub fn refusal<T>(&self) -> Result<T> {
         let message = format!("{} was closed without a merge", self.url);
-        refuse(Code::new("pr_closed"), message, "Reopen it there, then resume.")
+        refuse(code::PR_CLOSED, message, "Reopen it there, then resume.")
     }
 }
 
-fn read<T: DeserializeOwned>(command: &str, answer: &str) -> Result<T> {
-    serde_json::from_str(answer).or_else(|error| {
-        let message = format!("The answer of gh {command} cannot be read: {error}");
-        refuse(Code::UNKNOWN_OUTCOME, message, "Update gh.")
-    })
-}
-
 impl Forge<'_> {
-    fn repo(&self) -> &str {
-        self.0.repository.forge.as_deref().unwrap_or_default()
+    pub fn api(&self) -> Api<'_> {
+        Api(&self.0.repository)
     }
 
     /// It runs outside any repository, so that only the plan says which one is meant.
@@ -75,7 +71,8 @@ impl Forge<'_> {
         input: &str,
         runner: ProgramRunner<'_>,
     ) -> Result<String> {
-        let all = ["pr", verb, "--repo", self.repo()].into_iter().chain(arguments.iter().copied());
+        let api = self.api();
+        let all = ["pr", verb, "--repo", api.name()].into_iter().chain(arguments.iter().copied());
         runner.run("gh", all, Path::new("/"), input).await?.success(&format!("gh pr {verb}"))
     }
 
@@ -99,20 +96,9 @@ impl Forge<'_> {
         Ok(pulls.into_iter().filter(|pull| !pull.is_cross_repository).collect())
     }
 
-    /// With one further field. A token may be able to merge, but not to read checks.
+    /// With further fields. A token may be able to merge, but not to read checks.
     pub async fn view(&self, number: u64, extra: &str, runner: ProgramRunner<'_>) -> Result<Pull> {
         self.ask("view", &[&number.to_string(), "--json", &format!("{FIELDS},{extra}")], runner).await
-    }
-
-    /// Each page of a path below the repository in the REST API.
-    pub async fn pages<T: DeserializeOwned>(&self, path: &str, runner: ProgramRunner<'_>) -> Result<Vec<T>> {
-        let (host, name) = self.repo().split_once('/').unwrap_or_default();
-        let path = format!("repos/{name}/{path}");
-        let said =
-            runner.run("gh", ["api", &path, "--hostname", host, "--paginate", "--slurp"], Path::new("/"), "");
-        let pages = said.await?.success(&format!("gh api {path}"));
-        let hint = "Let gh's token read the contents and the Actions, then resume.";
-        read("api", &pages.map_err(|fault| fault.hint(hint))?)
     }
 
     pub async fn create(&self, runner: ProgramRunner<'_>) -> Result {

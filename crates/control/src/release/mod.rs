@@ -1,8 +1,12 @@
 //! Carrying a workflow out. Each step asks the outside world first, and saves its intent before its effect.
 
+mod api;
 mod checks;
 mod forge;
+mod pull_news;
+pub(crate) mod pull_text;
 mod steps;
+pub(crate) mod watch;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,6 +17,7 @@ use tenon_host::tool::blocking;
 use tenon_tasks::*;
 use tenon_types::{CancellationToken, Code, Fault, Secrets, layout, text};
 
+pub(crate) use self::api::Api;
 pub(crate) use self::forge::open_pull;
 use self::steps::StepRunner;
 use crate::errors::{LOG_LIMIT, warn_if_left};
@@ -91,7 +96,6 @@ async fn take_step(task: &LoadedTask, id: WorkflowId, queries: ProgramRunner<'_>
     let workflow = board.workflows.get(id)?;
     let Some((position, stage)) = workflow.current() else { return Ok(()) };
     let step = &stage.step;
-    let repository = &workflow.plan.repository;
     // What a step in doubt did is worth knowing under any grant. But a probe is the grant's own command.
     if stage.state == StepState::Pending || matches!(step, Step::Command { .. }) {
         board.authorize_step(id, Timestamp::now())?;
@@ -105,17 +109,18 @@ async fn take_step(task: &LoadedTask, id: WorkflowId, queries: ProgramRunner<'_>
         }
     }
     let held = process_lock(log(id, position)).await?;
-    let checkout = task.services.checkout(board.task().project(Some(&workflow.plan.project))?).await?;
-    let remote = Remote::of(checkout, &repository.remote, queries).await?;
-    if remote.url() != repository.url {
-        let Repository { remote: name, url, .. } = repository;
-        let message = format!("The remote {name} is now {}, and no longer {url}", remote.url());
-        let hint = "Put it back, or issue a grant and make a plan for the new one.";
-        return refuse(code::REMOTE_CHANGED, message, hint);
-    }
-    let steps = StepRunner { workflow, grant: board.grants.get(workflow.grant)?, remote, folder, queries };
+    let remote = planned_remote(task, &workflow.plan, queries).await?;
+    let steps = StepRunner {
+        board: &board,
+        workflow,
+        grant: board.grants.get(workflow.grant)?,
+        remote,
+        folder,
+        queries,
+    };
     if position == 0 && stage.state == StepState::Pending {
         steps.check_versions().await?;
+        steps.check_method().await?;
     }
     if let Some(outcome) = steps.find(step).await? {
         return task.store.record(|board| board.finish_step(id, outcome)).await;
@@ -143,6 +148,19 @@ async fn take_step(task: &LoadedTask, id: WorkflowId, queries: ProgramRunner<'_>
         Err(fault) => steps.find(step).await.ok().flatten().ok_or(fault)?,
     };
     task.store.record(|board| board.finish_step(id, outcome)).await
+}
+
+/// Refuses one that has been given another address.
+async fn planned_remote(task: &LoadedTask, plan: &ReleasePlan, queries: ProgramRunner<'_>) -> Result<Remote> {
+    let Repository { remote: name, url, .. } = &plan.repository;
+    let checkout = task.services.checkout(task.board().task().project(Some(&plan.project))?).await?;
+    let remote = Remote::of(checkout, name, queries).await?;
+    if remote.url() != *url {
+        let message = format!("The remote {name} is now {}, and no longer {url}", remote.url());
+        let hint = "Put it back, or issue a grant and make a plan for the new one.";
+        return refuse(code::REMOTE_CHANGED, message, hint);
+    }
+    Ok(remote)
 }
 
 /// While a process of an earlier try lives, "absent" would prove nothing.

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use tenon_git::{ProgramOutput, ProgramRunner, Remote};
-use tenon_tasks::{ReleaseGrant, Step, StepOutcome, Workflow, code, invalid, refuse};
+use tenon_tasks::{Board, ReleaseGrant, Step, StepOutcome, Workflow, code, invalid, refuse};
 use tenon_types::log::warn;
 use tenon_types::{Code, Fault, text};
 
 use super::checks::CheckCounts;
 use super::forge::{Forge, Pull, PullState};
+use super::pull_text::{self, PullText};
 use crate::Result;
 use crate::errors::cancelled;
 
@@ -18,6 +19,7 @@ use crate::errors::cancelled;
 const FAILED_QUERIES: u32 = 5;
 
 pub(super) struct StepRunner<'a> {
+    pub board: &'a Board,
     pub workflow: &'a Workflow,
     pub grant: &'a ReleaseGrant,
     pub remote: Remote,
@@ -46,6 +48,19 @@ impl StepRunner<'_> {
         Ok(())
     }
 
+    /// The same for one that would stop at its merge, since the repository's settings may have changed.
+    pub async fn check_method(&self) -> Result {
+        for stage in &self.workflow.steps {
+            if let Step::Merge { method } = stage.step {
+                self.forge()
+                    .api()
+                    .merge_methods(&[method], self.workflow.plan.base.as_slice(), self.queries)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
     /// What is there of a step. `None` means that it is certainly absent, and an error that nobody knows, or
     /// that something else is in its place.
     pub async fn find(&self, step: &Step) -> Result<Option<StepOutcome>> {
@@ -62,7 +77,12 @@ impl StepRunner<'_> {
                 Ok(merged.map(|pull| StepOutcome::Plain(format!("{} has merged it", pull.url))))
             }
             Step::Push => Ok(None),
-            Step::Pr => self.find_pull().await,
+            Step::Pr => match self.find_pull().await? {
+                Some(pull) if self.outdated_text(&pull).await?.is_none() => {
+                    Ok(Some(StepOutcome::Opened(pull.record())))
+                }
+                _ => Ok(None),
+            },
             Step::Ci => Ok(None),
             Step::Merge { .. } => {
                 let pull = self.forge().view(self.number()?, "mergeCommit", self.queries).await?;
@@ -118,7 +138,15 @@ impl StepRunner<'_> {
                 }
                 Some(self.at(&plan.branch))
             }
-            Step::Pr => self.forge().create(runner).await.map(|()| None)?,
+            Step::Pr => match self.find_pull().await? {
+                Some(pull) => {
+                    if let Some(text) = self.outdated_text(&pull).await? {
+                        pull_text::write(plan, &pull.record(), text, runner).await?;
+                    }
+                    Some(StepOutcome::Opened(pull.record()))
+                }
+                None => self.forge().create(runner).await.map(|()| None)?,
+            },
             Step::Ci => None,
             Step::Merge { method } => {
                 self.forge().merge(self.number()?, *method, runner).await.map(|()| None)?
@@ -201,20 +229,29 @@ impl StepRunner<'_> {
         Ok(self.remote.branch(&plan.branch, self.queries).await?.as_ref() == Some(&plan.commit))
     }
 
-    async fn find_pull(&self) -> Result<Option<StepOutcome>> {
+    async fn outdated_text(&self, pull: &Pull) -> Result<Option<PullText>> {
+        let plan = &self.workflow.plan;
+        // The user's own text is for a new pull request, and has no follow-up until Tenon has seen that.
+        let is_users = plan.summary.is_some() && self.board.last_described(&pull.record()).is_none();
+        if pull.state != PullState::Open || is_users {
+            return Ok(None);
+        }
+        pull_text::outdated(self.board, plan, &pull.record(), self.queries).await
+    }
+
+    async fn find_pull(&self) -> Result<Option<Pull>> {
         let plan = &self.workflow.plan;
         let pulls = self.forge().list(self.queries).await?;
-        let opened = |pull: &Pull| Some(StepOutcome::Opened(pull.record()));
         let of_commit =
             |state| pulls.iter().find(|pull| pull.state == state && pull.head_ref_oid == plan.commit);
         if let Some(pull) = of_commit(PullState::Merged).or(of_commit(PullState::Open)) {
-            return Ok(opened(pull));
+            return Ok(Some(pull.clone()));
         } else if !self.is_pushed().await? {
             let message = format!("The remote's branch {} is not at {}", plan.branch, plan.commit);
             return refuse(code::HEAD_MOVED, message, "Make a plan that pushes it first.");
         }
         match (pulls.iter().find(|pull| pull.state == PullState::Open), of_commit(PullState::Closed)) {
-            (Some(open), _) => Ok(opened(open)),
+            (Some(open), _) => Ok(Some(open.clone())),
             (None, Some(closed)) => closed.refusal(),
             (None, None) => Ok(None),
         }

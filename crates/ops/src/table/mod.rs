@@ -42,6 +42,7 @@ pub const GROUPS: &[(&str, &str)] = &[
     ("task artifact", "Files pinned by commit and path"),
     ("task grant", "Your leave to push, merge, tag or publish"),
     ("task workflow", "Releases: push, pull request, checks, merge, tag, commands"),
+    ("task pr", "Following a pull request to its merge"),
     ("task role", "The roles and their agents"),
     ("task role session", "A role's conversation"),
 ];

@@ -1,7 +1,10 @@
 use tenon_tasks::{GrantId, MergeMethod, ProjectName, StepKind, TaskId, Workflow, WorkflowId};
 
 use crate::spec::operations;
-use crate::{GrantView, Page, ReleaseTarget};
+use crate::{GrantView, Page, ReleaseTarget, TaskView};
+
+/// How long a watch lasts, unless the user says otherwise.
+pub const WATCH_LIFE: &str = "7d";
 
 operations! {
     ReleaseOperations;
@@ -23,7 +26,7 @@ operations! {
         /// The same for a pull request's base [default: the remote's default branch]
         #[arg(value_name = "BRANCH")]
         base: Vec<String>,
-        /// How to merge: merge, squash or rebase (repeatable) [default: merge]
+        /// How to merge: merge, squash or rebase (repeatable) [default: one that the repository allows]
         method: Vec<MergeMethod>,
         /// A tag, with at most one *; a major version must be named in full (repeatable)
         tag: Vec<String>,
@@ -68,6 +71,12 @@ operations! {
         base: Option<String>,
         /// The project, if the task has several
         project: Option<ProjectName>,
+        /// Also see that it could be watched for this long
+        #[arg(value_name = "WHEN")]
+        watch_for: Option<String>,
+        /// And this often
+        #[arg(value_name = "SECONDS")]
+        interval: Option<f64>,
     ] -> ReleaseTarget;
 
     /// Freeze a plan that releases a delivered task's commit
@@ -126,4 +135,22 @@ operations! {
         /// Wait until it is no longer running
         wait: bool,
     ] -> Workflow;
+
+    /// Have the Leader mend what a workflow's pull request needs, and grant the pushes to its branch
+    "task pr watch" as pr_watch: Authorize for []
+    PrWatch(
+        /// Such as task-1/workflow-2
+        workflow: WorkflowId,
+    ) [
+        /// Such as 12h, 30d or 2030-01-31T09:00:00Z [default: 7d]
+        #[arg(value_name = "WHEN")]
+        expires: Option<String>,
+        /// How often it looks [default: 60]
+        #[arg(value_name = "SECONDS")]
+        interval: Option<f64>,
+    ] -> TaskView;
+
+    /// Stop watching a task's pull request, and end the grant for that
+    "task pr unwatch" as pr_unwatch: Change for []
+    PrUnwatch(task: TaskId) -> TaskView;
 }

@@ -24,6 +24,7 @@ pub async fn page(app: &App, address: &Address, task: TaskId) -> Result<HtmlPage
     let results = checks.items.last().map_or(&[][..], |checks| &checks.results);
     let content = html! {
         (outcome(&view, evidence::stands_in_the_way(&reviews.items)))
+        @if let Some(watch) = &view.watch { (release::watch_card(watch, &view)) }
         @if let Some(workflow) = &view.release { (release::card(workflow)) }
         section #checks {
             h2 { "Checks" }
@@ -97,7 +98,7 @@ fn outcome(view: &TaskView, is_opposed: bool) -> Markup {
                     (prose(summary))
                     @match delivery {
                         Some(Delivered::Delivered { merged: true, .. }) => {},
-                        Some(Delivered::Delivered { .. }) if view.release.is_some() => {},
+                        Some(Delivered::Delivered { .. }) if view.release.is_some() || view.watch.is_some() => {},
                         Some(Delivered::Delivered { .. }) => {
                             (merge.primary("Merge into my checkout"))
                             p.muted { "Or, for a pull request: " code { "tenon task deliver " (id) " --pr" } }

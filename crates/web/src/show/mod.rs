@@ -66,6 +66,9 @@ pub fn task_badges(view: &TaskView) -> Markup {
         TaskState::Draft | TaskState::Active if view.calls_for_user() => (Tone::Needs, "needs you"),
         TaskState::Active => (Tone::Busy, "active"),
         TaskState::Paused { .. } => (if view.calls_for_user() { Tone::Needs } else { Tone::Idle }, "paused"),
+        TaskState::Completed { .. } if let Some(watch) = &view.watch => {
+            release::watch_standing(watch, &view.task)
+        }
         TaskState::Completed { .. } if let Some(workflow) = &view.release => release::standing(workflow),
         TaskState::Completed { delivery, .. } => match delivery {
             Some(Delivered::Delivered { merged: true, .. }) => (Tone::Good, "merged"),

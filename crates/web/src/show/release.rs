@@ -1,9 +1,11 @@
-//! A release workflow and its steps. Only the command line issues grants, so only it sets one going.
+//! A release workflow with its steps, and a watch. Only the command line issues grants, so only it sets one going.
 
 use maud::{Markup, html};
-use tenon_tasks::{StepState, Workflow, WorkflowState};
+use tenon_ops::{PrUnwatch, TaskView};
+use tenon_tasks::{StepState, Task, Watch, WatchState, Workflow, WorkflowState};
 
-use super::prose::prose;
+use super::form::Form;
+use super::prose::{inline, prose};
 use super::{Tone, badge, fault};
 
 pub fn standing(workflow: &Workflow) -> (Tone, &'static str) {
@@ -15,6 +17,31 @@ pub fn standing(workflow: &Workflow) -> (Tone, &'static str) {
             (Tone::Good, "pull request")
         }
         WorkflowState::Completed => (Tone::Good, "released"),
+    }
+}
+
+pub fn watch_standing(watch: &Watch, task: &Task) -> (Tone, &'static str) {
+    let (tone, words) = match watch.state {
+        WatchState::Watching => (Tone::Busy, "watching"),
+        WatchState::Merged => (Tone::Good, "merged"),
+        WatchState::Stopped { .. } => (Tone::Idle, "watch stopped"),
+    };
+    (if watch.calls_for_user(task) { Tone::Needs } else { tone }, words)
+}
+
+pub fn watch_card(watch: &Watch, view: &TaskView) -> Markup {
+    let (tone, words) = watch_standing(watch, &view.task);
+    html! {
+        article #watch.card {
+            header { h2 { "Pull request" } (badge(tone, words)) span.muted.end { (watch.grant) } }
+            (prose(&format!("<{}>", watch.pull_request.url)))
+            p { "It is " (watch.standing(&view.task)) }
+            @if watch.state == WatchState::Watching {
+                (Form::of::<PrUnwatch>("task", view.task.id).button("Stop watching"))
+            } @else {
+                p.muted { (inline(&view.outlook.next)) }
+            }
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A stand-in for GitHub's APIs: as much as `gh pr` and a `ci` step ask of them, on a bare repository.
+//! A stand-in for GitHub's APIs: as much as workflows, watches and `--issue` ask of them, on a bare repository.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -19,10 +19,16 @@ pub struct State {
     /// The input of each mutation, in order.
     pub created: Vec<Value>,
     pub merges: Vec<Value>,
-    merged_as: Option<String>,
+    pub merged_as: Option<String>,
+    /// The pull request's description, and what a person puts before it as soon as it is opened.
+    pub body: String,
+    pub note: &'static str,
+    pub conflicts: bool,
+    /// Each kind, from `ann`, who may write, and from `bob`, who may not.
+    pub has_comments: bool,
     /// What the one check run ends with, once it has been looked at twice.
     pub conclusion: &'static str,
-    looks: u32,
+    pub looks: u32,
     /// The checks that the base's protection and a ruleset of it require.
     pub required: [&'static str; 2],
     /// The one workflow run has not ended.
@@ -62,7 +68,27 @@ impl Forge {
             }
         }
         let mut state = self.state();
+        if first.starts_with("GET /repos/o/r/actions/jobs/5/logs ") {
+            let place = "location: http://logs.github.localhost/log";
+            return Ok(write!(
+                stream,
+                "HTTP/1.1 302 Found\r\n{place}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+            )?);
+        } else if first.starts_with("GET /log ") {
+            // It fails only this once.
+            state.conclusion = "SUCCESS";
+            let log = "\u{feff}2030-01-01T00:00:00.1234567Z \x1b[31mboom\x1b[0m\n";
+            return Ok(write!(
+                stream,
+                "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\n{log}"
+            )?);
+        }
         let (link, body) = match first.strip_prefix("GET /repos/o/r/") {
+            None if first.starts_with("PATCH /repos/o/r/pulls/1 ") => {
+                let fields: Value = serde_json::from_slice(&chunks(&mut reader)?)?;
+                state.body = fields["body"].as_str().ok_or("the edit has no body")?.into();
+                ("", fields)
+            }
             Some(path) => state.page(path)?,
             None => {
                 let request: Value = serde_json::from_reader(reader.take(length))?;
@@ -81,6 +107,21 @@ impl Forge {
     }
 }
 
+/// The body that `gh api --input -` sends, whose length it does not know.
+fn chunks(reader: &mut impl BufRead) -> Result<Vec<u8>> {
+    let mut body = Vec::new();
+    loop {
+        let mut line = String::new();
+        reader.read_line(&mut line)?;
+        let size = u64::from_str_radix(line.trim(), 16)?;
+        reader.by_ref().take(size).read_to_end(&mut body)?;
+        reader.read_line(&mut line)?;
+        if size == 0 {
+            return Ok(body);
+        }
+    }
+}
+
 impl State {
     pub fn git(&self, arguments: &[&str]) -> Result<String> {
         let mut git = Command::new("git");
@@ -96,6 +137,7 @@ impl State {
         let run = |event: &str, started: u32, status: &str, conclusion: &str| {
             json!({
                 "__typename": "CheckRun", "name": "test", "status": status, "conclusion": conclusion,
+                "detailsUrl": "http://github.localhost/o/r/actions/runs/1/job/5",
                 "startedAt": format!("2030-01-01T00:00:0{started}Z"),
                 "checkSuite": {"workflowRun": {"event": event, "workflow": {"name": "CI"}}},
             })
@@ -113,6 +155,7 @@ impl State {
             "headRefName": input["headRefName"], "baseRefName": input["baseRefName"],
             "headRefOid": self.git(&["rev-parse", input["headRefName"].as_str().unwrap_or_default()])?,
             "isCrossRepository": false, "mergeStateStatus": "CLEAN",
+            "mergeable": if self.conflicts { "CONFLICTING" } else { "MERGEABLE" },
             "mergeCommit": self.merged_as.as_ref().map(|oid| json!({"oid": oid})),
             "statusCheckRollup": {"nodes": [{"commit": {"statusCheckRollup": {"contexts": {"nodes": checks}}}}]},
         })))
@@ -138,6 +181,18 @@ impl State {
                 let run = json!({"id": 1, "path": "ci.yml", "event": "push", "conclusion": conclusion});
                 ("", json!({"total_count": 1, "workflow_runs": [run]}))
             }
+            "pulls/1" => {
+                ("", json!({"title": self.created.first().map(|it| &it["title"]), "body": self.body}))
+            }
+            list @ ("pulls/1/reviews" | "pulls/1/comments" | "issues/1/comments") => {
+                let kind = list.rsplit('/').next().unwrap_or_default();
+                let all = ["ann", "bob"].into_iter().zip(1..).filter(|_| self.has_comments).map(|(login, id)| {
+                    json!({"id": id, "user": {"login": login, "type": "User"}, "body": format!("{login} in {kind}")})
+                });
+                ("", all.collect())
+            }
+            "collaborators/ann/permission" => ("", json!({"permission": "write", "role_name": "maintain"})),
+            "collaborators/bob/permission" => ("", json!({"permission": "read", "role_name": "triage"})),
             _ => return Err(format!("it does not know the path {path}").into()),
         })
     }
@@ -146,6 +201,7 @@ impl State {
         let input = &variables["input"];
         let data = if query.contains("createPullRequest") {
             self.created.push(input.clone());
+            self.body = format!("{}{}", self.note, input["body"].as_str().unwrap_or_default());
             json!({"createPullRequest": {"pullRequest": {"id": "PR_1", "url": "http://github.localhost/o/r/pull/1"}}})
         } else if query.contains("mergePullRequest") {
             let head = input["expectedHeadOid"].as_str().ok_or("the merge names no commit")?;
@@ -165,8 +221,16 @@ impl State {
             json!({"node": self.pull()?})
         } else if query.contains("WorkflowRun: __type") {
             json!({"WorkflowRun": {"fields": [{"name": "event"}]}})
-        } else if query.contains("__type") {
+        } else if query.contains("__type(") {
             json!({})
+        } else if query.contains("issueOrPullRequest(") {
+            let issue = json!({"__typename": "Issue", "title": "A crash", "body": "It crashes.", "url": "http://github.localhost/o/r/issues/12"});
+            json!({"repository": {"hasIssuesEnabled": true, "issue": issue}})
+        } else if query.contains("squashMergeAllowed") && query.contains("viewerDefaultMergeMethod") {
+            json!({"repository": {
+                "mergeCommitAllowed": false, "squashMergeAllowed": true, "rebaseMergeAllowed": false,
+                "viewerDefaultMergeMethod": "SQUASH",
+            }})
         } else if query.contains("repository(") {
             let (owner, default) = (json!({"login": "o"}), json!({"name": "main"}));
             json!({"repository": {"id": "R_1", "name": "r", "owner": owner, "defaultBranchRef": default}})

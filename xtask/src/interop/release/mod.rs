@@ -1,5 +1,6 @@
 //! Release workflows through the real `gh` and Git, against a stand-in for the forge.
 
+mod following;
 mod forge;
 
 use std::fs;
@@ -16,6 +17,7 @@ const REPO: &str = "--repo=github.localhost/o/r";
 const TITLE: &str = "--web 完成 $(x)";
 
 pub fn install(cache: &Path) -> Result {
+    install::require("ssh", "openssh-client")?;
     install::conda(&cache.join("gh"), "gh=2.102.0")
 }
 
@@ -24,6 +26,7 @@ pub fn scenarios(rig: &mut Rig) {
     rig.scenario("gh: required checks that have not appeared", |rig| Case::new(rig, "early")?.wait());
     rig.scenario("gh: failed checks, then a merge and a tag", |rig| Case::new(rig, "whole")?.release(false));
     rig.scenario("gh: the same, with the forge's answers lost", |rig| Case::new(rig, "lost")?.release(true));
+    rig.scenario("gh: from an issue to the merge, with --follow", following::scenario);
 }
 
 /// A completed task in a repository of its own, with a remote.
@@ -34,7 +37,8 @@ struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    fn new(rig: &'a Rig, name: &str) -> Result<Self> {
+    /// It has no task yet.
+    fn empty(rig: &'a Rig, name: &str) -> Result<Self> {
         let (folder, socket) = (rig.path(name), rig.path(&format!("{name}.sock")));
         let script = r#"git init -q -b main "$1" && cd "$1" && git -c user.name=T -c user.email=t@localhost \
             commit -q --allow-empty -m start && git clone -q --bare . "$1.git" && git remote add origin "$1.git""#;
@@ -44,9 +48,16 @@ impl<'a> Case<'a> {
         fs::create_dir_all(rig.path(".config/gh"))?;
         fs::write(
             rig.path(".config/gh/config.yml"),
-            format!("version: \"1\"\nhttp_unix_socket: {}\n", socket.display()),
+            format!("version: \"1\"\ntelemetry: disabled\nhttp_unix_socket: {}\n", socket.display()),
         )?;
         fs::write(rig.path(".config/gh/hosts.yml"), "github.localhost:\n  oauth_token: none\n  user: o\n")?;
+        let forge = Forge::start(&socket, rig.path(&format!("{name}.git")))?;
+        Ok(Self { rig, forge, task: String::new() })
+    }
+
+    fn new(rig: &'a Rig, name: &str) -> Result<Self> {
+        let (mut case, folder) = (Self::empty(rig, name)?, rig.path(name));
+        let path = folder.to_string_lossy();
         fs::write(rig.path(".tenon/config.json"), json!({"adapter": "fake"}).to_string())?;
         let title = format!("--title={TITLE}");
         let started =
@@ -55,12 +66,20 @@ impl<'a> Case<'a> {
         let task = started["id"].as_str().ok_or("no task")?.to_owned();
         rig.json(&["task", "complete", &task, "--summary", "It is made."], 0)?;
         rig.json(&["task", "deliver", &task], 0)?;
-        Ok(Self { rig, forge: Forge::start(&socket, rig.path(&format!("{name}.git")))?, task })
+        case.task = task;
+        Ok(case)
+    }
+
+    /// In the home.
+    fn shell(&self, script: &str) -> Result {
+        self.rig.program(Path::new("sh"), &["-ec", &format!("cd; {script}")], &[0]).map(drop)
     }
 
     fn task(&self, words: &str, code: i32) -> Result<Value> {
-        let words = format!("task {}", words.replace("TASK", &self.task));
-        self.rig.json(&words.split(' ').collect::<Vec<_>>(), code)
+        let (words, tenon) = (words.replace("TASK", &self.task), self.rig.tenon.to_string_lossy());
+        let start = ["-c", r#"PATH=$HOME/bin:$PATH exec "$@""#, "sh", &tenon, "--json", "task"];
+        let all: Vec<_> = start.into_iter().chain(words.split(' ')).collect();
+        Ok(serde_json::from_str(&self.rig.program(Path::new("sh"), &all, &[code])?.0)?)
     }
 
     fn deliver(self) -> Result<String> {
@@ -93,10 +112,11 @@ impl<'a> Case<'a> {
     fn release(self, hangs_up: bool) -> Result<String> {
         self.forge.state().hangs_up = hangs_up;
         self.forge.state().conclusion = "FAILURE";
-        self.task(
-            &format!("grant issue TASK --action=push,pr,merge,tag --method=squash --tag=v0.1.0 {REPO}"),
-            0,
-        )?;
+        // The repository allows only a squash.
+        let grant = format!("grant issue TASK --action=push,pr,merge,tag --tag=v0.1.0 {REPO}");
+        let refused = self.task(&format!("{grant} --method=merge"), 1)?;
+        expect(refused["error"]["code"] == "method_forbidden", "a forbidden method", refused)?;
+        self.task(&grant, 0)?;
         self.task("workflow create TASK --ci-interval=0.05 --step push pr ci merge tag", 0)?;
         let stopped = self.task("workflow run TASK/workflow-1", 1)?;
         expect(stopped["error"]["code"] == "ci_failed", "failed checks", &stopped)?;

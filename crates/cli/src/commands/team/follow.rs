@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tenon_ops::{Client, QuestionAnswer, TaskEvents, TaskShow, TaskView};
-use tenon_tasks::{Delivered, Pause, Question, QuestionId, TaskEvent, TaskId, TaskState};
+use tenon_tasks::{Delivered, Pause, Question, QuestionId, TaskEvent, TaskId, TaskState, WatchState};
 use tenon_types::{CancellationToken, Fault};
 
 use super::prompt::QuestionPrompt;
@@ -35,6 +35,18 @@ pub async fn execute(client: &Client, Args { task }: Args, format: Format) -> Re
     let view = client.call(&TaskShow { task }, None).await.map_err(refusal)?;
     let signals = Signals::watch()?;
     let seen = view.task.events.saturating_sub(RECENT_EVENTS);
+    attach(client, view, seen, format, &signals).await
+}
+
+/// Shows the events after `seen` until the user is needed, or stops watching.
+pub async fn attach(
+    client: &Client,
+    view: TaskView,
+    seen: u32,
+    format: Format,
+    signals: &Signals,
+) -> Result<Exit, Failure> {
+    let task = view.task.id;
     let watch = Follower { client, format, keys: "Ctrl-C stops watching" };
     let view = watch.until_user_is_needed(view, seen, &signals.cancel).await?;
     if signals.cancel.is_cancelled() {
@@ -55,6 +67,10 @@ pub fn conclude(view: &TaskView, format: Format) -> Result<Exit, Failure> {
 
 pub fn exit(view: &TaskView) -> Exit {
     match &view.task.state {
+        TaskState::Completed { .. } if let Some(watch) = &view.watch => {
+            let is_merged = watch.state == WatchState::Merged && !watch.is_behind(&view.task);
+            if is_merged { Exit::Success } else { Exit::Failed }
+        }
         TaskState::Completed { delivery: Some(Delivered::Failed { .. }), .. } => Exit::Failed,
         TaskState::Completed { delivery: None, .. }
             if view.task.plan.delivers && !view.task.is_answered() =>

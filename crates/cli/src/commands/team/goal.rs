@@ -6,6 +6,7 @@ use std::process::Stdio;
 use serde::Deserialize;
 use tenon_ops::TaskStart;
 use tenon_tasks::TEXT_LIMIT;
+use tenon_tasks::untrusted::{quote, visible};
 use tenon_types::{Code, Fault, text};
 
 use crate::exit::Failure;
@@ -38,7 +39,7 @@ pub async fn complete(input: &mut TaskStart, issue: Option<u64>) -> Result<(), F
     input.title.get_or_insert_with(|| format!("{} (#{number})", text::line(&title, 200)));
     let own = if input.goal.trim().is_empty() { "Resolve this issue." } else { &input.goal };
     let whole = format!("{title}\n\n{}", visible(&body));
-    let quoted: String = whole.trim().lines().map(|line| format!("> {line}\n")).collect();
+    let quoted = quote(&whole);
     if quoted.len() > ISSUE_LIMIT {
         let fault = Fault::new(ISSUE_UNAVAILABLE, format!("Issue {number} is too long for a Brief"));
         return Err(fault.hint("Save it in the project, and name the file in the goal.").into());
@@ -50,15 +51,6 @@ pub async fn complete(input: &mut TaskStart, issue: Option<u64>) -> Result<(), F
         text::line(&visible(&url), 300)
     );
     Ok(())
-}
-
-/// Without the characters that a model would read and a person would not see.
-fn visible(words: &str) -> String {
-    let words = text::plain(words);
-    words
-        .chars()
-        .filter(|&it| it == '\n' || it == '\t' || !text::is_invisible(it) || it == '\u{a0}')
-        .collect()
 }
 
 /// `gh` knows which repository the folder's remotes mean.

@@ -2,16 +2,16 @@
 
 use clap::{Args as _, Command};
 use tenon_ops::{
-    Client, GrantIssue, GrantList, GrantRevoke, TaskDeliver, TaskEvents, TaskShow, WorkflowCreate,
-    WorkflowPreview, WorkflowRun, WorkflowStatus, WorkflowStop,
+    Client, GrantIssue, GrantList, GrantRevoke, PrWatch, TaskDeliver, TaskEvents, TaskShow, WATCH_LIFE,
+    WorkflowCreate, WorkflowPreview, WorkflowRun, WorkflowStatus, WorkflowStop,
 };
 use tenon_tasks::{
     EventKind, GrantId, GrantStatus, ProjectName, RecordId, StepKind, Workflow, WorkflowState, code,
 };
 use tenon_types::{CancellationToken, Fault};
 
-use super::refusal;
-use super::text::release as text;
+use super::text::{release as text, task as task_text};
+use super::{follow, refusal};
 use crate::commands::Consent;
 use crate::exit::{Exit, Failure};
 use crate::out::{self, Format, Style};
@@ -25,6 +25,18 @@ pub struct Args {
     /// Open that as a draft
     #[arg(long, requires = "pr")]
     draft: bool,
+    /// Then watch it until it is merged: the Leader mends red checks, comments and conflicts, and that is pushed
+    #[arg(long, requires = "pr")]
+    follow: bool,
+    /// When that watch and its grant end, such as 12h, 30d or 2030-01-31T09:00:00Z
+    #[arg(long, requires = "follow", value_name = "WHEN", default_value = WATCH_LIFE)]
+    expires: String,
+    /// How often it looks [default: 60]
+    #[arg(long, requires = "follow", value_name = "SECONDS")]
+    interval: Option<f64>,
+    /// Return once the watch has begun
+    #[arg(long, requires = "follow")]
+    detach: bool,
     /// Its base [default: the task's base branch if the remote has it, else its default branch]
     #[arg(long, requires = "pr", value_name = "BRANCH")]
     base: Option<String>,
@@ -59,19 +71,33 @@ impl ReleaseCommand<'_> {
     ) -> Result<Exit, Failure> {
         let Self { client, format, .. } = *self;
         let task = input.task;
-        let Args { draft, base, remote, repo, project, .. } = args;
-        let preview = WorkflowPreview { task, remote, repo, branch: input.branch.clone(), base, project };
+        let Args { draft, base, remote, repo, project, interval, .. } = args;
+        let watch_for = args.follow.then_some(args.expires);
+        let preview = WorkflowPreview {
+            task,
+            remote,
+            repo,
+            branch: input.branch.clone(),
+            base,
+            project,
+            watch_for: watch_for.clone(),
+            interval,
+        };
         let target = client.call(&preview, None).await.map_err(refusal)?;
+        let shown = text::plan(&target, draft, watch_for.as_deref());
         if format == Format::Text && !consent.dry_run {
-            out::notes(&text::plan(&target, draft));
+            out::notes(&shown);
         }
         if format == Format::Text && input.squash {
             out::notes("Its commits are made one first, with the same files.\n");
         }
         let then = if target.open.is_some() { "for its pull request" } else { "and open a pull request" };
-        let what = format!("Push {} to {}, {then}", target.branch, target.repository.url);
+        let mut what = format!("Push {} to {}, {then}", target.branch, target.repository.url);
+        if let Some(life) = &watch_for {
+            what += &format!("; then push the team's fixes there without asking, {}", text::lasting(life));
+        }
         if !consent.given(format, &what).await? {
-            format.print(&target, |target| text::plan(target, draft) + "\nNothing was changed.")?;
+            format.print(&target, |_| shown + "\nNothing was changed.")?;
             return Ok(Exit::Success);
         }
         let id = |part: &str| self.request_id.map(|id| format!("{id}/{part}"));
@@ -105,13 +131,28 @@ impl ReleaseCommand<'_> {
             Ok(workflow) => workflow.id,
             Err(fault) => return self.take_back(grant.id).await.and(Err(refusal(fault))),
         };
-        let exit =
-            self.follow(task, client.call(&WorkflowRun { id: workflow }, id("run").as_deref())).await?;
+        let signals = Signals::watch()?;
+        let (run, run_id) = (WorkflowRun { id: workflow }, id("run"));
+        let ended = self.run_steps(task, client.call(&run, run_id.as_deref()), &signals).await?;
         // A workflow that has stopped still needs it.
-        if exit == Exit::Success {
-            self.take_back(grant.id).await?;
+        if ended.state != WorkflowState::Completed {
+            return self.conclude(&ended, &signals);
         }
-        Ok(exit)
+        self.take_back(grant.id).await?;
+        if watch_for.is_none() {
+            return self.conclude(&ended, &signals);
+        }
+        let seen = client.call(&TaskShow { task }, None).await?.task.events;
+        let start = PrWatch { workflow, expires: watch_for, interval };
+        let view = client.call(&start, id("watch").as_deref()).await.map_err(|fault| {
+            let message = format!("The pull request is there, but is not watched: {}", fault.message);
+            refusal(Fault { message, ..fault })
+        })?;
+        if args.detach {
+            format.print(&view, |view| task_text::changed(view) + &task_text::next(view))?;
+            return Ok(Exit::Success);
+        }
+        follow::attach(client, view, seen, format, &signals).await
     }
 
     /// Revokes what is left of a grant.
@@ -130,13 +171,25 @@ impl ReleaseCommand<'_> {
         start: impl Future<Output = Result<Workflow, Fault>>,
     ) -> Result<Exit, Failure> {
         let signals = Signals::watch()?;
+        self.conclude(&self.run_steps(task, start, &signals).await?, &signals)
+    }
+
+    async fn run_steps(
+        &self,
+        task: tenon_tasks::TaskId,
+        start: impl Future<Output = Result<Workflow, Fault>>,
+        signals: &Signals,
+    ) -> Result<Workflow, Failure> {
         let seen = self.client.call(&TaskShow { task }, None).await?.task.events;
         let started = start.await.map_err(refusal)?;
-        let workflow = self.watch(started, seen, &signals.cancel).await?;
+        Ok(self.watch(started, seen, &signals.cancel).await?)
+    }
+
+    fn conclude(&self, workflow: &Workflow, signals: &Signals) -> Result<Exit, Failure> {
         if self.format == Format::Text {
             out::note(&[]);
         }
-        self.format.print(&workflow, text::workflow)?;
+        self.format.print(workflow, text::workflow)?;
         Ok(match workflow.state {
             WorkflowState::Completed => Exit::Success,
             _ if signals.cancel.is_cancelled() => signals.exit(),

@@ -1,7 +1,7 @@
 #!/bin/sh
-# A stand-in for `gh pr list|view|checks|create|merge`, `gh issue view` and `gh api`, as gh's manual describes
-# them, with one pull request on the bare repository $FORGE/remote.git. As a hook of that repository, or as
-# `publish`, it notes those effects.
+# A stand-in for `gh pr list|view|checks|create|merge`, `gh issue view`, `gh repo view` and `gh api`, as gh's
+# manual describes them, with one pull request on the bare repository $FORGE/remote.git. As a hook of that
+# repository, or as `publish`, it notes those effects.
 set -e
 remote() { git --git-dir "$FORGE/remote.git" "$@"; }
 
@@ -38,16 +38,38 @@ if [ "$1" = issue ]; then
     exit
 fi
 
+if [ "$1" = repo ]; then
+    [ "$2 $3 $4" = "view forge.example/o/r --json" ]
+    cat "$FORGE/settings" 2>/dev/null ||
+        echo '{"mergeCommitAllowed":true,"squashMergeAllowed":true,"rebaseMergeAllowed":true,"viewerDefaultMergeMethod":"MERGE"}'
+    exit
+fi
+
+case $* in
+"api repos/o/r/pulls/7 --hostname forge.example --method PATCH --input -")
+    cat >"$FORGE/new-fields"
+    mv "$FORGE/new-fields" "$FORGE/fields"
+    done_with edit
+    exit ;;
+"api repos/o/r/actions/jobs/5/logs --hostname forge.example") exec cat "$FORGE/log" ;;
+*--allow-escape-sequences) echo "unknown flag: --allow-escape-sequences" >&2; exit 1 ;;
+esac
+
 if [ "$1" = api ]; then
     [ "$3 $4 $5 $6" = "--hostname forge.example --paginate --slurp" ]
     case $2 in
     repos/o/r/branches/main) file=branch pages='[{}]' ;;
     repos/o/r/rules/branches/main) file=rules pages='[[]]' ;;
     "repos/o/r/actions/runs?head_sha=$(remote rev-parse tenon/task-1)&"*) file=runs pages='[]' ;;
+    repos/o/r/pulls/7) printf '[%s]' "$(cat "$FORGE/fields")"; exit ;;
+    repos/o/r/pulls/7/reviews\?*) file=reviews pages='[[]]' ;;
+    repos/o/r/pulls/7/comments\?*) file=line-comments pages='[[]]' ;;
+    repos/o/r/issues/7/comments\?*) file=comments pages='[[]]'; echo >>"$FORGE/looks" ;;
+    repos/o/r/collaborators/*/permission) file=permission-$(echo "$2" | cut -d/ -f5) pages='gh: Not Found (HTTP 404)' ;;
     *) exit 1 ;;
     esac
     pages=$(cat "$FORGE/$file" 2>/dev/null || echo "$pages")
-    case $pages in gh:*) echo "$pages" >&2; exit 1 ;; *) echo "$pages"; exit ;; esac
+    case $pages in gh:*) echo "$pages" >&2; exit 1 ;; *) printf '%s' "$pages"; exit ;; esac
 fi
 
 verb=$2
@@ -69,6 +91,7 @@ done
 show() {
     printf '{"number":7,"url":"https://forge.example/o/r/pull/7","state":"%s","headRefOid":"%s","baseRefName":"%s",' \
         "$state" "$(remote rev-parse --verify -q "$head" || cat "$FORGE/head")" "$base"
+    printf '"mergeable":"%s",' "$(cat "$FORGE/mergeable" 2>/dev/null || echo MERGEABLE)"
     printf '"isCrossRepository":false,"mergeCommit":%s,"statusCheckRollup":%s}' "${merged:-null}" "$(cat "$FORGE/checks")"
 }
 
@@ -79,6 +102,7 @@ checks) cat "$FORGE/checks" ;;
 create)
     gate before-pr
     { printf '%s\n' "$title"; cat; } >"$FORGE/text"
+    printf '{"title":"%s","body":"%s"}' "$title" "$(awk 'NR > 2 { printf "\\n" } NR > 1 { printf "%s", $0 }' "$FORGE/text")" >"$FORGE/fields"
     echo "OPEN $head $base" >"$FORGE/pull"
     done_with pr
     echo https://forge.example/o/r/pull/7 ;;

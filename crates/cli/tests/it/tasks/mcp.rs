@@ -52,7 +52,7 @@ fn a_client_leads_a_task_as_the_user() {
     let rpc = &mut connect(&mut team.command(&["mcp", "serve"]));
     let tools = tools(rpc);
     let withheld = tenon_ops::specs().map(|spec| spec.tool_name()).filter(|name| !tools.contains_key(name));
-    assert_eq!(withheld.collect::<Vec<_>>(), ["grant_issue", "grant_revoke"]);
+    assert_eq!(withheld.collect::<Vec<_>>(), ["grant_issue", "grant_revoke", "pr_watch"]);
     let mut arguments =
         tools.values().flat_map(|tool| tool["inputSchema"]["properties"].as_object().unwrap());
     assert_eq!(arguments.find(|(_, schema)| !schema["type"].is_string()), None);

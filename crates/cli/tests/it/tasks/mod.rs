@@ -27,6 +27,7 @@ mod reviews;
 mod secrets;
 mod starting;
 mod sync;
+mod watches;
 mod workspaces;
 
 use std::ops::{Deref, DerefMut};

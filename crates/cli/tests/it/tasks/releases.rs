@@ -13,15 +13,15 @@ use super::{TASK, Team, mcp, text, worker};
 use crate::world::{KEY, Running, holds, lacks, wait_until};
 
 const WORKFLOW: &str = "task-1/workflow-1";
-const REPO: &str = "--repo=forge.example/o/r";
-const TOKEN: &str = "ghp_0123456789abcdefghijklmnop";
+pub const REPO: &str = "--repo=forge.example/o/r";
+pub const TOKEN: &str = "ghp_0123456789abcdefghijklmnop";
 const PROBE: &str = r#"test -e "$FORGE/published""#;
 const EFFECTS: [&str; 5] = ["push", "pr", "merge", "tag", "command"];
 
-struct Release {
+pub struct Release {
     team: Team,
-    forge: PathBuf,
-    _model: ScriptedModel,
+    pub forge: PathBuf,
+    pub model: ScriptedModel,
 }
 
 impl Deref for Release {
@@ -38,7 +38,17 @@ fn check(name: &str, bucket: &str) -> Value {
 
 impl Release {
     /// A completed and delivered task, whose repository has a remote.
-    fn new() -> Self {
+    pub fn new() -> Self {
+        let release = Self::with(ScriptedModel::start(worker));
+        release.begin(&["--title=--web $(touch x)", "--check", "true"]);
+        release.write(release.workspace("main").join("made"), "");
+        release.task(&["complete", TASK, "--summary", "It is made."]);
+        release.task(&["deliver", TASK]);
+        release
+    }
+
+    /// The same with no task yet.
+    pub fn with(model: ScriptedModel) -> Self {
         let mut team = Team::new();
         let forge = team.home.join("forge");
         let path = format!("{}:{}", forge.display(), team.env["PATH"]);
@@ -52,27 +62,23 @@ impl Release {
         for name in ["gh", "publish", "remote.git/hooks/pre-receive", "remote.git/hooks/post-receive"] {
             symlink(&script, forge.join(name)).unwrap();
         }
-        let _model = team.serve(ScriptedModel::start(worker));
-        team.begin(&["--title=--web $(touch x)", "--check", "true"]);
-        team.write(team.workspace("main").join("made"), "");
-        team.task(&["complete", TASK, "--summary", "It is made."]);
-        team.task(&["deliver", TASK]);
-        let release = Self { team, forge, _model };
+        let model = team.serve(model);
+        let release = Self { team, forge, model };
         release.put("checks", json!([check("test", "pass"), check("docs", "skipping")]));
         release.put("effects", "");
         release
     }
 
     /// Whole, since the stand-in may be reading it.
-    fn put(&self, name: &str, content: impl ToString) {
+    pub fn put(&self, name: &str, content: impl ToString) {
         fs::rename(self.write(self.forge.join("draft"), content.to_string()), self.forge.join(name)).unwrap();
     }
 
-    fn effects(&self) -> Vec<String> {
+    pub fn effects(&self) -> Vec<String> {
         self.read(self.forge.join("effects")).lines().map(String::from).collect()
     }
 
-    fn remote(&self, name: &str) -> String {
+    pub fn remote(&self, name: &str) -> String {
         self.git(&format!("--git-dir ../home/forge/remote.git rev-parse {name}"))
     }
 
@@ -99,11 +105,29 @@ impl Release {
     fn go_until(&self, point: &str) -> Running {
         self.put(&format!("hold-{point}"), "");
         let running = self.start(&["--json", "task", "workflow", "resume", WORKFLOW]);
-        wait_until(point, || self.forge.join(format!("at-{point}")).exists());
+        self.hold_at(point);
         running
     }
 
-    fn let_go(&self, point: &str) {
+    /// Until the stand-in waits at this point.
+    pub fn hold_at(&self, point: &str) {
+        self.put(&format!("hold-{point}"), "");
+        wait_until(point, || self.forge.join(format!("at-{point}")).exists());
+    }
+
+    /// The pull request's description.
+    pub fn pull_text(&self) -> String {
+        text(&serde_json::from_str::<Value>(&self.read(self.forge.join("fields"))).unwrap()["body"])
+    }
+
+    /// Reopens the task, and completes it with one more file.
+    fn follow_up(&self, file: &str) {
+        self.task(&["reopen", TASK]);
+        self.write(self.workspace("main").join(file), "");
+        self.task(&["complete", TASK, "--summary", &format!("Added {file}."), "--commit-message", file]);
+    }
+
+    pub fn let_go(&self, point: &str) {
         ["hold", "at"]
             .iter()
             .for_each(|kind| fs::remove_file(self.forge.join(format!("{kind}-{point}"))).unwrap());
@@ -492,4 +516,93 @@ fn a_controller_stops_without_waiting_for_a_step_which_then_counts_once() {
     release.stops(WORKFLOW, "step_running");
     release.let_go("before-command");
     release.ends_with_each_effect_once(&[]);
+}
+
+#[test]
+fn the_text_covers_each_follow_up_and_keeps_what_people_wrote() {
+    let release = Release::new();
+    let deliver = || release.task(&["deliver", TASK, "--pr", "--yes", REPO]);
+    let facts = "The project's checks pass on this commit.";
+    release.follow_up("one");
+    deliver();
+    assert_eq!(release.pull_text(), format!("It is made.\n\nFollow-up: Added one.\n\n{facts}"));
+
+    let around = format!("Closes #3\n\n{}\n\nMine", release.pull_text());
+    release.put("fields", json!({"title": "Theirs", "body": around.replace('\n', "\r\n")}));
+    release.follow_up("two");
+    // The edit is made, though gh fails.
+    release.put("fail-after-edit", "");
+    deliver();
+    assert_eq!(release.pull_text(), around.replace("one.", "one.\n\nFollow-up: Added two."));
+
+    release.put("fields", json!({"title": "Theirs", "body": "All rewritten."}));
+    deliver();
+    release.task(&["update", TASK, "--title", "Newer"]);
+    release.follow_up("three");
+    deliver();
+    assert_eq!(release.pull_text(), "All rewritten.\n\nFollow-up: Added three.");
+    holds(&release.read(release.forge.join("fields")), &["Theirs"]);
+    assert_eq!(release.effects(), ["push", "pr", "push", "edit", "push", "edit"]);
+}
+
+#[test]
+fn a_squashed_pull_request_has_one_commit_which_is_not_rewritten_later() {
+    let release = Release::new();
+    let squash = ["deliver", TASK, "--squash", "--pr", "--yes", REPO];
+    release.follow_up("one");
+    release.task(&squash);
+    let pushed = release.remote("tenon/task-1");
+    assert_eq!(release.subjects(&format!("main..{}", pushed.trim())), ["--web $(touch x)"]);
+    assert_eq!(release.branch_files(), ["README.md", "made", "one"]);
+    holds(&release.pull_text(), &["It is made.", "Added one."]);
+    release.follow_up("two");
+    release.refused(&squash, "already_pushed");
+    assert_eq!((release.remote("tenon/task-1"), release.effects().len()), (pushed, 2));
+}
+
+#[test]
+fn the_merge_method_is_one_that_the_repository_allows() {
+    let release = Release::new();
+    let allow = |merge: bool, squash: bool, usual: &str| {
+        let settings = json!({
+            "mergeCommitAllowed": merge, "squashMergeAllowed": squash, "rebaseMergeAllowed": true,
+            "viewerDefaultMergeMethod": usual,
+        });
+        release.put("settings", settings);
+    };
+    let grant = ["grant", "issue", TASK, REPO, "--action=push,pr,merge"];
+    let usual = || release.task(&grant)["allowed"]["method"].clone();
+    allow(true, true, "REBASE");
+    assert_eq!(usual(), json!(["rebase"]));
+    let only = json!({"allowed_merge_methods": ["merge", "squash"]});
+    release.put(
+        "rules",
+        json!([[{"type": "pull_request", "parameters": only}, {"type": "required_linear_history"}]]),
+    );
+    assert_eq!(usual(), json!(["squash"]));
+    release.put("rules", "[[]]");
+    allow(false, true, "MERGE");
+    holds(&release.refused(&[&grant[..], &["--method=merge"]].concat(), "method_forbidden"), &["squash"]);
+    let workflow = release.plan("push pr merge");
+    allow(true, false, "MERGE");
+    holds(&release.stops(&workflow, "method_forbidden"), &["the method squash"]);
+    assert!(release.effects().is_empty());
+}
+
+#[test]
+fn an_ssh_alias_stands_for_its_host() {
+    let release = Release::new();
+    let ssh = "#!/bin/sh\ncase $1$2 in -Gwork) echo 'hostname forge.example' ;; -Gport) echo 'hostname SSH.github.com' ;; *) exit 255 ;; esac";
+    let ssh = release.write(release.forge.join("ssh"), ssh);
+    fs::set_permissions(ssh, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    for (url, host) in [
+        ("git@work:o/r.git", "forge.example"),
+        ("ssh://git@port:443/o/r", "github.com"),
+        ("git@ssh.forge.example:o/r", "ssh.forge.example"),
+        ("https://work/o/r", "work"),
+    ] {
+        release.git(&format!("remote set-url origin {url}"));
+        let grant = release.task(&["grant", "issue", TASK, "--action=pr", "--base=main"]);
+        assert_eq!(grant["repository"]["forge"], format!("{host}/o/r"));
+    }
 }

@@ -1,7 +1,7 @@
 //! Grants and workflows.
 
 use tenon_ops::{GrantView, Page, ReleaseTarget};
-use tenon_tasks::{Repository, Step, StepKind, StepState, Workflow, WorkflowState};
+use tenon_tasks::{Repository, Step, StepKind, StepState, WATCH_PUSHES, Workflow, WorkflowState};
 
 use super::generic::fields;
 use super::work::short;
@@ -42,14 +42,36 @@ pub fn grants(page: &Page<GrantView>) -> String {
 }
 
 pub fn target(target: &ReleaseTarget) -> String {
-    plan(target, false)
+    plan(target, false, None)
 }
 
-pub fn plan(target: &ReleaseTarget, is_draft: bool) -> String {
+/// A watch's life, as the user has given it, in a sentence.
+pub fn lasting(life: &str) -> String {
+    let is_time = life.trim().parse::<jiff::Timestamp>().is_ok();
+    format!("{} {}", if is_time { "until" } else { "for" }, out::one_line(life))
+}
+
+fn watch_terms(ReleaseTarget { branch, base, repository, .. }: &ReleaseTarget, life: &str) -> String {
+    let remote = &repository.remote;
+    let facts = fields([
+        ("Watch", format!("{}, or until it is merged or closed", lasting(life))),
+        ("Wakes", "the Leader, within the task's budget, for a red check, a conflict,\nor a comment of somebody with write access".into()),
+        ("Pushes", format!("each later completion of the task to {branch}, up to {WATCH_PUSHES} times,\nand adds its summary to the pull request's text")),
+        ("Fetches", format!("{remote}/{branch} and {remote}/{base}, which becomes the task's base")),
+        ("Never", "forces a push, pushes elsewhere, comments or merges".into()),
+    ]);
+    format!("Then, without asking again:\n{facts}")
+}
+
+/// With `watch_for`, it is to be watched for that long.
+pub fn plan(target: &ReleaseTarget, is_draft: bool, watch_for: Option<&str>) -> String {
     let kind = if is_draft { "a draft " } else { "" };
     let title = out::one_line(&target.title);
     let (pull, body) = match &target.open {
-        Some(open) => (format!("{}, which is open and stays as it is", open.url), String::new()),
+        Some(open) => (
+            format!("{}, which is open; what people wrote in it stays", open.url),
+            quoted("Its description will cover", &target.body),
+        ),
         None => {
             (format!("{kind}into {}, as \"{title}\"", target.base), quoted("Its description", &target.body))
         }
@@ -61,7 +83,7 @@ pub fn plan(target: &ReleaseTarget, is_draft: bool) -> String {
         ("Note", if target.has_earlier_commits { earlier.into() } else { String::new() }),
         ("Pull request", pull),
     ]);
-    paragraphs([facts, body])
+    paragraphs([facts, body, watch_for.map(|life| watch_terms(target, life)).unwrap_or_default()])
 }
 
 pub fn workflows(page: &Page<Workflow>) -> String {

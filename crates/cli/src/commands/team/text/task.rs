@@ -3,6 +3,7 @@
 use tenon_ops::{Bulletins, Events, Page, Suggestion, SyncView, TaskLine, TaskView, UsageView};
 use tenon_tasks::{
     AgentChoice, AgentChoices, Budget, Lead, Project, Recipe, ReviewRule, Spend, TaskProject, TaskState,
+    Watch,
 };
 use tenon_types::text;
 
@@ -49,6 +50,7 @@ fn changed_with(view: &TaskView, taken_in: &[String]) -> String {
     let facts = fields([
         ("Took in", taken_in.join("\n")),
         ("Branch", branch(view)),
+        ("Watch", watch(view)),
         ("Left out", left_out(view)),
         ("Flaky", flaky(&view.flaky)),
         ("Agents", agents(view)),
@@ -85,6 +87,7 @@ pub fn show(view: &TaskView) -> String {
         ("Brief", brief.map(|brief| prose(&text::line(brief, BRIEF_BYTES), MARGIN)).unwrap_or_default()),
         ("Project", joined(plan.projects.iter().map(project), "\n")),
         ("Branch", branch(view)),
+        ("Watch", watch(view)),
         ("Left out", left_out(view)),
         ("Checks", checks(view)),
         ("Flaky", flaky(&view.flaky)),
@@ -125,6 +128,7 @@ pub fn outcome(view: &TaskView) -> String {
     let facts = fields([
         ("Waiting for", waiting_for(view)),
         ("Branch", branch(view)),
+        ("Watch", watch(view)),
         ("Left out", left_out(view)),
         ("Checks", checks(view)),
         ("Flaky", flaky(&view.flaky)),
@@ -156,6 +160,11 @@ fn summary(view: &TaskView) -> String {
         }
         _ => String::new(),
     }
+}
+
+fn watch(view: &TaskView) -> String {
+    let line = |watch: &Watch| format!("{} is {}", watch.pull_request.url, watch.standing(&view.task));
+    view.watch.as_ref().map(line).unwrap_or_default()
 }
 
 fn branch(view: &TaskView) -> String {
@@ -228,7 +237,11 @@ pub fn spend(spend: &Spend, budget: &Budget) -> String {
 pub fn list(page: &Page<TaskLine>) -> String {
     let rows = page.items.iter().map(|task| {
         let mark = if task.needs_user { ", needs you" } else { "" };
-        let status = status(&task.state, task.unverified) + mark;
+        let watch = match task.watch.as_deref() {
+            Some("stopped") => ", watch stopped".into(),
+            other => other.map(|state| format!(", {state}")).unwrap_or_default(),
+        };
+        let status = status(&task.state, task.unverified) + &watch + mark;
         let projects = joined(&task.projects, ",");
         [task.id.to_string(), status, projects, out::age(task.updated_at), text::line(&task.title, 60)]
     });
