@@ -42,12 +42,14 @@ async fn with_checks(caller: &Caller, task: &LoadedTask, input: &TaskComplete) -
     let work = input.commit_message.as_deref().into();
     match task.board().require_finished() {
         Err(held) if held.code == code::REVIEW_PENDING => {
+            task.merges.ready_own_work(caller.actor, &caller.cancel).await?;
             task.merges.commit_own_work(work).await?;
             return Err(caller.change(task, |board| board.defer_completion(held, summary)).await?);
         }
         finished => finished?,
     }
     let _entered = task.merges.enter(&caller.cancel).await?;
+    task.merges.ready_own_work(caller.actor, &caller.cancel).await?;
     let heads = task.merges.finish_branch(caller.actor, work, &caller.cancel).await?;
     task.workspaces.untold.require_none(caller.actor, &task.board())?;
     let checks = checks::run(&task.workspaces, &heads, &caller.cancel).await?;

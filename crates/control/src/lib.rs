@@ -11,6 +11,7 @@ mod checks;
 mod citation;
 mod commit_messages;
 mod completion;
+mod conflict_lines;
 mod conversation;
 mod delivery;
 mod errors;

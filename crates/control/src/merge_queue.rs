@@ -147,7 +147,8 @@ impl MergeQueue {
                     "Send it back to its Worker with `tenon task work reject {item} --reason …`; or mend"
                 ),
             };
-            let hint = format!("{start} {}{}{remark}", self.how_to_mend(id, by), if_flaky(&fault));
+            let lines = if by == Actor::Leader { self.conflict_lines(&merge).await? } else { String::new() };
+            let hint = format!("{start} {}{}{remark}{lines}", self.how_to_mend(id, by), if_flaky(&fault));
             return Ok(Some((state, fault.hint(hint))));
         }
         moves::keeps_changing()
@@ -218,6 +219,15 @@ impl MergeQueue {
             .filter_map(|commits| commits.get(&project.name))
             .collect();
         self.store.services.repo(project).latest_of(head, &shared).await
+    }
+
+    /// Installs what the Leader has added to a manifest, and so brings its lockfile in line.
+    pub async fn ready_own_work(&self, by: Actor, cancel: &CancellationToken) -> Result {
+        if by == Actor::Leader && !self.store.board().task().is_over() && self.workspaces.has_setup() {
+            let heads = self.workspaces.save_main().await?.commits;
+            self.ready_for_leader(by, &heads, cancel).await;
+        }
+        Ok(())
     }
 
     /// The Leader has no network to fetch what a merged manifest adds. Setup must not run while it writes, so

@@ -10,6 +10,7 @@ use tenon_tasks::{
 use tenon_types::{CancellationToken, CommitId};
 
 use crate::Result;
+use crate::conflict_lines::CONFLICT_LIMIT;
 use crate::errors::SETUP_FAILED;
 use crate::leader_jobs::LeaderJobs;
 use crate::left_out::UntoldFiles;
@@ -17,9 +18,6 @@ use crate::task_config::TaskConfig;
 use crate::task_store::TaskStore;
 use crate::workspace::local::LocalWorkspace;
 use crate::workspace::{HostScope, UnsavedWork, Workspace, branch};
-
-/// A file with conflict markers is looked at up to this size.
-const CONFLICT_LIMIT: usize = 16 << 20;
 
 pub(crate) struct Workspaces {
     pub store: Arc<TaskStore>,
@@ -121,6 +119,26 @@ impl Workspaces {
             }
         }
         Err(fault)
+    }
+
+    /// Whether any project has a setup command, which installs what its manifests name.
+    pub fn has_setup(&self) -> bool {
+        let board = self.store.board();
+        let mut recipes = board.task().plan.projects.iter().flat_map(|it| self.store.services.recipe(it));
+        recipes.any(|recipe| recipe.setup.is_some())
+    }
+
+    /// Brings the lockfiles in line with the manifests that a Worker has changed, which it has no network for.
+    /// A setup that fails is left for the merge to report.
+    pub async fn ready_work(&self, run: &Run, assignment: &Assignment, cancel: &CancellationToken) -> Result {
+        if !self.has_setup() {
+            return Ok(());
+        }
+        let saved = self.save_work(run, assignment).await?;
+        match self.ready(run.duty.seat().workspace(), &saved.commits, cancel).await {
+            Err(fault) if fault.code == SETUP_FAILED => Ok(()),
+            readied => readied,
+        }
     }
 
     /// Commits all that is in a workspace. One that is not as it was recorded is an error; its files then

@@ -80,7 +80,9 @@ impl MergeTarget {
             let is_file =
                 |path: &[u8]| top.join(os(path)).symlink_metadata().is_ok_and(|data| !data.is_dir());
             // Git would replace an ignored file without a word.
-            let added = after.keys().filter(|path| !before.contains_key(*path));
+            let is_new =
+                |path: &&Vec<u8>| !parents(path).chain([&path[..]]).any(|it| before.contains_key(it));
+            let added = after.keys().filter(is_new);
             let places = added.clone().flat_map(|path| parents(path).chain([&path[..]]));
             let mut in_the_way: BTreeSet<_> =
                 places.filter(|path| !before.contains_key(*path) && is_file(path)).collect();

@@ -264,11 +264,16 @@ impl Board {
     /// has come to a result.
     pub fn stuck_integration(&self) -> Option<&Integration> {
         let stuck = self.integrations.get(self.task.laid_out?).ok().filter(|it| it.is_stuck())?;
+        let is_open = stuck.item.map_or(!self.task.is_over(), |item| self.idle_item(item).is_ok());
+        (self.is_last_attempt(stuck) && is_open).then_some(stuck)
+    }
+
+    /// Whether no later integration of its item has come to a result.
+    pub fn is_last_attempt(&self, attempt: &Integration) -> bool {
         let has_result =
             |it: &Integration| it.is_stuck() || matches!(it.state, IntegrationState::Committed { .. });
-        let latest = self.integrations.iter().rfind(|other| other.item == stuck.item && has_result(other))?;
-        let is_open = stuck.item.map_or(!self.task.is_over(), |item| self.idle_item(item).is_ok());
-        (latest.id == stuck.id && is_open).then_some(stuck)
+        let last = self.integrations.iter().rfind(|other| other.item == attempt.item && has_result(other));
+        last.is_some_and(|last| last.id == attempt.id)
     }
 
     /// Records a sync that cannot go on until it is mended.

@@ -36,6 +36,7 @@ impl Caller {
         let base = base.as_deref().map_or(SyncBase::Own, SyncBase::Other);
         let _alone = task.delivering.lock().await;
         let _entered = task.merges.enter_also_completed(&self.cancel).await?;
+        task.merges.ready_own_work(self.actor, &self.cancel).await?;
         let taken_in = if is_completed(&task) {
             let branch = task.board().task().branch();
             let taken_in = task.merges.sync_completed(self.actor, base, &self.cancel).await?;

@@ -93,6 +93,7 @@ impl RunOperations for Caller {
         let reviewers = task.config.agents("reviewer", role.as_deref(), lanes, &lane_role).await?;
         let subject =
             candidate.map_or(ReviewSubject::Heads, |candidate| ReviewSubject::Candidate { candidate });
+        task.merges.ready_own_work(self.actor, &self.cancel).await?;
         task.workspaces.save_main().await?;
         self.answer(&task, |board| {
             let id = match &reviewers[..] {

@@ -72,8 +72,9 @@ impl Caller {
         let reviewer = task.config.agent("reviewer").await;
         self.change(task, |board| board.clear_candidate(id, overriding, reviewer)).await?.into_result()?;
         if task.board().merge_of(id).is_none() {
-            task.merges.take_up_mend(Some(item), MergePurpose::Merge { candidate: id }, self.actor).await?;
-            self.integrate(task, item, MergePurpose::Merge { candidate: id }).await?;
+            let purpose = MergePurpose::Merge { candidate: id };
+            task.merges.take_up_mend(Some(item), purpose, self.actor, &self.cancel).await?;
+            self.integrate(task, item, purpose).await?;
         }
         Ok(id)
     }
@@ -102,6 +103,7 @@ impl WorkOperations for Caller {
             agents: task.config.agents("worker", role.as_deref(), lanes, &lane_role).await?,
             input,
         };
+        task.merges.ready_own_work(self.actor, &self.cancel).await?;
         // The Worker starts from all that the Leader has written.
         match commit_message {
             Some(message) => drop(task.merges.commit_own_work(OwnWork::Named(&message)).await?),
@@ -158,6 +160,7 @@ impl WorkOperations for Caller {
         task.board().task().require_started()?;
         let title = task.board().idle_item(id)?.title.clone();
         let message = commit_message.unwrap_or_else(|| commit_messages::from_title(&title));
+        task.merges.ready_own_work(self.actor, &self.cancel).await?;
         task.merges.commit_own_work(OwnWork::OfItem(&message)).await?;
         let summary = summary.unwrap_or(title);
         self.item_step(&task, id, |board| board.submit(id, &summary).map(drop)).await
@@ -170,6 +173,7 @@ impl WorkOperations for Caller {
         let task = self.working_task(id.task()).await?;
         task.board().chosen_candidate(id, candidate)?;
         let _entered = task.merges.enter(&self.cancel).await?;
+        task.merges.ready_own_work(self.actor, &self.cancel).await?;
         if let Some(message) = commit_message {
             task.merges.commit_own_work(OwnWork::Named(&message)).await?;
         }
@@ -215,7 +219,7 @@ impl WorkOperations for Caller {
                 let hint = "Undo it there, then retire the item and keep what is left.";
                 return refuse(Code::new("cannot_revert"), message, hint);
             }
-            task.merges.take_up_mend(Some(id), MergePurpose::Revert, self.actor).await?;
+            task.merges.take_up_mend(Some(id), MergePurpose::Revert, self.actor, &self.cancel).await?;
             self.integrate(&task, id, MergePurpose::Revert).await?;
             return self.item_step(&task, id, |_| Ok(())).await;
         }

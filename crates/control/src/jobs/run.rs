@@ -120,12 +120,21 @@ async fn work(
     conversation.close().await;
     // However the turn ended, its work is saved.
     let saved = match assignment {
+        Some(assignment) if matches!(end, Ok((Some(Ok(_)), _))) => {
+            let readied = task.workspaces.ready_work(run, assignment, cancel).await;
+            let saved = save(task, assignment, run).await;
+            readied.and(saved)
+        }
         Some(assignment) => save(task, assignment, run).await,
         None => Ok(starts),
     };
     saved.as_ref().or_warn(&format!("save the work of {id}"));
     let (end, spending) = end?;
     spending.done().await?;
+    // The turn's result is on record, and is taken up again.
+    if saved.is_err() && cancel.is_cancelled() {
+        return Ok(None);
+    }
     Ok(end.map(|end| match (end, saved) {
         (Ok(output), Ok(commits)) => TurnEnding::Reported { output, commits },
         (Ok(output), Err(failure)) => TurnEnding::Failed { failure, output: Some(output) },
@@ -166,7 +175,13 @@ async fn catch_up(task: &LoadedTask, assignment: &Assignment) -> Result {
             conflicts.entry(project.name).or_default().extend(paths);
         }
     }
-    task.store.record(|board| board.set_conflicts(item, conflicts)).await
+    let has_conflicts = !conflicts.is_empty();
+    task.store.record(|board| board.set_conflicts(item, conflicts)).await?;
+    // The Worker is shown them from that commit.
+    if has_conflicts {
+        task.workspaces.save(workspace, &assignment.bases, &assignment.title).await?;
+    }
+    Ok(())
 }
 
 /// Commits a Worker's workspace. Commits that still hold conflict markers are no result.

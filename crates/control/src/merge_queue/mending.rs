@@ -11,9 +11,9 @@ use tenon_types::{CancellationToken, Digest};
 
 use super::lockfiles::can_be_remade;
 use super::{Merge, MergeQueue};
-use crate::Result;
 use crate::errors::list_paths;
 use crate::workspace::branch;
+use crate::{Result, conflict_lines};
 
 impl MergeQueue {
     /// Makes the workspace, with no files yet. A sandbox that starts without its `.git` would take that for a
@@ -58,6 +58,10 @@ impl MergeQueue {
         self.store.record(|board| board.finish_layout(id, heads.clone(), files)).await.map(|()| remark)
     }
 
+    pub(super) async fn conflict_lines(&self, merge: &Merge) -> Result<String> {
+        conflict_lines::show(&self.store, &merge.conflicts(), &merge.commits()).await
+    }
+
     /// The step that ends a stuck merge, in a sentence without its first word.
     pub(super) fn how_to_mend(&self, id: IntegrationId, by: Actor) -> String {
         let folders = self.workspaces.locations(&self.store.board(), WorkspaceId::Resolve).join(" and ");
@@ -90,13 +94,19 @@ impl MergeQueue {
 
     /// [`Self::keep_edits`] for a call that was not told to go on from them. Some conflicts have no markers, as
     /// in a picture, so only `integration continue` may take a file as one side has it.
-    pub async fn take_up_mend(&self, item: Option<ItemId>, purpose: MergePurpose, by: Actor) -> Result {
-        if self.store.board().stuck_integration().is_none_or(|stuck| stuck.item != item) {
-            return Ok(());
+    pub async fn take_up_mend(
+        &self,
+        item: Option<ItemId>,
+        purpose: MergePurpose,
+        by: Actor,
+        cancel: &CancellationToken,
+    ) -> Result {
+        if self.store.board().stuck_integration().is_some_and(|stuck| stuck.item == item) {
+            self.keep_edits().await?;
         }
-        self.keep_edits().await?;
         let board = self.store.board();
-        let stuck = board.stuck_integration().filter(|stuck| stuck.purpose == purpose);
+        // A later attempt has gone on from it already.
+        let stuck = board.mended(item, purpose).filter(|stuck| board.is_last_attempt(stuck));
         let Some((stuck, mend)) = stuck.and_then(|it| Some((it, it.mend.as_ref()?))) else {
             return Ok(());
         };
@@ -119,6 +129,11 @@ impl MergeQueue {
         }
         if undecided.is_empty() {
             return Ok(());
+        }
+        if board.stuck_integration().is_none_or(|laid_out| laid_out.id != stuck.id) {
+            let merge =
+                Merge(mend.iter().map(|(name, commit)| (name.clone(), commit.clone().into())).collect());
+            self.lay_out(stuck.id, &stuck.expected, (mend, &merge), cancel).await?;
         }
         let message = format!("Only one side's version is kept of {}", list_paths(&undecided));
         refuse(code::INTEGRATION_CONFLICT, message, format!("Look at {}", self.how_to_mend(stuck.id, by)))

@@ -70,7 +70,7 @@ impl MergeQueue {
         base: SyncBase<'_>,
         cancel: &CancellationToken,
     ) -> Result<Vec<String>> {
-        self.take_up_mend(None, MergePurpose::Sync, by).await?;
+        self.take_up_mend(None, MergePurpose::Sync, by, cancel).await?;
         let mut sources = self.finish_mended_sync(by, cancel).await?;
         for _ in 0..ROUNDS {
             let before = self.store.board().task().plan.projects.clone();
@@ -365,12 +365,16 @@ impl MergeQueue {
         let board = self.store.board();
         let remark = self.lay_out(id, &board.integrations.get(id)?.expected, (onto, merge), cancel).await?;
         let how = |by| format!("Mend {}{}{remark}", self.how_to_mend(id, by), if_flaky(&fault));
+        let lines = self.conflict_lines(merge).await?;
         if by == Actor::Leader || board.task().plan.lead == Lead::Manual {
-            let hint = how(by);
+            let hint = how(by) + if by == Actor::Leader { &lines } else { "" };
             return Ok(fault.hint(hint));
         }
-        let words =
-            format!("{}\n{} Then go on until the task is completed.", fault.message, how(Actor::Leader));
+        let words = format!(
+            "{}\n{} Then go on until the task is completed.{lines}",
+            fault.message,
+            how(Actor::Leader)
+        );
         self.store.change(by, |board| board.hand_to_leader(&words)).await?;
         let next = if board.task().state == TaskState::Active { "follow" } else { "resume" };
         Ok(fault

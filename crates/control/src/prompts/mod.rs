@@ -15,9 +15,10 @@ use tenon_tasks::*;
 use tenon_types::text;
 
 use self::sections::{REPORTS_LIMIT, Sections};
-use crate::Result;
 use crate::errors::list_paths;
 use crate::task::LoadedTask;
+use crate::workspace::branch;
+use crate::{Result, conflict_lines};
 
 pub(crate) fn role(seat: Seat, Role { fields, program, .. }: &Role) -> String {
     let own = match seat {
@@ -75,11 +76,7 @@ pub(crate) async fn turn(task: &LoadedTask, run: &Run) -> Result<String> {
                     "It holds what an earlier Run, which failed, did on this Assignment.",
                 );
             } else if board.has_earlier_work(run) {
-                let resolve = format!(
-                    " That left conflict markers in {}: resolve them, keeping what both sides meant.",
-                    list_paths(conflicts)
-                );
-                let resolve = if conflicts.is_empty() { "" } else { &resolve };
+                let resolve = conflicts_to_resolve(task, assignment, conflicts).await?;
                 page.section("Your workspace", &format!("It holds the earlier work on this item, with the task's latest accepted work merged in.{resolve}"));
             }
             lanes::brief(&mut page, task, run).await?;
@@ -92,6 +89,26 @@ pub(crate) async fn turn(task: &LoadedTask, run: &Run) -> Result<String> {
     }
     page.messages(&board, &run.turn.messages)?;
     Ok(page.0)
+}
+
+async fn conflicts_to_resolve(
+    task: &LoadedTask,
+    assignment: &Assignment,
+    conflicts: &Conflicts,
+) -> Result<String> {
+    if conflicts.is_empty() {
+        return Ok(String::new());
+    }
+    let branch = branch(task.id, WorkspaceId::Item(assignment.item));
+    let mut heads = Commits::new();
+    for (project, _) in task.store.projects_at(&assignment.bases) {
+        heads.extend(task.services.repo(&project).head(&branch).await?.map(|head| (project.name, head)));
+    }
+    Ok(format!(
+        " That left conflict markers in {}: resolve them, keeping what both sides meant.{}",
+        list_paths(conflicts),
+        conflict_lines::show(&task.store, conflicts, &heads).await?
+    ))
 }
 
 /// The last Assignment that a Run's conversation already holds. Only Tenon's own agent is sure to keep it.

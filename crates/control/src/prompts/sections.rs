@@ -1,7 +1,7 @@
 //! The sections that several prompts are made of.
 
 use tenon_tasks::{
-    Actor, Assignment, Board, Commits, MessageBody, MessageId, Run, RunId, RunPart, WorkspaceId,
+    Actor, Assignment, Board, Commits, MessageBody, MessageId, Recipe, Run, RunId, RunPart, WorkspaceId,
 };
 use tenon_types::text;
 
@@ -34,7 +34,16 @@ impl Sections {
     /// The projects' folders, checks and knowledge.
     pub fn projects(&mut self, task: &LoadedTask, workspace: WorkspaceId, commits: &Commits) {
         for (project, _) in task.store.projects_at(commits) {
-            let checks = task.services.recipe(&project).map(|recipe| recipe.checks).unwrap_or_default();
+            let Recipe { checks, setup, .. } = task.services.recipe(&project).unwrap_or_default();
+            let when = match workspace {
+                _ if task.board().task().plan.grants.network => None,
+                WorkspaceId::Main => Some("at task_sync, and before it checks or hands on your work"),
+                WorkspaceId::Item(_) | WorkspaceId::Lane(_) => Some("after your report"),
+                WorkspaceId::Integration | WorkspaceId::Resolve | WorkspaceId::Review(_) => None,
+            };
+            let dependencies = setup.and(when).map(|when| {
+                format!("For a new dependency, change only the manifest. Tenon installs it and updates the lockfile {when}.")
+            });
             let checks = if checks.is_empty() {
                 "It has no checks, so verify the work yourself.".into()
             } else {
@@ -45,7 +54,7 @@ impl Sections {
                 record.iter().flat_map(|record| record.accepted()).map(|entry| entry.text.clone());
             let place = (commits.len() > 1)
                 .then(|| format!("Its folder: {:?}", task.workspaces.get(workspace).location(&project.name)));
-            let lines = place.into_iter().chain([checks]).chain(knowledge);
+            let lines = place.into_iter().chain([checks]).chain(dependencies).chain(knowledge);
             self.list(&format!("Project {}", project.name), lines);
         }
     }

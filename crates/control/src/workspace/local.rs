@@ -79,6 +79,31 @@ impl LocalWorkspace {
         Ok(repo.worktree(&self.path(&project.name), &branch(self.task, self.id)))
     }
 
+    /// A setup such as `npm ci` fails once an agent has changed a manifest, and so it is tried again after the
+    /// lockfile's own tool.
+    async fn set_up(
+        &self,
+        project: &TaskProject,
+        commit: &CommitId,
+        scope: &HostScope,
+        setup: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<ToolResult>> {
+        let results = self.host_commands(scope, &[setup.into()], cancel).await?;
+        let is_an_agents = matches!(self.id, WorkspaceId::Main | WorkspaceId::Item(_) | WorkspaceId::Lane(_));
+        if !is_an_agents || results.iter().all(|result| result.error.is_none()) {
+            return Ok(results);
+        }
+        let mut commands = self.services.repo(project).commands_to_relock(&project.base, commit).await?;
+        if commands.is_empty() {
+            return Ok(results);
+        }
+        commands.push(setup.into());
+        let mut results = self.host_commands(scope, &commands, cancel).await?;
+        // Only if the setup still fails does it matter that a tool has.
+        Ok(results.pop_if(|setup| setup.error.is_none()).map_or(results, |passed| vec![passed]))
+    }
+
     /// The scope as folders and grants. A sandbox can only be given folders that exist.
     async fn prepare(&self, scope: &HostScope) -> Result<(Place, Authority)> {
         let others = scope.projects.iter().filter(|project| **project != scope.root);
@@ -150,7 +175,7 @@ impl Workspace for LocalWorkspace {
             {
                 return Ok(());
             }
-            let run = self.host_commands(scope, std::slice::from_ref(&setup), cancel);
+            let run = self.set_up(project, commit, scope, &setup, cancel);
             if let Some(failed) = worktree.set_aside(run).await??.iter().find(|it| it.error.is_some()) {
                 let log = failed.for_model();
                 let log = text::clip(&log, LOG_LIMIT, "Run it to see all.");

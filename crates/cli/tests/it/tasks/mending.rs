@@ -1,9 +1,10 @@
 //! Conflicts: those that Tenon mends itself, and that a mend by hand is not lost.
 
-use tenon_testkit::ScriptedModel;
+use serde_json::json;
+use tenon_testkit::{Answer, ScriptedModel};
 
-use super::{TASK, Team, worker};
-use crate::world::{holds, wait_until};
+use super::{TASK, Team, input, worker};
+use crate::world::{bash, holds, wait_until};
 
 const CONFLICT: &str = "integration_conflict";
 
@@ -140,6 +141,51 @@ fn a_conflict_without_markers_is_not_mended_by_another_edit() {
     team.write(team.workspace("resolve").join("test.log"), "");
     holds(&team.refused(&["work", "accept", &second], CONFLICT), &["one side's version", "logo"]);
     team.task(&["integration", "continue", "task-1/integration-2"]);
+}
+
+#[test]
+fn nor_is_it_once_another_conflict_has_been_laid_out() {
+    let (team, _model) = Team::manual(&[]);
+    let commands = ["printf '\\0x1' > logo; echo 1 > one", "printf '\\0x2' > logo", "echo 3 > one"];
+    let [first, second, third] = commands.map(|command| team.worked(command));
+    team.task(&["work", "accept", &first]);
+    team.refused(&["work", "accept", &second], CONFLICT);
+    team.write(team.workspace("resolve").join("test.log"), "");
+    team.refused(&["work", "accept", &third], CONFLICT);
+    let refusal = team.refused(&["work", "accept", &second], CONFLICT);
+    holds(&refusal, &["one side's version", "logo", "continue task-1/integration-2"]);
+    team.write(team.workspace("resolve").join("logo"), "\0x12");
+    team.task(&["integration", "continue", "task-1/integration-2"]);
+    assert_eq!(["logo", "one"].map(|it| team.read(team.workspace("main").join(it))), ["\0x12", "1\n"]);
+}
+
+#[test]
+fn a_worker_that_gets_its_item_back_is_shown_the_conflicts() {
+    let (team, model) = Team::manual(&[]);
+    let [first, second] = ["1", "2"].map(|line| team.worked(&format!("echo {line} > one")));
+    team.task(&["work", "accept", &first]);
+    team.task(&["work", "reject", &second, "--reason", "«echo 12 > one»"]);
+    team.wait("task-1/run-3");
+    let shown = ["all the conflicts:\n\"one\"\n1|<<<<<<< ", "\n2|2\n3|=======\n4|1\n5|>>>>>>> "];
+    holds(input(model.requests().last().unwrap()), &shown);
+    team.task(&["work", "accept", &second]);
+    assert_eq!(team.read(team.workspace("main").join("one")), "12\n");
+}
+
+#[test]
+fn the_leader_is_shown_them_with_the_refusal() {
+    let team = Team::new();
+    let gate = std::sync::Once::new();
+    let mut shell = team.program("sh");
+    shell.args(["-ec", "echo theirs > one; git add one; git commit -qm Theirs"]);
+    let mut answers = [bash("echo ours > one"), Answer::call("task_sync", json!({}))].into_iter();
+    let model = team.serve(ScriptedModel::start(move |_| {
+        gate.call_once(|| assert!(shell.status().unwrap().success()));
+        answers.next().unwrap_or_else(|| Answer::text("Waiting."))
+    }));
+    team.tenon(&["task", "start", "The goal."]).exits(1);
+    let shown = ["all the conflicts:\n\"one\"\n1|<<<<<<< ", "\n2|theirs\n3|=======\n4|ours\n"];
+    holds(model.requests()[2].tool_results.last().unwrap(), &shown);
 }
 
 #[test]

@@ -141,6 +141,19 @@ fn a_folder_that_becomes_a_file_keeps_its_ignored_files() {
 }
 
 #[test]
+fn a_link_that_becomes_a_folder_is_in_nobodys_way() {
+    let team = Team::new();
+    let _model = team.serve(ScriptedModel::start(worker));
+    team.shell("ln -s shared current; git add current");
+    team.commit(&[("shared/conf", "shared\n")]);
+    team.begin(&[]);
+    team.accepted("rm current; mkdir current; echo own > current/conf");
+    team.delivered();
+    team.task(MERGE);
+    assert_eq!([team.read("current/conf"), team.read("shared/conf")], ["own\n", "shared\n"]);
+}
+
+#[test]
 fn a_merge_says_that_dropped_commits_have_left_the_task() {
     let team = Team::new();
     let _model = team.serve(ScriptedModel::start(worker));

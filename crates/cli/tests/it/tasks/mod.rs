@@ -2,6 +2,7 @@
 
 mod authority;
 mod content;
+mod dependencies;
 #[macro_use]
 pub mod drivers;
 mod gc;
