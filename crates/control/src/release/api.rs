@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tenon_git::ProgramRunner;
 use tenon_tasks::{MergeMethod, Repository, refuse};
-use tenon_types::Code;
+use tenon_types::{Code, CommitId};
 
 use crate::Result;
 
@@ -74,6 +74,25 @@ pub(super) fn escaped(name: &str) -> String {
 }
 
 impl Api<'_> {
+    /// Whether `commit` is in the history of `head`. One that the forge does not have is not.
+    pub async fn contains(
+        &self,
+        commit: &CommitId,
+        head: &CommitId,
+        runner: ProgramRunner<'_>,
+    ) -> Result<bool> {
+        #[derive(serde::Deserialize)]
+        struct Comparison {
+            status: String,
+        }
+        if commit == head {
+            return Ok(true);
+        }
+        let path = format!("compare/{}...{}", escaped(commit.as_str()), escaped(head.as_str()));
+        let pages: Vec<Comparison> = self.pages_if_offered(&path, runner).await?;
+        Ok(pages.iter().any(|comparison| comparison.status == "ahead"))
+    }
+
     pub(super) fn name(&self) -> &str {
         self.0.forge.as_deref().unwrap_or_default()
     }

@@ -20,6 +20,8 @@ pub(super) struct CheckCounts {
 #[derive(Deserialize)]
 pub(super) struct PullCheck {
     pub name: String,
+    #[serde(default)]
+    pub workflow: String,
     pub bucket: Bucket,
     #[serde(default)]
     pub link: String,
@@ -90,8 +92,12 @@ impl Forge<'_> {
         if pull.status_check_rollup.as_ref().is_none_or(Vec::is_empty) {
             return Ok(Vec::new());
         }
-        self.ask("checks", &[&pull.number.to_string(), "--json", "name,bucket,link,description"], runner)
-            .await
+        self.ask(
+            "checks",
+            &[&pull.number.to_string(), "--json", "name,workflow,bucket,link,description"],
+            runner,
+        )
+        .await
     }
 
     pub async fn count_checks(&self, pull: &Pull, runner: ProgramRunner<'_>) -> Result<CheckCounts> {

@@ -95,7 +95,8 @@ impl NewsReader<'_> {
         let checks = Forge(&self.watch.plan).checks(pull, self.queries).await?;
         for check in checks.iter().filter(|check| check.bucket == Bucket::Fail) {
             let name = text::line(&self.cleaned(&check.name), 100);
-            let key = format!("check {} {name}", pull.head_ref_oid);
+            let workflow = text::line(&self.cleaned(&check.workflow), 100);
+            let key = format!("check {} {workflow:?} {name}", pull.head_ref_oid);
             news.failing.insert(name.clone());
             if self.watch.seen.contains(&key) || is_full(news) || !news.seen.insert(key) {
                 continue;
@@ -139,7 +140,7 @@ impl NewsReader<'_> {
                     continue;
                 } else if self.watch.seen.contains(&key)
                     || comment.pull_request_review_id.is_some_and(|review| unsent.contains(&review))
-                    || comment.state.as_deref() == Some("DISMISSED")
+                    || matches!(comment.state.as_deref(), Some("APPROVED" | "DISMISSED"))
                     || comment.body.as_deref().is_none_or(|body| body.trim().is_empty())
                 {
                     continue;

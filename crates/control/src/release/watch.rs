@@ -10,6 +10,7 @@ use tenon_tasks::*;
 use tenon_types::log::warn;
 use tenon_types::{CancellationToken, Code, CommitId, text};
 
+use super::api::Api;
 use super::forge::{Forge, Pull, PullState};
 use super::pull_news::NewsReader;
 use super::{
@@ -25,6 +26,8 @@ const FAILED_LOOKS: u32 = 5;
 /// A push that fails this often in a row ends the watch, since each try runs the user's hooks.
 const FAILED_PUSHES: u32 = 3;
 const PUSH_FAILED: Code = Code::new("push_failed");
+/// Why the user's own branch cannot be moved, which does not hold the pull request up.
+const BRANCH_STAYS: [Code; 2] = [BRANCH_CHECKED_OUT, BRANCH_EXISTS];
 /// No later look would end otherwise.
 const FINAL: [Code; 3] = [code::PR_CLOSED, code::PR_CHANGED, code::REMOTE_CHANGED];
 
@@ -132,7 +135,9 @@ impl Look<'_> {
         let Watch { id, plan, pull_request, .. } = watch;
         let pull = Forge(plan).view(pull_request.number, "mergeable,statusCheckRollup", queries).await?;
         if pull.state == PullState::Merged {
-            return task.store.record(|board| board.note_pull_merged(*id, &pull.head_ref_oid)).await;
+            let head = self.project()?.head;
+            let is_merged = Api(&plan.repository).contains(&head, &pull.head_ref_oid, queries).await?;
+            return task.store.record(|board| board.note_pull_merged(*id, is_merged.then_some(&head))).await;
         } else if pull.state == PullState::Closed {
             return refuse(code::PR_CLOSED, "It was closed without a merge", "Reopen it there.");
         } else if Some(&pull.base_ref_name) != plan.base.as_ref() {
@@ -205,7 +210,11 @@ impl Look<'_> {
                 earlier.base = kept.base.clone();
             }
             let checkout = task.services.checkout(&project).await?;
-            checkout.deliver(&repo, &earlier.head, branch, Some(&delivered.commit)).await?;
+            if let Err(error) = checkout.deliver(&repo, &earlier.head, branch, Some(&delivered.commit)).await
+                && !BRANCH_STAYS.contains(&error.code)
+            {
+                return Err(error);
+            }
             task.store.note(|board| board.note_delivered(&earlier, branch)).await?;
         }
         self.sync(SyncBase::None).await?;
@@ -239,9 +248,7 @@ impl Look<'_> {
         let outcome = match delivery::deliver(self.task, &branch).await {
             Ok(()) if self.task.board().task().delivered().is_some() => return Ok(()),
             Ok(()) => Delivered::Delivered { branch, merged: false },
-            Err(error) if [BRANCH_CHECKED_OUT, BRANCH_EXISTS].contains(&error.code) => {
-                Delivered::Failed { error }
-            }
+            Err(error) if BRANCH_STAYS.contains(&error.code) => Delivered::Failed { error },
             Err(error) => return Err(error),
         };
         self.task.store.record(|board| board.record_delivery(outcome)).await
@@ -267,7 +274,9 @@ impl Look<'_> {
         if let Err(fault) = pushed {
             return refuse(PUSH_FAILED, fault.message, "Mend the cause.");
         }
-        task.store.record(|board| board.note_remote_head(watch.id, &head)).await
+        task.store.record(|board| board.note_remote_head(watch.id, &head)).await?;
+        // No look follows the grant's last push.
+        self.describe().await
     }
 
     /// Has the pull request's text cover the task's follow-ups.
@@ -280,7 +289,13 @@ impl Look<'_> {
             return Ok(());
         }
         if let Some(text) = pull_text::outdated(&board, &plan, &watch.pull_request, queries).await? {
-            task.board().authorize_watch(watch.id, Timestamp::now())?;
+            let now = task.board();
+            match now.authorize_watch(watch.id, Timestamp::now()) {
+                Err(error)
+                    if error.code == code::GRANT_SPENT
+                        && now.running_watch().is_some_and(|it| it.id == watch.id) => {}
+                authorized => authorized.map(drop)?,
+            }
             pull_text::write(&plan, &watch.pull_request, text, queries).await?;
         }
         task.store.record(|board| board.note_described(watch.id, plan.title, plan.body)).await

@@ -61,6 +61,10 @@ if [ "$1" = api ]; then
     repos/o/r/branches/main) file=branch pages='[{}]' ;;
     repos/o/r/rules/branches/main) file=rules pages='[[]]' ;;
     "repos/o/r/actions/runs?head_sha=$(remote rev-parse tenon/task-1)&"*) file=runs pages='[]' ;;
+    repos/o/r/compare/*)
+        ends=${2##*/} file=none
+        if remote merge-base --is-ancestor "${ends%...*}" "${ends#*...}" 2>/dev/null; then status=ahead; else status=diverged; fi
+        pages="[{\"status\":\"$status\"}]" ;;
     repos/o/r/pulls/7) printf '[%s]' "$(cat "$FORGE/fields")"; exit ;;
     repos/o/r/pulls/7/reviews\?*) file=reviews pages='[[]]' ;;
     repos/o/r/pulls/7/comments\?*) file=line-comments pages='[[]]' ;;

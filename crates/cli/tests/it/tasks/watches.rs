@@ -296,6 +296,60 @@ fn it_waits_at_the_budget_and_pushes_nothing_once_it_has_ended() {
 }
 
 #[test]
+fn a_merge_is_whole_only_if_its_head_has_the_fix_and_then_stays_so() {
+    for is_whole in [true, false] {
+        let release = Release::led(vec![bash("touch fix"), complete("It is fixed.")]);
+        let before = release.git(&format!("rev-parse {BRANCH}"));
+        release.put("comments", json!([[comment(1, "ann", "Fix it")]]));
+        release.watch();
+        wait_until("it is described", || release.pull_text().contains("It is fixed."));
+        release.put("hold-view", "");
+        release.hold_at("view");
+        release.other_pushes(BRANCH, "theirs");
+        release.put("head", if is_whole { release.remote(BRANCH) } else { before.trim().into() });
+        release.on_remote(&format!("update-ref -d refs/heads/{BRANCH}"));
+        release.set_pull("MERGED");
+        release.let_go("view");
+        release.wait_for_task("the merge", |task| task["watch"]["status"] == "merged");
+        release.other_pushes("main", "later");
+        release.git("fetch -q");
+        release.task(&["sync", TASK]);
+        let ended = release.text(&["task", "follow", TASK]).exits(i32::from(!is_whole)).out;
+        assert_eq!(ended.contains("without the task's latest commits"), !is_whole, "{ended}");
+    }
+}
+
+#[test]
+fn a_pushed_fix_stays_though_the_users_branch_is_checked_out() {
+    let fixes = ["one", "two"].map(|name| [bash(&format!("touch {name}")), complete(name)]);
+    let release = Release::led(fixes.into_iter().flatten().collect());
+    release.watch();
+    release.git("config remote.origin.fetch +refs/heads/main:refs/remotes/origin/main");
+    release.git(&format!("switch -q {BRANCH}"));
+    release.put("comments", json!([[comment(1, "ann", "One")]]));
+    wait_until("it is pushed", || release.pushes() == 2);
+    let first = release.remote(BRANCH);
+    release.put("comments", json!([[comment(2, "ann", "Two")]]));
+    wait_until("it is pushed again", || release.pushes() == 3);
+    assert_eq!(release.remote(&format!("{BRANCH}^")), first);
+    assert_eq!(release.git("status --porcelain"), "");
+}
+
+#[test]
+fn checks_of_one_name_are_told_apart_and_an_approval_is_no_news() {
+    let release = Release::led(vec![complete("They are flaky.")]);
+    let check = |name: &str| json!({"name": "test", "workflow": name, "bucket": "fail", "link": name});
+    release.put("checks", json!([check("linux"), check("windows")]));
+    let mut approval = comment(1, "ann", "Thanks!");
+    approval["state"] = "APPROVED".into();
+    release.put("reviews", json!([[approval]]));
+    release.watch();
+    wait_until("it is told", || release.told().len() == 2);
+    holds(&release.told()[1], &["test linux", "test windows"]);
+    lacks(&release.told()[1], &["Thanks!"]);
+}
+
+#[test]
 fn a_task_without_a_leader_is_refused_before_anything_is_pushed() {
     let release = Release::new();
     release.refused(&FOLLOW[1..], "no_leader");
