@@ -42,6 +42,8 @@ struct Soak {
     seed: u64,
     /// The one failpoint to try.
     at: Option<Point>,
+    /// How many failpoints a sweep tries, if not all.
+    sample: Option<usize>,
     is_inside: bool,
     /// The arguments that repeat each trial that has failed.
     failures: Mutex<Vec<String>>,
@@ -50,19 +52,21 @@ struct Soak {
 /// Takes the groups to run, or else all. `$TENON_BIN` names a binary with failpoints, or else one is built.
 pub fn run(arguments: &[String]) -> Result {
     let (mut groups, mut seed, mut at, mut is_inside) = (Vec::new(), SEED, None, false);
+    let mut sample = None;
     let mut arguments = arguments.iter();
     while let Some(argument) = arguments.next() {
         let mut value = || arguments.next().ok_or(format!("{argument} needs a value"));
         match argument.as_str() {
             "--seed" => seed = value()?.parse()?,
             "--at" => at = Some(value()?.parse()?),
+            "--sample" => sample = Some(value()?.parse()?),
             INSIDE => is_inside = true,
             name => groups.push(name.to_owned()),
         }
     }
     let groups = crate::chosen(GROUPS, |group| group.0, &groups)?;
     let binary = crate::build_tenon("dev")?;
-    let mut soak = Soak { binary, group: "", seed, at, is_inside, failures: Mutex::default() };
+    let mut soak = Soak { binary, group: "", seed, at, sample, is_inside, failures: Mutex::default() };
     if !is_inside {
         println!("Seed {seed}\n");
         println!(
@@ -92,6 +96,16 @@ impl Soak {
 
     fn sweep(&self, name: &str, job: Job) -> Result {
         let points = self.at.clone().map_or_else(|| self.rehearse(job), |at| Ok(vec![at]))?;
+        let total = points.len();
+        if let Some(count) = self.sample.filter(|count| *count < total) {
+            let chosen = fastrand::Rng::with_seed(self.seed).choose_multiple(points, count);
+            let mut harms = chosen.into_iter().map(Harm::Kill);
+            return self.row(
+                job,
+                |_| harms.next(),
+                |_| format!("SIGKILL at some of the {total} failpoints of a {name}"),
+            );
+        }
         // The late ones have the most to recover, and so are the likeliest to fail.
         let mut harms = points.into_iter().rev().map(Harm::Kill);
         self.row(job, |_| harms.next(), |_| format!("SIGKILL at each failpoint of a {name}"))
