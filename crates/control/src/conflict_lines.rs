@@ -6,7 +6,8 @@ use tenon_git::is_lockfile;
 use tenon_tasks::{Commits, Conflicts};
 
 use crate::Result;
-use crate::task_store::TaskStore;
+use crate::screening::FileScreen;
+use crate::task_config::TaskConfig;
 
 /// A file with conflict markers is looked at up to this size.
 pub(crate) const CONFLICT_LIMIT: usize = 16 << 20;
@@ -16,7 +17,12 @@ const SHOWN_FILES: usize = 20;
 const CONTEXT_LINES: usize = 2;
 
 /// A paragraph to append, which is empty if there is nothing to show. `commits` have the markers.
-pub(crate) async fn show(store: &TaskStore, conflicts: &Conflicts, commits: &Commits) -> Result<String> {
+pub(crate) async fn show(config: &TaskConfig, conflicts: &Conflicts, commits: &Commits) -> Result<String> {
+    if conflicts.is_empty() {
+        return Ok(String::new());
+    }
+    let store = &config.store;
+    let screen = FileScreen::of(config).await?;
     let mut shown = String::new();
     let mut is_whole = true;
     for (project, commit) in store.projects_at(commits) {
@@ -25,7 +31,8 @@ pub(crate) async fn show(store: &TaskStore, conflicts: &Conflicts, commits: &Com
             let mut places = String::new();
             if count < SHOWN_FILES && !is_lockfile(path.as_bytes()) {
                 let content = store.services.repo(&project).file(&commit, path, CONFLICT_LIMIT).await?;
-                places = marked_lines(&String::from_utf8_lossy(&content.unwrap_or_default()));
+                let text = screen.text(path, &String::from_utf8_lossy(&content.unwrap_or_default()));
+                places = marked_lines(&text.unwrap_or_default());
             }
             if places.is_empty() || shown.len() + places.len() > SHOWN_BYTES {
                 is_whole = false;

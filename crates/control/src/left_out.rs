@@ -12,8 +12,9 @@ use crate::{Result, lock};
 
 /// A task's record names no more files of one workspace. A build in a submodule can make thousands.
 const MOST_NAMED: usize = 200;
-const ADVICE: &str = "If the work needs one, take the secret out of it and read that from the environment, \
-    exempt it in .gitignore, or make the change elsewhere. Otherwise say in your report that it is left out.";
+const ADVICE: &str = "If the work needs one, make the change elsewhere, or take the secret out of it and read that \
+    from the environment. Only one that is hidden by an ignore rule may be exempted in .gitignore. Otherwise say in \
+    your report that it is left out.";
 
 /// `workspace` is `None` for the user's checkout.
 pub(crate) fn records(withheld: Withheld, workspace: Option<WorkspaceId>) -> Vec<LeftOut> {
@@ -29,9 +30,10 @@ pub(crate) fn records(withheld: Withheld, workspace: Option<WorkspaceId>) -> Vec
 
 /// What to add to the result of the call that wrote such a file.
 pub(crate) fn remark(reason: &WithheldReason) -> String {
+    let exempt = if *reason == WithheldReason::Ignored { "exempt it in .gitignore, or " } else { "" };
     format!(
         "\n\n# From Tenon\nNo commit will have this change ({reason}), and the checks run without it. It is kept, \
-         and the user is told. If the work needs it, exempt it in .gitignore, or make the change elsewhere."
+         and the user is told. If the work needs it, {exempt}make the change elsewhere."
     )
 }
 

@@ -30,6 +30,7 @@ mod release;
 mod role_tools;
 mod roles;
 mod schedule;
+mod screening;
 mod server;
 mod services;
 mod storage;

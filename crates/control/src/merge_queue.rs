@@ -147,7 +147,7 @@ impl MergeQueue {
                     "Send it back to its Worker with `tenon task work reject {item} --reason …`; or mend"
                 ),
             };
-            let lines = if by == Actor::Leader { self.conflict_lines(&merge).await? } else { String::new() };
+            let lines = if by == Actor::Leader { self.conflict_lines(&merge).await } else { String::new() };
             let hint = format!("{start} {}{}{remark}{lines}", self.how_to_mend(id, by), if_flaky(&fault));
             return Ok(Some((state, fault.hint(hint))));
         }
@@ -221,27 +221,37 @@ impl MergeQueue {
         self.store.services.repo(project).latest_of(head, &shared).await
     }
 
-    /// Installs what the Leader has added to a manifest, and so brings its lockfile in line.
-    pub async fn ready_own_work(&self, by: Actor, cancel: &CancellationToken) -> Result {
-        if by == Actor::Leader && !self.store.board().task().is_over() && self.workspaces.has_setup() {
-            let heads = self.workspaces.save_main().await?.commits;
-            self.ready_for_leader(by, &heads, cancel).await;
+    /// Installs what the Leader has added to a manifest, and so brings its lockfile in line. It gives the setup's
+    /// failure, which the next checks would meet too.
+    pub async fn ready_own_work(&self, by: Actor, cancel: &CancellationToken) -> Result<Option<Fault>> {
+        if by != Actor::Leader || self.store.board().task().is_over() || !self.workspaces.has_setup() {
+            return Ok(None);
         }
-        Ok(())
+        let heads = self.workspaces.save_main().await?.commits;
+        Ok(self.ready_for_leader(by, &heads, cancel).await)
     }
 
     /// The Leader has no network to fetch what a merged manifest adds. Setup must not run while it writes, so
-    /// after the user's merge it waits for the next turn, which also reports a failure.
-    async fn ready_for_leader(&self, by: Actor, heads: &Commits, cancel: &CancellationToken) {
-        if by == Actor::Leader
-            && let Err(error) = self.workspaces.ready(WorkspaceId::Main, heads, cancel).await
-            && error.code != SETUP_FAILED
-            && !cancel.is_cancelled()
-        {
+    /// after the user's merge it waits for the next turn, which also reports a failure. It gives that failure.
+    async fn ready_for_leader(
+        &self,
+        by: Actor,
+        heads: &Commits,
+        cancel: &CancellationToken,
+    ) -> Option<Fault> {
+        if by != Actor::Leader {
+            return None;
+        }
+        let error = self.workspaces.ready(WorkspaceId::Main, heads, cancel).await.err()?;
+        if error.code == SETUP_FAILED {
+            return Some(error);
+        }
+        if !cancel.is_cancelled() {
             // The setup may not be closed, and what the Leader wrote next would count as its files.
             let paused = self.store.note(|board| board.halt(Pause::Failure { error })).await;
             paused.or_warn("pause a task whose setup did not end");
         }
+        None
     }
 
     /// Advances the branch, with the main workspace's index and files. `false` if it has moved.

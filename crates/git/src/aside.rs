@@ -36,7 +36,7 @@ impl LockedWorktree<'_> {
         Ok(self.list(ASIDE)?.unwrap_or_default())
     }
 
-    fn tracked(&mut self) -> Result<Files> {
+    pub fn tracked(&mut self) -> Result<Files> {
         let head = self.ready()?;
         Ok(self.repo.content(self.shown(&head))?.files)
     }
@@ -56,6 +56,7 @@ impl LockedWorktree<'_> {
     }
 
     pub fn end_aside(&mut self, before: &Paths) -> Result<()> {
+        self.put_back_shelved()?;
         let tracked = self.tracked()?;
         let found = self.walk(&tracked)?;
         let is_editable = |path: &&Vec<u8>| {

@@ -31,6 +31,7 @@ mod repo;
 mod run;
 mod save;
 mod secrets;
+mod shelf;
 mod signing;
 mod submodules;
 mod user_merge;

@@ -67,8 +67,9 @@ impl LockedWorktree<'_> {
         }
         if !found.kept.is_empty() {
             let aside = self.aside()?;
-            withheld
-                .extend(found.kept.iter().map(|path| (lossy(path), WithheldReason::for_kept(path, &aside))));
+            for path in &found.kept {
+                withheld.insert(lossy(path), self.why_kept(path, &aside)?);
+            }
         }
         for (paths, reason) in left_out {
             withheld.extend(paths.into_iter().map(|path| (path, reason.clone())));

@@ -12,7 +12,7 @@ use tenon_types::secret::{FileKind, is_env_file, is_key_file, stand_ins};
 
 use crate::disk::{open_file, os};
 use crate::error::{At, Result};
-use crate::files::{Files, TreeEntry, differing};
+use crate::files::{Files, Paths, TreeEntry, differing};
 use crate::locked::{DRAFT, LockedWorktree};
 use crate::run::{Git, fields, lossy};
 use crate::{Checkout, Withheld, WithheldReason};
@@ -111,6 +111,30 @@ impl LockedWorktree<'_> {
         }
         self.git_on(DRAFT).set_entries(entries)?;
         Ok(withheld)
+    }
+
+    /// Takes those out of `paths` that must stay out of a commit on `base`, which has the files `before`.
+    pub fn take_secret_paths(&self, base: &str, before: &Files, paths: &mut Paths) -> Result<Withheld> {
+        let mut scanner = SecretScanner::new(self.path, &self.repo.secrets, || self.git(), base);
+        let mut withheld = Withheld::new();
+        for path in paths.clone() {
+            if let Some(reason) = scanner.objection(&path, !before.contains_key(&path))? {
+                paths.remove(&path);
+                withheld.insert(lossy(&path), reason);
+            }
+        }
+        Ok(withheld)
+    }
+
+    /// Why a file that a walk has kept is in no commit.
+    pub fn why_kept(&self, path: &[u8], aside: &Paths) -> Result<WithheldReason> {
+        Ok(if aside.contains(path) {
+            WithheldReason::SetAside
+        } else if is_secret_file(os(path), &read(self.path, path, PIECE)?) {
+            WithheldReason::SecretsFile
+        } else {
+            WithheldReason::Ignored
+        })
     }
 
     /// Replaces each of `files` that differs from `base` and holds secrets by a copy in which they are masked.

@@ -43,12 +43,22 @@ impl LockedWorktree<'_> {
         let now = self.snapshot(tree, &content, SnapshotScope::Rescue)?;
         let mut withheld: Withheld =
             now.refused.into_iter().map(|path| (path, WithheldReason::RefusedName)).collect();
-        for changes in by_submodule(&content, &now.files) {
+        for mut changes in by_submodule(&content, &now.files) {
+            // Without its commit, there are no changes to hand over either.
+            let is_there = self.repo.has(changes.commit)?;
+            if is_there {
+                withheld.extend(self.take_secret_paths(
+                    changes.commit,
+                    &content.files,
+                    &mut changes.paths,
+                )?);
+            }
             let mut command = None;
             if let Some(theirs) = self.users_submodule(changes.folder)
-                && self.repo.has(changes.commit)?
+                && is_there
+                && !changes.paths.is_empty()
             {
-                let files = self.changed_tree(&changes, &content.files, &now.files)?;
+                let files = self.changed_tree(&changes, &now.files)?;
                 let is_nested = parents(changes.folder).any(|folder| content.submodules.contains_key(folder));
                 let moved =
                     if is_nested { Ok(false) } else { self.point_to(&files, changes.folder, &theirs) };
@@ -97,18 +107,15 @@ impl LockedWorktree<'_> {
         self.place(&stale, &new, &BTreeMap::new()).map(drop)
     }
 
-    /// The submodule's tree with the changes, in which known secrets are masked.
-    fn changed_tree(&self, changes: &Changes, before: &Files, now: &Files) -> Result<String> {
-        let only_changed = |files: &Files| -> Files {
-            changes.paths.iter().filter_map(|path| Some((path.clone(), files.get(path)?.clone()))).collect()
-        };
-        let mut changed = only_changed(now);
-        self.mask_secrets(changes.commit, &only_changed(before), &mut changed)?;
+    /// The submodule's tree with the changes.
+    fn changed_tree(&self, changes: &Changes, now: &Files) -> Result<String> {
         let mut files = self.git().tree_files(changes.commit)?;
         for path in &changes.paths {
-            files.remove(changes.inner(path));
+            match now.get(path) {
+                Some(entry) => files.insert(changes.inner(path).into(), entry.clone()),
+                None => files.remove(changes.inner(path)),
+            };
         }
-        files.extend(changed.into_iter().map(|(path, entry)| (changes.inner(&path).into(), entry)));
         self.tree_of(&files)
     }
 

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::files::Paths;
-
 /// The paths whose changes a commit lacks, each with the reason.
 pub type Withheld = BTreeMap<String, WithheldReason>;
 
@@ -29,11 +27,6 @@ pub enum WithheldReason {
 }
 
 impl WithheldReason {
-    /// For a file that a walk has kept.
-    pub(crate) fn for_kept(path: &[u8], aside: &Paths) -> Self {
-        if aside.contains(path) { Self::SetAside } else { Self::Ignored }
-    }
-
     pub fn is_secret(&self) -> bool {
         matches!(self, Self::SecretsFile | Self::Holds(_))
     }

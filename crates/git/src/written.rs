@@ -72,7 +72,7 @@ impl LockedWorktree<'_> {
                 return Ok(Some(WithheldReason::MadeBySetup));
             }
             if self.walk_to(Some(path), &tracked)?.kept.contains(path) {
-                return Ok(Some(WithheldReason::for_kept(path, &self.aside()?)));
+                return self.why_kept(path, &self.aside()?).map(Some);
             }
         }
         if self.may_have_filters(&found)? && !self.filtered("index", [&path.to_vec()])?.is_empty() {

@@ -36,7 +36,7 @@ impl Caller {
         let base = base.as_deref().map_or(SyncBase::Own, SyncBase::Other);
         let _alone = task.delivering.lock().await;
         let _entered = task.merges.enter_also_completed(&self.cancel).await?;
-        task.merges.ready_own_work(self.actor, &self.cancel).await?;
+        let setup_failure = task.merges.ready_own_work(self.actor, &self.cancel).await?;
         let taken_in = if is_completed(&task) {
             let branch = task.board().task().branch();
             let taken_in = task.merges.sync_completed(self.actor, base, &self.cancel).await?;
@@ -50,6 +50,10 @@ impl Caller {
         } else {
             task.merges.sync(self.actor, base, &self.cancel).await?
         };
+        // New commits have had the setup run again.
+        if let Some(failure) = setup_failure.filter(|_| taken_in.is_empty()) {
+            return Err(failure.hint("The base has nothing new. Mend the cause if it is in your files."));
+        }
         self.answer(&task, |board| Ok(SyncView { task: views::task_view(&task, board), taken_in })).await
     }
 

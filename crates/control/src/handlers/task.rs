@@ -10,6 +10,7 @@ use tenon_types::{Code, Fault, text};
 use crate::caller::{Caller, PendingAnswer};
 use crate::errors::joined;
 use crate::roles::ResolvedRole;
+use crate::screening::FileScreen;
 use crate::storage::TaskQuery;
 use crate::task::LoadedTask;
 use crate::{Result, bulletins, completion, prompts, views};
@@ -317,7 +318,16 @@ impl TaskOperations for Caller {
             if bases.len() > 1 {
                 text += &format!("# {}\n", project.name);
             }
-            text += &with_lfs_sizes(&self.services.repo(&project).diff(&base, commit, DIFF_LIMIT).await?);
+            let repo = self.services.repo(&project);
+            let diff = if self.actor == Actor::User {
+                repo.diff(&base, commit, DIFF_LIMIT).await?
+            } else {
+                let mut files = repo.file_diffs(&base, commit).await?;
+                FileScreen::of(&task.config).await?.patches(&mut files);
+                let too_long = |path| format!("[The diff of {path:?} is left out for its length.]\n");
+                files.into_iter().map(|file| file.patch.unwrap_or_else(|| too_long(file.path))).collect()
+            };
+            text += &with_lfs_sizes(&diff);
         }
         Ok(Document { text })
     }

@@ -7,6 +7,7 @@ use tenon_tasks::{
     Actor, Commits, Conflicts, EventKind, Integration, IntegrationId, ItemId, MergePurpose, WorkspaceId,
     code, refuse,
 };
+use tenon_types::log::OrWarn;
 use tenon_types::{CancellationToken, Digest};
 
 use super::lockfiles::can_be_remade;
@@ -58,8 +59,10 @@ impl MergeQueue {
         self.store.record(|board| board.finish_layout(id, heads.clone(), files)).await.map(|()| remark)
     }
 
-    pub(super) async fn conflict_lines(&self, merge: &Merge) -> Result<String> {
-        conflict_lines::show(&self.store, &merge.conflicts(), &merge.commits()).await
+    /// The Leader can do without them, so a broken configuration is no reason to fail.
+    pub(super) async fn conflict_lines(&self, merge: &Merge) -> String {
+        let shown = conflict_lines::show(&self.config, &merge.conflicts(), &merge.commits()).await;
+        shown.or_warn("show a conflict's lines").unwrap_or_default()
     }
 
     /// The step that ends a stuck merge, in a sentence without its first word.

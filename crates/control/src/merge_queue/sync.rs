@@ -365,7 +365,7 @@ impl MergeQueue {
         let board = self.store.board();
         let remark = self.lay_out(id, &board.integrations.get(id)?.expected, (onto, merge), cancel).await?;
         let how = |by| format!("Mend {}{}{remark}", self.how_to_mend(id, by), if_flaky(&fault));
-        let lines = self.conflict_lines(merge).await?;
+        let lines = self.conflict_lines(merge).await;
         if by == Actor::Leader || board.task().plan.lead == Lead::Manual {
             let hint = how(by) + if by == Actor::Leader { &lines } else { "" };
             return Ok(fault.hint(hint));

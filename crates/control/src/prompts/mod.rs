@@ -107,7 +107,7 @@ async fn conflicts_to_resolve(
     Ok(format!(
         " That left conflict markers in {}: resolve them, keeping what both sides meant.{}",
         list_paths(conflicts),
-        conflict_lines::show(&task.store, conflicts, &heads).await?
+        conflict_lines::show(&task.config, conflicts, &heads).await?
     ))
 }
 

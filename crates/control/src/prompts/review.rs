@@ -7,6 +7,7 @@ use tenon_types::text;
 
 use super::changes;
 use super::sections::{REPORT_LIMIT, REPORTS_LIMIT, Sections};
+use crate::screening::FileScreen;
 use crate::task::LoadedTask;
 use crate::{Result, weakened_tests};
 
@@ -95,6 +96,7 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
             files.retain(|file| own.contains(&file.path));
             title += &format!(" since the earlier version's review (`git diff {old} HEAD`)");
         }
+        FileScreen::of(&task.config).await?.patches(&mut files);
         page.section(&title, &changes::patches(&files, &generated, DIFF_LIMIT));
     }
     Ok(())

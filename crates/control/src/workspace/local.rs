@@ -79,6 +79,11 @@ impl LocalWorkspace {
         Ok(repo.worktree(&self.path(&project.name), &branch(self.task, self.id)))
     }
 
+    /// Whether an agent's work for the task is made in it.
+    fn is_an_authors(&self) -> bool {
+        matches!(self.id, WorkspaceId::Main | WorkspaceId::Item(_) | WorkspaceId::Lane(_))
+    }
+
     /// A setup such as `npm ci` fails once an agent has changed a manifest, and so it is tried again after the
     /// lockfile's own tool.
     async fn set_up(
@@ -90,8 +95,7 @@ impl LocalWorkspace {
         cancel: &CancellationToken,
     ) -> Result<Vec<ToolResult>> {
         let results = self.host_commands(scope, &[setup.into()], cancel).await?;
-        let is_an_agents = matches!(self.id, WorkspaceId::Main | WorkspaceId::Item(_) | WorkspaceId::Lane(_));
-        if !is_an_agents || results.iter().all(|result| result.error.is_none()) {
+        if !self.is_an_authors() || results.iter().all(|result| result.error.is_none()) {
             return Ok(results);
         }
         let mut commands = self.services.repo(project).commands_to_relock(&project.base, commit).await?;
@@ -174,6 +178,9 @@ impl Workspace for LocalWorkspace {
                 && !jobs.end().await
             {
                 return Ok(());
+            }
+            if self.is_an_authors() && !done.is_empty() {
+                worktree.shelve_withheld().await?;
             }
             let run = self.set_up(project, commit, scope, &setup, cancel);
             if let Some(failed) = worktree.set_aside(run).await??.iter().find(|it| it.error.is_some()) {

@@ -17,6 +17,7 @@ mod mention;
 pub(crate) mod nearest;
 pub(crate) mod place;
 mod read;
+mod refused;
 mod scan;
 mod search;
 mod view;
@@ -37,6 +38,7 @@ pub(crate) use self::guard::{Access, MEMORY, denied_globs, is_denied, is_git, is
 pub use self::image::encoded_image;
 pub(crate) use self::links::follows_its_links;
 pub use self::mention::project_files;
+pub use self::refused::RefusedPaths;
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Tool, blocking};

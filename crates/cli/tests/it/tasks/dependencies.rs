@@ -3,6 +3,7 @@
 use serde_json::json;
 use tenon_testkit::{Answer, ScriptedModel};
 
+use super::content::kept;
 use super::{Role, TASK, Team, input, led_by, requests_of, worker};
 use crate::world::{bash, holds};
 
@@ -48,4 +49,28 @@ fn so_has_the_leaders_and_a_sync_installs_it_at_once() {
         assert_eq!(team.git(&format!("show tenon/{TASK}:uv.lock")), "old\nnew\nnew\n");
         assert_eq!(team.subjects("main..tenon/task-1"), ["Add two"]);
     }
+}
+
+#[test]
+fn a_sync_tells_the_leader_of_a_setup_that_fails() {
+    let team = team_with_lockfile();
+    let model = team.serve(led_by(vec![bash(ADD), Answer::call("task_sync", json!({}))]));
+    team.tenon(&["task", "start", "The goal.", "--setup", "! grep new pyproject.toml"]).exits(1);
+    holds(model.requests()[2].tool_results.last().unwrap(), &["setup_failed", "Mend the cause"]);
+}
+
+#[test]
+fn work_that_is_left_out_outlasts_the_setup() {
+    let team = team_with_lockfile();
+    team.commit(&[(".gitignore", "node_modules/\n")]);
+    let calls = vec![
+        ("Write", json!({"path": "node_modules/a/new.js", "content": "by hand\n"})),
+        ("Bash", json!({"command": format!("echo by hand > made.py; {ADD}")})),
+    ];
+    let _model = team.serve(ScriptedModel::start(move |request| {
+        if request.tool_results.is_empty() { Answer::calls(calls.clone()) } else { Answer::text("Done.") }
+    }));
+    team.begin(&["--setup", "rm -rf node_modules; mkdir node_modules; echo made > made.py"]);
+    team.accepted("");
+    assert_eq!(kept(&team), ["by hand\n"; 2]);
 }

@@ -144,3 +144,28 @@ fn a_pointer_to_a_commit_that_the_users_submodule_has_is_delivered() {
         assert_eq!(team.show()["projects"][0]["leftOut"], json!([]));
     }
 }
+
+#[test]
+fn no_secrets_file_is_handed_to_the_users_submodule() {
+    let team = with_submodule();
+    let _model = team.serve(ScriptedModel::start(worker));
+    team.begin(&[]);
+    let accepted = team.task(&["work", "accept", &team.worked("cd it*; echo A=1 > .env; touch new")]);
+    assert_eq!(left_out(&accepted["leftOut"])[0], "it's/.env: a secrets file");
+    team.shell(&text(&accepted["leftOut"][1]["command"]));
+    let branch = team.git("-C it's for-each-ref --format=%(refname) refs/heads/tenon");
+    assert_eq!(team.git(&format!("-C it's diff --name-only HEAD {}", branch.trim())), "new\n");
+}
+
+#[test]
+fn an_agent_is_advised_to_exempt_only_what_is_merely_ignored() {
+    let team = Team::new();
+    team.commit(&[(".gitignore", ".env\nbuild/\n")]);
+    let model = team.serve(calling(vec![write("build/a.py"), write(".env")]));
+    team.begin(&[]);
+    team.worked("");
+    let results = &model.requests()[1].tool_results;
+    holds(&results[0], &["exempt it"]);
+    holds(&results[1], &["a secrets file"]);
+    lacks(&results[1], &["exempt"]);
+}

@@ -109,3 +109,34 @@ fn a_variable_is_passed_to_a_tasks_commands_and_checks_on_request() {
     assert_eq!(team.delivered(), ["README.md", "length"]);
     assert_eq!(team.git("show tenon/task-1:length"), "24\n");
 }
+
+#[test]
+fn conflicts_and_diffs_show_an_agent_no_token_and_no_denied_file() {
+    let token = "ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q";
+    let mut team = Team::new();
+    let source = |value: &str| format!("token = '{token}'\nvalue = {value}\n");
+    team.commit(&[("app.py", &source("0")), ("private.txt", "PRIVATE 0\n")]);
+    team.write("app.py", source("1"));
+    team.write("private.txt", "PRIVATE 1\n");
+    team.fields = json!({"permissions": {"deny": ["private.txt"]}});
+    let mut users = team.program("sh");
+    users.args(["-ec", "sed -i 's/1$/2/' app.py private.txt; git commit -qam Theirs"]);
+    let calls = [("task_diff", json!({})), ("task_sync", json!({})), ("review_request", json!({}))];
+    let mut calls = calls.into_iter();
+    let model = team.serve(ScriptedModel::start(move |request| {
+        if super::role(request) != Role::Leader {
+            return worker(request);
+        }
+        let Some((name, arguments)) = calls.next() else { return Answer::text("Waiting.") };
+        assert!(name != "task_sync" || users.status().unwrap().success());
+        Answer::call(name, arguments)
+    }));
+    team.tenon(&["task", "start", "The goal.", "--include-dirty"]).exits(1);
+    let seen =
+        |request: &tenon_testkit::Request| request.user_texts.concat() + &request.tool_results.concat();
+    let leaders = seen(&model.requests()[2]);
+    holds(&leaders, &["some of the files:\n\"app.py\"\n1|token = '[masked:TOKEN]'", "is left out"]);
+    let reviewers = seen(&requests_of(&model, Role::Reviewer)[0]);
+    holds(&reviewers, &["+value = 1", "[masked:TOKEN]", "\"private.txt\" is left out"]);
+    lacks(&(leaders + &reviewers), &[token, "PRIVATE"]);
+}
