@@ -122,7 +122,7 @@ fn conflicts_and_diffs_show_an_agent_no_token_and_no_denied_file() {
     let mut users = team.program("sh");
     users.args(["-ec", "sed -i 's/1$/2/' app.py private.txt; git commit -qam Theirs"]);
     let calls = [("task_diff", json!({})), ("task_sync", json!({})), ("review_request", json!({}))];
-    let mut calls = calls.into_iter();
+    let mut calls = [("Bash", json!({"command": "echo more >> app.py"}))].into_iter().chain(calls);
     let model = team.serve(ScriptedModel::start(move |request| {
         if super::role(request) != Role::Leader {
             return worker(request);
@@ -134,9 +134,9 @@ fn conflicts_and_diffs_show_an_agent_no_token_and_no_denied_file() {
     team.tenon(&["task", "start", "The goal.", "--include-dirty"]).exits(1);
     let seen =
         |request: &tenon_testkit::Request| request.user_texts.concat() + &request.tool_results.concat();
-    let leaders = seen(&model.requests()[2]);
+    let leaders = seen(&model.requests()[3]);
     holds(&leaders, &["some of the files:\n\"app.py\"\n1|token = '[masked:TOKEN]'", "is left out"]);
     let reviewers = seen(&requests_of(&model, Role::Reviewer)[0]);
-    holds(&reviewers, &["+value = 1", "[masked:TOKEN]", "\"private.txt\" is left out"]);
+    holds(&reviewers, &["+more", "[masked:TOKEN]"]);
     lacks(&(leaders + &reviewers), &[token, "PRIVATE"]);
 }
