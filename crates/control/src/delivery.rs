@@ -32,7 +32,9 @@ pub(crate) async fn deliver(task: &LoadedTask, branch: &str) -> Result {
             Err(fault) if fault.code == BRANCH_EXISTS => {
                 let id = task.id;
                 let adopt = if earlier.is_some() {
-                    format!("`tenon task sync {id}` takes in those added to it. ")
+                    format!(
+                        "`tenon task sync {id}` takes in those added to it, once it has all that was pushed (`git pull --no-rebase`). "
+                    )
                 } else {
                     String::new()
                 };

@@ -1,11 +1,14 @@
 //! What an agent may see of the files in commits: no more than its file tools would show.
 
-use tenon_git::FileDiff;
+use tenon_git::{FileDiff, Repo};
 use tenon_host::files::RefusedPaths;
-use tenon_types::Secrets;
+use tenon_types::{CommitId, Secrets};
 
 use crate::Result;
 use crate::task_config::TaskConfig;
+
+/// A file is searched for a key up to this size.
+const KEY_FILE_LIMIT: usize = 16 << 20;
 
 pub(crate) struct FileScreen(RefusedPaths);
 
@@ -15,25 +18,33 @@ impl FileScreen {
         RefusedPaths::new(&permissions.unwrap_or_default().deny).map(Self)
     }
 
-    /// Some of a file's text with keys and tokens masked, in as many lines. `None` if the file is hidden.
+    /// A file's text with keys and tokens masked, in as many lines. `None` if the file is hidden.
     pub fn text(&self, path: &str, text: &str) -> Option<String> {
-        if self.0.contains(path.as_ref()) {
-            return None;
-        }
-        let secrets = Secrets::default();
-        secrets.learn_from(text);
-        Some(secrets.keeping_lines().unwrap_or(&secrets).mask(text).into_owned())
+        (!self.0.contains(path.as_ref())).then(|| masked(&Secrets::default(), text))
     }
 
-    pub fn patches(&self, files: &mut [FileDiff]) {
+    /// `commit` is the one that the patches lead to.
+    pub async fn patches(&self, repo: &Repo, commit: &CommitId, files: &mut [FileDiff]) -> Result {
         for FileDiff { path, renamed_from, patch, .. } in files {
             let Some(patch) = patch else { continue };
-            let was_hidden = renamed_from.as_ref().is_some_and(|old| self.0.contains(old.as_ref()));
-            *patch = self.text(path, patch).filter(|_| !was_hidden).unwrap_or_else(|| {
-                format!(
+            if [&*path].into_iter().chain(&*renamed_from).any(|name| self.0.contains(name.as_ref())) {
+                *patch = format!(
                     "[The diff of {path:?} is left out: it holds secrets, or permissions.deny lists it.]\n"
-                )
-            });
+                );
+                continue;
+            }
+            let secrets = Secrets::default();
+            // A hunk may have only the end of a key.
+            if patch.contains("PRIVATE KEY") {
+                secrets.learn_from(repo.file(commit, path, KEY_FILE_LIMIT).await?.unwrap_or_default());
+            }
+            *patch = masked(&secrets, patch);
         }
+        Ok(())
     }
+}
+
+fn masked(secrets: &Secrets, text: &str) -> String {
+    secrets.learn_from(text);
+    secrets.keeping_lines().unwrap_or(secrets).mask(text).into_owned()
 }

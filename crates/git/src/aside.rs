@@ -31,6 +31,12 @@ fn not_tracked(found: &WorktreeFiles) -> Paths {
     lists.into_iter().flatten().chain(found.hidden.keys()).cloned().collect()
 }
 
+pub(crate) fn digest_of(file: &mut fs::File) -> io::Result<Vec<u8>> {
+    let mut hasher = Sha256::new();
+    io::copy(file, &mut hasher)?;
+    Ok(Digest::from(hasher).as_str().into())
+}
+
 impl LockedWorktree<'_> {
     pub fn aside(&self) -> Result<Paths> {
         Ok(self.list(ASIDE)?.unwrap_or_default())
@@ -86,7 +92,7 @@ impl LockedWorktree<'_> {
     }
 
     /// Notes the files as they are now.
-    fn note_made(&self, paths: impl Iterator<Item = Vec<u8>>) -> Result<()> {
+    pub fn note_made(&self, paths: impl Iterator<Item = Vec<u8>>) -> Result<()> {
         let mut made = self.made()?;
         for path in paths {
             made.extend(self.digest(&path)?.map(|digest| (path, digest)));
@@ -99,11 +105,9 @@ impl LockedWorktree<'_> {
         self.note_made(self.made()?.into_keys())
     }
 
-    fn digest(&self, path: &[u8]) -> Result<Option<Vec<u8>>> {
+    pub fn digest(&self, path: &[u8]) -> Result<Option<Vec<u8>>> {
         let Some(mut file) = disk::open_file(self.path, path)? else { return Ok(None) };
-        let mut hasher = Sha256::new();
-        io::copy(&mut file, &mut hasher).at(os(path))?;
-        Ok(Some(Digest::from(hasher).as_str().into()))
+        digest_of(&mut file).at(os(path)).map(Some)
     }
 
     /// The untracked files that a setup made, and that have been edited since.

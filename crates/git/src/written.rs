@@ -15,7 +15,7 @@ use crate::walk::WorktreeFiles;
 use crate::{WithheldReason, Worktree};
 
 /// The list of them. It only grows, and may have a path twice.
-const WRITTEN: &str = "written";
+pub(crate) const WRITTEN: &str = "written";
 const GITMODULES_LIMIT: u64 = 1 << 20;
 
 impl Worktree {

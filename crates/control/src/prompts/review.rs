@@ -96,7 +96,7 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
             files.retain(|file| own.contains(&file.path));
             title += &format!(" since the earlier version's review (`git diff {old} HEAD`)");
         }
-        FileScreen::of(&task.config).await?.patches(&mut files);
+        FileScreen::of(&task.config).await?.patches(&repo, &commit, &mut files).await?;
         page.section(&title, &changes::patches(&files, &generated, DIFF_LIMIT));
     }
     Ok(())

@@ -210,8 +210,13 @@ impl Look<'_> {
                 earlier.base = kept.base.clone();
             }
             let checkout = task.services.checkout(&project).await?;
+            // One that stays with the fix on it would give that back as a person's commit.
+            let has_fix = match checkout.branch_tip(branch).await? {
+                Some(local) => checkout.contains(&delivered.commit, &local).await?,
+                None => false,
+            };
             if let Err(error) = checkout.deliver(&repo, &earlier.head, branch, Some(&delivered.commit)).await
-                && !BRANCH_STAYS.contains(&error.code)
+                && (has_fix || !BRANCH_STAYS.contains(&error.code))
             {
                 return Err(error);
             }

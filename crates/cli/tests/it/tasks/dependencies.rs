@@ -3,7 +3,7 @@
 use serde_json::json;
 use tenon_testkit::{Answer, ScriptedModel};
 
-use super::content::kept;
+use super::content::{kept, left_out};
 use super::{Role, TASK, Team, input, led_by, requests_of, worker};
 use crate::world::{bash, holds};
 
@@ -71,6 +71,13 @@ fn work_that_is_left_out_outlasts_the_setup() {
         if request.tool_results.is_empty() { Answer::calls(calls.clone()) } else { Answer::text("Done.") }
     }));
     team.begin(&["--setup", "rm -rf node_modules; mkdir node_modules; echo made > made.py"]);
-    team.accepted("");
+    let item = team.worked("");
+    assert_eq!(team.read(team.workspace("work-1").join("made.py")), "made\n");
+    let accepted = team.task(&["work", "accept", &item]);
+    let wanted = [
+        "made.py.before-setup: copied or installed for the workspace",
+        "node_modules/a/new.js: hidden by an ignore rule",
+    ];
+    assert_eq!(left_out(&accepted["leftOut"]), wanted);
     assert_eq!(kept(&team), ["by hand\n"; 2]);
 }
