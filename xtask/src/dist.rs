@@ -9,8 +9,8 @@ use crate::{Result, build_tenon, compile_tenon, workspace};
 
 /// A shell, and the name under which it looks for the script.
 const COMPLETIONS: [(&str, &str); 3] = [("bash", "tenon.bash"), ("zsh", "_tenon"), ("fish", "tenon.fish")];
-const TEXTS: [&str; 6] =
-    ["README.md", "ARCHITECTURE.md", "CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"];
+const TEXTS: [&str; 7] =
+    ["README.md", "ARCHITECTURE.md", "CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT", "NOTICE", "docs"];
 
 pub fn run(_: &[String]) -> Result {
     let name =

@@ -3,6 +3,7 @@
 #![expect(clippy::print_stdout, clippy::print_stderr, reason = "a task reports to a terminal")]
 
 mod bench;
+mod catalog;
 mod dist;
 mod install;
 mod interop;
@@ -24,6 +25,7 @@ type Task = (&'static str, &'static str, fn(&[String]) -> Result);
 
 const TASKS: &[Task] = &[
     ("bench", "Measure what Tenon costs: [GROUP…]", bench::run),
+    ("catalog", "Write the bundled catalog of models: [VERSION]", catalog::run),
     ("dist", "Pack the release binary with its completions and manual", dist::run),
     ("interop", "Test against real servers and clients: [GROUP…]", interop::run),
     ("picture", "Draw the terminal UI for the README, or photograph the web UI: [web]", picture::run),

@@ -18,6 +18,7 @@ use tenon_types::{Approver, Fault, Grant, Host, Place, Secrets, SessionId, layou
 use crate::config::{Chain, Config, Credential, folder, invalid, require_variable_name};
 use crate::host_spec::{Authority, Confinement, HostSpec};
 use crate::prompt;
+use crate::web_search::WebSearch;
 
 /// What a role in a team adds to a session.
 #[derive(Clone)]
@@ -36,6 +37,7 @@ pub struct Blueprint {
     pub(crate) settings: Settings,
     /// Where the keys are that commands do not get.
     pub(crate) key_places: Vec<Credential>,
+    pub(crate) web_search: Arc<WebSearch>,
 }
 
 impl Blueprint {
@@ -126,12 +128,26 @@ impl Blueprint {
             authority.confinement.require_possible()?;
         }
         let (role, tools) = role.map(|role| (role.prompt, role.tools)).unzip();
-        let (scope, host) = config.build_host(Some(chain), spec, tools.unwrap_or_default(), gate)?;
+        let web_search = Arc::new(WebSearch::default());
+        web_search.follow(config, chain);
+        let mut tools = tools.unwrap_or_default();
+        // An interactive session may change to a model that can search.
+        if config.chooses_web_search() && (gate.is_some() || web_search.is_offered()) {
+            tools.push(web_search.clone());
+        }
+        let (scope, host) = config.build_host(Some(chain), spec, tools, gate)?;
         let system = prompt::system(&config.fields, role.as_deref(), &scope, confined, &checks);
         let settings =
             Settings { grants: authority.grants.clone(), checks, ..config.settings(chain, system) };
         let host = Arc::new(host);
-        Ok(Self { scope, engine_host: host.clone(), host, settings, key_places: config.credentials() })
+        Ok(Self {
+            scope,
+            engine_host: host.clone(),
+            host,
+            settings,
+            key_places: config.credentials(),
+            web_search,
+        })
     }
 }
 
@@ -198,7 +214,7 @@ impl Config {
         });
         let variables = self.credentials().into_iter().filter_map(|credential| match credential {
             Credential::Variable(name) => Some(name),
-            Credential::File(_) | Credential::Anonymous => None,
+            Credential::File(_) | Credential::Command(_) | Credential::Anonymous => None,
         });
         // Tenon's own variables can hold headers and addresses with keys in them.
         let own = self.environment.texts().map(|(name, _)| name).filter(|name| name.starts_with("TENON_"));
@@ -281,6 +297,7 @@ impl Config {
     pub(crate) fn secrets(&self, chain: Option<&Chain>) -> Secrets {
         let mut secrets = Secrets::default();
         chain.iter().for_each(|chain| chain.add_secrets(&mut secrets));
+        self.add_tokens(&mut secrets);
         for credential in self.credentials() {
             if let Credential::Variable(name) = &credential
                 && let Ok(Some(key)) = self.key(&credential)
@@ -308,7 +325,7 @@ impl Config {
         });
         let keys = self.credentials().into_iter().filter_map(|credential| match credential {
             Credential::File(path) => Some(path),
-            Credential::Variable(_) | Credential::Anonymous => None,
+            Credential::Variable(_) | Credential::Command(_) | Credential::Anonymous => None,
         });
         let files =
             keys.chain([self.file.clone()]).chain(self.fields.audit.iter().flat_map(AuditSettings::files));

@@ -16,6 +16,7 @@ use tenon_types::{
 use crate::Blueprint;
 use crate::config::{Chain, ChainModel, Config, Credential, invalid};
 use crate::observer_queue::ObserverQueue;
+use crate::web_search::WebSearch;
 
 /// Files that one prompt can attach.
 const MOST_FILES: usize = 50;
@@ -27,6 +28,7 @@ pub struct Agent {
     host: Arc<dyn SessionHost>,
     queue: Option<Arc<ObserverQueue>>,
     key_places: Vec<Credential>,
+    web_search: Arc<WebSearch>,
     /// How long a turn's result waits for the observer.
     patience: Option<Duration>,
 }
@@ -60,7 +62,7 @@ pub struct Binding {
 impl Agent {
     /// `history` is the fold of the events that the recorder already holds.
     pub fn start(
-        Blueprint { scope, host, engine_host, settings, key_places }: Blueprint,
+        Blueprint { scope, host, engine_host, settings, key_places, web_search }: Blueprint,
         model: Box<dyn Model>,
         recorder: Arc<dyn Recorder>,
         observer: Option<Arc<dyn Observer>>,
@@ -71,7 +73,15 @@ impl Agent {
         observer.iter().for_each(|observer| host.report_to(observer.clone()));
         let parts =
             Parts { model, host: engine_host, recorder, observer, secrets: Arc::clone(&scope.secrets) };
-        Self { engine: Engine::new(parts, settings, history), scope, host, queue, key_places, patience: None }
+        Self {
+            engine: Engine::new(parts, settings, history),
+            scope,
+            host,
+            queue,
+            key_places,
+            web_search,
+            patience: None,
+        }
     }
 
     pub(crate) fn waiting_for_observer(self, patience: Duration) -> Self {
@@ -150,6 +160,7 @@ impl Agent {
                 .hint("Start a new session to use it."));
         }
         self.scope.secrets.learn(&config.secrets(Some(chain)));
+        self.web_search.follow(config, chain);
         self.engine.set_model(chain.model(&config.providers()), |settings| {
             let Settings { system, grants, checks, .. } = settings.clone();
             *settings = Settings { grants, checks, ..config.settings(chain, system) };
@@ -159,7 +170,7 @@ impl Agent {
 
     fn keeps_from_commands(&self, link: &ChainModel) -> bool {
         match &link.credential {
-            Credential::Anonymous => true,
+            Credential::Anonymous | Credential::Command(_) => true,
             Credential::Variable(name) => {
                 self.key_places.contains(&link.credential) || Secrets::is_secret_name(name)
             }

@@ -34,9 +34,7 @@ fn chain(config: &Config, plan: &TaskPlan) -> Result<Chain> {
         }
         fault
     })?;
-    if let Some(link) =
-        chain.links().find(|it| plan.budget.max_cost.is_some() && it.endpoint.prices.is_none())
-    {
+    if let Some(link) = chain.links().find(|it| plan.budget.max_cost.is_some() && !it.endpoint.has_cost()) {
         return unpriced(&link.name, "Add them to the configuration.");
     }
     Ok(chain)

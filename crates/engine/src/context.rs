@@ -153,7 +153,8 @@ impl History {
         let largest = self.parts(self.setup.as_ref()).into_iter().filter(|part| part.required).take(4);
         let largest: Vec<_> = largest.map(|part| format!("{} ({} bytes)", part.name, part.bytes)).collect();
         Fault::new(CONTEXT_EXCEEDED, format!("{cause}. The largest parts are: {}", largest.join(", "))).hint(
-            "Shorten them, start a new session, or use a larger context window and set contextTokens to it.",
+            "Shorten them, start a new session, or use a larger context window and set contextTokens to it. \
+             For Ollama, start the server with OLLAMA_CONTEXT_LENGTH=65536, as `tenon provider start` does.",
         )
     }
 }

@@ -88,6 +88,7 @@ impl Engine {
             call.flaw.iter_mut().for_each(|flaw| self.secrets.mask_in_place(flaw));
         }
         self.secrets.mask_in_place(&mut reply.text);
+        reply.refusal.iter_mut().for_each(|reason| self.secrets.mask_in_place(reason));
         // Signed reasoning cannot be masked, only left out.
         let native = reply.native.take().filter(|native| !self.secrets.holds_secret(&native.json));
         let mut logged = Reply { native, ..reply.clone() };

@@ -283,9 +283,12 @@ impl Engine {
             self.run_calls(turn, &reply.calls, reply.stop).await?;
             cuts = if reply.stop == Stop::Length { cuts + 1 } else { 0 };
             match reply.stop {
-                Stop::Refused => return Err(refused().into()),
+                Stop::Refused => return Err(refused(reply.refusal).into()),
                 Stop::Length if cuts > CHANCES => return Err(always_cut().into()),
                 _ if !reply.calls.is_empty() && self.log.history.closing_words().is_none() => {}
+                Stop::Length if reply.text.trim().is_empty() && reply.calls.is_empty() => self.notify(
+                    "Your thinking reached the output limit, and is lost. Think less, and take one small step.",
+                ),
                 Stop::Length => {
                     self.notify("Your reply reached the output limit. Go on from where it stops.")
                 }
@@ -347,9 +350,10 @@ impl Engine {
     }
 }
 
-fn refused() -> Fault {
-    Fault::new(Code::MODEL_REFUSED, "The model or its provider's filter refused to go on")
-        .hint("Reword the request in a new session, or use another model.")
+fn refused(reason: Option<String>) -> Fault {
+    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+    Fault::new(Code::MODEL_REFUSED, format!("The model or its provider's filter refused to go on{reason}"))
+        .hint("Reword the request in a new session, or name another model in `fallbacks`.")
 }
 
 fn always_cut() -> Fault {

@@ -43,6 +43,7 @@ pub enum ToolName {
     Command,
     ProjectContext,
     ProjectMemory,
+    WebSearch,
 }
 
 impl ToolName {
@@ -58,6 +59,7 @@ impl ToolName {
             Self::Command => &["Command"],
             Self::ProjectContext => &["ProjectContext"],
             Self::ProjectMemory => &["ProjectMemory"],
+            Self::WebSearch => &["WebSearch"],
         };
         tools.contains(&tool)
     }

@@ -1,165 +1,70 @@
-//! Asking a server which models it has, and how large their windows are.
+//! The bundled catalog of models, which `cargo xtask catalog` writes. Only the line that is asked for is parsed.
 
-use std::time::Duration;
+use crate::presets::Vendor;
+use crate::{ModelFacts, Prices};
 
-use reqwest::Method;
-use serde::Serialize;
-use serde_json::{Value, json};
-use tenon_types::{Category, ModelError};
-use tokio::time::timeout;
-use url::Url;
+const CATALOG: &str = include_str!("catalog.tsv");
 
-use crate::endpoint::shown;
-use crate::failure::HttpFailure;
-use crate::http::read_body;
-use crate::sse::EVENT_LIMIT;
-use crate::{Adapter, Endpoint, Providers, exchange};
+/// Gateways and clouds serve these vendors' models under the same names.
+const RESOLD: [Vendor; 3] = [Vendor::Anthropic, Vendor::OpenAi, Vendor::Google];
 
-const PAGE_WAIT: Duration = Duration::from_secs(20);
-const PAGE_LIMIT: usize = 100;
-const PROBE_WAIT: Duration = Duration::from_secs(2);
-const LOAD_WAIT: Duration = Duration::from_secs(120);
-
-/// Where vLLM, llama.cpp, Anthropic, OpenRouter, Groq and Mistral state a model's window.
-const WINDOW_FIELDS: &[&str] = &[
-    "/max_model_len",
-    "/meta/n_ctx",
-    "/max_input_tokens",
-    "/context_length",
-    "/context_window",
-    "/max_context_length",
-];
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ModelInfo {
-    pub id: String,
-    /// The context window, where the server tells it.
-    pub context_tokens: Option<u64>,
-}
-
-impl Providers {
-    /// The models that the endpoint's server offers, in its own order.
-    pub async fn list_models(&self, endpoint: &Endpoint) -> Result<Vec<ModelInfo>, ModelError> {
-        if endpoint.adapter == Adapter::Fake {
-            return Ok(vec![ModelInfo { id: "fake".into(), context_tokens: None }]);
-        }
-        let mut models = Vec::new();
-        let mut after = None::<String>;
-        for _ in 0..PAGE_LIMIT {
-            let mut url = beside(endpoint, "models");
-            if let Some(after) = &after {
-                let name = if endpoint.adapter == Adapter::Messages { "after_id" } else { "after" };
-                url.query_pairs_mut().append_pair(name, after);
-            }
-            let page = self.fetch(endpoint, url, None, PAGE_WAIT).await.map_err(|failure| failure.error)?;
-            models.extend(page.get("data").unwrap_or(&page).as_array().into_iter().flatten().filter_map(
-                |model| {
-                    let window = WINDOW_FIELDS.iter().find_map(|field| tokens(model.pointer(field)?));
-                    // Google lists `models/NAME`, and is asked for `NAME`.
-                    let prefix =
-                        if endpoint.is_at("generativelanguage.googleapis.com") { "models/" } else { "" };
-                    let id = model["id"].as_str()?;
-                    Some(ModelInfo {
-                        id: id.strip_prefix(prefix).unwrap_or(id).into(),
-                        context_tokens: window,
-                    })
-                },
-            ));
-            let last = page["last_id"].as_str().or(models.last().map(|model| &*model.id)).map(str::to_owned);
-            if page["has_more"] != true || last == after {
-                return Ok(models);
-            }
-            after = last;
-        }
-        Err(ModelError::new(
-            Category::Runtime,
-            format!("The list of models has more than {PAGE_LIMIT} pages"),
-        ))
-    }
-
-    /// The window that a server really gives the model, which for a local one is often far less than the
-    /// model allows. Each of up to three questions waits two seconds at most.
-    ///
-    /// Ollama knows the window only of a loaded model, and cuts longer prompts in silence. So this has it
-    /// load the model and waits for that, as the first request would.
-    pub async fn context_tokens(&self, endpoint: &Endpoint) -> Option<u64> {
-        let models = timeout(PROBE_WAIT, self.list_models(endpoint)).await.ok()?.unwrap_or_default();
-        let listed =
-            models.iter().find(|model| model.id == endpoint.model).and_then(|model| model.context_tokens);
-        if listed.is_some() || endpoint.adapter == Adapter::Fake {
-            return listed;
-        }
-        let get = |path| self.fetch(endpoint, beside(endpoint, path), None, PROBE_WAIT);
-        if let Ok(props) = get("../props").await {
-            return tokens(&props["default_generation_settings"]["n_ctx"]);
-        }
-        let loaded = || async {
-            let running = get("../api/ps").await.ok()?;
-            let names = [endpoint.model.clone(), format!("{}:latest", endpoint.model)];
-            let is_it = |model: &&Value| names.iter().any(|name| model["name"] == **name);
-            Some(
-                running["models"]
-                    .as_array()?
-                    .iter()
-                    .find(is_it)
-                    .and_then(|model| tokens(&model["context_length"])),
-            )
-        };
-        if let Some(window) = loaded().await? {
-            return Some(window);
-        }
-        let load = json!({"model": endpoint.model, "stream": false});
-        self.fetch(endpoint, beside(endpoint, "../api/generate"), Some(load), LOAD_WAIT).await.ok()?;
-        loaded().await?
-    }
-
-    pub(crate) async fn fetch(
-        &self,
-        endpoint: &Endpoint,
-        url: Url,
-        body: Option<Value>,
-        wait: Duration,
-    ) -> Result<Value, HttpFailure> {
-        // Errors are to name the URL that was asked.
-        let endpoint = &Endpoint { url, ..endpoint.clone() };
-        let fetch = async {
-            let method = if body.is_some() { Method::POST } else { Method::GET };
-            let body = body.map(|body| body.to_string().into());
-            let mut response = exchange::send(method, self, endpoint, body).await?;
-            let mut body = Vec::new();
-            read_body(&mut response, EVENT_LIMIT, &mut body)
-                .await
-                .map_err(|e| HttpFailure::transport(endpoint, e))?;
-            if body.len() > EVENT_LIMIT {
-                return Err(HttpFailure::too_large("an answer", EVENT_LIMIT));
-            }
-            HttpFailure::check_values(&body)?;
-            match serde_json::from_slice::<Value>(&body) {
-                Ok(answer) if answer["error"].is_null() => Ok(answer),
-                Ok(answer) => Err(HttpFailure::reported(endpoint, &answer)),
-                Err(_) => Err(HttpFailure::foreign(endpoint, &String::from_utf8_lossy(&body))),
-            }
-        };
-        let late = |_| {
-            HttpFailure::new(
-                Category::Transport,
-                format!("{} did not answer in {wait:?}", shown(&endpoint.url)),
-            )
-        };
-        timeout(wait, fetch).await.map_err(late)?
+/// A model that is not the vendor's own has its maker's limits, and no known price.
+pub(crate) fn facts(vendor: Option<Vendor>, model: &str) -> ModelFacts {
+    let resold = || {
+        let name = model.rsplit_once("anthropic.").map_or(model, |(_, name)| name);
+        let facts = RESOLD.into_iter().find_map(|maker| line(maker, name))?;
+        Some(ModelFacts { prices: None, long_prompt_prices: None, ..facts })
+    };
+    match vendor {
+        Some(vendor) if !vendor.is_hosted() => ModelFacts::default(),
+        _ => vendor.and_then(|vendor| line(vendor, model)).or_else(resold).unwrap_or_default(),
     }
 }
 
-fn tokens(value: &Value) -> Option<u64> {
-    value.as_u64().filter(|&tokens| tokens > 0)
+pub(crate) fn models(vendor: Vendor) -> impl Iterator<Item = &'static str> {
+    let names = CATALOG.lines().filter_map(|line| line.split('\t').next()?.split_once('/'));
+    names.filter(move |(owner, _)| *owner == vendor.name()).map(|(_, model)| model)
 }
 
-/// The URL of another route of the same API, relative to a base such as `/v1/`.
-fn beside(endpoint: &Endpoint, route: &str) -> Url {
-    let path = endpoint.url.path().trim_end_matches('/');
-    let base = ["/chat/completions", "/responses", "/messages"].iter().find_map(|end| path.strip_suffix(end));
-    let mut url = endpoint.url.clone();
-    url.set_path(&format!("{}/{route}", base.unwrap_or(path)));
-    url
+fn line(vendor: Vendor, model: &str) -> Option<ModelFacts> {
+    let (_, rest) = CATALOG.split_once(&format!("\n{}/{model}\t", vendor.name()))?;
+    let columns: Vec<_> = rest.lines().next()?.split('\t').collect();
+    let &[window, output, usual_prices, long_prices, efforts, abilities] = &columns[..] else { return None };
+    let levels = efforts.split(',').filter_map(|level| serde_json::from_value(level.into()).ok());
+    let can = |ability| Some(abilities.split(',').any(|it| it == ability));
+    Some(ModelFacts {
+        context_tokens: window.parse().ok(),
+        output_tokens: output.parse().ok(),
+        prices: prices(usual_prices),
+        long_prompt_prices: long_prices
+            .split_once(':')
+            .and_then(|(above, text)| above.parse().ok().zip(prices(text))),
+        efforts: (efforts != "?").then(|| levels.collect()),
+        thinks_by_budget: can("budget"),
+        sees_images: can("images"),
+    })
+}
+
+fn prices(text: &str) -> Option<Prices> {
+    let mut numbers = text.split(',').map(|number| number.parse().ok());
+    let mut next = || numbers.next().flatten();
+    Some(Prices { input: next()?, output: next()?, cache_read: next(), cache_write: next() })
+}
+
+#[test]
+fn every_line_can_be_read() {
+    for name in CATALOG.lines().filter(|line| !line.starts_with('#')).flat_map(|line| line.split('\t').next())
+    {
+        let facts = name.split_once('/').and_then(|(vendor, model)| line(Vendor::named(vendor)?, model));
+        let facts = facts.unwrap_or_default();
+        assert!(facts.context_tokens.and(facts.output_tokens).and(facts.prices).is_some(), "{name}");
+    }
+}
+
+#[test]
+fn it_has_each_recommended_model() {
+    let vendors = crate::presets().into_keys().filter_map(|name| Vendor::named(&name));
+    for vendor in vendors.filter(|&vendor| vendor != Vendor::OpenRouter) {
+        assert!(vendor.recommended().is_none_or(|model| line(vendor, model).is_some()), "{vendor:?}");
+    }
 }

@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use reqwest::Method;
 use tenon_types::log::warn;
-use tenon_types::{Category, Model, ModelError, ModelProgress, ModelRequest, Reply, async_trait};
+use tenon_types::{
+    Category, Code, Model, ModelError, ModelProgress, ModelRequest, Reply, Stop, Usage, async_trait,
+};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::{self, ModelApi, Recipient};
 use crate::body::RequestBody;
-use crate::exchange::Deadlines;
 use crate::failure::{HttpFailure, Recourse};
 use crate::native::last_restart;
 use crate::quirks::{Omissions, Quirks};
 use crate::reader::ReplyReader;
+use crate::settings::Patience;
 use crate::{Endpoint, ModelOptions, Providers, exchange, fake};
 
 /// How long an endpoint that has failed goes to the back of the chain, unless it asks for longer.
@@ -21,6 +22,8 @@ const REST: Duration = Duration::from_secs(60);
 /// A server that has never answered is probably not there, so it gets few retries, soon.
 const UNKNOWN_SERVER_RETRIES: u32 = 2;
 const UNKNOWN_SERVER_DELAY: Duration = Duration::from_millis(400);
+/// Without a total time, each of these may follow many minutes of silence.
+const SILENT_SERVER_RETRIES: u32 = 2;
 /// A connection that breaks later than this may have had the model at work.
 const CLOSING_RACE: Duration = Duration::from_secs(2);
 
@@ -66,38 +69,62 @@ impl Model for ModelChain {
         let mut links: Vec<_> = self.0.iter_mut().enumerate().collect();
         links.sort_by_key(|(_, link)| link.rests_until.is_some_and(|until| until > now));
         let mut errors: Vec<ModelError> = Vec::new();
+        let mut refused: Option<Reply> = None;
         for (place, link) in links {
             if let Some(error) = errors.last() {
                 progress(ModelProgress::Fallback { model: &link.endpoint.model, error });
             }
             let HttpFailure { error, recourse } = match link.ask(&request, progress).await {
-                Ok(reply) => {
-                    link.rests_until = None;
-                    return Ok(reply);
+                Ok(mut reply) => {
+                    // A refused reply is paid for too. Its prompt is left out, as the engine takes that for a size.
+                    if let Some(Reply { usage: Usage { output_tokens, cost, .. }, .. }) = refused {
+                        reply.usage += Usage { output_tokens, cost, ..Usage::default() };
+                    }
+                    if reply.stop != Stop::Refused {
+                        link.rests_until = None;
+                        return Ok(reply);
+                    }
+                    let failure = refusal(&link.endpoint, &reply);
+                    refused = Some(reply);
+                    failure
                 }
                 Err(failure) => failure,
             };
             // The engine can mend an overflow, and a fault in the main configuration should be seen.
-            if error.category == Category::Context || (place == 0 && recourse == Recourse::None) {
+            let is_final = error.category == Category::Context || (place == 0 && recourse == Recourse::None);
+            if is_final && refused.is_none() {
                 return Err(error);
             }
             link.rests_until = Some(Instant::now() + error.retry_after.unwrap_or_default().max(REST));
             errors.push(error);
         }
+        let count = errors.len();
         let joined = errors.into_iter().reduce(|first, next| ModelError {
             message: format!("{}; then {}", first.message, next.message),
             ..first
         });
-        Err(joined.unwrap_or_else(|| ModelError::new(Category::InvalidRequest, "No model is configured")))
+        let error =
+            joined.unwrap_or_else(|| ModelError::new(Category::InvalidRequest, "No model is configured"));
+        match refused {
+            Some(reply) if count == 1 => Ok(reply),
+            Some(reply) => Ok(Reply {
+                stop: Stop::Refused,
+                refusal: Some(error.message),
+                usage: reply.usage,
+                ..Reply::default()
+            }),
+            None => Err(error),
+        }
     }
 
     async fn context_tokens(&mut self) -> Option<u64> {
-        let primary = self.0.first()?;
+        let primary = self.0.first_mut()?;
+        primary.providers.renew_facts(&mut primary.endpoint).await;
         primary.providers.context_tokens(&primary.endpoint).await
     }
 
     fn output_tokens(&self) -> Option<u64> {
-        self.0.first()?.endpoint.max_output_tokens
+        self.0.first()?.endpoint.output_limit()
     }
 }
 
@@ -115,36 +142,62 @@ impl ChainMember {
             return Ok(reply);
         };
         let providers = self.providers.clone();
-        let mut quirks = providers.servers().get(&self.origin).copied().unwrap_or_default();
+        providers.renew_facts(&mut self.endpoint).await;
+        let mut quirks = providers.servers().get(&self.origin).copied().unwrap_or(Quirks::of(&self.endpoint));
         let mut omissions = match self.omissions {
             Some((epoch, omissions)) if epoch == request.epoch => omissions,
             _ => {
                 Omissions { reasoning_before: last_restart(request.messages, &self.origin), images_before: 0 }
             }
         };
-        let mut time_left = self.options.timeout;
+        let has_total = self.options.timeout.is_some();
+        let mut time_left = self.options.total();
         let mut retries = 0;
+        let mut silences = 0;
         loop {
             let permit = providers.throttle.admit().await;
             let started = Instant::now();
             let mut has_text = false;
-            // Giving up on a slow start is of use only if another attempt can follow.
-            let can_repeat = self.endpoint.stream && retries < self.options.retry.max_retries;
-            let opening = Some(self.options.opening()).filter(|&wait| can_repeat && wait < time_left);
+            let mut patience = self.options.patience(&self.endpoint);
+            if has_total {
+                // Giving up on a slow start is of use only if another attempt can follow.
+                let can_repeat = retries < self.options.retry.max_retries;
+                patience.opening = patience.opening.filter(|&wait| can_repeat && wait < time_left);
+            }
             let attempt =
-                self.attempt(dialect, request, (quirks, omissions), opening, progress, &mut has_text);
-            let failure = match timeout(time_left, attempt).await {
+                self.attempt(dialect, request, (quirks, omissions), patience, progress, &mut has_text);
+            let while_awake = async {
+                tokio::select! {
+                    outcome = attempt => outcome,
+                    () = exchange::waking() => Err(HttpFailure::slept()),
+                }
+            };
+            let failure = match timeout(if has_total { time_left } else { Duration::MAX }, while_awake).await
+            {
                 Ok(Ok(reply)) => {
+                    // There may be more credit by now.
+                    quirks.affordable_output =
+                        quirks.affordable_output.filter(|_| reply.stop != Stop::Length);
                     providers.servers().insert(self.origin.clone(), quirks);
                     self.omissions = Some((request.epoch, omissions));
                     return Ok(reply);
                 }
                 Ok(Err(failure)) => failure,
-                Err(_) => return Err(HttpFailure::timed_out(&self.endpoint, self.options.timeout)),
+                Err(_) => return Err(HttpFailure::timed_out(&self.endpoint, self.options.total())),
             };
             drop(permit);
             warn!("Attempt {} for {} failed: {}", retries + 1, self.endpoint.model, failure.error.message);
-            time_left = time_left.saturating_sub(started.elapsed());
+            if has_total {
+                time_left = time_left.saturating_sub(started.elapsed());
+            } else if failure.recourse == Recourse::RetryAfterSilence {
+                silences += 1;
+            }
+            if silences > SILENT_SERVER_RETRIES {
+                return Err(failure);
+            }
+            if failure.affordable_tokens().is_some_and(|tokens| !has_text && quirks.afford(tokens)) {
+                continue;
+            }
             if let Some(words) = failure.refusal_words(&self.endpoint).filter(|_| !has_text) {
                 let is_invalid =
                     failure.error.category == Category::InvalidRequest || words.contains("not support");
@@ -172,7 +225,7 @@ impl ChainMember {
         dialect: &dyn ModelApi,
         request: &ModelRequest<'_>,
         (quirks, omissions): (Quirks, Omissions),
-        opening: Option<Duration>,
+        patience: Patience,
         progress: &mut OnProgress<'_>,
         has_text: &mut bool,
     ) -> Result<Reply, HttpFailure> {
@@ -180,14 +233,14 @@ impl ChainMember {
         let target = Recipient { endpoint, origin: &self.origin, quirks, omissions };
         let body = self.body.encode(dialect, &target, request);
         let started = Instant::now();
-        let send = || exchange::send(Method::POST, &self.providers, endpoint, Some(body.clone()));
+        let send = || exchange::post(&self.providers, &target, body.clone());
         let sent = async {
             match send().await {
                 Err(failure) if self.met_closed_connection(&failure, started) => send().await,
                 sent => sent,
             }
         };
-        let response = match opening {
+        let response = match patience.opening {
             Some(wait) => timeout(wait, sent).await.map_err(|_| HttpFailure::stalled(wait))??,
             None => sent.await?,
         };
@@ -200,8 +253,7 @@ impl ChainMember {
             }
         };
         let reader = ReplyReader::new(endpoint, dialect.decoder(endpoint));
-        let patience = Deadlines { started, opening, stall: self.options.stall() };
-        let draft = exchange::receive(endpoint, response, reader, patience, &mut on_text).await?;
+        let draft = exchange::receive(endpoint, response, reader, started, patience, &mut on_text).await?;
         let reply = draft.into_reply(&target, request);
         if let Some(rest) = reply.text.get(passed_on..).filter(|rest| !rest.is_empty()) {
             progress(ModelProgress::Text(rest));
@@ -225,8 +277,8 @@ impl ChainMember {
             Recourse::Reconnect if !servers.contains_key(&self.origin) => backoff
                 .filter(|_| retries < UNKNOWN_SERVER_RETRIES)
                 .map(|delay| delay.min(UNKNOWN_SERVER_DELAY)),
-            Recourse::Retry | Recourse::Reconnect => {
-                servers.entry(self.origin.clone()).or_default();
+            Recourse::Retry | Recourse::RetryAfterSilence | Recourse::Reconnect => {
+                servers.entry(self.origin.clone()).or_insert(Quirks::of(&self.endpoint));
                 // Sessions that were all told the same time should not all return at it.
                 let asked = failure.error.retry_after.map(|wait| wait.mul_f64(1.0 + fastrand::f64() / 10.0));
                 backoff.map(|delay| delay.max(asked.unwrap_or_default()))
@@ -234,6 +286,14 @@ impl ChainMember {
             Recourse::Fallback | Recourse::None => None,
         }
     }
+}
+
+/// A refused reply, as a reason to try the next model.
+fn refusal(endpoint: &Endpoint, reply: &Reply) -> HttpFailure {
+    let reason = reply.refusal.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let mut failure = HttpFailure::new(Category::Runtime, format!("{} refused{reason}", endpoint.model));
+    failure.error.code = Some(Code::MODEL_REFUSED);
+    failure.then(Recourse::Fallback)
 }
 
 /// Adds to an error that ends a request how long the provider asked to be left alone.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use serde_json::Value;
+use tenon_types::json::{list_of, text_of};
 use tenon_types::{Category, ModelError, text};
 
 use crate::Endpoint;
@@ -81,6 +82,8 @@ pub(crate) struct HttpFailure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Recourse {
     Retry,
+    /// Another attempt may take as long to fail.
+    RetryAfterSilence,
     /// No connection was made: worth a long wait only if the server is known to exist.
     Reconnect,
     /// This endpoint will not recover soon, but the request is sound.
@@ -120,6 +123,17 @@ impl HttpFailure {
             format!("The reply stalled: it timed out after {after:?} without progress"),
         )
         .hint("For a model that pauses for longer, raise `stallTimeoutMs`.")
+        .then(Recourse::RetryAfterSilence)
+    }
+
+    pub fn slept() -> Self {
+        Self::new(Category::Transport, "The machine slept during the request")
+    }
+
+    /// The output that the account's credit is enough for, as OpenRouter says when it refuses more.
+    pub fn affordable_tokens(&self) -> Option<u64> {
+        number_after(&self.error.message, "can only afford")
+            .filter(|_| self.error.category == Category::Access)
     }
 
     pub fn timed_out(endpoint: &Endpoint, after: Duration) -> Self {
@@ -230,7 +244,10 @@ fn classify(endpoint: &Endpoint, status: Option<u16>, wait: Option<Duration>, bo
         .into_iter()
         .flatten()
         .find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0));
-    let wait = wait.or(stated_wait);
+    // Google names the quota only here, and may ask for a wait of seconds although it is back the next day.
+    let mut quotas = list_of(&error["details"]).iter().flat_map(|detail| list_of(&detail["violations"]));
+    let is_daily = quotas.any(|quota| text_of(&quota["quotaId"]).contains("PerDay"));
+    let wait = wait.or(stated_wait).filter(|wait| !is_daily || wait.as_secs() > 600);
     let url = shown(&endpoint.url);
     let message = match status {
         Some(status) if words.is_empty() => format!("{url} answered {status}"),
@@ -244,6 +261,9 @@ fn classify(endpoint: &Endpoint, status: Option<u16>, wait: Option<Duration>, bo
     // Google words its limit per minute like a used-up quota, but says how long to wait.
     let no_credit = says(OUT_OF_CREDIT) || (says(&["exceeded your current quota"]) && wait.is_none());
     let mut failure = match status {
+        429 if is_daily => fail(Category::Access)
+            .hint("The quota for today is used up. Wait for it, raise it with the provider, or configure `fallbacks`.")
+            .then(Recourse::Fallback),
         _ if status == 402 || no_credit => fail(Category::Access)
             .hint("Add credit or raise the limit in your account with the provider.")
             .then(Recourse::Fallback),
@@ -303,11 +323,12 @@ fn status_by_name(words: &str) -> u64 {
 }
 
 fn stated_window(words: &str) -> Option<u64> {
-    WINDOW_FOLLOWS.iter().find_map(|phrase| {
-        let rest = words.split_once(phrase)?.1.trim_start().chars();
-        let digits: String = rest.filter(|&c| c != ',').take_while(char::is_ascii_digit).collect();
-        digits.parse().ok().filter(|&tokens| tokens >= 256)
-    })
+    WINDOW_FOLLOWS.iter().find_map(|phrase| number_after(words, phrase).filter(|&tokens| tokens >= 256))
+}
+
+pub(crate) fn number_after(words: &str, phrase: &str) -> Option<u64> {
+    let rest = words.split_once(phrase)?.1.trim_start().chars();
+    rest.filter(|&c| c != ',').take_while(char::is_ascii_digit).collect::<String>().parse().ok()
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 use tenon_types::{
@@ -18,6 +17,7 @@ use crate::body::RequestBody;
 use crate::failure::{HttpFailure, Recourse};
 use crate::quirks::{Omissions, Quirks};
 use crate::reader::ReplyReader;
+use crate::settings::Patience;
 use crate::{Adapter, Endpoint, ModelOptions, Providers, exchange, fake};
 
 /// The caps leave a model some room to reason before it answers.
@@ -149,14 +149,8 @@ impl<'a> Probe<'a> {
     fn new(providers: &'a Providers, endpoint: &Endpoint, options: ModelOptions, cap: u64) -> Self {
         let max_output_tokens = Some(endpoint.max_output_tokens.map_or(cap, |own| own.min(cap)));
         let endpoint = Endpoint { max_output_tokens, ..endpoint.clone() };
-        Self {
-            providers,
-            endpoint,
-            options,
-            quirks: Quirks::default(),
-            adapted_to: Vec::new(),
-            usages: Vec::new(),
-        }
+        let quirks = Quirks::of(&endpoint);
+        Self { providers, endpoint, options, quirks, adapted_to: Vec::new(), usages: Vec::new() }
     }
 
     async fn streaming(&mut self) -> Result<ProbeResult, HttpFailure> {
@@ -252,8 +246,8 @@ impl<'a> Probe<'a> {
         let mut refusals = Vec::new();
         loop {
             let _permit = self.providers.throttle.admit().await;
-            let answer = timeout(self.options.timeout, self.attempt(&request, quirks)).await;
-            match answer.map_err(|_| HttpFailure::timed_out(&self.endpoint, self.options.timeout))? {
+            let answer = timeout(self.options.total(), self.attempt(&request, quirks)).await;
+            match answer.map_err(|_| HttpFailure::timed_out(&self.endpoint, self.options.total()))? {
                 Ok(answer) => {
                     self.quirks = quirks;
                     self.adapted_to.extend(refusals);
@@ -284,16 +278,16 @@ impl<'a> Probe<'a> {
         // is lost, and here no retry makes up for it.
         let mut unconnected = self.providers.clone();
         unconnected.clients = Arc::default();
-        let response = exchange::send(Method::POST, &unconnected, endpoint, Some(body)).await?;
+        let response = exchange::post(&unconnected, &target, body).await?;
         let mut on_text = |text: &str| {
             if !text.is_empty() {
                 pieces.push(started.elapsed());
             }
         };
         let reader = ReplyReader::new(endpoint, dialect.decoder(endpoint));
-        let patience =
-            exchange::Deadlines { started: started.into(), opening: None, stall: self.options.stall() };
-        let draft = exchange::receive(endpoint, response, reader, patience, &mut on_text).await?;
+        let patience = Patience { opening: None, ..self.options.patience(endpoint) };
+        let draft =
+            exchange::receive(endpoint, response, reader, started.into(), patience, &mut on_text).await?;
         Ok(TimedReply { reply: draft.into_reply(&target, request), pieces, latency: started.elapsed() })
     }
 }

@@ -1,15 +1,17 @@
 //! What the sessions of a process share.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tenon_types::{Model, lock};
+use tokio::sync::OnceCell;
 
 use crate::chain::ModelChain;
 use crate::http::Clients;
 use crate::quirks::Quirks;
 use crate::throttle::Throttle;
-use crate::{Endpoint, ModelOptions, RateLimit};
+use crate::{Endpoint, ModelFacts, ModelOptions, RateLimit};
 
 /// Connections, the rate limit and what was learnt about servers. Cheap to make and to clone.
 #[derive(Clone)]
@@ -17,6 +19,8 @@ pub struct Providers {
     pub(crate) clients: Arc<Clients>,
     pub(crate) throttle: Arc<Throttle>,
     servers: Arc<Mutex<HashMap<String, Quirks>>>,
+    /// By the file that keeps them.
+    pub(crate) told_facts: Arc<Mutex<HashMap<PathBuf, Arc<OnceCell<ModelFacts>>>>>,
 }
 
 impl Providers {
@@ -25,6 +29,7 @@ impl Providers {
             clients: Arc::default(),
             throttle: Arc::new(Throttle::new(rate_limit)),
             servers: Arc::default(),
+            told_facts: Arc::default(),
         }
     }
 

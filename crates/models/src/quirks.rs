@@ -1,18 +1,29 @@
-//! Changes to a request that a server asks for by refusing it. Each is made at most once, and none
-//! drops a setting of the user's.
+//! Changes to a request that a server asks for by refusing it, or is known to need. Each is made at
+//! most once.
 
 use tenon_types::{Message, ModelRequest};
 
-use crate::failure::mentions;
-use crate::{Adapter, Endpoint};
+use crate::failure::{mentions, number_after};
+use crate::{Adapter, Effort, Endpoint, Vendor};
+
+/// For a server that refuses Tenon's limit on output, and does not name its own.
+const SMALL_OUTPUT: u64 = 4096;
+/// A shorter reply is of no use.
+const LEAST_OUTPUT: u64 = 1024;
 
 /// What one server and model need. They are remembered once a request with them has succeeded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Quirks {
     /// It wants the other one of `max_tokens` and `max_completion_tokens`.
     pub other_limit_name: bool,
-    /// It cannot write as much as Tenon asks for by default.
-    pub small_output: bool,
+    /// It cannot write as much as Tenon asks for by default, but only so much.
+    pub small_output: Option<u64>,
+    /// The account's credit does not cover a longer reply.
+    pub affordable_output: Option<u64>,
+    /// It refuses to turn thinking off.
+    pub always_thinks: bool,
+    pub no_notes: bool,
+    pub no_cache_lifetime: bool,
     pub no_stream_options: bool,
     pub no_encrypted_reasoning: bool,
     pub no_cache_control: bool,
@@ -25,6 +36,28 @@ pub(crate) struct Quirks {
 }
 
 impl Quirks {
+    /// Those that need no refusal to be known.
+    pub fn of(endpoint: &Endpoint) -> Self {
+        let vendor = endpoint.vendor;
+        Self {
+            no_stream_options: matches!(vendor, Some(Vendor::Groq | Vendor::Mistral)),
+            no_cache_lifetime: vendor == Some(Vendor::MiniMax),
+            roles_alternate: vendor == Some(Vendor::Mistral),
+            replies_need_reasoning: matches!(vendor, Some(Vendor::DeepSeek | Vendor::Moonshot)),
+            ..Self::default()
+        }
+    }
+
+    /// Asks for less than the credit covers, since each request lowers that. Tells whether that is worth a try.
+    pub fn afford(&mut self, tokens: u64) -> bool {
+        let limit = tokens - tokens / 4;
+        let is_new = limit >= LEAST_OUTPUT && self.affordable_output.is_none_or(|earlier| limit < earlier);
+        if is_new {
+            self.affordable_output = Some(limit);
+        }
+        is_new
+    }
+
     /// Makes the change that a refusal, in lower case, calls for. Tells whether there was one.
     pub fn adapt(&mut self, endpoint: &Endpoint, words: &str) -> bool {
         let says = |phrases: &[&str]| mentions(words, phrases);
@@ -58,7 +91,19 @@ impl Quirks {
                 &mut self.no_encrypted_reasoning
             }
             Adapter::Messages if about_limit && !has_limit && !says(&["context limit"]) => {
-                &mut self.small_output
+                let stated = number_after(words, ">").filter(|&tokens| tokens >= LEAST_OUTPUT);
+                return self.small_output.replace(stated.unwrap_or(SMALL_OUTPUT)).is_none();
+            }
+            Adapter::Messages if endpoint.effort == Some(Effort::None) && says(&["disabled"]) => {
+                &mut self.always_thinks
+            }
+            Adapter::Messages
+                if endpoint.writes_notes() && says(&["display", "anthropic-beta", "beta flag"]) =>
+            {
+                &mut self.no_notes
+            }
+            _ if says(&["cache_control"]) && says(&["ttl"]) && !self.no_cache_lifetime => {
+                &mut self.no_cache_lifetime
             }
             _ if says(&["cache_control"]) => &mut self.no_cache_control,
             _ => return false,

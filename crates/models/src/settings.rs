@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tenon_types::Usage;
 
+use crate::Endpoint;
+
 /// The API that an endpoint speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -22,7 +24,7 @@ pub enum Adapter {
 }
 
 /// How much a model reasons before it answers. Each model accepts only some of the levels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
     None,
@@ -32,6 +34,20 @@ pub enum Effort {
     High,
     Xhigh,
     Max,
+}
+
+impl Effort {
+    pub(crate) const ALL: [Self; 7] =
+        [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
+}
+
+/// How long a provider that lets one choose is to keep a prompt in its cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CacheLifetime {
+    #[default]
+    Usual,
+    /// For a session that waits between its turns. Writing to the cache costs more.
+    Hour,
 }
 
 /// What a million tokens cost, in any one currency.
@@ -109,31 +125,55 @@ pub struct RateLimit {
 }
 
 /// How patient a model is with its endpoints.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ModelOptions {
     pub retry: RetryPolicy,
     /// For one request with its retries. Each fallback gets it anew, and time spent in the queue of the
-    /// rate limit does not count.
-    pub timeout: Duration,
-    /// How long a reply may pause once its output has begun; `None` is a quarter of `timeout`. A stream
-    /// may take half of `timeout` to begin, or this if it is longer. While the model says that it is
-    /// thinking, only `timeout` applies.
+    /// rate limit does not count. With `None`, only silence times out.
+    pub timeout: Option<Duration>,
+    /// How long a reply may pause once its output has begun.
     pub stall_timeout: Option<Duration>,
 }
 
+/// How long an answer may show no progress. Keep-alives are none. `None` leaves it to the total time.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    /// Until the first output or thought.
+    pub opening: Option<Duration>,
+    /// Between two pieces of output.
+    pub stall: Duration,
+    /// While the model says that it is thinking.
+    pub thought: Option<Duration>,
+}
+
 impl ModelOptions {
-    pub(crate) fn stall(&self) -> Duration {
-        self.stall_timeout.unwrap_or(self.timeout / 4)
+    /// The time for what has no other limit, such as all waits between the retries of one request.
+    pub fn total(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_mins(10))
     }
 
-    /// How long a stream may take to begin. The rest of the time is for a second attempt.
-    pub(crate) fn opening(&self) -> Duration {
-        self.stall().max(self.timeout / 2)
+    pub(crate) fn patience(&self, endpoint: &Endpoint) -> Patience {
+        if let Some(total) = self.timeout {
+            let stall = self.stall_timeout.unwrap_or(total / 4);
+            // The rest of the time is for a second attempt.
+            return Patience { opening: endpoint.stream.then(|| stall.max(total / 2)), stall, thought: None };
+        }
+        // A local server reads a prompt slowly, and holds a call back until it is whole.
+        let (opening, stall) = if endpoint.is_local() { (30, 30) } else { (10, 5) };
+        let stall = self.stall_timeout.unwrap_or(Duration::from_mins(stall));
+        let thought = stall.max(Duration::from_hours(1));
+        let opening = if endpoint.stream { stall.max(Duration::from_mins(opening)) } else { thought };
+        Patience { opening: Some(opening), stall, thought: Some(thought) }
     }
 }
 
-impl Default for ModelOptions {
-    fn default() -> Self {
-        Self { retry: RetryPolicy::default(), timeout: Duration::from_secs(600), stall_timeout: None }
-    }
+#[test]
+fn without_a_total_each_silence_has_a_limit_and_a_local_server_the_longest() {
+    let minutes = |url: &str| {
+        let endpoint = Endpoint::new(Adapter::ChatCompletions, url.parse().ok()?, "m");
+        let Patience { opening, stall, thought } = ModelOptions::default().patience(&endpoint);
+        Some([opening?, stall, thought?].map(|limit| limit.as_secs() / 60))
+    };
+    assert_eq!(minutes("https://llm.example/v1"), Some([10, 5, 60]));
+    assert_eq!(minutes("http://workstation:8080/v1"), Some([30, 30, 60]));
 }

@@ -29,7 +29,7 @@ pub enum FieldKind {
     Url,
     /// The same, for a URL that a model's key is sent to.
     Endpoint,
-    /// `env:NAME`, `file:PATH` or `anonymous`.
+    /// `env:NAME`, `file:PATH`, `command:COMMAND` or `anonymous`.
     Credential,
 }
 

@@ -31,6 +31,8 @@ entries! {
     EVALUATIONS = "evals",
     /// The home of programs that use Tenon as a library.
     LIBRARY = "library",
+    /// What providers have said of their models.
+    MODELS = "models",
     LOCAL_SERVER = "local-server",
     /// The logins of MCP servers, and the projects that are trusted to name some.
     MCP = "mcp",

@@ -17,9 +17,17 @@ pub fn keep_out(secrets: &Arc<Secrets>) {
     masks.push(Arc::downgrade(secrets));
 }
 
+/// Has all that keep secrets out of the log mask these too: a key that was renewed while they were in use.
+pub fn add_to_masks(more: &Secrets) {
+    masks().iter().for_each(|secrets| secrets.learn(more));
+}
+
+fn masks() -> Vec<Arc<Secrets>> {
+    lock(&MASKS).iter().filter_map(Weak::upgrade).collect()
+}
+
 pub fn mask(text: &mut String) {
-    let masks: Vec<_> = lock(&MASKS).iter().filter_map(Weak::upgrade).collect();
-    masks.iter().for_each(|secrets| secrets.mask_with_escapes(text));
+    masks().iter().for_each(|secrets| secrets.mask_with_escapes(text));
 }
 
 /// For a failure that the caller can do nothing about.

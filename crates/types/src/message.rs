@@ -64,6 +64,9 @@ pub struct Reply {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native: Option<Native>,
     pub stop: Stop,
+    /// Why it was refused, where the provider says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     pub usage: Usage,
     /// What the engine counted against budgets, if the provider reported no tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,8 +119,19 @@ impl Call {
 
     /// What it is about, in a few words.
     pub fn subject(&self) -> String {
-        const TELLING: &[&str] =
-            &["action", "name", "task", "id", "goal", "command", "executable", "argv", "pattern", "path"];
+        const TELLING: &[&str] = &[
+            "action",
+            "name",
+            "task",
+            "id",
+            "goal",
+            "command",
+            "executable",
+            "argv",
+            "pattern",
+            "path",
+            "query",
+        ];
         let words = TELLING.iter().filter_map(|&name| match self.input.get(name)? {
             Value::String(pattern) if name == "pattern" => Some(format!("{pattern:?}")),
             Value::String(words) => Some(words.trim().to_owned()),

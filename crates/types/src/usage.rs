@@ -16,7 +16,7 @@ pub struct Usage {
     pub cache_write_tokens: Option<u64>,
     /// Output, reasoning included.
     pub output_tokens: Option<u64>,
-    /// In the currency of the configured prices.
+    /// In US dollars, unless it follows from configured prices in another currency.
     pub cost: Option<f64>,
 }
 

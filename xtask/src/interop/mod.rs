@@ -9,6 +9,7 @@ mod mcp;
 mod ollama;
 mod release;
 mod rig;
+mod sdks;
 mod serve;
 pub mod web;
 
@@ -23,6 +24,7 @@ type Group = (&'static str, fn(&Path) -> Result, fn(&mut Rig));
 
 const GROUPS: &[Group] = &[
     ("models", install::models, models),
+    ("sdks", sdks::install, sdks::scenarios),
     ("mcp", mcp::install, mcp::scenarios),
     ("agents", peers::install, agents::scenarios),
     ("logins", peers::install, agents::logins::scenarios),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use tenon_models::is_loopback;
-use tenon_types::Fault;
+use tenon_types::{Fault, Secret};
 use url::Url;
 
 use super::invalid;
@@ -24,27 +24,32 @@ pub enum PlainHttp {
 pub enum Credential {
     Variable(String),
     File(PathBuf),
+    /// A shell command that prints it. The command may hold a secret itself.
+    Command(Secret),
     Anonymous,
 }
 
 impl Credential {
     /// The error never repeats the text, which is often the key itself.
-    pub(super) fn parse(reference: &str) -> Result<Self, Fault> {
+    pub(crate) fn parse(reference: &str) -> Result<Self, Fault> {
         let (kind, place) = reference.split_once(':').unwrap_or((reference, ""));
         let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         match (kind.trim().to_lowercase().as_str(), place.trim()) {
             ("anonymous", "") => Ok(Self::Anonymous),
             ("env", name) if !name.is_empty() && is_name(name) => Ok(Self::Variable(name.into())),
             ("file", path) if !path.is_empty() => Ok(Self::File(path.into())),
-            _ => Err(invalid("`credentialRef` must be env:NAME, file:PATH or anonymous")
+            ("command", command) if !command.is_empty() => Ok(Self::Command(Secret::new(command))),
+            _ => Err(invalid("`credentialRef` must be env:NAME, file:PATH, command:COMMAND or anonymous")
                 .hint("It says where the key is, and never holds the key itself.")),
         }
     }
 
+    /// Fit to be shown.
     pub fn reference(&self) -> String {
         match self {
             Self::Variable(name) => format!("env:{name}"),
             Self::File(path) => format!("file:{}", path.display()),
+            Self::Command(_) => "command:[hidden]".into(),
             Self::Anonymous => "anonymous".into(),
         }
     }

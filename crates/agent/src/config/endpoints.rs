@@ -1,12 +1,13 @@
 //! From model fields and presets to endpoints with their keys.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_engine::{BYTES_PER_TOKEN, OnEmptyReply, OnToolFailure, Settings, TurnBudget, WaveRules};
-use tenon_models::{Adapter, Endpoint, ModelOptions, Preset, Providers, is_loopback};
-use tenon_types::{Code, Fault, Grants, Model, Object, Secret, Secrets, Window, text};
+use tenon_models::{Adapter, Endpoint, ModelOptions, Preset, Providers, Vendor, is_loopback};
+use tenon_types::{Code, Fault, Grants, Model, Object, Secret, Secrets, Window, layout, text};
 
 use super::address::{Credential, FULL_URL, PlainHttp, parse_url};
 use super::fields::ModelFields;
@@ -115,8 +116,18 @@ impl Config {
         Ok(config)
     }
 
+    /// For what is no model's request, and so has no other limit.
     pub fn model_timeout(&self) -> Duration {
-        Duration::from_millis(self.fields.model_timeout_ms())
+        self.model_options().total()
+    }
+
+    fn model_options(&self) -> ModelOptions {
+        let duration = |ms: Option<NonZeroU64>| ms.map(|ms| Duration::from_millis(ms.get()));
+        ModelOptions {
+            retry: self.fields.retry.unwrap_or_default(),
+            timeout: duration(self.fields.model_timeout_ms),
+            stall_timeout: duration(self.fields.stall_timeout_ms),
+        }
     }
 
     /// A window that only the server knows cannot be judged.
@@ -197,18 +208,16 @@ impl Config {
                 false => Fault { message: format!("Fallback {number}: {}", fault.message), ..fault },
             })
         });
-        let tokens =
-            fields.context_tokens.map(u64::from).or(primary.preset.as_ref().and_then(|p| p.context_tokens));
+        // Any other server may give the model less than it allows, and is asked.
+        let known = primary.endpoint.facts.context_tokens.filter(|_| primary.endpoint.is_hosted());
+        let of_preset = primary.preset.as_ref().and_then(|preset| preset.context_tokens);
+        let tokens = fields.context_tokens.map(u64::from).or(of_preset).or(known);
         let chain = Chain {
             window: fields
                 .context_bytes
                 .map(|bytes| Window::Bytes(bytes.get()))
                 .or(tokens.map(Window::Tokens)),
-            options: ModelOptions {
-                retry: fields.retry.unwrap_or_default(),
-                timeout: self.model_timeout(),
-                stall_timeout: fields.stall_timeout_ms.map(|ms| Duration::from_millis(ms.get())),
-            },
+            options: self.model_options(),
             on_empty_reply: OnEmptyReply::AskAgain,
             on_tool_failure: match primary.endpoint.adapter {
                 Adapter::Fake => OnToolFailure::EndTurn,
@@ -217,8 +226,7 @@ impl Config {
             fallbacks: fallbacks.collect::<Result<_, _>>()?,
             primary,
         };
-        if let Some(link) =
-            chain.links().find(|link| fields.max_cost.is_some() && link.endpoint.prices.is_none())
+        if let Some(link) = chain.links().find(|link| fields.max_cost.is_some() && !link.endpoint.has_cost())
         {
             return Err(invalid(format!("`maxCost` is set, but {} has no `prices`", link.name))
                 .hint(r#"Add them per million tokens, such as "prices": {"input": 3, "output": 15}."#));
@@ -228,7 +236,7 @@ impl Config {
 
     /// A preset's endpoint, with no model chosen.
     pub fn provider(&self, name: &str, preset: &Preset, http: PlainHttp) -> Result<Endpoint, Fault> {
-        Ok(self.connect(ModelFields::default(), name.into(), "", Some(preset.clone()), http)?.endpoint)
+        Ok(self.connect(ModelFields::default(), format!("{name}/"), "", Some(preset.clone()), http)?.endpoint)
     }
 
     pub(super) fn link(&self, fields: ModelFields, http: PlainHttp) -> Result<ChainModel, Fault> {
@@ -274,6 +282,13 @@ impl Config {
                 "Give the API's full URL, or leave `adapter` out and write the model as PROVIDER/NAME.",
             ));
         };
+        let is_own = |name: &String| {
+            self.fields.providers.iter().flatten().any(|(own, _)| own.to_lowercase() == *name)
+        };
+        let built_in = preset_of(&name).filter(|name| preset.is_some() && !is_own(name));
+        if let Some(name) = built_in.as_ref().filter(|_| address.is_empty()) {
+            return Err(gateways::no_address(name));
+        }
         let gateway = Gateway::at(address, &self.environment);
         let url = parse_url(address, http).map_err(|fault| match gateway {
             Some(gateway) => Fault {
@@ -293,10 +308,17 @@ impl Config {
                 None if is_loopback(&url) => Credential::Anonymous,
                 None => {
                     return Err(Fault::new(MISSING_KEY, "`credentialRef` is not set")
-                        .hint("Set it to env:NAME, file:PATH or anonymous."));
+                        .hint("Set it to env:NAME, file:PATH, command:COMMAND or anonymous."));
                 }
             };
-        let endpoint = Endpoint {
+        let plain = Endpoint::new(adapter, url, model);
+        let mut endpoint = Endpoint {
+            vendor: plain.vendor.or(built_in.as_deref().and_then(Vendor::named)),
+            token_command: match &credential {
+                Credential::Command(command) => Some(self.token_command(command)),
+                _ => None,
+            },
+            cache_lifetime: self.cache_lifetime,
             key: self.key(&credential)?,
             is_bearer_token: credential == Credential::Variable(ANTHROPIC_TOKEN.into()),
             headers,
@@ -305,15 +327,17 @@ impl Config {
             max_output_tokens: fields.max_output_tokens.map(|tokens| tokens.get().into()),
             temperature: fields.temperature,
             prices: fields.prices,
-            ..Endpoint::new(adapter, url, model)
+            ..plain
         };
+        endpoint.recall_facts(&self.state_dir().join(layout::MODELS));
         endpoint.check().map_err(|error| Fault { code: Code::INVALID_CONFIGURATION, ..error.into() })?;
         Ok(ChainModel { endpoint, name, credential, preset })
     }
 
+    /// `None` also for a command, which runs only when a request needs its token.
     pub(crate) fn key(&self, credential: &Credential) -> Result<Option<Secret>, Fault> {
         let (text, problem, remedy) = match credential {
-            Credential::Anonymous => return Ok(None),
+            Credential::Anonymous | Credential::Command(_) => return Ok(None),
             Credential::Variable(name) => (
                 self.environment.get(name).map(String::from),
                 format!("the variable {name} is not set"),

@@ -73,7 +73,7 @@ fields! {
         adapter: Adapter as Choice => flag(ADDRESS, "API").common();
         /// The API's full URL.
         endpoint: String as Endpoint => flag(ADDRESS, "URL").common().per_provider();
-        /// Where the key is: env:NAME, file:PATH or anonymous.
+        /// Where the key is: env:NAME, file:PATH, command:COMMAND or anonymous.
         credential_ref: String as Credential => flag(ACCESS, "REF").common().per_provider();
         /// Further HTTP headers. Their values are never shown.
         headers: BTreeMap<String, Secret> => flag(ACCESS, "JSON").per_provider();
@@ -85,7 +85,7 @@ fields! {
         max_output_tokens: NonZeroU32 => flag(REQUEST, "N");
         /// The sampling temperature.
         temperature: f64 => flag(REQUEST, "NUMBER").only(|it| it >= 0.0, "it cannot be negative");
-        /// Prices per million tokens.
+        /// Prices per million tokens, in place of the catalog's.
         prices: Prices as Shown => flag(REQUEST, "JSON").per_provider();
     }
     further {
@@ -105,8 +105,8 @@ fields! {
         rate_limit: RateLimit as Shown => flag(REQUEST, "JSON");
         /// The server that `tenon provider start` starts.
         local_server: LocalServerFields => flag(LOCAL_SERVER, "JSON");
-        /// The time for one request with its retries.
-        model_timeout_ms: NonZeroU64, default u64 = 600_000 => flag(TIMEOUT, "MS");
+        /// The time for one request with its retries; without it, only silence times out.
+        model_timeout_ms: NonZeroU64 => flag(TIMEOUT, "MS");
         /// How long a reply that has begun may stand still before it is retried.
         stall_timeout_ms: NonZeroU64 => flag(REQUEST, "MS");
         /// The folder that the agent works in, by default the cwd.
@@ -131,7 +131,7 @@ fields! {
         max_steps: NonZeroU32, default u32 = 200 => flag(TURN, "N").common();
         /// Tokens per turn, without cache reads.
         max_tokens: NonZeroU64 => flag(TURN, "N").common();
-        /// Cost per turn; needs prices.
+        /// Cost per turn, in US dollars or the currency of `prices`.
         max_cost: f64 => flag(TURN, "AMOUNT").common().only(|it| it > 0.0, "it must be above 0");
         /// The context window in tokens.
         context_tokens: NonZeroU64 => flag(TURN, "N").per_provider();

@@ -15,6 +15,7 @@ mod place;
 mod provider;
 mod report;
 mod roles;
+mod token_commands;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -35,7 +36,7 @@ pub use roles::{Access, Casting, OPERATOR, Role, RoleFields};
 use serde::Serialize;
 use serde_json::Value;
 use tenon_extensions::mcp::ServerFields;
-use tenon_models::Providers;
+use tenon_models::{CacheLifetime, Providers};
 use tenon_types::config::{FieldKind, FieldType};
 use tenon_types::{Code, Fault, Object, layout};
 use validate::{Problem, ProblemKind};
@@ -169,6 +170,8 @@ pub struct Config {
     shadowed_keys: Vec<String>,
     /// Made on first use, and shared with every copy.
     providers: Arc<OnceLock<Providers>>,
+    token_commands: Arc<token_commands::TokenCommands>,
+    cache_lifetime: CacheLifetime,
 }
 
 impl Config {
@@ -213,6 +216,8 @@ impl Config {
             values: Arc::default(),
             shadowed_keys: Vec::new(),
             providers: Arc::default(),
+            token_commands: Arc::default(),
+            cache_lifetime: CacheLifetime::Usual,
         };
         for (values, source, base) in layers {
             config.overlay(values, source, &base)?;
@@ -228,6 +233,9 @@ impl Config {
         }
         let mut values = Value::from(values);
         validate::tidy(&mut values);
+        if source == Source::File {
+            self.refuse_repository_commands(&mut values)?;
+        }
         absolute_paths(&mut values, &self.environment, base);
         self.shadowed_keys.extend(self.fields.credential_ref.clone());
         let all = Arc::make_mut(&mut self.values);

@@ -17,6 +17,9 @@ use super::{Config, Credential, PlainHttp, Source, file, invalid, preset_of};
 use crate::LocalServer;
 
 const OLLAMA: &str = "ollama";
+const OLLAMA_WINDOW: &str = "OLLAMA_CONTEXT_LENGTH";
+/// Left to itself, Ollama gives a model 4,096 tokens on most machines, which no task fits.
+const OLLAMA_WINDOW_TOKENS: u64 = 65_536;
 const START_TIMEOUT_MS: u64 = 120_000;
 
 tenon_types::section! {
@@ -55,6 +58,8 @@ pub enum KeyStatus {
     Present,
     Missing,
     NotNeeded,
+    /// A command gives it, and has not been tried.
+    FromCommand,
     /// `credentialRef` names no place, or the file cannot be read.
     Invalid,
 }
@@ -65,6 +70,7 @@ impl Config {
         let statuses = self.presets().into_iter().map(|(name, preset)| {
             let credential = Credential::parse(&preset.credential_ref).ok();
             let key = match credential.as_ref().map(|credential| self.key(credential)) {
+                _ if matches!(credential, Some(Credential::Command(_))) => KeyStatus::FromCommand,
                 Some(Ok(Some(_))) => KeyStatus::Present,
                 Some(Ok(None)) => KeyStatus::NotNeeded,
                 Some(Err(fault)) if fault.code == super::MISSING_KEY => KeyStatus::Missing,
@@ -147,7 +153,16 @@ impl Config {
         let is_ollama = Path::new(command).ends_with(OLLAMA);
         let url = self.local_url(fields.url.as_deref(), is_ollama)?;
         let host = is_ollama.then(|| ("OLLAMA_HOST".into(), url.origin().ascii_serialization()));
-        let own = host.into_iter().chain(fields.env.clone()).map(|(name, value)| (name.into(), value.into()));
+        let chosen =
+            self.fields.context_tokens.filter(|_| self.ollama_model().is_some()).map(|it| it.to_string());
+        let window = chosen.or(self.environment.get(OLLAMA_WINDOW).map(String::from));
+        let window =
+            is_ollama.then(|| (OLLAMA_WINDOW.into(), window.unwrap_or(OLLAMA_WINDOW_TOKENS.to_string())));
+        let own = host
+            .into_iter()
+            .chain(window)
+            .chain(fields.env.clone())
+            .map(|(name, value)| (name.into(), value.into()));
         let arguments =
             fields.args.clone().unwrap_or_else(|| Vec::from_iter(is_ollama.then(|| "serve".into())));
         let secrets = self.all_secrets();

@@ -70,7 +70,10 @@ fn hide(kind: FieldKind, value: &mut Value) {
         }
         (FieldKind::Counted, Value::Array(items)) => *value = items.len().into(),
         (FieldKind::NamesOnly, Value::Object(named)) => *value = named.keys().cloned().collect(),
-        (FieldKind::Credential, Value::String(text)) if Credential::parse(text).is_ok() => {}
+        (FieldKind::Credential, Value::String(text)) => {
+            *text =
+                Credential::parse(text).map_or_else(|_| HIDDEN.into(), |credential| credential.reference())
+        }
         (FieldKind::Url | FieldKind::Endpoint, Value::String(url)) => {
             if let Some((address, _)) = url.split_once('?') {
                 *url = format!("{address}?{HIDDEN}");

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tenon_models::Effort;
+use tenon_models::{CacheLifetime, Effort};
 use tenon_types::{Code, Fault, Object};
 
 use super::agents::{NATIVE, Program};
@@ -124,6 +124,9 @@ impl Config {
             effort: effort.clone(),
             ..it
         });
+        if name == "leader" {
+            self.cache_lifetime = CacheLifetime::Hour;
+        }
         if program.is_none() {
             let values = [("model".into(), json!(model)), ("effort".into(), json!(effort))];
             let base = self.home.clone();

@@ -4,6 +4,7 @@ use serde_json::json;
 use tenon_agent::config::file::{self, Edit};
 use tenon_agent::config::{NATIVE, NO_MODEL, provider_fields};
 use tenon_agent::{Chain, Config, Environment, Found, discover};
+use tenon_models::is_for_chat;
 use tenon_types::Fault;
 
 use crate::exit::{Exit, Failure};
@@ -95,7 +96,12 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         }
         let lines: String =
             models(&found).into_iter().chain(problems(&found)).map(|line| line + "\n").collect();
-        format!("{offers}{lines}\nSave one with: tenon setup --model PROVIDER/NAME")
+        match recommended(&found).next() {
+            Some(model) => {
+                format!("{offers}{lines}\nSave one. Tenon recommends: tenon setup --model {model}")
+            }
+            None => format!("{offers}{lines}\nSave one with: tenon setup --model PROVIDER/NAME"),
+        }
     })?;
     Ok(Exit::Success)
 }
@@ -152,15 +158,19 @@ pub async fn interactively<const GROUPS: u32>(
     problems(&found).for_each(|problem| out::warning(&problem));
     let all = models(&found);
     let mut matching: Vec<&String> = all.iter().collect();
+    let recommended: Vec<_> = recommended(&found).collect();
     let model = loop {
         for (model, number) in matching.iter().take(MOST_CHOICES).zip(1..) {
-            out::note(&[(Style::Dim, &format!("{number:>3}  ")), (Style::Plain, model)]);
+            let mark = if recommended.contains(model) { "  recommended" } else { "" };
+            out::note(&[(Style::Dim, &format!("{number:>3}  ")), (Style::Plain, model), (Style::Good, mark)]);
         }
         if matching.len() > MOST_CHOICES {
             out::note(&[(Style::Dim, &format!("     and {} more", matching.len() - MOST_CHOICES))]);
         }
-        let Some(answer) = out::ask("Model (its number, PROVIDER/NAME, or a word to search for):").await?
-        else {
+        let default = matching.first().copied().filter(|model| recommended.contains(model));
+        let enter = if default.is_some() { "; Enter takes 1" } else { "" };
+        let question = format!("Model (its number, PROVIDER/NAME, or a word to search for{enter}):");
+        let Some(answer) = out::ask(&question).await? else {
             return Err(Failure::misuse(
                 Fault::new(NO_MODEL, "No model was chosen").hint("Run `tenon setup` again."),
             ));
@@ -171,7 +181,11 @@ pub async fn interactively<const GROUPS: u32>(
             .ok()
             .filter(|&number| number <= MOST_CHOICES)
             .and_then(|number| matching.get(number.checked_sub(1)?));
-        if let Some(model) = numbered.copied().or(all.iter().find(|model| *model == answer)) {
+        if let Some(model) = numbered
+            .copied()
+            .or(default.filter(|_| answer.is_empty()))
+            .or(all.iter().find(|model| *model == answer))
+        {
             break model.clone();
         }
         matching = all.iter().filter(|model| model.to_lowercase().contains(&answer.to_lowercase())).collect();
@@ -189,11 +203,20 @@ pub async fn interactively<const GROUPS: u32>(
     Ok(())
 }
 
+/// Those that can do the job, with each provider's recommended one at the top.
 fn models(found: &[Found]) -> Vec<String> {
-    found
-        .iter()
-        .flat_map(|found| found.models.iter().map(|model| format!("{}/{model}", found.provider)))
-        .collect()
+    let others = found.iter().flat_map(|found| {
+        let fit = found
+            .models
+            .iter()
+            .filter(|&model| is_for_chat(model) && Some(model) != found.recommended.as_ref());
+        fit.map(|model| format!("{}/{model}", found.provider))
+    });
+    recommended(found).chain(others).collect()
+}
+
+fn recommended(found: &[Found]) -> impl Iterator<Item = String> {
+    found.iter().filter_map(|found| Some(format!("{}/{}", found.provider, found.recommended.as_ref()?)))
 }
 
 fn problems(found: &[Found]) -> impl Iterator<Item = String> {
@@ -205,7 +228,7 @@ fn nothing_found(config: &Config) -> Fault {
     let variables: Vec<_> =
         presets.values().filter_map(|preset| preset.credential_ref.strip_prefix("env:")).collect();
     Fault::new(NO_MODEL, "Found no API key and no local server").hint(format!(
-        "Set one of {}, or start Ollama or llama.cpp. For another server: tenon setup --adapter API --endpoint URL --model NAME{}",
+        "Set one of {}, or start Ollama, LM Studio or llama.cpp. For another server: tenon setup --adapter API --endpoint URL --model NAME{}",
         variables.join(", "),
         config.agent_offer().map(|offer| format!(". {offer}")).unwrap_or_default()
     ))

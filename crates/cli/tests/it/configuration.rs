@@ -251,7 +251,8 @@ fn setup_lists_what_is_within_reach_and_saves_a_choice() {
     let (_port, closed) = closed_endpoint();
     let providers = json!({
         "ollama": preset(model.url(Api::Chat), "anonymous"),
-        "llamacpp": preset(closed, "anonymous"),
+        "llamacpp": preset(closed.clone(), "anonymous"),
+        "lmstudio": preset(closed, "anonymous"),
         "openai": preset(model.url(Api::Chat), "env:TEST_API_KEY"),
     });
     world.configure(&json!({"providers": providers, "adapter": "messages", "endpoint": "https://old.invalid", "maxSteps": 7}));

@@ -22,6 +22,7 @@ mod live;
 mod log;
 mod manual;
 mod mcp;
+mod models;
 mod network;
 mod plugins;
 mod provider;

@@ -193,7 +193,8 @@ impl Scope {
         must_ask: bool,
     ) -> Result<Permit, ToolResult> {
         match &self.gate {
-            Some(gate) if proposal.intent != Intent::Read => {
+            // A read is put to the user only if it has something to show.
+            Some(gate) if proposal.intent != Intent::Read || proposal.action.is_some() => {
                 let permit = gate.decide(self, call, proposal, must_ask).await?;
                 if let (Some(change @ Action::Change { .. }), false) = (&proposal.action, permit.was_asked) {
                     gate.approver.inform(&call.id, masked(change.clone(), &self.secrets)).await;

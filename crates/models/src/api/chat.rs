@@ -6,17 +6,18 @@ use tenon_types::{Image, ModelRequest, Object};
 use super::chat_reply::ChatDecoder;
 use super::parts::{SentPart, arguments, with_extra};
 use super::{Decoder, InputPart, MessageRun, ModelApi, Recipient, data_url, names, present, tools};
-use crate::Endpoint;
+use crate::{Endpoint, Vendor};
 
 pub(super) struct Chat;
 
 impl ModelApi for Chat {
-    fn head(&self, Recipient { endpoint, quirks, .. }: &Recipient<'_>, request: &ModelRequest<'_>) -> Value {
+    fn head(&self, target: &Recipient<'_>, request: &ModelRequest<'_>) -> Value {
+        let Recipient { endpoint, quirks, .. } = target;
         // OpenAI's reasoning models refuse the old name; several other servers ignore the new one.
-        let has_new_name = endpoint.is_at("api.openai.com") != quirks.other_limit_name;
+        let has_new_name = (endpoint.vendor == Some(Vendor::OpenAi)) != quirks.other_limit_name;
         let limit = if has_new_name { "max_completion_tokens" } else { "max_tokens" };
         // Claude caches nothing unless it is asked to.
-        let is_claude = endpoint.is_at("openrouter.ai") && endpoint.model.contains("anthropic/");
+        let is_claude = endpoint.vendor == Some(Vendor::OpenRouter) && endpoint.model.contains("anthropic/");
         let tools = tools(
             request.tools,
             |name, description, schema| json!({"type": "function", "function": {"name": name, "description": description, "parameters": schema}}),
@@ -27,10 +28,12 @@ impl ModelApi for Chat {
             "model": endpoint.model,
             "stream": endpoint.stream,
             "stream_options": (endpoint.stream && !quirks.no_stream_options).then(|| json!({"include_usage": true})),
-            limit: endpoint.max_output_tokens,
+            limit: target.output_limit(),
             "temperature": endpoint.temperature,
-            "reasoning_effort": endpoint.effort,
-            "cache_control": (is_claude && !quirks.no_cache_control).then(|| json!({"type": "ephemeral"})),
+            "reasoning_effort": endpoint.fitting_effort(),
+            "cache_control": target.cache_control().filter(|_| is_claude),
+            // Otherwise a call comes only once it is whole.
+            "tool_stream": (endpoint.vendor == Some(Vendor::Zai) && endpoint.stream && tools.is_some()).then_some(true),
             "tools": tools,
             "messages": system.as_slice(),
         }))
@@ -49,7 +52,7 @@ impl ModelApi for Chat {
     }
 }
 
-fn reply(Recipient { quirks, .. }: &Recipient<'_>, pieces: Vec<SentPart<'_>>) -> Value {
+fn reply(Recipient { endpoint, quirks, .. }: &Recipient<'_>, pieces: Vec<SentPart<'_>>) -> Value {
     let mut content = None;
     let mut calls = Vec::new();
     let mut fields = Object::new();
@@ -65,7 +68,7 @@ fn reply(Recipient { quirks, .. }: &Recipient<'_>, pieces: Vec<SentPart<'_>>) ->
                     extra.entry("extra_content").or_insert(signature);
                 }
                 let function = json!({"name": names::tool(&call.name), "arguments": arguments(call)});
-                let call = json!({"id": names::chat_id(&call.id), "type": "function", "function": function});
+                let call = json!({"id": names::chat_id(&call.id, endpoint.vendor), "type": "function", "function": function});
                 calls.push(with_extra(call, extra));
             }
         }
@@ -88,7 +91,7 @@ fn input(target: &Recipient<'_>, inputs: Vec<InputPart<'_>>) -> Vec<Value> {
             InputPart::Text(text) => texts.push((text, &[][..])),
             InputPart::Pictures(text, images) => texts.push((text, images)),
             InputPart::Result { id, text, images, .. } => {
-                let id = names::chat_id(id);
+                let id = names::chat_id(id, target.endpoint.vendor);
                 items.push(json!({"role": "tool", "tool_call_id": id, "content": text}));
                 // A tool message holds only text, and nothing may come between the results of one reply.
                 for image in images {

@@ -30,7 +30,7 @@ pub(super) struct ChatDecoder {
     calls: Vec<(Option<u64>, RawCall)>,
     opaque: Object,
     has_choice: bool,
-    refused: bool,
+    refusal: String,
     stop: Option<Stop>,
     usage: Usage,
 }
@@ -66,8 +66,14 @@ impl Decoder for ChatDecoder {
         let mut parts = vec![RawPart::Opaque(self.opaque), RawPart::Text(self.text, Object::new())];
         let calls = self.calls.into_iter().map(|(_, call)| call);
         parts.extend(calls.filter(|call| *call != RawCall::default()).map(RawPart::Call));
-        let stop = if self.refused { Some(Stop::Refused) } else { self.stop };
-        is_over.then_some(RawReply { parts, stop, usage: self.usage })
+        let stop = if self.refusal.is_empty() { self.stop } else { Some(Stop::Refused) };
+        is_over.then_some(RawReply {
+            parts,
+            stop,
+            refusal: self.refusal,
+            usage: self.usage,
+            ..RawReply::default()
+        })
     }
 }
 
@@ -76,17 +82,22 @@ impl ChatDecoder {
     fn message(&mut self, message: &Value) -> usize {
         let known = self.text.len();
         let refusal = text(&message["refusal"]);
-        self.refused |= !refusal.is_empty();
+        self.refusal.push_str(refusal);
         self.text.extend([text(&message["content"]), refusal]);
         self.text.extend(list(&message["content"]).iter().map(|part| text(&part["text"])));
-        self.text.len() - known + merge_opaque(&mut self.opaque, message)
+        // Mistral streams thought among the parts of the content.
+        let thoughts = list(&message["content"]).iter().flat_map(|part| list(&part["thinking"]));
+        let thought: usize = thoughts.map(|part| text(&part["text"]).len()).sum();
+        self.text.len() - known + thought + merge_opaque(&mut self.opaque, message)
     }
 
     fn ending(&mut self, frame: &Value) -> Result<(), Value> {
         let choice = &frame["choices"][0];
         self.has_choice |= choice.is_object();
-        if frame["usage"].is_object() {
-            self.usage = openai_usage(&frame["usage"], "prompt_tokens", "completion_tokens");
+        if let Some(usage) =
+            [&frame["usage"], &frame["x_groq"]["usage"]].into_iter().find(|it| it.is_object())
+        {
+            self.usage = openai_usage(usage, "prompt_tokens", "completion_tokens");
         }
         if choice["error"].is_object() {
             return Err(choice["error"].clone());

@@ -1,7 +1,7 @@
 //! Anthropic's Messages API.
 
 use serde_json::{Value, json};
-use tenon_types::{Image, Message, ModelRequest, Object, Stop, ToolUse, Usage};
+use tenon_types::{Image, Message, ModelRequest, Object, Stop, ToolUse};
 
 use super::parts::{RawCall, RawPart, RawReply, SentPart};
 use super::{
@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{Effort, Endpoint};
 
-/// The API demands a limit, and thinking counts against it. Every current Claude model allows this much.
-const OUTPUT_TOKENS: u64 = 32_000;
-const SMALL_OUTPUT_TOKENS: u64 = 4096;
+/// For a model whose own limit is not known. The API demands one, and thinking counts against it.
+const OUTPUT_TOKENS: u64 = 64_000;
+const LEAST_THINKING_TOKENS: u64 = 1024;
 
 pub(super) struct Messages;
 
@@ -25,24 +25,23 @@ impl ModelApi for Messages {
                 "name": name, "description": description, "input_schema": schema, "eager_input_streaming": eager,
             }))
         });
-        let (thinking, effort) = match endpoint.effort {
-            None => (None, None),
-            Some(Effort::None) => (Some("disabled"), None),
-            Some(Effort::Minimal) => (Some("adaptive"), Some(Effort::Low)),
-            effort => (Some("adaptive"), effort),
-        };
+        let limit = target.output_limit().unwrap_or(OUTPUT_TOKENS);
+        let (thinking, effort) = thinking(target, limit);
+        // Vertex has the model in the URL, and the version in the body.
+        let is_vertex =
+            [":rawPredict", ":streamRawPredict"].iter().any(|end| endpoint.url.path().ends_with(end));
         let system = (!request.system.trim().is_empty()).then(|| {
             let mut block = text_block(request.system);
             mark_for_cache(target, &mut block);
             [block]
         });
-        let default_limit = if target.quirks.small_output { SMALL_OUTPUT_TOKENS } else { OUTPUT_TOKENS };
         present(json!({
-            "model": endpoint.model,
+            "model": (!is_vertex).then_some(&endpoint.model),
+            "anthropic_version": is_vertex.then_some("vertex-2023-10-16"),
             "stream": endpoint.stream,
-            "max_tokens": endpoint.max_output_tokens.unwrap_or(default_limit),
+            "max_tokens": limit,
             "temperature": endpoint.temperature,
-            "thinking": thinking.map(|kind| json!({"type": kind})),
+            "thinking": thinking,
             "output_config": effort.map(|effort| json!({"effort": effort})),
             "tools": tools,
             "system": system,
@@ -81,14 +80,33 @@ impl ModelApi for Messages {
         }
     }
 
-    fn decoder(&self, _: &Endpoint) -> Box<dyn Decoder> {
-        Box::<MessagesDecoder>::default()
+    fn decoder(&self, endpoint: &Endpoint) -> Box<dyn Decoder> {
+        Box::new(MessagesDecoder { has_notes: endpoint.writes_notes(), ..MessagesDecoder::default() })
+    }
+}
+
+/// The field `thinking`, and the level for `output_config`.
+fn thinking(target: &Recipient<'_>, limit: u64) -> (Option<Value>, Option<Effort>) {
+    let endpoint = target.endpoint;
+    // With this display, reasoning comes without its text, and only the notes have any.
+    let adaptive =
+        present(json!({"type": "adaptive", "display": target.asks_for_notes().then_some("updates")}));
+    match endpoint.fitting_effort() {
+        None => (target.asks_for_notes().then_some(adaptive), None),
+        Some(Effort::None) if !target.quirks.always_thinks => (Some(json!({"type": "disabled"})), None),
+        Some(effort) if endpoint.facts.thinks_by_budget == Some(true) => {
+            // From 1,024 tokens for `minimal` to 32,768 for `max`, and room for the answer.
+            let budget = ((LEAST_THINKING_TOKENS / 2) << (effort as u8)).min(limit / 2);
+            let enabled = json!({"type": "enabled", "budget_tokens": budget});
+            ((budget >= LEAST_THINKING_TOKENS).then_some(enabled), None)
+        }
+        Some(effort) => (Some(adaptive), Some(effort.max(Effort::Low))),
     }
 }
 
 fn mark_for_cache(target: &Recipient<'_>, block: &mut Value) {
-    if !target.quirks.no_cache_control {
-        block["cache_control"] = json!({"type": "ephemeral"});
+    if let Some(control) = target.cache_control() {
+        block["cache_control"] = control;
     }
 }
 
@@ -137,8 +155,11 @@ fn with_images(text: &str, images: &[Image]) -> Vec<Value> {
 struct MessagesDecoder {
     /// With the index that each has in the stream: llama.cpp keeps several open at once.
     parts: Vec<(Option<u64>, RawPart)>,
-    stop: Option<Stop>,
-    usage: Usage,
+    /// The text of a thinking block is a note for the user.
+    has_notes: bool,
+    has_text: bool,
+    /// All of the reply but its parts.
+    reply: RawReply,
 }
 
 impl Decoder for MessagesDecoder {
@@ -151,8 +172,7 @@ impl Decoder for MessagesDecoder {
             }
             "content_block_start" => {
                 let block = &frame["content_block"];
-                on_text(text(&block["text"]));
-                self.parts.push((index, part(block)));
+                self.open(index, block, on_text);
                 match text(&block["type"]) {
                     "thinking" => Activity::Thinking,
                     _ => Activity::Output(Activity::PART + block.to_string().len()),
@@ -161,8 +181,8 @@ impl Decoder for MessagesDecoder {
             "content_block_delta" => Activity::grew(self.extend(index, &frame["delta"], on_text)),
             "message_delta" => {
                 self.count(&frame["usage"]);
-                self.stop = stop(&frame["delta"]).or(self.stop);
-                if self.stop.is_some() { Activity::Finished } else { Activity::Idle }
+                self.end(&frame["delta"]);
+                if self.reply.stop.is_some() { Activity::Finished } else { Activity::Idle }
             }
             "message_stop" => Activity::End,
             _ => Activity::Idle,
@@ -170,20 +190,44 @@ impl Decoder for MessagesDecoder {
     }
 
     fn whole(&mut self, body: &Value) -> Result<bool, Value> {
-        self.parts = list(&body["content"]).iter().map(|block| (None, part(block))).collect();
-        self.stop = Some(stop(body).unwrap_or_default());
+        list(&body["content"]).iter().for_each(|block| self.open(None, block, &mut |_| {}));
+        self.end(body);
+        self.reply.stop.get_or_insert_default();
         self.count(&body["usage"]);
         Ok(body["content"].is_array())
     }
 
     fn finish(self: Box<Self>, ended: bool) -> Option<RawReply> {
-        let is_over = self.stop.is_some() || (ended && !self.parts.is_empty());
+        let is_over = self.reply.stop.is_some() || (ended && !self.parts.is_empty());
         let parts = self.parts.into_iter().map(|(_, part)| part).collect();
-        is_over.then_some(RawReply { parts, stop: self.stop, usage: self.usage })
+        is_over.then_some(RawReply { parts, ..self.reply })
     }
 }
 
 impl MessagesDecoder {
+    fn open(&mut self, index: Option<u64>, block: &Value, on_text: &mut OnText<'_>) {
+        let part = match part(block) {
+            RawPart::Opaque(fields) if self.has_notes && block["type"] == "thinking" => {
+                let mut note = String::new();
+                add_to_note(&mut note, text(&block["thinking"]), &mut self.has_text, on_text);
+                RawPart::Note(note, fields)
+            }
+            part => part,
+        };
+        self.has_text |= !text(&block["text"]).is_empty();
+        on_text(text(&block["text"]));
+        self.parts.push((index, part));
+    }
+
+    fn end(&mut self, message: &Value) {
+        self.reply.stop = stop(message).or(self.reply.stop);
+        let details = &message["stop_details"];
+        if details["type"] == "refusal" {
+            let category = details["category"].as_str().map(|category| format!(" ({category})"));
+            self.reply.refusal = format!("{}{}", text(&details["explanation"]), category.unwrap_or_default());
+        }
+    }
+
     /// Adds a delta to its block, and tells by how many bytes that grew.
     fn extend(&mut self, index: Option<u64>, delta: &Value, on_text: &mut OnText<'_>) -> usize {
         if delta["type"] == "text_delta" && self.parts.is_empty() {
@@ -195,13 +239,20 @@ impl MessagesDecoder {
         else {
             return 0;
         };
+        if let RawPart::Note(note, _) = part {
+            add_to_note(note, text(&delta["thinking"]), &mut self.has_text, on_text);
+        }
         let (field, kept) = match (text(&delta["type"]), part) {
             ("text_delta", RawPart::Text(kept, _)) => {
+                self.has_text |= !text(&delta["text"]).is_empty();
                 on_text(text(&delta["text"]));
                 ("text", kept)
             }
             ("input_json_delta", RawPart::Call(call)) => ("partial_json", &mut call.arguments),
-            (kind @ ("thinking_delta" | "signature_delta"), RawPart::Opaque(block)) => {
+            (
+                kind @ ("thinking_delta" | "signature_delta"),
+                RawPart::Opaque(block) | RawPart::Note(_, block),
+            ) => {
                 let field = kind.trim_end_matches("_delta");
                 let Value::String(kept) = block.entry(field).or_insert(json!("")) else { return 0 };
                 (field, kept)
@@ -214,16 +265,33 @@ impl MessagesDecoder {
 
     /// Later figures are totals, and replace earlier ones.
     fn count(&mut self, usage: &Value) {
+        let RawReply { usage: counts, hour_cache_tokens, searches, .. } = &mut self.reply;
+        let for_an_hour = &usage["cache_creation"]["ephemeral_1h_input_tokens"];
+        *hour_cache_tokens = for_an_hour.as_u64().unwrap_or(*hour_cache_tokens);
+        *searches = usage["server_tool_use"]["web_search_requests"].as_u64().unwrap_or(*searches);
         let fields = [
-            ("input_tokens", &mut self.usage.input_tokens),
-            ("cache_read_input_tokens", &mut self.usage.cache_read_tokens),
-            ("cache_creation_input_tokens", &mut self.usage.cache_write_tokens),
-            ("output_tokens", &mut self.usage.output_tokens),
+            ("input_tokens", &mut counts.input_tokens),
+            ("cache_read_input_tokens", &mut counts.cache_read_tokens),
+            ("cache_creation_input_tokens", &mut counts.cache_write_tokens),
+            ("output_tokens", &mut counts.output_tokens),
         ];
         for (name, count) in fields {
             *count = usage[name].as_u64().or(*count);
         }
     }
+}
+
+/// A note that follows other text starts a paragraph.
+fn add_to_note(note: &mut String, more: &str, has_text: &mut bool, on_text: &mut OnText<'_>) {
+    if more.is_empty() {
+        return;
+    }
+    let known = note.len();
+    if std::mem::replace(has_text, true) && note.is_empty() {
+        note.push_str("\n\n");
+    }
+    note.push_str(more);
+    on_text(&note[known..]);
 }
 
 fn part(block: &Value) -> RawPart {
@@ -249,4 +317,16 @@ fn stop(message: &Value) -> Option<Stop> {
         "refusal" => Stop::Refused,
         _ => Stop::Complete,
     })
+}
+
+#[test]
+fn vertex_gets_the_version_in_the_body_and_no_model() -> Result<(), url::ParseError> {
+    let url = "https://llm.example/v1/models/claude:streamRawPredict".parse()?;
+    let endpoint = &Endpoint::new(crate::Adapter::Messages, url, "claude");
+    let target =
+        Recipient { endpoint, origin: "", quirks: Default::default(), omissions: Default::default() };
+    let request = ModelRequest { system: "", tools: &[], tool_use: ToolUse::Auto, messages: &[], epoch: 0 };
+    let head = Messages.head(&target, &request);
+    assert!(head["anthropic_version"] == "vertex-2023-10-16" && head.get("model").is_none());
+    Ok(())
 }

@@ -11,13 +11,14 @@ use serde_json::{Value, json};
 use tenon_types::json::{list_of as list, text_of as text};
 use tenon_types::{Attachment, CallId, Image, Message, ModelRequest, ToolResult, ToolSpec, ToolUse, Usage};
 
-pub(crate) use self::parts::RawReply;
 use self::parts::SentPart;
+pub(crate) use self::parts::{RawPart, RawReply};
 use crate::native::own_native;
 use crate::quirks::{Omissions, Quirks};
-use crate::{Adapter, Endpoint};
+use crate::{Adapter, CacheLifetime, Endpoint};
 
-const REFUSED_ATTACHMENT: &str = "[The user attached an image, which is left out: the provider refused it.]";
+const REFUSED_ATTACHMENT: &str =
+    "[The user attached an image, which is left out: the provider does not take it.]";
 
 pub(crate) type OnText<'a> = dyn FnMut(&str) + Send + 'a;
 
@@ -96,6 +97,28 @@ pub(crate) struct Recipient<'a> {
     pub omissions: Omissions,
 }
 
+impl Recipient<'_> {
+    pub fn asks_for_notes(&self) -> bool {
+        self.endpoint.writes_notes() && !self.quirks.no_notes
+    }
+
+    fn output_limit(&self) -> Option<u64> {
+        let limits = [self.endpoint.output_limit(), self.quirks.small_output, self.quirks.affordable_output];
+        limits.into_iter().flatten().min()
+    }
+
+    /// What asks Claude to cache a prompt.
+    fn cache_control(&self) -> Option<Value> {
+        let is_long = self.endpoint.cache_lifetime == CacheLifetime::Hour && !self.quirks.no_cache_lifetime;
+        let control = || present(json!({"type": "ephemeral", "ttl": is_long.then_some("1h")}));
+        (!self.quirks.no_cache_control).then(control)
+    }
+
+    fn takes_images_at(&self, position: usize) -> bool {
+        position >= self.omissions.images_before && self.endpoint.facts.sees_images != Some(false)
+    }
+}
+
 /// One reply, or all that lies between two replies.
 pub(crate) enum MessageRun<'a> {
     Reply(Vec<SentPart<'a>>),
@@ -126,11 +149,11 @@ impl<'a> MessageRun<'a> {
             Message::User { text, .. } => Some(InputPart::Text(text)),
             Message::Attachment(Attachment { text, images, .. }) => Some(match images.is_empty() {
                 true => InputPart::Text(text),
-                false if position < target.omissions.images_before => InputPart::Text(REFUSED_ATTACHMENT),
+                false if !target.takes_images_at(position) => InputPart::Text(REFUSED_ATTACHMENT),
                 false => InputPart::Pictures(text, images),
             }),
             Message::Result { call_id, result, .. } => {
-                Some(InputPart::result(call_id, result, position >= target.omissions.images_before))
+                Some(InputPart::result(call_id, result, target.takes_images_at(position)))
             }
             Message::Assistant(_) => None,
         });
@@ -143,7 +166,7 @@ impl<'a> InputPart<'a> {
         let mut text = result.for_model().into_owned();
         let mut images = &result.images[..];
         if !with_images && !std::mem::take(&mut images).is_empty() {
-            text.push_str("\n[The image is left out: the provider refused it.]");
+            text.push_str("\n[The image is left out: the provider does not take it.]");
         }
         Self::Result { id, text, images, failed: result.error.is_some() }
     }
@@ -187,6 +210,15 @@ fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
         cache_read_tokens: read,
         cache_write_tokens: written,
         output_tokens: usage[output].as_u64().max(beyond_input),
-        cost: None,
+        cost: reported_cost(usage),
     }
+}
+
+/// In US dollars, as OpenRouter and xAI state it.
+fn reported_cost(usage: &Value) -> Option<f64> {
+    // With the user's own key for the model, `cost` is only OpenRouter's fee.
+    let upstream =
+        usage["cost_details"]["upstream_inference_cost"].as_f64().filter(|_| usage["is_byok"] == true);
+    let cost = usage["cost"].as_f64().map(|cost| cost + upstream.unwrap_or(0.0));
+    cost.or(usage["cost_in_usd_ticks"].as_f64().map(|ticks| ticks / 1e10)).filter(|&cost| cost >= 0.0)
 }

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use tenon_types::{CallId, Digest, text};
 
+use crate::Vendor;
+
 fn is_plain(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
@@ -20,8 +22,14 @@ pub(super) fn tool(name: &str) -> Cow<'_, str> {
 }
 
 /// Chat Completions takes any 40 characters, and some models need their own `functions.NAME:0` back.
-pub(super) fn chat_id(id: &CallId) -> Cow<'_, str> {
-    id_if(id, id.as_str().len() <= 40)
+/// Mistral takes only nine letters and digits.
+pub(super) fn chat_id(id: &CallId, vendor: Option<Vendor>) -> Cow<'_, str> {
+    let own = id.as_str();
+    if vendor == Some(Vendor::Mistral) && !(own.len() == 9 && own.chars().all(|c| c.is_ascii_alphanumeric()))
+    {
+        return text::head(Digest::of(own).as_str(), 9).to_owned().into();
+    }
+    id_if(id, own.len() <= 40)
 }
 
 /// An id for Responses or Messages.

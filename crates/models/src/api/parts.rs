@@ -6,7 +6,11 @@ use serde_json::Value;
 use tenon_types::{Call, CallId, ModelRequest, Native, Object, Reply, Stop, Usage};
 
 use super::{Recipient, names};
+use crate::Endpoint;
 use crate::native::RESTART;
+
+/// What Anthropic and OpenAI charge for one web search, in US dollars.
+const SEARCH_PRICE: f64 = 0.01;
 
 /// A reply as it arrived.
 #[derive(Debug, Default, PartialEq)]
@@ -14,13 +18,20 @@ pub(crate) struct RawReply {
     pub parts: Vec<RawPart>,
     /// `None` if the server gave no reason.
     pub stop: Option<Stop>,
+    /// The provider's reason for [`Stop::Refused`], or empty.
+    pub refusal: String,
     pub usage: Usage,
+    /// The part of the cache's writes that is kept for an hour.
+    pub hour_cache_tokens: u64,
+    pub searches: u64,
 }
 
 /// Each `Object` holds the fields that go back to the provider as they are.
 #[derive(Debug, PartialEq)]
 pub(crate) enum RawPart {
     Text(String, Object),
+    /// Text for the user, which goes back to the provider as the block that it came in.
+    Note(String, Object),
     Call(RawCall),
     Opaque(Object),
 }
@@ -39,6 +50,7 @@ pub(crate) struct RawCall {
 enum StoredPart {
     /// With the length of the text in bytes.
     Text(usize, Object),
+    Note(usize, Object),
     Call(Object),
     Opaque(Object),
 }
@@ -88,17 +100,34 @@ impl RawReply {
         self.stop.is_some() || !self.parts.iter().any(is_open)
     }
 
+    /// The usage with its cost: the reported one, else by the endpoint's prices.
+    pub fn priced_usage(&self, endpoint: &Endpoint) -> Usage {
+        let by_prices = || {
+            let prices = endpoint.prices_at(self.usage.prompt_tokens().unwrap_or(0))?;
+            // A write for an hour costs twice the price of input.
+            let surcharge = (2.0 * prices.input - prices.cache_write.unwrap_or(prices.input)).max(0.0);
+            let extras =
+                self.hour_cache_tokens as f64 * surcharge / 1e6 + self.searches as f64 * SEARCH_PRICE;
+            Some(prices.cost(&self.usage)? + extras)
+        };
+        Usage { cost: self.usage.cost.or_else(by_prices), ..self.usage }
+    }
+
     pub fn into_reply(self, target: &Recipient<'_>, request: &ModelRequest<'_>) -> Reply {
-        let cost = target.endpoint.prices.and_then(|prices| prices.cost(&self.usage));
         let mut reply = Reply {
             stop: self.stop.unwrap_or_default(),
-            usage: Usage { cost, ..self.usage },
+            refusal: (!self.refusal.trim().is_empty()).then(|| target.endpoint.quote(&self.refusal)),
+            usage: self.priced_usage(target.endpoint),
             ..Reply::default()
         };
         let slots = self.parts.into_iter().map(|part| match part {
             RawPart::Text(text, extra) => {
                 reply.text.push_str(&text);
                 StoredPart::Text(text.len(), extra)
+            }
+            RawPart::Note(text, block) => {
+                reply.text.push_str(&text);
+                StoredPart::Note(text.len(), block)
             }
             RawPart::Call(call) => {
                 let (input, flaw) =
@@ -112,11 +141,11 @@ impl RawReply {
         });
         let slots: Vec<_> = slots.collect();
         let is_restart = target.omissions.reasoning_before == request.messages.len();
-        let has_fields = |(StoredPart::Text(_, fields)
-                          | StoredPart::Call(fields)
-                          | StoredPart::Opaque(fields)): &StoredPart| {
-            !fields.is_empty()
-        };
+        let has_fields =
+            |(StoredPart::Text(_, fields)
+             | StoredPart::Note(_, fields)
+             | StoredPart::Call(fields)
+             | StoredPart::Opaque(fields)): &StoredPart| { !fields.is_empty() };
         if is_restart || slots.iter().any(has_fields) {
             let origin = [target.origin, if is_restart { RESTART } else { "" }].concat();
             reply.native = serde_json::to_string(&slots).ok().map(|json| Native { origin, json });
@@ -131,17 +160,23 @@ impl RawReply {
 pub(super) fn pieces<'a>(reply: &'a Reply, native: Option<&Native>) -> Vec<SentPart<'a>> {
     let slots: Vec<StoredPart> =
         native.and_then(|native| serde_json::from_str(&native.json).ok()).unwrap_or_default();
-    let last_text = slots.iter().rposition(|slot| matches!(slot, StoredPart::Text(..)));
+    let last_text =
+        slots.iter().rposition(|slot| matches!(slot, StoredPart::Text(..) | StoredPart::Note(..)));
     let mut text = reply.text.as_str();
     let mut calls = reply.calls.iter();
     let mut pieces = Vec::new();
     for (index, slot) in slots.into_iter().enumerate() {
+        let mut take_text = |length| {
+            // Masking may have changed the length.
+            let own = if Some(index) == last_text { text } else { tenon_types::text::head(text, length) };
+            text = &text[own.len()..];
+            own
+        };
         pieces.extend(match slot {
-            StoredPart::Text(length, extra) => {
-                // Masking may have changed the length.
-                let own = if Some(index) == last_text { text } else { tenon_types::text::head(text, length) };
-                text = &text[own.len()..];
-                Some(SentPart::Text(own, extra))
+            StoredPart::Text(length, extra) => Some(SentPart::Text(take_text(length), extra)),
+            StoredPart::Note(length, block) => {
+                take_text(length);
+                Some(SentPart::Opaque(block))
             }
             StoredPart::Call(extra) => calls.next().map(|call| SentPart::Call(call, extra)),
             StoredPart::Opaque(fields) => Some(SentPart::Opaque(fields)),

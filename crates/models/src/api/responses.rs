@@ -8,12 +8,13 @@ use super::{
     Activity, Decoder, InputPart, MessageRun, ModelApi, OnText, Recipient, data_url, list, names,
     openai_usage, present, text, tools,
 };
-use crate::Endpoint;
+use crate::{Endpoint, Vendor};
 
 pub(super) struct Responses;
 
 impl ModelApi for Responses {
-    fn head(&self, Recipient { endpoint, quirks, .. }: &Recipient<'_>, request: &ModelRequest<'_>) -> Value {
+    fn head(&self, target: &Recipient<'_>, request: &ModelRequest<'_>) -> Value {
+        let Recipient { endpoint, quirks, .. } = target;
         // Left to itself, OpenAI makes a schema strict, and so every field required.
         let tools = tools(
             request.tools,
@@ -24,11 +25,11 @@ impl ModelApi for Responses {
             "stream": endpoint.stream,
             "store": false,
             "include": (!quirks.no_encrypted_reasoning).then_some(["reasoning.encrypted_content"]),
-            "max_output_tokens": endpoint.max_output_tokens,
+            "max_output_tokens": target.output_limit(),
             "temperature": endpoint.temperature,
-            "reasoning": endpoint.effort.map(|effort| json!({"effort": effort})),
+            "reasoning": endpoint.fitting_effort().map(|effort| json!({"effort": effort})),
             // Routes the requests of one project to the machine that has their prefix.
-            "prompt_cache_key": endpoint.is_at("api.openai.com").then(|| Digest::of(request.system)),
+            "prompt_cache_key": (endpoint.vendor == Some(Vendor::OpenAi)).then(|| Digest::of(request.system)),
             "instructions": Some(request.system).filter(|system| !system.trim().is_empty()),
             "tools": tools,
             "input": [],
@@ -79,7 +80,9 @@ fn content(text: &str, images: &[Image]) -> Value {
     if images.is_empty() {
         return text.into();
     }
-    let images = images.iter().map(|image| json!({"type": "input_image", "image_url": data_url(image)}));
+    let images = images
+        .iter()
+        .map(|image| json!({"type": "input_image", "image_url": data_url(image), "detail": "auto"}));
     [json!({"type": "input_text", "text": text})].into_iter().chain(images).collect()
 }
 
@@ -145,12 +148,14 @@ impl Decoder for ResponsesDecoder {
             names.iter().filter_map(|&name| Some((name.into(), item[name].as_str()?.into()))).collect()
         };
         let mut parts = Vec::new();
+        let mut refusal = String::new();
         for item in &self.items {
             match text(&item["type"]) {
                 "message" => {
                     let content = list(&item["content"]);
                     if content.iter().any(|part| part["type"] == "refusal") {
                         stop = Stop::Refused;
+                        refusal.extend(content.iter().map(|part| text(&part["refusal"])));
                     }
                     let words = content.iter().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]);
                     parts.push(RawPart::Text(words.collect(), extra(item)));
@@ -174,7 +179,10 @@ impl Decoder for ResponsesDecoder {
                 parts.iter().position(|part| matches!(part, RawPart::Call(_))).unwrap_or(parts.len());
             parts.insert(first_call, RawPart::Text(self.streamed_text, Object::new()));
         }
-        Some(RawReply { parts, stop: Some(stop), usage: self.usage })
+        let is_search =
+            |item: &&Value| item["type"] == "web_search_call" && item["action"]["type"] == "search";
+        let searches = self.items.iter().filter(is_search).count() as u64;
+        Some(RawReply { parts, stop: Some(stop), refusal, usage: self.usage, searches, hour_cache_tokens: 0 })
     }
 }
 

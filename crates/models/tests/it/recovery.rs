@@ -42,7 +42,7 @@ async fn silence_or_mere_keep_alives_after_some_output_time_out_and_are_retried(
 
 #[tokio::test]
 async fn a_stream_that_never_begins_is_asked_for_again() {
-    let options = ModelOptions { timeout: Duration::from_secs(3), ..QUICK };
+    let options = ModelOptions { timeout: Some(Duration::from_secs(3)), ..QUICK };
     let mut talks = tokio::task::JoinSet::new();
     let role = delta(json!({"role": "assistant", "content": "", "reasoning_content": ""}));
     for api in Api::ALL {
@@ -84,7 +84,7 @@ async fn silence_in_thought_without_a_stream_or_on_the_last_attempt_ends_only_wi
     ];
     for (api, stream, options, answer) in cases {
         let server = ScriptedModel::play(vec![answer]);
-        let options = ModelOptions { timeout: Duration::from_secs(1), ..options };
+        let options = ModelOptions { timeout: Some(Duration::from_secs(1)), ..options };
         let endpoint = Endpoint { stream, ..endpoint(&server, api) };
         let error = Talk::with(vec![endpoint], options).ask().await.unwrap_err();
         assert!(error.message.ends_with("timed out after 1s"), "{error:?}");
@@ -194,8 +194,8 @@ async fn what_a_server_refuses_is_changed_and_remembered() {
         (Api::Responses, "Encrypted content is not supported with this model.", |r| {
             r.body["include"].is_null()
         }),
-        (Api::Messages, "max_tokens: 32000 > 8192, which is the maximum allowed", |r| {
-            r.body["max_tokens"] == 4096
+        (Api::Messages, "max_tokens: 64000 > 8192, which is the maximum allowed", |r| {
+            r.body["max_tokens"] == 8192
         }),
         (Api::Messages, "unknown field cache_control", |r| !r.raw.contains("cache_control")),
     ];
@@ -274,4 +274,44 @@ async fn a_request_into_a_closing_connection_is_sent_again_once_without_a_word()
         talk.step().await;
         assert_eq!((&*talk.step().await.text, talk.retries.len()), ("done", retries));
     }
+}
+
+#[tokio::test]
+async fn without_a_total_a_reply_may_take_long_and_a_silent_server_gets_three_attempts() {
+    let retry = tenon_models::RetryPolicy { max_retries: 8, ..QUICK.retry };
+    let options = ModelOptions { retry, timeout: None, ..IMPATIENT };
+    let server = ScriptedModel::start(|_| Answer::text("void").hang());
+    let error = Talk::with(vec![endpoint(&server, Api::Chat)], options).ask().await.unwrap_err();
+    assert!(error.message.contains("stalled") && server.requests().len() == 3, "{error:?}");
+
+    let server = ScriptedModel::play(vec![Answer::text("late").after(Duration::from_millis(500))]);
+    assert_eq!(Talk::with(vec![endpoint(&server, Api::Chat)], options).step().await.text, "late");
+}
+
+#[tokio::test]
+async fn a_reply_that_the_credit_does_not_cover_is_asked_for_shorter() {
+    let poor = |tokens: u64| {
+        let words =
+            "This request requires more credits, or fewer max_tokens. You requested up to 65536 tokens";
+        Answer::error(402, &format!("{words}, but can only afford {tokens}. To increase, visit the settings"))
+    };
+    let cut = Answer::text("long").at_length_limit();
+    let server = ScriptedModel::play(vec![poor(8000), read("a"), poor(4000), cut, poor(100)]);
+    let mut talk = Talk::new(endpoint(&server, Api::Chat));
+    talk.step().await;
+    talk.step().await;
+    assert_eq!(talk.ask().await.unwrap_err().category, Category::Access);
+    let limits: Value = server.requests().iter().map(|request| request.body["max_tokens"].clone()).collect();
+    assert_eq!(limits, json!([null, 6000, 6000, 3000, null]));
+}
+
+#[tokio::test]
+async fn a_daily_quota_is_not_retried() {
+    let violation = json!({"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"});
+    let details = json!([{"violations": [violation]}, {"retryDelay": "0.001s"}]);
+    let body = json!([{"error": {"message": "You exceeded your current quota", "details": details}}]);
+    let server = ScriptedModel::start(move |_| Answer::json(429, &body));
+    let error = Talk::new(endpoint(&server, Api::Chat)).ask().await.unwrap_err();
+    assert!(error.hint.unwrap().contains("today") && server.requests().len() == 1);
+    assert!(Talk::with(vec![endpoint(&server, Api::Chat), Endpoint::fake()], QUICK).ask().await.is_ok());
 }

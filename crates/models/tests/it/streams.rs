@@ -242,3 +242,13 @@ async fn a_million_values_are_refused_before_they_are_parsed() {
     let error = providers().list_models(&endpoint(&server, Api::Chat)).await.unwrap_err();
     assert!(error.message.contains("a million values"), "{}", error.message);
 }
+
+#[tokio::test]
+async fn a_write_to_the_cache_for_an_hour_costs_twice_the_input() {
+    let usage = json!({"cache_creation_input_tokens": 3_000_000, "cache_creation": {"ephemeral_1h_input_tokens": 1_000_000}});
+    let body = json!({"content": [{"type": "text", "text": "hi"}], "usage": usage});
+    let server = ScriptedModel::play(vec![Answer::json(200, &body)]);
+    let prices = Some(Prices { input: 4.0, output: 20.0, cache_read: None, cache_write: Some(5.0) });
+    let reply = Talk::new(Endpoint { prices, ..endpoint(&server, Api::Messages) }).step().await;
+    assert_eq!(reply.usage.cost, Some(2.0 * 5.0 + 8.0));
+}

@@ -14,7 +14,7 @@ pub const KEY: &str = "sk-test-0123456789";
 
 pub const QUICK: ModelOptions = ModelOptions {
     retry: RetryPolicy { max_retries: 2, base_delay_ms: 1, max_delay_ms: 1 },
-    timeout: Duration::from_secs(60),
+    timeout: Some(Duration::from_secs(60)),
     stall_timeout: None,
 };
 

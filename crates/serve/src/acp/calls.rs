@@ -11,7 +11,7 @@ use tenon_types::{Action, Approval, Call, Grant, ToolResult, text};
 pub fn describe(id: ToolCallId, call: &Call, cwd: &Path) -> ToolCall {
     let kind = match call.name.as_str() {
         "Read" | "ListFiles" | "ProjectContext" => ToolKind::Read,
-        "Find" | "Search" | "ToolSearch" => ToolKind::Search,
+        "Find" | "Search" | "ToolSearch" | "WebSearch" => ToolKind::Search,
         "Write" | "Edit" => ToolKind::Edit,
         "Bash" | "Command" | "Job" => ToolKind::Execute,
         _ => ToolKind::Other,

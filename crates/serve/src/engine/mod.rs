@@ -47,6 +47,7 @@ pub async fn serve(
     let (peer, mut inbox) = Peer::start(input, output, SendLimits::ENGINE)?;
     let chains = [Chain::fake()].into_iter().chain(chain.filter(|chain| !chain.is_fake())).collect();
     let secrets = config.all_secrets().into();
+    tenon_types::log::keep_out(&secrets);
     let mut server = Server {
         config,
         chains,

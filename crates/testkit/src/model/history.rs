@@ -76,7 +76,8 @@ impl Reader<'_> {
         let tools = list(&body["tools"]);
         self.require(body["tools"].is_null() || !tools.is_empty(), "the list of tools is empty");
         self.require(body["tool_choice"].is_null() || !tools.is_empty(), "tool_choice is set without tools");
-        for tool in tools {
+        // A search is the server's own tool, and has no schema.
+        for tool in tools.iter().filter(|tool| !text(&tool["type"]).contains("web_search")) {
             let (name, schema) = match self.request.api {
                 Api::Chat => (&tool["function"]["name"], &tool["function"]["parameters"]),
                 Api::Responses => (&tool["name"], &tool["parameters"]),
@@ -150,7 +151,7 @@ impl Reader<'_> {
         self.only_fields(
             body,
             "model messages stream stream_options tools tool_choice temperature reasoning_effort \
-             max_tokens max_completion_tokens",
+             max_tokens max_completion_tokens cache_control tool_stream",
         );
         self.require(
             body["stream_options"].is_null() || body["stream"] == true,
@@ -184,7 +185,7 @@ impl Reader<'_> {
         self.only_fields(
             body,
             "model input instructions stream store include tools tool_choice temperature reasoning \
-             max_output_tokens prompt_cache_key",
+             max_output_tokens prompt_cache_key max_tool_calls",
         );
         self.request.system = text(&body["instructions"]).into();
         let items = list(&body["input"]);

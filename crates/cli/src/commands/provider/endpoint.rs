@@ -3,7 +3,7 @@
 use serde_json::json;
 use tenon_agent::config::NO_MODEL;
 use tenon_agent::discover;
-use tenon_models::{Contract, ModelInfo, ProbeVerdict};
+use tenon_models::{Contract, ProbeVerdict};
 use tenon_types::{Fault, text};
 
 use super::Context;
@@ -19,7 +19,7 @@ pub fn list(context: &Context) -> Result<Exit, Failure> {
             preset.name.clone(),
             out::name(&preset.key).replace('_', " ") + &place,
             out::name(&preset.adapter),
-            preset.endpoint.clone().unwrap_or_else(|| "not a URL".into()),
+            preset.endpoint.clone().unwrap_or_else(|| "no URL".into()),
         ]
     });
     context.show(
@@ -32,8 +32,8 @@ pub async fn models(context: &Context, provider: Option<&str>) -> Result<Exit, F
     let config = &context.config;
     let mut models = Vec::new();
     if let Some((provider, endpoint)) = config.catalog(provider, context.http).map_err(Failure::misuse)? {
-        let listed = config.providers().list_models(&endpoint).await.map_err(Fault::from)?;
-        models.extend(listed.into_iter().map(|model| (provider.clone(), model)));
+        let listed = config.providers().model_choices(&endpoint).await.map_err(Fault::from)?;
+        models.extend(listed.models.into_iter().map(|it| (provider.clone(), it.id, it.facts.context_tokens)));
     } else {
         let found = discover(config, context.http).await;
         if found.is_empty() {
@@ -48,13 +48,13 @@ pub async fn models(context: &Context, provider: Option<&str>) -> Result<Exit, F
             if let Some(fault) = found.error {
                 out::warning(&context.masked(&format!("{}: {fault}", found.provider)));
             }
-            let model = |id| (Some(found.provider.clone()), ModelInfo { id, context_tokens: None });
+            let model = |id| (Some(found.provider.clone()), id, None);
             models.extend(found.models.into_iter().map(model));
         }
     }
     let mut items = Vec::new();
     let mut rows = Vec::new();
-    for (provider, ModelInfo { id, context_tokens }) in models {
+    for (provider, id, context_tokens) in models {
         let model = provider.map_or_else(|| id.clone(), |provider| format!("{provider}/{id}"));
         items.push(json!({"id": id, "model": model, "contextTokens": context_tokens}));
         rows.push([model, context_tokens.map_or_else(|| "-".into(), out::number)]);

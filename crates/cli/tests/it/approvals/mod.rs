@@ -3,6 +3,7 @@
 mod commands;
 mod files;
 mod modes;
+mod search;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};

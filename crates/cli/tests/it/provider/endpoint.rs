@@ -58,7 +58,7 @@ fn the_list_tells_which_keys_are_present_and_shows_none() {
 fn models_are_listed_with_no_model_chosen() {
     let (world, model, (_port, closed)) = (World::new(), ScriptedModel::play(vec![]), closed_endpoint());
     let url = model.url(Api::Chat);
-    let providers = |ollama| json!({"providers": {"ollama": preset(ollama, "anonymous"), "llamacpp": preset(&closed, "anonymous")}});
+    let providers = |ollama| json!({"providers": {"ollama": preset(ollama, "anonymous"), "llamacpp": preset(&closed, "anonymous"), "lmstudio": preset(&closed, "anonymous")}});
     let models = |more: &[&str]| world.tenon(&[&["provider", "models"], more].concat());
     world.configure(&providers(&url));
     assert_eq!(column(&models(&[]).exits(0).json(), "model"), json!(["ollama/scripted"]));

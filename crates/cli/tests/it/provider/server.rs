@@ -187,3 +187,20 @@ fn a_section_that_cannot_work_is_a_configuration_error() {
         holds(&world.tenon(&["provider", "status"]).exits(2).error(), &[cause]);
     }
 }
+
+#[test]
+fn ollama_is_started_with_a_window_that_a_task_fits() {
+    let rig = Rig::new();
+    let program =
+        rig.world.write(rig.world.home.join("ollama"), "#!/bin/sh\necho \"window $OLLAMA_CONTEXT_LENGTH\"\n");
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+    for (tokens, env, window) in [
+        (Value::Null, json!({}), "65536"),
+        (json!(20_000), json!({}), "20000"),
+        (json!(20_000), json!({"OLLAMA_CONTEXT_LENGTH": "9000"}), "9000"),
+    ] {
+        let server = json!({"command": program, "url": rig.url, "env": env});
+        rig.world.configure(&json!({"model": "ollama/m", "contextTokens": tokens, "localServer": server}));
+        holds(&rig.world.tenon(&["provider", "start"]).exits(1).error(), &[&format!("window {window}")]);
+    }
+}

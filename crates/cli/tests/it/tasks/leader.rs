@@ -296,3 +296,14 @@ fn the_leader_cannot_override_a_review_that_it_cancelled() {
     wait_until("the Leader has its results", || requests_of(&model, Role::Leader).len() > 2);
     holds(&requests_of(&model, Role::Leader)[2].tool_results[3], &["review_pending", "review-2"]);
 }
+
+#[test]
+fn only_the_leader_has_its_prompts_cached_for_an_hour() {
+    let mut team = Team::new();
+    team.api = tenon_testkit::Api::Messages;
+    let model = team.serve(led_by(vec![delegate(&[""], false)]));
+    team.task(&["start", "Make a file.", "--detach"]);
+    wait_until("a Worker has begun", || !requests_of(&model, Role::Worker).is_empty());
+    let lifetime = |role| requests_of(&model, role)[0].body["system"][0]["cache_control"]["ttl"].clone();
+    assert_eq!([Role::Leader, Role::Worker].map(lifetime), [json!("1h"), json!(null)]);
+}

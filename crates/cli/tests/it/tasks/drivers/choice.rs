@@ -57,7 +57,7 @@ fn setup_and_doctor_find_installed_agents() {
     let team = with_only_codex(&model);
     // Presets that are never asked, since they lack their keys.
     let absent = json!({"adapter": "chat-completions", "endpoint": model.url(tenon_testkit::Api::Chat), "credentialRef": "env:UNSET"});
-    team.configure(&json!({"providers": {"ollama": absent, "llamacpp": absent}}));
+    team.configure(&json!({"providers": {"ollama": absent, "llamacpp": absent, "lmstudio": absent}}));
     assert_eq!(
         team.ok(&["setup"])["agents"]
             .as_array()
