@@ -1,7 +1,5 @@
 //! The places of conflicts as an agent is shown them, so that it can mend them without a look first.
 
-use std::fmt::Write;
-
 use tenon_git::is_lockfile;
 use tenon_tasks::{Commits, Conflicts};
 
@@ -61,9 +59,8 @@ fn marked_lines(text: &str) -> String {
             && let Some(start) = start.take()
         {
             let end = lines.len().min(at + 1 + CONTEXT_LINES);
-            for number in start.saturating_sub(CONTEXT_LINES).max(done)..end {
-                let _ = writeln!(shown, "{}|{}", number + 1, lines[number]);
-            }
+            let from = start.saturating_sub(CONTEXT_LINES).max(done);
+            shown.extend(lines[from..end].iter().zip(from + 1..).map(|(line, at)| format!("{at}|{line}\n")));
             done = end;
         }
     }
