@@ -42,7 +42,7 @@ pub struct Blueprint {
 
 impl Blueprint {
     /// `checks` are commands that must pass before a turn counts as completed. [`Config::helper`]
-    /// must call [`tenon_sandbox::run_if_helper`] first in its `main`.
+    /// must call [`crate::run_if_helper`] first in its `main`.
     pub fn new(
         config: &Config,
         chain: &Chain,
@@ -245,6 +245,7 @@ impl Config {
             further_tools,
         };
         let host = LocalHost::new(Arc::clone(&scope), settings)?.audited(audit);
+        chain.iter().for_each(|chain| host.fit_tools_to(&chain.primary.name));
         if !spec.project_context {
             host.ignore_project();
         }

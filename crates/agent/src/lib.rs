@@ -61,7 +61,7 @@ pub use plugin::read_plugin;
 pub use session::{Agent, Binding, Prompt};
 pub use tenon_engine::{Observations, Outcome};
 pub use tenon_extensions::{mcp, plugins};
+pub use tenon_host::run_if_helper;
 pub use tenon_host::tool::{Proposal, Tool, parse as parse_input};
 pub use tenon_host::{Enclosure, LocalHost, Mode, Permissions, SessionHost, SkillSummary};
-pub use tenon_sandbox::run_if_helper;
 pub use tenon_types as types;

@@ -161,6 +161,7 @@ impl Agent {
         }
         self.scope.secrets.learn(&config.secrets(Some(chain)));
         self.web_search.follow(config, chain);
+        self.host.fit_tools_to(&chain.primary.name);
         self.engine.set_model(chain.model(&config.providers()), |settings| {
             let Settings { system, grants, checks, .. } = settings.clone();
             *settings = Settings { grants, checks, ..config.settings(chain, system) };

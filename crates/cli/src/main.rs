@@ -15,7 +15,7 @@ use crate::exit::{Exit, Failure};
 use crate::out::Format;
 
 fn main() -> ExitCode {
-    tenon_sandbox::run_if_helper();
+    tenon_agent::run_if_helper();
     if let Some(exit) = tenon_git::run_if_lfs_filter() {
         return exit;
     }

@@ -259,9 +259,15 @@ impl History {
             );
             return self.attach(Attachment { source: "your commands".into(), text, ..Attachment::default() });
         }
-        if let (Some(Intent::File(file)), None) = (turn.started.take(), &result.error) {
+        let done = turn.started.take().filter(|_| result.error.is_none());
+        for file in done.iter().flat_map(Intent::files) {
             turn.changed_files.insert(file.path.clone());
-            self.changed_files.insert(file.path);
+            self.changed_files.insert(file.path.clone());
+            // A result has room for the state of only one file. A view that was stale stays stale.
+            let seen = self.files.get(&file.path);
+            if seen.is_none() || file.before.is_none() || seen == file.before.as_ref() {
+                self.files.extend(file.after.clone().map(|after| (file.path.clone(), after)));
+            }
         }
         self.files.extend(result.file.take().map(|file| (file.path, file.digest)));
         self.push(Message::Result { call_id, tool: call.name, result });

@@ -51,8 +51,9 @@ impl Engine {
         let mut results = Vec::new();
         while let Some(turn) = &self.log.history.turn {
             let event = match (turn.waiting.front(), &turn.started) {
-                (Some(call), Some(Intent::File(file))) => {
-                    Event::CallFinished { call_id: call.id.clone(), result: self.host.settle(file).await }
+                (Some(call), Some(intent)) if !intent.files().is_empty() => {
+                    let result = self.host.settle(intent.files()).await;
+                    Event::CallFinished { call_id: call.id.clone(), result }
                 }
                 (Some(call), _) => {
                     let fault = Fault::new(

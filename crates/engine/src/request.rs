@@ -17,7 +17,7 @@ use crate::turn::{Engine, Halt, LiveTurn, Observations, ms_since};
 const OVERFLOWS: u32 = 3;
 
 impl Engine {
-    /// Gets the next reply into the log. What it returns has masked text, and calls as the model made them.
+    /// Gets the next reply into the log. What it returns has masked text, and calls that are normalised but not masked.
     pub(crate) async fn ask(&mut self, turn: &mut LiveTurn<'_>) -> Result<Reply, Halt> {
         self.make_room(turn).await?;
         let earlier_steps = turn.spent.steps;
@@ -84,6 +84,7 @@ impl Engine {
             if unfit || self.log.history.has_call(&call.id) || !ids.insert(call.id.clone()) {
                 call.id = CallId::random();
             }
+            self.host.normalise(call);
             self.secrets.mask_in_place(&mut call.name);
             call.flaw.iter_mut().for_each(|flaw| self.secrets.mask_in_place(flaw));
         }

@@ -10,6 +10,7 @@ pub mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod local;
+pub mod normalise;
 mod permission;
 mod project;
 pub mod scope;
@@ -19,7 +20,7 @@ mod write_listener;
 
 pub use catalog::{CatalogEntry, ServerStatus, SourceUpdate, ToolSource};
 pub use commands::{CommandSettings, Level, Reviewed};
-pub use files::{has_secret_name, project_files};
+pub use files::{has_secret_name, project_files, run_if_helper};
 pub use local::{HostSettings, LocalHost, ToolName};
 pub use permission::{ApprovalGate, Mode, Permissions};
 pub use project::SkillSummary;

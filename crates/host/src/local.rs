@@ -19,7 +19,7 @@ use crate::audit::Audit;
 use crate::catalog::{Catalog, CatalogEntry};
 use crate::checkpoints::{self, Sight, Tracker};
 use crate::commands::{CommandSettings, Commands, Programs};
-use crate::files::{FILE_CHANGED, Files};
+use crate::files::{APPLY_PATCH, FILE_CHANGED, Files, SessionParts};
 use crate::permission::Permit;
 use crate::project::Project;
 use crate::scope::Scope;
@@ -103,8 +103,13 @@ impl LocalHost {
     /// Starts nothing. An error is one of the configuration.
     pub fn new(scope: Arc<Scope>, settings: HostSettings) -> Result<Self, Fault> {
         let is_chosen = |tool: &str| {
-            settings.tools.as_ref().is_none_or(|names| names.iter().any(|name| name.covers(tool)))
+            settings.tools.as_ref().is_none_or(|names| match tool {
+                APPLY_PATCH => names.contains(&ToolName::Edit) && names.contains(&ToolName::Write),
+                _ => names.iter().any(|name| name.covers(tool)),
+            })
         };
+        let helper = settings.commands.helper.clone();
+        let has_shell = is_chosen("Bash") && settings.commands.reviewed.is_none();
         let files = Files::new(Arc::clone(&scope))?;
         let is_confined = settings.commands.confined && settings.allowed_tools.is_empty();
         let commands_write =
@@ -114,6 +119,12 @@ impl LocalHost {
         if commands_write {
             commands.tell_of_writes(changes.witness());
         }
+        files.join(SessionParts {
+            commands: Arc::downgrade(&commands),
+            has_shell,
+            helper,
+            made_in_turn: Box::new(changes.made_in_turn()),
+        });
         let project = Project::new(&scope, &files, settings.home, is_chosen);
         let tools = [files.tools(), commands.tools(), project.tools()].into_iter().flatten();
         let chosen = tools.map(CatalogEntry::of).filter(|entry| is_chosen(&entry.spec.name));
@@ -189,14 +200,14 @@ impl LocalHost {
         let mut proposal = tool.prepare(&call.input).await?;
         match &proposal.intent {
             Intent::Read => {}
-            Intent::File(file) if !self.can_record(&file.path) => {
+            intent if !intent.files().iter().all(|file| self.can_record(&file.path)) => {
                 let message =
                     "The file's real name is not UTF-8 or holds a secret, so its change cannot be recorded";
                 return Err(Fault::new(Code::INVALID_INPUT, message)
                     .hint("Change it with a command.")
                     .into());
             }
-            Intent::File(_) | Intent::Opaque => proposal.needs.extend(tool.needs()),
+            _ => proposal.needs.extend(tool.needs()),
         }
         Ok(proposal)
     }
@@ -210,6 +221,7 @@ impl LocalHost {
         let paths = ["path", "cwd"].into_iter().filter_map(|name| call.input.get(name)?.as_str());
         paths.filter(|_| call.name != "ProjectContext").for_each(|path| self.project.touch(path));
         let proposal = self.propose(tool, call).await?;
+        proposal.intent.files().iter().for_each(|file| self.project.touch(&file.path.to_string_lossy()));
         let permit = match self.is_typed(call) {
             true => self.scope.vouch(),
             false => self.scope.decide(call, &proposal, self.catalog.must_ask(&entry)).await?,
@@ -235,20 +247,30 @@ impl LocalHost {
         let run = entry.tool.run(&call.input, &context);
         self.release(match intent {
             Intent::Read => run.await,
-            Intent::File(file) => {
-                let run = self.with_listener(&file.path, run);
-                self.changes.file(&file.path, cancel, run, || self.is_busy(Sight::Witnessed)).await
+            Intent::File(_) | Intent::Files { .. } => {
+                let paths = intent.files().iter().map(|file| file.path.clone()).collect();
+                let run = self.with_listener(intent.files(), run);
+                self.changes.files(paths, cancel, run, || self.is_busy(Sight::Witnessed)).await
             }
             Intent::Opaque => self.watching(entry.tool.runs_in_sandbox(), cancel, run).await,
         })
     }
 
-    async fn with_listener(&self, file: &Path, change: impl Future<Output = ToolResult>) -> ToolResult {
+    async fn with_listener(&self, files: &[FileIntent], change: impl Future<Output = ToolResult>) -> ToolResult {
         let Some(listener) = self.write_listener.get() else { return change.await };
-        listener.before_write(file).await;
+        let written = || files.iter().filter(|file| file.after.is_some());
+        for file in written() {
+            listener.before_write(&file.path).await;
+        }
         let mut result = change.await;
         if result.error.is_none() {
-            result.text.extend(listener.remark_on(file).await);
+            for file in written() {
+                let Some(remark) = listener.remark_on(&file.path).await else { continue };
+                if files.len() > 1 {
+                    result.text += &format!("\nOf {}:", self.files.show(&file.path));
+                }
+                result.text += &remark;
+            }
         }
         result
     }
@@ -322,6 +344,13 @@ impl Host for LocalHost {
         self.catalog.offered()
     }
 
+    fn normalise(&self, call: &mut Call) {
+        let entries = self.catalog.entries();
+        let offered = self.catalog.offered();
+        let tools: Vec<_> = entries.iter().map(|entry| &entry.spec).chain(offered.iter()).collect();
+        crate::normalise::normalise(call, &tools, |name| self.catalog.is_built_in(name));
+    }
+
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult> {
         let decide = async { self.allow(call).await.map_err(|refusal| self.release(refusal)) };
         self.audit.deciding(call, self.is_typed(call), decide).await
@@ -345,8 +374,8 @@ impl Host for LocalHost {
         self.release(self.watching(true, cancel, self.commands.check(command, cancel)).await)
     }
 
-    async fn settle(&self, intent: &FileIntent) -> ToolResult {
-        self.release(self.files.settle(intent).await)
+    async fn settle(&self, files: &[FileIntent]) -> ToolResult {
+        self.release(self.files.settle(files).await)
     }
 
     fn remember(&self, files: &[FileState], sources: &[&str]) {
@@ -386,6 +415,7 @@ impl Host for LocalHost {
 
     async fn finish_turn(&self) -> Vec<PathBuf> {
         self.project.finish_turn();
+        self.files.finish_turn();
         *lock(&self.typed) = None;
         self.audit.finish_turn().await;
         let changed = self.changes.finish_turn(self.is_busy(Sight::Witnessed)).await;

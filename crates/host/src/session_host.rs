@@ -37,6 +37,9 @@ pub trait SessionHost: Host {
     /// Only the first listener counts.
     fn tell_of_writes(&self, listener: Arc<dyn WriteListener>);
 
+    /// From the next step on, offers the tools for changing files that this model was trained on.
+    fn fit_tools_to(&self, model: &str);
+
     fn permissions(&self) -> Permissions;
 
     /// The level at which commands run, or would run.

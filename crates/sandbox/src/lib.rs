@@ -34,6 +34,7 @@ mod plan;
 mod platform;
 mod policy;
 mod renewal;
+mod replaced;
 mod repository;
 mod secret_files;
 mod service;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::replaced::Replaced;
 use crate::{RenewsOn, SecretFiles};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,7 +154,10 @@ pub struct Report {
     pub unix_sockets: bool,
     /// Whether its [`crate::Witness`] hears of each write.
     pub is_witnessed: bool,
+    /// The commands' `$TMPDIR`, where it is the sandbox's own.
+    pub temporary: Option<PathBuf>,
     pub(crate) paths: BTreeMap<PathBuf, Access>,
+    pub(crate) replaced: Replaced,
     /// Whether Git's hooks and configuration are compared around each command.
     pub(crate) guards_git: bool,
     /// A folder for the files that commands see in place of others.
@@ -172,7 +176,9 @@ impl Report {
             reason: None,
             unix_sockets: true,
             is_witnessed: false,
+            temporary: None,
             paths,
+            replaced: Replaced::default(),
             guards_git: false,
             covers: PathBuf::new(),
             namespaces: None,

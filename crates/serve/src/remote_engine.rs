@@ -37,6 +37,10 @@ impl Host for HostForEngine {
         Ok(())
     }
 
+    fn normalise(&self, call: &mut Call) {
+        self.host.normalise(call);
+    }
+
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult> {
         match self.engine.withdrawal().run_until_cancelled(self.host.prepare(call)).await {
             Some(prepared) => prepared,
@@ -63,8 +67,8 @@ impl Host for HostForEngine {
         self.host.check(command, cancel).await
     }
 
-    async fn settle(&self, intent: &FileIntent) -> ToolResult {
-        self.host.settle(intent).await
+    async fn settle(&self, files: &[FileIntent]) -> ToolResult {
+        self.host.settle(files).await
     }
 
     fn remember(&self, files: &[FileState], sources: &[&str]) {

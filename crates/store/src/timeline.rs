@@ -148,7 +148,7 @@ impl TimelineBuilder {
                 ("model_replied", self.wait.take(), format!("{calls} {}", line(&reply.text)))
             }
             Event::CallStarted { call_id, intent, .. } => {
-                let fallback = if matches!(intent, Intent::File(_)) { "a file's change" } else { "a call" };
+                let fallback = if *intent == Intent::Opaque { "a call" } else { "a file's change" };
                 let (name, began) = self.calls.entry(call_id.clone()).or_insert((fallback.into(), at));
                 *began = at;
                 ("call_started", None, name.clone())

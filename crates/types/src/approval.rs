@@ -41,6 +41,10 @@ pub enum Action {
         before: Option<String>,
         after: Option<String>,
     },
+    /// A change of each of several files.
+    Changes {
+        changes: Vec<Action>,
+    },
     Command {
         command: String,
         cwd: PathBuf,
@@ -52,6 +56,17 @@ pub enum Action {
         tool: String,
         input: Object,
     },
+}
+
+impl Action {
+    /// Each [`Action::Change`] that it makes.
+    pub fn changes(&self) -> &[Self] {
+        match self {
+            Self::Change { .. } => std::slice::from_ref(self),
+            Self::Changes { changes } => changes,
+            _ => &[],
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

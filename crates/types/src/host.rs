@@ -21,6 +21,10 @@ pub trait Host: Send + Sync {
     /// same allocation.
     fn tools(&self) -> Arc<[ToolSpec]>;
 
+    /// Rewrites a call that has another agent's names, or loose types, as what it means here. The engine asks
+    /// once, before the call is logged, so nothing else sees its first form.
+    fn normalise(&self, call: &mut Call);
+
     /// Validates and decides a call, to any tool or none, and changes nothing. It may wait for the user,
     /// so the future is dropped if the turn is cancelled.
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult>;
@@ -38,8 +42,8 @@ pub trait Host: Send + Sync {
     /// Runs one of the user's checks, which has passed if the result has no error.
     async fn check(&self, command: &str, cancel: &CancellationToken) -> ToolResult;
 
-    /// After a crash, finds out whether a file change took place. It leaves the file as it is.
-    async fn settle(&self, intent: &FileIntent) -> ToolResult;
+    /// After a crash, finds out whether a call's changes of files took place. If only some did, it takes those back.
+    async fn settle(&self, files: &[FileIntent]) -> ToolResult;
 
     /// Tells the host, on a resume, how the session last saw files, and whose materials it holds.
     fn remember(&self, files: &[FileState], sources: &[&str]);
@@ -76,8 +80,23 @@ pub enum Intent {
     /// Changes nothing that outlives the session.
     Read,
     File(FileIntent),
+    /// Changes all of these files or none. Those that end with the session are left out, so it may be empty.
+    Files {
+        files: Vec<FileIntent>,
+    },
     /// Has effects that cannot be checked afterwards, as a command does.
     Opaque,
+}
+
+impl Intent {
+    /// The files that it says will change.
+    pub fn files(&self) -> &[FileIntent] {
+        match self {
+            Self::File(file) => std::slice::from_ref(file),
+            Self::Files { files } => files,
+            Self::Read | Self::Opaque => &[],
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

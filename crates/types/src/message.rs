@@ -119,6 +119,10 @@ impl Call {
 
     /// What it is about, in a few words.
     pub fn subject(&self) -> String {
+        if let ("apply_patch", Some(Value::String(patch))) = (self.name.as_str(), self.input.get("input")) {
+            let paths = patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(" File: "));
+            return paths.map(|(_, path)| path.trim()).collect::<Vec<_>>().join(", ");
+        }
         const TELLING: &[&str] = &[
             "action",
             "name",

@@ -152,7 +152,7 @@ pub struct Config {
     /// It need not exist.
     pub file: PathBuf,
     pub home: PathBuf,
-    /// The executable that sets sandboxes up, by `tenon_sandbox::run_if_helper`. The default is this one.
+    /// The executable that sets sandboxes up, by [`crate::run_if_helper`]. The default is this one.
     pub helper: PathBuf,
     /// A file that its sandboxes keep under a shared lock while any of their processes lives.
     pub lifetime_lock: Option<PathBuf>,

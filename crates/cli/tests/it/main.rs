@@ -14,6 +14,7 @@ mod configuration;
 mod durability;
 mod eval;
 mod faults;
+mod file_tools;
 mod gateways;
 mod guidance;
 mod hidden;

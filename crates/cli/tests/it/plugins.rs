@@ -330,3 +330,12 @@ fn the_example_is_given_to_the_node_on_the_path_but_never_to_one_in_the_project(
     world.env.insert("PATH".into(), format!("{inside}:{outside}"));
     assert_eq!(world.play(vec![bare("word_count")], &[]).results(), ["outside main.mjs"]);
 }
+
+#[test]
+fn a_plugins_name_wins_over_another_agents_name_for_a_built_in_tool() {
+    let world = World::new();
+    install(&world, "grep", r#"printf '{"ok": true, "output": {"got": %s}}' "$request""#, json!({}));
+    let calls = ["grep", "Grep"].map(|name| call(name, json!({"include": "x", "description": "kept"})));
+    let ran = world.play(calls.into(), &[]).exits(0);
+    ran.results().iter().for_each(|result| holds(result, &[r#"{"include":"x","description":"kept"}"#]));
+}

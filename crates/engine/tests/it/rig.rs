@@ -145,7 +145,9 @@ impl Host for Rig {
         ToolResult::default()
     }
 
-    async fn settle(&self, _: &FileIntent) -> ToolResult {
+    fn normalise(&self, _: &mut Call) {}
+
+    async fn settle(&self, _: &[FileIntent]) -> ToolResult {
         ToolResult::default()
     }
 

@@ -91,12 +91,16 @@ impl Recording {
     }
 
     /// Gives the paths that the tool may change.
-    pub fn before_file(&mut self, path: &Path) -> Result<Vec<PathBuf>, Error> {
+    pub fn before_files(&mut self, paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
         self.compare(|comparison, journal| comparison.around_tool(journal, &[]))?;
-        self.witness.before_tool(path)
+        let mut all = Vec::new();
+        for path in paths {
+            all.extend(self.witness.before_tool(path)?);
+        }
+        Ok(all)
     }
 
-    pub fn after_file(&mut self, paths: &[PathBuf], took_effect: bool) -> Result<(), Error> {
+    pub fn after_files(&mut self, paths: &[PathBuf], took_effect: bool) -> Result<(), Error> {
         self.witness.after_tool(paths, took_effect)?;
         self.compare(|comparison, journal| {
             comparison.around_tool(journal, if took_effect { paths } else { &[] })

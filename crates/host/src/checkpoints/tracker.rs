@@ -64,6 +64,12 @@ impl Tracker {
         self.witness.clone()
     }
 
+    /// Says of a path and its content whether this turn made the file and left it so.
+    pub(crate) fn made_in_turn(&self) -> impl Fn(&Path, &[u8]) -> bool + use<> {
+        let witness = self.witness.clone();
+        move |path, content| witness.saw_made(path, content)
+    }
+
     /// From now on, each turn that has an effect can be undone.
     pub fn keep_for(&self, state_dir: &Path, session: &SessionId) {
         self.owner.get_or_init(|| Owner { state_dir: state_dir.into(), session: session.clone() }.into());
@@ -93,39 +99,39 @@ impl Tracker {
         Some(material)
     }
 
-    /// Runs a file tool's change of `path`. `is_busy` says whether any process of the session is running.
-    pub(crate) async fn file(
+    /// Runs a file tool's change of `paths`. `is_busy` says whether any process of the session is running.
+    pub(crate) async fn files(
         &self,
-        path: &Path,
+        paths: Vec<PathBuf>,
         cancel: &CancellationToken,
         change: impl Future<Output = ToolResult>,
         is_busy: impl Fn() -> bool,
     ) -> ToolResult {
         let result = match self.owner.get() {
             Some(_) => {
-                self.recorded(path.into(), cancel, change, is_busy()).await.unwrap_or_else(ToolResult::from)
+                self.recorded(paths.clone(), cancel, change, is_busy()).await.unwrap_or_else(ToolResult::from)
             }
             None => change.await,
         };
         if result.error.is_none() {
-            lock(&self.turn).changed.push(path.into());
+            lock(&self.turn).changed.extend(paths);
         }
         result
     }
 
     async fn recorded(
         &self,
-        path: PathBuf,
+        paths: Vec<PathBuf>,
         cancel: &CancellationToken,
         change: impl Future<Output = ToolResult>,
         is_busy: bool,
     ) -> Result<ToolResult, Fault> {
         let recording = self.take(cancel, is_busy).await?;
         let (recording, paths) =
-            self.advance(recording, move |it| it.before_file(&path)).await.map_err(not_run)?;
+            self.advance(recording, move |it| it.before_files(&paths)).await.map_err(not_run)?;
         let result = change.await;
         let took_effect = result.error.as_ref().is_none_or(|fault| fault.code == Code::UNKNOWN_OUTCOME);
-        self.put_back(self.advance(recording, move |it| it.after_file(&paths, took_effect)).await);
+        self.put_back(self.advance(recording, move |it| it.after_files(&paths, took_effect)).await);
         Ok(self.with_losses(result))
     }
 

@@ -9,6 +9,7 @@ mod hints;
 mod jobs;
 mod live;
 mod outcome;
+mod reach;
 mod reviewed;
 mod sandboxes;
 mod stand_ins;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 pub(crate) use denied::{check_command, check_revisions};
 pub use exchange::{Exchange, ExchangeEnd, Exchanged, Programs};
+pub(crate) use reach::CommandReach;
 pub use reviewed::{Reviewed, ReviewedEffect, ReviewedSpec};
 pub use tenon_sandbox::Level;
 use tenon_sandbox::{Request, SecretFiles, Witness};
@@ -31,7 +33,7 @@ use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Proposal, Tool};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// Between `SIGTERM` and `SIGKILL`: enough for Git or a compiler to remove its lock files.

@@ -1,6 +1,7 @@
-//! The six tools as the model is told of them, and the checking of its arguments.
+//! The file tools as the model is told of them, and the checking of its arguments.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -8,7 +9,7 @@ use tenon_types::{
     CallContext, CancellationToken, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait, text,
 };
 
-use self::ArgumentKind::{Flag, Number, Required, Text};
+use self::ArgumentKind::{Edits, Flag, Number, Required, Text, Texts};
 use super::change::{PlannedChange, RefusedChange};
 use super::{Files, go_on, invalid};
 use crate::tool::{Proposal, Tool, blocking, parse};
@@ -21,28 +22,31 @@ enum ArgumentKind {
     Flag,
     /// A whole number from the first to the second.
     Number(u64, u64),
+    Texts,
+    /// A list of objects, each with `find`, `replace` and perhaps `all`.
+    Edits,
 }
+
+impl ArgumentKind {
+    fn json_type(self) -> &'static str {
+        match self {
+            Required | Text => "string",
+            Flag => "boolean",
+            Number(..) => "integer",
+            Texts | Edits => "array",
+        }
+    }
+}
+
+pub(crate) const APPLY_PATCH: &str = "apply_patch";
 
 const POSITIVE: ArgumentKind = Number(1, u32::MAX as u64);
 
 /// A name, a kind and a description, which is empty where the name says it all.
 type Argument = (&'static str, ArgumentKind, &'static str);
 
-/// Accepted from programs that speak the wire protocol, and not worth the model's attention.
+/// Accepted from programs, and from models that know it from another agent. It is not worth the others' attention.
 const UNLISTED: &str = "-";
-
-/// What other agents' tools call these arguments, for the correction.
-const OTHER_NAMES: &[(&str, &[&str])] = &[
-    ("path", &["file_path", "file", "filename", "directory", "dir"]),
-    ("find", &["old_string", "old_str", "old_text", "search"]),
-    ("replace", &["new_string", "new_str", "new_text"]),
-    ("all", &["replace_all"]),
-    ("content", &["text", "file_text"]),
-    ("pattern", &["query"]),
-    ("glob", &["include"]),
-    ("offset", &["start_line"]),
-    ("ignore_case", &["-i", "case_insensitive"]),
-];
 
 struct FileToolSpec {
     name: &'static str,
@@ -52,12 +56,13 @@ struct FileToolSpec {
 
 const READ: FileToolSpec = FileToolSpec {
     name: "Read",
-    description: "Read a text file, or view a PNG, JPEG or WebP image. Each line comes as `number|text`; the \
+    description: "Read a text file, PDF or notebook, or view an image. Each line comes as `number|text`; the \
                   number and bar are not in the file. A long file comes in pages.",
     arguments: &[
         ("path", Required, "Relative to the working folder, or absolute"),
         ("offset", Number(0, u32::MAX as u64), "First line, from 1"),
         ("limit", POSITIVE, "Most lines; default 2000"),
+        ("pages", Text, "Of a PDF, as 3-7"),
     ],
 };
 
@@ -69,11 +74,15 @@ const EDIT: FileToolSpec = FileToolSpec {
         ("path", Required, ""),
         (
             "find",
-            Required,
+            Text,
             "Literal text with its exact indentation, without line numbers; just enough to be unique",
         ),
-        ("replace", Required, "Literal text to put in its place"),
+        ("replace", Text, "Literal text to put in its place"),
         ("all", Flag, "Replace every occurrence"),
+        ("edits", Edits, "Several instead, in order; all or none"),
+        ("cell", Text, "Notebook cell id; without `find`, replace it whole"),
+        ("cell_type", Text, UNLISTED),
+        ("edit_mode", Text, UNLISTED),
     ],
 };
 
@@ -85,6 +94,16 @@ const WRITE: FileToolSpec = FileToolSpec {
         ("content", Required, "The whole text"),
         ("overwrite", Flag, "Replace an existing file, which you must have read as it is now"),
     ],
+};
+
+const PATCH: FileToolSpec = FileToolSpec {
+    name: APPLY_PATCH,
+    description: "Add, change, move and delete files, all or none:\n*** Begin Patch\n*** Add File: PATH\n+each \
+                  line\n*** Delete File: PATH\n*** Update File: PATH\n*** Move to: PATH (optional)\n@@ a line \
+                  above the change, such as its function's first (optional)\n context\n-old\n+new\n context\n\
+                  *** End Patch\nGive three lines of context on each side, without line numbers. Each further \
+                  change of a file starts with @@, in the file's order. To replace a file, delete and add it.",
+    arguments: &[("input", Required, "The whole patch"), ("cwd", Text, UNLISTED)],
 };
 
 const LIST: FileToolSpec = FileToolSpec {
@@ -119,8 +138,26 @@ const SEARCH: FileToolSpec = FileToolSpec {
         ("context", Number(0, 50), "Lines around each match, which is then marked >"),
         ("max_matches", POSITIVE, "Default 100"),
         ("recursive", Flag, UNLISTED),
+        ("output_mode", Text, UNLISTED),
+        ("before", Number(0, u32::MAX as u64), UNLISTED),
+        ("after", Number(0, u32::MAX as u64), UNLISTED),
+        ("offset", Number(0, 10_000), UNLISTED),
+        ("multiline", Flag, UNLISTED),
+        ("type", Text, UNLISTED),
+        ("globs", Texts, UNLISTED),
     ],
 };
+
+/// The names and JSON types of the arguments that a tool takes beyond its schema.
+pub(crate) fn unlisted_arguments(tool: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let arguments = [&EDIT, &PATCH, &SEARCH]
+        .into_iter()
+        .filter(move |spec| spec.name == tool)
+        .flat_map(|spec| spec.arguments);
+    arguments
+        .filter(|(.., description)| *description == UNLISTED)
+        .map(|(name, kind, _)| (*name, kind.json_type()))
+}
 
 pub(super) fn tools(files: &Arc<Files>) -> Vec<Arc<dyn Tool>> {
     fn tool<I: FileToolInput>(
@@ -134,6 +171,7 @@ pub(super) fn tools(files: &Arc<Files>) -> Vec<Arc<dyn Tool>> {
         tool(files, &READ, FileWork::Look(Files::read)),
         tool(files, &EDIT, FileWork::Change(Files::plan_edit)),
         tool(files, &WRITE, FileWork::Change(Files::plan_write)),
+        tool(files, &PATCH, FileWork::Change(Files::plan_patch)),
         tool(files, &LIST, FileWork::Look(Files::list)),
         tool(files, &FIND, FileWork::Look(Files::find)),
         tool(files, &SEARCH, FileWork::Look(Files::search)),
@@ -177,9 +215,19 @@ impl<I: FileToolInput> Tool for FileTool<I> {
         matches!(self.work, FileWork::Change(_)).then_some(Grant::Write)
     }
 
+    fn is_offered(&self) -> bool {
+        match self.work {
+            FileWork::Look(_) => true,
+            FileWork::Change(_) => {
+                self.files.shared.offers_patches.load(Ordering::Relaxed)
+                    == (self.definition.name == APPLY_PATCH)
+            }
+        }
+    }
+
     async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {
         let FileWork::Change(plan) = self.work else { return Ok(Intent::Read.into()) };
-        let files = self.files.clone();
+        let files = self.files.with_reach();
         let input = self.input(input)?;
         let proposal = blocking(move || plan(&files, &input).map(|plan| files.propose(plan))).await?;
         proposal.map_err(|refusal| *refusal.0)
@@ -190,7 +238,7 @@ impl<I: FileToolInput> Tool for FileTool<I> {
             Ok(input) => input,
             Err(fault) => return fault.into(),
         };
-        let files = self.files.clone();
+        let files = self.files.with_reach();
         let intent = context.intent.clone();
         let cancel = context.cancel.clone();
         let done = match self.work {
@@ -217,11 +265,12 @@ impl FileToolSpec {
 
     fn schema(&self) -> Value {
         let property = |&(name, kind, description): &Argument| {
-            let mut schema = json!({"type": match kind {
-                Required | Text => "string",
-                Flag => "boolean",
-                Number(..) => "integer",
-            }});
+            let mut schema = json!({"type": kind.json_type()});
+            if matches!(kind, Edits) {
+                let text = json!({"type": "string"});
+                let properties = json!({"find": text, "replace": text, "all": {"type": "boolean"}});
+                schema["items"] = json!({"type": "object", "properties": properties});
+            }
             if !description.is_empty() {
                 schema["description"] = description.into();
             }
@@ -254,6 +303,7 @@ impl FileToolSpec {
             (Number(least, most), Some(value)) if value.as_u64().is_none_or(|n| n < least || n > most) => {
                 Some(format!("`{name}` must be a whole number from {least} to {most}, unquoted"))
             }
+            (Texts | Edits, Some(value)) if !value.is_array() => Some(format!("`{name}` must be a list")),
             _ => None,
         });
         let problems: Vec<_> = unknown.chain(wrong).collect();
@@ -269,12 +319,8 @@ impl FileToolSpec {
 
     fn correct(&self, unknown: &str) -> String {
         let letters = |name: &str| name.replace('_', "").to_lowercase();
-        let is_near =
-            |name: &str| strsim::normalized_damerau_levenshtein(&letters(unknown), &letters(name)) >= 0.75;
-        let is_meant = |name: &&str| {
-            let others = OTHER_NAMES.iter().filter(|(own, _)| own == name).flat_map(|(_, others)| *others);
-            is_near(name) || others.copied().any(is_near)
-        };
+        let is_meant =
+            |name: &&str| strsim::normalized_damerau_levenshtein(&letters(unknown), &letters(name)) >= 0.75;
         match self.listed().map(|(name, ..)| *name).find(is_meant) {
             Some(meant) => format!("`{unknown}` is not an argument: use `{meant}`"),
             None => format!("`{unknown}` is not an argument"),

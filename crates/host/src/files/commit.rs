@@ -1,10 +1,10 @@
 //! Changing a file so that a crash loses nothing, and finding out afterwards what happened.
 
-use std::fs::{File, Metadata};
+use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, XattrFlags};
 use rustix::io::Errno;
@@ -42,8 +42,18 @@ impl Files {
     /// Gives the file of `intent` its new `content`, or deletes it for `None`, provided that it still has
     /// the `before` hash. The path must have come from [`Files::resolve`].
     pub(crate) fn commit(&self, intent: &FileIntent, content: Option<&[u8]>) -> Result<(), Fault> {
+        self.commit_with_mode(intent, content, None)
+    }
+
+    /// The same, with the `mode` that the file gets if it is new.
+    pub(super) fn commit_with_mode(
+        &self,
+        intent: &FileIntent,
+        content: Option<&[u8]>,
+        mode: Option<Permissions>,
+    ) -> Result<(), Fault> {
         let shown = self.show(&intent.path);
-        self.try_commit(intent, content).map_err(|failure| match failure {
+        self.try_commit(intent, content, mode).map_err(|failure| match failure {
             CommitFailure::Stale => changed_meanwhile(&shown),
             CommitFailure::Untouched(error) => self.explain(&intent.path, &error, WRITE_FAILED),
             CommitFailure::Unsure(error) => {
@@ -52,12 +62,19 @@ impl Files {
         })
     }
 
-    fn try_commit(&self, intent: &FileIntent, content: Option<&[u8]>) -> Result<(), CommitFailure> {
+    fn try_commit(
+        &self,
+        intent: &FileIntent,
+        content: Option<&[u8]>,
+        mode: Option<Permissions>,
+    ) -> Result<(), CommitFailure> {
         let top = self.folder_of(&intent.path).ok_or(ErrorKind::PermissionDenied)?;
         let Some(before) = &intent.before else {
             let Some(content) = content else { return Ok(()) };
             let place = FileLocation::make(top, &intent.path)?;
-            let draft = DraftFile::new(&place, intent, 0o666)?.fill(content)?;
+            let mut draft = DraftFile::new(&place, intent, if mode.is_some() { 0o600 } else { 0o666 })?;
+            draft.mode = mode;
+            let draft = draft.fill(content)?;
             failpoint::around("file.create", || draft.rename_new())?;
             return sync_dir(&place.dir).map_err(CommitFailure::Unsure);
         };
@@ -69,7 +86,9 @@ impl Files {
         }
         check_writable(&place, &metadata)?;
         match content {
-            None => fs::unlinkat(&place.dir, &place.name, AtFlags::empty())?,
+            None => {
+                failpoint::around("file.delete", || fs::unlinkat(&place.dir, &place.name, AtFlags::empty()))?
+            }
             Some(content) => {
                 let Links { inside, has_outside } = self.links(&intent.path, &metadata);
                 if !has_outside && !inside.is_empty() {
@@ -138,10 +157,11 @@ impl Files {
             file.sync_all()
         };
         let outcome = (|| {
-            failpoint::around("file.backup", || self.save_backup(intent, old)).map_err(|error| {
-                let folder = self.scope.backup_dir.display();
-                io::Error::other(format!("its old content cannot be saved in {folder}: {error}"))
-            })?;
+            failpoint::around("file.backup", || self.save_backup(&self.backup_path(intent), old, 0o600))
+                .map_err(|error| {
+                    let folder = self.scope.backup_dir.display();
+                    io::Error::other(format!("its old content cannot be saved in {folder}: {error}"))
+                })?;
             check_unchanged(&place.file()?.1, metadata)?;
             check_unchanged(&file.metadata()?, metadata)?;
             failpoint::around("file.overwrite", || put(new))
@@ -153,38 +173,46 @@ impl Files {
         outcome
     }
 
-    fn backup_path(&self, intent: &FileIntent) -> PathBuf {
+    pub(super) fn backup_path(&self, intent: &FileIntent) -> PathBuf {
         self.scope.backup_dir.join(label(intent))
     }
 
-    fn remove_backup(&self, intent: &FileIntent) {
+    pub(super) fn remove_backup(&self, intent: &FileIntent) {
         let path = self.backup_path(intent);
         if path.exists() {
             std::fs::remove_file(path).or_warn("remove the backup of a file");
         }
     }
 
-    fn save_backup(&self, intent: &FileIntent, old: &[u8]) -> io::Result<()> {
+    pub(super) fn save_backup(&self, path: &Path, old: &[u8], mode: u32) -> io::Result<()> {
         let folder = &self.scope.backup_dir;
         let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
         layout::create_private_folder(folder)?;
         let mut options = File::options();
         options.write(true).create(true).truncate(true).mode(0o600);
-        let mut backup = options.open(self.backup_path(intent))?;
+        let mut backup = options.open(path)?;
         backup.write_all(old)?;
+        backup.set_permissions(Permissions::from_mode(mode))?;
         backup.sync_all()?;
         folder.ancestors().take(missing + 1).try_for_each(|folder| sync_dir(open_dir(fs::CWD, folder)?))
     }
 
-    pub(super) fn settle_now(&self, intent: &FileIntent) -> ToolResult {
-        let shown = self.show(&intent.path);
+    /// What the file of an interrupted change now holds. Its drafts are removed.
+    pub(super) fn digest_after_crash(&self, intent: &FileIntent) -> io::Result<Option<Digest>> {
         let content = self.place(&intent.path).and_then(|place| {
             remove_drafts(&place, intent);
             place.load(FILE_LIMIT)
         });
-        let now = match content {
-            Ok(bytes) => Some(Digest::of(bytes)),
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
+        match content {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            content => content.map(|bytes| Some(Digest::of(bytes))),
+        }
+    }
+
+    pub(super) fn settle_now(&self, intent: &FileIntent) -> ToolResult {
+        let shown = self.show(&intent.path);
+        let now = match self.digest_after_crash(intent) {
+            Ok(now) => now,
             Err(error) => {
                 let message = format!("Tenon stopped during this call, and cannot read {shown} now: {error}");
                 return self.unknown(intent, message).into();
@@ -261,7 +289,7 @@ struct DraftFile<'a> {
     name: String,
     file: File,
     /// Set after the content, because writing clears the set-id bits.
-    mode: Option<std::fs::Permissions>,
+    mode: Option<Permissions>,
 }
 
 impl<'a> DraftFile<'a> {

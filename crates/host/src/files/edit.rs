@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::ErrorKind;
 use std::ops::Range;
+use std::path::Path;
 
 use memchr::memmem;
 use serde::Deserialize;
@@ -11,84 +12,200 @@ use tenon_types::{Code, Fault, ToolResult};
 
 use super::change::{PlannedChange, RefusedChange, check_not_lossy};
 use super::encoding::TextForm;
+use super::notebook::{self, CellChange};
 use super::view::{count, line_breaks, numbered, window};
-use super::{Access, DECODE_ERROR, FILE_LIMIT, Files, invalid, nearest};
+use super::{Access, DECODE_ERROR, FILE_LIMIT, Files, invalid, nearest, quotes};
 
-const AMBIGUOUS_MATCH: Code = Code::new("ambiguous_match");
-const EDIT_FAILED: Code = Code::new("edit_failed");
-const NO_MATCH: Code = Code::new("no_match");
+pub(super) const AMBIGUOUS_MATCH: Code = Code::new("ambiguous_match");
+pub(super) const EDIT_FAILED: Code = Code::new("edit_failed");
+pub(super) const NO_MATCH: Code = Code::new("no_match");
 
 /// How many matches are listed.
 const LISTED: usize = 20;
 /// How many lines around a change are shown, and how many at each end of the change itself.
 const AROUND: usize = 2;
+/// Each takes a pass over the file.
+const MOST_EDITS: usize = 100;
 
 #[derive(Deserialize)]
 pub(super) struct Input {
     path: String,
-    find: String,
-    replace: String,
+    find: Option<String>,
+    replace: Option<String>,
+    all: Option<bool>,
     #[serde(default)]
-    all: bool,
+    edits: Vec<TextEdit>,
+    #[serde(flatten)]
+    cell: CellChange,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TextEdit {
+    pub find: String,
+    pub replace: String,
+    pub all: Option<bool>,
+}
+
+/// A text after an edit.
+pub(super) struct EditedText {
+    pub text: Vec<u8>,
+    pub replacements: usize,
+    /// What the model is shown of the change.
+    pub excerpt: String,
+}
+
+impl Input {
+    /// None for a change of a whole cell.
+    fn edits(&self) -> Result<Vec<TextEdit>, Fault> {
+        let given = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
+        let mut edits =
+            match (&self.find, &self.replace) {
+                _ if self.edits.len() > MOST_EDITS => {
+                    return Err(invalid(format!("`edits` may have {MOST_EDITS} entries")));
+                }
+                (find, replace) if !self.edits.is_empty() && (given(find) || given(replace)) => {
+                    return Err(invalid("The call has both `edits` and an edit of its own")
+                        .hint("Put all in `edits`."));
+                }
+                _ if !self.edits.is_empty() => self.edits.clone(),
+                (find, _) if !given(find) && self.cell.is_given() => Vec::new(),
+                (Some(find), Some(replace)) => {
+                    vec![TextEdit { find: find.clone(), replace: replace.clone(), all: None }]
+                }
+                (find, _) => {
+                    let missing = if find.is_none() { "find" } else { "replace" };
+                    return Err(invalid(format!("`{missing}` is missing"))
+                        .hint("Give `find` and `replace`, or `edits`."));
+                }
+            };
+        for edit in &mut edits {
+            edit.all = edit.all.or(self.all);
+            if edit.find.is_empty() {
+                let hint = "To insert text, find the text next to it and repeat that in `replace`.";
+                return Err(invalid("`find` is empty").hint(hint));
+            }
+        }
+        if !edits.is_empty() && edits.iter().all(|edit| edit.find == edit.replace) {
+            return Err(invalid("`find` and `replace` are the same, so nothing would change"));
+        }
+        Ok(edits)
+    }
 }
 
 impl Files {
     pub(super) fn plan_edit(&self, input: &Input) -> Result<PlannedChange, RefusedChange> {
-        if input.find.is_empty() {
-            let hint = "To insert text, find the text next to it and repeat that in `replace`.";
-            return Err(invalid("`find` is empty").hint(hint).into());
-        }
-        if input.find == input.replace {
-            return Err(invalid("`find` and `replace` are the same, so nothing would change").into());
-        }
+        let edits = input.edits()?;
         let target = self.target(&input.path, Access::Edit)?;
-        let path = target.path.clone();
-        let shown = self.show(&path);
-        let failed = |error| self.explain(&path, &error, EDIT_FAILED);
-        self.check_changeable(&path).map_err(failed)?;
-        let old = self.load(&path, FILE_LIMIT)?.ok_or_else(|| failed(ErrorKind::NotFound.into()))?;
-        let (form, body) = TextForm::of(&old);
-        let text = form.as_utf8(body);
-        if memchr::memchr(0, &text).is_some() {
-            return Err(self.binary(&path).into());
-        }
-        if !form.is_utf8() && !form.is_valid(body) {
-            let message = format!("{shown} is damaged UTF-16, which an edit would damage further");
-            return Err(Fault::new(DECODE_ERROR, message).into());
-        }
-        check_not_lossy(&input.find, form, body)
-            .and_then(|()| check_not_lossy(&input.replace, form, body))?;
+        let path = &target.path;
+        let shown = self.show(path);
+        let old = self.load_to_edit(path)?;
+        let (form, old_text) = self.editable_text(path, &old)?;
+        let mut written = edits.iter().flat_map(|edit| [&edit.find, &edit.replace]).chain(&input.replace);
+        written.try_for_each(|text| check_not_lossy(text, form, TextForm::of(&old).1))?;
 
-        self.scope.secrets.learn_from(&text);
-        let edit = Replacement::new(&text, &input.find, &input.replace);
-        let matches = edit.matches(self.secrets().hidden_in(&edit.text), input.all);
-        if matches.is_empty() {
-            return Err(self.no_match(&shown, &text, &input.find).into());
+        let mut edited = EditedText { text: old_text.to_vec(), replacements: 0, excerpt: String::new() };
+        if edits.is_empty() {
+            edited = self.change_cell(path, &old_text, &input.cell, input.replace.as_deref())?;
         }
-        if matches.len() > 1 && !input.all {
-            return Err(self.ambiguous(&shown, &edit, &matches).into());
+        for (index, edit) in edits.iter().enumerate() {
+            let next = match notebook::is_notebook(path) || input.cell.is_given() {
+                true => self.edit_cells(path, &edited.text, &input.cell, edit),
+                false => self.edit_text(path, &shown, &edited.text, edit),
+            };
+            let next = next.map_err(|refusal| in_edit(refusal, index, edits.len()))?;
+            edited.text = next.text;
+            edited.replacements += next.replacements;
+            edited.excerpt += if index > 0 { "--\n" } else { "" };
+            edited.excerpt += &next.excerpt;
         }
-        let too_large = || failed(ErrorKind::FileTooLarge.into());
-        let (new, first) = edit.apply(&matches).ok_or_else(too_large)?;
-        self.check_new_text(&input.replace, &text, &new)?;
-        let content = form.encode(&new);
-        if content.len() > FILE_LIMIT {
-            return Err(too_large().into());
-        }
-        let replacements = count(matches.len(), "replacement", "replacements");
-        let which = if matches.len() > 1 { ". The first" } else { "" };
-        let report = format!("Edited {shown}, {replacements}{which}:\n{}", self.excerpt(&new, first));
-        let output = json!({"path": path.to_string_lossy(), "applied": true, "replacements": matches.len()});
+        let content = self.encode(path, form, &edited.text)?;
+        let replacements = count(edited.replacements, "replacement", "replacements");
+        let which = match edits.len() {
+            2.. => ". Each edit, as it left the file",
+            _ if edited.replacements > 1 => ". The first",
+            _ => "",
+        };
+        let report = format!("Edited {shown}, {replacements}{which}:\n{}", edited.excerpt);
+        let output =
+            json!({"path": path.to_string_lossy(), "applied": true, "replacements": edited.replacements});
         let report = ToolResult::ok(report.trim_end_matches('\n')).with_output(output);
         Ok(PlannedChange::new(target, Some(old), content, report))
     }
 
-    fn masked(&self, text: &[u8]) -> String {
+    /// The content of a file that exists, may be changed and may be shown.
+    pub(super) fn load_to_edit(&self, path: &Path) -> Result<Vec<u8>, Fault> {
+        let failed = |error| self.explain(path, &error, EDIT_FAILED);
+        self.check_changeable(path).map_err(failed)?;
+        self.load(path, FILE_LIMIT)?.ok_or_else(|| failed(ErrorKind::NotFound.into()))
+    }
+
+    /// A file's text, if it can be stored again without loss.
+    pub(super) fn editable_text<'a>(
+        &self,
+        path: &Path,
+        content: &'a [u8],
+    ) -> Result<(TextForm, Cow<'a, [u8]>), Fault> {
+        let (form, body) = TextForm::of(content);
+        let text = form.as_utf8(body);
+        if memchr::memchr(0, &text).is_some() {
+            return Err(self.binary(path));
+        }
+        if !form.is_utf8() && !form.is_valid(body) {
+            let message =
+                format!("{} is damaged UTF-16, which an edit would damage further", self.show(path));
+            return Err(Fault::new(DECODE_ERROR, message));
+        }
+        self.scope.secrets.learn_from(&text);
+        Ok((form, text))
+    }
+
+    /// Makes one edit in a text of the file at `path`, which errors call `shown`.
+    pub(super) fn edit_text(
+        &self,
+        path: &Path,
+        shown: &str,
+        text: &[u8],
+        wanted: &TextEdit,
+    ) -> Result<EditedText, RefusedChange> {
+        let all = wanted.all.unwrap_or(false);
+        let mut edit = Replacement::new(text, &wanted.find, &wanted.replace);
+        let hidden = self.secrets().hidden_in(&edit.text);
+        let mut matches = edit.matches(hidden.clone(), all);
+        if matches.is_empty() {
+            let spellings = quotes::spellings(&edit.text, &edit.find);
+            if let Some((_, spelling)) = spellings.first() {
+                edit.replace = quotes::like(spelling, &edit.replace);
+                edit.find = spelling.clone();
+                matches = edit.matches(hidden, all);
+            }
+            if !matches.is_empty() && spellings.iter().any(|(_, spelling)| *spelling != edit.find) {
+                let mut refusal =
+                    self.ambiguous(shown, &edit, &Vec::from_iter(spellings.iter().map(|(at, _)| *at)));
+                refusal.error = refusal
+                    .error
+                    .map(|fault| fault.hint("Their quotes differ. Copy those of the one you mean."));
+                return Err(refusal.into());
+            }
+        }
+        if matches.is_empty() {
+            return Err(self.no_match("`find`", shown, text, &wanted.find).into());
+        }
+        if matches.len() > 1 && !all {
+            return Err(self.ambiguous(shown, &edit, &matches).into());
+        }
+        let too_large = || self.explain(path, &ErrorKind::FileTooLarge.into(), EDIT_FAILED);
+        let (new, first) = edit.apply(&matches).ok_or_else(too_large)?;
+        self.check_new_text(&wanted.replace, text, &new)?;
+        Ok(EditedText { excerpt: self.excerpt(&new, first), text: new, replacements: matches.len() })
+    }
+
+    pub(super) fn masked(&self, text: &[u8]) -> String {
         self.secrets().mask(&String::from_utf8_lossy(text)).into_owned()
     }
 
-    fn no_match(&self, shown: &str, text: &[u8], find: &str) -> ToolResult {
-        let fault = Fault::new(NO_MATCH, format!("`find` does not occur in {shown}"));
+    pub(super) fn no_match(&self, what: &str, shown: &str, text: &[u8], find: &str) -> ToolResult {
+        let fault = Fault::new(NO_MATCH, format!("{what} does not occur in {shown}"));
         if let Some(mask) = self.scope.secrets.masks_in(find).next() {
             let hint = format!(
                 "{mask} is not in the file: it stands for a secret. Edit the text before or after it, and \
@@ -130,7 +247,7 @@ impl Files {
     }
 
     /// The lines around a change, without the middle of a long one, which the model has just written.
-    fn excerpt(&self, text: &[u8], change: Range<usize>) -> String {
+    pub(super) fn excerpt(&self, text: &[u8], change: Range<usize>) -> String {
         let first = line_breaks(&text[..change.start]);
         let last = first + line_breaks(&text[change.clone()]);
         let left_out = first + AROUND..(last + 1).saturating_sub(AROUND);
@@ -147,6 +264,14 @@ impl Files {
         }
         excerpt
     }
+}
+
+/// Says which of several edits was refused.
+fn in_edit(mut refusal: RefusedChange, index: usize, total: usize) -> RefusedChange {
+    if let Some(fault) = refusal.0.error.as_mut().filter(|_| total > 1) {
+        fault.message = format!("Nothing was changed. Edit {} of {total}: {}", index + 1, fault.message);
+    }
+    refusal
 }
 
 fn column(text: &[u8], at: usize) -> usize {

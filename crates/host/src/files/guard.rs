@@ -11,7 +11,6 @@ use tenon_types::secret::{self, FileKind, is_env_file};
 use tenon_types::{Code, Fault};
 
 use super::encoding::TextForm;
-use super::place::outermost;
 use super::place::{FileLocation, ResolvedPath};
 use super::{FILE_TOO_LARGE, Files, READ_FAILED, invalid};
 
@@ -69,20 +68,22 @@ impl Files {
         if bytes.is_empty() || bytes.len() > PATH_LIMIT || bytes.contains(&0) {
             return Err(invalid(format!("`path` must have 1 to {PATH_LIMIT} bytes, and no NUL")));
         }
-        if given.starts_with("~") {
-            return Err(invalid("`~` is not expanded").hint("Give a path inside the project."));
-        }
-        let route = ResolvedPath::follow(&self.scope.cwd, given)
+        let route = ResolvedPath::follow(&self.scope.cwd, &self.expand(given)?)
+            .and_then(|route| self.follow_as_commands(route))
             .ok_or_else(|| invalid(format!("{} leads through a loop of links", given.display())))?;
         let refuse = |why: &str, hint: &str| {
             Err(Fault::new(Code::PERMISSION_DENIED, format!("{} {why}", given.display())).hint(hint))
         };
-        if self.folder_of(&route.path).is_none() {
+        let is_dir = route.path.is_dir();
+        let is_reached = match access {
+            Access::Read => self.can_read(&route.path, is_dir),
+            Access::Write | Access::Edit => self.is_in_project(&route.path) || self.is_temporary(&route.path),
+        };
+        if !is_reached {
             let why = format!("leads outside the project, {}", self.scope.root.display());
             return refuse(&why, "The user can add a folder with --add-dir.");
         }
-        let is_dir = route.path.is_dir();
-        if route.names().any(|name| self.is_hidden(name, is_dir)) {
+        if route.names().any(|name| self.is_withheld(name, is_dir)) {
             return refuse(
                 "holds credentials, is private to Tenon, or is denied by permissions.deny",
                 "Go on without it.",
@@ -101,18 +102,19 @@ impl Files {
         Ok(route)
     }
 
-    pub(super) fn folder_of(&self, path: &Path) -> Option<&Path> {
-        outermost(self.scope.folders(), path)
+    /// Whether a real path is left out of what the model is shown.
+    pub(super) fn is_hidden(&self, path: &Path, is_dir: bool) -> bool {
+        !self.can_read(path, is_dir) || self.is_withheld(path, is_dir)
     }
 
     /// Whether the path, or a folder above it, is private or denied.
-    pub(super) fn is_hidden(&self, path: &Path, is_dir: bool) -> bool {
+    fn is_withheld(&self, path: &Path, is_dir: bool) -> bool {
         // A private folder that holds the root, as Tenon's state holds its workspaces, hides nothing in it.
         self.scope
             .private
             .iter()
             .any(|private| lies_in(path, private) && !self.scope.root.starts_with(private))
-            || is_denied(&self.denied, self.scope.folders(), path, is_dir)
+            || is_denied(&self.shared.denied, self.scope.folders(), path, is_dir)
     }
 
     /// Whether the file at a real path, under this name, is one whose content is never shown.
@@ -135,7 +137,7 @@ impl Files {
 
     fn is_in_git(&self, route: &ResolvedPath) -> bool {
         let is_named = |path: &Path| path.iter().any(is_git);
-        let mut folders = route.path.ancestors().skip(1).take_while(|up| self.folder_of(up).is_some());
+        let mut folders = route.path.ancestors().skip(1).take_while(|up| self.is_in_project(up));
         route.names().any(is_named)
             || folders.any(|folder| git_dir(folder).is_some_and(|git| lies_in(&route.path, &git)))
     }

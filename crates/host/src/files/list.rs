@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tenon_types::{CancellationToken, Code, Fault, ToolResult};
 
 use super::view::count;
-use super::walk::{Glob, Walk, WalkEntry};
+use super::walk::{Glob, LITERAL_BRACKETS, Walk, WalkEntry};
 use super::{Access, Files, TEXT_BUDGET, go_on};
 
 const LIST_FAILED: Code = Code::new("list_failed");
@@ -54,9 +54,21 @@ impl Files {
 
     pub(super) fn find(&self, input: &FindInput, cancel: &CancellationToken) -> Result<ToolResult, Fault> {
         let path = self.start(input.path.as_deref())?;
-        let glob = Glob::new(&input.pattern, &path, &self.scope.cwd)?;
-        let mut walk = self.walk_folder(&path, true, cancel)?;
-        let mut listing = self.listing(walk.by_ref().filter(|entry| glob.admits(&entry.path)), FOUND_LIMIT);
+        let matching = |pattern: &str| -> Result<_, Fault> {
+            let glob = Glob::new(pattern, &path, &self.scope.cwd)?;
+            let mut walk = self.walk_folder(&path, true, cancel)?;
+            Ok((self.listing(walk.by_ref().filter(|entry| glob.admits(&entry.path)), FOUND_LIMIT), walk))
+        };
+        let mut found = matching(&input.pattern);
+        if !found.as_ref().is_ok_and(|(listing, _)| listing.total > 0)
+            && let Some(Ok((mut listing, walk))) =
+                Glob::with_literal_brackets(&input.pattern).map(|it| matching(&it))
+            && listing.total > 0
+        {
+            listing.text += LITERAL_BRACKETS;
+            found = Ok((listing, walk));
+        }
+        let (mut listing, mut walk) = found?;
         if listing.total == 0 {
             listing.text += "No path matches.\n";
         } else {

@@ -1,4 +1,4 @@
-//! The file tools: `Read`, `Edit`, `Write`, `ListFiles`, `Find` and `Search`.
+//! The file tools: `Read`, `Edit`, `Write`, `apply_patch`, `ListFiles`, `Find` and `Search`.
 //!
 //! A path is first resolved and judged by name (`guard`), then opened folder by folder without following
 //! any link (`place`). A link that appears between the two steps fails the call, and cannot redirect it.
@@ -6,6 +6,7 @@
 mod catalog;
 mod change;
 mod commit;
+mod commit_all;
 pub(crate) mod edit;
 mod encoding;
 mod guard;
@@ -15,7 +16,12 @@ mod links;
 mod list;
 mod mention;
 pub(crate) mod nearest;
+mod notebook;
+mod outside;
+mod patch;
+mod pdf;
 pub(crate) mod place;
+mod quotes;
 mod read;
 mod refused;
 mod scan;
@@ -23,15 +29,17 @@ mod search;
 mod view;
 mod walk;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use ignore::gitignore::Gitignore;
 use tenon_sandbox::SecretFiles;
 use tenon_types::secret::FileKind;
 use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState, Secrets, ToolResult, text};
 
+pub(crate) use self::catalog::{APPLY_PATCH, unlisted_arguments};
 pub use self::encoding::TextForm;
 pub use self::guard::has_secret_name;
 pub(crate) use self::guard::{Access, MEMORY, denied_globs, is_denied, is_git, is_private_key};
@@ -39,12 +47,16 @@ pub use self::image::encoded_image;
 pub(crate) use self::links::follows_its_links;
 pub use self::mention::project_files;
 pub use self::refused::RefusedPaths;
+pub(crate) use self::patch::is_trained_on_patches;
+use crate::commands::Commands;
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Tool, blocking};
 
 /// The largest file that is edited, written or hashed.
 const FILE_LIMIT: usize = 16 << 20;
+/// The largest image, PDF or notebook that is read.
+const DOCUMENT_LIMIT: usize = 32 << 20;
 /// What a result's lines may fill, which leaves room for its closing notes.
 const TEXT_BUDGET: usize = text::RESULT_LIMIT - 1024;
 
@@ -56,22 +68,61 @@ pub(crate) const NON_TEXT_FILE: Code = Code::new("non_text_file");
 pub(crate) const READ_FAILED: Code = Code::new("read_failed");
 const WRITE_FAILED: Code = Code::new("write_failed");
 
-/// What the file tools of one session share.
+/// If this process was started as a helper, for a sandbox or to read a PDF, does that job and exits.
+///
+/// Call it first in `main`, before any thread exists.
+pub fn run_if_helper() {
+    tenon_sandbox::run_if_helper();
+    pdf::run_if_helper();
+}
+
+/// What the file tools of one session share. So does a clone.
+#[derive(Clone)]
 pub struct Files {
     scope: Arc<Scope>,
+    shared: Arc<SharedState>,
+    pub(crate) secret_files: Arc<SecretFiles>,
+    /// Only in the clone for one call of the model's. Any other stays in the project.
+    reach: Option<Arc<outside::LazyReach>>,
+}
+
+struct SharedState {
     denied: Gitignore,
     /// Each file as the session last read or wrote it.
     seen: Mutex<HashMap<PathBuf, Digest>>,
+    /// The files that these tools have created in this turn.
+    made: Mutex<HashSet<PathBuf>>,
     ignores: ignores::IgnoreCache,
-    pub(crate) secret_files: Arc<SecretFiles>,
+    /// The model is offered `apply_patch`, in place of `Edit` and `Write`.
+    offers_patches: AtomicBool,
+    session: OnceLock<SessionParts>,
+}
+
+/// Says of a path and its content whether the running turn made that file and left it so.
+type MadeInTurn = dyn Fn(&Path, &[u8]) -> bool + Send + Sync;
+
+/// What the file tools use of the rest of their host.
+pub(crate) struct SessionParts {
+    pub commands: Weak<Commands>,
+    /// Whether the model has `Bash`.
+    pub has_shell: bool,
+    /// An executable that calls [`run_if_helper`].
+    pub helper: PathBuf,
+    pub made_in_turn: Box<MadeInTurn>,
 }
 
 impl Files {
     pub fn new(scope: Arc<Scope>) -> Result<Arc<Self>, Fault> {
-        Ok(Arc::new(Self {
+        let shared = SharedState {
             denied: guard::denied_globs(&scope.denied_paths)?,
             seen: Mutex::default(),
+            made: Mutex::default(),
             ignores: ignores::IgnoreCache::default(),
+            offers_patches: AtomicBool::new(false),
+            session: OnceLock::new(),
+        };
+        Ok(Arc::new(Self {
+            shared: Arc::new(shared),
             secret_files: SecretFiles::new(
                 scope.folders().cloned().collect(),
                 &scope.private,
@@ -79,7 +130,20 @@ impl Files {
                 tenon_git::read_object,
             ),
             scope,
+            reach: None,
         }))
+    }
+
+    pub(crate) fn join(&self, session: SessionParts) {
+        self.shared.session.get_or_init(|| session);
+    }
+
+    pub(crate) fn offer_patches(&self, is_offered: bool) {
+        self.shared.offers_patches.store(is_offered, Ordering::Relaxed);
+    }
+
+    pub(crate) fn finish_turn(&self) {
+        lock(&self.shared.made).clear();
     }
 
     pub fn tools(self: &Arc<Self>) -> Vec<Arc<dyn Tool>> {
@@ -88,7 +152,7 @@ impl Files {
 
     /// Notes how the session last saw a file.
     pub fn remember(&self, file: &FileState) {
-        lock(&self.seen).insert(file.path.clone(), file.digest.clone());
+        lock(&self.shared.seen).insert(file.path.clone(), file.digest.clone());
         self.note_known(&file.path, &file.digest);
     }
 
@@ -99,11 +163,15 @@ impl Files {
         }
     }
 
-    /// After a crash, finds out whether a change took place, and removes its temporary file.
-    pub async fn settle(self: &Arc<Self>, intent: &FileIntent) -> ToolResult {
+    /// After a crash, finds out whether a call's changes took place, and removes their temporary files.
+    pub async fn settle(self: &Arc<Self>, intents: &[FileIntent]) -> ToolResult {
         let files = self.clone();
-        let intent = intent.clone();
-        blocking(move || files.settle_now(&intent)).await.unwrap_or_else(ToolResult::from)
+        let intents = intents.to_vec();
+        let settle = move || match &intents[..] {
+            [only] => files.settle_now(only),
+            several => files.settle_all(several),
+        };
+        blocking(settle).await.unwrap_or_else(ToolResult::from)
     }
 
     fn secrets(&self) -> &Secrets {
@@ -117,7 +185,7 @@ impl Files {
             let steps = std::iter::repeat_n(std::path::Component::ParentDir, up);
             Some(steps.chain(path.strip_prefix(base).ok()?.components()).collect::<PathBuf>())
         });
-        match &*relative.as_deref().unwrap_or(path).to_string_lossy() {
+        match &*relative.unwrap_or_else(|| self.name_for_commands(path)).to_string_lossy() {
             "" => ".".to_owned(),
             name if name.contains(char::is_control) => format!("{name:?}"),
             name => name.to_owned(),

@@ -51,6 +51,13 @@ impl ResolvedPath {
         None
     }
 
+    /// Follows `onward` as if this were a link to it.
+    pub(super) fn redirect(self, onward: &Path) -> Option<Self> {
+        let mut route = Self::follow(Path::new("/"), onward)?;
+        route.aliases.extend(self.aliases.into_iter().chain([self.path]));
+        Some(route)
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &Path> {
         self.aliases.iter().chain([&self.path]).map(PathBuf::as_path)
     }

@@ -1,4 +1,4 @@
-//! `Read`: a page of a text file, or an image.
+//! `Read`: a page of a text file, PDF or notebook, or an image.
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
@@ -11,7 +11,8 @@ use super::encoding::{CHUNK, Cancellable, Masked, TextForm};
 use super::place::read_whole;
 use super::view::{count, line_breaks, numbered, without_ending};
 use super::{
-    Access, FILE_LIMIT, Files, NON_TEXT_FILE, READ_FAILED, TEXT_BUDGET, go_on, guard, image, invalid,
+    Access, DOCUMENT_LIMIT, FILE_LIMIT, FILE_TOO_LARGE, Files, NON_TEXT_FILE, READ_FAILED, TEXT_BUDGET,
+    go_on, guard, image, invalid, notebook, pdf,
 };
 
 const DEFAULT_LINES: u64 = 2000;
@@ -24,6 +25,7 @@ pub(super) struct Input {
     path: String,
     offset: Option<u64>,
     limit: Option<u64>,
+    pages: Option<String>,
 }
 
 #[derive(Default)]
@@ -43,7 +45,23 @@ impl Files {
         let (file, metadata) = self.place(&path).and_then(|place| place.file()).map_err(failed)?;
         let is_whole = metadata.len() <= FILE_LIMIT as u64;
         let bytes = if is_whole { read_whole(&file, &metadata, FILE_LIMIT) } else { sample(&file) };
-        let bytes = bytes.map_err(failed)?;
+        let mut bytes = bytes.map_err(failed)?;
+        let is_document = pdf::is_pdf(&bytes) || notebook::is_notebook(&path) && !bytes.is_empty();
+        if is_document && metadata.len() > DOCUMENT_LIMIT as u64 {
+            let message = format!(
+                "{} has {} bytes, and the limit is {DOCUMENT_LIMIT}",
+                self.show(&path),
+                metadata.len()
+            );
+            return Err(Fault::new(FILE_TOO_LARGE, message).hint("Use a command that knows its format."));
+        }
+        if !is_whole
+            && metadata.len() <= DOCUMENT_LIMIT as u64
+            && (is_document || image::ImageKind::of(&bytes).is_some())
+        {
+            (&file).rewind().map_err(failed)?;
+            bytes = read_whole(&file, &metadata, DOCUMENT_LIMIT).map_err(failed)?;
+        }
         if guard::is_private_key(&bytes) {
             return Err(guard::holds_secrets(&self.show(&path)));
         }
@@ -51,6 +69,8 @@ impl Files {
             let (image, text) = kind.attach(&bytes, metadata.len(), &self.show(&path))?;
             let output = json!({"path": path.to_string_lossy(), "content": ""});
             ToolResult { images: vec![image], ..ToolResult::ok(text).with_output(output) }
+        } else if is_document {
+            self.read_document(&path, &bytes, input)?
         } else {
             let (form, body) = TextForm::of(&bytes);
             let start = form.as_utf8(body);
@@ -70,6 +90,27 @@ impl Files {
         let file = is_whole.then(|| FileState { digest: Digest::of(&bytes), path });
         file.iter().for_each(|file| self.remember(file));
         Ok(ToolResult { file, ..result })
+    }
+
+    /// A page of the text that a PDF or a notebook holds.
+    fn read_document(&self, path: &Path, bytes: &[u8], input: &Input) -> Result<ToolResult, Fault> {
+        let shown = self.show(path);
+        let (form, body) = TextForm::of(bytes);
+        let (text, more) = match pdf::is_pdf(bytes) {
+            true => self.pdf_text(bytes, input.pages.as_deref(), &shown)?,
+            false => (notebook::show(&form.as_utf8(body), &shown, &self.scope.secrets)?, String::new()),
+        };
+        let text = text.replace('\0', "\u{fffd}");
+        self.scope.secrets.learn_from(&text);
+        let page = self.page(text.as_bytes(), TextForm::of(&[]).0, input);
+        let page = page.map_err(|error| self.explain(path, &error, READ_FAILED))?;
+        let ends_here = !page.has_more;
+        let mut result = self.present(path, page, input, Some(line_breaks(text.as_bytes())))?;
+        if ends_here && !more.is_empty() {
+            result.text += &more;
+            result.output.iter_mut().for_each(|output| drop(output.insert("truncated".into(), true.into())));
+        }
+        Ok(result)
     }
 
     pub(super) fn binary(&self, path: &Path) -> Fault {

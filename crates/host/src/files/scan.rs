@@ -10,7 +10,7 @@ use tenon_types::{CancellationToken, Secrets};
 
 use super::encoding::{CHUNK, Cancellable, Masked, TextForm};
 use super::view::{window, without_ending};
-use super::{FILE_LIMIT, Files, TEXT_BUDGET, guard};
+use super::{FILE_LIMIT, Files, guard};
 
 /// The most that one line and its context may take. A file with a longer one is searched up to there.
 const HEAP_LIMIT: usize = 32 << 20;
@@ -51,13 +51,27 @@ pub(super) enum SkipReason {
     Unread,
 }
 
+/// What is kept of each file.
+#[derive(Clone, Copy)]
+pub(super) struct ScanRules {
+    /// Lines of context.
+    pub before: usize,
+    pub after: usize,
+    pub spans_lines: bool,
+    /// The scan ends just past either of these.
+    pub max_matches: usize,
+    pub max_bytes: usize,
+    /// If not, matches are only counted.
+    pub keeps_lines: bool,
+}
+
 /// One thread's means of searching.
 pub(super) struct Scanner<'a> {
     pub files: &'a Files,
     /// A copy for each thread, which spares them contending for its scratch space.
     matcher: RegexMatcher,
     searcher: Searcher,
-    max_matches: usize,
+    rules: ScanRules,
     start: Vec<u8>,
     /// The keys and tokens that it has come across.
     keys: Secrets,
@@ -68,26 +82,18 @@ impl<'a> Scanner<'a> {
     pub fn new(
         files: &'a Files,
         matcher: RegexMatcher,
-        context: usize,
-        max_matches: usize,
+        rules: ScanRules,
         cancel: &'a CancellationToken,
     ) -> Self {
         let searcher = SearcherBuilder::new()
             .line_terminator(LineTerminator::crlf())
             .binary_detection(BinaryDetection::quit(0))
-            .before_context(context)
-            .after_context(context)
+            .before_context(rules.before)
+            .after_context(rules.after)
+            .multi_line(rules.spans_lines)
             .heap_limit(Some(HEAP_LIMIT))
             .build();
-        Self {
-            files,
-            matcher,
-            searcher,
-            max_matches,
-            start: vec![0; CHUNK],
-            keys: Secrets::default(),
-            cancel,
-        }
+        Self { files, matcher, searcher, rules, start: vec![0; CHUNK], keys: Secrets::default(), cancel }
     }
 
     /// Finds at most one match more than the maximum, and little more than a result can hold.
@@ -99,21 +105,16 @@ impl<'a> Scanner<'a> {
         }
         let matcher = &self.matcher;
         let secrets = self.files.secrets();
-        let max_matches = self.max_matches;
-        let collector = |secrets| Collector {
-            matcher,
-            secrets,
-            max_matches,
-            saw_secret: false,
-            scan: FileScan::default(),
-        };
+        let rules = self.rules;
+        let collector =
+            |secrets| Collector { matcher, secrets, rules, saw_secret: false, scan: FileScan::default() };
         let mut found = collector(Some(secrets));
         let mut outcome = if length as u64 == size {
             self.searcher.search_slice(matcher, start, &mut found)
         } else {
             self.searcher.search_reader(matcher, start.chain(Cancellable(file, self.cancel)), &mut found)
         };
-        let has_matched = found.saw_secret || !found.scan.lines.is_empty();
+        let has_matched = found.saw_secret || found.scan.matches > 0;
         let mut keys =
             if has_matched { unknown_in(&self.files.scope.secrets, file, start, size)? } else { None };
         keys.iter().for_each(|keys| self.keys.extend(keys));
@@ -121,7 +122,7 @@ impl<'a> Scanner<'a> {
         // line alone does not show whether it is part of a secret of several.
         if found.saw_secret
             || keys.is_some()
-            || self.files.scope.secrets.keeping_lines().is_some() && !found.scan.lines.is_empty()
+            || self.files.scope.secrets.keeping_lines().is_some() && found.scan.matches > 0
         {
             let (form, body) = TextForm::of(start);
             file.seek(SeekFrom::Start((length - body.len()) as u64))?;
@@ -152,7 +153,7 @@ struct Collector<'a> {
     matcher: &'a RegexMatcher,
     /// What to watch for in text that is not masked yet.
     secrets: Option<&'a Secrets>,
-    max_matches: usize,
+    rules: ScanRules,
     saw_secret: bool,
     scan: FileScan,
 }
@@ -165,13 +166,16 @@ impl Collector<'_> {
             self.saw_secret = true;
             return false;
         }
+        self.scan.matches += usize::from(is_match);
+        if !self.rules.keeps_lines {
+            return self.scan.matches <= self.rules.max_matches;
+        }
         let line = without_ending(&line);
         let at = self.matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
         let text = window(line, at).into_owned();
-        self.scan.matches += usize::from(is_match);
         self.scan.bytes += text.len() + "1|\n".len();
         self.scan.lines.push(ShownLine { number: number.unwrap_or_default(), text, is_match });
-        self.scan.matches <= self.max_matches && self.scan.bytes <= TEXT_BUDGET
+        self.scan.matches <= self.rules.max_matches && self.scan.bytes <= self.rules.max_bytes
     }
 }
 
@@ -179,7 +183,8 @@ impl Sink for Collector<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
-        Ok(self.take(line.line_number(), line.bytes(), true))
+        let mut lines = (line.line_number().unwrap_or_default()..).zip(line.lines());
+        Ok(lines.all(|(number, bytes)| self.take(Some(number), bytes, true)))
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {

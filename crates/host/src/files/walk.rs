@@ -56,10 +56,10 @@ impl<'a> Walk<'a> {
     ) -> io::Result<Self> {
         let place = files.place(start)?;
         let dir = open_dir(&place.dir, &place.name)?;
-        let rules = files.ignores.above(start, files.folder_of(start).unwrap_or(start));
-        let levels = vec![WalkLevel::read(&files.ignores, dir, start, &rules)?];
+        let rules = files.shared.ignores.above(start, files.folder_of(start).unwrap_or(start));
+        let levels = vec![WalkLevel::read(&files.shared.ignores, dir, start, &rules)?];
         Ok(Self {
-            ignores: &files.ignores,
+            ignores: &files.shared.ignores,
             files: Some(files),
             cancel,
             recursive,
@@ -148,6 +148,9 @@ impl Files {
     }
 }
 
+pub(super) const LITERAL_BRACKETS: &str =
+    "[Nothing matched the glob, so its brackets were taken literally, as part of a name.]\n";
+
 /// A glob from the model. Without a `/` it is for names; with one, for paths from the start of the walk,
 /// from `cwd` or from the top of the file system. A leading `!` leaves out what it matches, folders too.
 pub(super) struct Glob<'a> {
@@ -170,6 +173,16 @@ impl<'a> Glob<'a> {
         let set = built.and_then(|glob| GlobSetBuilder::new().add(glob).build());
         let set = set.map_err(|error| bad(format!("Bad glob: {}", error.kind())))?;
         Ok(Self { set, start, cwd, is_for_names: !glob.contains('/'), excludes })
+    }
+
+    /// The same with its brackets as part of a name, as in `app/[id]/*.tsx`. `None` if it has none.
+    pub fn with_literal_brackets(glob: &str) -> Option<String> {
+        let is_plain = glob.contains('[') && !glob.contains('\\') && !glob.starts_with('!');
+        is_plain.then(|| glob.replace('[', "\\[").replace(']', "\\]"))
+    }
+
+    pub fn excludes(&self) -> bool {
+        self.excludes
     }
 
     pub fn admits(&self, path: &Path) -> bool {

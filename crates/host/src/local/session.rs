@@ -10,6 +10,7 @@ use tenon_types::{
 };
 
 use super::LocalHost;
+use crate::files::{APPLY_PATCH, is_trained_on_patches};
 use crate::tool::blocking;
 use crate::{Enclosure, Level, Permissions, ServerStatus, SessionHost, SkillSummary, WriteListener, lock};
 
@@ -29,6 +30,11 @@ impl SessionHost for LocalHost {
 
     fn tell_of_writes(&self, listener: Arc<dyn WriteListener>) {
         self.write_listener.get_or_init(|| listener);
+    }
+
+    fn fit_tools_to(&self, model: &str) {
+        self.files.offer_patches(self.catalog.is_built_in(APPLY_PATCH) && is_trained_on_patches(model));
+        self.catalog.refresh();
     }
 
     fn all_tools(&self) -> Vec<ToolSpec> {

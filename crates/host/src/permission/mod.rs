@@ -174,6 +174,15 @@ impl Scope {
         self.gate.as_ref().map_or_else(|| self.grants.clone(), |gate| gate.mode().for_commands(&self.grants))
     }
 
+    pub(crate) fn runs_commands_unasked(&self) -> bool {
+        match &self.gate {
+            Some(gate) => {
+                !gate.asks_each_command && gate.mode().grants(&self.grants).contains(&Grant::Command)
+            }
+            None => self.grants.contains(&Grant::Command),
+        }
+    }
+
     /// What a command that the user typed gets beyond that.
     pub(crate) fn for_typed_commands(&self) -> Grants {
         self.gate.iter().filter(|gate| gate.mode() != Mode::ReadOnly).map(|_| Grant::Write).collect()
@@ -196,7 +205,9 @@ impl Scope {
             // A read is put to the user only if it has something to show.
             Some(gate) if proposal.intent != Intent::Read || proposal.action.is_some() => {
                 let permit = gate.decide(self, call, proposal, must_ask).await?;
-                if let (Some(change @ Action::Change { .. }), false) = (&proposal.action, permit.was_asked) {
+                if let (Some(change), false) = (&proposal.action, permit.was_asked)
+                    && !change.changes().is_empty()
+                {
                     gate.approver.inform(&call.id, masked(change.clone(), &self.secrets)).await;
                 }
                 Ok(permit)
@@ -262,6 +273,9 @@ fn masked(mut action: Action, secrets: &Secrets) -> Action {
         Action::Change { path, before, after } => {
             mask_path(path);
             before.iter_mut().chain(after).for_each(|text| secrets.mask_in_place(text));
+        }
+        Action::Changes { changes } => {
+            *changes = changes.drain(..).map(|change| masked(change, secrets)).collect();
         }
         Action::Command { command, cwd, .. } => {
             mask_path(cwd);

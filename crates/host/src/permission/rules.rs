@@ -212,10 +212,12 @@ impl SessionRules {
     /// The further rules that it takes to cover an action. `None` if none can.
     pub fn missing(&self, action: &Action, lacking: &Grants) -> Option<Self> {
         let subjects = match action {
-            Action::Change { .. } if !lacking.contains(&Grant::MemoryWrite) => vec![RuleSubject::FileChanges],
+            Action::Change { .. } | Action::Changes { .. } if lacking.contains(&Grant::MemoryWrite) => {
+                return None;
+            }
+            Action::Change { .. } | Action::Changes { .. } => vec![RuleSubject::FileChanges],
             Action::Command { command, cwd, .. } => RuleSubject::of_command(command, cwd),
             Action::Call { tool, .. } => vec![RuleSubject::Tool(tool.clone())],
-            Action::Change { .. } => return None,
         };
         let mut missing = Self::default();
         for subject in subjects {

@@ -39,6 +39,7 @@ use crate::files::read;
 use crate::helper::{Launcher, process};
 use crate::message::{receive, send};
 use crate::plan::{self, Inputs, Repositories, Scratch};
+use crate::replaced::Replaced;
 use crate::{Access, Context, Level, Policy, Report};
 
 pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
@@ -211,6 +212,9 @@ impl Attempt<'_> {
         let stops_opens = level == Level::Basic && self.has_covers;
         let filter = Filter { level, landlock, network: plan.network, witnessed, stops_opens };
         let (sockets, listener) = filter.install().context("installing seccomp")?;
+        let sources = plan.rules.iter().filter(|_| level == Level::Full);
+        let sources = sources.filter_map(|(path, rule)| Some((path.clone(), rule.source.clone()?))).collect();
+        let replaced = Replaced { sources, layered: plan.layered };
         let mut paths: BTreeMap<_, _> =
             plan.rules.into_iter().map(|(path, rule)| (path, rule.access)).collect();
         // Placeholders do not count.
@@ -222,7 +226,9 @@ impl Attempt<'_> {
             level,
             unix_sockets: sockets != Sockets::Refused,
             is_witnessed,
+            temporary: Some(self.scratch.temporary()?),
             paths,
+            replaced,
             covers,
             stops_opens: stops_opens && is_witnessed,
             ..Report::unconfined()

@@ -161,6 +161,7 @@ impl Home<'_> {
         }
         fs::create_dir(own)?;
         self.plan.replace(folder, Access::Write, own.into());
+        self.plan.layered.extend(layers.iter().map(|(_, store)| store.clone()));
         layers.into_iter().for_each(|(layer, store)| self.plan.replace(&store, Access::Write, layer));
         Ok(())
     }

@@ -25,6 +25,8 @@ pub struct Plan {
     pub links: BTreeMap<PathBuf, PathBuf>,
     /// Readable files in a folder that can only be listed.
     pub tracked: Vec<PathBuf>,
+    /// The paths whose source is a writable layer over what the user has there.
+    pub layered: Vec<PathBuf>,
     pub network: bool,
     /// Variables that point programs to the private folders.
     pub env: Vec<(&'static str, OsString)>,

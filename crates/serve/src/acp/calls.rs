@@ -12,7 +12,7 @@ pub fn describe(id: ToolCallId, call: &Call, cwd: &Path) -> ToolCall {
     let kind = match call.name.as_str() {
         "Read" | "ListFiles" | "ProjectContext" => ToolKind::Read,
         "Find" | "Search" | "ToolSearch" | "WebSearch" => ToolKind::Search,
-        "Write" | "Edit" => ToolKind::Edit,
+        "Write" | "Edit" | "apply_patch" => ToolKind::Edit,
         "Bash" | "Command" | "Job" => ToolKind::Execute,
         _ => ToolKind::Other,
     };
@@ -43,9 +43,12 @@ pub fn stated_change(call: &Call, cwd: &Path) -> Option<Diff> {
     Some(Diff::new(cwd.join(word(call, "path")?), after).old_text(before.map(String::from)))
 }
 
-pub fn change(action: &Action) -> Option<Diff> {
-    let Action::Change { path, before, after } = action else { return None };
-    Some(Diff::new(path, after.as_deref().unwrap_or_default()).old_text(before.clone()))
+pub fn changes(action: &Action) -> Vec<Diff> {
+    let diff = |change: &Action| {
+        let Action::Change { path, before, after } = change else { return None };
+        Some(Diff::new(path, after.as_deref().unwrap_or_default()).old_text(before.clone()))
+    };
+    action.changes().iter().filter_map(diff).collect()
 }
 
 /// Exactly what the user is asked to allow.
@@ -53,6 +56,13 @@ pub fn question(Approval { action, grants, .. }: &Approval) -> Vec<ToolCallConte
     let mut lines = match action {
         Action::Change { after: None, .. } => vec!["The file is deleted.".into()],
         Action::Change { .. } => Vec::new(),
+        Action::Changes { changes } => {
+            let deleted = changes.iter().filter_map(|change| match change {
+                Action::Change { path, after: None, .. } => Some(fenced(&exact(&path.to_string_lossy()))),
+                _ => None,
+            });
+            deleted.map(|path| format!("This file is deleted:\n\n{path}")).collect()
+        }
         Action::Command { command, cwd, confined, background } => {
             let how = if *confined { "In the sandbox" } else { "**Without a sandbox**" };
             let place = format!("{how}{}, in:", if *background { " and in the background" } else { "" });
@@ -61,7 +71,7 @@ pub fn question(Approval { action, grants, .. }: &Approval) -> Vec<ToolCallConte
         Action::Call { input, .. } => vec![fenced(&exact(&format!("{:#}", Value::from(input.clone()))))],
     };
     lines.extend(grants.iter().filter_map(|grant| match grant {
-        Grant::Write if !matches!(action, Action::Change { .. }) => Some("It may change files.".into()),
+        Grant::Write if action.changes().is_empty() => Some("It may change files.".into()),
         Grant::Network => Some("It may use **the network**.".into()),
         Grant::Git => Some("It may write to **.git**.".into()),
         Grant::Secrets => Some("It may read **the project's secrets**.".into()),
@@ -69,12 +79,12 @@ pub fn question(Approval { action, grants, .. }: &Approval) -> Vec<ToolCallConte
         Grant::Write | Grant::Command => None,
     }));
     let words = (!lines.is_empty()).then(|| lines.join("\n\n").into());
-    change(action).map(Into::into).into_iter().chain(words).collect()
+    changes(action).into_iter().map(Into::into).chain(words).collect()
 }
 
-pub fn result(result: &ToolResult, change: Option<Diff>) -> Vec<ToolCallContent> {
-    if let Some(diff) = change.filter(|_| result.error.is_none()) {
-        return vec![diff.into()];
+pub fn result(result: &ToolResult, changes: Vec<Diff>) -> Vec<ToolCallContent> {
+    if result.error.is_none() && !changes.is_empty() {
+        return changes.into_iter().map(Into::into).collect();
     }
     let images = result.images.iter();
     let images = images.map(|it| ContentBlock::Image(ImageContent::new(&*it.base64, &*it.media_type)).into());

@@ -49,7 +49,7 @@ struct State {
     open: HashMap<CallId, OpenCall>,
     /// A model may use an id again after a compaction, and a client would take that for the old call.
     used_ids: HashSet<CallId>,
-    changes: HashMap<CallId, Diff>,
+    changes: HashMap<CallId, Vec<Diff>>,
 }
 
 struct OpenCall {
@@ -108,7 +108,7 @@ impl UpdateTranslator {
                 let Some(OpenCall { shown, stated_change, .. }) = state.open.remove(call_id) else { return };
                 let status =
                     if result.error.is_none() { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
-                let content = calls::result(result, change.or(stated_change));
+                let content = calls::result(result, change.unwrap_or_else(|| Vec::from_iter(stated_change)));
                 let fields = ToolCallUpdateFields::new().status(status).content(content);
                 self.send(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(shown.tool_call_id, fields)));
             }
@@ -171,7 +171,7 @@ impl UpdateTranslator {
     }
 
     fn will_change(&self, id: CallId, action: &Action) {
-        lock(&self.state).changes.extend(calls::change(action).map(|diff| (id, diff)));
+        lock(&self.state).changes.insert(id, calls::changes(action));
     }
 
     fn ask(&self, id: QuestionId, question: Question) {

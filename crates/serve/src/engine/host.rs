@@ -128,6 +128,10 @@ impl Host for RemoteHost {
         Arc::clone(&self.tools)
     }
 
+    fn normalise(&self, call: &mut Call) {
+        tenon_host::normalise::for_other_host(call, &self.tools);
+    }
+
     /// The other host decides and records, so no call has an intent here.
     async fn prepare(&self, call: &Call) -> Result<Intent, ToolResult> {
         if self.tools.iter().any(|tool| tool.name == call.name) {
@@ -161,7 +165,7 @@ impl Host for RemoteHost {
         Fault::new(Code::UNKNOWN_TOOL, "The protocol has no checks").into()
     }
 
-    async fn settle(&self, _: &FileIntent) -> ToolResult {
+    async fn settle(&self, _: &[FileIntent]) -> ToolResult {
         Fault::new(Code::UNKNOWN_OUTCOME, "Only the host knows what happened to the file").into()
     }
 

@@ -105,8 +105,30 @@ impl QuestionView {
     }
 
     fn of_approval(approval: &Approval, cwd: &Path, syntaxes: &Syntaxes) -> Self {
+        let (heading, body, title) = Self::of_action(&approval.action, approval, cwd, syntaxes);
+        let subject =
+            wording::headed(std::iter::once(heading).chain(body.into_iter().map(wording::barred)).collect());
+        let such_calls = approval.such_calls.as_deref().map(render::spelled_out);
+        let always = such_calls.map(|calls| ('a', format!("Allow {calls} in this session")));
+        let options = [Some(('y', "Allow once".into())), always, Some((NO, "Deny, and say why".into()))];
+        Self { subject, title, options: options.into_iter().flatten().collect(), takes_note: true }
+    }
+
+    /// A heading, what follows it, and the question.
+    fn of_action(
+        action: &Action,
+        approval: &Approval,
+        cwd: &Path,
+        syntaxes: &Syntaxes,
+    ) -> (Para, Vec<Para>, String) {
         let exact = |text: &str| render::exact(PLAIN, text);
-        let (heading, body, title) = match &approval.action {
+        match action {
+            Action::Changes { changes } => {
+                let each = changes.iter().map(|change| Self::of_action(change, approval, cwd, syntaxes));
+                let body = each.flat_map(|(heading, lines, _)| std::iter::once(heading).chain(lines));
+                let what = format!("Change {}", count(changes.len(), "file"));
+                (Para::new(BOLD, &what), body.collect(), format!("{what}?"))
+            }
             Action::Change { path, before, after } => {
                 let diff = render::diff(syntaxes, path, before.as_deref(), after.as_deref());
                 let verb = match (before, after) {
@@ -152,13 +174,7 @@ impl QuestionView {
                 let input = serde_json::to_string_pretty(input).unwrap_or_default();
                 (Para::new(BOLD, tool), exact(&input), format!("Call {tool}?"))
             }
-        };
-        let subject =
-            wording::headed(std::iter::once(heading).chain(body.into_iter().map(wording::barred)).collect());
-        let such_calls = approval.such_calls.as_deref().map(render::spelled_out);
-        let always = such_calls.map(|calls| ('a', format!("Allow {calls} in this session")));
-        let options = [Some(('y', "Allow once".into())), always, Some((NO, "Deny, and say why".into()))];
-        Self { subject, title, options: options.into_iter().flatten().collect(), takes_note: true }
+        }
     }
 }
 

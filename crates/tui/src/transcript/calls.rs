@@ -78,6 +78,21 @@ impl CallView {
                 let lines = if self.was_shown { Vec::new() } else { detail.fold(diff.lines, 30, 0) };
                 (format!("+{} −{}", diff.added, diff.removed), lines)
             }
+            Some(Action::Changes { changes }) => {
+                let (mut added, mut removed, mut lines) = (0, 0, Vec::new());
+                for change in changes {
+                    let Action::Change { path, before, after } = change else { continue };
+                    let diff = render::diff(syntaxes, path, before.as_deref(), after.as_deref());
+                    added += diff.added;
+                    removed += diff.removed;
+                    if !self.was_shown {
+                        lines.push(Para::new(BOLD, short(&wording::path(path, cwd))));
+                        lines.extend(detail.fold(diff.lines, 30, 0));
+                    }
+                }
+                (format!("+{added} −{removed}"), lines)
+            }
+            _ if field("replace").or(field("content")).is_none() => (String::new(), printed()),
             // The log holds the call, and not the file around it.
             _ => {
                 let sides = [("- ", BAD, field("find")), ("+ ", GOOD, field("replace").or(field("content")))];
@@ -93,7 +108,7 @@ impl CallView {
             ("Bash" | "Command" | "Job", Some(fault)) => (fault.message.clone(), printed()),
             (_, Some(fault)) if detail == Detail::Folded => (fault.message.clone(), Vec::new()),
             (_, Some(fault)) => (fault.message.clone(), printed()),
-            ("Edit" | "Write", None) => change(),
+            ("Edit" | "Write" | "apply_patch", None) => change(),
             ("Read" | "ProjectContext" | "ProjectMemory", None) => (String::new(), Vec::new()),
             ("Search" | "ListFiles" | "Find", None) if detail == Detail::Folded => {
                 let number = ["matches", "entries", "paths"].into_iter().find_map(found);

@@ -80,6 +80,7 @@ fn arguments(syntaxes: &Syntaxes, call: &Call) -> Markup {
                 @match name.as_str() {
                     "find" => dd.removed { (code::block(syntaxes, language, &text)) },
                     "replace" | "content" => dd.added { (code::block(syntaxes, language, &text)) },
+                    "input" if call.name == "apply_patch" => dd { (code::block(syntaxes, "diff", &text)) },
                     "command" => dd { (code::block(syntaxes, "sh", &text)) },
                     _ => dd { (code::block(syntaxes, "", &text)) },
                 }

@@ -128,3 +128,20 @@ fn a_crash_while_asking_leaves_the_session_sound_and_remembers_no_rule() {
     lacks(&first.raw, &["no longer applies"]);
     assert!(!world.has("a"));
 }
+
+#[test]
+fn a_patch_is_one_question_that_shows_each_file() {
+    let world = World::new();
+    let mut session = Session::new(&world, &[]);
+    let input = "*** Begin Patch\n*** Update File: README.md\n*** Move to: moved\n*** End Patch";
+    let patch = || crate::world::call("apply_patch", json!({"input": input}));
+    let (approval, _) = session.asked(patch(), Verdict::Deny { note: None });
+    let text = || Some("a small project\n".to_owned());
+    let changes = vec![
+        Action::Change { path: world.project.join("moved"), before: None, after: text() },
+        Action::Change { path: world.project.join("README.md"), before: text(), after: None },
+    ];
+    assert_eq!((approval.action, world.has("moved")), (Action::Changes { changes }, false));
+    session.asked(patch(), Verdict::Session);
+    holds(&session.unasked(edit("moved", "small", "large")), &["Edited"]);
+}

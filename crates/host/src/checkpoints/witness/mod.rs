@@ -29,7 +29,7 @@ use super::Error;
 use super::area::Area;
 use super::journal::{Cause, Change};
 use super::large::LargeFiles;
-use super::node::{Gap, Node, Stamp, Version, earliest_new_time};
+use super::node::{Gap, Node, Stamp, Version, earliest_new_time, hash};
 use super::slot::Slot;
 use super::store::Store;
 use crate::file_lock::FileLock;
@@ -242,6 +242,14 @@ impl Witness {
     /// If the tool failed, as it does when the user has just saved the file, no change is its own.
     pub(super) fn after_tool(&self, paths: &[PathBuf], took_effect: bool) -> Result<(), Error> {
         self.close(if took_effect { Occasion::Tool(paths) } else { Occasion::ToolFailed(paths) })
+    }
+
+    /// Whether the running turn found nothing at the path, and last left this content there.
+    pub(super) fn saw_made(&self, path: &Path, content: &[u8]) -> bool {
+        let state = lock(&self.state);
+        let running = state.as_ref().filter(|state| matches!(state.cause, Cause::Turn));
+        let closed = running.and_then(|state| state.closed.get(path.as_os_str()));
+        closed.is_some_and(|it| it.first == Node::Absent && it.last.content() == Some(hash(content)))
     }
 
     /// Called before each command and file tool.

@@ -4,10 +4,11 @@ use super::*;
 fn the_specs_are_small_and_say_which_tools_change_files() {
     let tools = Project::new().files.tools();
     let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
-    let size = serde_json::to_string(&specs).unwrap().len();
-    assert!(size < 3600, "{size}");
+    let offered: Vec<_> = tools.iter().filter(|tool| tool.is_offered()).map(|tool| tool.spec()).collect();
+    let size = serde_json::to_string(&offered).unwrap().len();
+    assert!(size < 3900, "{size}");
     for (tool, spec) in tools.iter().zip(&specs) {
-        let changes = ["Edit", "Write"].contains(&spec.name.as_str());
+        let changes = ["Edit", "Write", "apply_patch"].contains(&spec.name.as_str());
         assert_eq!((spec.read_only, tool.needs()), (!changes, changes.then_some(Grant::Write)));
     }
 }
@@ -16,13 +17,12 @@ fn the_specs_are_small_and_say_which_tools_change_files() {
 fn a_wrong_call_is_told_all_its_corrections() {
     let project = Project::new();
     project.put("a", "x x");
-    let result =
-        project.call("Edit", json!({"filePath": "a", "old_string": "x", "replace": 1, "replace_all": true}));
+    let result = project.call("Edit", json!({"Path": "a", "fnid": "x", "replace": 1, "dry_run": true}));
     assert_eq!(
         result.for_model(),
-        "Error: `filePath` is not an argument: use `path`; `old_string` is not an argument: use `find`; \
-         `replace_all` is not an argument: use `all`; `path` is missing; `find` is missing; `replace` must be \
-         a string. Edit takes path, find, replace, all?."
+        "Error: `Path` is not an argument: use `path`; `fnid` is not an argument: use `find`; `dry_run` is not \
+         an argument; `path` is missing; `replace` must be a string. Edit takes path, find?, replace?, all?, \
+         edits?, cell?."
     );
     assert_says(&project.call("Read", json!({"path": "a", "ofset": 1})), "invalid_input", "use `offset`");
     assert_eq!(project.text("Read", json!({"path": "a", "limit": null})), "1|x x");
@@ -50,7 +50,10 @@ fn no_value_of_any_argument_breaks_a_tool() {
             input.retain(|name, _| properties.contains_key(name));
             input.insert(name.clone(), value.clone());
             let result = project.call(&spec.name, input.into());
-            let is_refused = value.is_array() || value.is_object() || value.is_f64() || *value == u64::MAX;
+            let is_refused = value.is_array() && name != "edits"
+                || value.is_object()
+                || value.is_f64()
+                || *value == u64::MAX;
             assert!(!is_refused || code(&result) == "invalid_input", "{name} = {value}: {result:?}");
         }
     }

@@ -124,3 +124,42 @@ proptest! {
         prop_assert_eq!(middle.map(as_model_writes), Some(as_model_writes(&new)));
     }
 }
+
+#[test]
+fn several_edits_are_made_in_order_or_not_at_all() {
+    let project = Project::new();
+    project.put("a", "one\r\ntwo two\r\n");
+    let edit = |last: &str| {
+        let edits = json!([{"find": "one", "replace": "1\n2"}, {"find": last, "replace": "x", "all": true}, {"find": "2", "replace": "3"}]);
+        project.call("Edit", json!({"path": "a", "edits": edits}))
+    };
+    assert_says(&edit("absent"), "no_match", "Nothing was changed. Edit 2 of 3");
+    assert_eq!(project.get("a"), b"one\r\ntwo two\r\n");
+    assert_says(&edit("two"), "ok", "4 replacements");
+    assert_eq!(project.get("a"), b"1\r\n3\r\nx x\r\n");
+    assert_says(
+        &project.call("Edit", json!({"path": "a", "find": "x"})),
+        "invalid_input",
+        "`replace` is missing",
+    );
+}
+
+#[test]
+fn straight_quotes_match_curly_ones_which_stay() {
+    let project = Project::new();
+    for (old, find, replace, new) in [
+        ("é say “hi” now", "say \"hi\"", "shout \"bye\"", "é shout “bye” now"),
+        ("x = \"it’s\"", "x = \"it's\"", "y = \"it's\" + \"!\"", "y = \"it’s\" + \"!\""),
+        ("“a”", "\"a\"", "\"b\" or \"a\"", "“b” or “a”"),
+        ("“a” \"a\"", "\"a\"", "\"b\"", "“a” \"b\""),
+        ("say 'a'", "say ‘a’", "say ‘b’", "say 'b'"),
+    ] {
+        project.put("a", old);
+        assert_eq!(code(&project.edit("a", find, replace)), "ok");
+        assert_eq!(String::from_utf8(project.get("a")).unwrap(), new);
+    }
+    for twice in ["“a” “a”", "“a” ”a”"] {
+        project.put("a", twice);
+        assert_eq!(code(&project.edit("a", "\"a\"", "b")), "ambiguous_match");
+    }
+}

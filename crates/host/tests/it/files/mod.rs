@@ -3,6 +3,8 @@
 mod arguments;
 mod confinement;
 mod edit;
+mod notebook;
+mod patch;
 mod read;
 mod search;
 mod secrets;

@@ -141,12 +141,40 @@ fn corrupt_and_oversized_images_are_refused() {
     let project = Project::new();
     let mut png = STANDARD.decode(IMAGES[0].1).unwrap();
     project.put("heavy", [&png[..], &vec![0; 4_000_000]].concat());
+    assert_eq!(project.read("heavy").images[0].base64, IMAGES[0].1);
+    project.put("heavy", [&png[..], &vec![0; 32 << 20]].concat());
     assert_says(&project.read("heavy"), "file_too_large", "smaller copy");
-    png[16..20].copy_from_slice(&8001_u32.to_be_bytes());
+    png[16..24].copy_from_slice(&[50_000_u32.to_be_bytes(); 2].concat());
     project.put("corrupt", &png);
     assert_eq!(code(&project.read("corrupt")), "decode_error");
     let checksum = crc32fast::hash(&png[12..29]);
     png[29..33].copy_from_slice(&checksum.to_be_bytes());
     project.put("wide", &png);
-    assert_says(&project.read("wide"), "file_too_large", "8001x2 pixels");
+    assert_says(&project.read("wide"), "file_too_large", "50000x50000 pixels");
+}
+
+#[test]
+fn a_large_image_is_scaled_down_and_a_gif_is_converted() {
+    use image::ImageFormat::{Gif, Jpeg, Png, WebP};
+
+    let project = Project::new();
+    for (format, width, media_type, words) in [
+        (Png, 9000, "image/png", "9000x18 pixels, shown at 2000x4"),
+        (Jpeg, 9000, "image/jpeg", "shown at 2000x4"),
+        (WebP, 9000, "image/png", "shown at 2000x4"),
+        (Gif, 30, "image/png", "image/gif, 30x18 pixels, its first frame"),
+    ] {
+        image::RgbImage::from_pixel(width, 18, [250, 0, 0].into())
+            .save_with_format(project.path("a"), format)
+            .unwrap();
+        let result = project.read("a");
+        assert_says(&result, "ok", words);
+        assert_eq!(result.images[0].media_type, media_type);
+        let shown =
+            image::load_from_memory(&STANDARD.decode(&result.images[0].base64).unwrap()).unwrap().into_rgb8();
+        let [red, green, _] = shown.get_pixel(1, 1).0;
+        assert!(shown.width() == width.min(2000) && red > 240 && green < 10, "{red} {green}");
+    }
+    project.put("a", b"GIF89a\x05\0\x05\0broken");
+    assert_eq!(code(&project.read("a")), "decode_error");
 }

@@ -90,7 +90,8 @@ fn patterns_are_literal_unless_asked_otherwise() {
     project.put("a", "a.c(\nabc\nÉCOLE\n");
     assert_eq!(project.search("a.c("), "a\n1|a.c(");
     assert_eq!(project.text("Search", json!({"pattern": "a.c", "regex": true})), "a\n1|a.c(\n2|abc");
-    assert!(project.search("abc|x").contains("set `regex`"));
+    let literal = project.text("Search", json!({"pattern": "abc|x", "regex": false}));
+    assert!(literal.starts_with("No matches") && literal.contains("set `regex`"));
     let result = project.call("Search", json!({"pattern": "école", "ignore_case": true}));
     assert_eq!(
         result.output.unwrap()["matches"],
@@ -143,4 +144,46 @@ fn a_huge_line_gives_a_window_around_the_match() {
     assert!(text.len() < 500 && text.starts_with("a\n1|[…]é") && text.contains("éneedleé"), "{text}");
     project.put("a", format!("needle\n{}needle", "x".repeat(40 << 20)));
     assert_eq!(project.search("needle"), "a\n1|needle\n[1 path could not be read in full, such as a.]");
+}
+
+#[test]
+fn what_finds_nothing_as_given_is_tried_in_its_other_sense() {
+    let project = Project::new();
+    project.put("app/[id]/page.tsx", "red\na|b\n");
+    assert_eq!(project.search("a|b"), "app/[id]/page.tsx\n2|a|b");
+    assert_says(
+        &project.call("Search", json!({"pattern": "red|blue"})),
+        "ok",
+        "1|red\n[Nothing matched the pattern",
+    );
+    assert_eq!([project.search("x|y"), project.search("r.d"), project.search("x[(")], ["No matches."; 3]);
+    let both = project.text("Search", json!({"pattern": "^red", "glob": "app/[id]/*.tsx"}));
+    assert!(["1|red", "regular expression", "brackets"].iter().all(|words| both.contains(words)), "{both}");
+    let find = || project.call("Find", json!({"pattern": "app/[id]/*.tsx"}));
+    assert_says(&find(), "ok", "app/[id]/page.tsx\n[Nothing matched the glob");
+    project.put("app/i/other.tsx", "");
+    assert_eq!(find().text, "app/i/other.tsx");
+}
+
+#[test]
+fn the_options_of_other_agents_keep_their_meaning() {
+    let project = Project::new();
+    project.put("a.rs", "x\none\nx\ntwo\n");
+    project.put("b.py", "x\n");
+    project.put("c.md", "x\n");
+    for (mut input, wanted) in [
+        (json!({"output_mode": "files_with_matches"}), "a.rs\nb.py\nc.md"),
+        (json!({"output_mode": "count", "globs": ["*.rs", "*.py"]}), "a.rs:2\nb.py:1"),
+        (
+            json!({"output_mode": "count", "offset": 1, "max_matches": 1}),
+            "b.py:1\n[Truncated after 1 file. Narrow the search.]",
+        ),
+        (json!({"type": "rust", "offset": 1}), "a.rs\n3|x"),
+        (json!({"pattern": "one", "after": 1}), "a.rs\n>2|one\n3|x"),
+        (json!({"pattern": "one", "before": 1}), "a.rs\n1|x\n>2|one"),
+        (json!({"pattern": "one.*two", "regex": true, "multiline": true}), "a.rs\n2|one\n3|x\n4|two"),
+    ] {
+        input.as_object_mut().unwrap().entry("pattern").or_insert("x".into());
+        assert_eq!(project.text("Search", input.clone()), wanted, "{input}");
+    }
 }

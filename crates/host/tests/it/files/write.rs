@@ -159,7 +159,7 @@ fn settling_tells_what_a_crash_left() {
     let intent = project.prepare("Edit", &json!({"path": "a", "find": "old", "replace": "new"}));
     let creation = project.prepare("Write", &json!({"path": "deep/b", "content": "new"}));
     project.restart();
-    let settle = |intent| project.runtime.block_on(project.files.settle(intent));
+    let settle = |intent| project.runtime.block_on(project.files.settle(std::slice::from_ref(intent)));
     assert_says(&settle(&intent), "tool_interrupted", "not applied");
     assert_says(&settle(&creation), "tool_interrupted", "not applied");
 
