@@ -256,7 +256,11 @@ impl LocalHost {
         })
     }
 
-    async fn with_listener(&self, files: &[FileIntent], change: impl Future<Output = ToolResult>) -> ToolResult {
+    async fn with_listener(
+        &self,
+        files: &[FileIntent],
+        change: impl Future<Output = ToolResult>,
+    ) -> ToolResult {
         let Some(listener) = self.write_listener.get() else { return change.await };
         let written = || files.iter().filter(|file| file.after.is_some());
         for file in written() {
@@ -267,7 +271,7 @@ impl LocalHost {
             for file in written() {
                 let Some(remark) = listener.remark_on(&file.path).await else { continue };
                 if files.len() > 1 {
-                    result.text += &format!("\nOf {}:", self.files.show(&file.path));
+                    result.text += &format!("\n\nAbout {}:", self.files.show(&file.path));
                 }
                 result.text += &remark;
             }

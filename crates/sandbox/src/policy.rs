@@ -36,7 +36,8 @@ impl fmt::Display for Level {
 /// Paths are absolute. Where two of them nest, the deeper one decides.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Policy {
-    /// Level `off`: no other field has an effect, but for `lifetime_lock`.
+    /// Level `off`: no other field has an effect, but for `lifetime_lock`, and that with `folders` commands get a
+    /// `$TMPDIR` of their own.
     pub unconfined: bool,
     /// A file that is under a shared lock for as long as any process of the sandbox lives. By it, the
     /// successor of a killed owner can wait for their end.

@@ -15,6 +15,7 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use crate::message::{ToSupervisor, receive, send};
+use crate::plan::Scratch;
 use crate::platform::{self, Confinement, Quota};
 use crate::{Context, Policy, Report};
 
@@ -80,10 +81,11 @@ pub fn supervise() -> io::Result<()> {
     process::detach()?;
     let ((policy, has_covers), mut sockets) = receive::<(Policy, bool)>(owner)?;
     let witness = sockets.pop().map(UnixStream::from);
+    let mut scratch = None;
     let started =
         policy.lifetime_lock.as_deref().map(hold).transpose().and_then(|lifetime_lock| {
             match policy.unconfined {
-                true => platform::supervise_only(witness.as_ref())
+                true => start_unconfined(&policy, witness.as_ref(), &mut scratch)
                     .map(|(launcher, report)| (lifetime_lock, launcher, report, None)),
                 false => platform::confine(&policy, witness.as_ref(), has_covers)
                     .map(|(launcher, report, rest)| (lifetime_lock, launcher, report, Some(rest))),
@@ -99,8 +101,25 @@ pub fn supervise() -> io::Result<()> {
         send(owner, &Ok::<_, String>(report), &[]).and_then(|()| serve(owner, &launcher, &mut confinement));
     let _no_renewal = confinement.as_ref().and_then(Confinement::await_renewals);
     drop(launcher);
+    drop(scratch);
     let restored = confinement.map(|mut confinement| confinement.guard(false));
     send(owner, &restored.unwrap_or_default(), &[])
+}
+
+/// Commands in a project get a `$TMPDIR` of their own, in `scratch`, as they do when they are confined.
+fn start_unconfined(
+    policy: &Policy,
+    witness: Option<&UnixStream>,
+    scratch: &mut Option<Scratch>,
+) -> io::Result<(Launcher, Report)> {
+    let mut temporary = None;
+    if !policy.folders.is_empty() {
+        let folder = temporary.insert(scratch.insert(Scratch::new()?).temporary()?);
+        // SAFETY: the supervisor has one thread until it has started the launcher.
+        unsafe { std::env::set_var("TMPDIR", folder) };
+    }
+    let (launcher, report) = platform::supervise_only(witness)?;
+    Ok((launcher, Report { temporary, ..report }))
 }
 
 fn hold(lifetime_lock: &Path) -> io::Result<File> {

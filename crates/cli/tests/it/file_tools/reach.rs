@@ -41,18 +41,22 @@ fn file_tools_read_what_commands_can_and_no_more() {
 fn the_temporary_folder_is_shared_with_commands() {
     let world = World::new();
     let write = || call("Write", json!({"path": "$TMPDIR/a/x", "content": "from-tool"}));
-    let calls = vec![
-        write(),
-        bash("cat $TMPDIR/a/x; echo from-command > $TMPDIR/y; ln -s ~/notes $TMPDIR/link"),
-        call("Edit", json!({"path": "${TMPDIR}/y", "find": "command", "replace": "both"})),
-        call("Search", json!({"pattern": "from-", "path": "$TMPDIR"})),
-        call("Write", json!({"path": "$TMPDIR/link", "content": "out"})),
-    ];
-    let ran = world.play(calls, ALL).exits(0);
-    holds(&ran.results()[1], &["from-tool"]);
-    holds(&ran.results()[3], &["1|from-tool", "1|from-both"]);
-    holds(&ran.results()[4], &["outside the project"]);
-    assert!(ran.json()["result"]["changedFiles"].as_array().is_none_or(Vec::is_empty));
+    let calls = || {
+        vec![
+            write(),
+            bash("cat $TMPDIR/a/x; echo from-command > $TMPDIR/y; ln -s ~/notes $TMPDIR/link"),
+            call("Edit", json!({"path": "${TMPDIR}/y", "find": "command", "replace": "both"})),
+            call("Search", json!({"pattern": "from-", "path": "$TMPDIR"})),
+            call("Write", json!({"path": "$TMPDIR/link", "content": "out"})),
+        ]
+    };
+    for flags in [ALL, &[ALL, &["--no-sandbox"]].concat()] {
+        let ran = world.play(calls(), flags).exits(0);
+        holds(&ran.results()[1], &["from-tool"]);
+        holds(&ran.results()[3], &["1|from-tool", "1|from-both"]);
+        holds(&ran.results()[4], &["outside the project"]);
+        assert!(ran.json()["result"]["changedFiles"].as_array().is_none_or(Vec::is_empty));
+    }
     holds(&world.play(vec![write()], &["--allow-write"]).exits(0).results()[0], &["no $TMPDIR"]);
     assert!(!world.has("$TMPDIR") && !world.has(world.home.join("notes")));
 }
