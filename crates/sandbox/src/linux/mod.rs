@@ -185,6 +185,7 @@ impl Attempt<'_> {
         covers::show_tracked(&mut plan, &inputs)?;
         system_paths::add(&mut plan, &inputs)?;
         let covers = self.scratch.folder("covers")?;
+        let temporary = self.scratch.temporary()?;
         if level == Level::Full {
             mounts::enter(&plan, &self.scratch.folder("root")?)?;
             if !plan.network {
@@ -226,7 +227,7 @@ impl Attempt<'_> {
             level,
             unix_sockets: sockets != Sockets::Refused,
             is_witnessed,
-            temporary: Some(self.scratch.temporary()?),
+            temporary: Some(temporary),
             paths,
             replaced,
             covers,
