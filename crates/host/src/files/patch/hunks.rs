@@ -70,17 +70,17 @@ impl VisibleLines<'_> {
 
     /// Where a hunk's `old` lines start, if the hunk before it had the `earlier` anchors and ended at `from`.
     fn place(&self, hunk: &Hunk<'_>, old: &[&str], earlier: &[&str], from: usize) -> Option<usize> {
-        let above = || if hunk.anchors == earlier { Some(from) } else { self.after(&hunk.anchors, 0) };
-        let anchored = self.after(&hunk.anchors, from).or_else(above);
+        let below = self.after(&hunk.anchors, from);
+        let goes_on = below.is_none() && hunk.anchors == earlier;
+        let anchored = if goes_on { Some(from) } else { below.or_else(|| self.after(&hunk.anchors, 0)) };
         if old.is_empty() {
             return if hunk.anchors.is_empty() || hunk.ends_file { Some(self.lines.len()) } else { anchored };
         }
         let first = |from| self.find(old, from).map(|(at, _)| at);
         let at_end = || first(self.lines.len().checked_sub(old.len()).filter(|_| hunk.ends_file)?);
         // Its first line may be its anchor once more.
-        let at_anchor = || {
-            Some(anchored?.checked_sub(1)?).filter(|&at| !hunk.anchors.is_empty() && first(at) == Some(at))
-        };
+        let anchor = anchored.filter(|_| !goes_on && !hunk.anchors.is_empty()).map(|after| after - 1);
+        let at_anchor = || anchor.filter(|&at| first(at) == Some(at));
         let only = || self.find(old, 0).and_then(|(at, is_only)| is_only.then_some(at));
         at_end().or_else(at_anchor).or_else(|| first(anchored?)).or_else(only)
     }
