@@ -46,8 +46,8 @@ pub(crate) use self::guard::{Access, MEMORY, denied_globs, is_denied, is_git, is
 pub use self::image::encoded_image;
 pub(crate) use self::links::follows_its_links;
 pub use self::mention::project_files;
-pub use self::refused::RefusedPaths;
 pub(crate) use self::patch::is_trained_on_patches;
+pub use self::refused::RefusedPaths;
 use crate::commands::Commands;
 use crate::lock;
 use crate::scope::Scope;

@@ -17,6 +17,8 @@ fn a_new_file_gets_its_folders_and_preparing_touches_nothing() {
     let result = project.run("Write", &input, &intent);
     assert_eq!(json!(result.output), json!({"path": intent.path, "bytes": 3, "overwritten": false}));
     assert_eq!((project.names("a/b"), project.get("a/b/c")), (vec!["c".into()], "é\n".into()));
+    assert_says(&project.call("Write", input.clone()), "ok", "Overwrote");
+    project.put("a/b/c", "the user's");
     assert_says(&project.call("Write", input), "file_exists", "`overwrite`");
 }
 
