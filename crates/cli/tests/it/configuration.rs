@@ -294,10 +294,7 @@ fn tools_and_completions_need_no_model() {
         (&tool("Edit")["offered"], &tool("Bash")["offered"], &tool("Bash")["needs"]),
         (&json!(true), &json!(false), &json!("--allow-command"))
     );
-    assert_eq!(
-        world.ok(&["tools", "inspect", "edit"])["inputSchema"]["required"],
-        json!(["path", "find", "replace"])
-    );
+    assert_eq!(world.ok(&["tools", "inspect", "edit"])["inputSchema"]["required"], json!(["path"]));
     assert_eq!(world.tenon(&["tools", "inspect", "none"]).exits(1).error()["code"], "unknown_tool");
     holds(&world.text(&["completions", "bash"]).exits(0).out, &["--allow-write", "recover"]);
 }

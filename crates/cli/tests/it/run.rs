@@ -97,7 +97,7 @@ fn every_failed_call_goes_back_to_the_model_with_its_remedy() {
     let answers = vec![
         read("REDME.md"),
         call("Nonesuch", json!({})),
-        call("Edit", json!({"path": 7, "old_string": "a"})),
+        call("Edit", json!({"path": [7], "fnid": "a"})),
         call("Read", json!("{\"path\": \"READ")),
         call("Bash", json!("[1, 2]")),
         call("Bash", json!({"command": "a\u{0}b", "timeout_ms": -1e300})),
