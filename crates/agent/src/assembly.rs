@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tenon_engine::Settings;
+use tenon_engine::{AnswerForm, Settings};
 use tenon_extensions::plugins::{Plugins, Registry};
 use tenon_host::audit::{Audit, AuditSettings};
 use tenon_host::checkpoints::{FileChange, Redaction};
@@ -101,6 +101,13 @@ impl Blueprint {
     #[must_use]
     pub fn checkpointed(self, session: &SessionId) -> Self {
         self.host.name_session(session);
+        self
+    }
+
+    /// No turn is completed without an answer of this form.
+    #[must_use]
+    pub fn requiring(mut self, answer_form: Option<Arc<dyn AnswerForm>>) -> Self {
+        self.settings.answer_form = answer_form;
         self
     }
 

@@ -33,6 +33,8 @@ const INSTRUCTION: &str = "[Tenon] The context window is nearly full, so the ste
     your summary. The user's requests and the project's guidance are kept, so do not repeat them. Write what \
     you need to carry on: what is done, what you answered to each earlier request, what you learnt (exact paths, names, commands and errors), decisions \
     and their reasons, what failed, and what remains. Call no tool.";
+const RETIRED_PROMPTS: &str = " As an exception, requests of earlier turns are replaced too: say what each \
+    asked, and give every instruction of the user's that still holds.";
 
 impl Engine {
     /// Between turns, replaces all steps but the last with a summary that dwells on `focus`. `false` if
@@ -41,11 +43,12 @@ impl Engine {
         self.log.healthy()?;
         self.settle().await?;
         let mut turn = LiveTurn::new(cancel);
+        let usable = self.capacity.usable_bytes(&self.log.history);
+        self.retire_prompts(&mut turn, usable);
         let history = &self.log.history;
         let recent = history.recent_steps(0);
-        let usable = self.capacity.usable_bytes(history);
         if !history.has_steps_before(recent) {
-            return Ok(false);
+            return self.log.commit().await.map(|()| false);
         }
         let length = summary_length(usable.saturating_sub(history.required_bytes()));
         if history.used_bytes() > usable {
@@ -88,18 +91,33 @@ impl Engine {
         self.limit_images(turn);
         let history = &self.log.history;
         let usable = self.capacity.usable_bytes(history);
-        let required = history.required_bytes();
-        if required > usable {
+        let advisable = self.capacity.advisable_bytes(history, self.model.output_tokens());
+        let limit = |required: usize| usable.min(advisable.max(required + ALWAYS_FITS));
+        let room = |history: &History| limit(history.required_bytes()).checked_sub(history.required_bytes());
+        if room(history).is_some_and(|room| history.size.steps <= room - room / 10)
+            && history.required_bytes() <= limit(0)
+        {
+            return Ok(());
+        }
+        let essential = history.essential_bytes();
+        if essential > usable {
             let cause =
-                format!("The request needs {required} bytes, and the context window has room for {usable}");
+                format!("The request needs {essential} bytes, and the context window has room for {usable}");
             return Err(history.does_not_fit(&cause).into());
         }
-        let advisable = self.capacity.advisable_bytes(history, self.model.output_tokens());
-        let room = usable.min(advisable.max(required + ALWAYS_FITS)) - required;
-        if history.size.steps > room - room / 10 {
+        self.retire_prompts(turn, limit(essential));
+        let room = room(&self.log.history).unwrap_or(0);
+        if self.log.history.size.steps > room - room / 10 {
             self.fit(turn, room).await?;
         }
         Ok(())
+    }
+
+    /// Lets the next summary replace old prompts, if they crowd a request of `limit` bytes.
+    fn retire_prompts(&mut self, turn: &mut LiveTurn<'_>, limit: usize) {
+        if let Some(compaction) = self.log.history.prompts_to_retire(limit) {
+            self.note_compaction(turn, compaction);
+        }
     }
 
     /// Once there are too many images, only the newest half of the limit stay.
@@ -125,10 +143,12 @@ impl Engine {
         turn: &mut LiveTurn<'_>,
         stated: Option<u64>,
     ) -> Result<bool, Halt> {
-        let history = &self.log.history;
-        self.capacity.ceiling = history.used_bytes();
+        self.capacity.ceiling = self.log.history.used_bytes();
         self.capacity.stated = stated.or(self.capacity.stated);
-        let room = self.capacity.usable_bytes(history).saturating_sub(history.required_bytes());
+        let usable = self.capacity.usable_bytes(&self.log.history);
+        self.retire_prompts(turn, usable.min(self.capacity.ceiling));
+        let history = &self.log.history;
+        let room = usable.saturating_sub(history.required_bytes());
         let before = turn.seen.compactions;
         self.fit(turn, room.min(history.size.steps - history.size.steps / 3)).await?;
         Ok(turn.seen.compactions > before)
@@ -188,6 +208,9 @@ impl Engine {
         self.log.commit().await?;
         let started = Instant::now();
         let mut text = format!("{INSTRUCTION} Use at most {} words.", length / 10);
+        if messages.iter().any(|it| matches!(it, Message::User { origin: Origin::RetiredPrompt, .. })) {
+            text += RETIRED_PROMPTS;
+        }
         if let Some(focus) = focus.filter(|focus| !focus.trim().is_empty()) {
             text += &format!(" The user wants it to dwell on this: {focus}");
         }
@@ -207,7 +230,8 @@ impl Engine {
         turn.seen.model_ms += ms_since(started);
         let Ok(reply) = reply.ok_or(Halt::Cancelled)? else { return Ok((None, Usage::default())) };
         self.charge(turn, &reply);
-        let usable = reply.stop == Stop::Complete && reply.calls.is_empty() && !reply.text.trim().is_empty();
+        let has_call = !reply.calls.is_empty() || self.is_call_as_text(&reply.text);
+        let usable = reply.stop == Stop::Complete && !has_call && !reply.text.trim().is_empty();
         Ok((usable.then(|| self.secrets.mask(&reply.text).into_owned()), reply.usage))
     }
 
@@ -312,6 +336,9 @@ fn list_steps(messages: &[Message]) -> String {
             Message::User { origin: Origin::Notice, text } => writeln!(list, "{}", text::line(text, 300)),
             Message::User { origin: Origin::Prompt, text } => {
                 writeln!(list, "The user asked: {}", text::line(text, 80))
+            }
+            Message::User { origin: Origin::RetiredPrompt, text } => {
+                writeln!(list, "The user asked: {}", text::line(&text::clip(text, 300, ""), 300))
             }
             Message::User { .. } => Ok(()),
             Message::Attachment(attachment) => writeln!(list, "{}", text::line(&attachment.text, 200)),

@@ -131,6 +131,7 @@ impl History {
                 Message::User { origin: Origin::Prompt, text } => {
                     format!("prompt \"{}\"", text::line(text, 40))
                 }
+                Message::User { origin: Origin::RetiredPrompt, .. } => "earlier prompts".into(),
                 Message::User { origin: Origin::Material(source), .. } => source.clone(),
                 Message::User { origin: Origin::Notice, .. } => "notices".into(),
                 Message::User { origin: Origin::Summary, .. } => "summary of earlier steps".into(),

@@ -22,6 +22,10 @@ pub struct History {
     /// Grows whenever `messages` change other than by appending, or the tools change.
     pub(crate) epoch: u64,
     pub(crate) size: HistorySize,
+    /// How many of the last prompts are those of the latest turn that had one: its own, and its steering.
+    pub(crate) latest_prompts: usize,
+    /// Those of the materials, in the order in which each first came.
+    sources: Vec<String>,
     call_ids: HashSet<CallId>,
     pub(crate) files: BTreeMap<PathBuf, Digest>,
     pub(crate) changed_files: BTreeSet<PathBuf>,
@@ -96,7 +100,7 @@ impl History {
     }
 
     pub(crate) fn sources(&self) -> Vec<&str> {
-        self.materials().map(|(_, source, _)| source).collect()
+        self.sources.iter().map(String::as_str).collect()
     }
 
     fn materials(&self) -> impl Iterator<Item = (usize, &str, &str)> {
@@ -147,6 +151,9 @@ impl History {
                 }
                 self.setup = Some(setup);
                 self.turn = Some(OpenTurn::default());
+                if !prompt.trim().is_empty() {
+                    self.latest_prompts = 0;
+                }
                 self.say(Origin::Prompt, prompt);
             }
             Event::Material(material) => self.add_material(material),
@@ -162,6 +169,7 @@ impl History {
             Event::Bookmark(mark) => self.outside = Some(mark.origin),
             Event::Compacted(Compaction::DropOutput { before, keep }) => self.drop_output(before, keep),
             Event::Compacted(Compaction::DropImages { before }) => self.drop_output(before, usize::MAX),
+            Event::Compacted(Compaction::RetirePrompts { positions }) => self.retire_prompts(&positions),
             Event::Compacted(Compaction::Summary { before, text, usage }) => {
                 self.update_turn(|turn| turn.usage += usage);
                 self.summarise(before, text);
@@ -178,6 +186,7 @@ impl History {
 
     fn say(&mut self, origin: Origin, text: String) {
         if !text.trim().is_empty() {
+            self.latest_prompts += usize::from(origin == Origin::Prompt);
             self.push(Message::User { origin, text });
         }
     }
@@ -202,6 +211,9 @@ impl History {
             }
             self.size.required -= bytes;
             self.size.steps += bytes;
+        }
+        if !self.sources.contains(&source) {
+            self.sources.push(source.clone());
         }
         self.say(Origin::Material(source), text);
     }
@@ -304,6 +316,16 @@ impl History {
                 }
                 if !std::mem::take(images).is_empty() {
                     *words = format!("[An image was here. {advice}]");
+                }
+            }
+        });
+    }
+
+    fn retire_prompts(&mut self, positions: &[usize]) {
+        self.rewrite(|messages| {
+            for &at in positions {
+                if let Some(Message::User { origin: origin @ Origin::Prompt, .. }) = messages.get_mut(at) {
+                    *origin = Origin::RetiredPrompt;
                 }
             }
         });

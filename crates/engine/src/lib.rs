@@ -2,6 +2,7 @@
 //!
 //! It knows no files, processes, HTTP or SQL. Start at [`Engine::turn`].
 
+mod answer;
 mod calls;
 mod capacity;
 mod checks;
@@ -11,13 +12,16 @@ mod history;
 mod injection;
 mod log;
 mod materials;
+mod old_prompts;
 mod recovery;
 mod repetition;
 mod request;
 mod settings;
 mod steering;
+mod text_call;
 mod turn;
 
+pub use answer::AnswerForm;
 pub use context::{BYTES_PER_TOKEN, ContextPart, ContextReport};
 pub use history::History;
 pub use recovery::unknown_outcome;

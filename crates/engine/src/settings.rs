@@ -1,6 +1,10 @@
 //! What an engine is told once.
 
+use std::sync::Arc;
+
 use tenon_types::{Call, Code, Fault, Grants, Window};
+
+use crate::AnswerForm;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -16,6 +20,8 @@ pub struct Settings {
     pub output_reserve_bytes: Option<u64>,
     /// Commands that must pass before a turn counts as completed.
     pub checks: Vec<String>,
+    /// What the turn's last words must be like.
+    pub answer_form: Option<Arc<dyn AnswerForm>>,
     pub waves: WaveRules,
     pub on_tool_failure: OnToolFailure,
     pub on_empty_reply: OnEmptyReply,
@@ -38,7 +44,7 @@ impl Default for WaveRules {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnEmptyReply {
     AskAgain,
-    /// It is an answer like any other.
+    /// It is an answer like any other, and so is a call that is written as text.
     Accept,
 }
 

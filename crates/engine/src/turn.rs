@@ -16,7 +16,8 @@ use crate::repetition::Repetition;
 use crate::settings::Spent;
 use crate::{ContextReport, History, OnEmptyReply, Settings, Steering, context};
 
-/// How often failed checks go back to the model, and how often it may go on with a reply that was cut.
+/// How often failed checks go back to the model, how often it may go on with a reply that was cut, and how
+/// often it is asked again after one that is no answer.
 pub(crate) const CHANCES: u32 = 3;
 
 /// What an engine is made of.
@@ -263,6 +264,7 @@ impl Engine {
     async fn steps(&mut self, turn: &mut LiveTurn<'_>) -> Result<(), Halt> {
         let mut failed_checks = 0;
         let mut cuts = 0;
+        let mut non_answers = 0;
         let mut was_empty = false;
         let mut was_cut = false;
         loop {
@@ -282,6 +284,9 @@ impl Engine {
                 && self.settings.on_empty_reply == OnEmptyReply::AskAgain;
             self.run_calls(turn, &reply.calls, reply.stop).await?;
             cuts = if reply.stop == Stop::Length { cuts + 1 } else { 0 };
+            if !reply.calls.is_empty() {
+                non_answers = 0;
+            }
             match reply.stop {
                 Stop::Refused => return Err(refused(reply.refusal).into()),
                 Stop::Length if cuts > CHANCES => return Err(always_cut().into()),
@@ -296,6 +301,15 @@ impl Engine {
                     self.notify("Your reply was empty. Go on, or give your answer.")
                 }
                 _ if is_empty && turn.seen.tool_calls == 0 => return Err(always_empty().into()),
+                _ if reply.calls.is_empty()
+                    && let Err(no_answer) = self.take_answer(turn) =>
+                {
+                    if non_answers == CHANCES {
+                        return Err(no_answer.fault().into());
+                    }
+                    non_answers += 1;
+                    self.notify(&self.secrets.mask(&no_answer.notice()));
+                }
                 _ => match self.run_checks(turn).await? {
                     None if self.steering.try_close() => return Ok(()),
                     None => {}

@@ -154,9 +154,21 @@ impl Folder {
         }
     }
 
+    pub fn stat(&self, name: &[u8]) -> io::Result<at::Stat> {
+        Ok(at::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    pub fn read_link(&self, name: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(at::readlinkat(&self.0, name, Vec::new())?.into_bytes())
+    }
+
     pub fn list(&self) -> io::Result<Vec<(Vec<u8>, FileType)>> {
+        self.list_first(usize::MAX)
+    }
+
+    pub fn list_first(&self, most: usize) -> io::Result<Vec<(Vec<u8>, FileType)>> {
         let mut entries = Vec::new();
-        for entry in Dir::read_from(&self.0)? {
+        for entry in Dir::read_from(&self.0)?.take(most.saturating_add([".", ".."].len())) {
             let entry = entry?;
             match (entry.file_name().to_bytes(), entry.file_type()) {
                 (b"." | b"..", _) => {}

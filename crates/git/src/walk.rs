@@ -3,13 +3,12 @@
 use std::io;
 use std::path::Path;
 
-use gix_ignore::glob::pattern::Case;
-use gix_ignore::glob::{Pattern, wildmatch};
 use rustix::fs::FileType;
 
 use crate::disk::{Folder, MAX_DEPTH, os, parents, split, too_deep};
 use crate::error::{At, Result};
 use crate::files::{Files, Paths};
+use crate::ignore_rules::IgnoreRules;
 use crate::ignored::{HiddenFiles, is_mark, is_tools_folder};
 
 /// Git's own limit for a file of patterns.
@@ -41,8 +40,7 @@ struct Walk<'a> {
     tracked: &'a Files,
     aside: &'a Paths,
     only: Option<&'a [u8]>,
-    /// Each with the length of the path of the folder that it applies to. The last match decides.
-    rules: Vec<(usize, Pattern)>,
+    rules: IgnoreRules,
     found: WorktreeFiles,
 }
 
@@ -54,8 +52,9 @@ pub(crate) fn walk(
     excludes: &[u8],
     only: Option<&[u8]>,
 ) -> Result<WorktreeFiles> {
-    let mut walk = Walk { top, tracked, aside, only, rules: Vec::new(), found: WorktreeFiles::default() };
-    walk.learn(0, excludes);
+    let mut walk =
+        Walk { top, tracked, aside, only, rules: IgnoreRules::default(), found: WorktreeFiles::default() };
+    walk.rules.learn(0, excludes);
     walk.enter(&Folder::open(top).at(top)?, &[], None, 0)?;
     Ok(walk.found)
 }
@@ -65,19 +64,8 @@ pub(crate) fn names_filter(attributes: &[u8]) -> bool {
 }
 
 impl Walk<'_> {
-    fn learn(&mut self, base: usize, patterns: &[u8]) {
-        self.rules.extend(gix_ignore::parse(patterns, false).map(|(pattern, ..)| (base, pattern)));
-    }
-
     fn ignores(&self, path: &[u8], name_at: usize, is_folder: bool) -> bool {
-        let matches = |(base, pattern): &&(usize, Pattern)| {
-            let name_at = Some(name_at - base).filter(|&at| at > 0);
-            let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
-            let relative = path[*base..].into();
-            pattern.matches_repo_relative_path(relative, name_at, Some(is_folder), Case::Sensitive, mode)
-        };
-        self.aside.contains(path)
-            || self.rules.iter().rfind(matches).is_some_and(|(_, rule)| !rule.is_negative())
+        self.aside.contains(path) || self.rules.verdict(path, name_at, is_folder) == Some(true)
     }
 
     /// Notes the files in an ignored folder that has no tracked one. What cannot be read is passed over.
@@ -119,7 +107,6 @@ impl Walk<'_> {
         if depth > MAX_DEPTH {
             return io::Result::Err(too_deep()).at(here);
         }
-        let outer_rules = self.rules.len();
         let entries = folder.list().at(&here)?;
         let read = |wanted: &[u8]| {
             if entries.iter().any(|(name, _)| name == wanted) {
@@ -128,7 +115,7 @@ impl Walk<'_> {
                 Ok(Vec::new())
             }
         };
-        self.learn(prefix.len(), &read(b".gitignore")?);
+        let outer_rules = self.rules.learn(prefix.len(), &read(b".gitignore")?);
         self.found.has_filters |= names_filter(&read(b".gitattributes")?);
         for (name, kind) in entries {
             let path = [prefix, &name].concat();
@@ -177,7 +164,7 @@ impl Walk<'_> {
             };
             list.insert(path);
         }
-        self.rules.truncate(outer_rules);
+        self.rules.forget(outer_rules);
         Ok(())
     }
 }

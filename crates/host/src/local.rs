@@ -122,6 +122,7 @@ impl LocalHost {
         files.join(SessionParts {
             commands: Arc::downgrade(&commands),
             has_shell,
+            saved: Arc::clone(&commands.saved),
             helper,
             made_in_turn: Box::new(changes.made_in_turn()),
         });
@@ -285,7 +286,8 @@ impl LocalHost {
             self.scope.secrets.learn_from(&*words);
             self.scope.secrets.mask_in_place(words);
             if words.len() > limit {
-                *words = text::clip(words, limit, "Ask for a smaller part.").into_owned();
+                let advice = self.commands.saved.save(words).unwrap_or("Ask for a smaller part.".into());
+                *words = text::clip(words, limit, &advice).into_owned();
             }
         };
         if let Some(Fault { message, hint, .. }) = &mut result.error {

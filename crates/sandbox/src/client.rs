@@ -22,6 +22,7 @@ use tokio::time::timeout;
 
 use crate::message::{FromKeeper, Inbox, ToKeeper, ToSupervisor, send_async};
 use crate::platform::Covers;
+use crate::terminal::{self, Terminal};
 use crate::{
     Activity, Context, Error, Exit, HELPER_FLAG, Level, Policy, Refusal, Report, Request, Witness, platform,
 };
@@ -56,6 +57,17 @@ struct Supervisor {
 struct Keeper {
     socket: UnixStream,
     inbox: Inbox,
+}
+
+/// What a command reads from.
+enum Input {
+    None,
+    Pipe(OwnedFd),
+    /// It writes there too.
+    Terminal {
+        screen: pipe::Receiver,
+        device: OwnedFd,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -168,7 +180,7 @@ impl Sandbox {
 
     /// Starts a command. Any number can run at once.
     pub async fn spawn(&self, request: &Request) -> Result<Running, Error> {
-        self.spawn_with(request, None).await
+        self.spawn_with(request, Input::None).await
     }
 
     /// [`Sandbox::spawn`] with these bytes as the whole standard input, which it need not read.
@@ -177,7 +189,7 @@ impl Sandbox {
             io::pipe().and_then(|(reader, writer)| Ok((reader, pipe::Sender::from_owned_fd(writer.into())?)));
         let (stdin, mut writer) = pipe.map_err(|error| Error::Spawn(error.to_string()))?;
         tokio::spawn(async move { writer.write_all(&input).await });
-        self.spawn_with(request, Some(stdin.into())).await
+        self.spawn_with(request, Input::Pipe(stdin.into())).await
     }
 
     /// Starts a command whose output the caller reads and whose input it writes, in that order.
@@ -191,12 +203,20 @@ impl Sandbox {
             io::Result::Ok((pipe::Sender::from_owned_fd(input.into())?, theirs, output_pipe()?.0))
         };
         let (input, theirs, closed) = pipes().map_err(|error| Error::Spawn(error.to_string()))?;
-        let mut running = self.spawn_with(request, Some(theirs.into())).await?;
+        let mut running = self.spawn_with(request, Input::Pipe(theirs.into())).await?;
         let output = std::mem::replace(&mut running.stdout, closed);
         Ok((running, output, input))
     }
 
-    async fn spawn_with(&self, request: &Request, stdin: Option<OwnedFd>) -> Result<Running, Error> {
+    /// Starts a command on a terminal of its own, and gives the keyboard. [`Running::wait`] passes on all that
+    /// the terminal shows as standard output.
+    pub async fn spawn_on_terminal(&self, request: &Request) -> Result<(Running, pipe::Sender), Error> {
+        let Terminal { screen, keyboard, device } =
+            Terminal::open().map_err(|error| Error::Spawn(format!("opening a terminal: {error}")))?;
+        Ok((self.spawn_with(request, Input::Terminal { screen, device }).await?, keyboard))
+    }
+
+    async fn spawn_with(&self, request: &Request, input: Input) -> Result<Running, Error> {
         // Escaped, a secret in an argument would get past its mask.
         debug!(
             "Running {} {} in {}",
@@ -210,12 +230,20 @@ impl Sandbox {
             self.0.guard().await?;
             self.0.with_covers(move |covers| covers.refresh(others)).await.transpose()?;
             let keeper = self.0.keeper().await?;
-            let ((stdout, their_stdout), (stderr, their_stderr)) = (output_pipe()?, output_pipe()?);
-            let message = ToKeeper::Run(request.clone());
-            let pipes: Vec<_> =
-                [&their_stdout, &their_stderr].into_iter().chain(&stdin).map(AsFd::as_fd).collect();
-            send_async(&keeper.socket, &message, &pipes).await?;
-            io::Result::Ok(Running { busy, keeper, stdout, stderr, grace: request.grace })
+            let ((mut stdout, their_stdout), (stderr, their_stderr)) = (output_pipe()?, output_pipe()?);
+            let has_terminal = matches!(input, Input::Terminal { .. });
+            let theirs = match input {
+                Input::None => vec![their_stdout, their_stderr],
+                Input::Pipe(stdin) => vec![their_stdout, their_stderr, stdin],
+                Input::Terminal { screen, device } => {
+                    stdout = screen;
+                    vec![device.try_clone()?, device.try_clone()?, device]
+                }
+            };
+            let run = if has_terminal { ToKeeper::RunOnTerminal } else { ToKeeper::Run };
+            let theirs = Vec::from_iter(theirs.iter().map(AsFd::as_fd));
+            send_async(&keeper.socket, &run(request.clone()), &theirs).await?;
+            io::Result::Ok(Running { busy, keeper, stdout, stderr, has_terminal, grace: request.grace })
         };
         started.await.map_err(|error| Error::Spawn(error.to_string()))
     }
@@ -329,6 +357,7 @@ pub struct Running {
     keeper: Keeper,
     stdout: pipe::Receiver,
     stderr: pipe::Receiver,
+    has_terminal: bool,
     grace: Duration,
 }
 
@@ -355,6 +384,9 @@ impl Running {
                 () = copy(stdout, stderr, &mut output) => None,
             }
         };
+        if self.has_terminal {
+            output(Stream::Stdout, &terminal::rest(&self.stdout));
+        }
         for (stream, pipe) in [(Stream::Stdout, &self.stdout), (Stream::Stderr, &self.stderr)] {
             // Only what is there now: a leftover process may write for ever.
             let mut rest = vec![0; rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize];

@@ -38,6 +38,7 @@ mod replaced;
 mod repository;
 mod secret_files;
 mod service;
+mod terminal;
 mod witness;
 
 use std::path::{Path, PathBuf};

@@ -16,7 +16,7 @@ use tokio::io::Interest;
 const HEADER: usize = size_of::<u32>();
 const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
 
-/// One command. It gets no terminal, and no standard input unless it is fed or piped.
+/// One command. It gets no standard input unless it is fed, piped or started on a terminal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     /// A path, or a name to find in the sandbox's `PATH`.
@@ -55,6 +55,8 @@ pub enum ToSupervisor {
 pub enum ToKeeper {
     /// Standard output and standard error are attached, and standard input if it has any.
     Run(Request),
+    /// All three are attached, and are one terminal.
+    RunOnTerminal(Request),
     Stop,
 }
 

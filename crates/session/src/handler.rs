@@ -154,8 +154,9 @@ impl RequestHandler {
         let chain = self.chain()?;
         let role = match kind {
             // It has the thread to itself, and its launch is waited for.
-            SessionKind::Unattended { checks } => {
-                return Blueprint::new(config, chain, place, authority, checks.clone());
+            SessionKind::Unattended { checks, answer_form } => {
+                let blueprint = Blueprint::new(config, chain, place, authority, checks.clone())?;
+                return Ok(blueprint.requiring(answer_form.clone()));
             }
             SessionKind::Role { role, .. } | SessionKind::WithoutWorkspace(role) => Some(role.clone()),
             SessionKind::Interactive | SessionKind::Outside(_) => None,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tenon_agent::{Authority, Blueprint, Chain, Config, PlainHttp, RoleSetup};
+use tenon_engine::AnswerForm;
 use tenon_host::WriteListener;
 use tenon_store::Store;
 use tenon_types::{
@@ -33,7 +34,7 @@ pub type DoubtRule = Box<dyn Fn(&Call) -> Result<(), Fault> + Send + Sync>;
 
 pub enum SessionKind {
     /// Nobody is asked. The checks must pass before a turn counts as completed.
-    Unattended { checks: Vec<String> },
+    Unattended { checks: Vec<String>, answer_form: Option<Arc<dyn AnswerForm>> },
     /// Its user is asked for what a call lacks.
     Interactive,
     /// A role in a team, without checkpoints. The turn awaits `after_store` with all that has been stored.

@@ -169,6 +169,9 @@ impl TimelineBuilder {
             Event::Compacted(Compaction::DropOutput { .. }) => {
                 ("compacted", None, "old output dropped".into())
             }
+            Event::Compacted(Compaction::RetirePrompts { .. }) => {
+                ("compacted", None, "old prompts left to the next summary".into())
+            }
             Event::Compacted(Compaction::DropImages { .. }) => {
                 ("compacted", None, "old images dropped".into())
             }

@@ -51,6 +51,11 @@ pub enum Action {
         confined: bool,
         background: bool,
     },
+    /// Typing into the terminal of the job that runs `command`.
+    Input {
+        command: String,
+        input: String,
+    },
     /// A call of any other tool.
     Call {
         tool: String,

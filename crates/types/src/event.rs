@@ -114,6 +114,8 @@ pub enum Compaction {
     DropOutput { before: usize, keep: usize },
     /// The results and attachments before this position lose their images.
     DropImages { before: usize },
+    /// The prompts at these positions, in ascending order, count as steps from now on.
+    RetirePrompts { positions: Vec<usize> },
     /// The steps before this position give way to a summary. Prompts and materials stay.
     Summary { before: usize, text: String, usage: Usage },
 }

@@ -45,7 +45,8 @@ pub trait Host: Send + Sync {
     /// After a crash, finds out whether a call's changes of files took place. If only some did, it takes those back.
     async fn settle(&self, files: &[FileIntent]) -> ToolResult;
 
-    /// Tells the host, on a resume, how the session last saw files, and whose materials it holds.
+    /// Tells the host, on a resume, how the session last saw files, and whose materials it holds, in
+    /// the order in which each source first gave one.
     fn remember(&self, files: &[FileState], sources: &[&str]);
 
     /// Names the turn whose calls follow.

@@ -47,6 +47,8 @@ impl Message {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
     Prompt,
+    /// A prompt of an earlier turn, which a summary may replace.
+    RetiredPrompt,
     /// Project text, with the name of its source.
     Material(String),
     /// A word from Tenon, such as a failed check.
@@ -142,6 +144,7 @@ impl Call {
             Value::Null => None,
             other => Some(other.to_string()),
         });
-        words.collect::<Vec<_>>().join(" ")
+        let typed = self.input.get("input").and_then(Value::as_str).filter(|_| self.name == "Job");
+        words.chain(typed.map(|typed| format!("{typed:?}"))).collect::<Vec<_>>().join(" ")
     }
 }

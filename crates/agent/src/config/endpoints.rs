@@ -155,6 +155,7 @@ impl Config {
             window: chain.window,
             output_reserve_bytes: self.fields.output_reserve_bytes,
             checks: Vec::new(),
+            answer_form: None,
             waves: WaveRules::default(),
             on_tool_failure: chain.on_tool_failure,
             on_empty_reply: chain.on_empty_reply,

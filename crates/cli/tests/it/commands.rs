@@ -4,9 +4,10 @@ use std::net::TcpListener;
 
 use serde_json::json;
 use tenon_testkit::limits::Machine;
+use tenon_testkit::{Answer, ScriptedModel};
 use tenon_types::TurnId;
 
-use crate::world::{ALL, World, bash, call, holds, is_running, lacks};
+use crate::world::{ALL, KEY, World, bash, call, holds, is_running, lacks};
 
 /// Runs a test at the best level that this machine has, and at level `basic`.
 pub fn at_each_level(test: impl Fn(&World) + Sync) {
@@ -142,7 +143,7 @@ fn what_the_user_saves_between_commands_is_not_the_turns_change() {
     let world = World::new();
     world.write(".gitignore", "ignored\n");
     let project = world.project.clone();
-    let model = tenon_testkit::ScriptedModel::start(move |request| match request.tool_results.len() {
+    let model = ScriptedModel::start(move |request| match request.tool_results.len() {
         0 => bash("touch made ignored"),
         _ => {
             // File times move in ticks of a few milliseconds.
@@ -151,7 +152,7 @@ fn what_the_user_saves_between_commands_is_not_the_turns_change() {
             crate::world::wait_until("the file is newer", || {
                 std::fs::write(project.join("saved"), "x").is_ok() && time("saved") > ended
             });
-            tenon_testkit::Answer::text("done")
+            Answer::text("done")
         }
     });
     assert_eq!(world.run(model, ALL).exits(0).json()["result"]["changedFiles"], json!(["made"]));
@@ -197,4 +198,67 @@ fn file_tools_and_commands_follow_gits_global_excludes() {
             lacks(result, &["left.scratch"]);
         }
     });
+}
+
+#[test]
+fn wrong_arguments_are_all_named_and_a_cd_is_said_not_to_last() {
+    let world = World::new();
+    let answers = vec![
+        call("Bash", json!({"comand": "ls", "timeout_ms": "soon"})),
+        call("Job", json!({"action": "kill"})),
+        bash("cd .git && echo there"),
+        bash("pwd"),
+    ];
+    let ran = world.play(answers, ALL).exits(0);
+    let wanted: [&[&str]; 3] = [
+        &["use `command`; `command` is missing; `timeout_ms` must be", "Bash takes command, cwd?"],
+        &["`id` is missing; `action` must be one of read, wait, stop. Job takes id, action?"],
+        &["there\n[A cd does not last", world.project.to_str().unwrap()],
+    ];
+    ran.results().iter().zip(wanted).for_each(|(result, parts)| holds(result, parts));
+    assert_eq!(ran.results()[3].trim_end(), world.project.to_str().unwrap());
+}
+
+#[test]
+fn a_refusal_is_explained_also_behind_a_pipe() {
+    at_each_level(|world| {
+        world.write(
+            "log",
+            "touch: cannot touch 'made': Read-only file system\ntouch: made: Permission denied\n",
+        );
+        let answers = vec![bash("touch made 2>&1 | tail -n 1"), bash("cat log | tail")];
+        let ran = world.play(answers, &["--allow-command"]).exits(0);
+        holds(&ran.results()[0], &["--allow-write"]);
+        lacks(&ran.results()[1], &["Sandbox"]);
+    });
+}
+
+/// The file in which a result that was cut is saved.
+pub fn saved_in(result: &str) -> &str {
+    result.split_once("Read or Search ").unwrap().1.split_once(" …]").unwrap().0
+}
+
+#[test]
+fn output_that_is_cut_is_saved_masked_for_file_tools_and_commands_until_the_session_ends() {
+    let test = |world: &World, flags: &[&str]| {
+        let reversed: String = KEY.chars().rev().collect();
+        let print = format!("seq -f 'row-%g-x' 25000; echo {reversed} | rev; seq 50000");
+        let model = ScriptedModel::start(move |request| match &request.tool_results[..] {
+            [] => bash(&print),
+            [cut] => call("Search", json!({"pattern": "row-24999-", "path": saved_in(cut), "context": 2})),
+            [cut, _] => bash(&format!("grep -c . {0}; sed -n 25001p {0} | rev", saved_in(cut))),
+            [_, _, _] => call("Bash", json!({"command": "seq 9000 >&2", "background": true})),
+            [_, _, _, _] => call("Job", json!({"id": 1, "action": "wait"})),
+            [_, _, _, _, cut] => call("Read", json!({"path": saved_in(cut), "offset": 4500, "limit": 1})),
+            _ => Answer::text("done"),
+        });
+        let ran = world.run(model, flags).exits(0);
+        holds(&ran.results()[1], &["row-25000-x", "[masked:"]);
+        holds(&ran.results()[2], &["75001\n", ":deksam["]);
+        holds(&ran.results()[5], &["4500|4500"]);
+        assert!(!std::path::Path::new(saved_in(&ran.results()[0])).exists());
+        assert_eq!(ran.json()["result"]["changedFiles"], json!([]));
+    };
+    at_each_level(|world| test(world, ALL));
+    test(&World::new(), &[ALL, &["--no-sandbox"]].concat());
 }

@@ -250,3 +250,29 @@ fn a_summary_tells_the_open_request_from_the_answered_ones() {
     holds(&said, &["asked: Name the options.\nYou said: A or B", "This turn's is \"Do the job.\""]);
     assert_eq!(said.matches("asked: Name").count(), 1);
 }
+
+#[test]
+fn pasted_logs_never_end_a_conversation_and_what_was_typed_stays() {
+    for summary in ["the-summary", " "] {
+        let mut world = World::new();
+        world.fields = json!({"contextBytes": 50_000});
+        let model = world.serve(worker(0, wordy, Answer::text(summary)));
+        world.ok(&["run", "The first request."]);
+        for number in 0..24 {
+            let log = format!("log-{number} {} end-{number}", "line ".repeat(1500));
+            world.ok(&["run", "--continue", if number == 1 { "Never use tabs." } else { &log }]);
+        }
+        let requests = model.requests();
+        assert!(
+            requests.iter().all(|request| request.size < 50_000) && (1..9).contains(&summaries(&requests))
+        );
+        let asked = requests.iter().find(|request| !request.may_call()).unwrap();
+        holds(&asked.raw, &["log-0 ", "end-0", "requests of earlier turns are replaced too"]);
+        let said = &requests.last().unwrap().user_texts;
+        assert!(
+            ["The first request.", "Never use tabs."].iter().all(|typed| said.iter().any(|it| it == typed))
+        );
+        holds(&said.concat(), &[summary, "summary>"]);
+        assert!(said.last().unwrap().starts_with("log-23 ") && said.last().unwrap().len() > 7500);
+    }
+}

@@ -92,7 +92,7 @@ fn a_thousand_steps_on_a_flaky_endpoint_keep_the_request() {
     let (mut requests, mut steps) = (0, 0);
     let model = ScriptedModel::start(move |request| {
         requests += 1;
-        assert_eq!(request.user_texts[0], "Do the job.");
+        assert_eq!(request.user_texts[1], "Do the job.");
         match requests % 15 {
             3 => Answer::error(503, "overloaded"),
             7 => bash("touch never").cut(),

@@ -71,8 +71,8 @@ fn a_change_is_appended_at_the_next_step_and_after_a_resume() {
     }
     holds(requests[1].user_texts.last().unwrap(), &["second-rule"]);
     holds(requests[3].user_texts.last().unwrap(), &["a-note"]);
-    assert_eq!((requests[2].user_texts.len(), requests[4].user_texts.len()), (3, 6));
-    holds(&requests[4].user_texts[4], &["AGENTS.md no longer applies"]);
+    assert_eq!((requests[2].user_texts.len(), requests[4].user_texts.len()), (4, 7));
+    holds(&requests[4].user_texts[5], &["AGENTS.md no longer applies"]);
 }
 
 #[test]

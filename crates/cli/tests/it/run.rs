@@ -85,7 +85,7 @@ fn a_dash_appends_standard_input() {
     let world = World::new();
     let model = world.serve(ScriptedModel::play(Vec::new()));
     world.start(&["run", "review", "this", "-"]).feed(b"\xef\xbb\xbf+ new \xff line\n").finish().exits(0);
-    assert_eq!(model.requests()[0].user_texts, ["review this\n\n+ new \u{fffd} line\n"]);
+    assert_eq!(model.requests()[0].user_texts[1..], ["review this\n\n+ new \u{fffd} line\n"]);
 
     holds(&world.start(&["run", "-"]).feed(vec![b'x'; 9 << 20]).finish().exits(2).err, &["8 MiB"]);
     holds(&world.start(&["run", " ", "-"]).feed("\n").finish().exits(2).err, &["no prompt"]);
@@ -203,7 +203,7 @@ fn the_first_request_is_small_and_says_where_the_agent_is() {
         world.api = api;
         let flags = [ALL, &["--allow-memory-write", "--instructions", "Write in French."]].concat();
         let request = world.play(Vec::new(), &flags).exits(0).requests.remove(0);
-        assert!(request.size <= 10_000 && request.tool_names.len() == 10, "{} bytes", request.size);
+        assert!(request.size <= 10_000 && request.tool_names.len() == 9, "{} bytes", request.size);
         holds(
             &request.system,
             &[world.project.to_str().unwrap(), "change files", "--allow-network", "Verify", "French"],

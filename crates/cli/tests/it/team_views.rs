@@ -132,7 +132,7 @@ fn proposals_are_used_only_when_confirmed() {
 
 #[test]
 fn the_exit_code_says_why_following_ended() {
-    let team = Team::new(|request| match request.user_texts[0].contains("Spend") {
+    let team = Team::new(|request| match request.user_texts.concat().contains("Spend") {
         true => bash("true").with_usage(5000, 1),
         false => Answer::text("I rest."),
     });

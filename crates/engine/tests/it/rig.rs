@@ -79,6 +79,7 @@ impl Rig {
             checks: Vec::new(),
             waves: tenon_engine::WaveRules::default(),
             on_tool_failure: OnToolFailure::TellModel,
+            answer_form: None,
             on_empty_reply: tenon_engine::OnEmptyReply::AskAgain,
         };
         Engine::new(parts, settings, self.history())

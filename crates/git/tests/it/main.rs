@@ -8,4 +8,5 @@ mod lines;
 mod moving;
 mod saving;
 mod secrets;
+mod survey;
 mod untrusted;

@@ -4,51 +4,81 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::json;
-use tenon_types::{CallContext, Code, Fault, Grant, Object, ToolResult, ToolSpec, async_trait, text};
+use tenon_types::{
+    CallContext, CancellationToken, Code, Fault, Grant, Object, ToolResult, ToolSpec, async_trait, text,
+};
 
-use super::{Commands, DEFAULT_TIMEOUT, LONGEST_TIMEOUT, PreparedCommand, denied, timeout};
+use super::{Commands, DEFAULT_TIMEOUT, LONGEST_TIMEOUT, PreparedCommand, denied, line, outcome, timeout};
+use crate::definition::ArgumentKind::{Flag, Milliseconds, Required, Text};
+use crate::definition::{ToolDefinition, UNLISTED};
 use crate::scope::Scope;
 use crate::tool::{Proposal, Tool, blocking, parse};
 
 /// Linux takes no argument over 128 KiB.
 const LONGEST_COMMAND: usize = 128_000;
 
+const BASH: ToolDefinition = ToolDefinition {
+    name: "Bash",
+    description: "Run a command with bash -c; returns its output and exit code. Each call is a new shell (cd and \
+                  variables do not carry over) with no stdin, so use non-interactive flags. Long output is cut, \
+                  and saved to a file. Put scratch files in $TMPDIR. For servers and watchers set background; \
+                  later commands can reach them. Prefer the file tools to read, search and edit.",
+    arguments: &[
+        ("command", Required, ""),
+        ("cwd", Text, "Folder to run in"),
+        ("timeout_ms", Milliseconds, "Default 120000; raise it for slow builds"),
+        ("background", Flag, "Return at once with an id for Job"),
+        ("tty", Flag, "As a job with a terminal, for prompts and debuggers"),
+        ("description", Text, UNLISTED),
+    ],
+};
+
 pub struct Bash(pub Arc<Commands>);
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct BashInput {
     command: String,
     cwd: Option<String>,
     timeout_ms: Option<f64>,
     #[serde(default)]
     background: bool,
-    /// Models add it out of habit.
-    #[serde(rename = "description")]
-    _description: Option<IgnoredAny>,
+    #[serde(default)]
+    tty: bool,
 }
 
 impl Bash {
     async fn decide(&self, input: &Object) -> Result<PreparedCommand, Fault> {
         let (input, grants) = self.0.take_grants(input)?;
-        let BashInput { command, cwd, timeout_ms, background, .. } = parse(&input)?;
+        BASH.check(&input, &self.0.scope.secrets)?;
+        let BashInput { command, cwd, timeout_ms, background, tty } = parse(&input)?;
+        let background = background || tty;
         let scope = self.0.scope.clone();
         check_command(&scope, &command)?;
-        let timeout = timeout(timeout_ms, if background { LONGEST_TIMEOUT } else { DEFAULT_TIMEOUT })?;
+        let timeout = timeout(timeout_ms, if background { LONGEST_TIMEOUT } else { DEFAULT_TIMEOUT });
         let cwd = match cwd {
             Some(cwd) => blocking(move || folder(&scope, &cwd)).await??,
             None => scope.cwd.clone(),
         };
         denied::check_revisions(&self.0.scope, &cwd, &command)?;
-        let mut prepared = PreparedCommand { grants, ..PreparedCommand::bash(&command, cwd, timeout) };
+        let mut prepared =
+            PreparedCommand { grants, has_terminal: tty, ..PreparedCommand::bash(&command, cwd, timeout) };
         prepared.request.whole_tree = background;
         Ok(prepared)
     }
+
+    async fn run_to_end(&self, prepared: PreparedCommand, cancel: &CancellationToken) -> ToolResult {
+        let next = &self.0.scope.cwd;
+        let leaves = line::leaves(&prepared.shown, next);
+        let mut result = self.0.run(prepared, cancel).await;
+        if leaves {
+            let note = format!("A cd does not last: the next command starts in {next:?}.");
+            outcome::add_note(&mut result.text, &note);
+        }
+        result
+    }
 }
 
-fn check_command(scope: &Scope, command: &str) -> Result<(), Fault> {
+pub(super) fn check_command(scope: &Scope, command: &str) -> Result<(), Fault> {
     let invalid = |message: String, hint: &str| Err(Fault::new(Code::INVALID_INPUT, message).hint(hint));
     if command.trim().is_empty() {
         return invalid("The command is empty".into(), "Give the shell command to run.");
@@ -88,25 +118,7 @@ fn folder(scope: &Scope, given: &str) -> Result<PathBuf, Fault> {
 #[async_trait]
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
-        self.0.offering_grants(ToolSpec {
-            name: "Bash".into(),
-            description: "Run a command with bash -c; returns its output and exit code. Each call is a new shell \
-                (cd and variables do not carry over) with no stdin or terminal, so use non-interactive flags. \
-                Long output keeps its start and end. Put scratch files in $TMPDIR. For servers and watchers set \
-                background; later commands can reach them. Prefer the file tools to read, search and edit."
-                .into(),
-            input_schema: json!({
-                "type": "object",
-                "properties": {
-                    "command": {"type": "string"},
-                    "cwd": {"type": "string", "description": "Folder to run in"},
-                    "timeout_ms": {"type": "integer", "description": "Default 120000; raise it for slow builds"},
-                    "background": {"type": "boolean", "description": "Return at once with an id for Job"},
-                },
-                "required": ["command"],
-            }),
-            read_only: false,
-        })
+        self.0.offering_grants(BASH.spec(false))
     }
 
     fn needs(&self) -> Option<Grant> {
@@ -124,7 +136,7 @@ impl Tool for Bash {
     async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
         match self.decide(input).await {
             Ok(prepared) if prepared.request.whole_tree => self.0.start_job(prepared, &context.cancel).await,
-            Ok(prepared) => self.0.run(prepared, &context.cancel).await,
+            Ok(prepared) => self.run_to_end(prepared, &context.cancel).await,
             Err(fault) => fault.into(),
         }
     }
@@ -152,12 +164,8 @@ impl Tool for UserCommand {
         let grants = commands.scope.for_typed_commands();
         match bash.decide(input).await {
             Ok(prepared) => {
-                commands
-                    .run(
-                        PreparedCommand { timeout: LONGEST_TIMEOUT, grants, is_typed: true, ..prepared },
-                        &context.cancel,
-                    )
-                    .await
+                let typed = PreparedCommand { timeout: LONGEST_TIMEOUT, grants, is_typed: true, ..prepared };
+                bash.run_to_end(typed, &context.cancel).await
             }
             Err(fault) => fault.into(),
         }
@@ -166,6 +174,8 @@ impl Tool for UserCommand {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::super::{test_commands, test_scope, test_settings};
     use super::*;
 
@@ -205,6 +215,6 @@ mod tests {
         let commands = test_commands(test_scope(".".as_ref()), test_settings()).unwrap();
         let specs: Vec<_> = commands.tools().iter().map(|tool| tool.spec()).collect();
         let size = serde_json::to_string(&specs).unwrap().len();
-        assert!(size < 1400, "{size} bytes");
+        assert!(size < 1600, "{size} bytes");
     }
 }

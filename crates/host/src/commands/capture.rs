@@ -1,20 +1,23 @@
-//! Keeps the start and the end of a command's output, in bounded memory.
+//! Keeps the start and the end of a command's output, in bounded memory, and saves the whole if it is cut.
 
 use std::sync::Arc;
 
 use tenon_sandbox::Stream;
-use tenon_types::secret::{KeyMask, unfinished_token};
-use tenon_types::text::{self, Plain};
-use tenon_types::{Secrets, StreamMask};
+use tenon_types::{Secrets, text};
+
+use super::cleaner::Cleaner;
+use crate::saved_outputs::{OutputFile, SavedOutputs};
 
 /// Raw bytes kept at each end of a stream. Colour codes can take most of them.
 const KEPT: usize = 2 * text::RESULT_LIMIT;
 /// What a result needs for its error and notes.
 const RESERVED: usize = 2048;
+/// For output that is not saved.
 const ADVICE: &str = "To see it, filter the output, or send it to a file in $TMPDIR and search that.";
 
 pub struct Capture {
     secrets: Arc<Secrets>,
+    saved: Option<Arc<SavedOutputs>>,
     stdout: Ends,
     stderr: Ends,
 }
@@ -38,13 +41,14 @@ impl Output {
 }
 
 impl Capture {
-    pub fn new(secrets: Arc<Secrets>) -> Self {
-        Self { secrets, stdout: Ends::default(), stderr: Ends::default() }
+    pub fn new(secrets: Arc<Secrets>, saved: Option<Arc<SavedOutputs>>) -> Self {
+        Self { secrets, saved, stdout: Ends::default(), stderr: Ends::default() }
     }
 
     pub fn push(&mut self, stream: Stream, bytes: &[u8]) {
         let ends = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
-        ends.push(bytes, KEPT + self.secrets.longest());
+        ends.push(bytes);
+        ends.drop_middle(&self.secrets, self.saved.as_ref());
     }
 
     /// The output since the last call, in at most `limit` bytes. Unless it is the `last`, an end that
@@ -54,8 +58,8 @@ impl Capture {
         let stdout = self.stdout.take(&self.secrets, last);
         let stderr = self.stderr.take(&self.secrets, last);
         // Each stream gets half, and whatever the other does not need.
-        let stderr = stderr.fit(limit - stdout.size().min(limit / 2));
-        Output { stdout: stdout.fit(limit - stderr.len()), stderr }
+        let stderr = stderr.fit(limit - stdout.size().min(limit / 2), self.saved.as_ref());
+        Output { stdout: stdout.fit(limit - stderr.len(), self.saved.as_ref()), stderr }
     }
 
     /// Both streams as one text, in which a progress bar's new state starts a line of its own.
@@ -79,15 +83,26 @@ struct Ends {
     /// How often the current line was begun again, and whether that is about to happen.
     redraws: usize,
     after_return: bool,
-    plain: Plain,
-    /// An end that may be the start of a token, which can be told only once it is whole.
-    unfinished: String,
-    mask: StreamMask,
-    keys: KeyMask,
+    cleaner: Cleaner,
+    /// Has all that has left `end`.
+    overflow: Option<Overflow>,
+}
+
+struct Overflow {
+    cleaner: Cleaner,
+    file: OutputFile,
+}
+
+impl Overflow {
+    fn write(&mut self, secrets: &Secrets, bytes: &[u8], last: bool) {
+        if self.file.has_room() {
+            self.file.write(&self.cleaner.clean_bulk(secrets, bytes, last));
+        }
+    }
 }
 
 impl Ends {
-    fn push(&mut self, bytes: &[u8], kept: usize) {
+    fn push(&mut self, bytes: &[u8]) {
         let mut from = 0;
         for at in memchr::memchr_iter(b'\r', bytes) {
             self.append(&bytes[from..at]);
@@ -95,14 +110,29 @@ impl Ends {
             self.after_return = true;
         }
         self.append(&bytes[from..]);
-        if self.end.len() > 3 * kept {
-            let excess = self.end.len() - kept;
-            let saved = if self.start.is_empty() { kept } else { 0 };
-            self.start.extend(&self.end[..saved]);
-            self.end.drain(..excess);
-            self.dropped += (excess - saved) as u64;
-            self.line = self.line.saturating_sub(excess);
+    }
+
+    fn drop_middle(&mut self, secrets: &Secrets, saved: Option<&Arc<SavedOutputs>>) {
+        let kept = KEPT + secrets.longest();
+        if self.end.len() <= 3 * kept {
+            return;
         }
+        let mut excess = self.end.len() - kept;
+        // No character is split, or the file would have neither half.
+        excess += self.end[excess..].iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count();
+        if self.start.is_empty() {
+            self.start.extend(&self.end[..kept]);
+            self.dropped = (excess - kept) as u64;
+            self.overflow =
+                saved.map(|saved| Overflow { cleaner: self.cleaner.clone(), file: saved.create() });
+        } else {
+            self.dropped += excess as u64;
+        }
+        if let Some(overflow) = &mut self.overflow {
+            overflow.write(secrets, &self.end[..excess], false);
+        }
+        self.end.drain(..excess);
+        self.line = self.line.saturating_sub(excess);
     }
 
     /// Adds bytes that hold no carriage return.
@@ -130,39 +160,27 @@ impl Ends {
             self.end = end.split_off(end.len() - unfinished);
         }
         self.line = 0;
+        let file = self.overflow.take().map(|mut overflow| {
+            overflow.write(secrets, &end, last);
+            overflow.file
+        });
         let start = (!start.is_empty()).then(|| {
-            let start = self.clean(secrets, &start, false);
-            // What the mask holds back is the start of a secret that the gap has cut.
-            self.plain = Default::default();
-            self.dropped += std::mem::take(&mut self.unfinished).len() as u64;
-            self.mask = Default::default();
-            self.keys = Default::default();
+            let start = self.cleaner.clean(secrets, &start, false);
+            self.dropped += self.cleaner.restart() as u64;
             start
         });
-        let end = self.clean(secrets, &end, last);
+        let end = self.cleaner.clean(secrets, &end, last);
         let Some(start) = start else { return Cleaned::Whole(end) };
         let total = (start.len() + end.len()) as u64 + std::mem::take(&mut self.dropped);
-        // The rest of such a secret may follow the gap.
+        // The rest of a secret that the gap has cut may follow it.
         let end = text::tail(&end, end.len().saturating_sub(secrets.longest())).into();
-        Cleaned::Gapped { start, end, total }
-    }
-
-    fn clean(&mut self, secrets: &Secrets, bytes: &[u8], last: bool) -> String {
-        let mut plain =
-            std::mem::take(&mut self.unfinished) + &self.plain.push(&String::from_utf8_lossy(bytes));
-        if !last && let Some(start) = unfinished_token(&plain) {
-            self.unfinished = plain.split_off(start);
-        }
-        let may_go_on = |letter: char| !last && (letter.is_ascii_alphanumeric() || "_.-+/".contains(letter));
-        secrets.learn_from(plain.trim_end_matches(may_go_on));
-        let masked = self.mask.push(secrets, &plain);
-        self.keys.push(&if last { masked + &self.mask.finish(secrets) } else { masked }, last)
+        Cleaned::Gapped { start, end, total, advice: file.and_then(OutputFile::finish) }
     }
 }
 
 enum Cleaned {
     Whole(String),
-    Gapped { start: String, end: String, total: u64 },
+    Gapped { start: String, end: String, total: u64, advice: Option<String> },
 }
 
 impl Cleaned {
@@ -173,10 +191,16 @@ impl Cleaned {
         }
     }
 
-    fn fit(&self, limit: usize) -> String {
+    fn fit(self, limit: usize, saved: Option<&Arc<SavedOutputs>>) -> String {
         let fitted = match self {
-            Self::Whole(whole) => text::clip(whole, limit, ADVICE),
-            Self::Gapped { start, end, total } => text::splice(start, end, *total, limit, ADVICE).into(),
+            Self::Whole(whole) if whole.len() <= limit => return whole,
+            Self::Whole(whole) => {
+                let advice = saved.and_then(|saved| saved.save(&whole));
+                text::clip(&whole, limit, advice.as_deref().unwrap_or(ADVICE)).into_owned()
+            }
+            Self::Gapped { start, end, total, advice } => {
+                text::splice(&start, &end, total, limit, advice.as_deref().unwrap_or(ADVICE))
+            }
         };
         text::head(&fitted, limit).into()
     }
@@ -189,7 +213,7 @@ mod tests {
     const KEY: &str = "sk-QWERTYUIOP0123456789";
 
     fn capture() -> Capture {
-        Capture::new(super::super::test_scope(".".as_ref()).secrets)
+        Capture::new(super::super::test_scope(".".as_ref()).secrets, None)
     }
 
     fn stdout(bytes: &[u8], piece: usize) -> String {
@@ -241,6 +265,22 @@ mod tests {
             let (before, rest) = text.split_once("[…").unwrap();
             let shown = [before, rest.split_once("…]").unwrap().1].concat();
             assert!(!shown.contains("sk-") && !shown.contains('9'), "{text}");
+        }
+    }
+
+    #[test]
+    fn output_that_is_cut_is_saved_whole_and_masked() {
+        let token = "ghp_Hx7pQ2mZk9LwHx7pQ2mZk9La0dummy0Zx81Q";
+        for (lines, piece) in [(1500, 65536), (9000, 4099), (9000, 65521)] {
+            let text = |key: &str, token: &str| -> String {
+                (0..lines).map(|line| format!("{line} 修好了 {key} {token}\n")).collect()
+            };
+            let mut capture = Capture { saved: Some(Arc::default()), ..capture() };
+            let printed = text(&format!("\x1b[1m{KEY}"), token);
+            printed.as_bytes().chunks(piece).for_each(|piece| capture.push(Stream::Stdout, piece));
+            let shown = capture.take(usize::MAX, true).stdout;
+            let path = shown.split_once("Read or Search ").unwrap().1.split_once(" …]").unwrap().0;
+            assert!(std::fs::read_to_string(path).unwrap() == text("[masked:MODEL]", "[masked:TOKEN]"));
         }
     }
 

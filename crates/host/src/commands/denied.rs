@@ -85,12 +85,12 @@ fn starts_with(words: &[String], prefix: &[String]) -> bool {
     wanted.is_empty()
 }
 
-fn program(word: &str) -> &str {
+pub(super) fn program(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or(word)
 }
 
 /// The words of each simple command, without quotes and redirections.
-fn split(line: &str) -> Vec<Vec<String>> {
+pub(super) fn split(line: &str) -> Vec<Vec<String>> {
     let mut commands = Vec::new();
     let mut words = Vec::new();
     let mut word = String::new();

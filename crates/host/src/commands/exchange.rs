@@ -67,7 +67,7 @@ impl Programs {
     pub async fn exchange(&self, exchange: Exchange<'_>, cancel: &CancellationToken) -> Exchanged {
         let secrets = &self.0.scope.secrets;
         let mut stdout = Vec::new();
-        let mut stderr = Capture::new(secrets.clone());
+        let mut stderr = Capture::new(secrets.clone(), None);
         let limit = exchange.output_limit;
         let stop = cancel.child_token();
         let output = |stream, bytes: &[u8]| match stream {

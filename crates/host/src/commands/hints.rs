@@ -12,7 +12,7 @@ use tenon_sandbox::{Access, Exit, Level, Sandbox};
 use tenon_types::{Grant, Grants, text};
 
 use super::capture::Output;
-use super::{Commands, PreparedCommand, environment};
+use super::{Commands, PreparedCommand, environment, line};
 use crate::scope::{Scope, resolved};
 use crate::tool::blocking;
 
@@ -94,8 +94,8 @@ pub async fn explain(
 ) -> Option<Hint> {
     let sandbox = sandbox.filter(|sandbox| sandbox.report().level != Level::Off)?;
     // The standard output of a command that succeeded is data, such as a log that it was asked to show.
-    let failed = exit.is_some_and(|exit| exit != Exit::Code(0));
-    let lines = suspicious_lines(&output.stderr, if failed { &output.stdout } else { "" });
+    let lines =
+        suspicious_lines(&output.stderr, if may_have_failed(prepared, exit) { &output.stdout } else { "" });
     if lines.is_empty() {
         return None;
     }
@@ -115,6 +115,13 @@ pub async fn explain(
     blocking(explain).await.ok()?
 }
 
+/// Its exit code says so, or would not tell. A terminal has errors and data in one stream.
+pub fn may_have_failed(prepared: &PreparedCommand, exit: Option<Exit>) -> bool {
+    exit.is_some_and(|exit| exit != Exit::Code(0))
+        || prepared.has_terminal
+        || line::can_hide_failure(&prepared.shown)
+}
+
 /// Names the withheld variables that a failure mentions, or that the command expands.
 pub fn withheld(
     commands: &Commands,
@@ -126,9 +133,10 @@ pub fn withheld(
     let is_end = |letter: char| !letter.is_ascii_alphanumeric() && letter != '_';
     let expanded = prepared.shown.split('$').skip(1).map(|rest| rest.trim_start_matches(['{', '#']));
     let mut words: HashSet<_> = expanded.filter_map(|rest| rest.split(is_end).next()).collect();
-    if exit.is_some_and(|exit| exit != Exit::Code(0)) {
+    if may_have_failed(prepared, exit) {
+        let named = if exit.is_some_and(|exit| exit != Exit::Code(0)) { prepared.shown.as_str() } else { "" };
         // A mask names a secret whose value the command had.
-        let parts = [&prepared.shown, &output.stderr, &output.stdout].into_iter().flat_map(|text| {
+        let parts = [named, &output.stderr, &output.stdout].into_iter().flat_map(|text| {
             text.split("[masked:").enumerate().flat_map(|(at, part)| part.split(is_end).skip(at.min(1)))
         });
         words.extend(parts);

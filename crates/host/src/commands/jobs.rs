@@ -1,21 +1,17 @@
-//! Background jobs, and the `Job` tool.
+//! Background jobs.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tenon_sandbox::{Exit, Sandbox};
-use tenon_types::{
-    CallContext, CancellationToken, Code, Fault, Grant, Intent, Object, Proposal, ToolResult, ToolSpec,
-    async_trait, text,
-};
+use serde_json::json;
+use tenon_sandbox::{Exit, Running, Sandbox};
+use tenon_types::{CancellationToken, Code, Fault, ToolResult, text};
 
 use super::capture::Capture;
+use super::keyboard::{Keyboard, USUAL_WAIT};
 use super::outcome::{self, CommandEnding, CommandOutcome};
-use super::{Commands, DEFAULT_TIMEOUT, PreparedCommand, lock, timeout};
-use crate::tool::{Tool, parse};
+use super::{Commands, PreparedCommand, lock};
 
 const MOST_RUNNING: usize = 32;
 /// Beyond this many, the oldest job that has ended is forgotten.
@@ -24,15 +20,17 @@ const MOST_KEPT: usize = 2 * MOST_RUNNING;
 #[derive(Default)]
 pub struct Jobs(Mutex<BTreeMap<u64, Arc<BackgroundJob>>>);
 
-struct BackgroundJob {
-    prepared: PreparedCommand,
+pub struct BackgroundJob {
+    pub prepared: PreparedCommand,
     /// Weak, so that no job keeps the sandbox alive.
     sandbox: Weak<Sandbox>,
     capture: Mutex<Capture>,
-    stop: CancellationToken,
+    /// If it has a terminal.
+    pub keyboard: Option<Keyboard>,
+    pub stop: CancellationToken,
     ending: OnceLock<CommandEnding>,
     /// Signals that `ending` is set.
-    ended: CancellationToken,
+    pub ended: CancellationToken,
 }
 
 impl Jobs {
@@ -50,18 +48,16 @@ impl Jobs {
         id
     }
 
-    fn find(&self, id: &Value) -> Result<(u64, Arc<BackgroundJob>), Fault> {
+    pub fn find(&self, id: u64) -> Result<Arc<BackgroundJob>, Fault> {
         let jobs = lock(&self.0);
-        let number = id.as_u64().or_else(|| id.as_str()?.trim().parse().ok());
-        number.and_then(|number| Some((number, jobs.get(&number)?.clone()))).ok_or_else(|| {
+        jobs.get(&id).cloned().ok_or_else(|| {
             let known: Vec<_> = jobs.keys().map(u64::to_string).collect();
             let hint = if known.is_empty() {
                 "None has been started since Tenon did. Start one by Bash with background.".into()
             } else {
                 format!("The jobs are {}.", known.join(", "))
             };
-            Fault::new(Code::INVALID_INPUT, format!("There is no job {}", text::line(&id.to_string(), 40)))
-                .hint(hint)
+            Fault::new(Code::INVALID_INPUT, format!("There is no job {id}")).hint(hint)
         })
     }
 
@@ -95,80 +91,50 @@ impl Commands {
             Err(fault) => return outcome::not_started(&prepared, fault),
         };
         started.sandbox.watch_for_secrets().await;
-        let running = match started.sandbox.spawn(&prepared.request).await {
-            Ok(running) => running,
+        let spawned = if prepared.has_terminal {
+            let spawned = started.sandbox.spawn_on_terminal(&prepared.request).await;
+            spawned.map(|(running, keys)| (running, Some(Keyboard::new(keys))))
+        } else {
+            started.sandbox.spawn(&prepared.request).await.map(|running| (running, None))
+        };
+        let (running, keyboard) = match spawned {
+            Ok(spawned) => spawned,
             Err(error) => {
                 return outcome::not_started(&prepared, started.abandon(super::unavailable(error)).await);
             }
         };
         let sandbox = Arc::downgrade(&started.sandbox);
         let is_apart = started.own().is_some();
-        let capture = Mutex::new(Capture::new(self.scope.secrets.clone()));
+        let capture = Mutex::new(self.capture(&prepared));
         let job = Arc::new(BackgroundJob {
             prepared,
             sandbox,
             capture,
+            keyboard,
             stop: Default::default(),
             ending: Default::default(),
             ended: Default::default(),
         });
         let id = self.jobs.add(job.clone());
-        let result = ToolResult::ok(format!(
-            "Started job {id}. Use Job to read its output, wait for it or stop it."
-        ))
-        .with_output(
-            json!({"command": job.prepared.shown, "cwd": job.prepared.request.cwd.to_string_lossy(), "id": id}),
-        );
-        tokio::spawn(async move {
-            let _ended = job.ended.drop_guard_ref();
-            let keep = |stream, bytes: &[u8]| lock(&job.capture).push(stream, bytes);
-            let ending = CommandEnding::of(running, job.prepared.timeout, &job.stop, keep).await;
-            let own = job.sandbox.upgrade().filter(|_| is_apart);
-            let _ = job.ending.set(ending.closing(own.as_deref()).await);
-        });
-        result
+        tokio::spawn(Arc::clone(&job).follow(running, is_apart));
+        let Some(keyboard) = &job.keyboard else {
+            let PreparedCommand { shown, request, .. } = &job.prepared;
+            return ToolResult::ok(format!(
+                "Started job {id}. Use Job to read its output, wait for it or stop it."
+            ))
+            .with_output(json!({"command": shown, "cwd": request.cwd.to_string_lossy(), "id": id}));
+        };
+        cancel.run_until_cancelled(keyboard.await_prompt(&job.ended, USUAL_WAIT)).await;
+        self.report_on(id, &job).await
     }
-}
 
-pub struct JobTool(pub Arc<Commands>);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct JobInput {
-    id: Value,
-    action: JobAction,
-    timeout_ms: Option<f64>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum JobAction {
-    Read,
-    Wait,
-    Stop,
-}
-
-impl JobTool {
-    async fn act(&self, input: &Object, cancel: &CancellationToken) -> Result<ToolResult, Fault> {
-        let JobInput { id, action, timeout_ms } = parse(input)?;
-        let (id, job) = self.0.jobs.find(&id)?;
-        match action {
-            JobAction::Read => {}
-            JobAction::Wait => {
-                let ended =
-                    tokio::time::timeout(timeout(timeout_ms, DEFAULT_TIMEOUT)?, job.ended.cancelled());
-                cancel.run_until_cancelled(ended).await;
-            }
-            JobAction::Stop => {
-                job.stop.cancel();
-                job.ended.cancelled().await;
-            }
-        }
+    /// A job's state, and its output since the last report.
+    pub(super) async fn report_on(&self, id: u64, job: &BackgroundJob) -> ToolResult {
         let ending = job.ending.get();
         let output = lock(&job.capture).take(text::RESULT_LIMIT, ending.is_some());
         let sandbox = job.sandbox.upgrade();
         let outcome = CommandOutcome { prepared: &job.prepared, ending, output };
-        let mut result = outcome.into_result(&self.0, sandbox.as_deref()).await;
+        let mut result = outcome.into_result(self, sandbox.as_deref()).await;
         let state = match ending.map(CommandEnding::exit) {
             None => "is still running",
             Some(Some(Exit::Code(0))) => "ended with exit code 0",
@@ -183,42 +149,21 @@ impl JobTool {
         if let Some(fields) = &mut result.output {
             fields.extend([("id".into(), json!(id)), ("running".into(), json!(ending.is_none()))]);
         }
-        Ok(result)
+        result
     }
 }
 
-#[async_trait]
-impl Tool for JobTool {
-    fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: "Job".into(),
-            description:
-                "Get a background job's state and new output. read returns at once; wait returns when it \
-                ends or after timeout_ms (default 120000); stop kills it. Jobs end with the session."
-                    .into(),
-            input_schema: json!({
-                "type": "object",
-                "properties": {
-                    "id": {"type": "integer"},
-                    "action": {"type": "string", "enum": ["read", "wait", "stop"]},
-                    "timeout_ms": {"type": "integer"},
-                },
-                "required": ["id", "action"],
-            }),
-            read_only: false,
-        }
-    }
-
-    fn needs(&self) -> Option<Grant> {
-        Some(Grant::Command)
-    }
-
-    /// A job does not outlive its session, so neither does anything that is done to one.
-    async fn prepare(&self, _: &Object) -> Result<Proposal, ToolResult> {
-        Ok(Intent::Read.into())
-    }
-
-    async fn run(&self, input: &Object, context: &CallContext) -> ToolResult {
-        self.act(input, &context.cancel).await.unwrap_or_else(Into::into)
+impl BackgroundJob {
+    /// `is_apart` says whether its sandbox ends with it.
+    async fn follow(self: Arc<Self>, running: Running, is_apart: bool) {
+        let _ended = self.ended.drop_guard_ref();
+        let keep = |stream, bytes: &[u8]| {
+            lock(&self.capture).push(stream, bytes);
+            self.keyboard.iter().for_each(|keyboard| keyboard.note_shown(bytes));
+        };
+        let ending = CommandEnding::of(running, self.prepared.timeout, &self.stop, keep).await;
+        self.keyboard.iter().for_each(Keyboard::close);
+        let own = self.sandbox.upgrade().filter(|_| is_apart);
+        let _ = self.ending.set(ending.closing(own.as_deref()).await);
     }
 }

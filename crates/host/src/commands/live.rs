@@ -24,7 +24,9 @@ pub struct LiveOutput {
 impl LiveOutput {
     pub fn push(&self, secrets: &Arc<Secrets>, stream: Stream, bytes: &[u8]) {
         if self.is_watched.load(Ordering::Relaxed) {
-            lock(&self.unseen).get_or_insert_with(|| Capture::new(Arc::clone(secrets))).push(stream, bytes);
+            lock(&self.unseen)
+                .get_or_insert_with(|| Capture::new(Arc::clone(secrets), None))
+                .push(stream, bytes);
             self.grown.notify_one();
         }
     }

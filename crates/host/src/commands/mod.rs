@@ -2,11 +2,15 @@
 
 mod bash;
 mod capture;
+mod cleaner;
 mod denied;
 mod environment;
 mod exchange;
 mod hints;
+mod job_tool;
 mod jobs;
+mod keyboard;
+mod line;
 mod live;
 mod outcome;
 mod reach;
@@ -30,6 +34,7 @@ use tenon_types::{Action, CancellationToken, Code, Fault, Grants, Intent, ToolRe
 use self::capture::Capture;
 use self::outcome::{CommandEnding, CommandOutcome};
 use crate::lock;
+use crate::saved_outputs::SavedOutputs;
 use crate::scope::Scope;
 use crate::tool::{Proposal, Tool};
 
@@ -75,6 +80,7 @@ pub struct Commands {
     secret_files: Arc<SecretFiles>,
     witness: OnceLock<Arc<dyn Witness>>,
     pub(crate) live: live::LiveOutput,
+    pub(crate) saved: Arc<SavedOutputs>,
 }
 
 /// A command that may run.
@@ -90,6 +96,8 @@ struct PreparedCommand {
     grants: Grants,
     /// The user typed it, so nobody is asked for what it lacks.
     is_typed: bool,
+    /// Only a job can have one.
+    has_terminal: bool,
 }
 
 impl PreparedCommand {
@@ -105,6 +113,7 @@ impl PreparedCommand {
             output_limit: text::RESULT_LIMIT,
             grants: Grants::new(),
             is_typed: false,
+            has_terminal: false,
         }
     }
 }
@@ -128,6 +137,7 @@ impl Commands {
             jobs: Default::default(),
             witness: OnceLock::new(),
             live: live::LiveOutput::default(),
+            saved: Arc::default(),
         }))
     }
 
@@ -137,7 +147,7 @@ impl Commands {
             Some(pinned) => {
                 vec![Arc::new(reviewed::Command { commands: self.clone(), pinned: pinned.clone() })]
             }
-            None => vec![Arc::new(bash::Bash(self.clone())), Arc::new(jobs::JobTool(self.clone()))],
+            None => vec![Arc::new(bash::Bash(self.clone())), Arc::new(job_tool::JobTool(self.clone()))],
         }
     }
 
@@ -160,6 +170,12 @@ impl Commands {
         Proposal { intent: Intent::Opaque, needs: grants, action: Some(action) }
     }
 
+    /// A limit that the user set on a command's output holds for files too.
+    fn capture(&self, prepared: &PreparedCommand) -> Capture {
+        let saved = (prepared.output_limit >= text::RESULT_LIMIT).then(|| Arc::clone(&self.saved));
+        Capture::new(self.scope.secrets.clone(), saved)
+    }
+
     /// Runs a command to its end.
     async fn run(&self, mut prepared: PreparedCommand, cancel: &CancellationToken) -> ToolResult {
         let started = match self.sandbox(&mut prepared).await {
@@ -170,7 +186,7 @@ impl Commands {
         if cancel.is_cancelled() {
             return started.abandon(cancelled()).await.into();
         }
-        let mut capture = Capture::new(self.scope.secrets.clone());
+        let mut capture = self.capture(&prepared);
         let ending = match sandbox.spawn(&prepared.request).await {
             Ok(running) => {
                 let output = |stream, bytes: &[u8]| {
@@ -201,13 +217,8 @@ fn unavailable(error: tenon_sandbox::Error) -> Fault {
 }
 
 /// Reads a `timeout_ms` argument. One over a day means a day.
-fn timeout(milliseconds: Option<f64>, default: Duration) -> Result<Duration, Fault> {
-    match milliseconds {
-        None => Ok(default),
-        Some(given) if given >= 1.0 => Ok(Duration::from_millis(given as u64).min(LONGEST_TIMEOUT)),
-        Some(given) => Err(Fault::new(Code::INVALID_INPUT, format!("timeout_ms is {given}"))
-            .hint("Give a positive number of milliseconds, or leave it out.")),
-    }
+fn timeout(milliseconds: Option<f64>, default: Duration) -> Duration {
+    milliseconds.map_or(default, |given| Duration::from_millis(given as u64).min(LONGEST_TIMEOUT))
 }
 
 #[cfg(test)]

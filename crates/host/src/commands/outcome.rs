@@ -98,17 +98,16 @@ impl CommandOutcome<'_> {
             return not_started(prepared, fault.clone());
         }
         let scope = &commands.scope;
-        let hint =
-            hints::explain(scope, sandbox, prepared, &output, ending.and_then(CommandEnding::exit)).await;
-        let withheld = hints::withheld(commands, prepared, &output, ending.and_then(CommandEnding::exit));
-        let on_secrets =
-            sandbox.and_then(|it| stand_ins::explain(scope, it, prepared, &output, error.is_some()));
+        let exit = ending.and_then(CommandEnding::exit);
+        let hint = hints::explain(scope, sandbox, prepared, &output, exit).await;
+        let withheld = hints::withheld(commands, prepared, &output, exit);
+        let failed = error.is_some() || hints::may_have_failed(prepared, exit);
+        let on_secrets = sandbox.and_then(|it| stand_ins::explain(scope, it, prepared, &output, failed));
         let missing_grant = on_secrets.iter().chain(&hint).find_map(|hint| hint.grant);
         let mut text = output.text();
         let hints = on_secrets.into_iter().chain(hint).map(|hint| hint.text);
         for note in hints.chain(withheld).chain(ending.and_then(|ending| restored_note(ending.restored()))) {
-            let separator = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-            text = format!("{text}{separator}[Sandbox: {note}]");
+            add_note(&mut text, &format!("Sandbox: {note}"));
         }
         let mut fields = json!({
             "command": prepared.shown,
@@ -116,7 +115,7 @@ impl CommandOutcome<'_> {
             "stdout": output.stdout,
             "stderr": output.stderr,
         });
-        match (ending.and_then(CommandEnding::exit), &error) {
+        match (exit, &error) {
             (_, Some(fault)) if fault.code == COMMAND_TIMED_OUT => {
                 fields["timeout_ms"] = json!(prepared.timeout.as_millis());
             }
@@ -130,6 +129,12 @@ impl CommandOutcome<'_> {
         }
         ToolResult { text, error, missing_grant, ..ToolResult::default() }.with_output(fields)
     }
+}
+
+/// Appends it in brackets, on a line of its own.
+pub fn add_note(text: &mut String, note: &str) {
+    let separator = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    *text += &format!("{separator}[{note}]");
 }
 
 pub fn not_started(prepared: &PreparedCommand, fault: Fault) -> ToolResult {

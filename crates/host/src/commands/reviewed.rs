@@ -188,6 +188,7 @@ impl Command {
             request,
             grants,
             is_typed: false,
+            has_terminal: false,
             timeout: settings.timeout_ms.map_or(DEFAULT_TIMEOUT, Duration::from_millis),
             timeout_hint: "Only the user can raise command.timeoutMs.",
             output_limit: settings.max_output_bytes.map_or(text::RESULT_LIMIT, |bytes| bytes as usize),

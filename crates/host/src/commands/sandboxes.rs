@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 use tenon_sandbox::{Credentials, Level, Policy, Report, Sandbox, Witness};
-use tenon_types::{Fault, Grant, Grants, Object, ToolSpec};
+use tenon_types::{Code, Fault, Grant, Grants, Object, ToolSpec};
 
 use super::{Commands, PreparedCommand, denied, environment, outcome, unavailable};
 use crate::lock;
@@ -59,7 +59,10 @@ impl Commands {
         if self.scope.gate.is_none() {
             return Ok((Cow::Borrowed(input), Grants::new()));
         }
-        let asked = parse::<GrantsInput>(input)?.grants.into_iter().filter(|_| self.settings.confined);
+        let wrong =
+            |_| Fault::new(Code::INVALID_INPUT, "`grants` must be a list of write, git, network or secrets");
+        let asked =
+            parse::<GrantsInput>(input).map_err(wrong)?.grants.into_iter().filter(|_| self.settings.confined);
         let grants = asked.map(|grant| match grant {
             ExtraGrant::Write => Grant::Write,
             ExtraGrant::Git => Grant::Git,
@@ -137,6 +140,7 @@ impl Commands {
     /// ended, it gives a notice for the user.
     pub async fn close(&self) -> Option<String> {
         self.end_processes().await;
+        self.saved.close();
         let restored: Vec<PathBuf> = std::mem::take(&mut lock(&self.restored));
         outcome::restored_note(&restored)
     }
@@ -160,6 +164,9 @@ impl Commands {
         }
         let policy = self.policy(&prepared.grants).await?;
         let sandbox = self.start_sandbox(&policy, &prepared.grants).await.map_err(unavailable)?;
+        if shared.is_some() {
+            self.saved.share_in(sandbox.report().temporary.clone());
+        }
         let started = Started { sandbox: Arc::new(sandbox), shared };
         let mut all = lock(&self.sandboxes);
         // The result of a job that has ended is still explained by its sandbox.

@@ -1,60 +1,24 @@
-//! The file tools as the model is told of them, and the checking of its arguments.
+//! The file tools as the model is told of them.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
 use tenon_types::{
-    CallContext, CancellationToken, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait, text,
+    CallContext, CancellationToken, Fault, Grant, Intent, Object, ToolResult, ToolSpec, async_trait,
 };
 
-use self::ArgumentKind::{Edits, Flag, Number, Required, Text, Texts};
 use super::change::{PlannedChange, RefusedChange};
-use super::{Files, go_on, invalid};
+use super::{Files, go_on};
+use crate::definition::ArgumentKind::{self, Edits, Flag, Number, Required, Text, Texts};
+use crate::definition::{ToolDefinition, UNLISTED};
 use crate::tool::{Proposal, Tool, blocking, parse};
-
-#[derive(Clone, Copy)]
-enum ArgumentKind {
-    /// A text that must be given.
-    Required,
-    Text,
-    Flag,
-    /// A whole number from the first to the second.
-    Number(u64, u64),
-    Texts,
-    /// A list of objects, each with `find`, `replace` and perhaps `all`.
-    Edits,
-}
-
-impl ArgumentKind {
-    fn json_type(self) -> &'static str {
-        match self {
-            Required | Text => "string",
-            Flag => "boolean",
-            Number(..) => "integer",
-            Texts | Edits => "array",
-        }
-    }
-}
 
 pub(crate) const APPLY_PATCH: &str = "apply_patch";
 
 const POSITIVE: ArgumentKind = Number(1, u32::MAX as u64);
 
-/// A name, a kind and a description, which is empty where the name says it all.
-type Argument = (&'static str, ArgumentKind, &'static str);
-
-/// Accepted from programs, and from models that know it from another agent. It is not worth the others' attention.
-const UNLISTED: &str = "-";
-
-struct FileToolSpec {
-    name: &'static str,
-    description: &'static str,
-    arguments: &'static [Argument],
-}
-
-const READ: FileToolSpec = FileToolSpec {
+const READ: ToolDefinition = ToolDefinition {
     name: "Read",
     description: "Read a text file, PDF or notebook, or view an image. Each line comes as `number|text`; the \
                   number and bar are not in the file. A long file comes in pages.",
@@ -66,7 +30,7 @@ const READ: FileToolSpec = FileToolSpec {
     ],
 };
 
-const EDIT: FileToolSpec = FileToolSpec {
+const EDIT: ToolDefinition = ToolDefinition {
     name: "Edit",
     description: "Replace exact text in a file. `find` must occur once, unless `all` is set. Line endings \
                   and encoding are kept. The result shows the change, so there is no need to read it again.",
@@ -86,7 +50,7 @@ const EDIT: FileToolSpec = FileToolSpec {
     ],
 };
 
-const WRITE: FileToolSpec = FileToolSpec {
+const WRITE: ToolDefinition = ToolDefinition {
     name: "Write",
     description: "Create a file, and any missing folders. To change part of a file, use Edit.",
     arguments: &[
@@ -96,7 +60,7 @@ const WRITE: FileToolSpec = FileToolSpec {
     ],
 };
 
-const PATCH: FileToolSpec = FileToolSpec {
+const PATCH: ToolDefinition = ToolDefinition {
     name: APPLY_PATCH,
     description: "Add, change, move and delete files, all or none:\n*** Begin Patch\n*** Add File: PATH\n+each \
                   line\n*** Delete File: PATH\n*** Update File: PATH\n*** Move to: PATH (optional)\n@@ a line \
@@ -106,7 +70,7 @@ const PATCH: FileToolSpec = FileToolSpec {
     arguments: &[("input", Required, "The whole patch"), ("cwd", Text, UNLISTED)],
 };
 
-const LIST: FileToolSpec = FileToolSpec {
+const LIST: ToolDefinition = ToolDefinition {
     name: "ListFiles",
     description: "List a folder, without ignored files. Folders end in /.",
     arguments: &[
@@ -116,7 +80,7 @@ const LIST: FileToolSpec = FileToolSpec {
     ],
 };
 
-const FIND: FileToolSpec = FileToolSpec {
+const FIND: ToolDefinition = ToolDefinition {
     name: "Find",
     description: "Find files and folders by glob, without ignored ones.",
     arguments: &[
@@ -125,7 +89,7 @@ const FIND: FileToolSpec = FileToolSpec {
     ],
 };
 
-const SEARCH: FileToolSpec = FileToolSpec {
+const SEARCH: ToolDefinition = ToolDefinition {
     name: "Search",
     description: "Search file contents, line by line. Gives each file's path, then its matches as \
                   `number|text`. Skips binary files, and ignored ones unless `path` names them.",
@@ -162,7 +126,7 @@ pub(crate) fn unlisted_arguments(tool: &str) -> impl Iterator<Item = (&'static s
 pub(super) fn tools(files: &Arc<Files>) -> Vec<Arc<dyn Tool>> {
     fn tool<I: FileToolInput>(
         files: &Arc<Files>,
-        definition: &'static FileToolSpec,
+        definition: &'static ToolDefinition,
         work: FileWork<I>,
     ) -> Arc<dyn Tool> {
         Arc::new(FileTool { files: files.clone(), definition, work })
@@ -189,13 +153,13 @@ enum FileWork<I> {
 
 struct FileTool<I> {
     files: Arc<Files>,
-    definition: &'static FileToolSpec,
+    definition: &'static ToolDefinition,
     work: FileWork<I>,
 }
 
 impl<I: FileToolInput> FileTool<I> {
     fn input(&self, input: &Object) -> Result<I, Fault> {
-        self.definition.check(input, &self.files)?;
+        self.definition.check(input, self.files.secrets())?;
         parse(input)
     }
 }
@@ -203,12 +167,7 @@ impl<I: FileToolInput> FileTool<I> {
 #[async_trait]
 impl<I: FileToolInput> Tool for FileTool<I> {
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: self.definition.name.to_owned(),
-            description: self.definition.description.to_owned(),
-            input_schema: self.definition.schema(),
-            read_only: matches!(self.work, FileWork::Look(_)),
-        }
+        self.definition.spec(matches!(self.work, FileWork::Look(_)))
     }
 
     fn needs(&self) -> Option<Grant> {
@@ -255,75 +214,5 @@ impl<I: FileToolInput> Tool for FileTool<I> {
             }
         };
         done.unwrap_or_else(Into::into)
-    }
-}
-
-impl FileToolSpec {
-    fn listed(&self) -> impl Iterator<Item = &Argument> {
-        self.arguments.iter().filter(|(.., description)| *description != UNLISTED)
-    }
-
-    fn schema(&self) -> Value {
-        let property = |&(name, kind, description): &Argument| {
-            let mut schema = json!({"type": kind.json_type()});
-            if matches!(kind, Edits) {
-                let text = json!({"type": "string"});
-                let properties = json!({"find": text, "replace": text, "all": {"type": "boolean"}});
-                schema["items"] = json!({"type": "object", "properties": properties});
-            }
-            if !description.is_empty() {
-                schema["description"] = description.into();
-            }
-            (name.to_owned(), schema)
-        };
-        let mut schema =
-            json!({"type": "object", "properties": self.listed().map(property).collect::<Object>()});
-        let required: Vec<_> =
-            self.listed().filter(|(_, kind, _)| matches!(kind, Required)).map(|(name, ..)| *name).collect();
-        if !required.is_empty() {
-            schema["required"] = required.into();
-        }
-        schema
-    }
-
-    /// Names all that is wrong with a call at once, so that one more try is enough.
-    fn check(&self, input: &Object, files: &Files) -> Result<(), Fault> {
-        let given = |name: &str| input.get(name).filter(|value| !value.is_null());
-        let is_known = |given: &str| self.arguments.iter().any(|(name, ..)| *name == given);
-        let unknown = input.keys().filter(|name| given(name).is_some() && !is_known(name));
-        let unknown = unknown.take(8).map(|name| self.correct(&text::line(&files.secrets().mask(name), 40)));
-        let wrong = self.arguments.iter().filter_map(|&(name, kind, _)| match (kind, given(name)) {
-            (Required, None) => Some(format!("`{name}` is missing")),
-            (Required | Text, Some(value)) if !value.is_string() => {
-                Some(format!("`{name}` must be a string"))
-            }
-            (Flag, Some(value)) if !value.is_boolean() => {
-                Some(format!("`{name}` must be true or false, unquoted"))
-            }
-            (Number(least, most), Some(value)) if value.as_u64().is_none_or(|n| n < least || n > most) => {
-                Some(format!("`{name}` must be a whole number from {least} to {most}, unquoted"))
-            }
-            (Texts | Edits, Some(value)) if !value.is_array() => Some(format!("`{name}` must be a list")),
-            _ => None,
-        });
-        let problems: Vec<_> = unknown.chain(wrong).collect();
-        if problems.is_empty() {
-            return Ok(());
-        }
-        let names = self
-            .listed()
-            .map(|(name, kind, _)| format!("{name}{}", if matches!(kind, Required) { "" } else { "?" }));
-        let hint = format!("{} takes {}.", self.name, names.collect::<Vec<_>>().join(", "));
-        Err(invalid(problems.join("; ")).hint(hint))
-    }
-
-    fn correct(&self, unknown: &str) -> String {
-        let letters = |name: &str| name.replace('_', "").to_lowercase();
-        let is_meant =
-            |name: &&str| strsim::normalized_damerau_levenshtein(&letters(unknown), &letters(name)) >= 0.75;
-        match self.listed().map(|(name, ..)| *name).find(is_meant) {
-            Some(meant) => format!("`{unknown}` is not an argument: use `{meant}`"),
-            None => format!("`{unknown}` is not an argument"),
-        }
     }
 }

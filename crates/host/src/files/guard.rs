@@ -108,7 +108,7 @@ impl Files {
     }
 
     /// Whether the path, or a folder above it, is private or denied.
-    fn is_withheld(&self, path: &Path, is_dir: bool) -> bool {
+    pub(crate) fn is_withheld(&self, path: &Path, is_dir: bool) -> bool {
         // A private folder that holds the root, as Tenon's state holds its workspaces, hides nothing in it.
         self.scope
             .private

@@ -124,7 +124,7 @@ impl IgnoreCache {
 }
 
 /// The library reads Git's settings whatever they are, and would wait on a pipe.
-fn global_excludes() -> Option<Vec<u8>> {
+pub(crate) fn global_excludes() -> Option<Vec<u8>> {
     let is_fit = |file: &Path| {
         file.metadata().map_or(true, |it| it.is_file() && it.len() <= FILE_LIMIT as u64)
             || file.canonicalize().is_ok_and(|real| real == Path::new("/dev/null"))

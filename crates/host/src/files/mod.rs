@@ -50,6 +50,7 @@ pub(crate) use self::patch::is_trained_on_patches;
 pub use self::refused::RefusedPaths;
 use crate::commands::Commands;
 use crate::lock;
+use crate::saved_outputs::SavedOutputs;
 use crate::scope::Scope;
 use crate::tool::{Tool, blocking};
 
@@ -109,6 +110,7 @@ pub(crate) struct SessionParts {
     /// An executable that calls [`run_if_helper`].
     pub helper: PathBuf,
     pub made_in_turn: Box<MadeInTurn>,
+    pub saved: Arc<SavedOutputs>,
 }
 
 impl Files {

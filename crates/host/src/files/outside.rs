@@ -40,13 +40,23 @@ impl Files {
         !self.is_in_project(path) && self.reach().is_some_and(|reach| reach.is_temporary(path))
     }
 
+    /// Whether it holds a result that was cut. That can be read also where no command can run.
+    fn is_saved_output(&self, path: &Path) -> bool {
+        self.reach.is_some() && self.shared.session.get().is_some_and(|session| session.saved.has(path))
+    }
+
     pub(super) fn can_read(&self, path: &Path, is_dir: bool) -> bool {
-        self.is_in_project(path) || self.reach().is_some_and(|reach| reach.can_read(path, is_dir))
+        self.is_in_project(path)
+            || self.is_saved_output(path)
+            || self.reach().is_some_and(|reach| reach.can_read(path, is_dir))
     }
 
     /// The folder from which a real path is opened. No command can put a link in its place.
     pub(super) fn folder_of<'a>(&'a self, path: &'a Path) -> Option<&'a Path> {
         outermost(self.scope.folders(), path).or_else(|| {
+            if self.is_saved_output(path) {
+                return path.parent();
+            }
             let reach = self.reach()?;
             let top = path.ancestors().filter(|above| reach.can_read(above, true)).last()?;
             if top.is_dir() { Some(top) } else { top.parent() }
@@ -70,7 +80,7 @@ impl Files {
 
     /// Goes on to what commands see at the end of a route, such as their own `/tmp`. `None` for a loop.
     pub(super) fn follow_as_commands(&self, route: ResolvedPath) -> Option<ResolvedPath> {
-        if self.is_in_project(&route.path) {
+        if self.is_in_project(&route.path) || self.is_saved_output(&route.path) {
             return Some(route);
         }
         match self.reach().map(|reach| reach.report.locate(&route.path)) {
@@ -80,7 +90,7 @@ impl Files {
     }
 
     pub(super) fn name_for_commands(&self, path: &Path) -> PathBuf {
-        if self.is_in_project(path) {
+        if self.is_in_project(path) || self.is_saved_output(path) {
             return path.into();
         }
         self.reach().map_or_else(|| path.into(), |reach| reach.report.name_of(path))

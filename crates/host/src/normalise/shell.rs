@@ -14,7 +14,6 @@ const USUAL: &[(&str, &[&str])] = &[
     ("sandboxpermissions", &["use_default"]),
     ("shell", &["bash", "/bin/bash", "/usr/bin/bash"]),
     ("tty", &["false"]),
-    ("terminal", &["false"]),
 ];
 
 pub(super) fn finish(input: &mut Object, _: bool) {
@@ -25,7 +24,7 @@ pub(super) fn finish(input: &mut Object, _: bool) {
         let value = value.as_str().map_or_else(|| value.to_string(), String::from);
         !USUAL.iter().any(|(usual, values)| super::is_same(name, usual) && values.contains(&value.as_str()))
     });
-    if input.get("terminal").is_some_and(|wanted| *wanted == true) {
+    if input.get("tty").is_some_and(|wanted| *wanted == true) {
         input.entry("background").or_insert(true.into());
     }
     let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());

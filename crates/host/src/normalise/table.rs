@@ -99,7 +99,7 @@ pub(super) const TABLE: &[ToolHabits] = &[
             CWD,
             ("timeout_ms", &["timeout"]),
             ("background", &["run_in_background"]),
-            ("terminal", &["tty"]),
+            ("tty", &["terminal"]),
         ],
         harmless: &["login", "max_output_tokens", "prefix_rule"],
         finish: shell::finish,
@@ -107,7 +107,7 @@ pub(super) const TABLE: &[ToolHabits] = &[
     ToolHabits {
         tool: "Job",
         names: &[
-            ("write_stdin", &[("action", "write")]),
+            ("write_stdin", &[("input", "")]),
             ("BashOutput", &[("action", "read")]),
             ("TaskOutput", &[("action", "wait")]),
             ("KillShell", &[("action", "stop")]),

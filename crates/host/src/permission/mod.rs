@@ -74,7 +74,7 @@ impl ApprovalGate {
     ) -> Result<Permit, Fault> {
         let of_call = Action::Call { tool: call.name.clone(), input: Default::default() };
         let action = proposal.action.as_ref().unwrap_or(&of_call);
-        let is_command = matches!(action, Action::Command { .. });
+        let is_command = matches!(action, Action::Command { .. } | Action::Input { .. });
         let asks_anyway = is_command && self.asks_each_command;
         // A question that is open when the mode narrows is withdrawn, and the call decided anew.
         loop {
@@ -280,6 +280,10 @@ fn masked(mut action: Action, secrets: &Secrets) -> Action {
         Action::Command { command, cwd, .. } => {
             mask_path(cwd);
             secrets.mask_in_place(command);
+        }
+        Action::Input { command, input } => {
+            secrets.mask_in_place(command);
+            secrets.mask_in_place(input);
         }
         Action::Call { input, .. } => secrets.mask_object(input),
     }

@@ -217,6 +217,8 @@ impl SessionRules {
             }
             Action::Change { .. } | Action::Changes { .. } => vec![RuleSubject::FileChanges],
             Action::Command { command, cwd, .. } => RuleSubject::of_command(command, cwd),
+            // The same keys mean something else at another moment.
+            Action::Input { .. } => return None,
             Action::Call { tool, .. } => vec![RuleSubject::Tool(tool.clone())],
         };
         let mut missing = Self::default();

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::Deserialize;
 use serde_json::json;
@@ -55,6 +56,10 @@ impl Tool for ProjectContext {
             }}),
             read_only: true,
         }
+    }
+
+    fn is_offered(&self) -> bool {
+        self.0.offers_context.load(Ordering::Relaxed)
     }
 
     async fn run(&self, input: &Object, _: &CallContext) -> ToolResult {

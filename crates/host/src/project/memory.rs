@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::Deserialize;
 use serde_json::json;
@@ -64,6 +65,10 @@ impl Tool for ProjectMemory {
         };
         let input_schema = json!({"type": "object", "properties": properties, "required": ["action"]});
         ToolSpec { name: NAME.into(), description: description.into(), input_schema, read_only: !may_write }
+    }
+
+    fn is_offered(&self) -> bool {
+        self.0.scope.can_get(Grant::MemoryWrite) || self.0.offers_memory.load(Ordering::Relaxed)
     }
 
     async fn prepare(&self, input: &Object) -> Result<Proposal, ToolResult> {

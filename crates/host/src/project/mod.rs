@@ -5,6 +5,7 @@
 mod context_tool;
 mod guidance;
 mod memory;
+mod overview;
 mod skills;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,9 +18,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use tenon_types::{Digest, Fault, Material, Materials};
 
+pub use self::overview::OVERVIEW;
 use self::skills::Skill;
 pub use self::skills::SkillSummary;
-use crate::files::{Access, FILE_TOO_LARGE, Files, READ_FAILED};
+use crate::files::{Access, FILE_TOO_LARGE, Files, MEMORY, READ_FAILED};
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::{Tool, blocking};
@@ -33,7 +35,13 @@ pub(crate) struct Project {
     home: PathBuf,
     has_skills: bool,
     has_memory: bool,
+    /// Whether the model has a tool that could show what the overview does.
+    has_overview: bool,
     is_ignored: AtomicBool,
+    /// The conversation has had its first step, in this process or an earlier one.
+    has_begun: AtomicBool,
+    offers_context: AtomicBool,
+    offers_memory: AtomicBool,
     repository: OnceLock<OuterRepository>,
     /// Paths that calls have named since the last step.
     touched: Mutex<Vec<String>>,
@@ -131,7 +139,11 @@ impl Project {
             home,
             has_skills: is_chosen(context_tool::NAME),
             has_memory: is_chosen(memory::NAME),
+            has_overview: ["Read", "ListFiles", "Bash"].into_iter().any(&is_chosen),
             is_ignored: false.into(),
+            has_begun: false.into(),
+            offers_context: false.into(),
+            offers_memory: false.into(),
             repository: OnceLock::new(),
             touched: Mutex::default(),
             bare_folders: Mutex::default(),
@@ -156,9 +168,26 @@ impl Project {
     }
 
     pub fn remember(&self, sources: &[&str]) {
-        lock(&self.state).told.extend(sources.iter().map(|&source| (source.into(), None)));
+        if let Some(at) = sources.iter().position(|source| *source == OVERVIEW) {
+            self.offer_tools_for(&sources[..at]);
+            self.has_begun.store(true, Ordering::Relaxed);
+            self.offer_tools_for(&sources[at..]);
+        }
+        let lasting = sources.iter().filter(|source| **source != OVERVIEW);
+        lock(&self.state).told.extend(lasting.map(|&source| (source.into(), None)));
         let folders = sources.iter().filter(|source| guidance::is_guidance(Path::new(source)));
         folders.for_each(|source| self.touch(source));
+    }
+
+    /// A change of the tools costs the provider's cache. So none is withdrawn, and after the first step only
+    /// skills bring one: guidance and memory reach the model without.
+    fn offer_tools_for(&self, sources: &[&str]) {
+        let is_first = !self.has_begun.load(Ordering::Relaxed);
+        let has =
+            |is_it: fn(&Path) -> bool| is_first && sources.iter().any(|source| is_it(Path::new(source)));
+        let needs_context = sources.contains(&skills::SOURCE) || has(guidance::is_guidance);
+        self.offers_context.fetch_or(needs_context, Ordering::Relaxed);
+        self.offers_memory.fetch_or(has(|path| path.ends_with(MEMORY)), Ordering::Relaxed);
     }
 
     /// The skills' own files are too many to watch at every step, so each turn reads them anew.
@@ -171,7 +200,14 @@ impl Project {
             return Ok(Materials::default());
         }
         let project = Arc::clone(self);
-        blocking(move || project.changes()).await?
+        let materials = move || {
+            let mut materials = project.changes()?;
+            if !project.has_begun.swap(true, Ordering::Relaxed) && project.has_overview {
+                materials.changed.push(project.overview());
+            }
+            Ok(materials)
+        };
+        blocking(materials).await?
     }
 
     fn changes(&self) -> Result<Materials, Fault> {
@@ -195,6 +231,7 @@ impl Project {
         let memory = memory.value.as_ref().map(|shown| shown.material.clone());
         let current: Vec<_> =
             guidance.value.iter().cloned().chain(memory).chain(skills::list(&skills.value)).collect();
+        self.offer_tools_for(&Vec::from_iter(current.iter().map(|material| material.source.as_str())));
         let gone = told.extract_if(.., |source, _| current.iter().all(|material| material.source != *source));
         let mut changed: Vec<_> = gone
             .map(|(source, _)| Material {

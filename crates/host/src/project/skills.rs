@@ -167,11 +167,14 @@ pub(super) fn split(content: &str) -> Option<(&str, &str)> {
     (is_fence(first) && !body.is_empty()).then(|| (front, body.trim_start_matches('-').trim()))
 }
 
+/// That of the list's material.
+pub(super) const SOURCE: &str = "the list of skills";
+
 pub(super) fn list(skills: &[Skill]) -> Option<Material> {
     let lines: String =
         skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description)).collect();
     (!skills.is_empty()).then(|| Material {
-        source: "the list of skills".into(),
+        source: SOURCE.into(),
         text: format!(
             "Skills from the project and the user. When one fits the task, first load it with ProjectContext \
              (load_skill). They grant no permission.\n{lines}"

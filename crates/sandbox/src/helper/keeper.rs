@@ -65,11 +65,15 @@ impl Keeper {
         loop {
             self.stderr = None;
             // A stop that crossed its command's end is void.
-            let Some((ToKeeper::Run(request), pipes)) = self.next_event(None)? else { continue };
+            let (request, pipes, has_terminal) = match self.next_event(None)? {
+                Some((ToKeeper::Run(request), pipes)) => (request, pipes, false),
+                Some((ToKeeper::RunOnTerminal(request), pipes)) => (request, pipes, true),
+                Some((ToKeeper::Stop, _)) | None => continue,
+            };
             self.delay = request.renews_in.as_ref().map(|home| Delay::new(home, pipes.get(2)));
             self.stderr = pipes.get(1).and_then(|stderr| stderr.try_clone().ok()).map(File::from);
             self.next_look = Instant::now() + QUOTA_INTERVAL;
-            (self.first, self.exit) = match spawn(&request, pipes) {
+            (self.first, self.exit) = match spawn(&request, pipes, has_terminal) {
                 Ok(first) => (first, None),
                 Err(error) => {
                     send(&self.owner, &FromKeeper::NotStarted(error.to_string()), &[])?;
@@ -192,13 +196,18 @@ impl Keeper {
     }
 }
 
-fn spawn(request: &Request, mut pipes: Vec<OwnedFd>) -> io::Result<Option<Pid>> {
+fn spawn(request: &Request, mut pipes: Vec<OwnedFd>, has_terminal: bool) -> io::Result<Option<Pid>> {
     let stdin = pipes.split_off(pipes.len().min(2)).pop().map_or_else(Stdio::null, Stdio::from);
     let [stdout, stderr] =
         <[OwnedFd; 2]>::try_from(pipes).map_err(|_| io::Error::other("too many open files"))?;
     std::env::set_current_dir(&request.cwd).context(request.cwd.display())?;
     let mut command = Command::new(&request.program);
-    command.args(&request.arguments).process_group(0);
+    command.args(&request.arguments);
+    if has_terminal {
+        crate::terminal::make_controlling(&mut command);
+    } else {
+        command.process_group(0);
+    }
     command.stdin(stdin).stdout(stdout).stderr(stderr);
     if let Some(env) = &request.env {
         command.env_clear().envs(env.iter().map(|(name, value)| (name, value)));

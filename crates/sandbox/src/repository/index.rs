@@ -18,6 +18,9 @@ pub struct Entry {
     pub size: u32,
     /// In seconds.
     pub modified: u32,
+    pub modified_nanos: u32,
+    /// Git does not look at the file, as outside a sparse checkout.
+    pub is_assumed_unchanged: bool,
     /// The id of its content.
     object: Vec<u8>,
 }
@@ -45,6 +48,8 @@ struct Record<'a> {
     mode: u32,
     size: u32,
     modified: u32,
+    modified_nanos: u32,
+    is_assumed_unchanged: bool,
     object: &'a [u8],
 }
 
@@ -55,10 +60,18 @@ impl Record<'_> {
 
     /// `None` if its name leads out of the work tree.
     fn entry(&self, top: &Path) -> Option<Entry> {
-        let Self { mode, size, modified, .. } = *self;
+        let Self { mode, size, modified, modified_nanos, is_assumed_unchanged, .. } = *self;
         let name = Path::new(OsStr::from_bytes(self.name));
         let stays_inside = name.components().all(|part| matches!(part, Component::Normal(_)));
-        stays_inside.then(|| Entry { path: top.join(name), mode, size, modified, object: self.object.into() })
+        stays_inside.then(|| Entry {
+            path: top.join(name),
+            mode,
+            size,
+            modified,
+            modified_nanos,
+            is_assumed_unchanged,
+            object: self.object.into(),
+        })
     }
 }
 
@@ -108,7 +121,10 @@ fn number(index: &[u8], at: usize) -> Option<u32> {
 
 /// Also gives where the entries end.
 fn parse<T>(index: &[u8], hash: usize, pick: Pick<T>) -> Option<(Vec<T>, usize)> {
+    const ASSUME_VALID: u16 = 0x8000;
     const EXTENDED: u16 = 0x4000;
+    /// In the first byte of the extended flags.
+    const SKIP_WORKTREE: u8 = 0x40;
     const NAME_LENGTH: u16 = 0xfff;
     let number = |at| number(index, at);
     let is_compressed = number(4)? == 4;
@@ -131,7 +147,19 @@ fn parse<T>(index: &[u8], hash: usize, pick: Pick<T>) -> Option<(Vec<T>, usize)>
             let size = number(entry + 36)?;
             let modified = number(entry + 8)?;
             let object = index.get(entry + 40..entry + 40 + hash)?;
-            picked.extend(pick(Record { name: &name, mode, size, modified, object }));
+            let modified_nanos = number(entry + 12)?;
+            let is_skipped = flags & EXTENDED != 0 && index.get(entry + 42 + hash)? & SKIP_WORKTREE != 0;
+            let is_assumed_unchanged = is_skipped || flags & ASSUME_VALID != 0;
+            let name = &name;
+            picked.extend(pick(Record {
+                name,
+                mode,
+                size,
+                modified,
+                modified_nanos,
+                is_assumed_unchanged,
+                object,
+            }));
         }
         let size = at + rest.len() + 1 - entry;
         entry += if is_compressed { size } else { size.next_multiple_of(8) };

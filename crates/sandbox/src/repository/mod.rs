@@ -19,9 +19,9 @@ pub(crate) const DEEPEST_INCLUDE: usize = 10;
 pub struct WorkTree {
     pub top: PathBuf,
     /// Its own Git folder.
-    pub(crate) store: PathBuf,
+    pub store: PathBuf,
     /// The one that it shares with linked work trees.
-    pub(crate) common: PathBuf,
+    pub common: PathBuf,
 }
 
 impl WorkTree {

@@ -68,6 +68,9 @@ pub fn question(Approval { action, grants, .. }: &Approval) -> Vec<ToolCallConte
             let place = format!("{how}{}, in:", if *background { " and in the background" } else { "" });
             vec![fenced(&exact(command)), place, fenced(&exact(&cwd.to_string_lossy()))]
         }
+        Action::Input { command, input } => {
+            vec![fenced(&exact(input)), "Typed into the job that runs:".into(), fenced(&exact(command))]
+        }
         Action::Call { input, .. } => vec![fenced(&exact(&format!("{:#}", Value::from(input.clone()))))],
     };
     lines.extend(grants.iter().filter_map(|grant| match grant {

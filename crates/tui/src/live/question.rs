@@ -146,18 +146,9 @@ impl QuestionView {
                     "" => String::new(),
                     folder => format!(" in {}", quoted(folder)),
                 };
-                // Where commands are asked at all, writing goes without saying.
-                let lacks = |grant| approval.grants.contains(&grant);
-                let reach = [
-                    (lacks(Grant::Write) && !lacks(Grant::Command), ", writing in the project"),
-                    (lacks(Grant::Network), ", with the network"),
-                    (lacks(Grant::Git), ", writing to .git"),
-                    (lacks(Grant::Secrets), ", with the project's real secrets"),
-                ];
-                let reach = reach.iter().filter(|(is_asked, _)| *is_asked);
                 let when = if *background { " in the background" } else { "" };
                 let how = match confined {
-                    true => reach.map(|(_, words)| *words).collect(),
+                    true => reach(approval),
                     false => ", with no sandbox".to_owned(),
                 };
                 // Its start may have left the screen.
@@ -170,12 +161,30 @@ impl QuestionView {
                 let title = format!("Run this command{size}{when}{how}?");
                 (Para::new(BOLD, format!("Command{place}")), exact(command), title)
             }
+            Action::Input { command, input } => {
+                let heading =
+                    Para::new(BOLD, format!("Input for {}", quoted(&tenon_types::text::line(command, 200))));
+                (heading, exact(input), format!("Type this into the running job{}?", reach(approval)))
+            }
             Action::Call { tool, input } => {
                 let input = serde_json::to_string_pretty(input).unwrap_or_default();
                 (Para::new(BOLD, tool), exact(&input), format!("Call {tool}?"))
             }
         }
     }
+}
+
+/// What a command would get beyond the session's grants.
+fn reach(approval: &Approval) -> String {
+    // Where commands are asked at all, writing goes without saying.
+    let lacks = |grant| approval.grants.contains(&grant);
+    let reach = [
+        (lacks(Grant::Write) && !lacks(Grant::Command), ", writing in the project"),
+        (lacks(Grant::Network), ", with the network"),
+        (lacks(Grant::Git), ", writing to .git"),
+        (lacks(Grant::Secrets), ", with the project's real secrets"),
+    ];
+    reach.iter().filter(|(is_asked, _)| *is_asked).map(|(_, words)| *words).collect()
 }
 
 /// A name stays as it is only if nothing in it could mislead.

@@ -187,6 +187,9 @@ impl TranscriptView {
                 self.item(calls::heading(error.is_none(), "Check", &command, outcome));
             }
             Event::Compacted(compaction) => self.block(vec![note(match compaction {
+                Compaction::RetirePrompts { .. } => {
+                    "Compacting: long or old prompts go into the next summary."
+                }
                 Compaction::Summary { .. } => "Compacted: earlier steps are now a summary.",
                 Compaction::DropOutput { .. } | Compaction::DropImages { .. } => {
                     "Compacted: old tool output was dropped."

@@ -59,7 +59,7 @@ fn is_base64(letter: char) -> bool {
 
 /// Masks the lines after a `-----BEGIN … PRIVATE KEY-----`, whatever stands around them, in text that comes
 /// in pieces.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct KeyMask {
     /// The end of the text so far.
     before: String,

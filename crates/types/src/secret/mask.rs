@@ -317,7 +317,7 @@ impl Secrets {
 }
 
 /// Masks text that comes in pieces, by holding back an end that may be the start of a secret.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct StreamMask {
     held: String,
 }

@@ -81,6 +81,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
         authority,
         prompt: PROMPT.into(),
         checks: vec![CHECK.into()],
+        answer_form: None,
         session: None,
         view,
     };

@@ -132,7 +132,8 @@ async fn guidance(host: &LocalHost) -> Finding {
         Ok(materials) => materials,
         Err(fault) => return Finding::new("guidance", Err(fault), Health::Failed),
     };
-    let sources: Vec<_> = materials.changed.into_iter().map(|material| material.source).collect();
+    let sources = materials.changed.into_iter().map(|material| material.source);
+    let sources: Vec<_> = sources.filter(|source| source != tenon_host::OVERVIEW).collect();
     let outcome = match (materials.warnings.is_empty(), sources.is_empty()) {
         (false, _) => Err(Fault::new(Code::INVALID_INPUT, materials.warnings.join("; "))
             .hint("Mend or remove those files.")),

@@ -4,10 +4,13 @@ mod engine;
 mod progress;
 mod report;
 mod resume;
+mod schema;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tenon_agent::{Authority, Chain, Config};
+use tenon_engine::AnswerForm;
 use tenon_session::{ModelFactory, Reply, Request, Runtime, Session, SessionKind, SessionSpec};
 use tenon_types::{Code, Fault, TurnId};
 
@@ -15,6 +18,7 @@ use self::progress::ProgressPrinter;
 pub use self::progress::{View, is_trouble, show_trouble};
 pub use self::report::Report;
 pub use self::resume::{Resume, SessionChoice};
+use self::schema::OutputSchema;
 use crate::commands::setup;
 use crate::exit::{Exit, Failure};
 use crate::flags::{ConfigFlags, GrantFlags};
@@ -33,6 +37,9 @@ pub struct Args {
     /// A command that must pass before the job counts as done (repeatable)
     #[arg(long, value_name = "CMD")]
     check: Vec<String>,
+    /// End with JSON that fits the JSON Schema in this file, or fail
+    #[arg(long, value_name = "FILE")]
+    output_schema: Option<PathBuf>,
     #[command(flatten)]
     resume: Resume,
     /// Print the protocol's events as JSON lines, instead of the answer
@@ -54,6 +61,7 @@ pub struct Run {
     pub authority: Authority,
     pub prompt: String,
     pub checks: Vec<String>,
+    pub answer_form: Option<Arc<dyn AnswerForm>>,
     /// `None` for a new one.
     pub session: Option<SessionChoice>,
     pub view: View,
@@ -65,6 +73,7 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
             return Err(Failure::usage("--events and --json both want stdout", "Choose one."));
         }
         (true, Format::Text) => View::Events,
+        (false, Format::Text) if args.output_schema.is_some() => View::Answer,
         (false, format) => format.into(),
     };
     if args.check.iter().any(|check| check.trim().is_empty()) {
@@ -73,8 +82,9 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     if args.prompt.is_empty() && args.input.is_none() {
         return Err(no_prompt());
     }
+    let schema = args.output_schema.as_deref().map(OutputSchema::load).transpose()?;
     let (config, chain) = match args.engine {
-        None => setup::configured(&args.config, view == View::Steps && out::can_ask(format)).await?,
+        None => setup::configured(&args.config, view != View::Events && out::can_ask(format)).await?,
         Some(_) => {
             let config = args.config.load()?;
             // The engine has its own model, so none need be usable here.
@@ -86,9 +96,11 @@ pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     if session.is_some() {
         args.config.require_store(&config)?;
     }
+    let request = schema.as_ref().map(|schema| format!("\n\n{}", schema.request()));
     let run = Run {
         chain,
-        prompt: prompt(&args)?,
+        prompt: prompt(&args)? + &request.unwrap_or_default(),
+        answer_form: schema.map(|schema| Arc::new(schema) as _),
         authority: args.grants.authority(),
         checks: args.check,
         session,
@@ -146,7 +158,8 @@ impl Run {
         adapter: &str,
         signals: &Signals,
     ) -> Result<Report, Failure> {
-        let Self { config, chain, authority, prompt, checks, session, view } = self;
+        let Self { config, chain, authority, prompt, checks, answer_form, session, view } = self;
+        let answers_in_json = answer_form.is_some();
         let runtime = Runtime::new(tokio::runtime::Handle::current(), None);
         let open = async {
             let (stored, place) = match session {
@@ -157,7 +170,7 @@ impl Run {
                 None => (None, config.place().map_err(Failure::misuse)?),
             };
             let spec = SessionSpec::new(
-                SessionKind::Unattended { checks },
+                SessionKind::Unattended { checks, answer_form },
                 config.clone(),
                 Ok(chain.clone()),
                 place.clone(),
@@ -187,6 +200,8 @@ impl Run {
             true => fault.hint(format!("Look at what it did, then run `tenon sessions recover {id} --yes`.")),
             false => fault,
         })?;
-        Ok(Report::new(config.report(&chain, &place).configuration, *summary, outcome, printer.unwritten()))
+        let configuration = config.report(&chain, &place).configuration;
+        let report = Report::new(configuration, *summary, outcome, printer.unwritten());
+        Ok(if answers_in_json { report.with_output() } else { report })
     }
 }

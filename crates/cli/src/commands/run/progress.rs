@@ -17,6 +17,8 @@ const LINE_BYTES: usize = 160;
 pub enum View {
     /// The model's words on stdout, and a line for each step on stderr.
     Steps,
+    /// The same lines on stderr, with stdout kept for the answer that is accepted.
+    Answer,
     /// The protocol's events on stdout.
     Events,
     /// Nothing else, since stdout is for the report.
@@ -85,7 +87,7 @@ impl Client for ProgressPrinter {
                 let piece = steps.cleaner.push(&piece);
                 steps.write(&piece);
             }
-            (View::Steps, other) => {
+            (View::Steps | View::Answer, other) => {
                 steps.cleaner = Plain::default();
                 if steps.in_line {
                     steps.write("\n");
@@ -150,6 +152,9 @@ impl Steps {
             }
             Progress::Event(Event::Compacted(Compaction::Summary { .. })) => {
                 step("Compact", "summarised earlier steps")
+            }
+            Progress::Event(Event::Compacted(Compaction::RetirePrompts { .. })) => {
+                step("Compact", "long or old prompts go into the next summary")
             }
             Progress::Event(Event::Compacted(_)) => step("Compact", "dropped old tool output"),
             other => show_trouble(other),

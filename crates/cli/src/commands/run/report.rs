@@ -3,6 +3,7 @@
 use std::io;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use tenon_agent::Binding;
 use tenon_engine::{Observations, Outcome};
 use tenon_session::Summary;
@@ -24,6 +25,9 @@ pub struct Report {
     binding: Binding,
     project_authority: ProjectAuthority,
     pub result: TurnResult,
+    /// The answer that fitted `--output-schema`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<Box<RawValue>>,
     #[serde(flatten)]
     saved: Saved,
     pub observations: Observations,
@@ -66,12 +70,33 @@ impl Report {
         }
         let project_authority =
             ProjectAuthority { memory_write: binding.grants.contains(&Grant::MemoryWrite) };
-        Self { configuration, binding, project_authority, result, saved, observations, unwritten }
+        Self {
+            configuration,
+            binding,
+            project_authority,
+            result,
+            output: None,
+            saved,
+            observations,
+            unwritten,
+        }
+    }
+
+    /// For a turn whose answer had to be JSON. That stays as it was written, so no number is rounded.
+    pub(super) fn with_output(self) -> Self {
+        let answer = Some(&self.result.text).filter(|_| self.result.status == Status::Completed);
+        // In JSON, a line break is never inside a value.
+        let line = answer.map(|answer| answer.split(['\r', '\n']).map(str::trim_ascii).collect());
+        Self { output: line.and_then(|line| RawValue::from_string(line).ok()), ..self }
     }
 
     pub fn print(&self, view: View, signals: &Signals) -> Result<Exit, Failure> {
         match view {
             View::Steps => self.summarise(),
+            View::Answer => {
+                self.output.iter().try_for_each(out::json)?;
+                self.summarise();
+            }
             View::Json => out::json(self)?,
             View::Events => {}
         }

@@ -178,7 +178,29 @@ fn where_nothing_can_be_confined_each_command_is_asked_unless_that_is_waived() {
 fn a_headless_run_takes_no_grants_from_the_model() {
     let world = World::new();
     let ran = world.play(vec![bash_with("touch a", json!(["write"]))], &["--allow-command"]).exits(0);
-    holds(&ran.results()[0], &["unknown field `grants`"]);
+    holds(&ran.results()[0], &["`grants` is not an argument"]);
     lacks(&ran.requests[0].raw, &["\"grants\"", "Your permissions now"]);
     assert!(!world.has("a"));
+}
+
+#[test]
+fn input_to_a_job_is_asked_like_a_command_with_its_grants_and_never_remembered() {
+    let world = World::new();
+    let mut session = Session::new(&world, &[]);
+    let command = "printf '> '; bash";
+    let typing = |id: u32, input: &str| call("Job", json!({"id": id, "input": input, "action": "wait"}));
+    session.asked(bash("touch a"), Verdict::Session);
+    session.asked(call("Bash", json!({"command": command, "tty": true})), Verdict::Session);
+    let (approval, _) = session.asked(typing(1, "touch denied\n"), DENY);
+    assert_eq!(approval.action, Action::Input { command: command.into(), input: "touch denied\n".into() });
+    assert_eq!(approval.such_calls, None);
+    session.unasked(call("Job", json!({"id": 1})));
+    session.asked(typing(1, "touch allowed; exit\n"), Verdict::Once);
+    assert!(world.has("allowed") && !world.has("denied"));
+
+    session.set_mode(Mode::Sandbox);
+    session.unasked(call("Bash", json!({"command": command, "tty": true})));
+    holds(&session.unasked(typing(2, "exit\n")), &["exit code 0"]);
+    session.asked(call("Bash", json!({"command": command, "tty": true, "grants": ["git"]})), Verdict::Once);
+    assert_eq!(session.asked(typing(3, "git tag a\n"), DENY).0.grants, grants(&[Grant::Git]));
 }

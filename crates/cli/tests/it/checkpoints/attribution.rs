@@ -112,7 +112,8 @@ fn a_live_session_tells_the_model_of_each_undo() {
     let told = || {
         let materials = rig.runtime.block_on(rig.host.materials()).unwrap();
         rig.finish();
-        materials.changed.into_iter().map(|material| material.text).collect::<String>()
+        let news = materials.changed.into_iter().filter(|material| material.source != tenon_host::OVERVIEW);
+        news.map(|material| material.text).collect::<String>()
     };
     rig.turn("echo new > f");
     assert_eq!(told(), "");

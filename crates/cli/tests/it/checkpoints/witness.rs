@@ -149,7 +149,7 @@ fn what_is_too_large_to_copy_is_named_to_the_user_and_the_model() {
             .for_each(|text| holds(text, &["Undo cannot bring back huge: too large to keep."]));
         assert_eq!(kept(&report), ["huge"]);
         let materials = rig.runtime.block_on(rig.host.materials()).unwrap();
-        holds(&materials.changed[0].text, &["Not brought back to how they were: huge"]);
+        holds(&materials.changed.last().unwrap().text, &["Not brought back to how they were: huge"]);
     }
     assert_eq!(rig.read("f"), "1\n");
 }

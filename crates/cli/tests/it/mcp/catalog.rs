@@ -218,3 +218,23 @@ fn context_is_deduplicated_capped_untrusted_and_not_repeated() {
         assert!(texts.len() < 50_000);
     }
 }
+
+#[test]
+fn a_result_that_is_cut_can_be_searched_where_no_command_can_run() {
+    let rows: String = (0..9000).map(|number| format!("row-{number}-x\n")).collect();
+    let server = StandIn::scripted(vec![reader("big")], move |_, params| {
+        params.get("name").map(|_| says(rows.clone()))
+    });
+    let model = tenon_testkit::ScriptedModel::start(|request| match &request.tool_results[..] {
+        [] => use_of("big"),
+        [cut] => call("Search", json!({"pattern": "row-4500-", "path": crate::commands::saved_in(cut)})),
+        [cut, _] => {
+            call("ListFiles", json!({"path": std::path::Path::new(crate::commands::saved_in(cut)).parent()}))
+        }
+        _ => Answer::text("done"),
+    });
+    let ran = requiring(server.entries().into_iter().next().unwrap()).run(model, &[]).exits(0);
+    lacks(&ran.results()[0], &["row-4500-x"]);
+    holds(&ran.results()[1], &["row-4500-x"]);
+    holds(&ran.results()[2], &["outside the project"]);
+}

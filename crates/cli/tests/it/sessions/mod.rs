@@ -223,7 +223,7 @@ fn watch_follows_another_process_while_its_turn_runs() {
     let _ready = BufReader::new(watcher.child().stderr.as_mut().unwrap()).lines().next();
     let _model = world.serve(ScriptedModel::play(vec![read("README.md"), Answer::silence()]));
     let _running = world.start(&["run", "new"]);
-    let lines = BufReader::new(watcher.child().stdout.as_mut().unwrap()).lines().take(5);
+    let lines = BufReader::new(watcher.child().stdout.as_mut().unwrap()).lines().skip(1).take(5);
     let events = json!({"items": lines.map(|line| line.unwrap().parse().unwrap()).collect::<Vec<Value>>()});
     assert_eq!(each(&events, "summary"), ["new", "step 1", "[Read]", "Read README.md: ok", "step 2"]);
     watcher.signal(Signal::INT).finish().exits(130);

@@ -17,8 +17,11 @@ fn an_exported_session_goes_on_in_another_home_as_it_would_in_its_own() {
     assert!(std::fs::read(file).unwrap().starts_with(&[0x1f, 0x8b]));
     assert_eq!(each(&other.sessions(&["import", file, file]), "outcome"), ["created", "unchanged"]);
     let [own, moved] = [world, other].map(|world| world.play(Vec::new(), &["--session", &id]).exits(0));
-    // The system prompt comes first, and names the root.
-    assert_eq!(own.requests[0].history()[1..], moved.requests[0].history()[1..]);
+    // The system prompt comes first, and names the root. Each has the overview of its own project.
+    let [own, mut moved] = [own, moved].map(|ran| ran.requests[0].history().to_vec());
+    let overview = moved.remove(moved.len() - 2);
+    assert!([&own[1], &overview].iter().all(|it| it.to_string().contains("Branch: main")));
+    assert_eq!(own[2..], moved[1..]);
 }
 
 #[test]

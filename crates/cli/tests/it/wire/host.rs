@@ -228,8 +228,8 @@ fn each_earlier_call_stands_right_before_its_result() {
     let mut host = Host::running(&world, &["--continue"]);
     let entries = host.earlier.as_array().unwrap();
     let kinds: Vec<_> = entries.iter().map(|entry| entry["kind"].as_str().unwrap()).collect();
-    assert_eq!(kinds.join(" "), "user assistant tool_call tool_result tool_call tool_result assistant");
-    for pair in entries[2..6].chunks(2) {
+    assert_eq!(kinds.join(" "), "user user assistant tool_call tool_result tool_call tool_result assistant");
+    for pair in entries[3..7].chunks(2) {
         assert_eq!(pair[0]["tool_call"]["tool_call_id"], pair[1]["tool_call_id"]);
     }
     host.succeed("t", "Done.");
