@@ -17,8 +17,8 @@ use tenon_types::{Approver, Fault, Grant, Host, Place, Secrets, SessionId, layou
 
 use crate::config::{Chain, Config, Credential, folder, invalid, require_variable_name};
 use crate::host_spec::{Authority, Confinement, HostSpec};
-use crate::prompt;
 use crate::web_search::WebSearch;
+use crate::{prompt, subagents};
 
 /// What a role in a team adds to a session.
 #[derive(Clone)]
@@ -35,6 +35,7 @@ pub struct Blueprint {
     /// What the engine calls: the host, or an adapter around it.
     pub(crate) engine_host: Arc<dyn Host>,
     pub(crate) settings: Settings,
+    pub(crate) subagent_system: String,
     /// Where the keys are that commands do not get.
     pub(crate) key_places: Vec<Credential>,
     pub(crate) web_search: Arc<WebSearch>,
@@ -144,6 +145,7 @@ impl Blueprint {
         }
         let (scope, host) = config.build_host(Some(chain), spec, tools, gate)?;
         let system = prompt::system(&config.fields, role.as_deref(), &scope, confined, &checks);
+        let subagent_system = prompt::system(&config.fields, Some(subagents::ROLE), &scope, confined, &[]);
         let settings =
             Settings { grants: authority.grants.clone(), checks, ..config.settings(chain, system) };
         let host = Arc::new(host);
@@ -152,6 +154,7 @@ impl Blueprint {
             engine_host: host.clone(),
             host,
             settings,
+            subagent_system,
             key_places: config.credentials(),
             web_search,
         })
@@ -258,7 +261,7 @@ impl Config {
         }
         if spec.extensions && self.has_extensions {
             if self.may_have_servers(place) {
-                host.add_source(Arc::new(self.servers(place, &scope.secrets)));
+                host.add_source(Arc::new(self.servers_with_user(place, &scope.secrets, scope.user())));
             }
             host.add_source(Arc::new(Plugins::new(&Registry::in_home(&self.home), &host.programs())));
         }

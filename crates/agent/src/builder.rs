@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tenon_engine::{History, OnToolFailure};
+use tenon_host::GivenTools;
 use tenon_host::tool::{Proposal, Tool};
-use tenon_host::{SourceUpdate, ToolSource};
 use tenon_types::{
     CallContext, Code, Event, Fault, Grant, Intent, Model, Object, Observer, Recorder, ToolResult, ToolSpec,
-    async_trait, layout, lock,
+    async_trait, layout,
 };
 
 use crate::config::invalid;
@@ -136,7 +136,7 @@ impl Builder {
         {
             return Err(invalid(format!("Two tools are named {twice}")).hint("Rename one."));
         }
-        host.add_source(Arc::new(GivenTools(Some(self.tools).into())));
+        host.add_source(GivenTools::new(self.tools));
         host.catalog();
         let agent = Agent::start(blueprint, model, self.recorder, self.observer, self.history);
         Ok(agent.waiting_for_observer(OBSERVER_PATIENCE))
@@ -176,14 +176,6 @@ impl Builder {
                 .hint("Name one by `sandbox_helper`."));
         }
         Ok(config)
-    }
-}
-
-struct GivenTools(Mutex<Option<Vec<Arc<dyn Tool>>>>);
-
-impl ToolSource for GivenTools {
-    fn take_update(&self) -> SourceUpdate {
-        SourceUpdate { tools: lock(&self.0).take(), ..SourceUpdate::default() }
     }
 }
 

@@ -49,6 +49,7 @@ mod observer_queue;
 mod plugin;
 mod prompt;
 mod session;
+mod subagents;
 mod web_search;
 
 pub use assembly::{Blueprint, RoleSetup};

@@ -14,7 +14,7 @@ can answer questions during your turn: make the reasonable choice, and say what 
 
 const INTERACTIVE_ROLE: &str = "\
 You are Tenon, a coding agent. Do what the user asks, all of it and no more, with the tools given. The user \
-is present: if a choice matters and only they can make it, end your turn with the question.";
+is present: if a choice matters and only they can make it, ask them.";
 
 /// It holds in every mode, so that a change of mode leaves the prompt as it is.
 const APPROVALS: &str = "\

@@ -1,7 +1,7 @@
 //! A live session.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Settings, Steering};
 use tenon_host::scope::resolved;
 use tenon_host::{Enclosure, Level, Permissions, Scope, SessionHost, SkillSummary};
+use tenon_models::Providers;
 use tenon_types::{
     Call, CancellationToken, Event, Fault, Grants, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
 };
@@ -16,6 +17,7 @@ use tenon_types::{
 use crate::Blueprint;
 use crate::config::{Chain, ChainModel, Config, Credential, invalid};
 use crate::observer_queue::ObserverQueue;
+use crate::subagents::Subagents;
 use crate::web_search::WebSearch;
 
 /// Files that one prompt can attach.
@@ -29,6 +31,7 @@ pub struct Agent {
     queue: Option<Arc<ObserverQueue>>,
     key_places: Vec<Credential>,
     web_search: Arc<WebSearch>,
+    subagent_system: String,
     /// How long a turn's result waits for the observer.
     patience: Option<Duration>,
 }
@@ -62,7 +65,7 @@ pub struct Binding {
 impl Agent {
     /// `history` is the fold of the events that the recorder already holds.
     pub fn start(
-        Blueprint { scope, host, engine_host, settings, key_places, web_search }: Blueprint,
+        Blueprint { scope, host, engine_host, settings, subagent_system, key_places, web_search }: Blueprint,
         model: Box<dyn Model>,
         recorder: Arc<dyn Recorder>,
         observer: Option<Arc<dyn Observer>>,
@@ -73,14 +76,19 @@ impl Agent {
         observer.iter().for_each(|observer| host.report_to(observer.clone()));
         let parts =
             Parts { model, host: engine_host, recorder, observer, secrets: Arc::clone(&scope.secrets) };
-        Self {
-            engine: Engine::new(parts, settings, history),
-            scope,
-            host,
-            queue,
-            key_places,
-            web_search,
-            patience: None,
+        let engine = Engine::new(parts, settings, history);
+        Self { engine, scope, host, queue, key_places, web_search, subagent_system, patience: None }
+    }
+
+    /// Lets the model start subagents, which this chain answers, unless the configuration leaves `Agent` out.
+    pub fn allow_subagents(&mut self, config: &Config, chain: &Chain, providers: &Providers) {
+        if self.host.allow_subagents(config.environment.get("HOME").map(Path::new)) {
+            self.engine.delegate_to(Arc::new(Subagents {
+                host: Arc::clone(&self.host),
+                chain: chain.clone(),
+                providers: providers.clone(),
+                system: self.subagent_system.clone(),
+            }));
         }
     }
 
@@ -162,7 +170,11 @@ impl Agent {
         self.scope.secrets.learn(&config.secrets(Some(chain)));
         self.web_search.follow(config, chain);
         self.host.fit_tools_to(&chain.primary.name);
-        self.engine.set_model(chain.model(&config.providers()), |settings| {
+        let providers = config.providers();
+        if self.engine.has_subagents() {
+            self.allow_subagents(config, chain, &providers);
+        }
+        self.engine.set_model(chain.model(&providers), |settings| {
             let Settings { system, grants, checks, .. } = settings.clone();
             *settings = Settings { grants, checks, ..config.settings(chain, system) };
         });

@@ -91,9 +91,8 @@ impl Total {
     /// Says whether the event cost anything.
     pub fn add(&mut self, event: &Event) -> bool {
         let Some(usage) = event.usage() else { return false };
-        let estimate = if let Event::ModelReplied(reply) = event { reply.estimated_tokens } else { None };
         self.usage += usage;
-        self.tokens = self.tokens.saturating_add(usage.uncached_tokens().or(estimate).unwrap_or(0));
+        self.tokens = self.tokens.saturating_add(event.tokens().unwrap_or(0));
         true
     }
 

@@ -34,7 +34,9 @@ impl Engine {
         let WaveRules { widest, admits } = self.settings.waves;
         let reads =
             |call: &Call| admits(call) && tools.iter().any(|tool| tool.read_only && tool.name == call.name);
-        let runs = calls.chunk_by(|a, b| reads(a) && reads(b));
+        let has_subagents = self.has_subagents();
+        let delegates = |call: &Call| has_subagents && call.name == Call::AGENT;
+        let runs = calls.chunk_by(|a, b| (reads(a) && reads(b)) || (delegates(a) && delegates(b)));
         let waves: Vec<_> = runs.flat_map(|run| run.chunks(widest)).collect();
         self.log.notifier.tell(|| {
             let slots = waves.iter().enumerate().flat_map(|(wave, calls)| {
@@ -52,6 +54,7 @@ impl Engine {
             let results = match (obstacle(turn, stop, done), wave) {
                 _ if cancel.is_cancelled() => vec![ToolResult::from(cancelled()); wave.len()],
                 (Some(fault), _) => vec![ToolResult::from(fault); wave.len()],
+                (None, [call, ..]) if delegates(call) => self.run_subagents(turn, wave).await?,
                 (None, [call]) if !reads(call) => vec![self.run_effect(call, cancel).await?],
                 (None, _) => self.run_reads(wave, cancel).await,
             };
@@ -77,6 +80,7 @@ impl Engine {
     }
 
     async fn run_effect(&mut self, call: &Call, cancel: &CancellationToken) -> Result<ToolResult, Fault> {
+        let _alone = self.wait_for_siblings().await;
         self.log.notifier.tell(|| Progress::CallBegan(call.id.clone()));
         let prepared = cancel.run_until_cancelled(prepare(&*self.host, call));
         let intent = match self.log.during(prepared).await {
@@ -127,7 +131,7 @@ impl Engine {
     }
 }
 
-async fn prepare(host: &dyn Host, call: &Call) -> Result<Intent, ToolResult> {
+pub(crate) async fn prepare(host: &dyn Host, call: &Call) -> Result<Intent, ToolResult> {
     match &call.flaw {
         None => host.prepare(call).await,
         Some(flaw) => {

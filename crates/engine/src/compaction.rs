@@ -249,8 +249,9 @@ impl Engine {
         let read: BTreeSet<_> =
             history.files.keys().filter(|path| !history.changed_files.contains(*path)).collect();
         let text = format!(
-            "{SUMMARY_HEAD}{body}{SUMMARY_END}{}{}{}",
+            "{SUMMARY_HEAD}{body}{SUMMARY_END}{}{}{}{}",
             name_current_request(history),
+            repeat_checklist(history, length),
             list_files("Files changed", history.changed_files.iter(), length),
             list_files("Files read", read.into_iter(), length / 2),
         );
@@ -322,6 +323,14 @@ fn name_current_request(history: &History) -> String {
             text::line(newest, 80)
         )
     })
+}
+
+fn repeat_checklist(history: &History, limit: usize) -> String {
+    if history.checklist.0.is_empty() {
+        return String::new();
+    }
+    let items = history.checklist.to_string();
+    format!("\nYour checklist:\n{}", text::clip(items.trim_end(), limit, "Too many to list."))
 }
 
 /// The summary that needs no model: the earlier one, and a line for each step since.

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::path::PathBuf;
 
 use tenon_types::{
-    Attachment, Call, CallId, Code, Compaction, Digest, Event, Fault, FileState, Intent, Material, Message,
-    Origin, Reply, Setup, Status, ToolResult, TurnEffect, TurnId, TurnResult, Usage, text,
+    Attachment, Call, CallId, Checklist, Code, Compaction, Digest, Event, Fault, FileState, Intent, Material,
+    Message, Origin, Reply, Setup, Status, ToolResult, TurnEffect, TurnId, TurnResult, Usage, text,
 };
 
 use crate::context::{self, CONTEXT_EXCEEDED};
+use crate::subagents::OpenSubagent;
 
 const DROPPED: &str =
     "It did not fit the context window; repeat the call, for a smaller part, if you need it.";
@@ -16,7 +17,7 @@ const DROPPED: &str =
 const DETACHED: &str = "It did not fit the context window.";
 
 /// What a session knows. It holds only what the next request needs, so compaction bounds it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct History {
     messages: Vec<Message>,
     /// Grows whenever `messages` change other than by appending, or the tools change.
@@ -26,7 +27,10 @@ pub struct History {
     pub(crate) latest_prompts: usize,
     /// Those of the materials, in the order in which each first came.
     sources: Vec<String>,
-    call_ids: HashSet<CallId>,
+    pub(crate) call_ids: HashSet<CallId>,
+    /// Those that have begun, and not yet reported.
+    pub(crate) subagents: Vec<OpenSubagent>,
+    pub(crate) checklist: Checklist,
     pub(crate) files: BTreeMap<PathBuf, Digest>,
     pub(crate) changed_files: BTreeSet<PathBuf>,
     pub(crate) setup: Option<Setup>,
@@ -63,7 +67,7 @@ impl Images {
 }
 
 /// A turn that has not finished.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct OpenTurn {
     pub steps: u32,
     pub usage: Usage,
@@ -142,6 +146,10 @@ impl History {
     }
 
     pub fn apply(&mut self, event: Event) {
+        self.subagents.retain(|open| !open.is_reported_by(&event));
+        if let Some(checklist) = Checklist::set_by(&event) {
+            self.checklist = checklist;
+        }
         match event {
             Event::TurnStarted { turn_id, prompt, setup } => {
                 self.latest = Some((turn_id, None));
@@ -165,6 +173,7 @@ impl History {
             Event::ModelReplied(reply) => self.add_reply(reply),
             Event::CallStarted { intent, .. } => self.update_turn(|turn| turn.started = Some(intent)),
             Event::CallFinished { call_id, result } => self.add_result(call_id, result),
+            Event::Subagent { call_id, event } => self.follow_subagent(&call_id, *event),
             Event::CheckStarted { .. } | Event::CheckFinished { .. } => {}
             Event::Bookmark(mark) => self.outside = Some(mark.origin),
             Event::Compacted(Compaction::DropOutput { before, keep }) => self.drop_output(before, keep),

@@ -7,10 +7,12 @@ use crate::History;
 use crate::turn::Engine;
 
 impl History {
-    /// The call that the log ends in, if its outcome cannot be found out.
+    /// The call that the log ends in, or that of a subagent, if its outcome cannot be found out.
     pub fn call_in_doubt(&self) -> Option<&Call> {
-        let turn = self.turn.as_ref().filter(|turn| turn.started == Some(Intent::Opaque))?;
-        turn.waiting.front()
+        match self.turn.as_ref().filter(|turn| turn.started == Some(Intent::Opaque)) {
+            Some(turn) => turn.waiting.front(),
+            None => self.subagents.iter().find_map(|open| open.history.call_in_doubt()),
+        }
     }
 }
 
@@ -32,7 +34,7 @@ impl Engine {
 
     /// Records that the outcome of the call in doubt stays unknown, which the model is then told.
     pub async fn accept_unknown_outcome(&mut self) -> Result<(), Fault> {
-        if let Some(event) = self.call_in_doubt().map(unknown_outcome) {
+        while let Some(event) = self.call_in_doubt().map(|call| self.log.history.unknown_outcome(call)) {
             self.log.note(event);
         }
         self.log.commit().await
@@ -53,6 +55,9 @@ impl Engine {
             let event = match (turn.waiting.front(), &turn.started) {
                 (Some(call), Some(intent)) if !intent.files().is_empty() => {
                     let result = self.host.settle(intent.files()).await;
+                    Event::CallFinished { call_id: call.id.clone(), result }
+                }
+                (Some(call), _) if let Some(result) = self.log.history.settle_subagent(call) => {
                     Event::CallFinished { call_id: call.id.clone(), result }
                 }
                 (Some(call), _) => {

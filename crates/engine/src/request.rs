@@ -27,6 +27,7 @@ impl Engine {
             // A summary may have used up the budget.
             let spent = Spent { steps: earlier_steps, ..turn.spent };
             self.settings.budget.check(spent).map_err(Halt::OverBudget)?;
+            self.delegation.check_budget().map_err(Halt::OverBudget)?;
             self.log.note(Event::ModelRequested { step: turn.spent.steps });
             self.log.commit().await?;
             match self.request(turn).await? {
@@ -80,7 +81,8 @@ impl Engine {
         let mut ids = HashSet::new();
         for call in &mut reply.calls {
             let id = call.id.as_str();
-            let unfit = id.trim().is_empty() || self.secrets.holds_secret(id);
+            let unfit =
+                id.trim().is_empty() || self.secrets.holds_secret(id) || !self.delegation.claim(&call.id);
             if unfit || self.log.history.has_call(&call.id) || !ids.insert(call.id.clone()) {
                 call.id = CallId::random();
             }

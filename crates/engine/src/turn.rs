@@ -11,6 +11,7 @@ use tenon_types::{
 };
 
 use crate::capacity::Capacity;
+use crate::delegation::Delegation;
 use crate::log::{EventLog, Notifier};
 use crate::repetition::Repetition;
 use crate::settings::Spent;
@@ -40,6 +41,7 @@ pub struct Engine {
     pub(crate) settings: Settings,
     pub(crate) capacity: Capacity,
     pub(crate) log: EventLog,
+    pub(crate) delegation: Delegation,
     steering: Steering,
     /// What the host last said of the grants, if it has words of its own for them.
     pub(crate) permitted: Option<Permitted>,
@@ -137,6 +139,7 @@ impl Engine {
             secrets: parts.secrets,
             capacity: Capacity::new(&settings),
             settings,
+            delegation: Delegation::default(),
             steering: Steering::default(),
             permitted: None,
             log: EventLog::new(history, parts.recorder, Notifier(parts.observer)),
@@ -267,6 +270,7 @@ impl Engine {
         let mut non_answers = 0;
         let mut was_empty = false;
         let mut was_cut = false;
+        self.resume_subagents(turn).await?;
         loop {
             turn.go_on()?;
             self.settings.budget.check(turn.spent).map_err(Halt::OverBudget)?;

@@ -3,6 +3,7 @@
 mod extensions;
 mod outside_agent;
 mod session;
+mod subagent;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -15,6 +16,8 @@ use tenon_types::{
     Materials, Object, Permitted, SessionId, ToolResult, ToolSpec, TurnId, async_trait, text,
 };
 
+use self::subagent::AgentTool;
+pub use self::subagent::SubagentSetup;
 use crate::audit::Audit;
 use crate::catalog::{Catalog, CatalogEntry};
 use crate::checkpoints::{self, Sight, Tracker};
@@ -44,6 +47,9 @@ pub enum ToolName {
     ProjectContext,
     ProjectMemory,
     WebSearch,
+    Agent,
+    Todo,
+    AskUser,
 }
 
 impl ToolName {
@@ -60,6 +66,9 @@ impl ToolName {
             Self::ProjectContext => &["ProjectContext"],
             Self::ProjectMemory => &["ProjectMemory"],
             Self::WebSearch => &["WebSearch"],
+            Self::Agent => &["Agent"],
+            Self::Todo => &["Todo"],
+            Self::AskUser => &["AskUser"],
         };
         tools.contains(&tool)
     }
@@ -84,7 +93,7 @@ pub struct LocalHost {
     files: Arc<Files>,
     commands: Arc<Commands>,
     project: Arc<Project>,
-    changes: Tracker,
+    changes: Arc<Tracker>,
     checkpoints_in: Option<PathBuf>,
     commands_write: bool,
     catalog: Arc<Catalog>,
@@ -97,6 +106,10 @@ pub struct LocalHost {
     session: OnceLock<SessionId>,
     turn: Mutex<Option<TurnId>>,
     write_listener: OnceLock<Arc<dyn WriteListener>>,
+    /// The names of those that no subagent gets.
+    role_tools: Vec<String>,
+    /// Its calls are a part of its parent's turn, which it neither begins nor ends.
+    is_subagent: bool,
 }
 
 impl LocalHost {
@@ -115,7 +128,7 @@ impl LocalHost {
         let commands_write =
             settings.checkpoints_in.is_some() && (scope.can_get(Grant::Write) || !is_confined);
         let commands = Commands::new(Arc::clone(&scope), settings.commands, Arc::clone(&files.secret_files))?;
-        let changes = Tracker::new(Arc::clone(&scope));
+        let changes = Arc::new(Tracker::new(Arc::clone(&scope)));
         if commands_write {
             commands.tell_of_writes(changes.witness());
         }
@@ -127,7 +140,10 @@ impl LocalHost {
             made_in_turn: Box::new(changes.made_in_turn()),
         });
         let project = Project::new(&scope, &files, settings.home, is_chosen);
-        let tools = [files.tools(), commands.tools(), project.tools()].into_iter().flatten();
+        let tools = [files.tools(), commands.tools(), project.tools(), crate::conversation::tools(&scope)];
+        let tools = tools.into_iter().flatten().chain([Arc::new(AgentTool(Arc::clone(&project))) as _]);
+        let further = settings.further_tools.iter().map(|tool| tool.spec().name);
+        let role_tools = further.filter(|name| !ToolName::WebSearch.covers(name)).collect();
         let chosen = tools.map(CatalogEntry::of).filter(|entry| is_chosen(&entry.spec.name));
         let built_in = chosen.chain(settings.further_tools.into_iter().map(CatalogEntry::of)).collect();
         let catalog = Catalog::new(Arc::clone(&scope), built_in, &settings.allowed_tools)?.into();
@@ -147,6 +163,8 @@ impl LocalHost {
             project,
             catalog,
             permit: Mutex::default(),
+            role_tools,
+            is_subagent: false,
         })
     }
 
@@ -395,6 +413,9 @@ impl Host for LocalHost {
     }
 
     fn begin_turn(&self, id: &TurnId) {
+        if self.is_subagent {
+            return;
+        }
         *lock(&self.turn) = Some(id.clone());
         self.changes.begin_turn(id);
         self.audit.begin_turn(id);
@@ -405,14 +426,16 @@ impl Host for LocalHost {
     }
 
     async fn materials(&self) -> Result<Materials, Fault> {
-        if let Some(listener) = self.write_listener.get() {
+        if let Some(listener) = self.write_listener.get().filter(|_| !self.is_subagent) {
             listener.before_step();
         }
         let mut materials = self.project.materials().await?;
         let pending = self.catalog.take_materials();
         materials.changed.extend(pending.changed);
         materials.warnings.extend(pending.warnings.into_iter().chain(self.audit.warnings()));
-        materials.changed.extend(self.changes.before_step(|| self.is_busy(Sight::Unseen)).await);
+        if !self.is_subagent {
+            materials.changed.extend(self.changes.before_step(|| self.is_busy(Sight::Unseen)).await);
+        }
         Ok(Materials {
             permitted: self.scope.gate.as_ref().map(|gate| gate.permitted(&self.scope.grants)),
             ..materials
@@ -420,6 +443,9 @@ impl Host for LocalHost {
     }
 
     async fn finish_turn(&self) -> Vec<PathBuf> {
+        if self.is_subagent {
+            return Vec::new();
+        }
         self.project.finish_turn();
         self.files.finish_turn();
         *lock(&self.typed) = None;

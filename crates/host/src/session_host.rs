@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tenon_types::{
-    Attachment, Call, CancellationToken, Fault, Host, Observer, SessionId, ToolSpec, async_trait,
+    Attachment, Call, CancellationToken, Fault, Host, Observer, SessionId, ToolResult, ToolSpec, async_trait,
 };
 
 use crate::WriteListener;
 use crate::catalog::ServerStatus;
 use crate::commands::Level;
+use crate::local::SubagentSetup;
 use crate::permission::Permissions;
 use crate::project::SkillSummary;
 
@@ -50,6 +51,16 @@ pub trait SessionHost: Host {
 
     /// Waits for the extensions that are starting, and gives each tool whose calls can be allowed.
     async fn usable_tools(&self) -> Vec<ToolSpec>;
+
+    /// Offers `Agent` from the next step on, if the configuration chooses it, and says whether it does.
+    /// `user_home` is where other agents keep the user's own kinds of subagent.
+    fn allow_subagents(&self, user_home: Option<&Path>) -> bool;
+
+    /// For a call to `Agent` that has been prepared.
+    async fn subagent(&self, call: &Call) -> Result<SubagentSetup, Fault>;
+
+    /// Masks, caps and logs that call's result.
+    async fn finish_subagent(&self, call: &Call, result: ToolResult) -> ToolResult;
 
     fn servers(&self) -> Vec<ServerStatus>;
 

@@ -1,10 +1,11 @@
-//! A call's approval as a question to the clients.
+//! A call's approval, or its inquiry, as a question to the clients.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use tenon_types::{
-    Action, Approval, Approver, CallId, Event, Fault, Observer, Progress, Verdict, async_trait,
+    Action, Approval, Approver, CallId, Event, Fault, Inquiry, InquiryOutcome, Observer, Progress, Verdict,
+    async_trait,
 };
 use tokio::sync::watch;
 
@@ -23,6 +24,10 @@ impl Approvals {
     pub fn new(hub: Arc<Hub>) -> Self {
         Self { hub, begun: watch::Sender::default() }
     }
+
+    async fn wait_until_shown(&self, id: &CallId) {
+        let _ = self.begun.subscribe().wait_for(|begun| begun.contains(id)).await;
+    }
 }
 
 impl Observer for Approvals {
@@ -30,7 +35,7 @@ impl Observer for Approvals {
         let mut began = None;
         match &progress {
             Progress::CallBegan(id) => began = Some(id.clone()),
-            Progress::Event(Event::CallFinished { call_id, .. }) => {
+            Progress::Event(event) if let Event::CallFinished { call_id, .. } = event.inner() => {
                 self.begun.send_if_modified(|begun| begun.remove(call_id));
             }
             _ => {}
@@ -46,13 +51,24 @@ impl Observer for Approvals {
 #[async_trait]
 impl Approver for Approvals {
     async fn approve(&self, approval: Approval) -> Verdict {
-        let _ = self.begun.subscribe().wait_for(|begun| begun.contains(&approval.call_id)).await;
+        self.wait_until_shown(&approval.call_id).await;
         match self.hub.ask(Question::Approval(approval)).await {
             Answer::Yes => Verdict::Once,
             Answer::Always => Verdict::Session,
             Answer::No(note) => Verdict::Deny { note },
             Answer::NobodyToAsk => Verdict::NobodyToAsk,
-            Answer::Undo(_) => Verdict::Deny { note: None },
+            Answer::Undo(_) | Answer::Inquiry(_) => Verdict::Deny { note: None },
+        }
+    }
+
+    async fn inquire(&self, inquiry: Inquiry) -> InquiryOutcome {
+        if let Some(id) = &inquiry.call_id {
+            self.wait_until_shown(id).await;
+        }
+        match self.hub.ask(Question::Inquiry(inquiry)).await {
+            Answer::Inquiry(answer) => InquiryOutcome::Answered(answer),
+            Answer::NobodyToAsk => InquiryOutcome::NobodyToAsk,
+            _ => InquiryOutcome::Declined,
         }
     }
 

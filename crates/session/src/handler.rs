@@ -262,6 +262,8 @@ impl RequestHandler {
     fn start_agent(&mut self) -> Result<Option<Running>, Fault> {
         let Some(mut blueprint) = self.blueprint.take() else { return Ok(None) };
         let Some(OwnedSession { log, history, .. }) = self.owned.take() else { return Ok(None) };
+        // A model that stands in for the chain's answers one conversation only.
+        let uses_chain = self.spec.model.is_none();
         let model = match self.spec.model.take() {
             Some(model) => model(&mut blueprint, &self.spec.place),
             None => self.chain()?.model(self.runtime.providers(&self.spec.config)),
@@ -276,7 +278,12 @@ impl RequestHandler {
             SessionKind::Interactive => self.approvals.clone(),
             _ => self.hub.clone(),
         };
-        let agent = Agent::start(blueprint.checkpointed(log.id()), model, recorder, Some(observer), history);
+        let mut agent =
+            Agent::start(blueprint.checkpointed(log.id()), model, recorder, Some(observer), history);
+        if uses_chain {
+            let config = &self.spec.config;
+            agent.allow_subagents(config, self.chain()?, self.runtime.providers(config));
+        }
         let steering = agent.steering();
         self.hub.state().steering = Some(Arc::new(move |steer| steering.offer(steer)));
         Ok(Some(Running { agent, log }))

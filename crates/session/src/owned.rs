@@ -1,18 +1,18 @@
 //! Taking over a stored session, and settling the calls that a crash left in doubt. It is the same for
 //! Tenon's own agent and for an outside one.
 
-use tenon_engine::{History, unknown_outcome};
+use tenon_engine::History;
 use tenon_store::{SessionLog, Store};
 use tenon_types::{Call, Event, Fault, Intent, Recorder, SessionId};
 
 /// A fold over the events: the calls without a result, and whether each has begun an effect that cannot be
-/// checked. Only an outside agent runs several such at once.
+/// checked. Only an outside agent and subagents have several such at once.
 #[derive(Default)]
 pub struct OpenCalls(Vec<(Call, bool)>);
 
 impl OpenCalls {
     pub fn apply(&mut self, event: &Event) {
-        match event {
+        match event.inner() {
             Event::ModelReplied(reply) => self.0.extend(reply.calls.iter().map(|call| (call.clone(), false))),
             Event::UserCalled(call) => self.0.push((call.clone(), false)),
             Event::CallStarted { call_id, intent: Intent::Opaque } => {
@@ -67,7 +67,7 @@ impl OwnedSession {
 
     /// Records that their outcomes stay unknown, which the agent is then told. It gives the new events.
     pub async fn settle(&mut self) -> Result<Vec<Event>, Fault> {
-        let events: Vec<_> = self.in_doubt.iter().map(unknown_outcome).collect();
+        let events: Vec<_> = self.in_doubt.iter().map(|call| self.history.unknown_outcome(call)).collect();
         if !events.is_empty() {
             self.log.record(&events).await?;
         }

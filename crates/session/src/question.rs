@@ -1,7 +1,7 @@
 //! What a session asks of its user. Each client words it in its own way.
 
 use serde::{Deserialize, Serialize};
-use tenon_types::{Approval, Call};
+use tenon_types::{Approval, Call, Inquiry, InquiryAnswer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct QuestionId(pub(crate) u64);
@@ -12,6 +12,8 @@ pub enum Question {
     Approval(Approval),
     /// Whether to record as unknown the outcome of this call, which a crash cut short.
     CallInDoubt(Call),
+    /// The model's own, or an MCP server's.
+    Inquiry(Inquiry),
     Undo(UndoOffer),
     Redo(FilePlan),
     /// A tool's own. Each section is a heading, and a text to be shown exactly.
@@ -52,6 +54,7 @@ pub enum Answer {
     /// This call, and such calls for as long as the session is live.
     Always,
     Undo(UndoPart),
+    Inquiry(InquiryAnswer),
     /// With words for the model, which only an approval passes on.
     No(Option<String>),
     /// A no, because no answer can come, as when piped input has ended.
@@ -63,7 +66,8 @@ impl Question {
         match (self, answer) {
             (_, Answer::No(_) | Answer::NobodyToAsk) => true,
             (Self::Undo(offer), Answer::Undo(part)) => offer.parts.contains(part),
-            (Self::Undo(_), _) => false,
+            (Self::Inquiry(inquiry), Answer::Inquiry(answer)) => inquiry.takes(answer),
+            (Self::Undo(_) | Self::Inquiry(_), _) => false,
             (Self::Approval(approval), Answer::Always) => approval.such_calls.is_some(),
             _ => *answer == Answer::Yes,
         }

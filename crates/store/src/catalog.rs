@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize, Serializer};
 use tenon_types::{Code, Event, Fault, Intent, Place, SessionId, text};
 
@@ -241,18 +241,27 @@ pub(crate) fn describe(db: &Connection, dir: &Path, row: &Row<'_>) -> Result<Ses
     })
 }
 
-/// Effects run one at a time, each right after the commit of its intent, so the last event tells.
+/// Effects run one at a time, each right after the commit of its intent, so the last event tells. During a
+/// subagent's, only other subagents go on.
 fn status(db: &Connection, dir: &Path, number: i64) -> Result<SessionStatus, Error> {
     if Ownership::is_taken(dir, number) {
         return Ok(SessionStatus::Running);
     }
-    let mut last =
-        db.prepare_cached("SELECT body FROM events WHERE key BETWEEN ?1 AND ?2 ORDER BY key DESC LIMIT 1")?;
-    let body = last.query_row(keys(number), |row| row.get::<_, String>(0)).optional()?;
-    Ok(match body.and_then(|body| serde_json::from_str(&body).ok()) {
-        Some(Event::CallStarted { intent: Intent::Opaque, .. }) => SessionStatus::NeedsRecovery,
-        _ => SessionStatus::Ready,
-    })
+    let mut newest_first =
+        db.prepare_cached("SELECT body FROM events WHERE key BETWEEN ?1 AND ?2 ORDER BY key DESC")?;
+    let mut finished = HashSet::new();
+    for body in newest_first.query_map(keys(number), |row| row.get::<_, String>(0))? {
+        let Ok(event) = serde_json::from_str::<Event>(&body?) else { break };
+        match event.inner() {
+            Event::CallStarted { call_id, intent: Intent::Opaque } if !finished.contains(call_id) => {
+                return Ok(SessionStatus::NeedsRecovery);
+            }
+            _ if !matches!(event, Event::Subagent { .. }) => break,
+            Event::CallFinished { call_id, .. } => drop(finished.insert(call_id.clone())),
+            _ => {}
+        }
+    }
+    Ok(SessionStatus::Ready)
 }
 
 pub(crate) fn time(microseconds: i64) -> Result<Timestamp, Error> {

@@ -119,11 +119,25 @@ pub(crate) struct TimelineBuilder {
     /// The model request or the check that is under way.
     wait: Option<Timestamp>,
     calls: HashMap<CallId, (String, Timestamp)>,
+    subagents: HashMap<CallId, TimelineBuilder>,
 }
 
 impl TimelineBuilder {
     pub fn moment(&mut self, &Entry { revision, at, ref event }: &Entry) -> Moment {
-        let (kind, began, summary) = match event {
+        let (kind, began, summary) = self.describe(at, event);
+        let duration_ms = began.and_then(|began| milliseconds(began, at));
+        Moment { revision, at, duration_ms, kind, summary: line(&summary) }
+    }
+
+    /// The event's type, the start of what it ends, and its summary.
+    fn describe(&mut self, at: Timestamp, event: &Event) -> (&'static str, Option<Timestamp>, String) {
+        match event {
+            Event::Subagent { call_id, event } => {
+                let (kind, began, summary) =
+                    self.subagents.entry(call_id.clone()).or_default().describe(at, event);
+                let name = self.calls.get(call_id).map_or(Call::AGENT, |(name, _)| name);
+                ("subagent", began, format!("{} › {kind} {summary}", text::line(name, 40)))
+            }
             Event::TurnStarted { prompt, .. } => {
                 self.turn = Some(at);
                 ("turn_started", None, line(prompt))
@@ -183,9 +197,7 @@ impl TimelineBuilder {
                 };
                 ("turn_finished", self.turn.take(), summary)
             }
-        };
-        let duration_ms = began.and_then(|began| milliseconds(began, at));
-        Moment { revision, at, duration_ms, kind, summary: line(&summary) }
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use tenon_types::text;
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::command::{self, Command, Meaning, Verb};
-use crate::live::{LiveSessions, NO, QuestionKey, UiAction, UiOptions, When};
+use crate::live::{LiveSessions, NO, QuestionKey, TYPE, UiAction, UiOptions, When};
 use crate::render::Para;
 use crate::signals::{Ending, Signals};
 use crate::wording::{self, note};
@@ -86,8 +86,12 @@ impl Repl {
                 return Ok(Ending::Left);
             }
             if (will_quit || !is_open) && live.question.is_some() {
-                let ahead =
-                    if live.is_operator() { "" } else { " --allow-write and --allow-command grant ahead." };
+                let is_inquiry = live.question.as_ref().is_some_and(|it| it.inquiry.is_some());
+                let ahead = if live.is_operator() || is_inquiry {
+                    ""
+                } else {
+                    " --allow-write and --allow-command grant ahead."
+                };
                 live.say([note(format!("No line follows the question, so the answer is no.{ahead}"))]);
                 live.answer(Answer::NobodyToAsk);
             }
@@ -120,6 +124,13 @@ impl Repl {
                 false => self.waiting.push_back(line),
             };
         };
+        if question.inquiry.is_some() {
+            let key = line.trim().parse().ok().filter(|key| *key != TYPE);
+            return match key.and_then(|key| question.answer(key)).or_else(|| question.typed(&line)) {
+                Some(answer) => live.answer(answer),
+                None => live.say([note("Answer in one of the ways that are listed.")]),
+            };
+        }
         let (word, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
         let key = match word.to_lowercase().trim_end_matches([',', ':']) {
             "yes" => Some('y'),
@@ -168,7 +179,10 @@ impl Repl {
         let question = live.question.as_ref().filter(|_| is_new || !lines.is_empty());
         if let Some(question) = question {
             lines.extend(
-                question.introduction().chain([question.title_line()]).chain(question.option_lines()),
+                question
+                    .introduction()
+                    .chain([question.title_line()])
+                    .chain(question.option_lines_without_field()),
             );
             self.asked = Some((live.question_id(), Instant::now()));
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Grants, Object};
+use crate::{CallId, Grants, Inquiry, InquiryOutcome, Object};
 
 /// Someone who can be asked. A host without one refuses whatever lacks a grant.
 #[async_trait]
@@ -15,6 +15,11 @@ pub trait Approver: Send + Sync {
 
     /// Tells of a file's change that needs no approval, before it is made.
     async fn inform(&self, _call_id: &CallId, _action: Action) {}
+
+    /// Puts a question that is no approval. The future may be dropped.
+    async fn inquire(&self, _inquiry: Inquiry) -> InquiryOutcome {
+        InquiryOutcome::NobodyToAsk
+    }
 }
 
 /// Secrets are masked in it. Control characters are as they will be used, so whoever shows it must make

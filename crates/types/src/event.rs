@@ -53,6 +53,11 @@ pub enum Event {
     Compacted(Compaction),
     /// Where an outside agent's own conversation stands, in a form that only its driver knows.
     Bookmark(Native),
+    /// An event of the subagent that this call started. Together they are its log.
+    Subagent {
+        call_id: CallId,
+        event: Box<Event>,
+    },
     TurnFinished(TurnResult),
 }
 
@@ -64,8 +69,21 @@ impl Event {
                 Some(*usage)
             }
             Self::CallFinished { result, .. } => result.usage.as_deref().copied(),
+            Self::Subagent { event, .. } => event.usage(),
             _ => None,
         }
+    }
+
+    /// What it counts against a budget of tokens.
+    pub fn tokens(&self) -> Option<u64> {
+        let estimate =
+            if let Self::ModelReplied(reply) = self.inner() { reply.estimated_tokens } else { None };
+        self.usage()?.uncached_tokens().or(estimate)
+    }
+
+    /// A subagent's event as its own log has it, and any other as it is.
+    pub fn inner(&self) -> &Self {
+        if let Self::Subagent { event, .. } = self { event } else { self }
     }
 }
 

@@ -20,6 +20,8 @@ impl Code {
     pub const OUT_OF_RESOURCES: Self = Self::new("out_of_resources");
     pub const PERMISSION_DENIED: Self = Self::new("permission_denied");
     pub const RECORDING_FAILED: Self = Self::new("recording_failed");
+    /// The process ended while the call's subagent worked, which goes on in the next turn.
+    pub const SUBAGENT_INTERRUPTED: Self = Self::new("subagent_interrupted");
     pub const TOOL_CANCELLED: Self = Self::new("tool_cancelled");
     pub const TOOL_EXCEPTION: Self = Self::new("tool_exception");
     /// The process ended before the call took effect.

@@ -5,12 +5,14 @@
 
 mod approval;
 mod authority;
+mod checklist;
 pub mod config;
 mod event;
 pub mod failpoint;
 mod fault;
 mod host;
 mod id;
+mod inquiry;
 pub mod json;
 pub mod layout;
 pub mod log;
@@ -24,6 +26,7 @@ mod usage;
 pub use approval::{Action, Approval, Approver, Verdict};
 pub use async_trait::async_trait;
 pub use authority::{Grant, Grants, Place};
+pub use checklist::{Checklist, ChecklistItem, ItemStatus};
 pub use event::{
     Compaction, Event, Observer, Progress, Recorder, Setup, Status, Steer, TurnResult, WavePosition, Window,
 };
@@ -33,6 +36,7 @@ pub use host::{
     ToolSpec, TurnEffect,
 };
 pub use id::{CallId, CommitId, Digest, SessionId, TurnId};
+pub use inquiry::{Inquiry, InquiryAnswer, InquiryOption, InquiryOutcome};
 pub use message::{Call, Message, Native, Origin, Reply, Stop};
 pub use model::{Category, Model, ModelError, ModelProgress, ModelRequest, ToolUse};
 pub use secret::{Secret, Secrets, StreamMask};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Attachment, CallId, Image, Object, ToolResult, Usage};
+use crate::{Attachment, CallId, Checklist, Image, Inquiry, Object, ToolResult, Usage};
 
 /// One entry of the history. Every call of a reply is followed by its result, in call order, before
 /// any other message.
@@ -115,6 +115,9 @@ pub struct Call {
 }
 
 impl Call {
+    /// The tool that starts a subagent.
+    pub const AGENT: &str = "Agent";
+
     pub fn new(name: impl Into<String>, input: Object) -> Self {
         Self { id: CallId::random(), name: name.into(), input, flaw: None }
     }
@@ -124,6 +127,15 @@ impl Call {
         if let ("apply_patch", Some(Value::String(patch))) = (self.name.as_str(), self.input.get("input")) {
             let paths = patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(" File: "));
             return paths.map(|(_, path)| path.trim()).collect::<Vec<_>>().join(", ");
+        }
+        let own = match self.name.as_str() {
+            Self::AGENT => self.input.get("description"),
+            Inquiry::TOOL => self.input.get("questions").map(|questions| &questions[0]["question"]),
+            _ if let Some(list) = Checklist::of(self) => return list.tally(),
+            _ => None,
+        };
+        if let Some(Value::String(words)) = own {
+            return words.trim().into();
         }
         const TELLING: &[&str] = &[
             "action",

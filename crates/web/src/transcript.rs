@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 use tenon_display::Syntaxes;
 use tenon_store::Entry;
-use tenon_types::{Call, Compaction, Event, Status, ToolResult, text};
+use tenon_types::{Call, CallId, Compaction, Event, Status, ToolResult, text};
 
 use crate::route::Address;
 use crate::show;
@@ -27,6 +27,8 @@ pub struct Transcript {
 
 struct TranscriptStep {
     turn: Arc<str>,
+    /// That of the subagent whose step it is.
+    job: Option<String>,
     at: Timestamp,
     content: StepContent,
     shown: Option<Markup>,
@@ -36,7 +38,13 @@ impl Transcript {
     pub fn add(&mut self, Entry { revision, at, event }: Entry) {
         self.seen = revision;
         let note = |heading: &str, text| StepContent::Note(heading.into(), text);
+        let (subagent, event) = match event {
+            Event::Subagent { call_id, event } => (Some(call_id), *event),
+            own => (None, own),
+        };
         let contents = match event {
+            // The call shows its prompt.
+            Event::TurnStarted { .. } if subagent.is_some() => return,
             Event::TurnStarted { turn_id, prompt, .. } => {
                 self.turn = turn_id.as_str().into();
                 vec![StepContent::Input("Prompt", prompt)]
@@ -68,13 +76,29 @@ impl Transcript {
             },
             Event::Material(_)
             | Event::Bookmark(_)
+            | Event::Subagent { .. }
             | Event::ModelRequested { .. }
             | Event::CallStarted { .. }
             | Event::Compacted(_) => return,
         };
+        let job = subagent.map(|id| self.job_of(&id));
         for content in contents {
-            self.steps.push(TranscriptStep { turn: self.turn.clone(), at, content, shown: None });
+            self.steps.push(TranscriptStep {
+                turn: self.turn.clone(),
+                job: job.clone(),
+                at,
+                content,
+                shown: None,
+            });
         }
+    }
+
+    fn job_of(&self, id: &CallId) -> String {
+        let job = self.steps.iter().rev().find_map(|step| match &step.content {
+            StepContent::Call(call, _) if call.id == *id => Some(call.subject()),
+            _ => None,
+        });
+        text::line(&text::plain(&job.unwrap_or_default()), 80)
     }
 
     fn finish(&mut self, is_meant: impl Fn(&Call) -> bool, mut result: ToolResult, at: Timestamp) {
@@ -105,7 +129,15 @@ impl Transcript {
         while start > end.saturating_sub(PAGE) && bytes < PAGE_BYTES {
             start -= 1;
             let (index, step) = &mut steps[start];
-            let render = || show::step::render(syntaxes, *index, step.at, &step.content);
+            let render = || {
+                let shown = show::step::render(syntaxes, *index, step.at, &step.content);
+                match &step.job {
+                    Some(job) => {
+                        html! { .subagent id={ "subagent-" (*index) } { .note { "Subagent: " (job) } (shown) } }
+                    }
+                    None => shown,
+                }
+            };
             bytes += step.shown.get_or_insert_with(render).0.len();
         }
         let steps = &steps[start..end];

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_extensions::mcp::{McpDefinition, McpOrigin, ServerEnvironment, ServerFields, Servers};
-use tenon_types::{Digest, Fault, Place, Secrets, layout, text};
+use tenon_types::{Approver, Digest, Fault, Place, Secrets, layout, text};
 
 use super::{Config, Source, file, invalid, validate};
 
@@ -105,6 +105,16 @@ impl Config {
 
     /// The servers of a session in this place, none of them started. `secrets` learn theirs.
     pub fn servers(&self, place: &Place, secrets: &Arc<Secrets>) -> Servers {
+        self.servers_with_user(place, secrets, None)
+    }
+
+    /// [`Config::servers`], which can put questions to this user.
+    pub(crate) fn servers_with_user(
+        &self,
+        place: &Place,
+        secrets: &Arc<Secrets>,
+        user: Option<Arc<dyn Approver>>,
+    ) -> Servers {
         let mut notices = Vec::new();
         let project = self.project_servers(place);
         let left_out = project.iter().flatten().find_map(|project| project.left_out(secrets));
@@ -150,6 +160,7 @@ impl Config {
             variables: self.environment.variables.clone(),
             inherited: inherited.map(|(name, value)| (name.into(), value.into())).collect(),
             secrets: Arc::clone(secrets),
+            user,
             web: tenon_models::HttpClients::default(),
         };
         Servers::new(definitions.into_values().collect(), around, notices)

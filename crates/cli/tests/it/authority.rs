@@ -17,7 +17,7 @@ fn without_a_grant_nothing_changes_and_the_user_learns_the_flag() {
     let ran = world.play(vec![write("a", "x"), bash("touch b")], &[]).exits(0);
     let mut tools = ran.requests[0].tool_names.clone();
     tools.sort();
-    assert_eq!(tools, ["Find", "ListFiles", "Read", "Search"]);
+    assert_eq!(tools, ["Agent", "Find", "ListFiles", "Read", "Search", "Todo"]);
     holds(&ran.results()[0], &["--allow-write"]);
     holds(&ran.err, &["--allow-write --allow-command"]);
     assert_eq!(ran.json()["observations"]["missingGrants"], json!(["write", "command"]));

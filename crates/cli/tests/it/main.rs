@@ -7,6 +7,7 @@ mod approvals;
 mod audit;
 mod authority;
 mod chat;
+mod checklist;
 mod checkpoints;
 mod commands;
 mod compaction;
@@ -38,6 +39,7 @@ mod sessions;
 #[cfg(all(debug_assertions, target_os = "linux"))]
 mod soak;
 mod stand_ins;
+mod subagents;
 mod tasks;
 mod team_demo;
 mod team_views;

@@ -203,7 +203,7 @@ fn the_first_request_is_small_and_says_where_the_agent_is() {
         world.api = api;
         let flags = [ALL, &["--allow-memory-write", "--instructions", "Write in French."]].concat();
         let request = world.play(Vec::new(), &flags).exits(0).requests.remove(0);
-        assert!(request.size <= 10_000 && request.tool_names.len() == 9, "{} bytes", request.size);
+        assert!(request.size <= 10_000 && request.tool_names.len() == 11, "{} bytes", request.size);
         holds(
             &request.system,
             &[world.project.to_str().unwrap(), "change files", "--allow-network", "Verify", "French"],

@@ -4,14 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::model::{ClientRequest, CustomRequest, ServerNotification, SubscriptionFilter};
+use rmcp::model::{ClientRequest, CustomRequest, ProgressToken, ServerNotification, SubscriptionFilter};
 use rmcp::service::PeerRequestOptions;
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tenon_sandbox::Companion;
 use tenon_types::log::trace;
-use tenon_types::{CancellationToken, Code, Fault};
+use tenon_types::{CancellationToken, Code, Fault, Object};
 use tokio::sync::broadcast;
+use tokio::sync::broadcast::error::RecvError;
 
 use super::bounds::TOO_LARGE;
 use super::failure::{
@@ -26,6 +27,8 @@ const MOST_ITEMS: usize = 50_000;
 const LIST_LIMIT: usize = 32 << 20;
 /// A request that reports progress may take this many times its timeout.
 const MOST_EXTENSIONS: u32 = 30;
+/// How often one call may be answered by a request for input.
+const MOST_ROUNDS: usize = 10;
 /// For a server that is only asked whether it lives, or told that a request is void.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 /// rmcp's own error for a request whose stream it could not resume.
@@ -55,8 +58,22 @@ pub(super) fn only_reads(tool: &Value) -> bool {
     tool["annotations"]["readOnlyHint"] == true
 }
 
+fn needs_input(result: &Value) -> bool {
+    result["resultType"] == "input_required"
+}
+
 fn message(method: &str, params: Value) -> ClientRequest {
     ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)))
+}
+
+async fn next_progress(progress: &mut broadcast::Receiver<ProgressToken>, token: &ProgressToken) {
+    loop {
+        match progress.recv().await {
+            Ok(other) if other != *token => {}
+            Ok(_) | Err(RecvError::Lagged(_)) => return,
+            Err(RecvError::Closed) => std::future::pending().await,
+        }
+    }
 }
 
 impl Connection {
@@ -90,17 +107,66 @@ impl Connection {
         params: Value,
         cancel: &CancellationToken,
     ) -> Result<Value, Fault> {
-        self.ask(message(method, params), cancel).await
+        let result = self.ask(message(method, params), cancel).await?;
+        if needs_input(&result) {
+            return Err(self.refusal("it asks the user for input, which only a call of a tool may"));
+        }
+        Ok(result)
     }
 
-    /// Calls a tool, given as an entry of the server's list. Only one that is marked read-only may be sent twice.
+    fn refusal(&self, cause: &str) -> Fault {
+        self.fault_writer.tell(Fault::new(REFUSED, cause))
+    }
+
+    /// Calls a tool, given as an entry of the server's list, and gives the server the input that it asks for.
     pub async fn call(
         &self,
         tool: &Value,
         arguments: Value,
         cancel: &CancellationToken,
     ) -> Result<Value, Fault> {
-        let mut call = message("tools/call", json!({"name": tool["name"], "arguments": arguments}));
+        let _may_ask = self.listener.elicitor.begin_call();
+        let mut params = json!({"name": tool["name"], "arguments": arguments});
+        for _ in 0..MOST_ROUNDS {
+            let result = self.call_once(tool, params, cancel).await?;
+            if !needs_input(&result) {
+                return Ok(result);
+            }
+            params = json!({"name": tool["name"], "arguments": arguments});
+            if let Some(state) = result.get("requestState") {
+                params["requestState"] = state.clone();
+            }
+            if let Some(requests) = result["inputRequests"].as_object() {
+                let cancelled = Fault::new(
+                    Code::TOOL_CANCELLED,
+                    "The call was cancelled while its server waited for input",
+                );
+                params["inputResponses"] =
+                    cancel.run_until_cancelled(self.inputs(requests)).await.ok_or(cancelled)??;
+            }
+        }
+        Err(self.refusal(&format!("it still asks for input after {MOST_ROUNDS} rounds")))
+    }
+
+    async fn inputs(&self, requests: &Object) -> Result<Value, Fault> {
+        if requests.values().any(|request| request["method"] != "elicitation/create") {
+            return Err(self.refusal("it asks for sampling or roots, which Tenon does not offer"));
+        }
+        let mut responses = Object::new();
+        for (key, request) in requests {
+            responses.insert(key.clone(), self.listener.elicitor.answer(&request["params"]).await);
+        }
+        Ok(responses.into())
+    }
+
+    /// Only a call that is marked read-only may be sent twice.
+    async fn call_once(
+        &self,
+        tool: &Value,
+        params: Value,
+        cancel: &CancellationToken,
+    ) -> Result<Value, Fault> {
+        let mut call = message("tools/call", params);
         if only_reads(tool) {
             return self.ask(call, cancel).await;
         }
@@ -127,9 +193,6 @@ impl Connection {
     async fn ask(&self, request: ClientRequest, cancel: &CancellationToken) -> Result<Value, Fault> {
         let method = request.method().to_owned();
         match self.exchange(request, self.timeout, cancel).await {
-            Ok(result) if result["resultType"] == "input_required" => Err(self
-                .fault_writer
-                .tell(Fault::new(REFUSED, "it asks the user for input, which Tenon does not pass on"))),
             Ok(result)
                 if !result.is_object()
                     || result.get("content").is_some_and(|it| !it.is_array() && !it.is_null()) =>
@@ -150,24 +213,51 @@ impl Connection {
         cancel: &CancellationToken,
     ) -> Result<Value, ServiceError> {
         trace!("Sending to {}: {}", self.fault_writer.name, json!(request));
-        let options = PeerRequestOptions::with_timeout(timeout)
-            .reset_timeout_on_progress()
-            .with_max_total_timeout(timeout.saturating_mul(MOST_EXTENSIONS));
+        let progress = self.listener.progress.subscribe();
+        let options = PeerRequestOptions::no_options();
         let cancelled = || ServiceError::Cancelled { reason: None };
         let sent = cancel.run_until_cancelled(self.peer.send_cancellable_request(request, options)).await;
         let handle = sent.ok_or_else(cancelled)??;
         let id = handle.id.clone();
-        let Some(answer) = cancel.run_until_cancelled(handle.await_response()).await else {
-            if let Ok(notice) =
-                serde_json::from_value(json!({"requestId": id, "reason": "cancelled by the user"}))
-            {
-                let _ = tokio::time::timeout(SHORT_PATIENCE, self.peer.notify_cancelled(notice)).await;
+        let overdue = self.overdue(handle.progress_token.clone(), progress, timeout);
+        let (error, reason) = tokio::select! {
+            biased;
+            answer = handle.await_response() => {
+                let answer = json!(answer?);
+                trace!("Received from {}: {answer}", self.fault_writer.name);
+                return Ok(answer);
             }
-            return Err(cancelled());
+            () = cancel.cancelled() => (cancelled(), "cancelled by the user"),
+            timeout = overdue => (ServiceError::Timeout { timeout }, "request timeout"),
         };
-        let answer = json!(answer?);
-        trace!("Received from {}: {answer}", self.fault_writer.name);
-        Ok(answer)
+        if let Ok(notice) = serde_json::from_value(json!({"requestId": id, "reason": reason})) {
+            let _ =
+                tokio::time::timeout(SHORT_PATIENCE.min(timeout), self.peer.notify_cancelled(notice)).await;
+        }
+        Err(error)
+    }
+
+    /// Waits until a request has run out of time, and gives the limit. Its progress extends that, and it starts
+    /// anew once the user has answered a form, which rmcp's own timer cannot do.
+    async fn overdue(
+        &self,
+        token: ProgressToken,
+        mut progress: broadcast::Receiver<ProgressToken>,
+        timeout: Duration,
+    ) -> Duration {
+        let longest = timeout.saturating_mul(MOST_EXTENSIONS);
+        let mut forms = self.listener.elicitor.forms();
+        loop {
+            let _ = forms.wait_for(|open| *open == 0).await;
+            let silence = async {
+                while tokio::time::timeout(timeout, next_progress(&mut progress, &token)).await.is_ok() {}
+            };
+            tokio::select! {
+                biased;
+                Ok(()) = forms.changed() => {}
+                ended = tokio::time::timeout(longest, silence) => return if ended.is_ok() { timeout } else { longest },
+            }
+        }
     }
 
     async fn explain(&self, error: ServiceError) -> Fault {
@@ -281,7 +371,7 @@ impl Connection {
             Ok(subscription) => subscription,
             Err(error) => return Err(self.explain(error).await),
         };
-        let Notifications { tools_changed, updates } = self.listener.clone();
+        let Notifications { tools_changed, updates, .. } = self.listener.clone();
         tokio::spawn(async move {
             while let Ok(Some(notification)) = subscription.next().await {
                 match notification {

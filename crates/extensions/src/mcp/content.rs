@@ -1,5 +1,7 @@
 //! What servers send, as text and images.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 use tenon_host::files::encoded_image;
 use tenon_types::{Image, text};
@@ -19,11 +21,7 @@ struct ContentText {
 pub fn describe(result: &Value) -> (String, Vec<Image>) {
     let mut reader = ContentText::default();
     list_of(&result["content"]).iter().for_each(|block| reader.block(block));
-    // A server that sends both says the same in each.
-    let has_text = list_of(&result["content"]).iter().any(|block| block["type"] != "resource_link");
-    if !has_text && !result["structuredContent"].is_null() {
-        reader.parts.push(result["structuredContent"].to_string());
-    }
+    reader.parts.extend(structured(result));
     list_of(&result["contents"]).iter().for_each(|resource| reader.resource(resource));
     let messages = list_of(&result["messages"]);
     for message in messages {
@@ -33,6 +31,35 @@ pub fn describe(result: &Value) -> (String, Vec<Image>) {
         reader.block(&message["content"]);
     }
     (reader.parts.join("\n"), reader.images)
+}
+
+/// A result's `structuredContent`, unless one of its texts says the same.
+fn structured(result: &Value) -> Option<String> {
+    let data = result.get("structuredContent").filter(|data| !data.is_null())?;
+    // Python's SDK puts a tool's plain value into an object.
+    let plain = data.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("result"));
+    let is_same = |words: &str| {
+        let parse = || serde_json::from_str::<Value>(words).is_ok_and(|it| it == *data || Some(&it) == plain);
+        plain.is_some_and(|plain| plain == words) || (!text::has_too_many_values(words.as_bytes()) && parse())
+    };
+    let blocks = list_of(&result["content"]);
+    if blocks.iter().filter_map(|block| block["text"].as_str()).any(is_same) {
+        return None;
+    }
+    let binary =
+        blocks.iter().filter_map(|block| block["data"].as_str().or(block["resource"]["blob"].as_str()));
+    let binary: HashSet<_> = binary.filter(|base64| !base64.is_empty()).collect();
+    let mut data = data.clone();
+    let mut open = vec![&mut data];
+    while let Some(value) = open.pop() {
+        match value {
+            Value::String(words) if binary.contains(words.as_str()) => *words = "[given above]".into(),
+            Value::Array(items) => open.extend(items),
+            Value::Object(fields) => open.extend(fields.values_mut()),
+            _ => {}
+        }
+    }
+    Some(data.to_string())
 }
 
 impl ContentText {

@@ -4,19 +4,23 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rmcp::model::{
-    ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, ResourceUpdatedNotificationParam,
+    ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction,
+    ElicitationCapability, FormElicitationCapability, Implementation, ProgressNotificationParam,
+    ProgressToken, ProtocolVersion, ResourceUpdatedNotificationParam,
 };
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, NotificationContext, RunningService,
+    ClientInitializeError, ClientLifecycleMode, NotificationContext, RequestContext, RunningService,
     serve_client_with_lifecycle,
 };
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
-use rmcp::{ClientHandler, RoleClient};
+use rmcp::{ClientHandler, ErrorData, RoleClient};
+use serde_json::json;
 use tenon_sandbox::Companion;
 use tokio::sync::{Notify, broadcast};
 
+use super::elicitation::Elicitor;
 use super::failure::{McpFailure, McpPhase};
 use super::sse::Sse;
 use super::target::{ServerEnvironment, ServerTarget};
@@ -24,21 +28,38 @@ use super::{Kind, Lines, lock, oauth};
 
 pub(super) type McpService = RunningService<RoleClient, Notifications>;
 
-/// Takes what a server sends unasked. Tenon offers it no sampling, roots or elicitation.
+/// Takes what a server sends unasked. Tenon offers it no sampling or roots, and forms only where it has a user.
 #[derive(Clone)]
 pub(super) struct Notifications {
     pub tools_changed: Arc<Notify>,
     /// The URIs of resources that have changed.
     pub updates: broadcast::Sender<String>,
+    /// The tokens of requests that have made progress.
+    pub progress: broadcast::Sender<ProgressToken>,
+    pub elicitor: Arc<Elicitor>,
 }
 
 impl ClientHandler for Notifications {
     fn get_info(&self) -> ClientConfig {
-        ClientConfig::new(
-            ClientCapabilities::default(),
-            Implementation::new("tenon", env!("CARGO_PKG_VERSION")),
-        )
-        .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+        let mut capabilities = ClientCapabilities::default();
+        let forms = ElicitationCapability::new().with_form(FormElicitationCapability::new());
+        capabilities.elicitation = self.elicitor.has_user().then_some(forms);
+        ClientConfig::new(capabilities, Implementation::new("tenon", env!("CARGO_PKG_VERSION")))
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+    }
+
+    async fn create_elicitation(
+        &self,
+        request: ElicitRequestParams,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let answer = context.ct.run_until_cancelled(self.elicitor.answer(&json!(request))).await;
+        let answer = answer.and_then(|answer| serde_json::from_value(answer).ok());
+        Ok(answer.unwrap_or_else(|| ElicitResult::new(ElicitationAction::Cancel)))
+    }
+
+    async fn on_progress(&self, progress: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
+        let _ = self.progress.send(progress.progress_token);
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
@@ -68,6 +89,7 @@ pub(super) async fn open(
     plan: &ServerTarget,
     around: &ServerEnvironment,
     slot: &Mutex<Option<Arc<Companion>>>,
+    elicitor: &Arc<Elicitor>,
 ) -> Result<McpService, McpFailure> {
     let (first, others): (_, &[HandshakeKind]) = match plan {
         ServerTarget::Remote(remote) if remote.kind == Some(Kind::Sse) => (HandshakeKind::Sse, &[]),
@@ -78,12 +100,12 @@ pub(super) async fn open(
             (HandshakeKind::Initialize, &[HandshakeKind::Discover])
         }
     };
-    let failure = match attempt(first, plan, around, slot).await {
+    let failure = match attempt(first, plan, around, slot, elicitor).await {
         Err(failure) if failure.was_refused => failure,
         outcome => return outcome,
     };
     for way in others {
-        match attempt(*way, plan, around, slot).await {
+        match attempt(*way, plan, around, slot, elicitor).await {
             Err(later) if later.phase != McpPhase::Authorization => {}
             outcome => return outcome,
         }
@@ -96,6 +118,7 @@ async fn attempt(
     plan: &ServerTarget,
     around: &ServerEnvironment,
     slot: &Mutex<Option<Arc<Companion>>>,
+    elicitor: &Arc<Elicitor>,
 ) -> Result<McpService, McpFailure> {
     let remote = match plan {
         ServerTarget::Remote(remote) => remote,
@@ -108,13 +131,14 @@ async fn attempt(
             let (process, output, input) =
                 started.map_err(|error| McpFailure::new(McpPhase::Spawn, error.to_string()))?;
             *lock(slot) = Some(process.into());
-            return greet(way, Lines::new(output, input, "The request is too large".into())).await;
+            return greet(way, elicitor, Lines::new(output, input, "The request is too large".into())).await;
         }
     };
     let client = oauth::client(remote, around).await?;
     if way == HandshakeKind::Sse {
         return greet(
             way,
+            elicitor,
             Sse::connect(client, remote).await.map_err(|error| McpFailure::of_transport(&error))?,
         )
         .await;
@@ -125,11 +149,12 @@ async fn attempt(
     let mut config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str())
         .custom_headers(remote.headers.clone());
     config.retry_config = Arc::new(backoff);
-    greet(way, StreamableHttpClientTransport::with_client(client, config)).await
+    greet(way, elicitor, StreamableHttpClientTransport::with_client(client, config)).await
 }
 
 async fn greet(
     way: HandshakeKind,
+    elicitor: &Arc<Elicitor>,
     transport: impl Transport<RoleClient> + 'static,
 ) -> Result<McpService, McpFailure> {
     let lifecycle = match way {
@@ -138,7 +163,12 @@ async fn greet(
         }
         HandshakeKind::Initialize | HandshakeKind::Sse => ClientLifecycleMode::Initialize,
     };
-    let listener = Notifications { tools_changed: Arc::default(), updates: broadcast::Sender::new(256) };
+    let listener = Notifications {
+        tools_changed: Arc::default(),
+        updates: broadcast::Sender::new(256),
+        progress: broadcast::Sender::new(256),
+        elicitor: Arc::clone(elicitor),
+    };
     serve_client_with_lifecycle(listener, transport, lifecycle).await.map_err(|error| match error {
         ClientInitializeError::TransportError { error, .. } => McpFailure::of_transport(&*error.error),
         ClientInitializeError::ConnectionClosed(_) => {

@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use super::connection::{Connection, ListKind};
 use super::context::{self, Fetched};
+use super::elicitation::Elicitor;
 use super::failure::{FaultWriter, LOGIN_REQUIRED, McpFailure, McpPhase, UNAVAILABLE};
 use super::handshake::{self, McpService};
 use super::target::{McpDefinition, ServerEnvironment, ServerTarget, TargetResolver};
@@ -170,7 +171,8 @@ impl Server {
 
     async fn open(&self, phase: &mut McpPhase) -> Result<(McpService, Arc<Connection>), McpFailure> {
         let plan = self.plan.as_ref().map_err(|flaw| McpFailure::new(McpPhase::Configuration, flaw))?;
-        let service = handshake::open(plan, &self.around, &self.process).await?;
+        let elicitor = Arc::new(Elicitor::new(self.around.user.clone(), Arc::clone(&self.fault_writer)));
+        let service = handshake::open(plan, &self.around, &self.process, &elicitor).await?;
         let process = lock(&self.process).clone();
         let fields = &self.definition.fields;
         let connection =

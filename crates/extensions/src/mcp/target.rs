@@ -52,6 +52,8 @@ pub struct ServerEnvironment {
     pub inherited: Vec<(String, String)>,
     /// They learn the servers' secrets.
     pub secrets: Arc<Secrets>,
+    /// Whom servers can ask, if anyone.
+    pub user: Option<Arc<dyn tenon_types::Approver>>,
     pub web: HttpClients,
 }
 

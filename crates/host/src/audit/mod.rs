@@ -16,8 +16,8 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 use tenon_types::{
-    Action, Approval, Approver, Call, CallId, Code, Fault, Grants, Intent, Object, Secrets, SessionId,
-    ToolResult, TurnId, Verdict, async_trait,
+    Action, Approval, Approver, Call, CallId, Code, Fault, Grants, Inquiry, InquiryOutcome, Intent, Object,
+    Secrets, SessionId, ToolResult, TurnId, Verdict, async_trait,
 };
 
 use self::entry::{AuditAnswer, AuditContext, AuditDecision, AuditEntry, AuditEvent};
@@ -251,5 +251,9 @@ impl Approver for AuditedApprover {
 
     async fn inform(&self, call_id: &CallId, action: Action) {
         self.user.inform(call_id, action).await;
+    }
+
+    async fn inquire(&self, inquiry: Inquiry) -> InquiryOutcome {
+        self.user.inquire(inquiry).await
     }
 }

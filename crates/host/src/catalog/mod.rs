@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use globset::{Glob, GlobSet};
 use tenon_types::{Code, Fault, Grant, Materials, ToolResult, ToolSpec, text};
 
-pub use self::source::{ServerStatus, SourceUpdate, ToolSource};
+pub use self::source::{GivenTools, ServerStatus, SourceUpdate, ToolSource};
 use crate::lock;
 use crate::scope::Scope;
 use crate::tool::Tool;
@@ -90,6 +90,21 @@ impl Catalog {
         let catalog = Self { scope, allowed, built_in, sources: Mutex::default(), state: Mutex::default() };
         catalog.offer(&mut lock(&catalog.state));
         Ok(catalog)
+    }
+
+    /// One with only these of its entries, for a subagent.
+    pub fn narrowed_to(&self, entries: Vec<Arc<CatalogEntry>>) -> Self {
+        let (built_in, supplied): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| self.is_built_in(&entry.spec.name));
+        let supplied = supplied.iter().filter(|entry| self.is_usable(entry));
+        let source: Arc<dyn ToolSource> = GivenTools::new(supplied.map(|it| Arc::clone(&it.tool)).collect());
+        Self {
+            scope: Arc::clone(&self.scope),
+            allowed: self.allowed.clone(),
+            built_in,
+            sources: vec![source].into(),
+            state: Mutex::default(),
+        }
     }
 
     pub fn add(&self, source: Arc<dyn ToolSource>) {

@@ -1,8 +1,8 @@
 //! What an extension is to the host.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use tenon_types::{Fault, Material, async_trait};
+use tenon_types::{Fault, Material, async_trait, lock};
 
 use crate::tool::Tool;
 
@@ -55,4 +55,19 @@ pub struct SourceUpdate {
     pub warnings: Vec<String>,
     /// The names of its parts whose tools are yet to come, whether new or not.
     pub starting: Vec<String>,
+}
+
+/// A source whose tools never change.
+pub struct GivenTools(Mutex<Option<Vec<Arc<dyn Tool>>>>);
+
+impl GivenTools {
+    pub fn new(tools: Vec<Arc<dyn Tool>>) -> Arc<Self> {
+        Arc::new(Self(Some(tools).into()))
+    }
+}
+
+impl ToolSource for GivenTools {
+    fn take_update(&self) -> SourceUpdate {
+        SourceUpdate { tools: lock(&self.0).take(), ..SourceUpdate::default() }
+    }
 }

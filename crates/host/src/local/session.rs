@@ -9,7 +9,7 @@ use tenon_types::{
     async_trait, text,
 };
 
-use super::LocalHost;
+use super::{LocalHost, SubagentSetup};
 use crate::files::{APPLY_PATCH, is_trained_on_patches};
 use crate::tool::blocking;
 use crate::{Enclosure, Level, Permissions, ServerStatus, SessionHost, SkillSummary, WriteListener, lock};
@@ -43,7 +43,26 @@ impl SessionHost for LocalHost {
 
     async fn usable_tools(&self) -> Vec<ToolSpec> {
         self.catalog.started(None).await;
-        self.catalog().iter().filter(|entry| self.is_usable(entry)).map(|entry| entry.spec.clone()).collect()
+        let mut entries = self.catalog();
+        entries.retain(|entry| self.is_usable(entry));
+        entries.retain(|entry| entry.spec.name != Call::AGENT || entry.tool.is_offered());
+        entries.iter().map(|entry| entry.spec.clone()).collect()
+    }
+
+    fn allow_subagents(&self, user_home: Option<&Path>) -> bool {
+        let is_chosen = self.catalog.is_built_in(Call::AGENT);
+        if is_chosen {
+            self.project.allow_subagents(user_home);
+        }
+        is_chosen
+    }
+
+    async fn subagent(&self, call: &Call) -> Result<SubagentSetup, Fault> {
+        self.set_up_subagent(call).await
+    }
+
+    async fn finish_subagent(&self, call: &Call, result: ToolResult) -> ToolResult {
+        self.audit.finished(call, self.release(result)).await
     }
 
     async fn sandbox_level(&self) -> Result<Level, Fault> {

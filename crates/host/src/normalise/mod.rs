@@ -79,6 +79,14 @@ fn meant_tool<'a>(
     })
 }
 
+/// The built-in tool that is meant by one of its names.
+pub(crate) fn built_in_name(given: &str) -> Option<&'static str> {
+    let is_meant = |habits: &&ToolHabits| {
+        is_same(habits.tool, given) || habits.names.iter().any(|(name, _)| is_same(name, given))
+    };
+    TABLE.iter().find(is_meant).map(|habits| habits.tool)
+}
+
 fn is_same(one: &str, other: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|byte| !b"_-".contains(byte)).map(|byte| byte.to_ascii_lowercase())

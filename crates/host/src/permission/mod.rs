@@ -164,6 +164,11 @@ impl fmt::Debug for ApprovalGate {
 }
 
 impl Scope {
+    /// Whoever can be asked.
+    pub fn user(&self) -> Option<Arc<dyn Approver>> {
+        self.gate.as_ref().map(|gate| Arc::clone(&gate.approver))
+    }
+
     /// Whether a call can have the grant, at once or by asking.
     pub(crate) fn can_get(&self, grant: Grant) -> bool {
         self.gate.is_some() || self.grants.contains(&grant)

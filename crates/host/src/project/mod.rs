@@ -1,4 +1,4 @@
-//! What a project and its user tell the agent: guidance, skills and memory.
+//! What a project and its user tell the agent: guidance, skills, memory and the kinds of subagent.
 //!
 //! Before each step, a few `stat` calls tell whether any of it has changed. Only then is it read again.
 
@@ -7,6 +7,7 @@ mod guidance;
 mod memory;
 mod overview;
 mod skills;
+mod subagent_kinds;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -21,6 +22,7 @@ use tenon_types::{Digest, Fault, Material, Materials};
 pub use self::overview::OVERVIEW;
 use self::skills::Skill;
 pub use self::skills::SkillSummary;
+pub(crate) use self::subagent_kinds::SubagentKind;
 use crate::files::{Access, FILE_TOO_LARGE, Files, MEMORY, READ_FAILED};
 use crate::lock;
 use crate::scope::Scope;
@@ -42,6 +44,8 @@ pub(crate) struct Project {
     has_begun: AtomicBool,
     offers_context: AtomicBool,
     offers_memory: AtomicBool,
+    /// Where the user defines subagents, once the session can start any.
+    kind_folders: OnceLock<Vec<PathBuf>>,
     repository: OnceLock<OuterRepository>,
     /// Paths that calls have named since the last step.
     touched: Mutex<Vec<String>>,
@@ -63,6 +67,7 @@ struct ProjectState {
     guidance: Watched<Vec<Material>>,
     memory: Watched<Option<memory::ShownMemory>>,
     skills: Watched<Vec<Skill>>,
+    kinds: Watched<Vec<SubagentKind>>,
     /// What the model holds from each source. `None` is text from before a resume.
     told: BTreeMap<String, Option<Digest>>,
     warned: BTreeSet<String>,
@@ -144,11 +149,19 @@ impl Project {
             has_begun: false.into(),
             offers_context: false.into(),
             offers_memory: false.into(),
+            kind_folders: OnceLock::new(),
             repository: OnceLock::new(),
             touched: Mutex::default(),
             bare_folders: Mutex::default(),
             state: Mutex::default(),
         })
+    }
+
+    /// The same project for a subagent, which has been told nothing of it yet. The user is not warned twice.
+    pub fn for_subagent(&self, files: &Arc<Files>, is_chosen: impl Fn(&str) -> bool) -> Arc<Self> {
+        let project = Self::new(&self.scope, files, self.home.clone(), is_chosen);
+        lock(&project.state).warned.clone_from(&lock(&self.state).warned);
+        project
     }
 
     pub fn tools(self: &Arc<Self>) -> Vec<Arc<dyn Tool>> {
@@ -190,9 +203,11 @@ impl Project {
         self.offers_memory.fetch_or(has(|path| path.ends_with(MEMORY)), Ordering::Relaxed);
     }
 
-    /// The skills' own files are too many to watch at every step, so each turn reads them anew.
+    /// The files of skills and subagents are too many to watch at every step, so each turn reads them anew.
     pub fn finish_turn(&self) {
-        lock(&self.state).skills.stamps.clear();
+        let mut state = lock(&self.state);
+        state.skills.stamps.clear();
+        state.kinds.stamps.clear();
     }
 
     pub async fn materials(self: &Arc<Self>) -> Result<Materials, Fault> {
@@ -212,7 +227,7 @@ impl Project {
 
     fn changes(&self) -> Result<Materials, Fault> {
         let touched = std::mem::take(&mut *lock(&self.touched));
-        let ProjectState { deeper, guidance, memory, skills, told, warned } = &mut *lock(&self.state);
+        let ProjectState { deeper, guidance, memory, skills, kinds, told, warned } = &mut *lock(&self.state);
         for path in touched.iter().filter_map(|path| self.files.resolve(path, Access::Read).ok()) {
             if self.add_folders(deeper, &path) {
                 guidance.stamps.clear();
@@ -224,13 +239,15 @@ impl Project {
         let mut warnings = Vec::new();
         let reloaded = guidance.refresh(&mut warnings, |reading| self.load_guidance(deeper, reading))?
             | (self.has_memory && memory.refresh(&mut warnings, |reading| self.load_memory(reading))?)
-            | (self.has_skills && skills.refresh(&mut warnings, |reading| Ok(self.find_skills(reading)))?);
+            | (self.has_skills && skills.refresh(&mut warnings, |reading| Ok(self.find_skills(reading)))?)
+            | (self.has_subagents()
+                && kinds.refresh(&mut warnings, |reading| Ok(self.find_kinds(reading)))?);
         if !reloaded {
             return Ok(Materials::default());
         }
         let memory = memory.value.as_ref().map(|shown| shown.material.clone());
-        let current: Vec<_> =
-            guidance.value.iter().cloned().chain(memory).chain(skills::list(&skills.value)).collect();
+        let lists = skills::list(&skills.value).into_iter().chain(subagent_kinds::list(&kinds.value));
+        let current: Vec<_> = guidance.value.iter().cloned().chain(memory).chain(lists).collect();
         self.offer_tools_for(&Vec::from_iter(current.iter().map(|material| material.source.as_str())));
         let gone = told.extract_if(.., |source, _| current.iter().all(|material| material.source != *source));
         let mut changed: Vec<_> = gone

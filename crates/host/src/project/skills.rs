@@ -5,6 +5,7 @@ use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tenon_types::{Material, text};
 
@@ -113,14 +114,7 @@ impl Project {
 
     fn read_skill(&self, file: &Path, owner: TextOwner) -> Result<Skill, String> {
         let content = self.read(file, owner).map_err(|fault| fault.message)?.unwrap_or_default();
-        let (front, _) = split(&content).ok_or("it must start with front matter between two lines of ---")?;
-        if front.len() > FRONT_MATTER_LIMIT {
-            return Err("its front matter is over 16 KiB".into());
-        }
-        let front: FrontMatter = serde_saphyr::from_str(&as_yaml(front)).map_err(|error| {
-            let cause = error.without_snippet().to_string();
-            format!("its front matter is not valid YAML ({})", text::line(&cause, 200))
-        })?;
+        let (front, _) = front_matter::<FrontMatter>(&content)?;
         let given = |value: Option<String>| {
             value
                 .map(|value| self.scope.secrets.mask(&value).into_owned())
@@ -136,6 +130,19 @@ impl Project {
         let bytes = description.chars().take(DESCRIPTION_LIMIT).map(char::len_utf8).sum();
         Ok(Skill { name, description: text::line(&description, bytes), file: file.into(), owner })
     }
+}
+
+/// A file's front matter, and its body. The error says what is wrong with the file.
+pub(super) fn front_matter<T: DeserializeOwned>(content: &str) -> Result<(T, &str), String> {
+    let (front, body) = split(content).ok_or("it must start with front matter between two lines of ---")?;
+    if front.len() > FRONT_MATTER_LIMIT {
+        return Err("its front matter is over 16 KiB".into());
+    }
+    let front = serde_saphyr::from_str(&as_yaml(front)).map_err(|error| {
+        let cause = error.without_snippet().to_string();
+        format!("its front matter is not valid YAML ({})", text::line(&cause, 200))
+    })?;
+    Ok((front, body))
 }
 
 /// Authors write unquoted prose in front matter, where YAML would refuse a `: ` and end the text at a ` #`,

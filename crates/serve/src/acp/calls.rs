@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use agent_client_protocol::v1::schema::{
-    ContentBlock, Diff, ImageContent, ToolCall, ToolCallContent, ToolCallId, ToolCallLocation, ToolKind,
+    ContentBlock, Diff, ImageContent, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, ToolCall,
+    ToolCallContent, ToolCallId, ToolCallLocation, ToolKind,
 };
 use serde_json::Value;
-use tenon_types::{Action, Approval, Call, Grant, ToolResult, text};
+use tenon_types::{Action, Approval, Call, Checklist, Grant, ItemStatus, ToolResult, text};
 
 pub fn describe(id: ToolCallId, call: &Call, cwd: &Path) -> ToolCall {
     let kind = match call.name.as_str() {
@@ -14,6 +15,7 @@ pub fn describe(id: ToolCallId, call: &Call, cwd: &Path) -> ToolCall {
         "Find" | "Search" | "ToolSearch" | "WebSearch" => ToolKind::Search,
         "Write" | "Edit" | "apply_patch" => ToolKind::Edit,
         "Bash" | "Command" | "Job" => ToolKind::Execute,
+        Call::AGENT | Checklist::TOOL => ToolKind::Think,
         _ => ToolKind::Other,
     };
     let title = match call.name.as_str() {
@@ -27,6 +29,20 @@ pub fn describe(id: ToolCallId, call: &Call, cwd: &Path) -> ToolCall {
         .kind(kind)
         .locations(path.map(|path| ToolCallLocation::new(cwd.join(path)).line(line)).into_iter().collect())
         .raw_input(Value::from(call.input.clone()))
+}
+
+/// The protocol knows no cancelled entry, so such an item is left out.
+pub fn plan(checklist: Checklist) -> Plan {
+    let entries = checklist.0.into_iter().filter_map(|item| {
+        let status = match item.status {
+            ItemStatus::Pending => PlanEntryStatus::Pending,
+            ItemStatus::InProgress => PlanEntryStatus::InProgress,
+            ItemStatus::Completed => PlanEntryStatus::Completed,
+            ItemStatus::Cancelled => return None,
+        };
+        Some(PlanEntry::new(item.content, PlanEntryPriority::Medium, status))
+    });
+    Plan::new(entries.collect())
 }
 
 fn word<'a>(call: &'a Call, name: &str) -> Option<&'a str> {

@@ -12,11 +12,15 @@ use tenon_types::text;
 
 pub type Connection = ConnectionTo<agent_client_protocol::Client>;
 
+/// A question that is withdrawn comes with the turn's cancellation, which is no denial and may be this far behind.
+pub const CANCELLATION_LAG: Duration = Duration::from_millis(250);
+
 /// The client, as one session talks to it.
 pub struct Channel {
     pub connection: Connection,
     pub session: SessionId,
     pub takes_notices: bool,
+    pub takes_forms: bool,
 }
 
 impl Channel {
@@ -60,8 +64,7 @@ impl Channel {
             Ok(RequestPermissionOutcome::Selected(selected)) => {
                 choices.iter().find(|(kind, _)| id(*kind) == &*selected.option_id.0)
             }
-            // It comes with the turn's cancellation, which is no denial and may be a moment behind.
-            Ok(_) => tokio::time::sleep(Duration::from_millis(250)).map(|()| None).await,
+            Ok(_) => tokio::time::sleep(CANCELLATION_LAG).map(|()| None).await,
             Err(_) => None,
         };
         chosen.map_or(PermissionOptionKind::RejectOnce, |(kind, _)| *kind)

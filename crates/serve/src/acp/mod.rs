@@ -5,6 +5,7 @@
 mod calls;
 mod client;
 mod commands;
+mod inquiry;
 mod lines;
 mod modes;
 mod prompt;

@@ -26,6 +26,7 @@ pub struct Sessions {
     options: ServerOptions,
     runtime: Runtime,
     takes_notices: AtomicBool,
+    takes_forms: AtomicBool,
     live: Mutex<HashMap<acp::SessionId, EditorSession>>,
     /// Cancels every prompt.
     pub closing: CancellationToken,
@@ -48,6 +49,7 @@ impl Sessions {
             options,
             runtime: Runtime::new(tokio::runtime::Handle::current(), None),
             takes_notices: false.into(),
+            takes_forms: false.into(),
             live: Mutex::default(),
             closing: CancellationToken::new(),
             requests: watch::Sender::default(),
@@ -57,6 +59,8 @@ impl Sessions {
     pub fn greeted(&self, client: &ClientCapabilities) {
         let takes_notices = client.session.as_ref().is_some_and(|session| session.notices.is_some());
         self.takes_notices.store(takes_notices, Ordering::Relaxed);
+        let takes_forms = client.elicitation.as_ref().is_some_and(|modes| modes.supports_form());
+        self.takes_forms.store(takes_forms, Ordering::Relaxed);
     }
 
     /// [`Sessions::close_all`] waits until it is dropped.
@@ -140,7 +144,8 @@ impl Sessions {
                 None => handle.id().await?.to_string().into(),
             };
             let takes_notices = self.takes_notices.load(Ordering::Relaxed);
-            let channel = Arc::new(Channel { connection, session: id.clone(), takes_notices });
+            let takes_forms = self.takes_forms.load(Ordering::Relaxed);
+            let channel = Arc::new(Channel { connection, session: id.clone(), takes_notices, takes_forms });
             let session = EditorSession { handle: handle.clone(), channel };
             handle.attach(Arc::new(UpdateTranslator::new(session.clone(), cwd, retells)));
             handle.request(Request::Open).reply().await?;

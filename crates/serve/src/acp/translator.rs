@@ -10,11 +10,13 @@ use agent_client_protocol::v1::schema::{
 };
 use serde_json::Value;
 use tenon_session::{Answer, Client, Command, Question, QuestionId, UndoPart, Update};
-use tenon_types::{Action, Approval, Call, CallId, Event, Fault, Progress, TurnId, lock, text};
+use tenon_types::{
+    Action, Approval, Call, CallId, Checklist, Event, Fault, Inquiry, Progress, TurnId, lock, text,
+};
 use tokio::task::AbortHandle;
 
-use super::calls;
 use super::session::EditorSession;
+use super::{calls, inquiry};
 
 /// How much of a running command's output is shown.
 const LIVE_TAIL: usize = 4096;
@@ -50,10 +52,13 @@ struct State {
     /// A model may use an id again after a compaction, and a client would take that for the old call.
     used_ids: HashSet<CallId>,
     changes: HashMap<CallId, Vec<Diff>>,
+    /// The last one of a stored session that is not told again.
+    stored_checklist: Option<Checklist>,
 }
 
 struct OpenCall {
     shown: ToolCall,
+    subject: String,
     stated_change: Option<Diff>,
     tail: String,
 }
@@ -98,10 +103,20 @@ impl UpdateTranslator {
     }
 
     fn tell(&self, event: &Event) {
+        if let Some(checklist) = Checklist::set_by(event) {
+            self.send(SessionUpdate::Plan(calls::plan(checklist)));
+        }
         match event {
+            Event::Subagent { call_id, event } => match &**event {
+                Event::ModelReplied(reply) => {
+                    reply.calls.iter().for_each(|call| self.announce(call, Some(call_id)))
+                }
+                Event::CallFinished { .. } => self.tell(event),
+                _ => {}
+            },
             Event::ModelRequested { .. } => self.next_message(),
-            Event::ModelReplied(reply) => reply.calls.iter().for_each(|call| self.announce(call)),
-            Event::UserCalled(call) => self.announce(call),
+            Event::ModelReplied(reply) => reply.calls.iter().for_each(|call| self.announce(call, None)),
+            Event::UserCalled(call) => self.announce(call, None),
             Event::CallFinished { call_id, result } => {
                 let mut state = lock(&self.state);
                 let change = state.changes.remove(call_id);
@@ -116,13 +131,21 @@ impl UpdateTranslator {
         }
     }
 
-    fn announce(&self, call: &Call) {
+    /// The call of a subagent is named after the `parent` call that started it.
+    fn announce(&self, call: &Call, parent: Option<&CallId>) {
         let mut state = lock(&self.state);
         let id = if state.used_ids.insert(call.id.clone()) { call.id.clone() } else { CallId::random() };
-        let shown = calls::describe(id.to_string().into(), call, &self.cwd);
+        let mut shown = calls::describe(id.to_string().into(), call, &self.cwd);
+        if let Some(parent) = parent {
+            let job = state.open.get(parent).map_or("Subagent", |open| &open.subject);
+            shown.title = format!("{} › {}", calls::exact(&text::line(job, 40)), shown.title);
+        }
         self.send(SessionUpdate::ToolCall(shown.clone()));
         let stated_change = calls::stated_change(call, &self.cwd);
-        state.open.insert(call.id.clone(), OpenCall { shown, stated_change, tail: String::new() });
+        state.open.insert(
+            call.id.clone(),
+            OpenCall { shown, subject: call.subject(), stated_change, tail: String::new() },
+        );
     }
 
     fn amend(&self, id: &CallId, fields: impl FnOnce(&mut OpenCall) -> ToolCallUpdateFields) {
@@ -200,6 +223,7 @@ impl UpdateTranslator {
                 let shown = self.pending(&approval.call_id, calls::question(&approval));
                 (Subject::Call(approval), shown, choices)
             }
+            Question::Inquiry(inquiry) => return self.inquire(id, inquiry),
             Question::CallInDoubt(call) => own(
                 format!("Tenon stopped during this {} call, which it never runs again", call.name),
                 format!("{:#}", Value::from(call.input)),
@@ -216,20 +240,35 @@ impl UpdateTranslator {
                 "Yes",
             ),
         };
-        let session = self.session.clone();
-        // Held until the question is on record, since its answer may come at once.
-        let mut asking = lock(&self.asking);
-        let request = tokio::spawn(async move {
+        let channel = self.session.channel.clone();
+        self.put(id, about, async move {
             let chosen = match shown {
-                Some(shown) => session.channel.ask(shown, &choices).await,
+                Some(shown) => channel.ask(shown, &choices).await,
                 None => RejectOnce,
             };
-            let answer = match chosen {
+            match chosen {
                 AllowOnce => yes,
                 AllowAlways => Answer::Always,
                 _ => Answer::No(None),
-            };
-            session.handle.send(Command::Answer(id, answer));
+            }
+        });
+    }
+
+    fn inquire(&self, id: QuestionId, inquiry: Inquiry) {
+        let call_id = ToolCallId::from(CallId::random().to_string());
+        let shown = ToolCall::new(call_id.clone(), calls::exact(&inquiry.heading))
+            .content(vec![calls::fenced(&inquiry.text).into()]);
+        self.send(SessionUpdate::ToolCall(shown.clone()));
+        let channel = self.session.channel.clone();
+        self.put(id, Subject::Own(call_id), async move { inquiry::ask(&channel, &inquiry, shown).await });
+    }
+
+    fn put(&self, id: QuestionId, about: Subject, answer: impl Future<Output = Answer> + Send + 'static) {
+        let session = self.session.handle.clone();
+        // Held until the question is on record, since its answer may come at once.
+        let mut asking = lock(&self.asking);
+        let request = tokio::spawn(async move {
+            session.send(Command::Answer(id, answer.await));
         });
         *asking = Some(OpenRequest { id, about, request: request.abort_handle() });
     }
@@ -239,7 +278,8 @@ impl UpdateTranslator {
             return;
         };
         request.abort();
-        let is_yes = matches!(answer, Some(Answer::Yes | Answer::Always | Answer::Undo(_)));
+        let is_yes =
+            matches!(answer, Some(Answer::Yes | Answer::Always | Answer::Undo(_) | Answer::Inquiry(_)));
         match about {
             Subject::Call(approval) if is_yes => {
                 self.started(&approval.call_id);
@@ -258,7 +298,11 @@ impl UpdateTranslator {
 impl Client for UpdateTranslator {
     fn update(&self, update: Update) {
         match update {
-            Update::Stored(event) => self.retell(&event),
+            Update::Stored(event) if self.retells => self.retell(&event),
+            Update::Stored(event) => lock(&self.state).stored_checklist = Checklist::set_by(&event),
+            Update::Opened(_) if let Some(checklist) = lock(&self.state).stored_checklist.take() => {
+                self.send(SessionUpdate::Plan(calls::plan(checklist)));
+            }
             Update::Progress(progress) => self.progress(progress),
             Update::WillChange(id, action) => self.will_change(id, &action),
             Update::Asked(id, question) => self.ask(id, question),
@@ -275,7 +319,7 @@ impl Client for UpdateTranslator {
         }
     }
 
-    fn wants_stored(&self, _: &Event) -> bool {
-        self.retells
+    fn wants_stored(&self, event: &Event) -> bool {
+        self.retells || Checklist::set_by(event).is_some()
     }
 }

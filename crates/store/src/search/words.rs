@@ -19,11 +19,11 @@ const SEAM_BITS: u32 = 18;
 /// The searched texts of a stored event, without control sequences and each on one line.
 pub(super) fn of(body: &str) -> Vec<String> {
     let mut texts = Vec::new();
-    match serde_json::from_str(body) {
-        Ok(Event::TurnStarted { prompt, .. }) => texts.push(tidy(&prompt)),
+    match serde_json::from_str::<Event>(body).as_ref().map(Event::inner) {
+        Ok(Event::TurnStarted { prompt, .. }) => texts.push(tidy(prompt)),
         Ok(Event::Steered(steer)) => texts.push(tidy(&steer.text)),
         Ok(Event::Attached(attachment)) => {
-            [attachment.source, attachment.text].iter().for_each(|it| ends(it, &mut texts))
+            [&attachment.source, &attachment.text].iter().for_each(|it| ends(it, &mut texts))
         }
         Ok(Event::ModelReplied(reply)) => {
             texts.push(tidy(&reply.text));

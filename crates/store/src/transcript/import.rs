@@ -68,7 +68,7 @@ impl Fingerprint {
                 Said::Result { result, .. } => {
                     *results.entry(Digest::of(&*result.for_model())).or_default() += 1
                 }
-                Said::Stopped(_) => {}
+                Said::Stopped(_) | Said::Subagent { .. } => {}
             }
         }
         Self { talk, results }

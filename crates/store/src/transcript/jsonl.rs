@@ -74,6 +74,12 @@ fn fields(said: &Said) -> Option<(&'static str, Value)> {
                 json!({"tool_call_id": call_id, "tool_name": tool, "result": outcome, "images": images}),
             )
         }
+        Said::Subagent { call_id, said } => {
+            let (kind, mut line) = fields(said)?;
+            line.as_object_mut()?.retain(|_, value| !value.is_null());
+            line["type"] = kind.into();
+            ("subagent", json!({"tool_call_id": call_id, "line": line}))
+        }
         Said::Stopped(_) => return None,
     })
 }
@@ -238,6 +244,15 @@ fn said(kind: &str, payload: &Value) -> Result<Said, String> {
             };
             let call = Call { id: CallId::new(words(&call["tool_call_id"])), ..Call::new(name, input) };
             if origin == Some("user") { Said::UserCall(call) } else { Said::Call(call) }
+        }
+        ("subagent", _) => {
+            let line = &payload["line"];
+            let kind =
+                line["type"].as_str().filter(|kind| *kind != "subagent").ok_or_else(|| lacks("line.type"))?;
+            Said::Subagent {
+                call_id: CallId::new(words(&payload["tool_call_id"])),
+                said: said(kind, line)?.into(),
+            }
         }
         ("tool_result", _) => {
             let outcome = Some(&payload["result"])

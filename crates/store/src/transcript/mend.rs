@@ -19,8 +19,9 @@ pub(super) const NO_RESULT: &str =
 const WINDOW: Window = Window::Tokens(128_000);
 
 pub(super) fn events(lines: Vec<Line>) -> Vec<(Timestamp, Event)> {
+    let mut log = LogBuilder::default();
     let mut turns: Vec<Vec<Line>> = Vec::new();
-    for line in lines {
+    for line in lines.into_iter().filter_map(|line| log.set_aside(line)) {
         let goes_on = |turn: &&mut Vec<Line>| match line.turn.as_str() {
             "" => !matches!(line.said, Said::User(_)),
             _ => turn[0].turn == line.turn,
@@ -34,7 +35,6 @@ pub(super) fn events(lines: Vec<Line>) -> Vec<(Timestamp, Event)> {
             },
         }
     }
-    let mut log = LogBuilder::default();
     turns.into_iter().for_each(|turn| log.turn(turn));
     log.events
 }
@@ -49,9 +49,30 @@ struct LogBuilder {
     reply: Reply,
     results: Vec<(Timestamp, ToolResult)>,
     steps: u32,
+    /// The lines of the subagent of each call with this id, in order.
+    subagents: HashMap<CallId, VecDeque<Vec<Line>>>,
+    /// The events of the subagents of the reply's calls.
+    subagent_events: Vec<(Timestamp, Event)>,
 }
 
 impl LogBuilder {
+    /// Keeps a subagent's line for its call, and gives any other back.
+    fn set_aside(&mut self, line: Line) -> Option<Line> {
+        match line.said {
+            Said::Subagent { call_id, said } => {
+                // However often it was interrupted, it had one turn.
+                let line = Line { turn: TurnId::new(IMPORTED), at: line.at, said: *said };
+                self.subagents.get_mut(&call_id)?.back_mut()?.push(line);
+                return None;
+            }
+            Said::Call(ref call) if call.name == Call::AGENT => {
+                self.subagents.entry(call.id.clone()).or_default().push_back(Vec::new());
+            }
+            _ => {}
+        }
+        Some(line)
+    }
+
     /// The id itself, if it is new here and of a form that is safe everywhere.
     fn unique(&mut self, id: &str) -> Option<String> {
         let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
@@ -83,8 +104,12 @@ impl LogBuilder {
         let is_users_turn =
             matches!(steps.peek(), Some((Line { said: Said::UserCall(_), .. }, _))) && steps.len() == 1;
         for (line, result) in steps {
-            let result =
+            let mut result =
                 result.unwrap_or_else(|| (line.at, Fault::new(Code::UNKNOWN_OUTCOME, NO_RESULT).into()));
+            // No imported subagent goes on.
+            if let Some(fault) = result.1.error.as_mut().filter(|it| it.code == Code::SUBAGENT_INTERRUPTED) {
+                fault.code = Code::INTERRUPTED;
+            }
             let input = match line.said {
                 Said::UserCall(call) if is_users_turn => {
                     let call = self.named(call);
@@ -93,7 +118,12 @@ impl LogBuilder {
                     continue;
                 }
                 Said::Call(call) | Said::UserCall(call) => {
+                    let inner = self.subagents.get_mut(&call.id).filter(|_| call.name == Call::AGENT);
+                    let inner = inner.and_then(VecDeque::pop_front).map(events).unwrap_or_default();
                     let call = self.named(call);
+                    let wrap =
+                        |event: Event| Event::Subagent { call_id: call.id.clone(), event: event.into() };
+                    self.subagent_events.extend(inner.into_iter().map(|(at, event)| (at, wrap(event))));
                     self.reply.calls.push(call);
                     self.results.push(result);
                     at = line.at;
@@ -111,7 +141,7 @@ impl LogBuilder {
                 Said::User(text) => Some(Event::Steered(Steer::new(IMPORTED, text))),
                 Said::Notice(text) => Some(Event::Notice { text }),
                 Said::Attached(attachment) => Some(Event::Attached(attachment)),
-                Said::Result { .. } | Said::Stopped(_) => None,
+                Said::Result { .. } | Said::Stopped(_) | Said::Subagent { .. } => None,
             };
             self.end_reply(at);
             input.into_iter().for_each(|event| self.push(line.at, event));
@@ -142,6 +172,9 @@ impl LogBuilder {
             let ids: Vec<_> = reply.calls.iter().map(|call| call.id.clone()).collect();
             self.steps += 1;
             self.push(at, Event::ModelReplied(reply));
+            for (at, event) in std::mem::take(&mut self.subagent_events) {
+                self.push(at, event);
+            }
             for (call_id, (at, result)) in ids.into_iter().zip(std::mem::take(&mut self.results)) {
                 self.push(at, Event::CallFinished { call_id, result });
             }

@@ -43,6 +43,11 @@ pub enum Said {
         tool: String,
         result: ToolResult,
     },
+    /// A line in the conversation of the subagent that this call started.
+    Subagent {
+        call_id: CallId,
+        said: Box<Said>,
+    },
     /// Why the turn ended early. It is for people, and JSON Lines leave it out.
     Stopped(String),
 }
@@ -61,6 +66,7 @@ pub struct LineMaker {
     lines: Vec<Line>,
     turn: String,
     tools: HashMap<CallId, String>,
+    subagents: HashMap<CallId, LineMaker>,
 }
 
 impl LineMaker {
@@ -89,6 +95,12 @@ impl LineMaker {
                 .collect(),
             Event::CallFinished { call_id, result } => {
                 vec![Said::Result { tool: self.tools.remove(&call_id).unwrap_or_default(), call_id, result }]
+            }
+            Event::Subagent { call_id, event } => {
+                let inner = self.subagents.entry(call_id.clone()).or_default();
+                inner.add(at, *event);
+                let wrap = |line: Line| Said::Subagent { call_id: call_id.clone(), said: line.said.into() };
+                inner.lines.drain(..).map(wrap).collect()
             }
             Event::TurnFinished(result) => {
                 let cancelled = (result.status == Status::Cancelled).then(|| "Cancelled".into());

@@ -18,5 +18,5 @@ mod tests;
 pub use self::commands::{UiAction, When, mode_name};
 pub use self::context::{UiContext, UiOptions};
 pub use self::list::{Alert, LiveSessions};
-pub use self::question::{NO, QuestionView};
+pub use self::question::{NO, QuestionView, TYPE};
 pub use self::session::{LiveSession, QuestionKey};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ratatui::text::Span;
 use tenon_session::{Answer, FilePlan, Question, UndoOffer, UndoPart};
-use tenon_types::{Action, Approval, Grant};
+use tenon_types::{Action, Approval, Grant, Inquiry, InquiryAnswer};
 
 use crate::render::theme::{ACCENT, BOLD, DIM, PLAIN, WARN};
 use crate::render::{self, Para, Syntaxes};
@@ -12,6 +12,10 @@ use crate::wording::{self, count, note};
 
 /// The key that refuses any question.
 pub const NO: char = 'n';
+/// The key that opens a field for the answer to an inquiry.
+pub const TYPE: char = 't';
+/// The options of an inquiry that have a key each.
+const MOST_KEYS: usize = 9;
 
 pub struct QuestionView {
     /// All that the answer is about. It is never folded.
@@ -21,6 +25,8 @@ pub struct QuestionView {
     pub options: Vec<(char, String)>,
     /// A refusal can carry words for the model.
     pub takes_note: bool,
+    /// Such a question also takes a typed answer.
+    pub inquiry: Option<Inquiry>,
 }
 
 impl QuestionView {
@@ -32,8 +38,18 @@ impl QuestionView {
             'f' => Answer::Undo(UndoPart::Files),
             'c' => Answer::Undo(UndoPart::Conversation),
             'b' => Answer::Undo(UndoPart::Both),
+            '1'..='9' => Answer::Inquiry(InquiryAnswer::option(key as usize - '1' as usize)),
+            'e' => Answer::Inquiry(InquiryAnswer::default()),
             _ => Answer::No(None),
         })
+    }
+
+    /// What the words in its field mean. `None` if they are no answer.
+    pub fn typed(&self, words: &str) -> Option<Answer> {
+        match &self.inquiry {
+            Some(inquiry) => inquiry.read(words).map(Answer::Inquiry),
+            None => Some(Answer::No(Some(words.trim().to_owned()).filter(|note| !note.is_empty()))),
+        }
     }
 
     /// The finished lines that come before it.
@@ -46,9 +62,12 @@ impl QuestionView {
     }
 
     pub fn option_lines(&self) -> impl Iterator<Item = Para> {
-        self.options.iter().map(|(key, meaning)| {
-            Para::new(PLAIN, meaning).indent(Span::styled(format!("  {key}  "), ACCENT), "     ".into())
-        })
+        self.options.iter().map(|(key, meaning)| option_line(key, meaning))
+    }
+
+    /// For the line UI, in which any line is a typed answer.
+    pub fn option_lines_without_field(&self) -> impl Iterator<Item = Para> {
+        self.options.iter().map(|(key, meaning)| option_line(if *key == TYPE { '…' } else { *key }, meaning))
     }
 
     pub fn new(question: Question, cwd: &Path, syntaxes: &Syntaxes) -> Self {
@@ -57,6 +76,7 @@ impl QuestionView {
         match question {
             Approval(approval) => Self::of_approval(&approval, cwd, syntaxes),
             Undo(offer) => Self::of_undo(&offer),
+            Question::Inquiry(inquiry) => Self::of_inquiry(inquiry),
             CallInDoubt(call) => {
                 let heading =
                     format!("Tenon stopped during this {} call, which it never runs again:", call.name);
@@ -83,7 +103,33 @@ impl QuestionView {
 
     fn yes_or_no(subject: Vec<Para>, title: &str, [yes, no]: [&str; 2]) -> Self {
         let options = vec![('y', yes.into()), (NO, no.into())];
-        Self { subject, title: title.into(), options, takes_note: false }
+        Self { subject, title: title.into(), options, takes_note: false, inquiry: None }
+    }
+
+    fn of_inquiry(inquiry: Inquiry) -> Self {
+        let words = render::lines(PLAIN, &inquiry.text).into_iter().map(wording::barred);
+        let mut subject =
+            wording::headed([Para::new(BOLD, &inquiry.heading)].into_iter().chain(words).collect());
+        let mut options = Vec::new();
+        let has_keys = inquiry.options.len() <= MOST_KEYS && !inquiry.takes_several;
+        if has_keys {
+            options.extend(('1'..='9').zip(inquiry.options.iter().map(|option| option.line())));
+        } else {
+            let numbered = inquiry.options.iter().zip(1..);
+            subject.extend(numbered.map(|(option, number): (_, usize)| option_line(number, &option.line())));
+        }
+        let typed = match (has_keys, inquiry.takes_several, inquiry.takes_words) {
+            (true, _, false) => None,
+            (true, _, true) => Some("Type an answer"),
+            (false, false, false) => Some("Type its number"),
+            (false, false, true) => Some("Type its number, or an answer"),
+            (false, true, false) => Some("Type their numbers, such as 1 3"),
+            (false, true, true) => Some("Type their numbers, such as 1 3, or an answer"),
+        };
+        options.extend(typed.map(|meaning| (TYPE, meaning.into())));
+        options.extend(inquiry.if_empty.clone().map(|meaning| ('e', meaning)));
+        options.push((NO, "Decline".into()));
+        Self { subject, title: "Your answer?".into(), options, takes_note: false, inquiry: Some(inquiry) }
     }
 
     fn of_undo(UndoOffer { turn: (number, prompt), last_turn, files, parts }: &UndoOffer) -> Self {
@@ -101,7 +147,13 @@ impl QuestionView {
             ),
         };
         let options = parts.iter().map(option).chain([(NO, "Nothing".into())]).collect();
-        Self { subject: wording::headed(subject), title: "Undo what?".into(), options, takes_note: false }
+        Self {
+            subject: wording::headed(subject),
+            title: "Undo what?".into(),
+            options,
+            takes_note: false,
+            inquiry: None,
+        }
     }
 
     fn of_approval(approval: &Approval, cwd: &Path, syntaxes: &Syntaxes) -> Self {
@@ -111,7 +163,13 @@ impl QuestionView {
         let such_calls = approval.such_calls.as_deref().map(render::spelled_out);
         let always = such_calls.map(|calls| ('a', format!("Allow {calls} in this session")));
         let options = [Some(('y', "Allow once".into())), always, Some((NO, "Deny, and say why".into()))];
-        Self { subject, title, options: options.into_iter().flatten().collect(), takes_note: true }
+        Self {
+            subject,
+            title,
+            options: options.into_iter().flatten().collect(),
+            takes_note: true,
+            inquiry: None,
+        }
     }
 
     /// A heading, what follows it, and the question.
@@ -185,6 +243,10 @@ fn reach(approval: &Approval) -> String {
         (lacks(Grant::Secrets), ", with the project's real secrets"),
     ];
     reach.iter().filter(|(is_asked, _)| *is_asked).map(|(_, words)| *words).collect()
+}
+
+fn option_line(key: impl std::fmt::Display, meaning: &str) -> Para {
+    Para::new(PLAIN, meaning).indent(Span::styled(format!("{key:>3}  "), ACCENT), "     ".into())
 }
 
 /// A name stays as it is only if nothing in it could mislead.

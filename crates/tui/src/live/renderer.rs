@@ -69,6 +69,7 @@ impl Renderer {
         let lines =
             last.retell(TranscriptView::new(self.cwd.clone(), self.shared.syntaxes.clone(), Detail::Folded));
         self.events.send(UiEvent::Said(lines));
+        self.events.send(UiEvent::Said(lock(&self.transcript).open_checklist()));
         if let Some(warning) = &self.warning {
             self.events.send(UiEvent::Said(wording::warning(warning)));
         }
@@ -81,6 +82,7 @@ impl Client for Renderer {
         match update {
             Update::Progress(progress) => self.progress(progress),
             Update::Stored(event) => {
+                lock(&self.transcript).follow_checklist(&event);
                 let (last, usage) = &mut *lock(&self.past);
                 *usage += event.usage().unwrap_or_default();
                 last.add(event, RETOLD_TURNS);
@@ -88,10 +90,17 @@ impl Client for Renderer {
             Update::Opened(id) => self.opened(id),
             Update::WillChange(id, action) => lock(&self.transcript).foresee(id, action),
             Update::Asked(id, question) => {
-                if let Question::Approval(approval) = &question {
-                    lock(&self.transcript).asked(&approval.call_id, &approval.action);
-                }
-                let view = QuestionView::new(question, &self.cwd, &self.shared.syntaxes);
+                let call_id = match &question {
+                    Question::Approval(approval) => {
+                        lock(&self.transcript).asked(&approval.call_id, &approval.action);
+                        Some(&approval.call_id)
+                    }
+                    Question::Inquiry(inquiry) => inquiry.call_id.as_ref(),
+                    _ => None,
+                };
+                let subagent = call_id.and_then(|id| lock(&self.transcript).subagent_of(id));
+                let mut view = QuestionView::new(question, &self.cwd, &self.shared.syntaxes);
+                view.subject.extend(subagent.map(|job| note(format!("  From the subagent “{job}”"))));
                 self.events.send(UiEvent::Question(id, view));
             }
             Update::Context(report) => self.context(report.used_bytes, report.window_bytes),

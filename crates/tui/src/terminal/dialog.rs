@@ -9,7 +9,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use tenon_session::Answer;
 
 use crate::editor::Editor;
-use crate::live::QuestionView;
+use crate::live::{QuestionView, TYPE};
 
 /// Without a key for this long, the user has stopped typing.
 pub const PAUSE: Duration = Duration::from_millis(700);
@@ -20,7 +20,7 @@ pub struct Dialog {
     /// `None` until it has been drawn.
     pub shown_at: Option<Instant>,
     held: Option<(KeyEvent, Instant)>,
-    /// The words of a refusal, while they are written.
+    /// The words of a refusal or of an answer, while they are written.
     pub note: Option<Editor>,
 }
 
@@ -45,8 +45,7 @@ impl Dialog {
         if let Some(note) = &mut self.note {
             match key.code {
                 KeyCode::Enter => {
-                    let note = Some(note.text().trim().to_owned()).filter(|note| !note.is_empty());
-                    return DialogAction::Answer(Answer::No(note));
+                    return question.typed(note.text()).map_or(DialogAction::Nothing, DialogAction::Answer);
                 }
                 KeyCode::Esc => self.note = None,
                 _ if note.key(key) => {}
@@ -56,8 +55,7 @@ impl Dialog {
         }
         match (letter(key), self.held.take()) {
             (None, held) if key.code == KeyCode::Enter => {
-                let answer = held.and_then(|(held, _)| question.answer(letter(held)?));
-                answer.map_or(DialogAction::Nothing, DialogAction::Answer)
+                held.map_or(DialogAction::Nothing, |(held, _)| self.choose(held, question, false))
             }
             (None, _) if matches!(key.code, KeyCode::Esc | KeyCode::BackTab) => DialogAction::Pass,
             (None, _) if key.modifiers.contains(KeyModifiers::CONTROL) => DialogAction::Pass,
@@ -77,8 +75,14 @@ impl Dialog {
 
     pub fn time_passed(&mut self, question: &QuestionView) -> DialogAction {
         let due = self.held.take_if(|(_, until)| *until <= Instant::now());
-        match due.and_then(|(key, _)| question.answer(letter(key)?)) {
-            Some(Answer::No(_)) if question.takes_note => self.note = Some(Editor::default()),
+        due.map_or(DialogAction::Nothing, |(key, _)| self.choose(key, question, question.takes_note))
+    }
+
+    fn choose(&mut self, key: KeyEvent, question: &QuestionView, asks_why: bool) -> DialogAction {
+        match letter(key).and_then(|letter| question.answer(letter)) {
+            Some(Answer::No(_)) if asks_why || letter(key) == Some(TYPE) => {
+                self.note = Some(Editor::default())
+            }
             Some(answer) => return DialogAction::Answer(answer),
             None => {}
         }
@@ -98,7 +102,13 @@ mod tests {
     #[test]
     fn only_a_key_by_itself_after_the_dialog_appeared_answers() {
         let options = vec![('y', String::new()), ('a', String::new()), ('n', String::new())];
-        let question = QuestionView { subject: Vec::new(), title: String::new(), options, takes_note: true };
+        let question = QuestionView {
+            subject: Vec::new(),
+            title: String::new(),
+            options,
+            takes_note: true,
+            inquiry: None,
+        };
         let start = Instant::now();
         let answers = |keys: &[(char, u64)]| {
             let mut dialog =

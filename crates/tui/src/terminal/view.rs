@@ -9,7 +9,7 @@ use super::dialog::Dialog;
 use super::inline::{Cursor, Region};
 use crate::command::{self, entry};
 use crate::editor::Editor;
-use crate::live::{LiveSession, LiveSessions, QuestionView, mode_name};
+use crate::live::{LiveSession, LiveSessions, QuestionView, TYPE, mode_name};
 use crate::render::Para;
 use crate::render::theme::{ACCENT, BOLD, DIM, GOOD, PLAIN, SELECTED, WARN};
 use crate::wording::{self, count, note};
@@ -90,6 +90,11 @@ impl View<'_> {
         region.rows.extend(self.waiting(self.sessions.current()));
         region.rows.extend(question.title_line().rows(self.width));
         let hint = match &dialog.note {
+            Some(editor) if question.inquiry.is_some() => {
+                let meaning = question.options.iter().find(|(key, _)| *key == TYPE);
+                self.field(&mut region, editor, ("› ", meaning.map_or("", |(_, meaning)| meaning)), 3);
+                "Enter answers · Esc goes back"
+            }
             Some(editor) => {
                 self.field(&mut region, editor, ("› ", "What should it do instead?"), 3);
                 "Enter denies · Esc goes back"
@@ -100,7 +105,7 @@ impl View<'_> {
             }
         };
         let hint = note(format!("  {hint} · mode: {}", mode_name(self.mode)));
-        region.rows.extend(question.takes_note.then(|| hint.row(self.width)));
+        region.rows.extend((question.takes_note || question.inquiry.is_some()).then(|| hint.row(self.width)));
         region
     }
 

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use ratatui::text::Span;
 use serde_json::Value;
-use tenon_types::{Action, Call, CallId, ToolResult, text};
+use tenon_types::{Action, Call, CallId, Checklist, ToolResult, text};
 
-use super::Detail;
+use super::{Detail, checklist};
 use crate::render::theme::{BAD, BOLD, DIM, GOOD, PLAIN};
 use crate::render::{self, Para, Syntaxes};
 use crate::wording::{self, count, marked};
@@ -18,6 +18,8 @@ const LINE_BYTES: usize = 240;
 
 pub struct CallView {
     call: Call,
+    /// The job of the subagent that makes it.
+    pub subagent: Option<String>,
     began: Option<Instant>,
     /// The end of what a command has printed.
     tail: String,
@@ -27,7 +29,15 @@ pub struct CallView {
 
 impl CallView {
     pub fn new(call: Call) -> Self {
-        Self { call, began: None, tail: String::new(), was_shown: false }
+        Self { call, subagent: None, began: None, tail: String::new(), was_shown: false }
+    }
+
+    pub fn of_subagent(call: Call, job: String) -> Self {
+        Self { subagent: Some(job), ..Self::new(call) }
+    }
+
+    pub fn subject(&self) -> String {
+        short(&self.call.subject())
     }
 
     pub fn id(&self) -> &CallId {
@@ -52,7 +62,7 @@ impl CallView {
         }
         let mut tail = output(&self.tail, Detail::Folded);
         tail.drain(..tail.len().saturating_sub(TAIL_LINES));
-        std::iter::once(running(self.name(), &self.call.subject()))
+        std::iter::once(running(&self.name(), &self.call.subject()))
             .chain(tail.into_iter().map(below))
             .collect()
     }
@@ -109,6 +119,9 @@ impl CallView {
             (_, Some(fault)) if detail == Detail::Folded => (fault.message.clone(), Vec::new()),
             (_, Some(fault)) => (fault.message.clone(), printed()),
             ("Edit" | "Write" | "apply_patch", None) => change(),
+            (_, None) if let Some(list) = Checklist::of(&self.call) => {
+                (String::new(), checklist::lines(&list))
+            }
             ("Read" | "ProjectContext" | "ProjectMemory", None) => (String::new(), Vec::new()),
             ("Search" | "ListFiles" | "Find", None) if detail == Detail::Folded => {
                 let number = ["matches", "entries", "paths"].into_iter().find_map(found);
@@ -124,7 +137,7 @@ impl CallView {
                 (time.map(wording::duration).unwrap_or_default(), printed())
             }
         };
-        let mut lines = heading(result.error.is_none(), self.name(), &subject, &outcome);
+        let mut lines = heading(result.error.is_none(), &self.name(), &subject, &outcome);
         if detail == Detail::Whole && subject != short(&subject) {
             lines.extend(render::exact(PLAIN, &subject).into_iter().map(below));
         }
@@ -132,12 +145,13 @@ impl CallView {
         lines
     }
 
-    fn name(&self) -> &str {
-        match self.call.name.as_str() {
+    fn name(&self) -> String {
+        let name = match self.call.name.as_str() {
             "Bash" => "$",
             "ListFiles" => "List",
             name => text::head(name, 80),
-        }
+        };
+        self.subagent.as_ref().map_or_else(|| name.into(), |job| format!("{job} › {name}"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A session's progress as lines to read: those that are finished, and the few that still change.
 
 mod calls;
+mod checklist;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use std::time::Instant;
 
 use ratatui::text::Span;
 use tenon_operator::{NEWS_HEADING, cursor_of};
-use tenon_types::{Action, CallId, Compaction, Event, Fault, Progress, Status, TurnResult, text};
+use tenon_types::{Action, CallId, Checklist, Compaction, Event, Fault, Progress, Status, TurnResult, text};
 
 use self::calls::CallView;
 use crate::render::theme::{ACCENT, BOLD, DIM, GOOD, PLAIN};
@@ -54,6 +55,7 @@ pub struct TranscriptView {
     calls: Vec<CallView>,
     actions: HashMap<CallId, Action>,
     check: Option<String>,
+    checklist: Checklist,
     /// The last thing told was a call of one line, which the next such follows without a gap.
     in_list: bool,
     /// When the turn began, unless it is told from the log.
@@ -81,6 +83,7 @@ impl TranscriptView {
             calls: Vec::new(),
             actions: HashMap::new(),
             check: None,
+            checklist: Checklist::default(),
             in_list: false,
             began: None,
             finished: Vec::new(),
@@ -127,6 +130,26 @@ impl TranscriptView {
         self.actions.insert(id, action);
     }
 
+    /// The job of the subagent that makes a call.
+    pub fn subagent_of(&self, id: &CallId) -> Option<String> {
+        self.calls.iter().find(|call| call.id() == id)?.subagent.clone()
+    }
+
+    pub fn follow_checklist(&mut self, event: &Event) {
+        if let Some(checklist) = Checklist::set_by(event) {
+            self.checklist = checklist;
+        }
+    }
+
+    /// The checklist, unless all of it is done.
+    pub fn open_checklist(&self) -> Vec<Para> {
+        if self.checklist.open_items().next().is_none() {
+            return Vec::new();
+        }
+        let heading = Para::new(BOLD, "Checklist").then(DIM, format!(" · {}", self.checklist.tally()));
+        marked(Span::styled("● ", ACCENT), [heading].into_iter().chain(checklist::lines(&self.checklist)))
+    }
+
     /// What is under way.
     pub fn now(&self) -> Vec<Para> {
         let mut lines = self.markdown.pending();
@@ -137,6 +160,7 @@ impl TranscriptView {
         if !follows && !lines.is_empty() {
             lines.insert(0, Para::blank());
         }
+        lines.extend(checklist::standing(&self.checklist).into_iter().flat_map(|line| [Para::blank(), line]));
         lines
     }
 
@@ -149,7 +173,9 @@ impl TranscriptView {
     }
 
     fn event(&mut self, event: Event) {
+        self.follow_checklist(&event);
         match event {
+            Event::Subagent { call_id, event } => self.subagent_event(&call_id, *event),
             Event::TurnStarted { turn_id, prompt, .. } if cursor_of(&turn_id).is_some() => {
                 let news = prompt.trim_start_matches(NEWS_HEADING).trim_end();
                 let line = |line: &str| match line.strip_prefix("  | ") {
@@ -200,6 +226,20 @@ impl TranscriptView {
             Event::CallStarted { call_id, .. } => self.update_call(&call_id, CallView::begin),
             Event::Material(_) | Event::Notice { .. } | Event::ModelRequested { .. } | Event::Bookmark(_) => {
             }
+        }
+    }
+
+    /// A subagent's calls are told like its parent's. Its words are not, but for those of its report.
+    fn subagent_event(&mut self, id: &CallId, event: Event) {
+        match event {
+            Event::ModelReplied(reply) => {
+                let job = self.calls.iter().find(|call| call.id() == id).map(CallView::subject);
+                let job = text::line(&job.filter(|job| !job.is_empty()).unwrap_or("Subagent".into()), 40);
+                self.calls
+                    .extend(reply.calls.into_iter().map(|call| CallView::of_subagent(call, job.clone())));
+            }
+            Event::CallStarted { .. } | Event::CallFinished { .. } => self.event(event),
+            _ => {}
         }
     }
 

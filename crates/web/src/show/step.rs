@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;
 use tenon_display::Syntaxes;
-use tenon_types::{Call, Fault, ToolResult, text};
+use tenon_types::{Call, Checklist, Fault, ToolResult, text};
 
 use super::prose::markdown;
 use super::{Tone, code, fault, span, time};
@@ -38,6 +38,12 @@ pub fn render(syntaxes: &Syntaxes, index: usize, at: Timestamp, content: &StepCo
             details.note id=(id) { summary { (text::line(heading, 200)) } (code::output(text)) }
         },
         StepContent::Stopped(error) => html! { div id=(id) { (fault(error)) } },
+        StepContent::Call(call, _) if let Some(checklist) = Checklist::of(call) => html! {
+            details.call id=(id) open {
+                summary { b { "Checklist" } code.subject { (checklist.tally()) } }
+                (code::output(&checklist.to_string()))
+            }
+        },
         StepContent::Call(call, outcome) => {
             let (tone, state) = match outcome {
                 None => (Tone::Busy, "no result yet".into()),

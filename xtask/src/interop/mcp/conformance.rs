@@ -17,7 +17,7 @@ const MOST_LOGINS: usize = 3;
 
 /// The scenarios that must fail, and what Tenon lacks for each.
 const UNSUPPORTED: &[(&str, &str)] = &[
-    ("elicitation-sep1034-client-defaults", "elicitation"),
+    ("elicitation-sep1034-client-defaults", "forms in `tenon mcp call`"),
     ("auth/client-credentials-jwt", "the client credentials grant"),
     ("auth/client-credentials-basic", "the client credentials grant"),
     ("auth/cross-app-access-complete-flow", "token exchange with an identity provider"),

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use tenon_session::{Client, Update};
 use tenon_types::text::{self, Plain};
-use tenon_types::{Call, CallId, Compaction, Event, Progress, lock};
+use tenon_types::{Call, CallId, Checklist, Compaction, Event, Progress, lock};
 use tenon_wire::Events;
 
 use crate::out::{self, Format, Style};
@@ -63,7 +63,8 @@ struct Steps {
     /// Stdout ends in the middle of a line.
     in_line: bool,
     unwritten: Option<io::Error>,
-    calls: Vec<Call>,
+    /// Those of the last reply and of its subagents, each with the name that it is shown under.
+    calls: Vec<(String, Call)>,
     last_shown: Option<CallId>,
 }
 
@@ -116,6 +117,10 @@ impl Steps {
         self.unwritten = self.unwritten.take().or(out::data(words).err());
     }
 
+    fn call(&self, id: &CallId) -> Option<&(String, Call)> {
+        self.calls.iter().rfind(|(_, call)| call.id == *id)
+    }
+
     fn show(&mut self, progress: Progress) {
         let step = |name: &str, detail: &str| {
             out::note(&[
@@ -127,10 +132,24 @@ impl Steps {
         };
         let failed = |words: &str| out::note(&[(Style::Bad, "  ✗ "), (Style::Dim, &short(words))]);
         match progress {
-            Progress::Event(Event::ModelReplied(reply)) => self.calls = reply.calls,
+            Progress::Event(Event::ModelReplied(reply)) => {
+                self.calls = reply.calls.into_iter().map(|call| (call.name.clone(), call)).collect();
+            }
+            Progress::Event(Event::Subagent { call_id, event }) => match *event {
+                Event::ModelReplied(reply) => {
+                    let job = self.call(&call_id).map_or("Subagent".into(), |(_, call)| call.subject());
+                    let named = |call: Call| (format!("{} › {}", text::line(&job, 40), call.name), call);
+                    self.calls.extend(reply.calls.into_iter().map(named));
+                }
+                event @ Event::CallFinished { .. } => self.show(Progress::Event(event)),
+                _ => {}
+            },
             Progress::CallBegan(id) => {
-                if let Some(call) = self.calls.iter().find(|call| call.id == id) {
-                    step(&call.name, &call.subject());
+                if let Some((name, call)) = self.call(&id) {
+                    step(name, &call.subject());
+                    for item in Checklist::of(call).unwrap_or_default().0 {
+                        out::note(&[(Style::Dim, "  "), (Style::Plain, &short(&item.to_string()))]);
+                    }
                 }
                 self.last_shown = Some(id);
             }
@@ -138,9 +157,9 @@ impl Steps {
                 if let Some(fault) = &result.error =>
             {
                 // Among calls that ran together, a failure says whose it is.
-                match self.calls.iter().find(|call| call.id == call_id) {
-                    Some(call) if self.last_shown != Some(call_id) => {
-                        failed(&format!("{}: {}", call.name, fault.message))
+                match self.call(&call_id) {
+                    Some((name, _)) if self.last_shown != Some(call_id) => {
+                        failed(&format!("{name}: {}", fault.message))
                     }
                     _ => failed(&fault.message),
                 }

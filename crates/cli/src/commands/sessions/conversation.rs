@@ -1,5 +1,6 @@
 //! A conversation for people to read: in a terminal, or as Markdown.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write as _;
 
 use tenon_store::{Page, Said, SessionInfo, Store, Transcript};
@@ -15,19 +16,19 @@ pub async fn replay(store: &Store, id: &SessionId, full: bool, format: Format) -
     Ok(match format {
         Format::Json => out::json(&Page { items: transcript.records().collect(), next_cursor: None }),
         Format::Text if transcript.lines.is_empty() => out::data("The session has no turns.\n"),
-        Format::Text => out::data(terminal(&transcript, full).trim_start()),
+        Format::Text => out::data(terminal(all_said(&transcript), "You", full).trim_start()),
     }?)
 }
 
 /// Only Tenon's own words start at the margin, so that no stored text can pass for them.
-fn terminal(transcript: &Transcript, full: bool) -> String {
+fn terminal(lines: Vec<&Said>, user: &str, full: bool) -> String {
     let block = |margin: &str, words: &str| -> String {
         text::plain(words).trim_end().lines().map(|line| format!("{margin}{line}\n")).collect()
     };
     let limit = if full { usize::MAX } else { OUTPUT_BYTES };
     let output = |words: &str| block("  │ ", &text::clip(words, limit, "--full shows it all."));
     let describe = |said: &Said| match said {
-        Said::User(words) => format!("\nYou\n{}", block("  ", words)),
+        Said::User(words) => format!("\n{user}\n{}", block("  ", words)),
         Said::Assistant(words) => format!("\nAgent\n{}", block("  ", words)),
         Said::Notice(words) => format!("\nNotice\n{}", output(words)),
         Said::Attached(it) => format!("\nAttached {}\n{}", out::one_line(&it.source), output(&it.text)),
@@ -37,22 +38,48 @@ fn terminal(transcript: &Transcript, full: bool) -> String {
         }
         Said::Result { result, .. } => output(&result.for_model()),
         Said::Stopped(why) => format!("\nStopped\n{}", block("  ", why)),
+        Said::Subagent { .. } => String::new(),
     };
-    in_reading_order(transcript).into_iter().map(describe).collect()
+    let describe = |part| match part {
+        Part::Own(said) => describe(said),
+        Part::Subagent(lines) => block("  ┆ ", terminal(lines, "Prompt", full).trim_start()),
+    };
+    in_reading_order(lines).into_iter().map(describe).collect()
 }
 
-/// With each result right after its call. Results come in the order of their calls.
-fn in_reading_order(transcript: &Transcript) -> Vec<&Said> {
+enum Part<'a> {
+    Own(&'a Said),
+    /// The conversation of one subagent.
+    Subagent(Vec<&'a Said>),
+}
+
+fn all_said(transcript: &Transcript) -> Vec<&Said> {
+    transcript.lines.iter().map(|line| &line.said).collect()
+}
+
+/// With each call followed by its subagent and its result. Results come in the order of their calls.
+fn in_reading_order(lines: Vec<&Said>) -> Vec<Part<'_>> {
     let mut ordered = Vec::new();
-    let mut waiting = std::collections::VecDeque::new();
-    for said in transcript.lines.iter().map(|line| &line.said) {
+    let mut waiting = VecDeque::new();
+    let mut subagents = BTreeMap::<_, Vec<_>>::new();
+    for said in lines {
         match said {
-            Said::Call(_) | Said::UserCall(_) => waiting.push_back(said),
-            Said::Result { .. } => ordered.extend(waiting.pop_front().into_iter().chain([said])),
-            _ => ordered.extend(waiting.drain(..).chain([said])),
+            Said::Call(_) | Said::UserCall(_) => waiting.push_back(Part::Own(said)),
+            Said::Subagent { call_id, said } => subagents.entry(call_id).or_default().push(&**said),
+            Said::Result { call_id, .. } => {
+                ordered.extend(waiting.pop_front());
+                ordered.extend(subagents.remove(call_id).map(Part::Subagent));
+                ordered.push(Part::Own(said));
+            }
+            _ => {
+                ordered.extend(waiting.drain(..));
+                ordered.extend(std::mem::take(&mut subagents).into_values().map(Part::Subagent));
+                ordered.push(Part::Own(said));
+            }
         }
     }
     ordered.extend(waiting);
+    ordered.extend(subagents.into_values().map(Part::Subagent));
     ordered
 }
 
@@ -69,12 +96,26 @@ pub fn markdown(session: &SessionInfo, transcript: &Transcript) -> String {
     let id = &session.id;
     let root = session.place.root.to_string_lossy();
     let started = session.created_at;
-    let mut page =
+    let heading =
         format!("# {title}\n\nSession `{id}` in {}, from {started:.0}.\n", code(&out::one_line(&root)));
+    heading + &sections(all_said(transcript), "User")
+}
+
+/// `user` names whoever gave the prompts.
+fn sections(lines: Vec<&Said>, user: &str) -> String {
+    let mut page = String::new();
     let mut speaker = "";
-    for said in in_reading_order(transcript) {
+    for part in in_reading_order(lines) {
+        let said = match part {
+            Part::Own(said) => said,
+            Part::Subagent(lines) => {
+                page += "\n> **Subagent**\n";
+                page.extend(sections(lines, "Prompt").lines().map(|line| format!("> {line}\n")));
+                continue;
+            }
+        };
         let (who, words) = match said {
-            Said::User(words) => ("User", closed(words)),
+            Said::User(words) => (user, closed(words)),
             Said::Attached(it) => {
                 ("User", format!("Attached {}\n\n{}", code(&out::one_line(&it.source)), fenced("", &it.text)))
             }
@@ -87,6 +128,7 @@ pub fn markdown(session: &SessionInfo, transcript: &Transcript) -> String {
             Said::Result { result, .. } => (speaker, fenced("", &result.for_model())),
             Said::Notice(words) => ("Tenon", fenced("", words)),
             Said::Stopped(why) => ("Tenon", format!("**Stopped**\n\n{}", fenced("", why))),
+            Said::Subagent { .. } => continue,
         };
         if std::mem::replace(&mut speaker, who) != who {
             let _ = writeln!(page, "\n## {who}");

@@ -1,5 +1,6 @@
 //! `tenon acp`, as an editor uses it.
 
+mod inquiries;
 mod servers;
 mod sessions;
 mod turns;
@@ -17,8 +18,13 @@ struct Editor {
 impl Editor {
     /// With no session yet.
     fn start(world: &World, flags: &[&str]) -> Self {
+        Self::able_to(json!({}), world, flags)
+    }
+
+    fn able_to(capabilities: Value, world: &World, flags: &[&str]) -> Self {
         let mut rpc = Rpc::start(world.command(&[&["acp"], flags].concat()).current_dir("/"));
-        let greeting = rpc.ok("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}));
+        let greeting =
+            rpc.ok("initialize", json!({"protocolVersion": 1, "clientCapabilities": capabilities}));
         assert_eq!(greeting["protocolVersion"], 1);
         Self { rpc, session: Value::Null }
     }

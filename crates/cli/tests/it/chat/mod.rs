@@ -2,6 +2,7 @@
 
 mod approvals;
 mod conversation;
+pub mod inquiries;
 mod lines;
 mod prompt;
 mod sessions;

@@ -238,3 +238,20 @@ fn a_result_that_is_cut_can_be_searched_where_no_command_can_run() {
     holds(&ran.results()[1], &["row-4500-x"]);
     holds(&ran.results()[2], &["outside the project"]);
 }
+
+#[test]
+fn structured_content_comes_beside_a_text_unless_that_says_the_same() {
+    let server = StandIn::scripted(vec![reader("look")], |method, params| {
+        let [text, data] = ["text", "data"].map(|name| &params["arguments"][name]);
+        let result = json!({"content": [{"type": "text", "text": text}], "structuredContent": data});
+        (method == "tools/call").then_some(Reply::Result(result))
+    });
+    let cases = [
+        ("Two rows.", json!({"rows": [1, 2]})),
+        ("{ \"b\": 2, \"a\": 1 }", json!({"a": 1, "b": 2})),
+        ("plain", json!({"result": "plain"})),
+    ];
+    let calls = cases.map(|(text, data)| call("mcp__s__look", json!({"text": text, "data": data})));
+    let ran = requiring(server.stdio()).play(calls.into(), &[]).exits(0);
+    assert_eq!(ran.results(), ["Two rows.\n{\"rows\":[1,2]}", "{ \"b\": 2, \"a\": 1 }", "plain"]);
+}

@@ -14,6 +14,8 @@ pub enum Reply {
     Error(i64, String),
     /// These lines come before the reply.
     After(Vec<String>, Box<Reply>),
+    /// The call ends when the client answers the request with the id `form`, with that answer as its text.
+    OnceAnswered,
     Silence,
     HangUp,
 }
@@ -106,7 +108,12 @@ impl StandIn {
         self.heard.lock().unwrap().push(message.clone());
         let (Some(method), id, params) = (message["method"].as_str(), &message["id"], &message["params"])
         else {
-            return Some(Vec::new());
+            let heard = self.heard.lock().unwrap();
+            let call = heard.iter().rfind(|it| it["method"] == "tools/call" && message["id"] == "form");
+            let result = json!({"content": [{"type": "text", "text": message.to_string()}]});
+            let response =
+                |call: &Value| json!({"jsonrpc": "2.0", "id": call["id"], "result": result}).to_string();
+            return Some(call.map(response).into_iter().collect());
         };
         let mut lines = Vec::new();
         let mut reply = match id {
@@ -120,7 +127,7 @@ impl StandIn {
         let response = match reply {
             Reply::Result(result) => json!({"result": result}),
             Reply::Error(code, message) => json!({"error": {"code": code, "message": message}}),
-            Reply::Silence | Reply::After(..) => return Some(lines),
+            Reply::Silence | Reply::OnceAnswered | Reply::After(..) => return Some(lines),
             Reply::HangUp => return None,
         };
         lines.push(with(json!({"jsonrpc": "2.0", "id": id}), response).to_string());

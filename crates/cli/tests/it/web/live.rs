@@ -107,3 +107,17 @@ fn a_session_of_another_process_is_listed_followed_paged_and_searched() {
     holds(&page(&web, "sessions?q=step+41"), &[&format!("{path}?q=step+41")]);
     assert_eq!(world.ok(&["controller", "status"])["running"], false);
 }
+
+#[test]
+fn a_session_shows_its_checklist_and_the_steps_of_its_subagents() {
+    use crate::subagents::{cast, start};
+    let world = World::new();
+    let script = cast(
+        vec![crate::checklist::todo(), start("job-<b>", "")],
+        vec![("job-<b>", vec![read("README.md")])],
+    );
+    let id = world.run(script, &[]).exits(0).session();
+    let shown = super::page(&serve(&world), &format!("sessions/{id}"));
+    holds(&shown, &["1 of 3 done", "[ ] Test it", "Subagent: Do job-&lt;b&gt;", "a small project"]);
+    lacks(&shown, &["no result yet", "job-<b>"]);
+}
