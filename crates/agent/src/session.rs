@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Settings, Steering};
 use tenon_host::scope::resolved;
 use tenon_host::{Enclosure, Level, Permissions, Scope, SessionHost, SkillSummary};
-use tenon_models::Providers;
+use tenon_models::{CacheLifetime, Providers};
 use tenon_types::{
     Call, CancellationToken, Event, Fault, Grants, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
 };
@@ -83,9 +83,14 @@ impl Agent {
     /// Lets the model start subagents, which this chain answers, unless the configuration leaves `Agent` out.
     pub fn allow_subagents(&mut self, config: &Config, chain: &Chain, providers: &Providers) {
         if self.host.allow_subagents(config.environment.get("HOME").map(Path::new)) {
+            // A subagent has one turn, so it never waits for a next.
+            let mut chain = chain.clone();
+            for link in std::iter::once(&mut chain.primary).chain(&mut chain.fallbacks) {
+                link.endpoint.cache_lifetime = CacheLifetime::Usual;
+            }
             self.engine.delegate_to(Arc::new(Subagents {
                 host: Arc::clone(&self.host),
-                chain: chain.clone(),
+                chain,
                 providers: providers.clone(),
                 system: self.subagent_system.clone(),
             }));

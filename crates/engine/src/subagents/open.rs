@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tenon_types::{Call, CallId, Code, Event, Fault, ToolResult};
+use tenon_types::{Call, CallId, Code, Event, Fault, ToolResult, text};
 
 use crate::{History, injection, unknown_outcome};
 
@@ -79,6 +79,7 @@ impl History {
             return Some(fault.into());
         };
         let mut result = super::report(end);
+        result.text = text::clip(&result.text, text::RESULT_LIMIT, "Ask for a shorter report.").into_owned();
         injection::mark_result(&mut result);
         Some(result)
     }

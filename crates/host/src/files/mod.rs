@@ -149,13 +149,13 @@ impl Files {
     }
 
     /// The same files for a subagent, which has seen and made none of them.
-    pub(crate) fn for_subagent(&self, has_shell: bool, has_patches: bool) -> Result<Arc<Self>, Fault> {
+    pub(crate) fn for_subagent(&self, has_patches: bool) -> Result<Arc<Self>, Fault> {
         let fresh = Arc::unwrap_or_clone(Self::new(Arc::clone(&self.scope))?);
         fresh.offer_patches(has_patches && self.shared.offers_patches.load(Ordering::Relaxed));
         if let Some(session) = self.shared.session.get() {
             fresh.join(SessionParts {
                 commands: session.commands.clone(),
-                has_shell: has_shell && session.has_shell,
+                has_shell: session.has_shell,
                 helper: session.helper.clone(),
                 made_in_turn: Box::new(|_, _| false),
                 saved: Arc::clone(&session.saved),

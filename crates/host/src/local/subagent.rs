@@ -98,7 +98,10 @@ impl LocalHost {
             name != Call::AGENT && !self.role_tools.contains(name) && kind.allows(&entry.spec)
         });
         let has = |name: &str| entries.iter().any(|entry| entry.spec.name == name);
-        let files = self.files.for_subagent(has("Bash"), has(APPLY_PATCH))?;
+        let files = self.files.for_subagent(has(APPLY_PATCH))?;
+        if has(APPLY_PATCH) && !(has("Edit") && has("Write")) {
+            files.offer_patches(true);
+        }
         let project = self.project.for_subagent(&files, has);
         for own in files.tools().into_iter().chain(project.tools()).map(CatalogEntry::of) {
             let is_built_in = self.catalog.is_built_in(&own.spec.name);

@@ -161,6 +161,9 @@ impl Project {
     pub fn for_subagent(&self, files: &Arc<Files>, is_chosen: impl Fn(&str) -> bool) -> Arc<Self> {
         let project = Self::new(&self.scope, files, self.home.clone(), is_chosen);
         lock(&project.state).warned.clone_from(&lock(&self.state).warned);
+        if self.is_ignored.load(Ordering::Relaxed) {
+            project.ignore();
+        }
         project
     }
 

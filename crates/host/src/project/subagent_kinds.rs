@@ -49,8 +49,12 @@ impl SubagentKind {
         let is_given = |tool: &str| self.tools.as_deref().is_none_or(|names| is_in(names, tool));
         // A patch does the work of both.
         let parts: &[&str] = if tool.name == APPLY_PATCH { &["Edit", "Write"] } else { &[] };
+        let is_part = matches!(tool.name.as_str(), "Edit" | "Write");
+        // What is typed into a job can be any command.
+        let needed = if tool.name == "Job" { "Bash" } else { tool.name.as_str() };
         (tool.read_only || !self.only_reads)
-            && (is_given(&tool.name) || (!parts.is_empty() && parts.iter().all(|part| is_given(part))))
+            && (!is_part || !is_in(&self.withheld, APPLY_PATCH))
+            && (is_given(needed) || (!parts.is_empty() && parts.iter().all(|part| is_given(part))))
             && !is_in(&self.withheld, &tool.name)
             && !parts.iter().any(|part| is_in(&self.withheld, part))
     }

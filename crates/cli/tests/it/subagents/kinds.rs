@@ -62,3 +62,24 @@ fn the_nearest_definition_counts_and_it_widens_nothing() {
     holds(&ran.results()[1], &["explore, general-purpose, mine, rev"]);
     assert_eq!(ran.err.matches("Skipped the subagent").count(), 1, "{}", ran.err);
 }
+
+#[test]
+fn another_name_for_a_tool_gives_no_way_to_write_that_was_not_meant() {
+    let cases = [
+        ("job-0", "tools: Read, BashOutput, KillShell", "Read"),
+        ("job-1", "tools: Read, Bash", "Bash Job Read"),
+        ("job-2", "tools: Read, apply_patch", "Read apply_patch"),
+        ("job-3", "tools: Read, Edit, Write\ndisallowedTools: apply_patch", "Read"),
+    ];
+    let world = World::new();
+    for (name, front, _) in cases {
+        define(&world, &format!(".claude/agents/{name}.md"), front);
+    }
+    let calls = Answer::calls(cases.map(|(name, ..)| job(name, name)));
+    let ran = world.run(cast(vec![calls], Vec::new()), ALL).exits(0);
+    for (name, front, tools) in cases {
+        let mut offered = last_of(&ran.requests, name).tool_names.clone();
+        offered.sort();
+        assert_eq!(offered.join(" "), tools, "{front}");
+    }
+}

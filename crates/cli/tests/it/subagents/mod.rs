@@ -195,3 +195,25 @@ fn its_conversation_is_a_part_of_its_parents_wherever_that_goes() {
     holds(&next.requests[0].raw, &["report of job-a"]);
     lacks(&next.requests[0].raw, &["a small project"]);
 }
+
+#[test]
+fn the_default_kind_reads_as_far_as_its_parent_and_a_long_report_is_saved() {
+    let steps = vec![read("/usr/bin/ldd"), Answer::text("A line of the report.\n".repeat(3000))];
+    let parent = vec![read("/usr/bin/ldd"), start("job-a", "")];
+    let ran = World::new().run(cast(parent, vec![("job-a", steps)]), ALL).exits(0);
+    lacks(&last_of(&ran.requests, "job-a").tool_results[0], &["outside the project"]);
+    let note = ran.results()[1].lines().find(|line| line.contains("bytes cut here")).unwrap().to_owned();
+    holds(&note, &["/"]);
+}
+
+#[test]
+fn a_leaders_subagent_has_its_prompts_cached_for_the_usual_time() {
+    let mut team = crate::tasks::Team::new();
+    team.api = Api::Messages;
+    let parent = vec![start("job-a", WRITER), call("task_complete", json!({"summary": "Made."}))];
+    let model = team.serve(cast(parent, vec![("job-a", vec![bash("echo x > made")])]));
+    team.task(&["start", "The goal.", "--review", "leader"]);
+    let requests = model.requests();
+    let lifetime = |request: &Request| request.body["system"][0]["cache_control"]["ttl"].clone();
+    assert_eq!([&requests[0], last_of(&requests, "job-a")].map(lifetime), [json!("1h"), json!(null)]);
+}
