@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 
+use serde_json::Value;
 use tenon_types::{Code, Fault};
 
 use crate::turn::{CHANCES, Engine, LiveTurn};
@@ -29,7 +30,10 @@ impl Engine {
             None => None,
             Some(form) => match form.extract(&turn.text) {
                 // A call's arguments can have the form too.
-                Ok(answer) if answer == turn.text.trim() || !self.is_call_as_text(&turn.text) => {
+                Ok(answer)
+                    if (answer == turn.text.trim() && !self.names_a_tool(&answer))
+                        || !self.is_call_as_text(&turn.text) =>
+                {
                     turn.text = answer;
                     return Ok(());
                 }
@@ -41,6 +45,12 @@ impl Engine {
             return Err(NoAnswer::CallAsText);
         }
         wrong_form.map_or(Ok(()), Err)
+    }
+
+    fn names_a_tool(&self, json: &str) -> bool {
+        let value: Value = serde_json::from_str(json).unwrap_or_default();
+        let name = value.get(0).unwrap_or(&value).get("name").and_then(Value::as_str);
+        self.tools.iter().any(|tool| name == Some(tool.name.as_str()))
     }
 
     pub(crate) fn is_call_as_text(&self, words: &str) -> bool {

@@ -45,6 +45,27 @@ fn without_such_an_answer_the_run_fails() {
 }
 
 #[test]
+fn brackets_in_a_sentence_are_no_answer_and_hide_none() {
+    let world = World::new();
+    world.write("schema.json", r#"{"type": ["array", "object"]}"#);
+    let steps = vec![
+        Answer::text("I could not finish: `args[0]` is undefined."),
+        Answer::text("I failed, since `fn main() {}` is empty."),
+        Answer::text("I mended `a[0]`, and ran:\n```sh\nls ${x}\n```\nResult:\n```json\n{\"ok\": true}\n```"),
+    ];
+    let ran = world.play(steps, FLAG).exits(0);
+    assert!(ran.requests.len() == 3 && ran.json()["output"] == json!({"ok": true}));
+}
+
+#[test]
+fn a_call_written_as_text_is_no_answer_though_it_fits() {
+    let world = World::new();
+    world.write("schema.json", r#"{"type": "object"}"#);
+    let steps = vec![Answer::text(r#"{"name": "Read", "arguments": {"path": "a"}}"#); 9];
+    assert_eq!(world.play(steps, FLAG).exits(1).error()["code"], "call_as_text");
+}
+
+#[test]
 fn a_schema_that_cannot_be_used_is_refused_before_any_request() {
     let world = World::new();
     holds(&world.play(Vec::new(), FLAG).exits(2).error(), &["schema.json cannot be read"]);

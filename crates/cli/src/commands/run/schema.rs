@@ -85,13 +85,35 @@ impl fmt::Debug for OutputSchema {
 /// Models put a code block or a sentence around it. Without any JSON, it is all the words.
 fn find_json(words: &str) -> &str {
     let block = words.split_once("```").and_then(|(_, rest)| rest.split_once('\n')?.1.rsplit_once("```"));
-    let outermost = |open, close| words.get(words.find(open)?..=words.rfind(close)?);
-    // An object in a list that is broken off is not the answer.
-    let bracketed = match words.find(['{', '[']).map(|at| words[at..].starts_with('{')) {
-        Some(true) => outermost('{', '}'),
-        _ => outermost('[', ']'),
-    };
-    let mut candidates =
-        [Some(words), block.map(|(content, _)| content.trim()), bracketed].into_iter().flatten();
-    candidates.find(|text| serde_json::from_str::<IgnoredAny>(text).is_ok()).unwrap_or(words)
+    let mut candidates = [Some(words), block.map(|(content, _)| content.trim())].into_iter().flatten();
+    let whole = candidates.find(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
+    whole.or_else(|| set_apart(words)).unwrap_or(words)
+}
+
+/// The one object or list that stands apart from the words around it, as that in `args[0]` does not.
+fn set_apart(words: &str) -> Option<&str> {
+    let mut found = None;
+    let mut end = 0;
+    for (start, _) in words.match_indices(['{', '[']) {
+        let before = &words[..start];
+        if start < end || before.ends_with(|letter: char| !letter.is_whitespace() && letter != ':') {
+            continue;
+        }
+        let mut values = serde_json::Deserializer::from_str(&words[start..]).into_iter::<IgnoredAny>();
+        // An object in a list that is broken off is not the answer.
+        values.next()?.ok()?;
+        end = start + values.byte_offset();
+        let json = &words[start..end];
+        let lead = before.trim_end_matches([' ', '\t']);
+        let rest = words[end..].trim_start_matches([' ', '.', '\r']);
+        let signs = [
+            lead.is_empty() || lead.ends_with(['\n', ':']),
+            rest.is_empty() || rest.starts_with('\n'),
+            json.contains('"'),
+        ];
+        if signs.iter().filter(|sign| **sign).count() >= 2 && found.replace(json).is_some() {
+            return None;
+        }
+    }
+    found
 }
