@@ -12,10 +12,11 @@ use tenon_host::checkpoints::{FileChange, Redaction};
 use tenon_host::scope::resolved;
 use tenon_host::tool::Tool;
 use tenon_host::{ApprovalGate, CommandSettings, HostSettings, LocalHost, Scope, SessionHost, ToolName};
+use tenon_models::TokenCommand;
 use tenon_sandbox::{Credentials, Limits, SecretFiles};
 use tenon_types::{Approver, Fault, Grant, Host, Place, Secrets, SessionId, layout, log};
 
-use crate::config::{Chain, Config, Credential, folder, invalid, require_variable_name};
+use crate::config::{Chain, Config, Credential, PlainHttp, folder, invalid, require_variable_name};
 use crate::host_spec::{Authority, Confinement, HostSpec};
 use crate::web_search::WebSearch;
 use crate::{prompt, subagents};
@@ -39,6 +40,7 @@ pub struct Blueprint {
     /// Where the keys are that commands do not get.
     pub(crate) key_places: Vec<Credential>,
     pub(crate) web_search: Arc<WebSearch>,
+    pub(crate) token_command: Option<Arc<TokenCommand>>,
 }
 
 impl Blueprint {
@@ -157,6 +159,7 @@ impl Blueprint {
             subagent_system,
             key_places: config.credentials(),
             web_search,
+            token_command: chain.primary.endpoint.token_command.clone(),
         })
     }
 }
@@ -170,6 +173,23 @@ impl Config {
         authority: &Authority,
     ) -> Result<(Arc<Scope>, LocalHost), Fault> {
         self.host_from(chain, &HostSpec::solo(place.clone(), authority.clone()))
+    }
+
+    /// A host whose tools are only shown. It has `WebSearch` if the configured model can search.
+    pub fn host_to_list(
+        &self,
+        place: &Place,
+        authority: &Authority,
+    ) -> Result<(Arc<Scope>, LocalHost), Fault> {
+        let web_search = Arc::new(WebSearch::default());
+        if let Ok(chain) = self.chain(PlainHttp::Anywhere) {
+            web_search.follow(self, &chain);
+        }
+        let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
+        if self.chooses_web_search() && web_search.is_offered() {
+            tools.push(web_search);
+        }
+        self.build_host(None, &HostSpec::solo(place.clone(), authority.clone()), tools, None)
     }
 
     /// A host in which nobody can be asked.

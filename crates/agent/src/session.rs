@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tenon_engine::{ContextReport, Engine, History, Outcome, Parts, Settings, Steering};
 use tenon_host::scope::resolved;
 use tenon_host::{Enclosure, Level, Permissions, Scope, SessionHost, SkillSummary};
-use tenon_models::{CacheLifetime, Providers};
+use tenon_models::{CacheLifetime, Providers, TokenCommand};
 use tenon_types::{
     Call, CancellationToken, Event, Fault, Grants, Model, Observer, Recorder, Secrets, ToolSpec, TurnId,
 };
@@ -31,6 +31,8 @@ pub struct Agent {
     queue: Option<Arc<ObserverQueue>>,
     key_places: Vec<Credential>,
     web_search: Arc<WebSearch>,
+    /// That of the first model.
+    token_command: Option<Arc<TokenCommand>>,
     subagent_system: String,
     /// How long a turn's result waits for the observer.
     patience: Option<Duration>,
@@ -65,7 +67,16 @@ pub struct Binding {
 impl Agent {
     /// `history` is the fold of the events that the recorder already holds.
     pub fn start(
-        Blueprint { scope, host, engine_host, settings, subagent_system, key_places, web_search }: Blueprint,
+        Blueprint {
+            scope,
+            host,
+            engine_host,
+            settings,
+            subagent_system,
+            key_places,
+            web_search,
+            token_command,
+        }: Blueprint,
         model: Box<dyn Model>,
         recorder: Arc<dyn Recorder>,
         observer: Option<Arc<dyn Observer>>,
@@ -77,7 +88,17 @@ impl Agent {
         let parts =
             Parts { model, host: engine_host, recorder, observer, secrets: Arc::clone(&scope.secrets) };
         let engine = Engine::new(parts, settings, history);
-        Self { engine, scope, host, queue, key_places, web_search, subagent_system, patience: None }
+        Self {
+            engine,
+            scope,
+            host,
+            queue,
+            key_places,
+            web_search,
+            token_command,
+            subagent_system,
+            patience: None,
+        }
     }
 
     /// Lets the model start subagents, which this chain answers, unless the configuration leaves `Agent` out.
@@ -111,6 +132,13 @@ impl Agent {
         Ok(outcome)
     }
 
+    /// A token must be known before any text enters the turn, or it could not be masked there.
+    async fn learn_token(&self, cancel: &CancellationToken) {
+        if let Some(command) = &self.token_command {
+            let _ = cancel.run_until_cancelled(command.prepare()).await;
+        }
+    }
+
     /// See [`Engine::turn`].
     pub async fn turn(&mut self, prompt: &str, cancel: &CancellationToken) -> Result<Outcome, Fault> {
         self.submit(TurnId::random(), prompt, cancel).await
@@ -123,12 +151,14 @@ impl Agent {
         prompt: &str,
         cancel: &CancellationToken,
     ) -> Result<Outcome, Fault> {
+        self.learn_token(cancel).await;
         let outcome = self.engine.submit(id, prompt, Vec::new(), cancel).await;
         self.observing(outcome).await
     }
 
     /// [`Agent::turn`] with attachments. One that cannot be made gives a warning, and the turn goes on.
     pub async fn ask(&mut self, prompt: Prompt, cancel: &CancellationToken) -> Result<Outcome, Fault> {
+        self.learn_token(cancel).await;
         let mut attachments = Vec::new();
         let mut seen = HashSet::new();
         if let Some(skill) = &prompt.skill {
@@ -152,6 +182,7 @@ impl Agent {
     /// Runs a command that the user typed, as a turn of its own: see [`Engine::call`]. Nobody is asked. The
     /// model reads the command and its output in later turns.
     pub async fn shell(&mut self, command: &str, cancel: &CancellationToken) -> Result<Outcome, Fault> {
+        self.learn_token(cancel).await;
         let outcome =
             self.engine.call(&format!("!{command}"), self.host.typed_command(command), cancel).await;
         self.observing(outcome).await
@@ -174,6 +205,7 @@ impl Agent {
         }
         self.scope.secrets.learn(&config.secrets(Some(chain)));
         self.web_search.follow(config, chain);
+        self.token_command.clone_from(&chain.primary.endpoint.token_command);
         self.host.fit_tools_to(&chain.primary.name);
         let providers = config.providers();
         if self.engine.has_subagents() {

@@ -47,6 +47,12 @@ impl TokenCommand {
         lock(&self.last).as_ref().map(|(token, _)| token.clone())
     }
 
+    /// Gets the token that the next request needs, so that it is masked from now on.
+    pub async fn prepare(&self) {
+        // The request reports a failure, and has fallbacks.
+        let _ = self.token(None).await;
+    }
+
     /// The last token, unless that has expired or is the one that the server `refused`.
     pub(crate) async fn token(&self, refused: Option<&Secret>) -> Result<Secret, ModelError> {
         let _running = self.running.lock().await;

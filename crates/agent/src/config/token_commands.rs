@@ -43,8 +43,10 @@ impl Config {
         }
         let user_home = self.environment.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
         let file = tenon_host::scope::resolved(self.file.clone());
-        let is_repository =
-            |folder: &Path| folder.join(".git").exists() && Some(folder) != user_home.as_deref();
+        let is_repository = |folder: &Path| {
+            [".git", ".hg", ".jj", ".svn"].iter().any(|mark| folder.join(mark).exists())
+                && Some(folder) != user_home.as_deref()
+        };
         if !file.ancestors().any(is_repository) {
             return Ok(());
         }

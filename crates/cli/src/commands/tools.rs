@@ -31,7 +31,7 @@ enum Verb {
 
 pub async fn execute(args: Args, format: Format) -> Result<Exit, Failure> {
     let config = args.config.load()?;
-    let host = config.place().and_then(|place| config.host(None, &place, &args.grants.authority()));
+    let host = config.place().and_then(|place| config.host_to_list(&place, &args.grants.authority()));
     let (_, host) = host.map_err(Failure::misuse)?;
     let is_built_in =
         |name: &str| host.catalog().iter().any(|entry| entry.spec.name.eq_ignore_ascii_case(name));

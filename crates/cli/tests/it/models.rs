@@ -240,6 +240,17 @@ fn a_command_gives_a_token_that_is_kept_masked_and_renewed_when_it_is_refused() 
 }
 
 #[test]
+fn a_token_is_masked_in_the_first_request() {
+    let world = world_with_tokens();
+    world.write("AGENTS.md", "Sign with opaque-4f9c2a7b1e1 here.\n");
+    let model = world.serve(ScriptedModel::play(vec![]));
+    world.ok(&["run", "Is opaque-4f9c2a7b1e1 valid?"]);
+    let first = model.requests().remove(0);
+    holds(&first.raw, &["Sign with [masked", "Is [masked"]);
+    lacks(&format!("{}{}", first.raw, world.stored()), &["4f9c2a7b1e"]);
+}
+
+#[test]
 fn a_command_that_gives_no_token_is_named_and_a_repositorys_never_runs() {
     let mut world = World::new();
     for (command, words) in [
@@ -293,6 +304,25 @@ fn a_sleep_ends_in_a_retry_with_a_new_token() {
     let ran = world.run(model, &[]).exits(0);
     assert_eq!(ran.requests.len(), 2);
     assert!(ran.requests[1].headers["authorization"].ends_with('2'));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_json_web_token_is_used_until_it_expires() {
+    // These claims say that it expires in the year 3000, and that it did in 1970.
+    for (claims, serial) in [("eyJleHAiOjMyNTAzNjgwMDAwfQ", '1'), ("eyJleHAiOjF9", '2')] {
+        let mut world = World::new();
+        let command =
+            format!(r#"command:echo >> "$HOME/runs"; echo "e30.{claims}.s$(wc -l < "$HOME/runs")""#);
+        world.fields = json!({"credentialRef": command});
+        let mark = prepare_sleep(&mut world);
+        let model = ScriptedModel::start(move |_| match File::create_new(&mark) {
+            Ok(_) => Answer::silence(),
+            Err(_) => Answer::text("Awake."),
+        });
+        let ran = world.run(model, &[]).exits(0);
+        assert!(ran.requests[1].headers["authorization"].ends_with(serial));
+    }
 }
 
 #[test]
@@ -362,6 +392,17 @@ fn the_other_apis_cite_their_sources_too() {
         let ran =
             world_with(model, api).play(vec![search(), Answer::json(200, &found)], &["--allow-network"]);
         holds(&ran.exits(0).results()[0], &["They hold.", "- Joints https://wood.example/j"]);
+    }
+}
+
+#[test]
+fn the_list_of_tools_has_the_search_of_a_provider_that_has_one() {
+    for (model, api, listed) in [(OPUS, Api::Messages, 1), ("groq/openai/gpt-oss-120b", Api::Chat, 0)] {
+        let world = world_with(model, api);
+        let _server = world.serve(ScriptedModel::play(vec![]));
+        let tools = world.ok(&["tools", "list"])["items"].take();
+        let searches = tools.as_array().unwrap().iter().filter(|tool| tool["name"] == "WebSearch");
+        assert_eq!(searches.filter(|tool| tool["needs"] == "--allow-network").count(), listed);
     }
 }
 
