@@ -74,6 +74,15 @@ fn input_is_held_to_the_rules_of_commands() {
 }
 
 #[test]
+fn a_denied_command_is_refused_on_a_continued_line_too() {
+    let mut world = World::new();
+    world.fields = json!({"permissions": {"deny": ["touch denied"]}});
+    let answers = vec![on_terminal("PS1='> ' bash --norc"), typing("touch \\\n"), typing("denied\n")];
+    holds(&world.play(answers, ALL).exits(0).results()[2], &["Error", "permissions.deny"]);
+    assert!(!world.has("denied"));
+}
+
+#[test]
 fn input_that_a_crash_cut_short_is_in_doubt_and_never_typed_again() {
     let world = World::new();
     let session = world.play(Vec::new(), &[]).exits(0).session();

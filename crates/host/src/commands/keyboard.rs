@@ -71,6 +71,8 @@ impl Keyboard {
             }
         }
         let lines = self.lines_with(text::head(&pressed, sent));
+        // A shell joins a line that ends in a backslash with the next.
+        let lines = lines.replace("\\\n", "");
         *lock(&self.line) = lines.rsplit(['\n', '\x03']).next().unwrap_or_default().into();
         if sent == pressed.len() {
             return Ok(());

@@ -10,6 +10,9 @@ const VIEWERS: &[&str] = &[
     "printf", "rg", "sed", "sort", "tac", "tail", "tee", "tr", "uniq", "wc", "zcat",
 ];
 
+/// What may stand before a command of the same shell.
+const KEYWORDS: &[&str] = &["!", "builtin", "do", "else", "if", "then", "{"];
+
 /// Whether a part of it may fail and say so on standard output, while the line as a whole succeeds.
 pub fn can_hide_failure(line: &str) -> bool {
     let merges_errors = line.contains("2>&1") || line.contains("|&");
@@ -22,11 +25,10 @@ pub fn can_hide_failure(line: &str) -> bool {
 
 /// Whether it changes to a folder other than `next`, where the next command starts.
 pub fn leaves(line: &str, next: &Path) -> bool {
-    let moves = |words: &Vec<String>| match &words[..] {
-        [name, rest @ ..] if name == "cd" || name == "pushd" => {
-            rest.last().is_none_or(|target| target != "." && Path::new(target) != next)
-        }
-        _ => false,
+    let moves = |words: &Vec<String>| {
+        let mut words = words.iter().map(String::as_str).skip_while(|word| KEYWORDS.contains(word));
+        matches!(words.next(), Some("cd" | "pushd"))
+            && words.last().is_none_or(|target| target != "." && Path::new(target) != next)
     };
     // Nobody expects that of a subshell to last.
     (line.contains("cd") || line.contains("pushd")) && split(&line.replace("(cd ", "(: ")).iter().any(moves)
@@ -48,7 +50,7 @@ mod tests {
 
     #[test]
     fn only_a_change_to_another_folder_counts() {
-        for line in ["cd sub", "make; cd 'a b' && ls", "pushd /app/sub", "cd"] {
+        for line in ["cd sub", "make; cd 'a b' && ls", "pushd /app/sub", "cd", "if true; then cd sub; fi"] {
             assert!(leaves(line, "/app".as_ref()), "{line}");
         }
         for line in ["cd /app/ && make", "(cd sub && make)", "echo cd sub", "abcd"] {
