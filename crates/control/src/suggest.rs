@@ -16,6 +16,10 @@ pub(crate) const MANIFESTS: &[&str] = &[
     linters::PRE_COMMIT_CONFIG,
 ];
 
+pub(crate) fn is_manifest(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| MANIFESTS.contains(&name))
+}
+
 /// For each language, the first row whose file is there counts: that file, a check and a setup command.
 const LANGUAGES: &[&[(&str, &str, &str)]] = &[
     &[("Cargo.lock", "cargo test", "cargo fetch --locked"), ("Cargo.toml", "cargo test", "cargo fetch")],

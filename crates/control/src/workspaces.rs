@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use tenon_git::SavedCommit;
 use tenon_git::code::WORKSPACE_MISMATCH;
+use tenon_git::{SavedCommit, is_lockfile};
 use tenon_tasks::{
     Assignment, Board, Commits, Conflicts, ProjectName, Run, TaskGrants, TaskProject, WorkspaceId,
 };
@@ -14,6 +14,7 @@ use crate::conflict_lines::CONFLICT_LIMIT;
 use crate::errors::SETUP_FAILED;
 use crate::leader_jobs::LeaderJobs;
 use crate::left_out::UntoldFiles;
+use crate::suggest::is_manifest;
 use crate::task_config::TaskConfig;
 use crate::task_store::TaskStore;
 use crate::workspace::local::LocalWorkspace;
@@ -135,6 +136,16 @@ impl Workspaces {
             return Ok(());
         }
         let saved = self.save_work(run, assignment).await?;
+        let mut has_new_manifest = false;
+        for (project, commit) in self.store.projects_at(&saved.commits) {
+            let Some(base) = assignment.bases.get(&project.name) else { continue };
+            let changes = self.store.services.repo(&project).changes(base, &commit).await?;
+            has_new_manifest |=
+                changes.iter().any(|it| is_manifest(&it.path) && !is_lockfile(it.path.as_bytes()));
+        }
+        if !has_new_manifest {
+            return Ok(());
+        }
         match self.ready(run.duty.seat().workspace(), &saved.commits, cancel).await {
             Err(fault) if fault.code == SETUP_FAILED => Ok(()),
             readied => readied,

@@ -5,16 +5,13 @@ use tenon_tasks::{Commits, EventKind, TaskGrants, TaskProject, WorkspaceId};
 use tenon_types::{CancellationToken, CommitId};
 
 use super::{Merge, MergeQueue};
+use crate::Result;
 use crate::commit_messages::DRAFT;
+use crate::suggest::is_manifest;
 use crate::workspace::HostScope;
-use crate::{Result, suggest};
 
 pub(super) fn can_be_remade(path: &str) -> bool {
     command_to_remake(path).is_some()
-}
-
-fn is_manifest(path: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| suggest::MANIFESTS.contains(&name))
 }
 
 impl MergeQueue {

@@ -14,7 +14,8 @@ pub const INVALID_PLUGIN: Code = Code::new("invalid_plugin");
 /// The names that a manifest may have. The first that exists counts.
 pub const MANIFESTS: [&str; 2] = ["plugin.json", "skill.json"];
 
-const BUILT_IN: &str = "Read ListFiles Find Search Write Edit apply_patch Bash Job Command ProjectContext ProjectMemory ToolSearch WebSearch";
+const BUILT_IN: &str = "Read ListFiles Find Search Write Edit apply_patch Bash Job Command ProjectContext \
+    ProjectMemory ToolSearch WebSearch Agent Todo AskUser";
 const PERMISSIONS: [(&str, Grant); 2] = [("write", Grant::Write), ("network", Grant::Network)];
 const LONGEST_TIMEOUT_MS: u64 = 3_600_000;
 
