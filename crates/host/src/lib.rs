@@ -7,6 +7,7 @@ pub mod checkpoints;
 pub mod commands;
 mod conversation;
 mod definition;
+mod denied_paths;
 mod file_lock;
 pub mod files;
 #[cfg(any(test, fuzzing))]

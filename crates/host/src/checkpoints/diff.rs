@@ -14,7 +14,8 @@ use super::journal::Cause;
 use super::node::{Gap, Hash, Node};
 use super::store::Store;
 use super::{Error, notes, renames, settled};
-use crate::files::{denied_globs, has_secret_name, is_denied, is_private_key};
+use crate::denied_paths::{denied_globs, is_denied};
+use crate::files::{has_secret_name, is_private_key};
 use crate::lock;
 
 /// The largest file whose text is given.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tenon_sandbox::WorkTree;
 use tenon_types::{Code, Fault};
 
-use crate::files::{denied_globs, is_denied};
+use crate::denied_paths::{denied_globs, is_denied};
 use crate::scope::{Scope, resolved};
 
 /// The search for denied paths looks at this many entries, nearest first, and hides this many.

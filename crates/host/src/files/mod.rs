@@ -42,13 +42,14 @@ use tenon_types::{CancellationToken, Code, Digest, Fault, FileIntent, FileState,
 pub(crate) use self::catalog::{APPLY_PATCH, unlisted_arguments};
 pub use self::encoding::TextForm;
 pub use self::guard::has_secret_name;
-pub(crate) use self::guard::{Access, MEMORY, denied_globs, is_denied, is_git, is_private_key};
+pub(crate) use self::guard::{Access, MEMORY, is_git, is_private_key};
 pub use self::image::encoded_image;
 pub(crate) use self::links::follows_its_links;
 pub use self::mention::project_files;
 pub(crate) use self::patch::is_trained_on_patches;
 pub use self::refused::RefusedPaths;
 use crate::commands::Commands;
+use crate::denied_paths::denied_globs;
 use crate::lock;
 use crate::saved_outputs::SavedOutputs;
 use crate::scope::Scope;
@@ -116,7 +117,7 @@ pub(crate) struct SessionParts {
 impl Files {
     pub fn new(scope: Arc<Scope>) -> Result<Arc<Self>, Fault> {
         let shared = SharedState {
-            denied: guard::denied_globs(&scope.denied_paths)?,
+            denied: denied_globs(&scope.denied_paths)?,
             seen: Mutex::default(),
             made: Mutex::default(),
             ignores: ignores::IgnoreCache::default(),

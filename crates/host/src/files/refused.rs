@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::Gitignore;
 use tenon_types::Fault;
 
-use super::{denied_globs, has_secret_name, is_denied};
+use super::has_secret_name;
+use crate::denied_paths::{denied_globs, is_denied};
 
 pub struct RefusedPaths(Gitignore);
 
