@@ -139,6 +139,9 @@ impl Files {
 
     /// Whether nothing is lost with this content but the turn's own work. A key that a command made is more.
     pub(super) fn is_made_in_turn(&self, path: &Path, content: &[u8]) -> bool {
+        if lock(&self.shared.moved).contains(path) {
+            return false;
+        }
         let is_as_written = || lock(&self.shared.seen).get(path) == Some(&Digest::of(content));
         let is_by_commands = || {
             self.is_temporary(path)
@@ -253,6 +256,8 @@ impl Files {
         self.commit_all(&changes)?;
         let created = changes.iter().filter(|change| change.old.is_none());
         lock(&self.shared.made).extend(created.map(|change| change.intent.path.clone()));
+        let moved = changes.iter().filter(|change| change.mode.is_some());
+        lock(&self.shared.moved).extend(moved.map(|change| change.intent.path.clone()));
         let mut states: Vec<_> =
             changes.iter().filter_map(|change| self.note_change(&change.intent)).collect();
         Ok(ToolResult { file: states.pop(), ..report })

@@ -94,6 +94,8 @@ struct SharedState {
     seen: Mutex<HashMap<PathBuf, Digest>>,
     /// The files that these tools have created in this turn.
     made: Mutex<HashSet<PathBuf>>,
+    /// Where they have moved a file to in this turn. Its content is older.
+    moved: Mutex<HashSet<PathBuf>>,
     ignores: ignores::IgnoreCache,
     /// The model is offered `apply_patch`, in place of `Edit` and `Write`.
     offers_patches: AtomicBool,
@@ -120,6 +122,7 @@ impl Files {
             denied: denied_globs(&scope.denied_paths)?,
             seen: Mutex::default(),
             made: Mutex::default(),
+            moved: Mutex::default(),
             ignores: ignores::IgnoreCache::default(),
             offers_patches: AtomicBool::new(false),
             session: OnceLock::new(),
@@ -147,6 +150,7 @@ impl Files {
 
     pub(crate) fn finish_turn(&self) {
         lock(&self.shared.made).clear();
+        lock(&self.shared.moved).clear();
     }
 
     /// The same files for a subagent, which has seen and made none of them.

@@ -121,3 +121,23 @@ fn write_replaces_only_what_this_turn_made() {
     let ran = world.play(again, &[ALL, &["--session", &ran.session()]].concat()).exits(0);
     holds(ran.results().last().unwrap(), &["own exists"]);
 }
+
+#[test]
+fn a_file_that_this_turn_only_moved_is_not_replaced() {
+    let world = World::new();
+    world.write("one", "the user's first\n");
+    world.write("two", "the user's second\n");
+    let write = |path: &str| call("Write", json!({"path": path, "content": "new"}));
+    let patch = "*** Begin Patch\n*** Update File: one\n*** Move to: patched\n@@\n+more\n*** End Patch";
+    let calls = vec![
+        call("apply_patch", json!({"input": patch})),
+        write("patched"),
+        bash("mv two moved"),
+        write("moved"),
+    ];
+    let ran = world.play(calls, ALL).exits(0);
+    holds(&ran.results()[1], &["patched exists"]);
+    holds(&ran.results()[3], &["moved exists"]);
+    assert_eq!(world.read("patched"), "the user's first\nmore\n");
+    assert_eq!(world.read("moved"), "the user's second\n");
+}

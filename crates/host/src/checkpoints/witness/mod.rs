@@ -244,12 +244,17 @@ impl Witness {
         self.close(if took_effect { Occasion::Tool(paths) } else { Occasion::ToolFailed(paths) })
     }
 
-    /// Whether the running turn found nothing at the path, and last left this content there.
+    /// Whether the running turn found nothing at the path, and last left this content there. Content that
+    /// another path had before the turn was only moved.
     pub(super) fn saw_made(&self, path: &Path, content: &[u8]) -> bool {
         let state = lock(&self.state);
-        let running = state.as_ref().filter(|state| matches!(state.cause, Cause::Turn));
-        let closed = running.and_then(|state| state.closed.get(path.as_os_str()));
-        closed.is_some_and(|it| it.first == Node::Absent && it.last.content() == Some(hash(content)))
+        let Some(running) = state.as_ref().filter(|state| matches!(state.cause, Cause::Turn)) else {
+            return false;
+        };
+        let held = Some(hash(content));
+        let closed = running.closed.get(path.as_os_str());
+        closed.is_some_and(|it| it.first == Node::Absent && it.last.content() == held)
+            && (content.is_empty() || running.closed.values().all(|it| it.first.content() != held))
     }
 
     /// Called before each command and file tool.
