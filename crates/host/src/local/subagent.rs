@@ -76,6 +76,12 @@ impl Tool for AgentTool {
             let fault = Fault::new(Code::INVALID_INPUT, "The prompt is empty");
             return Err(fault.hint("Say what the subagent is to do, and to report.").into());
         }
+        let is_given =
+            |name: &&str| input.get(*name).and_then(|it| it.as_str()).is_some_and(|it| !it.is_empty());
+        if let Some(name) = ["isolation", "resume", "task_id"].into_iter().find(is_given) {
+            let fault = Fault::new(Code::INVALID_INPUT, format!("`{name}` is not supported"));
+            return Err(fault.hint("A subagent starts afresh, and works on your own files.").into());
+        }
         Ok(Intent::Read.into())
     }
 

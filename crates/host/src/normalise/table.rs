@@ -67,6 +67,7 @@ pub(super) const TABLE: &[ToolHabits] = &[
         tool: "ListFiles",
         names: &[("LS", &[]), ("list", &[]), ("list_dir", &[])],
         arguments: &[PATH, ("max_entries", &["limit"])],
+        harmless: &["ignore"],
         ..PLAIN
     },
     ToolHabits { tool: "Find", names: &[("Glob", &[])], arguments: &[PATH, ("pattern", &["glob"])], ..PLAIN },

@@ -121,7 +121,7 @@ fn a_large_result_is_capped_and_an_image_is_sent_once() {
         let ([big, shot], last) = (ran.results(), ran.requests.last().unwrap()) else { panic!() };
         assert!(big.len() <= 32 * 1024 && big.starts_with("first") && big.ends_with("last"));
         holds(big, &["bytes cut here"]);
-        holds(shot, &["1x1 pixels", "no PNG, JPEG or WebP"]);
+        holds(shot, &["1x1 pixels", "no PNG, JPEG, GIF or WebP"]);
         lacks(shot, &[PIXEL]);
         assert_eq!(last.raw.matches(PIXEL).count(), 1);
         lacks(&last.raw, &["image/jpeg"]);

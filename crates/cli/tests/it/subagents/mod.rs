@@ -217,3 +217,11 @@ fn a_leaders_subagent_has_its_prompts_cached_for_the_usual_time() {
     let lifetime = |request: &Request| request.body["system"][0]["cache_control"]["ttl"].clone();
     assert_eq!([&requests[0], last_of(&requests, "job-a")].map(lifetime), [json!("1h"), json!(null)]);
 }
+
+#[test]
+fn one_that_was_meant_to_have_files_of_its_own_is_not_started() {
+    let isolated = call("Agent", json!({"description": "Try", "prompt": "job-a", "isolation": "worktree"}));
+    let ran = World::new().play(vec![isolated], ALL).exits(0);
+    assert_eq!(ran.requests.len(), 2);
+    holds(&ran.results()[0], &["`isolation` is not supported"]);
+}
