@@ -127,7 +127,9 @@ impl Keeper {
         let _no_renewal = self.delay.take().and_then(Delay::wait);
         // A fork loop may have outlived the first process, and takes each place that becomes free.
         let groups = process::descendants().into_iter().filter_map(|pid| getpgid(Some(pid)).ok());
-        for group in groups.filter(|group| *group != getpgrp()).collect::<HashSet<_>>() {
+        // Parents come first, so that none is left to use the places of its children.
+        let mut done = HashSet::from([getpgrp()]);
+        for group in groups.filter(|group| done.insert(*group)) {
             let _ = kill_process_group(group, Signal::KILL);
         }
         self.exit = self.exit.or(Some(Exit::Signal(Signal::KILL.as_raw())));

@@ -42,6 +42,9 @@ pub const CALLS: &[c_long] = &[
     libc::SYS_fchmod,
     libc::SYS_fchmodat,
     SYS_FCHMODAT2,
+    // `cp` and `mv` give a copy its mode by way of an access list.
+    libc::SYS_setxattr,
+    libc::SYS_fsetxattr,
 ];
 #[cfg(target_arch = "x86_64")]
 pub const OLD_CALLS: &[c_long] = &[
@@ -132,7 +135,8 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
         libc::SYS_linkat => link(a, b, c, d),
         libc::SYS_symlinkat => make(b, c),
         libc::SYS_mkdirat => make_folder(a, b),
-        libc::SYS_fchmod => Ok(Some(Write::Chmod(call.path_of(a)?))),
+        libc::SYS_fchmod | libc::SYS_fsetxattr => Ok(Some(Write::Chmod(call.path_of(a)?))),
+        libc::SYS_setxattr => chmod(HERE, a, End::Followed),
         libc::SYS_fchmodat => chmod(a, b, End::Followed),
         SYS_FCHMODAT2 => chmod(a, b, End::unless(d as i32 & libc::AT_SYMLINK_NOFOLLOW != 0)),
         #[cfg(target_arch = "x86_64")]

@@ -360,6 +360,15 @@ fn what_another_program_renames_in_a_repository_comes_back() {
 }
 
 #[test]
+fn a_mode_that_a_copy_passes_on_is_taken_back() {
+    let rig = Rig::new("mkdir -p from/inner to/inner; chmod 750 from/inner");
+    let before = rig.picture();
+    rig.turn("cp -a from/. to");
+    rig.undo();
+    assert_eq!(rig.picture(), before);
+}
+
+#[test]
 fn a_rebase_that_the_turn_began_and_removed_does_not_come_back() {
     let rig = Rig::new("git init -q");
     rig.turn("mkdir .git/rebase-merge; echo a > .git/rebase-merge/onto; rm -r .git/rebase-merge");

@@ -86,12 +86,21 @@ impl<'a> Looker<'a> {
         open: &mut Open,
         occasion: Occasion,
     ) -> io::Result<(Option<Found>, bool)> {
-        let present = self.present(path)?;
+        let mut present = self.present(path)?;
+        let mut is_to_come = present.may_be_to_come(open, occasion);
+        if is_to_come && (open.announced_at.elapsed() >= PATIENCE || open.writer.has_ended()) {
+            // It may have written between that look and its end, and made the folder too.
+            self.folder = None;
+            present = self.present(path)?;
+            is_to_come = false;
+        }
         let is_over = match occasion {
-            Occasion::Tick | Occasion::Command { is_busy: true } if !present.is_over(open, occasion) => {
+            Occasion::Tick | Occasion::Command { is_busy: true }
+                if is_to_come || !present.is_closed(open, occasion) =>
+            {
                 return Ok((None, false));
             }
-            Occasion::Turn { is_busy: true } => present.is_over(open, occasion),
+            Occasion::Turn { is_busy: true } => !is_to_come && present.is_closed(open, occasion),
             Occasion::Command { is_busy: false }
                 if open.is_destroyed && present.has_writer() == Some(true) =>
             {
@@ -141,20 +150,19 @@ impl Present {
         }
     }
 
-    fn is_over(&self, open: &Open, occasion: Occasion) -> bool {
-        let is_ticking = matches!(occasion, Occasion::Tick);
-        let is_new = open.announced_at.elapsed() < PATIENCE;
+    /// Whether the announced write has yet to show.
+    fn may_be_to_come(&self, open: &Open, occasion: Occasion) -> bool {
         // A large file is known by its time, which a program may yet set after closing it.
         let is_large = self.stat.is_some_and(|stat| stat.st_size > SMALL_FILE as i64);
-        let may_be_to_come = self.stat.as_ref().map(Stamp::of) == open.seen || is_large && is_ticking;
-        if is_new && may_be_to_come && !open.writer.has_ended() {
-            return false;
-        }
+        self.stat.as_ref().map(Stamp::of) == open.seen || is_large && matches!(occasion, Occasion::Tick)
+    }
+
+    fn is_closed(&self, open: &Open, occasion: Occasion) -> bool {
         // The other program may keep it open for good.
         if open.cause == Some(Cause::Shared) && open.writer.has_ended() {
             return true;
         }
-        !self.has_writer().unwrap_or(is_ticking)
+        !self.has_writer().unwrap_or(matches!(occasion, Occasion::Tick))
     }
 
     /// A large file is known by its size and time, so one of them must show the write.
