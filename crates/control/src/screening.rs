@@ -10,6 +10,9 @@ use crate::task_config::TaskConfig;
 /// A file is searched for a key up to this size.
 const KEY_FILE_LIMIT: usize = 16 << 20;
 
+/// A little under the usual length of a line of Base64 in a key.
+const KEY_LINE: usize = 60;
+
 pub(crate) struct FileScreen(RefusedPaths);
 
 impl FileScreen {
@@ -23,8 +26,7 @@ impl FileScreen {
         (!self.0.contains(path.as_ref())).then(|| masked(&Secrets::default(), text))
     }
 
-    /// `commit` is the one that the patches lead to.
-    pub async fn patches(&self, repo: &Repo, commit: &CommitId, files: &mut [FileDiff]) -> Result {
+    pub async fn patches(&self, repo: &Repo, [from, to]: [&CommitId; 2], files: &mut [FileDiff]) -> Result {
         for FileDiff { path, renamed_from, patch, .. } in files {
             let Some(patch) = patch else { continue };
             if [&*path].into_iter().chain(&*renamed_from).any(|name| self.0.contains(name.as_ref())) {
@@ -34,14 +36,23 @@ impl FileScreen {
                 continue;
             }
             let secrets = Secrets::default();
-            // A hunk may have only the end of a key.
-            if patch.contains("PRIVATE KEY") {
-                secrets.learn_from(repo.file(commit, path, KEY_FILE_LIMIT).await?.unwrap_or_default());
+            // A hunk may have only the middle of a key.
+            if may_hold_key(patch) {
+                let old_path = renamed_from.as_ref().unwrap_or(path);
+                for (commit, path) in [(from, old_path), (to, &*path)] {
+                    secrets.learn_from(repo.file(commit, path, KEY_FILE_LIMIT).await?.unwrap_or_default());
+                }
             }
             *patch = masked(&secrets, patch);
         }
         Ok(())
     }
+}
+
+fn may_hold_key(patch: &str) -> bool {
+    let hunks = patch.split_once("\n@@").map_or("", |(_, hunks)| hunks);
+    let mut runs = hunks.split(|letter: char| !letter.is_ascii_alphanumeric() && !"+/".contains(letter));
+    hunks.contains("PRIVATE KEY") || runs.any(|run| run.len() >= KEY_LINE)
 }
 
 fn masked(secrets: &Secrets, text: &str) -> String {

@@ -58,6 +58,18 @@ fn brackets_in_a_sentence_are_no_answer_and_hide_none() {
 }
 
 #[test]
+fn an_answer_in_marks_is_taken_whole_and_never_a_part_of_it() {
+    let whole = json!({"ok": false, "lint": {"ok": true}});
+    for words in [format!("The result is `{whole}`."), format!("<answer>{whole}</answer>")] {
+        let world = World::new();
+        world.write("schema.json", r#"{"type": "object"}"#);
+        let steps = vec![Answer::text(format!("I got f({whole}) here.")), Answer::text(words)];
+        let ran = world.play(steps, FLAG).exits(0);
+        assert!(ran.requests.len() == 2 && ran.json()["output"] == whole);
+    }
+}
+
+#[test]
 fn a_call_written_as_text_is_no_answer_though_it_fits() {
     let world = World::new();
     world.write("schema.json", r#"{"type": "object"}"#);

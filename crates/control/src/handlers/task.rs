@@ -323,7 +323,7 @@ impl TaskOperations for Caller {
                 repo.diff(&base, commit, DIFF_LIMIT).await?
             } else {
                 let mut files = repo.file_diffs(&base, commit).await?;
-                FileScreen::of(&task.config).await?.patches(&repo, commit, &mut files).await?;
+                FileScreen::of(&task.config).await?.patches(&repo, [&base, commit], &mut files).await?;
                 let too_long = |path| format!("[The diff of {path:?} is left out for its length.]\n");
                 files.into_iter().map(|file| file.patch.unwrap_or_else(|| too_long(file.path))).collect()
             };

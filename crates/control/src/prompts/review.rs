@@ -83,6 +83,7 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
         let title = "Tests that were deleted or possibly weakened: see that each is justified";
         page.section(title, &text::clip(&tests, REPORT_LIMIT, "There are more."));
 
+        let mut since = base;
         let mut title = format!("The change in {}", project.name);
         // One that was cut short may not have read it all.
         let read = earlier.filter(|it| it.status == ReviewState::Completed && it.commits != review.commits);
@@ -92,11 +93,12 @@ pub(super) async fn brief(page: &mut Sections, task: &LoadedTask, review: &Revie
             // What a newer base has brought to other files is not the author's.
             let then = repo.diffstat(old_base, old).await?;
             let own: HashSet<_> = files.into_iter().chain(then).map(|file| file.path).collect();
+            since = old;
             files = repo.file_diffs(old, &commit).await?;
             files.retain(|file| own.contains(&file.path));
             title += &format!(" since the earlier version's review (`git diff {old} HEAD`)");
         }
-        FileScreen::of(&task.config).await?.patches(&repo, &commit, &mut files).await?;
+        FileScreen::of(&task.config).await?.patches(&repo, [since, &commit], &mut files).await?;
         page.section(&title, &changes::patches(&files, &generated, DIFF_LIMIT));
     }
     Ok(())

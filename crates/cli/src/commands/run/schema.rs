@@ -95,19 +95,27 @@ fn set_apart(words: &str) -> Option<&str> {
     let mut found = None;
     let mut end = 0;
     for (start, _) in words.match_indices(['{', '[']) {
-        let before = &words[..start];
-        if start < end || before.ends_with(|letter: char| !letter.is_whitespace() && letter != ':') {
+        if start < end {
             continue;
         }
+        let before = &words[..start];
+        let is_attached =
+            before.ends_with(|letter: char| !letter.is_whitespace() && !":`*>".contains(letter));
         let mut values = serde_json::Deserializer::from_str(&words[start..]).into_iter::<IgnoredAny>();
-        // An object in a list that is broken off is not the answer.
-        values.next()?.ok()?;
-        end = start + values.byte_offset();
+        match values.next() {
+            Some(Ok(_)) => end = start + values.byte_offset(),
+            _ if is_attached && !words[start + 1..].trim_start().starts_with(['"', '{']) => continue,
+            // An object within one that is broken off is not the answer.
+            _ => return None,
+        }
+        if is_attached {
+            continue;
+        }
         let json = &words[start..end];
-        let lead = before.trim_end_matches([' ', '\t']);
-        let rest = words[end..].trim_start_matches([' ', '.', '\r']);
+        let lead = before.trim_end_matches([' ', '\t', '`', '*']);
+        let rest = words[end..].trim_start_matches([' ', '.', '\r', '`', '*']);
         let signs = [
-            lead.is_empty() || lead.ends_with(['\n', ':']),
+            lead.is_empty() || lead.ends_with(['\n', ':', '>']),
             rest.is_empty() || rest.starts_with('\n'),
             json.contains('"'),
         ];

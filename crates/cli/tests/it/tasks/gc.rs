@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::content::{object, with_lfs};
 use super::{TASK, Team, text};
-use crate::world::{holds, wait_until};
+use crate::world::{holds, lacks, wait_until};
 
 fn repository(team: &Team) -> PathBuf {
     team.own_git(&["rev-parse", "--absolute-git-dir"]).trim().into()
@@ -21,7 +21,10 @@ fn gc(team: &Team) -> Value {
 }
 
 fn wait_for_cleanup(team: &Team) {
-    team.wait_for_task("its workspaces are gone", |task| task["workspaces"] == json!([]));
+    team.wait_for_task("its workspaces are gone", |task| {
+        lacks(&team.log(), &["could not be cleaned up"]);
+        task["workspaces"] == json!([])
+    });
     wait_until("so is their folder", || !team.state.join("work").join(TASK).exists());
 }
 
@@ -30,6 +33,10 @@ fn a_removed_projects_repository_goes_once_it_holds_no_work() {
     let (team, _model) = Team::manual(&[]);
     let folder = repository(&team);
     team.task(&["work", "accept", &team.worked("touch one")]);
+    // Dating the files back would disturb that.
+    team.wait_for_task("the item's workspace is gone", |task| {
+        !task["workspaces"].to_string().contains("work-1")
+    });
     let unsaved = team.write(team.workspace("main").join("unsaved"), "precious\n");
     let stray = team.write(team.state.join("work/task-9/notes"), "precious\n");
     let report = gc(&team);

@@ -143,16 +143,18 @@ fn conflicts_and_diffs_show_an_agent_no_token_and_no_denied_file() {
 
 #[test]
 fn a_reviewer_gets_no_key_whose_start_is_outside_the_hunk() {
-    let line = "MC4CAQAwBQYDK2VwBCIEIJ0dummy0Zx81Qp7Lm9xT2a7Zr0dummy0Zx81Qp7Lm9x";
-    let team = Team::new();
-    team.commit(&[(
-        "app.py",
-        &format!("-----BEGIN PRIVATE KEY-----\n{line}\n-----END PRIVATE KEY-----\nend\n"),
-    )]);
-    let model =
-        team.serve(led_by(vec![bash("echo more >> app.py"), Answer::call("task_complete", json!({}))]));
-    team.task(&["start", "The goal."]);
-    let brief = requests_of(&model, Role::Reviewer)[0].user_texts.concat();
-    holds(&brief, &["+more", "[masked:"]);
-    lacks(&brief, &[line]);
+    let end = "C4CAQAwBQYDK2VwBCIEIJ0dummy0Zx81Qp7Lm9xT2a7Zr0dummy0Zx81Qp7Lm9x";
+    let body: String = ('A'..='L').map(|first| format!("{first}{end}\n")).collect();
+    for edit in ["echo more >> app.py", "sed -i '7s/^/  /' app.py", "sed -i '7,8d' app.py"] {
+        let team = Team::new();
+        team.commit(&[(
+            "app.py",
+            &format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\nend\n"),
+        )]);
+        let model = team.serve(led_by(vec![bash(edit), Answer::call("task_complete", json!({}))]));
+        team.task(&["start", "The goal."]);
+        let brief = requests_of(&model, Role::Reviewer)[0].user_texts.concat();
+        holds(&brief, &["@@", "[masked:"]);
+        lacks(&brief, &[end]);
+    }
 }
