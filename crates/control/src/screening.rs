@@ -10,8 +10,8 @@ use crate::task_config::TaskConfig;
 /// A file is searched for a key up to this size.
 const KEY_FILE_LIMIT: usize = 16 << 20;
 
-/// A little under the usual length of a line of Base64 in a key.
-const KEY_LINE: usize = 60;
+/// The shortest line of a key that is masked. Git may make one the heading of a later hunk.
+const KEY_LINE: usize = 24;
 
 pub(crate) struct FileScreen(RefusedPaths);
 

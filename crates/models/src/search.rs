@@ -110,9 +110,11 @@ impl Providers {
             return Err(HttpFailure::foreign(endpoint, &answer.to_string()));
         };
         let texts = reply.parts.iter().map(|part| if let RawPart::Text(text, _) = part { text } else { "" });
+        // Anthropic ends a long search this way, before its report is written.
+        let is_paused = answer["stop_reason"] == "pause_turn";
         Ok(Findings {
             text: texts.collect(),
-            stop: reply.stop.unwrap_or_default(),
+            stop: if is_paused { Stop::Length } else { reply.stop.unwrap_or_default() },
             sources: sources(&answer),
             usage: reply.priced_usage(endpoint),
         })

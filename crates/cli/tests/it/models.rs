@@ -378,6 +378,13 @@ fn a_search_is_a_request_of_its_own_whose_cost_counts() {
 }
 
 #[test]
+fn a_search_that_the_provider_paused_is_not_whole() {
+    let paused = message(json!([{"type": "text", "text": "I will look."}]), "pause_turn", json!({}));
+    let ran = world_with(OPUS, Api::Messages).play(vec![search(), paused], &["--allow-network"]).exits(0);
+    holds(&ran.results()[0], &["Error: The report on the search was cut short"]);
+}
+
+#[test]
 fn the_other_apis_cite_their_sources_too() {
     let page = json!({"title": "Joints", "url": "https://wood.example/j"});
     let cited = json!({"type": "url_citation", "title": page["title"], "url": page["url"]});

@@ -60,13 +60,29 @@ fn brackets_in_a_sentence_are_no_answer_and_hide_none() {
 #[test]
 fn an_answer_in_marks_is_taken_whole_and_never_a_part_of_it() {
     let whole = json!({"ok": false, "lint": {"ok": true}});
-    for words in [format!("The result is `{whole}`."), format!("<answer>{whole}</answer>")] {
+    for words in [
+        format!("The result: `{whole}`."),
+        format!("<answer>{whole}</answer>"),
+        format!("I fixed `[dependencies]`, see **[this](x)**.\n{whole}\nBefore, it gave `{{\"ok\": true}}`."),
+    ] {
         let world = World::new();
         world.write("schema.json", r#"{"type": "object"}"#);
-        let steps = vec![Answer::text(format!("I got f({whole}) here.")), Answer::text(words)];
+        let steps = vec![
+            Answer::text(format!("I failed on f({whole}). It still holds `{whole}`.")),
+            Answer::text(words),
+        ];
         let ran = world.play(steps, FLAG).exits(0);
         assert!(ran.requests.len() == 2 && ran.json()["output"] == whole);
     }
+}
+
+#[test]
+fn an_answer_in_a_code_block_may_look_like_a_call() {
+    let world = World::new();
+    world.write("schema.json", r#"{"type": "array"}"#);
+    let answer = json!([{"name": "read_config", "parameters": ["path"]}]);
+    let ran = world.play(vec![Answer::text(format!("```json\n{answer}\n```"))], FLAG).exits(0);
+    assert!(ran.requests.len() == 1 && ran.json()["output"] == answer);
 }
 
 #[test]

@@ -61,6 +61,8 @@ pub const OLD_CALLS: &[c_long] = &[
 pub const OLD_CALLS: &[c_long] = &[];
 
 const HERE: u64 = libc::AT_FDCWD as u64;
+/// The one attribute that changes a file's mode.
+const ACCESS_LIST: &str = "system.posix_acl_access";
 const MOST_LINKS: usize = 40;
 
 /// What becomes of a link at the end of a path.
@@ -135,6 +137,7 @@ fn decode(call: &Call) -> io::Result<Option<Write>> {
         libc::SYS_linkat => link(a, b, c, d),
         libc::SYS_symlinkat => make(b, c),
         libc::SYS_mkdirat => make_folder(a, b),
+        libc::SYS_setxattr | libc::SYS_fsetxattr if call.path(b)? != Path::new(ACCESS_LIST) => Ok(None),
         libc::SYS_fchmod | libc::SYS_fsetxattr => Ok(Some(Write::Chmod(call.path_of(a)?))),
         libc::SYS_setxattr => chmod(HERE, a, End::Followed),
         libc::SYS_fchmodat => chmod(a, b, End::Followed),

@@ -99,21 +99,20 @@ fn set_apart(words: &str) -> Option<&str> {
             continue;
         }
         let before = &words[..start];
-        let is_attached =
-            before.ends_with(|letter: char| !letter.is_whitespace() && !":`*>".contains(letter));
+        let last = before.chars().next_back().filter(|letter| !letter.is_whitespace() && *letter != ':');
         let mut values = serde_json::Deserializer::from_str(&words[start..]).into_iter::<IgnoredAny>();
         match values.next() {
             Some(Ok(_)) => end = start + values.byte_offset(),
-            _ if is_attached && !words[start + 1..].trim_start().starts_with(['"', '{']) => continue,
+            _ if last.is_some() && !words[start + 1..].trim_start().starts_with(['"', '{']) => continue,
             // An object within one that is broken off is not the answer.
             _ => return None,
         }
-        if is_attached {
+        if last.is_some_and(|letter| !"`*>".contains(letter)) {
             continue;
         }
         let json = &words[start..end];
         let lead = before.trim_end_matches([' ', '\t', '`', '*']);
-        let rest = words[end..].trim_start_matches([' ', '.', '\r', '`', '*']);
+        let rest = words[end..].trim_start_matches([' ', '.', '\r']);
         let signs = [
             lead.is_empty() || lead.ends_with(['\n', ':', '>']),
             rest.is_empty() || rest.starts_with('\n'),

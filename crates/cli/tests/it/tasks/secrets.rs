@@ -145,16 +145,17 @@ fn conflicts_and_diffs_show_an_agent_no_token_and_no_denied_file() {
 fn a_reviewer_gets_no_key_whose_start_is_outside_the_hunk() {
     let end = "C4CAQAwBQYDK2VwBCIEIJ0dummy0Zx81Qp7Lm9xT2a7Zr0dummy0Zx81Qp7Lm9x";
     let body: String = ('A'..='L').map(|first| format!("{first}{end}\n")).collect();
+    let body = body + &end[..40] + "\n";
     for edit in ["echo more >> app.py", "sed -i '7s/^/  /' app.py", "sed -i '7,8d' app.py"] {
         let team = Team::new();
         team.commit(&[(
             "app.py",
-            &format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\nend\n"),
+            &format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\n\n\n\n\n"),
         )]);
         let model = team.serve(led_by(vec![bash(edit), Answer::call("task_complete", json!({}))]));
         team.task(&["start", "The goal."]);
         let brief = requests_of(&model, Role::Reviewer)[0].user_texts.concat();
         holds(&brief, &["@@", "[masked:"]);
-        lacks(&brief, &[end]);
+        lacks(&brief, &[&end[..40]]);
     }
 }
