@@ -51,7 +51,7 @@ impl FileScreen {
 
 fn may_hold_key(patch: &str) -> bool {
     let hunks = patch.split_once("\n@@").map_or("", |(_, hunks)| hunks);
-    let mut runs = hunks.split(|letter: char| !letter.is_ascii_alphanumeric() && !"+/".contains(letter));
+    let mut runs = hunks.split(|letter: char| !letter.is_ascii_alphanumeric() && !"+/=".contains(letter));
     hunks.contains("PRIVATE KEY") || runs.any(|run| run.len() >= KEY_LINE)
 }
 

@@ -31,7 +31,7 @@ impl Engine {
             Some(form) => match form.extract(&turn.text) {
                 // A call's arguments can have the form too.
                 Ok(answer)
-                    if (unfenced(&turn.text) == answer && !self.names_a_tool(&answer))
+                    if (answer == turn.text.trim() && !self.names_a_tool(&answer))
                         || !self.is_call_as_text(&turn.text) =>
                 {
                     turn.text = answer;
@@ -57,13 +57,6 @@ impl Engine {
         let tools: Vec<_> = self.tools.iter().map(|tool| tool.name.as_str()).collect();
         self.settings.on_empty_reply == OnEmptyReply::AskAgain && text_call::is_in(words, &tools)
     }
-}
-
-/// The content of the code block that is the whole reply, or else the reply.
-fn unfenced(reply: &str) -> &str {
-    let block =
-        reply.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
-    block.unwrap_or(reply).trim()
 }
 
 impl NoAnswer {

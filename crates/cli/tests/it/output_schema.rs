@@ -77,12 +77,16 @@ fn an_answer_in_marks_is_taken_whole_and_never_a_part_of_it() {
 }
 
 #[test]
-fn an_answer_in_a_code_block_may_look_like_a_call() {
+fn neither_a_call_in_a_code_block_nor_a_part_of_a_broken_object_is_the_answer() {
     let world = World::new();
-    world.write("schema.json", r#"{"type": "array"}"#);
-    let answer = json!([{"name": "read_config", "parameters": ["path"]}]);
-    let ran = world.play(vec![Answer::text(format!("```json\n{answer}\n```"))], FLAG).exits(0);
-    assert!(ran.requests.len() == 1 && ran.json()["output"] == answer);
+    world.write("schema.json", r#"{"type": "object"}"#);
+    let steps = [
+        "```json\n{\"tool\": \"Read\", \"arguments\": {\"path\": \"a\"}}\n```",
+        "`{ok: false, \"lint\": {\"ok\": true}\n}`",
+        "{\"ok\": false}",
+    ];
+    let ran = world.play(steps.map(Answer::text).into(), FLAG).exits(0);
+    assert_eq!(ran.json()["output"], json!({"ok": false}));
 }
 
 #[test]

@@ -103,7 +103,11 @@ fn set_apart(words: &str) -> Option<&str> {
         let mut values = serde_json::Deserializer::from_str(&words[start..]).into_iter::<IgnoredAny>();
         match values.next() {
             Some(Ok(_)) => end = start + values.byte_offset(),
-            _ if last.is_some() && !words[start + 1..].trim_start().starts_with(['"', '{']) => continue,
+            _ if last.is_some()
+                && !words[start..].split(['}', ']']).take(1).any(|inner| inner.contains('"')) =>
+            {
+                continue;
+            }
             // An object within one that is broken off is not the answer.
             _ => return None,
         }
