@@ -87,8 +87,11 @@ impl<'a> Looker<'a> {
         occasion: Occasion,
     ) -> io::Result<(Option<Found>, bool)> {
         let mut present = self.present(path)?;
-        let mut is_to_come = present.may_be_to_come(open, occasion);
-        if is_to_come && (open.announced_at.elapsed() >= PATIENCE || open.writer.has_ended()) {
+        // A large file is known by its time, which this or the next program may yet set.
+        let may_be_dated = present.is_large() && matches!(occasion, Occasion::Tick);
+        let mut is_to_come = may_be_dated || present.stat.as_ref().map(Stamp::of) == open.seen;
+        if is_to_come && (open.announced_at.elapsed() >= PATIENCE || !may_be_dated && open.writer.has_ended())
+        {
             // It may have written between that look and its end, and made the folder too.
             self.folder = None;
             present = self.present(path)?;
@@ -150,11 +153,8 @@ impl Present {
         }
     }
 
-    /// Whether the announced write has yet to show.
-    fn may_be_to_come(&self, open: &Open, occasion: Occasion) -> bool {
-        // A large file is known by its time, which a program may yet set after closing it.
-        let is_large = self.stat.is_some_and(|stat| stat.st_size > SMALL_FILE as i64);
-        self.stat.as_ref().map(Stamp::of) == open.seen || is_large && matches!(occasion, Occasion::Tick)
+    fn is_large(&self) -> bool {
+        self.stat.is_some_and(|stat| stat.st_size > SMALL_FILE as i64)
     }
 
     fn is_closed(&self, open: &Open, occasion: Occasion) -> bool {
